@@ -1,0 +1,1 @@
+"""A performance regression gate for ML models."""

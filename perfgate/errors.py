@@ -1,0 +1,23 @@
+"""The one error that users see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class PerfgateError(Exception):
+    """The gate could not do its job. The message names the cause and the mend."""
+
+
+def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The known word that `word` most likely misspells."""
+    by_folded = {name.casefold(): name for name in known}
+    matches = get_close_matches(word.casefold(), by_folded, n=1, cutoff=cutoff)
+    return by_folded[matches[0]] if matches else None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that offers the closest known word, or else lists them."""
+    names = list(known)
+    if match := closest(word, names):
+        return f"Did you mean '{match}'?"
+    return f"Choose from: {', '.join(names[:20])}." if names else "There are none to choose from."

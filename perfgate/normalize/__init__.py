@@ -1,0 +1,1 @@
+"""Reduces a `Trace` to a `Profile`: runs, self time and statistics by stable key. Knows no file format."""

@@ -1,0 +1,97 @@
+"""Per-op statistics of one recording."""
+
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from perfgate.traces.trace import Kind
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Grouping = Literal["op", "shape", "node", "provider"]
+
+
+class Key(NamedTuple):
+    """What stays the same about a group from one version of a model to the next."""
+
+    kind: Kind
+    op: str
+    provider: str
+    shape: str
+    node: str = ""  # Only when a table is asked for by node.
+
+
+class PoolSplit(msgspec.Struct, frozen=True):
+    """Where a group's time went on the calling thread, in µs a run. The four times add up to it."""
+
+    serial_us: float
+    distribution_us: float
+    run_us: float
+    wait_us: float
+    block_sizes: list[int]  # Empty if the group ran no parallel loop.
+    balance: float | None = None  # Tasks of the idlest pool worker over those of the busiest.
+
+    @property
+    def wait_share(self) -> float:
+        total = self.serial_us + self.distribution_us + self.run_us + self.wait_us
+        return self.wait_us / total if total else 0.0
+
+
+class NodeTime(msgspec.Struct, frozen=True):
+    """One node of a group, a run."""
+
+    name: str
+    calls: float
+    time_us: float
+
+
+@dataclass
+class Group:
+    """Self time under one key. Only the runs that it appears in are stored."""
+
+    calls: float  # A run, on average.
+    in_runs: Integers
+    times_us: Floats
+    nodes: list[NodeTime] = field(default_factory=list)
+    pool: PoolSplit | None = None
+
+
+@dataclass
+class Profile:
+    source: str
+    run_us: Floats  # One value a run kept; for a source without samples, the one mean.
+    groups: dict[Key, Group]
+    runs: int  # How many runs that stands for.
+    has_samples: bool = True
+    warnings: list[str] = field(default_factory=list)
+    defects: list[str] = field(default_factory=list)
+
+    def times(self, *keys: Key) -> Floats:
+        """The summed self time of some groups in each run. Groups that are absent count as zero."""
+        total = np.zeros(len(self.run_us))
+        for key in keys:
+            if group := self.groups.get(key):
+                total[group.in_runs] += group.times_us
+        return total
+
+    def calls(self, *keys: Key) -> float:
+        return sum(self.groups[key].calls for key in keys if key in self.groups)
+
+    def whole_us(self, kind: Kind) -> float:
+        """What a share is a share of: the mean run, unless concurrent work adds up to more."""
+        work = sum(float(group.times_us.sum()) for key, group in self.groups.items() if key.kind == kind)
+        return max(float(self.run_us.sum()), work) / len(self.run_us)
+
+    def gaps(self) -> list[str]:
+        """What this source does not give, in words for a report."""
+        said = []
+        if not self.groups:
+            said.append(f"This {self.source} trace gives latency only, with no operators.")
+        elif not any(key.shape for key in self.groups):
+            said.append(f"This {self.source} trace gives no shapes.")
+        if not self.has_samples:
+            said.append(f"This {self.source} trace gives means only, with no samples of single runs.")
+        return said

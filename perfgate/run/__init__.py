@@ -1,0 +1,1 @@
+"""Runs models and commands in fresh processes, interleaved. Knows nothing of budgets or git."""

@@ -1,0 +1,102 @@
+"""The worker's loop: one JSON request a line on stdin, one marked JSON reply a line on stdout."""
+
+from __future__ import annotations
+
+import gc
+import json
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+from time import perf_counter_ns
+from typing import Any
+
+from .contract import Model, Spec, WorkerError
+
+# Start-up scripts can print before stdout is taken away, so replies carry a mark.
+REPLY_MARK = "\x1eperfgate "
+EXTRAS = {"onnxruntime": "onnx", "ai_edge_litert": "litert", "numpy": "onnx"}
+
+
+class Worker:
+    model: Model
+
+    def start(self, spec: Spec) -> dict[str, Any]:
+        self.spec = spec
+        self.numpy = import_module("numpy")
+        self.runtime = import_module(f".{spec['runtime']}_model", __package__)
+        self.all_cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+        return {"runtime": self.runtime.version(spec)}
+
+    def load(self, profile_to: str | None) -> dict[str, Any]:
+        self.pin(None)
+        vars(self).pop("model", None)  # Two copies of a large model may not fit.
+        started = perf_counter_ns()
+        self.model = self.runtime.Model(self.spec, profile_to)
+        return {"load_ns": perf_counter_ns() - started, "inputs": self.model.inputs()}
+
+    def feed(self, files: dict[str, str]) -> dict[str, Any]:
+        self.model.feed({name: self.numpy.load(path, allow_pickle=False) for name, path in files.items()})
+        return {}
+
+    def pin(self, core: int | None) -> dict[str, Any]:
+        if self.all_cores and hasattr(os, "sched_setaffinity"):
+            os.sched_setaffinity(0, self.all_cores if core is None else {core})
+        return {}
+
+    def run(self, count: int, stretch: float = 0.0) -> dict[str, Any]:
+        """`stretch` plants a known slowdown, for calibration, by spinning after each run."""
+        run, times = self.model.run, []
+        for _ in range(count):
+            started = perf_counter_ns()
+            run()
+            elapsed = perf_counter_ns() - started
+            if stretch:
+                target = elapsed * (1 + stretch)
+                while elapsed < target:
+                    elapsed = perf_counter_ns() - started
+            times.append(elapsed)
+        return {"times_ns": times}
+
+    def status(self) -> dict[str, Any]:
+        return {"peak_bytes": peak_memory(), "settings": self.model.settings()}
+
+    def end_profile(self) -> dict[str, Any]:
+        return {"path": self.model.end_profile()}
+
+
+def peak_memory() -> int | None:
+    """None on Windows, where the gate can ask from outside."""
+    if sys.platform == "win32":
+        return None
+    if sys.platform == "linux":
+        # getrusage would report the gate's own peak, which Linux carries across exec.
+        return int(Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0]) * 1024
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name in EXTRAS:
+        return (
+            f"{error.name} is not installed for {sys.executable}. "
+            f"Install perfgate with its extra, perfgate[{EXTRAS[error.name]}], or the runtime itself"
+        )
+    return str(error) if isinstance(error, WorkerError) else f"{type(error).__name__}: {error}"
+
+
+def main() -> None:
+    replies = os.fdopen(os.dup(1), "w", encoding="ascii")
+    os.dup2(2, 1)
+    gc.disable()
+    worker = Worker()
+    for line in sys.stdin:
+        request = json.loads(line)
+        try:
+            reply = getattr(worker, request.pop("do"))(**request)
+        except Exception as error:
+            reply = {"error": explain(error)}
+        replies.write(f"\n{REPLY_MARK}{json.dumps(reply)}\n")
+        replies.flush()
+    os._exit(0)

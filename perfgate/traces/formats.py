@@ -1,0 +1,109 @@
+"""Opens a trace file and picks its reader by content."""
+
+import codecs
+import gzip
+import json
+import zlib
+from contextlib import ExitStack
+from importlib import import_module
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+from perfgate.errors import PerfgateError
+from perfgate.traces.trace import Trace
+
+HEAD_BYTES = 1 << 20
+MAX_DECOMPRESSED_BYTES = 2 << 30
+BINARY_READERS = ("etw",)
+TEXT_READERS = ("litert", "onnxruntime", "pytorch", "benchmark_model")
+
+REFUSED = {
+    b"Unit of Measurement": "this is the QNN provider's CSV, which perfgate does not read. "
+    "Use ONNX Runtime's JSON profile of the same run",
+    b"version https://git-lfs": "this is a Git LFS pointer, not a trace. Run `git lfs pull`",
+    b"schemas.microsoft.com/win/2004/08/events": "this is a text export of an ETW trace. "
+    "Give the .etl file itself",
+}
+UNKNOWN = (
+    "this is not a trace that perfgate knows, and holds no ONNX Runtime events. It reads ONNX Runtime "
+    "JSON profiles and .etl files, PyTorch profiler traces, and benchmark_model output with op profiling on"
+)
+
+
+def load_trace(path: Path, part: int | None = None) -> Trace:
+    """Reads one part of a file, counted from 1. By default it is the first, with a note of any others."""
+    try:
+        parts = _read_parts(path)
+        if not 1 <= (part or 1) <= len(parts):
+            raise PerfgateError(f"there is no part {part}; it holds {len(parts)}")
+    except PerfgateError as error:
+        raise PerfgateError(f"{path}: {error}") from error
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise PerfgateError(
+            f"{path}: the gzip data is damaged or cut off ({error}). Copy it again"
+        ) from error
+    except OSError as error:
+        raise PerfgateError(f"{path}: {error.strerror}") from error
+    except (OverflowError, RecursionError, UnicodeError) as error:
+        raise PerfgateError(f"{path}: the trace is damaged ({error}). Record it again") from error
+    trace = parts[(part or 1) - 1]
+    if part is None and len(parts) > 1:
+        titles = "; ".join(f"{number}: {each.title}" for number, each in enumerate(parts, 1))
+        trace.warnings.append(
+            f"The file holds {len(parts)} parts ({titles}) and only the first was read. "
+            "Choose another with --part, or `part:` in the config."
+        )
+    return trace
+
+
+def _read_parts(path: Path) -> list[Trace]:
+    with ExitStack() as stack:
+        stream: BinaryIO = stack.enter_context(path.open("rb"))
+        if _peek(stream).startswith(b"\x1f\x8b"):
+            stream = cast(BinaryIO, stack.enter_context(_Inflated(stream)))
+        head = _peek(stream)
+        if not head.strip():
+            raise PerfgateError(
+                "the file is empty. A process that is killed before it ends profiling leaves it so; "
+                "record it again"
+            )
+        reader = _reader_for(head, BINARY_READERS)
+        if reader is None:
+            encoding = json.detect_encoding(head)
+            head = head.decode(encoding, "replace").encode()
+            if encoding != "utf-8":
+                stream = cast(BinaryIO, codecs.EncodedFile(stream, "utf-8", encoding, "replace"))
+            reader = _reader_for(head, TEXT_READERS)
+        if reader is None:
+            raise PerfgateError(next((why for mark, why in REFUSED.items() if mark in head[:4096]), UNKNOWN))
+        parts: list[Trace] = reader.read(stream)
+        return parts
+
+
+def _reader_for(head: bytes, names: tuple[str, ...]) -> Any:
+    readers = (import_module(f"perfgate.traces.{name}") for name in names)
+    return next((reader for reader in readers if reader.recognises(head)), None)
+
+
+def _peek(stream: BinaryIO) -> bytes:
+    head = stream.read(HEAD_BYTES)
+    stream.seek(0)
+    return head
+
+
+class _Inflated(gzip.GzipFile):
+    """Gzip that stops at a limit, since a small file can expand a thousandfold."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        super().__init__(fileobj=stream)
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size is None or size < 0:
+            return b"".join(iter(lambda: self.read(HEAD_BYTES), b""))
+        data = super().read(size)
+        if self.tell() > MAX_DECOMPRESSED_BYTES:
+            raise PerfgateError(
+                f"it expands to over {MAX_DECOMPRESSED_BYTES >> 30} GiB, the limit for a compressed trace. "
+                "Record fewer runs"
+            )
+        return data

@@ -1,0 +1,92 @@
+"""What every reader gives: events as the profiler recorded them, with no statistics."""
+
+from array import array
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+Kind = Literal["op", "kernel", "api"]
+
+# About 13 days, so that sums of many durations stay exact in 64 bits.
+LONGEST_NS = 2**50
+LATEST_NS = 2**62
+
+
+class Node(NamedTuple):
+    """Something that ran. A field that the source does not give is empty."""
+
+    kind: Kind
+    op: str  # Free of hashes and counters, so that it is the same in the next process.
+    provider: str = ""
+    shape: str = ""  # "float[1,8], float[8,4] -> float[1,4]"; without outputs there is no arrow.
+    name: str = ""  # A label only: never part of a key.
+
+
+class Spans:
+    """Intervals on threads, stored by column because a trace can hold millions."""
+
+    def __init__(self) -> None:
+        self.thread = array("q")
+        self.start_ns = array("q")
+        self.duration_ns = array("q")
+
+    def add(self, thread: int, start_ns: int, duration_ns: int) -> None:
+        self.thread.append(thread)
+        self.start_ns.append(start_ns)
+        self.duration_ns.append(duration_ns)
+
+    def __len__(self) -> int:
+        return len(self.start_ns)
+
+
+@dataclass
+class PoolLog:
+    """ONNX Runtime's thread-pool statistics, for the events that carry them."""
+
+    event: "array[int]" = field(default_factory=lambda: array("q"))
+    distribution_us: "array[int]" = field(default_factory=lambda: array("q"))
+    run_us: "array[int]" = field(default_factory=lambda: array("q"))
+    wait_us: "array[int]" = field(default_factory=lambda: array("q"))
+    block_sizes: dict[int, set[int]] = field(default_factory=dict)  # By node.
+    worker_tasks: dict[int, dict[str, int]] = field(default_factory=dict)  # By node, then worker.
+
+
+class MeanRow(NamedTuple):
+    node: Node
+    calls: float  # In one run.
+    time_us: float  # In one run, over all of its calls.
+
+
+class Means(NamedTuple):
+    """All that a source without samples gives. Warm-up is already left out, where it could be."""
+
+    runs: int
+    latency_us: float
+    rows: list[MeanRow]
+
+
+@dataclass
+class Trace:
+    """One recording: either `events` and `runs`, or `means`.
+
+    Events of kind "op" hold inclusive time and nest by containment on their thread; of two
+    with the same interval, the one added first is the outer. Other kinds never nest. Their
+    start only places them in a run, so a reader gives the launch time where it knows it.
+    """
+
+    source: str
+    title: str = ""  # Tells apart the parts of a file that holds several.
+    nodes: dict[Node, int] = field(default_factory=dict)  # To its number, counted from 0.
+    event_node: "array[int]" = field(default_factory=lambda: array("i"))
+    events: Spans = field(default_factory=Spans)
+    runs: Spans = field(default_factory=Spans)
+    pool: PoolLog = field(default_factory=PoolLog)
+    means: Means | None = None
+    warnings: list[str] = field(default_factory=list)
+    defects: list[str] = field(default_factory=list)  # Lost data: fit to show, unfit for a verdict.
+
+    def number(self, node: Node) -> int:
+        return self.nodes.setdefault(node, len(self.nodes))
+
+    def add(self, node: Node, thread: int, start_ns: int, duration_ns: int) -> None:
+        self.event_node.append(self.number(node))
+        self.events.add(thread, start_ns, duration_ns)
