@@ -1,0 +1,123 @@
+"""YAML to plain data that remembers its lines.
+
+Scalars stay text, for the schema to type. So a benchmark can be called `on` or `1.0`, and an
+argument `010` reaches its command unchanged.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import yaml
+
+MAX_BYTES = 1 << 20
+MAX_VALUES = 200_000
+MAX_DEPTH = 32
+CONFLICT_MARKER = re.compile(rb"^(<{7}|>{7})( |\r?$)", re.MULTILINE)
+
+
+class DocumentError(Exception):
+    def __init__(self, line: int, message: str) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+class Mapping(dict[str, Any]):
+    def __init__(self) -> None:
+        self.lines: dict[str, int] = {}
+
+    def over(self, defaults: "Mapping", deep: bool) -> "Mapping":
+        """This mapping, with what it leaves out taken from `defaults`."""
+        merged = Mapping()
+        merged.update(defaults | self)
+        merged.lines = defaults.lines | self.lines
+        for key, value in self.items():
+            if deep and isinstance(value, Mapping) and isinstance(defaults.get(key), Mapping):
+                merged[key] = value.over(defaults[key], deep)
+        return merged
+
+
+class Items(list[Any]):
+    def __init__(self) -> None:
+        self.lines: dict[int, int] = {}
+
+
+def line_of(data: Any, path: Sequence[str | int]) -> int:
+    """The line of the deepest part of `path` that is written down."""
+    line = 1
+    for step in path:
+        if step in getattr(data, "lines", ()):
+            line, data = data.lines[step], data[step]
+    return line
+
+
+def parse(content: bytes) -> Any:
+    if len(content) > MAX_BYTES:
+        raise DocumentError(1, f"the file is over the limit of {MAX_BYTES >> 20} MiB. Split it")
+    if marker := CONFLICT_MARKER.search(content):
+        line = content.count(b"\n", 0, marker.start()) + 1
+        raise DocumentError(line, "this is a merge-conflict marker. Finish the merge")
+    try:
+        root = yaml.compose(content, yaml.SafeLoader)
+    except yaml.MarkedYAMLError as error:
+        raise DocumentError((error.problem_mark.line if error.problem_mark else 0) + 1, _explain(error)) from error
+    except yaml.reader.ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise DocumentError(line, f"this is not UTF-8 text ({error.reason}). Save the file as UTF-8") from error
+    except RecursionError:
+        raise DocumentError(1, f"it nests deeper than the limit of {MAX_DEPTH}. Flatten it") from None
+    return _Builder().build(root, 0) if root else None
+
+
+def _explain(error: yaml.MarkedYAMLError) -> str:
+    if "'\\t'" in str(error.problem):
+        return "YAML does not allow a tab here. Use spaces"
+    if "alias" in str(error.context):
+        return 'a value that starts with * needs quotes, as in op: "*"'
+    hint = " Inside { } or [ ], quote a value that holds brackets or commas" if "flow" in str(error.context) else ""
+    return f"this is not valid YAML: {', '.join(filter(None, (error.context, error.problem)))}.{hint}"
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.values = 0
+
+    def build(self, node: yaml.Node, depth: int) -> Any:
+        self.values += 1
+        line = node.start_mark.line + 1
+        if self.values > MAX_VALUES:
+            raise DocumentError(line, f"aliases expand past the limit of {MAX_VALUES:,} values. Use `defaults`")
+        if depth > MAX_DEPTH:
+            raise DocumentError(line, f"it nests deeper than the limit of {MAX_DEPTH}, or contains itself")
+        if isinstance(node, yaml.MappingNode):
+            return self.mapping(node, depth)
+        if isinstance(node, yaml.SequenceNode):
+            items = Items()
+            for index, item in enumerate(node.value):
+                items.append(self.build(item, depth + 1))
+                items.lines[index] = item.start_mark.line + 1
+            return items
+        return None if node.tag.endswith(":null") else node.value
+
+    def mapping(self, node: yaml.MappingNode, depth: int) -> Mapping:
+        own, inherited, seen = Mapping(), Mapping(), dict[str, int]()
+        previous: yaml.Node | None = None
+        for key_node, value_node in node.value:
+            key, line = key_node.value, key_node.start_mark.line + 1
+            if not isinstance(key, str):
+                raise DocumentError(line, 'a key must be plain text. Quote a value such as "{trace}"')
+            value = self.build(value_node, depth + 1)
+            if value is None and key[:1].isdigit() and previous and str(previous.value).isdigit():
+                number = f"{previous.value},{key}"
+                raise DocumentError(line, f"'{number}' has a decimal comma. Write {number.replace(',', '.')}")
+            previous = value_node
+            if key_node.tag.endswith(":merge"):
+                for source in value if isinstance(value, Items) else [value]:
+                    if not isinstance(source, Mapping):
+                        raise DocumentError(line, "`<<` takes a mapping, as in `<<: *common`")
+                    inherited = inherited.over(source, deep=False)
+                continue
+            if key in seen:
+                raise DocumentError(line, f"duplicate key '{key}', first on line {seen[key]}. Keep one")
+            own[key], own.lines[key], seen[key] = value, line, line
+        return own.over(inherited, deep=False)

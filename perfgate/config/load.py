@@ -1,0 +1,144 @@
+"""Reads a config file into its benchmarks and cases."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import product
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from perfgate.config.document import DocumentError, Mapping, line_of, parse
+from perfgate.config.rules import Rule, rules_of
+from perfgate.config.schema import Benchmark, ConfigFile
+from perfgate.errors import PerfgateError, closest, suggest
+
+CONFIG_PATHS = ("configs/perfgate.yaml", "perfgate.yaml")
+MAX_CASES = 10_000
+MAX_NAME_LENGTH = 80
+
+
+@dataclass(frozen=True)
+class Case:
+    """A benchmark at one size of each dimension."""
+
+    benchmark_name: str
+    benchmark: Benchmark
+    dims: dict[str, int]
+    rules: tuple[Rule, ...]
+    label: str = ""  # The swept dimensions, as in "[batch_size=8]".
+    shared_dims: frozenset[str] = frozenset()  # From `defaults`, so not every model need have them.
+
+    @property
+    def name(self) -> str:
+        return self.benchmark_name + self.label
+
+
+@dataclass(frozen=True)
+class Config:
+    path: str
+    false_alarm_rate: float
+    benchmarks: dict[str, Benchmark]
+    cases: list[Case]
+
+    def select(self, patterns: Sequence[str]) -> list[Case]:
+        """The cases that `-k` names: by benchmark, by case, or with wildcards."""
+        chosen: set[str] = set()
+        for pattern in patterns:
+            glob = pattern.replace("[", "[[]")
+            found = {
+                case.name
+                for case in self.cases
+                if fnmatchcase(case.benchmark_name, glob) or fnmatchcase(case.name, glob)
+            }
+            if not found:
+                raise PerfgateError(f"-k '{pattern}' selects nothing. {suggest(pattern, self.benchmarks)}")
+            chosen |= found
+        return [case for case in self.cases if case.name in chosen or not patterns]
+
+    def cases_of(self, benchmark_name: str) -> list[Case]:
+        return [case for case in self.cases if case.benchmark_name == benchmark_name]
+
+
+def load_config(content: bytes, path: str) -> Config:
+    try:
+        return build_config(parse(content), path)
+    except DocumentError as error:
+        raise PerfgateError(f"{path}:{error.line}: {error}") from error
+
+
+def build_config(data: Any, path: str) -> Config:
+    if not isinstance(data, dict):
+        raise DocumentError(1, "there is no `benchmarks:` here. Run `perfgate init` for a start")
+    _apply_defaults(data)
+    try:
+        file = ConfigFile.model_validate(data)
+    except ValidationError as error:
+        raise _located(error.errors()[0], data) from error
+    if not 0 < file.false_alarm_rate < 0.5:
+        raise DocumentError(line_of(data, ["false_alarm_rate"]), "false_alarm_rate must lie between 0% and 50%")
+    cases: list[Case] = []
+    folded_names: set[str] = set()
+    for name, benchmark in file.benchmarks.items():
+        line = line_of(data, ["benchmarks", name])
+        if not name.strip() or len(name.encode(errors="replace")) > MAX_NAME_LENGTH or not name.isprintable():
+            raise DocumentError(line, f"a benchmark's name takes 1 to {MAX_NAME_LENGTH} bytes of printable text")
+        if name.casefold() in folded_names:
+            raise DocumentError(line, f"'{name}' differs from another name only in case. Rename one")
+        folded_names.add(name.casefold())
+        sweep = math.prod(len(sizes) for sizes in benchmark.dims.values() if isinstance(sizes, list))
+        if len(cases) + sweep > MAX_CASES:
+            raise DocumentError(line, f"this passes the limit of {MAX_CASES:,} cases. Sweep fewer dims")
+        cases += _cases(name, benchmark, _rules(name, benchmark, data), frozenset(file.defaults.dims))
+    return Config(path, file.false_alarm_rate, file.benchmarks, cases)
+
+
+def _apply_defaults(data: dict[str, Any]) -> None:
+    defaults, benchmarks = data.get("defaults"), data.get("benchmarks")
+    if isinstance(defaults, Mapping) and isinstance(benchmarks, Mapping):
+        for name, own in benchmarks.items():
+            if isinstance(own, Mapping):
+                benchmarks[name] = own.over(defaults, deep=True)
+
+
+def _rules(name: str, benchmark: Benchmark, data: Any) -> tuple[Rule, ...]:
+    rules: dict[str, Rule] = {}
+    for rule in rules_of(benchmark, lambda path: line_of(data, ["benchmarks", name, *path])):
+        if rules.setdefault(rule.name, rule) is not rule:
+            raise DocumentError(rule.line, f"this budget repeats line {rules[rule.name].line}. Keep one")
+    return tuple(rules.values())
+
+
+def _cases(name: str, benchmark: Benchmark, rules: tuple[Rule, ...], shared: frozenset[str]) -> Iterator[Case]:
+    fixed = {dim: size for dim, size in benchmark.dims.items() if isinstance(size, int)}
+    swept = {dim: dict.fromkeys(sizes) for dim, sizes in benchmark.dims.items() if isinstance(sizes, list)}
+    for sizes in product(*swept.values()):
+        point = dict(zip(swept, sizes, strict=True))
+        label = ",".join(f"{dim}={size}" for dim, size in sorted(point.items()))
+        yield Case(name, benchmark, fixed | point, rules, label and f"[{label}]", shared)
+
+
+def _located(error: ErrorDetails, data: Any) -> DocumentError:
+    path, context, given = list(error["loc"]), error.get("ctx", {}), error["input"]
+    message = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "unknown_key":
+        return DocumentError(line_of(data, [*path, context["key"]]), message)
+    if error["type"] == "literal_error":
+        choices = context["expected"].split("'")[1::2]
+        guess = closest(str(given), choices)
+        message = f"'{given}' is not one of {', '.join(choices)}" + (f". Did you mean '{guess}'?" if guess else "")
+    elif error["type"] in ("model_type", "dict_type"):
+        message = "expected `key: value` entries here" + (f", not '{given}'" if isinstance(given, str) else "")
+    elif error["type"] == "missing":
+        message = "this is missing. Add it"
+    elif error["type"] != "value_error" and isinstance(given, str):
+        message += f", not '{given}'"
+    written = []
+    inside = data
+    for step in path:  # Pydantic adds the names of union members, which are not in the file.
+        if step in getattr(inside, "lines", ()):
+            written.append(str(step))
+            inside = inside[step]
+    return DocumentError(line_of(data, path), f"{'.'.join(written or map(str, path))}: {message}")

@@ -1,0 +1,63 @@
+"""What a change to the config stops checking, for the reviewer to see."""
+
+from collections.abc import Iterator
+
+from perfgate.config.load import Config
+from perfgate.config.rules import Rule
+from perfgate.quantities import percent, size, time
+
+
+def counterpart_name(name: str, head: Config, base: Config) -> str | None:
+    """The base's benchmark of that name, or else the one that was renamed to it."""
+    if name in base.benchmarks:
+        return name
+    own = head.benchmarks[name]
+    renamed = [
+        old_name
+        for old_name, old in base.benchmarks.items()
+        if old_name not in head.benchmarks
+        and (old.model, old.command, old.traces) == (own.model, own.command, own.traces)
+    ]
+    return next((old for old in renamed if base.benchmarks[old] == own), next(iter(renamed), None))
+
+
+def loosened(head: Config, base: Config) -> Iterator[str]:
+    if head.false_alarm_rate < base.false_alarm_rate:
+        yield f"false_alarm_rate lowered from {percent(base.false_alarm_rate)} to {percent(head.false_alarm_rate)}"
+    old_names = {name: counterpart_name(name, head, base) for name in head.benchmarks}
+    for name in base.benchmarks:
+        if name not in old_names.values():
+            yield f"{name}: benchmark removed"
+    for name, old_name in old_names.items():
+        if old_name is not None:
+            yield from (f"{name}: {change}" for change in _loosened_benchmark(head, name, base, old_name))
+
+
+def _loosened_benchmark(head: Config, name: str, base: Config, old_name: str) -> Iterator[str]:
+    cases, old_cases = head.cases_of(name), base.cases_of(old_name)
+    kept = [case.dims.items() for case in cases]
+    for case in old_cases:
+        if not any(case.dims.items() <= dims for dims in kept):
+            yield f"no longer runs with {', '.join(f'{dim}={n}' for dim, n in case.dims.items())}"
+    new, old = head.benchmarks[name], base.benchmarks[old_name]
+    if new.noise > old.noise:
+        yield f"noise raised from {percent(old.noise)} to {percent(new.noise)}"
+    if new.time_limit < old.time_limit:
+        yield f"time_limit cut from {time(old.time_limit)} to {time(new.time_limit)}"
+    if new.machine != old.machine:
+        yield f"machine changed from {old.machine or 'this host'} to {new.machine or 'this host'}"
+    rules = {rule.name: rule for rule in cases[0].rules}
+    for was in old_cases[0].rules:
+        now = rules.get(was.name)
+        if now is None:
+            yield f"budget '{was.name}' ({limit_text(was)}) removed"
+        elif now.value > was.value:
+            yield f"budget '{was.name}' loosened from {limit_text(was)} to {limit_text(now)}"
+        elif any(getattr(now.subject, key, 0) > getattr(was.subject, key, 0) for key in ("min_added", "min_share")):
+            yield f"budget '{was.name}' has a higher floor"
+
+
+def limit_text(rule: Rule) -> str:
+    if rule.limit == "max":
+        return size(rule.value) if rule.subject == "memory" else time(rule.value)
+    return f"{rule.value:g}" if rule.limit == "max_count" else percent(rule.value)

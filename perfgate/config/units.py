@@ -1,0 +1,37 @@
+"""Quantities as people write them: `5 %`, `12ms`, `600 MB`. A bare number is never guessed at."""
+
+import re
+import unicodedata
+
+MICROSECONDS = {"ns": 1e-3, "us": 1.0, "μs": 1.0, "ms": 1e3, "s": 1e6, "sec": 1e6, "m": 6e7, "min": 6e7, "h": 3.6e9}
+BYTES = {"b": 1.0, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2.0**10, "mib": 2.0**20, "gib": 2.0**30}
+QUANTITY = re.compile(r"\+?(\d{1,15}(?:\.\d*)?|\.\d+) *(\D*)", re.ASCII)
+
+
+def parse_percent(value: object) -> float:
+    """A fraction: 0.05 for `5%`."""
+    return _parse(value, {"%": 1.0}, "a percentage", "5%") / 100
+
+
+def parse_time(value: object) -> float:
+    """Microseconds."""
+    return _parse(value, MICROSECONDS, "a time", "12ms, 250us or 1.5s")
+
+
+def parse_size(value: object) -> float:
+    """Bytes."""
+    return _parse(value, BYTES, "a size", "600MB or 1.5GiB")
+
+
+def _parse(value: object, units: dict[str, float], what: str, example: str) -> float:
+    # NFKC makes one of the two micro signs, and a space of a no-break space.
+    text = unicodedata.normalize("NFKC", str(value)).strip()
+    if re.search(r"\d,\d", text):
+        raise ValueError(f"'{text}' has a comma. Use a decimal point and no separators, as in {example}")
+    match = QUANTITY.fullmatch(text)
+    if match and not match[2]:
+        reading = f" ({text}% or {float(text) * 100:g}%?)" if "%" in units else ""
+        raise ValueError(f"'{text}' has no unit{reading}. Write it like {example}")
+    if not match or match[2].lower() not in units:
+        raise ValueError(f"'{text}' is not {what} of zero or more. Write it like {example}")
+    return float(match[1]) * units[match[2].lower()]
