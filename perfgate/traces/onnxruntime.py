@@ -1,0 +1,158 @@
+"""ONNX Runtime's JSON profile, read in chunks so that memory does not grow with the file."""
+
+import re
+from bisect import bisect_right
+from collections import Counter
+from typing import Any, BinaryIO
+
+import msgspec
+
+from perfgate.errors import PerfgateError
+from perfgate.traces.onnxruntime_events import NO_VALUE, Event, ThreadStats, event_chunks
+from perfgate.traces.trace import Node, Trace
+
+EVENT_CAP = 1_000_000
+NODE_SUFFIX = "_kernel_time"
+CPU = "CPUExecutionProvider"
+FIRST_EVENTS = re.compile(rb'\s*\[\s*\{.{0,20000}?"cat"\s*:\s*"(Session|Node)"', re.DOTALL)
+
+# The name of a fused partition holds hashes and counters that differ between processes.
+FUSED_OPS = re.compile(
+    r"(TRTKernel|MGXKernel)_graph_.*"
+    r"|.*?_?(COREML|CoreML)_\d+_\d+"
+    r"|(.+?)_\d{8,}(?:_\d+)+"
+    r"|(vitis_ai_ep|OpenVINO-EP-subgraph|DmlFusedNode)(?:_\d+)+"
+)
+
+decode_tensors = msgspec.json.Decoder(list[dict[str, list[int]]]).decode
+decode_pool = msgspec.json.Decoder(ThreadStats | str).decode
+
+
+def recognises(head: bytes) -> bool:
+    return FIRST_EVENTS.match(head) is not None or head.split() == [b"[", b"]"]
+
+
+def read(stream: BinaryIO) -> list[Trace]:
+    reader = _Reader()
+    try:
+        for events in event_chunks(stream, reader.trace):
+            reader.take(events)
+    except msgspec.DecodeError as error:
+        raise PerfgateError(f"an event is damaged ({error}). Record the profile again") from error
+    if reader.event_count - len(reader.device_events) == EVENT_CAP:
+        raise _capped("later events were dropped")
+    reader.link_device_events()
+    return [reader.trace]
+
+
+def _capped(loss: str) -> PerfgateError:
+    return PerfgateError(
+        f"the profile is truncated at ONNX Runtime's cap of {EVENT_CAP:,} events: {loss}. Record fewer runs"
+    )
+
+
+def stable_op(op: str) -> str:
+    fused = FUSED_OPS.fullmatch(op)
+    return next(filter(None, fused.groups())) if fused else op
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.trace = Trace("onnxruntime")
+        self.event_count = 0
+        self.numbers: dict[tuple[Any, ...], int] = {}
+        self.tasks_so_far: dict[str, int] = {}
+        self.device_events: list[Event] = []
+
+    def take(self, events: list[Event]) -> None:
+        self.event_count += len(events)
+        trace, known = self.trace, self.numbers.get
+        add_node, add_thread = trace.event_node.append, trace.events.thread.append
+        add_start, add_duration = trace.events.start_ns.append, trace.events.duration_ns.append
+        for event in events:
+            if event.cat != "Node":
+                self.take_other(event)
+                continue
+            args = event.args
+            key = (event.name, args.op_name, args.provider, bytes(args.input_type_shape), bytes(args.output_type_shape))
+            number = known(key)
+            if number is None:
+                number = self.numbers[key] = self.number(event)
+            if number < 0:
+                continue
+            if len(args.thread_scheduling_stats) > len(NO_VALUE):
+                self.take_pool(number, decode_pool(args.thread_scheduling_stats))
+            add_node(number)
+            add_thread(event.tid)
+            add_start(event.ts * 1000)
+            add_duration(event.dur * 1000)
+
+    def number(self, event: Event) -> int:
+        """Negative for a fence, which is no work."""
+        if not event.name.endswith(NODE_SUFFIX):
+            return -1
+        args = event.args
+        inputs, outputs = _tensors(args.input_type_shape), _tensors(args.output_type_shape)
+        shape = f"{inputs} -> {outputs}".strip() if outputs else inputs
+        name = event.name.removesuffix(NODE_SUFFIX)
+        return self.trace.number(Node("op", stable_op(args.op_name) or name, args.provider, shape, name))
+
+    def take_other(self, event: Event) -> None:
+        if event.cat in ("Kernel", "Api"):
+            self.device_events.append(event)
+        elif event.name == "model_run":
+            self.trace.runs.add(event.tid, event.ts * 1000, event.dur * 1000)
+        elif event.name == "profile_truncated":
+            raise _capped(f"{event.args.dropped_event_count} events were dropped")
+
+    def take_pool(self, number: int, stats: ThreadStats | str) -> None:
+        if isinstance(stats, str):
+            return
+        log, main = self.trace.pool, stats.main_thread
+        log.event.append(len(self.trace.event_node))
+        log.distribution_us.append(main.Distribution)
+        log.run_us.append(main.Run)
+        log.wait_us.append(main.Wait)
+        log.block_sizes.setdefault(number, set()).update(main.block_size)
+        tasks = log.worker_tasks.setdefault(number, {})
+        for worker, state in stats.sub_threads.items():
+            # The runtime counts tasks over the life of the pool.
+            tasks[worker] = tasks.get(worker, 0) + max(0, state.num_run - self.tasks_so_far.get(worker, 0))
+            self.tasks_so_far[worker] = state.num_run
+
+    def link_device_events(self) -> None:
+        if not self.device_events:
+            return
+        trace, nodes = self.trace, list(self.trace.nodes)
+        calls = sorted(zip(trace.events.start_ns, trace.events.duration_ns, trace.event_node, strict=True))
+        calls_by_name: dict[str, list[tuple[int, int, int]]] = {}
+        for call in calls:
+            calls_by_name.setdefault(nodes[call[2]].name, []).append(call)
+        totals, seen = Counter(event.name for event in self.device_events), Counter[str]()
+        for event in sorted(self.device_events, key=lambda event: event.ts):
+            start, args = event.ts * 1000, event.args
+            node = Node("kernel" if event.cat == "Kernel" else "api", event.name, name=event.name)
+            parent_name = (args.parent_name or args.parent_ort_event_name).removesuffix(NODE_SUFFIX)
+            if own := calls_by_name.get(parent_name):
+                # CUDA kernels run after their node has returned, so the last call to begin launched it.
+                start, _, number = own[max(0, bisect_right(own, (start + 1,)) - 1)]
+                node = nodes[number]._replace(kind=node.kind, name=f"{parent_name}: {event.name}")
+            elif own := calls_by_name.get(event.name.rsplit("&", 2)[0]):
+                # WebGPU's clock is its own, so only the order says which call an event belongs to.
+                start, _, number = own[seen[event.name] * len(own) // totals[event.name]]
+                seen[event.name] += 1
+                node = nodes[number]._replace(kind=node.kind, name=event.name)
+            elif calls and event.tid != -1:
+                # Vitis AI names no node, but its events lie within the partition's call.
+                begun, lasted, number = calls[bisect_right(calls, (start + 1,)) - 1]
+                if begun <= start <= begun + lasted and nodes[number].provider != CPU:
+                    node = node._replace(provider=nodes[number].provider, shape=nodes[number].shape)
+            trace.add(node, event.tid, start, event.dur * 1000)
+
+
+def _tensors(raw: msgspec.Raw) -> str:
+    if raw == NO_VALUE:
+        return ""
+    return ", ".join(
+        f"{dtype}[{','.join(map(str, dims))}]" for tensor in decode_tensors(raw) for dtype, dims in tensor.items()
+    )
