@@ -1,0 +1,138 @@
+"""What a .tflite file says of itself: its signatures, its inputs and the tensors of each op."""
+
+from __future__ import annotations
+
+import mmap
+from pathlib import Path
+from typing import Callable, NamedTuple, Optional, Sequence
+
+from .contract import WorkerError
+from .flatbuffer import Table
+
+# Field positions in TFLite's schema.fbs.
+MODEL_SUBGRAPHS, MODEL_BUFFERS, MODEL_SIGNATURES = 2, 4, 7
+SUBGRAPH_TENSORS, SUBGRAPH_INPUTS, SUBGRAPH_OPS = 0, 1, 3
+TENSOR_SHAPE, TENSOR_TYPE, TENSOR_BUFFER, TENSOR_NAME, TENSOR_SIGNATURE, TENSOR_HAS_RANK = 0, 1, 2, 3, 7, 8
+OP_INPUTS, OP_OUTPUTS = 1, 2
+SIGNATURE_INPUTS, SIGNATURE_KEY, SIGNATURE_SUBGRAPH = 0, 2, 4
+BINDING_NAME, BINDING_TENSOR = 0, 1
+BUFFER_DATA, BUFFER_SIZE = 0, 2
+
+# By their number in the schema's TensorType.
+DTYPES = (
+    *("float32", "float16", "int32", "uint8", "int64", "string", "bool", "int16", "complex64", "int8"),
+    *("float64", "complex128", "uint64", "resource", "variant", "uint32", "uint16", "int4", "bfloat16"),
+    *("int2", "uint4", "float8e4m3fn", "float8e5m2"),
+)
+ONNX_SPELLING = {"float32": "float", "float64": "double"}
+
+
+class Tensor(NamedTuple):
+    subgraph: int
+    number: int
+    name: str
+    dtype: str
+    stored_shape: tuple[int, ...]
+    declared_shape: tuple[int, ...]  # Negative where a dimension is open.
+    has_rank: bool  # Without it, an empty shape may be a scalar's or unknown.
+    is_constant: bool
+
+
+class Signature(NamedTuple):
+    key: str | None  # None if the model declares no signatures.
+    position: int
+    subgraph: int
+    inputs: dict[str, Tensor]
+
+
+# A tensor's shape as it ran, or None if that is not known.
+ShapeOf = Callable[[Tensor], Optional[Sequence[int]]]
+
+
+class Graph:
+    """Reads only what it is asked for, so it adds next to nothing to load time and memory."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        try:
+            with Path(path).open("rb") as file:
+                if file.read(8)[4:] != b"TFL3":
+                    raise WorkerError(
+                        f"{path} is not a .tflite model. If it is kept in Git LFS, run `git lfs pull`"
+                    )
+                self._model = Table(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        except OSError as error:
+            raise WorkerError(f"cannot read {path}: {error.strerror}. Check the model's path") from error
+
+    def signature(self, key: str | None) -> Signature:
+        """The signature of that name; by default the first, or else the main subgraph."""
+        declared = self._model.tables(MODEL_SIGNATURES)
+        keys = [each.text(SIGNATURE_KEY) for each in declared]
+        if key is not None and key not in keys:
+            mend = f"Choose from: {', '.join(keys)}" if keys else "It declares none, so remove `signature`"
+            raise WorkerError(f"{self._path} has no signature '{key}'. {mend}")
+        if not declared:
+            return Signature(None, 0, 0, self._main_inputs_by_name())
+        position = 0 if key is None else keys.index(key)
+        subgraph = declared[position].number(SIGNATURE_SUBGRAPH, "I")
+        inputs = {
+            binding.text(BINDING_NAME): self._tensor(subgraph, binding.number(BINDING_TENSOR, "I"))
+            for binding in declared[position].tables(SIGNATURE_INPUTS)
+        }
+        return Signature(keys[position], position, subgraph, inputs)
+
+    def input_numbers(self, subgraph: int) -> tuple[int, ...]:
+        return self._subgraph(subgraph).integers(SUBGRAPH_INPUTS)
+
+    def has_op(self, subgraph: int, index: int) -> bool:
+        """False for a node that the runtime added, such as a delegate's."""
+        if not 0 <= subgraph < self._model.count(MODEL_SUBGRAPHS):
+            return False
+        return 0 <= index < self._subgraph(subgraph).count(SUBGRAPH_OPS)
+
+    def op_shape(self, subgraph: int, index: int, shape_of: ShapeOf) -> str:
+        """Such as "float[1,8], float[4,8] -> float[1,4]". Empty if any of the shapes is not known."""
+        if not self.has_op(subgraph, index):
+            return ""
+        op, sides = self._subgraph(subgraph).table(SUBGRAPH_OPS, index), []
+        for field in (OP_INPUTS, OP_OUTPUTS):
+            tensors = [self._tensor(subgraph, number) for number in op.integers(field) if number >= 0]
+            spelled = [_spell(tensor, shape_of) for tensor in tensors]
+            if not all(spelled):
+                return ""
+            sides.append(", ".join(spelled))
+        return " -> ".join(sides).strip() if sides[1] else sides[0]
+
+    def _main_inputs_by_name(self) -> dict[str, Tensor]:
+        inputs: dict[str, Tensor] = {}
+        for position, number in enumerate(self.input_numbers(0)):
+            tensor = self._tensor(0, number)
+            # A model stripped for size has no tensor names.
+            inputs[tensor.name if tensor.name and tensor.name not in inputs else f"input_{position}"] = tensor
+        return inputs
+
+    def _subgraph(self, index: int) -> Table:
+        return self._model.table(MODEL_SUBGRAPHS, index)
+
+    def _tensor(self, subgraph: int, number: int) -> Tensor:
+        tensor = self._subgraph(subgraph).table(SUBGRAPH_TENSORS, number)
+        kind, shape = tensor.number(TENSOR_TYPE, "B"), tensor.integers(TENSOR_SHAPE)
+        buffer = self._model.table(MODEL_BUFFERS, tensor.number(TENSOR_BUFFER, "I"))
+        return Tensor(
+            subgraph,
+            number,
+            name=tensor.text(TENSOR_NAME),
+            dtype=DTYPES[kind] if kind < len(DTYPES) else f"type{kind}",
+            stored_shape=shape,
+            declared_shape=tensor.integers(TENSOR_SIGNATURE) or shape,
+            has_rank=bool(shape or tensor.number(TENSOR_HAS_RANK, "B")),
+            is_constant=bool(buffer.count(BUFFER_DATA) or buffer.number(BUFFER_SIZE, "Q")),
+        )
+
+
+def _spell(tensor: Tensor, shape_of: ShapeOf) -> str:
+    shape = tensor.stored_shape if tensor.is_constant else shape_of(tensor)
+    if shape is None:
+        return ""
+    sizes = ",".join(str(size) if size >= 0 else "?" for size in shape)
+    return f"{ONNX_SPELLING.get(tensor.dtype, tensor.dtype)}[{sizes}]"

@@ -1,0 +1,43 @@
+"""Puts op calls on one timeline, where containment means "ran inside" and nothing else."""
+
+from __future__ import annotations
+
+from typing import Iterator
+
+# Readers take an interval that only touches the end of another to lie inside it.
+GAP_NS = 1
+
+
+class Call:
+    """One call of an op, or a whole run, with the calls that were made inside it."""
+
+    __slots__ = ("duration_ns", "index", "inner", "name", "start_ns", "subgraph")
+
+    def __init__(self, name: str, subgraph: int, index: int, start_ns: int | None, duration_ns: int) -> None:
+        self.name = name
+        self.subgraph = subgraph
+        self.index = index
+        self.start_ns = start_ns  # None for a kernel that timed itself, as XNNPACK's do.
+        self.duration_ns = duration_ns
+        self.inner: list[Call] = []  # In the order in which they began.
+
+
+def lay_out(call: Call, start_ns: int, duration_ns: int) -> Iterator[tuple[Call, int, int]]:
+    """The start and duration of each call under `call`, then its own. It grows only by the gaps."""
+    total_ns = sum(each.duration_ns for each in call.inner)
+    # Calls that overlapped on several threads share the time that passed.
+    durations = [
+        each.duration_ns * duration_ns // total_ns if total_ns > duration_ns else each.duration_ns
+        for each in call.inner
+    ]
+    free_from, end_ns, still_to_place = start_ns + GAP_NS, start_ns + duration_ns, sum(durations)
+    for each, its_duration in zip(call.inner, durations):
+        its_start = free_from
+        if each.start_ns is not None and call.start_ns is not None:
+            measured = start_ns + each.start_ns - call.start_ns
+            its_start = max(free_from, min(measured, end_ns - still_to_place))
+        placed = list(lay_out(each, its_start, its_duration))
+        yield from placed
+        free_from = its_start + placed[-1][2] + GAP_NS
+        still_to_place -= its_duration
+    yield call, start_ns, (max(end_ns, free_from) if call.inner else end_ns) - start_ns

@@ -1,0 +1,64 @@
+"""Reads the Chrome trace that perfgate's own LiteRT and TFLite workers write."""
+
+import re
+from typing import Annotated, BinaryIO, Literal
+
+import msgspec
+
+from perfgate.errors import PerfgateError
+from perfgate.traces.trace import LONGEST_NS, Node, Trace
+
+FORMAT = 1
+OPENING = re.compile(rb'\s*\{\s*"perfgateTrace"\s*:\s*(\d{0,9})')
+
+Microseconds = Annotated[float, msgspec.Meta(ge=0, lt=LONGEST_NS // 1000)]
+
+
+class _Arguments(msgspec.Struct, frozen=True, gc=False):
+    provider: str = ""
+    shape: str = ""
+    node: str = ""
+
+
+class _Event(msgspec.Struct, gc=False):
+    cat: Literal["run", "op"]
+    name: str
+    tid: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
+    ts: Microseconds
+    dur: Microseconds
+    args: _Arguments = _Arguments()
+
+
+class _File(msgspec.Struct):
+    source: Literal["litert", "tflite"]
+    events: list[_Event] = msgspec.field(name="traceEvents")
+    warnings: list[str] = []
+
+
+def recognises(head: bytes) -> bool:
+    return OPENING.match(head) is not None
+
+
+def read(stream: BinaryIO) -> list[Trace]:
+    file = _decode(stream.read())
+    trace = Trace(file.source, warnings=file.warnings)
+    for event in file.events:
+        span = event.tid, round(event.ts * 1000), round(event.dur * 1000)
+        if event.cat == "run":
+            trace.runs.add(*span)
+        else:
+            trace.add(Node("op", event.name, event.args.provider, event.args.shape, event.args.node), *span)
+    return [trace]
+
+
+def _decode(data: bytes) -> _File:
+    opening = OPENING.match(data)
+    if not opening or opening[1] != b"%d" % FORMAT:
+        raise PerfgateError(
+            f"this perfgate trace is not in format {FORMAT}, the only one that this version reads. "
+            "Upgrade perfgate, or record it again"
+        )
+    try:
+        return msgspec.json.decode(data, type=_File)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise PerfgateError(f"the trace is damaged or cut off ({error}). Record it again") from error
