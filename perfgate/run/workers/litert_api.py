@@ -1,0 +1,135 @@
+"""The part of LiteRT's C API that perfgate calls, from the library in the ai-edge-litert wheel."""
+
+from __future__ import annotations
+
+import re
+import sys
+from ctypes import (
+    CFUNCTYPE,
+    Structure,
+    byref,
+    c_bool,
+    c_char_p,
+    c_int,
+    c_int32,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+)
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import ai_edge_litert
+
+from .contract import WorkerError
+from .native import Library
+
+VERSION = f"ai-edge-litert {getattr(ai_edge_litert, '__version__', 'of unknown version')}"
+# Earlier ones take other arguments under the same names, and keep only 2,048 events.
+OLDEST = (2, 2)
+MAX_RANK = 8
+
+
+class StatusError(Exception):
+    """A call failed. LiteRT gives no more than a number."""
+
+
+class EnvironmentOption(Structure):
+    class Value(Structure):
+        _fields_ = (("type", c_int), ("integer", c_int64))
+
+    _fields_ = (("tag", c_int), ("value", Value))
+
+
+class Layout(Structure):
+    _fields_ = (
+        # Two bit fields, which MSVC keeps in a word each.
+        ("rank_and_flags", c_uint32 * (2 if sys.platform == "win32" else 1)),
+        ("dimensions", c_int32 * MAX_RANK),
+        ("strides", c_uint32 * MAX_RANK),
+    )
+
+
+class TensorType(Structure):
+    _fields_ = (("element_type", c_int), ("layout", Layout))
+
+
+class Event(Structure):
+    _fields_ = (
+        ("tag", c_char_p),
+        ("type", c_int),
+        ("start_us", c_uint64),
+        ("elapsed_us", c_uint64),
+        ("memory", c_size_t * 6),
+        ("index", c_uint64),
+        ("subgraph", c_uint64),
+        ("source", c_int),
+    )
+
+
+Destructor = CFUNCTYPE(None, c_void_p)
+
+STATUS, POINTER, SIZE = c_int, c_void_p, c_size_t
+PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "CreateEnvironment": (STATUS, c_int, POINTER, POINTER),
+    "CreateModelFromFile": (STATUS, POINTER, c_char_p, POINTER),
+    "CreateOptions": (STATUS, POINTER),
+    "SetOptionsHardwareAccelerators": (STATUS, POINTER, c_int),
+    "CreateOpaqueOptions": (STATUS, c_char_p, c_char_p, Destructor, POINTER),
+    "AddOpaqueOptions": (STATUS, POINTER, POINTER),
+    "CreateCompiledModel": (STATUS, POINTER, POINTER, POINTER, POINTER),
+    "GetModelSignature": (STATUS, POINTER, SIZE, POINTER),
+    "GetNumSignatureOutputs": (STATUS, POINTER, POINTER),
+    "GetSignatureInputName": (STATUS, POINTER, SIZE, POINTER),
+    "GetSignatureInputTensorByIndex": (STATUS, POINTER, SIZE, POINTER),
+    "GetSignatureOutputTensorByIndex": (STATUS, POINTER, SIZE, POINTER),
+    "GetRankedTensorType": (STATUS, POINTER, POINTER),
+    "CompiledModelResizeInputTensor": (STATUS, POINTER, SIZE, SIZE, POINTER, SIZE),
+    "GetCompiledModelInputTensorLayout": (STATUS, POINTER, SIZE, SIZE, POINTER),
+    "GetCompiledModelOutputTensorLayouts": (STATUS, POINTER, SIZE, SIZE, POINTER, c_bool),
+    "GetCompiledModelInputBufferRequirements": (STATUS, POINTER, SIZE, SIZE, POINTER),
+    "GetCompiledModelOutputBufferRequirements": (STATUS, POINTER, SIZE, SIZE, POINTER),
+    "CreateManagedTensorBufferFromRequirements": (STATUS, POINTER, POINTER, POINTER, POINTER),
+    "GetTensorBufferSize": (STATUS, POINTER, POINTER),
+    "LockTensorBuffer": (STATUS, POINTER, POINTER, c_int),
+    "UnlockTensorBuffer": (STATUS, POINTER),
+    "RunCompiledModel": (STATUS, POINTER, SIZE, SIZE, POINTER, SIZE, POINTER),
+    "CompiledModelGetProfiler": (STATUS, POINTER, POINTER),
+    "StartProfiler": (STATUS, POINTER),
+    "StopProfiler": (STATUS, POINTER),
+    "GetNumProfilerEvents": (STATUS, POINTER, POINTER),
+    "GetProfilerEvents": (STATUS, POINTER, c_int, POINTER),
+    "DestroyEnvironment": (None, POINTER),
+    "DestroyModel": (None, POINTER),
+    "DestroyOptions": (None, POINTER),
+    "DestroyCompiledModel": (None, POINTER),
+    "DestroyTensorBuffer": (None, POINTER),
+}
+
+
+@lru_cache(maxsize=None)
+def library() -> Library:
+    mend = "Install a supported version: pip install --upgrade 'ai-edge-litert>={}.{}'".format(*OLDEST)
+    if tuple(map(int, re.findall(r"\d+", VERSION)[:2])) < OLDEST:
+        raise WorkerError(f"{VERSION} is too old for perfgate to profile. {mend}")
+    suffix = {"win32": "dll", "darwin": "dylib"}.get(sys.platform, "so")
+    path = next(Path(ai_edge_litert.__file__).parent.glob(f"*LiteRt.{suffix}"), None)
+    if path is None:
+        raise WorkerError(f"{VERSION} came without libLiteRt.{suffix}. {mend}")
+    return Library(str(path), "LiteRt", PROTOTYPES, mend)
+
+
+def call(name: str, *arguments: Any) -> None:
+    status = getattr(library(), name)(*arguments)
+    if status:
+        raise StatusError(f"LiteRt{name} gave status {status}")
+
+
+def get(name: str, *arguments: Any, result: Any = c_void_p) -> Any:
+    """Calls a function that gives its result through its last argument."""
+    value = result()
+    call(name, *arguments, byref(value))
+    return value
