@@ -1,0 +1,152 @@
+"""Runs a .tflite model on the user's own build of TFLite, and profiles it through its telemetry."""
+
+from __future__ import annotations
+
+import os
+from ctypes import byref, c_size_t, c_void_p, create_string_buffer, pythonapi
+from functools import partial
+from typing import Any, Sequence
+
+from .contract import Input, Spec, WorkerError
+from .lite_graph import Graph, Tensor
+from .lite_recording import Recording
+from .lite_request import checked_arrays, describe_inputs, requested_settings, wants_xnnpack
+from .native import int_array, keep_alive, released_with, text_of
+from .tflite_api import LIVE_SHAPES, XNNPACK, ErrorReporter, library
+from .tflite_telemetry import Telemetry
+
+CANNOT_LOAD = "load the model", "Check that the file is whole and that the library has all of its ops"
+CANNOT_RUN = "run the model on these inputs", "Check their shapes and the range of their values"
+
+
+def version(spec: Spec) -> str:
+    return f"TFLite {text_of(library(spec['library']).Version())}"
+
+
+class Model:
+    def __init__(self, spec: Spec, profile_to: str | None) -> None:
+        self._api, graph = library(spec["library"]), Graph(spec["model"])
+        self._settings = requested_settings(spec)
+        self._recording = Recording(spec, graph, profile_to) if profile_to else None
+        self._telemetry = Telemetry(self._api) if profile_to else None
+        self._releases = released_with(self)
+        self._messages: list[str] = []
+        model = self._own("Model", self._api.ModelCreateFromFile(os.fsencode(spec["model"])))
+        self._signature = graph.signature(spec["signature"])
+        self.interpreter = self._own("Interpreter", self._api.InterpreterCreate(model, self._options(spec)))
+        self._choose_runner(graph)
+        inputs = self._signature.inputs
+        self._shapes = {name: tensor.stored_shape for name, tensor in inputs.items()}
+        # Allocating is part of loading, but the stored sizes of open dimensions may not fit the ops.
+        if all(tensor.declared_shape == tensor.stored_shape for tensor in inputs.values()):
+            self._check(self._bound("AllocateTensors")(), CANNOT_LOAD)
+
+    def inputs(self) -> list[Input]:
+        return describe_inputs(self._signature)
+
+    def settings(self) -> dict[str, str]:
+        return {**self._settings, **(self._telemetry.settings if self._telemetry else {})}
+
+    def feed(self, arrays: dict[str, Any]) -> None:
+        arrays = checked_arrays(self._signature, arrays)
+        if self._recording:
+            self._recording.label_runs(self._shape_of)
+        for name, array in arrays.items():
+            if array.shape != self._shapes[name]:
+                resize = self._bound("ResizeInputTensor")
+                self._check(resize(self._input_ids[name], int_array(array.shape), array.ndim), CANNOT_RUN)
+                self._shapes[name] = array.shape
+        self._check(self._bound("AllocateTensors")(), CANNOT_RUN)
+        for name, array in arrays.items():
+            tensor = self._bound("GetInputTensor")(self._input_ids[name])
+            self._check(self._api.TensorCopyFromBuffer(tensor, array.ctypes.data, array.nbytes), CANNOT_RUN)
+
+    def run(self) -> None:
+        if self._telemetry:
+            self._telemetry.begin_run()
+        status = self._invoke()
+        if status:
+            self._check(status, CANNOT_RUN)
+        if self._telemetry and self._recording:
+            self._recording.add(self._telemetry.end_run())
+
+    def end_profile(self) -> str:
+        assert self._recording
+        return self._recording.write(self._shape_of)
+
+    def _options(self, spec: Spec) -> int:
+        api = self._api
+        options = self._own("InterpreterOptions", api.InterpreterOptionsCreate())
+        reporter = ErrorReporter(partial(_keep_message, self._messages))
+        keep_alive(self._releases, reporter)
+        api.InterpreterOptionsSetErrorReporter(options, reporter, None)
+        if spec["threads"]:
+            api.InterpreterOptionsSetNumThreads(options, spec["threads"])
+        if self._telemetry:
+            profiler = self._telemetry.profiler()
+            keep_alive(self._releases, profiler)
+            api.InterpreterOptionsSetTelemetryProfiler(options, byref(profiler))
+        if wants_xnnpack(spec):
+            api.require(*XNNPACK, mend="Build it with XNNPACK, or set `options: {xnnpack: false}`")
+            xnnpack = api.XNNPackDelegateOptionsDefault()
+            xnnpack.num_threads = spec["threads"] or xnnpack.num_threads
+            delegate = self._own("XNNPackDelegate", api.XNNPackDelegateCreate(byref(xnnpack)))
+            api.InterpreterOptionsAddDelegate(options, delegate)
+            if api.exports("XNNPackDelegateGetFlags"):
+                self._settings["XNNPACK flags"] = hex(api.XNNPackDelegateGetFlags(delegate))
+        return options
+
+    def _choose_runner(self, graph: Graph) -> None:
+        """The interpreter itself runs the main subgraph, so most models need no signature functions."""
+        key, inputs = self._signature.key, self._signature.inputs
+        self._input_ids: dict[str, int | bytes]
+        if key is not None and self._signature.subgraph:
+            runner = self._api.InterpreterGetSignatureRunner(self.interpreter, key.encode())
+            self._runner = "SignatureRunner", self._own("SignatureRunner", runner)
+            self._input_ids = {name: name.encode() for name in inputs}
+        else:
+            self._runner = "Interpreter", self.interpreter
+            self._input_ids = {
+                name: graph.input_numbers(0).index(each.number) for name, each in inputs.items()
+            }
+        self._invoke = self._bound("Invoke")
+
+    def _bound(self, action: str) -> partial[int]:
+        kind, handle = self._runner
+        return partial(getattr(self._api, kind + action), handle)
+
+    def _shape_of(self, tensor: Tensor) -> Sequence[int] | None:
+        if tensor.subgraph == 0 and self._api.exports(*LIVE_SHAPES):
+            live = self._api.InterpreterGetTensor(self.interpreter, tensor.number)
+            rank = self._api.TensorNumDims(live) if live else -1
+            return [self._api.TensorDim(live, axis) for axis in range(rank)] if rank >= 0 else None
+        # The C API reaches no other subgraph's tensors, and after a resize the file is out of date.
+        resized = any(
+            self._shapes[name] != each.stored_shape for name, each in self._signature.inputs.items()
+        )
+        return tensor.declared_shape if tensor.has_rank and not resized else None
+
+    def _own(self, kind: str, handle: int | None) -> int:
+        if handle:
+            self._releases.callback(getattr(self._api, f"{kind}Delete"), handle)
+        else:
+            self._messages.append(f"It gave no TfLite{kind}")
+        self._check(not handle, CANNOT_LOAD)
+        assert handle
+        return handle
+
+    def _check(self, status: int, failure: tuple[str, str]) -> None:
+        if status:
+            action, mend = failure
+            cause = ". ".join(dict.fromkeys(self._messages)) or f"status {status}"
+            self._messages.clear()
+            raise WorkerError(f"TFLite cannot {action}: {cause}. {mend}")
+        if self._telemetry:
+            self._telemetry.raise_failure()
+
+
+def _keep_message(messages: list[str], _user_data: int, template: bytes, arguments: int) -> None:
+    text = create_string_buffer(1024)
+    # Python's own vsnprintf, as the C library's has no portable name.
+    pythonapi.PyOS_vsnprintf(text, c_size_t(len(text)), template, c_void_p(arguments))
+    messages.append(" ".join(text_of(text.value).split()).rstrip("."))

@@ -1,0 +1,152 @@
+"""Receives what TFLite's telemetry profiler reports: op calls, settings and statuses."""
+
+from __future__ import annotations
+
+from threading import Lock, get_ident
+from time import perf_counter_ns
+from typing import Any, Callable
+
+from .contract import WorkerError
+from .lite_timeline import Call
+from .native import Library, text_of
+from .tflite_api import GPU_SETTINGS, INTERPRETER_SETTINGS, TelemetryProfiler
+
+SOURCES = dict(
+    enumerate(("interpreter", "custom delegate", "GPU", "NNAPI", "Hexagon", "XNNPACK", "Core ML"), 1)
+)
+GPU_BACKENDS = {1: "OpenCL", 2: "OpenGL"}
+NO_HANDLE = 2**32 - 1  # TFLite then makes no call for the op's end.
+
+
+class Telemetry:
+    """Callbacks may come from any thread. What goes wrong in one is kept for `raise_failure`."""
+
+    def __init__(self, library: Library) -> None:
+        self.settings: dict[str, str] = {}
+        self._library = library
+        self._lock = Lock()
+        self._failure = ""
+        self.begin_run()  # Ops can also run while the model is prepared; those calls are dropped.
+
+    def profiler(self) -> TelemetryProfiler:
+        """The struct to install, which must outlive the interpreter. Kept here, it would be a cycle."""
+        profiler = TelemetryProfiler()
+        for name, callback_type, *_ in TelemetryProfiler._fields_[1:]:
+            setattr(profiler, name, callback_type(self._guarded(getattr(self, f"_on_{name}"))))
+        return profiler
+
+    def begin_run(self) -> None:
+        with self._lock:
+            self._running_thread = get_ident()
+            self._open: dict[int, list[Call]] = {}  # By thread, outermost first.
+            self._begun: list[tuple[Call, list[Call]]] = []  # By handle, each with its thread's list.
+            self._run = Call("run", -1, -1, perf_counter_ns(), 0)
+
+    def end_run(self) -> Call:
+        _close(self._run, perf_counter_ns())
+        self.raise_failure()
+        unfinished = [call.name for calls in self._open.values() for call in calls]
+        if unfinished:
+            raise WorkerError(
+                f"TFLite's telemetry began {unfinished[0]} but did not end it within the run. "
+                "Make the op or delegate end each event that it begins"
+            )
+        run = self._run
+        self.begin_run()
+        return run
+
+    def raise_failure(self) -> None:
+        failure, self._failure = self._failure, ""
+        if failure:
+            raise WorkerError(failure)
+
+    def _guarded(self, handler: Callable[..., Any]) -> Callable[..., Any]:
+        def callback(_profiler: int, *arguments: Any) -> Any:
+            with self._lock:
+                try:
+                    return handler(*arguments)
+                except Exception as error:  # ctypes would print it and carry on.
+                    self._fail(
+                        f"TFLite's telemetry sent something that perfgate cannot read ({error!r}). "
+                        "Check that the library's TfLiteTelemetryProfilerStruct is unchanged"
+                    )
+                    return NO_HANDLE
+
+        return callback
+
+    def _on_event(self, name: bytes | None, status: int, place: str = "") -> None:
+        source, code = divmod(status, 2**32)
+        if code:
+            self._fail(
+                f"TFLite's telemetry reports that {text_of(name)} failed{place} with status {code} "
+                f"({_source_name(source)}). Check that this build supports the model and its inputs"
+            )
+
+    def _on_op_event(self, name: bytes | None, index: int, subgraph: int, status: int) -> None:
+        self._on_event(name, status, f" at op {index} of subgraph {subgraph}")
+
+    def _on_settings(self, name: bytes | None, settings: Any) -> None:
+        source, data = _source_name(settings.contents.source), settings.contents.data
+        self.settings[f"telemetry {text_of(name)}"] = f"reported by {source}"
+        # The data is C++, so only the library's own getters can read it.
+        if data and source == "interpreter" and self._library.exports(*INTERPRETER_SETTINGS):
+            self.settings.update(_interpreter_settings(self._library, data))
+        elif data and source == "GPU" and self._library.exports(*GPU_SETTINGS):
+            self.settings.update(_gpu_settings(self._library, text_of(name), data))
+
+    def _on_begin_op(self, name: bytes | None, index: int, subgraph: int) -> int:
+        call = Call(text_of(name), subgraph, index, None, 0)
+        self._innermost().inner.append(call)
+        open_calls = self._open.setdefault(get_ident(), [])
+        open_calls.append(call)
+        self._begun.append((call, open_calls))
+        call.start_ns = perf_counter_ns()
+        return len(self._begun) - 1
+
+    def _on_end_op(self, handle: int) -> None:
+        now_ns = perf_counter_ns()
+        call, open_calls = self._begun[handle]
+        open_calls.remove(call)
+        _close(call, now_ns)
+
+    def _on_timed_op(self, name: bytes | None, elapsed_us: int, index: int, subgraph: int) -> None:
+        self._innermost().inner.append(Call(text_of(name), subgraph, index, None, elapsed_us * 1000))
+
+    def _innermost(self) -> Call:
+        """A delegate's own threads work for the node that the running thread is in."""
+        open_calls = self._open.get(get_ident()) or self._open.get(self._running_thread)
+        return open_calls[-1] if open_calls else self._run
+
+    def _fail(self, message: str) -> None:
+        self._failure = self._failure or message  # The first is the cause of the rest.
+
+
+def _close(call: Call, now_ns: int) -> None:
+    call.duration_ns = now_ns - (call.start_ns or now_ns)
+
+
+def _source_name(source: int) -> str:
+    return SOURCES.get(source, f"source {source}")
+
+
+def _interpreter_settings(library: Library, data: int) -> dict[str, str]:
+    modes = []
+    metadata = library.TelemetryInterpreterSettingsGetConversionMetadata(data)
+    if metadata:
+        count = library.TelemetryConversionMetadataGetNumModelOptimizationModes(metadata)
+        modes = library.TelemetryConversionMetadataGetModelOptimizationModes(metadata)[:count]
+    return {
+        "subgraphs": str(library.TelemetryInterpreterSettingsGetNumSubgraphInfo(data)),
+        "model optimization modes": ", ".join(map(str, sorted(modes))) or "none",
+    }
+
+
+def _gpu_settings(library: Library, event: str, data: int) -> dict[str, str]:
+    """Each of the two events fills in only its own field."""
+    if event == "GpuDelegate::DelegatePrepare":
+        return {"GPU nodes": str(library.TelemetryGpuDelegateSettingsGetNumNodesDelegated(data))}
+    if event == "GpuDelegateKernel::Prepare":
+        return {
+            "GPU backend": GPU_BACKENDS.get(library.TelemetryGpuDelegateSettingsGetBackend(data), "unknown")
+        }
+    return {}
