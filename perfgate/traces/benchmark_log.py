@@ -1,0 +1,180 @@
+"""Finds the reports in what `benchmark_model` printed, as text or CSV, among any other lines.
+
+It copies numbers out as they stand. What they mean is for `benchmark_model.py`.
+"""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from perfgate.errors import PerfgateError
+
+# The first form finds the end of a text cell that a lost tab has joined to the next.
+NUMBER = r"(?>\d{1,15}\.\d{3}(?=\d+\.)|\d{1,15}(?:\.\d{1,20})?(?:[eE][-+]?\d\d?)?)"
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
+HEADER = re.compile(r"\[?node type\]?(?P<gap>\W*+)(?P<start>start\W*+)?first\W*+avg[ _]ms\b", re.IGNORECASE)
+BANNER = re.compile(r"= (Run Order|Top by [\w ]{1,30}|Summary by node type) =")
+GRAPH = re.compile(r"(Primary graph|Subgraph \(index: \d+)(?:.{0,300}\))? profile:")
+STATISTICS = re.compile(
+    rf"\bcount=(?P<count>\d{{1,15}})(?: first=\S+ curr=\S+ min=\S+ max=\S+ avg=(?P<mean>{NUMBER}) std="
+    rf"|(?: curr=(?P<only>{NUMBER})(?:\(all same\))?)?[\s,;]*+$)"
+)
+WALL_SUMMARY = re.compile(
+    rf"(?:Inference \(avg\)|timings in us: .{{0,80}}, (?:Inference|no stats)): *(?P<mean>{NUMBER})"
+    r"(?: (?P<ms>ms) \((?P<count>\d{1,15}) runs\)|[\s,;]*+$)"
+)
+NODE_COUNT = re.compile(r"\b(\d{1,15}) nodes observed")
+DELEGATE_INTERNAL = "Delegate internal"
+
+
+class Row(NamedTuple):
+    type: str
+    mean_us: float  # Of one call.
+    percent: float
+    calls: int
+    name: str
+
+
+class Timing(NamedTuple):
+    runs: int
+    mean_us: float
+
+
+@dataclass
+class Table:
+    """A `Run Order` table and the lines that close it, which a cut-off file lacks."""
+
+    graph: str  # Its heading. Empty for a model's only graph.
+    rows: list[Row] = field(default_factory=list)
+    timing: Timing | None = None
+    node_count: int | None = None
+
+
+@dataclass
+class Report:
+    """One use of the tool."""
+
+    phases: list[Timing] = field(default_factory=list)  # Wall time: the warm-up, then the regular runs.
+    summary: Timing | None = None  # The regular runs once more. The count is 0 if it is not given.
+    tables: list[Table] = field(default_factory=list)
+    tables_due: bool = False  # A heading promised tables.
+
+
+def find_reports(lines: Iterable[str]) -> list[Report]:
+    scanner = _Scanner()
+    for line in lines:
+        # Quotes come from spreadsheets, and no-break spaces from web pages.
+        scanner.read(COLOUR.sub("", line).replace('"', "").replace("\xa0", " "))
+    return scanner.reports
+
+
+class _Scanner:
+    def __init__(self) -> None:
+        self.reports = [Report()]
+        self.graph = ""
+        self.in_initialization = self.in_recap = self.header_due = False
+        self.table: Table | None = None
+        self.layout: _Layout | None = None  # Set while the lines are rows of `table`.
+
+    def read(self, line: str) -> None:
+        if self.layout and self.table and (row := self.layout.row(line)):
+            self.table.rows.append(row)
+        elif "STARTING!" in line:
+            self.begin_report()
+        elif "Summary of All Runs" in line:  # The tool that tries many options repeats its results.
+            self.in_recap = True
+        elif "Profiling Info for " in line:
+            self.in_initialization = "Initialization" in line
+            if self.reports[-1].tables:
+                self.reports.append(Report())
+            self.reports[-1].tables_due, self.table = True, None
+        elif "Timings (microseconds):" in line or "Memory (bytes):" in line or "count=" not in line:
+            self.read_wall_summary(line)
+            if not self.in_initialization:
+                self.read_table_line(line)
+        elif not self.in_recap and (phase := _timing(line)):
+            report = self.reports[-1]
+            if report.tables or report.summary or len(report.phases) == 2:
+                self.begin_report()
+            self.reports[-1].phases.append(phase)
+
+    def begin_report(self) -> None:
+        self.reports.append(Report())
+        self.graph, self.table, self.in_initialization, self.in_recap = "", None, False, False
+
+    def read_wall_summary(self, line: str) -> None:
+        if found := WALL_SUMMARY.search(line):
+            # Only the oldest versions print it after their tables.
+            if self.reports[-1].summary or (self.reports[-1].tables and "(avg)" in line):
+                self.begin_report()
+            mean_us = float(found["mean"]) * (1000 if found["ms"] else 1)
+            self.reports[-1].summary = Timing(int(found["count"] or 0), mean_us)
+
+    def read_table_line(self, line: str) -> None:
+        if heading := GRAPH.search(line):
+            self.graph, self.table = heading[0].removesuffix(" profile:"), None
+        elif f"{DELEGATE_INTERNAL}:" in line:
+            self.graph, self.table = DELEGATE_INTERNAL, None
+        elif banner := BANNER.search(line):
+            self.layout, self.header_due = None, banner[1] == "Run Order"
+            if self.header_due:
+                self.begin_table()
+        elif "node type" in line.lower():
+            self.layout = _Layout(line) if self.header_due else None
+            self.header_due = False
+        elif "Timings (microseconds):" in line:
+            table = self.table if self.table and not self.table.timing else self.begin_table()
+            table.timing, self.layout = _timing(line), None
+        elif self.table and (found := NODE_COUNT.search(line)):
+            self.table.node_count, self.table = int(found[1]), None
+
+    def begin_table(self) -> Table:
+        earlier = {table.graph for table in self.reports[-1].tables}
+        if self.graph in earlier or (earlier and not self.graph.startswith(("Subgraph", DELEGATE_INTERNAL))):
+            self.reports.append(Report())
+        self.table, self.graph = Table(self.graph), ""
+        self.reports[-1].tables.append(self.table)
+        return self.table
+
+
+def _timing(line: str) -> Timing | None:
+    found = STATISTICS.search(line)
+    if not found or (int(found["count"]) and not (found["mean"] or found["only"])):
+        return None
+    return Timing(int(found["count"]), float(found["mean"] or found["only"] or 0))
+
+
+class _Layout:
+    """Reads rows in the way that their header is written."""
+
+    def __init__(self, line: str) -> None:
+        header = HEADER.search(line)
+        if not header:
+            raise PerfgateError(
+                "the Run Order table's header is cut off or has unknown columns "
+                f"({' '.join(line.split())[:120]}). Give the output as benchmark_model wrote it"
+            )
+        # Logcat and CI systems put the same words before every line, with other digits in them.
+        words = re.findall(r"\d+|[^\d\s]", line[: header.start()][:300])
+        prefix = "".join(r"\s*+\d++" if word.isdecimal() else rf"\s*+{re.escape(word)}" for word in words)
+        # A spreadsheet that separates with semicolons may write decimal commas.
+        self.separator = ";" if ";" in header["gap"] else ","
+        number = NUMBER.replace(r"(?:\.", "(?:[.,]") if self.separator == ";" else NUMBER
+        gap = rf"[\s{self.separator}]"
+        unused_cells = rf"(?:-?{number}{gap}*+)" * (2 if header["start"] else 1)
+        self.pattern = re.compile(
+            rf"{prefix}{gap}*+(?P<type>.+?)(?<!{gap}){gap}++{unused_cells}"
+            rf"(?P<mean>{number}){gap}*+(?:(?P<percent>{number})|-?nan) ?%{gap}*+(?:{number}|-?nan) ?%{gap}*+"
+            rf"-?{number}{gap}++(?P<calls>\d{{1,15}}+){gap}*+(?P<name>.*)"
+        )
+
+    def row(self, line: str) -> Row | None:
+        found = self.pattern.match(line)
+        if not found:
+            return None
+        mean_ms, percent = (float((found[cell] or "0").replace(",", ".")) for cell in ("mean", "percent"))
+        # The CSV writes commas in a type as separators, and those in a name as tabs.
+        type_parts = (" ".join(part.split()) for part in re.split(f"[\t,{self.separator}]", found["type"]))
+        name = found["name"].rstrip(f" \t{self.separator}").replace("\t", ",")
+        return Row(", ".join(type_parts), mean_ms * 1000, percent, int(found["calls"]), name)
