@@ -1,5 +1,6 @@
 """The one error that users see."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -21,3 +22,13 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if match := closest(word, names):
         return f"Did you mean '{match}'?"
     return f"Choose from: {', '.join(names[:20])}." if names else "There are none to choose from."
+
+
+def explain(error: Exception) -> str:
+    """Words for a failure of the machine, which any step can meet."""
+    if isinstance(error, MemoryError):
+        return "perfgate ran out of memory. Use smaller inputs or a shorter trace"
+    if isinstance(error, OSError):
+        mend = ". Free some space, or point TMPDIR at a larger disk" if error.errno == errno.ENOSPC else ""
+        return f"{error.filename}: {error.strerror}{mend}" if error.filename else f"{error.strerror or error}{mend}"
+    return str(error)

@@ -193,6 +193,8 @@ class Settings(Section):
     """Where the sides differ in this file, each gets its own environment."""
     time_limit: Time = Field(default_factory=lambda: 60e6)
     """For each case. 60s by default."""
+    timeout: Time | None = None
+    """After how long a load, a run, a command or a build counts as hung."""
     noise: Percent = Field(default_factory=lambda: 0.15)
     """The standard deviation of the difference between two jobs. 15% by default."""
     budgets: Budgets = Field(default_factory=Budgets)
@@ -214,6 +216,10 @@ class Benchmark(Settings):
     @property
     def model_runtime(self) -> Runtime:
         return self.runtime or RUNTIME_BY_SUFFIX[PurePosixPath(self.model or "").suffix.lower()]
+
+    @property
+    def timeout_s(self) -> float:
+        return (self.timeout or max(30e6, 5 * self.time_limit)) / 1e6
 
     @property
     def provider_options(self) -> list[tuple[str, dict[str, str]]]:

@@ -37,7 +37,7 @@ def load_trace(path: Path, part: int | None = None) -> Trace:
         if not 1 <= (part or 1) <= len(parts):
             raise PerfgateError(f"there is no part {part}; it holds {len(parts)}")
     except PerfgateError as error:
-        raise PerfgateError(f"{path}: {error}") from error
+        raise type(error)(f"{path}: {error}") from error
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise PerfgateError(
             f"{path}: the gzip data is damaged or cut off ({error}). Copy it again"

@@ -9,7 +9,7 @@ import msgspec
 
 from perfgate.errors import PerfgateError
 from perfgate.traces.onnxruntime_events import NO_VALUE, Event, ThreadStats, event_chunks
-from perfgate.traces.trace import Node, Trace
+from perfgate.traces.trace import EventCapError, Node, Trace
 
 EVENT_CAP = 1_000_000
 NODE_SUFFIX = "_kernel_time"
@@ -45,8 +45,8 @@ def read(stream: BinaryIO) -> list[Trace]:
     return [reader.trace]
 
 
-def _capped(loss: str) -> PerfgateError:
-    return PerfgateError(
+def _capped(loss: str) -> EventCapError:
+    return EventCapError(
         f"the profile is truncated at ONNX Runtime's cap of {EVENT_CAP:,} events: {loss}. Record fewer runs"
     )
 

@@ -4,11 +4,17 @@ from array import array
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from perfgate.errors import PerfgateError
+
 Kind = Literal["op", "kernel", "api"]
 
 # About 13 days, so that sums of many durations stay exact in 64 bits.
 LONGEST_NS = 2**50
 LATEST_NS = 2**62
+
+
+class EventCapError(PerfgateError):
+    """The profiler stopped recording, so fewer runs may still fit."""
 
 
 class Node(NamedTuple):

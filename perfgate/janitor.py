@@ -1,0 +1,53 @@
+"""Runs as a script beside the gate. When its stdin closes, it ends and removes what it was told of."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+
+def kill_tree(pid: int) -> None:
+    """Ends a process that leads its own group, with all that it started."""
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/T", "/F", "/PID", str(pid)], capture_output=True, check=False)
+    else:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
+
+
+def remove(path: Path) -> None:
+    with suppress(OSError):
+        path.unlink()
+    shutil.rmtree(path, ignore_errors=True)
+    if path.is_dir():  # Builds leave read-only files and folders.
+        for folder, folders, files in os.walk(path):
+            for inside in (Path(folder, name) for name in folders + files):
+                with suppress(OSError):
+                    if not inside.is_symlink():
+                        inside.chmod(0o700)
+        shutil.rmtree(path, ignore_errors=True)
+
+
+def main() -> None:
+    running: set[int] = set()
+    paths: list[str] = []
+    for line in sys.stdin:
+        news, subject = json.loads(line)
+        if news == "started":
+            running.add(subject)
+        elif news == "stopped":
+            running.discard(subject)
+        else:
+            paths.append(subject)
+    for pid in running:
+        kill_tree(pid)
+    for path in paths:
+        remove(Path(path))
+
+
+if __name__ == "__main__":
+    main()

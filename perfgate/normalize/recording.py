@@ -1,0 +1,66 @@
+"""One job's samples, reduced to what is worth storing."""
+
+from collections.abc import Sequence
+from statistics import median
+
+import msgspec
+import numpy as np
+
+from perfgate.normalize.profile import Group, Key, Profile
+from perfgate.normalize.sample import Sample
+from perfgate.traces.trace import Kind
+
+
+class Measures(msgspec.Struct, frozen=True, omit_defaults=True):
+    latency_us: float
+    p95_us: float | None = None
+    load_us: float | None = None
+    peak_bytes: float | None = None
+
+    @classmethod
+    def of(cls, samples: Sequence[Sample]) -> "Measures":
+        def middle(name: str) -> float | None:
+            values = [value for sample in samples if (value := sample.metric(name)) is not None]
+            return round(median(values), 3) if values else None
+
+        return cls(middle("latency") or 0.0, middle("p95"), middle("load_time"), middle("memory"))
+
+
+class GroupTime(msgspec.Struct, frozen=True):
+    kind: Kind
+    op: str
+    provider: str
+    shape: str
+    calls: float
+    time_us: float
+
+    @property
+    def key(self) -> Key:
+        return Key(self.kind, self.op, self.provider, self.shape)
+
+
+class Recording(msgspec.Struct, frozen=True):
+    measures: Measures
+    profiled_us: float
+    ops: list[GroupTime]
+
+    @classmethod
+    def of(cls, samples: Sequence[Sample]) -> "Recording":
+        profiles = [sample.profile for sample in samples if sample.profile]
+        ops = [
+            GroupTime(*key[:4], calls=round(median(p.calls(key) for p in profiles), 3), time_us=typical_us(profiles, key))
+            for key in dict.fromkeys(key for profile in profiles for key in profile.groups)
+        ]
+        profiled = median(float(np.median(profile.run_us)) for profile in profiles) if profiles else 0.0
+        return cls(Measures.of(samples), round(profiled, 2), ops)
+
+    def as_sample(self, runtime: str, settings: dict[str, str]) -> Sample:
+        groups = {op.key: Group(op.calls, np.zeros(1, np.int64), np.array([op.time_us])) for op in self.ops}
+        profile = Profile("stored", np.array([self.profiled_us]), groups, 1) if groups else None
+        own = self.measures
+        return Sample(np.array([own.latency_us]), own.p95_us, profile, own.load_us, own.peak_bytes, runtime, settings, False)
+
+
+def typical_us(profiles: Sequence[Profile], *keys: Key) -> float:
+    """The summed self time of some groups in a typical run."""
+    return round(median(float(np.median(profile.times(*keys))) for profile in profiles), 2)

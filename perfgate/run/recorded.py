@@ -1,0 +1,46 @@
+"""Takes samples from traces that were recorded elsewhere."""
+
+import glob
+from collections.abc import Iterable
+from pathlib import Path
+
+from perfgate.errors import PerfgateError
+from perfgate.normalize.profile import Grouping, Profile
+from perfgate.normalize.reduce import normalize
+from perfgate.normalize.sample import Sample
+from perfgate.traces.formats import load_trace
+
+
+def find_traces(patterns: Iterable[str], root: Path) -> list[Path]:
+    """Each pattern is a file, a folder of files, or a glob."""
+    found: list[Path] = []
+    for pattern in patterns:
+        path = root / pattern
+        if path.is_dir():
+            matches = [each for each in path.iterdir() if not each.name.startswith(".")]
+        elif path.exists():
+            matches = [path]
+        else:
+            matches = [root / each for each in glob.glob(pattern, root_dir=root, recursive=True)]  # noqa: PTH207
+        if not (files := sorted(each for each in matches if each.is_file())):
+            raise PerfgateError(f"no file matches '{pattern}'. Check the path, or record the traces first")
+        found += files
+    return list(dict.fromkeys(found))
+
+
+def read_profile(path: Path, part: int | None, warmup: int | None = None, by: Grouping = "shape") -> Profile:
+    trace = load_trace(path, part)
+    try:
+        return normalize(trace, warmup, by)
+    except PerfgateError as error:
+        raise PerfgateError(f"{path}: {error}") from error
+
+
+def read_sample(path: Path, part: int | None, warmup: int | None = None) -> Sample:
+    profile = read_profile(path, part, warmup)
+    if profile.defects:
+        raise PerfgateError(f"{path}: {' '.join(profile.defects)} A verdict needs a whole trace; record it again")
+    sample = Sample.of_profile(profile)
+    if not sample.metric("latency"):
+        raise PerfgateError(f"{path}: its runs took no time, so there is nothing to compare. Record it again")
+    return sample

@@ -1,0 +1,47 @@
+"""How many runs go in a block, and in which order the sides take their turns."""
+
+import math
+import random
+from dataclasses import dataclass
+
+BLOCK_US = 4_000  # Short, so that both sides of a round meet the same disturbance.
+COLD_US = 500  # After the other side's turn, caches take about this long to refill.
+SLOW_RUN_US = 50_000  # Beside such a run, cold caches are too small to be worth a dropped run.
+WARMUP_US = 10_000
+MAX_WARMUP_RUNS = 200
+
+
+@dataclass(frozen=True)
+class Plan:
+    dropped: int  # At the start of each block.
+    timed: int
+    rounds: int  # In a round, each side runs one block.
+
+    @classmethod
+    def fit(cls, run_us: float, seconds: float, least_runs: int = 1, most_runs: int = 100_000) -> "Plan":
+        """`run_us` and `seconds` are for one side."""
+        slow = run_us >= SLOW_RUN_US
+        dropped = 0 if slow else math.ceil(COLD_US / run_us)
+        timed = 1 if slow else max(2, min(round(BLOCK_US / run_us), most_runs // 8))
+        affordable = min(round(seconds * 1e6 / run_us / (dropped + timed)), most_runs // timed)
+        rounds = max(affordable, math.ceil(least_runs / timed), 2)
+        return cls(dropped, timed, rounds + rounds % 2)
+
+    @property
+    def block(self) -> int:
+        return self.dropped + self.timed
+
+
+def more_warmup(first_run_us: float) -> int:
+    """Runs to drop after the first. The second run still allocates, so only a very slow model goes without."""
+    if first_run_us >= 10 * SLOW_RUN_US:
+        return 0
+    return min(MAX_WARMUP_RUNS, max(2, math.ceil(WARMUP_US / max(first_run_us, 1))))
+
+
+def turn_orders(sides: int, rounds: int, rng: random.Random) -> list[list[int]]:
+    """Random orders, each used forwards and backwards, so that going first favours no side."""
+    orders = [rng.sample(range(sides), sides) for _ in range(math.ceil(rounds / 2))]
+    orders += [order[::-1] for order in orders]
+    rng.shuffle(orders)
+    return orders[:rounds]

@@ -1,0 +1,52 @@
+"""One of the things being compared, ready to run."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perfgate.config.load import Case
+from perfgate.config.schema import CPU
+from perfgate.errors import PerfgateError
+from perfgate.run.workers.contract import Spec
+
+
+@dataclass(frozen=True)
+class Side:
+    label: str  # "head", "base" or "anchor".
+    case: Case  # This side's own settings, at the head's dimensions.
+    root: Path
+    python: str
+    env: Mapping[str, str]
+    spec: Spec | None = None  # None for a command.
+    input_files: Mapping[str, Path] = field(default_factory=dict)
+    fingerprint: str | None = None  # Of all that could change a timing but the runtime. None if in doubt.
+    stretch: float = 0.0  # A planted slowdown, for calibration.
+
+    def cannot_differ_from(self, other: "Side") -> bool:
+        mine, theirs = ((side.fingerprint, side.python, side.stretch) for side in (self, other))
+        return self.fingerprint is not None and mine == theirs
+
+    @property
+    def uses_one_core(self) -> bool:
+        benchmark = self.case.benchmark
+        on_cpu = all(name == CPU for name, _ in benchmark.provider_options)
+        return on_cpu and benchmark.threads == 1 and benchmark.options.execution_mode != "parallel"
+
+
+class SideError(PerfgateError):
+    """One side could not be run. For the base, a stored baseline may stand in."""
+
+    def __init__(self, label: str, message: str) -> None:
+        super().__init__(f"at the {label}, {message}")
+        self.label = label
+
+
+@contextmanager
+def blaming(label: str) -> Iterator[None]:
+    try:
+        yield
+    except SideError:
+        raise
+    except PerfgateError as error:
+        raise SideError(label, str(error)) from error

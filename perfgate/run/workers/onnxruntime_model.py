@@ -1,0 +1,133 @@
+"""A model under ONNX Runtime, 1.17 or later."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from typing import Any
+
+import onnxruntime as ort
+
+from .contract import Input, Spec, WorkerError
+
+OPTIMIZATION_LEVELS = {
+    "disable": "ORT_DISABLE_ALL",
+    "basic": "ORT_ENABLE_BASIC",
+    "extended": "ORT_ENABLE_EXTENDED",
+    "all": "ORT_ENABLE_ALL",
+}
+NUMPY_NAMES = {"float": "float32", "double": "float64"}
+# ONNX's numbers for the types that numpy lacks. Their inputs arrive as raw bits.
+RAW_TYPES = {
+    "bfloat16": 16,
+    "float8e4m3fn": 17,
+    "float8e4m3fnuz": 18,
+    "float8e5m2": 19,
+    "float8e5m2fnuz": 20,
+    "uint4": 21,
+    "int4": 22,
+    "float4e2m1": 23,
+    "float8e8m0": 24,
+    "uint2": 25,
+    "int2": 26,
+}
+
+
+def version(spec: Spec) -> str:
+    commit = re.search(r"git-commit-id=(\w+)", ort.get_build_info())
+    return f"onnxruntime {ort.__version__}" + (f" ({commit[1][:7]})" if commit else "")
+
+
+class Model:
+    def __init__(self, spec: Spec, profile_to: str | None) -> None:
+        asked, available = [name for name, _ in spec["providers"]], ort.get_available_providers()
+        for name in asked:
+            if name not in available:
+                known = ort.get_all_providers()
+                guess = [] if name in known else difflib.get_close_matches(name, known, 1, 0.3)
+                mend = f"Did you mean '{guess[0]}'?" if guess else "Install a build of onnxruntime that has it"
+                raise WorkerError(f"provider '{name}' is not available; there are {', '.join(available)}. {mend}")
+        self.session = ort.InferenceSession(
+            spec["model"],
+            _session_options(spec, profile_to),
+            providers=asked,
+            provider_options=[options for _, options in spec["providers"]],
+        )
+        self.session.disable_fallback()
+        for name in asked:
+            if name not in self.session.get_providers():
+                raise WorkerError(
+                    f"provider '{name}' failed to start, and the model would have run without it. "
+                    "Check its device, libraries and options"
+                )
+
+    def inputs(self) -> list[Input]:
+        return [
+            Input(name=each.name, dtype=_element_type(each), shape=list(each.shape or []), stored_shape=None)
+            for each in self.session.get_inputs()
+        ]
+
+    def settings(self) -> dict[str, str]:
+        return {"providers": ", ".join(self.session.get_providers())}
+
+    def feed(self, arrays: dict[str, Any]) -> None:
+        inputs, outputs = self.session.get_inputs(), self.session.get_outputs()
+        self.output_names = [each.name for each in outputs]
+        if any(raw in each.type for each in (*inputs, *outputs) for raw in RAW_TYPES):
+            self.call = self.session.run_with_ort_values
+            self.values = {each.name: _ort_value(arrays[each.name], _element_type(each)) for each in inputs}
+        else:
+            self.call = self.session.run
+            self.values = {each.name: _plain_value(arrays[each.name], each.type) for each in inputs}
+
+    def run(self) -> None:
+        self.call(self.output_names, self.values)
+
+    def end_profile(self) -> str:
+        return str(self.session.end_profiling())
+
+
+def _session_options(spec: Spec, profile_to: str | None) -> Any:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = spec["threads"]
+    options.log_severity_level = 3
+    # A pool that spins between runs would take the cores from the other side.
+    for key, value in {"session.force_spinning_stop": "1", **spec["options"]}.items():
+        if "." in key:
+            options.add_session_config_entry(key, {"true": "1", "false": "0"}.get(str(value).lower(), str(value)))
+        elif key == "graph_optimization":
+            options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, OPTIMIZATION_LEVELS[value])
+        elif key == "execution_mode":
+            options.execution_mode = getattr(ort.ExecutionMode, f"ORT_{value.upper()}")
+        elif key == "execution_order":
+            options.execution_order = getattr(ort.ExecutionOrder, value.upper())
+        elif hasattr(options, key):
+            setattr(options, key, value)
+        else:
+            raise WorkerError(f"onnxruntime {ort.__version__} has no option '{key}'. Remove it")
+    for library in spec["custom_ops"]:
+        options.register_custom_ops_library(library)
+    if profile_to:
+        options.enable_profiling = True
+        options.profile_file_prefix = profile_to
+    return options
+
+
+def _element_type(value: Any) -> str:
+    tensor = re.fullmatch(r"(?:optional\()?(?:seq\()?tensor\((\w+)\)+", value.type)
+    if tensor is None:
+        raise WorkerError(f"input '{value.name}' is a {value.type}, not a tensor. Run the model with `command:`")
+    return NUMPY_NAMES.get(tensor[1], tensor[1])
+
+
+def _plain_value(array: Any, onnx_type: str) -> Any:
+    array = array.astype(object) if array.dtype.kind == "U" else array
+    return [array] if "seq(" in onnx_type else array
+
+
+def _ort_value(array: Any, element_type: str) -> Any:
+    if element_type not in RAW_TYPES:
+        return ort.OrtValue.ortvalue_from_numpy(array)
+    if not hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):
+        raise WorkerError(f"onnxruntime {ort.__version__} cannot take a {element_type} input. Use 1.20 or later")
+    return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array, RAW_TYPES[element_type])

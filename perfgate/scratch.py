@@ -1,0 +1,119 @@
+"""Temporary files and child processes that cannot outlive the gate, however it ends."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+from typing import Any, Self
+
+from perfgate import janitor
+from perfgate.errors import PerfgateError
+
+TOKEN_VARIABLES = (
+    "GITHUB_TOKEN",
+    "GH_TOKEN",
+    "GH_ENTERPRISE_TOKEN",
+    "ACTIONS_RUNTIME_TOKEN",
+    "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
+)
+# A git hook sets these, and they would point a child's git at the user's index.
+GIT_LOCATION_VARIABLES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+LOG_TAIL_BYTES = 2000
+
+
+def child_environment() -> dict[str, str]:
+    """This process's environment without the GitHub token, under whatever name it is held."""
+    tokens = [token for name in TOKEN_VARIABLES if len(token := os.environ.get(name, "")) >= 8]
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in (*TOKEN_VARIABLES, *GIT_LOCATION_VARIABLES) and not any(token in value for token in tokens)
+    }
+    return kept | {"ORT_DISABLE_TELEMETRY": "1"}
+
+
+class Scratch:
+    """A second process holds the list of what to clean up, and does so when this one lets go or dies."""
+
+    def __enter__(self) -> Self:
+        self.directory = Path(tempfile.mkdtemp(prefix="perfgate-")).resolve()
+        self._numbers = count()
+        self._janitor = subprocess.Popen(
+            [sys.executable, "-I", "-S", janitor.__file__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            env=child_environment(),
+            start_new_session=True,
+        )
+        self.remove_later(self.directory)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._janitor.communicate()
+
+    def new_path(self, stem: str) -> Path:
+        return self.directory / f"{stem}-{next(self._numbers)}"
+
+    def new_directory(self, stem: str) -> Path:
+        path = self.new_path(stem)
+        path.mkdir()
+        return path
+
+    def remove_later(self, path: Path) -> None:
+        self._tell("remove", str(path))
+
+    def spawn(self, command: str | Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+        """Text is a shell command. Every process from here is handed to `stop`."""
+        try:
+            process = subprocess.Popen(command, shell=isinstance(command, str), start_new_session=True, **options)
+        except OSError as error:
+            raise PerfgateError(f"cannot start '{command[0]}': {error.strerror}. Check its path") from error
+        self._tell("started", process.pid)
+        return process
+
+    def stop(self, process: "subprocess.Popen[bytes]") -> None:
+        janitor.kill_tree(process.pid)
+        process.wait()
+        for pipe in filter(None, (process.stdin, process.stdout)):
+            with suppress(OSError):
+                pipe.close()
+        self._tell("stopped", process.pid)
+
+    def run(
+        self,
+        what: str,
+        command: str | Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        timeout_s: float,
+        stdout: Path | None = None,
+    ) -> None:
+        """Runs a program to its end. Its output goes to a file, and is quoted only if it fails."""
+        log = self.new_path("log")
+        with log.open("ab") as errors, (stdout or log).open("ab") as output:
+            process = self.spawn(command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=errors)
+        try:
+            status = process.wait(timeout_s)
+        except subprocess.TimeoutExpired:
+            raise PerfgateError(f"{what} did not end within {timeout_s:.0f} s. If it is only slow, raise `timeout`{log_tail(log)}") from None
+        finally:
+            self.stop(process)
+        if status:
+            raise PerfgateError(f"{what} failed with exit status {status}{log_tail(log)}")
+
+    def _tell(self, news: str, subject: str | int) -> None:
+        assert self._janitor.stdin
+        self._janitor.stdin.write(json.dumps([news, subject]).encode() + b"\n")
+        self._janitor.stdin.flush()
+
+
+def log_tail(log: Path) -> str:
+    with log.open("rb") as stream:
+        stream.seek(max(0, log.stat().st_size - LOG_TAIL_BYTES))
+        lines = stream.read().decode(errors="replace").strip().splitlines()[-12:]
+    return ". Its last output:\n" + "\n".join(lines) if lines else ""
