@@ -1,0 +1,91 @@
+"""The samples of each side, and the intervals that they support."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from statistics import fmean
+
+import numpy as np
+
+from perfgate.compare.intervals import MIN_PAIRS, RECORDINGS_FOR_SPREAD, Interval, job_error, sequential
+from perfgate.normalize.profile import Floats, Profile
+from perfgate.normalize.sample import Sample
+
+# A sample's values of one quantity: one for each round if there were rounds, else just one.
+Reading = Callable[[Sample], Floats]
+
+
+@dataclass
+class Series:
+    """Either processes of this job, or recordings that each come from a job of their own."""
+
+    samples: list[Sample] = field(default_factory=list)
+    live: bool = True
+    machine: str | None = None  # Set if these are from another kind of machine.
+
+    @property
+    def profiles(self) -> list[Profile]:
+        return [sample.profile for sample in self.samples if sample.profile]
+
+    def logs(self, read: Reading) -> list[float]:
+        return [math.log(np.median(read(sample))) for sample in self.samples]
+
+    def typical(self, read: Reading) -> float:
+        return math.exp(np.median(self.logs(read)))
+
+
+@dataclass
+class Evidence:
+    head: Series
+    base: Series | None = None
+    anchor: Series | None = None
+    history: Series | None = None  # Stored recordings, which show how much jobs on this machine differ.
+    identical: bool = False
+    noise: float = 0.15
+    no_anchor: str | None = None  # Why drift cannot be judged.
+
+    @property
+    def rests_on_noise(self) -> bool:
+        """Whether the comparison assumes how much jobs differ, for lack of recordings."""
+        recorded = [len(each.samples) for each in (self.head, self.base) if each and not each.live]
+        return bool(self.base and not self.base.live and max(recorded) < RECORDINGS_FOR_SPREAD)
+
+
+def ratio(head: Series, base: Series, read_head: Reading, read_base: Reading, noise: float, alpha: float) -> Interval:
+    """The head over the base, less one."""
+    if base.live:
+        pairs = zip(head.samples, base.samples, strict=True)
+        return sequential([_log_ratio(read_head(h), read_base(b), h.interleaved) for h, b in pairs], alpha).exp(1)
+    head_logs, base_logs = head.logs(read_head), base.logs(read_base)
+    recorded = [base_logs] if head.live else [base_logs, head_logs]
+    weight = 1 / len(base_logs) + (1 if head.live else 1 / len(head_logs))
+    own = _within_job(head, [value - fmean(base_logs) for value in head_logs], alpha)
+    return own.widened(*job_error(recorded, noise, weight, alpha)).exp(1)
+
+
+def level(head: Series, read: Reading, history: list[float], noise: float, alpha: float) -> Interval:
+    """The head's own value, as it would be in a typical job."""
+    logs = head.logs(read)
+    recorded = [each for each in (history, [] if head.live else logs) if each]
+    weight = 1 if head.live else 1 / len(logs)
+    return _within_job(head, logs, alpha).widened(*job_error(recorded, noise, weight, alpha)).exp()
+
+
+def fraction(head: Series, values: list[float], alpha: float) -> Interval:
+    """A share of time, which a faster or slower job leaves much the same."""
+    found = sequential(values, alpha) if len(values) >= MIN_PAIRS else _point(values)
+    return Interval(found.estimate, max(0.0, found.low), min(1.0, found.high), head.live)
+
+
+def _within_job(series: Series, values: list[float], alpha: float) -> Interval:
+    return sequential(values, alpha) if series.live else _point(values)
+
+
+def _point(values: list[float]) -> Interval:
+    return Interval(*[fmean(values)] * 3)
+
+
+def _log_ratio(head: Floats, base: Floats, interleaved: bool) -> float:
+    if interleaved:
+        return float(np.median(np.log(head / base)))
+    return math.log(np.median(head) / np.median(base))

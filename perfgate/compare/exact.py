@@ -1,0 +1,63 @@
+"""Differences that need no statistics: which ops run, how often and where, and with which settings."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from typing import get_args, get_type_hints
+
+from perfgate.compare.evidence import Series
+from perfgate.compare.result import ExactChange, OpChange
+from perfgate.quantities import count
+
+FUSED = re.compile(
+    r"Fused.*|.*Gelu|.*LayerNormalization|.*Attention|Gemm|Bias.*|DynamicQuantize(?!Linear).*|MatMulIntegerToFloat|QLinear.*"
+)
+
+
+def exact_changes(rows: list[OpChange], head: Series, base: Series) -> list[ExactChange]:
+    order = get_args(get_type_hints(ExactChange)["kind"])
+    ops = [row for row in rows if row.kind == "op"] if base.profiles and not base.machine else []
+    changes = [*_counts(ops), *_placement(ops), *_settings(head, base)]
+    return sorted(changes, key=lambda change: order.index(change.kind))
+
+
+def _counts(rows: list[OpChange]) -> Iterator[ExactChange]:
+    was, now = dict[str, float](), dict[str, float]()
+    for row in rows:
+        was[row.op] = was.get(row.op, 0) + row.base_count
+        now[row.op] = now.get(row.op, 0) + row.head_count
+    more_nodes = sum(now.values()) > sum(was.values())
+    for op in sorted(was, key=lambda op: (-abs(now[op] - was[op]), op)):
+        calls = f"{op} {count(was[op])} → {count(now[op])}"
+        if abs(now[op] - was[op]) < 0.01:
+            continue
+        if now[op] < was[op] and more_nodes and FUSED.fullmatch(op):
+            yield ExactChange("lost_fusion", op, f"lost fusion: {calls}")
+        elif not was[op]:
+            yield ExactChange("added", op, f"new: {calls}")
+        elif not now[op]:
+            yield ExactChange("removed", op, f"removed: {calls}")
+        else:
+            yield ExactChange("count", op, calls)
+
+
+def _placement(rows: list[OpChange]) -> Iterator[ExactChange]:
+    moved = Counter((row.op, row.base_provider, row.provider) for row in rows if row.base_provider is not None)
+    for op, old, new in moved:
+        yield ExactChange("provider", op, f"{op} moved from {old} to {new}")
+    was, now = dict[str, float](), dict[str, float]()
+    for row in rows:
+        was[row.base_provider or row.provider] = was.get(row.base_provider or row.provider, 0) + row.base_count
+        now[row.provider] = now.get(row.provider, 0) + row.head_count
+    # A fused partition hides its ops, so a fallback shows only in how many calls each provider has.
+    for provider in sorted(was | now) if len(was | now) > 1 else ():
+        before, after = was.get(provider, 0), now.get(provider, 0)
+        if abs(after - before) >= 0.01:
+            yield ExactChange("provider", provider, f"calls on {provider}: {count(before)} → {count(after)}")
+
+
+def _settings(head: Series, base: Series) -> Iterator[ExactChange]:
+    was, now = ({"runtime": side.samples[0].runtime} | side.samples[0].settings for side in (base, head))
+    for name in was | now:
+        if was.get(name) != now.get(name):
+            yield ExactChange("setting", name, f"{name}: {was.get(name) or 'unset'} → {now.get(name) or 'unset'}")

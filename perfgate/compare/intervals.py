@@ -1,0 +1,89 @@
+"""Confidence bounds that stay valid when one looks at the data again and again."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count, takewhile
+
+import numpy as np
+
+from perfgate.normalize.profile import Floats
+
+MIN_PAIRS = 5
+MISS_RATE = 0.05  # How often a check that is truly over its budget may pass.
+FIRST_LOOK_SHARE = 0.3  # Each look spends this share of the error rate that is left.
+RECORDINGS_FOR_SPREAD = 3
+LEAST_JOB_SD = 0.01  # A few recordings can agree by chance more closely than jobs do.
+
+
+@dataclass(frozen=True)
+class Interval:
+    """`low` is too high with probability at most alpha, and `high` too low with at most MISS_RATE."""
+
+    estimate: float
+    low: float
+    high: float
+    can_narrow: bool = False  # Whether more samples in this job would help.
+
+    def widened(self, below: float, above: float) -> "Interval":
+        """Adds an independent error."""
+        own_below, own_above = self.estimate - self.low, self.high - self.estimate
+        low, high = self.estimate - math.hypot(own_below, below), self.estimate + math.hypot(own_above, above)
+        return Interval(self.estimate, low, high, self.can_narrow and own_above > above)
+
+    def exp(self, minus: float = 0.0) -> "Interval":
+        estimate, low, high = (math.exp(min(x, 50)) - minus for x in (self.estimate, self.low, self.high))
+        return Interval(estimate, low, high, self.can_narrow)
+
+
+def looks() -> Iterator[int]:
+    """5, 7, 10, 14, 20, 28, 40... samples."""
+    return (round(MIN_PAIRS * 2 ** (step / 2)) for step in count())
+
+
+def is_look(samples: int) -> bool:
+    return samples in takewhile(lambda size: size <= samples, looks())
+
+
+def t_quantile(tail: float | Floats, degrees: float | Floats) -> Floats:
+    from scipy.special import stdtrit  # Slow to import, and an unchanged model never needs it.
+
+    return -np.asarray(stdtrit(degrees, tail), dtype=np.float64)
+
+
+def spent_at(look: int | Floats) -> Floats:
+    """The share of an error rate that a look spends. The shares add up to one."""
+    return FIRST_LOOK_SHARE * (1 - FIRST_LOOK_SHARE) ** np.asarray(look, dtype=np.float64)
+
+
+def sequential(values: Sequence[float], alpha: float) -> Interval:
+    """Student's t bounds on the mean at every look so far, intersected.
+
+    A count between two looks is the last look of all, made at the time limit, and spends the next share.
+    """
+    data = np.asarray(values)
+    sizes = np.array([*takewhile(lambda size: size < len(data), looks()), len(data)], dtype=np.float64)
+    means = np.array([data[: int(size)].mean() for size in sizes])
+    errors = np.array([data[: int(size)].std(ddof=1) for size in sizes]) / np.sqrt(sizes)
+    shares = spent_at(np.arange(len(sizes), dtype=np.float64))
+    lows = means - errors * t_quantile(alpha * shares, sizes - 1)
+    highs = means + errors * t_quantile(MISS_RATE * shares, sizes - 1)
+    estimate = float(means[-1])
+    # An earlier bound that the data has since moved past was one of the rare wrong ones.
+    low, high = lows[lows <= estimate].max(), highs[highs >= estimate].min()
+    return Interval(estimate, float(low), float(high), can_narrow=True)
+
+
+def job_error(recorded: Sequence[Sequence[float]], noise: float, weight: float, alpha: float) -> tuple[float, float]:
+    """How far below and above an estimate the truth may lie, because jobs differ.
+
+    `recorded` holds sets of log times, each of one thing from separate jobs. `weight` is the estimate's
+    variance in units of one job's.
+    """
+    if any(len(each) >= RECORDINGS_FOR_SPREAD for each in recorded):
+        degrees = float(sum(len(each) - 1 for each in recorded))
+        sd = max(LEAST_JOB_SD, math.sqrt(sum(np.var(each) * len(each) for each in recorded) / degrees))
+    else:
+        degrees, sd = math.inf, noise / math.sqrt(2)
+    below, above = (sd * math.sqrt(weight) * t_quantile(np.array([alpha, MISS_RATE]), degrees)).tolist()
+    return below, above

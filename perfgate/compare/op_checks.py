@@ -1,0 +1,170 @@
+"""Checks on operators."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import TypeVar, get_args
+
+import numpy as np
+
+from perfgate import quantities
+from perfgate.compare.decision import Judged, decide, describe, measured, unmeasured, what_would_settle
+from perfgate.compare.evidence import Evidence, Reading, Series, fraction, level, ratio
+from perfgate.compare.intervals import Interval
+from perfgate.compare.matching import Match, Netting, calls_of, keys_of, match_groups
+from perfgate.compare.metric_checks import centred, incomparable
+from perfgate.compare.result import Verdict
+from perfgate.compare.vocabulary import misspelling
+from perfgate.config.rules import Rule, selects
+from perfgate.config.schema import OpBudget
+from perfgate.normalize.profile import Floats, Key, Profile
+from perfgate.normalize.sample import Sample
+
+Item = TypeVar("Item")
+# Stands in for no time at all, so that a group without a counterpart has a finite ratio.
+LEAST_SHARE = 1e-4
+GROUPS_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The outcome for one group, or for all matches summed."""
+
+    label: str
+    interval: Interval
+    limit: float  # The budget, or higher where a floor applies.
+    verdict: Verdict
+    lead: str = ""
+
+
+def judge_ops(rule: Rule, budget: OpBudget, evidence: Evidence, alpha: float, allowed: float | None) -> Judged:
+    if not evidence.head.samples:
+        return incomparable(rule, evidence) or unmeasured(rule, "error", "the head was not run")
+    all_keys = list(keys_of(evidence.head.profiles))
+    keys = [key for key in all_keys if selects(budget, *key[:4])]
+    if problem := _cannot_apply(rule, budget, evidence, all_keys, keys):
+        return unmeasured(rule, "error", problem)
+    if not keys:
+        must_match = rule.limit not in ("max_count", "max_share")
+        return unmeasured(rule, "pass", "no operator matches", unmatched=must_match)
+    if not rule.is_relative:
+        units = _split(budget, keys, lambda key: key)
+        findings = [_absolute(rule, budget, unit, evidence, alpha / len(units)) for unit in units]
+        return _worst_of(rule, findings, alpha, None, evidence.head)
+    if outcome := incomparable(rule, evidence):
+        return outcome
+    assert evidence.base
+    if len(evidence.base.profiles) < len(evidence.base.samples):
+        return unmeasured(rule, "inconclusive", "the baseline holds no op times. Record it with `perfgate update`")
+    return _worst_of(rule, _relative(rule, budget, evidence, evidence.base, alpha, allowed), alpha, allowed, evidence.head)
+
+
+def _cannot_apply(rule: Rule, budget: OpBudget, evidence: Evidence, all_keys: list[Key], keys: list[Key]) -> str | None:
+    profiles = evidence.head.profiles
+    known = [*all_keys, *keys_of(evidence.base.profiles if evidence.base else [])]
+    lacks = {
+        "operators": not all_keys or not all(sample.profile and sample.profile.groups for sample in evidence.head.samples),
+        f"{budget.kind} events": not any(key.kind == budget.kind for key in known),
+        "shapes": (budget.shape or budget.each == "shape") and not any(key.shape for key in all_keys),
+        "providers": budget.provider and not any(key.provider for key in all_keys),
+        "thread-pool times, which need ONNX Runtime with 2 or more threads": rule.limit == "max_wait_share"
+        and not any(group.pool for profile in profiles for group in profile.groups.values()),
+    }
+    for what, is_missing in lacks.items():
+        if is_missing:
+            return f"this source gives no {what}. Remove the budget, or record with a source that does"
+    return None if keys else misspelling(budget, known, profiles[0].source)
+
+
+def _split(budget: OpBudget, items: list[Item], key_of: Callable[[Item], Key]) -> list[list[Item]]:
+    units: dict[object, list[Item]] = {}
+    for item in items:
+        units.setdefault({None: None, "op": key_of(item).op, "shape": item}[budget.each], []).append(item)
+    return list(units.values())
+
+
+def _label(budget: OpBudget, keys: Sequence[Key]) -> str:
+    if len(keys) == 1 and budget.each != "op":
+        return f"{keys[0].op} {keys[0].shape}".strip()
+    ops = list(dict.fromkeys(key.op for key in keys))
+    return ", ".join(ops[:GROUPS_NAMED]) + (f" and {len(ops) - GROUPS_NAMED} more" if len(ops) > GROUPS_NAMED else "")
+
+
+def _reading(keys: Sequence[Key], credit_share: float = 0.0) -> Reading:
+    def read(sample: Sample) -> Floats:
+        assert sample.profile
+        runs = sample.profile.run_us
+        return np.maximum(sample.profile.times(*keys) + credit_share * runs, LEAST_SHARE * max(np.median(runs), 1))
+
+    return read
+
+
+def _absolute(rule: Rule, budget: OpBudget, keys: list[Key], evidence: Evidence, alpha: float) -> Finding:
+    head, history = evidence.head, evidence.history
+    if rule.limit == "max_count":
+        interval = Interval(*[max(profile.calls(*keys) for profile in head.profiles)] * 3)
+    elif rule.limit == "max":
+        usable = history and all(sample.profile and sample.profile.calls(*keys) for sample in history.samples)
+        logs = history.logs(_reading(keys)) if history and usable else []
+        interval = level(head, _reading(keys), logs, evidence.noise, alpha)
+    else:
+        share = _wait_share if rule.limit == "max_wait_share" else _time_share
+        interval = fraction(head, [share(profile, keys) for profile in head.profiles], alpha)
+    return Finding(_label(budget, keys), interval, rule.value, decide(interval, rule.value))
+
+
+def _time_share(profile: Profile, keys: list[Key]) -> float:
+    # The median keeps out disturbed runs, but would hide an operator that only some runs call.
+    every_run = profile.times(*keys).all()
+    whole = profile.run_us * profile.whole_us(keys[0].kind) / profile.run_us.mean()
+    return float((np.median if every_run else np.mean)(profile.times(*keys) / np.maximum(whole, 1e-3)))
+
+
+def _wait_share(profile: Profile, keys: list[Key]) -> float:
+    waited = sum(group.pool.wait_us for key in keys if (group := profile.groups.get(key)) and group.pool)
+    return waited / max(float(profile.times(*keys).mean()), 1e-3)
+
+
+def _relative(rule: Rule, budget: OpBudget, evidence: Evidence, base: Series, alpha: float, allowed: float | None) -> list[Finding]:
+    head = evidence.head
+    matches = [each for each in match_groups(base.profiles, head.profiles) if each.key.kind == budget.kind]
+    netting = Netting(matches, base.profiles, head.profiles)
+    chosen = [each for each in matches if any(selects(budget, *key[:4]) for key in (*each.head, *each.base))]
+    units = [unit for unit in _split(budget, chosen, lambda match: match.key) if Match.union(unit).head]
+    base_run, head_run = (median(float(np.median(p.run_us)) for p in side.profiles) for side in (base, head))
+    findings = []
+    for unit in units:
+        match, credit = Match.union(unit), netting.credit_us(unit)
+        read_head, read_base = _reading(match.head), _reading(match.base, credit / max(base_run, 1e-3))
+        interval = ratio(head, base, read_head, read_base, evidence.noise, alpha / len(units))
+        was, now = centred(base.typical(read_base), head.typical(read_head), interval)
+        base_calls, head_calls = calls_of(base.profiles, *match.base), calls_of(head.profiles, *match.head)
+        gaining_calls = head_calls - base_calls if head_calls > base_calls else head_calls
+        limit = max(rule.value, budget.min_added * gaining_calls / was, budget.min_share * head_run / was - 1)
+        lead = f"{quantities.time(was)} → {quantities.time(now)}"
+        if credit:
+            lead += " net of what was removed"
+        elif not base_calls:
+            lead = f"new, {quantities.time(now)}"
+        findings.append(Finding(_label(budget, match.head), interval, limit, decide(interval, limit, allowed), f"{lead}, "))
+    return findings
+
+
+def _worst_of(rule: Rule, findings: list[Finding], alpha: float, allowed: float | None, head: Series) -> Judged:
+    order = get_args(Verdict)
+    findings = sorted(findings, key=lambda each: (order.index(each.verdict), each.interval.estimate - each.limit), reverse=True)
+    first = findings[0]
+    message = f"{first.label}: {first.lead}{describe(rule, first.interval, allowed)}"
+    if first.limit > rule.value and first.interval.high > rule.value and first.verdict == "pass":
+        message += ", but under the floor (min_added, min_share)"
+    if first.verdict == "inconclusive":
+        message += f". {what_would_settle(first.interval, first.limit + (allowed or 0), len(head.samples))}"
+    alike = [each.label for each in findings[1:] if each.verdict == first.verdict]
+    if first.verdict == "pass" and alike:
+        message = f"all {len(findings)} groups are within it. The nearest is {message}"
+    elif alike:
+        more = f" and {len(alike) - GROUPS_NAMED} more" if len(alike) > GROUPS_NAMED else ""
+        message += f". Also {'; '.join(alike[:GROUPS_NAMED])}{more}"
+    over = [each.interval.high for each in findings if each.interval.high > each.limit]
+    size = max(over, default=0.0) if rule.is_relative else None
+    return measured(rule, first.verdict, first.interval, message, alpha / len(findings), allowed, size)

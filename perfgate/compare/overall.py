@@ -1,0 +1,81 @@
+"""The verdict of a whole run, from one job or from all of its shards."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+
+from msgspec.structs import replace
+
+from perfgate.compare.result import CaseResult, Result, worst
+
+
+def finish(result: Result) -> Result:
+    """A shard cannot know whether a budget matches in another, so that waits for the merge."""
+    cases = result.cases if result.shard and result.shard.total > 1 else _flag_idle_budgets(result)
+    verdict = "error" if result.errors else worst(case.verdict for case in cases)
+    return replace(result, cases=cases, verdict=verdict)
+
+
+def _flag_idle_budgets(result: Result) -> list[CaseResult]:
+    checks = [check for case in result.cases for check in case.checks]
+    idle = {(check.line, check.name) for check in checks if check.line not in result.open_budgets}
+    idle -= {(check.line, check.name) for check in checks if not check.unmatched}
+    flagged = []
+    for case in result.cases:
+        own = [
+            replace(
+                check,
+                verdict="error",
+                message=f"{result.config}:{check.line}: this budget matches no operator in any case. "
+                "`perfgate show` lists those that run; mend the budget or remove it",
+            )
+            if (check.line, check.name) in idle
+            else check
+            for check in case.checks
+        ]
+        flagged.append(replace(case, checks=own, verdict=worst([case.verdict, *(check.verdict for check in own)])))
+    return flagged
+
+
+def merge(results: Sequence[Result]) -> Result:
+    if len(results) == 1 and results[0].shard is None:
+        return results[0]
+    ordered = sorted(results, key=lambda result: result.shard.number if result.shard else 0)
+    # Cases were dealt out in turn, so this restores the config's order.
+    dealt = (case for row in zip_longest(*(result.cases for result in ordered)) for case in row if case)
+    cases: dict[str, CaseResult] = {}
+    for case in dealt:
+        cases.setdefault(case.name, case)
+    errors = [*_mismatches(ordered), *(error for result in ordered for error in result.errors)]
+    merged = replace(
+        ordered[0],
+        cases=list(cases.values()),
+        errors=list(dict.fromkeys(errors)),
+        warnings=list(dict.fromkeys(warning for result in ordered for warning in result.warnings)),
+        machine="; ".join(dict.fromkeys(result.machine for result in ordered)),
+        strict=any(result.strict for result in ordered),
+        seconds=max(result.seconds for result in ordered),
+    )
+    return replace(finish(merged if errors else replace(merged, shard=None)), shard=None)
+
+
+def _mismatches(results: Sequence[Result]) -> Iterator[str]:
+    totals = {result.shard.total if result.shard else None for result in results}
+    if None in totals or len(totals) > 1:
+        yield "these results are not shards of one run. Give one result, or all those of one `--shard I/N` matrix"
+        return
+    numbers = Counter(result.shard.number for result in results if result.shard)
+    total = totals.pop() or 0
+    for number in range(1, total + 1):
+        if numbers[number] != 1:
+            fault = f"given {numbers[number]} times. Give it once" if numbers[number] else "missing. Run its job again"
+            yield f"shard {number}/{total} is {fault}"
+    whole = [result for result in results if not result.errors]
+    for what, values in (
+        ("head commits", {result.head_commit for result in whole}),
+        ("base commits", {result.base_commit for result in whole}),
+        ("configs or selections", {result.plan for result in whole}),
+    ):
+        if len(values) > 1:
+            listed = ", ".join(sorted((value or "none")[:7] for value in values))
+            yield f"the shards are from different {what} ({listed}). Run all of them again"

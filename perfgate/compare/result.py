@@ -1,0 +1,171 @@
+"""The outcome of a gate. Every report is a function of this alone, and it is the JSON file too.
+
+Times are microseconds a run, and changes are fractions.
+"""
+
+from collections.abc import Iterable
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from perfgate.normalize.profile import NodeTime, PoolSplit
+from perfgate.normalize.recording import Measures, Recording
+
+FORMAT = 1
+Verdict = Literal["pass", "accepted", "inconclusive", "fail", "error"]
+Mode = Literal["paired", "stored", "identical", "new"]
+
+
+def worst(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=get_args(Verdict).index, default="pass")
+
+
+class Latency(Struct, frozen=True, kw_only=True):
+    """All but `head_us` is None where there was nothing to compare with."""
+
+    base_us: float | None = None
+    head_us: float
+    change: float | None = None
+    low: float | None = None
+    high: float | None = None
+    low_confidence: float | None = None
+    high_confidence: float | None = None
+
+
+class Check(Struct, frozen=True, kw_only=True):
+    """One limit on one thing. `budget`, `value`, `low` and `high` are all in `unit`."""
+
+    name: str
+    verdict: Verdict
+    message: str
+    unit: Literal["change", "us", "bytes", "count", "share"]
+    budget: float
+    allowed: float | None = None  # The size of an approval that applies.
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    low_confidence: float | None = None
+    high_confidence: float | None = None
+    size_to_approve: float | None = None  # What an approval must allow for this change to be accepted.
+    line: int = 0  # In the config.
+    unmatched: bool = False  # The budget found no operator in this case.
+
+
+class OpChange(Struct, frozen=True, kw_only=True):
+    kind: str
+    op: str
+    provider: str
+    shape: str
+    base_us: float
+    head_us: float
+    base_count: float
+    head_count: float
+    base_shape: str | None = None  # Only if it differs, as with `base_provider`.
+    base_provider: str | None = None
+    diagnosis: str | None = None  # What the thread pool says about a slowdown.
+    base_pool: PoolSplit | None = None
+    head_pool: PoolSplit | None = None
+    base_nodes: list[NodeTime] = []
+    head_nodes: list[NodeTime] = []
+
+    @property
+    def added_us(self) -> float:
+        return self.head_us - self.base_us
+
+    @property
+    def cause(self) -> str:
+        """Tells more calls from slower calls."""
+        if not self.base_count or not self.head_count:
+            return "new" if self.head_count else "removed"
+        if self.base_provider is not None:
+            return f"moved from {self.base_provider}"
+        if self.base_shape is not None:
+            return "new shape"
+        from_calls = (self.head_count - self.base_count) * self.base_us / self.base_count
+        if abs(from_calls) > abs(self.added_us - from_calls):
+            return "more calls" if from_calls > 0 else "fewer calls"
+        return "slower" if self.added_us > from_calls else "faster"
+
+
+class Profiled(Struct, frozen=True):
+    """A run with the profiler on. The rows of kind "op" and the time outside them add up to it."""
+
+    base_us: float | None
+    head_us: float
+    outside_base_us: float | None
+    outside_head_us: float
+
+
+class ExactChange(Struct, frozen=True):
+    kind: Literal["lost_fusion", "provider", "added", "removed", "count", "setting"]
+    subject: str  # An operator, or the name of a setting.
+    message: str
+
+
+class Recorded(Struct, frozen=True):
+    """What `update` stores of the head."""
+
+    dims: dict[str, int]
+    fingerprint: str | None
+    runtime: str
+    settings: dict[str, str]
+    recordings: list[Recording]
+
+
+class CaseResult(Struct, frozen=True, kw_only=True):
+    name: str
+    benchmark: str
+    verdict: Verdict
+    mode: Mode
+    latency: Latency | None = None
+    checks: list[Check] = []
+    ops: list[OpChange] = []  # By time added, largest first.
+    profiled: Profiled | None = None
+    exact_changes: list[ExactChange] = []
+    error: str | None = None
+    approval_reason: str | None = None
+    warnings: list[str] = []
+    notes: list[str] = []
+    samples: dict[str, list[Measures]] = {}  # By side, one for each process or stored recording.
+    pairs: int = 0
+    seconds: float = 0.0
+    machine: str = ""
+    recipe: str | None = None
+    recorded: Recorded | None = None
+
+
+class Shard(Struct, frozen=True):
+    number: int
+    total: int
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    verdict: Verdict
+    warnings: list[str] = []
+    cases: list[CaseResult] = []
+    errors: list[str] = []  # Those that belong to no one case.
+    loosened: list[str] = []  # Budgets and benchmarks that the change loosens or removes.
+    baseline: str | None = None  # The ref as it was given.
+    base_commit: str | None = None
+    head_commit: str | None = None
+    machine: str = ""
+    config: str | None = None
+    false_alarm_rate: float = 0.01
+    strict: bool = False
+    shard: Shard | None = None
+    plan: str = ""  # A hash of the config and the selection, which all shards share.
+    open_budgets: list[int] = []  # Lines of budgets that also apply to cases which were not selected.
+    seconds: float = 0.0
+    version: str = ""
+
+    @property
+    def exit_status(self) -> int:
+        if self.verdict == "error":
+            return 2
+        return int(self.verdict == "fail" or (self.strict and self.verdict == "inconclusive"))
+
+    @property
+    def ok(self) -> bool:
+        """Whether `perfgate check` would exit with 0."""
+        return self.exit_status == 0
