@@ -1,0 +1,42 @@
+"""Lets one run at a time work in a checkout. Two would share builds and baselines, and disturb each other."""
+
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from perfgate.baselines.git import Repository
+
+WAITING = "waiting for another perfgate run in this repository"
+
+
+@contextmanager
+def exclusive(repository: Repository, say: Callable[[str], None]) -> Iterator[None]:
+    if sys.platform == "win32":
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(repository.root / repository.text("rev-parse", "--git-path", "perfgate.lock"))
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            say(WAITING)
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+    else:
+        import fcntl
+
+        # Locking the folder itself leaves no file behind, and works in a read-only checkout.
+        folder = os.open(repository.root, os.O_RDONLY)
+        try:
+            with suppress(OSError):  # Some network file systems cannot lock a folder.
+                try:
+                    fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    say(WAITING)
+                    fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(folder)

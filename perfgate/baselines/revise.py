@@ -1,0 +1,67 @@
+"""Folds a result into a baseline."""
+
+import math
+from collections.abc import Iterator
+from statistics import median
+
+from msgspec.structs import replace
+
+from perfgate.baselines.store import Approval, Baseline, Machine, StoredCase
+from perfgate.compare.result import CaseResult
+from perfgate.quantities import percent, plural, time
+
+KEPT_RECORDINGS = 10
+
+
+def with_recordings(old: Baseline | None, name: str, recipe: str, cases: list[CaseResult]) -> Baseline:
+    """Recordings of another recipe or runtime are of something else, and go. The approval stays."""
+    machines = dict(old.machines) if old and old.recipe == recipe else {}
+    for case in cases:
+        if (new := case.recorded) is None:
+            continue
+        known = machines.get(case.machine)
+        stored = dict(known.cases) if known and known.runtime == new.runtime else {}
+        earlier = stored[case.name].unpacked() if case.name in stored else []
+        # The same trace or result given twice is still one job.
+        fresh = [each for each in new.recordings if each.measures not in [was.measures for was in earlier]]
+        stored[case.name] = StoredCase.of(new.dims, (earlier + fresh)[-KEPT_RECORDINGS:])
+        machines[case.machine] = Machine(new.runtime, new.fingerprint, new.settings, stored)
+    return Baseline(benchmark=name, recipe=recipe, approval=old.approval if old else None, machines=machines)
+
+
+def with_approval(baseline: Baseline, reason: str, allow: float | None, cases: list[CaseResult], whole: bool) -> Baseline:
+    """`whole` says that these are all of the benchmark's cases."""
+    if allow is not None and whole:
+        return replace(baseline, approval=Approval(reason, baseline.recipe, allow))
+    old = baseline.approval
+    kept = old if old and old.recipe == baseline.recipe and not whole else Approval(reason, baseline.recipe)
+    sizes = kept.sizes | {case.name: _sizes(case, allow) for case in cases}
+    return replace(baseline, approval=Approval(reason, baseline.recipe, kept.allow, sizes))
+
+
+def _sizes(case: CaseResult, allow: float | None) -> dict[str, float]:
+    relative = [check for check in case.checks if check.unit == "change"]
+    if allow is not None:
+        return {check.name: allow for check in relative}
+    return {check.name: math.ceil(size * 1000) / 1000 for check in relative if (size := check.size_to_approve)}
+
+
+def describe_changes(old: Baseline | None, new: Baseline) -> Iterator[str]:
+    if old and old.recipe != new.recipe:
+        yield "the recipe changed, so earlier recordings were dropped"
+    for machine, entry in new.machines.items():
+        before = old.machines[machine].cases if old and machine in old.machines else {}
+        for name, case in entry.cases.items():
+            if case != before.get(name):
+                was = f"{_latency(before[name])} → " if name in before else ""
+                yield f"{name}: {was}{_latency(case)}, {plural(len(case.recordings), 'recording')} on {machine}"
+    if (approval := new.approval) and approval != (old and old.approval):
+        yield f"approved: {approval.reason}"
+        if approval.allow is not None:
+            yield f"allows +{percent(approval.allow)} on every relative check"
+        for name, sizes in approval.sizes.items():
+            yield from (f"allows +{percent(size)} on {name} {check}" for check, size in sizes.items())
+
+
+def _latency(case: StoredCase) -> str:
+    return time(median(recording.latency_us for recording in case.recordings))

@@ -1,0 +1,114 @@
+"""`baselines/<benchmark>.json`: the last approved state, small enough to read in a diff."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from perfgate.errors import PerfgateError
+from perfgate.filenames import safe_name
+from perfgate.normalize.recording import GroupTime, Measures, Recording
+from perfgate.scratch import Scratch
+from perfgate.traces.trace import Kind
+from perfgate.versioned import decode
+
+FORMAT = 1
+FOLDER = "baselines"
+Amount = Annotated[float, Meta(ge=0)]
+
+
+class Approval(Struct, frozen=True, omit_defaults=True):
+    reason: str
+    recipe: str
+    allow: Amount | None = None  # One size for every case and check, or else:
+    sizes: dict[str, dict[str, Amount]] = {}  # By case, then check.
+
+
+class StoredOp(Struct, frozen=True):
+    kind: Kind
+    op: str
+    provider: str
+    shape: str
+    calls: Amount
+    us: list[Amount]  # One for each recording.
+
+
+class StoredCase(Struct, frozen=True):
+    dims: dict[str, int]
+    recordings: Annotated[list[Measures], Meta(min_length=1)]
+    profiled_us: list[Amount]
+    ops: list[StoredOp]
+
+    def __post_init__(self) -> None:
+        if any(len(times) != len(self.recordings) for times in (self.profiled_us, *(op.us for op in self.ops))):
+            raise ValueError("each op needs one time for each recording")
+        if any(recording.latency_us <= 0 for recording in self.recordings):
+            raise ValueError("latency_us must be above zero")
+
+    @classmethod
+    def of(cls, dims: dict[str, int], recordings: list[Recording]) -> "StoredCase":
+        times = [{op.key: op.time_us for op in recording.ops} for recording in recordings]
+        newest = {op.key: op for recording in recordings for op in recording.ops}
+        ops = [StoredOp(*key[:4], calls=op.calls, us=[each.get(key, 0.0) for each in times]) for key, op in newest.items()]
+        return cls(dims, [each.measures for each in recordings], [each.profiled_us for each in recordings], ops)
+
+    def unpacked(self) -> list[Recording]:
+        return [
+            Recording(measures, profiled_us, [GroupTime(o.kind, o.op, o.provider, o.shape, o.calls, o.us[i]) for o in self.ops])
+            for i, (measures, profiled_us) in enumerate(zip(self.recordings, self.profiled_us, strict=True))
+        ]
+
+
+class Machine(Struct, frozen=True):
+    runtime: str
+    fingerprint: str | None
+    settings: dict[str, str]
+    cases: dict[str, StoredCase]
+
+
+class Baseline(Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    benchmark: str
+    recipe: str
+    approval: Approval | None = None
+    machines: dict[str, Machine] = {}
+
+
+def path_of(benchmark: str) -> str:
+    return f"{FOLDER}/{safe_name(benchmark)}.json"
+
+
+def parse_baseline(content: bytes | None, name: str) -> Baseline | None:
+    if content is None:
+        return None
+    return decode(content, Baseline, FORMAT, name, "delete it and run `perfgate update`")
+
+
+def write_baseline(root: Path, baseline: Baseline, scratch: Scratch) -> None:
+    """The old file stays whole until the new one is, whatever happens in between."""
+    target = root / path_of(baseline.benchmark)
+    partial = target.with_name(f".{os.getpid()}.partial")
+    scratch.remove_later(partial)
+    try:
+        target.parent.mkdir(exist_ok=True)
+        with partial.open("wb") as file:
+            file.write(f"{_layout(msgspec.to_builtins(baseline))}\n".encode(errors="backslashreplace"))
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(target)
+    except OSError as error:
+        raise PerfgateError(f"cannot write {path_of(baseline.benchmark)}: {error.strerror}. It is unchanged") from error
+
+
+def _layout(value: Any, indent: str = "") -> str:
+    """One line for each recording and each op."""
+    deeper = indent + "  "
+    if isinstance(value, dict) and value:
+        lines = [f"{deeper}{_layout(key)}: {_layout(item, deeper)}" for key, item in value.items()]
+        return "{\n" + ",\n".join(lines) + f"\n{indent}}}"
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return "[\n" + ",\n".join(deeper + json.dumps(item, ensure_ascii=False) for item in value) + f"\n{indent}]"
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,202 @@
+"""The files of one side: the working tree as it is, or a commit written out to a temporary folder."""
+
+import os
+import posixpath
+import shutil
+from abc import ABC, abstractmethod
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from perfgate.baselines.git import Repository
+from perfgate.baselines.model_files import external_data
+from perfgate.errors import PerfgateError
+from perfgate.scratch import Scratch
+
+LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+LFS_POINTER_BYTES = 1024
+LINK, SUBMODULE = "120000", "160000"
+MAX_LINKS = 16
+
+
+class Entry(NamedTuple):
+    mode: str
+    id: str
+
+
+class Tree(ABC):
+    """Paths are relative to the repository's root, with forward slashes."""
+
+    def __init__(self, repository: Repository, root: Path, scratch: Scratch) -> None:
+        self.repository, self.root, self.scratch = repository, root, scratch
+
+    @abstractmethod
+    def find(self, path: str) -> Path | None:
+        """The file on disk, perhaps still an LFS pointer. None if this side does not have it."""
+
+    @abstractmethod
+    def whole(self) -> Path:
+        """The root, with every file in place, for programs to run in."""
+
+    @abstractmethod
+    def tracked(self) -> dict[str, Entry]: ...
+
+    @abstractmethod
+    def writable(self, path: str) -> Path:
+        """Where perfgate may put the real content of `path`."""
+
+    def read(self, path: str) -> bytes | None:
+        found = self.find(path)
+        return found.read_bytes() if found else None
+
+    def file(self, path: str) -> Path:
+        found = self.find(path)
+        if found is None:
+            raise PerfgateError(f"there is no file {path}. {self._mend(path)}")
+        return self._real_content(path, found) if is_pointer(found) else found
+
+    def model(self, path: str) -> list[Path]:
+        """The model and then its external data, which must lie beside it."""
+        model = self.file(path)
+        named = (posixpath.join(posixpath.dirname(path), name) for name in external_data(model))
+        files = {path: model} | {name: self.file(name) for name in named if self.find(name)}
+        if all(file == self.find(name) for name, file in files.items()):
+            return list(files.values())
+        return [self._real_content(name, file) for name, file in files.items()]
+
+    def _mend(self, path: str) -> str:
+        if any(entry.mode == SUBMODULE and path.startswith(f"{name}/") for name, entry in self.tracked().items()):
+            return "It lies in a submodule; run `git submodule update --init`, or check out with `submodules: true`"
+        return "Paths start at the repository's root; for a model that is exported, add `build:`"
+
+    def _real_content(self, path: str, found: Path) -> Path:
+        target = self.writable(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if target.exists() and not is_pointer(target):
+            return target
+        if not is_pointer(found):
+            return Path(shutil.copyfile(found, target))
+        pointer, owner = found.read_bytes(), self._repository_of(path)
+        try:
+            env = owner.credentials() | {"GIT_LFS_SKIP_SMUDGE": "0"}
+            owner.output("lfs", "smudge", stdin=pointer, env=env, to=target)
+            if is_pointer(target):
+                raise PerfgateError("git lfs skipped it")
+        except PerfgateError as error:
+            target.write_bytes(pointer)
+            raise PerfgateError(
+                f"{path} is a Git LFS pointer whose content could not be fetched. Install git-lfs, and "
+                f"make sure that the object was pushed ({str(error).splitlines()[0]})"
+            ) from error
+        return target
+
+    def _repository_of(self, path: str) -> Repository:
+        folders = (self.repository.root / folder for folder in Path(path).parents)
+        return Repository(next((each for each in folders if (each / ".git").exists()), self.repository.root))
+
+
+class WorkingTree(Tree):
+    def __init__(self, repository: Repository, scratch: Scratch) -> None:
+        super().__init__(repository, repository.root, scratch)
+        self._mirror = scratch.new_path("head")
+
+    def find(self, path: str) -> Path | None:
+        return self.root / path if (self.root / path).is_file() else None
+
+    def whole(self) -> Path:
+        return self.root
+
+    def writable(self, path: str) -> Path:
+        return self._mirror.joinpath(*(part.replace("..", "up") for part in Path(path).parts if part != Path(path).anchor))
+
+    def tracked(self) -> dict[str, Entry]:
+        """As they would be after `git commit --all`."""
+        listed = (line.split("\t", 1) for line in self.repository.paths("ls-files", "--stage", "-z"))
+        entries = {path: Entry(*facts.split()[:2]) for facts, path in listed}
+        for path in self.repository.paths("ls-files", "--modified", "-z"):
+            if not os.path.lexists(self.root / path):
+                entries.pop(path, None)
+            elif entries[path].mode not in (LINK, SUBMODULE):
+                entries[path] = entries[path]._replace(id=self.repository.text("hash-object", "--", path))
+        return entries
+
+
+class CommitTree(Tree):
+    """Files are written out as they are asked for. The user's tree, index and refs are never touched."""
+
+    def __init__(self, repository: Repository, commit: str, scratch: Scratch, root: Path | None = None) -> None:
+        super().__init__(repository, root or scratch.new_path("tree"), scratch)
+        self.root.mkdir(parents=True, exist_ok=True)
+        self.commit, self._is_whole = commit, False
+        self._submodules: dict[str, CommitTree] = {}
+
+    def tracked(self) -> dict[str, Entry]:
+        return self._entries
+
+    @cached_property
+    def _entries(self) -> dict[str, Entry]:
+        listed = (line.split("\t", 1) for line in self.repository.paths("ls-tree", "-r", "-z", self.commit))
+        return {path: Entry(*facts.split()[::2]) for facts, path in listed}
+
+    def writable(self, path: str) -> Path:
+        return self.root / path
+
+    def find(self, path: str) -> Path | None:
+        # What lies outside the tree is the same file for both sides, and so not this side's own.
+        if not (target := self.root / path).resolve().is_relative_to(self.root):
+            return None
+        if not (self._is_whole or target.exists()):
+            self._write_out(path, target)
+        return target if target.is_file() else None
+
+    def _write_out(self, path: str, target: Path, links: int = 0) -> None:
+        parts = posixpath.normpath(path).split("/")
+        for depth in range(1, len(parts) + 1):
+            name, rest = "/".join(parts[:depth]), parts[depth:]
+            mode, object_id = self._entries.get(name, ("", ""))
+            if mode == LINK and links < MAX_LINKS:
+                link = self.repository.text("cat-file", "blob", object_id)
+                self._write_out(posixpath.join(posixpath.dirname(name), link, *rest), target, links + 1)
+            elif mode == SUBMODULE and rest and (submodule := self._submodule(name)):
+                submodule._write_out("/".join(rest), target, links)
+            elif mode.startswith("100") and not rest:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                self.repository.output("cat-file", "blob", object_id, to=target)
+
+    def _submodule(self, path: str) -> "CommitTree | None":
+        inner = Repository(self.repository.root / path)
+        if path not in self._submodules and (inner.root / ".git").exists():
+            commit = inner.ensure(self._entries[path].id)
+            self._submodules[path] = CommitTree(inner, commit, self.scratch, self.root / path)
+        return self._submodules.get(path)
+
+    def whole(self) -> Path:
+        if not self._is_whole:
+            self._check_out()
+            self._is_whole = True
+            for path, entry in self._entries.items():
+                if entry.mode == SUBMODULE and (submodule := self._submodule(path)):
+                    submodule.whole()
+                elif (found := self.find(path)) and is_pointer(found):
+                    with suppress(PerfgateError):  # It is named if a benchmark turns out to need it.
+                        self.file(path)
+        return self.root
+
+    def _check_out(self) -> None:
+        """Leaves a repository of its own that borrows the user's objects, for builds that ask git."""
+        own, source = Repository(self.root), self.repository
+        own.text("init", "--quiet", "--template=", f"--object-format={source.text('rev-parse', '--show-object-format')}")
+        common = source.root / source.text("rev-parse", "--git-common-dir")
+        (self.root / ".git/objects/info/alternates").write_bytes(os.fsencode(common / "objects"))
+        if (common / "shallow").exists():
+            shutil.copyfile(common / "shallow", self.root / ".git/shallow")
+        (self.root / ".git/HEAD").write_bytes(self.commit.encode())
+        env = {"GIT_INDEX_FILE": str(self.root / ".git/index"), "GIT_LFS_SKIP_SMUDGE": "1", **source.credentials()}
+        plain = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
+        source.output(*plain, "read-tree", "--no-recurse-submodules", self.commit, env=env)
+        source.output(*plain, "checkout-index", "--all", "--force", f"--prefix={self.root.as_posix()}/", env=env)
+
+
+def is_pointer(path: Path) -> bool:
+    return path.stat().st_size < LFS_POINTER_BYTES and path.read_bytes().startswith(LFS_POINTER)
