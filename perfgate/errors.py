@@ -24,7 +24,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
     return f"Choose from: {', '.join(names[:20])}." if names else "There are none to choose from."
 
 
-def explain(error: Exception) -> str:
+def explain(error: BaseException) -> str:
     """Words for a failure of the machine, which any step can meet."""
     if isinstance(error, MemoryError):
         return "perfgate ran out of memory. Use smaller inputs or a shorter trace"

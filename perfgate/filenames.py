@@ -2,7 +2,9 @@
 
 import re
 
-UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|%]|^\.|[. ]$|^[a-z](?=(?<=c)on$|(?<=n)ul$|(?<=a)ux$|(?<=p)rn$)', re.IGNORECASE)
+UNSAFE = re.compile(
+    r'[\x00-\x1f/\\:*?"<>|%]|^\.|[. ]$|^[a-z](?=(?<=c)on$|(?<=n)ul$|(?<=a)ux$|(?<=p)rn$)', re.IGNORECASE
+)
 
 
 def safe_name(name: str) -> str:

@@ -100,7 +100,9 @@ class Scratch:
         try:
             status = process.wait(timeout_s)
         except subprocess.TimeoutExpired:
-            raise PerfgateError(f"{what} did not end within {timeout_s:.0f} s. If it is only slow, raise `timeout`{log_tail(log)}") from None
+            raise PerfgateError(
+                f"{what} did not end within {timeout_s:.0f} s. If it is only slow, raise `timeout`{log_tail(log)}"
+            ) from None
         finally:
             self.stop(process)
         if status:

@@ -29,10 +29,7 @@ def instrumented_events(runs, at=100, session=1, **where):
 def stock_events(durations_us, at=100, session=1, **where):
     events = []
     for duration in durations_us:
-        events += [
-            evaluation("Start", at, session, **where),
-            evaluation("Stop", at + duration, session, **where),
-        ]
+        events += [evaluation("Start", at, session, **where), evaluation("Stop", at + duration, session, **where)]
         at += duration + 50
     return events
 
@@ -75,9 +72,7 @@ def etl_file(events, per_buffer=50, compressed=False, **header_options):
 
 def first_buffer(written, events_lost=0, buffers_lost=0, clock=1, frequency=10**7, pointer=8, end_time=1):
     payload = struct.pack("<16xQ12xI4xII", end_time, written, pointer, events_lost)
-    payload = payload.ljust(232 + 2 * pointer, b"\0") + struct.pack(
-        "<8xQ8xII4x", frequency, clock, buffers_lost
-    )
+    payload = payload.ljust(232 + 2 * pointer, b"\0") + struct.pack("<8xQ8xII4x", frequency, clock, buffers_lost)
     header = struct.pack("<HBBH10xQ8x", 2, 2, 0xC0, 32 + len(payload), START_TICK)
     return buffer(_padded(header + payload), kind=4)
 

@@ -148,9 +148,7 @@ def loop(path, iterations, body=("TANH", "L2_NORMALIZATION", "LOGISTIC")):
 
     counter = condition.input("counter", [1], "int32")
     condition.input("x", shape, open_rows=True)
-    condition.outputs(
-        condition.op("LESS", [counter, condition.constant(np.int32([iterations]))], dtype="bool")
-    )
+    condition.outputs(condition.op("LESS", [counter, condition.constant(np.int32([iterations]))], dtype="bool"))
 
     counter, value = step.input("counter", [1], "int32"), step.input("x", shape, open_rows=True)
     for op in body:
@@ -226,9 +224,7 @@ class SubgraphBuilder:
         first = self.table.tensors[inputs[0]]
         like = next(key for key, number in vars(schema.TensorType).items() if number == first.type).lower()
         label = f"{name.lower()}_{len(self.table.operators)}"
-        output = self.tensor(
-            label, shape or first.shape, dtype or like, open_rows or bool(first.shapeSignature)
-        )
+        output = self.tensor(label, shape or first.shape, dtype or like, open_rows or bool(first.shapeSignature))
         self.connect(name, inputs, [output])
         return output
 

@@ -101,7 +101,14 @@ def _fetch_tip(repository: Repository, ref: str) -> str:
     try:
         if re.fullmatch(r"[0-9a-f]{40,64}", ref):
             return repository.ensure(ref)
-        listed = repository.output("ls-remote", "--", repository.remote() or ".", f"refs/heads/{_short(ref)}", f"refs/tags/{ref}", env=repository.credentials())
+        listed = repository.output(
+            "ls-remote",
+            "--",
+            repository.remote() or ".",
+            f"refs/heads/{_short(ref)}",
+            f"refs/tags/{ref}",
+            env=repository.credentials(),
+        )
     except PerfgateError as error:
         raise PerfgateError(f"'{ref}' is not in this clone, and could not be fetched: {error}") from error
     if not listed:

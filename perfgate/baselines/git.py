@@ -25,7 +25,9 @@ class Repository:
                 f"{error}\nRun this inside a git checkout, or use `perfgate compare BASE HEAD`, which needs none"
             ) from error
 
-    def output(self, *arguments: str, stdin: bytes = b"", env: dict[str, str] | None = None, to: Path | None = None) -> bytes:
+    def output(
+        self, *arguments: str, stdin: bytes = b"", env: dict[str, str] | None = None, to: Path | None = None
+    ) -> bytes:
         settings = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1"}
         try:
             with (to or Path(os.devnull)).open("wb") as file:
@@ -40,7 +42,9 @@ class Repository:
                     check=False,
                 )
         except FileNotFoundError as error:
-            raise PerfgateError(f"cannot run git in {self.root}. Check the folder, and that git is installed") from error
+            raise PerfgateError(
+                f"cannot run git in {self.root}. Check the folder, and that git is installed"
+            ) from error
         except subprocess.TimeoutExpired as error:
             raise PerfgateError(f"git {arguments[0]} hung for {FETCH_TIMEOUT_S} s. Check the remote") from error
         if done.returncode:

@@ -38,7 +38,7 @@ def recipe(benchmark: Benchmark, tree: Tree) -> str:
 
 
 def _sources(patterns: list[str], tree: Tree) -> dict[str, str]:
-    digests = {}
+    digests: dict[str, str] = {}
     for pattern in patterns:
         root = tree.whole()
         wanted = f"{glob.escape(pattern)}/**" if (root / pattern).is_dir() else pattern

@@ -29,7 +29,9 @@ def with_recordings(old: Baseline | None, name: str, recipe: str, cases: list[Ca
     return Baseline(benchmark=name, recipe=recipe, approval=old.approval if old else None, machines=machines)
 
 
-def with_approval(baseline: Baseline, reason: str, allow: float | None, cases: list[CaseResult], whole: bool) -> Baseline:
+def with_approval(
+    baseline: Baseline, reason: str, allow: float | None, cases: list[CaseResult], whole: bool
+) -> Baseline:
     """`whole` says that these are all of the benchmark's cases."""
     if allow is not None and whole:
         return replace(baseline, approval=Approval(reason, baseline.recipe, allow))

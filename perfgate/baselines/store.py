@@ -52,12 +52,18 @@ class StoredCase(Struct, frozen=True):
     def of(cls, dims: dict[str, int], recordings: list[Recording]) -> "StoredCase":
         times = [{op.key: op.time_us for op in recording.ops} for recording in recordings]
         newest = {op.key: op for recording in recordings for op in recording.ops}
-        ops = [StoredOp(*key[:4], calls=op.calls, us=[each.get(key, 0.0) for each in times]) for key, op in newest.items()]
+        ops = [
+            StoredOp(*key[:4], calls=op.calls, us=[each.get(key, 0.0) for each in times]) for key, op in newest.items()
+        ]
         return cls(dims, [each.measures for each in recordings], [each.profiled_us for each in recordings], ops)
 
     def unpacked(self) -> list[Recording]:
         return [
-            Recording(measures, profiled_us, [GroupTime(o.kind, o.op, o.provider, o.shape, o.calls, o.us[i]) for o in self.ops])
+            Recording(
+                measures,
+                profiled_us,
+                [GroupTime(o.kind, o.op, o.provider, o.shape, o.calls, o.us[i]) for o in self.ops],
+            )
             for i, (measures, profiled_us) in enumerate(zip(self.recordings, self.profiled_us, strict=True))
         ]
 

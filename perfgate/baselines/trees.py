@@ -108,7 +108,9 @@ class WorkingTree(Tree):
         return self.root
 
     def writable(self, path: str) -> Path:
-        return self._mirror.joinpath(*(part.replace("..", "up") for part in Path(path).parts if part != Path(path).anchor))
+        return self._mirror.joinpath(
+            *(part.replace("..", "up") for part in Path(path).parts if part != Path(path).anchor)
+        )
 
     def tracked(self) -> dict[str, Entry]:
         """As they would be after `git commit --all`."""
@@ -186,7 +188,9 @@ class CommitTree(Tree):
     def _check_out(self) -> None:
         """Leaves a repository of its own that borrows the user's objects, for builds that ask git."""
         own, source = Repository(self.root), self.repository
-        own.text("init", "--quiet", "--template=", f"--object-format={source.text('rev-parse', '--show-object-format')}")
+        own.text(
+            "init", "--quiet", "--template=", f"--object-format={source.text('rev-parse', '--show-object-format')}"
+        )
         common = source.root / source.text("rev-parse", "--git-common-dir")
         (self.root / ".git/objects/info/alternates").write_bytes(os.fsencode(common / "objects"))
         if (common / "shallow").exists():

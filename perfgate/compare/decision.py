@@ -47,7 +47,15 @@ def decide(interval: Interval, budget: float, allowed: float | None = None) -> V
 
 def unmeasured(rule: Rule, verdict: Verdict, message: str, unmatched: bool = False) -> Judged:
     return Judged(
-        Check(name=rule.name, verdict=verdict, message=message, unit=unit_of(rule), budget=rule.value, line=rule.line, unmatched=unmatched)
+        Check(
+            name=rule.name,
+            verdict=verdict,
+            message=message,
+            unit=unit_of(rule),
+            budget=rule.value,
+            line=rule.line,
+            unmatched=unmatched,
+        )
     )
 
 

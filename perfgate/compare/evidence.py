@@ -54,8 +54,7 @@ class Evidence:
 def ratio(head: Series, base: Series, read_head: Reading, read_base: Reading, noise: float, alpha: float) -> Interval:
     """The head over the base, less one."""
     if base.live:
-        pairs = zip(head.samples, base.samples, strict=True)
-        return sequential([_log_ratio(read_head(h), read_base(b), h.interleaved) for h, b in pairs], alpha).exp(1)
+        return sequential(log_ratios(head, base, read_head, read_base), alpha).exp(1)
     head_logs, base_logs = head.logs(read_head), base.logs(read_base)
     recorded = [base_logs] if head.live else [base_logs, head_logs]
     weight = 1 / len(base_logs) + (1 if head.live else 1 / len(head_logs))
@@ -73,19 +72,18 @@ def level(head: Series, read: Reading, history: list[float], noise: float, alpha
 
 def fraction(head: Series, values: list[float], alpha: float) -> Interval:
     """A share of time, which a faster or slower job leaves much the same."""
-    found = sequential(values, alpha) if len(values) >= MIN_PAIRS else _point(values)
+    found = sequential(values, alpha) if len(values) >= MIN_PAIRS else Interval.point(fmean(values))
     return Interval(found.estimate, max(0.0, found.low), min(1.0, found.high), head.live)
 
 
 def _within_job(series: Series, values: list[float], alpha: float) -> Interval:
-    return sequential(values, alpha) if series.live else _point(values)
+    return sequential(values, alpha) if series.live else Interval.point(fmean(values))
 
 
-def _point(values: list[float]) -> Interval:
-    return Interval(*[fmean(values)] * 3)
-
-
-def _log_ratio(head: Floats, base: Floats, interleaved: bool) -> float:
-    if interleaved:
-        return float(np.median(np.log(head / base)))
-    return math.log(np.median(head) / np.median(base))
+def log_ratios(head: Series, base: Series, read_head: Reading, read_base: Reading) -> list[float]:
+    """One for each pair of processes. Within a pair, the median passes over disturbed rounds."""
+    values = []
+    for ours, theirs in zip(head.samples, base.samples, strict=True):
+        now, was = np.log(read_head(ours)), np.log(read_base(theirs))
+        values.append(float(np.median(now - was) if ours.interleaved else np.median(now) - np.median(was)))
+    return values

@@ -25,6 +25,10 @@ class Interval:
     high: float
     can_narrow: bool = False  # Whether more samples in this job would help.
 
+    @classmethod
+    def point(cls, value: float) -> "Interval":
+        return cls(value, value, value)
+
     def widened(self, below: float, above: float) -> "Interval":
         """Adds an independent error."""
         own_below, own_above = self.estimate - self.low, self.high - self.estimate

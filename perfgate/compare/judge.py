@@ -72,7 +72,9 @@ def conclude(terms: Terms, evidence: Evidence, outcomes: list[Judged]) -> CaseRe
         approval_reason=terms.reason,
         warnings=list(dict.fromkeys(text for profile in profiles for text in profile.warnings)),
         notes=_notes(evidence, mode),
-        samples={name: [Measures.of([s]) for s in side.samples] for name, side in sides.items() if side and side.samples},
+        samples={
+            name: [Measures.of([s]) for s in side.samples] for name, side in sides.items() if side and side.samples
+        },
         pairs=len(head.samples) if mode == "paired" else 0,
     )
 

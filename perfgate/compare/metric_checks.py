@@ -68,7 +68,9 @@ def centred(base: float, head: float, change: Interval) -> tuple[float, float]:
     return math.sqrt(base * head / (1 + change.estimate)), math.sqrt(base * head * (1 + change.estimate))
 
 
-def _against_budget(rule: Rule, interval: Interval, lead: str, alpha: float, allowed: float | None, head: Series) -> Judged:
+def _against_budget(
+    rule: Rule, interval: Interval, lead: str, alpha: float, allowed: float | None, head: Series
+) -> Judged:
     verdict = decide(interval, rule.value, allowed)
     message = lead + describe(rule, interval, allowed)
     if verdict == "inconclusive":
@@ -77,7 +79,9 @@ def _against_budget(rule: Rule, interval: Interval, lead: str, alpha: float, all
     return measured(rule, verdict, interval, message, alpha, allowed, size)
 
 
-def _drift(rule: Rule, metric: str, evidence: Evidence, step: Interval, noise: float, alpha: float, approved: bool) -> Judged:
+def _drift(
+    rule: Rule, metric: str, evidence: Evidence, step: Interval, noise: float, alpha: float, approved: bool
+) -> Judged:
     anchor, read = evidence.anchor, reading_of(metric)
     if anchor is None or anchor.machine or not gives(anchor, metric):
         if approved:
@@ -93,7 +97,7 @@ def _drift(rule: Rule, metric: str, evidence: Evidence, step: Interval, noise: f
     elif verdict == "fail" and step.low > 0:
         message += f". This change adds {quantities.change(step.estimate)}"
     elif step.high <= NEGLIGIBLE_STEP and step.low <= 0:
-        verdict, message = "pass", f"{message}. That is already at the base; this change adds nothing measurable"
+        verdict, message = ("pass", f"{message}. That is already at the base; this change adds nothing measurable")
     else:
         open_question = (step, 0.0) if verdict == "fail" else (drift, rule.value)
         message += f". {what_would_settle(*open_question, len(evidence.head.samples))}"

@@ -56,14 +56,17 @@ def judge_ops(rule: Rule, budget: OpBudget, evidence: Evidence, alpha: float, al
     assert evidence.base
     if len(evidence.base.profiles) < len(evidence.base.samples):
         return unmeasured(rule, "inconclusive", "the baseline holds no op times. Record it with `perfgate update`")
-    return _worst_of(rule, _relative(rule, budget, evidence, evidence.base, alpha, allowed), alpha, allowed, evidence.head)
+    return _worst_of(
+        rule, _relative(rule, budget, evidence, evidence.base, alpha, allowed), alpha, allowed, evidence.head
+    )
 
 
 def _cannot_apply(rule: Rule, budget: OpBudget, evidence: Evidence, all_keys: list[Key], keys: list[Key]) -> str | None:
     profiles = evidence.head.profiles
     known = [*all_keys, *keys_of(evidence.base.profiles if evidence.base else [])]
     lacks = {
-        "operators": not all_keys or not all(sample.profile and sample.profile.groups for sample in evidence.head.samples),
+        "operators": not all_keys
+        or not all(sample.profile and sample.profile.groups for sample in evidence.head.samples),
         f"{budget.kind} events": not any(key.kind == budget.kind for key in known),
         "shapes": (budget.shape or budget.each == "shape") and not any(key.shape for key in all_keys),
         "providers": budget.provider and not any(key.provider for key in all_keys),
@@ -102,7 +105,7 @@ def _reading(keys: Sequence[Key], credit_share: float = 0.0) -> Reading:
 def _absolute(rule: Rule, budget: OpBudget, keys: list[Key], evidence: Evidence, alpha: float) -> Finding:
     head, history = evidence.head, evidence.history
     if rule.limit == "max_count":
-        interval = Interval(*[max(profile.calls(*keys) for profile in head.profiles)] * 3)
+        interval = Interval.point(max(profile.calls(*keys) for profile in head.profiles))
     elif rule.limit == "max":
         usable = history and all(sample.profile and sample.profile.calls(*keys) for sample in history.samples)
         logs = history.logs(_reading(keys)) if history and usable else []
@@ -125,7 +128,9 @@ def _wait_share(profile: Profile, keys: list[Key]) -> float:
     return waited / max(float(profile.times(*keys).mean()), 1e-3)
 
 
-def _relative(rule: Rule, budget: OpBudget, evidence: Evidence, base: Series, alpha: float, allowed: float | None) -> list[Finding]:
+def _relative(
+    rule: Rule, budget: OpBudget, evidence: Evidence, base: Series, alpha: float, allowed: float | None
+) -> list[Finding]:
     head = evidence.head
     matches = [each for each in match_groups(base.profiles, head.profiles) if each.key.kind == budget.kind]
     netting = Netting(matches, base.profiles, head.profiles)
@@ -146,13 +151,17 @@ def _relative(rule: Rule, budget: OpBudget, evidence: Evidence, base: Series, al
             lead += " net of what was removed"
         elif not base_calls:
             lead = f"new, {quantities.time(now)}"
-        findings.append(Finding(_label(budget, match.head), interval, limit, decide(interval, limit, allowed), f"{lead}, "))
+        findings.append(
+            Finding(_label(budget, match.head), interval, limit, decide(interval, limit, allowed), f"{lead}, ")
+        )
     return findings
 
 
 def _worst_of(rule: Rule, findings: list[Finding], alpha: float, allowed: float | None, head: Series) -> Judged:
     order = get_args(Verdict)
-    findings = sorted(findings, key=lambda each: (order.index(each.verdict), each.interval.estimate - each.limit), reverse=True)
+    findings = sorted(
+        findings, key=lambda each: (order.index(each.verdict), each.interval.estimate - each.limit), reverse=True
+    )
     first = findings[0]
     message = f"{first.label}: {first.lead}{describe(rule, first.interval, allowed)}"
     if first.limit > rule.value and first.interval.high > rule.value and first.verdict == "pass":

@@ -9,7 +9,13 @@ from perfgate.errors import closest
 from perfgate.normalize.profile import Key
 
 NEAR = 0.75
-SECTION_OF_SOURCE = {"onnxruntime": "onnx", "etw": "onnx", "litert": "tflite", "tflite": "tflite", "benchmark_model": "tflite"}
+SECTION_OF_SOURCE = {
+    "onnxruntime": "onnx",
+    "etw": "onnx",
+    "litert": "tflite",
+    "tflite": "tflite",
+    "benchmark_model": "tflite",
+}
 
 
 def misspelling(budget: OpBudget, seen: Sequence[Key], source: str) -> str | None:
@@ -21,7 +27,11 @@ def misspelling(budget: OpBudget, seen: Sequence[Key], source: str) -> str | Non
         known = present | _names().get(f"{section} {field}s", set())
         if name is None or "*" in name or name in known:
             continue
-        longer = [each for each in known if each.casefold() in (f"{name}executionprovider".casefold(), f"aten::{name}".casefold())]
+        longer = [
+            each
+            for each in known
+            if each.casefold() in (f"{name}executionprovider".casefold(), f"aten::{name}".casefold())
+        ]
         if guess := next(iter(longer), None) or closest(name, known, NEAR):
             return f"there is no {field} '{name}'. Did you mean '{guess}'? If not, write it as \"{name}*\""
     return None

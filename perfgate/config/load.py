@@ -138,7 +138,7 @@ def _located(error: ErrorDetails, data: Any) -> DocumentError:
     written = []
     inside = data
     for step in path:  # Pydantic adds the names of union members, which are not in the file.
-        if step in getattr(inside, "lines", ()):
+        if step in (range(len(inside)) if isinstance(inside, list) else inside if isinstance(inside, dict) else ()):
             written.append(str(step))
             inside = inside[step]
     return DocumentError(line_of(data, path), f"{'.'.join(written or map(str, path))}: {message}")

@@ -26,7 +26,7 @@ class Rule:
     def name(self) -> str:
         """Free of values, so that approvals and test histories outlive a changed budget."""
         if isinstance(self.subject, str):
-            words = [self.subject]
+            words: list[str] = [self.subject]
         else:
             chosen = self.subject.model_dump(include={"op", "shape", "provider", "each"}, exclude_none=True)
             words = [f"{self.subject.kind}s", *(f"{key}={value}" for key, value in chosen.items())]

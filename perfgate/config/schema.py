@@ -223,7 +223,8 @@ class Benchmark(Settings):
 
     @property
     def provider_options(self) -> list[tuple[str, dict[str, str]]]:
-        entries = ({entry: {}} if isinstance(entry, str) else entry for entry in self.providers or [CPU])
+        no_options: dict[str, str] = {}
+        entries = ({entry: no_options} if isinstance(entry, str) else entry for entry in self.providers or [CPU])
         return [pair for entry in entries for pair in entry.items()]
 
 

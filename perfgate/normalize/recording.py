@@ -48,7 +48,9 @@ class Recording(msgspec.Struct, frozen=True):
     def of(cls, samples: Sequence[Sample]) -> "Recording":
         profiles = [sample.profile for sample in samples if sample.profile]
         ops = [
-            GroupTime(*key[:4], calls=round(median(p.calls(key) for p in profiles), 3), time_us=typical_us(profiles, key))
+            GroupTime(
+                *key[:4], calls=round(median(p.calls(key) for p in profiles), 3), time_us=typical_us(profiles, key)
+            )
             for key in dict.fromkeys(key for profile in profiles for key in profile.groups)
         ]
         profiled = median(float(np.median(profile.run_us)) for profile in profiles) if profiles else 0.0
@@ -58,7 +60,9 @@ class Recording(msgspec.Struct, frozen=True):
         groups = {op.key: Group(op.calls, np.zeros(1, np.int64), np.array([op.time_us])) for op in self.ops}
         profile = Profile("stored", np.array([self.profiled_us]), groups, 1) if groups else None
         own = self.measures
-        return Sample(np.array([own.latency_us]), own.p95_us, profile, own.load_us, own.peak_bytes, runtime, settings, False)
+        return Sample(
+            np.array([own.latency_us]), own.p95_us, profile, own.load_us, own.peak_bytes, runtime, settings, False
+        )
 
 
 def typical_us(profiles: Sequence[Profile], *keys: Key) -> float:

@@ -31,9 +31,7 @@ def normalize(trace: Trace, warmup: int | Sequence[bool] | None = None, by: Grou
     kept = _kept_runs(len(runs.start), warmup)
     count = int(kept.sum())
     groups = _groups(trace, runs, kept, by) if trace.events else {}
-    return Profile(
-        trace.source, runs.duration[kept] / 1000, groups, count, True, trace.warnings, trace.defects
-    )
+    return Profile(trace.source, runs.duration[kept] / 1000, groups, count, True, trace.warnings, trace.defects)
 
 
 def _kept_runs(count: int, warmup: int | Sequence[bool] | None) -> NDArray[np.bool_]:

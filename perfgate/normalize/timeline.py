@@ -23,8 +23,7 @@ class Intervals(NamedTuple):
     def of(cls, spans: Spans) -> "Intervals":
         thread, start, duration = map(np.asarray, (spans.thread, spans.start_ns, spans.duration_ns))
         if len(start) and not (
-            0 <= duration.min() <= duration.max() < LONGEST_NS
-            and -LATEST_NS < start.min() <= start.max() < LATEST_NS
+            0 <= duration.min() <= duration.max() < LONGEST_NS and -LATEST_NS < start.min() <= start.max() < LATEST_NS
         ):
             raise PerfgateError("the trace holds a negative or impossibly large time. Record it again")
         return cls(thread, start, duration)
@@ -70,12 +69,8 @@ def runs_of(events: Intervals, runs: Intervals, may_outlast: NDArray[np.bool_]) 
         return found
 
     # Runs overlap, so the latest to start may be another thread's, or may have ended already.
-    longest_open = np.maximum.accumulate(
-        np.where(ends == np.maximum.accumulate(ends), np.arange(len(ends)), 0)
-    )[latest]
-    found = np.where(
-        (found == NO_RUN) & (latest >= 0) & (events.start <= ends[longest_open]), longest_open, found
-    )
+    longest_open = np.maximum.accumulate(np.where(ends == np.maximum.accumulate(ends), np.arange(len(ends)), 0))[latest]
+    found = np.where((found == NO_RUN) & (latest >= 0) & (events.start <= ends[longest_open]), longest_open, found)
     for thread in np.unique(runs.thread):
         own_runs, own_events = np.flatnonzero(runs.thread == thread), np.flatnonzero(events.thread == thread)
         starts = events.start[own_events]

@@ -85,8 +85,10 @@ def _values(name: str, dtype: str, shape: tuple[int, ...], spec: InputSpec, rand
         return np.full(shape, _number(str(spec.fill), dtype), dtype)
     kind = np.dtype(dtype).kind
     if spec.range:
-        draw = random.integers(*map(math.ceil, spec.range), shape, dtype) if kind in "iub" else None
-        return draw if draw is not None else np.asarray(random.uniform(*spec.range, shape)).astype(dtype)
+        low, high = spec.range
+        if kind in "iub":
+            return random.integers(math.ceil(low), math.ceil(high), shape, dtype)
+        return np.asarray(random.uniform(low, high, shape)).astype(dtype)
     if "mask" in name:
         return np.ones(shape, dtype)
     if kind in "fc":

@@ -10,7 +10,7 @@ import numpy as np
 
 from perfgate.errors import PerfgateError
 from perfgate.janitor import remove
-from perfgate.normalize.profile import Floats
+from perfgate.normalize.profile import Floats, Grouping
 from perfgate.normalize.reduce import normalize
 from perfgate.normalize.sample import Sample, p95
 from perfgate.run.inputs import Feed, make_feed
@@ -29,9 +29,11 @@ RUNS_FOR_P95 = 60
 
 
 class ModelSampler(Sampler):
-    def __init__(self, sides: list[Side], bench: Bench, times_load: bool = False, needs_p95: bool = False) -> None:
+    def __init__(
+        self, sides: list[Side], bench: Bench, times_load: bool = False, needs_p95: bool = False, by: Grouping = "shape"
+    ) -> None:
         super().__init__(sides, bench)
-        self.times_load, self.needs_p95 = times_load, needs_p95
+        self.times_load, self.needs_p95, self.by = times_load, needs_p95, by
         self.pins = all(side.uses_one_core for side in sides)
         self.feeds: list[dict[str, str]] = []
         self.plans: dict[bool, Plan] = {}  # Without the profiler, and with it.
@@ -53,7 +55,9 @@ class ModelSampler(Sampler):
             least = RUNS_FOR_P95 if self.needs_p95 else 1
             plan = self.plans.setdefault(False, Plan.fit(_typical_us(warm), seconds, least))
             samples = []
-            for worker, runtime, load_us, blocks in zip(workers, runtimes, loads, self._rounds(workers, plan), strict=True):
+            for worker, runtime, load_us, blocks in zip(
+                workers, runtimes, loads, self._rounds(workers, plan), strict=True
+            ):
                 status = self._ask_awake(worker, "status")
                 peak = status["peak_bytes"] or worker.peak_bytes_on_windows()
                 samples.append(
@@ -121,7 +125,7 @@ class ModelSampler(Sampler):
 
     def _run(self, worker: Worker, count: int) -> Floats:
         reply = self._ask_awake(worker, "run", count=count, stretch=worker.side.stretch)
-        return np.array(reply["times_ns"]) / 1000
+        return np.array(reply["times_ns"], dtype=np.float64) / 1000
 
     def _ask_awake(self, worker: Worker, do: str, **arguments: object) -> dict[str, Any]:
         """Thread pools spin while they wait, so a side that has one is frozen between its turns."""
@@ -150,7 +154,7 @@ class ModelSampler(Sampler):
                 sample.settings |= self._ask_awake(worker, "status")["settings"]
                 path = Path(self._ask_awake(worker, "end_profile")["path"])
                 self.keep(path, worker.side)
-                profiles.append(normalize(load_trace(path), flags))
+                profiles.append(normalize(load_trace(path), flags, self.by))
         except EventCapError:
             self.cap_hits += 1
             fate = "one cold run a process was profiled" if self.cap_hits == 1 else "there are no op times"

@@ -11,6 +11,10 @@ from perfgate.normalize.sample import Sample
 from perfgate.traces.formats import load_trace
 
 
+def is_model(path: str) -> bool:
+    return Path(path).suffix.lower() in (".onnx", ".ort", ".tflite")
+
+
 def find_traces(patterns: Iterable[str], root: Path) -> list[Path]:
     """Each pattern is a file, a folder of files, or a glob."""
     found: list[Path] = []

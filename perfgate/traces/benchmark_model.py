@@ -146,9 +146,7 @@ def _infer_runs(trace: Trace, table: Table, wall: Timing | None, warmup_runs: in
             )
     else:
         runs, basis = math.gcd(*calls) or 1, "the greatest common divisor of the call counts"
-    trace.warnings.append(
-        f"LiteRT's summary does not give its number of runs: {runs} is inferred from {basis}."
-    )
+    trace.warnings.append(f"LiteRT's summary does not give its number of runs: {runs} is inferred from {basis}.")
     return runs
 
 

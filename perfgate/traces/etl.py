@@ -88,9 +88,7 @@ class EtlFile:
             except (ValueError, IndexError, struct.error):
                 damaged += 1
         if damaged:
-            self.defects.append(
-                f"Damaged buffers hide some events ({damaged} of {self.buffers}). Copy it again."
-            )
+            self.defects.append(f"Damaged buffers hide some events ({damaged} of {self.buffers}). Copy it again.")
 
     def _stored_buffers(self) -> Iterator[tuple[int, int, bytes]]:
         expanded = 0
@@ -136,9 +134,7 @@ class EtlFile:
                 if schema := extensions.get(SCHEMA):
                     time_ns = (tick - self._start_tick) * 10**9 // self._frequency
                     related = extensions.get(RELATED_ACTIVITY, b"")
-                    yield Event(
-                        provider, process, thread, time_ns, opcode, activity, related, schema, payload
-                    )
+                    yield Event(provider, process, thread, time_ns, opcode, activity, related, schema, payload)
 
 
 def _split_extensions(record: bytes) -> tuple[dict[int, bytes], bytes]:

@@ -109,10 +109,7 @@ def _note(event: Event, process: _Process) -> None:
             process.steps.append(_Edge(time_ns, thread, name == "EvaluationStart", session, session))
         case "SessionCreation" | "SessionCreation_CaptureState":
             fields = decode(event.schema, event.payload)
-            number, model = (
-                fields.get("sessionId"),
-                fields.get("modelFileName") or fields.get("modelGraphName"),
-            )
+            number, model = (fields.get("sessionId"), fields.get("modelFileName") or fields.get("modelGraphName"))
             if isinstance(number, int) and isinstance(model, str):
                 process.model_names[number] = model
 
@@ -182,9 +179,7 @@ def _pair(steps: list[_Edge | _Op]) -> tuple[list[_Run], Counter[str]]:
 
 
 def _depth_of(stop: _Edge, stack: list[_Run]) -> int | None:
-    return next(
-        (depth for depth in reversed(range(len(stack))) if stack[depth].start.pair == stop.pair), None
-    )
+    return next((depth for depth in reversed(range(len(stack))) if stack[depth].start.pair == stop.pair), None)
 
 
 def _nest(op: _Op, outermost: list[_Op]) -> None:

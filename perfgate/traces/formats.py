@@ -21,8 +21,7 @@ REFUSED = {
     b"Unit of Measurement": "this is the QNN provider's CSV, which perfgate does not read. "
     "Use ONNX Runtime's JSON profile of the same run",
     b"version https://git-lfs": "this is a Git LFS pointer, not a trace. Run `git lfs pull`",
-    b"schemas.microsoft.com/win/2004/08/events": "this is a text export of an ETW trace. "
-    "Give the .etl file itself",
+    b"schemas.microsoft.com/win/2004/08/events": "this is a text export of an ETW trace. Give the .etl file itself",
 }
 UNKNOWN = (
     "this is not a trace that perfgate knows, and holds no ONNX Runtime events. It reads ONNX Runtime "
@@ -39,9 +38,7 @@ def load_trace(path: Path, part: int | None = None) -> Trace:
     except PerfgateError as error:
         raise type(error)(f"{path}: {error}") from error
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise PerfgateError(
-            f"{path}: the gzip data is damaged or cut off ({error}). Copy it again"
-        ) from error
+        raise PerfgateError(f"{path}: the gzip data is damaged or cut off ({error}). Copy it again") from error
     except OSError as error:
         raise PerfgateError(f"{path}: {error.strerror}") from error
     except (OverflowError, RecursionError, UnicodeError) as error:
@@ -64,8 +61,7 @@ def _read_parts(path: Path) -> list[Trace]:
         head = _peek(stream)
         if not head.strip():
             raise PerfgateError(
-                "the file is empty. A process that is killed before it ends profiling leaves it so; "
-                "record it again"
+                "the file is empty. A process that is killed before it ends profiling leaves it so; record it again"
             )
         reader = _reader_for(head, BINARY_READERS)
         if reader is None:

@@ -138,9 +138,7 @@ def test_shapes_follow_each_resize(trace_of, path):
 
 def test_a_quantized_model_shows_its_integer_types(trace_of, path):
     model = models.quantized_dense(path)
-    assert shapes(trace_of(model, options=BUILTIN)) == {
-        ("FULLY_CONNECTED", "int8[1,8], int8[4,8] -> int8[1,4]")
-    }
+    assert shapes(trace_of(model, options=BUILTIN)) == {("FULLY_CONNECTED", "int8[1,8], int8[4,8] -> int8[1,4]")}
     assert any("QS8" in op for op, _ in calls(trace_of(model)))
 
 
@@ -215,9 +213,7 @@ def test_inputs_that_do_not_fit_are_refused(trace_of, path, arrays, message):
         trace_of(models.dense_stack(path, 1, width=8), arrays)
 
 
-@pytest.mark.parametrize(
-    ("kept", "message"), [(0, "is not a .tflite model"), (200, "that the file is whole")]
-)
+@pytest.mark.parametrize(("kept", "message"), [(0, "is not a .tflite model"), (200, "that the file is whole")])
 def test_a_cut_off_model_is_refused(trace_of, path, kept, message):
     path.write_bytes(models.two_signatures(path).read_bytes()[:kept])
     with pytest.raises(WorkerError, match=message):

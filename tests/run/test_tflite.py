@@ -237,9 +237,7 @@ def test_an_op_that_never_ends_fails_the_run(reporter):
 
 def test_settings_are_read_through_the_librarys_getters(reporter):
     answers = (3, 0xBEEF, 2, (ctypes.c_int32 * 2)(1002, 1001), 17, 1)
-    for name, answer in zip(
-        [*tflite_api.INTERPRETER_SETTINGS, *tflite_api.GPU_SETTINGS], answers, strict=True
-    ):
+    for name, answer in zip([*tflite_api.INTERPRETER_SETTINGS, *tflite_api.GPU_SETTINGS], answers, strict=True):
         setattr(reporter.library, name, lambda data, answer=answer: answer)
     reporter.settings(b"Builder", tflite_api.TelemetrySettings(INTERPRETER, 0xBEEF))
     reporter.settings(b"GpuDelegate::DelegatePrepare", tflite_api.TelemetrySettings(GPU, 0xBEEF))

@@ -27,10 +27,7 @@ def load(tmp_path_factory):
 
 
 def rows_of(trace):
-    return [
-        (row.node.op, row.node.provider, round(row.calls, 3), round(row.time_us, 1))
-        for row in trace.means.rows
-    ]
+    return [(row.node.op, row.node.provider, round(row.calls, 3), round(row.time_us, 1)) for row in trace.means.rows]
 
 
 def before_each_line(prefix, text):
@@ -53,12 +50,7 @@ def litert_2_summary(runs):
 def test_a_log_gives_the_regular_runs_ops_and_wall_time(load):
     trace = load(TEXT)
     assert rows_of(trace) == READ
-    assert (trace.source, trace.means[:2], trace.warnings, trace.defects) == (
-        "benchmark_model",
-        (50, 1510),
-        [],
-        [],
-    )
+    assert (trace.source, trace.means[:2], trace.warnings, trace.defects) == ("benchmark_model", (50, 1510), [], [])
     assert not normalize(trace).has_samples
 
 
@@ -133,12 +125,7 @@ def test_ops_that_took_no_time_are_read(load):
 @pytest.mark.parametrize(
     ("printed", "name", "op", "provider"),
     [
-        (
-            "convolution_2d 1 -> relu 22",
-            "Delegate/convolution_2d 1 -> relu 22:0",
-            "convolution_2d -> relu",
-            "delegate",
-        ),
+        ("convolution_2d 1 -> relu 22", "Delegate/convolution_2d 1 -> relu 22:0", "convolution_2d -> relu", "delegate"),
         ("Average Pooling 2D (NHWC, F32)", "Delegate/x:0", "Average Pooling 2D (NHWC, F32)", "delegate"),
         ("TfLiteGpuDelegateV2", "[Identity]:77", "TfLiteGpuDelegateV2", "delegate"),
         ("Custom 2", "[out]:1", "Custom 2", "builtin"),
@@ -154,10 +141,7 @@ def test_an_op_that_only_some_runs_reach_counts_by_its_share(load):
 
 
 def test_runtime_spans_are_not_ops_and_included_warm_up_is_noted(load):
-    spans = [
-        ("LiteRT::Run[buffer registration]", 0.014),
-        ("AllocateTensors", 0.29, 0.02, "AllocateTensors/0"),
-    ]
+    spans = [("LiteRT::Run[buffer registration]", 0.014), ("AllocateTensors", 0.29, 0.02, "AllocateTensors/0")]
     trace = load(wall_lines(50, 1600) + tables(spans + ROWS, runs=56))
     assert (rows_of(trace), trace.means[:2], trace.defects) == (READ, (56, 1600), [])
     assert trace.warnings == ["The operator times include the warm-up (6 of 56 runs)."]

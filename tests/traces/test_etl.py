@@ -46,9 +46,7 @@ def test_ticks_are_scaled_by_the_frequency_in_the_file():
 
 def test_other_providers_and_kernel_records_are_stepped_over():
     kernel = struct.pack("<HBBH14x", 2, 0x11, 0xC0, 20) + bytes(4)
-    events, file = walk(
-        etl_file([kernel, event(1, schema("E"), provider=UUID(int=9)), TICKS[2]]), ORT.bytes_le
-    )
+    events, file = walk(etl_file([kernel, event(1, schema("E"), provider=UUID(int=9)), TICKS[2]]), ORT.bytes_le)
     assert ([each.time_ns for each in events], file.defects) == ([2000], [])
 
 
@@ -104,17 +102,7 @@ def long_match(size):
         buffer(bytes(3), packed=struct.pack("<IH", 0xFFFFFFFF, 0)),
         buffer(bytes(32), packed=bytes(4) + b"\xff" * 32 + bytes(4)),
     ],
-    ids=[
-        "empty record",
-        "long record",
-        "extension",
-        "overfull",
-        "short",
-        "4 GiB",
-        "ratio",
-        "no source",
-        "end",
-    ],
+    ids=["empty record", "long record", "extension", "overfull", "short", "4 GiB", "ratio", "no source", "end"],
 )
 def test_a_damaged_buffer_hides_only_its_own_events(damaged):
     events, file = walk(first_buffer(3) + damaged + buffer(TICKS[1]))

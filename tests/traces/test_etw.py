@@ -99,9 +99,7 @@ def test_ops_on_pool_threads_belong_to_the_run_in_progress(load):
 
 
 def test_runs_on_two_threads_keep_their_own_ops(load):
-    trace = load(
-        instrumented_events([[("Conv", 90)]]) + instrumented_events([[("Conv", 40)]], at=110, tid=71)
-    )
+    trace = load(instrumented_events([[("Conv", 90)]]) + instrumented_events([[("Conv", 40)]], at=110, tid=71))
     assert op_times(trace) == {"Conv": [90, 40]}
 
 
@@ -209,13 +207,7 @@ def read_or_refused(load, data):
 
 
 @pytest.mark.parametrize(
-    "name",
-    [
-        "primitive-types.etl",
-        "SelfDescribingSingleEvent.etl",
-        "lxcore_kernel.etl",
-        "wpaexporter_de_locale.csv",
-    ],
+    "name", ["primitive-types.etl", "SelfDescribingSingleEvent.etl", "lxcore_kernel.etl", "wpaexporter_de_locale.csv"]
 )
 def test_real_traces_of_other_programs_are_refused(corpus, name):
     with pytest.raises(PerfgateError, match="no ONNX Runtime events"):
@@ -223,10 +215,7 @@ def test_real_traces_of_other_programs_are_refused(corpus, name):
 
 
 def test_events_with_onnx_runtimes_real_schemas_give_runs_and_a_model_name(corpus, load):
-    shipped = {
-        each["name"]: each
-        for each in json.loads((corpus / "etw/generated/ort_event_schemas.json").read_text())
-    }
+    shipped = {each["name"]: each for each in json.loads((corpus / "etw/generated/ort_event_schemas.json").read_text())}
 
     def real(name, at, **values):
         payload = b"".join(
@@ -237,16 +226,10 @@ def test_events_with_onnx_runtimes_real_schemas_give_runs_and_a_model_name(corpu
         )
         return event(at, bytes.fromhex(shipped[name]["metadata_hex"]), payload)
 
-    events = [
-        real(name, 1, sessionId=3, modelFileName="net.onnx") for name in shipped if "Evaluation" not in name
-    ]
+    events = [real(name, 1, sessionId=3, modelFileName="net.onnx") for name in shipped if "Evaluation" not in name]
     for start, stop in [(100, 350), (400, 520)]:
         events += [real("EvaluationStart", start, sessionId=3), real("EvaluationStop", stop, sessionId=3)]
     # The events were built on another clock than the real header's, which only shifts them.
     header = (corpus / "etw/primitive-types.etl").read_bytes()[:8192]
     trace = load(header + buffer(b"".join(events)))
-    assert (trace.title, latencies(trace), trace.defects) == (
-        "process 7, session 3 (net.onnx)",
-        [250, 120],
-        [],
-    )
+    assert (trace.title, latencies(trace), trace.defects) == ("process 7, session 3 (net.onnx)", [250, 120], [])

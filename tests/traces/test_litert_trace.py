@@ -80,15 +80,7 @@ def test_a_written_trace_reads_back_with_the_self_time_of_each_op(folder, valid)
 def test_the_file_is_a_chrome_trace_of_complete_events(valid):
     file = json.loads(valid)
     assert next(iter(file.items())) == ("perfgateTrace", 1)
-    assert file["traceEvents"][0] == {
-        "ph": "X",
-        "pid": 1,
-        "tid": 1,
-        "ts": 0,
-        "dur": 100,
-        "cat": "run",
-        "name": "run",
-    }
+    assert file["traceEvents"][0] == {"ph": "X", "pid": 1, "tid": 1, "ts": 0, "dur": 100, "cat": "run", "name": "run"}
     assert {event["ph"] for event in file["traceEvents"]} == {"X"}
 
 
@@ -100,9 +92,7 @@ def test_calls_side_by_side_never_touch_and_stay_in_their_run(write, times, run_
 
     trace = load_trace(write(run(), run()))
     edges = []
-    for number, (run_start, run_ns) in enumerate(
-        zip(trace.runs.start_ns, trace.runs.duration_ns, strict=True)
-    ):
+    for number, (run_start, run_ns) in enumerate(zip(trace.runs.start_ns, trace.runs.duration_ns, strict=True)):
         edges.append((run_start, run_start))
         for event in range(number * len(times), (number + 1) * len(times)):
             start = trace.events.start_ns[event]

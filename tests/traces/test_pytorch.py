@@ -165,10 +165,7 @@ def test_copies_and_fills_are_kept_apart_from_kernels(load):
 @pytest.mark.parametrize(
     ("args", "shape"),
     [
-        (
-            inputs([[1, 3], [], [], [], [6]], ["float", "", "Scalar", "ScalarList", "bool"]),
-            "float[1,3], bool[6]",
-        ),
+        (inputs([[1, 3], [], [], [], [6]], ["float", "", "Scalar", "ScalarList", "bool"]), "float[1,3], bool[6]"),
         (inputs([[], [0]], ["double", "int"]), "double[], int32[0]"),
         (inputs([[[5, 8], []], []], ["TensorList", "Scalar"]), "tensor[5,8], tensor[]"),
         (inputs([[], []], ["TensorList", "Scalar"]), ""),

@@ -37,7 +37,7 @@ class TurnedFinder:
         spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
         if spec is None:
             return None
-        places = list(spec.submodule_search_locations or []) or ([spec.origin] if spec.has_location else [])
+        places = list(spec.submodule_search_locations or []) or ([spec.origin or ""] if spec.has_location else [])
         folders = [str(Path(turned(place)).parent) for place in places if place and turned(place) != place]
         if not folders:
             return spec

@@ -63,9 +63,7 @@ class Recording:
         self.label_runs(shape_of)
         used_xnnpack = any(label.provider == "xnnpack" for label in self._labels.values())
         if used_xnnpack and not self._xnnpack:
-            raise WorkerError(
-                f"`xnnpack: false` was asked for, but XNNPACK ran. {XNNPACK_NOT_OFF[self._runtime]}"
-            )
+            raise WorkerError(f"`xnnpack: false` was asked for, but XNNPACK ran. {XNNPACK_NOT_OFF[self._runtime]}")
         warnings = [NOTHING_DELEGATED] if self._xnnpack and self._labels and not used_xnnpack else []
         if any(label.op == "WHILE" for label in self._labels.values()):
             warnings.append(LOOP_OVERHEAD)

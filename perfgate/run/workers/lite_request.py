@@ -21,10 +21,7 @@ def wants_xnnpack(spec: Spec) -> bool:
 
 
 def requested_settings(spec: Spec) -> dict[str, str]:
-    return {
-        "kernels": "xnnpack" if wants_xnnpack(spec) else "builtin",
-        "threads": str(spec["threads"] or "default"),
-    }
+    return {"kernels": "xnnpack" if wants_xnnpack(spec) else "builtin", "threads": str(spec["threads"] or "default")}
 
 
 def describe_inputs(signature: Signature) -> list[Input]:
@@ -58,9 +55,7 @@ def _check(name: str, tensor: Tensor, array: Any) -> None:
             "Measure the model from after its tokenizer, or use `command`"
         )
     if array.dtype.name != tensor.dtype:
-        raise WorkerError(
-            f"the input '{name}' is {tensor.dtype} but was given {array.dtype.name}. Convert it"
-        )
+        raise WorkerError(f"the input '{name}' is {tensor.dtype} but was given {array.dtype.name}. Convert it")
     declared = tensor.declared_shape
     if len(declared) != array.ndim or any(0 <= size != given for size, given in zip(declared, array.shape)):
         sizes = ", ".join(str(size) if size >= 0 else "any" for size in declared)

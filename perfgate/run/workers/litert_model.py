@@ -10,17 +10,7 @@ from .contract import Input, Spec, WorkerError
 from .lite_graph import Graph
 from .lite_recording import Recording
 from .lite_request import checked_arrays, describe_inputs, requested_settings, wants_xnnpack
-from .litert_api import (
-    VERSION,
-    Destructor,
-    EnvironmentOption,
-    Layout,
-    StatusError,
-    TensorType,
-    call,
-    get,
-    library,
-)
+from .litert_api import VERSION, Destructor, EnvironmentOption, Layout, StatusError, TensorType, call, get, library
 from .litert_profiler import take_run
 from .litert_replay import Replay, loading_error
 from .native import int_array, keep_alive, released_with, text_of
@@ -73,14 +63,7 @@ class Model:
             self.outputs = outputs = self._output_buffers(signature)
         except StatusError as error:
             raise self._cannot_run(error) from error
-        self._arguments = (
-            self._compiled,
-            self._signature.position,
-            len(inputs),
-            inputs,
-            len(outputs),
-            outputs,
-        )
+        self._arguments = (self._compiled, self._signature.position, len(inputs), inputs, len(outputs), outputs)
 
     def run(self) -> None:
         if self._recording:
@@ -116,9 +99,7 @@ class Model:
         self._compiled = self._own("CompiledModel", compiled)
         self._profiler = get("CompiledModelGetProfiler", compiled)
         if profiling and not self._profiler:
-            raise WorkerError(
-                f"{VERSION} did not turn its profiler on. Install another version, such as 2.4.1"
-            )
+            raise WorkerError(f"{VERSION} did not turn its profiler on. Install another version, such as 2.4.1")
 
     def _own(self, kind: str, handle: c_void_p) -> c_void_p:
         self._releases.callback(getattr(library(), f"Destroy{kind}"), handle)
@@ -144,23 +125,14 @@ class Model:
     def _output_buffers(self, signature: c_void_p) -> Array[c_void_p]:
         count: int = get("GetNumSignatureOutputs", signature, result=c_size_t).value
         layouts = (Layout * count)()
-        call(
-            "GetCompiledModelOutputTensorLayouts",
-            self._compiled,
-            self._signature.position,
-            count,
-            layouts,
-            True,
-        )
+        call("GetCompiledModelOutputTensorLayouts", self._compiled, self._signature.position, count, layouts, True)
         return (c_void_p * count)(*(self._buffer("Output", signature, i, layouts[i]) for i in range(count)))
 
     def _buffer(self, side: str, signature: c_void_p, index: int, layout: Layout) -> c_void_p:
         tensor = get(f"GetSignature{side}TensorByIndex", signature, index)
         tensor_type = get("GetRankedTensorType", tensor, result=TensorType)
         tensor_type.layout = layout
-        needs = get(
-            f"GetCompiledModel{side}BufferRequirements", self._compiled, self._signature.position, index
-        )
+        needs = get(f"GetCompiledModel{side}BufferRequirements", self._compiled, self._signature.position, index)
         buffer: c_void_p = get(
             "CreateManagedTensorBufferFromRequirements", self._environment, byref(tensor_type), needs
         )

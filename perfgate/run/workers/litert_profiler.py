@@ -50,9 +50,7 @@ def _nest(events: Array[Event]) -> Call:
             if kind == OP:
                 begun.append((op, end_us))
     if run is None:
-        raise WorkerError(
-            f"the profiler of {VERSION} recorded no run. Install another version, such as 2.4.1"
-        )
+        raise WorkerError(f"the profiler of {VERSION} recorded no run. Install another version, such as 2.4.1")
     return run
 
 

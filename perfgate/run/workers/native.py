@@ -20,8 +20,7 @@ class Library:
             self._handle = ctypes.CDLL(path)
         except OSError as error:
             raise WorkerError(
-                f"cannot load the library {path}: {error}. "
-                "Check that it is a shared library built for this machine"
+                f"cannot load the library {path}: {error}. Check that it is a shared library built for this machine"
             ) from error
 
     def exports(self, *names: str) -> bool:

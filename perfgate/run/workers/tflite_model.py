@@ -106,9 +106,7 @@ class Model:
             self._input_ids = {name: name.encode() for name in inputs}
         else:
             self._runner = "Interpreter", self.interpreter
-            self._input_ids = {
-                name: graph.input_numbers(0).index(each.number) for name, each in inputs.items()
-            }
+            self._input_ids = {name: graph.input_numbers(0).index(each.number) for name, each in inputs.items()}
         self._invoke = self._bound("Invoke")
 
     def _bound(self, action: str) -> partial[int]:
@@ -121,9 +119,7 @@ class Model:
             rank = self._api.TensorNumDims(live) if live else -1
             return [self._api.TensorDim(live, axis) for axis in range(rank)] if rank >= 0 else None
         # The C API reaches no other subgraph's tensors, and after a resize the file is out of date.
-        resized = any(
-            self._shapes[name] != each.stored_shape for name, each in self._signature.inputs.items()
-        )
+        resized = any(self._shapes[name] != each.stored_shape for name, each in self._signature.inputs.items())
         return tensor.declared_shape if tensor.has_rank and not resized else None
 
     def _own(self, kind: str, handle: int | None) -> int:

@@ -11,9 +11,7 @@ from .lite_timeline import Call
 from .native import Library, text_of
 from .tflite_api import GPU_SETTINGS, INTERPRETER_SETTINGS, TelemetryProfiler
 
-SOURCES = dict(
-    enumerate(("interpreter", "custom delegate", "GPU", "NNAPI", "Hexagon", "XNNPACK", "Core ML"), 1)
-)
+SOURCES = dict(enumerate(("interpreter", "custom delegate", "GPU", "NNAPI", "Hexagon", "XNNPACK", "Core ML"), 1))
 GPU_BACKENDS = {1: "OpenCL", 2: "OpenGL"}
 NO_HANDLE = 2**32 - 1  # TFLite then makes no call for the op's end.
 
@@ -146,7 +144,5 @@ def _gpu_settings(library: Library, event: str, data: int) -> dict[str, str]:
     if event == "GpuDelegate::DelegatePrepare":
         return {"GPU nodes": str(library.TelemetryGpuDelegateSettingsGetNumNodesDelegated(data))}
     if event == "GpuDelegateKernel::Prepare":
-        return {
-            "GPU backend": GPU_BACKENDS.get(library.TelemetryGpuDelegateSettingsGetBackend(data), "unknown")
-        }
+        return {"GPU backend": GPU_BACKENDS.get(library.TelemetryGpuDelegateSettingsGetBackend(data), "unknown")}
     return {}

@@ -1,0 +1,3 @@
+from perfgate.cli.main import main
+
+main()

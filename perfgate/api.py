@@ -1,0 +1,101 @@
+"""The functions of the Python API."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Literal
+
+from perfgate.compare.result import Result
+from perfgate.config.units import parse_time
+from perfgate.errors import PerfgateError
+from perfgate.gate import run_gate
+from perfgate.normalize.profile import Grouping
+from perfgate.normalize.summary import TraceSummary, summarize
+from perfgate.pipeline.loose_files import compare_files
+from perfgate.pipeline.options import Options
+from perfgate.pipeline.project import open_project
+from perfgate.reports import terminal
+from perfgate.reports.wording import all_warnings
+from perfgate.run.recorded import read_profile
+
+StrPath = str | os.PathLike[str]
+
+
+def check(
+    baseline: str | None = None,
+    *,
+    config: StrPath | None = None,
+    select: str | Sequence[str] = (),
+    mode: Literal["auto", "paired", "stored"] = "auto",
+    time_limit: str | None = None,
+    always_measure: bool = False,
+    strict: bool = False,
+    seed: int | None = None,
+    cwd: StrPath | None = None,
+) -> Result:
+    """As `perfgate check`, in the repository around `cwd`.
+
+    A case that cannot be run has the verdict "error". PerfgateError means that there is no repository or
+    valid config to start from.
+    """
+    if mode not in ("auto", "paired", "stored"):
+        raise PerfgateError(f"mode is auto, paired or stored, not '{mode}'")
+    options = Options(
+        baseline=baseline,
+        config=Path(config) if config else None,
+        select=[select] if isinstance(select, str) else select,
+        mode=mode,
+        time_limit_us=_microseconds(time_limit),
+        always_measure=always_measure,
+        strict=strict,
+        seed=seed,
+        cwd=Path(cwd or Path.cwd()),
+    )
+    with open_project(options) as project:
+        return run_gate(project)
+
+
+def compare(
+    base: StrPath,
+    head: StrPath,
+    *,
+    budget: str | None = None,
+    dims: Mapping[str, int] | None = None,
+    threads: int = 1,
+    noise: str | None = None,
+    time_limit: str | None = None,
+    always_measure: bool = False,
+    strict: bool = False,
+    seed: int | None = None,
+) -> Result:
+    """As `perfgate compare`: two models, or two traces, folders or globs. Raises PerfgateError if one is unusable."""
+    sizes = {name: int(size) for name, size in (dims or {}).items()}
+    settings = {"budgets": {"latency": {"max_regression": budget}}, "dims": sizes, "threads": threads, "noise": noise}
+    options = Options(
+        time_limit_us=_microseconds(time_limit), always_measure=always_measure, strict=strict, seed=seed, thorough=True
+    )
+    return compare_files(os.fspath(base), os.fspath(head), settings, options)
+
+
+def read_trace(
+    path: StrPath, *, by: Grouping = "shape", warmup: int | None = None, part: int | None = None
+) -> TraceSummary:
+    """As `perfgate show`, for one trace in any supported format. Raises PerfgateError if it is unusable."""
+    if by not in ("op", "shape", "node", "provider"):
+        raise PerfgateError(f"by is op, shape, node or provider, not '{by}'")
+    return summarize([read_profile(Path(path), part, warmup, by)])
+
+
+def assert_ok(result: Result) -> None:
+    """Fails a test with the terminal's report, unless `perfgate check` would have exited with 0."""
+    __tracebackhide__ = True  # Tells pytest to point at the caller.
+    if not result.ok:
+        warnings = "".join(f"warning: {warning}\n" for warning in all_warnings(result))
+        raise AssertionError(f"perfgate: {result.verdict}\n{terminal.render(result)}{warnings}")
+
+
+def _microseconds(text: str | None) -> float | None:
+    try:
+        return None if text is None else parse_time(text)
+    except ValueError as error:
+        raise PerfgateError(f"time_limit: {error}") from error

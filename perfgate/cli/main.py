@@ -1,0 +1,84 @@
+"""The entry point: lists the commands, and turns every way of ending into a message and a status."""
+
+import io
+import os
+import signal
+import sys
+import traceback
+from contextlib import suppress
+from typing import Annotated
+
+from typer import Exit, Option, Typer
+
+from perfgate.cli import gating, looking, starting
+from perfgate.cli.output import say, tell
+from perfgate.errors import PerfgateError, explain
+from perfgate.version import __version__
+
+COULD_NOT_RUN = 2
+
+app = Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (
+    gating.check,
+    gating.update,
+    looking.show,
+    looking.compare,
+    starting.init,
+    gating.report,
+    gating.comment,
+    starting.calibrate,
+    looking.bisect,
+    starting.demo,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        say(f"perfgate {__version__}")
+        raise Exit
+
+
+@app.callback(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+def _root(
+    _version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """A performance regression gate for ML models.
+
+    Exit status: 0 pass, accepted or inconclusive; 1 a budget failed; 2 the gate could not do its job.
+    """
+
+
+class Interrupted(BaseException):
+    def __init__(self, number: int) -> None:
+        super().__init__(f"interrupted by {signal.Signals(number).name}, with no verdict")
+        self.number = number
+
+
+def _interrupt(number: int, _frame: object) -> None:
+    raise Interrupted(number)
+
+
+def main() -> None:
+    if sys.getfilesystemencoding() == "ascii":  # Paths with other letters could not even be opened.
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    status = COULD_NOT_RUN
+    try:
+        app(prog_name="perfgate")
+    except Interrupted as stop:
+        message, status = str(stop), 128 + stop.number
+    except (PerfgateError, OSError, MemoryError) as error:
+        message = explain(error)
+    except Exception:
+        # Python's own status would be 1, which means that a budget failed.
+        message = f"this is a bug in perfgate {__version__}. Please report it:\n{traceback.format_exc()}"
+    with suppress(OSError):
+        tell(f"error: {message}")
+    sys.exit(status)

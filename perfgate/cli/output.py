@@ -1,0 +1,117 @@
+"""Where words go: results to stdout and report files, progress and warnings to stderr."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from perfgate.errors import PerfgateError, explain
+from perfgate.reports.plain import for_log, lines, one_line
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from perfgate.compare.result import Result
+    from perfgate.normalize.summary import TraceSummary
+
+STDOUT = Path("-")
+# By the name of the renderer's module.
+Reports = Mapping[str, Path | None]
+
+
+def say(text: str) -> None:
+    print(for_log(lines(text)), flush=True)
+
+
+def tell(text: str) -> None:
+    print(for_log(lines(text)), file=sys.stderr, flush=True)
+
+
+def terminal() -> "Console | None":
+    from rich.console import Console
+
+    return Console() if sys.stdout.isatty() else None
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """One line that is redrawn only when told, so nothing competes with a measurement. A log gets each step once."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.live import Live
+        from rich.text import Text
+
+        with Live(
+            console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=sys.stdout.isatty()
+        ) as live:
+            yield lambda doing: live.update(Text(one_line(doing), "dim"), refresh=True)
+        return
+
+    def log(doing: str) -> None:
+        step, _, sample = doing.rpartition(": sample ")
+        if not step or sample == "1":
+            tell(one_line(f"measuring {step}" if step else doing))
+
+    yield log
+
+
+def write_reports(report: "Result | TraceSummary", reports: Reports) -> None:
+    """One that cannot be written does not cost the others."""
+    faults = []
+    for renderer, path in reports.items():
+        if path is not None:
+            text = import_module(f"perfgate.reports.{renderer}").render(report)
+            try:
+                if path == STDOUT:
+                    sys.stdout.write(text)
+                else:
+                    path.parent.mkdir(parents=True, exist_ok=True)
+                    path.write_bytes(text.encode(errors="backslashreplace"))
+            except OSError as error:
+                faults.append(f"cannot write {path}: {error.strerror}. Choose another place, or free some space")
+    if faults:
+        raise PerfgateError("\n".join(faults))
+
+
+def deliver(get_result: "Callable[[], Result]", reports: Reports, github: bool, explain_all: bool = False) -> int:
+    """Reports are written however the run ends, so that an older file can never be taken for this run's."""
+    from perfgate.compare.result import Result
+    from perfgate.reports import terminal as terminal_report
+    from perfgate.reports.wording import all_warnings
+
+    try:
+        result = get_result()
+    except BaseException as error:
+        _publish(Result(verdict="error", errors=[explain(error)]), reports, github)
+        raise
+    for warning in all_warnings(result):
+        tell(f"warning: {warning}")
+    try:
+        if STDOUT not in reports.values():
+            print(terminal_report.render(result, terminal(), explain_all), end="", flush=True)
+    finally:
+        _publish(result, reports, github)
+    if result.verdict == "error":
+        tell(f"error: {first_error(result)}")
+    return result.exit_status
+
+
+def first_error(result: "Result") -> str:
+    of_cases = (
+        f"{case.name}: {case.error or next(check.message for check in case.checks if check.verdict == 'error')}"
+        for case in result.cases
+        if case.verdict == "error"
+    )
+    return next(iter([*result.errors, *of_cases]), "the result holds an error")
+
+
+def _publish(result: "Result", reports: Reports, github: bool) -> None:
+    write_reports(result, reports)
+    if github:
+        from perfgate.github.step import annotations, write_summary_and_outputs
+
+        write_summary_and_outputs(result)
+        # The runner reads both streams, and stdout may be carrying a report.
+        print(annotations(result), end="", file=sys.stderr if STDOUT in reports.values() else sys.stdout)

@@ -1,0 +1,76 @@
+"""The commands for getting started: demo, init and calibrate."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from perfgate.cli import arguments as arg
+from perfgate.cli.output import deliver, progress, say
+from perfgate.pipeline.options import Options
+
+if TYPE_CHECKING:
+    from perfgate.compare.result import Result
+
+
+def demo(junit: arg.Junit = None, json: arg.Json = None, markdown: arg.Markdown = None, html: arg.Html = None) -> None:
+    """Run the gate on a scratch repository with a real regression. Exits with 0 if it is caught."""
+    from perfgate.demo import scenario
+    from perfgate.gate import run_gate
+    from perfgate.pipeline.project import open_project
+    from perfgate.scratch import Scratch
+
+    def run() -> "Result":
+        with Scratch() as scratch, progress() as doing:
+            scenario.set_up(scratch.directory)
+            say(scenario.STORY)
+            with open_project(Options("main", cwd=scratch.directory, progress=doing)) as project:
+                return run_gate(project)
+
+    status = deliver(run, {"json_file": json, "junit": junit, "markdown": markdown, "html": html}, github=False)
+    if status != 2:
+        say("\nThe gate caught it, and would have failed the build." if status else "\nThe gate missed it.")
+    raise Exit({1: 0, 0: 1}.get(status, status))
+
+
+def init(
+    models: Annotated[
+        list[Path] | None, Argument(metavar="[MODEL]...", help="[default: all in the repository]")
+    ] = None,
+    action: Annotated[
+        str | None,
+        Option(
+            metavar="OWNER/REPO@REF",
+            help="perfgate's repository, for the workflow. [default: where it was installed from]",
+        ),
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Overwrite an existing config and workflow.")] = False,
+) -> None:
+    """Write a config from the models' real inputs, and a workflow."""
+    from perfgate.scaffold.write import write_starting_files
+
+    for line in write_starting_files(models or [], action, force):
+        say(line)
+
+
+def calibrate(
+    trials: Annotated[int, Option(min=2, metavar="N", help="Of each kind, for each case.")] = 10,
+    slowdown: Annotated[float | None, arg.percent_option("The slowdown to plant. [default: twice the budget]")] = None,
+    config: arg.ConfigFile = None,
+    select: arg.Select = None,
+    python: arg.Python = None,
+    time_limit: arg.TimeLimit = None,
+    seed: arg.Seed = None,
+) -> None:
+    """Measure this machine's false alarms and the smallest slowdown that it can see."""
+    from perfgate.pipeline import calibrate as trier
+    from perfgate.pipeline.project import open_project
+    from perfgate.reports.calibration import render
+
+    with progress() as doing:
+        options = Options(
+            config=config, select=select or (), python=python, time_limit_us=time_limit, seed=seed, progress=doing
+        )
+        with open_project(options) as project:
+            found = trier.calibrate(project, trials, slowdown)
+    say("\n".join(map(render, found)).rstrip())

@@ -1,0 +1,1 @@
+"""Small generated models, and the gate shown on one of them."""

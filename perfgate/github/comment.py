@@ -1,0 +1,95 @@
+"""Keeps one comment on the pull request up to date."""
+
+import json
+import os
+import re
+import urllib.request
+from collections.abc import Iterator
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+from urllib.error import HTTPError
+from urllib.parse import quote
+
+from perfgate.compare.result import Result
+from perfgate.errors import PerfgateError
+from perfgate.reports import markdown
+
+COMMENT_BYTES = 65_000  # GitHub refuses over 65,536 characters.
+BRIEF_BYTES = 6_000
+MOST_PAGES = 50
+TIMEOUT_S = 20
+
+
+def post_comment(result: Result, key: str) -> str:
+    """Returns what was done. A result with nothing to tell starts no comment, but does update one."""
+    event_path = os.environ.get("GITHUB_EVENT_PATH")
+    event = json.loads(Path(event_path).read_bytes()) if event_path else {}
+    if not (number := event.get("pull_request", {}).get("number")):
+        return "No comment: this is not a pull request."
+    api = _Api()
+    marker = f"<!-- perfgate:{quote(key, safe='').replace('-', '%2D')[:300]} -->\n"
+    comments = f"{api.repository}/issues/{int(number)}/comments"
+    try:
+        own = api.own_comment(comments, marker)
+        if own is None and result.verdict == "pass" and not result.loosened:
+            return "No comment: there is nothing to tell."
+        method, url = ("POST", comments) if own is None else ("PATCH", f"{api.repository}/issues/comments/{own}")
+        try:
+            api.call(method, url, {"body": marker + markdown.render(result, COMMENT_BYTES)})
+        except HTTPError as error:
+            if error.code != 422:
+                raise
+            api.call(method, url, {"body": marker + markdown.render(result, BRIEF_BYTES)})
+    except HTTPError as error:
+        forbidden = "; it needs `pull-requests: write`, which forks and Dependabot never get" * (
+            error.code in (403, 404)
+        )
+        raise PerfgateError(f"GitHub answered {error.code} {error.reason}{forbidden}") from error
+    except (OSError, HTTPException, ValueError) as error:
+        raise PerfgateError(f"GitHub did not answer as expected ({error})") from error
+    return "Posted the comment." if own is None else "Updated the comment."
+
+
+class _Api:
+    def __init__(self) -> None:
+        try:
+            self.root, self.token = os.environ["GITHUB_API_URL"].rstrip("/"), os.environ["GITHUB_TOKEN"]
+            self.repository = f"{self.root}/repos/{os.environ['GITHUB_REPOSITORY']}"
+        except KeyError as error:
+            raise PerfgateError(f"{error.args[0]} is not set") from error
+
+    def call(self, method: str, url: str, body: dict[str, str] | None = None) -> tuple[Any, str]:
+        """The answer, and its Link header."""
+        headers = {
+            "Accept": "application/vnd.github+json",
+            "Content-Type": "application/json",
+            "User-Agent": "perfgate",
+        }
+        request = urllib.request.Request(url, json.dumps(body).encode() if body else None, headers, method=method)
+        request.add_unredirected_header("Authorization", f"Bearer {self.token}")
+        with urllib.request.urlopen(request, timeout=TIMEOUT_S) as response:
+            return json.load(response), response.headers.get("Link", "")
+
+    def own_comment(self, url: str, marker: str) -> int | None:
+        """Anyone can paste the marker, so the author counts too."""
+        for comment in self._pages(f"{url}?per_page=100"):
+            author = comment.get("user") or {}
+            if (comment.get("body") or "").startswith(marker) and self._is_me(author):
+                return int(comment["id"])
+        return None
+
+    def _is_me(self, author: dict[str, str]) -> bool:
+        try:
+            return bool(self.call("GET", f"{self.root}/user")[0]["login"] == author.get("login"))
+        except HTTPError:  # The job's own token, like any app's, has no user.
+            return author.get("type") == "Bot"
+
+    def _pages(self, url: str) -> Iterator[dict[str, Any]]:
+        for _ in range(MOST_PAGES):
+            page, links = self.call("GET", url)
+            yield from page
+            following = re.search(r'<([^>]+)>;\s*rel="next"', links)
+            if following is None or not following[1].startswith(f"{self.root}/"):
+                return
+            url = following[1]

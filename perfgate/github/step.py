@@ -1,0 +1,65 @@
+"""What a step can tell the runner without a token."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from perfgate.compare.result import Result
+from perfgate.reports import markdown, wording
+from perfgate.reports.plain import for_log, one_line, shortened
+
+SUMMARY_BYTES = 1 << 20
+ANNOTATIONS_OF_A_LEVEL = 10
+LONGEST_ANNOTATION = 1000
+LEVELS = {"error": "error", "fail": "error", "inconclusive": "warning", "accepted": "notice"}
+
+
+def write_summary_and_outputs(result: Result) -> None:
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with Path(path).open("ab") as summary:
+            # The limit is on the whole step, which may have written already.
+            summary.write(markdown.render(result, SUMMARY_BYTES - summary.tell()).encode())
+    if path := os.environ.get("GITHUB_OUTPUT"):
+        outputs = {
+            "verdict": result.verdict,
+            "failed": sum(case.verdict == "fail" for case in result.cases),
+            "base-commit": one_line(result.base_commit or ""),
+        }
+        with Path(path).open("ab") as file:
+            file.write("".join(f"{name}={value}\n" for name, value in outputs.items()).encode())
+
+
+def annotations(result: Result) -> str:
+    by_level: dict[str, list[str]] = {}
+    for level, title, message, line in _findings(result):
+        properties = {"title": f"perfgate: {shortened(title, 200)}"}
+        if result.config and line:
+            properties |= {"file": result.config, "line": str(line)}
+        listed = ",".join(
+            f"{key}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items()
+        )
+        by_level.setdefault(level, []).append(
+            f"::{level} {listed}::{_escaped(shortened(message, LONGEST_ANNOTATION))}\n"
+        )
+    for level, commands in by_level.items():
+        if (hidden := len(commands) - ANNOTATIONS_OF_A_LEVEL + 1) > 1:
+            commands[ANNOTATIONS_OF_A_LEVEL - 1 :] = [f"::{level} title=perfgate::And {hidden} more; see the summary\n"]
+    return "".join(command for commands in by_level.values() for command in commands)
+
+
+def _findings(result: Result) -> Iterator[tuple[str, str, str, int]]:
+    yield from (("error", "the gate could not run", error, 0) for error in result.errors)
+    for case in wording.worst_first(result):
+        if case.error:
+            yield "error", case.name, case.error, 0
+        row = wording.culprit(case)
+        blame = f". Most added: {row.op} {row.shape}" if row else ""
+        for check in case.checks:
+            if level := "error" if result.strict and check.verdict == "inconclusive" else LEVELS.get(check.verdict):
+                reason = f". Approved: {case.approval_reason}" if check.verdict == "accepted" else ""
+                yield level, f"{case.name} {check.name}", check.message + blame + reason, check.line
+    yield from (("warning", "the gate was loosened", each, 0) for each in result.loosened)
+
+
+def _escaped(text: str) -> str:
+    return for_log(one_line(text)).replace("%", "%25")

@@ -1,0 +1,30 @@
+"""What the user asked of a run, apart from the config."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+
+def quiet(_doing: str) -> None:
+    pass
+
+
+@dataclass(frozen=True)
+class Options:
+    baseline: str | None = None  # None is the default branch.
+    config: Path | None = None
+    select: Sequence[str] = ()
+    mode: Literal["auto", "paired", "stored"] = "auto"
+    python: str | None = None
+    baseline_python: str | None = None
+    time_limit_us: float | None = None
+    always_measure: bool = False
+    strict: bool = False
+    shard: tuple[int, int] | None = None
+    seed: int | None = None
+    keep_traces: Path | None = None
+    cwd: Path = field(default_factory=Path.cwd)
+    progress: Callable[[str], None] = quiet
+    compares: bool = True  # False measures the head alone, to record it.
+    thorough: bool = False  # Profile every sample and take the full number, whatever the budgets need.

@@ -1,0 +1,62 @@
+"""The user's repository and its config, opened for one run."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from perfgate.baselines.git import Repository
+from perfgate.baselines.lock import exclusive
+from perfgate.baselines.trees import CommitTree, Tree, WorkingTree
+from perfgate.config.document import MAX_BYTES
+from perfgate.config.load import CONFIG_PATHS, Config, load_config
+from perfgate.errors import PerfgateError
+from perfgate.pipeline.options import Options
+from perfgate.pipeline.sides import Workshop
+from perfgate.run.sampler import Bench
+from perfgate.scratch import Scratch
+
+
+@dataclass(frozen=True)
+class Project:
+    repository: Repository
+    tree: WorkingTree
+    config: Config
+    options: Options
+    bench: Bench
+    workshop: Workshop
+
+    def at(self, commit: str) -> CommitTree:
+        return CommitTree(self.repository, commit, self.bench.scratch)
+
+    def config_in(self, tree: Tree) -> Config | None:
+        """Another commit's config, which may lie in the other usual place."""
+        for path in dict.fromkeys((self.config.path, *CONFIG_PATHS)):
+            if (content := tree.read(path)) is not None:
+                return load_config(content, path)
+            if path not in CONFIG_PATHS:
+                break
+        return None
+
+
+@contextmanager
+def open_project(options: Options) -> Iterator[Project]:
+    repository = Repository.around(options.cwd)
+    config = _read_config(repository, options)
+    with exclusive(repository, options.progress), Scratch() as scratch:
+        bench = Bench(scratch, options.seed, options.keep_traces and options.cwd / options.keep_traces)
+        workshop = Workshop(repository.root, scratch, options.progress)
+        yield Project(repository, WorkingTree(repository, scratch), config, options, bench, workshop)
+
+
+def _read_config(repository: Repository, options: Options) -> Config:
+    root = repository.root
+    candidates = (
+        [options.cwd / options.config, root / options.config] if options.config else [root / p for p in CONFIG_PATHS]
+    )
+    path = next((each.resolve() for each in candidates if each.is_file()), None)
+    if path is None:
+        wanted = options.config or " or ".join(CONFIG_PATHS)
+        raise PerfgateError(f"there is no {wanted} in {root}. Run `perfgate init` to write one")
+    with path.open("rb") as file:
+        name = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
+        return load_config(file.read(MAX_BYTES + 1), name)

@@ -1,0 +1,28 @@
+"""The statistics of traces, or of a model that is profiled now."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from perfgate.normalize.profile import Grouping
+from perfgate.normalize.summary import TraceSummary, summarize
+from perfgate.pipeline.options import Options
+from perfgate.run.recorded import find_traces, is_model, read_profile
+
+
+def summarize_paths(
+    paths: Sequence[str],
+    by: Grouping,
+    warmup: int | None,
+    part: int | None,
+    settings: Mapping[str, Any],
+    options: Options,
+) -> TraceSummary:
+    traces = find_traces([path for path in paths if not is_model(path)], Path())
+    profiles = [read_profile(path, part, warmup, by) for path in traces]
+    for model in filter(is_model, paths):
+        # Only a model needs the config's types and the runner, which are slow to import.
+        from perfgate.pipeline.loose_files import profile_model
+
+        profiles.append(profile_model(model, settings, options, by))
+    return summarize(profiles)

@@ -1,0 +1,87 @@
+"""Records the head into `baselines/`, and approves a change."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from perfgate.baselines.recipe import recipe
+from perfgate.baselines.revise import describe_changes, with_approval, with_recordings
+from perfgate.baselines.store import FOLDER, Baseline, parse_baseline, path_of, write_baseline
+from perfgate.compare.result import CaseResult, Result
+from perfgate.config.load import Case
+from perfgate.errors import PerfgateError
+from perfgate.gate import run_gate
+from perfgate.pipeline.project import Project
+
+
+def update(project: Project, source: Result | None, reason: str | None, allow: float | None) -> Iterator[str]:
+    """Yields what changed. A benchmark that fails is left as it was, and the error is raised last."""
+    config = project.config
+    selected = config.select(project.options.select)
+    names = list(dict.fromkeys(case.benchmark_name for case in selected))
+    # Read first: a broken file should not cost a whole measurement.
+    olds = {name: parse_baseline(project.tree.read(path_of(name)), path_of(name)) for name in names}
+    result = source or _measure(project, compares=reason is not None and allow is None)
+    if result.errors:
+        raise PerfgateError("\n".join(result.errors))
+    faults = []
+    for name in names:
+        cases = [case for case in selected if case.benchmark_name == name]
+        try:
+            new = _revised(project, olds[name], cases, result, reason, allow)
+            if new != olds[name] and (new.machines or new.approval):
+                write_baseline(project.tree.root, new, project.bench.scratch)
+                yield path_of(name)
+                yield from (f"  {line}" for line in describe_changes(olds[name], new))
+            else:
+                yield f"{path_of(name)}: nothing new to record"
+        except PerfgateError as error:
+            faults.append(f"{name} was not recorded: {error}")
+    known = {path_of(name) for name in config.benchmarks}
+    for path in sorted((project.tree.root / FOLDER).glob("*.json")):
+        if (relative := f"{FOLDER}/{path.name}") not in known:
+            yield f"{relative} is of no benchmark in {config.path}, and was left alone"
+    if faults:
+        raise PerfgateError("\n".join(faults))
+
+
+def _measure(project: Project, compares: bool) -> Result:
+    options = replace(project.options, compares=compares, thorough=True, always_measure=True)
+    return run_gate(replace(project, options=options))
+
+
+def _revised(
+    project: Project,
+    old: Baseline | None,
+    cases: Sequence[Case],
+    result: Result,
+    reason: str | None,
+    allow: float | None,
+) -> Baseline:
+    name, declared = cases[0].benchmark_name, project.config.cases_of(cases[0].benchmark_name)
+    own_recipe = recipe(cases[0].benchmark, project.tree)
+    by_name = {case.name: case for case in result.cases}
+    measured = [_usable(by_name.get(case.name), case, own_recipe) for case in cases]
+    new = with_recordings(old, name, own_recipe, measured)
+    if reason is None:
+        return new
+    # Approving the whole config must not move the anchor of a benchmark that the change left alone.
+    if (
+        allow is None
+        and not project.options.select
+        and all(case.verdict == "pass" and case.mode != "new" for case in measured)
+    ):
+        return new
+    return with_approval(new, reason, allow, measured, whole=len(cases) == len(declared))
+
+
+def _usable(measured: CaseResult | None, case: Case, own_recipe: str) -> CaseResult:
+    if measured is None:
+        raise PerfgateError(f"the result does not hold {case.name}. Choose what it holds with -k")
+    if measured.error:
+        raise PerfgateError(measured.error)
+    if measured.recipe != own_recipe:
+        raise PerfgateError(
+            "the result was measured on another model, sources or settings than this tree has. "
+            "Check out what was measured; a benchmark with no `sources` is bound to the whole tree"
+        )
+    return measured

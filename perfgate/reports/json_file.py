@@ -1,0 +1,19 @@
+"""Results as JSON, and back."""
+
+import json
+from pathlib import Path
+
+import msgspec
+
+from perfgate.compare.result import FORMAT, Result
+from perfgate.normalize.summary import TraceSummary
+from perfgate.versioned import decode
+
+
+def render(report: Result | TraceSummary) -> str:
+    # Unlike msgspec, json can write the lone surrogates that stand for undecodable file names.
+    return json.dumps(msgspec.to_builtins(report), separators=(",", ":")) + "\n"
+
+
+def read_result(path: Path) -> Result:
+    return decode(path.read_bytes(), Result, FORMAT, str(path), "run `perfgate check --json` again")

@@ -1,0 +1,62 @@
+"""JUnit XML: a suite for each case and a test for each check, valid against Jenkins' junit-10.xsd."""
+
+from xml.etree import ElementTree
+
+from junit_xml import TestCase, TestSuite
+
+from perfgate.compare.result import CaseResult, Result, Verdict
+from perfgate.reports import terminal
+from perfgate.reports.plain import lines, one_line
+
+
+def render(result: Result) -> str:
+    suites = [_suite(result, case) for case in result.cases]
+    if result.errors:
+        tests = [
+            _test("perfgate", f"gate {n}", "error", error, error, result) for n, error in enumerate(result.errors, 1)
+        ]
+        suites.append(_corrected(TestSuite("perfgate", tests), 0.0))
+    root = ElementTree.Element("testsuites", name="perfgate", time=f"{result.seconds:.3f}")
+    for total in ("tests", "failures", "errors"):
+        root.set(total, str(sum(int(suite.attrib[total]) for suite in suites)))
+    root.extend(suites)
+    ElementTree.indent(root)
+    return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
+
+
+def _suite(result: Result, case: CaseResult) -> ElementTree.Element:
+    passed = case.verdict == "pass" and not (case.exact_changes or case.notes)
+    details = "" if passed else terminal.as_text(terminal.case_parts(result, case, False, set()), None).strip()
+    details = "\n".join([details, *case.warnings]).strip()
+    tests = [_test(case.name, check.name, check.verdict, check.message, details, result) for check in case.checks]
+    if case.error:
+        tests.append(_test(case.name, "run", "error", case.error, details, result))
+    properties = {"mode": case.mode, "base": result.base_commit or "none"}
+    suite = TestSuite(one_line(case.name), tests, properties=properties, file=one_line(result.config or "") or None)
+    return _corrected(suite, case.seconds)
+
+
+def _test(case: str, check: str, verdict: Verdict, message: str, details: str, result: Result) -> TestCase:
+    test = TestCase(one_line(f"{case} {check}"), classname=one_line(case))
+    # junit-xml drops a failure that has no text, and the test would pass.
+    summary = one_line(message) or verdict
+    body = lines(f"{summary}\n\n{details}".strip())
+    if verdict == "error":
+        test.add_error_info(summary, body, "error")
+    elif verdict == "fail" or (verdict == "inconclusive" and result.strict):
+        test.add_failure_info(summary, body, verdict)
+    elif verdict == "inconclusive":
+        test.add_skipped_info(f"inconclusive: {summary}", body)
+    else:
+        test.stdout = body
+    return test
+
+
+def _corrected(suite: TestSuite, seconds: float) -> ElementTree.Element:
+    """junit-xml writes an attribute that the schema forbids, and times in a form that it rejects."""
+    element: ElementTree.Element = suite.build_xml_doc()
+    del element.attrib["disabled"]
+    element.set("time", f"{seconds:.3f}")
+    for test in element.iter("testcase"):
+        test.set("time", f"{seconds / len(suite.test_cases):.3f}")
+    return element

@@ -1,0 +1,134 @@
+"""The report for a pull request: the verdict, the culprit and what to do, with the rest folded."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from perfgate.compare.result import CaseResult, Result, Verdict
+from perfgate.quantities import plural, time
+from perfgate.reports import wording
+from perfgate.reports.plain import lines, one_line, shortened
+
+MARKS: dict[Verdict, str] = {"pass": "✅", "accepted": "☑️", "inconclusive": "❔", "fail": "❌", "error": "🛑"}
+CASES_UP_FRONT = 3
+MOST_LISTED = 10
+LONGEST_TEXT = 600
+CLOSING_BYTES = 400  # Kept free for the closing tag, the footer and the note of what was left out.
+
+
+def text(words: str) -> str:
+    """Prose that may hold users' text. The invisible space stops GitHub from linking @name and #12."""
+    escaped = re.sub(
+        r"[\\`*_\[\]<>|~&$!]|:(?=[/\w])|(?<=www)\.",
+        lambda m: f"&#{ord(m[0])};",
+        shortened(one_line(words), LONGEST_TEXT),
+    )
+    return re.sub(r"@|(?<!&)#", lambda mark: f"{mark[0]}\u200b", escaped)
+
+
+def code(name: str) -> str:
+    name = shortened(one_line(name), LONGEST_TEXT)
+    if not re.search(r"[`|\\<]", name):
+        return f"`{name}`" if name.strip() else ""
+    return "<code>" + re.sub(r"[^\w ,]|_", lambda match: f"&#{ord(match[0])};", name) + "</code>"
+
+
+def fenced(block: str) -> str:
+    block = lines(shortened(block, 3000))
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block))])
+    return f"{fence}\n{block}\n{fence}"
+
+
+def render(result: Result, limit_bytes: int | None = None) -> str:
+    """Under a limit, the least important is left out, whole."""
+    cases = wording.worst_first(result)
+    urgent = [case for case in cases if case.verdict != "pass"]
+    room = _Room(limit_bytes)
+    parts = room.take([f"### {MARKS[result.verdict]} perfgate: {wording.tally(result)}"])
+    parts += room.take(fenced(error) for error in result.errors[:MOST_LISTED])
+    parts += room.take(_in_brief(result, case) for case in urgent[:CASES_UP_FRONT])
+    if len(urgent) > CASES_UP_FRONT:
+        parts += room.take([f"And {plural(len(urgent) - CASES_UP_FRONT, 'more case')}, below."])
+    parts += room.take(_listed("⚠️ **This change loosens the gate**", result.loosened))
+    parts += room.take(_listed("**Warnings**", wording.all_warnings(result)))
+    if cases:
+        rows = room.take(map(_table_row, cases))
+        table = "\n".join(["| | case | latency | change | budget |", "|---|---|---|---|---|", *rows])
+        explained = room.take(
+            _in_full(case) for case in cases if case.verdict != "pass" or case.exact_changes or case.notes
+        )
+        parts += [_folded(f"Details of {plural(len(cases), 'case')}", [table, *explained])]
+    if room.left_out:
+        parts.append("Some details did not fit here. The JSON and HTML reports have them all.")
+    return "\n\n".join([*parts, f"<sub>{text(shortened(wording.footer(result), 200))}</sub>"]) + "\n"
+
+
+class _Room:
+    def __init__(self, limit_bytes: int | None) -> None:
+        self.bytes = float("inf") if limit_bytes is None else limit_bytes - 4 * CLOSING_BYTES
+        self.left_out = False
+
+    def take(self, blocks: Iterable[str]) -> list[str]:
+        taken = []
+        for block in blocks:
+            if (size := len(block.encode()) + 2) > self.bytes:
+                self.left_out = True
+                break
+            self.bytes -= size
+            taken.append(block)
+        return taken
+
+
+def _in_brief(result: Result, case: CaseResult) -> str:
+    parts = [f"{MARKS[case.verdict]} {code(case.name)} " + " · ".join(wording.headline(case))]
+    if case.error:
+        parts.append(fenced(case.error))
+    if case.verdict == "accepted":
+        parts.append(f"**Approved:** {text(case.approval_reason or '')}")
+    if row := wording.culprit(case):
+        part = "" if row.part is None else f", {row.part:.0%} of the change"
+        parts.append(
+            f"**Most added:** {code(row.op)} {code(row.shape)} +{time(row.added_us)}{part} ({text(row.remark)})"
+        )
+    findings = [f"{code(check.name)}: {text(check.message)}" for check in wording.notable_checks(case)[:3]]
+    parts.append("\n".join(f"- {each}" for each in findings + [f"Op {text(each)}" for each in wording.diagnoses(case)]))
+    if command := wording.approval_command(result, case):
+        parts.append(f"**Intended?** Run {code(command)} and commit `baselines/`.")
+    parts.append(text(wording.absolute_advice(result, case) or ""))
+    return "\n\n".join(filter(None, parts))
+
+
+def _in_full(case: CaseResult) -> str:
+    parts = [f"#### {code(case.name)}", fenced(case.error) if case.error else ""]
+    parts.append(
+        "\n".join(f"- {MARKS[check.verdict]} {code(check.name)}: {text(check.message)}" for check in case.checks)
+    )
+    if case.verdict != "pass" and (rows := wording.explanation(case)):
+        total = time(wording.profiled_change_us(case) or 0)
+        table = [f"| op | shape | calls | added | of {total}, profiled | |", "|---|---|---|--:|--:|---|"]
+        for row in rows:
+            part = "" if row.part is None else f"{row.part:.0%}"
+            table.append(
+                f"| {code(row.op)} | {code(row.shape)} | {row.calls} | {time(row.added_us)} | {part} | {text(row.remark)} |"
+            )
+        parts.append("\n".join(table))
+    if case.exact_changes:
+        parts.append(f"**Exact changes:** {text(wording.exact_summary(case))}")
+    return "\n\n".join(filter(None, parts + [f"*Note:* {text(note)}" for note in case.notes]))
+
+
+def _table_row(case: CaseResult) -> str:
+    cells = [*wording.headline(case), "", "", ""][:3]
+    return f"| {MARKS[case.verdict]} {case.verdict} | {code(case.name)} | {' | '.join(cells)} |"
+
+
+def _listed(title: str, items: list[str]) -> Iterator[str]:
+    # The leading entity keeps an item such as "- x" or "1. x" from starting a block of its own.
+    bullets = [f"- &#8203;{text(item)}" for item in items]
+    if bullets:
+        yield f"{title}\n\n" + "\n".join(bullets[:MOST_LISTED])
+    if rest := bullets[MOST_LISTED:]:
+        yield _folded(f"{len(rest)} more", ["\n".join(rest)])
+
+
+def _folded(title: str, blocks: list[str]) -> str:
+    return "\n\n".join([f"<details><summary>{title}</summary>", *blocks, "</details>"])

@@ -1,0 +1,80 @@
+"""The per-op table that `show` prints."""
+
+from collections.abc import Iterator
+
+from rich.console import Console, RenderableType
+from rich.text import Text
+
+from perfgate.normalize.summary import OpSummary, TraceSummary
+from perfgate.quantities import count, plural, time
+from perfgate.reports.plain import one_line, shortened
+from perfgate.reports.terminal import as_text, bar, new_table
+from perfgate.reports.wording import op_name, shape_text
+
+TITLES = {
+    "op": "",
+    "kernel": "Device kernels, which run beside the ops and are not added to them",
+    "api": "Provider calls and copies, which are not added to the ops",
+}
+NUMBERS = ("calls", "mean", "median", "p95", "spread", "serial", "distribution", "run", "wait", "balance")
+
+
+def render(summary: TraceSummary, terminal: Console | None = None, top: int = 0) -> str:
+    return as_text(_parts(summary, top or len(summary.ops)), terminal)
+
+
+def _parts(summary: TraceSummary, top: int) -> Iterator[RenderableType]:
+    yield Text(f"{summary.source} · {plural(summary.runs, 'run')} of {time(summary.run_us)}, profiled", "bold")
+    for kind, title in TITLES.items():
+        if ops := [op for op in summary.ops if op.kind == kind]:
+            yield Text(f"\n{title}" if title else "", "bold")
+            yield _table([_labels(op) | _statistics(op, summary.runs) for op in ops[:top]])
+            if len(ops) > top:
+                rest = sum(op.share for op in ops[top:])
+                yield Text(f"and {len(ops) - top:,} more, {rest:.1%} of the run; --top 0 shows all", "dim")
+    if pooled := [op for op in summary.ops if op.pool][:top]:
+        yield Text("\nThread pool, on the calling thread", "bold")
+        yield _table([_labels(op) | _pool(op) for op in pooled])
+
+
+def _table(rows: list[dict[str, str]]) -> RenderableType:
+    headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
+    if "op" in headings and len({row["provider"] for row in rows}) == 1 and "provider" in headings:
+        headings.remove("provider")
+    table = new_table(*headings, right=NUMBERS)
+    for row in rows:
+        table.add_row(*(row[heading] for heading in headings))
+    return table
+
+
+def _labels(op: OpSummary) -> dict[str, str]:
+    return {
+        "node": shortened(one_line(op.node), 80),
+        "op": op_name(op.op),
+        "provider": one_line(op.provider).removesuffix("ExecutionProvider"),
+        "shape": shape_text(op.shape),
+    }
+
+
+def _statistics(op: OpSummary, runs: int) -> dict[str, str]:
+    return {
+        "calls": count(op.calls / runs),
+        "mean": time(op.total_us / runs) if op.median_us is None else "",
+        "median": "" if op.median_us is None else time(op.median_us),
+        "p95": "" if op.p95_us is None or runs == 1 else time(op.p95_us),
+        "spread": "" if op.spread is None or runs == 1 else f"{op.spread:.0%}",
+        "share": f"{op.share:6.1%} {bar(op.share)}",
+    }
+
+
+def _pool(op: OpSummary) -> dict[str, str]:
+    pool = op.pool
+    assert pool
+    return {
+        "serial": time(pool.serial_us),
+        "distribution": time(pool.distribution_us),
+        "run": time(pool.run_us),
+        "wait": time(pool.wait_us),
+        "block sizes": shortened(", ".join(map(str, pool.block_sizes)), 24) or "no parallel loop",
+        "balance": "" if pool.balance is None else f"{pool.balance:.0%}",
+    }

@@ -1,0 +1,111 @@
+"""The report for a terminal or a CI log."""
+
+import io
+from collections.abc import Iterable, Iterator
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from perfgate.compare.result import CaseResult, Result, Verdict
+from perfgate.quantities import time
+from perfgate.reports import wording
+from perfgate.reports.plain import for_log, lines, one_line
+
+STYLES: dict[Verdict, str] = {
+    "pass": "green",
+    "accepted": "bold cyan",
+    "inconclusive": "bold yellow",
+    "fail": "bold red",
+    "error": "bold magenta",
+}
+BAR_CELLS = 10
+UNLIMITED_WIDTH = 10_000
+
+
+def as_text(parts: Iterable[RenderableType], terminal: Console | None) -> str:
+    """Without a terminal there is no colour and no wrapping."""
+    buffer = io.StringIO()
+    coloured = bool(terminal and terminal.color_system and not terminal.no_color)
+    console = Console(
+        file=buffer,
+        width=terminal.width if terminal else UNLIMITED_WIDTH,
+        color_system="standard" if coloured else None,
+        force_terminal=coloured,
+        markup=False,
+        emoji=False,
+        highlight=False,
+    )
+    for part in parts:
+        console.print(part)
+    return for_log("".join(f"{line.rstrip()}\n" for line in buffer.getvalue().splitlines()))
+
+
+def new_table(*headings: str, right: Iterable[str] = ()) -> Table:
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    for heading in headings:
+        table.add_column(
+            heading, justify="right" if heading in right else "left", overflow="fold", no_wrap=heading != "shape"
+        )
+    return table
+
+
+def bar(part: float) -> str:
+    whole, eighths = divmod(round(min(1.0, max(0.0, part)) * BAR_CELLS * 8), 8)
+    return ("█" * whole + " ▏▎▍▌▋▊▉"[eighths]).strip()
+
+
+def render(result: Result, terminal: Console | None = None, explain_all: bool = False) -> str:
+    return as_text(_parts(result, explain_all), terminal)
+
+
+def _parts(result: Result, explain_all: bool) -> Iterator[RenderableType]:
+    said: set[str] = set()
+    # The worst comes last, where the eye lands when the run ends.
+    for case in sorted(result.cases, key=lambda case: list(STYLES).index(case.verdict)):
+        yield from case_parts(result, case, explain_all, said)
+    if result.loosened:
+        yield Text("\nThis change loosens the gate:", "bold yellow")
+        yield from (_indented(each) for each in result.loosened)
+    for error in result.errors:
+        yield Text.assemble("\n", ("ERROR", STYLES["error"]), "  ", lines(error))
+    yield Text(f"\n{wording.footer(result)}", STYLES[result.verdict])
+
+
+def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) -> Iterator[RenderableType]:
+    """`said` holds the notes that earlier cases have given."""
+    if case.verdict != "pass" and case is not result.cases[0]:
+        yield ""
+    label = (wording.LABELS[case.verdict], STYLES[case.verdict])
+    yield Text.assemble(label, "  ", (one_line(case.name), "bold"), "   ", "   ".join(wording.headline(case)))
+    if case.error:
+        yield _indented(case.error)
+    if case.verdict == "accepted":
+        yield _indented(f"Approved: {case.approval_reason}", STYLES["accepted"])
+    for check in wording.notable_checks(case):
+        yield _indented(one_line(f"{wording.LABELS[check.verdict]}  {check.name}: {check.message}"))
+    if (explain or case.verdict in ("fail", "accepted", "inconclusive")) and wording.explanation(case):
+        yield Padding(_table(case), (1, 0, 1, 2), expand=False)
+        yield from (_indented(each) for each in wording.diagnoses(case))
+    if case.exact_changes:
+        yield _indented(f"Exact changes: {wording.exact_summary(case, 30)}")
+    yield from (_indented(note, "dim") for note in case.notes if note not in said)
+    said.update(case.notes)
+    if command := wording.approval_command(result, case):
+        yield _indented(f"\nIntended?  {command}   and commit baselines/")
+    if advice := wording.absolute_advice(result, case):
+        yield _indented(f"\n{advice}")
+
+
+def _table(case: CaseResult) -> Table:
+    total = time(wording.profiled_change_us(case) or 0)
+    table = new_table("op", "shape", "calls", "added", f"of {total}, profiled", "", right=["added"])
+    for row in wording.explanation(case):
+        part = "" if row.part is None else f"{bar(row.part)} {row.part:.0%}".strip()
+        table.add_row(Text(row.op, "bold"), row.shape, row.calls, time(row.added_us), part, Text(row.remark, "dim"))
+    return table
+
+
+def _indented(text: str, style: str = "") -> Padding:
+    return Padding(Text(lines(text), style), (0, 0, 0, 2), expand=False)

@@ -1,0 +1,178 @@
+"""What every report says, before any markup."""
+
+import math
+import shlex
+from collections import Counter
+from dataclasses import dataclass
+from typing import get_args
+
+from perfgate.compare.result import CaseResult, Check, OpChange, Result, Verdict
+from perfgate.quantities import change, count, percent, plural, time
+from perfgate.reports.plain import one_line, shortened
+
+LABELS: dict[Verdict, str] = {
+    "pass": "PASS",
+    "accepted": "ACCEPTED",
+    "inconclusive": "INCONCLUSIVE",
+    "fail": "FAIL",
+    "error": "ERROR",
+}
+TALLY_WORDS = {"error": "in error", "fail": "failed", "pass": "passed", "new": "new (not compared)"}
+USUAL_CONFIGS = ("configs/perfgate.yaml", "perfgate.yaml")
+MOST_SLOWER_ROWS, MOST_FASTER_ROWS = 6, 4
+LEAST_PART_OF_CHANGE = 0.02
+LONGEST_SHAPE = 120
+
+
+@dataclass(frozen=True)
+class Row:
+    """A line of the table that explains a change."""
+
+    op: str
+    shape: str
+    calls: str
+    added_us: float
+    part: float | None  # Of the profiled change. None where that would mean nothing.
+    remark: str = ""
+
+
+def worst_first(result: Result) -> list[CaseResult]:
+    def rank(case: CaseResult) -> tuple[int, float]:
+        return -get_args(Verdict).index(case.verdict), -((case.latency and case.latency.change) or 0.0)
+
+    return sorted(result.cases, key=rank)
+
+
+def latency_check(case: CaseResult) -> Check | None:
+    return next((check for check in case.checks if check.name == "latency"), None)
+
+
+def headline(case: CaseResult) -> list[str]:
+    """The times, the change and the budget, as far as they are known."""
+    latency, check = case.latency, latency_check(case)
+    if latency is None or latency.base_us is None or latency.change is None:
+        state = {"identical": "identical", "new": "new, not compared"}.get(case.mode, "not compared")
+        return [time(latency.head_us), state] if latency else [] if case.error else [state]
+    parts = [
+        f"{time(latency.base_us)} → {time(latency.head_us)}",
+        f"{change(latency.change)} ({change(latency.low or 0)} … {change(latency.high or 0)})",
+    ]
+    if check:
+        approved = f", approved +{percent(check.allowed)}" if check.verdict != "pass" and check.allowed else ""
+        parts.append(f"budget +{percent(check.budget)}{approved}")
+    return [*parts, "against stored timings"] if case.mode == "stored" else parts
+
+
+def notable_checks(case: CaseResult) -> list[Check]:
+    """Those that the headline does not already tell."""
+    return [
+        check
+        for check in case.checks
+        if check.verdict in ("inconclusive", "error")
+        or (check.verdict != "pass" and check.name != "latency")
+        or (check.value is not None and check.value > check.budget and check.name.endswith("max_drift"))
+    ]
+
+
+def profiled_change_us(case: CaseResult) -> float | None:
+    profiled = case.profiled
+    return None if profiled is None or profiled.base_us is None else profiled.head_us - profiled.base_us
+
+
+def explanation(case: CaseResult) -> list[Row]:
+    """The ops that gained and lost most, then all the rest, which together make the profiled change."""
+    total = profiled_change_us(case)
+    if total is None or not case.ops:
+        return []
+    ops = [op for op in case.ops if op.kind == "op"]
+    least = LEAST_PART_OF_CHANGE * max([abs(total), *(abs(op.added_us) for op in ops)])
+    shown = [op for op in ops if op.added_us > least][:MOST_SLOWER_ROWS]
+    shown += [op for op in ops if op.added_us < -least][-MOST_FASTER_ROWS:]
+    rest = total - sum(op.added_us for op in shown)
+    rows = [_row(op, op.added_us / total if total > 0 else None) for op in shown]
+    rows.append(Row("other", "", "", rest, rest / total if total > 0 else None))
+    on_device = [op for op in case.ops if op.kind != "op" and op.added_us > least][:3]
+    return rows + [_row(op, None) for op in on_device]
+
+
+def _row(op: OpChange, part: float | None) -> Row:
+    calls = (
+        count(op.head_count) if op.head_count == op.base_count else f"{count(op.base_count)} → {count(op.head_count)}"
+    )
+    remark = op.cause if op.kind == "op" else f"{op.cause}; {op.kind} time, not part of the sum"
+    return Row(op_name(op.op), shape_text(op.shape), calls, op.added_us, part, one_line(remark))
+
+
+def op_name(op: str) -> str:
+    return shortened(one_line(op), 60)
+
+
+def shape_text(shape: str) -> str:
+    inputs, arrow, outputs = one_line(shape).rpartition("-> ")
+    if not arrow:
+        return shortened(outputs, LONGEST_SHAPE)
+    return f"{shortened(inputs.strip(), LONGEST_SHAPE * 2 // 3)} → {shortened(outputs, LONGEST_SHAPE // 3)}".strip()
+
+
+def culprit(case: CaseResult) -> Row | None:
+    return next((row for row in explanation(case)[:1] if row.op != "other" and row.added_us > 0), None)
+
+
+def diagnoses(case: CaseResult) -> list[str]:
+    return [f"{op_name(op.op)} {shape_text(op.shape)} {op.diagnosis}" for op in case.ops if op.diagnosis][:3]
+
+
+def exact_summary(case: CaseResult, most: int = 8) -> str:
+    said = [one_line(each.message) for each in case.exact_changes]
+    return "; ".join(said[:most]) + (f"; and {len(said) - most} more" if len(said) > most else "")
+
+
+def approval_command(result: Result, case: CaseResult) -> str | None:
+    """None unless a check failed that an approval can waive."""
+    failed = [check for check in case.checks if check.verdict == "fail" and check.unit == "change"]
+    if not failed or result.config is None:
+        return None
+    words = ["perfgate", "update", *(() if result.config in USUAL_CONFIGS else ("--config", result.config))]
+    words += ["-k", case.benchmark if case.name == case.benchmark else case.name]
+    if [check.name for check in failed] == ["latency"]:
+        words += ["--allow", f"{math.ceil((failed[0].size_to_approve or 0) * 100)}%"]
+    return one_line(shlex.join(words)) + ' --reason "..."'
+
+
+def absolute_advice(result: Result, case: CaseResult) -> str | None:
+    broken = [check for check in case.checks if check.verdict == "fail" and check.unit != "change"]
+    if not broken:
+        return None
+    return f"An approval never waives an absolute limit. To raise it, edit {result.config}:{broken[0].line}"
+
+
+def tally(result: Result) -> str:
+    states = Counter[str](
+        case.mode if case.verdict == "pass" and case.mode in ("identical", "new") else case.verdict
+        for case in result.cases
+    )
+    order = ("error", "fail", "inconclusive", "accepted", "pass", "identical", "new")
+    return ", ".join(f"{states[s]} {TALLY_WORDS.get(s, s)}" for s in order if states[s]) or "no cases"
+
+
+def footer(result: Result) -> str:
+    parts = [tally(result)]
+    if result.base_commit:
+        parts.append(f"against {one_line(result.baseline or '')} ({result.base_commit[:7]})")
+    if result.shard:
+        parts.append(f"shard {result.shard.number}/{result.shard.total}")
+    if pairs := sum(case.pairs for case in result.cases):
+        parts.append(plural(pairs, "pair"))
+    return " · ".join([*parts, f"{result.seconds:.{int(result.seconds < 10)}f} s"])
+
+
+def all_warnings(result: Result) -> list[str]:
+    """One that many cases share is said once."""
+    names: dict[str, list[str]] = {}
+    for case in result.cases:
+        for warning in case.warnings:
+            names.setdefault(warning, []).append(case.name)
+    return result.warnings + [
+        f"{cases[0]}{f' and {len(cases) - 1} more' if len(cases) > 1 else ''}: {warning}"
+        for warning, cases in names.items()
+    ]

@@ -1,0 +1,1 @@
+"""`perfgate init`: a first config, its schema and a workflow."""

@@ -1,0 +1,147 @@
+"""Writes a project's first files from its models' real inputs."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+import yaml
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from perfgate.baselines.base import default_ref
+from perfgate.baselines.git import Repository
+from perfgate.baselines.trees import WorkingTree
+from perfgate.config.load import CONFIG_PATHS
+from perfgate.config.schema import json_schema
+from perfgate.errors import PerfgateError
+from perfgate.pipeline.loose_files import loose_case
+from perfgate.pipeline.options import quiet
+from perfgate.pipeline.sides import Workshop
+from perfgate.reports.plain import one_line
+from perfgate.run.dimensions import Dimensions
+from perfgate.run.pins import PACKAGES, USUAL_PLACES, runtime_pins
+from perfgate.run.process import Worker
+from perfgate.run.recorded import is_model
+from perfgate.run.workers.contract import Input
+from perfgate.scratch import Scratch
+
+SCHEMA_PATH = "configs/perfgate.schema.json"
+WORKFLOW_PATH = ".github/workflows/perfgate.yml"
+UNKNOWN_ACTION = "OWNER/perfgate@COMMIT"
+
+
+@dataclass(frozen=True)
+class Found:
+    name: str
+    path: str
+    inputs: list[Input]
+    dims: dict[str, int]
+
+
+def write_starting_files(models: Sequence[Path], action: str | None, force: bool) -> Iterator[str]:
+    repository = Repository.around(Path.cwd())
+    root, branch = repository.root, default_ref(repository)
+    if not force and (existing := next((path for path in CONFIG_PATHS if (root / path).exists()), None)):
+        raise PerfgateError(f"{existing} exists already. Edit it, or pass --force to start again")
+    with Scratch() as scratch:
+        tree = WorkingTree(repository, scratch)
+        known = repository.paths("ls-files", "--cached", "--others", "--exclude-standard", "-z")
+        paths = [_inside(root, model) for model in models] or [
+            p for p in known if is_model(p) and "site-packages" not in p
+        ]
+        if not paths:
+            raise PerfgateError("found no .onnx, .ort or .tflite file. Name one: `perfgate init MODEL`")
+        found = [_inspect(tree, name, path, scratch) for name, path in _named(paths).items()]
+        pinning = [
+            p for p in filter(USUAL_PLACES.fullmatch, known) if any(runtime_pins(tree.read(p), r) for r in PACKAGES)
+        ]
+    action = action or _own_source() or UNKNOWN_ACTION
+    facts: dict[str, object] = {
+        "benchmarks": found,
+        "branch": branch,
+        "schema_name": Path(SCHEMA_PATH).name,
+        # A lock file has the exact version, and a requirements file usually does.
+        "requirements": min(pinning, key=lambda p: (not p.endswith(".lock"), p != "requirements.txt", p), default=None),
+        "action": action,
+        "submodules": ".gitmodules" in known,
+        "python": f"{sys.version_info.major}.{sys.version_info.minor}",
+        "extras": ",".join(sorted({"litert" if path.lower().endswith(".tflite") else "onnx" for path in paths})),
+    }
+    files = {CONFIG_PATHS[0]: _render("perfgate.yaml", facts), SCHEMA_PATH: schema_text()}
+    if force or not (root / WORKFLOW_PATH).exists():
+        files[WORKFLOW_PATH] = _render("workflow.yml", facts)
+    for path, text in files.items():
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_bytes(text.encode())
+        yield f"wrote {path}"
+    if action == UNKNOWN_ACTION and WORKFLOW_PATH in files:
+        yield f"This perfgate was not installed from GitHub, so replace {UNKNOWN_ACTION} in the workflow with its repository."
+    for path in paths:
+        if repository.maybe("check-ignore", "--", path):
+            yield f"git ignores {path}, so the base will not have it. Add `build:` to its benchmark, or commit it."
+    yield f"Next: perfgate check --baseline {branch}"
+
+
+def schema_text() -> str:
+    return json.dumps(json_schema(), indent=1) + "\n"
+
+
+def _inside(root: Path, model: Path) -> str:
+    path = model.absolute().parent.resolve() / model.name
+    if not path.is_relative_to(root):
+        raise PerfgateError(f"{model} lies outside the repository. Move it in, so that each commit has its own")
+    return path.relative_to(root).as_posix()
+
+
+def _named(paths: list[str]) -> dict[str, str]:
+    stems = [Path(path).stem.casefold() for path in paths]
+    return {
+        (Path(path).stem if stems.count(stem) == 1 else re.sub(r"[/.]", "-", path))[-60:]: path
+        for path, stem in zip(paths, stems, strict=True)
+    }
+
+
+def _inspect(tree: WorkingTree, name: str, path: str, scratch: Scratch) -> Found:
+    side = Workshop(tree.root, scratch, quiet).side("head", tree, loose_case({"model": path}, {}), None, None)
+    with Worker(side, scratch) as worker:
+        worker.ask("start", spec=side.spec)
+        inputs = worker.ask("load", profile_to=None)["inputs"]
+    dimensions = Dimensions({})
+    for each in inputs:
+        dimensions.shape_of(each, None)
+    return Found(name, path, inputs, dimensions.defaults)
+
+
+def _own_source() -> str | None:
+    """The GitHub repository and commit that this very perfgate came from."""
+    with suppress(metadata.PackageNotFoundError, PerfgateError):
+        origin = json.loads(metadata.distribution("perfgate").read_text("direct_url.json") or "{}")
+        url, commit = origin.get("url", ""), origin.get("vcs_info", {}).get("commit_id")
+        if "dir_info" in origin:
+            clone = Repository(Path(url2pathname(urlsplit(url).path)))
+            url, commit = clone.text("remote", "get-url", "origin"), clone.commit("HEAD")
+        if commit and (match := re.search(r"github\.com[/:]([\w.-]+/[\w.-]+?)(\.git)?/?$", url)):
+            return f"{match[1]}@{commit}"
+    return None
+
+
+def _render(template: str, facts: dict[str, object]) -> str:
+    environment = Environment(
+        loader=PackageLoader("perfgate", "scaffold"),
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {"scalar": _scalar, "comment": one_line}
+    return environment.get_template(f"{template}.jinja").render(facts)
+
+
+def _scalar(text: str) -> str:
+    is_plain = re.fullmatch(r"\w[\w./@-]*", text) and yaml.safe_load(text) == text
+    return text if is_plain else yaml.safe_dump(text, default_style='"', allow_unicode=True, width=10_000).strip()
