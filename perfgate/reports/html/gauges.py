@@ -1,0 +1,49 @@
+"""A check's interval, drawn against its budget."""
+
+from dataclasses import dataclass
+
+from perfgate.compare.decision import WRITERS
+from perfgate.compare.result import Check
+from perfgate.quantities import percent
+from perfgate.reports.html.scale import Scale, Span
+
+MARGIN = 0.08
+
+
+@dataclass(frozen=True)
+class Mark:
+    at: float
+    label: str
+
+    @property
+    def anchor(self) -> str:
+        """Keeps the label inside the drawing."""
+        return "start" if self.at < 25 else "end" if self.at > 75 else "middle"
+
+
+@dataclass(frozen=True)
+class Gauge:
+    zero: float
+    estimate: float
+    interval: Span
+    budget: Mark
+    approved: Mark | None
+
+
+def of(check: Check) -> Gauge | None:
+    """None for a check that measured nothing."""
+    if check.value is None:
+        return None
+    low, high = (check.value if bound is None else bound for bound in (check.low, check.high))
+    scale = Scale([0.0, check.budget, check.allowed, check.value, low, high], MARGIN)
+    relative = check.unit == "change"
+    budget = f"budget +{percent(check.budget)}" if relative else f"limit {WRITERS[check.unit](check.budget)}"
+    return Gauge(
+        zero=scale.at(0.0),
+        estimate=scale.at(check.value),
+        interval=scale.between(low, high),
+        budget=Mark(scale.at(check.budget), budget),
+        approved=None
+        if check.allowed is None
+        else Mark(scale.at(check.allowed), f"approved +{percent(check.allowed)}"),
+    )

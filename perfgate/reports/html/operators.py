@@ -1,0 +1,51 @@
+"""The operators of a case or of a trace in one form, so that both get the same views."""
+
+from dataclasses import dataclass
+
+from perfgate.compare.result import CaseResult, OpChange
+from perfgate.normalize.summary import OpSummary, TraceSummary
+from perfgate.reports.wording import profiled_change_us
+
+
+@dataclass(frozen=True)
+class Operators:
+    groups: list[OpChange]
+    compared: bool  # If not, only the head's side of each group means anything.
+    run_us: float  # The head's mean profiled run.
+    summaries: list[OpSummary] | None = None  # For a trace, one for each of `groups`.
+
+    def of_kind(self, kind: str) -> list[OpChange]:
+        return [group for group in self.groups if group.kind == kind]
+
+    def whole_us(self, kind: str) -> float:
+        """What a share is a share of: the run, unless concurrent work adds up to more."""
+        return max(self.run_us, sum(group.head_us for group in self.of_kind(kind)))
+
+
+def of_case(case: CaseResult) -> Operators:
+    return Operators(case.ops, profiled_change_us(case) is not None, case.profiled.head_us if case.profiled else 0.0)
+
+
+def of_trace(summary: TraceSummary) -> Operators:
+    groups = [
+        OpChange(
+            kind=op.kind,
+            op=op.op,
+            provider=op.provider,
+            shape=op.shape,
+            base_us=0.0,
+            head_us=op.total_us / summary.runs,
+            base_count=0,
+            head_count=op.calls / summary.runs,
+            head_pool=op.pool,
+            head_nodes=op.nodes,
+        )
+        for op in summary.ops
+    ]
+    # The summary's own `run_us` is a median, which means do not add up to. Its shares give the mean back.
+    wholes = [op.total_us / op.share / summary.runs for op in summary.ops if op.share]
+    return Operators(groups, False, min(wholes, default=summary.run_us), summary.ops)
+
+
+def provider_name(provider: str) -> str:
+    return provider.removesuffix("ExecutionProvider")

@@ -1,0 +1,69 @@
+"""Fills the templates, and inlines the style and the script."""
+
+import base64
+import hashlib
+from functools import cache
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from perfgate import quantities
+from perfgate.compare.result import Result
+from perfgate.normalize.summary import TraceSummary
+from perfgate.reports import wording
+from perfgate.reports.html import gauges, operators, placement, samples, tree, waterfall
+from perfgate.reports.plain import lines, one_line
+
+PACKAGE = "perfgate.reports.html"
+
+
+def render(report: Result | TraceSummary) -> str:
+    style, script = (files(PACKAGE).joinpath(name).read_text("utf-8") for name in ("report.css", "report.js"))
+    policy = (
+        f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'; "
+        "img-src data:; base-uri 'none'; form-action 'none'"
+    )
+    template = _environment().get_template("result.html.jinja" if isinstance(report, Result) else "trace.html.jinja")
+    return template.render(report=report, style=Markup(style), script=Markup(script), policy=Markup(policy))
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader(PACKAGE, "templates"),
+        autoescape=True,
+        finalize=_printable,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    environment.filters |= {
+        "time": quantities.time,
+        "signed_time": tree.signed_time,
+        "percent": quantities.percent,
+        "calls": quantities.count,
+        "plural": quantities.plural,
+        "keep_lines": lambda text: escape(lines(text)),
+    }
+    environment.globals |= {
+        "wording": wording,
+        "gauges": gauges,
+        "operators": operators,
+        "placement": placement,
+        "samples": samples,
+        "tree": tree,
+        "waterfall": waterfall,
+    }
+    return environment
+
+
+def _printable(value: object) -> object:
+    """Every value passes through here, so no template can forget that a name may hold control characters."""
+    return one_line(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _digest(source: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()

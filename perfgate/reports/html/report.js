@@ -1,0 +1,160 @@
+"use strict";
+// Users' text reaches the page only as text nodes, never as markup.
+
+const PAGE_ROWS = 40;
+const BY_LABEL = -1;
+const collator = new Intl.Collator("en", { numeric: true });
+
+function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+function button(onclick, ...children) {
+  return element("button", { type: "button", onclick }, ...children);
+}
+
+function wordsOf(input) {
+  return input.value.toLowerCase().replaceAll("->", "→").split(/\s+/).filter(Boolean);
+}
+
+function readLine([label, remark, cells, within], parent) {
+  // A line is found by its parents' words too, so "matmul 384" finds a shape of an op.
+  const text = `${parent?.text ?? ""} ${label} ${remark}`.toLowerCase();
+  const line = { label, remark, cells, parent, text, depth: parent ? parent.depth + 1 : 0, open: false, kept: true };
+  line.within = within.map((each) => readLine(each, line));
+  return line;
+}
+
+/** Keeps the lines that hold all the words, and opens the way to them. */
+function keepMatches(lines, words) {
+  for (const line of lines) {
+    const matches = words.every((word) => line.text.includes(word));
+    line.kept = keepMatches(line.within, words) || matches;
+    line.open = line.kept && !matches;
+  }
+  return lines.some((line) => line.kept);
+}
+
+class BrowsableTable {
+  constructor(host) {
+    const source = host.querySelector("script");
+    const { firstHeading, columns, sortedBy, lines } = JSON.parse(source.textContent);
+    source.remove();
+    Object.assign(this, { columns, sortedBy, descending: true, start: 0 });
+    this.lines = lines.map((each) => readLine(each, null));
+    this.headings = [{ heading: firstHeading, index: BY_LABEL }, ...columns].map(({ heading, index }) => ({
+      index,
+      cell: element("th", { scope: "col" }, button(() => this.sortBy(index), heading)),
+    }));
+    this.body = element("tbody");
+    this.status = element("span", { className: "hint", role: "status" });
+    this.previous = button(() => this.turn(-1), "Previous");
+    this.next = button(() => this.turn(1), "Next");
+    const label = host.dataset.label;
+    const filter = element("input", { type: "search", placeholder: "Filter", ariaLabel: `Filter: ${label}` });
+    filter.oninput = () => this.filter(wordsOf(filter));
+    const head = element("thead", {}, element("tr", {}, ...this.headings.map(({ cell }) => cell)));
+    host.append(
+      element("div", { className: "controls" }, filter, this.status, this.previous, this.next),
+      element("div", { className: "scroller" }, element("table", { ariaLabel: label }, head, this.body)),
+    );
+    this.draw();
+  }
+
+  sortBy(index) {
+    this.descending = index === this.sortedBy ? !this.descending : index !== BY_LABEL;
+    this.sortedBy = index;
+    this.start = 0;
+    this.draw();
+  }
+
+  filter(words) {
+    keepMatches(this.lines, words);
+    this.start = 0;
+    this.draw();
+  }
+
+  turn(pages) {
+    this.start = Math.max(0, this.start + pages * PAGE_ROWS);
+    this.draw();
+    // A button that has just been disabled would drop the keyboard's place.
+    if (this.next.disabled) this.previous.focus();
+    if (this.previous.disabled) this.next.focus();
+  }
+
+  compare(one, other) {
+    const sign = this.descending ? -1 : 1;
+    if (this.sortedBy === null) return 0;
+    if (this.sortedBy === BY_LABEL) return sign * collator.compare(one.label, other.label);
+    const [first, second] = [one.cells[this.sortedBy][1], other.cells[this.sortedBy][1]];
+    // Blanks go last in either direction.
+    return first === null || second === null ? (first === null) - (second === null) : sign * (first - second);
+  }
+
+  unfolded(lines) {
+    const kept = lines.filter((line) => line.kept).sort((one, other) => this.compare(one, other));
+    return kept.flatMap((line) => (line.open ? [line, ...this.unfolded(line.within)] : [line]));
+  }
+
+  /** `focused` is a line that was just opened or closed, which stays in view with the first line within it. */
+  draw(focused) {
+    const lines = this.unfolded(this.lines);
+    if (focused) {
+      const [at, shownWithin] = [lines.indexOf(focused), focused.open ? 1 : 0];
+      if (at < this.start || at + shownWithin >= this.start + PAGE_ROWS) this.start = at;
+    }
+    const [start, end] = [this.start, Math.min(lines.length, this.start + PAGE_ROWS)];
+    const shown = lines.slice(start, end);
+    // A page that starts inside an op repeats what it is inside of.
+    while (shown[0]?.parent) shown.unshift(shown[0].parent);
+    this.body.replaceChildren(...shown.map((line) => this.row(line)));
+    this.body.children[shown.indexOf(focused)]?.querySelector("button").focus();
+    const paged = end - start < lines.length;
+    const range = `${start + 1}–${end} of ${lines.length.toLocaleString("en")}`;
+    this.status.textContent = paged ? range : lines.length ? "" : "Nothing matches";
+    Object.assign(this.previous, { hidden: !paged, disabled: start === 0 });
+    Object.assign(this.next, { hidden: !paged, disabled: end === lines.length });
+    for (const { index, cell } of this.headings) {
+      cell.ariaSort = index !== this.sortedBy ? null : this.descending ? "descending" : "ascending";
+    }
+  }
+
+  row(line) {
+    let name = element("span", {}, element("span", { className: "label" }, line.label));
+    if (line.remark) name.append(" ", element("small", {}, line.remark));
+    if (line.within.length) {
+      const toggle = () => {
+        line.open = !line.open;
+        this.draw(line);
+      };
+      name = Object.assign(button(toggle, name), { ariaExpanded: String(line.open) });
+    }
+    const cells = this.columns.map(({ index }) => element("td", {}, line.cells[index][0]));
+    return element("tr", { className: `depth-${line.depth}` }, element("th", { scope: "row" }, name), ...cells);
+  }
+}
+
+function reveal(scope) {
+  const waiting = scope.querySelector(":scope > template");
+  waiting?.replaceWith(waiting.content);
+  for (const source of scope.querySelectorAll(".browsable > script")) {
+    if (!source.closest("details:not([open])")) new BrowsableTable(source.parentElement);
+  }
+}
+
+function offerCaseFilter(input) {
+  const cases = [...document.querySelectorAll(".case")];
+  const texts = cases.map((each) => each.querySelector("summary").textContent.toLowerCase());
+  input.hidden = false;
+  input.oninput = () => {
+    const words = wordsOf(input);
+    cases.forEach((each, position) => (each.hidden = !words.every((word) => texts[position].includes(word))));
+  };
+}
+
+// The toggle event does not bubble, so it is caught on its way down.
+document.addEventListener("toggle", ({ target }) => target.open && reveal(target), true);
+reveal(document.body);
+document.querySelectorAll("#case-filter").forEach(offerCaseFilter);

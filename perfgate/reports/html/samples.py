@@ -1,0 +1,56 @@
+"""What each process or stored recording measured."""
+
+from dataclasses import dataclass
+from statistics import median
+
+from perfgate.compare.result import CaseResult
+from perfgate.normalize.recording import Measures
+from perfgate.quantities import size, time
+from perfgate.reports.html.scale import Scale
+from perfgate.reports.html.table import Table, cell, line, table
+
+SIDES = ("anchor", "base", "head")
+MARGIN = 0.04
+
+
+@dataclass(frozen=True)
+class Strip:
+    """One side's latencies as dots."""
+
+    side: str
+    dots: list[float]
+    median_at: float
+    least_us: float
+    median_us: float
+    most_us: float
+
+
+def strips(case: CaseResult) -> list[Strip]:
+    latencies = {side: [each.latency_us for each in measures] for side, measures in _sides(case).items()}
+    scale = Scale((us for values in latencies.values() for us in values), MARGIN)
+    return [
+        Strip(side, [scale.at(us) for us in values], scale.at(median(values)), min(values), median(values), max(values))
+        for side, values in latencies.items()
+    ]
+
+
+def as_table(case: CaseResult) -> Table:
+    lines = [
+        line(
+            f"{side} {number}",
+            "",
+            [
+                cell(each.latency_us, time),
+                cell(each.p95_us, time),
+                cell(each.load_us, time),
+                cell(each.peak_bytes, size),
+            ],
+        )
+        for side, measures in _sides(case).items()
+        for number, each in enumerate(measures, 1)
+    ]
+    return table("sample", ("latency", "p95", "load time", "memory"), lines)
+
+
+def _sides(case: CaseResult) -> dict[str, list[Measures]]:
+    return {side: case.samples[side] for side in SIDES if case.samples.get(side)}

@@ -1,0 +1,27 @@
+"""Places values along a chart. Percentages let one drawing fit any width with no script and no inline style."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Span(NamedTuple):
+    """In percent of the chart's width."""
+
+    start: float
+    width: float
+
+
+class Scale:
+    def __init__(self, values: Iterable[float | None], margin: float = 0.0) -> None:
+        """`margin` is the part of the values' range that is left free at each end."""
+        known = [value for value in values if value is not None and math.isfinite(value)] or [0.0]
+        extent = max(known) - min(known) or 1.0
+        self.least, self.extent = min(known) - margin * extent, extent * (1 + 2 * margin)
+
+    def at(self, value: float) -> float:
+        return round(min(100.0, max(0.0, 100 * (value - self.least) / self.extent)), 2)
+
+    def between(self, one: float, other: float) -> Span:
+        start, end = sorted((self.at(one), self.at(other)))
+        return Span(start, round(end - start, 2))

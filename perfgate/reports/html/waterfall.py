@@ -1,0 +1,67 @@
+"""Steps that add up: from the base's run to the head's, or from nothing to one run."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+
+from perfgate.compare.result import CaseResult
+from perfgate.reports.html.operators import Operators, provider_name
+from perfgate.reports.html.scale import Scale, Span
+from perfgate.reports.wording import Row, explanation, op_name, profiled_change_us
+
+MOST_OPS = 8
+OTHER_OPS, OUTSIDE_OPS = "other operators", "outside operators"
+MARGIN = 0.01
+
+
+@dataclass(frozen=True)
+class Step:
+    row: Row
+    bar: Span
+    is_remainder: bool
+
+
+@dataclass(frozen=True)
+class Waterfall:
+    steps: list[Step]
+    total_us: float
+    total_bar: Span
+    zero: float
+    beside: list[Row]  # Kernels and provider calls, which overlap the ops and so are no step.
+
+
+def of_change(case: CaseResult) -> Waterfall | None:
+    """The rows that the other reports give, with their "other" divided into operators and the time outside them."""
+    rows, total = explanation(case), profiled_change_us(case)
+    if not rows or total is None:
+        return None
+    # An operator may be called "other" too, but it has calls.
+    end = next(position for position, row in enumerate(rows) if not row.calls)
+    in_ops = sum(op.added_us for op in case.ops if op.kind == "op")
+    return _stack(rows[:end], in_ops, total, rows[end + 1 :])
+
+
+def of_run(operators: Operators) -> Waterfall | None:
+    times = defaultdict[str, float](float)
+    for group in operators.of_kind("op"):
+        times[group.op or provider_name(group.provider)] += group.head_us
+    if not times:
+        return None
+    largest = sorted(times, key=lambda name: -times[name])[:MOST_OPS]
+    rows = [Row(op_name(name) or "unnamed", "", "", times[name], None) for name in largest]
+    return _stack(rows, sum(times.values()), operators.whole_us("op"), [])
+
+
+def _stack(named: list[Row], in_ops_us: float, total_us: float, beside: list[Row]) -> Waterfall:
+    remainders = {OTHER_OPS: in_ops_us - sum(row.added_us for row in named), OUTSIDE_OPS: total_us - in_ops_us}
+    # Rounding clears what float arithmetic leaves of nothing, which would print as -0.00 µs.
+    rows = named + [Row(name, "", "", rest, None) for name, us in remainders.items() if (rest := round(us, 6))]
+    edges = list(accumulate((row.added_us for row in rows), initial=0.0))
+    scale = Scale(edges, MARGIN)
+    steps = [
+        Step(
+            replace(row, part=row.added_us / total_us if total_us > 0 else None), scale.between(*ends), at >= len(named)
+        )
+        for at, (row, ends) in enumerate(zip(rows, pairwise(edges), strict=True))
+    ]
+    return Waterfall(steps, total_us, scale.between(0.0, total_us), scale.at(0.0), beside)
