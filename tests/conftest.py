@@ -1,18 +1,51 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests.github_stand_in import GitHubStandIn
+from tests.repos import Repo
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")
 
+CI_PREFIXES = ("GITHUB_", "GH_", "ACTIONS_", "GITLAB_", "JENKINS_", "GIT_CONFIG")
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("download") and os.environ.get("PERFGATE_TEST_DOWNLOADS") != "1":
         pytest.skip("needs a download; set PERFGATE_TEST_DOWNLOADS=1")
+    if item.get_closest_marker("posix") and sys.platform == "win32":
+        pytest.skip("needs POSIX signals, links or limits")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def stand_in(tmp_path_factory):
+    """Keeps every test away from the real CI system, the real GitHub and the user's git settings."""
+    home = tmp_path_factory.mktemp("home")
+    (home / "gitconfig").write_text(
+        "[user]\nname = test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n"
+        '[protocol "file"]\nallow = always\n'
+    )
+    with pytest.MonkeyPatch.context() as patch, GitHubStandIn() as server:
+        for name in [name for name in os.environ if name.startswith(CI_PREFIXES)]:
+            patch.delenv(name)
+        patch.setenv("GITHUB_API_URL", server.url)
+        patch.setenv("GIT_CONFIG_GLOBAL", str(home / "gitconfig"))
+        patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        patch.setenv("PERFGATE_CACHE", str(home / "cache"))
+        patch.setenv("PATH", os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
+        yield server
+
+
+@pytest.fixture
+def github(stand_in):
+    stand_in.reset()
+    return stand_in
 
 
 @pytest.fixture(scope="session")
@@ -20,3 +53,15 @@ def corpus():
     if not os.environ.get("PERFGATE_CORPUS"):
         pytest.skip("PERFGATE_CORPUS does not name a corpus of real traces")
     return Path(os.environ["PERFGATE_CORPUS"])
+
+
+@pytest.fixture(scope="session")
+def junit_schema(corpus):
+    import xmlschema
+
+    return xmlschema.XMLSchema(corpus / "junit/junit-10.xsd")
+
+
+@pytest.fixture
+def repo(tmp_path):
+    return Repo.create(tmp_path / "repo")

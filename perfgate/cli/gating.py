@@ -13,7 +13,9 @@ from perfgate.pipeline.options import Options
 if TYPE_CHECKING:
     from perfgate.compare.result import Result
 
-ResultFiles = Annotated[list[Path], Argument(metavar="RESULT.json...", help="One result, or all of its shards.")]
+ResultFiles = Annotated[
+    list[Path], Argument(metavar="RESULT.json...", help="One result, or all of its shards, or a folder of them.")
+]
 
 
 def check(
@@ -144,4 +146,5 @@ def _merged(paths: list[Path]) -> "Result":
     from perfgate.compare.overall import merge
     from perfgate.reports.json_file import read_result
 
-    return merge([read_result(path) for path in paths])
+    files = [file for path in paths for file in sorted(path.rglob("*.json")) or [path]]
+    return merge([read_result(file) for file in files])

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from statistics import fmean
+from statistics import fmean, median
 
 import numpy as np
 
 from perfgate.compare.intervals import MIN_PAIRS, RECORDINGS_FOR_SPREAD, Interval, job_error, sequential
-from perfgate.normalize.profile import Floats, Profile
+from perfgate.normalize.profile import Floats, Profile, median_of
 from perfgate.normalize.sample import Sample
 
 # A sample's values of one quantity: one for each round if there were rounds, else just one.
@@ -28,10 +28,10 @@ class Series:
         return [sample.profile for sample in self.samples if sample.profile]
 
     def logs(self, read: Reading) -> list[float]:
-        return [math.log(np.median(read(sample))) for sample in self.samples]
+        return [math.log(median_of(read(sample))) for sample in self.samples]
 
     def typical(self, read: Reading) -> float:
-        return math.exp(np.median(self.logs(read)))
+        return math.exp(median(self.logs(read)))
 
 
 @dataclass
@@ -85,5 +85,5 @@ def log_ratios(head: Series, base: Series, read_head: Reading, read_base: Readin
     values = []
     for ours, theirs in zip(head.samples, base.samples, strict=True):
         now, was = np.log(read_head(ours)), np.log(read_base(theirs))
-        values.append(float(np.median(now - was) if ours.interleaved else np.median(now) - np.median(was)))
+        values.append(median_of(now - was) if ours.interleaved else median_of(now) - median_of(was))
     return values

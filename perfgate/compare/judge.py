@@ -102,7 +102,7 @@ def _notes(evidence: Evidence, mode: Mode) -> list[str]:
         notes.append("Latency includes the profiler, as every run was profiled.")
     if mode == "stored" and evidence.base and not evidence.base.machine and evidence.rests_on_noise:
         notes.append(
-            f"With {plural(len(evidence.base.samples), 'recording')} of the base, the interval assumes that jobs differ "
-            f"by {percent(evidence.noise)} (`noise`). Three or more recordings from separate jobs narrow it."
+            f"With {plural(len(evidence.base.samples), 'recording')} of the base, the interval assumes that jobs "
+            f"differ by {percent(evidence.noise)} (`noise`). Three or more recordings from separate jobs narrow it."
         )
     return notes

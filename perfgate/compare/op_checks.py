@@ -17,7 +17,7 @@ from perfgate.compare.result import Verdict
 from perfgate.compare.vocabulary import misspelling
 from perfgate.config.rules import Rule, selects
 from perfgate.config.schema import OpBudget
-from perfgate.normalize.profile import Floats, Key, Profile
+from perfgate.normalize.profile import Floats, Key, Profile, median_of
 from perfgate.normalize.sample import Sample
 
 Item = TypeVar("Item")
@@ -64,9 +64,10 @@ def judge_ops(rule: Rule, budget: OpBudget, evidence: Evidence, alpha: float, al
 def _cannot_apply(rule: Rule, budget: OpBudget, evidence: Evidence, all_keys: list[Key], keys: list[Key]) -> str | None:
     profiles = evidence.head.profiles
     known = [*all_keys, *keys_of(evidence.base.profiles if evidence.base else [])]
+    # One profile settles a count. Any other limit needs one from every sample.
+    too_few = rule.limit != "max_count" and not evidence.identical and len(profiles) < len(evidence.head.samples)
     lacks = {
-        "operators": not all_keys
-        or not all(sample.profile and sample.profile.groups for sample in evidence.head.samples),
+        "operators": not all_keys or not all(profile.groups for profile in profiles) or too_few,
         f"{budget.kind} events": not any(key.kind == budget.kind for key in known),
         "shapes": (budget.shape or budget.each == "shape") and not any(key.shape for key in all_keys),
         "providers": budget.provider and not any(key.provider for key in all_keys),
@@ -97,7 +98,7 @@ def _reading(keys: Sequence[Key], credit_share: float = 0.0) -> Reading:
     def read(sample: Sample) -> Floats:
         assert sample.profile
         runs = sample.profile.run_us
-        return np.maximum(sample.profile.times(*keys) + credit_share * runs, LEAST_SHARE * max(np.median(runs), 1))
+        return np.maximum(sample.profile.times(*keys) + credit_share * runs, LEAST_SHARE * max(median_of(runs), 1))
 
     return read
 
@@ -136,7 +137,7 @@ def _relative(
     netting = Netting(matches, base.profiles, head.profiles)
     chosen = [each for each in matches if any(selects(budget, *key[:4]) for key in (*each.head, *each.base))]
     units = [unit for unit in _split(budget, chosen, lambda match: match.key) if Match.union(unit).head]
-    base_run, head_run = (median(float(np.median(p.run_us)) for p in side.profiles) for side in (base, head))
+    base_run, head_run = (median(median_of(p.run_us) for p in side.profiles) for side in (base, head))
     findings = []
     for unit in units:
         match, credit = Match.union(unit), netting.credit_us(unit)

@@ -6,7 +6,7 @@ from statistics import median
 import msgspec
 import numpy as np
 
-from perfgate.normalize.profile import Group, Key, Profile
+from perfgate.normalize.profile import Group, Key, Profile, median_of
 from perfgate.normalize.sample import Sample
 from perfgate.traces.trace import Kind
 
@@ -53,7 +53,7 @@ class Recording(msgspec.Struct, frozen=True):
             )
             for key in dict.fromkeys(key for profile in profiles for key in profile.groups)
         ]
-        profiled = median(float(np.median(profile.run_us)) for profile in profiles) if profiles else 0.0
+        profiled = median(median_of(profile.run_us) for profile in profiles) if profiles else 0.0
         return cls(Measures.of(samples), round(profiled, 2), ops)
 
     def as_sample(self, runtime: str, settings: dict[str, str]) -> Sample:
@@ -67,4 +67,4 @@ class Recording(msgspec.Struct, frozen=True):
 
 def typical_us(profiles: Sequence[Profile], *keys: Key) -> float:
     """The summed self time of some groups in a typical run."""
-    return round(median(float(np.median(profile.times(*keys))) for profile in profiles), 2)
+    return round(median(median_of(profile.times(*keys)) for profile in profiles), 2)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from perfgate.normalize.profile import Floats, Profile
+from perfgate.normalize.profile import Floats, Profile, median_of
 
 
 @dataclass
@@ -31,7 +31,7 @@ class Sample:
 
     def metric(self, name: str) -> float | None:
         if name == "latency":
-            return float(np.median(self.blocks_us))
+            return median_of(self.blocks_us)
         return {"p95": self.p95_us, "load_time": self.load_us, "memory": self.peak_bytes}[name]
 
 

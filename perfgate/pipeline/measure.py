@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from statistics import fmean
 
 from msgspec.structs import replace
@@ -28,7 +29,7 @@ def measure(
     if not live:
         return conclude(terms, evidence, judge(terms, evidence))
     sampler = _sampler(terms, [side for side, _ in live], bench, options)
-    outcomes = _sample_until_settled(terms, evidence, sampler, [series for _, series in live], options)
+    outcomes = sample_until_settled(terms, evidence, sampler, [series for _, series in live], options)
     result = conclude(terms, evidence, outcomes)
     warnings = [*sampler.warnings, *_idle_providers(terms, evidence.head), *result.warnings]
     return replace(result, warnings=warnings, notes=sampler.notes + result.notes)
@@ -43,8 +44,13 @@ def _sampler(terms: Terms, sides: list[Side], bench: Bench, options: Options) ->
     return ModelSampler(sides, bench, times_load="load_time" in subjects, needs_p95="p95" in subjects)
 
 
-def _sample_until_settled(
-    terms: Terms, evidence: Evidence, sampler: Sampler, filled: list[Series], options: Options
+def sample_until_settled(
+    terms: Terms,
+    evidence: Evidence,
+    sampler: Sampler,
+    filled: list[Series],
+    options: Options,
+    clock: Callable[[], float] = time.monotonic,
 ) -> list[Judged]:
     rules = terms.case.rules
     limit_s = (options.time_limit_us or terms.case.benchmark.time_limit) / 1e6
@@ -52,7 +58,7 @@ def _sample_until_settled(
     timed = [rule for rule in rules if rule.limit != "max_count" and not (evidence.identical and rule.is_relative)]
     profiles_all = options.thorough or any(not isinstance(rule.subject, str) for rule in timed)
     least = MIN_PAIRS if timed or options.thorough else 1
-    started = time.monotonic()
+    started = clock()
     while True:
         options.progress(f"{terms.case.name}: sample {sampler.taken + 1}")
         for series, sample in zip(
@@ -60,7 +66,7 @@ def _sample_until_settled(
         ):
             series.samples.append(sample)
         taken = sampler.taken
-        out_of_time = (time.monotonic() - started) * (taken + 1) / taken > limit_s
+        out_of_time = (clock() - started) * (taken + 1) / taken > limit_s
         if taken == least or (taken > least and (is_look(taken) or out_of_time)):
             outcomes = judge(terms, evidence)
             if out_of_time or is_settled(outcomes, taken):
@@ -69,10 +75,10 @@ def _sample_until_settled(
 
 def _worth_explaining(terms: Terms, evidence: Evidence) -> bool:
     """One profile gives the exact changes. More are taken only while the head looks slower."""
-    head, base, profiled = evidence.head, evidence.base, len(evidence.head.profiles)
+    head, base = evidence.head, evidence.base
     if not head.samples:
         return True
-    if base is None or profiled >= MOST_PROFILES_TO_EXPLAIN:
+    if base is None or len(head.samples) >= MOST_PROFILES_TO_EXPLAIN:
         return False
     now, was = (fmean(series.logs(lambda sample: sample.blocks_us)) for series in (head, base))
     budget = min(rule.value for rule in terms.case.rules if rule.subject == "latency" and rule.is_relative)

@@ -107,9 +107,8 @@ def _in_full(case: CaseResult) -> str:
         table = [f"| op | shape | calls | added | of {total}, profiled | |", "|---|---|---|--:|--:|---|"]
         for row in rows:
             part = "" if row.part is None else f"{row.part:.0%}"
-            table.append(
-                f"| {code(row.op)} | {code(row.shape)} | {row.calls} | {time(row.added_us)} | {part} | {text(row.remark)} |"
-            )
+            cells = (code(row.op), code(row.shape), row.calls, time(row.added_us), part, text(row.remark))
+            table.append(f"| {' | '.join(cells)} |")
         parts.append("\n".join(table))
     if case.exact_changes:
         parts.append(f"**Exact changes:** {text(wording.exact_summary(case))}")

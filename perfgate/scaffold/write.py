@@ -81,7 +81,7 @@ def write_starting_files(models: Sequence[Path], action: str | None, force: bool
         (root / path).write_bytes(text.encode())
         yield f"wrote {path}"
     if action == UNKNOWN_ACTION and WORKFLOW_PATH in files:
-        yield f"This perfgate was not installed from GitHub, so replace {UNKNOWN_ACTION} in the workflow with its repository."
+        yield f"In the workflow, replace {UNKNOWN_ACTION} with perfgate's repository on GitHub."
     for path in paths:
         if repository.maybe("check-ignore", "--", path):
             yield f"git ignores {path}, so the base will not have it. Add `build:` to its benchmark, or commit it."

@@ -43,9 +43,9 @@ class Model:
         asked, available = [name for name, _ in spec["providers"]], ort.get_available_providers()
         for name in asked:
             if name not in available:
-                known = ort.get_all_providers()
-                guess = [] if name in known else difflib.get_close_matches(name, known, 1, 0.3)
-                mend = f"Did you mean '{guess[0]}'?" if guess else "Install a build of onnxruntime that has it"
+                known = {_short(each): each for each in ort.get_all_providers()}
+                guess = [] if name in known.values() else difflib.get_close_matches(_short(name), known, 1)
+                mend = f"Did you mean '{known[guess[0]]}'?" if guess else "Install a build of onnxruntime that has it"
                 raise WorkerError(f"provider '{name}' is not available; there are {', '.join(available)}. {mend}")
         self.session = ort.InferenceSession(
             spec["model"],
@@ -85,6 +85,10 @@ class Model:
 
     def end_profile(self) -> str:
         return str(self.session.end_profiling())
+
+
+def _short(provider: str) -> str:
+    return provider.lower().replace("executionprovider", "")
 
 
 def _session_options(spec: Spec, profile_to: str | None) -> Any:
