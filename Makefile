@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python .venv --editable
+export ORT_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test lint
+
+demo: .venv/demo-ready
+	$(BIN)/perfgate demo
+
+test: .venv/dev-ready
+	$(BIN)/python -m pytest --numprocesses 2 $(ARGS)
+
+lint: .venv/dev-ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+.venv/uv-ready:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+	touch $@
+
+.venv/demo-ready: .venv/uv-ready pyproject.toml
+	$(INSTALL) ".[onnx]"
+	touch $@
+
+.venv/dev-ready: .venv/uv-ready pyproject.toml
+	$(INSTALL) ".[onnx,litert,dev]"
+	touch $@

@@ -1,0 +1,125 @@
+name: perfgate
+description: Fails a pull request that makes a model slower than its budget, and names the operator.
+
+inputs:
+  baseline:
+    description: The branch to compare with. By default, the pull request's target or the default branch.
+    default: ""
+  config:
+    description: The config file. By default, configs/perfgate.yaml or perfgate.yaml.
+    default: ""
+  shard:
+    description: I/N, to run a share of the cases. A shard posts no comment; merge them with `results`.
+    default: ""
+  results:
+    description: A folder that holds the shards' reports. They are merged, and nothing is measured.
+    default: ""
+  strict:
+    description: Whether an inconclusive check fails the step.
+    default: "false"
+  args:
+    description: More options for `perfgate check`, split as a shell would but never run by one.
+    default: ""
+  extras:
+    description: Runtimes to install unless the job's Python has them already, from onnx and litert.
+    default: onnx
+  name:
+    description: Names the artifact and the comment. Give each job of a matrix its own.
+    default: perfgate
+  comment:
+    description: Whether to keep one comment on the pull request up to date.
+    default: "true"
+  token:
+    description: For the comment, and for fetching the base of a private repository.
+    default: ${{ github.token }}
+  working-directory:
+    description: A folder within the repository to gate.
+    default: "."
+
+outputs:
+  verdict:
+    description: pass, accepted, inconclusive, fail or error.
+    value: ${{ steps.gate.outputs.verdict }}
+  failed:
+    description: How many cases failed.
+    value: ${{ steps.gate.outputs.failed }}
+  base-commit:
+    description: The commit that the change was compared with.
+    value: ${{ steps.gate.outputs.base-commit }}
+  reports:
+    description: The folder that holds result.json, junit.xml, report.md and report.html.
+    value: ${{ steps.gate.outputs.reports }}
+
+runs:
+  using: composite
+  steps:
+    - name: Install perfgate
+      shell: bash
+      env:
+        EXTRAS: ${{ inputs.extras }}
+      run: |
+        # A runtime that the job installed itself, such as onnxruntime-gpu, is left alone.
+        missing=""
+        for pair in onnx:onnxruntime litert:ai_edge_litert; do
+          if [[ "$EXTRAS" == *"${pair%:*}"* ]] &&
+            ! python -c "import importlib.util as u, sys; sys.exit(not u.find_spec('${pair#*:}'))"; then
+            missing="$missing,${pair%:*}"
+          fi
+        done
+        python -m pip install --quiet "$GITHUB_ACTION_PATH${missing:+[${missing#,}]}"
+
+    - name: Check
+      id: gate
+      shell: bash
+      working-directory: ${{ inputs.working-directory }}
+      env:
+        BASELINE: ${{ inputs.baseline }}
+        CONFIG: ${{ inputs.config }}
+        SHARD: ${{ inputs.shard }}
+        RESULTS: ${{ inputs.results }}
+        STRICT: ${{ inputs.strict }}
+        ARGS: ${{ inputs.args }}
+        NAME: ${{ inputs.name }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+      run: |
+        reports="$(mktemp -d "$RUNNER_TEMP/perfgate.XXXXXX")"
+        artifact="$NAME${SHARD:+-shard-$SHARD}"
+        printf 'reports=%s\nartifact=%s\n' "$reports" "${artifact//[^A-Za-z0-9._-]/-}" >> "$GITHUB_OUTPUT"
+        if [[ -n "$RESULTS" ]]; then
+          words=(report "$RESULTS")
+        else
+          words=(check ${BASELINE:+"--baseline=$BASELINE"} ${CONFIG:+"--config=$CONFIG"} ${SHARD:+"--shard=$SHARD"})
+          python -c "import os, shlex; print(end=''.join(w + chr(0) for w in shlex.split(os.environ['ARGS'])))" > "$reports/args"
+          while IFS= read -r -d '' word; do words+=("$word"); done < "$reports/args"
+          rm "$reports/args"
+        fi
+        if [[ "$STRICT" == true ]]; then words+=(--strict); fi
+        # The status waits for the last step, so that the reports go out first.
+        status=0
+        python -P -m perfgate "${words[@]}" --github --json "$reports/result.json" --junit "$reports/junit.xml" \
+          --markdown "$reports/report.md" --html "$reports/report.html" || status=$?
+        echo "status=$status" >> "$GITHUB_OUTPUT"
+
+    - name: Upload the reports
+      uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+      continue-on-error: true
+      with:
+        name: ${{ steps.gate.outputs.artifact }}
+        path: ${{ steps.gate.outputs.reports }}
+        overwrite: true
+
+    - name: Comment
+      if: inputs.comment == 'true' && inputs.shard == ''
+      continue-on-error: true
+      shell: bash
+      env:
+        NAME: ${{ inputs.name }}
+        REPORTS: ${{ steps.gate.outputs.reports }}
+        GITHUB_TOKEN: ${{ inputs.token }}
+      run: python -P -m perfgate comment "--key=$NAME" "$REPORTS/result.json"
+
+    - name: Verdict
+      shell: bash
+      env:
+        STATUS: ${{ steps.gate.outputs.status }}
+      run: exit "${STATUS:-2}"
