@@ -1,0 +1,108 @@
+"""Every source through show, compare, update and check."""
+
+import json
+import os
+
+import pytest
+
+import perfgate
+from tests.benchmark_model_text import report
+from tests.etl_builder import etl_file, instrumented_trace, stock_events
+from tests.ort_profiles import profile_text
+from tests.repos import run_cli
+from tests.tflite_models import dense_stack, tflite_library
+
+TRACES = "benchmarks:\n  net:\n    traces: trace\n    sources: [perfgate.yaml]\n"
+
+
+def torch_trace(slow):
+    events = []
+    for step in range(3):
+        for cat, name, at, dur in (
+            ("user_annotation", f"ProfilerStep#{step}", 0, 110 + slow),
+            ("cpu_op", "Fast", 1, 99),
+            ("cpu_op", "Slow", 101, slow),
+        ):
+            events.append(
+                {"ph": "X", "cat": cat, "name": name, "pid": 1, "tid": 1, "ts": 10_000 * step + at, "dur": dur}
+            )
+    return json.dumps({"schemaVersion": 1, "traceEvents": events})
+
+
+WRITERS = {
+    "onnxruntime": lambda slow: profile_text([[("Fast", 100), ("Slow", slow)]] * 3),
+    "etw": lambda slow: instrumented_trace([[("Fast", 100), ("Slow", slow)]] * 3, compressed=True),
+    "benchmark_model": lambda slow: report([("Fast", 0.1), ("Slow", slow / 1000)]),
+    "pytorch": torch_trace,
+}
+
+
+@pytest.mark.parametrize("source", WRITERS)
+def test_a_recorded_slowdown_is_shown_compared_stored_and_caught(repo, source):
+    repo.config(TRACES + "    budgets: {ops: [{op: Slow, max_regression: 10%}]}").write("trace", WRITERS[source](100))
+    shown = json.loads(repo.run("show", "trace", "--json", "-").out)
+    assert (shown["source"], shown["ops"][0]["total_us"] / shown["runs"]) == (source, 100)
+    assert repo.run("update").status == 0
+    repo.branch().write("old", WRITERS[source](100)).write("trace", WRITERS[source](900))
+    for result in (repo.gate(), perfgate.compare(repo.root / "old", repo.root / "trace")):
+        (case,) = result.cases
+        assert {check.verdict for check in case.checks} == {"fail"}
+        assert (case.ops[0].op, case.ops[0].added_us) == ("Slow", 800)
+        assert "Latency includes the profiler, as every run was profiled." in case.notes
+
+
+@pytest.mark.parametrize(
+    ("trace", "budget", "said"),
+    [
+        (WRITERS["benchmark_model"](5), "{p95: {max: 1s}}", "gives no p95"),
+        (WRITERS["onnxruntime"](5), "{memory: {max: 1GB}}", "gives no memory"),
+        (WRITERS["etw"](5), "{ops: [{shape: '[1]', max_count: 0}]}", "gives no shapes"),
+        (etl_file(stock_events([50, 60])), "{ops: [{op: Cast, max_count: 0}]}", "gives no operators"),
+        (instrumented_trace([[("A", 5)]], events_lost=3), "{}", "A verdict needs a whole trace"),
+    ],
+    ids=["samples", "memory", "shapes", "ops", "lost events"],
+)
+def test_a_verdict_that_needs_what_the_source_lacks_is_an_error(repo, trace, budget, said):
+    run = repo.branch().config(f"{TRACES}    budgets: {budget}").write("trace", trace).check()
+    assert run.status == 2 and said in run.out
+    assert repo.run("show", "trace").status == 0
+
+
+def test_the_real_runtime_regression_heads_the_comparison(corpus):
+    run = run_cli("compare", "1.20.1_reg.json", "1.21.1_reg.json", "--json", "-", cwd=corpus / "onnxruntime/generated")
+    top = json.loads(run.out)["cases"][0]["ops"][0]
+    assert top["op"] == "MatMul" and top["shape"].startswith("int64")
+
+
+@pytest.mark.parametrize("runtime", ["litert", "tflite"])
+def test_a_slowdown_planted_in_a_tflite_model_is_caught_and_blamed(repo, runtime):
+    library = f"    runtime: tflite\n    library: {tflite_library()}\n" if runtime == "tflite" else ""
+    repo.config(f"benchmarks:\n  net:\n    model: net.tflite\n    dims: {{batch_size: 256}}\n{library}")
+    dense_stack(repo.root / "net.tflite", 4, width=32)
+    repo.branch()
+    dense_stack(repo.root / "net.tflite", 4, "LOG_SOFTMAX", width=32)
+    (case,) = repo.gate().cases
+    assert (case.verdict, case.mode) == ("fail", "paired"), case.error
+    assert (case.ops[0].op, case.ops[0].shape) == ("LOG_SOFTMAX", "float[256,32] -> float[256,32]")
+
+
+TORCH_SCRIPT = """
+    import sys, torch
+    from torch.profiler import profile, schedule
+    torch.set_num_threads(1)
+    x = torch.rand(256, 256)
+    with profile(schedule=schedule(wait=0, warmup=1, active=10, repeat=1), record_shapes=True) as profiler:
+        for _ in range(11):
+            torch.relu(x @ x)PLANTED
+            profiler.step()
+    profiler.export_chrome_trace(sys.argv[1])
+"""
+
+
+@pytest.mark.skipif(not os.environ.get("PERFGATE_TEST_TORCH_PYTHON"), reason="PERFGATE_TEST_TORCH_PYTHON is not set")
+def test_a_slowdown_planted_in_a_pytorch_script_is_caught(repo):
+    command = [os.environ["PERFGATE_TEST_TORCH_PYTHON"], "bench.py", "{trace}"]
+    repo.config(f"benchmarks:\n  net:\n    command: {json.dumps(command)}\n    time_limit: 5min")
+    repo.write("bench.py", TORCH_SCRIPT.replace("PLANTED", "")).branch()
+    (case,) = repo.write("bench.py", TORCH_SCRIPT.replace("PLANTED", ".add(x).sort()")).gate().cases
+    assert (case.verdict, case.ops[0].op, case.ops[0].shape) == ("fail", "aten::sort", "float[256,256]"), case.error

@@ -1,0 +1,85 @@
+"""init, bisect, calibrate and the Python API."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import onnx
+import pytest
+
+import perfgate
+from perfgate.demo.models import feed_forward
+from tests.onnx_models import stack
+from tests.repos import MODEL_CONFIG, REPLAY_CONFIG
+
+
+def test_init_writes_a_config_that_runs_and_a_valid_workflow(repo):
+    repo.write("models/on.onnx", feed_forward(1)).write("my módels/a: b.onnx".replace(":", "#"), stack())
+    repo.write("requirements.txt", "onnxruntime>=1.17").commit()
+    assert repo.run("init", "--action", f"team/perfgate@{'a' * 40}").status == 0
+    config = (repo.root / "configs/perfgate.yaml").read_text("utf-8")
+    assert "sequence_length: 128" in config and "requirements: requirements.txt" in config
+    assert (repo.root / "configs" / re.search(r"\$schema=(.*)", config)[1]).exists()
+    assert [(case.name, case.mode) for case in repo.gate().cases] == [("on", "identical"), ("a# b", "identical")]
+    assert "--force" in repo.run("init").err
+    if shutil.which("actionlint"):
+        subprocess.run(["actionlint"], cwd=repo.root, check=True)
+
+
+def history(repo, steps):
+    """A number is a commit's time, and None a commit whose trace is broken."""
+    repo.config(REPLAY_CONFIG)
+    return [(repo.timings(step) if step else repo.write("timings.json", "broken")).commit() for step in steps]
+
+
+def test_bisect_passes_over_a_broken_commit_and_leaves_the_tree_alone(repo):
+    commits = history(repo, [100, 100, 101, None, 100, 130, 130, 131])
+    repo.write("untracked", "mine")
+    run = repo.run("bisect", commits[0], "main")
+    assert (run.status, run.out.splitlines()[-1]) == (0, f"{commits[5]} is the first bad commit"), run
+    assert "MatMul" in run.out
+    assert (repo.git("status", "--porcelain"), repo.git("branch", "--show-current")) == ("?? untracked", "main")
+
+
+def test_bisect_gives_a_range_rather_than_a_guess(repo):
+    commits = history(repo, [100, 100, None, 130, 130])
+    run = repo.run("bisect", commits[0], commits[-1])
+    assert (run.status, run.out.splitlines()[-2:]) == (1, commits[2:4])
+    assert "nothing to find" in repo.run("bisect", commits[0], commits[1]).out
+    assert "not an ancestor" in repo.run("bisect", commits[1], commits[0]).err
+
+
+def test_bisect_does_not_measure_commits_that_leave_the_model_alone(repo):
+    repo.config(MODEL_CONFIG)
+    commits = [repo.write("net.onnx", stack(2 if n < 5 else 8)).write("notes", str(n)).commit() for n in range(12)]
+    run = repo.run("bisect", commits[0], commits[-1])
+    assert run.out.endswith(f"{commits[5]} is the first bad commit\n"), run
+    assert all("identical to" in line for line in run.out.splitlines() if line.startswith(("good", "bad")))
+
+
+def test_calibrate_counts_false_alarms_and_catches_what_it_plants(repo):
+    repo.config(MODEL_CONFIG + "    budgets: {latency: {max_regression: 50%}}").write("net.onnx", stack())
+    run = repo.run("calibrate", "--trials", 2, "--slowdown", "200%")
+    assert "0 false alarms and 0 inconclusive in 2 trials" in run.out and "caught 2 of 2" in run.out, run
+    assert re.search(r"budgets: \{latency: \{max_regression: \d+%\}\}.*noise: \d+%", run.out, re.DOTALL)
+
+
+def test_a_pytest_test_fails_with_the_table(tmp_path):
+    for name, layers in (("old", 2), ("new", 8)):
+        onnx.save(stack(layers), tmp_path / f"{name}.onnx")
+    result = perfgate.compare(tmp_path / "old.onnx", tmp_path / "new.onnx", budget="20%")
+    assert isinstance(result, perfgate.Result) and (result.ok, result.exit_status) == (False, 1)
+    with pytest.raises(AssertionError, match=r"(?s)FAIL  new\.onnx.*budget \+20%.*MatMul  float\[128,128\]"):
+        perfgate.assert_ok(result)
+    perfgate.assert_ok(perfgate.compare(tmp_path / "old.onnx", tmp_path / "old.onnx"))
+
+
+def test_the_api_is_whole_in_any_order_of_import_and_costs_nothing_until_used():
+    script = """
+import sys, perfgate.cli.main
+assert not {"numpy", "pydantic", "rich", "scipy"} & set(sys.modules)
+import perfgate.compare.result
+assert all(callable(getattr(perfgate, name)) for name in perfgate.__all__)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
