@@ -1,0 +1,120 @@
+"""One verdict from each tool, with its defaults, on a repository whose working tree holds the head's model."""
+
+import json
+import shutil
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from benchmarks.workspace import BIN, git, timed
+
+Outcome = dict[str, Any]
+
+SESSION = """
+import numpy, onnxruntime
+def load(path):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(path, options)
+    feed = {"x": numpy.random.default_rng(0).random(session.get_inputs()[0].shape, numpy.float32)}
+    return lambda: session.run(None, feed)
+"""
+
+
+ASV_SUITE = """
+import os
+class Suite:
+    def setup(self):
+        self.run = load(os.environ["ASV_ENV_DIR"] + "/net.onnx")
+    def time_run(self):
+        self.run()
+"""
+
+
+def perfgate(folder: Path, budget: float) -> Outcome:
+    seconds, done = timed(folder, BIN / "perfgate", "check", "--baseline", "main", "--json", "-")
+    (case,) = json.loads(done.stdout)["cases"]
+    if case["mode"] != "paired" or case["verdict"] == "error":
+        raise RuntimeError(done.stderr)
+    latency = {key: case["latency"][key] for key in ("change", "low", "high")}
+    return {
+        "verdict": case["verdict"],
+        "seconds": seconds,
+        "pairs": case["pairs"],
+        "first_op": case["ops"][0]["op"],
+        **latency,
+    }
+
+
+def pytest_benchmark(folder: Path, budget: float) -> Outcome:
+    _set_out(folder, "test_model.py", "import os\ndef test_run(benchmark):\n    benchmark(load(os.environ['MODEL']))")
+    shutil.rmtree(folder / ".benchmarks", ignore_errors=True)
+    pytest = [sys.executable, "-m", "pytest", "-q", "test_model.py"]
+    first, _ = timed(folder, "env", "MODEL=base.onnx", *pytest, "--benchmark-save=base")
+    compare = ["--benchmark-compare", f"--benchmark-compare-fail=median:{budget * 100:.0f}%", "--benchmark-save=head"]
+    second, done = timed(folder, "env", "MODEL=net.onnx", *pytest, *compare)
+    base, head = (
+        json.loads(path.read_text())["benchmarks"][0]["stats"]["median"]
+        for path in sorted(folder.glob(".benchmarks/*/*.json"))
+    )
+    return _outcome(done.returncode != 0, first + second, head / base - 1)
+
+
+def pyperf(folder: Path, budget: float) -> Outcome:
+    import pyperf as library
+
+    script = "import os, pyperf\npyperf.Runner().bench_func('run', load(os.environ['MODEL']))"
+    _set_out(folder, "bench.py", script)
+    seconds = 0.0
+    for model in ("base", "net"):
+        (folder / f"{model}.json").unlink(missing_ok=True)
+        run = [sys.executable, "bench.py", "--inherit-environ=MODEL,ORT_DISABLE_TELEMETRY", "-o", f"{model}.json"]
+        seconds += timed(folder, "env", f"MODEL={model}.onnx", *run)[0]
+    more, done = timed(
+        folder, sys.executable, "-m", "pyperf", "compare_to", f"--min-speed={budget * 100}", "base.json", "net.json"
+    )
+    base, head = (library.Benchmark.load(str(folder / f"{model}.json")).mean() for model in ("base", "net"))
+    return _outcome("slower" in done.stdout, seconds + more, head / base - 1)
+
+
+def asv(folder: Path, budget: float) -> Outcome:
+    """`asv continuous` checks out each commit and installs it. Here installing is copying the model."""
+    (folder / "suite").mkdir(exist_ok=True)
+    _set_out(folder, "suite/__init__.py", ASV_SUITE)
+    settings = {
+        "version": 1,
+        "project": "net",
+        "repo": ".",
+        "branches": ["main"],
+        "benchmark_dir": "suite",
+        "environment_type": "virtualenv",
+        "matrix": {"req": {"onnxruntime": [version("onnxruntime")]}},
+        "build_command": [],
+        "install_command": [
+            "python -Sc 'import shutil, sys; shutil.copy(*sys.argv[1:])' {build_dir}/net.onnx {env_dir}"
+        ],
+        "uninstall_command": [],
+    }
+    (folder / "asv.conf.json").write_text(json.dumps(settings))
+    git(folder, "commit", "--allow-empty", "--message=head", "net.onnx")
+    if not (folder / "env").exists():  # Setting up is not part of the time.
+        timed(folder, BIN / "asv", "machine", "--yes")
+        timed(folder, BIN / "asv", "setup")
+    shutil.rmtree(folder / "results", ignore_errors=True)
+    seconds, done = timed(folder, BIN / "asv", "continuous", f"--factor={1 + budget}", "main", "HEAD")
+    commits = [git(folder, "rev-parse", name)[:8] for name in ("main", "HEAD")]
+    files = [next(folder.glob(f"results/*/{commit}*.json")) for commit in commits]
+    base, head = (next(iter(json.loads(file.read_text())["results"].values()))[0][0] for file in files)
+    return _outcome("PERFORMANCE DECREASED" in done.stdout, seconds, head / base - 1)
+
+
+def _set_out(folder: Path, name: str, script: str) -> None:
+    (folder / name).write_text(SESSION + script + "\n")
+
+
+def _outcome(failed: bool, seconds: float, change: float) -> Outcome:
+    return {"verdict": "fail" if failed else "pass", "seconds": seconds, "change": change}
+
+
+TOOLS = {"perfgate": perfgate, "pytest-benchmark": pytest_benchmark, "asv": asv, "pyperf": pyperf}
