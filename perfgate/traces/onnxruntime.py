@@ -65,32 +65,34 @@ class _Reader:
         self.device_events: list[Event] = []
 
     def take(self, events: list[Event]) -> None:
+        """Works a column at a time, as a loop over the events would cost as much as decoding them."""
         self.event_count += len(events)
-        trace, known = self.trace, self.numbers.get
-        add_node, add_thread = trace.event_node.append, trace.events.thread.append
-        add_start, add_duration = trace.events.start_ns.append, trace.events.duration_ns.append
-        for event in events:
-            if event.cat != "Node":
-                self.take_other(event)
-                continue
-            args = event.args
-            key = (event.name, args.op_name, args.provider, bytes(args.input_type_shape), bytes(args.output_type_shape))
-            number = known(key)
-            if number is None:
-                number = self.numbers[key] = self.number(event)
-            if number < 0:
-                continue
-            if len(args.thread_scheduling_stats) > len(NO_VALUE):
-                self.take_pool(number, decode_pool(args.thread_scheduling_stats))
-            add_node(number)
-            add_thread(event.tid)
-            add_start(event.ts * 1000)
-            add_duration(event.dur * 1000)
+        for event in [event for event in events if event.cat != "Node"]:
+            self.take_other(event)
+        # Up to 1.20 there are also fences, which are no work.
+        calls = [event for event in events if event.cat == "Node" and event.name.endswith(NODE_SUFFIX)]
+        keys = [
+            (
+                call.name,
+                (args := call.args).op_name,
+                args.provider,
+                b"".join((args.input_type_shape, args.output_type_shape)),
+            )
+            for call in calls
+        ]
+        numbers = [
+            self.numbers.setdefault(key, self.number(call)) if known is None else known
+            for call, key, known in zip(calls, keys, map(self.numbers.get, keys), strict=True)
+        ]
+        trace, first = self.trace, len(self.trace.event_node)
+        for index in [index for index, call in enumerate(calls) if call.args.thread_scheduling_stats != NO_VALUE]:
+            self.take_pool(first + index, numbers[index], decode_pool(calls[index].args.thread_scheduling_stats))
+        trace.event_node.fromlist(numbers)
+        trace.events.thread.fromlist([call.tid for call in calls])
+        trace.events.start_ns.fromlist([call.ts * 1000 for call in calls])
+        trace.events.duration_ns.fromlist([call.dur * 1000 for call in calls])
 
     def number(self, event: Event) -> int:
-        """Negative for a fence, which is no work."""
-        if not event.name.endswith(NODE_SUFFIX):
-            return -1
         args = event.args
         inputs, outputs = _tensors(args.input_type_shape), _tensors(args.output_type_shape)
         shape = f"{inputs} -> {outputs}".strip() if outputs else inputs
@@ -105,11 +107,11 @@ class _Reader:
         elif event.name == "profile_truncated":
             raise _capped(f"{event.args.dropped_event_count} events were dropped")
 
-    def take_pool(self, number: int, stats: ThreadStats | str) -> None:
+    def take_pool(self, event: int, number: int, stats: ThreadStats | str) -> None:
         if isinstance(stats, str):
             return
         log, main = self.trace.pool, stats.main_thread
-        log.event.append(len(self.trace.event_node))
+        log.event.append(event)
         log.distribution_us.append(main.Distribution)
         log.run_us.append(main.Run)
         log.wait_us.append(main.Wait)

@@ -10,7 +10,7 @@ import msgspec
 from perfgate.errors import PerfgateError
 from perfgate.traces.trace import Trace
 
-CHUNK_BYTES = 1 << 20
+CHUNK_BYTES = 1 << 18  # Small enough to stay in the processor's cache.
 MAX_EVENT_BYTES = 64 << 20
 NO_VALUE = msgspec.Raw(b'""')
 FIRST_KEY = re.compile(rb'\s*\[\s*(\{\s*"\w+")')
