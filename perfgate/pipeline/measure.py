@@ -19,7 +19,7 @@ from perfgate.run.models import ModelSampler
 from perfgate.run.sampler import Bench, Sampler
 from perfgate.run.side import Side, SideError
 
-MOST_PROFILES_TO_EXPLAIN = 5
+MOST_PROFILES_TO_EXPLAIN = 3
 
 
 def measure(

@@ -7,10 +7,11 @@ from perfgate.errors import PerfgateError
 from perfgate.run.workers.contract import Input
 
 BATCH = "batch_size"
+SEQUENCE = 32  # About a sentence. Longer ones only make the first verdict slower.
 DEFAULT_SIZES = {
     r"past|cache": 0,
     r"batch|^[nb]$": 1,
-    r"seq|len|token|time|frame|step|^[stl]$": 128,
+    r"seq|len|token|time|frame|step|^[stl]$": SEQUENCE,
     r"height|width|^[hw]$": 224,
     r"chan|^c$": 3,
     r"sample": 16000,
@@ -40,7 +41,7 @@ class Dimensions:
         size, rank = tensor["shape"][axis], len(tensor["shape"])
         if isinstance(size, int) and size >= 0:
             return size
-        by_position = 1 if axis == 0 else 128 if rank < 4 else 3 if axis == 1 else 224
+        by_position = 1 if axis == 0 else SEQUENCE if rank < 4 else 3 if axis == 1 else 224
         if tensor["stored_shape"]:
             by_position = tensor["stored_shape"][axis]
         if not (isinstance(size, str) and size):
@@ -53,7 +54,9 @@ class Dimensions:
 
     def _by_name(self, name: str, otherwise: int) -> int:
         if name == "total_sequence_length":
-            return self._named(name, self.given.get("past_sequence_length", 0) + self.given.get("sequence_length", 128))
+            return self._named(
+                name, self.given.get("past_sequence_length", 0) + self.given.get("sequence_length", SEQUENCE)
+            )
         sizes = (size for pattern, size in DEFAULT_SIZES.items() if re.search(pattern, name.lower()))
         return self._named(name, next(sizes, otherwise))
 

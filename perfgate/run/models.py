@@ -1,6 +1,5 @@
 """Samples models: a fresh worker for each side, taking turns in short blocks."""
 
-import os
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,19 +12,21 @@ from perfgate.janitor import remove
 from perfgate.normalize.profile import Floats, Grouping
 from perfgate.normalize.reduce import normalize
 from perfgate.normalize.sample import Sample, p95
+from perfgate.run.cores import choose_cores
 from perfgate.run.inputs import Feed, make_feed
 from perfgate.run.process import RefusedError, Worker
 from perfgate.run.sampler import Bench, Sampler
-from perfgate.run.schedule import Plan, more_warmup, turn_orders
+from perfgate.run.schedule import Plan, is_steady, more_warmup, turn_orders
 from perfgate.run.side import Side, blaming
 from perfgate.run.workers.contract import Input
 from perfgate.traces.formats import load_trace
 from perfgate.traces.trace import EventCapError
 
-TIMING_S = 0.12  # For each side of a pair, at the least.
+TIMING_S = 0.06  # For each side of a pair, at the least.
 PROFILING_S = 0.05
 MOST_PROFILED_RUNS = 100
 RUNS_FOR_P95 = 60
+MOST_EXTENSIONS = 2
 
 
 class ModelSampler(Sampler):
@@ -34,7 +35,7 @@ class ModelSampler(Sampler):
     ) -> None:
         super().__init__(sides, bench)
         self.times_load, self.needs_p95, self.by = times_load, needs_p95, by
-        self.pins = all(side.uses_one_core for side in sides)
+        self.has_pools = any(side.cores_needed != 1 for side in sides)
         self.feeds: list[dict[str, str]] = []
         self.plans: dict[bool, Plan] = {}  # Without the profiler, and with it.
         self.cap_hits = 0
@@ -56,7 +57,7 @@ class ModelSampler(Sampler):
             plan = self.plans.setdefault(False, Plan.fit(_typical_us(warm), seconds, least))
             samples = []
             for worker, runtime, load_us, blocks in zip(
-                workers, runtimes, loads, self._rounds(workers, plan), strict=True
+                workers, runtimes, loads, self._timed_rounds(workers, plan), strict=True
             ):
                 status = self._ask_awake(worker, "status")
                 peak = status["peak_bytes"] or worker.peak_bytes_on_windows()
@@ -105,15 +106,23 @@ class ModelSampler(Sampler):
             return make_feed(inputs, side, self.bench.seed or 0, folder, check_names=side is self.sides[0])
 
     def _warm_up(self, workers: list[Worker], order: list[int], briefly: bool = False) -> list[Floats]:
-        cores = sorted(os.sched_getaffinity(0)) if self.pins and hasattr(os, "sched_getaffinity") else [None]
-        core = self.rng.choice(cores)
+        cores = choose_cores([side.cores_needed for side in self.sides], self.rng)
         times = {}
         for i in order:
-            workers[i].ask("pin", core=core)
+            workers[i].ask("pin", cores=cores[: self.sides[i].cores_needed])
             workers[i].ask("feed", files=self.feeds[i])
             first = self._run(workers[i], 1)
             times[i] = first if briefly else np.append(first, self._run(workers[i], more_warmup(first[0])))
         return [times[i] for i in range(len(workers))]
+
+    def _timed_rounds(self, workers: list[Worker], plan: Plan) -> list[Floats]:
+        """A disturbed pair runs on, as that is cheaper than the further pairs that its noise would cost."""
+        blocks = self._rounds(workers, plan)
+        for _ in range(MOST_EXTENSIONS if len(workers) > 1 else 0):
+            if is_steady(*(np.median(side, axis=1) for side in blocks[:2])):
+                break
+            blocks = [np.vstack(parts) for parts in zip(blocks, self._rounds(workers, plan), strict=True)]
+        return blocks
 
     def _rounds(self, workers: list[Worker], plan: Plan) -> list[Floats]:
         """For each side, a row of timed runs a round."""
@@ -129,7 +138,7 @@ class ModelSampler(Sampler):
 
     def _ask_awake(self, worker: Worker, do: str, **arguments: object) -> dict[str, Any]:
         """Thread pools spin while they wait, so a side that has one is frozen between its turns."""
-        if self.pins:
+        if not self.has_pools:
             return worker.ask(do, **arguments)
         worker.set_frozen(False)
         reply = worker.ask(do, **arguments)

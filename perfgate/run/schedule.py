@@ -4,11 +4,16 @@ import math
 import random
 from dataclasses import dataclass
 
+import numpy as np
+
+from perfgate.normalize.profile import Floats
+
 BLOCK_US = 4_000  # Short, so that both sides of a round meet the same disturbance.
 COLD_US = 500  # After the other side's turn, caches take about this long to refill.
 SLOW_RUN_US = 50_000  # Beside such a run, cold caches are too small to be worth a dropped run.
 WARMUP_US = 10_000
 MAX_WARMUP_RUNS = 200
+STEADY_ERROR = 0.0125  # Processes differ by about this much anyway, so a pair gains little from doing better.
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,13 @@ def more_warmup(first_run_us: float) -> int:
     if first_run_us >= 10 * SLOW_RUN_US:
         return 0
     return min(MAX_WARMUP_RUNS, max(2, math.ceil(WARMUP_US / max(first_run_us, 1))))
+
+
+def is_steady(head_us: Floats, base_us: Floats) -> bool:
+    """Whether the rounds agree on the ratio. Only their spread counts, so stopping favours neither side."""
+    lower, upper = np.percentile(np.log(head_us / base_us), [25, 75])
+    # For normal data, the interquartile range over the root of the count is about the median's standard error.
+    return bool((upper - lower) / math.sqrt(len(head_us)) <= STEADY_ERROR)
 
 
 def turn_orders(sides: int, rounds: int, rng: random.Random) -> list[list[int]]:

@@ -28,10 +28,11 @@ class Side:
         return self.fingerprint is not None and mine == theirs
 
     @property
-    def uses_one_core(self) -> bool:
+    def cores_needed(self) -> int:
+        """0 where the runtime decides."""
         benchmark = self.case.benchmark
         on_cpu = all(name == CPU for name, _ in benchmark.provider_options)
-        return on_cpu and benchmark.threads == 1 and benchmark.options.execution_mode != "parallel"
+        return benchmark.threads if on_cpu and benchmark.options.execution_mode != "parallel" else 0
 
 
 class SideError(PerfgateError):

@@ -5,8 +5,11 @@ from __future__ import annotations
 import gc
 import json
 import os
+import random
 import sys
+from contextlib import suppress
 from importlib import import_module
+from itertools import cycle
 from pathlib import Path
 from time import perf_counter_ns
 from typing import Any
@@ -25,12 +28,14 @@ class Worker:
         self.spec = spec
         self.numpy = import_module("numpy")
         self.runtime = import_module(f".{spec['runtime']}_model", __package__)
-        self.all_cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+        self.all_cores = os.sched_getaffinity(0) if sys.platform == "linux" else set()
         return {"runtime": self.runtime.version(spec)}
 
     def load(self, profile_to: str | None) -> dict[str, Any]:
-        self.pin(None)
         vars(self).pop("model", None)  # Two copies of a large model may not fit.
+        self.older_threads = thread_ids()
+        self.pin([])
+        self.padding = shuffle_the_heap()
         started = perf_counter_ns()
         self.model = self.runtime.Model(self.spec, profile_to)
         return {"load_ns": perf_counter_ns() - started, "inputs": self.model.inputs()}
@@ -39,9 +44,13 @@ class Worker:
         self.model.feed({name: self.numpy.load(path, allow_pickle=False) for name, path in files.items()})
         return {}
 
-    def pin(self, core: int | None) -> dict[str, Any]:
-        if self.all_cores and hasattr(os, "sched_setaffinity"):
-            os.sched_setaffinity(0, self.all_cores if core is None else {core})
+    def pin(self, cores: list[int]) -> dict[str, Any]:
+        """Gives this thread the first core and each of the model's threads the next. No cores lets go."""
+        if sys.platform == "linux":
+            os.sched_setaffinity(0, cores[:1] or self.all_cores)
+            for thread, core in zip(sorted(thread_ids() - self.older_threads), cycle(cores[1:])):
+                with suppress(ProcessLookupError):
+                    os.sched_setaffinity(thread, [core])
         return {}
 
     def run(self, count: int, stretch: float = 0.0) -> dict[str, Any]:
@@ -63,6 +72,20 @@ class Worker:
 
     def end_profile(self) -> dict[str, Any]:
         return {"path": self.model.end_profile()}
+
+
+def shuffle_the_heap() -> list[bytearray]:
+    """Leaves blocks and holes of random sizes, about a megabyte in all.
+
+    Where a runtime's buffers fall within pages and cache lines changes its speed by a few percent, and
+    follows from trifles such as the length of a node's name. Made random, that averages out over processes.
+    """
+    blocks = [bytearray(random.randrange(513, 4096)) for _ in range(random.randrange(400, 600))]
+    return random.sample(blocks, len(blocks) * 9 // 10)
+
+
+def thread_ids() -> set[int]:
+    return {int(task.name) for task in Path("/proc/self/task").glob("*")}
 
 
 def peak_memory() -> int | None:

@@ -1,0 +1,27 @@
+"""Chooses the cores that the sides of a pair share."""
+
+import os
+import random
+import sys
+from pathlib import Path
+
+
+def choose_cores(needed: list[int], rng: random.Random) -> list[int]:
+    """Enough for the side that needs most, or none if that cannot be done.
+
+    Left to the scheduler, a pool thread can stay on its caller's core for the life of a process, which makes
+    one side of a pair half as fast as the other.
+    """
+    if sys.platform != "linux" or not all(needed):
+        return []
+    allowed = sorted(os.sched_getaffinity(0))
+    rng.shuffle(allowed)
+    # Two hardware threads of one core are slower than two cores, so siblings come last.
+    one_of_each = {_siblings(core): core for core in allowed}.values()
+    ordered = list(dict.fromkeys([*one_of_each, *allowed]))
+    return ordered[: max(needed)] if max(needed) <= len(ordered) else []
+
+
+def _siblings(core: int) -> str:
+    path = Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list")
+    return path.read_text() if path.exists() else str(core)
