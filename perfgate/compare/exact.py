@@ -9,9 +9,16 @@ from perfgate.compare.evidence import Series
 from perfgate.compare.result import ExactChange, OpChange
 from perfgate.quantities import count
 
-FUSED = re.compile(
-    r"Fused.*|.*Gelu|.*LayerNormalization|.*Attention|Gemm|Bias.*|DynamicQuantize(?!Linear).*|MatMulIntegerToFloat|QLinear.*"
-)
+# A fused op, and the ops that run in its place when the fusion is lost.
+FUSIONS = {
+    r".*Gelu": r"Erf|Tanh|Sigmoid|Gelu",
+    r".*LayerNormalization": r"ReduceMean|(Simplified)?LayerNormalization",
+    r".*Attention|BiasSoftmax": r"Softmax",
+    r"Gemm|Fused(Gemm|MatMul)": r"MatMul|Gemm",
+    r"FusedConv": r"Conv",
+    r"DynamicQuantizeMatMul|MatMulIntegerToFloat": r"MatMulInteger.*",
+    r"QLinear.*|QGemm": r"DequantizeLinear",
+}
 
 
 def exact_changes(rows: list[OpChange], head: Series, base: Series) -> list[ExactChange]:
@@ -26,12 +33,12 @@ def _counts(rows: list[OpChange]) -> Iterator[ExactChange]:
     for row in rows:
         was[row.op] = was.get(row.op, 0) + row.base_count
         now[row.op] = now.get(row.op, 0) + row.head_count
-    more_nodes = sum(now.values()) > sum(was.values())
+    grown = [op for op in now if now[op] > was[op]] if sum(now.values()) > sum(was.values()) else []
     for op in sorted(was, key=lambda op: (-abs(now[op] - was[op]), op)):
         calls = f"{op} {count(was[op])} → {count(now[op])}"
         if abs(now[op] - was[op]) < 0.01:
             continue
-        if now[op] < was[op] and more_nodes and FUSED.fullmatch(op):
+        if now[op] < was[op] and _came_apart(op, grown):
             yield ExactChange("lost_fusion", op, f"lost fusion: {calls}")
         elif not was[op]:
             yield ExactChange("added", op, f"new: {calls}")
@@ -39,6 +46,12 @@ def _counts(rows: list[OpChange]) -> Iterator[ExactChange]:
             yield ExactChange("removed", op, f"removed: {calls}")
         else:
             yield ExactChange("count", op, calls)
+
+
+def _came_apart(op: str, grown: list[str]) -> bool:
+    return any(
+        re.fullmatch(fused, op) and re.fullmatch(parts, each) for fused, parts in FUSIONS.items() for each in grown
+    )
 
 
 def _placement(rows: list[OpChange]) -> Iterator[ExactChange]:

@@ -15,7 +15,7 @@ OPSET, IR_VERSION = 17, 9
 
 
 def layer_stack(
-    layers: int = 40, rows: int | str = 128, width: int = 128, seed: int = 0, prefix: str = "layer", in_double: int = 0
+    layers: int = 40, rows: int | str = 112, width: int = 128, seed: int = 0, prefix: str = "layer", in_double: int = 0
 ) -> onnx.ModelProto:
     """Equal MatMul and Tanh layers. `in_double` of them take their Tanh in float64, as a careless export does."""
     random = np.random.default_rng(seed)

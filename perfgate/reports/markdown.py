@@ -85,7 +85,7 @@ def _in_brief(result: Result, case: CaseResult) -> str:
     if case.verdict == "accepted":
         parts.append(f"**Approved:** {text(case.approval_reason or '')}")
     if row := wording.culprit(case):
-        part = "" if row.part is None else f", {row.part:.0%} of the change"
+        part = "" if row.part is None or row.part > 1 else f", {row.part:.0%} of the change"
         parts.append(
             f"**Most added:** {code(row.op)} {code(row.shape)} +{time(row.added_us)}{part} ({text(row.remark)})"
         )

@@ -101,8 +101,11 @@ def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) 
 def _table(case: CaseResult) -> Table:
     total = time(wording.profiled_change_us(case) or 0)
     table = new_table("op", "shape", "calls", "added", f"of {total}, profiled", "", right=["added"])
-    for row in wording.explanation(case):
-        part = "" if row.part is None else f"{bar(row.part)} {row.part:.0%}".strip()
+    rows = wording.explanation(case)
+    # Where some ops went and others came, one can add more than the whole change.
+    full_bar = max(1.0, *(row.part or 0 for row in rows))
+    for row in rows:
+        part = "" if row.part is None else f"{bar(row.part / full_bar)} {row.part:.0%}".strip()
         table.add_row(Text(row.op, "bold"), row.shape, row.calls, time(row.added_us), part, Text(row.remark, "dim"))
     return table
 

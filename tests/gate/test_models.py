@@ -25,7 +25,7 @@ def test_a_regression_fails_is_blamed_then_accepted_and_lapses(repo):
         ("MatMul", 4, 8),
         ("Tanh", 4, 8),
     ]
-    assert "MatMul  float[128,128] → float[128,128]  4 → 8" in run.out
+    assert "MatMul  float[112,128] → float[112,128]  4 → 8" in run.out
     assert "perfgate update -k net --allow" in run.out
     assert "\x1b" not in run.out and "measuring" not in run.out
     assert ElementTree.parse(repo.root.parent / "junit.xml").getroot().get("failures") == "1"
@@ -63,7 +63,7 @@ def test_a_changed_option_shows_lost_fusions_even_under_a_new_name(repo):
     (case,) = repo.gate(time_limit="1s").cases
     assert case.mode == "paired"
     assert (case.exact_changes[0].kind, case.exact_changes[0].message) == ("lost_fusion", "lost fusion: BiasGelu 2 → 0")
-    assert "batch_size=1, sequence_length=128" in case.notes[0]
+    assert "batch_size=1, sequence_length=32" in case.notes[0]
 
 
 def test_external_data_is_part_of_the_model_and_memory_is_measured(repo):
@@ -177,5 +177,5 @@ def test_minilm_losing_its_quantization(repo):
     repo.config(MODEL_CONFIG).branch()
     shutil.copy(full, repo.root / "net.onnx")
     (case,) = repo.gate(time_limit="1s").cases
-    assert (case.ops[0].op, case.ops[0].cause) == ("MatMul", "new") and "[1,128,384]" in case.ops[0].shape
+    assert (case.ops[0].op, case.ops[0].cause) == ("MatMul", "new") and "[1,32,384]" in case.ops[0].shape
     assert case.ops[-1].cause == "removed" and "MatMul" in case.ops[-1].op

@@ -19,7 +19,7 @@ def test_init_writes_a_config_that_runs_and_a_valid_workflow(repo):
     repo.write("requirements.txt", "onnxruntime>=1.17").commit()
     assert repo.run("init", "--action", f"team/perfgate@{'a' * 40}").status == 0
     config = (repo.root / "configs/perfgate.yaml").read_text("utf-8")
-    assert "sequence_length: 128" in config and "requirements: requirements.txt" in config
+    assert "sequence_length: 32" in config and "requirements: requirements.txt" in config
     assert (repo.root / "configs" / re.search(r"\$schema=(.*)", config)[1]).exists()
     assert [(case.name, case.mode) for case in repo.gate().cases] == [("on", "identical"), ("a# b", "identical")]
     assert "--force" in repo.run("init").err
@@ -70,7 +70,7 @@ def test_a_pytest_test_fails_with_the_table(tmp_path):
         onnx.save(stack(layers), tmp_path / f"{name}.onnx")
     result = perfgate.compare(tmp_path / "old.onnx", tmp_path / "new.onnx", budget="20%")
     assert isinstance(result, perfgate.Result) and (result.ok, result.exit_status) == (False, 1)
-    with pytest.raises(AssertionError, match=r"(?s)FAIL  new\.onnx.*budget \+20%.*MatMul  float\[128,128\]"):
+    with pytest.raises(AssertionError, match=r"(?s)FAIL  new\.onnx.*budget \+20%.*MatMul  float\[112,128\]"):
         perfgate.assert_ok(result)
     perfgate.assert_ok(perfgate.compare(tmp_path / "old.onnx", tmp_path / "old.onnx"))
 

@@ -23,8 +23,8 @@ def feed(tmp_path):
 def test_a_transformers_inputs_are_valid_without_settings(feed):
     names = ("input_ids", "attention_mask", "token_type_ids", "position_ids")
     ids, mask, types, positions = feed([(name, "int64", ["batch_size", "sequence_length"]) for name in names]).values()
-    assert ids.shape == (1, 128) and 1 <= ids.min() < ids.max() < 100
-    assert (mask == 1).all() and (types == 0).all() and positions.tolist() == [list(range(128))]
+    assert ids.shape == (1, 32) and 1 <= ids.min() < ids.max() < 100
+    assert (mask == 1).all() and (types == 0).all() and positions.tolist() == [list(range(32))]
 
 
 @pytest.mark.parametrize(
