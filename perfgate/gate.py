@@ -1,6 +1,7 @@
 """The gate: the working tree against the commit that it started from."""
 
 import hashlib
+import os
 import time
 
 from msgspec.structs import replace
@@ -41,7 +42,7 @@ def run_gate(project: Project) -> Result:
             baseline=ref,
             base_commit=commit,
             loosened=list(loosened(config, base.config)) if base and base.config else [],
-            warnings=_about_the_base(base) if options.compares else [],
+            warnings=_about_the_base(base, result.head_commit) if options.compares else [],
             seconds=time.monotonic() - started,
         )
     )
@@ -64,9 +65,11 @@ def _heading(project: Project, selected: list[Case]) -> Result:
     )
 
 
-def _about_the_base(base: Reference | None) -> list[str]:
+def _about_the_base(base: Reference | None, head: str | None) -> list[str]:
     if base is None:
         return ["There is no earlier commit, so nothing was compared."]
+    if base.commit == head and os.environ.get("CI"):
+        return ["The base is this very commit, so only uncommitted changes were compared. Try --baseline HEAD^."]
     if base.config_fault:
         return [f"The base's config does not parse, so the head's was used for both: {base.config_fault}"]
     return [] if base.config else ["The base has no config, so the head's was used for both."]

@@ -45,7 +45,15 @@ class Requirements:
 
     @property
     def needs_the_tree(self) -> bool:
-        return any(LOCAL.search(text) for text in self.files.values())
+        """Whether a copy of the files would not do, as they point at others or lie outside the tree."""
+        outside = any(Path(name).is_absolute() or name.startswith("..") for name in self.files)
+        return outside or any(LOCAL.search(text) for text in self.files.values())
+
+    @property
+    def numpy(self) -> str:
+        """onnxruntime before 1.19 crashes beside numpy 2, and does not say so in its metadata."""
+        is_old = re.search(r"onnxruntime[\w-]*\s*==\s*1\.1[0-8]\b", "\n".join(self.files.values()))
+        return "numpy<2" if is_old else "numpy"
 
     def met_here(self) -> bool:
         """Whether the running interpreter already has all that is named."""
@@ -104,7 +112,7 @@ def _install(requirements: Requirements, home: Path, source: Path, scratch: Scra
     uv, first, python = find_uv_bin(), next(iter(requirements.files)), _python_in(home)
     for command in (
         [uv, "venv", "--quiet", "--no-project", "--python", sys.executable, str(home)],
-        [uv, "pip", "install", "--quiet", "--python", python, "--requirement", f"./{first}", "numpy"],
+        [uv, "pip", "install", "--quiet", "--python", python, "--requirement", str(source / first), requirements.numpy],
     ):
         scratch.run(f"installing {first}", command, source, child_environment(), INSTALL_TIMEOUT_S)
     return python

@@ -17,7 +17,7 @@ from perfgate.run.inputs import Feed, make_feed
 from perfgate.run.process import RefusedError, Worker
 from perfgate.run.sampler import Bench, Sampler
 from perfgate.run.schedule import Plan, is_steady, more_warmup, turn_orders
-from perfgate.run.side import Side, blaming
+from perfgate.run.side import Side, SideError, blaming
 from perfgate.run.workers.contract import Input
 from perfgate.traces.formats import load_trace
 from perfgate.traces.trace import EventCapError
@@ -169,6 +169,11 @@ class ModelSampler(Sampler):
             fate = "one cold run a process was profiled" if self.cap_hits == 1 else "there are no op times"
             self.warnings.append(f"The model's runs overflow the profiler's cap on events, so {fate}.")
             return
+        except SideError:
+            raise
+        except PerfgateError as error:
+            # The runtime does not report a write that failed.
+            raise PerfgateError(f"{error}. Check that the disk which holds TMPDIR is not full") from error
         finally:
             remove(folder)
         for sample, profile in zip(samples, profiles, strict=True):

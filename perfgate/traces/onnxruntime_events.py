@@ -14,6 +14,8 @@ CHUNK_BYTES = 1 << 18  # Small enough to stay in the processor's cache.
 MAX_EVENT_BYTES = 64 << 20
 NO_VALUE = msgspec.Raw(b'""')
 FIRST_KEY = re.compile(rb'\s*\[\s*(\{\s*"\w+")')
+# The closing bracket of the file, and not that of a list of shapes where the file was cut.
+ARRAY_END = re.compile(rb"(\n|(?<!\])\}\s*)\]\Z")
 # The runtime's own spacing, so that a file which a JSON library wrote is never touched.
 RAW_NAME = re.compile(r'(?<="ph" : "X","name" :)"(.*?)"(?=,"args" : \{)', re.DOTALL)
 
@@ -73,7 +75,7 @@ def event_chunks(stream: BinaryIO, trace: Trace) -> Iterator[list[Event]]:
             pending = more[cut:]
         elif len(pending := pending + more) > MAX_EVENT_BYTES:
             raise PerfgateError(f"one event is over {MAX_EVENT_BYTES >> 20} MiB long. Record the profile again")
-    if re.search(rb"\}\s*\}\s*\]\Z|\n\]\Z|\}\]\Z(?<!\]\}\])", pending[-4096:].rstrip()):
+    if ARRAY_END.search(pending[-4096:].rstrip()):
         yield _decode(b"[" + pending.rstrip()[:-1], trace)
     else:
         trace.defects.append("The profile is cut off, so only its complete runs were read.")

@@ -122,6 +122,12 @@ def test_a_base_without_a_usable_config_does_not_block(repo, old_config):
     assert "the head's was used" in result.warnings[0]
 
 
+def test_an_unknown_ci_system_that_compares_a_commit_with_itself_is_warned(repo, monkeypatch):
+    monkeypatch.setenv("CI", "true")
+    repo.config(REPLAY_CONFIG).timings(100).commit()
+    assert "this very commit" in repo.gate().warnings[0]
+
+
 def test_a_model_that_is_not_in_git_is_never_its_own_base(repo):
     outside = repo.root.parent / "outside.onnx"
     outside.write_bytes(stack().SerializeToString())

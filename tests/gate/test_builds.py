@@ -7,6 +7,7 @@ import sysconfig
 import pytest
 from uv import find_uv_bin
 
+from perfgate.run.environments import Requirements
 from perfgate.run.pins import runtime_pins
 from tests.onnx_models import stack, with_int64_matmul
 from tests.ort_profiles import profile_text
@@ -114,6 +115,14 @@ def test_a_slow_runtime_upgrade_is_caught_and_blamed(repo):
     assert (case.verdict, case.ops[0].op) == ("fail", "MatMul")
     assert case.ops[0].shape.startswith("int64[3,128,256]")
     assert "onnxruntime 1.20.1" in case.exact_changes[0].message
+
+
+def test_a_requirements_file_outside_the_tree_is_installed_from_where_it_is():
+    assert Requirements.read("/etc/pins.txt", lambda _: b"onnxruntime==1.17.3", "onnxruntime").needs_the_tree
+    nested = Requirements.read(
+        "a/r.txt", {"a/r.txt": b"-r ../b.txt", "b.txt": b"onnxruntime==1.17.3"}.get, "onnxruntime"
+    )
+    assert (list(nested.files), nested.needs_the_tree, nested.numpy) == (["a/r.txt", "b.txt"], False, "numpy<2")
 
 
 @pytest.mark.download

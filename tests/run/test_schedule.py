@@ -1,8 +1,9 @@
 import random
 
+import numpy as np
 import pytest
 
-from perfgate.run.schedule import Plan, more_warmup, turn_orders
+from perfgate.run.schedule import Plan, is_steady, more_warmup, turn_orders
 
 
 @pytest.mark.parametrize("sides", [2, 3])
@@ -11,6 +12,12 @@ def test_each_side_goes_before_each_other_equally_often(sides):
     assert all(sorted(order) == list(range(sides)) for order in orders)
     assert sum(order.index(0) < order.index(1) for order in orders) == 10
     assert orders != turn_orders(sides, 20, random.Random(1))
+
+
+def test_only_the_spread_of_the_rounds_decides_whether_a_pair_runs_on():
+    base, wobble = np.full(10, 100.0), np.tile([1, -1], 5)
+    assert is_steady(3 * (base + wobble), base)
+    assert not is_steady(base + 10 * wobble, base)
 
 
 def test_a_tiny_model_runs_long_blocks_after_a_long_warm_up():
