@@ -53,5 +53,6 @@ def test_pip_installs_it_from_git(tmp_path, repo):
     repo.commit()
     scripts = new_environment(tmp_path)
     pip = (sys.executable, "-m", "pip", "--python", "venv", "install", "--quiet", "--no-compile")
-    succeed(*pip, f"perfgate[onnx] @ git+{repo.root.as_uri()}", cwd=tmp_path)
+    url = repo.root.as_uri().replace("file://", "file://localhost")  # Older pips want a host.
+    succeed(*pip, f"perfgate[onnx] @ git+{url}", cwd=tmp_path)
     assert "The gate caught it" in succeed(scripts / "perfgate", "demo", cwd=tmp_path)

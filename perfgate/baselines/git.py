@@ -1,7 +1,9 @@
 """Calls git."""
 
 import base64
+import errno
 import os
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -47,6 +49,8 @@ class Repository:
             ) from error
         except subprocess.TimeoutExpired as error:
             raise PerfgateError(f"git {arguments[0]} hung for {FETCH_TIMEOUT_S} s. Check the remote") from error
+        if done.returncode and to and not shutil.disk_usage(to.parent).free:  # git does not say why it failed.
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(to))
         if done.returncode:
             raise PerfgateError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()}")
         return done.stdout or b""

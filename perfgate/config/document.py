@@ -55,18 +55,23 @@ def parse(content: bytes) -> Any:
     if len(content) > MAX_BYTES:
         raise DocumentError(1, f"the file is over the limit of {MAX_BYTES >> 20} MiB. Split it")
     if marker := CONFLICT_MARKER.search(content):
-        line = content.count(b"\n", 0, marker.start()) + 1
-        raise DocumentError(line, "this is a merge-conflict marker. Finish the merge")
+        raise DocumentError(_line_at(content, marker.start()), "this is a merge-conflict marker. Finish the merge")
     try:
         root = yaml.compose(content, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
+        if (pasted := content.find("\u00a0".encode())) >= 0:
+            raise DocumentError(_line_at(content, pasted), "this holds a no-break space. Use plain spaces") from error
         raise DocumentError((error.problem_mark.line if error.problem_mark else 0) + 1, _explain(error)) from error
     except yaml.reader.ReaderError as error:
-        line = content.count(b"\n", 0, error.position) + 1
+        line = _line_at(content, error.position)
         raise DocumentError(line, f"this is not UTF-8 text ({error.reason}). Save the file as UTF-8") from error
     except RecursionError:
         raise DocumentError(1, f"it nests deeper than the limit of {MAX_DEPTH}. Flatten it") from None
     return _Builder().build(root, 0) if root else None
+
+
+def _line_at(content: bytes, position: int) -> int:
+    return content.count(b"\n", 0, position) + 1
 
 
 def _explain(error: yaml.MarkedYAMLError) -> str:

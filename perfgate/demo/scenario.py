@@ -13,7 +13,7 @@ benchmarks:
 """
 STORY = """\
 A scratch repository holds a model of 40 layers on main.
-On a branch, a careless export leaves two of its activations in float64.
+On a branch, a careless export leaves four of its activations in float64.
 
 $ perfgate check --baseline main
 """
@@ -36,5 +36,5 @@ def set_up(folder: Path) -> None:
     git("add", "--all")
     git("commit", "--message=Add the encoder")
     git("checkout", "-b", "export")
-    (folder / "encoder.onnx").write_bytes(layer_stack(in_double=2).SerializeToString())
+    (folder / "encoder.onnx").write_bytes(layer_stack(in_double=4).SerializeToString())
     git("commit", "--all", "--message=Export the encoder again")

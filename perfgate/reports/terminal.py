@@ -63,7 +63,9 @@ def render(result: Result, terminal: Console | None = None, explain_all: bool = 
 def _parts(result: Result, explain_all: bool) -> Iterator[RenderableType]:
     said: set[str] = set()
     # The worst comes last, where the eye lands when the run ends.
-    for case in sorted(result.cases, key=lambda case: list(STYLES).index(case.verdict)):
+    for position, case in enumerate(sorted(result.cases, key=lambda case: list(STYLES).index(case.verdict))):
+        if position and case.verdict != "pass":
+            yield ""
         yield from case_parts(result, case, explain_all, said)
     if result.loosened:
         yield Text("\nThis change loosens the gate:", "bold yellow")
@@ -75,8 +77,6 @@ def _parts(result: Result, explain_all: bool) -> Iterator[RenderableType]:
 
 def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) -> Iterator[RenderableType]:
     """`said` holds the notes that earlier cases have given."""
-    if case.verdict != "pass" and case is not result.cases[0]:
-        yield ""
     label = (wording.LABELS[case.verdict], STYLES[case.verdict])
     yield Text.assemble(label, "  ", (one_line(case.name), "bold"), "   ", "   ".join(wording.headline(case)))
     if case.error:

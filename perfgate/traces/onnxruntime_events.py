@@ -15,7 +15,7 @@ MAX_EVENT_BYTES = 64 << 20
 NO_VALUE = msgspec.Raw(b'""')
 FIRST_KEY = re.compile(rb'\s*\[\s*(\{\s*"\w+")')
 # The closing bracket of the file, and not that of a list of shapes where the file was cut.
-ARRAY_END = re.compile(rb"(\n|(?<!\])\}\s*)\]\Z")
+ARRAY_END = re.compile(rb"(\n|(?<!\])\}[\s,]*)\]\Z")
 # The runtime's own spacing, so that a file which a JSON library wrote is never touched.
 RAW_NAME = re.compile(r'(?<="ph" : "X","name" :)"(.*?)"(?=,"args" : \{)', re.DOTALL)
 

@@ -109,6 +109,7 @@ def test_names_and_arguments_stay_text():
         ("    inputs: {x: {fill: 1, range: [0, 2]}}", 4, "give one of"),
         ("    model: other.onnx", 4, "duplicate key 'model', first on line 3"),
         ("\tthreads: 2", 4, "tab"),
+        ("    threads:\u00a02\n    noise: 1%", 4, "no-break space"),
         ("<<<<<<< HEAD", 4, "merge-conflict"),
         ("    command: [x]", 2, "exactly one of model, command and traces"),
         ("    runtime: tflite", 2, "needs `library:`"),

@@ -146,7 +146,7 @@ def test_fallback_from_openvino_to_the_cpu_is_caught(repo):
         f"{MODEL_CONFIG}    requirements: ov.txt\n    providers: [OpenVINOExecutionProvider: {{device_type: CPU}}]\n"
         f"    budgets: {budget}"
     )
-    model = stack(2)
+    model = stack(2, rows=128)
     repo.write("ov.txt", "onnxruntime-openvino==1.24.1").write("net.onnx", model).branch()
     model.graph.node.append(helper.make_node("Det", [model.graph.output[0].name], ["determinant"]))
     model.graph.output[0].CopyFrom(helper.make_tensor_value_info("determinant", 1, []))

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from xml.etree import ElementTree
 
 import numpy as np
@@ -144,9 +146,23 @@ def test_a_model_of_very_many_events_is_profiled_under_the_cap(tmp_path):
     assert run.status == 0 and "70,000" in run.out
 
 
-def test_a_custom_op_library_is_loaded(repo):
-    repo.config(MODEL_CONFIG + "    custom_ops: [ops.so]").write("net.onnx", stack()).write("ops.so", "not a library")
-    assert "ops.so" in repo.branch().gate(always_measure=True).cases[0].error
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs a C compiler on Linux")
+def test_each_side_loads_its_own_custom_op_library(repo):
+    def build(version):
+        log = repo.root.parent / "loaded"
+        source = f"""#include <stdio.h>
+        void *RegisterCustomOps(void *options, const void *api) {{
+            FILE *log = fopen("{log}", "a"); fputs("{version}", log); fclose(log); return 0;
+        }}"""
+        subprocess.run(
+            ["cc", "-shared", "-fPIC", "-xc", "-", "-o", repo.root / "ops.so"], input=source.encode(), check=True
+        )
+        return log
+
+    build(1)
+    repo.config(WIDE_BUDGET + "    custom_ops: [ops.so]").write("net.onnx", stack()).branch()
+    log = build(2)
+    assert (repo.gate().cases[0].mode, set(log.read_text())) == ("paired", {"1", "2"})
 
 
 def test_an_ort_format_model_runs(tmp_path):

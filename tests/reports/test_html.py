@@ -357,4 +357,4 @@ def test_a_real_comparison_and_a_real_profile(view, tmp_path):
     *steps, total = amounts(page)
     assert sum(steps) == pytest.approx(total)
     page.get_by_label("Filter: Operators").fill("layer3/matmul")
-    assert labels(page) == ["MatMul", "float[128,128] → float[128,128]", "layer3/MatMul_0"]
+    assert labels(page) == ["MatMul", "float[112,128] → float[112,128]", "layer3/MatMul_0"]

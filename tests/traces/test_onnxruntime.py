@@ -143,9 +143,9 @@ def test_thread_pool_times_add_up_and_worker_counts_are_differences(read):
         gzip.compress(TEXT.encode()),
         json.dumps(json.loads(TEXT), indent=2, sort_keys=True),
         json.dumps(json.loads(TEXT), separators=(",", ":")),
-        json.dumps({"traceEvents": json.loads(TEXT)})[len('{"traceEvents": ') : -1],
+        json.dumps(json.loads(TEXT))[:-1] + ",]",
     ],
-    ids=["crlf", "bom", "utf-16", "gzip", "pretty", "minified", "one line"],
+    ids=["crlf", "bom", "utf-16", "gzip", "pretty", "minified", "trailing comma"],
 )
 @pytest.mark.parametrize("chunk", [97, 1 << 20])
 def test_a_profile_saved_another_way_and_cut_anywhere_reads_the_same(read, monkeypatch, saved, chunk):
