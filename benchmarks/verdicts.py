@@ -17,7 +17,7 @@ from benchmarks.contenders import TOOLS
 from benchmarks.neighbours import neighbours
 from benchmarks.workspace import model_bytes, repository
 
-PEER_TRIALS = {"pytest-benchmark": 20, "asv": 20, "pyperf": 5}
+PEERS = ("pytest-benchmark", "asv", "pyperf")
 EACH_SHAPE = '[{op: "*", each: shape, max_regression: 10%}]'
 
 
@@ -58,8 +58,8 @@ CONDITIONS = [
         Condition("perfgate", "40", 50, threads=2, loaded=loaded),
         Condition("perfgate", "minilm", 50, loaded=loaded),
         *(
-            Condition(tool, head, trials, loaded=loaded)
-            for tool, trials in PEER_TRIALS.items()
+            Condition(tool, head, 20, loaded=loaded)
+            for tool in PEERS
             for head in ("40", "44")
         ),
     )
