@@ -57,11 +57,7 @@ CONDITIONS = [
         Condition("perfgate", "41", 20, budget=0.01, loaded=loaded),
         Condition("perfgate", "40", 50, threads=2, loaded=loaded),
         Condition("perfgate", "minilm", 50, loaded=loaded),
-        *(
-            Condition(tool, head, 20, loaded=loaded)
-            for tool in PEERS
-            for head in ("40", "44")
-        ),
+        *(Condition(tool, head, 20, loaded=loaded) for tool in PEERS for head in ("40", "44")),
     )
 ]
 
