@@ -8,12 +8,12 @@ from typing import Any, BinaryIO
 import msgspec
 
 from perfgate.errors import PerfgateError
-from perfgate.traces.onnxruntime_events import NO_VALUE, Event, ThreadStats, event_chunks
+from perfgate.names import CPU
+from perfgate.traces.onnxruntime_events import NO_VALUE, Args, Event, ThreadStats, event_chunks
 from perfgate.traces.trace import EventCapError, Node, Trace
 
 EVENT_CAP = 1_000_000
 NODE_SUFFIX = "_kernel_time"
-CPU = "CPUExecutionProvider"
 FIRST_EVENTS = re.compile(rb'\s*\[\s*\{.{0,20000}?"cat"\s*:\s*"(Session|Node)"', re.DOTALL)
 
 # The name of a fused partition holds hashes and counters that differ between processes.
@@ -61,36 +61,43 @@ class _Reader:
         self.trace = Trace("onnxruntime")
         self.event_count = 0
         self.numbers: dict[tuple[Any, ...], int] = {}
+        self.first_calls: dict[str, tuple[Args, int]] = {}
         self.tasks_so_far: dict[str, int] = {}
         self.device_events: list[Event] = []
 
     def take(self, events: list[Event]) -> None:
-        """Works a column at a time, as a loop over the events would cost as much as decoding them."""
+        """Most calls repeat their node's first one, and comparing the two is far cheaper than building a key."""
         self.event_count += len(events)
-        for event in [event for event in events if event.cat != "Node"]:
-            self.take_other(event)
-        # Up to 1.20 there are also fences, which are no work.
-        calls = [event for event in events if event.cat == "Node" and event.name.endswith(NODE_SUFFIX)]
-        keys = [
-            (
-                call.name,
-                (args := call.args).op_name,
-                args.provider,
-                b"".join((args.input_type_shape, args.output_type_shape)),
-            )
-            for call in calls
-        ]
-        numbers = [
-            self.numbers.setdefault(key, self.number(call)) if known is None else known
-            for call, key, known in zip(calls, keys, map(self.numbers.get, keys), strict=True)
-        ]
-        trace, first = self.trace, len(self.trace.event_node)
-        for index in [index for index, call in enumerate(calls) if call.args.thread_scheduling_stats != NO_VALUE]:
-            self.take_pool(first + index, numbers[index], decode_pool(calls[index].args.thread_scheduling_stats))
+        trace, first_call = self.trace, self.first_calls.get
+        calls: list[Event] = []
+        numbers: list[int] = []
+        for event in events:
+            if (first := first_call(event.name)) and first[0] == event.args:
+                numbers.append(first[1])
+            elif event.cat != "Node":
+                self.take_other(event)
+                continue
+            elif event.name.endswith(NODE_SUFFIX):
+                numbers.append(self.take_call(event, len(trace.event_node) + len(calls)))
+            else:
+                continue  # Up to 1.20 there are also fences, which are no work.
+            calls.append(event)
         trace.event_node.fromlist(numbers)
         trace.events.thread.fromlist([call.tid for call in calls])
         trace.events.start_ns.fromlist([call.ts * 1000 for call in calls])
         trace.events.duration_ns.fromlist([call.dur * 1000 for call in calls])
+
+    def take_call(self, call: Event, index: int) -> int:
+        args = call.args
+        pooled = args.thread_scheduling_stats != NO_VALUE
+        key = (call.name, args.op_name, args.provider, b"".join((args.input_type_shape, args.output_type_shape)))
+        if (number := self.numbers.get(key)) is None:
+            number = self.numbers[key] = self.number(call)
+            if not pooled and call.name not in self.first_calls:
+                self.first_calls[call.name] = (args.detached(), number)
+        if pooled:
+            self.take_pool(index, number, decode_pool(args.thread_scheduling_stats))
+        return number
 
     def number(self, event: Event) -> int:
         args = event.args

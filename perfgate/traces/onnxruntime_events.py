@@ -30,6 +30,15 @@ class Args(msgspec.Struct, gc=False, frozen=True):
     parent_ort_event_name: str = ""
     dropped_event_count: str = "some"
 
+    def detached(self) -> "Args":
+        """A raw value is a view, which would keep its whole chunk in memory."""
+        return msgspec.structs.replace(
+            self,
+            input_type_shape=self.input_type_shape.copy(),
+            output_type_shape=self.output_type_shape.copy(),
+            thread_scheduling_stats=self.thread_scheduling_stats.copy(),
+        )
+
 
 class Event(msgspec.Struct, gc=False):
     cat: str

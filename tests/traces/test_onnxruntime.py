@@ -122,6 +122,20 @@ def test_a_fused_partition_keeps_one_key(op, stable):
     assert onnxruntime.stable_op(op) == stable
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"input_type_shape": [{"float": [9, 8]}]},
+        {"output_type_shape": [{"float16": [8, 8]}]},
+        {"provider": "CUDAExecutionProvider"},
+    ],
+)
+def test_a_node_that_differs_from_its_first_call_is_counted_apart(read, change):
+    usual, other = [("MatMul", 10)], [("MatMul", 100, change)]
+    summary = read(profile_text([usual, usual, other, usual, other, usual]))
+    assert [(op.calls, op.total_us) for op in summary.ops] == [(2, 200), (3, 30)]
+
+
 def test_thread_pool_times_add_up_and_worker_counts_are_differences(read):
     def stats(first, second):
         main = {"block_size": [4], "Distribution": 5, "DistributionEnqueue": 4, "Run": 50, "Wait": 25, "WaitRevoke": 9}
