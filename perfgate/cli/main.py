@@ -1,5 +1,7 @@
 """The entry point: lists the commands, and turns every way of ending into a message and a status."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -69,6 +71,9 @@ def main() -> None:
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
+    # Most objects come from imports and never die, so looking for cycles among them is wasted, at exit too.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     status = COULD_NOT_RUN
     try:
         app(prog_name="perfgate")
