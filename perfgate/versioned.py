@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from perfgate.config.document import CONFLICT_MARKER
+from perfgate.config.document import conflict_line
 from perfgate.errors import PerfgateError
 from perfgate.version import __version__
 
@@ -15,8 +15,7 @@ Stored = TypeVar("Stored")
 def decode(content: bytes, kind: type[Stored], newest: int, name: str, mend: str) -> Stored:
     """Fields that this version does not know are ignored, so adding one needs no new format."""
     what = kind.__name__.lower()
-    if marker := CONFLICT_MARKER.search(content):
-        line = content.count(b"\n", 0, marker.start()) + 1
+    if line := conflict_line(content):
         raise PerfgateError(f"{name}:{line}: this is a merge-conflict marker. Keep one side of the file; {mend}")
     try:
         data = json.loads(content, object_pairs_hook=_without_duplicates, parse_constant=_not_a_number)

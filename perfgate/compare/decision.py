@@ -3,14 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 from perfgate import quantities
 from perfgate.compare.intervals import MISS_RATE, Interval
-from perfgate.compare.result import Check, Verdict
+from perfgate.compare.result import Check, Unit, Verdict
 from perfgate.config.rules import Rule
 
-Unit = Literal["change", "us", "bytes", "count", "share"]
 WRITERS: dict[Unit, Callable[[float], str]] = {
     "change": quantities.change,
     "us": quantities.time,

@@ -13,6 +13,7 @@ from perfgate.normalize.recording import Measures, Recording
 
 FORMAT = 1
 Verdict = Literal["pass", "accepted", "inconclusive", "fail", "error"]
+Unit = Literal["change", "us", "bytes", "count", "share"]
 Mode = Literal["paired", "stored", "identical", "new"]
 
 
@@ -38,7 +39,7 @@ class Check(Struct, frozen=True, kw_only=True):
     name: str
     verdict: Verdict
     message: str
-    unit: Literal["change", "us", "bytes", "count", "share"]
+    unit: Unit
     budget: float
     allowed: float | None = None  # The size of an approval that applies.
     value: float | None = None

@@ -51,11 +51,16 @@ def line_of(data: Any, path: Sequence[str | int]) -> int:
     return line
 
 
+def conflict_line(content: bytes) -> int | None:
+    marker = CONFLICT_MARKER.search(content)
+    return _line_at(content, marker.start()) if marker else None
+
+
 def parse(content: bytes) -> Any:
     if len(content) > MAX_BYTES:
         raise DocumentError(1, f"the file is over the limit of {MAX_BYTES >> 20} MiB. Split it")
-    if marker := CONFLICT_MARKER.search(content):
-        raise DocumentError(_line_at(content, marker.start()), "this is a merge-conflict marker. Finish the merge")
+    if line := conflict_line(content):
+        raise DocumentError(line, "this is a merge-conflict marker. Finish the merge")
     try:
         root = yaml.compose(content, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:

@@ -15,7 +15,6 @@ from perfgate.config.rules import Rule, rules_of
 from perfgate.config.schema import Benchmark, ConfigFile
 from perfgate.errors import PerfgateError, closest, suggest
 
-CONFIG_PATHS = ("configs/perfgate.yaml", "perfgate.yaml")
 MAX_CASES = 10_000
 MAX_NAME_LENGTH = 80
 

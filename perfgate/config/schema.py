@@ -11,10 +11,7 @@ from pydantic_core import PydanticCustomError
 
 from perfgate.config.units import parse_percent, parse_size, parse_time
 from perfgate.errors import suggest
-
-Runtime = Literal["onnxruntime", "litert", "tflite"]
-RUNTIME_BY_SUFFIX: dict[str, Runtime] = {".onnx": "onnxruntime", ".ort": "onnxruntime", ".tflite": "litert"}
-CPU = "CPUExecutionProvider"
+from perfgate.names import CPU, RUNTIME_BY_SUFFIX, Runtime
 
 
 def _text(example: str, pattern: str) -> WithJsonSchema:

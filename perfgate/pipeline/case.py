@@ -9,7 +9,7 @@ from importlib.util import find_spec
 
 from msgspec.structs import replace
 
-from perfgate.baselines.approval import allowed_sizes, find_anchor, new_approval
+from perfgate.baselines.approval import allowed_sizes, new_approval
 from perfgate.baselines.recipe import recipe
 from perfgate.baselines.store import Approval, Machine, parse_baseline, path_of
 from perfgate.compare.evidence import Evidence, Series
@@ -17,8 +17,8 @@ from perfgate.compare.intervals import MIN_PAIRS
 from perfgate.compare.judge import Terms
 from perfgate.compare.result import CaseResult, Mode, Recorded
 from perfgate.config.load import Case
-from perfgate.config.schema import CPU
 from perfgate.errors import PerfgateError, explain
+from perfgate.names import CPU
 from perfgate.normalize.recording import Recording
 from perfgate.pipeline.measure import measure
 from perfgate.pipeline.project import Project
@@ -215,9 +215,7 @@ class _Trial:
         if baseline is None:
             evidence.no_anchor = "the base has no baseline to drift from. Commit one with `perfgate update`"
             return
-        anchor = self.keeper.reference_at(
-            find_anchor(self.project.repository, base.commit, base.baseline_path(self.case), baseline.approval)
-        )
+        anchor = self.keeper.reference_at(base.anchor_commit(self.case, baseline))
         theirs = anchor.counterpart(self.case) or self.case
         side = self._side_at(anchor, "anchor", theirs, live[0][0] if len(live) > 1 else None)
         if side and side.cannot_differ_from(live[1][0]):

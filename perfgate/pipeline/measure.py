@@ -12,7 +12,7 @@ from perfgate.compare.evidence import Evidence, Series
 from perfgate.compare.intervals import MIN_PAIRS, is_look
 from perfgate.compare.judge import Terms, conclude, is_settled, judge
 from perfgate.compare.result import CaseResult
-from perfgate.config.schema import CPU
+from perfgate.names import CPU
 from perfgate.pipeline.options import Options
 from perfgate.run.commands import CommandSampler
 from perfgate.run.models import ModelSampler

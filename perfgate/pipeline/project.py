@@ -8,8 +8,9 @@ from perfgate.baselines.git import Repository
 from perfgate.baselines.lock import exclusive
 from perfgate.baselines.trees import CommitTree, Tree, WorkingTree
 from perfgate.config.document import MAX_BYTES
-from perfgate.config.load import CONFIG_PATHS, Config, load_config
+from perfgate.config.load import Config, load_config
 from perfgate.errors import PerfgateError
+from perfgate.names import CONFIG_PATHS
 from perfgate.pipeline.options import Options
 from perfgate.pipeline.sides import Workshop
 from perfgate.run.sampler import Bench

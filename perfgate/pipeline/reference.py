@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from perfgate.baselines.approval import find_anchor
 from perfgate.baselines.store import Baseline, Machine, parse_baseline, path_of
 from perfgate.compare.evidence import Series
 from perfgate.config.load import Case, Config
@@ -19,6 +20,7 @@ class Reference:
         self.config: Config | None = None
         self.config_fault: str | None = None
         self._moved_pins: dict[str, str | None] = {}
+        self._anchors: dict[str, str] = {}
         try:
             self.config = project.config_in(self.tree)
         except PerfgateError as error:
@@ -48,6 +50,13 @@ class Reference:
     def baseline(self, case: Case) -> Baseline | None:
         path = self.baseline_path(case)
         return parse_baseline(self.tree.read(path), f"{path} at {self.commit[:7]}")
+
+    def anchor_commit(self, case: Case, baseline: Baseline) -> str:
+        """Found once for all the cases of a benchmark, as that walks the history and may fetch it."""
+        path = self.baseline_path(case)
+        if path not in self._anchors:
+            self._anchors[path] = find_anchor(self.project.repository, self.commit, path, baseline.approval)
+        return self._anchors[path]
 
     def stored(self, case: Case, machine: str) -> tuple[Series, Machine, dict[str, int]] | None:
         """The recordings of a case, from this kind of machine if there are any, with their dimensions."""

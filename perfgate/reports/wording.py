@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import get_args
 
 from perfgate.compare.result import CaseResult, Check, OpChange, Result, Verdict
+from perfgate.names import CONFIG_PATHS
 from perfgate.quantities import change, count, percent, plural, time
 from perfgate.reports.plain import one_line, shortened
 
@@ -18,7 +19,6 @@ LABELS: dict[Verdict, str] = {
     "error": "ERROR",
 }
 TALLY_WORDS = {"error": "in error", "fail": "failed", "pass": "passed", "new": "new (not compared)"}
-USUAL_CONFIGS = ("configs/perfgate.yaml", "perfgate.yaml")
 MOST_SLOWER_ROWS, MOST_FASTER_ROWS = 6, 4
 LEAST_PART_OF_CHANGE = 0.02
 LONGEST_SHAPE = 120
@@ -132,7 +132,7 @@ def approval_command(result: Result, case: CaseResult) -> str | None:
     failed = [check for check in case.checks if check.verdict == "fail" and check.unit == "change"]
     if not failed or result.config is None:
         return None
-    words = ["perfgate", "update", *(() if result.config in USUAL_CONFIGS else ("--config", result.config))]
+    words = ["perfgate", "update", *(() if result.config in CONFIG_PATHS else ("--config", result.config))]
     words += ["-k", case.benchmark if case.name == case.benchmark else case.name]
     if [check.name for check in failed] == ["latency"]:
         words += ["--allow", f"{math.ceil((failed[0].size_to_approve or 0) * 100)}%"]

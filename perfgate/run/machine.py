@@ -10,7 +10,8 @@ from pathlib import Path
 
 import psutil
 
-from perfgate.config.schema import CPU, Benchmark
+from perfgate.config.schema import Benchmark
+from perfgate.names import CPU
 
 
 def machine_of(benchmark: Benchmark) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from perfgate.errors import PerfgateError
+from perfgate.names import RUNTIME_BY_SUFFIX
 from perfgate.normalize.profile import Grouping, Profile
 from perfgate.normalize.reduce import normalize
 from perfgate.normalize.sample import Sample
@@ -12,7 +13,7 @@ from perfgate.traces.formats import load_trace
 
 
 def is_model(path: str) -> bool:
-    return Path(path).suffix.lower() in (".onnx", ".ort", ".tflite")
+    return Path(path).suffix.lower() in RUNTIME_BY_SUFFIX
 
 
 def find_traces(patterns: Iterable[str], root: Path) -> list[Path]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from perfgate.config.load import Case
-from perfgate.config.schema import CPU
 from perfgate.errors import PerfgateError
+from perfgate.names import CPU
 from perfgate.run.workers.contract import Spec
 
 

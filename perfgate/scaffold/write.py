@@ -17,9 +17,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from perfgate.baselines.base import default_ref
 from perfgate.baselines.git import Repository
 from perfgate.baselines.trees import WorkingTree
-from perfgate.config.load import CONFIG_PATHS
 from perfgate.config.schema import json_schema
 from perfgate.errors import PerfgateError
+from perfgate.names import CONFIG_PATHS
 from perfgate.pipeline.loose_files import loose_case
 from perfgate.pipeline.options import quiet
 from perfgate.pipeline.sides import Workshop
