@@ -12,13 +12,13 @@ from benchmarks.workspace import BIN, git, timed
 Outcome = dict[str, Any]
 
 SESSION = """
-import numpy, onnxruntime
+import functools, numpy, onnxruntime
 def load(path):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(path, options)
     feed = {"x": numpy.random.default_rng(0).random(session.get_inputs()[0].shape, numpy.float32)}
-    return lambda: session.run(None, feed)
+    return functools.partial(session.run, [each.name for each in session.get_outputs()], feed)
 """
 
 
