@@ -133,7 +133,7 @@ def test_a_fused_partition_keeps_one_key(op, stable):
 def test_a_node_that_differs_from_its_first_call_is_counted_apart(read, change):
     usual, other = [("MatMul", 10)], [("MatMul", 100, change)]
     summary = read(profile_text([usual, usual, other, usual, other, usual]))
-    assert [(op.calls, op.total_us) for op in summary.ops] == [(2, 200), (3, 30)]
+    assert [(op.calls, op.total_us) for op in summary.ops] == [(2, 200), (4, 40)]
 
 
 def test_thread_pool_times_add_up_and_worker_counts_are_differences(read):
