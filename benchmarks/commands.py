@@ -16,7 +16,8 @@ CONFIG = b"benchmarks: {net: {model: net.onnx}}"
 ALONE = """
 import statistics, time
 run, times = load("net.onnx"), []
-while sum(times) < 1 or len(times) < 3:
+end = time.perf_counter() + 1
+while time.perf_counter() < end or len(times) < 3:
     started = time.perf_counter()
     run()
     times.append(time.perf_counter() - started)
