@@ -49,8 +49,11 @@ class Repository:
             ) from error
         except subprocess.TimeoutExpired as error:
             raise PerfgateError(f"git {arguments[0]} hung for {FETCH_TIMEOUT_S} s. Check the remote") from error
-        if done.returncode and to and not shutil.disk_usage(to.parent).free:  # git does not say why it failed.
-            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(to))
+        if done.returncode and to:
+            disk_is_full = not shutil.disk_usage(to.parent).free  # git does not say why it failed.
+            to.unlink()  # The next case would take the part for the whole.
+            if disk_is_full:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(to))
         if done.returncode:
             raise PerfgateError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()}")
         return done.stdout or b""
