@@ -36,6 +36,8 @@ def attribute(head: Series, base: Series | None) -> tuple[list[OpChange], Profil
     if not head.profiles:
         return [], None
     base_profiles = base.profiles if base and not base.machine else []
+    if base_profiles and bool(base_profiles[0].groups) != bool(head.profiles[0].groups):
+        return [], None  # One side's ops were not recorded, which is not to say that they came or went.
     head_kept = [_undisturbed(profile, head.live) for profile in head.profiles]
     base_kept = [_undisturbed(profile, bool(base and base.live)) for profile in base_profiles]
     if base and base.live and head.samples[0].interleaved:

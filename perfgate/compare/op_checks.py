@@ -54,6 +54,10 @@ def judge_ops(rule: Rule, budget: OpBudget, evidence: Evidence, alpha: float, al
     if outcome := incomparable(rule, evidence):
         return outcome
     assert evidence.base
+    if not all(profile.groups for profile in evidence.base.profiles):
+        return unmeasured(
+            rule, "inconclusive", "the base's trace gives latency only, so there are no op times to compare"
+        )
     if len(evidence.base.profiles) < len(evidence.base.samples):
         return unmeasured(rule, "inconclusive", "the baseline holds no op times. Record it with `perfgate update`")
     return _worst_of(

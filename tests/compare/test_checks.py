@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfgate.compare.evidence import Series
-from perfgate.normalize.profile import PoolSplit
+from perfgate.normalize.profile import PoolSplit, Profile
 from perfgate.normalize.sample import Sample
 from tests.samples import outcome, sample_of, series_of
 
@@ -188,3 +188,13 @@ def test_the_thread_pool_explains_a_slowdown(pool, said, verdict):
 def test_drift_fails_only_a_change_that_adds_to_it(base, head, verdict):
     sides = [timed(*[value] * 5) for value in (base, head, 100)]
     assert last(*sides[:2], "{latency: {max_drift: 20%}}", anchor=sides[2]).verdict == verdict
+
+
+def test_ops_that_only_one_side_recorded_have_neither_come_nor_gone():
+    with_ops = series_of({"MatMul": 1000})
+    run_us = with_ops.profiles[0].run_us
+    without = Series([Sample(run_us, profile=Profile("onnxruntime", run_us, {}, 3))] * 5)
+    for base, head, verdict in ((without, with_ops, "inconclusive"), (with_ops, without, "error")):
+        result = outcome(base, head, "{ops: [{op: MatMul, max_regression: 10%}]}")
+        assert [check.verdict for check in result.checks] == ["pass", verdict]
+        assert (result.ops, result.exact_changes) == ([], [])
