@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from perfgate.names import GPU_PROVIDERS
 from perfgate.traces.trace import Kind
 
 Floats = NDArray[np.float64]
@@ -74,6 +75,7 @@ class Profile:
     has_samples: bool = True
     warnings: list[str] = field(default_factory=list)
     defects: list[str] = field(default_factory=list)
+    by: Grouping = "shape"
 
     def times(self, *keys: Key) -> Floats:
         """The summed self time of some groups in each run. Groups that are absent count as zero."""
@@ -96,8 +98,11 @@ class Profile:
         said = []
         if not self.groups:
             said.append(f"This {self.source} trace gives latency only, with no operators.")
-        elif not any(key.shape for key in self.groups):
+        elif self.by in ("shape", "node") and not any(key.shape for key in self.groups):
             said.append(f"This {self.source} trace gives no shapes.")
+        on_gpu = any(key.provider in GPU_PROVIDERS for key in self.groups)
+        if on_gpu and all(key.kind == "op" for key in self.groups):
+            said.append("This trace holds no GPU kernels, so a GPU op's time is only its launch. Gate on latency.")
         if not self.has_samples:
             said.append(f"This {self.source} trace gives means only, with no samples of single runs.")
         return said

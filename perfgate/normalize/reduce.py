@@ -31,7 +31,7 @@ def normalize(trace: Trace, warmup: int | Sequence[bool] | None = None, by: Grou
     kept = _kept_runs(len(runs.start), warmup)
     count = int(kept.sum())
     groups = _groups(trace, runs, kept, by) if trace.events else {}
-    return Profile(trace.source, runs.duration[kept] / 1000, groups, count, True, trace.warnings, trace.defects)
+    return Profile(trace.source, runs.duration[kept] / 1000, groups, count, True, trace.warnings, trace.defects, by)
 
 
 def _kept_runs(count: int, warmup: int | Sequence[bool] | None) -> NDArray[np.bool_]:
@@ -126,4 +126,4 @@ def _from_means(trace: Trace, means: Means, by: Grouping) -> Profile:
         group.times_us += row.time_us
         group.nodes.append(NodeTime(row.node.name, row.calls, row.time_us))
     latency = np.array([means.latency_us], dtype=np.float64)
-    return Profile(trace.source, latency, groups, means.runs, False, trace.warnings, trace.defects)
+    return Profile(trace.source, latency, groups, means.runs, False, trace.warnings, trace.defects, by)

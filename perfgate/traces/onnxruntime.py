@@ -8,11 +8,12 @@ from typing import Any, BinaryIO
 import msgspec
 
 from perfgate.errors import PerfgateError
-from perfgate.names import CPU
+from perfgate.names import CPU, GPU_PROVIDERS
 from perfgate.traces.onnxruntime_events import NO_VALUE, Args, Event, ThreadStats, event_chunks
 from perfgate.traces.trace import EventCapError, Node, Trace
 
 EVENT_CAP = 1_000_000
+MOST_RUNS_TO_CAPTURE = 4
 NODE_SUFFIX = "_kernel_time"
 FIRST_EVENTS = re.compile(rb'\s*\[\s*\{.{0,20000}?"cat"\s*:\s*"(Session|Node)"', re.DOTALL)
 
@@ -41,6 +42,7 @@ def read(stream: BinaryIO) -> list[Trace]:
         raise PerfgateError(f"an event is damaged ({error}). Record the profile again") from error
     if reader.event_count - len(reader.device_events) == EVENT_CAP:
         raise _capped("later events were dropped")
+    _join_capturing_runs(reader.trace)
     reader.link_device_events()
     return [reader.trace]
 
@@ -49,6 +51,19 @@ def _capped(loss: str) -> EventCapError:
     return EventCapError(
         f"the profile is truncated at ONNX Runtime's cap of {EVENT_CAP:,} events: {loss}. Record fewer runs"
     )
+
+
+def _join_capturing_runs(trace: Trace) -> None:
+    """To capture a GPU graph, the first call makes several runs in a row. Later calls replay it, and log no node."""
+    if not any(node.provider in GPU_PROVIDERS for node in trace.nodes):
+        return
+    runs = sorted(zip(trace.runs.start_ns, trace.runs.duration_ns, trace.runs.thread, strict=True))
+    capturing = bisect_right(runs, (max(trace.events.start_ns) + 1,))
+    if 1 < capturing <= MOST_RUNS_TO_CAPTURE and capturing < len(runs):
+        (start, _, thread), (last_start, last_duration, _) = runs[0], runs[capturing - 1]
+        trace.runs.add(
+            thread, start, last_start + last_duration - start
+        )  # The runs inside another count as part of it.
 
 
 def stable_op(op: str) -> str:

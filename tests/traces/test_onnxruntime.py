@@ -136,6 +136,38 @@ def test_a_node_that_differs_from_its_first_call_is_counted_apart(read, change):
     assert [(op.calls, op.total_us) for op in summary.ops] == [(2, 200), (4, 40)]
 
 
+ON_GPU = [("MatMul", 10, {"provider": "CUDAExecutionProvider"})]
+
+
+def with_replays(ops, runs_with_ops, replays):
+    events = profile_text([ops] * runs_with_ops).splitlines()[1:-1]
+    return as_file([line.rstrip(",") for line in events] + [run(1000 * (n + 1), 7) for n in range(replays)])
+
+
+@pytest.mark.parametrize("capturing", [1, 2, 3])
+def test_the_runs_that_capture_a_gpu_graph_are_one_call_and_the_replays_give_latency_only(read, capturing):
+    summary = read(with_replays(ON_GPU, capturing, replays=5), warmup=None)
+    assert (summary.runs, summary.run_us, summary.ops) == (5, 7, [])
+    assert summary.warnings == ["This onnxruntime trace gives latency only, with no operators."]
+
+
+@pytest.mark.parametrize(("ops", "full", "empty"), [(ON_GPU, 3, 0), (ON_GPU, 9, 1), ([("MatMul", 10)], 3, 5)])
+def test_runs_that_captured_nothing_stay_apart(read, ops, full, empty):
+    assert read(with_replays(ops, full, empty)).runs == full + empty
+
+
+def test_gpu_ops_without_kernel_events_are_said_to_be_launches(read):
+    (warning,) = read(profile_text([ON_GPU])).warnings
+    assert "only its launch" in warning
+    kernel = event("Kernel", "gemm", 105, 50, tid=-1, parent_name="MatMul_kernel_time")
+    assert read(as_file([node("MatMul", 100, 10, **ON_GPU[0][2]), kernel, run(100, 60)])).warnings == []
+
+
+@pytest.mark.parametrize("by", ["provider", "op", "shape", "node"])
+def test_a_coarser_grouping_is_no_lack_of_shapes(read, by):
+    assert read(TEXT, by=by).warnings == []
+
+
 def test_thread_pool_times_add_up_and_worker_counts_are_differences(read):
     def stats(first, second):
         main = {"block_size": [4], "Distribution": 5, "DistributionEnqueue": 4, "Run": 50, "Wait": 25, "WaitRevoke": 9}
