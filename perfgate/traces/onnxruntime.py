@@ -61,9 +61,8 @@ def _join_capturing_runs(trace: Trace) -> None:
     capturing = bisect_right(runs, (max(trace.events.start_ns) + 1,))
     if 1 < capturing <= MOST_RUNS_TO_CAPTURE and capturing < len(runs):
         (start, _, thread), (last_start, last_duration, _) = runs[0], runs[capturing - 1]
-        trace.runs.add(
-            thread, start, last_start + last_duration - start
-        )  # The runs inside another count as part of it.
+        # Runs that lie inside another count as part of it.
+        trace.runs.add(thread, start, last_start + last_duration - start)
 
 
 def stable_op(op: str) -> str:
