@@ -11,7 +11,6 @@ import time
 import psutil
 import pytest
 
-from perfgate.demo.models import layer_stack
 from tests.onnx_models import stack
 from tests.repos import MODEL_CONFIG, REPLAY, REPLAY_CONFIG
 
@@ -143,8 +142,7 @@ def test_a_disk_too_small_for_the_base_is_named_by_every_case(repo, temp):
     on_small_disk = ["unshare", "-Urm", "sh", "-c", f'mount -t tmpfs -o size=256k none "{temp}" && exec "$@"', "sh"]
     if not shutil.which("unshare") or subprocess.run([*on_small_disk, "true"], capture_output=True).returncode:
         pytest.skip("needs a mount namespace of its own")
-    large = layer_stack(8)
-    repo.config(f"{MODEL_CONFIG}  again:\n    model: net.onnx").write("net.onnx", large).branch()
+    repo.config(f"{MODEL_CONFIG}  again:\n    model: net.onnx").write("net.onnx", stack(8)).branch()
     run = repo.write("net.onnx", stack()).check(env={"TMPDIR": str(temp)}, before=on_small_disk)
     assert run.status == 2, run
     assert ["point TMPDIR at a larger disk" in case["error"] for case in run.result["cases"]] == [True, True]
