@@ -16,7 +16,7 @@ from perfgate.errors import PerfgateError, explain
 from perfgate.pipeline.case import Gatekeeper, failed
 from perfgate.pipeline.project import Project
 from perfgate.pipeline.reference import Reference
-from perfgate.run.machine import this_host
+from perfgate.system.machine import this_host
 from perfgate.version import __version__
 
 

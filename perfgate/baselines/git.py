@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from perfgate.errors import PerfgateError
-from perfgate.scratch import child_environment
+from perfgate.system.scratch import child_environment
 
 FETCH_TIMEOUT_S = 600
 

@@ -9,9 +9,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from perfgate.errors import PerfgateError
-from perfgate.filenames import safe_name
 from perfgate.normalize.recording import GroupTime, Measures, Recording
-from perfgate.scratch import Scratch
+from perfgate.system.filenames import safe_name
+from perfgate.system.scratch import Scratch
 from perfgate.traces.trace import Kind
 from perfgate.versioned import decode
 

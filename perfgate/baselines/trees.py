@@ -12,7 +12,7 @@ from typing import NamedTuple
 from perfgate.baselines.git import Repository
 from perfgate.baselines.model_files import external_data
 from perfgate.errors import PerfgateError
-from perfgate.scratch import Scratch
+from perfgate.system.scratch import Scratch
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 LFS_POINTER_BYTES = 1024

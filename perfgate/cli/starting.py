@@ -18,7 +18,7 @@ def demo(junit: arg.Junit = None, json: arg.Json = None, markdown: arg.Markdown 
     from perfgate.demo import scenario
     from perfgate.gate import run_gate
     from perfgate.pipeline.project import open_project
-    from perfgate.scratch import Scratch
+    from perfgate.system.scratch import Scratch
 
     def run() -> "Result":
         with Scratch() as scratch, progress() as doing:

@@ -219,6 +219,11 @@ class Benchmark(Settings):
         return (self.timeout or max(30e6, 5 * self.time_limit)) / 1e6
 
     @property
+    def accelerators(self) -> list[str]:
+        """The providers other than the CPU."""
+        return [name for name, _ in self.provider_options if name != CPU]
+
+    @property
     def provider_options(self) -> list[tuple[str, dict[str, str]]]:
         no_options: dict[str, str] = {}
         entries = ({entry: no_options} if isinstance(entry, str) else entry for entry in self.providers or [CPU])

@@ -25,10 +25,10 @@ from perfgate.pipeline.project import Project
 from perfgate.pipeline.reference import Reference
 from perfgate.pipeline.sides import requirements_in
 from perfgate.run.environments import Requirements
-from perfgate.run.machine import machine_of
 from perfgate.run.process import runtime_version
 from perfgate.run.recorded import find_traces, read_sample
 from perfgate.run.side import Side, SideError
+from perfgate.system.machine import host_with
 
 RUNTIME_MODULES = {"onnxruntime": "onnxruntime", "litert": "ai_edge_litert", "tflite": "numpy"}
 
@@ -61,7 +61,7 @@ class _Trial:
     def __init__(self, keeper: Gatekeeper, case: Case) -> None:
         self.keeper, self.case, self.base = keeper, case, keeper.base
         self.project, self.options = keeper.project, keeper.project.options
-        self.machine = machine_of(case.benchmark)
+        self.machine = case.benchmark.machine or host_with(next(iter(case.benchmark.accelerators), None))
         self.warnings: list[str] = []
         self.unrunnable: dict[str, str] = {}  # By side, why.
 

@@ -23,12 +23,12 @@ from perfgate.pipeline.measure import measure
 from perfgate.pipeline.options import Options
 from perfgate.pipeline.sides import spec_for
 from perfgate.run.environments import interpreter
-from perfgate.run.machine import this_host
 from perfgate.run.models import ModelSampler
 from perfgate.run.recorded import find_traces, is_model, read_sample
 from perfgate.run.sampler import Bench
 from perfgate.run.side import Side
-from perfgate.scratch import Scratch, child_environment
+from perfgate.system.machine import this_host
+from perfgate.system.scratch import Scratch, child_environment
 from perfgate.version import __version__
 
 FALSE_ALARM_RATE = 0.01

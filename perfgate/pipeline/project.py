@@ -14,7 +14,7 @@ from perfgate.names import CONFIG_PATHS
 from perfgate.pipeline.options import Options
 from perfgate.pipeline.sides import Workshop
 from perfgate.run.sampler import Bench
-from perfgate.scratch import Scratch
+from perfgate.system.scratch import Scratch
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from perfgate.run import side as side_module
 from perfgate.run.environments import Requirements, environment_python, interpreter
 from perfgate.run.side import Side, blaming
 from perfgate.run.workers.contract import Spec
-from perfgate.scratch import Scratch, child_environment
+from perfgate.system.scratch import Scratch, child_environment
 
 BUILD_TIMEOUT_S = 3600
 REDIRECT = Path(side_module.__file__).parent / "redirect"

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from perfgate.errors import PerfgateError
-from perfgate.janitor import remove
 from perfgate.normalize.sample import Sample
 from perfgate.run.recorded import read_sample
 from perfgate.run.sampler import Bench, Sampler
 from perfgate.run.schedule import turn_orders
 from perfgate.run.side import Side, blaming
+from perfgate.system.janitor import remove
 
 TRACE = "{trace}"
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from perfgate.errors import PerfgateError
 from perfgate.run.pins import as_text, runtime_pins
-from perfgate.scratch import Scratch, child_environment
+from perfgate.system.scratch import Scratch, child_environment
 
 INSTALL_TIMEOUT_S = 3600
 INCLUDE = re.compile(r"^\s*(?:-[rc]\s*|--(?:requirement|constraint)[\s=]+)(\S+)", re.MULTILINE)

@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from perfgate.errors import PerfgateError
-from perfgate.janitor import remove
 from perfgate.normalize.profile import Floats, Grouping
 from perfgate.normalize.reduce import normalize
 from perfgate.normalize.sample import Sample, p95
-from perfgate.run.cores import choose_cores
 from perfgate.run.inputs import Feed, make_feed
 from perfgate.run.process import RefusedError, Worker
 from perfgate.run.sampler import Bench, Sampler
 from perfgate.run.schedule import Plan, is_steady, more_warmup, turn_orders
 from perfgate.run.side import Side, SideError, blaming
 from perfgate.run.workers.contract import Input
+from perfgate.system.cores import choose_cores
+from perfgate.system.janitor import remove
 from perfgate.traces.formats import load_trace
 from perfgate.traces.trace import EventCapError
 

@@ -13,7 +13,7 @@ import psutil
 
 from perfgate.run.side import Side, SideError
 from perfgate.run.workers.serve import REPLY_MARK
-from perfgate.scratch import Scratch, log_tail
+from perfgate.system.scratch import Scratch, log_tail
 
 # Imports the workers' folder as a package of its own, and leaves nothing else of perfgate in reach.
 BOOTSTRAP = (

@@ -6,10 +6,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
 
-from perfgate.filenames import safe_name
 from perfgate.normalize.sample import Sample
 from perfgate.run.side import Side
-from perfgate.scratch import Scratch
+from perfgate.system.filenames import safe_name
+from perfgate.system.scratch import Scratch
 
 
 @dataclass(frozen=True)

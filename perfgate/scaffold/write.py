@@ -29,7 +29,7 @@ from perfgate.run.pins import PACKAGES, USUAL_PLACES, runtime_pins
 from perfgate.run.process import Worker
 from perfgate.run.recorded import is_model
 from perfgate.run.workers.contract import Input
-from perfgate.scratch import Scratch
+from perfgate.system.scratch import Scratch
 
 SCHEMA_PATH = "configs/perfgate.schema.json"
 WORKFLOW_PATH = ".github/workflows/perfgate.yml"

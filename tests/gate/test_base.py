@@ -8,7 +8,7 @@ from perfgate.baselines.base import find_base
 from perfgate.baselines.git import Repository
 from perfgate.baselines.trees import CommitTree, WorkingTree
 from perfgate.errors import PerfgateError
-from perfgate.scratch import Scratch
+from perfgate.system.scratch import Scratch
 from tests.onnx_models import stack
 from tests.repos import MODEL_CONFIG, REPLAY_CONFIG, Repo
 

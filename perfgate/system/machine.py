@@ -10,16 +10,10 @@ from pathlib import Path
 
 import psutil
 
-from perfgate.config.schema import Benchmark
-from perfgate.names import CPU
 
-
-def machine_of(benchmark: Benchmark) -> str:
+def host_with(accelerator: str | None) -> str:
     """Timings are only ever compared between equal descriptions."""
-    if benchmark.machine:
-        return benchmark.machine
-    providers = [name for name, _ in benchmark.provider_options if name != CPU]
-    return f"{this_host()}, {_graphics_cards() or providers[0]}" if providers else this_host()
+    return f"{this_host()}, {_graphics_cards() or accelerator}" if accelerator else this_host()
 
 
 @cache

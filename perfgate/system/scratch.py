@@ -11,8 +11,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-from perfgate import janitor
 from perfgate.errors import PerfgateError
+from perfgate.system import janitor
 
 TOKEN_VARIABLES = (
     "GITHUB_TOKEN",
