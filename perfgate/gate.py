@@ -6,13 +6,13 @@ import time
 
 from msgspec.structs import replace
 
-from perfgate.baselines.base import default_ref, find_base
 from perfgate.compare.judge import alpha_of_each
 from perfgate.compare.overall import finish
 from perfgate.compare.result import Result, Shard
 from perfgate.config.load import Case
 from perfgate.config.loosened import loosened
 from perfgate.errors import PerfgateError, explain
+from perfgate.git.base import default_ref, find_base
 from perfgate.pipeline.case import Gatekeeper, failed
 from perfgate.pipeline.project import Project
 from perfgate.pipeline.reference import Reference

@@ -1,1 +1,1 @@
-"""Finds and checks out the base, and reads and writes stored baselines. Does no statistics."""
+"""The approved state on disk: approvals and recordings. Does no statistics."""

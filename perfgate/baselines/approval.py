@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
-from perfgate.baselines.base import DEEPER
-from perfgate.baselines.git import Repository
 from perfgate.baselines.store import Approval, Baseline, parse_baseline
 from perfgate.config.load import Case
 from perfgate.errors import PerfgateError
+from perfgate.git.base import DEEPER
+from perfgate.git.repository import Repository
 
 
 def new_approval(head: Baseline | None, base: Baseline | None) -> Approval | None:

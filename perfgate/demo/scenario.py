@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from perfgate.baselines.git import Repository
 from perfgate.errors import PerfgateError
+from perfgate.git.repository import Repository
 
 CONFIG = """\
 benchmarks:

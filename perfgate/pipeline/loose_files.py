@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from perfgate.baselines.model_files import external_data
 from perfgate.baselines.recipe import fingerprint
-from perfgate.baselines.trees import is_pointer
 from perfgate.compare.evidence import Evidence, Series
 from perfgate.compare.judge import Terms, alpha_of_each
 from perfgate.compare.overall import finish
@@ -18,6 +17,7 @@ from perfgate.compare.result import Result
 from perfgate.config.document import DocumentError
 from perfgate.config.load import Case, build_config
 from perfgate.errors import PerfgateError
+from perfgate.git.trees import is_pointer
 from perfgate.normalize.profile import Grouping, Profile
 from perfgate.pipeline.measure import measure
 from perfgate.pipeline.options import Options

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from perfgate.baselines.git import Repository
-from perfgate.baselines.lock import exclusive
-from perfgate.baselines.trees import CommitTree, Tree, WorkingTree
 from perfgate.config.document import MAX_BYTES
 from perfgate.config.load import Config, load_config
 from perfgate.errors import PerfgateError
+from perfgate.git.lock import exclusive
+from perfgate.git.repository import Repository
+from perfgate.git.trees import CommitTree, Tree, WorkingTree
 from perfgate.names import CONFIG_PATHS
 from perfgate.pipeline.options import Options
 from perfgate.pipeline.sides import Workshop

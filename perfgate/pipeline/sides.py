@@ -5,11 +5,12 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from perfgate.baselines.model_files import external_data
 from perfgate.baselines.recipe import fingerprint
-from perfgate.baselines.trees import Tree
 from perfgate.config.load import Case
 from perfgate.config.schema import Benchmark
 from perfgate.errors import PerfgateError
+from perfgate.git.trees import Tree
 from perfgate.run import side as side_module
 from perfgate.run.environments import Requirements, environment_python, interpreter
 from perfgate.run.side import Side, blaming
@@ -65,7 +66,7 @@ class Workshop:
         def library(path: str) -> Path:
             return Path(path) if Path(path).is_absolute() and Path(path).is_file() else tree.file(path)
 
-        files = tree.model(benchmark.model)
+        files = tree.with_companions(benchmark.model, external_data)
         spec = spec_for(benchmark, files[0], library)
         files += [Path(path) for path in (*spec["custom_ops"], spec["library"]) if path]
         # A provider's options can name files, such as a compiler's settings.

@@ -14,11 +14,11 @@ from urllib.request import url2pathname
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from perfgate.baselines.base import default_ref
-from perfgate.baselines.git import Repository
-from perfgate.baselines.trees import WorkingTree
 from perfgate.config.schema import json_schema
 from perfgate.errors import PerfgateError
+from perfgate.git.base import default_ref
+from perfgate.git.repository import Repository
+from perfgate.git.trees import WorkingTree
 from perfgate.names import CONFIG_PATHS
 from perfgate.pipeline.loose_files import loose_case
 from perfgate.pipeline.options import quiet

@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 
-from perfgate.baselines.base import find_base
-from perfgate.baselines.git import Repository
-from perfgate.baselines.trees import CommitTree, WorkingTree
 from perfgate.errors import PerfgateError
+from perfgate.git.base import find_base
+from perfgate.git.repository import Repository
+from perfgate.git.trees import CommitTree, WorkingTree
 from perfgate.system.scratch import Scratch
 from tests.onnx_models import stack
 from tests.repos import MODEL_CONFIG, REPLAY_CONFIG, Repo

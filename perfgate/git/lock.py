@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from perfgate.baselines.git import Repository
+from perfgate.git.repository import Repository
 
 WAITING = "waiting for another perfgate run in this repository"
 

@@ -92,7 +92,9 @@ class Repository:
         """`depth` applies only to a clone that is already shallow."""
         if (remote := self.remote()) is None:
             raise PerfgateError("the repository has no remote to fetch it from")
-        options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc", *[depth] * self.is_shallow()]
+        options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc"]
+        if self.is_shallow():
+            options.append(depth)
         self.output("fetch", *options, "--", remote, *what, env=self.credentials())
 
     def ensure(self, commit: str) -> str:

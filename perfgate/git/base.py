@@ -1,64 +1,18 @@
 """Finds the commit that a change started from, wherever CI has left the repository."""
 
-import json
-import os
 import re
-from dataclasses import dataclass
-from pathlib import Path
 
-from perfgate.baselines.git import Repository
 from perfgate.errors import PerfgateError, suggest
+from perfgate.git.ci import CiJob, branch_name
+from perfgate.git.repository import Repository
 
 DEEPER = ("--deepen=32", "--deepen=256", "--deepen=2048", "--unshallow")
 
 
-@dataclass(frozen=True)
-class Build:
-    """What the CI system says that it is building."""
-
-    commit: str = ""
-    pushed_branch: str = ""
-    before_push: str = ""
-    merge_target: str = ""
-    proposed_commit: str = ""  # A pull request's own tip.
-    queue_base: str = ""
-    default_branch: str = ""
-
-    @classmethod
-    def from_environment(cls) -> "Build":
-        get = os.environ.get
-        if event_name := get("GITHUB_EVENT_NAME"):
-            path = Path(get("GITHUB_EVENT_PATH", ""))
-            event = json.loads(path.read_bytes()) if path.is_file() else {}
-            queue = event.get("merge_group", {})
-            # A scheduled or manual run on a branch also asks about its newest commit.
-            on_branch = get("GITHUB_REF", "").startswith("refs/heads/")
-            return cls(
-                commit=get("GITHUB_SHA", ""),
-                pushed_branch=_short(get("GITHUB_REF", "")) if on_branch else "",
-                before_push=event.get("before", "") if event_name == "push" else "",
-                merge_target=get("GITHUB_BASE_REF") or _short(queue.get("base_ref", "")),
-                proposed_commit=event.get("pull_request", {}).get("head", {}).get("sha", ""),
-                queue_base=queue.get("base_sha", ""),
-                default_branch=event.get("repository", {}).get("default_branch", ""),
-            )
-        if get("GITLAB_CI"):
-            return cls(
-                commit=get("CI_COMMIT_SHA", ""),
-                pushed_branch=get("CI_COMMIT_BRANCH", ""),
-                before_push=get("CI_COMMIT_BEFORE_SHA", ""),
-                default_branch=get("CI_DEFAULT_BRANCH", ""),
-            )
-        if get("JENKINS_URL") and not get("CHANGE_ID"):
-            branch = get("BRANCH_NAME") or _short(get("GIT_BRANCH", ""))
-            return cls(get("GIT_COMMIT", ""), branch, get("GIT_PREVIOUS_SUCCESSFUL_COMMIT", ""))
-        return cls()
-
-
 def default_ref(repository: Repository) -> str:
-    build = Build.from_environment()
+    job = CiJob.from_environment()
     remote_head = repository.maybe("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
-    named = build.merge_target or build.default_branch or _short(remote_head or "")
+    named = job.merge_target or job.default_branch or branch_name(remote_head or "")
     return named or next((name for name in ("main", "master") if _tips(repository, name)), "main")
 
 
@@ -67,16 +21,16 @@ def find_base(repository: Repository, ref: str) -> str | None:
     tips, head = _tips(repository, ref), repository.commit("HEAD")
     if head is None:
         return None
-    build, branch = Build.from_environment(), _short(ref)
-    if build.commit == head:
+    job, branch = CiJob.from_environment(), branch_name(ref)
+    if job.commit == head:
         parents = repository.parents(head)
-        if build.merge_target == branch and build.queue_base:
-            return repository.ensure(build.queue_base)
-        if build.merge_target == branch and len(parents) == 2 and head != build.proposed_commit:
+        if job.merge_target == branch and job.queue_base:
+            return repository.ensure(job.queue_base)
+        if job.merge_target == branch and len(parents) == 2 and head != job.proposed_commit:
             return repository.ensure(parents[0])
-        if build.pushed_branch == branch:
-            if re.fullmatch(r"(?!0+$)[0-9a-f]{40,64}", build.before_push) and build.before_push != head:
-                return repository.ensure(build.before_push)
+        if job.pushed_branch == branch:
+            if re.fullmatch(r"(?!0+$)[0-9a-f]{40,64}", job.before_push) and job.before_push != head:
+                return repository.ensure(job.before_push)
             return repository.ensure(parents[0]) if parents else None
     if not tips and repository.is_shallow() and (target := _merge_target(repository, head, branch)):
         return repository.ensure(target)
@@ -105,7 +59,7 @@ def _fetch_tip(repository: Repository, ref: str) -> str:
             "ls-remote",
             "--",
             repository.remote() or ".",
-            f"refs/heads/{_short(ref)}",
+            f"refs/heads/{branch_name(ref)}",
             f"refs/tags/{ref}",
             env=repository.credentials(),
         )
@@ -128,7 +82,3 @@ def _merge_base(repository: Repository, head: str, tips: list[str], ref: str) ->
         except PerfgateError:  # The remote does not know a head that was committed here.
             repository.fetch(*tips, depth=depth)
     raise PerfgateError(f"this commit shares no history with '{ref}'. Give the branch that it started from")
-
-
-def _short(ref: str) -> str:
-    return re.sub(r"^(refs/heads/|(refs/remotes/)?origin/)", "", ref)

@@ -4,14 +4,14 @@ import os
 import posixpath
 import shutil
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from perfgate.baselines.git import Repository
-from perfgate.baselines.model_files import external_data
 from perfgate.errors import PerfgateError
+from perfgate.git.repository import Repository
 from perfgate.system.scratch import Scratch
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/"
@@ -56,11 +56,11 @@ class Tree(ABC):
             raise PerfgateError(f"there is no file {path}. {self._mend(path)}")
         return self._real_content(path, found) if is_pointer(found) else found
 
-    def model(self, path: str) -> list[Path]:
-        """The model and then its external data, which must lie beside it."""
-        model = self.file(path)
-        named = (posixpath.join(posixpath.dirname(path), name) for name in external_data(model))
-        files = {path: model} | {name: self.file(name) for name in named if self.find(name)}
+    def with_companions(self, path: str, companions: Callable[[Path], list[str]]) -> list[Path]:
+        """A file and then those that it names from its own folder, laid out so that it finds them."""
+        main = self.file(path)
+        named = (posixpath.join(posixpath.dirname(path), name) for name in companions(main))
+        files = {path: main} | {name: self.file(name) for name in named if self.find(name)}
         if all(file == self.find(name) for name, file in files.items()):
             return list(files.values())
         return [self._real_content(name, file) for name, file in files.items()]

@@ -1,0 +1,52 @@
+"""What the CI system says that it is building."""
+
+import json
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class CiJob:
+    commit: str = ""
+    pushed_branch: str = ""
+    before_push: str = ""
+    merge_target: str = ""
+    proposed_commit: str = ""  # A pull request's own tip.
+    queue_base: str = ""
+    default_branch: str = ""
+
+    @classmethod
+    def from_environment(cls) -> "CiJob":
+        get = os.environ.get
+        if event_name := get("GITHUB_EVENT_NAME"):
+            path = Path(get("GITHUB_EVENT_PATH", ""))
+            event = json.loads(path.read_bytes()) if path.is_file() else {}
+            queue = event.get("merge_group", {})
+            # A scheduled or manual run on a branch also asks about its newest commit.
+            on_branch = get("GITHUB_REF", "").startswith("refs/heads/")
+            return cls(
+                commit=get("GITHUB_SHA", ""),
+                pushed_branch=branch_name(get("GITHUB_REF", "")) if on_branch else "",
+                before_push=event.get("before", "") if event_name == "push" else "",
+                merge_target=get("GITHUB_BASE_REF") or branch_name(queue.get("base_ref", "")),
+                proposed_commit=event.get("pull_request", {}).get("head", {}).get("sha", ""),
+                queue_base=queue.get("base_sha", ""),
+                default_branch=event.get("repository", {}).get("default_branch", ""),
+            )
+        if get("GITLAB_CI"):
+            return cls(
+                commit=get("CI_COMMIT_SHA", ""),
+                pushed_branch=get("CI_COMMIT_BRANCH", ""),
+                before_push=get("CI_COMMIT_BEFORE_SHA", ""),
+                default_branch=get("CI_DEFAULT_BRANCH", ""),
+            )
+        if get("JENKINS_URL") and not get("CHANGE_ID"):
+            branch = get("BRANCH_NAME") or branch_name(get("GIT_BRANCH", ""))
+            return cls(get("GIT_COMMIT", ""), branch, get("GIT_PREVIOUS_SUCCESSFUL_COMMIT", ""))
+        return cls()
+
+
+def branch_name(ref: str) -> str:
+    return re.sub(r"^(refs/heads/|(refs/remotes/)?origin/)", "", ref)
