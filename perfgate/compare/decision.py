@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from perfgate import quantities
-from perfgate.compare.intervals import MISS_RATE, Interval
 from perfgate.compare.result import Check, Unit, Verdict
 from perfgate.config.rules import Rule
+from perfgate.stats.intervals import MISS_RATE, Interval
 
 WRITERS: dict[Unit, Callable[[float], str]] = {
     "change": quantities.change,

@@ -7,9 +7,10 @@ from statistics import fmean, median
 
 import numpy as np
 
-from perfgate.compare.intervals import MIN_PAIRS, RECORDINGS_FOR_SPREAD, Interval, job_error, sequential
-from perfgate.normalize.profile import Floats, Profile, median_of
+from perfgate.normalize.profile import Profile
 from perfgate.normalize.sample import Sample
+from perfgate.stats.arrays import Floats, median_of
+from perfgate.stats.intervals import MIN_PAIRS, RECORDINGS_FOR_SPREAD, Interval, job_error, sequential
 
 # A sample's values of one quantity: one for each round if there were rounds, else just one.
 Reading = Callable[[Sample], Floats]

@@ -7,13 +7,13 @@ from perfgate.compare.attribution import attribute
 from perfgate.compare.decision import Judged
 from perfgate.compare.evidence import Evidence, ratio
 from perfgate.compare.exact import exact_changes
-from perfgate.compare.intervals import MISS_RATE
 from perfgate.compare.metric_checks import centred, judge_metric, reading_of
 from perfgate.compare.op_checks import judge_ops
 from perfgate.compare.result import CaseResult, Latency, Mode, worst
 from perfgate.config.load import Case
 from perfgate.normalize.recording import Measures
 from perfgate.quantities import percent, plural
+from perfgate.stats.intervals import MISS_RATE
 
 # Once one check has failed, the verdict stands. The others get this many samples to settle.
 PAIRS_AFTER_A_FAILURE = 10

@@ -8,8 +8,8 @@ import numpy as np
 from perfgate import quantities
 from perfgate.compare.decision import Judged, decide, describe, measured, unmeasured, what_would_settle
 from perfgate.compare.evidence import Evidence, Reading, Series, level, ratio
-from perfgate.compare.intervals import Interval
 from perfgate.config.rules import Rule
+from perfgate.stats.intervals import Interval
 
 MEMORY_NOISE = 0.02  # Peak memory hardly depends on what else the machine is doing.
 # A change that is surely smaller than this counts as adding nothing to drift that is already there.

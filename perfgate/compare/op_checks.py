@@ -10,15 +10,16 @@ import numpy as np
 from perfgate import quantities
 from perfgate.compare.decision import Judged, decide, describe, measured, unmeasured, what_would_settle
 from perfgate.compare.evidence import Evidence, Reading, Series, fraction, level, ratio
-from perfgate.compare.intervals import Interval
 from perfgate.compare.matching import Match, Netting, calls_of, keys_of, match_groups
 from perfgate.compare.metric_checks import centred, incomparable
 from perfgate.compare.result import Verdict
 from perfgate.compare.vocabulary import misspelling
 from perfgate.config.rules import Rule, selects
 from perfgate.config.schema import OpBudget
-from perfgate.normalize.profile import Floats, Key, Profile, median_of
+from perfgate.normalize.profile import Key, Profile
 from perfgate.normalize.sample import Sample
+from perfgate.stats.arrays import Floats, median_of
+from perfgate.stats.intervals import Interval
 
 Item = TypeVar("Item")
 # Stands in for no time at all, so that a group without a counterpart has a finite ratio.

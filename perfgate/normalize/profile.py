@@ -5,20 +5,12 @@ from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from perfgate.names import GPU_PROVIDERS
+from perfgate.stats.arrays import Floats, Integers
 from perfgate.traces.trace import Kind
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
 Grouping = Literal["op", "shape", "node", "provider"]
-
-
-def median_of(values: Floats) -> float:
-    """Ten times quicker than numpy's on the short arrays that the comparator goes through again and again."""
-    ordered = np.sort(values)
-    return float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2
 
 
 class Key(NamedTuple):

@@ -6,8 +6,9 @@ from statistics import median
 import msgspec
 import numpy as np
 
-from perfgate.normalize.profile import Group, Key, Profile, median_of
+from perfgate.normalize.profile import Group, Key, Profile
 from perfgate.normalize.sample import Sample
+from perfgate.stats.arrays import median_of
 from perfgate.traces.trace import Kind
 
 

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfgate.errors import PerfgateError
-from perfgate.normalize.profile import Floats, Group, Grouping, Integers, Key, NodeTime, PoolSplit, Profile
+from perfgate.normalize.profile import Group, Grouping, Key, NodeTime, PoolSplit, Profile
 from perfgate.normalize.timeline import Intervals, outermost_runs, runs_of, self_times
+from perfgate.stats.arrays import Floats, Integers
 from perfgate.traces.trace import Means, Node, PoolLog, Trace
 
 SUBGRAPH_OPS = frozenset({"If", "Loop", "Scan", "IF", "WHILE"})

@@ -5,7 +5,8 @@ from typing import Self
 
 import numpy as np
 
-from perfgate.normalize.profile import Floats, Profile, median_of
+from perfgate.normalize.profile import Profile
+from perfgate.stats.arrays import Floats, median_of
 
 
 @dataclass

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from perfgate.normalize.profile import Floats, Group, Key, NodeTime, PoolSplit, Profile
+from perfgate.normalize.profile import Group, Key, NodeTime, PoolSplit, Profile
+from perfgate.stats.arrays import Floats
 
 
 class OpSummary(msgspec.Struct, frozen=True):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfgate.errors import PerfgateError
-from perfgate.normalize.profile import Integers
+from perfgate.stats.arrays import Integers
 from perfgate.traces.trace import LATEST_NS, LONGEST_NS, Spans
 
 NO_RUN = -1

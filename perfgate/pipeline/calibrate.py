@@ -7,17 +7,17 @@ from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 
 from perfgate.compare.evidence import Evidence, Series, log_ratios
-from perfgate.compare.intervals import MISS_RATE
 from perfgate.compare.judge import Terms, alpha_of_each
 from perfgate.compare.metric_checks import reading_of
 from perfgate.compare.result import Verdict
-from perfgate.compare.sensitivity import resolvable
 from perfgate.config.load import Case
 from perfgate.errors import PerfgateError
 from perfgate.pipeline.measure import measure
 from perfgate.pipeline.project import Project
 from perfgate.pipeline.sides import requirements_in
 from perfgate.run.side import Side
+from perfgate.stats.intervals import MISS_RATE
+from perfgate.stats.sensitivity import resolvable
 
 QUICK_PAIRS = 10
 LEAST_BUDGET = 0.02  # Rebuilding a model can move its weights in memory, and its time by about half this.

@@ -13,7 +13,6 @@ from perfgate.baselines.approval import allowed_sizes, new_approval
 from perfgate.baselines.recipe import recipe
 from perfgate.baselines.store import Approval, Machine, parse_baseline, path_of
 from perfgate.compare.evidence import Evidence, Series
-from perfgate.compare.intervals import MIN_PAIRS
 from perfgate.compare.judge import Terms
 from perfgate.compare.result import CaseResult, Mode, Recorded
 from perfgate.config.load import Case
@@ -28,6 +27,7 @@ from perfgate.run.environments import Requirements
 from perfgate.run.process import runtime_version
 from perfgate.run.recorded import find_traces, read_sample
 from perfgate.run.side import Side, SideError
+from perfgate.stats.intervals import MIN_PAIRS
 from perfgate.system.machine import host_with
 
 RUNTIME_MODULES = {"onnxruntime": "onnxruntime", "litert": "ai_edge_litert", "tflite": "numpy"}

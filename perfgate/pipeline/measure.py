@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from perfgate.compare.decision import Judged
 from perfgate.compare.evidence import Evidence, Series
-from perfgate.compare.intervals import MIN_PAIRS, is_look
 from perfgate.compare.judge import Terms, conclude, is_settled, judge
 from perfgate.compare.result import CaseResult
 from perfgate.names import CPU
@@ -18,6 +17,7 @@ from perfgate.run.commands import CommandSampler
 from perfgate.run.models import ModelSampler
 from perfgate.run.sampler import Bench, Sampler
 from perfgate.run.side import Side, SideError
+from perfgate.stats.intervals import MIN_PAIRS, is_look
 
 MOST_PROFILES_TO_EXPLAIN = 3
 

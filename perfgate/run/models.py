@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from perfgate.errors import PerfgateError
-from perfgate.normalize.profile import Floats, Grouping
+from perfgate.normalize.profile import Grouping
 from perfgate.normalize.reduce import normalize
 from perfgate.normalize.sample import Sample, p95
 from perfgate.run.inputs import Feed, make_feed
@@ -17,6 +17,7 @@ from perfgate.run.sampler import Bench, Sampler
 from perfgate.run.schedule import Plan, is_steady, more_warmup, turn_orders
 from perfgate.run.side import Side, SideError, blaming
 from perfgate.run.workers.contract import Input
+from perfgate.stats.arrays import Floats
 from perfgate.system.cores import choose_cores
 from perfgate.system.janitor import remove
 from perfgate.traces.formats import load_trace

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perfgate.normalize.profile import Floats
+from perfgate.stats.arrays import Floats
 
 BLOCK_US = 4_000  # Short, so that both sides of a round meet the same disturbance.
 COLD_US = 500  # After the other side's turn, caches take about this long to refill.

@@ -7,12 +7,12 @@ import pytest
 from scipy.stats import binom
 
 from perfgate.compare.evidence import Evidence, Series
-from perfgate.compare.intervals import sequential
 from perfgate.compare.judge import Terms, alpha_of_each, judge
 from perfgate.normalize.profile import Group, Key, Profile
 from perfgate.normalize.sample import Sample
 from perfgate.pipeline.measure import sample_until_settled
 from perfgate.pipeline.options import Options
+from perfgate.stats.intervals import sequential
 from tests.samples import case_with
 
 ROUNDS = 8

@@ -4,7 +4,7 @@ import math
 from itertools import takewhile
 from statistics import NormalDist
 
-from perfgate.compare.intervals import MIN_PAIRS, looks, spent_at, t_quantile
+from perfgate.stats.intervals import MIN_PAIRS, looks, spent_at, t_quantile
 
 POWER = 0.9
 

@@ -7,7 +7,7 @@ from itertools import count, takewhile
 
 import numpy as np
 
-from perfgate.normalize.profile import Floats
+from perfgate.stats.arrays import Floats
 
 MIN_PAIRS = 5
 MISS_RATE = 0.05  # How often a check that is truly over its budget may pass.

@@ -1,0 +1,1 @@
+"""Floats in, intervals out. Imports nothing else of perfgate."""
