@@ -26,16 +26,13 @@ __all__ = [
 
 if TYPE_CHECKING:
     from perfgate.api import assert_ok, check, compare, read_trace
-    from perfgate.compare.result import CaseResult, Check, Latency, OpChange, Result
     from perfgate.normalize.summary import OpSummary, TraceSummary
+    from perfgate.result import CaseResult, Check, Latency, OpChange, Result
 else:
-    # Python binds a subpackage to its name on first import only. This frees the name for the function.
-    import_module("perfgate.compare")
-    del globals()["compare"]
 
     def __getattr__(name):
         """Imports on first use, so that the command line starts quickly."""
         if name not in __all__:
             raise AttributeError(f"module 'perfgate' has no attribute '{name}'")
-        homes = map(import_module, ("perfgate.compare.result", "perfgate.normalize.summary", "perfgate.api"))
+        homes = map(import_module, ("perfgate.result", "perfgate.normalize.summary", "perfgate.api"))
         return next(getattr(home, name) for home in homes if hasattr(home, name))

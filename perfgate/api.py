@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from perfgate.compare.result import Result
 from perfgate.config.units import parse_time
 from perfgate.errors import PerfgateError
 from perfgate.gate import run_gate
@@ -16,6 +15,7 @@ from perfgate.pipeline.options import Options
 from perfgate.pipeline.project import open_project
 from perfgate.reports import terminal
 from perfgate.reports.wording import all_warnings
+from perfgate.result import Result
 from perfgate.run.recorded import read_profile
 
 StrPath = str | os.PathLike[str]

@@ -6,16 +6,16 @@ import time
 
 from msgspec.structs import replace
 
-from perfgate.compare.judge import alpha_of_each
-from perfgate.compare.overall import finish
-from perfgate.compare.result import Result, Shard
 from perfgate.config.load import Case
 from perfgate.config.loosened import loosened
 from perfgate.errors import PerfgateError, explain
 from perfgate.git.base import default_ref, find_base
+from perfgate.judge.case import alpha_of_each
+from perfgate.judge.overall import finish
 from perfgate.pipeline.case import Gatekeeper, failed
 from perfgate.pipeline.project import Project
 from perfgate.pipeline.reference import Reference
+from perfgate.result import Result, Shard
 from perfgate.system.machine import this_host
 from perfgate.version import __version__
 

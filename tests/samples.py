@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from perfgate.compare.evidence import Evidence, Series
-from perfgate.compare.judge import Terms, conclude, judge
 from perfgate.config.load import load_config
+from perfgate.judge.case import Terms, conclude, judge
+from perfgate.judge.evidence import Evidence, Series
 from perfgate.normalize.profile import Group, Key, Profile
 from perfgate.normalize.sample import Sample
 

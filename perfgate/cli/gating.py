@@ -11,7 +11,7 @@ from perfgate.errors import PerfgateError, explain
 from perfgate.pipeline.options import Options
 
 if TYPE_CHECKING:
-    from perfgate.compare.result import Result
+    from perfgate.result import Result
 
 ResultFiles = Annotated[
     list[Path], Argument(metavar="RESULT.json...", help="One result, or all of its shards, or a folder of them.")
@@ -143,7 +143,7 @@ def comment(
 
 
 def _merged(paths: list[Path]) -> "Result":
-    from perfgate.compare.overall import merge
+    from perfgate.judge.overall import merge
     from perfgate.reports.json_file import read_result
 
     files = [file for path in paths for file in sorted(path.rglob("*.json")) or [path]]

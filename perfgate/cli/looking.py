@@ -9,7 +9,7 @@ from perfgate.cli.output import STDOUT, deliver, progress, say, tell, terminal, 
 from perfgate.pipeline.options import Options
 
 if TYPE_CHECKING:
-    from perfgate.compare.result import Result
+    from perfgate.result import Result
 
 
 def show(
@@ -99,10 +99,10 @@ def bisect(
     seed: arg.Seed = None,
 ) -> None:
     """Find the first commit that is over budget. Exits with 0 only if it names one."""
-    from perfgate.compare.result import Result
     from perfgate.pipeline import bisect as search
     from perfgate.pipeline.project import open_project
     from perfgate.reports.terminal import as_text, case_parts
+    from perfgate.result import Result
 
     with progress() as doing:
         options = Options(

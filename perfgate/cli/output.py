@@ -13,8 +13,8 @@ from perfgate.reports.plain import for_log, lines, one_line
 if TYPE_CHECKING:
     from rich.console import Console
 
-    from perfgate.compare.result import Result
     from perfgate.normalize.summary import TraceSummary
+    from perfgate.result import Result
 
 STDOUT = Path("-")
 # By the name of the renderer's module.
@@ -77,9 +77,9 @@ def write_reports(report: "Result | TraceSummary", reports: Reports) -> None:
 
 def deliver(get_result: "Callable[[], Result]", reports: Reports, github: bool, explain_all: bool = False) -> int:
     """Reports are written however the run ends, so that an older file can never be taken for this run's."""
-    from perfgate.compare.result import Result
     from perfgate.reports import terminal as terminal_report
     from perfgate.reports.wording import all_warnings
+    from perfgate.result import Result
 
     try:
         result = get_result()

@@ -10,7 +10,7 @@ from perfgate.cli.output import deliver, progress, say
 from perfgate.pipeline.options import Options
 
 if TYPE_CHECKING:
-    from perfgate.compare.result import Result
+    from perfgate.result import Result
 
 
 def demo(junit: arg.Junit = None, json: arg.Json = None, markdown: arg.Markdown = None, html: arg.Html = None) -> None:

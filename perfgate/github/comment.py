@@ -11,9 +11,9 @@ from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import quote
 
-from perfgate.compare.result import Result
 from perfgate.errors import PerfgateError
 from perfgate.reports import markdown
+from perfgate.result import Result
 
 COMMENT_BYTES = 65_000  # GitHub refuses over 65,536 characters.
 BRIEF_BYTES = 6_000

@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from perfgate.compare.result import Result
 from perfgate.reports import markdown, wording
 from perfgate.reports.plain import for_log, one_line, shortened
+from perfgate.result import Result
 
 SUMMARY_BYTES = 1 << 20
 ANNOTATIONS_OF_A_LEVEL = 10

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from perfgate.compare.evidence import Evidence, Series
-from perfgate.compare.judge import Terms, alpha_of_each
-from perfgate.compare.result import CaseResult
 from perfgate.errors import PerfgateError
+from perfgate.judge.case import Terms, alpha_of_each
+from perfgate.judge.evidence import Evidence, Series
 from perfgate.pipeline.measure import measure
 from perfgate.pipeline.project import Project
 from perfgate.pipeline.reference import Reference
+from perfgate.result import CaseResult
 from perfgate.run.side import Side
 
 State = Literal["good", "bad", "skip"]

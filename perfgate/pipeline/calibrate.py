@@ -6,15 +6,15 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from statistics import fmean, stdev
 
-from perfgate.compare.evidence import Evidence, Series, log_ratios
-from perfgate.compare.judge import Terms, alpha_of_each
-from perfgate.compare.metric_checks import reading_of
-from perfgate.compare.result import Verdict
 from perfgate.config.load import Case
 from perfgate.errors import PerfgateError
+from perfgate.judge.case import Terms, alpha_of_each
+from perfgate.judge.evidence import Evidence, Series, log_ratios
+from perfgate.judge.metric_checks import reading_of
 from perfgate.pipeline.measure import measure
 from perfgate.pipeline.project import Project
 from perfgate.pipeline.sides import requirements_in
+from perfgate.result import Verdict
 from perfgate.run.side import Side
 from perfgate.stats.intervals import MISS_RATE
 from perfgate.stats.sensitivity import resolvable

@@ -7,12 +7,12 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from perfgate.compare.decision import Judged
-from perfgate.compare.evidence import Evidence, Series
-from perfgate.compare.judge import Terms, conclude, is_settled, judge
-from perfgate.compare.result import CaseResult
+from perfgate.judge.case import Terms, conclude, is_settled, judge
+from perfgate.judge.decision import Judged
+from perfgate.judge.evidence import Evidence, Series
 from perfgate.names import CPU
 from perfgate.pipeline.options import Options
+from perfgate.result import CaseResult
 from perfgate.run.commands import CommandSampler
 from perfgate.run.models import ModelSampler
 from perfgate.run.sampler import Bench, Sampler

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from perfgate.baselines.approval import find_anchor
 from perfgate.baselines.store import Baseline, Machine, parse_baseline, path_of
-from perfgate.compare.evidence import Series
 from perfgate.config.load import Case, Config
 from perfgate.config.loosened import counterpart_name
 from perfgate.errors import PerfgateError
+from perfgate.judge.evidence import Series
 from perfgate.pipeline.project import Project
 from perfgate.pipeline.sides import requirements_in
 from perfgate.run.environments import Requirements

@@ -6,11 +6,11 @@ from dataclasses import replace
 from perfgate.baselines.recipe import recipe
 from perfgate.baselines.revise import describe_changes, with_approval, with_recordings
 from perfgate.baselines.store import FOLDER, Baseline, parse_baseline, path_of, write_baseline
-from perfgate.compare.result import CaseResult, Result
 from perfgate.config.load import Case
 from perfgate.errors import PerfgateError
 from perfgate.gate import run_gate
 from perfgate.pipeline.project import Project
+from perfgate.result import CaseResult, Result
 
 
 def update(project: Project, source: Result | None, reason: str | None, allow: float | None) -> Iterator[str]:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from perfgate.compare.result import FORMAT, Result
 from perfgate.normalize.summary import TraceSummary
+from perfgate.result import FORMAT, Result
 from perfgate.versioned import decode
 
 

@@ -4,9 +4,9 @@ from xml.etree import ElementTree
 
 from junit_xml import TestCase, TestSuite
 
-from perfgate.compare.result import CaseResult, Result, Verdict
 from perfgate.reports import terminal
 from perfgate.reports.plain import lines, one_line
+from perfgate.result import CaseResult, Result, Verdict
 
 
 def render(result: Result) -> str:

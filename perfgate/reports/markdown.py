@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from perfgate.compare.result import CaseResult, Result, Verdict
 from perfgate.quantities import plural, time
 from perfgate.reports import wording
 from perfgate.reports.plain import lines, one_line, shortened
+from perfgate.result import CaseResult, Result, Verdict
 
 MARKS: dict[Verdict, str] = {"pass": "✅", "accepted": "☑️", "inconclusive": "❔", "fail": "❌", "error": "🛑"}
 CASES_UP_FRONT = 3

@@ -6,10 +6,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import get_args
 
-from perfgate.compare.result import CaseResult, Check, OpChange, Result, Verdict
 from perfgate.names import CONFIG_PATHS
 from perfgate.quantities import change, count, percent, plural, time
 from perfgate.reports.plain import one_line, shortened
+from perfgate.result import CaseResult, Check, OpChange, Result, Verdict
 
 LABELS: dict[Verdict, str] = {
     "pass": "PASS",

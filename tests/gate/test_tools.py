@@ -75,11 +75,10 @@ def test_a_pytest_test_fails_with_the_table(tmp_path):
     perfgate.assert_ok(perfgate.compare(tmp_path / "old.onnx", tmp_path / "old.onnx"))
 
 
-def test_the_api_is_whole_in_any_order_of_import_and_costs_nothing_until_used():
+def test_the_api_is_whole_and_costs_nothing_until_used():
     script = """
 import sys, perfgate.cli.main
 assert not {"numpy", "pydantic", "rich", "scipy"} & set(sys.modules)
-import perfgate.compare.result
 assert all(callable(getattr(perfgate, name)) for name in perfgate.__all__)
 """
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -7,7 +7,6 @@ import onnx
 import pytest
 from msgspec.structs import replace
 
-from perfgate.compare.result import CaseResult, Check, ExactChange, Latency, OpChange, Profiled, Result, worst
 from perfgate.demo.models import layer_stack
 from perfgate.normalize.profile import NodeTime, PoolSplit
 from perfgate.normalize.recording import Measures
@@ -15,6 +14,7 @@ from perfgate.normalize.summary import OpSummary, TraceSummary
 from perfgate.reports.html import render
 from perfgate.reports.json_file import read_result
 from perfgate.reports.plain import one_line
+from perfgate.result import CaseResult, Check, ExactChange, Latency, OpChange, Profiled, Result, worst
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect

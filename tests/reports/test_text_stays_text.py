@@ -8,9 +8,9 @@ import pytest
 from markdown_it import MarkdownIt
 from msgspec.structs import replace
 
-from perfgate.compare.result import Result
 from perfgate.github.step import annotations
 from perfgate.reports import junit, markdown, terminal
+from perfgate.result import Result
 from tests.ort_profiles import profile_text
 from tests.repos import run_cli
 from tests.samples import outcome

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from perfgate.compare.decision import WRITERS
-from perfgate.compare.result import Check
+from perfgate.judge.decision import WRITERS
 from perfgate.quantities import percent
 from perfgate.reports.html.scale import Scale, Span
+from perfgate.result import Check
 
 MARGIN = 0.08
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from perfgate.compare.result import CaseResult, OpChange
 from perfgate.normalize.summary import OpSummary, TraceSummary
 from perfgate.reports.wording import profiled_change_us
+from perfgate.result import CaseResult, OpChange
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from perfgate import quantities
-from perfgate.compare.result import Result
 from perfgate.normalize.summary import TraceSummary
 from perfgate.reports import wording
 from perfgate.reports.html import gauges, operators, placement, samples, tree, waterfall
 from perfgate.reports.plain import lines, one_line
+from perfgate.result import Result
 
 PACKAGE = "perfgate.reports.html"
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from perfgate.compare.result import OpChange
 from perfgate.normalize.summary import OpSummary
 from perfgate.quantities import change, count, time
 from perfgate.reports.html.operators import Operators, provider_name
 from perfgate.reports.html.table import BLANK, Cell, Line, Table, cell, line, table
 from perfgate.reports.profile_table import TITLES
+from perfgate.result import OpChange
 
 COMPARED_HEADINGS = ("calls", "base", "head", "added", "change")
 ALONE_HEADINGS = ("calls", "mean", "share", "median", "p95", "spread")

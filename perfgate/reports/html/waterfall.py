@@ -4,10 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
-from perfgate.compare.result import CaseResult
 from perfgate.reports.html.operators import Operators, provider_name
 from perfgate.reports.html.scale import Scale, Span
 from perfgate.reports.wording import Row, explanation, op_name, profiled_change_us
+from perfgate.result import CaseResult
 
 MOST_OPS = 8
 OTHER_OPS, OUTSIDE_OPS = "other operators", "outside operators"

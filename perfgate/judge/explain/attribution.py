@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from perfgate.compare.evidence import Series
-from perfgate.compare.matching import Match, calls_of, match_groups
-from perfgate.compare.result import OpChange, Profiled
+from perfgate.judge.evidence import Series
+from perfgate.judge.matching import Match, calls_of, match_groups
 from perfgate.normalize.profile import Key, NodeTime, PoolSplit, Profile
 from perfgate.normalize.summary import details
+from perfgate.result import OpChange, Profiled
 
 MOSTLY = 0.5
 DISTURBED_MADS = 3

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from perfgate.compare.evidence import Evidence, Series
-from perfgate.compare.judge import Terms, alpha_of_each, judge
+from perfgate.judge.case import Terms, alpha_of_each, judge
+from perfgate.judge.evidence import Evidence, Series
 from perfgate.normalize.profile import Group, Key, Profile
 from perfgate.normalize.sample import Sample
 from perfgate.pipeline.measure import sample_until_settled

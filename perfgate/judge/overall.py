@@ -6,7 +6,7 @@ from itertools import zip_longest
 
 from msgspec.structs import replace
 
-from perfgate.compare.result import CaseResult, Result, worst
+from perfgate.result import CaseResult, Result, worst
 
 
 def finish(result: Result) -> Result:

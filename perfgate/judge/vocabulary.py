@@ -39,5 +39,5 @@ def misspelling(budget: OpBudget, seen: Sequence[Key], source: str) -> str | Non
 
 @cache
 def _names() -> dict[str, set[str]]:
-    sections = files("perfgate.compare").joinpath("known_names.txt").read_text("utf-8").split("[")[1:]
+    sections = files("perfgate.judge").joinpath("known_names.txt").read_text("utf-8").split("[")[1:]
     return {title: set(names.split()) for title, names in (section.split("]") for section in sections)}

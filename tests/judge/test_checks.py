@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perfgate.compare.evidence import Series
+from perfgate.judge.evidence import Series
 from perfgate.normalize.profile import PoolSplit, Profile
 from perfgate.normalize.sample import Sample
 from tests.samples import outcome, sample_of, series_of

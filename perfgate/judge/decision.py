@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from perfgate import quantities
-from perfgate.compare.result import Check, Unit, Verdict
 from perfgate.config.rules import Rule
+from perfgate.result import Check, Unit, Verdict
 from perfgate.stats.intervals import MISS_RATE, Interval
 
 WRITERS: dict[Unit, Callable[[float], str]] = {

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from perfgate import quantities
-from perfgate.compare.decision import Judged, decide, describe, measured, unmeasured, what_would_settle
-from perfgate.compare.evidence import Evidence, Reading, Series, level, ratio
 from perfgate.config.rules import Rule
+from perfgate.judge.decision import Judged, decide, describe, measured, unmeasured, what_would_settle
+from perfgate.judge.evidence import Evidence, Reading, Series, level, ratio
 from perfgate.stats.intervals import Interval
 
 MEMORY_NOISE = 0.02  # Peak memory hardly depends on what else the machine is doing.

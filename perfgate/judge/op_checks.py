@@ -8,16 +8,16 @@ from typing import TypeVar, get_args
 import numpy as np
 
 from perfgate import quantities
-from perfgate.compare.decision import Judged, decide, describe, measured, unmeasured, what_would_settle
-from perfgate.compare.evidence import Evidence, Reading, Series, fraction, level, ratio
-from perfgate.compare.matching import Match, Netting, calls_of, keys_of, match_groups
-from perfgate.compare.metric_checks import centred, incomparable
-from perfgate.compare.result import Verdict
-from perfgate.compare.vocabulary import misspelling
 from perfgate.config.rules import Rule, selects
 from perfgate.config.schema import OpBudget
+from perfgate.judge.decision import Judged, decide, describe, measured, unmeasured, what_would_settle
+from perfgate.judge.evidence import Evidence, Reading, Series, fraction, level, ratio
+from perfgate.judge.matching import Match, Netting, calls_of, keys_of, match_groups
+from perfgate.judge.metric_checks import centred, incomparable
+from perfgate.judge.vocabulary import misspelling
 from perfgate.normalize.profile import Key, Profile
 from perfgate.normalize.sample import Sample
+from perfgate.result import Verdict
 from perfgate.stats.arrays import Floats, median_of
 from perfgate.stats.intervals import Interval
 

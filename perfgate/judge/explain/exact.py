@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import get_args, get_type_hints
 
-from perfgate.compare.evidence import Series
-from perfgate.compare.result import ExactChange, OpChange
+from perfgate.judge.evidence import Series
 from perfgate.quantities import count
+from perfgate.result import ExactChange, OpChange
 
 # A fused op, and the ops that run in its place when the fusion is lost.
 FUSIONS = {

@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from perfgate.compare.attribution import attribute
-from perfgate.compare.decision import Judged
-from perfgate.compare.evidence import Evidence, ratio
-from perfgate.compare.exact import exact_changes
-from perfgate.compare.metric_checks import centred, judge_metric, reading_of
-from perfgate.compare.op_checks import judge_ops
-from perfgate.compare.result import CaseResult, Latency, Mode, worst
 from perfgate.config.load import Case
+from perfgate.judge.decision import Judged
+from perfgate.judge.evidence import Evidence, ratio
+from perfgate.judge.explain.attribution import attribute
+from perfgate.judge.explain.exact import exact_changes
+from perfgate.judge.metric_checks import centred, judge_metric, reading_of
+from perfgate.judge.op_checks import judge_ops
 from perfgate.normalize.recording import Measures
 from perfgate.quantities import percent, plural
+from perfgate.result import CaseResult, Latency, Mode, worst
 from perfgate.stats.intervals import MISS_RATE
 
 # Once one check has failed, the verdict stands. The others get this many samples to settle.

@@ -1,0 +1,1 @@
+"""Says where a change comes from. Nothing here decides a verdict."""
