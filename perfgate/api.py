@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
-from perfgate.config.units import parse_time
 from perfgate.errors import PerfgateError
 from perfgate.gate import run_gate
 from perfgate.normalize.profile import Grouping
@@ -17,6 +16,7 @@ from perfgate.reports import terminal
 from perfgate.reports.wording import all_warnings
 from perfgate.result import Result
 from perfgate.run.recorded import read_profile
+from perfgate.units import parse_time
 
 StrPath = str | os.PathLike[str]
 

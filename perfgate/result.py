@@ -10,10 +10,10 @@ from msgspec import Struct
 
 from perfgate.normalize.profile import NodeTime, PoolSplit
 from perfgate.normalize.recording import Measures, Recording
+from perfgate.units import Unit
 
 FORMAT = 1
 Verdict = Literal["pass", "accepted", "inconclusive", "fail", "error"]
-Unit = Literal["change", "us", "bytes", "count", "share"]
 Mode = Literal["paired", "stored", "identical", "new"]
 
 

@@ -5,8 +5,8 @@ from typing import TypeVar
 
 import msgspec
 
-from perfgate.config.document import conflict_line
 from perfgate.errors import PerfgateError
+from perfgate.text import conflict_line
 from perfgate.version import __version__
 
 Stored = TypeVar("Stored")

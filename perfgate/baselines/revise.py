@@ -7,8 +7,8 @@ from statistics import median
 from msgspec.structs import replace
 
 from perfgate.baselines.store import Approval, Baseline, Machine, StoredCase
-from perfgate.quantities import percent, plural, time
 from perfgate.result import CaseResult
+from perfgate.units import percent, plural, time
 
 KEPT_RECORDINGS = 10
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
-from perfgate.config.units import parse_percent, parse_time
+from perfgate.units import parse_percent, parse_time
 
 
 class ModeChoice(StrEnum):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perfgate.errors import PerfgateError, explain
-from perfgate.reports.plain import for_log, lines, one_line
+from perfgate.text import for_log, lines, one_line
 
 if TYPE_CHECKING:
     from rich.console import Console

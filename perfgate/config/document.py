@@ -4,16 +4,16 @@ Scalars stay text, for the schema to type. So a benchmark can be called `on` or 
 argument `010` reaches its command unchanged.
 """
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import yaml
 
+from perfgate.text import conflict_line, line_at
+
 MAX_BYTES = 1 << 20
 MAX_VALUES = 200_000
 MAX_DEPTH = 32
-CONFLICT_MARKER = re.compile(rb"^(<{7}|>{7})( |\r?$)", re.MULTILINE)
 
 
 class DocumentError(Exception):
@@ -51,11 +51,6 @@ def line_of(data: Any, path: Sequence[str | int]) -> int:
     return line
 
 
-def conflict_line(content: bytes) -> int | None:
-    marker = CONFLICT_MARKER.search(content)
-    return _line_at(content, marker.start()) if marker else None
-
-
 def parse(content: bytes) -> Any:
     if len(content) > MAX_BYTES:
         raise DocumentError(1, f"the file is over the limit of {MAX_BYTES >> 20} MiB. Split it")
@@ -65,18 +60,14 @@ def parse(content: bytes) -> Any:
         root = yaml.compose(content, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         if (pasted := content.find("\u00a0".encode())) >= 0:
-            raise DocumentError(_line_at(content, pasted), "this holds a no-break space. Use plain spaces") from error
+            raise DocumentError(line_at(content, pasted), "this holds a no-break space. Use plain spaces") from error
         raise DocumentError((error.problem_mark.line if error.problem_mark else 0) + 1, _explain(error)) from error
     except yaml.reader.ReaderError as error:
-        line = _line_at(content, error.position)
+        line = line_at(content, error.position)
         raise DocumentError(line, f"this is not UTF-8 text ({error.reason}). Save the file as UTF-8") from error
     except RecursionError:
         raise DocumentError(1, f"it nests deeper than the limit of {MAX_DEPTH}. Flatten it") from None
     return _Builder().build(root, 0) if root else None
-
-
-def _line_at(content: bytes, position: int) -> int:
-    return content.count(b"\n", 0, position) + 1
 
 
 def _explain(error: yaml.MarkedYAMLError) -> str:

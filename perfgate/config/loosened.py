@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from perfgate.config.load import Config
 from perfgate.config.rules import Rule
-from perfgate.quantities import percent, size, time
+from perfgate.units import percent, size, time
 
 
 def counterpart_name(name: str, head: Config, base: Config) -> str | None:

@@ -9,9 +9,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 from pydantic_core import PydanticCustomError
 
-from perfgate.config.units import parse_percent, parse_size, parse_time
 from perfgate.errors import suggest
 from perfgate.names import CPU, RUNTIME_BY_SUFFIX, Runtime
+from perfgate.units import parse_percent, parse_size, parse_time
 
 
 def _text(example: str, pattern: str) -> WithJsonSchema:

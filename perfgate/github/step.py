@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from perfgate.reports import markdown, wording
-from perfgate.reports.plain import for_log, one_line, shortened
 from perfgate.result import Result
+from perfgate.text import for_log, one_line, shortened
 
 SUMMARY_BYTES = 1 << 20
 ANNOTATIONS_OF_A_LEVEL = 10

@@ -11,9 +11,9 @@ from perfgate.judge.explain.exact import exact_changes
 from perfgate.judge.metric_checks import centred, judge_metric, reading_of
 from perfgate.judge.op_checks import judge_ops
 from perfgate.normalize.recording import Measures
-from perfgate.quantities import percent, plural
 from perfgate.result import CaseResult, Latency, Mode, worst
 from perfgate.stats.intervals import MISS_RATE
+from perfgate.units import percent, plural
 
 # Once one check has failed, the verdict stands. The others get this many samples to settle.
 PAIRS_AFTER_A_FAILURE = 10

@@ -1,21 +1,13 @@
 """Holds an interval against a limit, and says the outcome in words."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from perfgate import quantities
+from perfgate import units
 from perfgate.config.rules import Rule
-from perfgate.result import Check, Unit, Verdict
+from perfgate.result import Check, Verdict
 from perfgate.stats.intervals import MISS_RATE, Interval
-
-WRITERS: dict[Unit, Callable[[float], str]] = {
-    "change": quantities.change,
-    "us": quantities.time,
-    "bytes": quantities.size,
-    "count": quantities.count,
-    "share": lambda share: f"{share:.1%}",
-}
+from perfgate.units import WRITERS, Unit
 
 
 @dataclass(frozen=True)
@@ -88,8 +80,8 @@ def measured(
 def describe(rule: Rule, interval: Interval, allowed: float | None = None) -> str:
     write = WRITERS[unit_of(rule)]
     bounds = "" if interval.low == interval.high else f" ({write(interval.low)} … {write(interval.high)})"
-    budget = f"budget +{quantities.percent(rule.value)}" if rule.is_relative else f"limit {write(rule.value)}"
-    approval = "" if allowed is None else f", approved +{quantities.percent(allowed)}"
+    budget = f"budget +{units.percent(rule.value)}" if rule.is_relative else f"limit {write(rule.value)}"
+    approval = "" if allowed is None else f", approved +{units.percent(allowed)}"
     return f"{write(interval.estimate)}{bounds}, {budget}{approval}"
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from perfgate import quantities
+from perfgate import units
 from perfgate.config.rules import Rule
 from perfgate.judge.decision import Judged, decide, describe, measured, unmeasured, what_would_settle
 from perfgate.judge.evidence import Evidence, Reading, Series, level, ratio
@@ -58,7 +58,7 @@ def judge_metric(rule: Rule, metric: str, evidence: Evidence, alpha: float, allo
     step = ratio(head, base, read, read, noise, alpha)
     if rule.limit == "max_drift":
         return _drift(rule, metric, evidence, step, noise, alpha, approved=allowed is not None)
-    write = quantities.size if metric == "memory" else quantities.time
+    write = units.size if metric == "memory" else units.time
     was, now = centred(base.typical(read), head.typical(read), step)
     return _against_budget(rule, step, f"{write(was)} → {write(now)}, ", alpha, allowed, head)
 
@@ -95,7 +95,7 @@ def _drift(
     elif approved:
         verdict, message = "accepted", f"{message}. This change's approval becomes the anchor"
     elif verdict == "fail" and step.low > 0:
-        message += f". This change adds {quantities.change(step.estimate)}"
+        message += f". This change adds {units.change(step.estimate)}"
     elif step.high <= NEGLIGIBLE_STEP and step.low <= 0:
         verdict, message = ("pass", f"{message}. That is already at the base; this change adds nothing measurable")
     else:

@@ -7,7 +7,7 @@ from typing import TypeVar, get_args
 
 import numpy as np
 
-from perfgate import quantities
+from perfgate import units
 from perfgate.config.rules import Rule, selects
 from perfgate.config.schema import OpBudget
 from perfgate.judge.decision import Judged, decide, describe, measured, unmeasured, what_would_settle
@@ -49,8 +49,8 @@ def judge_ops(rule: Rule, budget: OpBudget, evidence: Evidence, alpha: float, al
         must_match = rule.limit not in ("max_count", "max_share")
         return unmeasured(rule, "pass", "no operator matches", unmatched=must_match)
     if not rule.is_relative:
-        units = _split(budget, keys, lambda key: key)
-        findings = [_absolute(rule, budget, unit, evidence, alpha / len(units)) for unit in units]
+        batches = _split(budget, keys, lambda key: key)
+        findings = [_absolute(rule, budget, batch, evidence, alpha / len(batches)) for batch in batches]
         return _worst_of(rule, findings, alpha, None, evidence.head)
     if outcome := incomparable(rule, evidence):
         return outcome
@@ -86,10 +86,10 @@ def _cannot_apply(rule: Rule, budget: OpBudget, evidence: Evidence, all_keys: li
 
 
 def _split(budget: OpBudget, items: list[Item], key_of: Callable[[Item], Key]) -> list[list[Item]]:
-    units: dict[object, list[Item]] = {}
+    batches: dict[object, list[Item]] = {}
     for item in items:
-        units.setdefault({None: None, "op": key_of(item).op, "shape": item}[budget.each], []).append(item)
-    return list(units.values())
+        batches.setdefault({None: None, "op": key_of(item).op, "shape": item}[budget.each], []).append(item)
+    return list(batches.values())
 
 
 def _label(budget: OpBudget, keys: Sequence[Key]) -> str:
@@ -141,22 +141,22 @@ def _relative(
     matches = [each for each in match_groups(base.profiles, head.profiles) if each.key.kind == budget.kind]
     netting = Netting(matches, base.profiles, head.profiles)
     chosen = [each for each in matches if any(selects(budget, *key[:4]) for key in (*each.head, *each.base))]
-    units = [unit for unit in _split(budget, chosen, lambda match: match.key) if Match.union(unit).head]
+    batches = [batch for batch in _split(budget, chosen, lambda match: match.key) if Match.union(batch).head]
     base_run, head_run = (median(median_of(p.run_us) for p in side.profiles) for side in (base, head))
     findings = []
-    for unit in units:
-        match, credit = Match.union(unit), netting.credit_us(unit)
+    for batch in batches:
+        match, credit = Match.union(batch), netting.credit_us(batch)
         read_head, read_base = _reading(match.head), _reading(match.base, credit / max(base_run, 1e-3))
-        interval = ratio(head, base, read_head, read_base, evidence.noise, alpha / len(units))
+        interval = ratio(head, base, read_head, read_base, evidence.noise, alpha / len(batches))
         was, now = centred(base.typical(read_base), head.typical(read_head), interval)
         base_calls, head_calls = calls_of(base.profiles, *match.base), calls_of(head.profiles, *match.head)
         gaining_calls = head_calls - base_calls if head_calls > base_calls else head_calls
         limit = max(rule.value, budget.min_added * gaining_calls / was, budget.min_share * head_run / was - 1)
-        lead = f"{quantities.time(was)} → {quantities.time(now)}"
+        lead = f"{units.time(was)} → {units.time(now)}"
         if credit:
             lead += " net of what was removed"
         elif not base_calls:
-            lead = f"new, {quantities.time(now)}"
+            lead = f"new, {units.time(now)}"
         findings.append(
             Finding(_label(budget, match.head), interval, limit, decide(interval, limit, allowed), f"{lead}, ")
         )

@@ -1,7 +1,7 @@
 """What `calibrate` prints."""
 
 from perfgate.pipeline.calibrate import Calibration
-from perfgate.quantities import percent
+from perfgate.units import percent
 
 
 def render(found: Calibration) -> str:

@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 from junit_xml import TestCase, TestSuite
 
 from perfgate.reports import terminal
-from perfgate.reports.plain import lines, one_line
 from perfgate.result import CaseResult, Result, Verdict
+from perfgate.text import lines, one_line
 
 
 def render(result: Result) -> str:

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from perfgate.quantities import plural, time
 from perfgate.reports import wording
-from perfgate.reports.plain import lines, one_line, shortened
 from perfgate.result import CaseResult, Result, Verdict
+from perfgate.text import lines, one_line, shortened
+from perfgate.units import plural, time
 
 MARKS: dict[Verdict, str] = {"pass": "✅", "accepted": "☑️", "inconclusive": "❔", "fail": "❌", "error": "🛑"}
 CASES_UP_FRONT = 3

@@ -6,10 +6,10 @@ from rich.console import Console, RenderableType
 from rich.text import Text
 
 from perfgate.normalize.summary import OpSummary, TraceSummary
-from perfgate.quantities import count, plural, time
-from perfgate.reports.plain import one_line, shortened
 from perfgate.reports.terminal import as_text, bar, new_table
 from perfgate.reports.wording import op_name, shape_text
+from perfgate.text import one_line, shortened
+from perfgate.units import count, plural, time
 
 TITLES = {
     "op": "",

@@ -8,10 +8,10 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from perfgate.quantities import time
 from perfgate.reports import wording
-from perfgate.reports.plain import for_log, lines, one_line
 from perfgate.result import CaseResult, Result, Verdict
+from perfgate.text import for_log, lines, one_line
+from perfgate.units import time
 
 STYLES: dict[Verdict, str] = {
     "pass": "green",

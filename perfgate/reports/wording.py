@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import get_args
 
 from perfgate.names import CONFIG_PATHS
-from perfgate.quantities import change, count, percent, plural, time
-from perfgate.reports.plain import one_line, shortened
 from perfgate.result import CaseResult, Check, OpChange, Result, Verdict
+from perfgate.text import one_line, shortened
+from perfgate.units import change, count, percent, plural, time
 
 LABELS: dict[Verdict, str] = {
     "pass": "PASS",

@@ -23,13 +23,13 @@ from perfgate.names import CONFIG_PATHS
 from perfgate.pipeline.loose_files import loose_case
 from perfgate.pipeline.options import quiet
 from perfgate.pipeline.sides import Workshop
-from perfgate.reports.plain import one_line
 from perfgate.run.dimensions import Dimensions
 from perfgate.run.pins import PACKAGES, USUAL_PLACES, runtime_pins
 from perfgate.run.process import Worker
 from perfgate.run.recorded import is_model
 from perfgate.run.workers.contract import Input
 from perfgate.system.scratch import Scratch
+from perfgate.text import one_line
 
 SCHEMA_PATH = "configs/perfgate.schema.json"
 WORKFLOW_PATH = ".github/workflows/perfgate.yml"

@@ -8,8 +8,8 @@ from perfgate.config.load import load_config
 from perfgate.config.loosened import loosened
 from perfgate.config.rules import selects
 from perfgate.config.schema import OpBudget, json_schema
-from perfgate.config.units import parse_percent, parse_size, parse_time
 from perfgate.errors import PerfgateError
+from perfgate.units import parse_percent, parse_size, parse_time
 from tests.repos import PROJECT
 
 CLEAN = """\

@@ -13,8 +13,8 @@ from perfgate.normalize.recording import Measures
 from perfgate.normalize.summary import OpSummary, TraceSummary
 from perfgate.reports.html import render
 from perfgate.reports.json_file import read_result
-from perfgate.reports.plain import one_line
 from perfgate.result import CaseResult, Check, ExactChange, Latency, OpChange, Profiled, Result, worst
+from perfgate.text import one_line
 
 playwright = pytest.importorskip("playwright.sync_api")
 expect = playwright.expect

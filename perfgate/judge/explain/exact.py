@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import get_args, get_type_hints
 
 from perfgate.judge.evidence import Series
-from perfgate.quantities import count
 from perfgate.result import ExactChange, OpChange
+from perfgate.units import count
 
 # A fused op, and the ops that run in its place when the fusion is lost.
 FUSIONS = {

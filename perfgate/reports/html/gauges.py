@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from perfgate.judge.decision import WRITERS
-from perfgate.quantities import percent
 from perfgate.reports.html.scale import Scale, Span
 from perfgate.result import Check
+from perfgate.units import WRITERS, percent
 
 MARGIN = 0.08
 

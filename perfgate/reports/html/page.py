@@ -8,12 +8,12 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from perfgate import quantities
+from perfgate import units
 from perfgate.normalize.summary import TraceSummary
 from perfgate.reports import wording
 from perfgate.reports.html import gauges, operators, placement, samples, tree, waterfall
-from perfgate.reports.plain import lines, one_line
 from perfgate.result import Result
+from perfgate.text import lines, one_line
 
 PACKAGE = "perfgate.reports.html"
 
@@ -41,11 +41,11 @@ def _environment() -> Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     environment.filters |= {
-        "time": quantities.time,
+        "time": units.time,
         "signed_time": tree.signed_time,
-        "percent": quantities.percent,
-        "calls": quantities.count,
-        "plural": quantities.plural,
+        "percent": units.percent,
+        "calls": units.count,
+        "plural": units.plural,
         "keep_lines": lambda text: escape(lines(text)),
     }
     environment.globals |= {

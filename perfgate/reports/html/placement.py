@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
 from perfgate.normalize.profile import PoolSplit
-from perfgate.quantities import time
 from perfgate.reports.html.operators import Operators, provider_name
 from perfgate.reports.html.scale import Scale, Span
 from perfgate.reports.html.table import Table, cell, line, table
-from perfgate.reports.plain import shortened
 from perfgate.reports.wording import op_name, shape_text
 from perfgate.result import OpChange
+from perfgate.text import shortened
+from perfgate.units import time
 
 PHASES = ("serial", "distribution", "run", "wait")
 MOST_POOLS_DRAWN = 4

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from statistics import median
 
 from perfgate.normalize.recording import Measures
-from perfgate.quantities import size, time
 from perfgate.reports.html.scale import Scale
 from perfgate.reports.html.table import Table, cell, line, table
 from perfgate.result import CaseResult
+from perfgate.units import size, time
 
 SIDES = ("anchor", "base", "head")
 MARGIN = 0.04

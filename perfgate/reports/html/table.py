@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from perfgate.reports.plain import one_line
+from perfgate.text import one_line
 
 Cell = tuple[str, float | None]  # What is shown, and what it sorts by.
 Line = tuple[str, str, list[Cell], list["Line"]]  # A label, a remark, the cells and the lines within.

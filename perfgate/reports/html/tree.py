@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from perfgate.normalize.summary import OpSummary
-from perfgate.quantities import change, count, time
 from perfgate.reports.html.operators import Operators, provider_name
 from perfgate.reports.html.table import BLANK, Cell, Line, Table, cell, line, table
 from perfgate.reports.profile_table import TITLES
 from perfgate.result import OpChange
+from perfgate.units import change, count, time
 
 COMPARED_HEADINGS = ("calls", "base", "head", "added", "change")
 ALONE_HEADINGS = ("calls", "mean", "share", "median", "p95", "spread")

@@ -1,7 +1,11 @@
-"""Quantities as people write them: `5 %`, `12ms`, `600 MB`. A bare number is never guessed at."""
+"""Quantities as people write them, such as `5 %`, `12ms` and `600 MB`, read and written."""
 
 import re
 import unicodedata
+from collections.abc import Callable
+from typing import Literal
+
+Unit = Literal["change", "us", "bytes", "count", "share"]
 
 MICROSECONDS = {"ns": 1e-3, "us": 1.0, "μs": 1.0, "ms": 1e3, "s": 1e6, "sec": 1e6, "m": 6e7, "min": 6e7, "h": 3.6e9}
 BYTES = {"b": 1.0, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2.0**10, "mib": 2.0**20, "gib": 2.0**30}
@@ -24,6 +28,7 @@ def parse_size(value: object) -> float:
 
 
 def _parse(value: object, units: dict[str, float], what: str, example: str) -> float:
+    """A bare number is never guessed at."""
     # NFKC makes one of the two micro signs, and a space of a no-break space.
     text = unicodedata.normalize("NFKC", str(value)).strip()
     if re.search(r"\d,\d", text):
@@ -35,3 +40,44 @@ def _parse(value: object, units: dict[str, float], what: str, example: str) -> f
     if not match or match[2].lower() not in units:
         raise ValueError(f"'{text}' is not {what} of zero or more. Write it like {example}")
     return float(match[1]) * units[match[2].lower()]
+
+
+def time(microseconds: float) -> str:
+    return _scaled(microseconds, (("s", 1e6), ("ms", 1e3), ("µs", 1.0)))
+
+
+def size(byte_count: float) -> str:
+    return _scaled(byte_count, (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)))
+
+
+def percent(fraction: float) -> str:
+    """A setting, as it would be typed."""
+    return f"{round(fraction * 100, 3):g}%"
+
+
+def change(fraction: float) -> str:
+    return f"{fraction:+,.0%}" if abs(fraction) >= 1 else f"{fraction:+.1%}"
+
+
+def count(calls: float) -> str:
+    return f"{round(calls, 2):,.10g}"
+
+
+def plural(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _scaled(value: float, units: tuple[tuple[str, float], ...]) -> str:
+    unit, scale = next((each for each in units if abs(value) >= each[1] * 0.9995), units[-1])
+    scaled = value / scale
+    decimals = 0 if abs(scaled) >= 99.95 or scaled == 0 else 1 if abs(scaled) >= 9.995 else 2
+    return f"{scaled:.{decimals}f} {unit}"
+
+
+WRITERS: dict[Unit, Callable[[float], str]] = {
+    "change": change,
+    "us": time,
+    "bytes": size,
+    "count": count,
+    "share": lambda share: f"{share:.1%}",
+}

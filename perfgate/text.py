@@ -1,4 +1,4 @@
-"""Keeps text from models, traces and configs from being read as anything but text."""
+"""Users' text: keeps it from being read as anything but text, and finds places in it."""
 
 import re
 
@@ -6,6 +6,7 @@ import re
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 # A CI runner obeys `::` at the start of a line, and `##[` anywhere in one.
 LOG_COMMAND = re.compile(r"^(\s*:)(?=:)|(##(?:vso)?)(?=\[)", re.MULTILINE)
+CONFLICT_MARKER = re.compile(rb"^(<{7}|>{7})( |\r?$)", re.MULTILINE)
 
 
 def one_line(text: str) -> str:
@@ -23,3 +24,12 @@ def for_log(text: str) -> str:
 
 def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def conflict_line(content: bytes) -> int | None:
+    marker = CONFLICT_MARKER.search(content)
+    return line_at(content, marker.start()) if marker else None
+
+
+def line_at(content: bytes, position: int) -> int:
+    return content.count(b"\n", 0, position) + 1
