@@ -41,7 +41,7 @@ def spec_for(runtime, model, **changes):
 
 
 def load(spec, profile_to=None):
-    runtime = import_module(f"perfgate.run.workers.{spec['runtime']}_model")
+    runtime = import_module(f"perfgate.worker.lite.{spec['runtime']}.model")
     runtime.version(spec)
     return runtime.Model(spec, profile_to and str(profile_to))
 

@@ -14,8 +14,8 @@ from perfgate.git.trees import Tree
 from perfgate.run import side as side_module
 from perfgate.run.environments import Requirements, environment_python, interpreter
 from perfgate.run.side import Side, blaming
-from perfgate.run.workers.contract import Spec
 from perfgate.system.scratch import Scratch, child_environment
+from perfgate.worker.contract import Spec
 
 BUILD_TIMEOUT_S = 3600
 REDIRECT = Path(side_module.__file__).parent / "redirect"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 
 from perfgate.errors import PerfgateError
-from perfgate.run.workers.contract import Input
+from perfgate.worker.contract import Input
 
 BATCH = "batch_size"
 SEQUENCE = 32  # About a sentence. Longer ones only make the first verdict slower.

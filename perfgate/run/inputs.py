@@ -14,7 +14,7 @@ from perfgate.config.schema import InputSpec
 from perfgate.errors import PerfgateError, suggest
 from perfgate.run.dimensions import Dimensions
 from perfgate.run.side import Side
-from perfgate.run.workers.contract import Input
+from perfgate.worker.contract import Input
 
 MAX_ELEMENTS = 1 << 28
 SMALLEST_VOCABULARY = 100

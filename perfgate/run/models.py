@@ -16,12 +16,12 @@ from perfgate.run.process import RefusedError, Worker
 from perfgate.run.sampler import Bench, Sampler
 from perfgate.run.schedule import Plan, is_steady, more_warmup, turn_orders
 from perfgate.run.side import Side, SideError, blaming
-from perfgate.run.workers.contract import Input
 from perfgate.stats.arrays import Floats
 from perfgate.system.cores import choose_cores
 from perfgate.system.janitor import remove
 from perfgate.traces.formats import load_trace
 from perfgate.traces.trace import EventCapError
+from perfgate.worker.contract import Input
 
 TIMING_S = 0.06  # For each side of a pair, at the least.
 PROFILING_S = 0.05

@@ -5,21 +5,24 @@ import signal
 import subprocess
 import threading
 from contextlib import suppress
-from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, Self
 
 import psutil
 
+import perfgate.worker
 from perfgate.run.side import Side, SideError
-from perfgate.run.workers.serve import REPLY_MARK
 from perfgate.system.scratch import Scratch, log_tail
+from perfgate.worker.serve import REPLY_MARK
 
-# Imports the workers' folder as a package of its own, and leaves nothing else of perfgate in reach.
-BOOTSTRAP = (
-    "import sys; sys.path[:] = [sys.argv[1], *filter(None, sys.path)]; import workers; del sys.path[0]; "
-    "import workers.serve; workers.serve.main()"
-)
+# Imports the worker's folder under a name that no user's module has, and leaves the rest of perfgate out of reach.
+BOOTSTRAP = """
+import importlib.util, sys
+sys.path[:] = filter(None, sys.path)
+spec = importlib.util.spec_from_file_location("perfgate_worker", sys.argv[1])
+sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+importlib.import_module("perfgate_worker.serve").main()
+"""
 DOING = {
     "start": "starting the runtime",
     "load": "loading the model",
@@ -39,7 +42,7 @@ class Worker:
         self._asked: list[str] = []
         with self._log.open("wb") as log:
             self._process = scratch.spawn(
-                [side.python, "-X", "utf8", "-c", BOOTSTRAP, str(Path(__file__).parent)],
+                [side.python, "-X", "utf8", "-c", BOOTSTRAP, perfgate.worker.__file__],
                 cwd=side.root,
                 # numpy's own pool would spin on the cores that are being measured.
                 env={**side.env, "OPENBLAS_NUM_THREADS": "1"},

@@ -8,7 +8,7 @@ from pathlib import Path
 from perfgate.config.load import Case
 from perfgate.errors import PerfgateError
 from perfgate.names import CPU
-from perfgate.run.workers.contract import Spec
+from perfgate.worker.contract import Spec
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,9 @@ from perfgate.run.dimensions import Dimensions
 from perfgate.run.pins import PACKAGES, USUAL_PLACES, runtime_pins
 from perfgate.run.process import Worker
 from perfgate.run.recorded import is_model
-from perfgate.run.workers.contract import Input
 from perfgate.system.scratch import Scratch
 from perfgate.text import one_line
+from perfgate.worker.contract import Input
 
 SCHEMA_PATH = "configs/perfgate.schema.json"
 WORKFLOW_PATH = ".github/workflows/perfgate.yml"

@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 from perfgate.errors import PerfgateError
 from perfgate.normalize.reduce import normalize
-from perfgate.run.workers.lite_graph import Graph
-from perfgate.run.workers.lite_recording import Recording
-from perfgate.run.workers.lite_timeline import Call
 from perfgate.traces.formats import load_trace
 from perfgate.traces.trace import Trace
+from perfgate.worker.lite.graph import Graph
+from perfgate.worker.lite.timeline import Call
+from perfgate.worker.lite.trace_writer import TraceWriter
 from tests import tflite_models as models
 
 US = 1000
@@ -29,7 +29,7 @@ def write(folder):
     graph = Graph(str(models.loop(folder / "loop.tflite", 1)))
 
     def write(*runs):
-        recording = Recording({"runtime": "litert", "options": {}}, graph, str(folder / "written"))
+        recording = TraceWriter({"runtime": "litert", "options": {}}, graph, str(folder / "written"))
         for run in runs:
             recording.add(run)
         return Path(recording.write(lambda tensor: tensor.stored_shape))

@@ -6,7 +6,7 @@ import mmap
 from pathlib import Path
 from typing import Callable, NamedTuple, Optional, Sequence
 
-from .contract import WorkerError
+from ..contract import WorkerError
 from .flatbuffer import Table
 
 # Field positions in TFLite's schema.fbs.

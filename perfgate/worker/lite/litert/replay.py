@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any, Callable, Sequence
 
-from .lite_graph import Signature, Tensor
+from ..graph import Signature, Tensor
 
 
 class Replay:

@@ -7,13 +7,13 @@ from ctypes import byref, c_size_t, c_void_p, create_string_buffer, pythonapi
 from functools import partial
 from typing import Any, Sequence
 
-from .contract import Input, Spec, WorkerError
-from .lite_graph import Graph, Tensor
-from .lite_recording import Recording
-from .lite_request import checked_arrays, describe_inputs, requested_settings, wants_xnnpack
-from .native import int_array, keep_alive, released_with, text_of
-from .tflite_api import LIVE_SHAPES, XNNPACK, ErrorReporter, library
-from .tflite_telemetry import Telemetry
+from ...contract import Input, Spec, WorkerError
+from ..graph import Graph, Tensor
+from ..native import int_array, keep_alive, released_with, text_of
+from ..request import checked_arrays, describe_inputs, requested_settings, wants_xnnpack
+from ..trace_writer import TraceWriter
+from .api import LIVE_SHAPES, XNNPACK, ErrorReporter, library
+from .telemetry import Telemetry
 
 CANNOT_LOAD = "load the model", "Check that the file is whole and that the library has all of its ops"
 CANNOT_RUN = "run the model on these inputs", "Check their shapes and the range of their values"
@@ -27,7 +27,7 @@ class Model:
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         self._api, graph = library(spec["library"]), Graph(spec["model"])
         self._settings = requested_settings(spec)
-        self._recording = Recording(spec, graph, profile_to) if profile_to else None
+        self._trace = TraceWriter(spec, graph, profile_to) if profile_to else None
         self._telemetry = Telemetry(self._api) if profile_to else None
         self._releases = released_with(self)
         self._messages: list[str] = []
@@ -49,8 +49,8 @@ class Model:
 
     def feed(self, arrays: dict[str, Any]) -> None:
         arrays = checked_arrays(self._signature, arrays)
-        if self._recording:
-            self._recording.label_runs(self._shape_of)
+        if self._trace:
+            self._trace.label_runs(self._shape_of)
         for name, array in arrays.items():
             if array.shape != self._shapes[name]:
                 resize = self._bound("ResizeInputTensor")
@@ -67,12 +67,12 @@ class Model:
         status = self._invoke()
         if status:
             self._check(status, CANNOT_RUN)
-        if self._telemetry and self._recording:
-            self._recording.add(self._telemetry.end_run())
+        if self._telemetry and self._trace:
+            self._trace.add(self._telemetry.end_run())
 
     def end_profile(self) -> str:
-        assert self._recording
-        return self._recording.write(self._shape_of)
+        assert self._trace
+        return self._trace.write(self._shape_of)
 
     def _options(self, spec: Spec) -> int:
         api = self._api

@@ -24,8 +24,8 @@ from typing import Any
 
 import ai_edge_litert
 
-from .contract import WorkerError
-from .native import Library
+from ...contract import WorkerError
+from ..native import Library
 
 VERSION = f"ai-edge-litert {getattr(ai_edge_litert, '__version__', 'of unknown version')}"
 # Earlier ones take other arguments under the same names, and keep only 2,048 events.

@@ -11,11 +11,13 @@ import numpy as np
 import pytest
 
 from perfgate.normalize.reduce import normalize
-from perfgate.run.workers import tflite_api, tflite_model, tflite_telemetry
-from perfgate.run.workers.contract import WorkerError
-from perfgate.run.workers.lite_graph import Graph
-from perfgate.run.workers.lite_recording import Recording
 from perfgate.traces.formats import load_trace
+from perfgate.worker.contract import WorkerError
+from perfgate.worker.lite.graph import Graph
+from perfgate.worker.lite.tflite import api as tflite_api
+from perfgate.worker.lite.tflite import model as tflite_model
+from perfgate.worker.lite.tflite import telemetry as tflite_telemetry
+from perfgate.worker.lite.trace_writer import TraceWriter
 from tests import tflite_models as models
 from tests.tflite_models import load, ones_for, record, separate_process, spec_for
 
@@ -41,7 +43,7 @@ def runs_without_litert(spec, folder):
     with pytest.MonkeyPatch.context() as patch:
         for name in [name for name in sys.modules if name.startswith(("ai_edge_litert", "flatbuffers"))]:
             patch.setitem(sys.modules, name, None)
-        for name in [name for name in sys.modules if name.startswith("perfgate.run.workers.")]:
+        for name in [name for name in sys.modules if name.startswith("perfgate.worker.")]:
             patch.delitem(sys.modules, name)
         return len(record(spec, folder).runs)
 
@@ -153,7 +155,7 @@ class Reporter:
 
     def self_times(self, xnnpack=True):
         spec = {"runtime": "tflite", "options": {"xnnpack": xnnpack}}
-        recording = Recording(spec, Graph(str(self.path)), str(self.path))
+        recording = TraceWriter(spec, Graph(str(self.path)), str(self.path))
         recording.add(self.telemetry.end_run())
         groups = normalize(load_trace(Path(recording.write(lambda tensor: None)))).groups
         return {(key.op, key.provider): round(float(each.times_us[0]), 1) for key, each in groups.items()}

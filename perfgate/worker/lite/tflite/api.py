@@ -18,8 +18,8 @@ from ctypes import (
 from functools import lru_cache
 from typing import Any
 
-from .contract import WorkerError
-from .native import Library
+from ...contract import WorkerError
+from ..native import Library
 
 
 class XnnpackOptions(Structure):

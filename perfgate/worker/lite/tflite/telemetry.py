@@ -6,10 +6,10 @@ from threading import Lock, get_ident
 from time import perf_counter_ns
 from typing import Any, Callable
 
-from .contract import WorkerError
-from .lite_timeline import Call
-from .native import Library, text_of
-from .tflite_api import GPU_SETTINGS, INTERPRETER_SETTINGS, TelemetryProfiler
+from ...contract import WorkerError
+from ..native import Library, text_of
+from ..timeline import Call
+from .api import GPU_SETTINGS, INTERPRETER_SETTINGS, TelemetryProfiler
 
 SOURCES = dict(enumerate(("interpreter", "custom delegate", "GPU", "NNAPI", "Hexagon", "XNNPACK", "Core ML"), 1))
 GPU_BACKENDS = {1: "OpenCL", 2: "OpenGL"}

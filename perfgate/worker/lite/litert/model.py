@@ -6,14 +6,14 @@ import os
 from ctypes import Array, byref, c_char_p, c_size_t, c_void_p, memmove
 from typing import Any
 
-from .contract import Input, Spec, WorkerError
-from .lite_graph import Graph
-from .lite_recording import Recording
-from .lite_request import checked_arrays, describe_inputs, requested_settings, wants_xnnpack
-from .litert_api import VERSION, Destructor, EnvironmentOption, Layout, StatusError, TensorType, call, get, library
-from .litert_profiler import take_run
-from .litert_replay import Replay, loading_error
-from .native import int_array, keep_alive, released_with, text_of
+from ...contract import Input, Spec, WorkerError
+from ..graph import Graph
+from ..native import int_array, keep_alive, released_with, text_of
+from ..request import checked_arrays, describe_inputs, requested_settings, wants_xnnpack
+from ..trace_writer import TraceWriter
+from .api import VERSION, Destructor, EnvironmentOption, Layout, StatusError, TensorType, call, get, library
+from .profiler import take_run
+from .replay import Replay, loading_error
 
 CPU, INTEGER, FOR_WRITING = 1, 2, 1
 REGISTER_ONLY_THE_CPU = EnvironmentOption(24, (INTEGER, CPU))
@@ -31,7 +31,7 @@ def version(spec: Spec) -> str:
 class Model:
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         self._spec, graph = spec, Graph(spec["model"])
-        self._recording = Recording(spec, graph, profile_to) if profile_to else None
+        self._trace = TraceWriter(spec, graph, profile_to) if profile_to else None
         self._releases = released_with(self)
         try:
             self._compile(profiling=bool(profile_to))
@@ -53,8 +53,8 @@ class Model:
 
     def feed(self, arrays: dict[str, Any]) -> None:
         arrays = checked_arrays(self._signature, arrays)
-        if self._recording:
-            self._recording.label_runs(self._replay.shape_of)
+        if self._trace:
+            self._trace.label_runs(self._replay.shape_of)
         self._replay = Replay(self._spec["model"], self._signature, arrays)
         self._buffer_releases.close()
         try:
@@ -66,17 +66,17 @@ class Model:
         self._arguments = (self._compiled, self._signature.position, len(inputs), inputs, len(outputs), outputs)
 
     def run(self) -> None:
-        if self._recording:
+        if self._trace:
             call("StartProfiler", self._profiler)
         status = self._invoke(*self._arguments)
         if status:
             raise self._cannot_run(f"status {status}")
-        if self._recording:
-            self._recording.add(take_run(self._profiler))
+        if self._trace:
+            self._trace.add(take_run(self._profiler))
 
     def end_profile(self) -> str:
-        assert self._recording
-        return self._recording.write(self._replay.shape_of)
+        assert self._trace
+        return self._trace.write(self._replay.shape_of)
 
     def _compile(self, profiling: bool) -> None:
         cpu = f'kernel_mode = "{"xnnpack" if wants_xnnpack(self._spec) else "builtin"}"\n'

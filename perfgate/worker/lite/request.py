@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .contract import Input, Spec, WorkerError
-from .lite_graph import Signature, Tensor
+from ..contract import Input, Spec, WorkerError
+from .graph import Signature, Tensor
 
 
 def wants_xnnpack(spec: Spec) -> bool:

@@ -27,7 +27,9 @@ class Worker:
     def start(self, spec: Spec) -> dict[str, Any]:
         self.spec = spec
         self.numpy = import_module("numpy")
-        self.runtime = import_module(f".{spec['runtime']}_model", __package__)
+        self.runtime = import_module(
+            ".onnxruntime" if spec["runtime"] == "onnxruntime" else f".lite.{spec['runtime']}.model", __package__
+        )
         self.all_cores = os.sched_getaffinity(0) if sys.platform == "linux" else set()
         return {"runtime": self.runtime.version(spec)}
 

@@ -8,10 +8,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Callable, Iterator, NamedTuple
 
-from .contract import Spec, WorkerError
-from .lite_graph import Graph, ShapeOf
-from .lite_request import wants_xnnpack
-from .lite_timeline import GAP_NS, Call, lay_out
+from ..contract import Spec, WorkerError
+from .graph import Graph, ShapeOf
+from .request import wants_xnnpack
+from .timeline import GAP_NS, Call, lay_out
 
 XNNPACK_NAME = re.compile(r"(?i:xnnpack)| \(N[A-Z]+[,)]")  # Kernels name a layout: "Add (ND, F32)".
 NODE_NUMBER = re.compile(r"[ :]\d+(?= |$)")  # As in the GPU delegate's "convolution_2d 1 -> relu 2".
@@ -37,7 +37,7 @@ class Label(NamedTuple):
     node: str
 
 
-class Recording:
+class TraceWriter:
     def __init__(self, spec: Spec, graph: Graph, profile_to: str) -> None:
         self._runtime, self._xnnpack = spec["runtime"], wants_xnnpack(spec)
         self._graph, self._path = graph, Path(profile_to + ".json")

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from perfgate.normalize.reduce import normalize
-from perfgate.run.workers.contract import WorkerError
+from perfgate.worker.contract import WorkerError
 from tests import tflite_models as models
 from tests.tflite_models import load, ones_for, record, separate_process, spec_for
 
@@ -250,7 +250,7 @@ def test_a_dropped_model_is_released_without_the_garbage_collector(runtime, apar
 def output_and_the_interpreters(spec, arrays):
     from ai_edge_litert.interpreter import Interpreter
 
-    from perfgate.run.workers import litert_api
+    from perfgate.worker.lite.litert import api as litert_api
 
     runner = Interpreter(spec["model"]).get_signature_runner(spec["signature"])
     (expected,) = runner(**arrays).values()
@@ -289,7 +289,7 @@ def test_an_output_of_unknown_size_points_to_the_other_runtime(in_litert, path):
 
 
 def record_with_the_cpu_options_ignored(spec, folder):
-    from perfgate.run.workers import litert_model
+    from perfgate.worker.lite.litert import model as litert_model
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(litert_model, "CPU_OPTION_NAMES", (b"renamed_again",))
@@ -306,7 +306,7 @@ def version_when_the_wheel_says(number):
     import ai_edge_litert
 
     ai_edge_litert.__version__ = number
-    from perfgate.run.workers.litert_model import version
+    from perfgate.worker.lite.litert.model import version
 
     return version({})
 

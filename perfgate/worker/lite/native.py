@@ -7,7 +7,7 @@ import weakref
 from contextlib import ExitStack
 from typing import Any, Mapping, Sequence
 
-from .contract import WorkerError
+from ..contract import WorkerError
 
 
 class Library:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from ctypes import Array, c_int, c_void_p
 
-from .contract import WorkerError
-from .lite_timeline import Call
-from .litert_api import VERSION, Event, call, get
-from .native import text_of
+from ...contract import WorkerError
+from ..native import text_of
+from ..timeline import Call
+from .api import VERSION, Event, call, get
 
 # Event types. A tag alone means nothing: "Invoke" is also a status whose time is an error code.
 SPAN, OP, KERNEL_IN_DELEGATE_NODE, KERNEL = 1, 2, 4, 8

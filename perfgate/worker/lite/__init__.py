@@ -1,0 +1,1 @@
+"""What the two runtimes for .tflite models share."""

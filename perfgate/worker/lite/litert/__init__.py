@@ -1,0 +1,1 @@
+"""LiteRT, through the C API that its wheel ships."""

@@ -1,0 +1,1 @@
+"""TFLite, through the user's own C library."""
