@@ -9,9 +9,9 @@ from perfgate.errors import PerfgateError
 from perfgate.gate import run_gate
 from perfgate.normalize.profile import Grouping
 from perfgate.normalize.summary import TraceSummary, summarize
+from perfgate.options import Options
 from perfgate.pipeline.loose_files import compare_files
-from perfgate.pipeline.options import Options
-from perfgate.pipeline.project import open_project
+from perfgate.prepare.project import open_project
 from perfgate.reports import terminal
 from perfgate.reports.wording import all_warnings
 from perfgate.result import Result

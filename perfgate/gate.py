@@ -13,8 +13,8 @@ from perfgate.git.base import default_ref, find_base
 from perfgate.judge.case import alpha_of_each
 from perfgate.judge.overall import finish
 from perfgate.pipeline.case import Gatekeeper, failed
-from perfgate.pipeline.project import Project
-from perfgate.pipeline.reference import Reference
+from perfgate.prepare.project import Project
+from perfgate.prepare.reference import Reference
 from perfgate.result import Result, Shard
 from perfgate.system.machine import this_host
 from perfgate.version import __version__

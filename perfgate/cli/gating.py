@@ -8,7 +8,7 @@ from typer import Argument, BadParameter, Exit, Option
 from perfgate.cli import arguments as arg
 from perfgate.cli.output import deliver, progress, say, tell
 from perfgate.errors import PerfgateError, explain
-from perfgate.pipeline.options import Options
+from perfgate.options import Options
 
 if TYPE_CHECKING:
     from perfgate.result import Result
@@ -42,7 +42,7 @@ def check(
 
     def run() -> "Result":
         from perfgate.gate import run_gate
-        from perfgate.pipeline.project import open_project
+        from perfgate.prepare.project import open_project
 
         with progress() as doing:
             options = Options(
@@ -87,7 +87,7 @@ def update(
 ) -> None:
     """Record into baselines/, and with --reason approve a slowdown."""
     from perfgate.pipeline import update as recorder
-    from perfgate.pipeline.project import open_project
+    from perfgate.prepare.project import open_project
 
     if not (reason or "").strip() and (allow is not None or reason is not None):
         raise BadParameter("an approval needs a reason, in words", param_hint="--reason")

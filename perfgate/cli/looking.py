@@ -6,7 +6,7 @@ from typer import Argument, Exit, Option
 
 from perfgate.cli import arguments as arg
 from perfgate.cli.output import STDOUT, deliver, progress, say, tell, terminal, write_reports
-from perfgate.pipeline.options import Options
+from perfgate.options import Options
 
 if TYPE_CHECKING:
     from perfgate.result import Result
@@ -100,7 +100,7 @@ def bisect(
 ) -> None:
     """Find the first commit that is over budget. Exits with 0 only if it names one."""
     from perfgate.pipeline import bisect as search
-    from perfgate.pipeline.project import open_project
+    from perfgate.prepare.project import open_project
     from perfgate.reports.terminal import as_text, case_parts
     from perfgate.result import Result
 

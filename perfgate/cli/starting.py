@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from perfgate.cli import arguments as arg
 from perfgate.cli.output import deliver, progress, say
-from perfgate.pipeline.options import Options
+from perfgate.options import Options
 
 if TYPE_CHECKING:
     from perfgate.result import Result
@@ -17,7 +17,7 @@ def demo(junit: arg.Junit = None, json: arg.Json = None, markdown: arg.Markdown 
     """Run the gate on a scratch repository with a real regression. Exits with 0 if it is caught."""
     from perfgate.demo import scenario
     from perfgate.gate import run_gate
-    from perfgate.pipeline.project import open_project
+    from perfgate.prepare.project import open_project
     from perfgate.system.scratch import Scratch
 
     def run() -> "Result":
@@ -64,7 +64,7 @@ def calibrate(
 ) -> None:
     """Measure this machine's false alarms and the smallest slowdown that it can see."""
     from perfgate.pipeline import calibrate as trier
-    from perfgate.pipeline.project import open_project
+    from perfgate.prepare.project import open_project
     from perfgate.reports.calibration import render
 
     with progress() as doing:

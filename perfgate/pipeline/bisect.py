@@ -9,8 +9,8 @@ from perfgate.errors import PerfgateError
 from perfgate.judge.case import Terms, alpha_of_each
 from perfgate.judge.evidence import Evidence, Series
 from perfgate.pipeline.measure import measure
-from perfgate.pipeline.project import Project
-from perfgate.pipeline.reference import Reference
+from perfgate.prepare.project import Project
+from perfgate.prepare.reference import Reference
 from perfgate.result import CaseResult
 from perfgate.run.side import Side
 

@@ -12,8 +12,8 @@ from perfgate.judge.case import Terms, alpha_of_each
 from perfgate.judge.evidence import Evidence, Series, log_ratios
 from perfgate.judge.metric_checks import reading_of
 from perfgate.pipeline.measure import measure
-from perfgate.pipeline.project import Project
-from perfgate.pipeline.sides import requirements_in
+from perfgate.prepare.project import Project
+from perfgate.prepare.sides import requirements_in
 from perfgate.result import Verdict
 from perfgate.run.side import Side
 from perfgate.stats.intervals import MISS_RATE

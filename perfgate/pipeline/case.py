@@ -10,7 +10,6 @@ from importlib.util import find_spec
 from msgspec.structs import replace
 
 from perfgate.baselines.approval import allowed_sizes, new_approval
-from perfgate.baselines.recipe import recipe
 from perfgate.baselines.store import Approval, Machine, parse_baseline, path_of
 from perfgate.config.load import Case
 from perfgate.errors import PerfgateError, explain
@@ -19,11 +18,12 @@ from perfgate.judge.evidence import Evidence, Series
 from perfgate.names import CPU
 from perfgate.normalize.recording import Recording
 from perfgate.pipeline.measure import measure
-from perfgate.pipeline.project import Project
-from perfgate.pipeline.reference import Reference
-from perfgate.pipeline.sides import requirements_in
+from perfgate.prepare.environments import Requirements
+from perfgate.prepare.project import Project
+from perfgate.prepare.recipe import recipe
+from perfgate.prepare.reference import Reference
+from perfgate.prepare.sides import requirements_in
 from perfgate.result import CaseResult, Mode, Recorded
-from perfgate.run.environments import Requirements
 from perfgate.run.process import runtime_version
 from perfgate.run.recorded import find_traces, read_sample
 from perfgate.run.side import Side, SideError

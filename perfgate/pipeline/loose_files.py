@@ -9,7 +9,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from perfgate.baselines.model_files import external_data
-from perfgate.baselines.recipe import fingerprint
 from perfgate.config.document import DocumentError
 from perfgate.config.load import Case, build_config
 from perfgate.errors import PerfgateError
@@ -18,11 +17,12 @@ from perfgate.judge.case import Terms, alpha_of_each
 from perfgate.judge.evidence import Evidence, Series
 from perfgate.judge.overall import finish
 from perfgate.normalize.profile import Grouping, Profile
+from perfgate.options import Options
 from perfgate.pipeline.measure import measure
-from perfgate.pipeline.options import Options
-from perfgate.pipeline.sides import spec_for
+from perfgate.prepare.environments import interpreter
+from perfgate.prepare.recipe import fingerprint
+from perfgate.prepare.sides import spec_for
 from perfgate.result import Result
-from perfgate.run.environments import interpreter
 from perfgate.run.models import ModelSampler
 from perfgate.run.recorded import find_traces, is_model, read_sample
 from perfgate.run.sampler import Bench

@@ -11,7 +11,7 @@ from perfgate.judge.case import Terms, conclude, is_settled, judge
 from perfgate.judge.decision import Judged
 from perfgate.judge.evidence import Evidence, Series
 from perfgate.names import CPU
-from perfgate.pipeline.options import Options
+from perfgate.options import Options
 from perfgate.result import CaseResult
 from perfgate.run.commands import CommandSampler
 from perfgate.run.models import ModelSampler

@@ -6,7 +6,7 @@ from typing import Any
 
 from perfgate.normalize.profile import Grouping
 from perfgate.normalize.summary import TraceSummary, summarize
-from perfgate.pipeline.options import Options
+from perfgate.options import Options
 from perfgate.run.recorded import find_traces, is_model, read_profile
 
 

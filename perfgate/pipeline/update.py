@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from perfgate.baselines.recipe import recipe
 from perfgate.baselines.revise import describe_changes, with_approval, with_recordings
 from perfgate.baselines.store import FOLDER, Baseline, parse_baseline, path_of, write_baseline
 from perfgate.config.load import Case
 from perfgate.errors import PerfgateError
 from perfgate.gate import run_gate
-from perfgate.pipeline.project import Project
+from perfgate.prepare.project import Project
+from perfgate.prepare.recipe import recipe
 from perfgate.result import CaseResult, Result
 
 

@@ -20,11 +20,11 @@ from perfgate.git.base import default_ref
 from perfgate.git.repository import Repository
 from perfgate.git.trees import WorkingTree
 from perfgate.names import CONFIG_PATHS
+from perfgate.options import quiet
 from perfgate.pipeline.loose_files import loose_case
-from perfgate.pipeline.options import quiet
-from perfgate.pipeline.sides import Workshop
+from perfgate.prepare.pins import PACKAGES, USUAL_PLACES, runtime_pins
+from perfgate.prepare.sides import Workshop
 from perfgate.run.dimensions import Dimensions
-from perfgate.run.pins import PACKAGES, USUAL_PLACES, runtime_pins
 from perfgate.run.process import Worker
 from perfgate.run.recorded import is_model
 from perfgate.system.scratch import Scratch

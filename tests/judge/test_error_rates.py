@@ -10,8 +10,8 @@ from perfgate.judge.case import Terms, alpha_of_each, judge
 from perfgate.judge.evidence import Evidence, Series
 from perfgate.normalize.profile import Group, Key, Profile
 from perfgate.normalize.sample import Sample
+from perfgate.options import Options
 from perfgate.pipeline.measure import sample_until_settled
-from perfgate.pipeline.options import Options
 from perfgate.stats.intervals import sequential
 from tests.samples import case_with
 

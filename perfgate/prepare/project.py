@@ -11,8 +11,8 @@ from perfgate.git.lock import exclusive
 from perfgate.git.repository import Repository
 from perfgate.git.trees import CommitTree, Tree, WorkingTree
 from perfgate.names import CONFIG_PATHS
-from perfgate.pipeline.options import Options
-from perfgate.pipeline.sides import Workshop
+from perfgate.options import Options
+from perfgate.prepare.sides import Workshop
 from perfgate.run.sampler import Bench
 from perfgate.system.scratch import Scratch
 

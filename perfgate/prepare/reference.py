@@ -8,10 +8,10 @@ from perfgate.config.load import Case, Config
 from perfgate.config.loosened import counterpart_name
 from perfgate.errors import PerfgateError
 from perfgate.judge.evidence import Series
-from perfgate.pipeline.project import Project
-from perfgate.pipeline.sides import requirements_in
-from perfgate.run.environments import Requirements
-from perfgate.run.pins import USUAL_PLACES, runtime_pins
+from perfgate.prepare.environments import Requirements
+from perfgate.prepare.pins import USUAL_PLACES, runtime_pins
+from perfgate.prepare.project import Project
+from perfgate.prepare.sides import requirements_in
 
 
 class Reference:

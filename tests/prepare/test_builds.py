@@ -7,8 +7,8 @@ import sysconfig
 import pytest
 from uv import find_uv_bin
 
-from perfgate.run.environments import Requirements
-from perfgate.run.pins import runtime_pins
+from perfgate.prepare.environments import Requirements
+from perfgate.prepare.pins import runtime_pins
 from tests.onnx_models import stack, with_int64_matmul
 from tests.ort_profiles import profile_text
 from tests.repos import MODEL_CONFIG

@@ -12,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 
 from perfgate.errors import PerfgateError
-from perfgate.run.pins import as_text, runtime_pins
+from perfgate.prepare.pins import as_text, runtime_pins
 from perfgate.system.scratch import Scratch, child_environment
 
 INSTALL_TIMEOUT_S = 3600

@@ -6,19 +6,18 @@ from collections.abc import Callable
 from pathlib import Path
 
 from perfgate.baselines.model_files import external_data
-from perfgate.baselines.recipe import fingerprint
 from perfgate.config.load import Case
 from perfgate.config.schema import Benchmark
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import Tree
-from perfgate.run import side as side_module
-from perfgate.run.environments import Requirements, environment_python, interpreter
+from perfgate.prepare.environments import Requirements, environment_python, interpreter
+from perfgate.prepare.recipe import fingerprint
 from perfgate.run.side import Side, blaming
 from perfgate.system.scratch import Scratch, child_environment
 from perfgate.worker.contract import Spec
 
 BUILD_TIMEOUT_S = 3600
-REDIRECT = Path(side_module.__file__).parent / "redirect"
+REDIRECT = Path(__file__).parent / "redirect"
 
 
 def requirements_in(tree: Tree, benchmark: Benchmark, path: str | None) -> Requirements | None:
