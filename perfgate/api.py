@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
+from perfgate.commands.compare import compare_files
 from perfgate.errors import PerfgateError
 from perfgate.gate import run_gate
 from perfgate.normalize.profile import Grouping
 from perfgate.normalize.summary import TraceSummary, summarize
 from perfgate.options import Options
-from perfgate.pipeline.loose_files import compare_files
 from perfgate.prepare.project import open_project
 from perfgate.reports import terminal
 from perfgate.reports.wording import all_warnings

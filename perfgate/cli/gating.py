@@ -86,7 +86,7 @@ def update(
     keep_traces: arg.KeepTraces = None,
 ) -> None:
     """Record into baselines/, and with --reason approve a slowdown."""
-    from perfgate.pipeline import update as recorder
+    from perfgate.commands import update as recorder
     from perfgate.prepare.project import open_project
 
     if not (reason or "").strip() and (allow is not None or reason is not None):

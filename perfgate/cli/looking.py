@@ -28,7 +28,7 @@ def show(
     keep_traces: arg.KeepTraces = None,
 ) -> None:
     """Print the per-op table of traces, or of a model."""
-    from perfgate.pipeline.show import summarize_paths
+    from perfgate.commands.show import summarize_paths
     from perfgate.reports import profile_table
 
     options = Options(python=python, seed=seed, keep_traces=keep_traces)
@@ -69,7 +69,7 @@ def compare(
     settings |= {"budgets": {"latency": {"max_regression": budget}}, "noise": noise, "part": part}
 
     def run() -> "Result":
-        from perfgate.pipeline.loose_files import compare_files
+        from perfgate.commands.compare import compare_files
 
         with progress() as doing:
             options = Options(
@@ -99,7 +99,7 @@ def bisect(
     seed: arg.Seed = None,
 ) -> None:
     """Find the first commit that is over budget. Exits with 0 only if it names one."""
-    from perfgate.pipeline import bisect as search
+    from perfgate.commands import bisect as search
     from perfgate.prepare.project import open_project
     from perfgate.reports.terminal import as_text, case_parts
     from perfgate.result import Result

@@ -47,7 +47,7 @@ def init(
     force: Annotated[bool, Option("--force", help="Overwrite an existing config and workflow.")] = False,
 ) -> None:
     """Write a config from the models' real inputs, and a workflow."""
-    from perfgate.scaffold.write import write_starting_files
+    from perfgate.commands.init.write import write_starting_files
 
     for line in write_starting_files(models or [], action, force):
         say(line)
@@ -63,7 +63,7 @@ def calibrate(
     seed: arg.Seed = None,
 ) -> None:
     """Measure this machine's false alarms and the smallest slowdown that it can see."""
-    from perfgate.pipeline import calibrate as trier
+    from perfgate.commands import calibrate as trier
     from perfgate.prepare.project import open_project
     from perfgate.reports.calibration import render
 

@@ -1,6 +1,6 @@
 """What `calibrate` prints."""
 
-from perfgate.pipeline.calibrate import Calibration
+from perfgate.commands.calibrate import Calibration
 from perfgate.units import percent
 
 

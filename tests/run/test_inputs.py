@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
+from perfgate.commands.compare import loose_case, profile_model
 from perfgate.errors import PerfgateError
 from perfgate.options import Options
-from perfgate.pipeline.loose_files import loose_case, profile_model
 from perfgate.run.inputs import make_feed
 from perfgate.run.side import Side
 from tests.onnx_models import model_of

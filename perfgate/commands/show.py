@@ -22,7 +22,7 @@ def summarize_paths(
     profiles = [read_profile(path, part, warmup, by) for path in traces]
     for model in filter(is_model, paths):
         # Only a model needs the config's types and the runner, which are slow to import.
-        from perfgate.pipeline.loose_files import profile_model
+        from perfgate.commands.compare import profile_model
 
         profiles.append(profile_model(model, settings, options, by))
     return summarize(profiles)

@@ -14,6 +14,7 @@ from urllib.request import url2pathname
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from perfgate.commands.compare import loose_case
 from perfgate.config.schema import json_schema
 from perfgate.errors import PerfgateError
 from perfgate.git.base import default_ref
@@ -21,7 +22,6 @@ from perfgate.git.repository import Repository
 from perfgate.git.trees import WorkingTree
 from perfgate.names import CONFIG_PATHS
 from perfgate.options import quiet
-from perfgate.pipeline.loose_files import loose_case
 from perfgate.prepare.pins import PACKAGES, USUAL_PLACES, runtime_pins
 from perfgate.prepare.sides import Workshop
 from perfgate.run.dimensions import Dimensions
@@ -133,7 +133,7 @@ def _own_source() -> str | None:
 
 def _render(template: str, facts: dict[str, object]) -> str:
     environment = Environment(
-        loader=PackageLoader("perfgate", "scaffold"),
+        loader=PackageLoader("perfgate.commands", "init"),
         undefined=StrictUndefined,
         trim_blocks=True,
         keep_trailing_newline=True,

@@ -1,0 +1,1 @@
+"""One use case a module. Each returns a value, and leaves printing to the command line."""
