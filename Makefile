@@ -3,7 +3,7 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python .venv --editable
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint
+.PHONY: demo test lint schema
 
 demo: .venv/demo-ready
 	$(BIN)/perfgate demo
@@ -15,6 +15,10 @@ lint: .venv/dev-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
+
+schema: .venv/dev-ready
+	$(BIN)/python -c "from perfgate.config.schema import schema_text; print(schema_text(), end='')" > configs/perfgate.schema.json
 
 .venv/uv-ready:
 	$(PYTHON) -m venv .venv

@@ -43,7 +43,7 @@ class Condition:
         files = {"net.onnx": model_bytes(base), "base.onnx": model_bytes(base), "perfgate.yaml": config.encode()}
         root = repository(folder / f"{self.tool}-{base}-{self.threads}-{self.budget}", files)
         (root / "net.onnx").write_bytes(model_bytes(self.head, variant=number + 1))
-        with neighbours(2 * self.loaded):
+        with neighbours(2 if self.loaded else 0):
             return TOOLS[self.tool](root, self.budget)
 
 

@@ -10,7 +10,7 @@ from perfgate.errors import PerfgateError
 from perfgate.gate import run_gate
 from perfgate.normalize.profile import Grouping
 from perfgate.normalize.summary import TraceSummary, summarize
-from perfgate.options import Options
+from perfgate.options import RunOptions
 from perfgate.prepare.project import open_project
 from perfgate.reports import terminal
 from perfgate.reports.wording import all_warnings
@@ -40,7 +40,7 @@ def check(
     """
     if mode not in ("auto", "paired", "stored"):
         raise PerfgateError(f"mode is auto, paired or stored, not '{mode}'")
-    options = Options(
+    options = RunOptions(
         baseline=baseline,
         config=Path(config) if config else None,
         select=[select] if isinstance(select, str) else select,
@@ -71,7 +71,7 @@ def compare(
     """As `perfgate compare`: two models, or two traces, folders or globs. Raises PerfgateError if one is unusable."""
     sizes = {name: int(size) for name, size in (dims or {}).items()}
     settings = {"budgets": {"latency": {"max_regression": budget}}, "dims": sizes, "threads": threads, "noise": noise}
-    options = Options(
+    options = RunOptions(
         time_limit_us=_microseconds(time_limit), always_measure=always_measure, strict=strict, seed=seed, thorough=True
     )
     return compare_files(os.fspath(base), os.fspath(head), settings, options)

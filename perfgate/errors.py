@@ -9,6 +9,11 @@ class PerfgateError(Exception):
     """The gate could not do its job. The message names the cause and the mend."""
 
 
+def first_line(error: BaseException | str) -> str:
+    """For a place with no room for the output of a program that failed."""
+    return str(error).partition("\n")[0]
+
+
 def closest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known word that `word` most likely misspells."""
     by_folded = {name.casefold(): name for name in known}

@@ -1,17 +1,23 @@
 """What the user asked of a run, apart from the config."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 
-def quiet(_doing: str) -> None:
-    pass
+class Progress:
+    """Is told what a run is doing. This one shows nothing."""
+
+    def step(self, doing: str) -> None:
+        pass
+
+    def sample(self, case: str, number: int) -> None:
+        pass
 
 
-@dataclass(frozen=True)
-class Options:
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
     baseline: str | None = None  # None is the default branch.
     config: Path | None = None
     select: Sequence[str] = ()
@@ -25,6 +31,6 @@ class Options:
     seed: int | None = None
     keep_traces: Path | None = None
     cwd: Path = field(default_factory=Path.cwd)
-    progress: Callable[[str], None] = quiet
+    progress: Progress = field(default_factory=Progress)
     compares: bool = True  # False measures the head alone, to record it.
     thorough: bool = False  # Profile every sample and take the full number, whatever the budgets need.

@@ -8,8 +8,9 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from perfgate.measures import Measures
 from perfgate.normalize.profile import NodeTime, PoolSplit
-from perfgate.normalize.recording import Measures, Recording
+from perfgate.normalize.recording import Recording
 from perfgate.units import Unit
 
 FORMAT = 1
@@ -164,7 +165,7 @@ class Result(Struct, frozen=True, kw_only=True):
     def exit_status(self) -> int:
         if self.verdict == "error":
             return 2
-        return int(self.verdict == "fail" or (self.strict and self.verdict == "inconclusive"))
+        return 1 if self.verdict == "fail" or (self.strict and self.verdict == "inconclusive") else 0
 
     @property
     def ok(self) -> bool:

@@ -7,6 +7,7 @@ from hypothesis import settings
 
 from tests.github_stand_in import GitHubStandIn
 from tests.repos import Repo
+from tests.scripted import ScriptedRepo
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -65,3 +66,8 @@ def junit_schema(corpus):
 @pytest.fixture
 def repo(tmp_path):
     return Repo.create(tmp_path / "repo")
+
+
+@pytest.fixture
+def scripted(tmp_path):
+    return ScriptedRepo.create(tmp_path / "repo")

@@ -3,8 +3,9 @@
 import numpy as np
 
 from perfgate.config.load import load_config
-from perfgate.judge.case import Terms, conclude, judge
+from perfgate.judge.case import Criteria, conclude, judge
 from perfgate.judge.evidence import Evidence, Series
+from perfgate.measures import LATENCY
 from perfgate.normalize.profile import Group, Key, Profile
 from perfgate.normalize.sample import Sample
 
@@ -21,7 +22,7 @@ def sample_of(ops, scale=1.0, **facts):
         time_us, calls, *pool = value if isinstance(value, tuple) else (value, 1)
         groups[Key("op", op, provider, shape)] = Group(calls, np.arange(3), np.full(3, time_us * scale), [], *pool)
     run_us = sum(group.times_us for group in groups.values()) + 10
-    return Sample(run_us, profile=Profile("onnxruntime", run_us, groups, 3), **facts)
+    return Sample({LATENCY: run_us}, profile=Profile("onnxruntime", run_us, groups, 3), **facts)
 
 
 def series_of(ops, count=5, **options):
@@ -31,5 +32,5 @@ def series_of(ops, count=5, **options):
 def outcome(base, head, budgets="{}", allowed=None, **facts):
     """Each side is a Series, or ops for five exact samples."""
     head, base = (series_of(side) if isinstance(side, dict) else side for side in (head, base))
-    terms, evidence = Terms(case_with(budgets), 0.01, allowed or {}), Evidence(head, base, **facts)
-    return conclude(terms, evidence, judge(terms, evidence))
+    criteria, evidence = Criteria(case_with(budgets), 0.01, allowed or {}), Evidence(head, base, **facts)
+    return conclude(criteria, evidence, judge(criteria, evidence))

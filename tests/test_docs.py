@@ -11,7 +11,7 @@ from typer.main import get_command
 import perfgate
 from perfgate.cli.main import app
 from perfgate.config.load import load_config
-from perfgate.config.schema import Options, Settings
+from perfgate.config.schema import RuntimeOptions, Settings
 from tests.onnx_models import stack
 from tests.repos import PROJECT
 
@@ -63,7 +63,7 @@ def test_every_config_loads():
 def test_every_key_command_input_and_public_name_is_described():
     action = yaml.safe_load(read("action.yml"))
     for page, names in {
-        "docs/config.md": [*Settings.model_fields, *Options.model_fields],
+        "docs/config.md": [*Settings.model_fields, *RuntimeOptions.model_fields],
         "docs/commands.md": [*get_command(app).commands, *perfgate.__all__],
         "docs/ci.md": [*action["inputs"], *action["outputs"]],
     }.items():

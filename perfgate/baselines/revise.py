@@ -6,11 +6,22 @@ from statistics import median
 
 from msgspec.structs import replace
 
-from perfgate.baselines.store import Approval, Baseline, Machine, StoredCase
-from perfgate.result import CaseResult
+from perfgate.baselines.store import Approval, Baseline, MachineRecordings, StoredCase
+from perfgate.normalize.recording import Recording
+from perfgate.normalize.sample import Sample
+from perfgate.result import CaseResult, Recorded
+from perfgate.stats.intervals import MIN_PAIRS
 from perfgate.units import percent, plural, time
 
 KEPT_RECORDINGS = 10
+
+
+def recorded_head(dims: dict[str, int], fingerprint: str | None, samples: list[Sample], live: bool) -> Recorded | None:
+    """The one process that tries out an identical model is too little to store."""
+    if live and len(samples) < MIN_PAIRS:
+        return None
+    jobs = [samples] if live else [[sample] for sample in samples]
+    return Recorded(dims, fingerprint, samples[0].runtime, samples[0].settings, [Recording.of(job) for job in jobs])
 
 
 def with_recordings(old: Baseline | None, name: str, recipe: str, cases: list[CaseResult]) -> Baseline:
@@ -25,7 +36,7 @@ def with_recordings(old: Baseline | None, name: str, recipe: str, cases: list[Ca
         # The same trace or result given twice is still one job.
         fresh = [each for each in new.recordings if each.measures not in [was.measures for was in earlier]]
         stored[case.name] = StoredCase.of(new.dims, (earlier + fresh)[-KEPT_RECORDINGS:])
-        machines[case.machine] = Machine(new.runtime, new.fingerprint, new.settings, stored)
+        machines[case.machine] = MachineRecordings(new.runtime, new.fingerprint, new.settings, stored)
     return Baseline(benchmark=name, recipe=recipe, approval=old.approval if old else None, machines=machines)
 
 

@@ -9,7 +9,8 @@ import msgspec
 from msgspec import Meta, Struct
 
 from perfgate.errors import PerfgateError
-from perfgate.normalize.recording import GroupTime, Measures, Recording
+from perfgate.measures import Measures
+from perfgate.normalize.recording import GroupTime, Recording
 from perfgate.system.filenames import safe_name
 from perfgate.system.scratch import Scratch
 from perfgate.traces.trace import Kind
@@ -68,7 +69,7 @@ class StoredCase(Struct, frozen=True):
         ]
 
 
-class Machine(Struct, frozen=True):
+class MachineRecordings(Struct, frozen=True):
     runtime: str
     fingerprint: str | None
     settings: dict[str, str]
@@ -80,7 +81,7 @@ class Baseline(Struct, frozen=True, kw_only=True):
     benchmark: str
     recipe: str
     approval: Approval | None = None
-    machines: dict[str, Machine] = {}
+    machines: dict[str, MachineRecordings] = {}
 
 
 def path_of(benchmark: str) -> str:

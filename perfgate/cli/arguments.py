@@ -1,13 +1,16 @@
 """The options that commands share."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
+from perfgate.cli.groups import Group
+from perfgate.options import RunOptions
+from perfgate.reports.formats import REPORT_FORMATS, ReportFormat
 from perfgate.units import parse_percent, parse_time
 
 
@@ -38,55 +41,85 @@ def percent_option(help: str) -> Any:
     return Option(parser=_checked(parse_percent), metavar="PERCENT", help=help)
 
 
-def shard_of(text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
+def _option(kind: Any, default: object, *flags: str, **settings: Any) -> tuple[Any, object]:
+    return Annotated[kind, Option(*flags, **settings)], default
+
+
+def _flag(flag: str, help: str) -> tuple[Any, object]:
+    return _option(bool, False, flag, help=help)
+
+
+def _value(kind: Any, flag: str, metavar: str, help: str, **settings: Any) -> tuple[Any, object]:
+    return _option(kind | None, None, flag, metavar=metavar, help=help, **settings)
+
+
+# By the field of RunOptions that each one sets.
+RUN_OPTIONS = {
+    "baseline": _value(
+        str, "--baseline", "REF", "The branch that this change started from. [default: the default branch]"
+    ),
+    "config": _value(Path, "--config", "FILE", "[default: configs/perfgate.yaml, else perfgate.yaml]"),
+    "select": _value(list[str], "-k", "NAME", "Only this benchmark or case. Takes wildcards, and can be repeated."),
+    "mode": _option(
+        ModeChoice, ModeChoice.auto, help="Run the base now, use its stored timings, or run it if possible."
+    ),
+    "baseline_python": _value(str, "--baseline-python", "PATH", "The interpreter for the base."),
+    "python": _value(str, "--python", "PATH", "The interpreter for the head. It needs only numpy and the runtime."),
+    "time_limit_us": _value(float, "--time-limit", "TIME", "For each case, as in 60s.", parser=_checked(parse_time)),
+    "always_measure": _flag("--always-measure", "Measure even what is identical on both sides."),
+    "strict": _flag("--strict", "Exit with 1 if a check is inconclusive."),
+    "shard": _value(str, "--shard", "I/N", "Run every Nth case, from the Ith."),
+    "seed": _value(int, "--seed", "N", "Seeds the inputs and the order of turns.", min=0),
+    "keep_traces": _value(Path, "--keep-traces", "DIR", "Keep the profiles, which open in Perfetto."),
+}
+
+
+def run_options(*names: str) -> Group:
+    return Group(_as_run_options, {name: RUN_OPTIONS[name] for name in RUN_OPTIONS if name in names})
+
+
+def _as_run_options(select: list[str] | None = None, shard: str | None = None, **given: Any) -> RunOptions:
+    return RunOptions(select=select or (), shard=None if shard is None else _as_shard(shard), **given)
+
+
+def _as_shard(text: str) -> tuple[int, int]:
     match = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", text)
     if not match or not 1 <= int(match[1]) <= int(match[2]):
         raise BadParameter(f"'{text}' is not a shard. Write I/N with I from 1 to N, as in 2/4", param_hint="--shard")
     return int(match[1]), int(match[2])
 
 
-def model_settings(dims: list[str] | None, threads: int, providers: list[str] | None) -> dict[str, Any]:
-    """As the keys of a benchmark."""
-    for dim in dims or []:
-        if not re.fullmatch(r".+=[0-9]+", dim):
-            raise BadParameter(f"'{dim}' is not NAME=SIZE, as in batch_size=8", param_hint="--dim")
-    return {"dims": dict(dim.rsplit("=", 1) for dim in dims or []), "threads": threads, "providers": providers or None}
+def _as_benchmark_keys(dim: list[str] | None, threads: int, provider: list[str] | None) -> dict[str, Any]:
+    for each in dim or []:
+        if not re.fullmatch(r".+=[0-9]+", each):
+            raise BadParameter(f"'{each}' is not NAME=SIZE, as in batch_size=8", param_hint="--dim")
+    return {"dims": dict(each.rsplit("=", 1) for each in dim or []), "threads": threads, "providers": provider or None}
 
 
-def _report(flag: str, what: str) -> Any:
-    return Option(flag, metavar="FILE", help=f"Write {what} here; - is stdout.")
+def _report_files(formats: Sequence[ReportFormat]) -> Group:
+    return Group(
+        lambda **paths: {each: paths[each.name] for each in formats if paths[each.name]},
+        {
+            each.name: _value(Path, f"--{each.name}", "FILE", f"Write {each.description} here; - is stdout.")
+            for each in formats
+        },
+    )
 
 
-Baseline = Annotated[
-    str | None, Option(metavar="REF", help="The branch that this change started from. [default: the default branch]")
+ModelSettings = Annotated[
+    dict[str, Any],
+    Group(
+        _as_benchmark_keys,
+        {
+            "dim": _value(list[str], "--dim", "NAME=SIZE", "For models: the size of an open dimension."),
+            "threads": _option(int, 1, min=0, metavar="N", help="For models."),
+            "provider": _value(list[str], "--provider", "NAME", "For ONNX models: an execution provider."),
+        },
+    ),
 ]
-ConfigFile = Annotated[
-    Path | None, Option("--config", metavar="FILE", help="[default: configs/perfgate.yaml, else perfgate.yaml]")
-]
-Select = Annotated[
-    list[str] | None,
-    Option("-k", metavar="NAME", help="Only this benchmark or case. Takes wildcards, and can be repeated."),
-]
-Mode = Annotated[ModeChoice, Option(help="Run the base now, use its stored timings, or run it if possible.")]
-Python = Annotated[
-    str | None, Option(metavar="PATH", help="The interpreter for the head. It needs only numpy and the runtime.")
-]
-BaselinePython = Annotated[str | None, Option(metavar="PATH", help="The interpreter for the base.")]
-TimeLimit = Annotated[
-    float | None, Option(parser=_checked(parse_time), metavar="TIME", help="For each case, as in 60s.")
-]
-AlwaysMeasure = Annotated[bool, Option("--always-measure", help="Measure even what is identical on both sides.")]
-Strict = Annotated[bool, Option("--strict", help="Exit with 1 if a check is inconclusive.")]
-Seed = Annotated[int | None, Option(min=0, metavar="N", help="Seeds the inputs and the order of turns.")]
-KeepTraces = Annotated[Path | None, Option(metavar="DIR", help="Keep the profiles, which open in Perfetto.")]
-Dims = Annotated[
-    list[str] | None, Option("--dim", metavar="NAME=SIZE", help="For models: the size of an open dimension.")
-]
-Threads = Annotated[int, Option(min=0, metavar="N", help="For models.")]
-Providers = Annotated[
-    list[str] | None, Option("--provider", metavar="NAME", help="For ONNX models: an execution provider.")
+ResultReports = Annotated[dict[ReportFormat, Path], _report_files(REPORT_FORMATS)]
+TraceReports = Annotated[
+    dict[ReportFormat, Path], _report_files([each for each in REPORT_FORMATS if each.shows_traces])
 ]
 Warmup = Annotated[
     int | None,
@@ -103,7 +136,5 @@ Github = Annotated[
         show_envvar=False,
     ),
 ]
-Junit = Annotated[Path | None, _report("--junit", "JUnit XML")]
-Json = Annotated[Path | None, _report("--json", "JSON")]
-Markdown = Annotated[Path | None, _report("--markdown", "Markdown")]
-Html = Annotated[Path | None, _report("--html", "a self-contained page")]
+# What every command that measures takes.
+MEASURING = ("python", "time_limit_us", "seed")

@@ -7,13 +7,15 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated
 
 from typer import Exit, Option, Typer
 
 from perfgate.cli import gating, looking, starting
-from perfgate.cli.output import say, tell
+from perfgate.cli.groups import with_groups_spread
+from perfgate.cli.output import print_err, print_out
 from perfgate.errors import PerfgateError, explain
 from perfgate.version import __version__
 
@@ -32,12 +34,12 @@ for command in (
     looking.bisect,
     starting.demo,
 ):
-    app.command()(command)
+    app.command()(with_groups_spread(command))
 
 
 def _print_version(asked: bool) -> None:
     if asked:
-        say(f"perfgate {__version__}")
+        print_out(f"perfgate {__version__}")
         raise Exit
 
 
@@ -74,9 +76,17 @@ def main() -> None:
     # Most objects come from imports and never die, so looking for cycles among them is wasted, at exit too.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    sys.exit(run_command())
+
+
+def run_command(arguments: Sequence[str] | None = None) -> int:
+    """Gives the exit status. By default the arguments are the process's own."""
     status = COULD_NOT_RUN
     try:
-        app(prog_name="perfgate")
+        app(arguments, prog_name="perfgate")
+        return 0
+    except SystemExit as end:
+        return int(end.code or 0)
     except Interrupted as stop:
         message, status = str(stop), 128 + stop.number
     except (PerfgateError, OSError, MemoryError) as error:
@@ -85,5 +95,5 @@ def main() -> None:
         # Python's own status would be 1, which means that a budget failed.
         message = f"this is a bug in perfgate {__version__}. Please report it:\n{traceback.format_exc()}"
     with suppress(OSError):
-        tell(f"error: {message}")
-    sys.exit(status)
+        print_err(f"error: {message}")
+    return status

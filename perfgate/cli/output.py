@@ -1,14 +1,13 @@
 """Where words go: results to stdout and report files, progress and warnings to stderr."""
 
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from importlib import import_module
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perfgate.errors import PerfgateError, explain
-from perfgate.text import for_log, lines, one_line
+from perfgate.reports.formats import ReportFormat
+from perfgate.text import for_log, lines
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -17,15 +16,14 @@ if TYPE_CHECKING:
     from perfgate.result import Result
 
 STDOUT = Path("-")
-# By the name of the renderer's module.
-Reports = Mapping[str, Path | None]
+Reports = Mapping[ReportFormat, Path]
 
 
-def say(text: str) -> None:
+def print_out(text: str) -> None:
     print(for_log(lines(text)), flush=True)
 
 
-def tell(text: str) -> None:
+def print_err(text: str) -> None:
     print(for_log(lines(text)), file=sys.stderr, flush=True)
 
 
@@ -35,42 +33,19 @@ def terminal() -> "Console | None":
     return Console() if sys.stdout.isatty() else None
 
 
-@contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """One line that is redrawn only when told, so nothing competes with a measurement. A log gets each step once."""
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.live import Live
-        from rich.text import Text
-
-        with Live(
-            console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=sys.stdout.isatty()
-        ) as live:
-            yield lambda doing: live.update(Text(one_line(doing), "dim"), refresh=True)
-        return
-
-    def log(doing: str) -> None:
-        step, _, sample = doing.rpartition(": sample ")
-        if not step or sample == "1":
-            tell(one_line(f"measuring {step}" if step else doing))
-
-    yield log
-
-
 def write_reports(report: "Result | TraceSummary", reports: Reports) -> None:
     """One that cannot be written does not cost the others."""
     faults = []
-    for renderer, path in reports.items():
-        if path is not None:
-            text = import_module(f"perfgate.reports.{renderer}").render(report)
-            try:
-                if path == STDOUT:
-                    sys.stdout.write(text)
-                else:
-                    path.parent.mkdir(parents=True, exist_ok=True)
-                    path.write_bytes(text.encode(errors="backslashreplace"))
-            except OSError as error:
-                faults.append(f"cannot write {path}: {error.strerror}. Choose another place, or free some space")
+    for kind, path in reports.items():
+        text = kind.render(report)
+        try:
+            if path == STDOUT:
+                sys.stdout.write(text)
+            else:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_bytes(text.encode(errors="backslashreplace"))
+        except OSError as error:
+            faults.append(f"cannot write {path}: {error.strerror}. Choose another place, or free some space")
     if faults:
         raise PerfgateError("\n".join(faults))
 
@@ -87,14 +62,14 @@ def deliver(get_result: "Callable[[], Result]", reports: Reports, github: bool, 
         _publish(Result(verdict="error", errors=[explain(error)]), reports, github)
         raise
     for warning in all_warnings(result):
-        tell(f"warning: {warning}")
+        print_err(f"warning: {warning}")
     try:
         if STDOUT not in reports.values():
             print(terminal_report.render(result, terminal(), explain_all), end="", flush=True)
     finally:
         _publish(result, reports, github)
     if result.verdict == "error":
-        tell(f"error: {first_error(result)}")
+        print_err(f"error: {first_error(result)}")
     return result.exit_status
 
 

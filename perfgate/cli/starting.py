@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from perfgate.cli import arguments as arg
-from perfgate.cli.output import deliver, progress, say
-from perfgate.options import Options
+from perfgate.cli.output import deliver, print_out
+from perfgate.cli.progress import showing_progress
+from perfgate.options import RunOptions
 
 if TYPE_CHECKING:
     from perfgate.result import Result
 
 
-def demo(junit: arg.Junit = None, json: arg.Json = None, markdown: arg.Markdown = None, html: arg.Html = None) -> None:
+def demo(reports: arg.ResultReports) -> None:
     """Run the gate on a scratch repository with a real regression. Exits with 0 if it is caught."""
     from perfgate.demo import scenario
     from perfgate.gate import run_gate
@@ -21,15 +22,15 @@ def demo(junit: arg.Junit = None, json: arg.Json = None, markdown: arg.Markdown 
     from perfgate.system.scratch import Scratch
 
     def run() -> "Result":
-        with Scratch() as scratch, progress() as doing:
+        with Scratch() as scratch, showing_progress(RunOptions(baseline="main", cwd=scratch.directory)) as shown:
             scenario.set_up(scratch.directory)
-            say(scenario.STORY)
-            with open_project(Options("main", cwd=scratch.directory, progress=doing)) as project:
+            print_out(scenario.STORY)
+            with open_project(shown) as project:
                 return run_gate(project)
 
-    status = deliver(run, {"json_file": json, "junit": junit, "markdown": markdown, "html": html}, github=False)
+    status = deliver(run, reports, github=False)
     if status != 2:
-        say("\nThe gate caught it, and would have failed the build." if status else "\nThe gate missed it.")
+        print_out("\nThe gate caught it, and would have failed the build." if status else "\nThe gate missed it.")
     raise Exit({1: 0, 0: 1}.get(status, status))
 
 
@@ -50,27 +51,20 @@ def init(
     from perfgate.commands.init.write import write_starting_files
 
     for line in write_starting_files(models or [], action, force):
-        say(line)
+        print_out(line)
 
 
 def calibrate(
+    *,
     trials: Annotated[int, Option(min=2, metavar="N", help="Of each kind, for each case.")] = 10,
     slowdown: Annotated[float | None, arg.percent_option("The slowdown to plant. [default: twice the budget]")] = None,
-    config: arg.ConfigFile = None,
-    select: arg.Select = None,
-    python: arg.Python = None,
-    time_limit: arg.TimeLimit = None,
-    seed: arg.Seed = None,
+    options: Annotated[RunOptions, arg.run_options("config", "select", *arg.MEASURING)],
 ) -> None:
     """Measure this machine's false alarms and the smallest slowdown that it can see."""
     from perfgate.commands import calibrate as trier
     from perfgate.prepare.project import open_project
     from perfgate.reports.calibration import render
 
-    with progress() as doing:
-        options = Options(
-            config=config, select=select or (), python=python, time_limit_us=time_limit, seed=seed, progress=doing
-        )
-        with open_project(options) as project:
-            found = trier.calibrate(project, trials, slowdown)
-    say("\n".join(map(render, found)).rstrip())
+    with showing_progress(options) as shown, open_project(shown) as project:
+        found = trier.calibrate(project, trials, slowdown)
+    print_out("\n".join(map(render, found)).rstrip())

@@ -5,14 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from perfgate.errors import PerfgateError
-from perfgate.judge.case import Terms, alpha_of_each
-from perfgate.judge.evidence import Evidence, Series
-from perfgate.pipeline.measure import measure
+from perfgate.config.load import Case
+from perfgate.errors import PerfgateError, first_line
+from perfgate.gate import run_trial
+from perfgate.judge.case import alpha_of_each
+from perfgate.normalize.sample import Role
+from perfgate.prepare.lineup import Lineup
 from perfgate.prepare.project import Project
 from perfgate.prepare.reference import Reference
 from perfgate.result import CaseResult
-from perfgate.run.side import Side
+from perfgate.run.side import Side, SideError
 
 State = Literal["good", "bad", "skip"]
 MORE_TIME_WHEN_CLOSE = 4
@@ -24,10 +26,10 @@ class Bisection:
     results: list[CaseResult]  # Across the step that was found, or else from end to end.
 
 
-def bisect(project: Project, good_ref: str, bad_ref: str, say: Callable[[str], None]) -> Bisection:
+def bisect(project: Project, good_ref: str, bad_ref: str, report_step: Callable[[str], None]) -> Bisection:
     good, commits = _history(project, good_ref, bad_ref)
     cases = [
-        replace(case, rules=tuple(rule for rule in case.rules if rule.limit == "max_regression"))
+        case.keeping(lambda rule: rule.limit == "max_regression")
         for case in project.config.select(project.options.select)
         if not case.benchmark.traces
     ]
@@ -37,7 +39,7 @@ def bisect(project: Project, good_ref: str, bad_ref: str, say: Callable[[str], N
     alpha = alpha_of_each(cases, project.config.false_alarm_rate) / (math.log2(len(commits)) + 2)
     passed = []
     for case in cases:
-        search = _Search(project, Terms(case, alpha), say)
+        search = _Search(project, case, alpha, report_step)
         whole = search.compare(good, commits[-1])
         if whole.verdict == "fail":
             return search.narrow(good, commits, whole)
@@ -59,22 +61,23 @@ def _history(project: Project, good_ref: str, bad_ref: str) -> tuple[str, list[s
 
 
 class _Search:
-    def __init__(self, project: Project, terms: Terms, say: Callable[[str], None]) -> None:
-        self.project, self.terms, self.say = project, terms, say
+    def __init__(self, project: Project, case: Case, alpha: float, report_step: Callable[[str], None]) -> None:
+        self.project, self.case, self.alpha, self.report_step = project, case, alpha, report_step
         self.sides: dict[str, Side] = {}
         self.states: dict[str, State] = {}
 
     def narrow(self, good: str, commits: list[str], whole: CaseResult) -> Bisection:
         failed = {check.name for check in whole.checks if check.verdict == "fail"} | {"latency"}
-        rules = tuple(rule for rule in self.terms.case.rules if rule.name in failed)
-        self.terms = replace(self.terms, case=replace(self.terms.case, rules=rules))
+        self.case = self.case.keeping(lambda rule: rule.name in failed)
         self.states = {good: "good", commits[-1]: "bad"}
         line, low, high = [good, *commits], 0, len(commits)
         while untried := [i for i in range(low + 1, high) if line[i] not in self.states]:
             index = untried[len(untried) // 2]
             state, why = self._judge(good, line[index])
             self.states[line[index]] = state
-            self.say(f"{state:4}  {self.project.repository.text('log', '-1', '--format=%h %s', line[index])}  ({why})")
+            self.report_step(
+                f"{state:4}  {self.project.repository.text('log', '-1', '--format=%h %s', line[index])}  ({why})"
+            )
             low, high = (index, high) if state == "good" else (low, index) if state == "bad" else (low, high)
         step = whole if (low, high) == (0, len(commits)) else self.compare(line[low], line[high])
         return Bisection(line[low + 1 : high + 1], [step])
@@ -87,29 +90,23 @@ class _Search:
                     return state, f"identical to {known[:7]}"
             result = self.compare(good, commit)
         except PerfgateError as error:
-            return "skip", str(error).splitlines()[0].removeprefix("at the head, ")
+            return "skip", first_line(error.reason if isinstance(error, SideError) else error)
         worst = next(check for check in result.checks if check.verdict == result.verdict)
         return ("good" if result.verdict == "pass" else "bad" if result.verdict == "fail" else "skip", worst.message)
 
     def compare(self, older: str, newer: str) -> CaseResult:
         """Sampling stops as soon as the answer is clear, so the longer limit costs only where it is close."""
-        head, base = self._side(newer), replace(self._side(older), label="base")
-        evidence, options = (
-            Evidence(Series(), Series(), identical=head.cannot_differ_from(base)),
-            self.project.options,
+        head, base, options = self._side(newer), replace(self._side(older), role=Role.BASE), self.project.options
+        lineup = (
+            Lineup(self.case, "identical") if head.cannot_differ_from(base) else Lineup.of_pair(self.case, head, base)
         )
-        assert evidence.base
-        limit_us = MORE_TIME_WHEN_CLOSE * (options.time_limit_us or self.terms.case.benchmark.time_limit)
-        live = [] if evidence.identical else [(head, evidence.head), (base, evidence.base)]
-        return measure(self.terms, evidence, live, self.project.bench, replace(options, time_limit_us=limit_us))
+        limit_us = MORE_TIME_WHEN_CLOSE * (options.time_limit_us or self.case.benchmark.time_limit)
+        return run_trial(lineup, self.alpha, replace(options, time_limit_us=limit_us), self.project.scratch).result()
 
     def _side(self, commit: str) -> Side:
         if commit not in self.sides:
-            case, reference = self.terms.case, Reference(self.project, commit)
-            own = reference.counterpart(case) or case
-            wanted = reference.requirements(own, case)
-            wanted = None if wanted and wanted.met_here() else wanted
-            self.sides[commit] = self.project.workshop.side(
-                "head", reference.tree, own, self.project.options.python, wanted
-            )
+            reference = Reference(self.project, commit)
+            own = replace(reference.counterpart(self.case) or self.case, rules=self.case.rules)
+            wanted = reference.requirements(own, self.case)
+            self.sides[commit] = self.project.sides.make(Role.HEAD, reference.tree, own, wanted)
         return self.sides[commit]

@@ -3,17 +3,21 @@
 import math
 import time
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import fmean, stdev
 
 from perfgate.config.load import Case
 from perfgate.errors import PerfgateError
-from perfgate.judge.case import Terms, alpha_of_each
-from perfgate.judge.evidence import Evidence, Series, log_ratios
-from perfgate.judge.metric_checks import reading_of
-from perfgate.pipeline.measure import measure
+from perfgate.gate import run_trial
+from perfgate.judge.case import alpha_of_each
+from perfgate.judge.evidence import Series, log_ratios
+from perfgate.judge.measure_checks import reading_of
+from perfgate.measures import LATENCY, Measure
+from perfgate.normalize.sample import Role
+from perfgate.prepare.lineup import Lineup
 from perfgate.prepare.project import Project
 from perfgate.prepare.sides import requirements_in
+from perfgate.reports.calibration import Calibration
 from perfgate.result import Verdict
 from perfgate.run.side import Side
 from perfgate.stats.intervals import MISS_RATE
@@ -21,23 +25,6 @@ from perfgate.stats.sensitivity import resolvable
 
 QUICK_PAIRS = 10
 LEAST_BUDGET = 0.02  # Rebuilding a model can move its weights in memory, and its time by about half this.
-
-
-@dataclass(frozen=True)
-class Calibration:
-    case: str
-    trials: int
-    false_alarms: int
-    inconclusive: int
-    planted: float
-    caught: int
-    budget: float
-    seconds_to_verdict: float
-    pair_sd: float
-    time_limit_s: float
-    smallest_slowdown: float  # Beyond the budget.
-    recommended_budgets: dict[str, float]
-    recommended_noise: float
 
 
 def calibrate(project: Project, trials: int, slowdown: float | None) -> list[Calibration]:
@@ -50,29 +37,26 @@ def calibrate(project: Project, trials: int, slowdown: float | None) -> list[Cal
 
 
 def _calibrate_case(project: Project, case: Case, alpha: float, trials: int, slowdown: float | None) -> Calibration:
-    rules = tuple(rule for rule in case.rules if rule.limit == "max_regression")
-    terms, budget = Terms(replace(case, rules=rules), alpha), rules[0].value
+    case = case.keeping(lambda rule: rule.limit == "max_regression")
+    budget = case.latency_budget
     planted = slowdown or max(2 * budget, LEAST_BUDGET)
     wanted = requirements_in(project.tree, case.benchmark, case.benchmark.requirements)
-    side = project.workshop.side(
-        "head", project.tree, case, project.options.python, None if wanted and wanted.met_here() else wanted
-    )
+    side = project.sides.make(Role.HEAD, project.tree, case, wanted)
     unchanged, slowed, pairs, seconds = Counter[Verdict](), Counter[Verdict](), [], 0.0
     for _ in range(trials):
         started = time.monotonic()
-        verdict, head, base = _trial(project, terms, side)
+        verdict, head, base = _trial(project, alpha, side)
         seconds += time.monotonic() - started
         unchanged[verdict] += 1
         pairs.append((head, base))
-        slowed[_trial(project, terms, replace(side, stretch=planted))[0]] += 1
+        slowed[_trial(project, alpha, replace(side, stretch=planted))[0]] += 1
 
-    def pair_sd(metric: str) -> float:
-        read = reading_of(metric)
+    def pair_sd(measure: Measure) -> float:
+        read = reading_of(measure)
         return stdev(value for head, base in pairs for value in log_ratios(head, base, read, read))
 
     limit_s = (project.options.time_limit_us or case.benchmark.time_limit) / 1e6
     pairs_in_limit = int(limit_s * sum(len(head.samples) for head, _ in pairs) / seconds)
-    metrics = [rule.subject for rule in rules if isinstance(rule.subject, str)]
     return Calibration(
         case=case.name,
         trials=trials,
@@ -82,23 +66,23 @@ def _calibrate_case(project: Project, case: Case, alpha: float, trials: int, slo
         caught=slowed["fail"],
         budget=budget,
         seconds_to_verdict=seconds / trials,
-        pair_sd=pair_sd("latency"),
+        pair_sd=pair_sd(LATENCY),
         time_limit_s=limit_s,
-        smallest_slowdown=resolvable(pair_sd("latency"), pairs_in_limit, alpha),
-        recommended_budgets={name: _rounded_up(resolvable(pair_sd(name), QUICK_PAIRS, MISS_RATE)) for name in metrics},
-        recommended_noise=_rounded_up(
-            math.sqrt(2) * stdev(fmean(head.logs(reading_of("latency"))) for head, _ in pairs)
-        ),
+        smallest_slowdown=resolvable(pair_sd(LATENCY), pairs_in_limit, alpha),
+        recommended_budgets={
+            each.name: _rounded_up(resolvable(pair_sd(each), QUICK_PAIRS, MISS_RATE)) for each in case.measures
+        },
+        recommended_noise=_rounded_up(math.sqrt(2) * stdev(fmean(head.logs(reading_of(LATENCY))) for head, _ in pairs)),
     )
 
 
-def _trial(project: Project, terms: Terms, side: Side) -> tuple[Verdict, Series, Series]:
-    head, base = Series(), Series()
-    live = [(side, head), (replace(side, label="base", stretch=0.0), base)]
-    result = measure(terms, Evidence(head, base), live, project.bench, project.options)
+def _trial(project: Project, alpha: float, side: Side) -> tuple[Verdict, Series, Series]:
+    lineup = Lineup.of_pair(side.case, side, replace(side, role=Role.BASE, stretch=0.0))
+    trial = run_trial(lineup, alpha, project.options, project.scratch)
+    result, series = trial.result(), trial.evidence.series
     if result.verdict == "error":
         raise PerfgateError(next(check.message for check in result.checks if check.verdict == "error"))
-    return result.verdict, head, base
+    return result.verdict, series[Role.HEAD], series[Role.BASE]
 
 
 def _rounded_up(fraction: float) -> float:

@@ -6,8 +6,9 @@ from typing import Any
 
 from perfgate.normalize.profile import Grouping
 from perfgate.normalize.summary import TraceSummary, summarize
-from perfgate.options import Options
-from perfgate.run.recorded import find_traces, is_model, read_profile
+from perfgate.options import RunOptions
+from perfgate.run.recorded import find_traces, read_profile
+from perfgate.runtimes import is_model
 
 
 def summarize_paths(
@@ -16,13 +17,13 @@ def summarize_paths(
     warmup: int | None,
     part: int | None,
     settings: Mapping[str, Any],
-    options: Options,
+    options: RunOptions,
 ) -> TraceSummary:
     traces = find_traces([path for path in paths if not is_model(path)], Path())
     profiles = [read_profile(path, part, warmup, by) for path in traces]
     for model in filter(is_model, paths):
         # Only a model needs the config's types and the runner, which are slow to import.
-        from perfgate.commands.compare import profile_model
+        from perfgate.commands.profile_model import profile_model
 
         profiles.append(profile_model(model, settings, options, by))
     return summarize(profiles)

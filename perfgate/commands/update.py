@@ -9,7 +9,6 @@ from perfgate.config.load import Case
 from perfgate.errors import PerfgateError
 from perfgate.gate import run_gate
 from perfgate.prepare.project import Project
-from perfgate.prepare.recipe import recipe
 from perfgate.result import CaseResult, Result
 
 
@@ -29,7 +28,7 @@ def update(project: Project, source: Result | None, reason: str | None, allow: f
         try:
             new = _revised(project, olds[name], cases, result, reason, allow)
             if new != olds[name] and (new.machines or new.approval):
-                write_baseline(project.tree.root, new, project.bench.scratch)
+                write_baseline(project.tree.root, new, project.scratch)
                 yield path_of(name)
                 yield from (f"  {line}" for line in describe_changes(olds[name], new))
             else:
@@ -58,7 +57,7 @@ def _revised(
     allow: float | None,
 ) -> Baseline:
     name, declared = cases[0].benchmark_name, project.config.cases_of(cases[0].benchmark_name)
-    own_recipe = recipe(cases[0].benchmark, project.tree)
+    own_recipe = project.recipe_of(name)
     by_name = {case.name: case for case in result.cases}
     measured = [_usable(by_name.get(case.name), case, own_recipe) for case in cases]
     new = with_recordings(old, name, own_recipe, measured)

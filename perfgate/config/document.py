@@ -17,9 +17,15 @@ MAX_DEPTH = 32
 
 
 class DocumentError(Exception):
-    def __init__(self, line: int, message: str) -> None:
-        super().__init__(message)
-        self.line = line
+    def __init__(self, line: int, reason: str, keys: Sequence[str] = ()) -> None:
+        """`keys` lead to the value at fault."""
+        self.line, self.reason, self.keys = line, reason, list(keys)
+        super().__init__(self.within([]))
+
+    def within(self, outer: list[str]) -> str:
+        """The message, for a reader who never wrote the `outer` keys."""
+        keys = self.keys[len(outer) :] if self.keys[: len(outer)] == outer else self.keys
+        return f"{'.'.join(keys)}: {self.reason}" if keys else self.reason
 
 
 class Mapping(dict[str, Any]):

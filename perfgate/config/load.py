@@ -1,8 +1,8 @@
 """Reads a config file into its benchmarks and cases."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from itertools import product
 from typing import Any
@@ -11,9 +11,10 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from perfgate.config.document import DocumentError, Mapping, line_of, parse
-from perfgate.config.rules import Rule, rules_of
+from perfgate.config.rules import MeasureRule, Rule, rules_of
 from perfgate.config.schema import Benchmark, ConfigFile
 from perfgate.errors import PerfgateError, closest, suggest
+from perfgate.measures import Measure
 
 MAX_CASES = 10_000
 MAX_NAME_LENGTH = 80
@@ -33,6 +34,18 @@ class Case:
     @property
     def name(self) -> str:
         return self.benchmark_name + self.label
+
+    @property
+    def latency_budget(self) -> float:
+        return self.rules[0].value
+
+    @property
+    def measures(self) -> list[Measure]:
+        """Those that have a budget."""
+        return list(dict.fromkeys(rule.measure for rule in self.rules if isinstance(rule, MeasureRule)))
+
+    def keeping(self, wanted: Callable[[Rule], bool]) -> "Case":
+        return replace(self, rules=tuple(filter(wanted, self.rules)))
 
 
 @dataclass(frozen=True)
@@ -140,4 +153,4 @@ def _located(error: ErrorDetails, data: Any) -> DocumentError:
         if step in (range(len(inside)) if isinstance(inside, list) else inside if isinstance(inside, dict) else ()):
             written.append(str(step))
             inside = inside[step]
-    return DocumentError(line_of(data, path), f"{'.'.join(written or map(str, path))}: {message}")
+    return DocumentError(line_of(data, path), message, written or list(map(str, path)))

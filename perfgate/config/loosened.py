@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from perfgate.config.load import Config
-from perfgate.config.rules import Rule
-from perfgate.units import percent, size, time
+from perfgate.config.rules import OpRule, Rule
+from perfgate.config.schema import OpBudget
+from perfgate.units import WRITERS, percent, time
 
 
 def counterpart_name(name: str, head: Config, base: Config) -> str | None:
@@ -53,11 +54,13 @@ def _loosened_benchmark(head: Config, name: str, base: Config, old_name: str) ->
             yield f"budget '{was.name}' ({limit_text(was)}) removed"
         elif now.value > was.value:
             yield f"budget '{was.name}' loosened from {limit_text(was)} to {limit_text(now)}"
-        elif any(getattr(now.subject, key, 0) > getattr(was.subject, key, 0) for key in ("min_added", "min_share")):
+        elif isinstance(now, OpRule) and isinstance(was, OpRule) and _has_higher_floor(now.ops, was.ops):
             yield f"budget '{was.name}' has a higher floor"
 
 
+def _has_higher_floor(now: OpBudget, was: OpBudget) -> bool:
+    return now.min_added > was.min_added or now.min_share > was.min_share
+
+
 def limit_text(rule: Rule) -> str:
-    if rule.limit == "max":
-        return size(rule.value) if rule.subject == "memory" else time(rule.value)
-    return f"{rule.value:g}" if rule.limit == "max_count" else percent(rule.value)
+    return percent(rule.value) if rule.unit in ("change", "share") else WRITERS[rule.unit](rule.value)

@@ -1,54 +1,100 @@
 """Budgets laid out flat: one rule is one limit on one thing, and becomes one check."""
 
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from perfgate.config.schema import Benchmark, OpBudget
+from perfgate.measures import LATENCY, MEASURES, Measure
+from perfgate.units import Unit
 
-Metric = Literal["latency", "p95", "load_time", "memory"]
 Limit = Literal["max_regression", "max_drift", "max", "max_count", "max_share", "max_wait_share"]
 
-METRICS: tuple[Metric, ...] = ("latency", "p95", "load_time", "memory")
-METRIC_LIMITS: tuple[Limit, ...] = ("max_regression", "max_drift", "max")
+MEASURE_LIMITS: tuple[Limit, ...] = ("max_regression", "max_drift", "max")
 OP_LIMITS: tuple[Limit, ...] = ("max_regression", "max", "max_count", "max_share", "max_wait_share")
 
 
-@dataclass(frozen=True)
-class Rule:
-    subject: Metric | OpBudget
+@dataclass(frozen=True, kw_only=True)
+class Rule(ABC):
     limit: Limit
     value: float
     line: int = 0
 
     @property
+    @abstractmethod
+    def subject(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def subject_unit(self) -> Unit: ...
+
+    @property
     def name(self) -> str:
         """Free of values, so that approvals and test histories outlive a changed budget."""
-        if isinstance(self.subject, str):
-            words: list[str] = [self.subject]
-        else:
-            chosen = self.subject.model_dump(include={"op", "shape", "provider", "each"}, exclude_none=True)
-            words = [f"{self.subject.kind}s", *(f"{key}={value}" for key, value in chosen.items())]
-        return " ".join(words if self.limit == "max_regression" else [*words, self.limit])
+        return self.subject if self.limit == "max_regression" else f"{self.subject} {self.limit}"
+
+    @property
+    def unit(self) -> Unit:
+        """Of `value`."""
+        if self.is_relative:
+            return "change"
+        return self.subject_unit if self.limit == "max" else "count" if self.is_exact else "share"
 
     @property
     def is_relative(self) -> bool:
         return self.limit in ("max_regression", "max_drift")
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether one profile settles it, with no chance of error."""
+        return self.limit == "max_count"
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasureRule(Rule):
+    measure: Measure
+
+    @property
+    def subject(self) -> str:
+        return self.measure.name
+
+    @property
+    def subject_unit(self) -> Unit:
+        return self.measure.unit
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpRule(Rule):
+    ops: OpBudget
+
+    @cached_property
+    def subject(self) -> str:
+        chosen = self.ops.model_dump(include={"op", "shape", "provider", "each"}, exclude_none=True)
+        return " ".join([f"{self.ops.kind}s", *(f"{key}={value}" for key, value in chosen.items())])
+
+    @property
+    def subject_unit(self) -> Unit:
+        return "us"
+
 
 def rules_of(benchmark: Benchmark, line_at: Callable[[Sequence[str | int]], int]) -> Iterator[Rule]:
-    for metric in METRICS:
-        for limit in METRIC_LIMITS:
-            value = getattr(getattr(benchmark.budgets, metric), limit)
-            if value is None and (metric, limit) == ("latency", "max_regression"):
+    """The first is always latency's `max_regression`."""
+    for measure in MEASURES:
+        for limit in MEASURE_LIMITS:
+            value = getattr(getattr(benchmark.budgets, measure.name), limit)
+            if value is None and measure is LATENCY and limit == "max_regression":
                 value = 0.05 if benchmark.model else 0.10
             if value is not None:
-                yield Rule(metric, limit, value, line_at(["budgets", metric, limit]))
+                yield MeasureRule(
+                    measure=measure, limit=limit, value=value, line=line_at(["budgets", measure.name, limit])
+                )
     for index, budget in enumerate(benchmark.budgets.ops):
         for limit in OP_LIMITS:
             if (value := getattr(budget, limit)) is not None:
-                yield Rule(budget, limit, value, line_at(["budgets", "ops", index, limit]))
+                yield OpRule(ops=budget, limit=limit, value=value, line=line_at(["budgets", "ops", index, limit]))
 
 
 def selects(budget: OpBudget, kind: str, op: str, provider: str, shape: str) -> bool:

@@ -1,16 +1,18 @@
 """Every key of the config. The JSON Schema for editors is generated from these models."""
 
+import json
 import posixpath
 import re
 import shlex
-from pathlib import PurePosixPath
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 from pydantic_core import PydanticCustomError
 
 from perfgate.errors import suggest
-from perfgate.names import CPU, RUNTIME_BY_SUFFIX, Runtime
+from perfgate.runtimes import RUNTIMES, runtime_for
+from perfgate.runtimes.onnxruntime import CPU
+from perfgate.runtimes.runtime import Runtime
 from perfgate.units import parse_percent, parse_size, parse_time
 
 
@@ -40,6 +42,10 @@ RepoPath = Annotated[str, Field(min_length=1), AfterValidator(lambda p: posixpat
 RepoPaths = Annotated[list[RepoPath], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
 Word = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Count = Annotated[int, Field(ge=0)]
+if TYPE_CHECKING:
+    RuntimeName = str
+else:
+    RuntimeName = Literal[tuple(RUNTIMES)]
 
 
 class Section(BaseModel):
@@ -132,7 +138,7 @@ class InputSpec(Section):
         return self
 
 
-class Options(Section):
+class RuntimeOptions(Section):
     """The runtime's settings. A key with a dot is an ONNX Runtime session config entry."""
 
     model_config = ConfigDict(extra="allow")
@@ -164,7 +170,7 @@ class Settings(Section):
     """Which report to read from a trace file that holds several."""
     machine: str | None = None
     """Where `traces` or `command` ran, in place of this host."""
-    runtime: Runtime | None = None
+    runtime: RuntimeName | None = None
     library: RepoPath | None = None
     """The TFLite C library, for `runtime: tflite`."""
     signature: str | None = None
@@ -176,7 +182,7 @@ class Settings(Section):
     """Execution providers in order: a name, or a name with its options."""
     custom_ops: RepoPaths = []
     """Custom-op libraries for ONNX Runtime."""
-    options: Options = Field(default_factory=Options)
+    options: RuntimeOptions = Field(default_factory=RuntimeOptions)
     threads: Annotated[int, Field(ge=0, le=1024)] = 1
     """0 leaves it to the runtime."""
     dims: dict[str, Count | Annotated[list[Count], Field(min_length=1)]] = {}
@@ -200,19 +206,25 @@ class Settings(Section):
 class Benchmark(Settings):
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
-        if sum(map(bool, (self.model, self.command, self.traces))) != 1:
+        if len([source for source in (self.model, self.command, self.traces) if source]) != 1:
             raise ValueError("give exactly one of model, command and traces")
-        if self.model and not (self.runtime or PurePosixPath(self.model).suffix.lower() in RUNTIME_BY_SUFFIX):
-            raise ValueError(f"no runtime is known for '{self.model}'. Add `runtime: onnxruntime` or `litert`")
-        if self.model and self.runtime == "tflite" and not self.library:
-            raise ValueError("`runtime: tflite` needs `library:`, the path of your TFLite C library")
-        if self.model and self.model_runtime != "onnxruntime" and (self.providers != [CPU] or self.custom_ops):
+        if not self.model:
+            return self
+        runtime = self.model_runtime
+        if runtime.needs_library and not self.library:
+            raise ValueError(f"`runtime: {runtime.name}` needs `library:`, the path of its C library")
+        if not runtime.has_providers and (self.providers != [CPU] or self.custom_ops):
             raise ValueError("providers and custom_ops are ONNX Runtime's. Remove them from this benchmark")
         return self
 
     @property
     def model_runtime(self) -> Runtime:
-        return self.runtime or RUNTIME_BY_SUFFIX[PurePosixPath(self.model or "").suffix.lower()]
+        runtime = RUNTIMES[self.runtime] if self.runtime else runtime_for(self.model or "")
+        if runtime is None:
+            raise ValueError(
+                f"no runtime is known for '{self.model}'. Add `runtime:` with one of {', '.join(RUNTIMES)}"
+            )
+        return runtime
 
     @property
     def timeout_s(self) -> float:
@@ -248,6 +260,10 @@ class ConfigFile(Section):
 
 def json_schema() -> dict[str, Any]:
     schema = ConfigFile.model_json_schema()
-    for section, free in ((schema, r"^(x-|\.)"), (schema["$defs"]["Options"], r"\.")):
+    for section, free in ((schema, r"^(x-|\.)"), (schema["$defs"]["RuntimeOptions"], r"\.")):
         section.update(additionalProperties=False, patternProperties={free: {}})
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
+
+
+def schema_text() -> str:
+    return json.dumps(json_schema(), indent=1) + "\n"

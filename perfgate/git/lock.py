@@ -11,7 +11,7 @@ WAITING = "waiting for another perfgate run in this repository"
 
 
 @contextmanager
-def exclusive(repository: Repository, say: Callable[[str], None]) -> Iterator[None]:
+def exclusive(repository: Repository, announce: Callable[[str], None]) -> Iterator[None]:
     if sys.platform == "win32":
         from filelock import FileLock, Timeout
 
@@ -19,7 +19,7 @@ def exclusive(repository: Repository, say: Callable[[str], None]) -> Iterator[No
         try:
             lock.acquire(blocking=False)
         except Timeout:
-            say(WAITING)
+            announce(WAITING)
             lock.acquire()
         try:
             yield
@@ -35,7 +35,7 @@ def exclusive(repository: Repository, say: Callable[[str], None]) -> Iterator[No
                 try:
                     fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:
-                    say(WAITING)
+                    announce(WAITING)
                     fcntl.flock(folder, fcntl.LOCK_EX)
             yield
         finally:

@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from perfgate.errors import PerfgateError
+from perfgate.errors import PerfgateError, first_line
 from perfgate.git.repository import Repository
 from perfgate.system.scratch import Scratch
 
@@ -87,7 +87,7 @@ class Tree(ABC):
             target.write_bytes(pointer)
             raise PerfgateError(
                 f"{path} is a Git LFS pointer whose content could not be fetched. Install git-lfs, and "
-                f"make sure that the object was pushed ({str(error).splitlines()[0]})"
+                f"make sure that the object was pushed ({first_line(error)})"
             ) from error
         return target
 

@@ -42,9 +42,8 @@ def post_comment(result: Result, key: str) -> str:
                 raise
             api.call(method, url, {"body": marker + markdown.render(result, BRIEF_BYTES)})
     except HTTPError as error:
-        forbidden = "; it needs `pull-requests: write`, which forks and Dependabot never get" * (
-            error.code in (403, 404)
-        )
+        needs = "; it needs `pull-requests: write`, which forks and Dependabot never get"
+        forbidden = needs if error.code in (403, 404) else ""
         raise PerfgateError(f"GitHub answered {error.code} {error.reason}{forbidden}") from error
     except (OSError, HTTPException, ValueError) as error:
         raise PerfgateError(f"GitHub did not answer as expected ({error})") from error

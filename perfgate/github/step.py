@@ -22,7 +22,7 @@ def write_summary_and_outputs(result: Result) -> None:
     if path := os.environ.get("GITHUB_OUTPUT"):
         outputs = {
             "verdict": result.verdict,
-            "failed": sum(case.verdict == "fail" for case in result.cases),
+            "failed": [case.verdict for case in result.cases].count("fail"),
             "base-commit": one_line(result.base_commit or ""),
         }
         with Path(path).open("ab") as file:

@@ -7,21 +7,13 @@ from perfgate import units
 from perfgate.config.rules import Rule
 from perfgate.result import Check, Verdict
 from perfgate.stats.intervals import MISS_RATE, Interval
-from perfgate.units import WRITERS, Unit
+from perfgate.units import WRITERS
 
 
 @dataclass(frozen=True)
 class Judged:
     check: Check
     wants_more: bool = False
-
-
-def unit_of(rule: Rule) -> Unit:
-    if rule.is_relative:
-        return "change"
-    if rule.limit == "max":
-        return "bytes" if rule.subject == "memory" else "us"
-    return "count" if rule.limit == "max_count" else "share"
 
 
 def decide(interval: Interval, budget: float, allowed: float | None = None) -> Verdict:
@@ -41,7 +33,7 @@ def unmeasured(rule: Rule, verdict: Verdict, message: str, unmatched: bool = Fal
             name=rule.name,
             verdict=verdict,
             message=message,
-            unit=unit_of(rule),
+            unit=rule.unit,
             budget=rule.value,
             line=rule.line,
             unmatched=unmatched,
@@ -58,19 +50,18 @@ def measured(
     allowed: float | None = None,
     size_to_approve: float | None = None,
 ) -> Judged:
-    exact = rule.limit == "max_count"
     check = Check(
         name=rule.name,
         verdict=verdict,
         message=message,
-        unit=unit_of(rule),
+        unit=rule.unit,
         budget=rule.value,
         allowed=allowed,
         value=interval.estimate,
         low=interval.low,
         high=interval.high,
-        low_confidence=None if exact else 1 - alpha,
-        high_confidence=None if exact else 1 - MISS_RATE,
+        low_confidence=None if rule.is_exact else 1 - alpha,
+        high_confidence=None if rule.is_exact else 1 - MISS_RATE,
         size_to_approve=size_to_approve,
         line=rule.line,
     )
@@ -78,7 +69,7 @@ def measured(
 
 
 def describe(rule: Rule, interval: Interval, allowed: float | None = None) -> str:
-    write = WRITERS[unit_of(rule)]
+    write = WRITERS[rule.unit]
     bounds = "" if interval.low == interval.high else f" ({write(interval.low)} … {write(interval.high)})"
     budget = f"budget +{units.percent(rule.value)}" if rule.is_relative else f"limit {write(rule.value)}"
     approval = "" if allowed is None else f", approved +{units.percent(allowed)}"

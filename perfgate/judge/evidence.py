@@ -8,7 +8,7 @@ from statistics import fmean, median
 import numpy as np
 
 from perfgate.normalize.profile import Profile
-from perfgate.normalize.sample import Sample
+from perfgate.normalize.sample import Role, Sample
 from perfgate.stats.arrays import Floats, median_of
 from perfgate.stats.intervals import MIN_PAIRS, RECORDINGS_FOR_SPREAD, Interval, job_error, sequential
 
@@ -44,6 +44,11 @@ class Evidence:
     identical: bool = False
     noise: float = 0.15
     no_anchor: str | None = None  # Why drift cannot be judged.
+
+    @property
+    def series(self) -> dict[Role, Series]:
+        by_role = {Role.HEAD: self.head, Role.BASE: self.base, Role.ANCHOR: self.anchor}
+        return {role: series for role, series in by_role.items() if series}
 
     @property
     def rests_on_noise(self) -> bool:

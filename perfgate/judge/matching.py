@@ -33,13 +33,13 @@ def calls_of(profiles: Sequence[Profile], *keys: Key) -> float:
 def match_groups(base: Sequence[Profile], head: Sequence[Profile]) -> list[Match]:
     """Equal keys match. The rest, whose shape or provider changed or which came or went, match by op."""
     base_keys, head_keys = keys_of(base), keys_of(head)
-    rest: dict[tuple[str, str], tuple[list[Key], list[Key]]] = {}
-    for side, (own, other) in enumerate(((base_keys, head_keys), (head_keys, base_keys))):
-        for key in own:
-            if key not in other:
-                rest.setdefault((key.kind, key.op), ([], []))[side].append(key)
+    rest: dict[tuple[str, str], list[Match]] = {}
+    for key in base_keys | head_keys:
+        if key not in base_keys or key not in head_keys:
+            alone = Match((key,), ()) if key in base_keys else Match((), (key,))
+            rest.setdefault((key.kind, key.op), []).append(alone)
     same = [Match((key,), (key,)) for key in head_keys if key in base_keys]
-    return same + [Match(tuple(was), tuple(now)) for was, now in rest.values()]
+    return same + [Match.union(alike) for alike in rest.values()]
 
 
 class Netting:

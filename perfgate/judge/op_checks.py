@@ -8,12 +8,12 @@ from typing import TypeVar, get_args
 import numpy as np
 
 from perfgate import units
-from perfgate.config.rules import Rule, selects
+from perfgate.config.rules import OpRule, Rule, selects
 from perfgate.config.schema import OpBudget
 from perfgate.judge.decision import Judged, decide, describe, measured, unmeasured, what_would_settle
 from perfgate.judge.evidence import Evidence, Reading, Series, fraction, level, ratio
 from perfgate.judge.matching import Match, Netting, calls_of, keys_of, match_groups
-from perfgate.judge.metric_checks import centred, incomparable
+from perfgate.judge.measure_checks import centred, incomparable
 from perfgate.judge.vocabulary import misspelling
 from perfgate.normalize.profile import Key, Profile
 from perfgate.normalize.sample import Sample
@@ -38,7 +38,8 @@ class Finding:
     lead: str = ""
 
 
-def judge_ops(rule: Rule, budget: OpBudget, evidence: Evidence, alpha: float, allowed: float | None) -> Judged:
+def judge_ops(rule: OpRule, evidence: Evidence, alpha: float, allowed: float | None) -> Judged:
+    budget = rule.ops
     if not evidence.head.samples:
         return incomparable(rule, evidence) or unmeasured(rule, "error", "the head was not run")
     all_keys = list(keys_of(evidence.head.profiles))
@@ -70,7 +71,7 @@ def _cannot_apply(rule: Rule, budget: OpBudget, evidence: Evidence, all_keys: li
     profiles = evidence.head.profiles
     known = [*all_keys, *keys_of(evidence.base.profiles if evidence.base else [])]
     # One profile settles a count. Any other limit needs one from every sample.
-    too_few = rule.limit != "max_count" and not evidence.identical and len(profiles) < len(evidence.head.samples)
+    too_few = not rule.is_exact and not evidence.identical and len(profiles) < len(evidence.head.samples)
     lacks = {
         "operators": not all_keys or not all(profile.groups for profile in profiles) or too_few,
         f"{budget.kind} events": not any(key.kind == budget.kind for key in known),

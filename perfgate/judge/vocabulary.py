@@ -1,30 +1,22 @@
 """Catches a misspelt operator or provider, which would make a budget match nothing for ever."""
 
 from collections.abc import Sequence
-from functools import cache
-from importlib.resources import files
 
 from perfgate.config.schema import OpBudget
 from perfgate.errors import closest
 from perfgate.normalize.profile import Key
+from perfgate.runtimes import RUNTIMES
 
 NEAR = 0.75
-SECTION_OF_SOURCE = {
-    "onnxruntime": "onnx",
-    "etw": "onnx",
-    "litert": "tflite",
-    "tflite": "tflite",
-    "benchmark_model": "tflite",
-}
 
 
 def misspelling(budget: OpBudget, seen: Sequence[Key], source: str) -> str | None:
-    section = SECTION_OF_SOURCE.get(source, "")
-    for field, name, present in (
-        ("op", budget.op, {key.op for key in seen}),
-        ("provider", budget.provider, {key.provider for key in seen}),
+    runtime = next((each for each in RUNTIMES.values() if source in each.trace_sources), None)
+    ops, providers = (runtime.known_names("ops"), runtime.known_names("providers")) if runtime else (set(), set())
+    for field, name, known in (
+        ("op", budget.op, ops | {key.op for key in seen}),
+        ("provider", budget.provider, providers | {key.provider for key in seen}),
     ):
-        known = present | _names().get(f"{section} {field}s", set())
         if name is None or "*" in name or name in known:
             continue
         longer = [
@@ -35,9 +27,3 @@ def misspelling(budget: OpBudget, seen: Sequence[Key], source: str) -> str | Non
         if guess := next(iter(longer), None) or closest(name, known, NEAR):
             return f"there is no {field} '{name}'. Did you mean '{guess}'? If not, write it as \"{name}*\""
     return None
-
-
-@cache
-def _names() -> dict[str, set[str]]:
-    sections = files("perfgate.judge").joinpath("known_names.txt").read_text("utf-8").split("[")[1:]
-    return {title: set(names.split()) for title, names in (section.split("]") for section in sections)}

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import msgspec
 import numpy as np
 
-from perfgate.names import GPU_PROVIDERS
+from perfgate.runtimes.onnxruntime import GPU_PROVIDERS
 from perfgate.stats.arrays import Floats, Integers
 from perfgate.traces.trace import Kind
 

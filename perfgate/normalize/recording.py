@@ -6,25 +6,11 @@ from statistics import median
 import msgspec
 import numpy as np
 
+from perfgate.measures import MEASURES, Measures
 from perfgate.normalize.profile import Group, Key, Profile
-from perfgate.normalize.sample import Sample
+from perfgate.normalize.sample import Sample, as_values
 from perfgate.stats.arrays import median_of
 from perfgate.traces.trace import Kind
-
-
-class Measures(msgspec.Struct, frozen=True, omit_defaults=True):
-    latency_us: float
-    p95_us: float | None = None
-    load_us: float | None = None
-    peak_bytes: float | None = None
-
-    @classmethod
-    def of(cls, samples: Sequence[Sample]) -> "Measures":
-        def middle(name: str) -> float | None:
-            values = [value for sample in samples if (value := sample.metric(name)) is not None]
-            return round(median(values), 3) if values else None
-
-        return cls(middle("latency") or 0.0, middle("p95"), middle("load_time"), middle("memory"))
 
 
 class GroupTime(msgspec.Struct, frozen=True):
@@ -55,15 +41,19 @@ class Recording(msgspec.Struct, frozen=True):
             for key in dict.fromkeys(key for profile in profiles for key in profile.groups)
         ]
         profiled = median(median_of(profile.run_us) for profile in profiles) if profiles else 0.0
-        return cls(Measures.of(samples), round(profiled, 2), ops)
+        return cls(measures_of(samples), round(profiled, 2), ops)
 
     def as_sample(self, runtime: str, settings: dict[str, str]) -> Sample:
         groups = {op.key: Group(op.calls, np.zeros(1, np.int64), np.array([op.time_us])) for op in self.ops}
         profile = Profile("stored", np.array([self.profiled_us]), groups, 1) if groups else None
-        own = self.measures
-        return Sample(
-            np.array([own.latency_us]), own.p95_us, profile, own.load_us, own.peak_bytes, runtime, settings, False
-        )
+        values = as_values({measure: self.measures.get(measure) for measure in MEASURES})
+        return Sample(values, profile, runtime, settings, interleaved=False)
+
+
+def measures_of(samples: Sequence[Sample]) -> Measures:
+    """The median of each measure that the samples give."""
+    found = {each: [value for sample in samples if (value := sample.value(each)) is not None] for each in MEASURES}
+    return Measures(**{measure.field: round(median(values), 3) for measure, values in found.items() if values})
 
 
 def typical_us(profiles: Sequence[Profile], *keys: Key) -> float:

@@ -92,7 +92,7 @@ def _pool_times(log: PoolLog, node_of: Integers, counted: NDArray[np.bool_], nod
     event = np.asarray(log.event)
     return np.array(
         [
-            np.bincount(node_of[event], np.asarray(column) * counted[event], minlength=node_count)
+            np.bincount(node_of[event], np.where(counted[event], column, 0), minlength=node_count)
             for column in (log.distribution_us, log.run_us, log.wait_us)
         ],
         dtype=np.float64,

@@ -1,40 +1,47 @@
 """What one process measured. Runs within a process are not independent, so this is the unit of statistics."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
 from typing import Self
 
 import numpy as np
 
+from perfgate.measures import LATENCY, MEASURES, Measure
 from perfgate.normalize.profile import Profile
 from perfgate.stats.arrays import Floats, median_of
 
 
+class Role(StrEnum):
+    HEAD = "head"
+    BASE = "base"
+    ANCHOR = "anchor"  # The last approved state, which drift is measured from.
+
+
 @dataclass
 class Sample:
-    """A measure that the source does not give is None."""
-
-    blocks_us: Floats  # The median of each block of runs.
-    p95_us: float | None = None
+    values: dict[Measure, Floats]  # One value, or one for each round. A measure that the source lacks is absent.
     profile: Profile | None = None
-    load_us: float | None = None
-    peak_bytes: float | None = None
     runtime: str = ""
     settings: dict[str, str] = field(default_factory=dict)
-    interleaved: bool = True  # If so, block i of every side ran in the same round, as did profiled run i.
+    interleaved: bool = True  # If so, round i of every side ran at the same time, as did profiled run i.
 
     @classmethod
     def of_profile(cls, profile: Profile) -> Self:
         """For a trace that was made elsewhere, where profiled runs are all that there is."""
-        return cls(np.median(profile.run_us, keepdims=True), p95(profile.run_us), profile, interleaved=False)
+        return cls(values_of_runs(profile.run_us[np.newaxis]), profile, interleaved=False)
 
     def stretched(self, by: float) -> Self:
-        return replace(self, blocks_us=self.blocks_us * (1 + by))
+        return replace(self, values=self.values | {LATENCY: self.values[LATENCY] * (1 + by)})
 
-    def metric(self, name: str) -> float | None:
-        if name == "latency":
-            return median_of(self.blocks_us)
-        return {"p95": self.p95_us, "load_time": self.load_us, "memory": self.peak_bytes}[name]
+    def value(self, measure: Measure) -> float | None:
+        return median_of(self.values[measure]) if measure in self.values else None
 
 
-def p95(runs_us: Floats) -> float | None:
-    return float(np.percentile(runs_us, 95)) if runs_us.size > 1 else None
+def values_of_runs(runs_us: Floats) -> dict[Measure, Floats]:
+    """`runs_us` has a row for each round."""
+    return as_values({measure: measure.of_runs(runs_us) for measure in MEASURES})
+
+
+def as_values(found: Mapping[Measure, float | Floats | None]) -> dict[Measure, Floats]:
+    return {measure: np.array(value, np.float64, ndmin=1) for measure, value in found.items() if value is not None}

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
-from perfgate.errors import PerfgateError
-from perfgate.prepare.pins import as_text, runtime_pins
+from perfgate.prepare.pins import runtime_pins
+from perfgate.prepare.requirement_files import as_requirement, as_text, pip_lines
+from perfgate.runtimes.runtime import Runtime
 from perfgate.system.scratch import Scratch, child_environment
 
 INSTALL_TIMEOUT_S = 3600
@@ -25,16 +26,16 @@ class Requirements:
     files: dict[str, str]  # The file and those that it includes, by path in the tree.
 
     @classmethod
-    def read(cls, path: str, read: Callable[[str], bytes | None], runtime: str) -> "Requirements | None":
+    def read(cls, path: str, read: Callable[[str], bytes | None], runtime: Runtime) -> "Requirements | None":
         """Of a project or lock file, only the runtime's pin is taken."""
         if (content := read(path)) is None:
             return None
         if not path.endswith((".txt", ".in")):
-            return cls({"requirements.txt": "\n".join(runtime_pins(content, runtime))})
+            return cls({"requirements.txt": "\n".join(runtime_pins(path, content, runtime))})
         files, wanted = {}, [path]
         for name in wanted:
             if name not in files and (content := read(name)) is not None:
-                files[name] = re.sub(r"(^|\s)#.*", "", as_text(content), flags=re.MULTILINE)
+                files[name] = "\n".join(pip_lines(as_text(content)))
                 folder = posixpath.dirname(name)
                 wanted += [posixpath.normpath(posixpath.join(folder, each)) for each in INCLUDE.findall(files[name])]
         return cls(files)
@@ -57,19 +58,15 @@ class Requirements:
 
     def met_here(self) -> bool:
         """Whether the running interpreter already has all that is named."""
-        from packaging.requirements import InvalidRequirement, Requirement
-
-        for line in "\n".join(self.files.values()).splitlines():
-            try:
-                wanted = Requirement(line.split(" --")[0].rstrip("\\ "))
-                applies = not wanted.marker or wanted.marker.evaluate()
-                if applies and not wanted.specifier.contains(metadata.version(wanted.name), prereleases=True):
-                    return False
-            except InvalidRequirement:
-                continue  # An option, a path or a blank line.
-            except metadata.PackageNotFoundError:
-                return False
-        return True
+        lines = "\n".join(self.files.values()).splitlines()
+        try:
+            return all(
+                wanted.specifier.contains(metadata.version(wanted.name), prereleases=True)
+                for wanted in filter(None, map(as_requirement, lines))
+                if not wanted.marker or wanted.marker.evaluate()
+            )
+        except metadata.PackageNotFoundError:
+            return False
 
 
 def environment_python(requirements: Requirements, tree: Callable[[], Path], scratch: Scratch) -> str:
@@ -81,7 +78,7 @@ def environment_python(requirements: Requirements, tree: Callable[[], Path], scr
     home = cache_directory() / f"{sys.implementation.cache_tag}-{requirements.digest}"
     home.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{home}.lock"):
-        if not ((home / "complete").exists() and Path(_python_in(home)).exists()):
+        if not ((home / "complete").exists() and Path(python_in(home)).exists()):
             shutil.rmtree(home, ignore_errors=True)
             source = scratch.new_directory("requirements")
             for name, text in requirements.files.items():
@@ -89,7 +86,7 @@ def environment_python(requirements: Requirements, tree: Callable[[], Path], scr
                 (source / name).write_text(text, encoding="utf-8")
             _install(requirements, home, source, scratch)
             (home / "complete").touch()
-    return _python_in(home)
+    return python_in(home)
 
 
 def cache_directory() -> Path:
@@ -98,18 +95,10 @@ def cache_directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "perfgate")
 
 
-def interpreter(given: str) -> str:
-    """Links are not followed, since a venv's python is one."""
-    found = shutil.which(given) or shutil.which(_python_in(Path(given)))
-    if found is None:
-        raise PerfgateError(f"'{given}' is not a Python interpreter. Give the path of one, such as .venv/bin/python")
-    return str(Path(found).absolute())
-
-
 def _install(requirements: Requirements, home: Path, source: Path, scratch: Scratch) -> str:
     from uv import find_uv_bin
 
-    uv, first, python = find_uv_bin(), next(iter(requirements.files)), _python_in(home)
+    uv, first, python = find_uv_bin(), next(iter(requirements.files)), python_in(home)
     for command in (
         [uv, "venv", "--quiet", "--no-project", "--python", sys.executable, str(home)],
         [uv, "pip", "install", "--quiet", "--python", python, "--requirement", str(source / first), requirements.numpy],
@@ -118,5 +107,5 @@ def _install(requirements: Requirements, home: Path, source: Path, scratch: Scra
     return python
 
 
-def _python_in(home: Path) -> str:
+def python_in(home: Path) -> str:
     return str(home / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python"))

@@ -1,39 +1,33 @@
 """Finds which version of a runtime a project's files ask for."""
 
-import json
-import re
+from dataclasses import dataclass
 
-USUAL_PLACES = re.compile(
-    r"(requirements/[^/]+|[^/]*(requirements|constraints)[^/]*)\.(txt|in)"
-    r"|pyproject\.toml|setup\.(cfg|py)|environment\.ya?ml|(uv|poetry|pdm)\.lock|Pipfile(\.lock)?"
-)
-PACKAGES = {"onnxruntime": r"onnxruntime(?:[-_][a-z]+)?", "litert": r"ai[-_]edge[-_]litert"}
-SPECIFIER = r"(?:[<>~!=]=?=?|\^)\s*\d[\w.*+]*"
-FORMS = (
-    r'^name = "({name})"\s+version = "([^"]+)"',  # Lock files.
-    r'"({name})":\s*\{{[^}}]*?"version":\s*"([^"]+)"',  # Pipfile.lock.
-    r"""^\s*({name})\s*=\s*(?:\{{[^}}\n]*?version\s*=\s*)?["']([^"']+)["']""",  # Poetry and Pipfile.
-    rf"(?<![\w-])({{name}})(?:\[[^\]]*\])?\s*\(?({SPECIFIER}(?:\s*,\s*{SPECIFIER})*|@\s*[^\s\"']+)",
-)
+from packaging.utils import canonicalize_name
+
+from perfgate.prepare.requirement_files import declared_in
+from perfgate.runtimes.runtime import Runtime
 
 
-def runtime_pins(content: bytes | None, runtime: str) -> list[str]:
-    """As requirements, such as `onnxruntime==1.20.1`. A lock file's exact version wins over its ranges."""
-    if content is None or runtime not in PACKAGES:
-        return []
-    text = re.sub(r"(^|\s)#.*", "", as_text(content), flags=re.MULTILINE)
-    for form in FORMS:
-        found = re.findall(form.format(name=PACKAGES[runtime]), text, re.MULTILINE | re.IGNORECASE)
-        if found:
-            return sorted({name.lower().replace("_", "-") + _specifier(version) for name, version in found})
-    return []
+@dataclass(frozen=True)
+class MovedPin:
+    path: str
+    was: list[str]
+    now: list[str]
+
+    def __str__(self) -> str:
+        return f"{self.path} moves {', '.join(self.was)} to {', '.join(self.now)}"
 
 
-def as_text(content: bytes) -> str:
-    # `pip freeze >` in PowerShell writes UTF-16.
-    return content.decode(json.detect_encoding(content), "replace").replace("\r\n", "\n")
-
-
-def _specifier(version: str) -> str:
-    compact = "".join(version.split())
-    return "" if compact == "*" else re.sub(r"^=?(?=\d)", "==", compact).replace("^", ">=")
+def runtime_pins(path: str, content: bytes | None, runtime: Runtime) -> list[str]:
+    """As requirements, such as `onnxruntime==1.20.1`."""
+    return (
+        sorted(
+            {
+                name + (f" @ {each.url}" if each.url else str(each.specifier))
+                for each in declared_in(path, content or b"")
+                if (name := canonicalize_name(each.name)) in runtime.packages and (each.specifier or each.url)
+            }
+        )
+        if content
+        else []
+    )

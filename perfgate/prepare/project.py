@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from perfgate.config.document import MAX_BYTES
 from perfgate.config.load import Config, load_config
+from perfgate.config.places import CONFIG_PATHS
 from perfgate.errors import PerfgateError
 from perfgate.git.lock import exclusive
 from perfgate.git.repository import Repository
 from perfgate.git.trees import CommitTree, Tree, WorkingTree
-from perfgate.names import CONFIG_PATHS
-from perfgate.options import Options
-from perfgate.prepare.sides import Workshop
-from perfgate.run.sampler import Bench
+from perfgate.options import RunOptions
+from perfgate.prepare.recipe import recipe
+from perfgate.prepare.sides import SideMaker
 from perfgate.system.scratch import Scratch
 
 
@@ -22,12 +22,18 @@ class Project:
     repository: Repository
     tree: WorkingTree
     config: Config
-    options: Options
-    bench: Bench
-    workshop: Workshop
+    options: RunOptions
+    scratch: Scratch
+    sides: SideMaker
+    _recipes: dict[str, str] = field(default_factory=dict)
+
+    def recipe_of(self, benchmark_name: str) -> str:
+        if benchmark_name not in self._recipes:
+            self._recipes[benchmark_name] = recipe(self.config.benchmarks[benchmark_name], self.tree)
+        return self._recipes[benchmark_name]
 
     def at(self, commit: str) -> CommitTree:
-        return CommitTree(self.repository, commit, self.bench.scratch)
+        return CommitTree(self.repository, commit, self.scratch)
 
     def config_in(self, tree: Tree) -> Config | None:
         """Another commit's config, which may lie in the other usual place."""
@@ -40,16 +46,15 @@ class Project:
 
 
 @contextmanager
-def open_project(options: Options) -> Iterator[Project]:
+def open_project(options: RunOptions) -> Iterator[Project]:
     repository = Repository.around(options.cwd)
     config = _read_config(repository, options)
-    with exclusive(repository, options.progress), Scratch() as scratch:
-        bench = Bench(scratch, options.seed, options.keep_traces and options.cwd / options.keep_traces)
-        workshop = Workshop(repository.root, scratch, options.progress)
-        yield Project(repository, WorkingTree(repository, scratch), config, options, bench, workshop)
+    with exclusive(repository, options.progress.step), Scratch() as scratch:
+        sides = SideMaker(repository.root, options, scratch)
+        yield Project(repository, WorkingTree(repository, scratch), config, options, scratch, sides)
 
 
-def _read_config(repository: Repository, options: Options) -> Config:
+def _read_config(repository: Repository, options: RunOptions) -> Config:
     root = repository.root
     candidates = (
         [options.cwd / options.config, root / options.config] if options.config else [root / p for p in CONFIG_PATHS]

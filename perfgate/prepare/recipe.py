@@ -8,7 +8,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from perfgate.baselines.model_files import external_data
 from perfgate.baselines.store import FOLDER
 from perfgate.config.schema import Benchmark
 from perfgate.errors import PerfgateError
@@ -27,7 +26,9 @@ def recipe(benchmark: Benchmark, tree: Tree) -> str:
     """Of what a benchmark is made from. It is the same on any machine, and approvals are bound to it."""
     made_from: list[Any] = [_sources(benchmark.sources, tree)]
     if benchmark.model and not benchmark.build:
-        made_from.append([_file_digest(path) for path in tree.with_companions(benchmark.model, external_data)])
+        made_from.append(
+            [_file_digest(path) for path in tree.with_companions(benchmark.model, benchmark.model_runtime.companions)]
+        )
     elif not benchmark.sources:
         made_from.append({path: id_ for path, (_, id_) in tree.tracked().items() if not path.startswith(f"{FOLDER}/")})
     named = [benchmark.requirements, benchmark.library, *benchmark.custom_ops]

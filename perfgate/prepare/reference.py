@@ -1,17 +1,28 @@
 """A commit that the head is held against: its config, its sides and its stored baselines."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from perfgate.baselines.approval import find_anchor
-from perfgate.baselines.store import Baseline, Machine, parse_baseline, path_of
+from perfgate.baselines.store import Baseline, MachineRecordings, parse_baseline, path_of
 from perfgate.config.load import Case, Config
 from perfgate.config.loosened import counterpart_name
 from perfgate.errors import PerfgateError
 from perfgate.judge.evidence import Series
 from perfgate.prepare.environments import Requirements
-from perfgate.prepare.pins import USUAL_PLACES, runtime_pins
+from perfgate.prepare.pins import MovedPin, runtime_pins
 from perfgate.prepare.project import Project
+from perfgate.prepare.requirement_files import USUAL_PLACES
 from perfgate.prepare.sides import requirements_in
+from perfgate.runtimes.runtime import Runtime
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A case's recordings in a baseline."""
+
+    series: Series
+    machine: MachineRecordings
+    dims: dict[str, int]
 
 
 class Reference:
@@ -19,8 +30,8 @@ class Reference:
         self.project, self.commit, self.tree = project, commit, project.at(commit)
         self.config: Config | None = None
         self.config_fault: str | None = None
-        self._moved_pins: dict[str, str | None] = {}
-        self._anchors: dict[str, str] = {}
+        self._moved_pins: dict[str, MovedPin | None] = {}
+        self._anchors: dict[str, Reference] = {}
         try:
             self.config = project.config_in(self.tree)
         except PerfgateError as error:
@@ -51,14 +62,15 @@ class Reference:
         path = self.baseline_path(case)
         return parse_baseline(self.tree.read(path), f"{path} at {self.commit[:7]}")
 
-    def anchor_commit(self, case: Case, baseline: Baseline) -> str:
+    def anchor(self, case: Case, baseline: Baseline) -> "Reference":
         """Found once for all the cases of a benchmark, as that walks the history and may fetch it."""
         path = self.baseline_path(case)
         if path not in self._anchors:
-            self._anchors[path] = find_anchor(self.project.repository, self.commit, path, baseline.approval)
+            commit = find_anchor(self.project.repository, self.commit, path, baseline.approval)
+            self._anchors[path] = Reference(self.project, commit)
         return self._anchors[path]
 
-    def stored(self, case: Case, machine: str) -> tuple[Series, Machine, dict[str, int]] | None:
+    def stored(self, case: Case, machine: str) -> Stored | None:
         """The recordings of a case, from this kind of machine if there are any, with their dimensions."""
         baseline, name = self.baseline(case), (self.name_of(case) or case.benchmark_name) + case.label
         holders = {
@@ -69,18 +81,18 @@ class Reference:
         entry = holders.get(machine) or next(iter(holders.values()))
         samples = [each.as_sample(entry.runtime, entry.settings) for each in entry.cases[name].unpacked()]
         foreign = None if machine in holders else "; ".join(holders)
-        return Series(samples, live=False, machine=foreign), entry, entry.cases[name].dims
+        return Stored(Series(samples, live=False, machine=foreign), entry, entry.cases[name].dims)
 
     def requirements(self, own: Case, head: Case) -> Requirements | None:
         """The change that adds `requirements:` to the config is compared with this commit's file too."""
         return requirements_in(self.tree, own.benchmark, own.benchmark.requirements or head.benchmark.requirements)
 
-    def moved_pin(self, runtime: str) -> str | None:
-        """In words, a pin of the runtime that differs between this commit and the working tree."""
-        if runtime not in self._moved_pins:
-            self._moved_pins[runtime] = None
+    def moved_pin(self, runtime: Runtime) -> MovedPin | None:
+        """A pin of the runtime that differs between this commit and the working tree."""
+        if runtime.name not in self._moved_pins:
+            self._moved_pins[runtime.name] = None
             for path in filter(USUAL_PLACES.fullmatch, self.tree.tracked()):
-                was, now = (runtime_pins(tree.read(path), runtime) for tree in (self.tree, self.project.tree))
+                was, now = (runtime_pins(path, tree.read(path), runtime) for tree in (self.tree, self.project.tree))
                 if was and now and was != now:
-                    self._moved_pins[runtime] = f"{path} moves {', '.join(was)} to {', '.join(now)}"
-        return self._moved_pins[runtime]
+                    self._moved_pins[runtime.name] = MovedPin(path, was, now)
+        return self._moved_pins[runtime.name]

@@ -1,7 +1,25 @@
 """What `calibrate` prints."""
 
-from perfgate.commands.calibrate import Calibration
+from dataclasses import dataclass
+
 from perfgate.units import percent
+
+
+@dataclass(frozen=True)
+class Calibration:
+    case: str
+    trials: int
+    false_alarms: int
+    inconclusive: int
+    planted: float
+    caught: int
+    budget: float
+    seconds_to_verdict: float
+    pair_sd: float
+    time_limit_s: float
+    smallest_slowdown: float  # Beyond the budget.
+    recommended_budgets: dict[str, float]
+    recommended_noise: float
 
 
 def render(found: Calibration) -> str:

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import get_args
 
-from perfgate.names import CONFIG_PATHS
+from perfgate.config.places import CONFIG_PATHS
 from perfgate.result import CaseResult, Check, OpChange, Result, Verdict
 from perfgate.text import one_line, shortened
 from perfgate.units import change, count, percent, plural, time
@@ -163,7 +163,7 @@ def footer(result: Result) -> str:
         parts.append(f"shard {result.shard.number}/{result.shard.total}")
     if pairs := sum(case.pairs for case in result.cases):
         parts.append(plural(pairs, "pair"))
-    return " · ".join([*parts, f"{result.seconds:.{int(result.seconds < 10)}f} s"])
+    return " · ".join([*parts, f"{result.seconds:.1f} s" if result.seconds < 10 else f"{result.seconds:.0f} s"])
 
 
 def all_warnings(result: Result) -> list[str]:

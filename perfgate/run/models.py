@@ -1,6 +1,7 @@
 """Samples models: a fresh worker for each side, taking turns in short blocks."""
 
 import time
+from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -8,17 +9,20 @@ from typing import Any
 import numpy as np
 
 from perfgate.errors import PerfgateError
+from perfgate.measures import LOAD_TIME, MEMORY
 from perfgate.normalize.profile import Grouping
 from perfgate.normalize.reduce import normalize
-from perfgate.normalize.sample import Sample, p95
+from perfgate.normalize.sample import Role, Sample, as_values, values_of_runs
+from perfgate.options import RunOptions
 from perfgate.run.inputs import Feed, make_feed
-from perfgate.run.process import RefusedError, Worker
-from perfgate.run.sampler import Bench, Sampler
+from perfgate.run.process import RefusedError, WorkerProcess
+from perfgate.run.sampler import Sampler
 from perfgate.run.schedule import Plan, is_steady, more_warmup, turn_orders
 from perfgate.run.side import Side, SideError, blaming
 from perfgate.stats.arrays import Floats
 from perfgate.system.cores import choose_cores
 from perfgate.system.janitor import remove
+from perfgate.system.scratch import Scratch
 from perfgate.traces.formats import load_trace
 from perfgate.traces.trace import EventCapError
 from perfgate.worker.contract import Input
@@ -26,118 +30,117 @@ from perfgate.worker.contract import Input
 TIMING_S = 0.06  # For each side of a pair, at the least.
 PROFILING_S = 0.05
 MOST_PROFILED_RUNS = 100
-RUNS_FOR_P95 = 60
 MOST_EXTENSIONS = 2
+
+
+Workers = Mapping[Role, WorkerProcess]  # In the order in which they start, which is random.
 
 
 class ModelSampler(Sampler):
     def __init__(
-        self, sides: list[Side], bench: Bench, times_load: bool = False, needs_p95: bool = False, by: Grouping = "shape"
+        self, sides: Mapping[Role, Side], options: RunOptions, scratch: Scratch, by: Grouping = "shape"
     ) -> None:
-        super().__init__(sides, bench)
-        self.times_load, self.needs_p95, self.by = times_load, needs_p95, by
-        self.has_pools = any(side.cores_needed != 1 for side in sides)
-        self.feeds: list[dict[str, str]] = []
-        self.plans: dict[bool, Plan] = {}  # Without the profiler, and with it.
+        super().__init__(sides, options, scratch)
+        self.by = by
+        self.has_pools = any(side.cores_needed != 1 for side in sides.values())
+        self.feeds: dict[Role, dict[str, str]] = {}
+        self.timing_plan: Plan | None = None
+        self.profiling_plan: Plan | None = None
         self.cap_hits = 0
 
-    def take(self, profile: bool) -> list[Sample]:
+    def take(self, profile: bool) -> dict[Role, Sample]:
         started = time.monotonic()
         with ExitStack() as stack:
-            order = self.rng.sample(range(len(self.sides)), len(self.sides))
-            by_index = {i: stack.enter_context(Worker(self.sides[i], self.bench.scratch)) for i in order}
-            workers = [by_index[i] for i in range(len(order))]
-            for i in order:
-                workers[i].send("start", spec=self.sides[i].spec)
-            runtimes = [worker.reply()["runtime"] for worker in workers]
-            loads = self._load(workers, order, [None] * len(workers))
-            warm = self._warm_up(workers, order)
+            order = self.rng.sample(list(self.sides), len(self.sides))
+            workers = {role: stack.enter_context(WorkerProcess(self.sides[role], self.scratch)) for role in order}
+            for worker in workers.values():
+                worker.send("start", spec=worker.side.spec)
+            runtimes = {role: workers[role].reply()["runtime"] for role in self.sides}
+            loads_us = self._load(workers, None)
+            warm = self._warm_up(workers)
             # A pair that is dear to start is worth timing for longer.
             seconds = max(TIMING_S, (time.monotonic() - started) / 4)
-            least = RUNS_FOR_P95 if self.needs_p95 else 1
-            plan = self.plans.setdefault(False, Plan.fit(_typical_us(warm), seconds, least))
-            samples = []
-            for worker, runtime, load_us, blocks in zip(
-                workers, runtimes, loads, self._timed_rounds(workers, plan), strict=True
-            ):
-                status = self._ask_awake(worker, "status")
-                peak = status["peak_bytes"] or worker.peak_bytes_on_windows()
-                samples.append(
-                    Sample(np.median(blocks, axis=1), p95(blocks), None, load_us, peak, runtime, status["settings"])
-                )
-            while profile and self.cap_hits < 2 and samples[-1].profile is None:
-                self._profile(workers, order, samples)
+            least = max((measure.least_runs for measure in self.head.case.measures), default=1)
+            plan = self.timing_plan = self.timing_plan or Plan.fit(_typical_us(warm), seconds, least)
+            samples = {}
+            for role, blocks in self._timed_rounds(workers, plan).items():
+                status = self._ask_awake(workers[role], "status")
+                peak = status["peak_bytes"] or workers[role].peak_bytes_on_windows()
+                values = values_of_runs(blocks) | as_values({LOAD_TIME: loads_us.get(role), MEMORY: peak})
+                samples[role] = Sample(values, None, runtimes[role], status["settings"])
+            while profile and self.cap_hits < 2 and samples[Role.HEAD].profile is None:
+                self._profile(workers, samples, plan)
         return samples
 
-    def _load(self, workers: list[Worker], order: list[int], profile_to: list[str | None]) -> list[float | None]:
-        """Loads side by side, unless the load itself is being timed."""
-        alone = len(workers) == 1 or (self.times_load and not profile_to[0])
-        replies = {}
-        for i in order:
-            workers[i].set_frozen(False)
-            workers[i].send("load", profile_to=profile_to[i])
-            if alone:
-                replies[i] = workers[i].reply()
-        loaded = [replies[i] if alone else worker.reply() for i, worker in enumerate(workers)]
+    def _load(self, workers: Workers, profile_folder: Path | None) -> dict[Role, float]:
+        """Loads side by side, unless the load itself is being timed. Gives the times of loads made alone."""
+        is_timed = profile_folder is None and any(measure.needs_a_lone_load for measure in self.head.case.measures)
+        alone = {}
+        for role, worker in workers.items():
+            worker.set_frozen(False)
+            worker.send("load", profile_to=profile_folder and str(profile_folder / role))
+            if is_timed or len(workers) == 1:
+                alone[role] = worker.reply()
+        replies = alone or {role: workers[role].reply() for role in self.sides}
         if not self.feeds:
-            self._choose_feeds(workers, [reply["inputs"] for reply in loaded])
-        return [reply["load_ns"] / 1000 if alone else None for reply in loaded]
+            self._choose_feeds(workers, {role: reply["inputs"] for role, reply in replies.items()})
+        return {role: reply["load_ns"] / 1000 for role, reply in alone.items()}
 
-    def _choose_feeds(self, workers: list[Worker], inputs: list[list[Input]]) -> None:
-        head = self._feed(self.sides[0], inputs[0])
+    def _choose_feeds(self, workers: Workers, inputs: Mapping[Role, list[Input]]) -> None:
+        head = self._feed(self.head, inputs[Role.HEAD])
         if head.default_dims:
             sizes = ", ".join(f"{name}={size}" for name, size in head.default_dims.items())
             self.notes.append(f"Open dimensions took default sizes: {sizes}. Set them under `dims`.")
-        self.feeds = [head.files]
+        self.feeds = {Role.HEAD: head.files}
         # The head goes first, so that inputs which fit no side are reported as its own fault.
         try:
-            _try(workers[0], head.files)
+            _try(workers[Role.HEAD], head.files)
         except RefusedError as error:
             raise PerfgateError(f"{error}\nIf the model needs other inputs, set `dims` or `inputs`") from error
-        for worker, own in zip(workers[1:], inputs[1:], strict=True):
-            files = head.for_inputs(own)
-            if files is None or not _accepts(worker, files):
-                files = self._feed(worker.side, own).files
-                self.warnings.append(f"The {worker.side.label} rejects the head's inputs, so each side ran on its own.")
-            self.feeds.append(files)
+        for role in (role for role in self.sides if role is not Role.HEAD):
+            files = head.for_inputs(inputs[role])
+            if files is None or not _accepts(workers[role], files):
+                files = self._feed(self.sides[role], inputs[role]).files
+                self.warnings.append(f"The {role} rejects the head's inputs, so each side ran on its own.")
+            self.feeds[role] = files
 
     def _feed(self, side: Side, inputs: list[Input]) -> Feed:
-        with blaming(side.label):
-            folder = self.bench.scratch.new_directory("inputs")
-            return make_feed(inputs, side, self.bench.seed or 0, folder, check_names=side is self.sides[0])
+        with blaming(side.role):
+            folder = self.scratch.new_directory("inputs")
+            return make_feed(inputs, side, self.options.seed or 0, folder, check_names=side is self.head)
 
-    def _warm_up(self, workers: list[Worker], order: list[int], briefly: bool = False) -> list[Floats]:
-        cores = choose_cores([side.cores_needed for side in self.sides], self.rng)
+    def _warm_up(self, workers: Workers, briefly: bool = False) -> dict[Role, Floats]:
+        cores = choose_cores([side.cores_needed for side in self.sides.values()], self.rng)
         times = {}
-        for i in order:
-            workers[i].ask("pin", cores=cores[: self.sides[i].cores_needed])
-            workers[i].ask("feed", files=self.feeds[i])
-            first = self._run(workers[i], 1)
-            times[i] = first if briefly else np.append(first, self._run(workers[i], more_warmup(first[0])))
-        return [times[i] for i in range(len(workers))]
+        for role, worker in workers.items():
+            worker.ask("pin", cores=cores[: worker.side.cores_needed])
+            worker.ask("feed", files=self.feeds[role])
+            first = self._run(worker, 1)
+            times[role] = first if briefly else np.append(first, self._run(worker, more_warmup(first[0])))
+        return times
 
-    def _timed_rounds(self, workers: list[Worker], plan: Plan) -> list[Floats]:
+    def _timed_rounds(self, workers: Workers, plan: Plan) -> dict[Role, Floats]:
         """A disturbed pair runs on, as that is cheaper than the further pairs that its noise would cost."""
         blocks = self._rounds(workers, plan)
-        for _ in range(MOST_EXTENSIONS if len(workers) > 1 else 0):
-            if is_steady(*(np.median(side, axis=1) for side in blocks[:2])):
+        for _ in range(MOST_EXTENSIONS if Role.BASE in workers else 0):
+            if is_steady(np.median(blocks[Role.HEAD], axis=1), np.median(blocks[Role.BASE], axis=1)):
                 break
-            blocks = [np.vstack(parts) for parts in zip(blocks, self._rounds(workers, plan), strict=True)]
+            blocks = {role: np.vstack([blocks[role], more]) for role, more in self._rounds(workers, plan).items()}
         return blocks
 
-    def _rounds(self, workers: list[Worker], plan: Plan) -> list[Floats]:
+    def _rounds(self, workers: Workers, plan: Plan) -> dict[Role, Floats]:
         """For each side, a row of timed runs a round."""
-        blocks: list[list[Floats]] = [[] for _ in workers]
-        for order in turn_orders(len(workers), plan.rounds, self.rng):
-            for i in order:
-                blocks[i].append(self._run(workers[i], plan.block)[plan.dropped :])
-        return [np.array(rows) for rows in blocks]
+        blocks: dict[Role, list[Floats]] = {role: [] for role in workers}
+        for order in turn_orders(list(workers), plan.rounds, self.rng):
+            for role in order:
+                blocks[role].append(self._run(workers[role], plan.block)[plan.dropped :])
+        return {role: np.array(rows) for role, rows in blocks.items()}
 
-    def _run(self, worker: Worker, count: int) -> Floats:
+    def _run(self, worker: WorkerProcess, count: int) -> Floats:
         reply = self._ask_awake(worker, "run", count=count, stretch=worker.side.stretch)
         return np.array(reply["times_ns"], dtype=np.float64) / 1000
 
-    def _ask_awake(self, worker: Worker, do: str, **arguments: object) -> dict[str, Any]:
+    def _ask_awake(self, worker: WorkerProcess, do: str, **arguments: object) -> dict[str, Any]:
         """Thread pools spin while they wait, so a side that has one is frozen between its turns."""
         if not self.has_pools:
             return worker.ask(do, **arguments)
@@ -146,25 +149,26 @@ class ModelSampler(Sampler):
         worker.set_frozen(True)
         return reply
 
-    def _profile(self, workers: list[Worker], order: list[int], samples: list[Sample]) -> None:
-        folder = self.bench.scratch.new_directory("profiles")
-        self._load(workers, order, [str(folder / worker.side.label) for worker in workers])
-        warm = self._warm_up(workers, order, briefly=self.cap_hits > 0)
+    def _profile(self, workers: Workers, samples: Mapping[Role, Sample], timing: Plan) -> None:
+        folder = self.scratch.new_directory("profiles")
+        self._load(workers, folder)
+        warm = self._warm_up(workers, briefly=self.cap_hits > 0)
         if self.cap_hits:
-            dropped = [[False]] * len(workers)
+            dropped = {role: [False] for role in workers}
         else:
-            seconds = max(PROFILING_S, self.plans[False].rounds * self.plans[False].block * _typical_us(warm) / 4e6)
-            plan = self.plans.setdefault(True, Plan.fit(_typical_us(warm), seconds, most_runs=MOST_PROFILED_RUNS))
+            seconds = max(PROFILING_S, timing.rounds * timing.block * _typical_us(warm) / 4e6)
+            plan = self.profiling_plan or Plan.fit(_typical_us(warm), seconds, most_runs=MOST_PROFILED_RUNS)
+            self.profiling_plan = plan
             self._rounds(workers, plan)
             rounds = ([True] * plan.dropped + [False] * plan.timed) * plan.rounds
-            dropped = [[True] * len(times) + rounds for times in warm]
+            dropped = {role: [True] * len(times) + rounds for role, times in warm.items()}
         try:
-            profiles = []
-            for worker, sample, flags in zip(workers, samples, dropped, strict=True):
-                sample.settings |= self._ask_awake(worker, "status")["settings"]
+            profiles = {}
+            for role, worker in workers.items():
+                samples[role].settings |= self._ask_awake(worker, "status")["settings"]
                 path = Path(self._ask_awake(worker, "end_profile")["path"])
-                self.keep(path, worker.side)
-                profiles.append(normalize(load_trace(path), flags, self.by))
+                self.keep(path, role)
+                profiles[role] = normalize(load_trace(path), dropped[role], self.by)
         except EventCapError:
             self.cap_hits += 1
             fate = "one cold run a process was profiled" if self.cap_hits == 1 else "there are no op times"
@@ -177,16 +181,16 @@ class ModelSampler(Sampler):
             raise PerfgateError(f"{error}. Check that the disk which holds TMPDIR is not full") from error
         finally:
             remove(folder)
-        for sample, profile in zip(samples, profiles, strict=True):
-            sample.profile = profile
+        for role, profile in profiles.items():
+            samples[role].profile = profile
 
 
-def _try(worker: Worker, files: dict[str, str]) -> None:
+def _try(worker: WorkerProcess, files: dict[str, str]) -> None:
     worker.ask("feed", files=files)
     worker.ask("run", count=1)
 
 
-def _accepts(worker: Worker, files: dict[str, str]) -> bool:
+def _accepts(worker: WorkerProcess, files: dict[str, str]) -> bool:
     try:
         _try(worker, files)
     except RefusedError:
@@ -194,5 +198,5 @@ def _accepts(worker: Worker, files: dict[str, str]) -> bool:
     return True
 
 
-def _typical_us(warm_up_times: list[Floats]) -> float:
-    return max(1.0, float(np.mean([times.min() for times in warm_up_times])))
+def _typical_us(warm_up_times: Mapping[Role, Floats]) -> float:
+    return max(1.0, float(np.mean([times.min() for times in warm_up_times.values()])))

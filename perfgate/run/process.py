@@ -35,7 +35,7 @@ class RefusedError(SideError):
     """The runtime raised an error. The worker is still alive."""
 
 
-class Worker:
+class WorkerProcess:
     def __init__(self, side: Side, scratch: Scratch) -> None:
         self.side, self._scratch, self._log = side, scratch, scratch.new_path("log")
         self._replies: SimpleQueue[bytes | None] = SimpleQueue()
@@ -75,13 +75,13 @@ class Worker:
             line = self._replies.get(timeout=timeout)
         except Empty:
             message = f"the worker hung for {timeout:.0f} s while {doing}. If it is only slow, raise `timeout`"
-            raise SideError(self.side.label, message) from None
+            raise SideError(self.side.role, message) from None
         if line is None:
-            raise SideError(self.side.label, f"the worker {self._death()} while {doing}{log_tail(self._log)}")
+            raise SideError(self.side.role, f"the worker {self._death()} while {doing}{log_tail(self._log)}")
         reply: dict[str, Any] = json.loads(line)
         if "error" in reply:
             reason = reply["error"].replace(f"{self.side.root}/", "").strip()
-            raise RefusedError(self.side.label, f"{doing} failed: {reason}")
+            raise RefusedError(self.side.role, f"{doing} failed: {reason}")
         return reply
 
     def peak_bytes_on_windows(self) -> int:
@@ -119,5 +119,5 @@ class Worker:
 
 
 def runtime_version(side: Side, scratch: Scratch) -> str:
-    with Worker(side, scratch) as worker:
+    with WorkerProcess(side, scratch) as worker:
         return str(worker.ask("start", spec=side.spec)["runtime"])

@@ -5,15 +5,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from perfgate.errors import PerfgateError
-from perfgate.names import RUNTIME_BY_SUFFIX
+from perfgate.measures import LATENCY
 from perfgate.normalize.profile import Grouping, Profile
 from perfgate.normalize.reduce import normalize
 from perfgate.normalize.sample import Sample
 from perfgate.traces.formats import load_trace
-
-
-def is_model(path: str) -> bool:
-    return Path(path).suffix.lower() in RUNTIME_BY_SUFFIX
 
 
 def find_traces(patterns: Iterable[str], root: Path) -> list[Path]:
@@ -33,19 +29,22 @@ def find_traces(patterns: Iterable[str], root: Path) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def read_profile(path: Path, part: int | None, warmup: int | None = None, by: Grouping = "shape") -> Profile:
-    trace = load_trace(path, part)
+def read_profile(
+    path: Path, part: int | None, warmup: int | None = None, by: Grouping = "shape", name: str | None = None
+) -> Profile:
+    """`name` stands for the path in messages."""
+    trace = load_trace(path, part, name)
     try:
         return normalize(trace, warmup, by)
     except PerfgateError as error:
-        raise PerfgateError(f"{path}: {error}") from error
+        raise PerfgateError(f"{name or path}: {error}") from error
 
 
-def read_sample(path: Path, part: int | None, warmup: int | None = None) -> Sample:
-    profile = read_profile(path, part, warmup)
+def read_sample(path: Path, part: int | None, warmup: int | None = None, name: str | None = None) -> Sample:
+    profile, name = read_profile(path, part, warmup, name=name), name or str(path)
     if profile.defects:
-        raise PerfgateError(f"{path}: {' '.join(profile.defects)} A verdict needs a whole trace; record it again")
+        raise PerfgateError(f"{name}: {' '.join(profile.defects)} A verdict needs a whole trace; record it again")
     sample = Sample.of_profile(profile)
-    if not sample.metric("latency"):
-        raise PerfgateError(f"{path}: its runs took no time, so there is nothing to compare. Record it again")
+    if not sample.value(LATENCY):
+        raise PerfgateError(f"{name}: its runs took no time, so there is nothing to compare. Record it again")
     return sample

@@ -2,45 +2,46 @@
 
 import random
 import shutil
+import time
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
 from pathlib import Path
 
-from perfgate.normalize.sample import Sample
+from perfgate.normalize.sample import Role, Sample
+from perfgate.options import RunOptions
 from perfgate.run.side import Side
 from perfgate.system.filenames import safe_name
 from perfgate.system.scratch import Scratch
 
 
-@dataclass(frozen=True)
-class Bench:
-    """What stays the same for all cases."""
-
-    scratch: Scratch
-    seed: int | None = None
-    keep_traces: Path | None = None
-
-
 class Sampler(ABC):
-    """`sides[0]` is the head, whose inputs drive the others."""
+    """Sides in, samples out. It never decides how many samples to take; the gate does."""
 
-    def __init__(self, sides: list[Side], bench: Bench) -> None:
-        self.sides, self.bench = sides, bench
-        self.rng = random.Random(bench.seed)
+    def __init__(self, sides: Mapping[Role, Side], options: RunOptions, scratch: Scratch) -> None:
+        self.sides, self.options, self.scratch = sides, options, scratch
+        self.head = sides[Role.HEAD]
+        self.rng = random.Random(options.seed)
         self.taken = 0
+        self.seconds = 0.0
         self.notes: list[str] = []
         self.warnings: list[str] = []
 
-    def sample(self, profile: bool) -> list[Sample]:
+    def sample(self, profile: bool) -> dict[Role, Sample]:
         """One fresh process for each side."""
         self.taken += 1
-        return self.take(profile)
+        started = self.clock()
+        samples = self.take(profile)
+        self.seconds += self.clock() - started
+        return samples
 
     @abstractmethod
-    def take(self, profile: bool) -> list[Sample]: ...
+    def take(self, profile: bool) -> dict[Role, Sample]: ...
 
-    def keep(self, trace: Path, side: Side) -> None:
-        if self.bench.keep_traces:
-            folder = self.bench.keep_traces / safe_name(self.sides[0].case.name)
+    def clock(self) -> float:
+        return time.monotonic()
+
+    def keep(self, trace: Path, role: Role) -> None:
+        if self.options.keep_traces:
+            folder = self.options.cwd / self.options.keep_traces / safe_name(self.head.case.name)
             folder.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(trace, folder / f"{side.label}-{self.taken}{trace.suffix}")
+            shutil.copyfile(trace, folder / f"{role}-{self.taken}{trace.suffix}")

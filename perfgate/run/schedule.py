@@ -2,11 +2,15 @@
 
 import math
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from perfgate.stats.arrays import Floats
+
+Turn = TypeVar("Turn")
 
 BLOCK_US = 4_000  # Short, so that both sides of a round meet the same disturbance.
 COLD_US = 500  # After the other side's turn, caches take about this long to refill.
@@ -51,9 +55,9 @@ def is_steady(head_us: Floats, base_us: Floats) -> bool:
     return bool((upper - lower) / math.sqrt(len(head_us)) <= STEADY_ERROR)
 
 
-def turn_orders(sides: int, rounds: int, rng: random.Random) -> list[list[int]]:
+def turn_orders(sides: Sequence[Turn], rounds: int, rng: random.Random) -> list[list[Turn]]:
     """Random orders, each used forwards and backwards, so that going first favours no side."""
-    orders = [rng.sample(range(sides), sides) for _ in range(math.ceil(rounds / 2))]
+    orders = [rng.sample(sides, len(sides)) for _ in range(math.ceil(rounds / 2))]
     orders += [order[::-1] for order in orders]
     rng.shuffle(orders)
     return orders[:rounds]

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from perfgate.config.load import Case
 from perfgate.errors import PerfgateError
-from perfgate.names import CPU
+from perfgate.normalize.sample import Role
 from perfgate.worker.contract import Spec
 
 
 @dataclass(frozen=True)
 class Side:
-    label: str  # "head", "base" or "anchor".
+    role: Role
     case: Case  # This side's own settings, at the head's dimensions.
     root: Path
     python: str
@@ -31,23 +31,22 @@ class Side:
     def cores_needed(self) -> int:
         """0 where the runtime decides."""
         benchmark = self.case.benchmark
-        on_cpu = all(name == CPU for name, _ in benchmark.provider_options)
-        return benchmark.threads if on_cpu and benchmark.options.execution_mode != "parallel" else 0
+        return 0 if benchmark.accelerators or benchmark.options.execution_mode == "parallel" else benchmark.threads
 
 
 class SideError(PerfgateError):
     """One side could not be run. For the base, a stored baseline may stand in."""
 
-    def __init__(self, label: str, message: str) -> None:
-        super().__init__(f"at the {label}, {message}")
-        self.label = label
+    def __init__(self, role: Role, reason: str) -> None:
+        super().__init__(f"at the {role}, {reason}")
+        self.role, self.reason = role, reason
 
 
 @contextmanager
-def blaming(label: str) -> Iterator[None]:
+def blaming(role: Role) -> Iterator[None]:
     try:
         yield
     except SideError:
         raise
     except PerfgateError as error:
-        raise SideError(label, str(error)) from error
+        raise SideError(role, str(error)) from error

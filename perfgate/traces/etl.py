@@ -121,7 +121,7 @@ class EtlFile:
         start = 0
         while start < len(records) and not records.startswith(b"\xff\xff\xff\xff", start):
             kind = records[start + 2]
-            (size,) = struct.unpack_from("<H", records, start + 4 * (kind in KINDS_WITH_LATE_SIZE))
+            (size,) = struct.unpack_from("<H", records, start + 4 if kind in KINDS_WITH_LATE_SIZE else start)
             if not 8 <= size <= len(records) - start:
                 raise ValueError("the record does not fit its buffer")
             record = records[start : start + size]

@@ -15,7 +15,7 @@ from perfgate.traces.trace import Trace
 HEAD_BYTES = 1 << 20
 MAX_DECOMPRESSED_BYTES = 2 << 30
 BINARY_READERS = ("etw",)
-TEXT_READERS = ("litert", "onnxruntime", "pytorch", "benchmark_model")
+TEXT_READERS = ("own", "onnxruntime", "pytorch", "benchmark_model")
 
 REFUSED = {
     b"Unit of Measurement": "this is the QNN provider's CSV, which perfgate does not read. "
@@ -29,20 +29,21 @@ UNKNOWN = (
 )
 
 
-def load_trace(path: Path, part: int | None = None) -> Trace:
+def load_trace(path: Path, part: int | None = None, name: str | None = None) -> Trace:
     """Reads one part of a file, counted from 1. By default it is the first, with a note of any others."""
+    name = name or str(path)
     try:
         parts = _read_parts(path)
         if not 1 <= (part or 1) <= len(parts):
             raise PerfgateError(f"there is no part {part}; it holds {len(parts)}")
     except PerfgateError as error:
-        raise type(error)(f"{path}: {error}") from error
+        raise type(error)(f"{name}: {error}") from error
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise PerfgateError(f"{path}: the gzip data is damaged or cut off ({error}). Copy it again") from error
+        raise PerfgateError(f"{name}: the gzip data is damaged or cut off ({error}). Copy it again") from error
     except OSError as error:
-        raise PerfgateError(f"{path}: {error.strerror}") from error
+        raise PerfgateError(f"{name}: {error.strerror}") from error
     except (OverflowError, RecursionError, UnicodeError) as error:
-        raise PerfgateError(f"{path}: the trace is damaged ({error}). Record it again") from error
+        raise PerfgateError(f"{name}: the trace is damaged ({error}). Record it again") from error
     trace = parts[(part or 1) - 1]
     if part is None and len(parts) > 1:
         titles = "; ".join(f"{number}: {each.title}" for number, each in enumerate(parts, 1))

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 import msgspec
 
 from perfgate.errors import PerfgateError
-from perfgate.names import CPU, GPU_PROVIDERS
+from perfgate.runtimes.onnxruntime import CPU, GPU_PROVIDERS
 from perfgate.traces.onnxruntime_events import NO_VALUE, Args, Event, ThreadStats, event_chunks
 from perfgate.traces.trace import EventCapError, Node, Trace
 

@@ -1,4 +1,4 @@
-"""What a runtime's module provides: `version(spec) -> str`, and a `Model` class of this shape."""
+"""What a runtime's module provides: `version(spec) -> str`, and a class `Model` that is a `Workload`."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ class WorkerError(Exception):
 
 
 class Spec(TypedDict):
-    runtime: str  # "onnxruntime", "litert" or "tflite".
+    runtime: str
+    worker: str  # The module of this package that runs it.
+    extra: str  # perfgate's extra that installs the runtime.
     model: str  # An absolute path, as are the other paths.
     threads: int  # 0 leaves it to the runtime.
     providers: list[tuple[str, dict[str, str]]]  # ONNX Runtime only, each with its options.
@@ -27,7 +29,9 @@ class Input(TypedDict):
     stored_shape: list[int] | None  # The sizes that the model itself suggests for open dimensions.
 
 
-class Model(Protocol):
+class Workload(Protocol):
+    """What a worker drives."""
+
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         """Loads the model; this call is its load time. `profile_to` is a path without a suffix."""
 

@@ -14,36 +14,41 @@ from pathlib import Path
 from time import perf_counter_ns
 from typing import Any
 
-from .contract import Model, Spec, WorkerError
+from .contract import Spec, WorkerError, Workload
 
 # Start-up scripts can print before stdout is taken away, so replies carry a mark.
 REPLY_MARK = "\x1eperfgate "
-EXTRAS = {"onnxruntime": "onnx", "ai_edge_litert": "litert", "numpy": "onnx"}
 
 
-class Worker:
-    model: Model
+class Requests:
+    """One method for each request that the gate can make."""
+
+    workload: Workload
 
     def start(self, spec: Spec) -> dict[str, Any]:
         self.spec = spec
-        self.numpy = import_module("numpy")
-        self.runtime = import_module(
-            ".onnxruntime" if spec["runtime"] == "onnxruntime" else f".lite.{spec['runtime']}.model", __package__
-        )
         self.all_cores = os.sched_getaffinity(0) if sys.platform == "linux" else set()
-        return {"runtime": self.runtime.version(spec)}
+        try:
+            self.numpy = import_module("numpy")
+            self.runtime = import_module(f".{spec['worker']}", __package__)
+            return {"runtime": self.runtime.version(spec)}
+        except ModuleNotFoundError as error:
+            raise WorkerError(
+                f"{error.name} is not installed for {sys.executable}. "
+                f"Install perfgate with its extra, perfgate[{spec['extra']}], or the runtime itself"
+            ) from error
 
     def load(self, profile_to: str | None) -> dict[str, Any]:
-        vars(self).pop("model", None)  # Two copies of a large model may not fit.
+        vars(self).pop("workload", None)  # Two copies of a large model may not fit.
         self.older_threads = thread_ids()
         self.pin([])
         self.padding = shuffle_the_heap()
         started = perf_counter_ns()
-        self.model = self.runtime.Model(self.spec, profile_to)
-        return {"load_ns": perf_counter_ns() - started, "inputs": self.model.inputs()}
+        self.workload = self.runtime.Model(self.spec, profile_to)
+        return {"load_ns": perf_counter_ns() - started, "inputs": self.workload.inputs()}
 
     def feed(self, files: dict[str, str]) -> dict[str, Any]:
-        self.model.feed({name: self.numpy.load(path, allow_pickle=False) for name, path in files.items()})
+        self.workload.feed({name: self.numpy.load(path, allow_pickle=False) for name, path in files.items()})
         return {}
 
     def pin(self, cores: list[int]) -> dict[str, Any]:
@@ -57,7 +62,7 @@ class Worker:
 
     def run(self, count: int, stretch: float = 0.0) -> dict[str, Any]:
         """`stretch` plants a known slowdown, for calibration, by spinning after each run."""
-        run, times = self.model.run, []
+        run, times = self.workload.run, []
         for _ in range(count):
             started = perf_counter_ns()
             run()
@@ -70,10 +75,10 @@ class Worker:
         return {"times_ns": times}
 
     def status(self) -> dict[str, Any]:
-        return {"peak_bytes": peak_memory(), "settings": self.model.settings()}
+        return {"peak_bytes": peak_memory(), "settings": self.workload.settings()}
 
     def end_profile(self) -> dict[str, Any]:
-        return {"path": self.model.end_profile()}
+        return {"path": self.workload.end_profile()}
 
 
 def shuffle_the_heap() -> list[bytearray]:
@@ -103,11 +108,6 @@ def peak_memory() -> int | None:
 
 
 def explain(error: Exception) -> str:
-    if isinstance(error, ModuleNotFoundError) and error.name in EXTRAS:
-        return (
-            f"{error.name} is not installed for {sys.executable}. "
-            f"Install perfgate with its extra, perfgate[{EXTRAS[error.name]}], or the runtime itself"
-        )
     return str(error) if isinstance(error, WorkerError) else f"{type(error).__name__}: {error}"
 
 
@@ -115,11 +115,11 @@ def main() -> None:
     replies = os.fdopen(os.dup(1), "w", encoding="ascii")
     os.dup2(2, 1)
     gc.disable()
-    worker = Worker()
+    requests = Requests()
     for line in sys.stdin:
         request = json.loads(line)
         try:
-            reply = getattr(worker, request.pop("do"))(**request)
+            reply = getattr(requests, request.pop("do"))(**request)
         except Exception as error:
             reply = {"error": explain(error)}
         replies.write(f"\n{REPLY_MARK}{json.dumps(reply)}\n")

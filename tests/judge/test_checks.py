@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfgate.judge.evidence import Series
+from perfgate.measures import LATENCY
 from perfgate.normalize.profile import PoolSplit, Profile
 from perfgate.normalize.sample import Sample
 from tests.samples import outcome, sample_of, series_of
@@ -16,7 +17,7 @@ def last(*sides, **options):
 
 
 def timed(*values, **options):
-    return Series([Sample(np.array([float(value)])) for value in values], **options)
+    return Series([Sample({LATENCY: np.array([float(value)])}) for value in values], **options)
 
 
 @given(st.lists(st.tuples(st.floats(10, 1e6), st.floats(10, 1e6)), min_size=5, max_size=20), st.booleans())
@@ -193,7 +194,7 @@ def test_drift_fails_only_a_change_that_adds_to_it(base, head, verdict):
 def test_ops_that_only_one_side_recorded_have_neither_come_nor_gone():
     with_ops = series_of({"MatMul": 1000})
     run_us = with_ops.profiles[0].run_us
-    without = Series([Sample(run_us, profile=Profile("onnxruntime", run_us, {}, 3))] * 5)
+    without = Series([Sample({LATENCY: run_us}, profile=Profile("onnxruntime", run_us, {}, 3))] * 5)
     for base, head, verdict in ((without, with_ops, "inconclusive"), (with_ops, without, "error")):
         result = outcome(base, head, "{ops: [{op: MatMul, max_regression: 10%}]}")
         assert [check.verdict for check in result.checks] == ["pass", verdict]

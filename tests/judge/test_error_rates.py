@@ -1,4 +1,4 @@
-"""The whole decision on seeded, unkind noise: the real sampling loop and comparator, with made-up processes."""
+"""The whole decision on seeded, unkind noise: the real stopping rule and comparator, with made-up processes."""
 
 from dataclasses import replace
 
@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from perfgate.judge.case import Terms, alpha_of_each, judge
+from perfgate.judge.case import Criteria, alpha_of_each, judge
 from perfgate.judge.evidence import Evidence, Series
+from perfgate.judge.trial import Trial
+from perfgate.measures import LATENCY
 from perfgate.normalize.profile import Group, Key, Profile
-from perfgate.normalize.sample import Sample
-from perfgate.options import Options
-from perfgate.pipeline.measure import sample_until_settled
+from perfgate.normalize.sample import Role, Sample
 from perfgate.stats.intervals import sequential
 from tests.samples import case_with
 
@@ -25,14 +25,11 @@ class NoisyMachine:
     def __init__(self, random, change, groups=0):
         self.random, self.change, self.groups, self.taken, self.speed = random, change, groups, 0, 0.0
 
-    def clock(self):
-        return self.taken * SECONDS_A_PAIR
-
-    def sample(self, profile):
+    def sample(self):
         self.taken += 1
         drift = self.speed + np.cumsum(self.random.normal(0, 0.02, ROUNDS))
         self.speed = drift[-1]
-        return [self.process(np.exp(drift) * factor) for factor in (1 + self.change, 1)]
+        return {Role.HEAD: self.process(np.exp(drift) * (1 + self.change)), Role.BASE: self.process(np.exp(drift))}
 
     def process(self, speed):
         shape = (self.groups + 1, ROUNDS)
@@ -42,16 +39,14 @@ class NoisyMachine:
         groups = {
             Key("op", f"Op{n}", "", "float[1]"): Group(1, np.arange(ROUNDS), times) for n, times in enumerate(ops)
         }
-        return Sample(latency, profile=Profile("onnxruntime", sum(ops), groups, ROUNDS) if ops else None)
+        return Sample({LATENCY: latency}, profile=Profile("onnxruntime", sum(ops), groups, ROUNDS) if ops else None)
 
 
 def run_case(case, alpha, machine):
-    evidence = Evidence(Series(), Series())
-    filled = [evidence.head, evidence.base]
-    return [
-        each.check
-        for each in sample_until_settled(Terms(case, alpha), evidence, machine, filled, Options(), machine.clock)
-    ]
+    trial = Trial(Criteria(case, alpha), Evidence(Series(), Series()), case.benchmark.time_limit / 1e6)
+    while not trial.is_over:
+        trial.add(machine.sample(), machine.taken * SECONDS_A_PAIR)
+    return [each.check for each in trial.outcomes]
 
 
 def at_most(count, trials, rate):
@@ -107,15 +102,15 @@ def test_bounds_hold_over_hundreds_of_samples():
 
 @pytest.mark.parametrize("recordings", [1, 3, 6])
 def test_stored_timings_keep_both_rates_when_jobs_differ(recordings):
-    random, terms, trials = np.random.default_rng(6), Terms(case_with(), 0.01), 1000
+    random, criteria, trials = np.random.default_rng(6), Criteria(case_with(), 0.01), 1000
 
     def job(factor, processes):
         speed = factor * np.exp(random.normal(0, 0.15 / np.sqrt(2)))
-        return [Sample(1000 * speed * np.exp(random.normal(0, 0.01, 1))) for _ in range(processes)]
+        return [Sample({LATENCY: 1000 * speed * np.exp(random.normal(0, 0.01, 1))}) for _ in range(processes)]
 
     verdicts = []
     for _ in range(trials):
         base = Series([job(1, 1)[0] for _ in range(recordings)], live=False)
-        verdicts.append(judge(terms, Evidence(Series(job(1.05, 5)), base))[0].check.verdict)
+        verdicts.append(judge(criteria, Evidence(Series(job(1.05, 5)), base))[0].check.verdict)
     assert at_most(verdicts.count("fail"), trials, 0.01)
     assert at_most(verdicts.count("pass"), trials, 0.05)

@@ -8,8 +8,8 @@ import pytest
 from msgspec.structs import replace
 
 from perfgate.demo.models import layer_stack
+from perfgate.measures import Measures
 from perfgate.normalize.profile import NodeTime, PoolSplit
-from perfgate.normalize.recording import Measures
 from perfgate.normalize.summary import OpSummary, TraceSummary
 from perfgate.reports.html import render
 from perfgate.reports.json_file import read_result

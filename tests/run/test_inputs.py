@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from perfgate.commands.compare import loose_case, profile_model
+from perfgate.commands.profile_model import profile_model
 from perfgate.errors import PerfgateError
-from perfgate.options import Options
+from perfgate.options import RunOptions
+from perfgate.prepare.loose import loose_case
 from perfgate.run.inputs import make_feed
 from perfgate.run.side import Side
 from tests.onnx_models import model_of
@@ -91,6 +92,6 @@ def test_the_runtime_takes_every_tensor_type(tmp_path, types):
     model = model_of(nodes, inputs, [(f"{name}_out", TensorProto.INT64, None) for name in names], opset=25)
     (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
     profile = profile_model(
-        str(tmp_path / "m.onnx"), {"options": {"graph_optimization": "disable"}}, Options(), "shape"
+        str(tmp_path / "m.onnx"), {"options": {"graph_optimization": "disable"}}, RunOptions(), "shape"
     )
     assert len({key.shape.split("[")[0] for key in profile.groups}) >= len(names)

@@ -8,10 +8,10 @@ from perfgate.run.schedule import Plan, is_steady, more_warmup, turn_orders
 
 @pytest.mark.parametrize("sides", [2, 3])
 def test_each_side_goes_before_each_other_equally_often(sides):
-    orders = turn_orders(sides, 20, random.Random(0))
+    orders = turn_orders(range(sides), 20, random.Random(0))
     assert all(sorted(order) == list(range(sides)) for order in orders)
     assert sum(order.index(0) < order.index(1) for order in orders) == 10
-    assert orders != turn_orders(sides, 20, random.Random(1))
+    assert orders != turn_orders(range(sides), 20, random.Random(1))
 
 
 def test_only_the_spread_of_the_rounds_decides_whether_a_pair_runs_on():

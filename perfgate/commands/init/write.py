@@ -14,19 +14,21 @@ from urllib.request import url2pathname
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from perfgate.commands.compare import loose_case
-from perfgate.config.schema import json_schema
+from perfgate.config.places import CONFIG_PATHS
+from perfgate.config.schema import schema_text
 from perfgate.errors import PerfgateError
 from perfgate.git.base import default_ref
 from perfgate.git.repository import Repository
 from perfgate.git.trees import WorkingTree
-from perfgate.names import CONFIG_PATHS
-from perfgate.options import quiet
-from perfgate.prepare.pins import PACKAGES, USUAL_PLACES, runtime_pins
-from perfgate.prepare.sides import Workshop
+from perfgate.normalize.sample import Role
+from perfgate.options import RunOptions
+from perfgate.prepare.loose import loose_case
+from perfgate.prepare.pins import runtime_pins
+from perfgate.prepare.requirement_files import USUAL_PLACES
+from perfgate.prepare.sides import SideMaker
 from perfgate.run.dimensions import Dimensions
-from perfgate.run.process import Worker
-from perfgate.run.recorded import is_model
+from perfgate.run.process import WorkerProcess
+from perfgate.runtimes import MODEL_SUFFIXES, RUNTIMES, is_model, runtime_for
 from perfgate.system.scratch import Scratch
 from perfgate.text import one_line
 from perfgate.worker.contract import Input
@@ -56,10 +58,12 @@ def write_starting_files(models: Sequence[Path], action: str | None, force: bool
             p for p in known if is_model(p) and "site-packages" not in p
         ]
         if not paths:
-            raise PerfgateError("found no .onnx, .ort or .tflite file. Name one: `perfgate init MODEL`")
+            raise PerfgateError(f"found no model ({', '.join(MODEL_SUFFIXES)}). Name one: `perfgate init MODEL`")
         found = [_inspect(tree, name, path, scratch) for name, path in _named(paths).items()]
         pinning = [
-            p for p in filter(USUAL_PLACES.fullmatch, known) if any(runtime_pins(tree.read(p), r) for r in PACKAGES)
+            p
+            for p in filter(USUAL_PLACES.fullmatch, known)
+            if any(runtime_pins(p, tree.read(p), r) for r in RUNTIMES.values())
         ]
     action = action or _own_source() or UNKNOWN_ACTION
     facts: dict[str, object] = {
@@ -71,7 +75,7 @@ def write_starting_files(models: Sequence[Path], action: str | None, force: bool
         "action": action,
         "submodules": ".gitmodules" in known,
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",
-        "extras": ",".join(sorted({"litert" if path.lower().endswith(".tflite") else "onnx" for path in paths})),
+        "extras": ",".join(sorted({runtime.extra for runtime in map(runtime_for, paths) if runtime})),
     }
     files = {CONFIG_PATHS[0]: _render("perfgate.yaml", facts), SCHEMA_PATH: schema_text()}
     if force or not (root / WORKFLOW_PATH).exists():
@@ -86,10 +90,6 @@ def write_starting_files(models: Sequence[Path], action: str | None, force: bool
         if repository.maybe("check-ignore", "--", path):
             yield f"git ignores {path}, so the base will not have it. Add `build:` to its benchmark, or commit it."
     yield f"Next: perfgate check --baseline {branch}"
-
-
-def schema_text() -> str:
-    return json.dumps(json_schema(), indent=1) + "\n"
 
 
 def _inside(root: Path, model: Path) -> str:
@@ -108,8 +108,8 @@ def _named(paths: list[str]) -> dict[str, str]:
 
 
 def _inspect(tree: WorkingTree, name: str, path: str, scratch: Scratch) -> Found:
-    side = Workshop(tree.root, scratch, quiet).side("head", tree, loose_case({"model": path}, {}), None, None)
-    with Worker(side, scratch) as worker:
+    side = SideMaker(tree.root, RunOptions(), scratch).make(Role.HEAD, tree, loose_case({"model": path}, {}))
+    with WorkerProcess(side, scratch) as worker:
         worker.ask("start", spec=side.spec)
         inputs = worker.ask("load", profile_to=None)["inputs"]
     dimensions = Dimensions({})

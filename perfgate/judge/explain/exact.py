@@ -7,18 +7,8 @@ from typing import get_args, get_type_hints
 
 from perfgate.judge.evidence import Series
 from perfgate.result import ExactChange, OpChange
+from perfgate.runtimes import RUNTIMES
 from perfgate.units import count
-
-# A fused op, and the ops that run in its place when the fusion is lost.
-FUSIONS = {
-    r".*Gelu": r"Erf|Tanh|Sigmoid|Gelu",
-    r".*LayerNormalization": r"ReduceMean|(Simplified)?LayerNormalization",
-    r".*Attention|BiasSoftmax": r"Softmax",
-    r"Gemm|Fused(Gemm|MatMul)": r"MatMul|Gemm",
-    r"FusedConv": r"Conv",
-    r"DynamicQuantizeMatMul|MatMulIntegerToFloat": r"MatMulInteger.*",
-    r"QLinear.*|QGemm": r"DequantizeLinear",
-}
 
 
 def exact_changes(rows: list[OpChange], head: Series, base: Series) -> list[ExactChange]:
@@ -49,9 +39,8 @@ def _counts(rows: list[OpChange]) -> Iterator[ExactChange]:
 
 
 def _came_apart(op: str, grown: list[str]) -> bool:
-    return any(
-        re.fullmatch(fused, op) and re.fullmatch(parts, each) for fused, parts in FUSIONS.items() for each in grown
-    )
+    fusions = (fusion for runtime in RUNTIMES.values() for fusion in runtime.fusions.items())
+    return any(re.fullmatch(fused, op) and re.fullmatch(parts, each) for fused, parts in fusions for each in grown)
 
 
 def _placement(rows: list[OpChange]) -> Iterator[ExactChange]:

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from statistics import median
 
-from perfgate.normalize.recording import Measures
+from perfgate.measures import MEASURES, Measures
 from perfgate.reports.html.scale import Scale
 from perfgate.reports.html.table import Table, cell, line, table
 from perfgate.result import CaseResult
-from perfgate.units import size, time
+from perfgate.units import WRITERS
 
 SIDES = ("anchor", "base", "head")
 MARGIN = 0.04
@@ -36,20 +36,11 @@ def strips(case: CaseResult) -> list[Strip]:
 
 def as_table(case: CaseResult) -> Table:
     lines = [
-        line(
-            f"{side} {number}",
-            "",
-            [
-                cell(each.latency_us, time),
-                cell(each.p95_us, time),
-                cell(each.load_us, time),
-                cell(each.peak_bytes, size),
-            ],
-        )
+        line(f"{side} {number}", "", [cell(each.get(measure), WRITERS[measure.unit]) for measure in MEASURES])
         for side, measures in _sides(case).items()
         for number, each in enumerate(measures, 1)
     ]
-    return table("sample", ("latency", "p95", "load time", "memory"), lines)
+    return table("sample", tuple(measure.name.replace("_", " ") for measure in MEASURES), lines)
 
 
 def _sides(case: CaseResult) -> dict[str, list[Measures]]:

@@ -86,7 +86,8 @@ class TraceWriter:
             provider = delegate or self._provider(call)
             place = f"op {call.index}"
             if is_kernel:
-                partition += partition < 0 or before.start_ns is not None or call.index <= before.index
+                if partition < 0 or before.start_ns is not None or call.index <= before.index:
+                    partition += 1
                 place = f"in node {outer.index}" if delegate else f"partition {partition}"
                 place += f", kernel {call.index}"
             is_builtin, node = provider == "builtin", f"subgraph {call.subgraph}, {place}"

@@ -113,7 +113,7 @@ def test_a_trace_that_was_reformatted_still_reads(folder, valid):
         (b"\n]}\n", b"", "damaged or cut off"),
         (b'"dur": 100.000', b'"dur": -1', r"damaged.*traceEvents\[0\]\.dur"),
         (b'"dur": 100.000', b'"dur": 1e300', r"damaged.*traceEvents\[0\]\.dur"),
-        (b'"litert"', b'"other"', r"damaged.*\$\.source"),
+        (b'"litert"', b'"other"', "damaged, or is of a runtime"),
     ],
 )
 def test_a_damaged_trace_says_what_is_wrong(folder, valid, old, new, message):

@@ -1,4 +1,4 @@
-"""Checks on the whole model: latency, p95, load time and memory."""
+"""Checks on the whole model, such as its latency."""
 
 import math
 from dataclasses import replace
@@ -6,24 +6,22 @@ from dataclasses import replace
 import numpy as np
 
 from perfgate import units
-from perfgate.config.rules import Rule
+from perfgate.config.rules import MeasureRule, Rule
 from perfgate.judge.decision import Judged, decide, describe, measured, unmeasured, what_would_settle
 from perfgate.judge.evidence import Evidence, Reading, Series, level, ratio
+from perfgate.measures import Measure
 from perfgate.stats.intervals import Interval
 
-MEMORY_NOISE = 0.02  # Peak memory hardly depends on what else the machine is doing.
 # A change that is surely smaller than this counts as adding nothing to drift that is already there.
 NEGLIGIBLE_STEP = 0.02
 
 
-def reading_of(metric: str) -> Reading:
-    if metric == "latency":
-        return lambda sample: sample.blocks_us
-    return lambda sample: np.array([max(sample.metric(metric) or 0.0, 1e-3)])
+def reading_of(measure: Measure) -> Reading:
+    return lambda sample: np.maximum(sample.values[measure], 1e-3)
 
 
-def gives(series: Series, metric: str) -> bool:
-    return all(sample.metric(metric) is not None for sample in series.samples)
+def gives(series: Series, measure: Measure) -> bool:
+    return all(measure in sample.values for sample in series.samples)
 
 
 def incomparable(rule: Rule, evidence: Evidence) -> Judged | None:
@@ -42,23 +40,28 @@ def incomparable(rule: Rule, evidence: Evidence) -> Judged | None:
     return None
 
 
-def judge_metric(rule: Rule, metric: str, evidence: Evidence, alpha: float, allowed: float | None) -> Judged:
-    head, base, read = evidence.head, evidence.base, reading_of(metric)
-    noise = min(evidence.noise, MEMORY_NOISE) if metric == "memory" else evidence.noise
-    if not gives(head, metric):
-        return unmeasured(rule, "error", f"this source gives no {metric}. Remove the budget, or use one that does")
+def judge_measure(rule: MeasureRule, evidence: Evidence, alpha: float, allowed: float | None) -> Judged:
+    measure = rule.measure
+    head, base, read = evidence.head, evidence.base, reading_of(measure)
+    noise = min(evidence.noise, measure.most_job_noise)
+    if not gives(head, measure):
+        return unmeasured(
+            rule, "error", f"this source gives no {measure.name}. Remove the budget, or use one that does"
+        )
     if rule.limit == "max":
-        history = evidence.history.logs(read) if evidence.history and gives(evidence.history, metric) else []
+        history = evidence.history.logs(read) if evidence.history and gives(evidence.history, measure) else []
         return _against_budget(rule, level(head, read, history, noise, alpha), "", alpha, None, head)
     if outcome := incomparable(rule, evidence):
         return outcome
     assert base
-    if not gives(base, metric):
-        return unmeasured(rule, "inconclusive", f"the baseline holds no {metric}. Record it with `perfgate update`")
+    if not gives(base, measure):
+        return unmeasured(
+            rule, "inconclusive", f"the baseline holds no {measure.name}. Record it with `perfgate update`"
+        )
     step = ratio(head, base, read, read, noise, alpha)
     if rule.limit == "max_drift":
-        return _drift(rule, metric, evidence, step, noise, alpha, approved=allowed is not None)
-    write = units.size if metric == "memory" else units.time
+        return _drift(rule, measure, evidence, step, noise, alpha, approved=allowed is not None)
+    write = units.WRITERS[measure.unit]
     was, now = centred(base.typical(read), head.typical(read), step)
     return _against_budget(rule, step, f"{write(was)} → {write(now)}, ", alpha, allowed, head)
 
@@ -80,13 +83,13 @@ def _against_budget(
 
 
 def _drift(
-    rule: Rule, metric: str, evidence: Evidence, step: Interval, noise: float, alpha: float, approved: bool
+    rule: Rule, measure: Measure, evidence: Evidence, step: Interval, noise: float, alpha: float, approved: bool
 ) -> Judged:
-    anchor, read = evidence.anchor, reading_of(metric)
-    if anchor is None or anchor.machine or not gives(anchor, metric):
+    anchor, read = evidence.anchor, reading_of(measure)
+    if anchor is None or anchor.machine or not gives(anchor, measure):
         if approved:
             return unmeasured(rule, "pass", "this change's approval becomes the anchor")
-        why = evidence.no_anchor or f"the anchor has no recording of {metric} from this kind of machine"
+        why = evidence.no_anchor or f"the anchor has no recording of {measure.name} from this kind of machine"
         return unmeasured(rule, "inconclusive", why)
     drift = ratio(evidence.head, anchor, read, read, noise, alpha)
     verdict, message = decide(drift, rule.value), f"since the last approved state, {describe(rule, drift)}"

@@ -4,8 +4,6 @@ import mmap
 from collections.abc import Iterator
 from pathlib import Path
 
-from perfgate.errors import PerfgateError
-
 # Protobuf bytes that come just before the length and text of a path: a tensor's external-data entry
 # {key: "location"}, and the attribute in which an EPContext node names its compiled graph.
 BEFORE_A_PATH = (b"\x0a\x08location\x12", b"\x0a\x10ep_cache_context\x22")
@@ -14,8 +12,6 @@ LONGEST_PATH = 1024
 
 def external_data(model: Path) -> list[str]:
     """Paths from the model's folder. Weights can hold these bytes by chance, so some may not exist."""
-    if model.stat().st_size == 0:
-        raise PerfgateError(f"{model.name} is empty. Export or fetch the model again")
     with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return sorted({path for mark in BEFORE_A_PATH for path in _paths_after(mark, data)})
 

@@ -1,4 +1,4 @@
-"""Reads the Chrome trace that perfgate's own LiteRT and TFLite workers write."""
+"""Reads the Chrome trace that perfgate's own workers write for a runtime with no trace format."""
 
 import re
 from typing import Annotated, BinaryIO, Literal
@@ -6,6 +6,7 @@ from typing import Annotated, BinaryIO, Literal
 import msgspec
 
 from perfgate.errors import PerfgateError
+from perfgate.runtimes import RUNTIMES
 from perfgate.traces.trace import LONGEST_NS, Node, Trace
 
 FORMAT = 1
@@ -30,7 +31,7 @@ class _Event(msgspec.Struct, gc=False):
 
 
 class _File(msgspec.Struct):
-    source: Literal["litert", "tflite"]
+    source: str
     events: list[_Event] = msgspec.field(name="traceEvents")
     warnings: list[str] = []
 
@@ -41,6 +42,8 @@ def recognises(head: bytes) -> bool:
 
 def read(stream: BinaryIO) -> list[Trace]:
     file = _decode(stream.read())
+    if file.source not in RUNTIMES:
+        raise PerfgateError(f"the trace is damaged, or is of a runtime that this version lacks: '{file.source}'")
     trace = Trace(file.source, warnings=file.warnings)
     for event in file.events:
         span = event.tid, round(event.ts * 1000), round(event.dur * 1000)

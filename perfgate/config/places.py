@@ -1,0 +1,3 @@
+"""Where a config is looked for."""
+
+CONFIG_PATHS = ("configs/perfgate.yaml", "perfgate.yaml")

@@ -1,0 +1,49 @@
+"""The measures of a whole model that a budget can limit."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from perfgate.units import Unit
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Measure:
+    name: str  # Its key under `budgets`, and the name of its check.
+    unit: Unit
+    field: str  # Its field in `Measures`.
+    # From a process's run times, a row for each round: one value, or one for each round. None if they give none.
+    of_runs: Callable[[NDArray[np.float64]], Any] = lambda _: None
+    least_runs: int = 1  # In each process.
+    needs_a_lone_load: bool = False
+    most_job_noise: float = float("inf")  # Caps the config's `noise`.
+
+
+def _p95(runs_us: NDArray[np.float64]) -> float | None:
+    return float(np.percentile(runs_us, 95)) if runs_us.size > 1 else None
+
+
+LATENCY = Measure(name="latency", unit="us", field="latency_us", of_runs=lambda runs: np.median(runs, axis=1))
+P95 = Measure(name="p95", unit="us", field="p95_us", of_runs=_p95, least_runs=60)
+LOAD_TIME = Measure(name="load_time", unit="us", field="load_us", needs_a_lone_load=True)
+# Peak memory hardly depends on what else the machine is doing.
+MEMORY = Measure(name="memory", unit="bytes", field="peak_bytes", most_job_noise=0.02)
+
+MEASURES = (LATENCY, P95, LOAD_TIME, MEMORY)
+
+
+class Measures(Struct, frozen=True, omit_defaults=True):
+    """One value of each measure, as results and baselines store them."""
+
+    latency_us: float
+    p95_us: float | None = None
+    load_us: float | None = None
+    peak_bytes: float | None = None
+
+    def get(self, measure: Measure) -> float | None:
+        value: float | None = getattr(self, measure.field)
+        return value

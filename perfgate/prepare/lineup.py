@@ -1,0 +1,48 @@
+"""What one case is compared with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from perfgate.baselines.approval import allowed_sizes
+from perfgate.baselines.store import Approval
+from perfgate.config.load import Case
+from perfgate.judge.case import Criteria
+from perfgate.judge.evidence import Evidence, Series
+from perfgate.normalize.sample import Role
+from perfgate.result import Mode
+from perfgate.run.side import Side
+
+
+@dataclass(frozen=True)
+class Lineup:
+    case: Case
+    mode: Mode
+    live: Mapping[Role, Side] = field(default_factory=dict)  # The sides to run now.
+    recorded: Mapping[Role, Series] = field(default_factory=dict)  # The sides that were run in other jobs.
+    history: Series | None = None  # Recordings that show how much jobs on this machine differ.
+    anchor_is_base: bool = False
+    no_anchor: str | None = None  # Why drift cannot be judged.
+    approval: Approval | None = None
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def of_pair(cls, case: Case, head: Side, base: Side) -> "Lineup":
+        return cls(case, "paired", {Role.HEAD: head, Role.BASE: base})
+
+    def criteria(self, alpha: float) -> Criteria:
+        if self.approval is None:
+            return Criteria(self.case, alpha)
+        return Criteria(self.case, alpha, allowed_sizes(self.approval, self.case), self.approval.reason)
+
+    def new_evidence(self) -> Evidence:
+        """With an empty series for each live side."""
+        series = {role: Series() for role in (Role.HEAD, *self.live)} | dict(self.recorded)
+        return Evidence(
+            head=series[Role.HEAD],
+            base=series.get(Role.BASE),
+            anchor=series.get(Role.BASE if self.anchor_is_base else Role.ANCHOR),
+            history=self.history,
+            identical=self.mode == "identical",
+            noise=self.case.benchmark.noise,
+            no_anchor=self.no_anchor,
+        )

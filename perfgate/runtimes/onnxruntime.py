@@ -1,0 +1,32 @@
+"""ONNX Runtime."""
+
+from perfgate.runtimes.onnx_files import external_data
+from perfgate.runtimes.runtime import Runtime
+
+CPU = "CPUExecutionProvider"
+GPU_PROVIDERS = frozenset(
+    f"{name}ExecutionProvider" for name in ("CUDA", "Tensorrt", "ROCM", "MIGraphX", "Dml", "WebGpu")
+)
+BUILDS = "acl armnn azure cann coreml directml gpu migraphx openvino qnn rocm silicon training vitisai webgpu windowsml"
+
+ONNXRUNTIME = Runtime(
+    name="onnxruntime",
+    worker="onnxruntime",
+    module="onnxruntime",
+    extra="onnx",
+    suffixes=(".onnx", ".ort"),
+    packages=("onnxruntime", *(f"onnxruntime-{build}" for build in BUILDS.split())),
+    find_companions=external_data,
+    has_providers=True,
+    trace_sources=("onnxruntime", "etw"),
+    names_file="onnx_names.txt",
+    fusions={
+        r".*Gelu": r"Erf|Tanh|Sigmoid|Gelu",
+        r".*LayerNormalization": r"ReduceMean|(Simplified)?LayerNormalization",
+        r".*Attention|BiasSoftmax": r"Softmax",
+        r"Gemm|Fused(Gemm|MatMul)": r"MatMul|Gemm",
+        r"FusedConv": r"Conv",
+        r"DynamicQuantizeMatMul|MatMulIntegerToFloat": r"MatMulInteger.*",
+        r"QLinear.*|QGemm": r"DequantizeLinear",
+    },
+)

@@ -1,0 +1,37 @@
+"""All that the gate knows about one runtime."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from typing import Literal
+
+from perfgate.errors import PerfgateError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Runtime:
+    name: str  # As `runtime:` in the config.
+    worker: str  # The module within `perfgate.worker` that runs its models.
+    module: str  # What the worker's interpreter must be able to import.
+    extra: str  # perfgate's extra that installs that module.
+    suffixes: tuple[str, ...] = ()  # Of the models that it runs unless the config names another runtime.
+    packages: tuple[str, ...] = ()  # The distributions that provide it.
+    find_companions: Callable[[Path], list[str]] | None = None
+    needs_library: bool = False
+    has_providers: bool = False
+    trace_sources: tuple[str, ...] = ()  # The kinds of trace that use its operator names.
+    names_file: str | None = None
+    fusions: Mapping[str, str] = field(default_factory=dict)  # A fused op, and the ops that replace it if it is lost.
+
+    def companions(self, model: Path) -> list[str]:
+        """The other files that a model may load, as paths from its folder."""
+        if model.stat().st_size == 0:
+            raise PerfgateError(f"{model.name} is empty. Export or fetch the model again")
+        return self.find_companions(model) if self.find_companions else []
+
+    def known_names(self, of: Literal["ops", "providers"]) -> set[str]:
+        if self.names_file is None:
+            return set()
+        text = files("perfgate.runtimes").joinpath(self.names_file).read_text("utf-8")
+        return set(text.partition(f"[{of}]")[2].partition("[")[0].split())

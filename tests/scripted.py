@@ -1,0 +1,63 @@
+"""A sampler that reads timings from each side's own files, so that tests drive the command line without a clock.
+
+The model, or the file that a command's last word names, holds microseconds: one number for each process, in a
+cycle. Any other text stands for a side that does not run.
+"""
+
+import io
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+
+from perfgate.cli.main import run_command
+from perfgate.normalize.profile import Group, Key, Profile
+from perfgate.normalize.sample import Sample, values_of_runs
+from perfgate.run.sampler import Sampler
+from perfgate.run.side import SideError
+from tests.repos import Repo, Run
+
+SECONDS_A_SAMPLE = 1.0
+
+
+class ScriptedSampler(Sampler):
+    def __init__(self, *arguments):
+        super().__init__(*arguments)
+        self.now = 0.0
+
+    def clock(self):
+        return self.now
+
+    def take(self, profile):
+        self.now += SECONDS_A_SAMPLE
+        return {role: self._sample_of(side, profile) for role, side in self.sides.items()}
+
+    def _sample_of(self, side, profiled):
+        script = Path(side.spec["model"]) if side.spec else side.root / side.case.benchmark.command[-1]
+        try:
+            times = [float(word) for word in script.read_text().split()]
+        except (OSError, ValueError) as error:
+            raise SideError(side.role, f"{script.name} does not run") from error
+        runs = np.full((1, 3), times[(self.taken - 1) % len(times)])
+        groups = {Key("op", "MatMul", "CPUExecutionProvider", "float[8]"): Group(1, np.arange(3), runs[0])}
+        profile = Profile("onnxruntime", runs[0], groups, 3) if profiled else None
+        return Sample(values_of_runs(runs), profile, "scripted" if side.spec else "")
+
+
+class ScriptedRepo(Repo):
+    """Runs the real command line in this process, on the scripted sampler."""
+
+    def run(self, *arguments, env=None, cwd="."):
+        with (
+            patch("perfgate.run.samplers.ModelSampler", ScriptedSampler),
+            patch("perfgate.run.samplers.CommandSampler", ScriptedSampler),
+            patch("perfgate.prepare.choose.runtime_version", return_value="scripted"),
+            patch.dict("os.environ", env or {}),
+            chdir(self.root / cwd),
+            redirect_stdout(io.StringIO()) as out,
+            redirect_stderr(io.StringIO()) as err,
+        ):
+            status = run_command([str(each) for each in arguments])
+        assert "Traceback" not in err.getvalue(), err.getvalue()
+        return Run(status, out.getvalue(), err.getvalue(), None)
