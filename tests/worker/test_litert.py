@@ -302,6 +302,20 @@ def test_xnnpack_running_against_orders_is_an_error(in_litert, path):
         in_litert(record_with_the_cpu_options_ignored, spec, path.parent)
 
 
+def struct_sizes_on(platform):
+    import ai_edge_litert  # noqa: F401 (it must load for the real system)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sys.platform", platform)
+        from perfgate.worker.lite.litert.api import Layout, TensorType
+    return ctypes.sizeof(Layout), Layout.dimensions.offset, ctypes.sizeof(TensorType)
+
+
+def test_a_layout_has_the_same_size_on_windows_as_elsewhere():
+    with separate_process() as call:
+        assert call(struct_sizes_on, "win32") == (68, 4, 72)
+
+
 def version_when_the_wheel_says(number):
     import ai_edge_litert
 

@@ -46,8 +46,8 @@ class EnvironmentOption(Structure):
 
 class Layout(Structure):
     _fields_ = (
-        # Two bit fields, which MSVC keeps in a word each.
-        ("rank_and_flags", c_uint32 * (2 if sys.platform == "win32" else 1)),
+        # Two bit fields. Since 2.2 they have one type, so MSVC too packs them into one word.
+        ("rank_and_flags", c_uint32),
         ("dimensions", c_int32 * MAX_RANK),
         ("strides", c_uint32 * MAX_RANK),
     )
