@@ -12,11 +12,11 @@ class Table:
     def __init__(self, data: mmap, pointer: int = 0) -> None:
         """`pointer` is where the table's offset is stored; the root's is at 0."""
         self._data = data
-        self._start = self._follow(pointer)
+        self.start = self._follow(pointer)
 
     def number(self, field: int, code: str) -> int:
         """`code` is the struct module's letter for the field's type."""
-        position = self._position(field)
+        position = self.position(field)
         return self._read(code, position) if position else 0
 
     def count(self, field: int) -> int:
@@ -37,18 +37,21 @@ class Table:
     def tables(self, field: int) -> list[Table]:
         return [self.table(field, index) for index in range(self.count(field))]
 
-    def _position(self, field: int) -> int:
-        vtable = self._start - self._read("i", self._start)
+    def target(self, field: int) -> int:
+        """Where the table, vector or text that a field points to starts, or 0. A vector starts with its length."""
+        position = self.position(field)
+        return self._follow(position) if position else 0
+
+    def position(self, field: int) -> int:
+        """Where the field itself is stored, or 0."""
+        vtable = self.start - self._read("i", self.start)
         entry = 4 + 2 * field
         offset = self._read("H", vtable + entry) if entry < self._read("H", vtable) else 0
-        return self._start + offset if offset else 0
+        return self.start + offset if offset else 0
 
     def _vector(self, field: int) -> tuple[int, int]:
-        position = self._position(field)
-        if not position:
-            return 0, 0
-        start = self._follow(position)
-        return start + 4, self._read("I", start)
+        start = self.target(field)
+        return (start + 4, self._read("I", start)) if start else (0, 0)
 
     def _follow(self, pointer: int) -> int:
         return pointer + self._read("I", pointer)

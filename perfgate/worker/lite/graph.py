@@ -7,16 +7,8 @@ from pathlib import Path
 from typing import Callable, NamedTuple, Optional, Sequence
 
 from ..contract import WorkerError
+from . import fields
 from .flatbuffer import Table
-
-# Field positions in TFLite's schema.fbs.
-MODEL_SUBGRAPHS, MODEL_BUFFERS, MODEL_SIGNATURES = 2, 4, 7
-SUBGRAPH_TENSORS, SUBGRAPH_INPUTS, SUBGRAPH_OPS = 0, 1, 3
-TENSOR_SHAPE, TENSOR_TYPE, TENSOR_BUFFER, TENSOR_NAME, TENSOR_SIGNATURE, TENSOR_HAS_RANK = 0, 1, 2, 3, 7, 8
-OP_INPUTS, OP_OUTPUTS = 1, 2
-SIGNATURE_INPUTS, SIGNATURE_KEY, SIGNATURE_SUBGRAPH = 0, 2, 4
-BINDING_NAME, BINDING_TENSOR = 0, 1
-BUFFER_DATA, BUFFER_SIZE = 0, 2
 
 # By their number in the schema's TensorType.
 DTYPES = (
@@ -64,36 +56,36 @@ class Graph:
 
     def signature(self, key: str | None) -> Signature:
         """The signature of that name; by default the first, or else the main subgraph."""
-        declared = self._model.tables(MODEL_SIGNATURES)
-        keys = [each.text(SIGNATURE_KEY) for each in declared]
+        declared = self._model.tables(fields.MODEL_SIGNATURES)
+        keys = [each.text(fields.SIGNATURE_KEY) for each in declared]
         if key is not None and key not in keys:
             mend = f"Choose from: {', '.join(keys)}" if keys else "It declares none, so remove `signature`"
             raise WorkerError(f"{self._path} has no signature '{key}'. {mend}")
         if not declared:
             return Signature(None, 0, 0, self._main_inputs_by_name())
         position = 0 if key is None else keys.index(key)
-        subgraph = declared[position].number(SIGNATURE_SUBGRAPH, "I")
+        subgraph = declared[position].number(fields.SIGNATURE_SUBGRAPH, "I")
         inputs = {
-            binding.text(BINDING_NAME): self._tensor(subgraph, binding.number(BINDING_TENSOR, "I"))
-            for binding in declared[position].tables(SIGNATURE_INPUTS)
+            binding.text(fields.BINDING_NAME): self._tensor(subgraph, binding.number(fields.BINDING_TENSOR, "I"))
+            for binding in declared[position].tables(fields.SIGNATURE_INPUTS)
         }
         return Signature(keys[position], position, subgraph, inputs)
 
     def input_numbers(self, subgraph: int) -> tuple[int, ...]:
-        return self._subgraph(subgraph).integers(SUBGRAPH_INPUTS)
+        return self._subgraph(subgraph).integers(fields.SUBGRAPH_INPUTS)
 
     def has_op(self, subgraph: int, index: int) -> bool:
         """False for a node that the runtime added, such as a delegate's."""
-        if not 0 <= subgraph < self._model.count(MODEL_SUBGRAPHS):
+        if not 0 <= subgraph < self._model.count(fields.MODEL_SUBGRAPHS):
             return False
-        return 0 <= index < self._subgraph(subgraph).count(SUBGRAPH_OPS)
+        return 0 <= index < self._subgraph(subgraph).count(fields.SUBGRAPH_OPS)
 
     def op_shape(self, subgraph: int, index: int, shape_of: ShapeOf) -> str:
         """Such as "float[1,8], float[4,8] -> float[1,4]". Empty if any of the shapes is not known."""
         if not self.has_op(subgraph, index):
             return ""
-        op, sides = self._subgraph(subgraph).table(SUBGRAPH_OPS, index), []
-        for field in (OP_INPUTS, OP_OUTPUTS):
+        op, sides = self._subgraph(subgraph).table(fields.SUBGRAPH_OPS, index), []
+        for field in (fields.OP_INPUTS, fields.OP_OUTPUTS):
             tensors = [self._tensor(subgraph, number) for number in op.integers(field) if number >= 0]
             spelled = [_spell(tensor, shape_of) for tensor in tensors]
             if not all(spelled):
@@ -110,21 +102,21 @@ class Graph:
         return inputs
 
     def _subgraph(self, index: int) -> Table:
-        return self._model.table(MODEL_SUBGRAPHS, index)
+        return self._model.table(fields.MODEL_SUBGRAPHS, index)
 
     def _tensor(self, subgraph: int, number: int) -> Tensor:
-        tensor = self._subgraph(subgraph).table(SUBGRAPH_TENSORS, number)
-        kind, shape = tensor.number(TENSOR_TYPE, "B"), tensor.integers(TENSOR_SHAPE)
-        buffer = self._model.table(MODEL_BUFFERS, tensor.number(TENSOR_BUFFER, "I"))
+        tensor = self._subgraph(subgraph).table(fields.SUBGRAPH_TENSORS, number)
+        kind, shape = tensor.number(fields.TENSOR_TYPE, "B"), tensor.integers(fields.TENSOR_SHAPE)
+        buffer = self._model.table(fields.MODEL_BUFFERS, tensor.number(fields.TENSOR_BUFFER, "I"))
         return Tensor(
             subgraph,
             number,
-            name=tensor.text(TENSOR_NAME),
+            name=tensor.text(fields.TENSOR_NAME),
             dtype=DTYPES[kind] if kind < len(DTYPES) else f"type{kind}",
             stored_shape=shape,
-            declared_shape=tensor.integers(TENSOR_SIGNATURE) or shape,
-            has_rank=bool(shape or tensor.number(TENSOR_HAS_RANK, "B")),
-            is_constant=bool(buffer.count(BUFFER_DATA) or buffer.number(BUFFER_SIZE, "Q")),
+            declared_shape=tensor.integers(fields.TENSOR_SIGNATURE) or shape,
+            has_rank=bool(shape or tensor.number(fields.TENSOR_HAS_RANK, "B")),
+            is_constant=bool(buffer.count(fields.BUFFER_DATA) or buffer.number(fields.BUFFER_SIZE, "Q")),
         )
 
 
