@@ -112,6 +112,67 @@ def nonzero(path):
     return model.save(path)
 
 
+def recurrent(path, extra_ops=(), *, width=32, signature=None):
+    """An RNN over "x", float32[1,16,width], whose state is a variable tensor, and then FULLY_CONNECTED.
+
+    With `signature`, that names it, and it comes after another one.
+    """
+    model = ModelBuilder()
+    if signature:
+        other = model.subgraph()
+        other.outputs(other.op("TANH", [other.input("x", [1, 8])]))
+        other.sign("other", x=0)
+    graph = model.subgraph()
+    x = graph.input("x", [1, 16, width])
+    weights = [graph.weights(width, width), graph.weights(width, width), graph.weights(width)]
+    options, value = schema.SequenceRNNOptionsT(), graph.tensor("hidden", [1, 16, width])
+    options.fusedActivationFunction = schema.ActivationFunctionType.TANH
+    graph.connect("UNIDIRECTIONAL_SEQUENCE_RNN", [x, *weights, graph.variable([1, width])], [value], options)
+    value = graph.op("FULLY_CONNECTED", [value, graph.weights(width, width), -1], [16, width])
+    for op in extra_ops:
+        value = graph.op(op, [value])
+    graph.outputs(value)
+    if signature:
+        graph.sign(signature, x=x)
+    return model.save(path)
+
+
+def lstm(path):
+    """A fused LSTM over "x", float32[1,5,8], with the intermediate tensors that the converter gives it."""
+    model = ModelBuilder()
+    graph = model.subgraph()
+    inputs = [graph.input("x", [1, 5, 8]), *(graph.weights(8, 8) for _ in range(8)), -1, -1, -1]
+    inputs += [*(graph.weights(8) for _ in range(4)), -1, -1, graph.variable([1, 8]), graph.variable([1, 8])]
+    options, output = schema.UnidirectionalSequenceLSTMOptionsT(), graph.tensor("y", [1, 5, 8])
+    options.fusedActivationFunction = schema.ActivationFunctionType.TANH
+    graph.connect("UNIDIRECTIONAL_SEQUENCE_LSTM", [*inputs, -1, -1, -1, -1], [output], options)
+    graph.table.operators[-1].intermediates = [graph.tensor(f"gate_{i}", [0]) for i in range(5)]
+    graph.outputs(output)
+    return model.save(path)
+
+
+def computed_reshape(path):
+    """Gives FULLY_CONNECTED of "x", float32[1,16] with open rows, and "x" as [rows,4,4] by way of its SHAPE."""
+    model = ModelBuilder()
+    graph = model.subgraph()
+    x, shape = graph.input("x", [1, 16], open_rows=True), graph.tensor("shape", [2], "int32")
+    options = schema.ShapeOptionsT()
+    options.outType = schema.TensorType.INT32
+    graph.connect("SHAPE", [x], [shape], options)
+    sizes = graph.op("GATHER", [shape, graph.constant(np.int32([0, 1, 1]))], [3])
+    target = graph.op("FLOOR_DIV", [sizes, graph.constant(np.int32([1, 4, 4]))])
+    graph.outputs(graph.op("RESHAPE", [x, target], [1, 4, 4]), graph.dense(x, 16))
+    return model.save(path)
+
+
+def words(path):
+    """GATHER of the first and the last of "text", string[3]."""
+    model = ModelBuilder()
+    graph = model.subgraph()
+    graph.outputs(graph.op("GATHER", [graph.input("text", [3], "string"), graph.constant(np.int32([0, 2]))], [2]))
+    return model.save(path)
+
+
 def two_signatures(path):
     """The signature "encode" is TANH of "x". "decode" is SUB of "right" from "left", whose rows are open."""
     model = ModelBuilder()
@@ -214,10 +275,17 @@ class SubgraphBuilder:
         buffers[-1].data = np.frombuffer(array.tobytes(), np.uint8)
         return number
 
+    def weights(self, *shape):
+        return self.constant(self.model.random.normal(0, shape[-1] ** -0.5, shape).astype(np.float32))
+
+    def variable(self, shape):
+        number = self.tensor("state", shape)
+        self.table.tensors[number].isVariable = True
+        return number
+
     def dense(self, value, width):
         rows, depth = self.table.tensors[value].shape
-        weights = self.model.random.normal(0, depth**-0.5, (width, depth)).astype(np.float32)
-        return self.op("FULLY_CONNECTED", [value, self.constant(weights), -1], [rows, width])
+        return self.op("FULLY_CONNECTED", [value, self.weights(width, depth), -1], [rows, width])
 
     def op(self, name, inputs, shape=None, dtype=None, open_rows=False):
         """Adds an op with one output, which by default is like its first input."""

@@ -258,7 +258,7 @@ def output_and_the_interpreters(spec, arrays):
     model.feed(arrays)
     model.run()
     address, for_reading = ctypes.c_void_p(), 0
-    litert_api.call("LockTensorBuffer", model.outputs[0], ctypes.byref(address), for_reading)
+    litert_api.call("LockTensorBuffer", model.engine.outputs[0], ctypes.byref(address), for_reading)
     return np.frombuffer(ctypes.string_at(address, expected.nbytes), expected.dtype), expected.ravel()
 
 
@@ -283,16 +283,11 @@ def test_a_run_that_overflows_the_event_buffer_is_an_error(in_litert, path):
         in_litert(record, spec, path.parent, {"x": np.ones((1, 64), np.float32)})
 
 
-def test_an_output_of_unknown_size_points_to_the_other_runtime(in_litert, path):
-    with pytest.raises(WorkerError, match=r"known only during the run.*`runtime: tflite`"):
-        in_litert(record, spec_for("litert", models.nonzero(path)), path.parent)
-
-
 def record_with_the_cpu_options_ignored(spec, folder):
-    from perfgate.worker.lite.litert import model as litert_model
+    from perfgate.worker.lite.litert import compiled
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(litert_model, "CPU_OPTION_NAMES", (b"renamed_again",))
+        patch.setattr(compiled, "CPU_OPTION_NAMES", (b"renamed_again",))
         record(spec, folder)
 
 

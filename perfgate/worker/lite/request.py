@@ -45,17 +45,16 @@ def checked_arrays(signature: Signature, arrays: dict[str, Any]) -> dict[str, An
         )
     for name, tensor in signature.inputs.items():
         _check(name, tensor, arrays[name])
-    return {name: np.asarray(arrays[name], each.dtype, order="C") for name, each in signature.inputs.items()}
+    return {
+        name: np.asarray(arrays[name], None if each.dtype == "string" else each.dtype, order="C")
+        for name, each in signature.inputs.items()
+    }
 
 
 def _check(name: str, tensor: Tensor, array: Any) -> None:
-    if tensor.dtype == "string":
-        raise WorkerError(
-            f"the input '{name}' holds strings, which this runtime's C API cannot be given. "
-            "Measure the model from after its tokenizer, or use `command`"
-        )
-    if array.dtype.name != tensor.dtype:
-        raise WorkerError(f"the input '{name}' is {tensor.dtype} but was given {array.dtype.name}. Convert it")
+    dtype = "string" if array.dtype.kind in "SU" else array.dtype.name
+    if dtype != tensor.dtype:
+        raise WorkerError(f"the input '{name}' is {tensor.dtype} but was given {dtype}. Convert it")
     declared = tensor.declared_shape
     if len(declared) != array.ndim or any(0 <= size != given for size, given in zip(declared, array.shape)):
         sizes = ", ".join(str(size) if size >= 0 else "any" for size in declared)

@@ -44,9 +44,17 @@ class TraceWriter:
         self._runs: list[Call] = []
         self._labelled_runs = 0
         self._labels: dict[Call, Label] = {}
+        self._warnings: list[str] = []
 
     def add(self, run: Call) -> None:
         self._runs.append(run)
+
+    def keep_runs_only(self, warning: str) -> None:
+        """Drops the ops recorded so far, as op times for only some of the runs would read as too low."""
+        self._warnings = [warning]
+        self._labels.clear()
+        for run in self._runs:
+            run.inner.clear()
 
     def label_runs(self, shape_of: ShapeOf) -> None:
         """Names the calls of the runs added since last time. Call it before their shapes change."""
@@ -64,7 +72,9 @@ class TraceWriter:
         used_xnnpack = any(label.provider == "xnnpack" for label in self._labels.values())
         if used_xnnpack and not self._xnnpack:
             raise WorkerError(f"`xnnpack: false` was asked for, but XNNPACK ran. {XNNPACK_NOT_OFF[self._runtime]}")
-        warnings = [NOTHING_DELEGATED] if self._xnnpack and self._labels and not used_xnnpack else []
+        warnings = list(self._warnings)
+        if self._xnnpack and self._labels and not used_xnnpack:
+            warnings.append(NOTHING_DELEGATED)
         if any(label.op == "WHILE" for label in self._labels.values()):
             warnings.append(LOOP_OVERHEAD)
         with self._path.open("w", encoding="ascii") as file:

@@ -1,1 +1,1 @@
-"""LiteRT, through the C API that its wheel ships."""
+"""LiteRT, through the C API and the Python Interpreter that its wheel ships."""

@@ -34,7 +34,7 @@ MAX_RANK = 8
 
 
 class StatusError(Exception):
-    """A call failed. LiteRT gives no more than a number."""
+    """The C API cannot do what was asked. A call gives no more than a number; the words go to LiteRT's log."""
 
 
 class EnvironmentOption(Structure):
@@ -76,6 +76,7 @@ STATUS, POINTER, SIZE = c_int, c_void_p, c_size_t
 PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "CreateEnvironment": (STATUS, c_int, POINTER, POINTER),
     "CreateModelFromFile": (STATUS, POINTER, c_char_p, POINTER),
+    "CreateModelFromBuffer": (STATUS, POINTER, POINTER, SIZE, POINTER),
     "CreateOptions": (STATUS, POINTER),
     "SetOptionsHardwareAccelerators": (STATUS, POINTER, c_int),
     "CreateOpaqueOptions": (STATUS, c_char_p, c_char_p, Destructor, POINTER),

@@ -48,6 +48,11 @@ class Model:
         return {**self._settings, **(self._telemetry.settings if self._telemetry else {})}
 
     def feed(self, arrays: dict[str, Any]) -> None:
+        for name, each in self._signature.inputs.items():
+            if each.dtype == "string":
+                raise WorkerError(
+                    f"the input '{name}' holds strings, which TFLite's C API cannot be given. Use `runtime: litert`"
+                )
         arrays = checked_arrays(self._signature, arrays)
         if self._trace:
             self._trace.label_runs(self._shape_of)

@@ -1,0 +1,127 @@
+"""Runs a .tflite model on LiteRT's CompiledModel, through the C API because only that can profile."""
+
+from __future__ import annotations
+
+import os
+from ctypes import Array, byref, c_char_p, c_size_t, c_void_p, memmove
+from typing import Any
+
+from ...contract import Spec, WorkerError
+from ..graph import Signature
+from ..native import int_array, keep_alive, released_with, text_of
+from ..request import wants_xnnpack
+from ..timeline import Call
+from .api import VERSION, Destructor, EnvironmentOption, Layout, StatusError, TensorType, call, get, library
+from .profiler import take_run
+
+CPU, INTEGER, FOR_WRITING = 1, 2, 1
+REGISTER_ONLY_THE_CPU = EnvironmentOption(24, (INTEGER, CPU))
+LOG_ONLY_ERRORS = EnvironmentOption(25, (INTEGER, 3))
+# The name has changed between versions, and one that LiteRT does not know is silently ignored.
+CPU_OPTION_NAMES = (b"xnnpack", b"cpu_options", b"cpu_delegate")
+LEAVE_TO_PYTHON = Destructor(lambda payload: None)
+
+
+class Compiled:
+    api = "CompiledModel"
+
+    def __init__(self, spec: Spec, signature: Signature, profiling: bool) -> None:
+        if any(tensor.dtype == "string" for tensor in signature.inputs.values()):
+            raise StatusError("its C API cannot be given string inputs")
+        self._spec, self._signature = spec, signature
+        self._releases = released_with(self)
+        self._compile(profiling)
+        self._buffer_releases = self._releases.enter_context(released_with(self))
+        self._invoke = library().RunCompiledModel
+
+    def feed(self, arrays: dict[str, Any]) -> None:
+        self._buffer_releases.close()
+        signature = get("GetModelSignature", self._model, self._signature.position)
+        inputs = self._input_buffers(signature, arrays)
+        self.outputs = outputs = self._output_buffers(signature)
+        self._arguments = (self._compiled, self._signature.position, len(inputs), inputs, len(outputs), outputs)
+
+    def run(self) -> None:
+        status = self._invoke(*self._arguments)
+        if status:
+            raise StatusError(f"LiteRtRunCompiledModel gave status {status}")
+
+    def profiled_run(self) -> Call:
+        call("StartProfiler", self._profiler)
+        self.run()
+        return take_run(self._profiler)
+
+    def _compile(self, profiling: bool) -> None:
+        cpu = f'kernel_mode = "{"xnnpack" if wants_xnnpack(self._spec) else "builtin"}"\n'
+        if self._spec["threads"]:
+            cpu += f"num_threads = {self._spec['threads']}\n"
+        blocks = dict.fromkeys(CPU_OPTION_NAMES, cpu.encode())
+        # Sent even when off: any such block also inlines composites, and both models must run alike.
+        blocks[b"runtime_options_string"] = f"enable_profiling = {str(profiling).lower()}\n".encode()
+        keep_alive(self._releases, blocks)
+
+        quiet_cpu = (EnvironmentOption * 2)(REGISTER_ONLY_THE_CPU, LOG_ONLY_ERRORS)
+        self._environment = self._own("Environment", get("CreateEnvironment", len(quiet_cpu), quiet_cpu))
+        self._model = self._own("Model", self._read_model())
+        options = self._own("Options", get("CreateOptions"))
+        call("SetOptionsHardwareAccelerators", options, CPU)
+        for name, toml in blocks.items():
+            call("AddOpaqueOptions", options, get("CreateOpaqueOptions", name, toml, LEAVE_TO_PYTHON))
+        compiled = get("CreateCompiledModel", self._environment, self._model, options)
+        self._compiled = self._own("CompiledModel", compiled)
+        self._profiler = get("CompiledModelGetProfiler", compiled)
+        if profiling and not self._profiler:
+            raise WorkerError(f"{VERSION} did not turn its profiler on. Install another version, such as 2.4.1")
+
+    def _read_model(self) -> c_void_p:
+        model: c_void_p = get("CreateModelFromFile", self._environment, os.fsencode(self._spec["model"]))
+        return model
+
+    def _own(self, kind: str, handle: c_void_p) -> c_void_p:
+        self._releases.callback(getattr(library(), f"Destroy{kind}"), handle)
+        return handle
+
+    def _input_buffers(self, signature: c_void_p, arrays: dict[str, Any]) -> Array[c_void_p]:
+        names = list(arrays)
+        if self._signature.key is not None:  # LiteRT has an order of its own.
+            found = [get("GetSignatureInputName", signature, i, result=c_char_p) for i in range(len(names))]
+            names = [text_of(name.value) for name in found]
+        where = (self._compiled, self._signature.position)
+        for index, name in enumerate(names):
+            if min(self._signature.inputs[name].declared_shape, default=0) < 0:
+                shape = arrays[name].shape
+                call("CompiledModelResizeInputTensor", *where, index, int_array(shape), len(shape))
+        buffers = (c_void_p * len(names))()
+        for index, name in enumerate(names):
+            layout = get("GetCompiledModelInputTensorLayout", *where, index, result=Layout)
+            buffers[index] = buffer = self._buffer("Input", signature, index, layout)
+            _fill(buffer, arrays[name])
+        return buffers
+
+    def _output_buffers(self, signature: c_void_p) -> Array[c_void_p]:
+        count: int = get("GetNumSignatureOutputs", signature, result=c_size_t).value
+        layouts = (Layout * count)()
+        if count:
+            call("GetCompiledModelOutputTensorLayouts", self._compiled, self._signature.position, count, layouts, True)
+        return (c_void_p * count)(*(self._buffer("Output", signature, i, layouts[i]) for i in range(count)))
+
+    def _buffer(self, side: str, signature: c_void_p, index: int, layout: Layout) -> c_void_p:
+        tensor = get(f"GetSignature{side}TensorByIndex", signature, index)
+        tensor_type = get("GetRankedTensorType", tensor, result=TensorType)
+        tensor_type.layout = layout
+        needs = get(f"GetCompiledModel{side}BufferRequirements", self._compiled, self._signature.position, index)
+        buffer: c_void_p = get(
+            "CreateManagedTensorBufferFromRequirements", self._environment, byref(tensor_type), needs
+        )
+        self._buffer_releases.callback(library().DestroyTensorBuffer, buffer)
+        return buffer
+
+
+def _fill(buffer: c_void_p, array: Any) -> None:
+    size = get("GetTensorBufferSize", buffer, result=c_size_t).value
+    if size < array.nbytes:
+        raise StatusError(f"it gave a buffer of {size} bytes for an input of {array.nbytes}")
+    address = c_void_p()
+    call("LockTensorBuffer", buffer, byref(address), FOR_WRITING)
+    memmove(address, array.ctypes.data, array.nbytes)
+    call("UnlockTensorBuffer", buffer)

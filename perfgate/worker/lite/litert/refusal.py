@@ -1,0 +1,35 @@
+"""Puts LiteRT's refusal into words, many of which go only to its log."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+from typing import Callable
+
+from .api import StatusError
+from .interpreted import INTERPRETER_ERRORS
+
+REFUSALS = (StatusError, *INTERPRETER_ERRORS)
+LOGGED_ERROR = re.compile(r"^ERROR: (?:\[\S+\] )?(.+)", re.MULTILINE)
+MOST_LINES = 4  # The first is the cause, and each caller above it adds one.
+STDERR = 2
+
+
+def reason_for(attempt: Callable[[], object]) -> str:
+    """Repeats a failed attempt with the log caught. Were it caught all along, a crash would take it with it."""
+    raised = ""
+    with tempfile.TemporaryFile() as log:
+        stderr = os.dup(STDERR)
+        os.dup2(log.fileno(), STDERR)
+        try:
+            attempt()
+        except REFUSALS as error:
+            raised = str(error)
+        finally:
+            os.dup2(stderr, STDERR)
+            os.close(stderr)
+        log.seek(0)
+        logged = LOGGED_ERROR.findall(log.read().decode(errors="replace"))
+    lines = dict.fromkeys(" ".join(line.split()).rstrip(".") for line in [*logged[:MOST_LINES], raised])
+    return ". ".join(filter(None, lines))
