@@ -63,6 +63,7 @@ def compare(
     dims: Mapping[str, int] | None = None,
     threads: int = 1,
     noise: str | None = None,
+    separate_jobs: bool = False,
     time_limit: str | None = None,
     always_measure: bool = False,
     strict: bool = False,
@@ -70,7 +71,13 @@ def compare(
 ) -> Result:
     """As `perfgate compare`: two models, or two traces, folders or globs. Raises PerfgateError if one is unusable."""
     sizes = {name: int(size) for name, size in (dims or {}).items()}
-    settings = {"budgets": {"latency": {"max_regression": budget}}, "dims": sizes, "threads": threads, "noise": noise}
+    settings = {
+        "budgets": {"latency": {"max_regression": budget}},
+        "dims": sizes,
+        "threads": threads,
+        "noise": noise,
+        "separate_jobs": separate_jobs,
+    }
     options = RunOptions(
         time_limit_us=_microseconds(time_limit), always_measure=always_measure, strict=strict, seed=seed, thorough=True
     )

@@ -28,12 +28,13 @@ def _p95(runs_us: NDArray[np.float64]) -> float | None:
 
 
 LATENCY = Measure(name="latency", unit="us", field="latency_us", of_runs=lambda runs: np.median(runs, axis=1))
+MEAN = Measure(name="mean", unit="us", field="mean_us", of_runs=np.mean, least_runs=20)
 P95 = Measure(name="p95", unit="us", field="p95_us", of_runs=_p95, least_runs=60)
 LOAD_TIME = Measure(name="load_time", unit="us", field="load_us", needs_a_lone_load=True)
 # Peak memory hardly depends on what else the machine is doing.
 MEMORY = Measure(name="memory", unit="bytes", field="peak_bytes", most_job_noise=0.02)
 
-MEASURES = (LATENCY, P95, LOAD_TIME, MEMORY)
+MEASURES = (LATENCY, MEAN, P95, LOAD_TIME, MEMORY)
 
 
 class Measures(Struct, frozen=True, omit_defaults=True):
@@ -43,6 +44,7 @@ class Measures(Struct, frozen=True, omit_defaults=True):
     p95_us: float | None = None
     load_us: float | None = None
     peak_bytes: float | None = None
+    mean_us: float | None = None
 
     def get(self, measure: Measure) -> float | None:
         value: float | None = getattr(self, measure.field)

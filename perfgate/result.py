@@ -8,6 +8,7 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from perfgate.config.places import BASELINES_FOLDER
 from perfgate.measures import Measures
 from perfgate.normalize.profile import NodeTime, PoolSplit
 from perfgate.normalize.recording import Recording
@@ -15,6 +16,8 @@ from perfgate.units import Unit
 
 FORMAT = 1
 Verdict = Literal["pass", "accepted", "inconclusive", "fail", "error"]
+# Why a relative check lets a change through. One that has none of these is an error.
+Reason = Literal["within_budget", "same", "approved", "new", "waived", "undecided", "other_machine"]
 Mode = Literal["paired", "stored", "identical", "new"]
 
 
@@ -48,9 +51,10 @@ class Check(Struct, frozen=True, kw_only=True):
     high: float | None = None
     low_confidence: float | None = None
     high_confidence: float | None = None
-    size_to_approve: float | None = None  # What an approval must allow for this change to be accepted.
+    size_to_approve: float | None = None  # What an approval should allow: the estimated change.
     line: int = 0  # In the config.
     unmatched: bool = False  # The budget found no operator in this case.
+    reason: Reason | None = None
 
 
 class OpChange(Struct, frozen=True, kw_only=True):
@@ -112,6 +116,7 @@ class Recorded(Struct, frozen=True):
     runtime: str
     settings: dict[str, str]
     recordings: list[Recording]
+    source: str = ""  # The kind of trace, for `command` and `traces`.
 
 
 class CaseResult(Struct, frozen=True, kw_only=True):
@@ -160,6 +165,7 @@ class Result(Struct, frozen=True, kw_only=True):
     open_budgets: list[int] = []  # Lines of budgets that also apply to cases which were not selected.
     seconds: float = 0.0
     version: str = ""
+    baselines: str = BASELINES_FOLDER
 
     @property
     def exit_status(self) -> int:

@@ -14,7 +14,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")
 
-CI_PREFIXES = ("GITHUB_", "GH_", "ACTIONS_", "GITLAB_", "JENKINS_", "GIT_CONFIG")
+CI_PREFIXES = ("CI_", "GITHUB_", "GH_", "ACTIONS_", "GITLAB_", "JENKINS_", "GIT_CONFIG")
 
 
 def pytest_runtest_setup(item):
@@ -33,7 +33,7 @@ def stand_in(tmp_path_factory):
         '[protocol "file"]\nallow = always\n'
     )
     with pytest.MonkeyPatch.context() as patch, GitHubStandIn() as server:
-        for name in [name for name in os.environ if name.startswith(CI_PREFIXES)]:
+        for name in [name for name in os.environ if name.startswith(CI_PREFIXES) or name == "CI"]:
             patch.delenv(name)
         patch.setenv("GITHUB_API_URL", server.url)
         patch.setenv("GIT_CONFIG_GLOBAL", str(home / "gitconfig"))

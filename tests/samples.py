@@ -8,6 +8,7 @@ from perfgate.judge.evidence import Evidence, Series
 from perfgate.measures import LATENCY
 from perfgate.normalize.profile import Group, Key, Profile
 from perfgate.normalize.sample import Sample
+from perfgate.stats.intervals import Risk
 
 
 def case_with(budgets="{}"):
@@ -32,5 +33,5 @@ def series_of(ops, count=5, **options):
 def outcome(base, head, budgets="{}", allowed=None, **facts):
     """Each side is a Series, or ops for five exact samples."""
     head, base = (series_of(side) if isinstance(side, dict) else side for side in (head, base))
-    criteria, evidence = Criteria(case_with(budgets), 0.01, allowed or {}), Evidence(head, base, **facts)
+    criteria, evidence = Criteria(case_with(budgets), Risk(0.01), allowed or {}), Evidence(head, base, **facts)
     return conclude(criteria, evidence, judge(criteria, evidence))

@@ -1,10 +1,11 @@
 """A sampler that reads timings from each side's own files, so that tests drive the command line without a clock.
 
 The model, or the file that a command's last word names, holds microseconds: one number for each process, in a
-cycle. Any other text stands for a side that does not run.
+cycle. Any other text stands for a side that does not run, and so does naming its role in SCRIPTED_OUTAGE.
 """
 
 import io
+import os
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
@@ -34,7 +35,9 @@ class ScriptedSampler(Sampler):
         return {role: self._sample_of(side, profile) for role, side in self.sides.items()}
 
     def _sample_of(self, side, profiled):
-        script = Path(side.spec["model"]) if side.spec else side.root / side.case.benchmark.command[-1]
+        if os.environ.get("SCRIPTED_OUTAGE") == side.role:
+            raise SideError(side.role, "there is an outage")
+        script = Path(side.spec["model"]) if side.spec else side.root / side.command[-1]
         try:
             times = [float(word) for word in script.read_text().split()]
         except (OSError, ValueError) as error:

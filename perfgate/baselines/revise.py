@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from statistics import median
 
 from msgspec.structs import replace
 
 from perfgate.baselines.store import Approval, Baseline, MachineRecordings, StoredCase
 from perfgate.normalize.recording import Recording
-from perfgate.normalize.sample import Sample
+from perfgate.normalize.sample import Sample, by_job
 from perfgate.result import CaseResult, Recorded
 from perfgate.stats.intervals import MIN_PAIRS
 from perfgate.units import percent, plural, time
@@ -20,36 +21,48 @@ def recorded_head(dims: dict[str, int], fingerprint: str | None, samples: list[S
     """The one process that tries out an identical model is too little to store."""
     if live and len(samples) < MIN_PAIRS:
         return None
-    jobs = [samples] if live else [[sample] for sample in samples]
-    return Recorded(dims, fingerprint, samples[0].runtime, samples[0].settings, [Recording.of(job) for job in jobs])
+    jobs = [samples] if live else by_job(samples)
+    first = samples[0]
+    return Recorded(dims, fingerprint, first.runtime, first.settings, [Recording.of(job) for job in jobs], first.source)
 
 
 def with_recordings(old: Baseline | None, name: str, recipe: str, cases: list[CaseResult]) -> Baseline:
-    """Recordings of another recipe or runtime are of something else, and go. The approval stays."""
-    machines = dict(old.machines) if old and old.recipe == recipe else {}
+    """Recordings of another recipe, runtime or source are of something else, and go. The approval stays."""
+    machines = dict(old.machines) if old and (old.recipe, old.benchmark) == (recipe, name) else {}
     for case in cases:
         if (new := case.recorded) is None:
             continue
         known = machines.get(case.machine)
-        stored = dict(known.cases) if known and known.runtime == new.runtime else {}
+        stored = (
+            dict(known.cases)
+            if known and known.runtime == new.runtime and known.likely_source in ("", new.source)
+            else {}
+        )
         earlier = stored[case.name].unpacked() if case.name in stored else []
         # The same trace or result given twice is still one job.
-        fresh = [each for each in new.recordings if each.measures not in [was.measures for was in earlier]]
+        fresh = [each for each in new.recordings if _identity(each) not in map(_identity, earlier)]
         stored[case.name] = StoredCase.of(new.dims, (earlier + fresh)[-KEPT_RECORDINGS:])
-        machines[case.machine] = MachineRecordings(new.runtime, new.fingerprint, new.settings, stored)
+        machines[case.machine] = MachineRecordings(new.runtime, new.fingerprint, new.settings, stored, new.source)
     return Baseline(benchmark=name, recipe=recipe, approval=old.approval if old else None, machines=machines)
+
+
+def _identity(recording: Recording) -> tuple[float | None, ...]:
+    """Leaves out the mean, which older recordings lack."""
+    measures = recording.measures
+    return measures.latency_us, measures.p95_us, measures.load_us, measures.peak_bytes
 
 
 def with_approval(
     baseline: Baseline, reason: str, allow: float | None, cases: list[CaseResult], whole: bool
 ) -> Baseline:
     """`whole` says that these are all of the benchmark's cases."""
+    now = datetime.now(UTC).isoformat(timespec="milliseconds")
     if allow is not None and whole:
-        return replace(baseline, approval=Approval(reason, baseline.recipe, allow))
+        return replace(baseline, approval=Approval(reason, baseline.recipe, allow, written=now))
     old = baseline.approval
     kept = old if old and old.recipe == baseline.recipe and not whole else Approval(reason, baseline.recipe)
     sizes = kept.sizes | {case.name: _sizes(case, allow) for case in cases}
-    return replace(baseline, approval=Approval(reason, baseline.recipe, kept.allow, sizes))
+    return replace(baseline, approval=Approval(reason, baseline.recipe, kept.allow, sizes, now))
 
 
 def _sizes(case: CaseResult, allow: float | None) -> dict[str, float]:
@@ -70,7 +83,9 @@ def describe_changes(old: Baseline | None, new: Baseline) -> Iterator[str]:
                 yield f"{name}: {was}{_latency(case)}, {plural(len(case.recordings), 'recording')} on {machine}"
     if (approval := new.approval) and approval != (old and old.approval):
         yield f"approved: {approval.reason}"
-        if approval.allow is not None:
+        if approval.allow == 0:
+            yield "lets this change through unmeasured if the base cannot be compared with it"
+        elif approval.allow is not None:
             yield f"allows +{percent(approval.allow)} on every relative check"
         for name, sizes in approval.sizes.items():
             yield from (f"allows +{percent(size)} on {name} {check}" for check, size in sizes.items())

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from perfgate.config.load import Config
 from perfgate.errors import PerfgateError
 from perfgate.measures import Measures
 from perfgate.normalize.recording import GroupTime, Recording
@@ -17,7 +18,6 @@ from perfgate.traces.trace import Kind
 from perfgate.versioned import decode
 
 FORMAT = 1
-FOLDER = "baselines"
 Amount = Annotated[float, Meta(ge=0)]
 
 
@@ -26,6 +26,7 @@ class Approval(Struct, frozen=True, omit_defaults=True):
     recipe: str
     allow: Amount | None = None  # One size for every case and check, or else:
     sizes: dict[str, dict[str, Amount]] = {}  # By case, then check.
+    written: str | None = None  # When, in ISO 8601. It tells this approval from an earlier one in the same words.
 
 
 class StoredOp(Struct, frozen=True):
@@ -74,18 +75,31 @@ class MachineRecordings(Struct, frozen=True):
     fingerprint: str | None
     settings: dict[str, str]
     cases: dict[str, StoredCase]
+    source: str = ""  # The kind of trace, for `command` and `traces`.
+
+    @property
+    def likely_source(self) -> str:
+        """Files that were written without `source` often show it in their ops."""
+        if self.source or self.runtime:
+            return self.source
+        providers = {op.provider for case in self.cases.values() for op in case.ops}
+        if any(provider.endswith("ExecutionProvider") for provider in providers):
+            return "onnxruntime"
+        return "pytorch" if "cpu" in providers else ""
 
 
 class Baseline(Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     benchmark: str
     recipe: str
+    recipe_in_git: str | None = None  # Where the recipe takes in files that git lacks: the hash of the rest.
+    config: str | None = None  # The one that wrote it.
     approval: Approval | None = None
     machines: dict[str, MachineRecordings] = {}
 
 
-def path_of(benchmark: str) -> str:
-    return f"{FOLDER}/{safe_name(benchmark)}.json"
+def path_of(config: Config, benchmark: str) -> str:
+    return f"{config.baselines}/{safe_name(benchmark)}.json"
 
 
 def parse_baseline(content: bytes | None, name: str) -> Baseline | None:
@@ -94,20 +108,20 @@ def parse_baseline(content: bytes | None, name: str) -> Baseline | None:
     return decode(content, Baseline, FORMAT, name, "delete it and run `perfgate update`")
 
 
-def write_baseline(root: Path, baseline: Baseline, scratch: Scratch) -> None:
+def write_baseline(root: Path, path: str, baseline: Baseline, scratch: Scratch) -> None:
     """The old file stays whole until the new one is, whatever happens in between."""
-    target = root / path_of(baseline.benchmark)
+    target = root / path
     partial = target.with_name(f".{os.getpid()}.partial")
     scratch.remove_later(partial)
     try:
-        target.parent.mkdir(exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("wb") as file:
             file.write(f"{_layout(msgspec.to_builtins(baseline))}\n".encode(errors="backslashreplace"))
             file.flush()
             os.fsync(file.fileno())
         partial.replace(target)
     except OSError as error:
-        raise PerfgateError(f"cannot write {path_of(baseline.benchmark)}: {error.strerror}. It is unchanged") from error
+        raise PerfgateError(f"cannot write {path}: {error.strerror}. It is unchanged") from error
 
 
 def _layout(value: Any, indent: str = "") -> str:

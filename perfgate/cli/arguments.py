@@ -58,7 +58,9 @@ RUN_OPTIONS = {
     "baseline": _value(
         str, "--baseline", "REF", "The branch that this change started from. [default: the default branch]"
     ),
-    "config": _value(Path, "--config", "FILE", "[default: configs/perfgate.yaml, else perfgate.yaml]"),
+    "config": _value(
+        Path, "--config", "FILE", "[default: the nearest configs/perfgate.yaml or perfgate.yaml, from here up]"
+    ),
     "select": _value(list[str], "-k", "NAME", "Only this benchmark or case. Takes wildcards, and can be repeated."),
     "mode": _option(
         ModeChoice, ModeChoice.auto, help="Run the base now, use its stored timings, or run it if possible."

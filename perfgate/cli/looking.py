@@ -1,12 +1,13 @@
 """The commands for finding out why: show, compare and bisect."""
 
+import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from perfgate.cli import arguments as arg
-from perfgate.cli.output import STDOUT, deliver, print_err, print_out, terminal, write_reports
+from perfgate.cli.output import STDOUT, deliver, print_err, print_out, terminal, write_reports, write_to
 from perfgate.cli.progress import showing_progress
 from perfgate.options import RunOptions
 
@@ -34,7 +35,7 @@ def show(
         print_err(f"warning: {warning}")
     write_reports(summary, reports)
     if STDOUT not in reports.values():
-        print(profile_table.render(summary, terminal(), top), end="")
+        write_to(sys.stdout, profile_table.render(summary, terminal(), top))
 
 
 def compare(
@@ -45,6 +46,9 @@ def compare(
     noise: Annotated[
         str | None, Option(metavar="PERCENT", help="For traces: how much two jobs differ. [default: 15%]")
     ] = None,
+    separate_jobs: Annotated[
+        bool, Option("--separate-jobs", help="For traces: each file is from a job of its own.")
+    ] = False,
     warmup: arg.Warmup = None,
     part: arg.Part = None,
     settings: arg.ModelSettings,
@@ -54,7 +58,12 @@ def compare(
     reports: arg.ResultReports,
 ) -> None:
     """Compare two models in pairs, or two sets of traces. Needs no git or config."""
-    settings |= {"budgets": {"latency": {"max_regression": budget}}, "noise": noise, "part": part}
+    settings |= {
+        "budgets": {"latency": {"max_regression": budget}},
+        "noise": noise,
+        "part": part,
+        "separate_jobs": separate_jobs,
+    }
 
     def run() -> "Result":
         from perfgate.commands.compare import compare_files
@@ -80,7 +89,7 @@ def bisect(
         found = search.bisect(project, good, bad, print_out)
     for case in found.results:
         parts = case_parts(Result(verdict=case.verdict, cases=[case]), case, bool(found.candidates), set())
-        print(as_text(["", *parts], terminal()), end="")
+        write_to(sys.stdout, as_text(["", *parts], terminal()))
     if len(found.candidates) == 1:
         print_out(f"{found.candidates[0]} is the first bad commit")
         return

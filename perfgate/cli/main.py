@@ -15,6 +15,7 @@ from typer import Exit, Option, Typer
 
 from perfgate.cli import gating, looking, starting
 from perfgate.cli.groups import with_groups_spread
+from perfgate.cli.old_reports import empty_old_reports
 from perfgate.cli.output import print_err, print_out
 from perfgate.errors import PerfgateError, explain
 from perfgate.version import __version__
@@ -83,6 +84,7 @@ def run_command(arguments: Sequence[str] | None = None) -> int:
     """Gives the exit status. By default the arguments are the process's own."""
     status = COULD_NOT_RUN
     try:
+        empty_old_reports(sys.argv[1:] if arguments is None else arguments)
         app(arguments, prog_name="perfgate")
         return 0
     except SystemExit as end:

@@ -1,9 +1,10 @@
 """Where words go: results to stdout and report files, progress and warnings to stderr."""
 
+import os
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from perfgate.errors import PerfgateError, explain
 from perfgate.reports.formats import ReportFormat
@@ -20,17 +21,28 @@ Reports = Mapping[ReportFormat, Path]
 
 
 def print_out(text: str) -> None:
-    print(for_log(lines(text)), flush=True)
+    write_to(sys.stdout, for_log(lines(text)) + "\n")
 
 
 def print_err(text: str) -> None:
-    print(for_log(lines(text)), file=sys.stderr, flush=True)
+    write_to(sys.stderr, for_log(lines(text)) + "\n")
+
+
+def write_to(stream: TextIO | None, text: str) -> None:
+    """A reader that has gone away, as `head` does, changes neither the verdict nor the other reports."""
+    if stream is None:
+        return
+    try:
+        stream.write(text)
+        stream.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def terminal() -> "Console | None":
     from rich.console import Console
 
-    return Console() if sys.stdout.isatty() else None
+    return Console() if sys.stdout and sys.stdout.isatty() else None
 
 
 def write_reports(report: "Result | TraceSummary", reports: Reports) -> None:
@@ -40,7 +52,7 @@ def write_reports(report: "Result | TraceSummary", reports: Reports) -> None:
         text = kind.render(report)
         try:
             if path == STDOUT:
-                sys.stdout.write(text)
+                write_to(sys.stdout, text)
             else:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(text.encode(errors="backslashreplace"))
@@ -65,7 +77,7 @@ def deliver(get_result: "Callable[[], Result]", reports: Reports, github: bool, 
         print_err(f"warning: {warning}")
     try:
         if STDOUT not in reports.values():
-            print(terminal_report.render(result, terminal(), explain_all), end="", flush=True)
+            write_to(sys.stdout, terminal_report.render(result, terminal(), explain_all))
     finally:
         _publish(result, reports, github)
     if result.verdict == "error":
@@ -89,4 +101,4 @@ def _publish(result: "Result", reports: Reports, github: bool) -> None:
 
         write_summary_and_outputs(result)
         # The runner reads both streams, and stdout may be carrying a report.
-        print(annotations(result), end="", file=sys.stderr if STDOUT in reports.values() else sys.stdout)
+        write_to(sys.stderr if STDOUT in reports.values() else sys.stdout, annotations(result))

@@ -107,6 +107,6 @@ class _Search:
         if commit not in self.sides:
             reference = Reference(self.project, commit)
             own = replace(reference.counterpart(self.case) or self.case, rules=self.case.rules)
-            wanted = reference.requirements(own, self.case)
-            self.sides[commit] = self.project.sides.make(Role.HEAD, reference.tree, own, wanted)
+            wanted = reference.requirements(self.case.benchmark_name)
+            self.sides[commit] = self.project.sides.make(Role.HEAD, reference.tree, own, reference.config, wanted)
         return self.sides[commit]

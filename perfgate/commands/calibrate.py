@@ -14,9 +14,9 @@ from perfgate.judge.evidence import Series, log_ratios
 from perfgate.judge.measure_checks import reading_of
 from perfgate.measures import LATENCY, Measure
 from perfgate.normalize.sample import Role
+from perfgate.prepare.environments import requirements_in
 from perfgate.prepare.lineup import Lineup
 from perfgate.prepare.project import Project
-from perfgate.prepare.sides import requirements_in
 from perfgate.reports.calibration import Calibration
 from perfgate.result import Verdict
 from perfgate.run.side import Side
@@ -41,7 +41,7 @@ def _calibrate_case(project: Project, case: Case, alpha: float, trials: int, slo
     budget = case.latency_budget
     planted = slowdown or max(2 * budget, LEAST_BUDGET)
     wanted = requirements_in(project.tree, case.benchmark, case.benchmark.requirements)
-    side = project.sides.make(Role.HEAD, project.tree, case, wanted)
+    side = project.sides.make(Role.HEAD, project.tree, case, project.config, wanted)
     unchanged, slowed, pairs, seconds = Counter[Verdict](), Counter[Verdict](), [], 0.0
     for _ in range(trials):
         started = time.monotonic()

@@ -17,7 +17,7 @@ from perfgate.options import RunOptions
 from perfgate.prepare.lineup import Lineup
 from perfgate.prepare.loose import loose_case, loose_side
 from perfgate.result import Result
-from perfgate.run.recorded import find_traces, read_sample
+from perfgate.run.recorded import find_traces, read_samples
 from perfgate.runtimes import is_model
 from perfgate.system.machine import this_host
 from perfgate.system.scratch import Scratch
@@ -60,7 +60,6 @@ def _of_traces(base: str, head: str, settings: Mapping[str, Any], warmup: int | 
     case = loose_case({"traces": [head]}, settings)
 
     def read(pattern: str) -> Series:
-        paths = find_traces([pattern], Path())
-        return Series([read_sample(path, case.benchmark.part, warmup) for path in paths], live=False)
+        return Series(read_samples(find_traces([pattern], Path()), case.benchmark, warmup), live=False)
 
     return Lineup(case, "stored", recorded={Role.HEAD: read(head), Role.BASE: read(base)})

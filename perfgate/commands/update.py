@@ -1,14 +1,19 @@
 """Records the head into `baselines/`, and approves a change."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
+from msgspec import structs
+
 from perfgate.baselines.revise import describe_changes, with_approval, with_recordings
-from perfgate.baselines.store import FOLDER, Baseline, parse_baseline, path_of, write_baseline
+from perfgate.baselines.store import Baseline, path_of, write_baseline
 from perfgate.config.load import Case
 from perfgate.errors import PerfgateError
 from perfgate.gate import run_gate
+from perfgate.prepare.other_configs import other_owner
 from perfgate.prepare.project import Project
+from perfgate.prepare.recipe import recipe
 from perfgate.result import CaseResult, Result
 
 
@@ -18,7 +23,14 @@ def update(project: Project, source: Result | None, reason: str | None, allow: f
     selected = config.select(project.options.select)
     names = list(dict.fromkeys(case.benchmark_name for case in selected))
     # Read first: a broken file should not cost a whole measurement.
-    olds = {name: parse_baseline(project.tree.read(path_of(name)), path_of(name)) for name in names}
+    olds = {name: project.baseline_of(name) for name in names}
+    for name, old in olds.items():
+        if old and (owner := other_owner(project, name, old)):
+            raise PerfgateError(
+                f"{path_of(config, name)} belongs to the benchmark '{name}' of {owner}, so nothing was recorded. "
+                f"Give {config.path} a folder of its own, as in `baselines: baselines/other`"
+            )
+    in_git = {name: _recipe_in_git(project, name) for name in names}
     result = source or _measure(project, compares=reason is not None and allow is None)
     if result.errors:
         raise PerfgateError("\n".join(result.errors))
@@ -27,20 +39,29 @@ def update(project: Project, source: Result | None, reason: str | None, allow: f
         cases = [case for case in selected if case.benchmark_name == name]
         try:
             new = _revised(project, olds[name], cases, result, reason, allow)
+            new = structs.replace(new, recipe_in_git=in_git[name], config=config.path)
             if new != olds[name] and (new.machines or new.approval):
-                write_baseline(project.tree.root, new, project.scratch)
-                yield path_of(name)
+                write_baseline(project.tree.root, path_of(config, name), new, project.scratch)
+                yield path_of(config, name)
                 yield from (f"  {line}" for line in describe_changes(olds[name], new))
             else:
-                yield f"{path_of(name)}: nothing new to record"
+                yield f"{path_of(config, name)}: nothing new to record"
         except PerfgateError as error:
             faults.append(f"{name} was not recorded: {error}")
-    known = {path_of(name) for name in config.benchmarks}
-    for path in sorted((project.tree.root / FOLDER).glob("*.json")):
-        if (relative := f"{FOLDER}/{path.name}") not in known:
+    known = {path_of(config, name) for name in config.benchmarks}
+    for path in sorted((project.tree.root / config.baselines).glob("*.json")):
+        if (relative := f"{config.baselines}/{path.name}") not in known:
             yield f"{relative} is of no benchmark in {config.path}, and was left alone"
     if faults:
         raise PerfgateError("\n".join(faults))
+
+
+def _recipe_in_git(project: Project, name: str) -> str | None:
+    """None where it is the whole recipe. One that cannot be made is that benchmark's error when it is measured."""
+    with suppress(PerfgateError):
+        in_git = recipe(project.config.benchmarks[name], project.tree, project.config.baselines, in_git_only=True)
+        return None if in_git == project.recipe_of(name) else in_git
+    return None
 
 
 def _measure(project: Project, compares: bool) -> Result:

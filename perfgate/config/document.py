@@ -31,12 +31,14 @@ class DocumentError(Exception):
 class Mapping(dict[str, Any]):
     def __init__(self) -> None:
         self.lines: dict[str, int] = {}
+        self.blank: set[str] = set()  # Keys with nothing after the colon, as opposed to `null`.
 
     def over(self, defaults: "Mapping", deep: bool) -> "Mapping":
         """This mapping, with what it leaves out taken from `defaults`."""
         merged = Mapping()
         merged.update(defaults | self)
         merged.lines = defaults.lines | self.lines
+        merged.blank = self.blank | defaults.blank.difference(self)
         for key, value in self.items():
             if deep and isinstance(value, Mapping) and isinstance(defaults.get(key), Mapping):
                 merged[key] = value.over(defaults[key], deep)
@@ -127,4 +129,6 @@ class _Builder:
             if key in seen:
                 raise DocumentError(line, f"duplicate key '{key}', first on line {seen[key]}. Keep one")
             own[key], own.lines[key], seen[key] = value, line, line
+            if value is None and not value_node.value:
+                own.blank.add(key)
         return own.over(inherited, deep=False)

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from itertools import product
+from functools import cached_property
+from itertools import groupby, product
 from typing import Any
 
 from pydantic import ValidationError
@@ -54,6 +55,7 @@ class Config:
     false_alarm_rate: float
     benchmarks: dict[str, Benchmark]
     cases: list[Case]
+    baselines: str  # A folder.
 
     def select(self, patterns: Sequence[str]) -> list[Case]:
         """The cases that `-k` names: by benchmark, by case, or with wildcards."""
@@ -71,12 +73,22 @@ class Config:
         return [case for case in self.cases if case.name in chosen or not patterns]
 
     def cases_of(self, benchmark_name: str) -> list[Case]:
-        return [case for case in self.cases if case.benchmark_name == benchmark_name]
+        return self._by_benchmark[benchmark_name]
+
+    @cached_property
+    def _by_benchmark(self) -> dict[str, list[Case]]:
+        return {name: list(cases) for name, cases in groupby(self.cases, lambda case: case.benchmark_name)}
 
 
-def load_config(content: bytes, path: str) -> Config:
+def load_config(content: bytes, path: str, judges: bool = True) -> Config:
+    """A config that `judges` is the one whose budgets apply. Another commit's only says how to run that commit."""
     try:
-        return build_config(parse(content), path)
+        data = parse(content)
+        config = build_config(data, path)
+        if judges:
+            for benchmark in data["benchmarks"].values():
+                _refuse_blank_limits(benchmark.get("budgets"))
+        return config
     except DocumentError as error:
         raise PerfgateError(f"{path}:{error.line}: {error}") from error
 
@@ -104,7 +116,16 @@ def build_config(data: Any, path: str) -> Config:
         if len(cases) + sweep > MAX_CASES:
             raise DocumentError(line, f"this passes the limit of {MAX_CASES:,} cases. Sweep fewer dims")
         cases += _cases(name, benchmark, _rules(name, benchmark, data), frozenset(file.defaults.dims))
-    return Config(path, file.false_alarm_rate, file.benchmarks, cases)
+    return Config(path, file.false_alarm_rate, file.benchmarks, cases, file.baselines)
+
+
+def _refuse_blank_limits(budgets: Any) -> None:
+    if isinstance(budgets, Mapping):
+        for key in sorted(key for key in budgets.blank if key.startswith(("max", "min"))):
+            raise DocumentError(budgets.lines[key], f"`{key}` has no value. Give it one, or remove the line")
+        budgets = list(budgets.values())
+    for inner in budgets if isinstance(budgets, list) else ():
+        _refuse_blank_limits(inner)
 
 
 def _apply_defaults(data: dict[str, Any]) -> None:

@@ -36,9 +36,10 @@ def loosened(head: Config, base: Config) -> Iterator[str]:
 
 def _loosened_benchmark(head: Config, name: str, base: Config, old_name: str) -> Iterator[str]:
     cases, old_cases = head.cases_of(name), base.cases_of(old_name)
-    kept = [case.dims.items() for case in cases]
+    names = set(old_cases[0].dims)
+    kept = {frozenset(item for item in case.dims.items() if item[0] in names) for case in cases}
     for case in old_cases:
-        if not any(case.dims.items() <= dims for dims in kept):
+        if frozenset(case.dims.items()) not in kept:
             yield f"no longer runs with {', '.join(f'{dim}={n}' for dim, n in case.dims.items())}"
     new, old = head.benchmarks[name], base.benchmarks[old_name]
     if new.noise > old.noise:

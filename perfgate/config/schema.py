@@ -4,11 +4,13 @@ import json
 import posixpath
 import re
 import shlex
+from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
 from pydantic_core import PydanticCustomError
 
+from perfgate.config.places import BASELINES_FOLDER
 from perfgate.errors import suggest
 from perfgate.runtimes import RUNTIMES, runtime_for
 from perfgate.runtimes.onnxruntime import CPU
@@ -33,6 +35,12 @@ def _shape_pattern(text: str) -> str:
     if not re.fullmatch(r"[\w*]*\[((\d+|\*)(,(\d+|\*))*)?\]", compact):
         raise ValueError(f"'{text}' is not a shape. Write it like \"float[1,64,*,*]\"")
     return compact
+
+
+def _folder_inside(path: str) -> str:
+    if PureWindowsPath(path).anchor or path.split("/")[0] in (".", "..", ".git"):
+        raise ValueError(f"'{path}' is not a folder inside the repository. Write it like baselines/speech")
+    return path
 
 
 Percent = Annotated[float, BeforeValidator(parse_percent), _text("5%", r"^\+?[\d.]+\s*%$")]
@@ -114,6 +122,8 @@ class OpBudget(Section):
 class Budgets(Section):
     latency: TimeBudget = Field(default_factory=TimeBudget)
     """The median run. max_regression is 5% unless set, or 10% for `command` and `traces`."""
+    mean: TimeBudget = Field(default_factory=TimeBudget)
+    """The mean run, which sees a slowdown that hits only some runs."""
     p95: TimeBudget = Field(default_factory=TimeBudget)
     load_time: TimeBudget = Field(default_factory=TimeBudget)
     memory: MemoryBudget = Field(default_factory=MemoryBudget)
@@ -165,7 +175,9 @@ class Settings(Section):
     command: Annotated[list[Word], BeforeValidator(_words, json_schema_input_type=str | list[Word])] = []
     """A program that writes a trace to {trace}, or else to stdout."""
     traces: RepoPaths = []
-    """Traces recorded elsewhere. One file is one recording."""
+    """Traces recorded elsewhere. Together they are one recording, from one job."""
+    separate_jobs: bool = False
+    """Whether each file of `traces` comes from a job of its own."""
     part: Annotated[int, Field(ge=1)] | None = None
     """Which report to read from a trace file that holds several."""
     machine: str | None = None
@@ -249,6 +261,8 @@ class ConfigFile(Section):
 
     false_alarm_rate: Percent = Field(default_factory=lambda: 0.01)
     """For the whole run. 1% by default."""
+    baselines: Annotated[RepoPath, AfterValidator(_folder_inside)] = BASELINES_FOLDER
+    """The folder of this config's baselines, from the repository root."""
     defaults: Settings = Field(default_factory=Settings)
     """Any benchmark key. Mappings merge."""
     benchmarks: Annotated[dict[str, Benchmark], Field(min_length=1)]

@@ -1,9 +1,10 @@
 """Finds the commit that a change started from, wherever CI has left the repository."""
 
 import re
+from contextlib import suppress
 
 from perfgate.errors import PerfgateError, suggest
-from perfgate.git.ci import CiJob, branch_name
+from perfgate.git.ci import CiJob, branch_name, is_in_ci
 from perfgate.git.repository import Repository
 
 DEEPER = ("--deepen=32", "--deepen=256", "--deepen=2048", "--unshallow")
@@ -22,24 +23,44 @@ def find_base(repository: Repository, ref: str) -> str | None:
     if head is None:
         return None
     job, branch = CiJob.from_environment(), branch_name(ref)
-    if job.commit == head:
+    if job.commit in (head, ""):
         parents = repository.parents(head)
-        if job.merge_target == branch and job.queue_base:
-            return repository.ensure(job.queue_base)
-        if job.merge_target == branch and len(parents) == 2 and head != job.proposed_commit:
+        if job.merge_target == branch and job.stated_base:
+            return repository.ensure(job.stated_base)
+        if job.merge_target == branch and job.commit and len(parents) == 2 and head != job.proposed_commit:
             return repository.ensure(parents[0])
-        if job.pushed_branch == branch:
+        if job.pushed_branch == branch and job.commit:
             if re.fullmatch(r"(?!0+$)[0-9a-f]{40,64}", job.before_push) and job.before_push != head:
                 return repository.ensure(job.before_push)
             return repository.ensure(parents[0]) if parents else None
     if not tips and repository.is_shallow() and (target := _merge_target(repository, head, branch)):
         return repository.ensure(target)
-    return _merge_base(repository, head, tips or [_fetch_tip(repository, ref)], ref)
+    if tips and is_in_ci() and _is_branch(repository, ref) and repository.remote:
+        with suppress(PerfgateError):  # A runner that reuses its clone fetches only what it builds.
+            tips.append(_fetch_tip(repository, ref))
+    base = _merge_base(repository, head, tips or [_fetch_tip(repository, ref)], ref)
+    return _before_the_tip(repository, head, ref) if base == head else base
+
+
+def _before_the_tip(repository: Repository, head: str, ref: str) -> str:
+    """On the baseline branch itself, the change is what was not pushed, or in CI the newest commit."""
+    if not _is_branch(repository, ref) or repository.text("branch", "--show-current") not in ("", branch_name(ref)):
+        return head
+    pushed = repository.commit(f"refs/remotes/{repository.remote}/{branch_name(ref)}")
+    if pushed and (fork := repository.maybe("merge-base", head, pushed)) and fork != head:
+        return fork
+    parents = repository.parents(head)
+    return repository.ensure(parents[0]) if parents and is_in_ci() and repository.is_clean() else head
+
+
+def _is_branch(repository: Repository, ref: str) -> bool:
+    names = (f"refs/heads/{branch_name(ref)}", f"refs/remotes/{repository.remote}/{branch_name(ref)}")
+    return ref != "HEAD" and any(repository.maybe("show-ref", "--verify", name) for name in names)
 
 
 def _tips(repository: Repository, ref: str) -> list[str]:
     """A local branch may lag behind the remote's, or lead it, so both count."""
-    names = (ref, f"refs/remotes/{repository.remote()}/{ref}") if ref != "HEAD" else (ref,)
+    names = (ref, f"refs/remotes/{repository.remote}/{ref}") if ref != "HEAD" else (ref,)
     return list(dict.fromkeys(filter(None, map(repository.commit, names))))
 
 
@@ -58,7 +79,7 @@ def _fetch_tip(repository: Repository, ref: str) -> str:
         listed = repository.output(
             "ls-remote",
             "--",
-            repository.remote() or ".",
+            repository.remote or ".",
             f"refs/heads/{branch_name(ref)}",
             f"refs/tags/{ref}",
             env=repository.credentials(),

@@ -14,7 +14,7 @@ class CiJob:
     before_push: str = ""
     merge_target: str = ""
     proposed_commit: str = ""  # A pull request's own tip.
-    queue_base: str = ""
+    stated_base: str = ""  # For a merge queue, or for a merge request that is built without merging.
     default_branch: str = ""
 
     @classmethod
@@ -32,14 +32,20 @@ class CiJob:
                 before_push=event.get("before", "") if event_name == "push" else "",
                 merge_target=get("GITHUB_BASE_REF") or branch_name(queue.get("base_ref", "")),
                 proposed_commit=event.get("pull_request", {}).get("head", {}).get("sha", ""),
-                queue_base=queue.get("base_sha", ""),
+                stated_base=queue.get("base_sha", ""),
                 default_branch=event.get("repository", {}).get("default_branch", ""),
             )
         if get("GITLAB_CI"):
+            is_merged = get("CI_MERGE_REQUEST_EVENT_TYPE") in ("merged_result", "merge_train")
             return cls(
                 commit=get("CI_COMMIT_SHA", ""),
                 pushed_branch=get("CI_COMMIT_BRANCH", ""),
                 before_push=get("CI_COMMIT_BEFORE_SHA", ""),
+                merge_target=get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME", ""),
+                proposed_commit=get("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA", "")
+                if is_merged
+                else get("CI_COMMIT_SHA", ""),
+                stated_base="" if is_merged else get("CI_MERGE_REQUEST_DIFF_BASE_SHA", ""),
                 default_branch=get("CI_DEFAULT_BRANCH", ""),
             )
         if get("JENKINS_URL") and not get("CHANGE_ID"):
@@ -50,3 +56,7 @@ class CiJob:
 
 def branch_name(ref: str) -> str:
     return re.sub(r"^(refs/heads/|(refs/remotes/)?origin/)", "", ref)
+
+
+def is_in_ci() -> bool:
+    return os.environ.get("CI", "").lower() not in ("", "0", "false") or "JENKINS_URL" in os.environ

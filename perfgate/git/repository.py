@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from perfgate.errors import PerfgateError
@@ -84,13 +85,18 @@ class Repository:
     def is_shallow(self) -> bool:
         return self.text("rev-parse", "--is-shallow-repository") == "true"
 
+    def is_clean(self) -> bool:
+        """Whether every tracked file is as it was committed."""
+        return not self.text("status", "--porcelain", "--untracked-files=no")
+
+    @cached_property
     def remote(self) -> str | None:
         remotes = self.text("remote").split()
         return "origin" if "origin" in remotes else next(iter(remotes), None)
 
     def fetch(self, *what: str, depth: str = "--depth=1") -> None:
         """`depth` applies only to a clone that is already shallow."""
-        if (remote := self.remote()) is None:
+        if (remote := self.remote) is None:
             raise PerfgateError("the repository has no remote to fetch it from")
         options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc"]
         if self.is_shallow():

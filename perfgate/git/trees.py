@@ -43,6 +43,23 @@ class Tree(ABC):
     def tracked(self) -> dict[str, Entry]: ...
 
     @abstractmethod
+    def is_ignored(self, path: str) -> bool:
+        """Whether a file on disk is one that git leaves out, so that another checkout would not have it."""
+
+    @abstractmethod
+    def listed(self) -> list[str]:
+        """The files that are tracked, or would be after `git add --all`."""
+
+    def holds(self, path: str) -> bool:
+        """Whether git tracks the file that a path leads to, here or in a submodule."""
+        real = (self.root / path).resolve()
+        if not real.is_relative_to(self.root):
+            return False
+        inner, tracked = real.relative_to(self.root), self.tracked()
+        submodules = (tracked.get(folder.as_posix()) for folder in inner.parents)
+        return inner.as_posix() in tracked or any(entry and entry.mode == SUBMODULE for entry in submodules)
+
+    @abstractmethod
     def writable(self, path: str) -> Path:
         """Where perfgate may put the real content of `path`."""
 
@@ -112,8 +129,29 @@ class WorkingTree(Tree):
             *(part.replace("..", "up") for part in Path(path).parts if part != Path(path).anchor)
         )
 
+    def is_ignored(self, path: str) -> bool:
+        return any(each.as_posix() in self._ignored for each in (Path(path), *Path(path).parents))
+
+    @cached_property
+    def _ignored(self) -> set[str]:
+        """Files and whole folders."""
+        submodules = [path for path, entry in self.tracked().items() if entry.mode == SUBMODULE]
+        return {
+            posixpath.normpath(posixpath.join(folder, path))
+            for folder in (".", *submodules)
+            if (self.root / folder / ".git").exists()
+            for path in _ignored_in(Repository(self.root / folder))
+        }
+
+    def listed(self) -> list[str]:
+        return [*self.tracked(), *self.repository.paths("ls-files", "--others", "--exclude-standard", "-z")]
+
     def tracked(self) -> dict[str, Entry]:
-        """As they would be after `git commit --all`."""
+        """As they would be after `git commit --all`, when this run first asked."""
+        return self._entries
+
+    @cached_property
+    def _entries(self) -> dict[str, Entry]:
         listed = (line.split("\t", 1) for line in self.repository.paths("ls-files", "--stage", "-z"))
         entries = {path: Entry(*facts.split()[:2]) for facts, path in listed}
         for path in self.repository.paths("ls-files", "--modified", "-z"):
@@ -140,6 +178,12 @@ class CommitTree(Tree):
     def _entries(self) -> dict[str, Entry]:
         listed = (line.split("\t", 1) for line in self.repository.paths("ls-tree", "-r", "-z", self.commit))
         return {path: Entry(*facts.split()[::2]) for facts, path in listed}
+
+    def is_ignored(self, path: str) -> bool:
+        return not self.holds(path)
+
+    def listed(self) -> list[str]:
+        return list(self.tracked())
 
     def writable(self, path: str) -> Path:
         return self.root / path
@@ -180,10 +224,18 @@ class CommitTree(Tree):
             for path, entry in self._entries.items():
                 if entry.mode == SUBMODULE and (submodule := self._submodule(path)):
                     submodule.whole()
+                elif entry.mode == LINK:
+                    self._keep_link_inside(self.root / path)
                 elif (found := self.find(path)) and is_pointer(found):
                     with suppress(PerfgateError):  # It is named if a benchmark turns out to need it.
                         self.file(path)
         return self.root
+
+    def _keep_link_inside(self, link: Path) -> None:
+        """A committed link with an absolute target may lead into the working tree."""
+        if link.is_symlink() and (target := link.readlink()).is_relative_to(self.repository.root):
+            link.unlink()
+            link.symlink_to(self.root / target.relative_to(self.repository.root))
 
     def _check_out(self) -> None:
         """Leaves a repository of its own that borrows the user's objects, for builds that ask git."""
@@ -195,11 +247,19 @@ class CommitTree(Tree):
         (self.root / ".git/objects/info/alternates").write_bytes(os.fsencode(common / "objects"))
         if (common / "shallow").exists():
             shutil.copyfile(common / "shallow", self.root / ".git/shallow")
+        tags = source.output("for-each-ref", "--format=update %(refname) %(objectname)", "refs/tags")
+        own.output("update-ref", "--stdin", stdin=tags)
         (self.root / ".git/HEAD").write_bytes(self.commit.encode())
         env = {"GIT_INDEX_FILE": str(self.root / ".git/index"), "GIT_LFS_SKIP_SMUDGE": "1", **source.credentials()}
         plain = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
         source.output(*plain, "read-tree", "--no-recurse-submodules", self.commit, env=env)
         source.output(*plain, "checkout-index", "--all", "--force", f"--prefix={self.root.as_posix()}/", env=env)
+
+
+def _ignored_in(repository: Repository) -> list[str]:
+    """In this mode a folder is listed only if a pattern names it, and not if merely all of its files are ignored."""
+    entries = repository.paths("status", "--porcelain", "-z", "--ignored=matching", "--untracked-files=normal")
+    return [entry.removeprefix("!! ") for entry in entries if entry.startswith("!! ")]
 
 
 def is_pointer(path: Path) -> bool:

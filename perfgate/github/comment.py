@@ -12,7 +12,7 @@ from urllib.error import HTTPError
 from urllib.parse import quote
 
 from perfgate.errors import PerfgateError
-from perfgate.reports import markdown
+from perfgate.reports import markdown, wording
 from perfgate.result import Result
 
 COMMENT_BYTES = 65_000  # GitHub refuses over 65,536 characters.
@@ -32,7 +32,7 @@ def post_comment(result: Result, key: str) -> str:
     comments = f"{api.repository}/issues/{int(number)}/comments"
     try:
         own = api.own_comment(comments, marker)
-        if own is None and result.verdict == "pass" and not result.loosened:
+        if own is None and not _is_worth_a_comment(result):
             return "No comment: there is nothing to tell."
         method, url = ("POST", comments) if own is None else ("PATCH", f"{api.repository}/issues/comments/{own}")
         try:
@@ -48,6 +48,14 @@ def post_comment(result: Result, key: str) -> str:
     except (OSError, HTTPException, ValueError) as error:
         raise PerfgateError(f"GitHub did not answer as expected ({error})") from error
     return "Posted the comment." if own is None else "Updated the comment."
+
+
+def _is_worth_a_comment(result: Result) -> bool:
+    may_hide_something = any(
+        wording.state_of(case) == "waived" or any(change.kind == "setting" for change in case.exact_changes)
+        for case in result.cases
+    )
+    return result.verdict != "pass" or bool(result.loosened) or may_hide_something
 
 
 class _Api:

@@ -1,33 +1,43 @@
 """Holds an interval against a limit, and says the outcome in words."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from perfgate import units
 from perfgate.config.rules import Rule
-from perfgate.result import Check, Verdict
+from perfgate.result import Check, Reason, Verdict
 from perfgate.stats.intervals import MISS_RATE, Interval
 from perfgate.units import WRITERS
+
+REASONS: dict[Verdict, Reason] = {"pass": "within_budget", "accepted": "approved", "inconclusive": "undecided"}
 
 
 @dataclass(frozen=True)
 class Judged:
     check: Check
     wants_more: bool = False
+    samples_to_fail: float = math.inf  # About how many would settle a check whose estimate is over its limit.
+    size_is_vague: bool = False  # It has failed, but more samples would say better by how much.
+    lacks_comparison: bool = False  # An error that an approval can waive.
+
+
+def limit_with(budget: float, allowed: float | None) -> float:
+    """`allowed` is the size of an approved change. Past a doubling the margin grows with it, as the noise does."""
+    return budget if allowed is None else allowed + budget * max(1.0, allowed)
 
 
 def decide(interval: Interval, budget: float, allowed: float | None = None) -> Verdict:
-    """`allowed` is the size of an approved change."""
     if interval.high <= budget:
         return "pass"
-    # Past a doubling the margin grows with the size, as the noise does.
-    limit = budget if allowed is None else allowed + budget * max(1.0, allowed)
+    limit = limit_with(budget, allowed)
     if interval.low > limit:
         return "fail"
     return "accepted" if interval.high <= limit else "inconclusive"
 
 
-def unmeasured(rule: Rule, verdict: Verdict, message: str, unmatched: bool = False) -> Judged:
+def unmeasured(
+    rule: Rule, verdict: Verdict, message: str, reason: Reason | None = None, unmatched: bool = False
+) -> Judged:
     return Judged(
         Check(
             name=rule.name,
@@ -37,8 +47,13 @@ def unmeasured(rule: Rule, verdict: Verdict, message: str, unmatched: bool = Fal
             budget=rule.value,
             line=rule.line,
             unmatched=unmatched,
+            reason=reason if rule.is_relative else None,
         )
     )
+
+
+def not_compared(rule: Rule, why: str) -> Judged:
+    return replace(unmeasured(rule, "error", why), lacks_comparison=True)
 
 
 def measured(
@@ -49,6 +64,7 @@ def measured(
     alpha: float,
     allowed: float | None = None,
     size_to_approve: float | None = None,
+    needs: float = math.inf,
 ) -> Judged:
     check = Check(
         name=rule.name,
@@ -64,8 +80,10 @@ def measured(
         high_confidence=None if rule.is_exact else 1 - MISS_RATE,
         size_to_approve=size_to_approve,
         line=rule.line,
+        reason=REASONS.get(verdict) if rule.is_relative else None,
     )
-    return Judged(check, verdict == "inconclusive" and interval.can_narrow)
+    wants_more = verdict == "inconclusive" and interval.can_narrow
+    return Judged(check, wants_more, needs if wants_more else math.inf)
 
 
 def describe(rule: Rule, interval: Interval, allowed: float | None = None) -> str:
@@ -76,15 +94,32 @@ def describe(rule: Rule, interval: Interval, allowed: float | None = None) -> st
     return f"{write(interval.estimate)}{bounds}, {budget}{approval}"
 
 
-def what_would_settle(interval: Interval, limit: float, samples: int) -> str:
+def samples_to_settle(interval: Interval, limit: float, samples: int) -> int:
+    gap = max(abs(limit - interval.estimate), 1e-12)
+    return max(samples + 1, math.ceil(samples * (_reach(interval, limit) / gap) ** 2))
+
+
+def samples_to_fail(interval: Interval, limit: float, samples: int) -> float:
+    return samples_to_settle(interval, limit, samples) if interval.estimate > limit else math.inf
+
+
+def what_would_settle(rule: Rule, interval: Interval, limit: float, samples: int) -> str:
     if not interval.can_narrow:
         return (
             "Jobs differ by too much to tell. Record with `perfgate update` in three or more separate jobs, "
             "or set `noise` lower if this machine is steadier"
         )
-    gap = abs(limit - interval.estimate)
-    reach = interval.high - interval.estimate if interval.estimate <= limit else interval.estimate - interval.low
-    if reach > 10 * gap:
+    needed = samples_to_settle(interval, limit, samples)
+    enough = f"About {needed} samples would settle it, and {samples} were taken; raise `time_limit`"
+    sharp_reach = max(rule.value, 0.02) / 2 if rule.is_relative else rule.value / 20
+    if (interval.high - interval.low) / 2 > sharp_reach:
+        advice = enough if needed <= 100 * samples else "Raise `time_limit`, or use a quieter machine"
+        return f"The timings are too noisy to tell. {advice}"
+    if needed > 100 * samples:
         return "This is too close to the limit to tell; move the budget, or the model, away from it"
-    needed = max(samples + 1, math.ceil(samples * (reach / max(gap, 1e-12)) ** 2))
-    return f"About {needed} samples would settle it, and {samples} were taken; raise `time_limit`"
+    return enough
+
+
+def _reach(interval: Interval, limit: float) -> float:
+    """How far the interval extends from its estimate towards the limit."""
+    return interval.high - interval.estimate if interval.estimate <= limit else interval.estimate - interval.low

@@ -8,9 +8,10 @@ from statistics import fmean, median
 import numpy as np
 
 from perfgate.normalize.profile import Profile
-from perfgate.normalize.sample import Role, Sample
+from perfgate.normalize.sample import Role, Sample, by_job
 from perfgate.stats.arrays import Floats, median_of
-from perfgate.stats.intervals import MIN_PAIRS, RECORDINGS_FOR_SPREAD, Interval, job_error, sequential
+from perfgate.stats.intervals import MIN_PAIRS, Interval, Risk, sequential
+from perfgate.stats.jobs import job_error
 
 # A sample's values of one quantity: one for each round if there were rounds, else just one.
 Reading = Callable[[Sample], Floats]
@@ -18,7 +19,7 @@ Reading = Callable[[Sample], Floats]
 
 @dataclass
 class Series:
-    """Either processes of this job, or recordings that each come from a job of their own."""
+    """Either processes of this job, or what other jobs recorded."""
 
     samples: list[Sample] = field(default_factory=list)
     live: bool = True
@@ -29,7 +30,8 @@ class Series:
         return [sample.profile for sample in self.samples if sample.profile]
 
     def logs(self, read: Reading) -> list[float]:
-        return [math.log(median_of(read(sample))) for sample in self.samples]
+        """One for each process of a live series, or for each job of a recorded one."""
+        return [fmean(math.log(median_of(read(sample))) for sample in job) for job in by_job(self.samples)]
 
     def typical(self, read: Reading) -> float:
         return math.exp(median(self.logs(read)))
@@ -43,7 +45,8 @@ class Evidence:
     history: Series | None = None  # Stored recordings, which show how much jobs on this machine differ.
     identical: bool = False
     noise: float = 0.15
-    no_anchor: str | None = None  # Why drift cannot be judged.
+    no_base: str | None = None  # Why there is none, though the base has this case.
+    no_anchor: str | None = None  # Why there is none, though the anchor has this case.
 
     @property
     def series(self) -> dict[Role, Series]:
@@ -51,39 +54,41 @@ class Evidence:
         return {role: series for role, series in by_role.items() if series}
 
     @property
-    def rests_on_noise(self) -> bool:
-        """Whether the comparison assumes how much jobs differ, for lack of recordings."""
-        recorded = [len(each.samples) for each in (self.head, self.base) if each and not each.live]
-        return bool(self.base and not self.base.live and max(recorded) < RECORDINGS_FOR_SPREAD)
+    def obstacle(self) -> str | None:
+        """Why the sides cannot be compared, though they should be."""
+        sources = sorted({sample.source for series in self.series.values() for sample in series.samples} - {""})
+        if len(sources) > 1:
+            return f"these are different kinds of source ({' and '.join(sources)}). Use one profiler for both"
+        return self.no_base
 
 
-def ratio(head: Series, base: Series, read_head: Reading, read_base: Reading, noise: float, alpha: float) -> Interval:
+def ratio(head: Series, base: Series, read_head: Reading, read_base: Reading, noise: float, risk: Risk) -> Interval:
     """The head over the base, less one."""
     if base.live:
-        return sequential(log_ratios(head, base, read_head, read_base), alpha).exp(1)
+        return sequential(log_ratios(head, base, read_head, read_base), risk).exp(1)
     head_logs, base_logs = head.logs(read_head), base.logs(read_base)
     recorded = [base_logs] if head.live else [base_logs, head_logs]
-    weight = 1 / len(base_logs) + (1 if head.live else 1 / len(head_logs))
-    own = _within_job(head, [value - fmean(base_logs) for value in head_logs], alpha)
-    return own.widened(*job_error(recorded, noise, weight, alpha)).exp(1)
+    variance = 1 / len(base_logs) + (1 if head.live else 1 / len(head_logs))
+    own = _within_job(head, [value - fmean(base_logs) for value in head_logs], risk)
+    return own.widened(*job_error(recorded, noise, variance, 2, risk.alpha)).exp(1)
 
 
-def level(head: Series, read: Reading, history: list[float], noise: float, alpha: float) -> Interval:
+def level(head: Series, read: Reading, history: list[float], noise: float, risk: Risk) -> Interval:
     """The head's own value, as it would be in a typical job."""
     logs = head.logs(read)
     recorded = [each for each in (history, [] if head.live else logs) if each]
-    weight = 1 if head.live else 1 / len(logs)
-    return _within_job(head, logs, alpha).widened(*job_error(recorded, noise, weight, alpha)).exp()
+    variance = 1 if head.live else 1 / len(logs)
+    return _within_job(head, logs, risk).widened(*job_error(recorded, noise, variance, 1, risk.alpha)).exp()
 
 
-def fraction(head: Series, values: list[float], alpha: float) -> Interval:
+def fraction(head: Series, values: list[float], risk: Risk) -> Interval:
     """A share of time, which a faster or slower job leaves much the same."""
-    found = sequential(values, alpha) if len(values) >= MIN_PAIRS else Interval.point(fmean(values))
+    found = sequential(values, risk) if len(values) >= MIN_PAIRS else Interval.point(fmean(values))
     return Interval(found.estimate, max(0.0, found.low), min(1.0, found.high), head.live)
 
 
-def _within_job(series: Series, values: list[float], alpha: float) -> Interval:
-    return sequential(values, alpha) if series.live else Interval.point(fmean(values))
+def _within_job(series: Series, values: list[float], risk: Risk) -> Interval:
+    return sequential(values, risk) if series.live else Interval.point(fmean(values))
 
 
 def log_ratios(head: Series, base: Series, read_head: Reading, read_base: Reading) -> list[float]:

@@ -42,25 +42,56 @@ def match_groups(base: Sequence[Profile], head: Sequence[Profile]) -> list[Match
     return same + [Match.union(alike) for alike in rest.values()]
 
 
+@dataclass(frozen=True)
+class _Difference:
+    """The calls that a group gained or lost, and their time."""
+
+    calls: float
+    time_us: float
+
+
 class Netting:
-    """Shares the time of calls that went among the calls that came, so that a fusion is judged net."""
+    """Shares the time of calls that went among the calls that came, so that a fusion is judged net.
+
+    Calls that an op lost at one shape and gained at another only moved. They keep their own time from the base,
+    and neither give nor take any other.
+    """
 
     def __init__(self, matches: Sequence[Match], base: Sequence[Profile], head: Sequence[Profile]) -> None:
         self._added: dict[Match, float] = {}
         self._removed: dict[Match, float] = {}
+        self._moved: dict[Match, float] = {}  # The base's time of calls that moved in, or less that of those that left.
+        gains: dict[str, dict[Match, _Difference]] = {match.key.op: {} for match in matches}
+        losses: dict[str, dict[Match, _Difference]] = {op: {} for op in gains}
         for match in matches:
             was, now = calls_of(base, *match.base), calls_of(head, *match.head)
             if now > was:
-                self._added[match] = typical_us(head, *match.head) * (now - was) / now
+                gains[match.key.op][match] = _Difference(now - was, typical_us(head, *match.head) * (now - was) / now)
             elif was > now:
-                self._removed[match] = typical_us(base, *match.base) * (was - now) / was
+                losses[match.key.op][match] = _Difference(was - now, typical_us(base, *match.base) * (was - now) / was)
+        for op in gains:
+            self._net_one_op(gains[op], losses[op])
+
+    def _net_one_op(self, gains: dict[Match, _Difference], losses: dict[Match, _Difference]) -> None:
+        gained, lost = (sum(each.calls for each in side.values()) for side in (gains, losses))
+        moved = min(gained, lost)
+        for match, loss in losses.items():
+            self._moved[match] = -loss.time_us * moved / lost
+            self._removed[match] = loss.time_us * (1 - moved / lost)
+        moved_us = -sum(self._moved[match] for match in losses)
+        for match, gain in gains.items():
+            self._moved[match] = moved_us * gain.calls / gained
+            self._added[match] = gain.time_us * (1 - moved / gained)
 
     def credit_us(self, matches: Sequence[Match]) -> float:
         """What to add to the base's time of these groups, judged together."""
-        added, removed = (sum(side.get(match, 0.0) for match in matches) for side in (self._added, self._removed))
+        added, removed, moved = (
+            sum(side.get(match, 0.0) for match in matches) for side in (self._added, self._removed, self._moved)
+        )
+        moved = max(0.0, round(moved, 6))
         if added <= removed:
-            return 0.0
+            return moved
         # What went from within these groups is in their base time already.
         credit = (sum(self._removed.values()) - removed) * (added - removed) / (sum(self._added.values()) - removed)
         # Time saved elsewhere pays for new calls only. It must not hide old calls that got slower.
-        return min(credit, added - removed) if any(match.base for match in matches) else credit
+        return moved + (min(credit, added - removed) if moved or any(match.base for match in matches) else credit)

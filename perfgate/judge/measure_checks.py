@@ -4,16 +4,32 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from msgspec import structs
 
 from perfgate import units
 from perfgate.config.rules import MeasureRule, Rule
-from perfgate.judge.decision import Judged, decide, describe, measured, unmeasured, what_would_settle
+from perfgate.judge.decision import (
+    Judged,
+    decide,
+    describe,
+    limit_with,
+    measured,
+    not_compared,
+    samples_to_fail,
+    unmeasured,
+    what_would_settle,
+)
 from perfgate.judge.evidence import Evidence, Reading, Series, level, ratio
-from perfgate.measures import Measure
-from perfgate.stats.intervals import Interval
+from perfgate.measures import LATENCY, Measure
+from perfgate.stats.intervals import Interval, Risk
 
+# An approval is offered at the estimate, so a failure is sampled until its time is known to within this share.
+SIZE_PRECISION = 0.1
 # A change that is surely smaller than this counts as adding nothing to drift that is already there.
-NEGLIGIBLE_STEP = 0.02
+NEGLIGIBLE_STEP = 0.005
+# Past this many times its limit, drift fails unless the change is shown to add nothing. Steps too small to
+# measure one by one would otherwise add up for ever.
+MOST_INHERITED_DRIFT = 2
 
 
 def reading_of(measure: Measure) -> Reading:
@@ -24,46 +40,57 @@ def gives(series: Series, measure: Measure) -> bool:
     return all(measure in sample.values for sample in series.samples)
 
 
+def change_in(measure: Measure, newer: Series, older: Series, evidence: Evidence, risk: Risk) -> Interval:
+    read = reading_of(measure)
+    return ratio(newer, older, read, read, min(evidence.noise, measure.most_job_noise), risk)
+
+
 def incomparable(rule: Rule, evidence: Evidence) -> Judged | None:
     """The outcome of a relative check that has no timings to compare."""
     if evidence.identical:
-        return unmeasured(rule, "pass", "identical: the model, options and runtime are the base's")
+        return unmeasured(rule, "pass", "identical: the model, options and runtime are the base's", "same")
+    if obstacle := evidence.obstacle:
+        return not_compared(rule, obstacle)
     if evidence.base is None:
-        return unmeasured(rule, "pass", "new: not compared, as the base has no counterpart")
-    if evidence.base.machine:
-        return unmeasured(
-            rule,
-            "inconclusive",
-            f"the stored timings are from another kind of machine ({evidence.base.machine}). "
-            "Record on this kind with `perfgate update`",
-        )
-    return None
+        return unmeasured(rule, "pass", "new: not compared, as the base has no counterpart", "new")
+    return _from_another_machine(rule, evidence.base)
 
 
-def judge_measure(rule: MeasureRule, evidence: Evidence, alpha: float, allowed: float | None) -> Judged:
-    measure = rule.measure
-    head, base, read = evidence.head, evidence.base, reading_of(measure)
-    noise = min(evidence.noise, measure.most_job_noise)
+def _from_another_machine(rule: Rule, stored: Series) -> Judged | None:
+    if stored.machine is None:
+        return None
+    message = (
+        f"the stored timings are from another kind of machine ({stored.machine}). "
+        "Record on this kind with `perfgate update`"
+    )
+    return unmeasured(rule, "inconclusive", message, "other_machine")
+
+
+def judge_measure(rule: MeasureRule, evidence: Evidence, risk: Risk, allowed: float | None) -> Judged:
+    head, base, measure, read = evidence.head, evidence.base, rule.measure, reading_of(rule.measure)
     if not gives(head, measure):
         return unmeasured(
             rule, "error", f"this source gives no {measure.name}. Remove the budget, or use one that does"
         )
     if rule.limit == "max":
         history = evidence.history.logs(read) if evidence.history and gives(evidence.history, measure) else []
-        return _against_budget(rule, level(head, read, history, noise, alpha), "", alpha, None, head)
+        own = level(head, read, history, min(evidence.noise, measure.most_job_noise), risk)
+        return _against_budget(rule, own, "", risk, None, head)
     if outcome := incomparable(rule, evidence):
         return outcome
     assert base
     if not gives(base, measure):
-        return unmeasured(
-            rule, "inconclusive", f"the baseline holds no {measure.name}. Record it with `perfgate update`"
+        return not_compared(
+            rule, f"the base's timings hold no {measure.name}. Record them again with `perfgate update`"
         )
-    step = ratio(head, base, read, read, noise, alpha)
+    step = change_in(measure, head, base, evidence, risk)
     if rule.limit == "max_drift":
-        return _drift(rule, measure, evidence, step, noise, alpha, approved=allowed is not None)
+        return _drift(rule, evidence, base, step, risk, approved=allowed is not None)
     write = units.WRITERS[measure.unit]
     was, now = centred(base.typical(read), head.typical(read), step)
-    return _against_budget(rule, step, f"{write(was)} → {write(now)}, ", alpha, allowed, head)
+    outcome = _against_budget(rule, step, f"{write(was)} → {write(now)}, ", risk, allowed, head)
+    is_vague = step.can_narrow and step.high - step.estimate > max(rule.value, SIZE_PRECISION * (1 + step.estimate))
+    return replace(outcome, size_is_vague=is_vague and measure is LATENCY and outcome.check.verdict == "fail")
 
 
 def centred(base: float, head: float, change: Interval) -> tuple[float, float]:
@@ -72,37 +99,58 @@ def centred(base: float, head: float, change: Interval) -> tuple[float, float]:
 
 
 def _against_budget(
-    rule: Rule, interval: Interval, lead: str, alpha: float, allowed: float | None, head: Series
+    rule: Rule, interval: Interval, lead: str, risk: Risk, allowed: float | None, head: Series
 ) -> Judged:
-    verdict = decide(interval, rule.value, allowed)
+    verdict, limit, taken = decide(interval, rule.value, allowed), limit_with(rule.value, allowed), len(head.samples)
     message = lead + describe(rule, interval, allowed)
     if verdict == "inconclusive":
-        message += f". {what_would_settle(interval, rule.value + (allowed or 0), len(head.samples))}"
-    size = max(0.0, interval.high) if rule.is_relative else None
-    return measured(rule, verdict, interval, message, alpha, allowed, size)
+        message += f". {what_would_settle(rule, interval, limit, taken)}"
+    size = max(0.0, interval.estimate) if rule.is_relative else None
+    return measured(
+        rule, verdict, interval, message, risk.alpha, allowed, size, samples_to_fail(interval, limit, taken)
+    )
 
 
-def _drift(
-    rule: Rule, measure: Measure, evidence: Evidence, step: Interval, noise: float, alpha: float, approved: bool
-) -> Judged:
-    anchor, read = evidence.anchor, reading_of(measure)
+def _drift(rule: MeasureRule, evidence: Evidence, base: Series, step: Interval, risk: Risk, approved: bool) -> Judged:
+    anchor, measure, taken = evidence.anchor, rule.measure, len(evidence.head.samples)
     if anchor is None or anchor.machine or not gives(anchor, measure):
-        if approved:
-            return unmeasured(rule, "pass", "this change's approval becomes the anchor")
-        why = evidence.no_anchor or f"the anchor has no recording of {measure.name} from this kind of machine"
-        return unmeasured(rule, "inconclusive", why)
-    drift = ratio(evidence.head, anchor, read, read, noise, alpha)
+        return _without_an_anchor(rule, evidence, approved)
+    drift = change_in(measure, evidence.head, anchor, evidence, risk)
     verdict, message = decide(drift, rule.value), f"since the last approved state, {describe(rule, drift)}"
     if verdict == "pass":
-        pass
-    elif approved:
-        verdict, message = "accepted", f"{message}. This change's approval becomes the anchor"
-    elif verdict == "fail" and step.low > 0:
-        message += f". This change adds {units.change(step.estimate)}"
-    elif step.high <= NEGLIGIBLE_STEP and step.low <= 0:
-        verdict, message = ("pass", f"{message}. That is already at the base; this change adds nothing measurable")
-    else:
-        open_question = (step, 0.0) if verdict == "fail" else (drift, rule.value)
-        message += f". {what_would_settle(*open_question, len(evidence.head.samples))}"
-        verdict, drift = "inconclusive", replace(drift, can_narrow=open_question[0].can_narrow)
-    return measured(rule, verdict, drift, message, alpha)
+        return measured(rule, verdict, drift, message, risk.alpha)
+    if approved:
+        return measured(rule, "accepted", drift, f"{message}. This change's approval becomes the anchor", risk.alpha)
+    if verdict == "fail" and step.low > 0:
+        return measured(rule, verdict, drift, f"{message}. This change adds {units.change(step.estimate)}", risk.alpha)
+    if step.high <= NEGLIGIBLE_STEP and change_in(measure, base, anchor, evidence, risk).low > rule.value:
+        outcome = measured(
+            rule,
+            "pass",
+            drift,
+            f"{message}. That is already at the base; this change adds nothing measurable",
+            risk.alpha,
+        )
+        return Judged(structs.replace(outcome.check, reason="same"))
+    if drift.low > MOST_INHERITED_DRIFT * rule.value and (risk.is_last_look or not step.can_narrow):
+        message += ". That is over twice the limit, and this change could not be shown to add nothing"
+        return measured(rule, "fail", drift, message, risk.alpha)
+    question, limit = (step, 0.0) if verdict == "fail" else (drift, rule.value)
+    message += f". {what_would_settle(rule, question, limit, taken)}"
+    needs = max(samples_to_fail(step, 0.0, taken) if step.low <= 0 else 0, samples_to_fail(question, limit, taken))
+    return measured(
+        rule, "inconclusive", replace(drift, can_narrow=question.can_narrow), message, risk.alpha, needs=needs
+    )
+
+
+def _without_an_anchor(rule: MeasureRule, evidence: Evidence, approved: bool) -> Judged:
+    if approved:
+        return unmeasured(rule, "pass", "this change's approval becomes the anchor", "approved")
+    if evidence.anchor is None and evidence.no_anchor is None:
+        return unmeasured(rule, "pass", "new: the last approved state does not have this case", "new")
+    if evidence.anchor and (outcome := _from_another_machine(rule, evidence.anchor)):
+        return outcome
+    why = evidence.no_anchor or f"the anchor's timings hold no {rule.measure.name}"
+    return not_compared(
+        rule, f"{why}. To measure drift from this change on, approve it with `perfgate update -k NAME --reason ...`"
+    )

@@ -1,5 +1,6 @@
 """Checks on operators."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import median
@@ -10,16 +11,28 @@ import numpy as np
 from perfgate import units
 from perfgate.config.rules import OpRule, Rule, selects
 from perfgate.config.schema import OpBudget
-from perfgate.judge.decision import Judged, decide, describe, measured, unmeasured, what_would_settle
+from perfgate.judge.decision import (
+    Judged,
+    decide,
+    describe,
+    limit_with,
+    measured,
+    not_compared,
+    samples_to_fail,
+    unmeasured,
+    what_would_settle,
+)
 from perfgate.judge.evidence import Evidence, Reading, Series, fraction, level, ratio
 from perfgate.judge.matching import Match, Netting, calls_of, keys_of, match_groups
 from perfgate.judge.measure_checks import centred, incomparable
 from perfgate.judge.vocabulary import misspelling
+from perfgate.measures import MEAN
 from perfgate.normalize.profile import Key, Profile
+from perfgate.normalize.recording import evened_times
 from perfgate.normalize.sample import Sample
 from perfgate.result import Verdict
 from perfgate.stats.arrays import Floats, median_of
-from perfgate.stats.intervals import Interval
+from perfgate.stats.intervals import Interval, Risk
 
 Item = TypeVar("Item")
 # Stands in for no time at all, so that a group without a counterpart has a finite ratio.
@@ -38,7 +51,7 @@ class Finding:
     lead: str = ""
 
 
-def judge_ops(rule: OpRule, evidence: Evidence, alpha: float, allowed: float | None) -> Judged:
+def judge_ops(rule: OpRule, evidence: Evidence, risk: Risk, allowed: float | None) -> Judged:
     budget = rule.ops
     if not evidence.head.samples:
         return incomparable(rule, evidence) or unmeasured(rule, "error", "the head was not run")
@@ -48,23 +61,27 @@ def judge_ops(rule: OpRule, evidence: Evidence, alpha: float, allowed: float | N
         return unmeasured(rule, "error", problem)
     if not keys:
         must_match = rule.limit not in ("max_count", "max_share")
-        return unmeasured(rule, "pass", "no operator matches", unmatched=must_match)
+        return unmeasured(rule, "pass", "no operator matches", "within_budget", unmatched=must_match)
     if not rule.is_relative:
         batches = _split(budget, keys, lambda key: key)
-        findings = [_absolute(rule, budget, batch, evidence, alpha / len(batches)) for batch in batches]
-        return _worst_of(rule, findings, alpha, None, evidence.head)
+        findings = [_absolute(rule, budget, batch, evidence, risk.split(len(batches))) for batch in batches]
+        return _worst_of(rule, findings, risk, None, evidence.head)
     if outcome := incomparable(rule, evidence):
         return outcome
     assert evidence.base
     if not all(profile.groups for profile in evidence.base.profiles):
-        return unmeasured(
-            rule, "inconclusive", "the base's trace gives latency only, so there are no op times to compare"
-        )
-    if len(evidence.base.profiles) < len(evidence.base.samples):
-        return unmeasured(rule, "inconclusive", "the baseline holds no op times. Record it with `perfgate update`")
+        return not_compared(rule, "the base's trace gives latency only, so there are no op times to compare")
+    if len(evidence.base.profiles) < len(evidence.base.samples) or _lost_rare_ops(evidence.base, keys):
+        return not_compared(rule, "the baseline holds no times for these ops. Record it again with `perfgate update`")
     return _worst_of(
-        rule, _relative(rule, budget, evidence, evidence.base, alpha, allowed), alpha, allowed, evidence.head
+        rule, _relative(rule, budget, evidence, evidence.base, risk, allowed), risk, allowed, evidence.head
     )
+
+
+def _lost_rare_ops(base: Series, keys: list[Key]) -> bool:
+    """Baselines that hold no mean also hold zero as the time of an op that most runs do not call."""
+    old = [] if base.live else [sample.profile for sample in base.samples if MEAN not in sample.values]
+    return any(each and 0 < each.calls(key) < 1 and not each.times(key).any() for each in old for key in keys)
 
 
 def _cannot_apply(rule: Rule, budget: OpBudget, evidence: Evidence, all_keys: list[Key], keys: list[Key]) -> str | None:
@@ -104,30 +121,33 @@ def _reading(keys: Sequence[Key], credit_share: float = 0.0) -> Reading:
     def read(sample: Sample) -> Floats:
         assert sample.profile
         runs = sample.profile.run_us
-        return np.maximum(sample.profile.times(*keys) + credit_share * runs, LEAST_SHARE * max(median_of(runs), 1))
+        return np.maximum(
+            evened_times(sample.profile, *keys) + credit_share * runs, LEAST_SHARE * max(median_of(runs), 1)
+        )
 
     return read
 
 
-def _absolute(rule: Rule, budget: OpBudget, keys: list[Key], evidence: Evidence, alpha: float) -> Finding:
+def _absolute(rule: Rule, budget: OpBudget, keys: list[Key], evidence: Evidence, risk: Risk) -> Finding:
     head, history = evidence.head, evidence.history
     if rule.limit == "max_count":
         interval = Interval.point(max(profile.calls(*keys) for profile in head.profiles))
     elif rule.limit == "max":
         usable = history and all(sample.profile and sample.profile.calls(*keys) for sample in history.samples)
         logs = history.logs(_reading(keys)) if history and usable else []
-        interval = level(head, _reading(keys), logs, evidence.noise, alpha)
+        interval = level(head, _reading(keys), logs, evidence.noise, risk)
     else:
         share = _wait_share if rule.limit == "max_wait_share" else _time_share
-        interval = fraction(head, [share(profile, keys) for profile in head.profiles], alpha)
+        interval = fraction(head, [share(profile, keys) for profile in head.profiles], risk)
     return Finding(_label(budget, keys), interval, rule.value, decide(interval, rule.value))
 
 
 def _time_share(profile: Profile, keys: list[Key]) -> float:
     # The median keeps out disturbed runs, but would hide an operator that only some runs call.
-    every_run = profile.times(*keys).all()
+    if not all(profile.times(key).all() for key in keys if key in profile.groups):
+        return float(profile.times(*keys).mean()) / max(profile.whole_us(keys[0].kind), 1e-3)
     whole = profile.run_us * profile.whole_us(keys[0].kind) / profile.run_us.mean()
-    return float((np.median if every_run else np.mean)(profile.times(*keys) / np.maximum(whole, 1e-3)))
+    return float(np.median(profile.times(*keys) / np.maximum(whole, 1e-3)))
 
 
 def _wait_share(profile: Profile, keys: list[Key]) -> float:
@@ -136,7 +156,7 @@ def _wait_share(profile: Profile, keys: list[Key]) -> float:
 
 
 def _relative(
-    rule: Rule, budget: OpBudget, evidence: Evidence, base: Series, alpha: float, allowed: float | None
+    rule: Rule, budget: OpBudget, evidence: Evidence, base: Series, risk: Risk, allowed: float | None
 ) -> list[Finding]:
     head = evidence.head
     matches = [each for each in match_groups(base.profiles, head.profiles) if each.key.kind == budget.kind]
@@ -148,7 +168,7 @@ def _relative(
     for batch in batches:
         match, credit = Match.union(batch), netting.credit_us(batch)
         read_head, read_base = _reading(match.head), _reading(match.base, credit / max(base_run, 1e-3))
-        interval = ratio(head, base, read_head, read_base, evidence.noise, alpha / len(batches))
+        interval = ratio(head, base, read_head, read_base, evidence.noise, risk.split(len(batches)))
         was, now = centred(base.typical(read_base), head.typical(read_head), interval)
         base_calls, head_calls = calls_of(base.profiles, *match.base), calls_of(head.profiles, *match.head)
         gaining_calls = head_calls - base_calls if head_calls > base_calls else head_calls
@@ -164,7 +184,7 @@ def _relative(
     return findings
 
 
-def _worst_of(rule: Rule, findings: list[Finding], alpha: float, allowed: float | None, head: Series) -> Judged:
+def _worst_of(rule: Rule, findings: list[Finding], risk: Risk, allowed: float | None, head: Series) -> Judged:
     order = get_args(Verdict)
     findings = sorted(
         findings, key=lambda each: (order.index(each.verdict), each.interval.estimate - each.limit), reverse=True
@@ -174,13 +194,18 @@ def _worst_of(rule: Rule, findings: list[Finding], alpha: float, allowed: float 
     if first.limit > rule.value and first.interval.high > rule.value and first.verdict == "pass":
         message += ", but under the floor (min_added, min_share)"
     if first.verdict == "inconclusive":
-        message += f". {what_would_settle(first.interval, first.limit + (allowed or 0), len(head.samples))}"
+        message += f". {what_would_settle(rule, first.interval, limit_with(first.limit, allowed), len(head.samples))}"
     alike = [each.label for each in findings[1:] if each.verdict == first.verdict]
     if first.verdict == "pass" and alike:
         message = f"all {len(findings)} groups are within it. The nearest is {message}"
     elif alike:
         more = f" and {len(alike) - GROUPS_NAMED} more" if len(alike) > GROUPS_NAMED else ""
         message += f". Also {'; '.join(alike[:GROUPS_NAMED])}{more}"
-    over = [each.interval.high for each in findings if each.interval.high > each.limit]
-    size = max(over, default=0.0) if rule.is_relative else None
-    return measured(rule, first.verdict, first.interval, message, alpha / len(findings), allowed, size)
+    undecided = [each for each in findings if each.verdict == "inconclusive"]
+    needs = min(
+        (samples_to_fail(each.interval, limit_with(each.limit, allowed), len(head.samples)) for each in undecided),
+        default=math.inf,
+    )
+    over = [each.interval.estimate for each in findings if each.interval.high > each.limit]
+    size = max([0.0, *over]) if rule.is_relative else None
+    return measured(rule, first.verdict, first.interval, message, risk.alpha / len(findings), allowed, size, needs)

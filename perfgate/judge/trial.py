@@ -2,23 +2,26 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from statistics import fmean
 
-from msgspec.structs import replace
+from msgspec import structs
 
 from perfgate.config.rules import OpRule
 from perfgate.judge.case import Criteria, conclude, judge
 from perfgate.judge.decision import Judged
 from perfgate.judge.evidence import Evidence
+from perfgate.judge.explain.exact import rank_of
 from perfgate.judge.measure_checks import reading_of
 from perfgate.measures import LATENCY
 from perfgate.normalize.sample import Role, Sample
-from perfgate.result import CaseResult, worst
+from perfgate.result import CaseResult, ExactChange, Verdict, worst
 from perfgate.stats.intervals import MIN_PAIRS, is_look
 
 MOST_PROFILES_TO_EXPLAIN = 3
 # Once one check has failed, the verdict stands. The others get this many samples to settle.
 PAIRS_AFTER_A_FAILURE = 10
+MOST_OVERTIME = 3  # Times the time limit, for a check that more samples would probably fail.
 
 
 class Trial:
@@ -26,6 +29,8 @@ class Trial:
         """A `thorough` trial profiles every sample and takes at least five, whatever its rules need."""
         self.criteria, self.evidence, self.limit_s = criteria, evidence, limit_s
         self.is_over = False
+        self.inputs_from = Role.HEAD
+        self.changes: list[ExactChange] = []  # Those that are known without running anything.
         self.notes: list[str] = []
         self.warnings: list[str] = []
         self._outcomes: list[Judged] | None = None
@@ -58,16 +63,46 @@ class Trial:
             self.evidence.series[role].samples.append(sample)
         self._outcomes = None
         taken = len(self.evidence.head.samples)
-        if taken >= self._least:
-            out_of_time = seconds * (taken + 1) / taken > self.limit_s
-            self.is_over = out_of_time or ((taken == self._least or is_look(taken)) and self._is_settled(taken))
+        if taken < self._least:
+            return
+        seconds_each = seconds / taken
+        is_due = taken == self._least or is_look(taken)
+        if seconds + seconds_each <= self.limit_s:
+            self.is_over = is_due and self._is_settled(taken)
+            return
+        affordable = MOST_OVERTIME * self.limit_s / seconds_each
+        risk = self.criteria.risk
+        if is_due or risk.extra_look is None or taken + 1 > affordable:
+            self.is_over = not self._is_about_to_fail(affordable)
+            risk = replace(risk, extra_look=risk.extra_look or taken, is_last_look=self.is_over)
+            self.criteria, self._outcomes = replace(self.criteria, risk=risk), None
+
+    def _verdict(self) -> Verdict:
+        return worst(outcome.check.verdict for outcome in self.outcomes)
 
     def _is_settled(self, taken: int) -> bool:
-        verdict = worst(outcome.check.verdict for outcome in self.outcomes)
-        if verdict == "error" or (verdict == "fail" and taken >= PAIRS_AFTER_A_FAILURE):
+        if self._verdict() == "error":
+            return True
+        if any(outcome.size_is_vague for outcome in self.outcomes):
+            return False
+        if self._verdict() == "fail" and taken >= PAIRS_AFTER_A_FAILURE:
             return True
         return not any(outcome.wants_more for outcome in self.outcomes)
 
+    def _is_about_to_fail(self, affordable: float) -> bool:
+        if self._verdict() != "inconclusive" or affordable < len(self.evidence.head.samples) + 1:
+            return False
+        # Whatever a last look would fail goes on instead. So the rest of the rate is spent only once.
+        at_last = judge(replace(self.criteria, risk=replace(self.criteria.risk, is_last_look=True)), self.evidence)
+        return any(each.check.verdict == "fail" or each.samples_to_fail <= affordable for each in at_last)
+
     def result(self) -> CaseResult:
         result = conclude(self.criteria, self.evidence, self.outcomes)
-        return replace(result, warnings=self.warnings + result.warnings, notes=self.notes + result.notes)
+        known = {change.subject for change in self.changes}
+        observed = [each for each in result.exact_changes if each.kind != "setting" or each.subject not in known]
+        return structs.replace(
+            result,
+            warnings=self.warnings + result.warnings,
+            notes=self.notes + result.notes,
+            exact_changes=sorted(self.changes + observed, key=rank_of),
+        )

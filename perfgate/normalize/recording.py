@@ -9,7 +9,7 @@ import numpy as np
 from perfgate.measures import MEASURES, Measures
 from perfgate.normalize.profile import Group, Key, Profile
 from perfgate.normalize.sample import Sample, as_values
-from perfgate.stats.arrays import median_of
+from perfgate.stats.arrays import Floats, median_of
 from perfgate.traces.trace import Kind
 
 
@@ -43,11 +43,11 @@ class Recording(msgspec.Struct, frozen=True):
         profiled = median(median_of(profile.run_us) for profile in profiles) if profiles else 0.0
         return cls(measures_of(samples), round(profiled, 2), ops)
 
-    def as_sample(self, runtime: str, settings: dict[str, str]) -> Sample:
+    def as_sample(self, runtime: str, settings: dict[str, str], source: str) -> Sample:
         groups = {op.key: Group(op.calls, np.zeros(1, np.int64), np.array([op.time_us])) for op in self.ops}
         profile = Profile("stored", np.array([self.profiled_us]), groups, 1) if groups else None
         values = as_values({measure: self.measures.get(measure) for measure in MEASURES})
-        return Sample(values, profile, runtime, settings, interleaved=False)
+        return Sample(values, profile, runtime, settings, interleaved=False, source=source)
 
 
 def measures_of(samples: Sequence[Sample]) -> Measures:
@@ -58,4 +58,16 @@ def measures_of(samples: Sequence[Sample]) -> Measures:
 
 def typical_us(profiles: Sequence[Profile], *keys: Key) -> float:
     """The summed self time of some groups in a typical run."""
-    return round(median(median_of(profile.times(*keys)) for profile in profiles), 2)
+    return round(median(median_of(evened_times(profile, *keys)) for profile in profiles), 2)
+
+
+def evened_times(profile: Profile, *keys: Key) -> Floats:
+    """Summed self time in each run, with calls that only some runs make spread over all, where a median sees them."""
+    total = np.zeros(len(profile.run_us))
+    for group in filter(None, map(profile.groups.get, keys)):
+        spent = group.times_us[group.times_us > 0]
+        if len(spent) == len(total):
+            total += spent if float(group.calls).is_integer() else spent.mean()
+        elif len(spent):
+            total += median_of(spent) * len(spent) / len(total)
+    return total

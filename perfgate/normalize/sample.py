@@ -1,6 +1,6 @@
 """What one process measured. Runs within a process are not independent, so this is the unit of statistics."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Self
@@ -25,11 +25,13 @@ class Sample:
     runtime: str = ""
     settings: dict[str, str] = field(default_factory=dict)
     interleaved: bool = True  # If so, round i of every side ran at the same time, as did profiled run i.
+    source: str = ""  # The kind of trace, if the values come from one.
+    job: int | None = None  # Recorded samples with one number are of one job. None is a job of its own.
 
     @classmethod
     def of_profile(cls, profile: Profile) -> Self:
         """For a trace that was made elsewhere, where profiled runs are all that there is."""
-        return cls(values_of_runs(profile.run_us[np.newaxis]), profile, interleaved=False)
+        return cls(values_of_runs(profile.run_us[np.newaxis]), profile, interleaved=False, source=profile.source)
 
     def stretched(self, by: float) -> Self:
         return replace(self, values=self.values | {LATENCY: self.values[LATENCY] * (1 + by)})
@@ -45,3 +47,10 @@ def values_of_runs(runs_us: Floats) -> dict[Measure, Floats]:
 
 def as_values(found: Mapping[Measure, float | Floats | None]) -> dict[Measure, Floats]:
     return {measure: np.array(value, np.float64, ndmin=1) for measure, value in found.items() if value is not None}
+
+
+def by_job(samples: Sequence[Sample]) -> list[list[Sample]]:
+    jobs: dict[object, list[Sample]] = {}
+    for sample in samples:
+        jobs.setdefault(object() if sample.job is None else sample.job, []).append(sample)
+    return list(jobs.values())

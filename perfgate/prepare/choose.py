@@ -1,184 +1,226 @@
-"""Decides what a case is compared with. `line_up` is the one place that does."""
+"""Decides what a case is compared with. `Chooser.line_up` is the one place that does."""
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 
-from perfgate.baselines.approval import new_approval
-from perfgate.baselines.store import parse_baseline, path_of
+from perfgate.baselines.approval import waived_checks
+from perfgate.baselines.store import path_of
+from perfgate.config.changes import setting_changes
 from perfgate.config.load import Case
 from perfgate.config.rules import MeasureRule
 from perfgate.errors import PerfgateError
 from perfgate.judge.evidence import Series
 from perfgate.normalize.sample import Role
-from perfgate.prepare.environments import Requirements
+from perfgate.prepare.environments import Requirements, requirements_in
+from perfgate.prepare.lineage import Lineage
 from perfgate.prepare.lineup import Lineup
+from perfgate.prepare.other_configs import other_owner
 from perfgate.prepare.project import Project
-from perfgate.prepare.reference import Reference, Stored
-from perfgate.prepare.sides import requirements_in
+from perfgate.prepare.reference import Reference
+from perfgate.prepare.stored import Stored, Unusable, changed_input_files, recordings, stand_in
+from perfgate.result import ExactChange, Mode
 from perfgate.run.process import runtime_version
-from perfgate.run.recorded import find_traces, read_sample
-from perfgate.run.side import Side, SideError
-from perfgate.runtimes.onnxruntime import ONNXRUNTIME
-from perfgate.system.machine import host_with
+from perfgate.run.recorded import find_traces, read_samples
+from perfgate.run.side import OtherInputsError, Side, SideError
+from perfgate.runtimes import RUNTIMES
 
 Faults = Mapping[Role, SideError]
+PACKAGES_OF_COMMANDS = ("torch", *(package for runtime in RUNTIMES.values() for package in runtime.packages))
+PYTHON_PROGRAM = re.compile(r"python[\d.]*(\.exe)?|pytest|.*\.py")
+WAIVE = "If nothing else helps, let this one change go unmeasured: `perfgate update -k NAME --allow 0% --reason ...`"
 
 
-def machine_of(case: Case) -> str:
-    return case.benchmark.machine or host_with(next(iter(case.benchmark.accelerators), None))
+class Chooser:
+    def __init__(self, project: Project, base: Reference | None) -> None:
+        self.project, self.base, self.options = project, base, project.options
+        self._lineage_of = cache(Lineage)
+        self._requirements = cache(self._requirements_of)
 
-
-def line_up(project: Project, base: Reference | None, case: Case, faults: Faults) -> Lineup:
-    """`faults` holds the sides that are known not to run. Raises SideError on finding another."""
-    lineup, unreadable = _with_approval(project, base, _head_alone(project, base, case))
-    theirs = base.counterpart(case) if base else None
-    if base is None or theirs is None:
+    def line_up(self, case: Case, faults: Faults) -> Lineup:
+        """`faults` holds the sides that are known not to run. Raises SideError on finding another."""
+        lineup, base = self._with_approval(self._head_alone(case)), self.base
+        if base is None or base.nearest(case) is None:
+            return lineup
+        if any(rule.limit == "max" for rule in case.rules) and (earlier := recordings(base, case)):
+            lineup = replace(lineup, history=None if earlier.series.machine else earlier.series)
+        if side := self._side_at(base, Role.BASE, lineup, faults):
+            lineup = self._against_live(base, lineup, side)
+        else:
+            lineup = self._against_stored(base, lineup, faults.get(Role.BASE))
+        lineup = _with_changes(base, lineup)
+        if lineup.mode in ("paired", "stored") and any(rule.limit == "max_drift" for rule in case.rules):
+            return self._with_anchor(base, lineup, faults)
         return lineup
-    stored = None if unreadable else base.stored(case, machine_of(case))
-    lineup = replace(lineup, history=stored.series if stored and not stored.series.machine else None)
-    if side := _side_at(project, base, base, Role.BASE, lineup, faults):
-        lineup = _against_live(project, base, lineup, side)
-    elif stored:
-        lineup = _against_stored(project, lineup, stored, faults.get(Role.BASE))
-    else:
-        return _against_nothing(base, lineup, faults.get(Role.BASE), unreadable)
-    if lineup.mode == "identical" or not any(rule.limit == "max_drift" for rule in case.rules):
-        return lineup
-    return _with_anchor(project, base, lineup, faults, unreadable)
 
+    def _head_alone(self, case: Case) -> Lineup:
+        benchmark, project, tree = case.benchmark, self.project, self.project.tree
+        project.recipe_of(case.benchmark_name)  # Before a build can change the tree.
+        if benchmark.traces:
+            files = [tree.file(os.path.relpath(path, tree.root)) for path in find_traces(benchmark.traces, tree.root)]
+            return Lineup(case, "new", recorded={Role.HEAD: Series(read_samples(files, benchmark), live=False)})
+        if benchmark.requirements:
+            tree.file(benchmark.requirements)
+        wanted = self._requirements(case.benchmark_name)
+        head = project.sides.make(Role.HEAD, tree, case, project.config, wanted[Role.HEAD], wanted.values())
+        return Lineup(case, "new", {Role.HEAD: head})
 
-def _head_alone(project: Project, base: Reference | None, case: Case) -> Lineup:
-    benchmark, tree = case.benchmark, project.tree
-    project.recipe_of(case.benchmark_name)  # Before a build can change the tree.
-    if benchmark.traces:
-        files = [tree.file(os.path.relpath(path, tree.root)) for path in find_traces(benchmark.traces, tree.root)]
-        series = Series([read_sample(file, benchmark.part) for file in files], live=False)
-        return Lineup(case, "new", recorded={Role.HEAD: series})
-    if benchmark.requirements:
-        tree.file(benchmark.requirements)
-    wanted = _requirements(project, base, case)
-    return Lineup(
-        case, "new", {Role.HEAD: project.sides.make(Role.HEAD, tree, case, wanted[Role.HEAD], wanted.values())}
-    )
+    def _requirements_of(self, name: str) -> dict[Role, Requirements | None]:
+        benchmark, base = self.project.config.benchmarks[name], self.base
+        has_it = base and (base.config is None or base.name_of(name))
+        return {
+            Role.HEAD: requirements_in(self.project.tree, benchmark, benchmark.requirements),
+            Role.BASE: base.requirements(name) if base and has_it else None,
+        }
 
+    def _with_approval(self, lineup: Lineup) -> Lineup:
+        if not self.options.compares:
+            return lineup
+        name, base = lineup.case.benchmark_name, self.base
+        own, at_base = self.project.baseline_of(name), base.baseline(name) if base else None
+        if isinstance(at_base, PerfgateError):
+            lineup = _warned(lineup, f"The base's baseline was not read: {at_base}.")
+        if own is None or own.approval is None or (own.config and other_owner(self.project, name, own)):
+            return lineup
+        if at_base and not isinstance(at_base, PerfgateError) and at_base.approval == own.approval:
+            return lineup
+        approval = f"The approval in {path_of(self.project.config, name)}"
+        if own.approval.recipe != self.project.recipe_of(name):
+            return _warned(lineup, f"{approval} has lapsed, as the benchmark changed after it was written.")
+        if base and self._lineage_of(base).is_spent(name):
+            return _warned(lineup, f"{approval} was used by an earlier change, and does not apply again.")
+        return replace(lineup, approval=own.approval)
 
-def _requirements(project: Project, base: Reference | None, case: Case) -> dict[Role, Requirements | None]:
-    theirs = base.counterpart(case) if base else None
-    return {
-        Role.HEAD: requirements_in(project.tree, case.benchmark, case.benchmark.requirements),
-        Role.BASE: base.requirements(theirs, case) if base and theirs else None,
-    }
-
-
-def _with_approval(project: Project, base: Reference | None, lineup: Lineup) -> tuple[Lineup, str | None]:
-    """Also gives the reason why the base's baseline cannot be read, if it cannot."""
-    if not project.options.compares:
-        return lineup, None
-    case, path, unreadable = lineup.case, path_of(lineup.case.benchmark_name), None
-    own = parse_baseline(project.tree.read(path), path)
-    try:
-        approval = new_approval(own, base.baseline(case) if base else None)
-    except PerfgateError as error:  # It must not block the change that mends it.
-        lineup, unreadable = _warned(lineup, f"The base's baseline was not read: {error}."), str(error)
-        approval = new_approval(own, None)
-    if approval and approval.recipe != project.recipe_of(case.benchmark_name):
-        lapsed = f"The approval in {path} has lapsed, as the benchmark changed after it was written."
-        return _warned(lineup, lapsed), unreadable
-    return replace(lineup, approval=approval), unreadable
-
-
-def _side_at(
-    project: Project, base: Reference, reference: Reference, role: Role, lineup: Lineup, faults: Faults
-) -> Side | None:
-    theirs = reference.counterpart(lineup.case) or lineup.case
-    if not lineup.live or theirs.benchmark.traces or project.options.mode == "stored" or role in faults:
-        return None
-    others = _requirements(project, base, lineup.case)
-    wanted = reference.requirements(theirs, lineup.case) or others[Role.HEAD]
-    return project.sides.make(role, reference.tree, theirs, wanted, others.values())
-
-
-def _against_live(project: Project, base: Reference, lineup: Lineup, side: Side) -> Lineup:
-    head, benchmark = lineup.live[Role.HEAD], lineup.case.benchmark
-    share_a_runtime = head.python == side.python and not project.options.baseline_python
-    if share_a_runtime and (moved := base.moved_pin(benchmark.model_runtime if head.spec else ONNXRUNTIME)):
-        message = (
-            f"{moved}, but both sides would run on the same runtime, so a slow upgrade would pass. "
-            f"Add `requirements: {moved.path}` to the benchmark, or pass --baseline-python"
+    def _side_at(self, reference: Reference, role: Role, lineup: Lineup, faults: Faults) -> Side | None:
+        case = lineup.case
+        theirs = reference.counterpart(case) or case
+        if not lineup.live or theirs.benchmark.traces or self.options.mode == "stored" or role in faults:
+            return None
+        others = self._requirements(case.benchmark_name)
+        wanted = reference.requirements(case.benchmark_name) or others[Role.HEAD]
+        side = self.project.sides.make(
+            role, reference.tree, theirs, reference.config or self.project.config, wanted, others.values()
         )
-        if head.spec:
-            raise PerfgateError(message)
-        lineup = _warned(lineup, f"{message}.")
-    if side.cannot_differ_from(head) and not project.options.always_measure:
-        return replace(lineup, mode="identical", live=lineup.live if _must_run_anyway(base, head, side) else {})
-    return replace(lineup, mode="paired", live={**lineup.live, Role.BASE: side})
+        has_the_case = reference.config is None or reference.declared(case) is not None
+        return replace(side, own_dims=(reference.nearest(case) or case).dims, has_the_case=has_the_case)
+
+    def _against_live(self, base: Reference, lineup: Lineup, side: Side) -> Lineup:
+        head, benchmark = lineup.live[Role.HEAD], lineup.case.benchmark
+        share_a_runtime = (head.python, head.runtime_folders) == (side.python, side.runtime_folders)
+        packages = benchmark.model_runtime.packages if head.spec else PACKAGES_OF_COMMANDS
+        if (
+            share_a_runtime
+            and not self.options.baseline_python
+            and (moved := base.moved_pin(packages, benchmark.requirements))
+        ):
+            message = (
+                f"{moved}, but both sides would run on the same runtime, so a slow upgrade would pass. "
+                f"Add `requirements: {moved.path}` to the benchmark, or pass --baseline-python"
+            )
+            # Any other command may choose its own environment, as `uv run` does, or need no Python at all.
+            if head.spec or PYTHON_PROGRAM.fullmatch(Path(head.command[0]).name):
+                return _uncompared(lineup, message)
+            lineup = _warned(lineup, f"{message}.")
+        if side.cannot_differ_from(head) and not self.options.always_measure:
+            return replace(lineup, mode="identical", live=lineup.live if _must_run_anyway(base, head) else {})
+        return replace(lineup, mode="paired", live={**lineup.live, Role.BASE: side})
+
+    def _against_stored(self, base: Reference, lineup: Lineup, fault: SideError | None) -> Lineup:
+        case, options = lineup.case, self.options
+        stored = self._stand_in(base, case, fault)
+        if isinstance(stored, Unusable):
+            if not _never_had(base, case, fault):
+                lead = f"{fault}\nNor can a baseline stand in" if fault else "there is nothing to compare with"
+                return _uncompared(lineup, f"{lead}: {stored.why}.\n{WAIVE}")
+            is_news = fault and (base.config or base.tree.find(case.benchmark.model or ""))
+            return _warned(lineup, f"It is new, and was not compared, because {fault}") if is_news else lineup
+        if options.mode == "paired":
+            cause = fault or "recorded traces cannot be run in pairs."
+            raise PerfgateError(f"{cause}\nUse --mode auto to let the stored baseline stand in")
+        if fault:
+            lineup = _warned(lineup, f"The stored baseline stands in for the base, because {fault}")
+        mode: Mode = "identical" if self._is_as_recorded(lineup.live.get(Role.HEAD), stored) else "stored"
+        return replace(lineup, mode=mode, recorded={**lineup.recorded, Role.BASE: stored.series})
+
+    def _stand_in(self, reference: Reference, case: Case, fault: SideError | None) -> Stored | Unusable:
+        if isinstance(fault, OtherInputsError):
+            return Unusable("its recordings are of other inputs too")
+        return stand_in(reference, case, was_asked_for=bool(case.benchmark.traces) or self.options.mode == "stored")
+
+    def _is_as_recorded(self, head: Side | None, stored: Stored) -> bool:
+        if head is None or head.fingerprint is None or head.runtime_folders or self.options.always_measure:
+            return False
+        same_model = head.fingerprint == stored.machine.fingerprint
+        return same_model and runtime_version(head, self.project.scratch) == stored.machine.runtime
+
+    def _with_anchor(self, base: Reference, lineup: Lineup, faults: Faults) -> Lineup:
+        case, name, fault = lineup.case, lineup.case.benchmark_name, faults.get(Role.ANCHOR)
+        baseline = base.baseline(name)
+        if baseline is None and self.project.baseline_of(name):  # This change brings the first one.
+            return replace(lineup, anchor_is_base=True)
+        if baseline is None or isinstance(baseline, PerfgateError):
+            missing = "there is no baseline to drift from. Run `perfgate update`, and commit the result"
+            return replace(lineup, no_anchor=str(baseline or missing))
+        anchor = self._lineage_of(base).anchor(name)
+        if anchor.commit == base.commit:
+            return replace(lineup, anchor_is_base=True)
+        if lineup.mode == "paired" and (side := self._side_at(anchor, Role.ANCHOR, lineup, faults)):
+            if side.cannot_differ_from(lineup.live[Role.BASE]):
+                return replace(lineup, anchor_is_base=True)
+            return replace(lineup, live={**lineup.live, Role.ANCHOR: side})
+        stored = self._stand_in(anchor, case, fault)
+        if isinstance(stored, Stored):
+            return replace(lineup, recorded={**lineup.recorded, Role.ANCHOR: stored.series})
+        if anchor.config and anchor.name_of(name) and _never_had(anchor, case, fault):
+            return lineup
+        return replace(
+            lineup, no_anchor=str(fault or f"the anchor, {anchor.commit[:7]}, has no timings that can stand in")
+        )
 
 
-def _must_run_anyway(base: Reference, head: Side, twin: Side) -> bool:
+def _never_had(reference: Reference, case: Case, fault: SideError | None) -> bool:
+    """A size that a commit does not declare is new only if it cannot be run there, and not if that commit is broken."""
+    if not reference.may_have(case):
+        return True
+    if reference.config is None or reference.declared(case) or case.benchmark.traces:
+        return False
+    return fault is None or isinstance(fault, OtherInputsError)
+
+
+def _uncompared(lineup: Lineup, why: str) -> Lineup:
+    """Only an approval that waives every comparison lets such a case go on."""
+    waived = waived_checks(lineup.approval, lineup.case)
+    if any(rule.is_relative and rule.name not in waived for rule in lineup.case.rules):
+        raise PerfgateError(why)
+    return _warned(replace(lineup, no_base=why), "It was not compared with the base, as an approval waives that.")
+
+
+def _must_run_anyway(base: Reference, head: Side) -> bool:
     """Absolute limits are always checked, and so is all that the config asks for and might not get."""
-    benchmark = head.case.benchmark
+    case, benchmark, declared = head.case, head.case.benchmark, base.declared(head.case)
     has_runtime = head.python != sys.executable or find_spec(benchmark.model_runtime.module)
     return (
-        not (base.declares(head.case) and twin.case.benchmark == benchmark and has_runtime)
-        or bool(benchmark.accelerators)
-        or not all(rule.is_relative and isinstance(rule, MeasureRule) for rule in head.case.rules)
+        not (declared and declared.benchmark == benchmark and has_runtime)
+        or bool(benchmark.accelerators or changed_input_files(base, case))
+        or any(spec.file and not base.tree.find(spec.file) for spec in benchmark.inputs.values())
+        or not all(rule.is_relative and isinstance(rule, MeasureRule) for rule in case.rules)
     )
 
 
-def _against_stored(project: Project, lineup: Lineup, stored: Stored, fault: SideError | None) -> Lineup:
-    options, head = project.options, lineup.live.get(Role.HEAD)
-    if options.mode == "paired":
-        raise PerfgateError(
-            f"{fault}\nUse --mode auto to let the stored baseline stand in"
-            if fault
-            else "recorded traces cannot be run in pairs. Use --mode auto"
-        )
-    if fault:
-        lineup = _warned(lineup, f"The stored baseline stands in for the base, because {fault}")
-    if stored.dims != lineup.case.dims:
-        lineup = _warned(lineup, "The baseline was recorded at other dims, so each side ran on its own inputs.")
-    same_model = head and head.fingerprint and head.fingerprint == stored.machine.fingerprint
-    identical = (
-        head
-        and same_model
-        and not options.always_measure
-        and runtime_version(head, project.scratch) == stored.machine.runtime
-    )
-    return replace(
-        lineup, mode="identical" if identical else "stored", recorded={**lineup.recorded, Role.BASE: stored.series}
-    )
-
-
-def _against_nothing(base: Reference, lineup: Lineup, fault: SideError | None, unreadable: str | None) -> Lineup:
-    """With nothing to run and nothing stored, only what the base never declared may go uncompared."""
+def _with_changes(base: Reference, lineup: Lineup) -> Lineup:
     case = lineup.case
-    if (base.declares(case) or (fault and base.name_of(case))) and not lineup.approval:
-        lack = unreadable or f"the base has no recording of it in {base.baseline_path(case)}"
-        raise PerfgateError(
-            (f"{fault}\nNor can a baseline stand in: " if fault else "there is nothing to compare with: ")
-            + f"{lack}. Commit `perfgate update` on the base branch, or approve this change "
-            "unmeasured with `perfgate update --allow 0% --reason ...`"
-        )
-    if fault and (base.config or base.tree.find(case.benchmark.model or "")):
-        return _warned(lineup, f"It was not compared, because {fault}")
-    return lineup
-
-
-def _with_anchor(project: Project, base: Reference, lineup: Lineup, faults: Faults, unreadable: str | None) -> Lineup:
-    baseline = None if unreadable else base.baseline(lineup.case)
-    if baseline is None:
-        return replace(lineup, no_anchor="the base has no baseline to drift from. Commit one with `perfgate update`")
-    anchor = base.anchor(lineup.case, baseline)
-    if lineup.mode == "paired" and (side := _side_at(project, base, anchor, Role.ANCHOR, lineup, faults)):
-        if side.cannot_differ_from(lineup.live[Role.BASE]):
-            return replace(lineup, anchor_is_base=True)
-        return replace(lineup, live={**lineup.live, Role.ANCHOR: side})
-    if stored := anchor.stored(lineup.case, machine_of(lineup.case)):
-        return replace(lineup, recorded={**lineup.recorded, Role.ANCHOR: stored.series})
-    return replace(lineup, no_anchor=str(faults[Role.ANCHOR]) if Role.ANCHOR in faults else None)
+    theirs = base.declared(case) or base.counterpart(case) or case
+    changes = [ExactChange("setting", key, f"{key}: {was} → {now}") for key, was, now in setting_changes(case, theirs)]
+    changes += [ExactChange("setting", path, f"input file {path} changed") for path in changed_input_files(base, case)]
+    if changes and lineup.mode in ("paired", "stored"):
+        listed = "; ".join(change.message for change in changes)
+        lineup = _warned(lineup, f"The way that it is run changed, which can hide a slower model: {listed}.")
+    return replace(lineup, changes=tuple(changes))
 
 
 def _warned(lineup: Lineup, warning: str) -> Lineup:

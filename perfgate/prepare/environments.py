@@ -2,47 +2,54 @@
 
 import hashlib
 import os
-import posixpath
 import re
 import shutil
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 
-from perfgate.prepare.pins import runtime_pins
-from perfgate.prepare.requirement_files import as_requirement, as_text, pip_lines
+from perfgate.config.schema import Benchmark
+from perfgate.git.trees import Tree
+from perfgate.prepare.pins import runtime_pins, wheels_in
+from perfgate.prepare.requirement_files import INCLUDE, PIP_SUFFIXES, as_requirement, with_includes
+from perfgate.runtimes.onnxruntime import ONNXRUNTIME
 from perfgate.runtimes.runtime import Runtime
 from perfgate.system.scratch import Scratch, child_environment
 
 INSTALL_TIMEOUT_S = 3600
-INCLUDE = re.compile(r"^\s*(?:-[rc]\s*|--(?:requirement|constraint)[\s=]+)(\S+)", re.MULTILINE)
-LOCAL = re.compile(r"^\s*(-e|--editable|\.|-f\s*\.|--find-links[\s=]+\.)|file:|^[^\s:#]+\.whl", re.MULTILINE)
+LOCAL = re.compile(r"^(-e|--editable|\.|(-f|--find-links)[\s=]*(?!\w+://)\S)|file:|(^|@\s*)[^\s:#]+\.whl", re.MULTILINE)
+INSTALLED_FOLDER = re.compile(r"^\.(?!.*\.whl)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Requirements:
     files: dict[str, str]  # The file and those that it includes, by path in the tree.
+    wheels: Mapping[str, str] = field(default_factory=dict)  # The content's id for each wheel in the tree.
+    is_extract: bool = False  # The one file is not in the tree, but holds the pins that were found there.
 
     @classmethod
-    def read(cls, path: str, read: Callable[[str], bytes | None], runtime: Runtime) -> "Requirements | None":
+    def read(
+        cls, path: str, read: Callable[[str], bytes | None], runtime: Runtime, wheels: Mapping[str, str]
+    ) -> "Requirements | None":
         """Of a project or lock file, only the runtime's pin is taken."""
         if (content := read(path)) is None:
             return None
-        if not path.endswith((".txt", ".in")):
-            return cls({"requirements.txt": "\n".join(runtime_pins(path, content, runtime))})
-        files, wanted = {}, [path]
-        for name in wanted:
-            if name not in files and (content := read(name)) is not None:
-                files[name] = "\n".join(pip_lines(as_text(content)))
-                folder = posixpath.dirname(name)
-                wanted += [posixpath.normpath(posixpath.join(folder, each)) for each in INCLUDE.findall(files[name])]
-        return cls(files)
+        if not path.endswith(PIP_SUFFIXES):
+            return cls({"requirements.txt": "\n".join(runtime_pins(path, content, runtime))}, wheels, is_extract=True)
+        return cls({name: "\n".join(lines) for name, lines in with_includes(path, read).items()}, wheels)
+
+    @property
+    def local_wheels(self) -> list[str]:
+        return sorted(self.wheels.values()) if self.needs_the_tree else []
 
     @property
     def digest(self) -> str:
-        return hashlib.sha256(repr([text.split() for text in self.files.values()]).encode()).hexdigest()[:20]
+        """The same however the lines are ordered, spelt or divided among files."""
+        lines = (line for text in self.files.values() for line in text.splitlines() if not INCLUDE.match(line))
+        wanted = sorted({str(as_requirement(line) or line) for line in lines})
+        return hashlib.sha256(repr([wanted, self.local_wheels]).encode()).hexdigest()[:20]
 
     @property
     def needs_the_tree(self) -> bool:
@@ -58,7 +65,10 @@ class Requirements:
 
     def met_here(self) -> bool:
         """Whether the running interpreter already has all that is named."""
-        lines = "\n".join(self.files.values()).splitlines()
+        text = "\n".join(self.files.values())
+        if INSTALLED_FOLDER.search(text):  # What is installed here is a copy of the head's.
+            return False
+        lines = text.splitlines()
         try:
             return all(
                 wanted.specifier.contains(metadata.version(wanted.name), prereleases=True)
@@ -99,9 +109,13 @@ def _install(requirements: Requirements, home: Path, source: Path, scratch: Scra
     from uv import find_uv_bin
 
     uv, first, python = find_uv_bin(), next(iter(requirements.files)), python_in(home)
+    listing = source / first
+    if requirements.is_extract:
+        listing = scratch.new_directory("requirements") / first
+        listing.write_text(requirements.files[first], encoding="utf-8")
     for command in (
         [uv, "venv", "--quiet", "--no-project", "--python", sys.executable, str(home)],
-        [uv, "pip", "install", "--quiet", "--python", python, "--requirement", str(source / first), requirements.numpy],
+        [uv, "pip", "install", "--quiet", "--python", python, "--requirement", str(listing), requirements.numpy],
     ):
         scratch.run(f"installing {first}", command, source, child_environment(), INSTALL_TIMEOUT_S)
     return python
@@ -109,3 +123,8 @@ def _install(requirements: Requirements, home: Path, source: Path, scratch: Scra
 
 def python_in(home: Path) -> str:
     return str(home / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python"))
+
+
+def requirements_in(tree: Tree, benchmark: Benchmark, path: str | None) -> Requirements | None:
+    runtime = benchmark.model_runtime if benchmark.model else ONNXRUNTIME
+    return Requirements.read(path, tree.read, runtime, wheels_in(tree)) if path else None

@@ -1,9 +1,12 @@
 """What a result says about the run as a whole."""
 
 import hashlib
-import os
+from collections.abc import Iterator
 
+from perfgate.baselines.store import path_of
 from perfgate.config.load import Case
+from perfgate.config.loosened import loosened
+from perfgate.git.ci import is_in_ci
 from perfgate.prepare.project import Project
 from perfgate.prepare.reference import Reference
 from perfgate.result import Result, Shard
@@ -25,14 +28,26 @@ def heading(project: Project, selected: list[Case]) -> Result:
         plan=hashlib.sha256(repr(plan).encode()).hexdigest()[:16],
         open_budgets=sorted({rule.line for case in config.cases if case.name not in names for rule in case.rules}),
         version=__version__,
+        baselines=config.baselines,
     )
 
 
-def about_the_base(base: Reference | None, head: str | None) -> list[str]:
+def about_the_base(base: Reference | None, head: str | None) -> Iterator[str]:
     if base is None:
-        return ["There is no earlier commit, so nothing was compared."]
-    if base.commit == head and os.environ.get("CI"):
-        return ["The base is this very commit, so only uncommitted changes were compared. Try --baseline HEAD^."]
+        yield "There is no earlier commit, so nothing was compared."
+        return
     if base.config_fault:
-        return [f"The base's config does not parse, so the head's was used for both: {base.config_fault}"]
-    return [] if base.config else ["The base has no config, so the head's was used for both."]
+        yield f"The base's config does not parse, so the head's was used for both: {base.config_fault}"
+    elif base.config is None:
+        yield "The base has no config, so the head's was used for both."
+    if base.commit == head and (is_in_ci() or base.project.repository.is_clean()):
+        yield "The base is this very commit, so only uncommitted changes were compared. Try --baseline HEAD^."
+
+
+def loosened_since(base: Reference) -> Iterator[str]:
+    project = base.project
+    yield from loosened(project.config, base.config) if base.config else ()
+    for name in project.config.benchmarks:
+        drifts = any(rule.limit == "max_drift" for rule in project.config.cases_of(name)[0].rules)
+        if drifts and not project.tree.find(path_of(project.config, name)) and base.baseline(name):
+            yield f"{name}: baseline removed, so max_drift loses its anchor"

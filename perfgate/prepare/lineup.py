@@ -3,14 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from perfgate.baselines.approval import allowed_sizes
+from perfgate.baselines.approval import allowed_sizes, waived_checks
 from perfgate.baselines.store import Approval
 from perfgate.config.load import Case
+from perfgate.config.rules import Rule
 from perfgate.judge.case import Criteria
 from perfgate.judge.evidence import Evidence, Series
 from perfgate.normalize.sample import Role
-from perfgate.result import Mode
+from perfgate.result import ExactChange, Mode
 from perfgate.run.side import Side
+from perfgate.stats.intervals import Risk
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,9 @@ class Lineup:
     recorded: Mapping[Role, Series] = field(default_factory=dict)  # The sides that were run in other jobs.
     history: Series | None = None  # Recordings that show how much jobs on this machine differ.
     anchor_is_base: bool = False
-    no_anchor: str | None = None  # Why drift cannot be judged.
+    no_base: str | None = None  # Why nothing is compared, though the base has this case.
+    no_anchor: str | None = None  # Why drift cannot be judged, though the anchor has this case.
+    changes: tuple[ExactChange, ...] = ()  # To the way that the case is run.
     approval: Approval | None = None
     warnings: tuple[str, ...] = ()
 
@@ -31,8 +35,14 @@ class Lineup:
 
     def criteria(self, alpha: float) -> Criteria:
         if self.approval is None:
-            return Criteria(self.case, alpha)
-        return Criteria(self.case, alpha, allowed_sizes(self.approval, self.case), self.approval.reason)
+            return Criteria(self.case, Risk(alpha))
+        allowed, waived = allowed_sizes(self.approval, self.case), waived_checks(self.approval, self.case)
+        return Criteria(self.case, Risk(alpha), allowed, self.approval.reason, waived)
+
+    @property
+    def measured_rules(self) -> list[Rule]:
+        compares = self.mode in ("paired", "stored")
+        return [rule for rule in self.case.rules if compares or not rule.is_relative]
 
     def new_evidence(self) -> Evidence:
         """With an empty series for each live side."""
@@ -44,5 +54,6 @@ class Lineup:
             history=self.history,
             identical=self.mode == "identical",
             noise=self.case.benchmark.noise,
+            no_base=self.no_base,
             no_anchor=self.no_anchor,
         )

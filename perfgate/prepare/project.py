@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from perfgate.baselines.store import Baseline, parse_baseline, path_of
 from perfgate.config.document import MAX_BYTES
 from perfgate.config.load import Config, load_config
 from perfgate.config.places import CONFIG_PATHS
 from perfgate.errors import PerfgateError
 from perfgate.git.lock import exclusive
 from perfgate.git.repository import Repository
-from perfgate.git.trees import CommitTree, Tree, WorkingTree
+from perfgate.git.trees import CommitTree, WorkingTree
 from perfgate.options import RunOptions
 from perfgate.prepare.recipe import recipe
 from perfgate.prepare.sides import SideMaker
@@ -25,24 +26,25 @@ class Project:
     options: RunOptions
     scratch: Scratch
     sides: SideMaker
+    _baselines: dict[str, Baseline | None] = field(default_factory=dict)
     _recipes: dict[str, str] = field(default_factory=dict)
 
     def recipe_of(self, benchmark_name: str) -> str:
         if benchmark_name not in self._recipes:
-            self._recipes[benchmark_name] = recipe(self.config.benchmarks[benchmark_name], self.tree)
+            self._recipes[benchmark_name] = recipe(
+                self.config.benchmarks[benchmark_name], self.tree, self.config.baselines
+            )
         return self._recipes[benchmark_name]
 
     def at(self, commit: str) -> CommitTree:
         return CommitTree(self.repository, commit, self.scratch)
 
-    def config_in(self, tree: Tree) -> Config | None:
-        """Another commit's config, which may lie in the other usual place."""
-        for path in dict.fromkeys((self.config.path, *CONFIG_PATHS)):
-            if (content := tree.read(path)) is not None:
-                return load_config(content, path)
-            if path not in CONFIG_PATHS:
-                break
-        return None
+    def baseline_of(self, benchmark_name: str) -> Baseline | None:
+        """As it is in the working tree."""
+        if benchmark_name not in self._baselines:
+            path = path_of(self.config, benchmark_name)
+            self._baselines[benchmark_name] = parse_baseline(self.tree.read(path), path)
+        return self._baselines[benchmark_name]
 
 
 @contextmanager
@@ -50,15 +52,18 @@ def open_project(options: RunOptions) -> Iterator[Project]:
     repository = Repository.around(options.cwd)
     config = _read_config(repository, options)
     with exclusive(repository, options.progress.step), Scratch() as scratch:
-        sides = SideMaker(repository.root, options, scratch)
+        sides = SideMaker(options, scratch)
         yield Project(repository, WorkingTree(repository, scratch), config, options, scratch, sides)
 
 
 def _read_config(repository: Repository, options: RunOptions) -> Config:
     root = repository.root
-    candidates = (
-        [options.cwd / options.config, root / options.config] if options.config else [root / p for p in CONFIG_PATHS]
-    )
+    if options.config:
+        candidates = [options.cwd / options.config, root / options.config]
+    else:
+        here = options.cwd.resolve()
+        nearest_first = [folder for folder in (here, *here.parents) if folder.is_relative_to(root)] or [root]
+        candidates = [folder / path for folder in nearest_first for path in CONFIG_PATHS]
     path = next((each.resolve() for each in candidates if each.is_file()), None)
     if path is None:
         wanted = options.config or " or ".join(CONFIG_PATHS)

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import posixpath
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -20,6 +21,8 @@ USUAL_PLACES = re.compile(
     r"(requirements/[^/]+|[^/]*(requirements|constraints)[^/]*)\.(txt|in)"
     r"|pyproject\.toml|setup\.(cfg|py)|environment\.ya?ml|(uv|poetry|pdm)\.lock|Pipfile(\.lock)?"
 )
+INCLUDE = re.compile(r"(?:-[rc]\s*|--(?:requirement|constraint)[\s=]+)(\S+)")
+PIP_SUFFIXES = (".txt", ".in")
 
 
 def declared_in(path: str, content: bytes) -> list[Requirement]:
@@ -144,3 +147,14 @@ READERS: dict[str, Callable[[str], Iterable[str]]] = {
     ".cfg": _setup_cfg,
     ".py": _setup_py,
 }
+
+
+def with_includes(path: str, read: Callable[[str], bytes | None]) -> dict[str, list[str]]:
+    """The lines of a requirements file for pip, and of those that it includes, by path."""
+    files, wanted = {}, [path]
+    for name in wanted:
+        if name not in files and (content := read(name)) is not None:
+            files[name] = pip_lines(as_text(content))
+            included = (match[1] for match in map(INCLUDE.match, files[name]) if match)
+            wanted += [posixpath.normpath(posixpath.join(posixpath.dirname(name), each)) for each in included]
+    return files

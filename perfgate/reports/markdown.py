@@ -12,6 +12,7 @@ MARKS: dict[Verdict, str] = {"pass": "✅", "accepted": "☑️", "inconclusive"
 CASES_UP_FRONT = 3
 MOST_LISTED = 10
 LONGEST_TEXT = 600
+LONGEST_COMMAND = 4000
 CLOSING_BYTES = 400  # Kept free for the closing tag, the footer and the note of what was left out.
 
 
@@ -25,8 +26,8 @@ def text(words: str) -> str:
     return re.sub(r"@|(?<!&)#", lambda mark: f"{mark[0]}\u200b", escaped)
 
 
-def code(name: str) -> str:
-    name = shortened(one_line(name), LONGEST_TEXT)
+def code(name: str, longest: int = LONGEST_TEXT) -> str:
+    name = shortened(one_line(name), longest)
     if not re.search(r"[`|\\<]", name):
         return f"`{name}`" if name.strip() else ""
     return "<code>" + re.sub(r"[^\w ,]|_", lambda match: f"&#{ord(match[0])};", name) + "</code>"
@@ -48,6 +49,8 @@ def render(result: Result, limit_bytes: int | None = None) -> str:
     parts += room.take(_in_brief(result, case) for case in urgent[:CASES_UP_FRONT])
     if len(urgent) > CASES_UP_FRONT:
         parts += room.take([f"And {plural(len(urgent) - CASES_UP_FRONT, 'more case')}, below."])
+    if (command := wording.approval_of_all(result)) and len(command) <= LONGEST_COMMAND:
+        parts += room.take([_intended(result, command)])
     parts += room.take(_listed("⚠️ **This change loosens the gate**", result.loosened))
     parts += room.take(_listed("**Warnings**", wording.all_warnings(result)))
     if cases:
@@ -92,9 +95,13 @@ def _in_brief(result: Result, case: CaseResult) -> str:
     findings = [f"{code(check.name)}: {text(check.message)}" for check in wording.notable_checks(case)[:3]]
     parts.append("\n".join(f"- {each}" for each in findings + [f"Op {text(each)}" for each in wording.diagnoses(case)]))
     if command := wording.approval_command(result, case):
-        parts.append(f"**Intended?** Run {code(command)} and commit `baselines/`.")
+        parts.append(_intended(result, command))
     parts.append(text(wording.absolute_advice(result, case) or ""))
     return "\n\n".join(filter(None, parts))
+
+
+def _intended(result: Result, command: str) -> str:
+    return f"**Intended?** Run {code(command, LONGEST_COMMAND)} and commit {code(result.baselines + '/')}."
 
 
 def _in_full(case: CaseResult) -> str:

@@ -67,6 +67,8 @@ def _parts(result: Result, explain_all: bool) -> Iterator[RenderableType]:
         if position and case.verdict != "pass":
             yield ""
         yield from case_parts(result, case, explain_all, said)
+    if command := wording.approval_of_all(result):
+        yield _intended(result, command)
     if result.loosened:
         yield Text("\nThis change loosens the gate:", "bold yellow")
         yield from (_indented(each) for each in result.loosened)
@@ -93,9 +95,13 @@ def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) 
     yield from (_indented(note, "dim") for note in case.notes if note not in said)
     said.update(case.notes)
     if command := wording.approval_command(result, case):
-        yield _indented(f"\nIntended?  {command}   and commit baselines/")
+        yield _intended(result, command)
     if advice := wording.absolute_advice(result, case):
         yield _indented(f"\n{advice}")
+
+
+def _intended(result: Result, command: str) -> Padding:
+    return _indented(f"\nIntended?  {command}   and commit {one_line(result.baselines)}/")
 
 
 def _table(case: CaseResult) -> Table:

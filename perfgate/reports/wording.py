@@ -18,10 +18,17 @@ LABELS: dict[Verdict, str] = {
     "fail": "FAIL",
     "error": "ERROR",
 }
-TALLY_WORDS = {"error": "in error", "fail": "failed", "pass": "passed", "new": "new (not compared)"}
+TALLY_WORDS = {
+    "error": "in error",
+    "fail": "failed",
+    "pass": "passed",
+    "new": "new (not compared)",
+    "waived": "waived (not compared)",
+}
 MOST_SLOWER_ROWS, MOST_FASTER_ROWS = 6, 4
 LEAST_PART_OF_CHANGE = 0.02
 LONGEST_SHAPE = 120
+MOST_CASES_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,12 @@ def worst_first(result: Result) -> list[CaseResult]:
     return sorted(result.cases, key=rank)
 
 
+def state_of(case: CaseResult) -> str:
+    """The mode, unless an approval waived the comparison."""
+    check = latency_check(case)
+    return "waived" if check and check.reason == "waived" else case.mode
+
+
 def latency_check(case: CaseResult) -> Check | None:
     return next((check for check in case.checks if check.name == "latency"), None)
 
@@ -51,7 +64,9 @@ def headline(case: CaseResult) -> list[str]:
     """The times, the change and the budget, as far as they are known."""
     latency, check = case.latency, latency_check(case)
     if latency is None or latency.base_us is None or latency.change is None:
-        state = {"identical": "identical", "new": "new, not compared"}.get(case.mode, "not compared")
+        state = {"identical": "identical", "new": "new, not compared", "waived": "waived, not compared"}.get(
+            state_of(case), "not compared"
+        )
         return [time(latency.head_us), state] if latency else [] if case.error else [state]
     parts = [
         f"{time(latency.base_us)} → {time(latency.head_us)}",
@@ -128,14 +143,40 @@ def exact_summary(case: CaseResult, most: int = 8) -> str:
 
 
 def approval_command(result: Result, case: CaseResult) -> str | None:
-    """None unless a check failed that an approval can waive."""
-    failed = [check for check in case.checks if check.verdict == "fail" and check.unit == "change"]
-    if not failed or result.config is None:
-        return None
-    words = ["perfgate", "update", *(() if result.config in CONFIG_PATHS else ("--config", result.config))]
-    words += ["-k", case.benchmark if case.name == case.benchmark else case.name]
-    if [check.name for check in failed] == ["latency"]:
-        words += ["--allow", f"{math.ceil((failed[0].size_to_approve or 0) * 100)}%"]
+    """For a case that alone has failed a check which an approval can cover."""
+    failed = _approvable(result) if _failed_relative(case) else []
+    return _approving(result, failed) if len(failed) == 1 else None
+
+
+def approval_of_all(result: Result) -> str | None:
+    """One command for all such cases, where there are several."""
+    failed = _approvable(result)
+    return _approving(result, failed) if len(failed) > 1 else None
+
+
+def _failed_relative(case: CaseResult) -> list[Check]:
+    return [check for check in case.checks if check.verdict == "fail" and check.unit == "change"]
+
+
+def _approvable(result: Result) -> list[CaseResult]:
+    return (
+        [case for case in result.cases if case.verdict in ("fail", "error") and _failed_relative(case)]
+        if result.config
+        else []
+    )
+
+
+def _approving(result: Result, failed: list[CaseResult]) -> str:
+    words = ["perfgate", "update", *(() if result.config in CONFIG_PATHS else ("--config", result.config or ""))]
+    failed_names = {case.name for case in failed}
+    in_part = {case.benchmark for case in result.cases if case.name not in failed_names}
+    for_each = len(failed) <= MOST_CASES_NAMED
+    names = (case.name if for_each or case.benchmark in in_part else case.benchmark for case in failed)
+    words += [word for name in dict.fromkeys(names) for word in ("-k", name)]
+    checks = [check for case in failed for check in _failed_relative(case)]
+    if [check.name for check in checks] == ["latency"]:
+        # Never 0%, which would waive the comparison.
+        words += ["--allow", f"{max(1, math.ceil(round((checks[0].size_to_approve or 0) * 100, 6)))}%"]
     return one_line(shlex.join(words)) + ' --reason "..."'
 
 
@@ -148,10 +189,10 @@ def absolute_advice(result: Result, case: CaseResult) -> str | None:
 
 def tally(result: Result) -> str:
     states = Counter[str](
-        case.mode if case.verdict == "pass" and case.mode in ("identical", "new") else case.verdict
+        state_of(case) if case.verdict == "pass" and state_of(case) in ("identical", "new", "waived") else case.verdict
         for case in result.cases
     )
-    order = ("error", "fail", "inconclusive", "accepted", "pass", "identical", "new")
+    order = ("error", "fail", "inconclusive", "accepted", "pass", "identical", "new", "waived")
     return ", ".join(f"{states[s]} {TALLY_WORDS.get(s, s)}" for s in order if states[s]) or "no cases"
 
 
@@ -159,6 +200,8 @@ def footer(result: Result) -> str:
     parts = [tally(result)]
     if result.base_commit:
         parts.append(f"against {one_line(result.baseline or '')} ({result.base_commit[:7]})")
+    if result.config and result.config not in CONFIG_PATHS:
+        parts.append(one_line(result.config))
     if result.shard:
         parts.append(f"shard {result.shard.number}/{result.shard.total}")
     if pairs := sum(case.pairs for case in result.cases):

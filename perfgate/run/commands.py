@@ -1,5 +1,7 @@
 """Samples programs that write a trace: one process at a time, in balanced random order."""
 
+import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -33,11 +35,10 @@ class CommandSampler(Sampler):
         benchmark, folder = side.case.benchmark, self.scratch.new_directory("trace")
         path = folder / "trace.json"
         values = {TRACE: str(path)} | {f"{{{dim}}}": str(size) for dim, size in side.case.dims.items()}
-        words = list(benchmark.command)
+        words = list(side.command)
         for placeholder, value in values.items():
             words = [word.replace(placeholder, value) for word in words]
-        if (side.root / words[0]).is_file() and "/" in words[0]:
-            words[0] = str(side.root / words[0])
+        words[0] = find_program(words[0], side.root, side.env)
         to_stdout = not any(TRACE in word for word in benchmark.command)
         what = f"the command `{' '.join(benchmark.command)}`"
         self.scratch.run(what, words, side.root, side.env, benchmark.timeout_s, path if to_stdout else None)
@@ -46,6 +47,18 @@ class CommandSampler(Sampler):
         sample = read_sample(trace, benchmark.part, name=f"the trace of {what}")
         remove(folder)
         return sample.stretched(side.stretch)
+
+
+def find_program(word: str, root: Path, env: Mapping[str, str]) -> str:
+    """Windows would look in this process's folder and PATH, which are the head's, whatever the child is given."""
+    suffixes = ["", *filter(None, env.get("PATHEXT", "").split(";"))]
+    folders = env.get("PATH", "").split(os.pathsep) if Path(word).name == word else [""]
+    if sys.platform == "win32":
+        folders, suffixes = ["", *folders], suffixes if Path(word).suffix else suffixes[1:]
+    for candidate in (root / folder / (word + suffix) for folder in folders for suffix in suffixes):
+        if candidate.is_file() and os.access(candidate, os.X_OK):
+            return str(candidate)
+    raise PerfgateError(f"cannot start '{word}': there is no such program. Check its path, and that it is executable")
 
 
 def _written(folder: Path, path: Path, what: str) -> Path:

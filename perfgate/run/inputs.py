@@ -3,7 +3,7 @@
 import math
 import re
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +28,6 @@ class Feed:
     dtypes: dict[str, str]
     default_dims: dict[str, int]
 
-    def for_inputs(self, inputs: list[Input]) -> dict[str, str] | None:
-        """The files that another model needs, or None if it needs something else."""
-        if any(self.dtypes.get(each["name"]) != each["dtype"] for each in inputs):
-            return None
-        return {each["name"]: self.files[each["name"]] for each in inputs}
-
 
 def make_feed(inputs: list[Input], side: Side, seed: int, directory: Path, check_names: bool = True) -> Feed:
     specs, names = side.case.benchmark.inputs, [each["name"] for each in inputs]
@@ -56,6 +50,41 @@ def make_feed(inputs: list[Input], side: Side, seed: int, directory: Path, check
         files[name] = str(directory / f"{number}.npy")
         np.save(files[name], array, allow_pickle=False)
     return Feed(files, {each["name"]: each["dtype"] for each in inputs}, dimensions.defaults)
+
+
+def translated(feed: Feed, inputs: list[Input], side: Side, seed: int, directory: Path) -> Feed | None:
+    """The same values for another model, whose inputs may be renamed, of other types, or more or fewer.
+
+    None if its inputs cannot be matched up.
+    """
+    sources = {each["name"]: each["name"] for each in inputs if each["name"] in feed.files}
+    spare, extra = (
+        [name for name in feed.files if name not in sources],
+        [each for each in inputs if each["name"] not in sources],
+    )
+    if len(spare) == len(extra):
+        sources, extra = sources | {each["name"]: name for each, name in zip(extra, spare, strict=True)}, []
+    elif (spare and extra) or not sources:
+        return None
+    at_these_sizes = replace(side, case=replace(side.case, dims=side.case.dims | feed.default_dims))
+    own = make_feed(extra, at_these_sizes, seed, directory, check_names=False)
+    for number, tensor in enumerate(each for each in inputs if each["name"] in sources):
+        name, source = tensor["name"], sources[tensor["name"]]
+        own.files[name], own.dtypes[name] = feed.files[source], tensor["dtype"]
+        if feed.dtypes[source] != tensor["dtype"]:
+            own.files[name] = str(directory / f"converted-{number}.npy")
+            np.save(own.files[name], _converted(np.load(feed.files[source]), feed.dtypes[source], tensor, seed))
+    return replace(own, default_dims=feed.default_dims)
+
+
+def _converted(array: NDArray[Any], dtype: str, tensor: Input, seed: int) -> NDArray[Any]:
+    """A cast where it keeps the values. Else, as between floats and quantized integers, others of the same shape."""
+    wanted = tensor["dtype"]
+    if dtype in np.sctypeDict and wanted in np.sctypeDict:
+        cast = array.astype(wanted)
+        if cast.dtype.kind == array.dtype.kind == "f" or np.array_equal(cast, array):
+            return cast
+    return generate(tensor, array.shape, InputSpec(), np.random.default_rng(seed))
 
 
 def generate(tensor: Input, shape: tuple[int, ...], spec: InputSpec, random: np.random.Generator) -> NDArray[Any]:

@@ -14,11 +14,11 @@ from perfgate.normalize.profile import Grouping
 from perfgate.normalize.reduce import normalize
 from perfgate.normalize.sample import Role, Sample, as_values, values_of_runs
 from perfgate.options import RunOptions
-from perfgate.run.inputs import Feed, make_feed
-from perfgate.run.process import RefusedError, WorkerProcess
+from perfgate.run.feeds import CommonFeed, Loaded
+from perfgate.run.process import WorkerProcess
 from perfgate.run.sampler import Sampler
 from perfgate.run.schedule import Plan, is_steady, more_warmup, turn_orders
-from perfgate.run.side import Side, SideError, blaming
+from perfgate.run.side import Side, SideError
 from perfgate.stats.arrays import Floats
 from perfgate.system.cores import choose_cores
 from perfgate.system.janitor import remove
@@ -87,27 +87,15 @@ class ModelSampler(Sampler):
         return {role: reply["load_ns"] / 1000 for role, reply in alone.items()}
 
     def _choose_feeds(self, workers: Workers, inputs: Mapping[Role, list[Input]]) -> None:
-        head = self._feed(self.head, inputs[Role.HEAD])
-        if head.default_dims:
-            sizes = ", ".join(f"{name}={size}" for name, size in head.default_dims.items())
+        loaded = {role: Loaded(worker, inputs[role]) for role, worker in workers.items()}
+        common = CommonFeed(loaded, self.options.seed or 0, self.scratch)
+        self.feeds = {role: feed.files for role, feed in common.feeds.items()}
+        self.inputs_from = common.source
+        if common.source is not Role.HEAD:
+            self.warnings.append("The base does not take the head's inputs, so both sides were compared on the base's.")
+        elif defaults := common.feeds[Role.HEAD].default_dims:
+            sizes = ", ".join(f"{name}={size}" for name, size in defaults.items())
             self.notes.append(f"Open dimensions took default sizes: {sizes}. Set them under `dims`.")
-        self.feeds = {Role.HEAD: head.files}
-        # The head goes first, so that inputs which fit no side are reported as its own fault.
-        try:
-            _try(workers[Role.HEAD], head.files)
-        except RefusedError as error:
-            raise PerfgateError(f"{error}\nIf the model needs other inputs, set `dims` or `inputs`") from error
-        for role in (role for role in self.sides if role is not Role.HEAD):
-            files = head.for_inputs(inputs[role])
-            if files is None or not _accepts(workers[role], files):
-                files = self._feed(self.sides[role], inputs[role]).files
-                self.warnings.append(f"The {role} rejects the head's inputs, so each side ran on its own.")
-            self.feeds[role] = files
-
-    def _feed(self, side: Side, inputs: list[Input]) -> Feed:
-        with blaming(side.role):
-            folder = self.scratch.new_directory("inputs")
-            return make_feed(inputs, side, self.options.seed or 0, folder, check_names=side is self.head)
 
     def _warm_up(self, workers: Workers, briefly: bool = False) -> dict[Role, Floats]:
         cores = choose_cores([side.cores_needed for side in self.sides.values()], self.rng)
@@ -183,19 +171,6 @@ class ModelSampler(Sampler):
             remove(folder)
         for role, profile in profiles.items():
             samples[role].profile = profile
-
-
-def _try(worker: WorkerProcess, files: dict[str, str]) -> None:
-    worker.ask("feed", files=files)
-    worker.ask("run", count=1)
-
-
-def _accepts(worker: WorkerProcess, files: dict[str, str]) -> bool:
-    try:
-        _try(worker, files)
-    except RefusedError:
-        return False
-    return True
 
 
 def _typical_us(warm_up_times: Mapping[Role, Floats]) -> float:

@@ -2,8 +2,10 @@
 
 import glob
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
+from perfgate.config.schema import Benchmark
 from perfgate.errors import PerfgateError
 from perfgate.measures import LATENCY
 from perfgate.normalize.profile import Grouping, Profile
@@ -48,3 +50,8 @@ def read_sample(path: Path, part: int | None, warmup: int | None = None, name: s
     if not sample.value(LATENCY):
         raise PerfgateError(f"{name}: its runs took no time, so there is nothing to compare. Record it again")
     return sample
+
+
+def read_samples(paths: Iterable[Path], benchmark: Benchmark, warmup: int | None = None) -> list[Sample]:
+    job = None if benchmark.separate_jobs else 0
+    return [replace(read_sample(path, benchmark.part, warmup), job=job) for path in paths]

@@ -23,6 +23,7 @@ class Sampler(ABC):
         self.rng = random.Random(options.seed)
         self.taken = 0
         self.seconds = 0.0
+        self.inputs_from = Role.HEAD
         self.notes: list[str] = []
         self.warnings: list[str] = []
 

@@ -22,9 +22,13 @@ class Side:
     input_files: Mapping[str, Path] = field(default_factory=dict)
     fingerprint: str | None = None  # Of all that could change a timing but the runtime. None if in doubt.
     stretch: float = 0.0  # A planted slowdown, for calibration.
+    command: tuple[str, ...] = ()
+    runtime_folders: tuple[Path, ...] = ()  # In its own tree, if it takes the runtime from there.
+    own_dims: Mapping[str, int] | None = None  # The sizes that its own config gives, where they differ.
+    has_the_case: bool = True  # False if its own config lacks the size that the head asks for.
 
     def cannot_differ_from(self, other: "Side") -> bool:
-        mine, theirs = ((side.fingerprint, side.python, side.stretch) for side in (self, other))
+        mine, theirs = ((side.fingerprint, side.python, side.runtime_folders, side.stretch) for side in (self, other))
         return self.fingerprint is not None and mine == theirs
 
     @property
@@ -40,6 +44,10 @@ class SideError(PerfgateError):
     def __init__(self, role: Role, reason: str) -> None:
         super().__init__(f"at the {role}, {reason}")
         self.role, self.reason = role, reason
+
+
+class OtherInputsError(SideError):
+    """A side runs, but not on any inputs that the head takes too."""
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import mmap
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 # Protobuf bytes that come just before the length and text of a path: a tensor's external-data entry
@@ -12,6 +13,12 @@ LONGEST_PATH = 1024
 
 def external_data(model: Path) -> list[str]:
     """Paths from the model's folder. Weights can hold these bytes by chance, so some may not exist."""
+    status = model.stat()
+    return _scan(model, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+@lru_cache(maxsize=1024)
+def _scan(model: Path, *_version: int) -> list[str]:
     with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         return sorted({path for mark in BEFORE_A_PATH for path in _paths_after(mark, data)})
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count, takewhile
 
 import numpy as np
@@ -12,8 +12,18 @@ from perfgate.stats.arrays import Floats
 MIN_PAIRS = 5
 MISS_RATE = 0.05  # How often a check that is truly over its budget may pass.
 FIRST_LOOK_SHARE = 0.3  # Each look spends this share of the error rate that is left.
-RECORDINGS_FOR_SPREAD = 3
-LEAST_JOB_SD = 0.01  # A few recordings can agree by chance more closely than jobs do.
+
+
+@dataclass(frozen=True)
+class Risk:
+    """A false-alarm rate, and which looks at the data have spent it."""
+
+    alpha: float
+    extra_look: int | None = None  # The size of a look between the scheduled ones, after which sampling went on.
+    is_last_look: bool = False  # If so, this look spends all that is left.
+
+    def split(self, ways: int) -> "Risk":
+        return replace(self, alpha=self.alpha / ways)
 
 
 @dataclass(frozen=True)
@@ -60,34 +70,19 @@ def spent_at(look: int | Floats) -> Floats:
     return FIRST_LOOK_SHARE * (1 - FIRST_LOOK_SHARE) ** np.asarray(look, dtype=np.float64)
 
 
-def sequential(values: Sequence[float], alpha: float) -> Interval:
-    """Student's t bounds on the mean at every look so far, intersected.
-
-    A count between two looks is the last look of all, made at the time limit, and spends the next share.
-    """
+def sequential(values: Sequence[float], risk: Risk) -> Interval:
+    """Student's t bounds on the mean at every look so far, intersected. All of the values make the newest look."""
     data = np.asarray(values)
-    sizes = np.array([*takewhile(lambda size: size < len(data), looks()), len(data)], dtype=np.float64)
+    earlier = {*takewhile(lambda size: size < len(data), looks()), risk.extra_look or len(data)}
+    sizes = np.array(sorted({size for size in earlier if size < len(data)} | {len(data)}), dtype=np.float64)
     means = np.array([data[: int(size)].mean() for size in sizes])
     errors = np.array([data[: int(size)].std(ddof=1) for size in sizes]) / np.sqrt(sizes)
     shares = spent_at(np.arange(len(sizes), dtype=np.float64))
-    lows = means - errors * t_quantile(alpha * shares, sizes - 1)
+    if risk.is_last_look:
+        shares[-1] = 1 - shares[:-1].sum()
+    lows = means - errors * t_quantile(risk.alpha * shares, sizes - 1)
     highs = means + errors * t_quantile(MISS_RATE * shares, sizes - 1)
     estimate = float(means[-1])
     # An earlier bound that the data has since moved past was one of the rare wrong ones.
     low, high = lows[lows <= estimate].max(), highs[highs >= estimate].min()
     return Interval(estimate, float(low), float(high), can_narrow=True)
-
-
-def job_error(recorded: Sequence[Sequence[float]], noise: float, weight: float, alpha: float) -> tuple[float, float]:
-    """How far below and above an estimate the truth may lie, because jobs differ.
-
-    `recorded` holds sets of log times, each of one thing from separate jobs. `weight` is the estimate's
-    variance in units of one job's.
-    """
-    if any(len(each) >= RECORDINGS_FOR_SPREAD for each in recorded):
-        degrees = float(sum(len(each) - 1 for each in recorded))
-        sd = max(LEAST_JOB_SD, math.sqrt(sum(np.var(each) * len(each) for each in recorded) / degrees))
-    else:
-        degrees, sd = math.inf, noise / math.sqrt(2)
-    below, above = (sd * math.sqrt(weight) * t_quantile(np.array([alpha, MISS_RATE]), degrees)).tolist()
-    return below, above

@@ -32,19 +32,33 @@ def remove(path: Path) -> None:
         shutil.rmtree(path, ignore_errors=True)
 
 
+def put_back(aside: Path, place: Path) -> None:
+    """Returns a file that was set aside, unless another has taken its place."""
+    if os.path.lexists(place):
+        remove(aside)
+    else:
+        with suppress(OSError):
+            aside.rename(place)
+
+
 def main() -> None:
     running: set[int] = set()
     paths: list[str] = []
+    set_aside: list[list[str]] = []
     for line in sys.stdin:
         news, subject = json.loads(line)
         if news == "started":
             running.add(subject)
         elif news == "stopped":
             running.discard(subject)
+        elif news == "set aside":
+            set_aside.append(subject)
         else:
             paths.append(subject)
     for pid in running:
         kill_tree(pid)
+    for aside, place in set_aside:
+        put_back(Path(aside), Path(place))
     for path in paths:
         remove(Path(path))
 

@@ -5,8 +5,8 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from typing import Any, Self
@@ -65,7 +65,18 @@ class Scratch:
         return path
 
     def remove_later(self, path: Path) -> None:
-        self._tell("remove", str(path))
+        self._notify("remove", str(path))
+
+    @contextmanager
+    def setting_aside(self, path: Path) -> Iterator[None]:
+        """Hides a file for a while. It comes back however the gate ends, unless a new one has taken its place."""
+        aside = path.with_name(f".{path.name}.{os.getpid()}.aside")
+        self._notify("set aside", [str(aside), str(path)])
+        path.rename(aside)
+        try:
+            yield
+        finally:
+            janitor.put_back(aside, path)
 
     def spawn(self, command: str | Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
         """Text is a shell command. Every process from here is handed to `stop`."""
@@ -73,7 +84,7 @@ class Scratch:
             process = subprocess.Popen(command, shell=isinstance(command, str), start_new_session=True, **options)
         except OSError as error:
             raise PerfgateError(f"cannot start '{command[0]}': {error.strerror}. Check its path") from error
-        self._tell("started", process.pid)
+        self._notify("started", process.pid)
         return process
 
     def stop(self, process: "subprocess.Popen[bytes]") -> None:
@@ -82,7 +93,7 @@ class Scratch:
         for pipe in filter(None, (process.stdin, process.stdout)):
             with suppress(OSError):
                 pipe.close()
-        self._tell("stopped", process.pid)
+        self._notify("stopped", process.pid)
 
     def run(
         self,
@@ -108,7 +119,7 @@ class Scratch:
         if status:
             raise PerfgateError(f"{what} failed with exit status {status}{log_tail(log)}")
 
-    def _tell(self, news: str, subject: str | int) -> None:
+    def _notify(self, news: str, subject: object) -> None:
         assert self._janitor.stdin
         self._janitor.stdin.write(json.dumps([news, subject]).encode() + b"\n")
         self._janitor.stdin.flush()

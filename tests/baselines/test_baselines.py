@@ -47,7 +47,9 @@ def test_small_steps_pass_one_by_one_until_drift_stops_the_third(repo):
 
 
 def test_drift_with_no_baseline_to_drift_from_is_not_a_pass(repo):
-    assert verdicts(repo.config(DRIFT_CONFIG).timings(1000).branch().gate())["latency max_drift"] == "inconclusive"
+    assert verdicts(repo.config(DRIFT_CONFIG).timings(1000).branch().gate())["latency max_drift"] == "error"
+    repo.run("update")
+    assert verdicts(repo.gate())["latency max_drift"] == "pass"
 
 
 def test_an_approval_covers_its_pull_request_and_the_push_and_then_is_spent(repo):
@@ -101,14 +103,15 @@ def test_recordings_gather_by_machine_and_are_compared_only_within_one(repo):
     repo.config(TRACES_CONFIG).write("model.txt", "v1").write(".gitignore", "out").commit()
     record(repo, 1000).run("update")
     assert "nothing new" in repo.run("update").out
-    assert record(repo.branch(), 1300).gate().verdict == "inconclusive"
+    assert record(repo.branch(), 1450).gate().verdict == "inconclusive"
     assert repo.run("check", "--strict").status == 1
 
     repo.git("checkout", "--quiet", "main")
-    assert "3 recordings on npu-a" in record(repo, 1010, 990).run("update").out
+    record(repo, 1010).run("update")
+    assert "3 recordings on npu-a" in record(repo, 990).run("update").out
     record(repo.config(TRACES_CONFIG.replace("npu-a", "npu-b")), 5000).run("update")
     assert list(repo.baseline()["machines"]) == ["npu-a", "npu-b"]
-    (case,) = record(repo.config(TRACES_CONFIG).branch("second"), 1300).gate().cases
+    (case,) = record(repo.config(TRACES_CONFIG).branch("second"), 1450).gate().cases
     assert (case.mode, case.verdict, case.ops[0].op) == ("stored", "fail", "Conv")
     (case,) = repo.config(TRACES_CONFIG.replace("npu-a", "npu-c")).gate().cases
     assert case.verdict == "inconclusive" and "another kind of machine" in case.checks[0].message
@@ -124,7 +127,7 @@ def test_a_declared_benchmark_with_nothing_to_compare_is_an_error_until_approved
 
 
 def test_a_base_that_no_longer_runs_gives_way_to_its_baseline(repo):
-    repo.config(REPLAY_CONFIG).timings(1000).commit()
+    repo.config(REPLAY_CONFIG.replace("[timings.json]", "[perfgate.yaml]")).timings(1000).commit()
     repo.run("update")
     repo.write("timings.json", "broken").branch().timings(3000)
     (case,) = repo.gate().cases

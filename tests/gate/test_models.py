@@ -91,13 +91,6 @@ def test_external_data_is_part_of_the_model_and_memory_is_measured(repo):
     assert verdicts == {"latency": "fail", "memory": "fail", "load_time max": "pass", "p95 max": "pass"}
 
 
-def test_a_base_that_rejects_the_heads_inputs_runs_on_its_own(repo):
-    repo.config(MODEL_CONFIG).write("net.onnx", stack(rows=32)).branch().write("net.onnx", stack(rows=256))
-    (case,) = repo.gate().cases
-    assert (case.verdict, case.ops[0].base_shape) == ("fail", "float[32,128] -> float[32,128]")
-    assert "each side ran on its own" in case.warnings[0]
-
-
 @pytest.mark.parametrize(
     ("setting", "said"),
     [

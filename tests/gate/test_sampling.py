@@ -16,3 +16,24 @@ def test_an_unclear_case_stops_at_the_time_limit(scripted):
     scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", "900 1200 1040")
     run = scripted.check("--time-limit", "12s", "--strict")
     assert (run.status, run.case["verdict"], run.case["pairs"]) == (1, "inconclusive", 12)
+
+
+def test_cases_that_are_not_measured_use_none_of_the_false_alarm_rate(scripted):
+    scripted.config(MODEL_CONFIG + "".join(f"  same{n}: {{model: same.onnx}}\n" for n in range(9)))
+    scripted.write("net.onnx", "1000").write("same.onnx", "1000").branch().write("net.onnx", "2000")
+    assert scripted.check().case["checks"][0]["low_confidence"] == pytest.approx(0.99)
+    assert scripted.check("--shard", "1/2").case["checks"][0]["low_confidence"] == pytest.approx(0.995)
+
+
+@pytest.mark.parametrize(
+    ("head", "verdict", "pairs"), [("1030 1130 1230", "fail", 20), ("930 1020 1110", "inconclusive", 8)]
+)
+def test_only_a_likely_failure_may_pass_the_time_limit(scripted, head, verdict, pairs):
+    scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", head)
+    case = scripted.check("--time-limit", "8s").case
+    assert (case["verdict"], case["pairs"]) == (verdict, pairs)
+
+
+@pytest.mark.parametrize(("head", "said"), [("700 1575", "too noisy"), ("1049 1051", "too close to the limit")])
+def test_an_inconclusive_check_names_its_real_cause(scripted, head, said):
+    assert said in scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", head).check().out

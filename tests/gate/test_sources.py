@@ -106,3 +106,36 @@ def test_a_slowdown_planted_in_a_pytorch_script_is_caught(repo):
     repo.write("bench.py", TORCH_SCRIPT.replace("PLANTED", "")).branch()
     (case,) = repo.write("bench.py", TORCH_SCRIPT.replace("PLANTED", ".add(x).sort()")).gate().cases
     assert (case.verdict, case.ops[0].op, case.ops[0].shape) == ("fail", "aten::sort", "float[256,256]"), case.error
+
+
+def test_different_kinds_of_source_are_never_compared(repo):
+    repo.config(TRACES).write("trace", WRITERS["onnxruntime"](900)).run("update")
+    repo.branch().write("old", WRITERS["onnxruntime"](900)).write("trace", WRITERS["pytorch"](100))
+    for run in (repo.check(), repo.run("compare", "old", "trace")):
+        assert run.status == 2 and "different kinds of source (onnxruntime and pytorch)" in run.out
+
+
+def test_the_files_of_one_job_are_one_recording_unless_the_user_says_otherwise(repo):
+    for side, middle in (("base", 1000), ("head", 1400)):
+        for offset in (-5, 0, 5):
+            repo.write(f"{side}/{offset}.json", profile_text([[("Conv", middle + offset)]] * 3))
+    verdicts = [
+        perfgate.compare(repo.root / "base", repo.root / "head", separate_jobs=each).verdict for each in (False, True)
+    ]
+    assert verdicts == ["inconclusive", "fail"]
+    for setting, said in (("", "1 recording "), ("separate_jobs: true", "3 recordings")):
+        assert said in repo.config(f"benchmarks:\n  net:\n    traces: base\n    {setting}").run("update").out
+
+
+def test_an_op_that_only_some_runs_call_is_judged_by_its_share_of_all(repo):
+    def trace(rare):
+        return profile_text([[("Conv", 1000), *([("Rare", rare)] if run % 5 in (1, 3) else [])] for run in range(11)])
+
+    repo.config(TRACES + "    budgets: {ops: [{op: Rare, max_regression: 10%}]}").write("trace", trace(500)).run(
+        "update"
+    )
+    (case,) = repo.branch().write("trace", trace(50_000)).gate().cases
+    assert case.checks[-1].verdict == "fail" and "200 µs → 20.0 ms" in case.checks[-1].message
+    assert "add a `mean` budget" in case.warnings[0]
+    (case,) = repo.config(TRACES + "    budgets: {mean: {max_regression: 10%}}").gate().cases
+    assert ([(check.name, check.verdict) for check in case.checks][-1], case.warnings) == (("mean", "fail"), [])

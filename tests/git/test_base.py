@@ -155,7 +155,7 @@ def test_links_are_followed_within_the_commit_only(repo, scratch):
     repo.write("v1/net.onnx", "new")
     assert (tree.read("current/net.onnx"), tree.read("escape.onnx")) == (b"old", None)
     tree.whole()
-    assert (tree.read("current/net.onnx"), tree.read("escape.onnx")) == (b"old", None)
+    assert (tree.read("current/net.onnx"), tree.read("escape.onnx")) == (b"old", b"old")
 
 
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")

@@ -49,8 +49,8 @@ def test_an_absolute_limit_on_time_allows_for_the_difference_between_jobs(head, 
     assert last(None, timed(*[head] * 5), "{latency: {max: 1ms}}").verdict == verdict
 
 
-def test_three_recordings_replace_the_assumed_noise():
-    assumed, known = (outcome(timed(*base, live=False), timed(*[125] * 5)) for base in ([100], [99, 100, 101]))
+def test_three_recordings_narrow_the_assumed_noise():
+    assumed, known = (outcome(timed(*base, live=False), timed(*[135] * 5)) for base in ([100], [99, 100, 101]))
     assert (assumed.verdict, known.verdict) == ("inconclusive", "fail")
     assert "`noise`" in assumed.notes[0]
 
@@ -92,6 +92,25 @@ def test_timings_from_another_machine_are_never_compared():
 )
 def test_op_budgets_have_floors_and_judge_added_groups_net(base, head, verdict):
     assert last(base, head, EACH).verdict == verdict
+
+
+@pytest.mark.parametrize("budget", ["op: MatMul", "op: MatMul, each: shape"])
+@pytest.mark.parametrize(("each_call", "verdict"), [(100, "pass"), (500, "fail")])
+def test_calls_that_moved_to_another_shape_get_no_credit_for_a_removed_op(budget, each_call, verdict):
+    base = {"MatMul float[8]": (1000, 10), "Gone": 5000}
+    head = {"MatMul float[8]": (100, 1), "MatMul float[9]": (9 * each_call, 9)}
+    assert last(base, head, f"{{ops: [{{{budget}, max_regression: 10%}}]}}").verdict == verdict
+
+
+@given(st.lists(st.floats(100, 10_000), min_size=2, max_size=10))
+def test_more_recordings_never_make_the_gate_blinder_than_one(recordings):
+    middle = float(np.exp(np.mean(np.log(recordings))))
+    one, many = (last(timed(*base, live=False), timed(5000, live=False)) for base in ([middle], recordings))
+    assert many.low >= one.low - 1e-9
+
+
+def test_recordings_that_contradict_the_assumed_noise_are_a_warning():
+    assert "more than `noise`" in outcome(timed(50, 100, 200, live=False), timed(100, live=False)).warnings[0]
 
 
 def test_matches_are_summed_unless_each_is_asked_for():
@@ -195,7 +214,7 @@ def test_ops_that_only_one_side_recorded_have_neither_come_nor_gone():
     with_ops = series_of({"MatMul": 1000})
     run_us = with_ops.profiles[0].run_us
     without = Series([Sample({LATENCY: run_us}, profile=Profile("onnxruntime", run_us, {}, 3))] * 5)
-    for base, head, verdict in ((without, with_ops, "inconclusive"), (with_ops, without, "error")):
+    for base, head in ((without, with_ops), (with_ops, without)):
         result = outcome(base, head, "{ops: [{op: MatMul, max_regression: 10%}]}")
-        assert [check.verdict for check in result.checks] == ["pass", verdict]
+        assert [check.verdict for check in result.checks] == ["pass", "error"]
         assert (result.ops, result.exact_changes) == ([], [])

@@ -126,8 +126,10 @@ def test_a_slow_runtime_upgrade_is_caught_and_blamed(repo):
 
 
 def test_a_requirements_file_outside_the_tree_is_installed_from_where_it_is():
-    assert Requirements.read("/etc/pins.txt", lambda _: b"onnxruntime==1.17.3", ONNXRUNTIME).needs_the_tree
-    nested = Requirements.read("a/r.txt", {"a/r.txt": b"-r ../b.txt", "b.txt": b"onnxruntime==1.17.3"}.get, ONNXRUNTIME)
+    assert Requirements.read("/etc/pins.txt", lambda _: b"onnxruntime==1.17.3", ONNXRUNTIME, {}).needs_the_tree
+    nested = Requirements.read(
+        "a/r.txt", {"a/r.txt": b"-r ../b.txt", "b.txt": b"onnxruntime==1.17.3"}.get, ONNXRUNTIME, {}
+    )
     assert (list(nested.files), nested.needs_the_tree, nested.numpy) == (["a/r.txt", "b.txt"], False, "numpy<2")
 
 

@@ -108,7 +108,7 @@ def _named(paths: list[str]) -> dict[str, str]:
 
 
 def _inspect(tree: WorkingTree, name: str, path: str, scratch: Scratch) -> Found:
-    side = SideMaker(tree.root, RunOptions(), scratch).make(Role.HEAD, tree, loose_case({"model": path}, {}))
+    side = SideMaker(RunOptions(), scratch).make(Role.HEAD, tree, loose_case({"model": path}, {}))
     with WorkerProcess(side, scratch) as worker:
         worker.ask("start", spec=side.spec)
         inputs = worker.ask("load", profile_to=None)["inputs"]

@@ -10,12 +10,17 @@ from perfgate.result import ExactChange, OpChange
 from perfgate.runtimes import RUNTIMES
 from perfgate.units import count
 
+KINDS = get_args(get_type_hints(ExactChange)["kind"])
+
 
 def exact_changes(rows: list[OpChange], head: Series, base: Series) -> list[ExactChange]:
-    order = get_args(get_type_hints(ExactChange)["kind"])
     ops = [row for row in rows if row.kind == "op"] if base.profiles and not base.machine else []
     changes = [*_counts(ops), *_placement(ops), *_settings(head, base)]
-    return sorted(changes, key=lambda change: order.index(change.kind))
+    return sorted(changes, key=rank_of)
+
+
+def rank_of(change: ExactChange) -> int:
+    return KINDS.index(change.kind)
 
 
 def _counts(rows: list[OpChange]) -> Iterator[ExactChange]:

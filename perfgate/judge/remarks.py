@@ -1,0 +1,63 @@
+"""What a reader should know about a case's evidence, beside its verdict."""
+
+from collections.abc import Iterator
+
+from perfgate.config.load import Case
+from perfgate.judge.evidence import Evidence, Series
+from perfgate.judge.measure_checks import change_in, gives, reading_of
+from perfgate.measures import LATENCY, MEAN
+from perfgate.normalize.sample import by_job
+from perfgate.result import Check
+from perfgate.runtimes.onnxruntime import CPU
+from perfgate.stats.intervals import Risk
+from perfgate.stats.jobs import noise_if_surely_higher
+from perfgate.units import change, percent, plural
+
+RISK_OF_A_WARNING = Risk(0.01, is_last_look=True)
+RECORDINGS_WORTH_TAKING = 3
+
+
+def warnings_about(case: Case, evidence: Evidence, checks: list[Check]) -> Iterator[str]:
+    head, base = evidence.head, _comparable_base(evidence)
+    used, asked = {key.provider for profile in head.profiles for key in profile.groups}, case.benchmark.accelerators
+    if case.benchmark.model and asked and used == {CPU}:
+        yield f"Every operator ran on the CPU provider; {', '.join(asked)} took none."
+    yield from (text for profile in head.profiles + (base.profiles if base else []) for text in profile.warnings)
+    if base is None:
+        return
+    yield from _slower_on_average(case, evidence, base, checks)
+    recorded = [series.logs(reading_of(LATENCY)) for series in (head, base) if not series.live]
+    if shown := noise_if_surely_higher(recorded, evidence.noise):
+        yield (
+            f"The recordings show that jobs differ by about {shown:.0%}, which is more than `noise` "
+            f"({percent(evidence.noise)}). Raise it, or an unchanged model may fail."
+        )
+
+
+def notes_about(evidence: Evidence) -> Iterator[str]:
+    yield from (gap for profile in evidence.head.profiles[:1] for gap in profile.gaps())
+    if any(not sample.interleaved for sample in evidence.head.samples):
+        yield "Latency includes the profiler, as every run was profiled."
+    base = _comparable_base(evidence)
+    if base and not base.live and (jobs := len(by_job(base.samples))) < RECORDINGS_WORTH_TAKING:
+        yield (
+            f"With {plural(jobs, 'recording')} of the base, the interval assumes that jobs differ by "
+            f"{percent(evidence.noise)} (`noise`). Three or more recordings from separate jobs narrow it."
+        )
+
+
+def _comparable_base(evidence: Evidence) -> Series | None:
+    base = evidence.base
+    return None if base is None or base.machine or evidence.identical or evidence.obstacle else base
+
+
+def _slower_on_average(case: Case, evidence: Evidence, base: Series, checks: list[Check]) -> Iterator[str]:
+    verdicts = {check.name: check.verdict for check in checks}
+    if MEAN.name in verdicts or verdicts.get(LATENCY.name) in ("fail", "accepted") or not gives(base, MEAN):
+        return
+    mean = change_in(MEAN, evidence.head, base, evidence, RISK_OF_A_WARNING)
+    if mean.low > case.latency_budget:
+        yield (
+            f"The mean run changed by {change(mean.estimate)}, which is over the latency budget though the median "
+            "is not, so some runs got much slower. To gate on that, add a `mean` budget."
+        )

@@ -1,0 +1,181 @@
+"""Runs builds, and keeps each model as it was right after its own side's build."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perfgate.config.schema import Benchmark
+from perfgate.errors import PerfgateError
+from perfgate.git.trees import is_pointer
+from perfgate.normalize.sample import Role
+from perfgate.options import Progress
+from perfgate.prepare.recipe import file_digest
+from perfgate.prepare.variables import SideView
+from perfgate.run.side import SideError
+from perfgate.system.scratch import Scratch
+
+BUILD_TIMEOUT_S = 3600
+
+
+@dataclass
+class _Built:
+    failure: PerfgateError | None = None
+    models: dict[str, list[Path] | PerfgateError] = field(default_factory=dict)  # By their path in the config.
+
+
+class Builds:
+    def __init__(self, progress: Progress, scratch: Scratch) -> None:
+        self.progress, self.scratch = progress, scratch
+        self._built: dict[tuple[Path, str, str], _Built] = {}
+        self._newest: dict[Path, _Built] = {}  # By tree.
+
+    def build(
+        self, role: Role, view: SideView, benchmark: Benchmark, python: str, others: Iterable[Benchmark]
+    ) -> list[Path]:
+        """Gives the model's files, if there is a model. One run serves all of `others` that have the same build."""
+        key = (view.tree.root, benchmark.build or "", python)
+        built = self._built.get(key)
+        overtaken = built and not built.failure and built is not self._newest[view.tree.root]
+        if built is None or (overtaken and _runs_from_the_tree(benchmark)) or not _covers(built, benchmark):
+            sharing = [benchmark, *(each for each in others if each.build == benchmark.build)]
+            built = self._built[key] = self._newest[view.tree.root] = _Built()
+            try:
+                built.models = self._run_for(sharing, role, view, python)
+            except PerfgateError as error:
+                built.failure = error
+        outcome = built.failure or (built.models[benchmark.model] if benchmark.model else [])
+        if isinstance(outcome, PerfgateError):
+            raise outcome
+        return outcome
+
+    def _run_for(
+        self, sharing: list[Benchmark], role: Role, view: SideView, python: str
+    ) -> dict[str, list[Path] | PerfgateError]:
+        tree, first = view.tree, sharing[0]
+        owners = {each.model: each for each in sharing if each.model}
+        places = {model: tree.whole() / view.turned(model) for model in owners}
+        states = {model: _state(place) for model, place in places.items()}
+
+        def unwritten() -> list[str]:
+            same = (model for model, place in places.items() if states[model] and _state(place) == states[model])
+            return [model for model in same if not tree.holds(str(places[model]))]
+
+        shared = {} if view.is_head else _digests(_shared_files(sharing, view, python))
+        self._run(first, role, view, python)
+        # The build may have found a model up to date, or may no longer make it. Only a run without it can tell.
+        if leftovers := set(filter(None, (_own_entry(places[model], view) for model in unwritten()))):
+            with ExitStack() as stack:
+                for leftover in leftovers:
+                    stack.enter_context(self.scratch.setting_aside(leftover))
+                self._run(first, role, view, python)
+                missing = [model for model, place in places.items() if not place.is_file()]
+        else:
+            missing = []
+        for path, digest in shared.items():
+            if _digests([path]).get(path) != digest:
+                raise SideError(
+                    Role.HEAD,
+                    f"{path} was replaced by the {role}'s build, so both sides would run the same. "
+                    "Have the build write or install only inside its own checkout",
+                )
+        stale = missing + [model for model in unwritten() if not _is_committed_link(places[model], view)]
+        return {
+            model: _not_written(model)
+            if model in stale or not place.is_file()
+            else self._keep(place, owners[model], view)
+            for model, place in places.items()
+        }
+
+    def _run(self, benchmark: Benchmark, role: Role, view: SideView, python: str) -> None:
+        command = benchmark.build or ""
+        self.progress.step(f"building at the {role}: {command}")
+        timeout_s = benchmark.timeout_s if benchmark.timeout else max(BUILD_TIMEOUT_S, benchmark.timeout_s)
+        self.scratch.run(
+            f"the build `{command}`", view.turned(command), view.tree.whole(), view.for_programs(python), timeout_s
+        )
+
+    def _keep(self, model: Path, benchmark: Benchmark, view: SideView) -> list[Path] | PerfgateError:
+        """A copy, since a later build may write to the same place."""
+        companions = benchmark.model_runtime.companions
+        try:
+            if is_pointer(model) and model.is_relative_to(view.tree.root):
+                return view.tree.with_companions(model.relative_to(view.tree.root).as_posix(), companions)
+            names = companions(model)
+        except PerfgateError as error:
+            return error
+        folder = self.scratch.new_directory("model")
+        kept = [Path(shutil.copyfile(model, folder / model.name))]
+        for name in names:
+            source = next(filter(os.path.isfile, (model.parent / name, model.resolve().parent / name)), None)
+            if source and (target := (folder / name).resolve()).is_relative_to(folder):
+                target.parent.mkdir(parents=True, exist_ok=True)
+                kept.append(Path(shutil.copyfile(source, target)))
+        return kept
+
+
+def _covers(built: _Built, benchmark: Benchmark) -> bool:
+    return bool(built.failure) or benchmark.model is None or benchmark.model in built.models
+
+
+def _runs_from_the_tree(benchmark: Benchmark) -> bool:
+    """Whether it needs more of what the build made than the model."""
+    has_files = any(spec.file for spec in benchmark.inputs.values()) or any(
+        own for _, own in benchmark.provider_options
+    )
+    return bool(not benchmark.model or benchmark.custom_ops or benchmark.library or has_files)
+
+
+def _state(path: Path) -> list[tuple[int, ...]] | None:
+    """Changes whenever a file is written, or a link on the way to it is made again."""
+    if not path.is_file():
+        return None
+    facts = [path.stat(), *(each.lstat() for each in (path, *path.parents) if each.is_symlink())]
+    return [(each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for each in facts]
+
+
+def _own_entry(model: Path, view: SideView) -> Path | None:
+    """The untracked file or link inside the tree by which the model is there."""
+    root = view.tree.root
+    inside = [each for each in (*reversed(model.parents), model) if root in each.parents and ".." not in each.parts]
+    entry = next((each for each in inside if each.is_symlink() or each == model), None)
+    return entry if entry and entry.relative_to(root).as_posix() not in view.tree.tracked() else None
+
+
+def _is_committed_link(model: Path, view: SideView) -> bool:
+    """What the working tree links to is the head's own. For another side it would be the head's too."""
+    return view.is_head and model.is_relative_to(view.tree.root) and model.is_symlink() and not _own_entry(model, view)
+
+
+def _not_written(model: str) -> PerfgateError:
+    return PerfgateError(
+        f"the build did not write {model}, and a file left from an earlier build does not count. "
+        "Check `model`, or have the build write or link the model inside the checkout"
+    )
+
+
+def _shared_files(benchmarks: list[Benchmark], view: SideView, python: str) -> list[Path]:
+    """Files outside any tree that the head's side goes on to use."""
+    words = [
+        word.rpartition("=")[2] for each in benchmarks for word in (*each.command, *each.custom_ops, each.library or "")
+    ]
+    search = view.for_programs(python)["PATH"]
+    words += [shutil.which(each.command[0], path=search) or "" for each in benchmarks if each.command]
+    files = [Path(view.turned(word)) for word in words if Path(word).is_absolute()]
+    if any(each.command for each in benchmarks):
+        home = Path(python).parent.parent
+        files += [
+            *home.glob("lib/python*/site-packages/*.dist-info/RECORD"),
+            *home.glob("Lib/site-packages/*.dist-info/RECORD"),
+        ]
+    return [file for file in files if not file.is_relative_to(view.tree.scratch.directory)]
+
+
+def _digests(paths: Iterable[Path]) -> dict[Path, str]:
+    digests = {}
+    for path in filter(os.path.isfile, paths):
+        with suppress(OSError):
+            digests[path] = file_digest(path)
+    return digests

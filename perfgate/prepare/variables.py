@@ -1,0 +1,132 @@
+"""The environment of a side's programs, in which nothing leads into another side's tree."""
+
+import os
+import re
+import sys
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from perfgate.git.trees import CommitTree, Tree
+from perfgate.system.scratch import child_environment
+
+REDIRECT = Path(__file__).parent / "redirect"
+# These belong to the job, even where it keeps them inside the checkout.
+JOB_VARIABLES = re.compile(r"^(TMPDIR|TEMP|TMP)$|CREDENTIAL|CERT|CA_BUNDLE|KUBECONFIG|NETRC|TOKEN|SECRET|_KEY")
+# These may name a folder around the checkout, as GITHUB_WORKSPACE does when the checkout has a `path`.
+WORKSPACE_VARIABLES = re.compile(r"WORKSPACE|PROJECT|CHECKOUT|SOURCE|SRC|ROOT|BUILD|REPO")
+BEFORE_A_PATH = r"""^|[\s:;=,"'(]|-[A-Za-z]|file://"""
+REST_OF_A_PATH = r"""(?:[/\\][^\s:;,"')]*)?(?![^\s:;,"')])"""
+
+
+class SideView:
+    """Turns what names the working tree, or its commit, into the same in one side's own tree."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.tree, self.working_root = tree, tree.repository.root
+        self.is_head = tree.root == self.working_root
+
+    def turned(self, text: str) -> str:
+        return text if self.is_head else self._paths_into_the_head.sub(self._own_path, text)
+
+    def for_workers(self) -> dict[str, str]:
+        return dict(self._variables)
+
+    def for_programs(self, python: str) -> dict[str, str]:
+        """`python` on the PATH is the side's own, and imports the side's own code."""
+        variables = self.for_workers()
+        search = [variables.get("PATH", os.defpath), str(Path(python).parent)]
+        variables["PATH"] = os.pathsep.join(
+            search if python == sys.executable and _has_active_environment() else search[::-1]
+        )
+        if not self.is_head:
+            variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(REDIRECT), variables.get("PYTHONPATH"))))
+            variables |= {"PERFGATE_HEAD_TREE": str(self.working_root), "PERFGATE_OWN_TREE": str(self.tree.root)}
+        return variables
+
+    def runtime_folders(self, module: str) -> tuple[Path, ...]:
+        """Folders in this side's tree from which a worker would take the runtime, or the libraries under it."""
+
+        def folders(*names: str) -> list[Path]:
+            entries = (entry for name in names for entry in self._variables.get(name, "").split(os.pathsep) if entry)
+            places = ((self.tree.root / entry).resolve() for entry in entries)
+            return [
+                each
+                for each in places
+                if each.is_relative_to(self.tree.root) and not _is_installed(each, self.tree.root)
+            ]
+
+        def at_the_head(folder: Path) -> Path:
+            return self.working_root / folder.relative_to(self.tree.root)
+
+        imports = [folder for folder in folders("PYTHONPATH") if (at_the_head(folder) / module).exists()]
+        found = (*imports, *folders("LD_LIBRARY_PATH", "LD_PRELOAD", "DYLD_LIBRARY_PATH"))
+        if found:
+            self.tree.whole()
+        return found
+
+    @cached_property
+    def _variables(self) -> dict[str, str]:
+        variables = child_environment()
+        if isinstance(self.tree, CommitTree):
+            head = self.tree.repository.commit("HEAD")
+            for name, value in variables.items():
+                if value == head:
+                    variables[name] = self.tree.commit
+                elif WORKSPACE_VARIABLES.search(name) and (around := self._folder_around_the_head(value)):
+                    variables[name] = str(self._mirror(around))
+                elif not JOB_VARIABLES.search(name):
+                    variables[name] = self.turned(value)
+        return variables | {"PWD": str(self.tree.root)}
+
+    @cached_property
+    def _paths_into_the_head(self) -> re.Pattern[str]:
+        """The working tree may also go by names that lead through links."""
+        named = {Path(part) for value in os.environ.values() for part in value.split(os.pathsep)}
+        folders = {folder for path in named if path.is_absolute() for folder in (path, *path.parents)}
+        roots = {self.working_root, *(each for each in folders if Path(os.path.realpath(each)) == self.working_root)}
+        spellings = sorted(
+            {spelling for root in roots for spelling in (str(root), root.as_posix())}, key=len, reverse=True
+        )
+        return re.compile(
+            f"(?P<before>{BEFORE_A_PATH})(?:{'|'.join(map(re.escape, spellings))})(?P<rest>{REST_OF_A_PATH})",
+            re.IGNORECASE if sys.platform == "win32" else 0,
+        )
+
+    def _own_path(self, match: re.Match[str]) -> str:
+        path = Path(os.path.normpath(f"{self.working_root}{match['rest']}"))
+        is_shared = not path.is_relative_to(self.working_root) or path.is_relative_to(self.tree.scratch.directory)
+        if is_shared or _is_installed(path, self.working_root):
+            return match[0]
+        return f"{match['before']}{self.tree.root}{match['rest']}"
+
+    def _folder_around_the_head(self, value: str) -> Path | None:
+        folder = Path(os.path.realpath(value))
+        return folder if Path(value).is_absolute() and folder in self.working_root.parents[:-1] else None
+
+    def _mirror(self, around: Path) -> Path:
+        """A folder of links to all that `around` holds, but with this side's tree in the place of the head's."""
+        mirror = inner = self.tree.scratch.new_path("workspace")
+        with suppress(OSError):  # Without links, the side finds nothing there, and says so.
+            for step in self.working_root.relative_to(around).parts:
+                inner.mkdir()
+                for entry in around.iterdir():
+                    if entry.name != step:
+                        (inner / entry.name).symlink_to(entry)
+                around, inner = around / step, inner / step
+            inner.symlink_to(self.tree.root, target_is_directory=True)
+        return mirror
+
+
+def _is_installed(path: Path, root: Path) -> bool:
+    """Whether a path inside the checkout lies in an environment of installed packages, which every side shares."""
+    folders = (folder for folder in (path, *path.parents) if root in folder.parents)
+    return any(
+        folder.name == "node_modules" or any(os.path.lexists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
+        for folder in folders
+    )
+
+
+def _has_active_environment() -> bool:
+    """Whether the user has an environment of their own active, as beside a perfgate from pipx."""
+    return any(name in os.environ for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "pythonLocation"))

@@ -1,0 +1,101 @@
+"""A fivefold slowdown against every state of the base, the baseline, the approval and the mode.
+
+Each combination that exits with 0 must give its reason, and no other may exit with 0.
+"""
+
+import json
+import shutil
+from itertools import product
+
+import pytest
+
+from tests.ort_profiles import profile_text
+
+SOURCES = {
+    "model": "model: net.onnx",
+    "build": "model: built.onnx, build: cp net.onnx built.onnx, sources: [net.onnx]",
+    "command": "command: [bench, net.onnx], sources: [net.onnx]",
+    "traces": "traces: trace.json, sources: [net.onnx]",
+}
+BASES = ("runs", "broken", "lacks it")
+BASELINES = ("none", "current", "outdated", "other machine", "damaged")
+APPROVALS = {"none": None, "too small": "10%", "large enough": "450%", "waiver": "0%", "lapsed": "450%"}
+MODES = ("auto", "paired", "stored")
+FAIL, ERROR = (1, None), (2, None)
+
+
+def expected(source, base, baseline, approval, mode):
+    """The exit status, and for 0 the reason."""
+    if base == "lacks it":
+        return 0, "new"
+    compared = (0, "approved") if approval == "large enough" else FAIL
+    if source != "traces" and base == "runs" and mode != "stored":
+        return compared
+    asked_for_stored = source == "traces" or mode == "stored"
+    if baseline == "current" or (baseline == "other machine" and asked_for_stored):
+        if mode == "paired":
+            return ERROR
+        return compared if baseline == "current" else (0, "other_machine")
+    return (0, "waived") if approval == "waiver" else ERROR
+
+
+def set_time(repo, microseconds):
+    return repo.write("net.onnx", str(microseconds)).write("trace.json", profile_text([[("MatMul", microseconds)]] * 3))
+
+
+def is_distinct(source, base, baseline):
+    """Traces are never run, and a base that lacks the benchmark reads no baseline."""
+    return (source, base) != ("traces", "broken") and (base != "lacks it" or baseline == "none")
+
+
+@pytest.mark.parametrize(
+    ("source", "base", "baseline"), [row for row in product(SOURCES, BASES, BASELINES) if is_distinct(*row)]
+)
+def test_a_fivefold_slowdown_exits_with_0_only_for_a_reason(scripted, source, base, baseline):
+    repo, config = scripted, f"benchmarks: {{net: {{{SOURCES[source]}, noise: 2%, machine: lab}}}}"
+    set_time(repo.config(config).write(".gitignore", "built.onnx"), 9000 if baseline == "outdated" else 1000).commit()
+    if baseline != "none":
+        assert repo.run("update").status == 0
+        text = json.dumps(repo.baseline())
+        repo.write(
+            "baselines/net.json",
+            {"other machine": text.replace('"lab"', '"phone"'), "damaged": text[:40]}.get(baseline, text),
+        )
+    set_time(repo, 1000)
+    if base == "lacks it":
+        repo.config("benchmarks: {other: {traces: elsewhere.json}}")
+    set_time(repo.branch().config(config), 5000)
+
+    found, wanted = {}, {}
+    for approval, size in APPROVALS.items():
+        shutil.rmtree(repo.root / "baselines", ignore_errors=True)
+        if size:
+            assert (
+                set_time(repo, 5001 if approval == "lapsed" else 5000)
+                .run("update", "--allow", size, "--reason", "meant")
+                .status
+                == 0
+            )
+        # Under --mode stored the base is not run, so one state of it is enough.
+        for mode in MODES[:2] if base == "broken" else MODES:
+            run = set_time(repo, 5000).check(
+                "--mode", mode, env={"SCRIPTED_OUTAGE": "base" if base == "broken" else ""}
+            )
+            found[approval, mode] = (run.status, run.case["checks"][0]["reason"] if run.status == 0 else None)
+            wanted[approval, mode] = expected(source, base, baseline, approval, mode)
+    assert found == wanted
+
+
+@pytest.mark.parametrize(
+    ("head", "verdict", "reason"),
+    [("1000", "pass", "same"), ("1001", "pass", "within_budget"), ("700 1400 1100", "inconclusive", "undecided")],
+)
+def test_the_reasons_that_need_no_slowdown(scripted, head, verdict, reason):
+    run = (
+        scripted.config("benchmarks: {net: {model: net.onnx}}")
+        .write("net.onnx", "1000")
+        .branch()
+        .write("net.onnx", head)
+        .check()
+    )
+    assert (run.status, run.case["verdict"], run.case["checks"][0]["reason"]) == (0, verdict, reason)
