@@ -39,7 +39,7 @@ class PoolSplit(msgspec.Struct, frozen=True):
         return self.wait_us / total if total else 0.0
 
 
-class NodeTime(msgspec.Struct, frozen=True):
+class NodeTime(msgspec.Struct, frozen=True, gc=False):
     """One node of a group, a run."""
 
     name: str
@@ -47,7 +47,7 @@ class NodeTime(msgspec.Struct, frozen=True):
     time_us: float
 
 
-@dataclass
+@dataclass(slots=True)
 class Group:
     """Self time under one key. Only the runs that it appears in are stored."""
 
@@ -82,7 +82,8 @@ class Profile:
 
     def whole_us(self, kind: Kind) -> float:
         """What a share is a share of: the mean run, unless concurrent work adds up to more."""
-        work = sum(float(group.times_us.sum()) for key, group in self.groups.items() if key.kind == kind)
+        times = [group.times_us for key, group in self.groups.items() if key.kind == kind]
+        work = float(np.concatenate(times).sum()) if times else 0.0
         return max(float(self.run_us.sum()), work) / len(self.run_us)
 
     def gaps(self) -> list[str]:

@@ -1,24 +1,25 @@
 """`Trace` to `Profile`."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from perfgate.errors import PerfgateError
-from perfgate.normalize.profile import Group, Grouping, Key, NodeTime, PoolSplit, Profile
+from perfgate.normalize.pool import pool_splits
+from perfgate.normalize.profile import Group, Grouping, Key, NodeTime, Profile
 from perfgate.normalize.timeline import Intervals, outermost_runs, runs_of, self_times
 from perfgate.stats.arrays import Floats, Integers
-from perfgate.traces.trace import Means, Node, PoolLog, Trace
+from perfgate.traces.trace import Form, Means, Node, Nodes, Trace
 
 SUBGRAPH_OPS = frozenset({"If", "Loop", "Scan", "IF", "WHILE"})
 
-KEYS: dict[Grouping, Callable[[Node], Key]] = {
-    "provider": lambda node: Key(node.kind, "", node.provider, ""),
-    "op": lambda node: Key(node.kind, node.op, node.provider, ""),
-    "shape": lambda node: Key(node.kind, node.op, node.provider, node.shape),
-    "node": lambda node: Key(node.kind, node.op, node.provider, node.shape, node.name),
+KEYS: dict[Grouping, Callable[[Form | Node, str], Key]] = {
+    "provider": lambda form, _: Key(form.kind, "", form.provider, ""),
+    "op": lambda form, _: Key(form.kind, form.op, form.provider, ""),
+    "shape": lambda form, _: Key(form.kind, form.op, form.provider, form.shape),
+    "node": lambda form, name: Key(form.kind, form.op, form.provider, form.shape, name),
 }
 
 
@@ -48,36 +49,54 @@ def _kept_runs(count: int, warmup: int | Sequence[bool] | None) -> NDArray[np.bo
 
 
 def _groups(trace: Trace, runs: Intervals, kept: NDArray[np.bool_], by: Grouping) -> dict[Key, Group]:
-    nodes, node_of, events = list(trace.nodes), np.asarray(trace.event_node), Intervals.of(trace.events)
-    is_op = np.array([node.kind == "op" for node in nodes])[node_of]
-    own_ns = self_times(events, is_op, np.array([node.op in SUBGRAPH_OPS for node in nodes])[node_of])
+    """Works on whole columns, since growing shapes make nearly as many nodes as events."""
+    forms, node_count = list(trace.nodes.forms), len(trace.nodes)
+    form_of, name_of = np.divmod(np.fromiter(trace.nodes.pairs, np.int64, node_count), 1 << Nodes.NAME_BITS)
+    name_texts = np.array(list(trace.nodes.names), dtype=object)[name_of]
+    node_of, events = np.asarray(trace.event_node), Intervals.of(trace.events)
+    is_op = np.array([form.kind == "op" for form in forms])[form_of][node_of]
+    own_ns = self_times(events, is_op, np.array([form.op in SUBGRAPH_OPS for form in forms])[form_of][node_of])
     # The appended entry is where events outside every run land.
     run_of = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[runs_of(events, runs, ~is_op)]
     counted, run_count = run_of >= 0, int(kept.sum())
-    pool_us = _pool_times(trace.pool, node_of, counted, len(nodes)) / run_count
-    node_of, run_of, own_us = node_of[counted], run_of[counted], own_ns[counted] / 1000
+    called, run_of, own_us = node_of[counted], run_of[counted], own_ns[counted] / 1000
     del own_ns
-    calls = np.bincount(node_of, minlength=len(nodes)) / run_count
-    time_us = np.bincount(node_of, own_us, minlength=len(nodes)) / run_count
+    calls = np.bincount(called, minlength=node_count)
+    time_us = np.bincount(called, own_us, minlength=node_count) / run_count
 
-    members: dict[Key, list[int]] = {}
-    for number in np.flatnonzero(calls).tolist():
-        members.setdefault(KEYS[by](nodes[number]), []).append(number)
-    group_of = np.zeros(len(nodes), np.int64)
-    for position, numbers in enumerate(members.values()):
-        group_of[numbers] = position
-    cells, sums = _sum_by_cell(group_of[node_of] * run_count + run_of, own_us, len(members) * run_count)
-    edges = np.searchsorted(cells, np.arange(len(members) + 1) * run_count)
+    members = np.flatnonzero(calls)
+    group_of = np.full(node_count, -1)
+    keys, group_of[members] = _keys(forms, form_of[members], name_texts[members], by)
+    members = members[np.argsort(group_of[members], kind="stable")]
+    node_times = list(
+        map(NodeTime, name_texts[members].tolist(), (calls[members] / run_count).tolist(), time_us[members].tolist())
+    )
+    cells, sums = _sum_by_cell(group_of[called] * run_count + run_of, own_us, len(keys) * run_count)
+    in_runs, positions = cells % run_count, np.arange(len(keys) + 1)
+    cell_edges = pairwise(np.searchsorted(cells, positions * run_count).tolist())
+    node_edges = pairwise(np.searchsorted(group_of[members], positions).tolist())
+    group_calls = (np.bincount(group_of[members], calls[members]) / run_count).round(9).tolist()
+    group_us = np.bincount(group_of[members], time_us[members]).astype(np.float64)
+    pools = pool_splits(trace.pool, np.where(is_op, group_of[node_of], -1), counted, run_count, group_us)
     return {
-        key: Group(
-            calls=round(float(calls[numbers].sum()), 9),
-            in_runs=cells[first:last] % run_count,
-            times_us=sums[first:last],
-            nodes=[NodeTime(nodes[n].name, float(calls[n]), float(time_us[n])) for n in numbers],
-            pool=_pool_split(trace.pool, numbers, pool_us, float(time_us[numbers].sum())),
+        key: Group(count, in_runs[first:last], sums[first:last], node_times[first_node:last_node], pool)
+        for key, count, (first, last), (first_node, last_node), pool in zip(
+            keys, group_calls, cell_edges, node_edges, pools, strict=True
         )
-        for (key, numbers), first, last in zip(members.items(), edges[:-1], edges[1:], strict=True)
     }
+
+
+def _keys(forms: list[Form], form_of: Integers, names: NDArray[np.object_], by: Grouping) -> tuple[list[Key], Integers]:
+    """The keys of some nodes in order of appearance, and the position of each node's among them."""
+    positions: dict[Key, int] = {}
+    key_of = KEYS[by]
+    if by == "node":
+        keys = map(key_of, map(forms.__getitem__, form_of.tolist()), names.tolist())
+        found = np.array([positions.setdefault(key, len(positions)) for key in keys], np.int64)
+        return list(positions), found
+    used, by_form = list(dict.fromkeys(form_of.tolist())), np.zeros(len(forms), np.int64)
+    by_form[used] = [positions.setdefault(key_of(forms[form], ""), len(positions)) for form in used]
+    return list(positions), by_form[form_of]
 
 
 def _sum_by_cell(cell_of: Integers, values: Floats, cell_count: int) -> tuple[Integers, Floats]:
@@ -88,41 +107,10 @@ def _sum_by_cell(cell_of: Integers, values: Floats, cell_count: int) -> tuple[In
     return cells, np.bincount(position, values).astype(np.float64)
 
 
-def _pool_times(log: PoolLog, node_of: Integers, counted: NDArray[np.bool_], node_count: int) -> Floats:
-    event = np.asarray(log.event)
-    return np.array(
-        [
-            np.bincount(node_of[event], np.where(counted[event], column, 0), minlength=node_count)
-            for column in (log.distribution_us, log.run_us, log.wait_us)
-        ],
-        dtype=np.float64,
-    )
-
-
-def _pool_split(log: PoolLog, numbers: list[int], pool_us: Floats, time_us: float) -> PoolSplit | None:
-    logged = [number for number in numbers if number in log.block_sizes]
-    if not logged:
-        return None
-    distribution, run, wait = pool_us[:, logged].sum(axis=1).tolist()
-    tasks: Counter[str] = Counter()
-    for number in logged:
-        tasks.update(log.worker_tasks[number])
-    blocks = sorted(set().union(*(log.block_sizes[number] for number in logged)))
-    busiest = max(tasks.values(), default=0)
-    return PoolSplit(
-        serial_us=max(0.0, time_us - distribution - run - wait),
-        distribution_us=distribution,
-        run_us=run,
-        wait_us=wait,
-        block_sizes=blocks,
-        balance=min(tasks.values()) / busiest if blocks and busiest > 0 else None,
-    )
-
-
 def _from_means(trace: Trace, means: Means, by: Grouping) -> Profile:
     groups: dict[Key, Group] = {}
     for row in means.rows:
-        group = groups.setdefault(KEYS[by](row.node), Group(0, np.zeros(1, np.int64), np.zeros(1)))
+        group = groups.setdefault(KEYS[by](row.node, row.node.name), Group(0, np.zeros(1, np.int64), np.zeros(1)))
         group.calls += row.calls
         group.times_us += row.time_us
         group.nodes.append(NodeTime(row.node.name, row.calls, row.time_us))

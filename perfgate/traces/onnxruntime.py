@@ -3,14 +3,16 @@
 import re
 from bisect import bisect_right
 from collections import Counter
-from typing import Any, BinaryIO
+from functools import lru_cache
+from typing import BinaryIO
 
 import msgspec
 
 from perfgate.errors import PerfgateError
 from perfgate.runtimes.onnxruntime import CPU, GPU_PROVIDERS
-from perfgate.traces.onnxruntime_events import NO_VALUE, Args, Event, ThreadStats, event_chunks
-from perfgate.traces.trace import EventCapError, Node, Trace
+from perfgate.traces.onnxruntime_events import NO_VALUE, Args, Event, event_chunks
+from perfgate.traces.onnxruntime_pool import log_pool
+from perfgate.traces.trace import EventCapError, Form, Node, Trace
 
 EVENT_CAP = 1_000_000
 MOST_RUNS_TO_CAPTURE = 4
@@ -26,7 +28,6 @@ FUSED_OPS = re.compile(
 )
 
 decode_tensors = msgspec.json.Decoder(list[dict[str, list[int]]]).decode
-decode_pool = msgspec.json.Decoder(ThreadStats | str).decode
 
 
 def recognises(head: bytes) -> bool:
@@ -55,7 +56,7 @@ def _capped(loss: str) -> EventCapError:
 
 def _join_capturing_runs(trace: Trace) -> None:
     """To capture a GPU graph, the first call makes several runs in a row. Later calls replay it, and log no node."""
-    if not any(node.provider in GPU_PROVIDERS for node in trace.nodes):
+    if not any(form.provider in GPU_PROVIDERS for form in trace.nodes.forms):
         return
     runs = sorted(zip(trace.runs.start_ns, trace.runs.duration_ns, trace.runs.thread, strict=True))
     capturing = bisect_right(runs, (max(trace.events.start_ns) + 1,))
@@ -65,6 +66,7 @@ def _join_capturing_runs(trace: Trace) -> None:
         trace.runs.add(thread, start, last_start + last_duration - start)
 
 
+@lru_cache(4096)
 def stable_op(op: str) -> str:
     fused = FUSED_OPS.fullmatch(op)
     return next(filter(None, fused.groups())) if fused else op
@@ -74,51 +76,54 @@ class _Reader:
     def __init__(self) -> None:
         self.trace = Trace("onnxruntime")
         self.event_count = 0
-        self.numbers: dict[tuple[Any, ...], int] = {}
-        self.first_calls: dict[str, tuple[Args, int]] = {}
-        self.tasks_so_far: dict[str, int] = {}
+        self.form_codes: dict[tuple[str, str, bytes], int] = {}
+        self.first_calls: dict[str, tuple[Args, int, int]] = {}  # With the node's number and its name's code.
         self.device_events: list[Event] = []
 
     def take(self, events: list[Event]) -> None:
-        """Most calls repeat their node's first one, and comparing the two is far cheaper than building a key."""
+        """This loop is most of the time that decoding leaves, so its usual paths call no Python function."""
         self.event_count += len(events)
-        trace, first_call = self.trace, self.first_calls.get
+        trace, pairs = self.trace, self.trace.nodes.pairs
+        first_call, form_code, join = self.first_calls.get, self.form_codes.get, b"".join
         calls: list[Event] = []
         numbers: list[int] = []
+        pool: list[msgspec.Raw] = []
         for event in events:
-            if (first := first_call(event.name)) and first[0] == event.args:
-                numbers.append(first[1])
-            elif event.cat != "Node":
-                self.take_other(event)
+            if not (first := first_call(event.name) or self.take_first(event)):
                 continue
-            elif event.name.endswith(NODE_SUFFIX):
-                numbers.append(self.take_call(event, len(trace.event_node) + len(calls)))
-            else:
-                continue  # Up to 1.20 there are also fences, which are no work.
+            args = event.args
             calls.append(event)
+            pool.append(args.thread_scheduling_stats)
+            args.thread_scheduling_stats = NO_VALUE
+            # Most calls repeat their node's first one, and comparing the two is far cheaper than building a key.
+            if args == first[0]:
+                numbers.append(first[1])
+                continue
+            key = (
+                args.op_name or event.name,
+                args.provider,
+                join((args.input_type_shape, b" ", args.output_type_shape)),
+            )
+            if (form := form_code(key)) is None:
+                form = self.form_codes[key] = trace.nodes.form_code(_form(event))
+            numbers.append(pairs.setdefault(form + first[2], len(pairs)))
+        log_pool(trace.pool, len(trace.event_node), pool)
         trace.event_node.fromlist(numbers)
         trace.events.thread.fromlist([call.tid for call in calls])
         trace.events.start_ns.fromlist([call.ts * 1000 for call in calls])
         trace.events.duration_ns.fromlist([call.dur * 1000 for call in calls])
 
-    def take_call(self, call: Event, index: int) -> int:
-        args = call.args
-        pooled = args.thread_scheduling_stats != NO_VALUE
-        key = (call.name, args.op_name, args.provider, b"".join((args.input_type_shape, args.output_type_shape)))
-        if (number := self.numbers.get(key)) is None:
-            number = self.numbers[key] = self.number(call)
-            if not pooled and call.name not in self.first_calls:
-                self.first_calls[call.name] = (args.detached(), number)
-        if pooled:
-            self.take_pool(index, number, decode_pool(args.thread_scheduling_stats))
-        return number
-
-    def number(self, event: Event) -> int:
-        args = event.args
-        inputs, outputs = _tensors(args.input_type_shape), _tensors(args.output_type_shape)
-        shape = f"{inputs} -> {outputs}".strip() if outputs else inputs
-        name = event.name.removesuffix(NODE_SUFFIX)
-        return self.trace.number(Node("op", stable_op(args.op_name) or name, args.provider, shape, name))
+    def take_first(self, event: Event) -> tuple[Args, int, int] | None:
+        """Gives None for an event that is no call of a node."""
+        if event.cat != "Node":
+            self.take_other(event)
+            return None
+        if not event.name.endswith(NODE_SUFFIX):
+            return None  # Up to 1.20 there are also fences, which are no work.
+        nodes, name = self.trace.nodes, event.name.removesuffix(NODE_SUFFIX)
+        first = event.args.detached(), nodes.number(Node(*_form(event), name)), nodes.name_code(name)
+        self.first_calls[event.name] = first
+        return first
 
     def take_other(self, event: Event) -> None:
         if event.cat in ("Kernel", "Api"):
@@ -127,21 +132,6 @@ class _Reader:
             self.trace.runs.add(event.tid, event.ts * 1000, event.dur * 1000)
         elif event.name == "profile_truncated":
             raise _capped(f"{event.args.dropped_event_count} events were dropped")
-
-    def take_pool(self, event: int, number: int, stats: ThreadStats | str) -> None:
-        if isinstance(stats, str):
-            return
-        log, main = self.trace.pool, stats.main_thread
-        log.event.append(event)
-        log.distribution_us.append(main.Distribution)
-        log.run_us.append(main.Run)
-        log.wait_us.append(main.Wait)
-        log.block_sizes.setdefault(number, set()).update(main.block_size)
-        tasks = log.worker_tasks.setdefault(number, {})
-        for worker, state in stats.sub_threads.items():
-            # The runtime counts tasks over the life of the pool.
-            tasks[worker] = tasks.get(worker, 0) + max(0, state.num_run - self.tasks_so_far.get(worker, 0))
-            self.tasks_so_far[worker] = state.num_run
 
     def link_device_events(self) -> None:
         if not self.device_events:
@@ -173,9 +163,17 @@ class _Reader:
             trace.add(node, event.tid, start, event.dur * 1000)
 
 
-def _tensors(raw: msgspec.Raw) -> str:
-    if raw == NO_VALUE:
+def _form(call: Event) -> Form:
+    args = call.args
+    inputs, outputs = _tensors(bytes(args.input_type_shape)), _tensors(bytes(args.output_type_shape))
+    shape = f"{inputs} -> {outputs}".strip() if outputs else inputs
+    return Form("op", stable_op(args.op_name) or call.name.removesuffix(NODE_SUFFIX), args.provider, shape)
+
+
+@lru_cache(4096)
+def _tensors(written: bytes) -> str:
+    if written == b'""':
         return ""
-    return ", ".join(
-        f"{dtype}[{','.join(map(str, dims))}]" for tensor in decode_tensors(raw) for dtype, dims in tensor.items()
-    )
+    # Encoded again, it is [{"float":[1,8]},{"int64":[]}] however the file was spaced.
+    compact = msgspec.json.encode(decode_tensors(written)).decode()
+    return compact[3:-2].replace('},{"', ", ").replace('":', "")

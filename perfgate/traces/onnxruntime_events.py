@@ -20,7 +20,7 @@ ARRAY_END = re.compile(rb"(\n|(?<!\])\}[\s,]*)\]\Z")
 RAW_NAME = re.compile(r'(?<="ph" : "X","name" :)"(.*?)"(?=,"args" : \{)', re.DOTALL)
 
 
-class Args(msgspec.Struct, gc=False, frozen=True):
+class Args(msgspec.Struct, gc=False):
     op_name: str = ""
     provider: str = ""
     input_type_shape: msgspec.Raw = NO_VALUE
@@ -31,12 +31,12 @@ class Args(msgspec.Struct, gc=False, frozen=True):
     dropped_event_count: str = "some"
 
     def detached(self) -> "Args":
-        """A raw value is a view, which would keep its whole chunk in memory."""
+        """Without what changes from call to call. A raw value is a view, which would keep its chunk in memory."""
         return msgspec.structs.replace(
             self,
             input_type_shape=self.input_type_shape.copy(),
             output_type_shape=self.output_type_shape.copy(),
-            thread_scheduling_stats=self.thread_scheduling_stats.copy(),
+            thread_scheduling_stats=NO_VALUE,
         )
 
 
@@ -46,23 +46,7 @@ class Event(msgspec.Struct, gc=False):
     dur: int
     ts: int
     name: str
-    args: Args = Args()
-
-
-class MainThread(msgspec.Struct, gc=False):
-    block_size: tuple[int, ...] = ()
-    Distribution: int = 0
-    Run: int = 0
-    Wait: int = 0
-
-
-class PoolWorker(msgspec.Struct, gc=False):
-    num_run: int = 0
-
-
-class ThreadStats(msgspec.Struct, gc=False):
-    main_thread: MainThread
-    sub_threads: dict[str, PoolWorker] = {}
+    args: Args = msgspec.field(default_factory=Args)
 
 
 decode_events = msgspec.json.Decoder(list[Event], strict=False).decode
@@ -79,20 +63,23 @@ def event_chunks(stream: BinaryIO, trace: Trace) -> Iterator[list[Event]]:
     pending = pending[opening.start(1) :]
     while more := stream.read(CHUNK_BYTES):
         cut = more.rfind(event_start)
-        if cut > 0:
-            yield _decode(b"".join((b"[", pending, more[:cut])), trace)
+        if cut > 0 and (end := more.rfind(b"}", 0, cut) + 1):
+            yield _decode(b"".join((b"[", pending, memoryview(more)[:end], b"]")), trace)
             pending = more[cut:]
         elif len(pending := pending + more) > MAX_EVENT_BYTES:
             raise PerfgateError(f"one event is over {MAX_EVENT_BYTES >> 20} MiB long. Record the profile again")
     if ARRAY_END.search(pending[-4096:].rstrip()):
-        yield _decode(b"[" + pending.rstrip()[:-1], trace)
+        yield _decode(_as_array(pending.rstrip()[:-1]), trace)
     else:
         trace.defects.append("The profile is cut off, so only its complete runs were read.")
-        yield _decode(b"[" + pending[: max(0, pending.rfind(event_start))], trace)
+        yield _decode(_as_array(pending[: max(0, pending.rfind(event_start))]), trace)
 
 
-def _decode(open_array: bytes, trace: Trace) -> list[Event]:
-    text = open_array.rstrip(b", \t\r\n") + b"]"
+def _as_array(events: bytes) -> bytes:
+    return b"[" + events.rstrip(b", \t\r\n") + b"]"
+
+
+def _decode(text: bytes, trace: Trace) -> list[Event]:
     try:
         return decode_events(text)
     except (msgspec.DecodeError, UnicodeDecodeError):

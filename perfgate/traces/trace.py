@@ -1,6 +1,7 @@
 """What every reader gives: events as the profiler recorded them, with no statistics."""
 
 from array import array
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -11,6 +12,7 @@ Kind = Literal["op", "kernel", "api"]
 # About 13 days, so that sums of many durations stay exact in 64 bits.
 LONGEST_NS = 2**50
 LATEST_NS = 2**62
+NO_POOL = 0  # The `loops` of events that carry no thread-pool statistics.
 
 
 class EventCapError(PerfgateError):
@@ -25,6 +27,47 @@ class Node(NamedTuple):
     provider: str = ""
     shape: str = ""  # "float[1,8], float[8,4] -> float[1,4]"; without outputs there is no arrow.
     name: str = ""  # A label only: never part of a key.
+
+
+class Form(NamedTuple):
+    """A node without its name."""
+
+    kind: Kind
+    op: str
+    provider: str
+    shape: str
+
+
+class Nodes:
+    """The distinct nodes, numbered from 0 in order of appearance.
+
+    Shapes that grow make a new node of nearly every call, but of few names and forms. So a node is a pair of numbers.
+    """
+
+    NAME_BITS = 32
+
+    def __init__(self) -> None:
+        self.forms: dict[Form, int] = {}
+        self.names: dict[str, int] = {}
+        self.pairs: dict[int, int] = {}  # From the sum of a form's code and a name's.
+
+    def form_code(self, form: Form) -> int:
+        return self.forms.setdefault(form, len(self.forms)) << self.NAME_BITS
+
+    def name_code(self, name: str) -> int:
+        return self.names.setdefault(name, len(self.names))
+
+    def number(self, node: Node) -> int:
+        return self.pairs.setdefault(self.form_code(Form(*node[:4])) + self.name_code(node.name), len(self.pairs))
+
+    def __iter__(self) -> Iterator[Node]:
+        forms, names = list(self.forms), list(self.names)
+        for pair in self.pairs:
+            form, name = divmod(pair, 1 << self.NAME_BITS)
+            yield Node(*forms[form], names[name])
+
+    def __len__(self) -> int:
+        return len(self.pairs)
 
 
 class Spans:
@@ -46,14 +89,16 @@ class Spans:
 
 @dataclass
 class PoolLog:
-    """ONNX Runtime's thread-pool statistics, for the events that carry them."""
+    """ONNX Runtime's thread-pool statistics. A reading holds from its event until that of the next reading."""
 
     event: "array[int]" = field(default_factory=lambda: array("q"))
     distribution_us: "array[int]" = field(default_factory=lambda: array("q"))
     run_us: "array[int]" = field(default_factory=lambda: array("q"))
     wait_us: "array[int]" = field(default_factory=lambda: array("q"))
-    block_sizes: dict[int, set[int]] = field(default_factory=dict)  # By node.
-    worker_tasks: dict[int, dict[str, int]] = field(default_factory=dict)  # By node, then worker.
+    loops: "array[int]" = field(default_factory=lambda: array("i"))  # A number from `block_sizes`.
+    block_sizes: dict[tuple[int, ...] | None, int] = field(default_factory=lambda: {None: NO_POOL})
+    # By worker, over the life of the pool. Negative where a reading does not name the worker.
+    tasks_so_far: "dict[str, array[int]]" = field(default_factory=dict)
 
 
 class MeanRow(NamedTuple):
@@ -81,7 +126,7 @@ class Trace:
 
     source: str
     title: str = ""  # Tells apart the parts of a file that holds several.
-    nodes: dict[Node, int] = field(default_factory=dict)  # To its number, counted from 0.
+    nodes: Nodes = field(default_factory=Nodes)
     event_node: "array[int]" = field(default_factory=lambda: array("i"))
     events: Spans = field(default_factory=Spans)
     runs: Spans = field(default_factory=Spans)
@@ -90,9 +135,6 @@ class Trace:
     warnings: list[str] = field(default_factory=list)
     defects: list[str] = field(default_factory=list)  # Lost data: fit to show, unfit for a verdict.
 
-    def number(self, node: Node) -> int:
-        return self.nodes.setdefault(node, len(self.nodes))
-
     def add(self, node: Node, thread: int, start_ns: int, duration_ns: int) -> None:
-        self.event_node.append(self.number(node))
+        self.event_node.append(self.nodes.number(node))
         self.events.add(thread, start_ns, duration_ns)

@@ -95,3 +95,16 @@ def test_shapes_that_change_every_run_keep_their_runs():
     events = [(Node("op", f"A{n}"), 1, 100 * n, n + 1) for n in range(3)]
     profile = normalize(trace_of(events, [(1, 100 * n, 50) for n in range(3)]), warmup=0)
     assert times(profile) == {"A0": [1, 0, 0], "A1": [0, 2, 0], "A2": [0, 0, 3]}
+
+
+@given(st.lists(st.lists(st.lists(st.none() | st.integers(0, 30), min_size=3, max_size=3), min_size=1), min_size=1))
+def test_percentiles_of_groups_that_miss_runs_and_profiles_are_numpys(recordings):
+    """A recording is a list of runs, and a run has a time, or none, for each of three ops."""
+    profiles = []
+    for runs in recordings:
+        calls = [(str(op), 1, 200 * n + 40 * op, us) for n, run in enumerate(runs) for op, us in enumerate(run)]
+        trace = trace_of([call for call in calls if call[3] is not None], [(1, 200 * n, 150) for n in range(len(runs))])
+        profiles.append(normalize(trace, warmup=0))
+    for op in summarize(profiles).ops:
+        dense = [run[int(op.op)] or 0 for runs in recordings for run in runs]
+        assert [op.median_us, op.p95_us, op.total_us] == pytest.approx([*np.percentile(dense, [50, 95]), sum(dense)])

@@ -180,6 +180,31 @@ def test_thread_pool_times_add_up_and_worker_counts_are_differences(read):
     assert (pool.block_sizes, pool.balance) == ([4], 0.25)
 
 
+@pytest.mark.parametrize("chunk", [97, 1 << 20])
+def test_pool_statistics_that_repeat_count_each_time_and_calls_without_any_have_none(read, monkeypatch, chunk):
+    def stats(run_us, blocks):
+        main = {"block_size": blocks, "Run": run_us}
+        return {"thread_scheduling_stats": {"main_thread": main, "sub_threads": {"a": {"num_run": 1}}}}
+
+    ops = [("Cast", 9), ("Conv", 50, stats(40, [2])), ("Conv", 50, stats(40, [2])), ("Relu", 9, stats(0, []))]
+    monkeypatch.setattr(onnxruntime_events, "CHUNK_BYTES", chunk)
+    pools = {op.op: op.pool for op in read(profile_text([ops] * 3), warmup=1).ops}
+    assert (pools["Conv"].run_us, pools["Conv"].serial_us, pools["Conv"].block_sizes) == (80, 20, [2])
+    assert (pools["Relu"].serial_us, pools["Relu"].block_sizes, pools["Cast"]) == (9, [], None)
+
+
+def test_nodes_whose_shapes_grow_share_a_row_for_each_shape(read):
+    def calls(length):
+        shapes = {"input_type_shape": [{"float": [1, length]}, {"int64": []}], "output_type_shape": []}
+        return [node("Add", 100 * length + at, length, name, **shapes) for name, at in (("a", 0), ("b", 20))]
+
+    ops = read(as_file([each for length in (1, 2) for each in (*calls(length), run(100 * length, 50))])).ops
+    assert [(op.shape, op.total_us, [each.name for each in op.nodes]) for op in ops] == [
+        ("float[1,2], int64[]", 4, ["a", "b"]),
+        ("float[1,1], int64[]", 2, ["a", "b"]),
+    ]
+
+
 @pytest.mark.parametrize(
     "saved",
     [
