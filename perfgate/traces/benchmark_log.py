@@ -73,6 +73,7 @@ class _Scanner:
     def __init__(self) -> None:
         self.reports = [Report()]
         self.graph = ""
+        self.graphs: set[str] = set()  # Those that the last report has tables of.
         self.in_initialization = self.in_recap = self.header_due = False
         self.table: Table | None = None
         self.layout: _Layout | None = None  # Set while the lines are rows of `table`.
@@ -130,9 +131,12 @@ class _Scanner:
             self.table.node_count, self.table = int(found[1]), None
 
     def begin_table(self) -> Table:
-        earlier = {table.graph for table in self.reports[-1].tables}
-        if self.graph in earlier or (earlier and not self.graph.startswith(("Subgraph", DELEGATE_INTERNAL))):
+        is_inner = self.graph.startswith(("Subgraph", DELEGATE_INTERNAL))
+        if self.reports[-1].tables and (self.graph in self.graphs or not is_inner):
             self.reports.append(Report())
+        if not self.reports[-1].tables:
+            self.graphs.clear()
+        self.graphs.add(self.graph)
         self.table, self.graph = Table(self.graph), ""
         self.reports[-1].tables.append(self.table)
         return self.table

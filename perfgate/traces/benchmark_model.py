@@ -39,14 +39,15 @@ def read(stream: BinaryIO) -> list[Trace]:
             "this benchmark_model output holds no timed runs, so the tool failed or the log is cut off. "
             "Run it again with --enable_op_profiling=true and keep all that it prints"
         )
+    # It goes to stderr, so its place in the file does not say which report it belongs to.
+    overflowed = "Dropping ProfileBuffer event" in text
     for number, parts in enumerate(reports, 1):
         for part in parts:
             if len(reports) > 1:
                 part.title = ", ".join(filter(None, [f"report {number}", part.title]))
             if unfinished:
                 part.warnings.append(f"Benchmarks that ended with no results are left out ({unfinished}).")
-            # It goes to stderr, so its place in the file does not say which report it belongs to.
-            if "Dropping ProfileBuffer event" in text:
+            if overflowed:
                 part.defects.append(
                     "The profiler's buffer overflowed and dropped events. "
                     "Run again with a larger --max_profiling_buffer_entries."

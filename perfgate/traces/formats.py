@@ -14,6 +14,7 @@ from perfgate.traces.trace import Trace
 
 HEAD_BYTES = 1 << 20
 MAX_DECOMPRESSED_BYTES = 2 << 30
+LISTED_PARTS = 5
 BINARY_READERS = ("etw",)
 TEXT_READERS = ("own", "onnxruntime", "pytorch", "benchmark_model")
 
@@ -46,9 +47,11 @@ def load_trace(path: Path, part: int | None = None, name: str | None = None) -> 
         raise PerfgateError(f"{name}: the trace is damaged ({error}). Record it again") from error
     trace = parts[(part or 1) - 1]
     if part is None and len(parts) > 1:
-        titles = "; ".join(f"{number}: {each.title}" for number, each in enumerate(parts, 1))
+        titles = "; ".join(f"{number}: {each.title}" for number, each in enumerate(parts[:LISTED_PARTS], 1))
+        if len(parts) > LISTED_PARTS:
+            titles += f"; and {len(parts) - LISTED_PARTS:,} more"
         trace.warnings.append(
-            f"The file holds {len(parts)} parts ({titles}) and only the first was read. "
+            f"The file holds {len(parts):,} parts ({titles}) and only the first was read. "
             "Choose another with --part, or `part:` in the config."
         )
     return trace

@@ -1,4 +1,6 @@
 import re
+import sys
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -6,6 +8,7 @@ from hypothesis import strategies as st
 
 from perfgate.errors import PerfgateError
 from perfgate.normalize.reduce import normalize
+from perfgate.traces import benchmark_model
 from perfgate.traces.formats import load_trace
 from tests.benchmark_model_text import report, tables, wall_lines
 
@@ -183,6 +186,44 @@ def test_reports_are_parts_and_share_no_numbers(load, text, latencies):
     assert [(part.title, part.means.latency_us) for part in parts] == list(
         zip(["report 1", "report 2"], latencies, strict=True)
     )
+
+
+def work_to_read(text):
+    """The Python lines that run, and the characters that searches of the whole text go through."""
+    lines = searched = 0
+
+    class Text(str):
+        def __contains__(self, wanted):
+            nonlocal searched
+            searched += len(self)
+            return super().__contains__(wanted)
+
+    def count_line(*_):
+        nonlocal lines
+        lines += 1
+        return count_line
+
+    stream = SimpleNamespace(read=lambda: SimpleNamespace(decode=lambda **_: Text(text)))
+    tracer = sys.gettrace()
+    sys.settrace(count_line)
+    try:
+        benchmark_model.read(stream)
+    finally:
+        sys.settrace(tracer)
+    return lines, searched
+
+
+@pytest.mark.parametrize("part", [TEXT, "Subgraph (index: NUMBER) profile:\n" + CSV], ids=["reports", "subgraphs"])
+def test_ten_times_the_parts_take_ten_times_the_work(part):
+    _, few, many = (work_to_read("".join(part.replace("NUMBER", str(n)) for n in range(size))) for size in (1, 20, 200))
+    assert many[0] < 11 * few[0]
+    assert many[1] < 11 * few[1]
+
+
+def test_the_note_of_many_parts_lists_only_the_first(load):
+    (warning,) = load(TEXT * 40).warnings
+    assert "40 parts (1: report 1; " in warning
+    assert "5: report 5; and 35 more)" in warning
 
 
 def test_a_recap_of_options_is_not_another_report(load):
