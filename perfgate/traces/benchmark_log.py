@@ -25,6 +25,7 @@ WALL_SUMMARY = re.compile(
     r"(?: (?P<ms>ms) \((?P<count>\d{1,15}) runs\)|[\s,;]*+$)"
 )
 NODE_COUNT = re.compile(r"\b(\d{1,15}) nodes observed")
+RUN_ORDER = "Run Order"
 DELEGATE_INTERNAL = "Delegate internal"
 
 
@@ -74,7 +75,8 @@ class _Scanner:
         self.reports = [Report()]
         self.graph = ""
         self.graphs: set[str] = set()  # Those that the last report has tables of.
-        self.in_initialization = self.in_recap = self.header_due = False
+        self.in_initialization = self.in_recap = False
+        self.banner = ""  # The one that the next header belongs to.
         self.table: Table | None = None
         self.layout: _Layout | None = None  # Set while the lines are rows of `table`.
 
@@ -118,15 +120,18 @@ class _Scanner:
         elif f"{DELEGATE_INTERNAL}:" in line:
             self.graph, self.table = DELEGATE_INTERNAL, None
         elif banner := BANNER.search(line):
-            self.layout, self.header_due = None, banner[1] == "Run Order"
-            if self.header_due:
+            self.layout, self.banner = None, banner[1]
+            if self.banner == RUN_ORDER:
                 self.begin_table()
         elif "node type" in line.lower():
-            self.layout = _Layout(line) if self.header_due else None
-            self.header_due = False
+            # Ports to small boards print no banners. The first table of a block is still the whole one.
+            if not self.banner and (not self.table or self.table.timing) and HEADER.search(line):
+                self.banner = RUN_ORDER
+                self.begin_table()
+            self.layout, self.banner = _Layout(line) if self.banner == RUN_ORDER else None, ""
         elif "Timings (microseconds):" in line:
             table = self.table if self.table and not self.table.timing else self.begin_table()
-            table.timing, self.layout = _timing(line), None
+            table.timing, self.layout, self.banner = _timing(line), None, ""
         elif self.table and (found := NODE_COUNT.search(line)):
             self.table.node_count, self.table = int(found[1]), None
 

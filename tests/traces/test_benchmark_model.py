@@ -78,6 +78,8 @@ COPIES = {
     "adb line ends": TEXT.replace("\n", "\r\r\n"),
     "powershell": TEXT.encode("utf-16"),
     "percentiles": TEXT.replace("std=0\n\n", "std=0 p5=1 median=2 p95=3\n\n"),
+    "no banners": re.sub("=+ .* =+\n", "", TEXT),
+    "no first banner": re.sub("=+ Run Order =+\n", "", TEXT),
     "head cut off": TEXT[TEXT.index("INFO: count=50") :],
 }
 
@@ -224,6 +226,12 @@ def test_the_note_of_many_parts_lists_only_the_first(load):
     (warning,) = load(TEXT * 40).warnings
     assert "40 parts (1: report 1; " in warning
     assert "5: report 5; and 35 more)" in warning
+
+
+def test_tables_that_do_not_fit_in_the_wall_time_before_them_are_warned_of(load):
+    (warning,) = load(wall_lines(50, 700) + tables(ROWS)).warnings
+    assert "add up to 1,500 µs, more than the run's 700" in warning
+    assert load(wall_lines(50, 1490) + tables(ROWS)).warnings == []
 
 
 def test_a_recap_of_options_is_not_another_report(load):
