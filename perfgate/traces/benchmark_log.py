@@ -8,12 +8,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from perfgate.errors import PerfgateError
+from perfgate.traces.benchmark_rows import NUMBER, Layout, Row, is_header
 
-# The first form finds the end of a text cell that a lost tab has joined to the next.
-NUMBER = r"(?>\d{1,15}\.\d{3}(?=\d+\.)|\d{1,15}(?:\.\d{1,20})?(?:[eE][-+]?\d\d?)?)"
 COLOUR = re.compile(r"\x1b\[[\d;]*m")
-HEADER = re.compile(r"\[?node type\]?(?P<gap>\W*+)(?P<start>start\W*+)?first\W*+avg[ _]ms\b", re.IGNORECASE)
 BANNER = re.compile(r"= (Run Order|Top by [\w ]{1,30}|Summary by node type) =")
 GRAPH = re.compile(r"(Primary graph|Subgraph \(index: \d+)(?:.{0,300}\))? profile:")
 STATISTICS = re.compile(
@@ -27,14 +24,6 @@ WALL_SUMMARY = re.compile(
 NODE_COUNT = re.compile(r"\b(\d{1,15}) nodes observed")
 RUN_ORDER = "Run Order"
 DELEGATE_INTERNAL = "Delegate internal"
-
-
-class Row(NamedTuple):
-    type: str
-    mean_us: float  # Of one call.
-    percent: float
-    calls: int
-    name: str
 
 
 class Timing(NamedTuple):
@@ -78,7 +67,7 @@ class _Scanner:
         self.in_initialization = self.in_recap = False
         self.banner = ""  # The one that the next header belongs to.
         self.table: Table | None = None
-        self.layout: _Layout | None = None  # Set while the lines are rows of `table`.
+        self.layout: Layout | None = None  # Set while the lines are rows of `table`.
 
     def read(self, line: str) -> None:
         if self.layout and self.table and (row := self.layout.row(line)):
@@ -125,10 +114,10 @@ class _Scanner:
                 self.begin_table()
         elif "node type" in line.lower():
             # Ports to small boards print no banners. The first table of a block is still the whole one.
-            if not self.banner and (not self.table or self.table.timing) and HEADER.search(line):
+            if not self.banner and (not self.table or self.table.timing) and is_header(line):
                 self.banner = RUN_ORDER
                 self.begin_table()
-            self.layout, self.banner = _Layout(line) if self.banner == RUN_ORDER else None, ""
+            self.layout, self.banner = Layout(line) if self.banner == RUN_ORDER else None, ""
         elif "Timings (microseconds):" in line:
             table = self.table if self.table and not self.table.timing else self.begin_table()
             table.timing, self.layout, self.banner = _timing(line), None, ""
@@ -152,38 +141,3 @@ def _timing(line: str) -> Timing | None:
     if not found or (int(found["count"]) and not (found["mean"] or found["only"])):
         return None
     return Timing(int(found["count"]), float(found["mean"] or found["only"] or 0))
-
-
-class _Layout:
-    """Reads rows in the way that their header is written."""
-
-    def __init__(self, line: str) -> None:
-        header = HEADER.search(line)
-        if not header:
-            raise PerfgateError(
-                "the Run Order table's header is cut off or has unknown columns "
-                f"({' '.join(line.split())[:120]}). Give the output as benchmark_model wrote it"
-            )
-        # Logcat and CI systems put the same words before every line, with other digits in them.
-        words = re.findall(r"\d+|[^\d\s]", line[: header.start()][:300])
-        prefix = "".join(r"\s*+\d++" if word.isdecimal() else rf"\s*+{re.escape(word)}" for word in words)
-        # A spreadsheet that separates with semicolons may write decimal commas.
-        self.separator = ";" if ";" in header["gap"] else ","
-        number = NUMBER.replace(r"(?:\.", "(?:[.,]") if self.separator == ";" else NUMBER
-        gap = rf"[\s{self.separator}]"
-        unused_cells = rf"(?:-?{number}{gap}*+)" * (2 if header["start"] else 1)
-        self.pattern = re.compile(
-            rf"{prefix}{gap}*+(?P<type>.+?)(?<!{gap}){gap}++{unused_cells}"
-            rf"(?P<mean>{number}){gap}*+(?:(?P<percent>{number})|-?nan) ?%{gap}*+(?:{number}|-?nan) ?%{gap}*+"
-            rf"-?{number}{gap}++(?P<calls>\d{{1,15}}+){gap}*+(?P<name>.*)"
-        )
-
-    def row(self, line: str) -> Row | None:
-        found = self.pattern.match(line)
-        if not found:
-            return None
-        mean_ms, percent = (float((found[cell] or "0").replace(",", ".")) for cell in ("mean", "percent"))
-        # The CSV writes commas in a type as separators, and those in a name as tabs.
-        type_parts = (" ".join(part.split()) for part in re.split(f"[\t,{self.separator}]", found["type"]))
-        name = found["name"].rstrip(f" \t{self.separator}").replace("\t", ",")
-        return Row(", ".join(type_parts), mean_ms * 1000, percent, int(found["calls"]), name)

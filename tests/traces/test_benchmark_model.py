@@ -106,6 +106,21 @@ def test_a_csv_saved_by_a_spreadsheet_reads_the_same(load, copy):
     assert (rows_of(trace), trace.means[:2], trace.defects) == (READ, (50, 1500), [])
 
 
+@pytest.mark.parametrize("separator", [",", ";"])
+@pytest.mark.parametrize("value", ["7", "", "looks slow"])
+@pytest.mark.parametrize("place", range(9))
+def test_a_column_added_to_a_csv_is_passed_over(load, place, value, separator):
+    def widened(line):
+        cells = line.replace("NHWC, F32", "NHWC|F32").split(", ")
+        if len(cells) == 8:
+            cells.insert(place, "note" if cells[0] == "node type" else value)
+        return separator.join(cells).replace("|", ", ")
+
+    trace = load("\n".join(map(widened, CSV.splitlines())))
+    assert (rows_of(trace), trace.defects) == (READ, [])
+    assert [row.node.name for row in trace.means.rows] == [name for *_, name in ROWS]
+
+
 def test_a_cell_joined_to_a_full_width_percentage_is_still_read(load):
     assert rows_of(load(report([("ADD", 8.671)]).replace("\t", ""))) == [("ADD", "builtin", 1, 8671)]
 
