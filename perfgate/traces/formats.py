@@ -16,7 +16,7 @@ HEAD_BYTES = 1 << 20
 MAX_DECOMPRESSED_BYTES = 2 << 30
 LISTED_PARTS = 5
 BINARY_READERS = ("etw",)
-TEXT_READERS = ("own", "onnxruntime", "pytorch", "benchmark_model")
+TEXT_READERS = ("own", "onnxruntime", "pytorch", "benchmark_model", "perf_test")
 
 REFUSED = {
     b"Unit of Measurement": "this is the QNN provider's CSV, which perfgate does not read. "
@@ -26,7 +26,8 @@ REFUSED = {
 }
 UNKNOWN = (
     "this is not a trace that perfgate knows, and holds no ONNX Runtime events. It reads ONNX Runtime "
-    "JSON profiles and .etl files, PyTorch profiler traces, and benchmark_model output with op profiling on"
+    "JSON profiles and .etl files, PyTorch profiler traces, and the output of benchmark_model "
+    "and onnxruntime_perf_test"
 )
 
 
