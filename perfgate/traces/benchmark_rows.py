@@ -70,9 +70,11 @@ class Layout:
         cell = f"[^{between}]*+"
         # The cells to pass over after each column.
         over = {name: rf"(?: *+{between}{cell}){{{extra[name]}}}" if extra[name] else "" for name in COLUMNS}
+        # A type may hold separators, so only an exact count of them tells it from the cells after it.
+        after_type = f"{over['nodetype']}{between} *+" if extra["nodetype"] else f"{gap}++"
         unused = ("start", "first") if header["start"] else ("first",)
         self.pattern = re.compile(
-            rf"(?:{cell}{between}){{{extra['']}}}{prefix}{gap}*+(?P<type>.+?)(?<!{gap}){over['nodetype']}{gap}++"
+            rf"(?:{cell}{between}){{{extra['']}}}{prefix}{gap}*+(?P<type>.+?)(?<!{gap}){after_type}"
             + "".join(rf"-?{number}{over[name]}{gap}*+" for name in unused)
             + rf"(?P<mean>{number}){over['avgms']}{gap}*+(?:(?P<percent>{number})|-?nan) ?%{over['%']}{gap}*+"
             rf"(?:{number}|-?nan) ?%{over['cdf%']}{gap}*+-?{number}{over['memkb']}{gap}++"
