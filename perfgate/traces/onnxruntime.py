@@ -10,13 +10,22 @@ import msgspec
 
 from perfgate.errors import PerfgateError
 from perfgate.runtimes.onnxruntime import CPU, GPU_PROVIDERS
-from perfgate.traces.onnxruntime_events import NO_VALUE, Args, Event, event_chunks
+from perfgate.traces.odd_events import OddEvents
+from perfgate.traces.onnxruntime_events import (
+    DEVICE_CATEGORIES,
+    NO_VALUE,
+    NODE_SUFFIX,
+    RUN,
+    TRUNCATED,
+    Args,
+    Event,
+    event_chunks,
+)
 from perfgate.traces.onnxruntime_pool import log_pool
 from perfgate.traces.trace import EventCapError, Form, Node, Trace
 
 EVENT_CAP = 1_000_000
 MOST_RUNS_TO_CAPTURE = 4
-NODE_SUFFIX = "_kernel_time"
 FIRST_EVENTS = re.compile(rb'\s*\[\s*\{.{0,20000}?"cat"\s*:\s*"(Session|Node)"', re.DOTALL)
 
 # The name of a fused partition holds hashes and counters that differ between processes.
@@ -37,12 +46,13 @@ def recognises(head: bytes) -> bool:
 def read(stream: BinaryIO) -> list[Trace]:
     reader = _Reader()
     try:
-        for events in event_chunks(stream, reader.trace):
+        for events in event_chunks(stream, reader.trace, reader.odd):
             reader.take(events)
     except msgspec.DecodeError as error:
         raise PerfgateError(f"an event is damaged ({error}). Record the profile again") from error
-    if reader.event_count - len(reader.device_events) == EVENT_CAP:
+    if reader.event_count - len(reader.device_events) - reader.odd.unknown.total() == EVENT_CAP:
         raise _capped("later events were dropped")
+    reader.odd.report(reader.trace)
     _join_capturing_runs(reader.trace)
     reader.link_device_events()
     return [reader.trace]
@@ -75,6 +85,7 @@ def stable_op(op: str) -> str:
 class _Reader:
     def __init__(self) -> None:
         self.trace = Trace("onnxruntime")
+        self.odd = OddEvents()
         self.event_count = 0
         self.form_codes: dict[tuple[str, str, bytes], int] = {}
         self.first_calls: dict[str, tuple[Args, int, int]] = {}  # With the node's number and its name's code.
@@ -126,12 +137,14 @@ class _Reader:
         return first
 
     def take_other(self, event: Event) -> None:
-        if event.cat in ("Kernel", "Api"):
+        if event.cat in DEVICE_CATEGORIES:
             self.device_events.append(event)
-        elif event.name == "model_run":
+        elif event.name == RUN:
             self.trace.runs.add(event.tid, event.ts * 1000, event.dur * 1000)
-        elif event.name == "profile_truncated":
+        elif event.name == TRUNCATED:
             raise _capped(f"{event.args.dropped_event_count} events were dropped")
+        elif event.cat != "Session":
+            self.odd.unknown[event.cat] += 1
 
     def link_device_events(self) -> None:
         if not self.device_events:

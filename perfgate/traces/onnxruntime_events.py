@@ -8,10 +8,16 @@ from typing import BinaryIO
 import msgspec
 
 from perfgate.errors import PerfgateError
+from perfgate.traces.odd_events import Label, OddEvents, Worth
 from perfgate.traces.trace import Trace
 
 CHUNK_BYTES = 1 << 18  # Small enough to stay in the processor's cache.
 MAX_EVENT_BYTES = 64 << 20
+NODE_SUFFIX = "_kernel_time"
+RUN = "model_run"
+TRUNCATED = "profile_truncated"
+DEVICE_CATEGORIES = ("Kernel", "Api")
+OWN_START = b'{"cat"'
 NO_VALUE = msgspec.Raw(b'""')
 FIRST_KEY = re.compile(rb'\s*\[\s*(\{\s*"\w+")')
 # The closing bracket of the file, and not that of a list of shapes where the file was cut.
@@ -50,42 +56,58 @@ class Event(msgspec.Struct, gc=False):
 
 
 decode_events = msgspec.json.Decoder(list[Event], strict=False).decode
+decode_event = msgspec.json.Decoder(Event, strict=False).decode
 
 
-def event_chunks(stream: BinaryIO, trace: Trace) -> Iterator[list[Event]]:
+def event_chunks(stream: BinaryIO, trace: Trace, odd: OddEvents) -> Iterator[list[Event]]:
     """Warnings and defects go on `trace`."""
     pending = stream.read(CHUNK_BYTES)
     opening = FIRST_KEY.match(pending)
     if opening is None:
         raise PerfgateError("the profile holds no events. Run the model at least once while profiling")
     # Every event starts alike, however the file was reformatted, and a quote in a name is escaped.
-    event_start = opening[1]
+    # But a tool may have put events of its own first.
+    event_start = OWN_START if OWN_START in pending else opening[1]
     pending = pending[opening.start(1) :]
     while more := stream.read(CHUNK_BYTES):
         cut = more.rfind(event_start)
         if cut > 0 and (end := more.rfind(b"}", 0, cut) + 1):
-            yield _decode(b"".join((b"[", pending, memoryview(more)[:end], b"]")), trace)
+            yield _decode(b"".join((b"[", pending, memoryview(more)[:end], b"]")), trace, odd)
             pending = more[cut:]
         elif len(pending := pending + more) > MAX_EVENT_BYTES:
             raise PerfgateError(f"one event is over {MAX_EVENT_BYTES >> 20} MiB long. Record the profile again")
     if ARRAY_END.search(pending[-4096:].rstrip()):
-        yield _decode(_as_array(pending.rstrip()[:-1]), trace)
+        yield _decode(_as_array(pending.rstrip()[:-1]), trace, odd)
     else:
         trace.defects.append("The profile is cut off, so only its complete runs were read.")
-        yield _decode(_as_array(pending[: max(0, pending.rfind(event_start))]), trace)
+        yield _decode(_as_array(pending[: max(0, pending.rfind(event_start))]), trace, odd)
 
 
 def _as_array(events: bytes) -> bytes:
     return b"[" + events.rstrip(b", \t\r\n") + b"]"
 
 
-def _decode(text: bytes, trace: Trace) -> list[Event]:
+def _decode(text: bytes, trace: Trace, odd: OddEvents) -> list[Event]:
     try:
-        return decode_events(text)
+        return _usable(text, odd)
     except (msgspec.DecodeError, UnicodeDecodeError):
         # Up to 1.30 the runtime writes node names without escaping them.
-        events = decode_events(RAW_NAME.sub(lambda name: json.dumps(name[1]), text.decode(errors="replace")))
+        events = _usable(RAW_NAME.sub(lambda name: json.dumps(name[1]), text.decode(errors="replace")).encode(), odd)
     warning = "The profile is invalid JSON, as node names were not escaped; it was mended on reading."
     if warning not in trace.warnings:
         trace.warnings.append(warning)
     return events
+
+
+def _usable(text: bytes, odd: OddEvents) -> list[Event]:
+    try:
+        return decode_events(text)
+    except msgspec.ValidationError:
+        return odd.sift(msgspec.json.decode(text, type=list[msgspec.Raw]), decode_event, _worth)
+
+
+def _worth(label: Label) -> Worth:
+    if label.cat in DEVICE_CATEGORIES or label.name in (RUN, TRUNCATED):
+        return "timed"
+    is_fence = label.name.endswith(("_fence_before", "_fence_after"))
+    return "op" if label.name.endswith(NODE_SUFFIX) or (label.cat == "Node" and not is_fence) else "unused"

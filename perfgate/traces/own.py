@@ -1,12 +1,13 @@
 """Reads the Chrome trace that perfgate's own workers write for a runtime with no trace format."""
 
 import re
-from typing import Annotated, BinaryIO, Literal
+from typing import Annotated, BinaryIO
 
 import msgspec
 
 from perfgate.errors import PerfgateError
 from perfgate.runtimes import RUNTIMES
+from perfgate.traces.odd_events import Label, OddEvents, Worth
 from perfgate.traces.trace import LONGEST_NS, Node, Trace
 
 FORMAT = 1
@@ -22,7 +23,7 @@ class _Arguments(msgspec.Struct, frozen=True, gc=False):
 
 
 class _Event(msgspec.Struct, gc=False):
-    cat: Literal["run", "op"]
+    cat: str
     name: str
     tid: Annotated[int, msgspec.Meta(ge=0, lt=2**32)]
     ts: Microseconds
@@ -32,7 +33,7 @@ class _Event(msgspec.Struct, gc=False):
 
 class _File(msgspec.Struct):
     source: str
-    events: list[_Event] = msgspec.field(name="traceEvents")
+    events: list[msgspec.Raw] = msgspec.field(name="traceEvents")
     warnings: list[str] = []
 
 
@@ -41,20 +42,31 @@ def recognises(head: bytes) -> bool:
 
 
 def read(stream: BinaryIO) -> list[Trace]:
-    file = _decode(stream.read())
+    odd = OddEvents()
+    file, events = _decode(stream.read(), odd)
     if file.source not in RUNTIMES:
         raise PerfgateError(f"the trace is damaged, or is of a runtime that this version lacks: '{file.source}'")
     trace = Trace(file.source, warnings=file.warnings)
-    for event in file.events:
+    for event in events:
         span = event.tid, round(event.ts * 1000), round(event.dur * 1000)
         if event.cat == "run":
             trace.runs.add(*span)
-        else:
+        elif event.cat == "op":
             trace.add(Node("op", event.name, event.args.provider, event.args.shape, event.args.node), *span)
+        else:
+            odd.unknown[event.cat] += 1
+    odd.report(trace)
     return [trace]
 
 
-def _decode(data: bytes) -> _File:
+def _worth(label: Label) -> Worth:
+    if label.cat == "op":
+        return "op"
+    # Workers write complete events of ops and runs only, so one without its category was either.
+    return "timed" if label.cat == "run" or (label.ph == "X" and not label.cat) else "unused"
+
+
+def _decode(data: bytes, odd: OddEvents) -> tuple[_File, list[_Event]]:
     opening = OPENING.match(data)
     if not opening or opening[1] != b"%d" % FORMAT:
         raise PerfgateError(
@@ -62,6 +74,7 @@ def _decode(data: bytes) -> _File:
             "Upgrade perfgate, or record it again"
         )
     try:
-        return msgspec.json.decode(data, type=_File)
+        file = msgspec.json.decode(data, type=_File)
+        return file, odd.sift(file.events, msgspec.json.Decoder(_Event).decode, _worth)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise PerfgateError(f"the trace is damaged or cut off ({error}). Record it again") from error

@@ -4,7 +4,6 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from decimal import Decimal
 from functools import lru_cache
 from itertools import accumulate
 from statistics import median
@@ -13,12 +12,17 @@ from typing import BinaryIO, NamedTuple
 import msgspec
 
 from perfgate.errors import PerfgateError
-from perfgate.traces.trace import LATEST_NS, LONGEST_NS, Kind, Node, Trace
+from perfgate.traces.odd_events import OddEvents
+from perfgate.traces.pytorch_events import DEVICE_KINDS, Event, read_events, role_of
+from perfgate.traces.trace import LATEST_NS, LONGEST_NS, Node, Trace
+from perfgate.units import plural
 
 MARKS = (b'"traceEvents"', b'"deviceProperties"', b'"cpu_op"', b'"CPU functions"')
-OP_CATEGORIES = ("cpu_op", "Operator")
-DEVICE_KINDS: dict[str, Kind] = {"kernel": "kernel", "Kernel": "kernel"}
-DEVICE_KINDS |= dict.fromkeys(("gpu_memcpy", "gpu_memset", "Memcpy", "Memset"), "api")
+# Ranges and frames that lie around the work, and the profiler's own events.
+NOT_WORK = ("", "Operator", "cpu_op", "python_function", "Trace", "overhead", "cuda_profiler_range")
+NOT_WORK_ENDINGS = ("user_annotation", "_sync")
+CLOCK_START_NS = 10**6  # Events this early show that the clock starts at zero.
+LONGEST_PAUSE_NS = 10**9  # So does work at zero that the rest follows within this, or within its own length.
 STUB_SHARE = 0.1  # A last step with no more than this share of a usual step's events is no run.
 LEAD_IN_SHARE = 0.05  # How much of its length a step may gain to take in work just before it.
 
@@ -30,39 +34,13 @@ INTEGER_BITS = {"short": 16, "long": 64, "__int64": 64, "int": 32}
 COUNTERS = re.compile(
     r"(^Torch-Compiled Region): .*|^## (Call CompiledFxGraph) .*|^(?:graph_\d+_)?((?:triton|cpp)_\w+)_\d+$"
 )
-ANNOTATION = re.compile(r"[^#\s]#")  # Old versions file ranges like "Optimizer.step#SGD.step" as ops.
-MISSING_VALUES = re.compile(rb'("Process Group Description": *)(?=,)|(": *)N/A(?=\s*[,}])')
-CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
-
-
-class _Args(msgspec.Struct, frozen=True, gc=False):
-    correlation: int | None = None
-    dims: msgspec.Raw = msgspec.field(default=msgspec.Raw(), name="Input Dims")
-    early_dims: msgspec.Raw = msgspec.field(default=msgspec.Raw(), name="Input dims")
-    types: msgspec.Raw = msgspec.field(default=msgspec.Raw(), name="Input type")
-
-
-class _Event(msgspec.Struct, gc=False):
-    ph: str = ""
-    cat: str = ""
-    name: str = ""
-    pid: int | str = 0
-    tid: int | str = 0
-    ts: Decimal = Decimal("NaN")  # A float would hold µs since 1970 only to 250 ns.
-    dur: Decimal = Decimal("NaN")
-    args: _Args = _Args()
-
-
-class _File(msgspec.Struct, rename="camel"):
-    trace_events: list[_Event] | None = None
-    schema: object = None
 
 
 class _Span(NamedTuple):
     start: int
     end: int
     thread: int
-    event: _Event
+    event: Event
 
 
 def recognises(head: bytes) -> bool:
@@ -72,14 +50,8 @@ def recognises(head: bytes) -> bool:
 
 def read(stream: BinaryIO) -> list[Trace]:
     trace = Trace("pytorch")
-    threads: dict[tuple[int | str, int | str], int] = {}
-    spans: dict[str, list[_Span]] = defaultdict(list)
-    for event in _events(stream.read(), trace.warnings):
-        if event.ph == "X" and (role := _role(event)):
-            start = _ns(event.ts, LATEST_NS - LONGEST_NS, event)
-            end = start + max(0, _ns(event.dur, LONGEST_NS, event))
-            thread = threads.setdefault((event.pid, event.tid), len(threads))
-            spans[role].append(_Span(start, end, thread, event))
+    spans = _spans(stream.read(), trace)
+    _drop_untimed(spans, trace)
     ops, device = spans["op"], spans["device"]
     if not ops and not device:
         raise PerfgateError(
@@ -115,57 +87,51 @@ def read(stream: BinaryIO) -> list[Trace]:
     return [trace]
 
 
-def _events(data: bytes, warnings: list[str]) -> list[_Event]:
-    decoder = msgspec.json.Decoder(_File | list[_Event], strict=False)  # Forks write numbers as text.
-    try:
-        file: _File | list[_Event] = decoder.decode(data)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        # The profiler pastes names into its JSON as they come.
-        data, repairs = MISSING_VALUES.subn(rb"\1\2null", data.decode(errors="replace").encode())
-        try:
-            file = decoder.decode(data.translate(CONTROLS_TO_SPACES))
-        except msgspec.DecodeError as error:
-            raise PerfgateError(_why_unreadable(error, data)) from error
-        if repairs:
-            warnings.append("The trace is not valid JSON: its bare N/A or absent values were read as null.")
-    if isinstance(file, list):
-        return file
-    if file.trace_events is None and file.schema:
-        raise PerfgateError(
-            "this is a PyTorch execution trace, which holds no op times. "
-            "Give the file from the profiler's export_chrome_trace()"
-        )
-    return file.trace_events or []
+def _spans(data: bytes, trace: Trace) -> dict[str, list[_Span]]:
+    """By role."""
+    odd = OddEvents()
+    threads: dict[tuple[int | str, int | str], int] = {}
+    spans: dict[str, list[_Span]] = defaultdict(list)
+    for event in read_events(data, trace.warnings, odd):
+        if event.ph != "X":
+            continue
+        if not (role := role_of(event)):
+            if event.cat not in NOT_WORK and not event.cat.endswith(NOT_WORK_ENDINGS):
+                odd.unknown[event.cat] += 1
+        elif _has_times(event):
+            start, thread = round(event.ts * 1000), threads.setdefault((event.pid, event.tid), len(threads))
+            spans[role].append(_Span(start, start + max(0, round(event.dur * 1000)), thread, event))
+        elif role == "op":
+            raise PerfgateError(f"the event {event.name[:80]!r} has no usable ts or dur. Record the trace again")
+        else:
+            odd.damaged["timed"] += 1
+    odd.report(trace)
+    return spans
 
 
-def _why_unreadable(error: msgspec.DecodeError, data: bytes) -> str:
-    if isinstance(error, msgspec.ValidationError):
-        return f"this is not laid out as a PyTorch trace ({error}). Give the file as the profiler wrote it"
-    if not (position := re.search(r"\(byte (\d+)\)", str(error))):
-        return "the PyTorch trace is cut off. Let the export finish, or copy the file again"
-    line = data.count(b"\n", 0, int(position[1])) + 1
+def _has_times(event: Event) -> bool:
     return (
-        f"line {line}: {error}. PyTorch leaves quotes and backslashes in names and paths unescaped, "
-        "mostly under with_stack=True. Record without it, or mend that line"
+        event.ts.is_finite()
+        and event.dur.is_finite()
+        and event.ts.copy_abs() < (LATEST_NS - LONGEST_NS) // 1000
+        and event.dur.copy_abs() < LONGEST_NS // 1000
     )
 
 
-def _role(event: _Event) -> str | None:
-    # The exporter from before Kineto gives no categories.
-    is_op = event.cat in OP_CATEGORIES or event.pid == "CPU functions"
-    if event.name.startswith("ProfilerStep#"):
-        return "step" if is_op or event.cat == "user_annotation" else None
-    if is_op:
-        return None if ANNOTATION.search(event.name) else "op"
-    if event.cat.endswith(("_runtime", "_driver", "Runtime")):
-        return "call"
-    return "device" if event.cat in DEVICE_KINDS else None
-
-
-def _ns(time_us: Decimal, limit_ns: int, event: _Event) -> int:
-    if not time_us.is_finite() or time_us.copy_abs() >= limit_ns // 1000:
-        raise PerfgateError(f"the event {event.name[:80]!r} has no usable ts or dur. Record the trace again")
-    return round(time_us * 1000)
+def _drop_untimed(spans: dict[str, list[_Span]], trace: Trace) -> None:
+    """A profiler that fails to read its clock writes a start of zero. But some clocks do start at zero."""
+    timed = [span for listed in spans.values() for span in listed if span.start > 0]
+    at_zero = [span for listed in spans.values() for span in listed if span.start <= 0]
+    if not timed or not at_zero:
+        return
+    first = min(span.start for span in timed)
+    pause_ns = max(LONGEST_PAUSE_NS, max(span.end for span in timed) - first)
+    leads_on = any(span.end > span.start and first - span.end < pause_ns for span in at_zero)
+    if leads_on or first < CLOCK_START_NS:
+        return
+    for role, listed in spans.items():
+        spans[role] = [span for span in listed if span.start > 0]
+    trace.defects.append(f"Left out {plural(len(at_zero), 'event')} without times: the profiler wrote a start of zero.")
 
 
 def _launched(device: list[_Span], calls: list[_Span], ops: list[_Span]) -> Iterator[tuple[Node, _Span, int]]:
@@ -176,7 +142,7 @@ def _launched(device: list[_Span], calls: list[_Span], ops: list[_Span]) -> Iter
     for span in sorted(ops + calls, key=lambda s: (s.thread, s.start, -s.end)) if device else ():
         while open_ops and (open_ops[-1].thread != span.thread or open_ops[-1].end < span.end):
             open_ops.pop()
-        if _role(span.event) == "op":
+        if role_of(span.event) == "op":
             open_ops.append(span)
         elif span.event.args.correlation is not None:
             launches[span.event.args.correlation] = span, _op_node(open_ops[-1].event) if open_ops else None
@@ -205,7 +171,7 @@ def _runs(steps: list[_Span], starts: list[int], warnings: list[str]) -> list[tu
     return runs
 
 
-def _op_node(event: _Event) -> Node:
+def _op_node(event: Event) -> Node:
     shape = _shape(bytes(event.args.dims or event.args.early_dims), bytes(event.args.types))
     return Node("op", _stable(event.name), "cpu", shape, event.name)
 

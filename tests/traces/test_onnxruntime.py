@@ -232,6 +232,34 @@ def test_unescaped_names_are_recovered_with_a_warning(read, name):
     assert "not escaped" in summary.warnings[0]
 
 
+@pytest.mark.parametrize(
+    ("odd", "said", "is_defect"),
+    [
+        ('{"name": "process_name", "ph": "M", "args": {"name": "app"}}', "1 unreadable event,", False),
+        (event("Session", "session_initialization", 1, "null"), "1 unreadable event,", False),
+        (event("Npu", "submit", 105, 5), "1 event of a kind that perfgate does not know (Npu)", False),
+        (event("Kernel", "gemm", 105, '"long"'), "1 damaged event of runs or device work", True),
+        (run("null", 5), "1 damaged event of runs or device work", True),
+    ],
+    ids=["metadata", "session", "unknown device", "kernel", "run"],
+)
+@pytest.mark.parametrize("line", [0, 5, 12])
+def test_one_odd_event_that_is_no_op_does_not_lose_the_file(read, tmp_path, monkeypatch, odd, said, is_defect, line):
+    events = [each.rstrip(",") for each in TEXT.splitlines()[1:-1]]
+    events.insert(line, odd)
+    (tmp_path / "odd").write_text(as_file(events))
+    monkeypatch.setattr(onnxruntime_events, "CHUNK_BYTES", 300)
+    summary = read_trace(tmp_path / "odd", warmup=0)
+    assert (summary.ops, summary.runs) == (read(TEXT).ops, 4)
+    assert [said in warning for warning in summary.warnings] == [True]
+    assert bool(formats.load_trace(tmp_path / "odd").defects) == is_defect
+
+
+def test_a_damaged_op_is_an_error_that_names_it(read):
+    with pytest.raises(PerfgateError, match=r"the op 'Relu_kernel_time' is damaged.*dur"):
+        read(as_file([node("Relu", 1, "null"), run(0, 9)]))
+
+
 def test_a_profile_cut_at_any_byte_gives_only_whole_runs_and_says_so(read):
     recovered = 0
     for length in range(len(TEXT) // 2, len(TEXT.rstrip())):

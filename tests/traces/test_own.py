@@ -111,14 +111,25 @@ def test_a_trace_that_was_reformatted_still_reads(folder, valid):
     [
         (b'"perfgateTrace": 1', b'"perfgateTrace": 2', "not in format 1.*Upgrade perfgate"),
         (b"\n]}\n", b"", "damaged or cut off"),
-        (b'"dur": 100.000', b'"dur": -1', r"damaged.*traceEvents\[0\]\.dur"),
-        (b'"dur": 100.000', b'"dur": 1e300', r"damaged.*traceEvents\[0\]\.dur"),
+        (b'"dur": 60.000', b'"dur": -1', r"the op 'WHILE' is damaged.*dur"),
+        (b'"dur": 60.000', b'"dur": 1e300', r"the op 'WHILE' is damaged.*dur"),
         (b'"litert"', b'"other"', "damaged, or is of a runtime"),
     ],
 )
 def test_a_damaged_trace_says_what_is_wrong(folder, valid, old, new, message):
     with pytest.raises(PerfgateError, match=message):
         load(folder, valid.replace(old, new))
+
+
+def test_odd_events_that_are_no_ops_are_left_out_and_only_a_lost_run_is_a_defect(folder, valid):
+    file = json.loads(valid)
+    run = file["traceEvents"][0]
+    file["traceEvents"] += [{"ph": "M", "name": "thread_name"}, run | {"cat": "gpu"}, run | {"dur": -1}]
+    trace = load(folder, json.dumps(file).encode())
+    assert (len(trace.events), len(trace.runs)) == (12, 2)
+    assert trace.defects == ["Left out 1 damaged event of runs or device work."]
+    assert "1 unreadable event" in trace.warnings[-2]
+    assert "does not know (gpu)" in trace.warnings[-1]
 
 
 @given(st.sampled_from([b"", b'{"perfgateTrace": 1, ']), st.binary())

@@ -12,6 +12,7 @@ from perfgate.errors import PerfgateError
 from perfgate.normalize.reduce import normalize
 from perfgate.traces.formats import load_trace
 from perfgate.traces.trace import Node
+from tests.repos import run_cli
 
 
 def event(cat, name, ts, dur, tid=1, **args):
@@ -235,11 +236,66 @@ def test_control_characters_and_bad_utf8_in_names_are_tolerated(load, written, r
     assert totals(load(SAMPLE.replace(b"aten::relu", written)))[read] == 8
 
 
-@pytest.mark.parametrize("name", [b'say "hi"', rb"C:\Users\model.py"])
-def test_other_invalid_json_fails_with_its_line_and_a_hint(load, name):
-    line = SAMPLE[: SAMPLE.index(b"aten::relu")].count(b"\n") + 1
+@pytest.mark.parametrize("name", ['say "hi"', '"a", "b"', r"C:\Users\new\utils.py(3): run", "C:\\models\\"])
+@pytest.mark.parametrize("sample", [SAMPLE, json.dumps(json.loads(SAMPLE)).encode()], ids=["indented", "one line"])
+def test_unescaped_names_are_mended_with_a_warning(load, sample, name):
+    trace = load(sample.replace(b"aten::relu", name.encode()).replace(b"aten::linear", rb"well \"escaped\""))
+    assert totals(trace) == {'well "escaped"': 20, "aten::addmm": 30, name: 8}
+    assert ["not escaped" in warning for warning in trace.warnings] == [True]
+
+
+def test_a_windows_path_outside_a_name_is_mended(load):
+    assert totals(load(document(op("aten::mm", 0, 4), traceName="PATH").replace(b"PATH", rb"D:\logs\u.json"))) == {
+        "aten::mm": 4
+    }
+
+
+def test_other_invalid_json_fails_with_its_line_and_a_hint(load):
+    line = SAMPLE[: SAMPLE.index(b"Scalar")].count(b"\n") + 1
     with pytest.raises(PerfgateError, match=rf"line {line}: .*\(byte \d+\).*with_stack"):
-        load(SAMPLE.replace(b"aten::relu", name))
+        load(SAMPLE.replace(b"Scalar", b'say "hi"'))
+
+
+@pytest.mark.parametrize(
+    ("odd", "said", "is_defect"),
+    [
+        (event("python_function", None, 1010, 5), "1 unreadable event,", False),
+        ({"ph": "i", "name": "[memory]", "ts": "", "args": None}, "1 unreadable event,", False),
+        (None, "1 unreadable event,", False),
+        (event("npu_kernel", "gemm", 1030, 5), "1 event of a kind that perfgate does not know (npu_kernel)", False),
+        (event("kernel", "gemm", 1030, None), "1 damaged event", True),
+        (event("cuda_runtime", "cudaMalloc", 1030, 1.8e19), "1 damaged event", True),
+    ],
+    ids=["frame", "instant", "null", "unknown device", "kernel", "call"],
+)
+def test_one_odd_event_that_is_no_op_does_not_lose_the_file(load, odd, said, is_defect):
+    trace = load(document(odd, *json.loads(SAMPLE)["traceEvents"]))
+    assert totals(trace) == totals(load(SAMPLE))
+    assert [said in text for text in trace.warnings + trace.defects] == [True]
+    assert bool(trace.defects) == is_defect
+
+
+LATE = 7_000_000_000
+
+
+@pytest.mark.parametrize("dur", [0, 12])
+def test_events_at_time_zero_are_lost_and_do_not_stretch_the_run(load, dur):
+    trace = load(document(op("aten::add", LATE, 10), *[op("aten::mm", 0, dur)] * 2, op("aten::add", LATE + 70, 10)))
+    assert (normalize(trace).run_us.tolist(), totals(trace)) == ([80], {"aten::add": 20})
+    assert ["2 events without times" in defect for defect in trace.defects] == [True]
+
+
+def test_a_clock_that_starts_at_zero_loses_nothing(load):
+    trace = load(document(op("aten::view", 0, 0), op("aten::mm", 0, 3_000_000), op("aten::add", 3_000_100, 1)))
+    assert (trace.defects, len(trace.events)) == ([], 3)
+
+
+def test_events_without_times_give_no_verdict(tmp_path):
+    for name, start in (("base", LATE + 20), ("head", 0)):
+        (tmp_path / name).write_bytes(document(step(1, LATE, 99), op("aten::add", LATE, 9), op("aten::mm", start, 0)))
+    run = run_cli("compare", "base", "head", cwd=tmp_path)
+    assert run.status == 2
+    assert "1 event without times" in run.err
 
 
 def test_a_file_cut_off_anywhere_says_so(load):
@@ -253,10 +309,11 @@ def test_a_file_cut_off_anywhere_says_so(load):
     [
         (b'{"schema": "1.1.1-chakra.0.0.4", "nodes": [{"id": 2}]}', "execution trace"),
         (document(step(1, 0, 5), event("toplevel", "RunTask", 0, 5)), "no PyTorch ops"),
-        (document(op("aten::mm", "soon", 1)), r"not laid out.*traceEvents\[0\]\.ts"),
+        (document(op("aten::mm", "soon", 1)), r"the op 'aten::mm' is damaged.*\.ts"),
+        (b'{"traceEvents": 5}', "not laid out"),
         (document(op("aten::mm", 1e300, 1)), "'aten::mm' has no usable ts or dur"),
         (document(op("aten::mm", 0, 1)).replace(b'"dur"', b'"d"'), "no usable ts or dur"),
-        (document(op("aten::mm", 0, 1), op("aten::mm", 1.7e15, 1)), "weeks apart"),
+        (document(op("aten::mm", 5, 1), op("aten::mm", 1.7e15, 1)), "weeks apart"),
         (document(op("aten::mm", 0, 1, **inputs("2x2", ["float"]))), "shapes are damaged"),
     ],
 )

@@ -1,0 +1,69 @@
+"""What the JSON readers do with an event that they cannot use, so that it does not cost the whole file."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import Literal, NamedTuple, TypeVar
+
+import msgspec
+
+from perfgate.errors import PerfgateError
+from perfgate.text import shortened
+from perfgate.traces.trace import Trace
+from perfgate.units import plural
+
+Event = TypeVar("Event")
+# An op, another event that times rest on, such as a run or a kernel, or one that no result needs.
+Worth = Literal["op", "timed", "unused"]
+LISTED_KINDS = 3
+
+
+class Label(NamedTuple):
+    """As much as can be told of an event that does not decode."""
+
+    ph: str
+    cat: str
+    name: str
+    pid: str
+
+
+class OddEvents:
+    def __init__(self) -> None:
+        self.damaged = Counter[Worth]()
+        self.unknown = Counter[str]()  # By category.
+
+    def sift(
+        self, written: Iterable[msgspec.Raw], decode: Callable[[msgspec.Raw], Event], worth: Callable[[Label], Worth]
+    ) -> list[Event]:
+        """Decodes one by one. A damaged op is an error, since its row would be wrong."""
+        events = []
+        for raw in written:
+            try:
+                events.append(decode(raw))
+            except msgspec.ValidationError as error:
+                label = _label(raw)
+                if worth(label) == "op":
+                    raise PerfgateError(
+                        f"the op {shortened(label.name, 80)!r} is damaged ({error}). Record the profile again"
+                    ) from error
+                self.damaged[worth(label)] += 1
+        return events
+
+    def report(self, trace: Trace) -> None:
+        if count := self.damaged["timed"]:
+            trace.defects.append(f"Left out {plural(count, 'damaged event')} of runs or device work.")
+        if count := self.damaged["unused"]:
+            trace.warnings.append(f"Left out {plural(count, 'unreadable event')}, which no result needs.")
+        if self.unknown:
+            kinds = ", ".join(shortened(kind, 40) for kind, _ in self.unknown.most_common(LISTED_KINDS))
+            trace.warnings.append(
+                f"Left out {plural(self.unknown.total(), 'event')} of a kind that perfgate does not know ({kinds}). "
+                "If that is a device's work, its time is in no row."
+            )
+
+
+def _label(raw: msgspec.Raw) -> Label:
+    try:
+        fields = msgspec.json.decode(raw, type=dict[str, msgspec.Raw])
+    except msgspec.ValidationError:
+        fields = {}
+    return Label(*(bytes(fields.get(key, b"")).decode(errors="replace").strip('"') for key in Label._fields))
