@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from perfgate.config.load import Case
 from perfgate.judge.evidence import Evidence, Series
+from perfgate.judge.explain.between_runs import longer_pauses
 from perfgate.judge.measure_checks import change_in, gives, reading_of
 from perfgate.measures import LATENCY, MEAN
 from perfgate.normalize.sample import by_job
@@ -25,6 +26,7 @@ def warnings_about(case: Case, evidence: Evidence, checks: list[Check]) -> Itera
     yield from (text for profile in head.profiles + (base.profiles if base else []) for text in profile.warnings)
     if base is None:
         return
+    yield from longer_pauses(case, head, base)
     yield from _slower_on_average(case, evidence, base, checks)
     recorded = [series.logs(reading_of(LATENCY)) for series in (head, base) if not series.live]
     if shown := noise_if_surely_higher(recorded, evidence.noise):

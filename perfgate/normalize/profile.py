@@ -68,6 +68,7 @@ class Profile:
     warnings: list[str] = field(default_factory=list)
     defects: list[str] = field(default_factory=list)
     by: Grouping = "shape"
+    between_runs_us: float | None = None  # The median time from the end of a run to the start of the next.
 
     def times(self, *keys: Key) -> Floats:
         """The summed self time of some groups in each run. Groups that are absent count as zero."""

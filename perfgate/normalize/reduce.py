@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from perfgate.errors import PerfgateError
 from perfgate.normalize.pool import pool_splits
 from perfgate.normalize.profile import Group, Grouping, Key, NodeTime, Profile
-from perfgate.normalize.timeline import Intervals, outermost_runs, runs_of, self_times
-from perfgate.stats.arrays import Floats, Integers
+from perfgate.normalize.timeline import Intervals, outermost_runs, pauses_between, runs_of, self_times
+from perfgate.stats.arrays import Floats, Integers, median_of
 from perfgate.traces.trace import Form, Means, Node, Nodes, Trace
 
 SUBGRAPH_OPS = frozenset({"If", "Loop", "Scan", "IF", "WHILE"})
@@ -33,7 +33,11 @@ def normalize(trace: Trace, warmup: int | Sequence[bool] | None = None, by: Grou
     kept = _kept_runs(len(runs.start), warmup)
     count = int(kept.sum())
     groups = _groups(trace, runs, kept, by) if trace.events else {}
-    return Profile(trace.source, runs.duration[kept] / 1000, groups, count, True, trace.warnings, trace.defects, by)
+    # The pause after a warm-up run may hold the program's own setup.
+    pauses = pauses_between(runs)[kept[:-1] & kept[1:]]
+    between_us = median_of(pauses / 1000) if len(pauses) else None
+    run_us = runs.duration[kept] / 1000
+    return Profile(trace.source, run_us, groups, count, True, trace.warnings, trace.defects, by, between_us)
 
 
 def _kept_runs(count: int, warmup: int | Sequence[bool] | None) -> NDArray[np.bool_]:

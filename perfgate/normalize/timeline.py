@@ -41,6 +41,12 @@ def outermost_runs(runs: Intervals) -> Intervals:
     return outer.take(np.lexsort((outer.thread, outer.start)))
 
 
+def pauses_between(runs: Intervals) -> Integers:
+    """For each run but the first, in order of start, how long no run had been going when it began."""
+    pauses: Integers = np.maximum(runs.start[1:] - np.maximum.accumulate(runs.start + runs.duration)[:-1], 0)
+    return pauses
+
+
 def self_times(events: Intervals, nests: NDArray[np.bool_], holds_subgraph: NDArray[np.bool_]) -> Integers:
     """Each event's duration less that of its direct children."""
     own = events.duration.copy()
