@@ -1,7 +1,6 @@
 """Reads the rows of a `benchmark_model` table, in the way that its header is written."""
 
 import re
-from collections import Counter
 from typing import NamedTuple
 
 from perfgate.errors import PerfgateError
@@ -20,40 +19,39 @@ class Row(NamedTuple):
     name: str
 
 
-class _Header(NamedTuple):
-    text: str  # Without the columns that the tool does not write.
-    separator: str
-    extra: Counter[str]  # How many of those follow each of its own. The key for the line's start is empty.
+class _Columns:
+    """Takes out the columns that perfgate does not know: people add some in a spreadsheet, and pandas adds an index."""
+
+    def __init__(self, header: str) -> None:
+        self.separator = next((each for each in ";,\t" if header.count(each) >= len(COLUMNS) - 2), "\t")
+        cells = header.split(self.separator)
+        names = [re.sub(r"[^a-z%]", "", cell.lower()) for cell in cells]
+        self.count, self.extra, self.by_tool = len(cells), list[int](), False
+        self.type_at = next((at for at, name in enumerate(names) if name.endswith("nodetype")), len(cells))
+        if "name" in names[self.type_at :]:
+            is_text = "[node type]" in header  # There, what comes first is a log's prefix.
+            later = [at for at in range(self.type_at + 1, len(cells)) if cells[at].strip() and names[at] not in COLUMNS]
+            self.extra = later if is_text else [*range(self.type_at), *later]
+            self.by_tool = is_text or all(cells[at].startswith(" ") for at in later)
+
+    def known(self, line: str) -> str:
+        if not self.extra:
+            return line
+        cells = line.split(self.separator)
+        # Commas in a type push the tool's own cells to the right, but a spreadsheet's column runs straight down.
+        shift = max(0, len(cells) - self.count) if self.by_tool else 0
+        extra = {at + shift if at > self.type_at else at for at in self.extra}
+        return self.separator.join(cell for at, cell in enumerate(cells) if at not in extra)
 
 
 def is_header(line: str) -> bool:
-    return HEADER.search(_split_header(line).text) is not None
-
-
-def _split_header(line: str) -> _Header:
-    """People add columns in a spreadsheet, and pandas adds an index."""
-    for separator in ";,\t":
-        cells = line.split(separator)
-        names = [re.sub(r"[^a-z%]", "", cell.lower()) for cell in cells]
-        first = next((at for at, name in enumerate(names) if name.endswith("nodetype")), None)
-        if first is None or "name" not in names:
-            continue
-        # What comes before a tab in the tool's own text is a log's prefix.
-        start = 0 if "[node type]" in line else first
-        kept, extra, last = cells[start : first + 1], Counter({"": start}), "nodetype"
-        for cell, name in zip(cells[first + 1 :], names[first + 1 :], strict=True):
-            if name in COLUMNS and last != "name":
-                kept.append(cell)
-                last = name
-            elif cell.strip():
-                extra[last] += 1
-        return _Header(separator.join(kept), separator, extra)
-    return _Header(line, ",", Counter())
+    return HEADER.search(_Columns(line).known(line)) is not None
 
 
 class Layout:
     def __init__(self, line: str) -> None:
-        text, between, extra = _split_header(line)
+        self.columns = _Columns(line)
+        text = self.columns.known(line)
         header = HEADER.search(text)
         if not header:
             raise PerfgateError(
@@ -67,22 +65,15 @@ class Layout:
         self.separator = ";" if ";" in header["gap"] else ","
         number = NUMBER.replace(r"(?:\.", "(?:[.,]") if self.separator == ";" else NUMBER
         gap = rf"[\s{self.separator}]"
-        cell = f"[^{between}]*+"
-        # The cells to pass over after each column.
-        over = {name: rf"(?: *+{between}{cell}){{{extra[name]}}}" if extra[name] else "" for name in COLUMNS}
-        # A type may hold separators, so only an exact count of them tells it from the cells after it.
-        after_type = f"{over['nodetype']}{between} *+" if extra["nodetype"] else f"{gap}++"
-        unused = ("start", "first") if header["start"] else ("first",)
+        unused_cells = rf"(?:-?{number}{gap}*+)" * (2 if header["start"] else 1)
         self.pattern = re.compile(
-            rf"(?:{cell}{between}){{{extra['']}}}{prefix}{gap}*+(?P<type>.+?)(?<!{gap}){after_type}"
-            + "".join(rf"-?{number}{over[name]}{gap}*+" for name in unused)
-            + rf"(?P<mean>{number}){over['avgms']}{gap}*+(?:(?P<percent>{number})|-?nan) ?%{over['%']}{gap}*+"
-            rf"(?:{number}|-?nan) ?%{over['cdf%']}{gap}*+-?{number}{over['memkb']}{gap}++"
-            rf"(?P<calls>\d{{1,15}}+){over['timescalled']}{gap}*+(?P<name>{cell if extra['name'] else '.*'})"
+            rf"{prefix}{gap}*+(?P<type>.+?)(?<!{gap}){gap}++{unused_cells}"
+            rf"(?P<mean>{number}){gap}*+(?:(?P<percent>{number})|-?nan) ?%{gap}*+(?:{number}|-?nan) ?%{gap}*+"
+            rf"-?{number}{gap}++(?P<calls>\d{{1,15}}+){gap}*+(?P<name>.*)"
         )
 
     def row(self, line: str) -> Row | None:
-        found = self.pattern.match(line)
+        found = self.pattern.match(self.columns.known(line))
         if not found:
             return None
         mean_ms, percent = (float((found[cell] or "0").replace(",", ".")) for cell in ("mean", "percent"))

@@ -24,7 +24,8 @@ def recognises(head: bytes) -> bool:
 def read(stream: BinaryIO) -> list[Trace]:
     parts: list[Trace] = []
     runs = started = 0
-    for found in LINE.finditer(stream.read().decode(errors="replace")):
+    text = stream.read().decode(errors="replace").replace("\xa0", " ")  # No-break spaces come from web pages.
+    for found in LINE.finditer(text):
         if found["started"]:
             runs, started = 0, started + 1
         elif found["runs"]:

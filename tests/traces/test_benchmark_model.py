@@ -106,15 +106,17 @@ def test_a_csv_saved_by_a_spreadsheet_reads_the_same(load, copy):
     assert (rows_of(trace), trace.means[:2], trace.defects) == (READ, (50, 1500), [])
 
 
-@pytest.mark.parametrize("separator", [",", ";"])
+@pytest.mark.parametrize("added_by", ["the tool", "a spreadsheet", "a spreadsheet with semicolons"])
 @pytest.mark.parametrize("value", ["7", "", "looks slow"])
 @pytest.mark.parametrize("place", range(9))
-def test_a_column_added_to_a_csv_is_passed_over(load, place, value, separator):
+def test_a_column_added_to_a_csv_is_passed_over(load, place, value, added_by):
     def widened(line):
-        cells = line.replace("NHWC, F32", "NHWC|F32").split(", ")
-        if len(cells) == 8:
+        cells = line.split(", ")
+        if added_by == "the tool" and len(cells) > 8:
+            cells[:2] = [", ".join(cells[:2])]  # A spreadsheet splits a type at its comma.
+        if len(cells) >= 8:
             cells.insert(place, "note" if cells[0] == "node type" else value)
-        return separator.join(cells).replace("|", ", ")
+        return {"the tool": ", ", "a spreadsheet": ","}.get(added_by, ";").join(cells)
 
     trace = load("\n".join(map(widened, CSV.splitlines())))
     assert (rows_of(trace), trace.defects) == (READ, [])

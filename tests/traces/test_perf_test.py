@@ -32,6 +32,7 @@ COPIES = {
     "as printed": TEXT,
     "newer wording": TEXT.replace("Average inference time cost", "Average inference time cost total"),
     "no spaces": TEXT.replace(": ", ":"),
+    "no-break spaces": TEXT.replace(": ", ":\xa0").replace("Average ", "Average\xa0"),
     "exponent": printed(mean="7.5e-01"),
     "ci timestamps": TEXT.replace("\n", "\r\n2026-03-14T10:15:02.1234567Z "),
     "powershell": TEXT.encode("utf-16"),
