@@ -9,7 +9,7 @@ from perfgate.normalize.profile import Group, Key, NodeTime, PoolSplit, Profile
 from perfgate.stats.arrays import Floats, Integers, median_of
 
 
-class OpSummary(msgspec.Struct, frozen=True):
+class OpSummary(msgspec.Struct, frozen=True, gc=False):
     """`calls` and `total_us` cover all the runs kept. The other times are of one run."""
 
     kind: str
@@ -79,9 +79,8 @@ def _rows(profiles: Sequence[Profile]) -> list[OpSummary]:
     has_samples, run_count = all(p.has_samples for p in profiles), sum(len(p.run_us) for p in profiles)
     percentiles = _percentiles(np.concatenate(rows), np.concatenate(times), len(by_key), run_count)
     hundredths, thousandths, summaries = _Rounded(2), _Rounded(3), []
-    for (key, members), count, total, (lower, middle, upper, tail) in zip(
-        by_key.items(), calls.tolist(), totals.tolist(), percentiles.tolist(), strict=True
-    ):
+    columns = zip(calls.tolist(), totals.tolist(), *percentiles.T.tolist(), strict=True)
+    for (key, members), (count, total, lower, middle, upper, tail) in zip(by_key.items(), columns, strict=True):
         median = p95 = spread = None
         if has_samples:
             median, p95 = thousandths[middle], thousandths[tail]

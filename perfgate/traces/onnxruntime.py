@@ -22,7 +22,7 @@ from perfgate.traces.onnxruntime_events import (
     event_chunks,
 )
 from perfgate.traces.onnxruntime_pool import log_pool
-from perfgate.traces.trace import EventCapError, Form, Node, Trace
+from perfgate.traces.trace import EventCapError, Form, Node, Trace, extend
 
 EVENT_CAP = 1_000_000
 MOST_RUNS_TO_CAPTURE = 4
@@ -119,10 +119,10 @@ class _Reader:
                 form = self.form_codes[key] = trace.nodes.form_code(_form(event))
             numbers.append(pairs.setdefault(form + first[2], len(pairs)))
         log_pool(trace.pool, len(trace.event_node), pool)
-        trace.event_node.fromlist(numbers)
-        trace.events.thread.fromlist([call.tid for call in calls])
-        trace.events.start_ns.fromlist([call.ts * 1000 for call in calls])
-        trace.events.duration_ns.fromlist([call.dur * 1000 for call in calls])
+        extend(trace.event_node, numbers)
+        extend(trace.events.thread, [call.tid for call in calls])
+        extend(trace.events.start_ns, [call.ts * 1000 for call in calls])
+        extend(trace.events.duration_ns, [call.dur * 1000 for call in calls])
 
     def take_first(self, event: Event) -> tuple[Args, int, int] | None:
         """Gives None for an event that is no call of a node."""

@@ -7,7 +7,7 @@ from operator import ne
 import msgspec
 
 from perfgate.traces.onnxruntime_events import NO_VALUE
-from perfgate.traces.trace import PoolLog
+from perfgate.traces.trace import PoolLog, extend
 
 
 class _MainThread(msgspec.Struct, gc=False):
@@ -33,19 +33,19 @@ decode_readings = msgspec.json.Decoder(list[_Reading | str]).decode
 
 
 def log_pool(log: PoolLog, first_event: int, written: list[msgspec.Raw]) -> None:
-    """`written` has a value for each event. Most nodes leave the pool idle, so only changes are decoded."""
+    """`written` has a value for each event. Nodes that leave the pool idle repeat it, so only changes are decoded."""
     if not written or (not log.event and written.count(NO_VALUE) == len(written)):
         return
     changed = [True, *map(ne, written[1:], written)]
     decoded = decode_readings(b"[%b]" % b",".join(compress(written, changed)))
-    readings = [NO_READING if isinstance(each, str) else each for each in decoded]
+    readings = [each if type(each) is _Reading else NO_READING for each in decoded]
     for worker in set[str]().union(*[reading.sub_threads for reading in readings]) - log.tasks_so_far.keys():
         log.tasks_so_far[worker] = array("q", [UNNAMED.num_run]) * len(log.event)
     for worker, tasks in log.tasks_so_far.items():
-        tasks.fromlist([reading.sub_threads.get(worker, UNNAMED).num_run for reading in readings])
+        extend(tasks, [reading.sub_threads.get(worker, UNNAMED).num_run for reading in readings])
     mains, sizes = [reading.main_thread for reading in readings], log.block_sizes
-    log.event.extend(compress(count(first_event), changed))
-    log.distribution_us.fromlist([main.Distribution for main in mains])
-    log.run_us.fromlist([main.Run for main in mains])
-    log.wait_us.fromlist([main.Wait for main in mains])
-    log.loops.fromlist([sizes.setdefault(main.block_size, len(sizes)) for main in mains])
+    extend(log.event, list(compress(count(first_event), changed)))
+    extend(log.distribution_us, [main.Distribution for main in mains])
+    extend(log.run_us, [main.Run for main in mains])
+    extend(log.wait_us, [main.Wait for main in mains])
+    extend(log.loops, [sizes.setdefault(main.block_size, len(sizes)) for main in mains])

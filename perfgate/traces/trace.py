@@ -1,5 +1,6 @@
 """What every reader gives: events as the profiler recorded them, with no statistics."""
 
+import struct
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -38,6 +39,7 @@ class Form(NamedTuple):
     shape: str
 
 
+@dataclass
 class Nodes:
     """The distinct nodes, numbered from 0 in order of appearance.
 
@@ -46,10 +48,9 @@ class Nodes:
 
     NAME_BITS = 32
 
-    def __init__(self) -> None:
-        self.forms: dict[Form, int] = {}
-        self.names: dict[str, int] = {}
-        self.pairs: dict[int, int] = {}  # From the sum of a form's code and a name's.
+    forms: dict[Form, int] = field(default_factory=dict)
+    names: dict[str, int] = field(default_factory=dict)
+    pairs: dict[int, int] = field(default_factory=dict)  # From the sum of a form's code and a name's.
 
     def form_code(self, form: Form) -> int:
         return self.forms.setdefault(form, len(self.forms)) << self.NAME_BITS
@@ -68,6 +69,14 @@ class Nodes:
 
     def __len__(self) -> int:
         return len(self.pairs)
+
+
+def extend(column: "array[int]", values: list[int]) -> None:
+    """Several times quicker than the array's own ways."""
+    try:
+        column.frombytes(struct.pack(f"{len(values)}{column.typecode}", *values))
+    except struct.error as error:
+        raise OverflowError("a number is too large") from error
 
 
 class Spans:
