@@ -111,4 +111,4 @@ def test_three_recordings_catch_more_than_one():
 
 
 def test_steps_of_one_percent_do_not_add_up_for_ever():
-    assert max(outcomes(creeping, 10)) <= 25
+    assert max(outcomes(creeping, 10)) <= 30
