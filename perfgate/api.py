@@ -60,7 +60,8 @@ def compare(
     head: StrPath,
     *,
     budget: str | None = None,
-    dims: Mapping[str, int] | None = None,
+    dims: Mapping[str, int | Sequence[int]] | None = None,
+    sample: StrPath | None = None,
     threads: int = 1,
     noise: str | None = None,
     separate_jobs: bool = False,
@@ -70,10 +71,14 @@ def compare(
     seed: int | None = None,
 ) -> Result:
     """As `perfgate compare`: two models, or two traces, folders or globs. Raises PerfgateError if one is unusable."""
-    sizes = {name: int(size) for name, size in (dims or {}).items()}
+    sizes = {
+        name: list(map(int, size)) if isinstance(size, Sequence) and not isinstance(size, str) else int(size)
+        for name, size in (dims or {}).items()
+    }
     settings = {
         "budgets": {"latency": {"max_regression": budget}},
         "dims": sizes,
+        "sample": sample and os.fspath(sample),
         "threads": threads,
         "noise": noise,
         "separate_jobs": separate_jobs,

@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from perfgate.baselines.revise import recorded_head
-from perfgate.config.load import Case
+from perfgate.config.case import Case
 from perfgate.config.rules import Rule
 from perfgate.errors import PerfgateError, explain
 from perfgate.git.base import default_ref, find_base
@@ -24,7 +24,7 @@ from perfgate.prepare.reference import Reference
 from perfgate.prepare.stored import machine_of
 from perfgate.result import CaseResult, Result
 from perfgate.run.samplers import sampler_for
-from perfgate.run.side import SideError
+from perfgate.run.side import RejectedInputsError, SideError
 from perfgate.system.scratch import Scratch
 
 
@@ -46,8 +46,14 @@ def run_gate(project: Project) -> Result:
     warnings = list(about_the_base(base, result.head_commit)) if options.compares else []
     # Each shard has the share of the rate that its checks declare, and splits it among those that it measures.
     share = alpha_of_each(selected, config.false_alarm_rate) * chances_to_err(r for case in cases for r in case.rules)
+    cases = [each for case in cases for each in chooser.with_branches(case)]
     alpha = share / max(1, chances_to_err(rule for case in cases for rule in _rules_to_measure(chooser, case)))
-    result = replace(result, cases=[_check(chooser, case, alpha) for case in cases], baseline=ref, base_commit=commit)
+    result = replace(
+        result,
+        cases=list(filter(None, (_check(chooser, case, alpha) for case in cases))),
+        baseline=ref,
+        base_commit=commit,
+    )
     loosened = list(loosened_since(base)) if base else []
     return finish(replace(result, loosened=loosened, warnings=warnings, seconds=time.monotonic() - started))
 
@@ -60,12 +66,14 @@ def _rules_to_measure(chooser: Chooser, case: Case) -> Sequence[Rule]:
     return case.rules
 
 
-def _check(chooser: Chooser, case: Case, alpha: float) -> CaseResult:
+def _check(chooser: Chooser, case: Case, alpha: float) -> CaseResult | None:
     """Whatever goes wrong is this case's error, and the others still run."""
     started = time.monotonic()
     try:
         result = _compare(chooser, case, alpha, {})
     except (PerfgateError, OSError, MemoryError) as error:
+        if case.branch and isinstance(error, RejectedInputsError):
+            return None  # The declared case then says that the branch never ran.
         result = failed(case, explain(error))
     return replace(result, seconds=time.monotonic() - started, machine=machine_of(case))
 
@@ -80,7 +88,9 @@ def _compare(chooser: Chooser, case: Case, alpha: float, faults: Faults) -> Case
             raise
         return _compare(chooser, case, alpha, {**faults, fault.role: fault})
     result, head = trial.result(), lineup.live.get(Role.HEAD)
-    if head and trial.inputs_from is not Role.HEAD:  # Absolute limits and recordings are of the head's own inputs.
+    if (
+        head and trial.findings.inputs_from is not Role.HEAD
+    ):  # Absolute limits and recordings are of the head's own inputs.
         own = run_trial(
             Lineup(case, "new", {Role.HEAD: head}, history=lineup.history), alpha, project.options, project.scratch
         )
@@ -102,7 +112,5 @@ def run_trial(lineup: Lineup, alpha: float, options: RunOptions, scratch: Scratc
         while not trial.is_over:
             options.progress.sample(lineup.case.name, sampler.taken + 1)
             trial.add(sampler.sample(trial.wants_profile), sampler.seconds)
-        trial.inputs_from = sampler.inputs_from
-        trial.notes += sampler.notes
-        trial.warnings += sampler.warnings
+        trial.findings = sampler.findings
     return trial

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from perfgate.config.places import BASELINES_FOLDER
 from perfgate.measures import Measures
+from perfgate.normalize.findings import FedInput, Unexercised
 from perfgate.normalize.profile import NodeTime, PoolSplit
 from perfgate.normalize.recording import Recording
 from perfgate.units import Unit
@@ -117,6 +118,14 @@ class Recorded(Struct, frozen=True):
     settings: dict[str, str]
     recordings: list[Recording]
     source: str = ""  # The kind of trace, for `command` and `traces`.
+    inputs: tuple[str, ...] = ()  # Ids of what a model was fed.
+
+
+class Sweep(Struct, frozen=True):
+    """A case's place among those that differ from it only in their sizes."""
+
+    name: str
+    sizes: dict[str, int]
 
 
 class CaseResult(Struct, frozen=True, kw_only=True):
@@ -139,6 +148,11 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     machine: str = ""
     recipe: str | None = None
     recorded: Recorded | None = None
+    inputs: list[FedInput] = []
+    unexercised: list[Unexercised] = []
+    items: float | None = None  # How many things one run handles.
+    sweep: Sweep | None = None
+    variant_of: str | None = None  # The case of which this one takes another branch.
 
 
 class Shard(Struct, frozen=True):
@@ -163,6 +177,7 @@ class Result(Struct, frozen=True, kw_only=True):
     shard: Shard | None = None
     plan: str = ""  # A hash of the config and the selection, which all shards share.
     open_budgets: list[int] = []  # Lines of budgets that also apply to cases which were not selected.
+    open_benchmarks: list[str] = []  # Those that have cases which were not selected.
     seconds: float = 0.0
     version: str = ""
     baselines: str = BASELINES_FOLDER

@@ -63,6 +63,11 @@ def count(calls: float) -> str:
     return f"{round(calls, 2):,.10g}"
 
 
+def rate(items: float, microseconds: float) -> str:
+    """A second."""
+    return f"{float(f'{items / microseconds * 1e6:.3g}'):,.10g}"
+
+
 def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -1,7 +1,7 @@
 """What an approval lets through."""
 
 from perfgate.baselines.store import Approval
-from perfgate.config.load import Case
+from perfgate.config.case import Case
 
 
 def allowed_sizes(approval: Approval, case: Case) -> dict[str, float]:
@@ -16,5 +16,5 @@ def waived_checks(approval: Approval | None, case: Case) -> frozenset[str]:
 
 
 def _stated_sizes(approval: Approval, case: Case) -> dict[str, float | None]:
-    sizes = approval.sizes.get(case.name, {})
+    sizes = approval.sizes.get(case.name, approval.sizes.get(case.plain.name, {}))
     return {rule.name: sizes.get(rule.name, approval.allow) for rule in case.rules if rule.is_relative}

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from perfgate.baselines.store import Approval, Baseline, MachineRecordings, StoredCase
 from perfgate.normalize.recording import Recording
-from perfgate.normalize.sample import Sample, by_job
+from perfgate.normalize.sample import INPUTS_OF_FORMAT_1, Sample, by_job
 from perfgate.result import CaseResult, Recorded
 from perfgate.stats.intervals import MIN_PAIRS
 from perfgate.units import percent, plural, time
@@ -23,11 +23,19 @@ def recorded_head(dims: dict[str, int], fingerprint: str | None, samples: list[S
         return None
     jobs = [samples] if live else by_job(samples)
     first = samples[0]
-    return Recorded(dims, fingerprint, first.runtime, first.settings, [Recording.of(job) for job in jobs], first.source)
+    return Recorded(
+        dims,
+        fingerprint,
+        first.runtime,
+        first.settings,
+        [Recording.of(job) for job in jobs],
+        first.source,
+        first.inputs,
+    )
 
 
 def with_recordings(old: Baseline | None, name: str, recipe: str, cases: list[CaseResult]) -> Baseline:
-    """Recordings of another recipe, runtime or source are of something else, and go. The approval stays."""
+    """Recordings of another recipe, runtime, source or input are of something else, and go. The approval stays."""
     machines = dict(old.machines) if old and (old.recipe, old.benchmark) == (recipe, name) else {}
     for case in cases:
         if (new := case.recorded) is None:
@@ -38,10 +46,11 @@ def with_recordings(old: Baseline | None, name: str, recipe: str, cases: list[Ca
             if known and known.runtime == new.runtime and known.likely_source in ("", new.source)
             else {}
         )
-        earlier = stored[case.name].unpacked() if case.name in stored else []
+        inputs = new.inputs or (INPUTS_OF_FORMAT_1,)
+        earlier = stored[case.name].unpacked() if case.name in stored and stored[case.name].inputs in inputs else []
         # The same trace or result given twice is still one job.
         fresh = [each for each in new.recordings if _identity(each) not in map(_identity, earlier)]
-        stored[case.name] = StoredCase.of(new.dims, (earlier + fresh)[-KEPT_RECORDINGS:])
+        stored[case.name] = StoredCase.of(new.dims, (earlier + fresh)[-KEPT_RECORDINGS:], inputs[0])
         machines[case.machine] = MachineRecordings(new.runtime, new.fingerprint, new.settings, stored, new.source)
     return Baseline(benchmark=name, recipe=recipe, approval=old.approval if old else None, machines=machines)
 

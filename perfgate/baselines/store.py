@@ -12,6 +12,7 @@ from perfgate.config.load import Config
 from perfgate.errors import PerfgateError
 from perfgate.measures import Measures
 from perfgate.normalize.recording import GroupTime, Recording
+from perfgate.normalize.sample import INPUTS_OF_FORMAT_1
 from perfgate.system.filenames import safe_name
 from perfgate.system.scratch import Scratch
 from perfgate.traces.trace import Kind
@@ -38,11 +39,12 @@ class StoredOp(Struct, frozen=True):
     us: list[Amount]  # One for each recording.
 
 
-class StoredCase(Struct, frozen=True):
+class StoredCase(Struct, frozen=True, omit_defaults=True):
     dims: dict[str, int]
     recordings: Annotated[list[Measures], Meta(min_length=1)]
     profiled_us: list[Amount]
     ops: list[StoredOp]
+    inputs: str = INPUTS_OF_FORMAT_1  # The id of what a model was fed.
 
     def __post_init__(self) -> None:
         if any(len(times) != len(self.recordings) for times in (self.profiled_us, *(op.us for op in self.ops))):
@@ -51,13 +53,13 @@ class StoredCase(Struct, frozen=True):
             raise ValueError("latency_us must be above zero")
 
     @classmethod
-    def of(cls, dims: dict[str, int], recordings: list[Recording]) -> "StoredCase":
+    def of(cls, dims: dict[str, int], recordings: list[Recording], inputs: str) -> "StoredCase":
         times = [{op.key: op.time_us for op in recording.ops} for recording in recordings]
         newest = {op.key: op for recording in recordings for op in recording.ops}
         ops = [
             StoredOp(*key[:4], calls=op.calls, us=[each.get(key, 0.0) for each in times]) for key, op in newest.items()
         ]
-        return cls(dims, [each.measures for each in recordings], [each.profiled_us for each in recordings], ops)
+        return cls(dims, [each.measures for each in recordings], [each.profiled_us for each in recordings], ops, inputs)
 
     def unpacked(self) -> list[Recording]:
         return [

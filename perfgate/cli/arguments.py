@@ -91,11 +91,16 @@ def _as_shard(text: str) -> tuple[int, int]:
     return int(match[1]), int(match[2])
 
 
-def _as_benchmark_keys(dim: list[str] | None, threads: int, provider: list[str] | None) -> dict[str, Any]:
+def _as_benchmark_keys(
+    dim: list[str] | None, sample: str | None, threads: int, provider: list[str] | None
+) -> dict[str, Any]:
+    dims: dict[str, object] = {}
     for each in dim or []:
-        if not re.fullmatch(r".+=[0-9]+", each):
-            raise BadParameter(f"'{each}' is not NAME=SIZE, as in batch_size=8", param_hint="--dim")
-    return {"dims": dict(each.rsplit("=", 1) for each in dim or []), "threads": threads, "providers": provider or None}
+        if not (match := re.fullmatch(r"(.+)=\[?([0-9]+(?:, *[0-9]+)*)\]?", each)):
+            raise BadParameter(f"'{each}' is not NAME=SIZE, as in batch_size=8 or batch_size=1,8", param_hint="--dim")
+        sizes = [int(size) for size in match[2].split(",")]
+        dims[match[1]] = sizes if len(sizes) > 1 else sizes[0]
+    return {"dims": dims, "sample": sample, "threads": threads, "providers": provider or None}
 
 
 def _report_files(formats: Sequence[ReportFormat]) -> Group:
@@ -113,7 +118,13 @@ ModelSettings = Annotated[
     Group(
         _as_benchmark_keys,
         {
-            "dim": _value(list[str], "--dim", "NAME=SIZE", "For models: the size of an open dimension."),
+            "dim": _value(
+                list[str],
+                "--dim",
+                "NAME=SIZE",
+                "For models: the size of an open dimension. `compare` takes a list, as in batch_size=1,8.",
+            ),
+            "sample": _value(str, "--sample", "PATH", "For models: real inputs, as an .npz file or ONNX test data."),
             "threads": _option(int, 1, min=0, metavar="N", help="For models."),
             "provider": _value(list[str], "--provider", "NAME", "For ONNX models: an execution provider."),
         },

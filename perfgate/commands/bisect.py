@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from perfgate.config.load import Case
+from perfgate.config.case import Case
 from perfgate.errors import PerfgateError, first_line
 from perfgate.gate import run_trial
 from perfgate.judge.case import alpha_of_each

@@ -6,7 +6,7 @@ from collections import Counter
 from dataclasses import replace
 from statistics import fmean, stdev
 
-from perfgate.config.load import Case
+from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.gate import run_trial
 from perfgate.judge.case import alpha_of_each

@@ -1,7 +1,8 @@
 """Compares two models, or two sets of traces, that are named on the command line."""
 
+import dataclasses
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,17 @@ from msgspec.structs import replace
 
 from perfgate.errors import PerfgateError
 from perfgate.gate import run_trial
-from perfgate.judge.case import alpha_of_each
+from perfgate.judge.case import alpha_of_each, failed
 from perfgate.judge.evidence import Series
 from perfgate.judge.overall import finish
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
 from perfgate.prepare.lineup import Lineup
-from perfgate.prepare.loose import loose_case, loose_side
-from perfgate.result import Result
+from perfgate.prepare.loose import loose_cases, loose_side
+from perfgate.result import CaseResult, Result
+from perfgate.run.inputs.feed import with_branches
 from perfgate.run.recorded import find_traces, read_samples
+from perfgate.run.side import OtherInputsError, RejectedInputsError
 from perfgate.runtimes import is_model
 from perfgate.system.machine import this_host
 from perfgate.system.scratch import Scratch
@@ -35,12 +38,15 @@ def compare_files(
         raise PerfgateError("give two models or two sets of traces, not one of each")
     with Scratch() as scratch:
         if is_model(head):
-            lineup = _of_models(base, head, settings, options, scratch)
+            lineups = list(_of_models(base, head, settings, options, scratch))
         else:
-            lineup = _of_traces(base, head, settings, warmup)
-        outcome = run_trial(lineup, alpha_of_each([lineup.case], FALSE_ALARM_RATE), options, scratch).result()
-    seconds, machine = time.monotonic() - started, this_host() if lineup.live else ""
-    cases = [replace(outcome, seconds=seconds, machine=machine)]
+            lineups = [_of_traces(base, head, settings, warmup)]
+        alpha = alpha_of_each([lineup.case for lineup in lineups], FALSE_ALARM_RATE)
+        machine = this_host() if is_model(head) else ""
+        cases = [
+            replace(each, machine=machine) for lineup in lineups if (each := _compare(lineup, alpha, options, scratch))
+        ]
+    seconds = time.monotonic() - started
     return finish(
         Result(
             verdict="error", cases=cases, machine=machine, strict=options.strict, seconds=seconds, version=__version__
@@ -48,16 +54,35 @@ def compare_files(
     )
 
 
-def _of_models(base: str, head: str, settings: Mapping[str, Any], options: RunOptions, scratch: Scratch) -> Lineup:
-    now = loose_side(Role.HEAD, loose_case({"model": head}, settings), options, scratch)
-    was = loose_side(Role.BASE, loose_case({"model": base}, settings), options, scratch)
-    if now.cannot_differ_from(was) and not options.always_measure:
-        return Lineup(now.case, "identical", {Role.HEAD: now})
-    return Lineup.of_pair(now.case, now, was)
+def _compare(lineup: Lineup, alpha: float, options: RunOptions, scratch: Scratch) -> CaseResult | None:
+    started, case = time.monotonic(), lineup.case
+    try:
+        result = run_trial(lineup, alpha, options, scratch).result()
+    except (RejectedInputsError, OtherInputsError) as error:
+        if case.branch:
+            return None  # The plain case then says that the branch never ran.
+        if not case.swept:
+            raise
+        result = failed(case, str(error))
+    return replace(result, seconds=time.monotonic() - started)
+
+
+def _of_models(
+    base: str, head: str, settings: Mapping[str, Any], options: RunOptions, scratch: Scratch
+) -> Iterator[Lineup]:
+    for own, theirs in zip(loose_cases({"model": head}, settings), loose_cases({"model": base}, settings), strict=True):
+        now, was = loose_side(Role.HEAD, own, options, scratch), loose_side(Role.BASE, theirs, options, scratch)
+        was = dataclasses.replace(was, has_the_case=not own.swept)
+        for case in with_branches(now):
+            side = dataclasses.replace(now, case=case)
+            if now.cannot_differ_from(was) and not options.always_measure:
+                yield Lineup(case, "identical", {Role.HEAD: side})
+            else:
+                yield Lineup.of_pair(case, side, was)
 
 
 def _of_traces(base: str, head: str, settings: Mapping[str, Any], warmup: int | None) -> Lineup:
-    case = loose_case({"traces": [head]}, settings)
+    case = loose_cases({"traces": [head]}, {**settings, "dims": {}})[0]
 
     def read(pattern: str) -> Series:
         return Series(read_samples(find_traces([pattern], Path()), case.benchmark, warmup), live=False)

@@ -4,20 +4,25 @@ from collections.abc import Mapping
 from typing import Any
 
 from perfgate.errors import PerfgateError
+from perfgate.normalize.findings import FedInput, unexercised_warning
 from perfgate.normalize.profile import Grouping, Profile
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
-from perfgate.prepare.loose import loose_case, loose_side
+from perfgate.prepare.loose import loose_cases, loose_side
 from perfgate.run.models import ModelSampler
 from perfgate.system.scratch import Scratch
 
 
-def profile_model(path: str, settings: Mapping[str, Any], options: RunOptions, by: Grouping) -> Profile:
+def profile_model(
+    path: str, settings: Mapping[str, Any], options: RunOptions, by: Grouping
+) -> tuple[Profile, list[FedInput]]:
+    case, *others = loose_cases({"model": path}, settings)
+    if others:
+        raise PerfgateError("`show` profiles one size at a time. Give each --dim one size, or sweep with `compare`")
     with Scratch() as scratch:
-        side = loose_side(Role.HEAD, loose_case({"model": path}, settings), options, scratch)
-        sampler = ModelSampler({Role.HEAD: side}, options, scratch, by)
-        profile = sampler.sample(profile=True)[Role.HEAD].profile
+        sampler = ModelSampler({Role.HEAD: loose_side(Role.HEAD, case, options, scratch)}, options, scratch, by)
+        profile, found = sampler.sample(profile=True)[Role.HEAD].profile, sampler.findings
     if profile is None:
-        raise PerfgateError(sampler.warnings[-1])
-    profile.warnings += sampler.notes + sampler.warnings
-    return profile
+        raise PerfgateError(found.warnings[-1])
+    profile.warnings += [*found.notes, *found.warnings, *map(unexercised_warning, found.unexercised)]
+    return profile, found.inputs

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from perfgate.normalize.profile import Grouping
 from perfgate.normalize.summary import TraceSummary, summarize
 from perfgate.options import RunOptions
@@ -21,9 +23,12 @@ def summarize_paths(
 ) -> TraceSummary:
     traces = find_traces([path for path in paths if not is_model(path)], Path())
     profiles = [read_profile(path, part, warmup, by) for path in traces]
+    inputs = []
     for model in filter(is_model, paths):
         # Only a model needs the config's types and the runner, which are slow to import.
         from perfgate.commands.profile_model import profile_model
 
-        profiles.append(profile_model(model, settings, options, by))
-    return summarize(profiles)
+        profile, fed = profile_model(model, settings, options, by)
+        profiles.append(profile)
+        inputs += fed
+    return replace(summarize(profiles), inputs=inputs)

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from perfgate.baselines.revise import describe_changes, with_approval, with_recordings
 from perfgate.baselines.store import Baseline, path_of, write_baseline
-from perfgate.config.load import Case
+from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.gate import run_gate
 from perfgate.prepare.other_configs import other_owner
@@ -80,7 +80,9 @@ def _revised(
     name, declared = cases[0].benchmark_name, project.config.cases_of(cases[0].benchmark_name)
     own_recipe = project.recipe_of(name)
     by_name = {case.name: case for case in result.cases}
-    measured = [_usable(by_name.get(case.name), case, own_recipe) for case in cases]
+    measured = [_usable(by_name.get(case.name), case.name, own_recipe) for case in cases]
+    names = {case.name for case in cases}
+    measured += [_usable(each, each.name, own_recipe) for each in result.cases if each.variant_of in names]
     new = with_recordings(old, name, own_recipe, measured)
     if reason is None:
         return new
@@ -94,9 +96,9 @@ def _revised(
     return with_approval(new, reason, allow, measured, whole=len(cases) == len(declared))
 
 
-def _usable(measured: CaseResult | None, case: Case, own_recipe: str) -> CaseResult:
+def _usable(measured: CaseResult | None, name: str, own_recipe: str) -> CaseResult:
     if measured is None:
-        raise PerfgateError(f"the result does not hold {case.name}. Choose what it holds with -k")
+        raise PerfgateError(f"the result does not hold {name}. Choose what it holds with -k")
     if measured.error:
         raise PerfgateError(measured.error)
     if measured.recipe != own_recipe:

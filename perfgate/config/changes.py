@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from perfgate.config.load import Case
+from perfgate.config.case import Case
 
-WHOLE_KEYS = {"threads", "runtime", "providers", "signature", "library", "custom_ops", "command", "part"}
+WHOLE_KEYS = {"threads", "runtime", "providers", "signature", "library", "custom_ops", "command", "part", "sample"}
 KEYS_BY_ENTRY = {"options", "inputs"}
 
 

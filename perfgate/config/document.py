@@ -50,9 +50,8 @@ class Items(list[Any]):
         self.lines: dict[int, int] = {}
 
 
-def line_of(data: Any, path: Sequence[str | int]) -> int:
-    """The line of the deepest part of `path` that is written down."""
-    line = 1
+def line_of(data: Any, path: Sequence[str | int], line: int = 1) -> int:
+    """The line of the deepest part of `path` that is written down, or else `line`."""
     for step in path:
         if step in getattr(data, "lines", ()):
             line, data = data.lines[step], data[step]

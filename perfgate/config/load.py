@@ -1,7 +1,8 @@
 """Reads a config file into its benchmarks and cases."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -11,42 +12,16 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from perfgate.config.case import Case
 from perfgate.config.document import DocumentError, Mapping, line_of, parse
-from perfgate.config.rules import MeasureRule, Rule, rules_of
+from perfgate.config.rules import Rule, rules_of
 from perfgate.config.schema import Benchmark, ConfigFile
 from perfgate.errors import PerfgateError, closest, suggest
-from perfgate.measures import Measure
 
 MAX_CASES = 10_000
 MAX_NAME_LENGTH = 80
-
-
-@dataclass(frozen=True)
-class Case:
-    """A benchmark at one size of each dimension."""
-
-    benchmark_name: str
-    benchmark: Benchmark
-    dims: dict[str, int]
-    rules: tuple[Rule, ...]
-    label: str = ""  # The swept dimensions, as in "[batch_size=8]".
-    shared_dims: frozenset[str] = frozenset()  # From `defaults`, so not every model need have them.
-
-    @property
-    def name(self) -> str:
-        return self.benchmark_name + self.label
-
-    @property
-    def latency_budget(self) -> float:
-        return self.rules[0].value
-
-    @property
-    def measures(self) -> list[Measure]:
-        """Those that have a budget."""
-        return list(dict.fromkeys(rule.measure for rule in self.rules if isinstance(rule, MeasureRule)))
-
-    def keeping(self, wanted: Callable[[Rule], bool]) -> "Case":
-        return replace(self, rules=tuple(filter(wanted, self.rules)))
+# A case that takes another branch is found only once its model is built, and is selected with the declared one.
+BRANCH_IN_A_NAME = re.compile(r"\[[^][,]*=true\]$|,[^][,]*=true(?=\]$)")
 
 
 @dataclass(frozen=True)
@@ -61,7 +36,7 @@ class Config:
         """The cases that `-k` names: by benchmark, by case, or with wildcards."""
         chosen: set[str] = set()
         for pattern in patterns:
-            glob = pattern.replace("[", "[[]")
+            glob = BRANCH_IN_A_NAME.sub("", pattern).replace("[", "[[]")
             found = {
                 case.name
                 for case in self.cases
@@ -87,7 +62,8 @@ def load_config(content: bytes, path: str, judges: bool = True) -> Config:
         config = build_config(data, path)
         if judges:
             for benchmark in data["benchmarks"].values():
-                _refuse_blank_limits(benchmark.get("budgets"))
+                for settings in (benchmark, *(benchmark.get("cases") or {}).values()):
+                    _refuse_blank_limits(settings.get("budgets"))
         return config
     except DocumentError as error:
         raise PerfgateError(f"{path}:{error.line}: {error}") from error
@@ -112,10 +88,16 @@ def build_config(data: Any, path: str) -> Config:
         if name.casefold() in folded_names:
             raise DocumentError(line, f"'{name}' differs from another name only in case. Rename one")
         folded_names.add(name.casefold())
-        sweep = math.prod(len(sizes) for sizes in benchmark.dims.values() if isinstance(sizes, list))
-        if len(cases) + sweep > MAX_CASES:
-            raise DocumentError(line, f"this passes the limit of {MAX_CASES:,} cases. Sweep fewer dims")
-        cases += _cases(name, benchmark, _rules(name, benchmark, data), frozenset(file.defaults.dims))
+        for named, (settings, written) in _named_cases(benchmark, data["benchmarks"][name], line).items():
+            sweep = math.prod(len(sizes) for sizes in settings.dims.values() if isinstance(sizes, list))
+            if len(cases) + sweep > MAX_CASES:
+                raise DocumentError(line, f"this passes the limit of {MAX_CASES:,} cases. Sweep fewer dims")
+            if isinstance(settings.items, str) and settings.items not in settings.dims:
+                reason = f"`items` is '{settings.items}', which is no number above 0, and not in `dims`. Add it there"
+                raise DocumentError(line_of(written, ["items"], line), reason)
+            cases += _swept(
+                Case(name, settings, {}, _rules(settings, written, line), frozenset(file.defaults.dims), named)
+            )
     return Config(path, file.false_alarm_rate, file.benchmarks, cases, file.baselines)
 
 
@@ -136,21 +118,35 @@ def _apply_defaults(data: dict[str, Any]) -> None:
                 benchmarks[name] = own.over(defaults, deep=True)
 
 
-def _rules(name: str, benchmark: Benchmark, data: Any) -> tuple[Rule, ...]:
+def _named_cases(benchmark: Benchmark, written: Any, line: int) -> dict[str, tuple[Benchmark, Any]]:
+    """Each one's settings, checked and as written. Without `cases` there is one, with no name."""
+    found = {}
+    for named in benchmark.cases:
+        if not re.fullmatch(r"[^][,=]{1,80}", named) or not named.isprintable():
+            reason = "a case's name takes 1 to 80 printable characters, with no brackets, commas or ="
+            raise DocumentError(line_of(written, ["cases", named], line), reason)
+        own = written["cases"][named]
+        merged = own.over(written, deep=True)
+        del merged["cases"]
+        if own.get("inputs"):  # An input's settings exclude one another, so they do not merge.
+            merged["inputs"].update(own["inputs"])
+        found[named] = Benchmark.model_validate(merged), merged
+    return found or {"": (benchmark, written)}
+
+
+def _rules(benchmark: Benchmark, written: Any, line: int) -> tuple[Rule, ...]:
     rules: dict[str, Rule] = {}
-    for rule in rules_of(benchmark, lambda path: line_of(data, ["benchmarks", name, *path])):
+    for rule in rules_of(benchmark, lambda path: line_of(written, path, line)):
         if rules.setdefault(rule.name, rule) is not rule:
             raise DocumentError(rule.line, f"this budget repeats line {rules[rule.name].line}. Keep one")
     return tuple(rules.values())
 
 
-def _cases(name: str, benchmark: Benchmark, rules: tuple[Rule, ...], shared: frozenset[str]) -> Iterator[Case]:
-    fixed = {dim: size for dim, size in benchmark.dims.items() if isinstance(size, int)}
-    swept = {dim: dict.fromkeys(sizes) for dim, sizes in benchmark.dims.items() if isinstance(sizes, list)}
+def _swept(case: Case) -> Iterator[Case]:
+    fixed = {dim: size for dim, size in case.benchmark.dims.items() if isinstance(size, int)}
+    swept = {dim: dict.fromkeys(sizes) for dim, sizes in case.benchmark.dims.items() if isinstance(sizes, list)}
     for sizes in product(*swept.values()):
-        point = dict(zip(swept, sizes, strict=True))
-        label = ",".join(f"{dim}={size}" for dim, size in sorted(point.items()))
-        yield Case(name, benchmark, fixed | point, rules, label and f"[{label}]", shared)
+        yield replace(case, dims=fixed | dict(zip(swept, sizes, strict=True)), swept=tuple(swept))
 
 
 def _located(error: ErrorDetails, data: Any) -> DocumentError:

@@ -1,7 +1,9 @@
 """What a change to the config stops checking, for the reviewer to see."""
 
 from collections.abc import Iterator
+from itertools import groupby
 
+from perfgate.config.case import Case
 from perfgate.config.load import Config
 from perfgate.config.rules import OpRule, Rule
 from perfgate.config.schema import OpBudget
@@ -36,11 +38,6 @@ def loosened(head: Config, base: Config) -> Iterator[str]:
 
 def _loosened_benchmark(head: Config, name: str, base: Config, old_name: str) -> Iterator[str]:
     cases, old_cases = head.cases_of(name), base.cases_of(old_name)
-    names = set(old_cases[0].dims)
-    kept = {frozenset(item for item in case.dims.items() if item[0] in names) for case in cases}
-    for case in old_cases:
-        if frozenset(case.dims.items()) not in kept:
-            yield f"no longer runs with {', '.join(f'{dim}={n}' for dim, n in case.dims.items())}"
     new, old = head.benchmarks[name], base.benchmarks[old_name]
     if new.noise > old.noise:
         yield f"noise raised from {percent(old.noise)} to {percent(new.noise)}"
@@ -48,6 +45,32 @@ def _loosened_benchmark(head: Config, name: str, base: Config, old_name: str) ->
         yield f"time_limit cut from {time(old.time_limit)} to {time(new.time_limit)}"
     if new.machine != old.machine:
         yield f"machine changed from {old.machine or 'this host'} to {new.machine or 'this host'}"
+    now, was = _by_name(cases), _by_name(old_cases)
+    for named, old_group in was.items():
+        # Cases that gained or changed their names are known by their sizes.
+        old_sizes = old_group[0].dims.items()
+        heirs = (
+            [now[named]]
+            if named in now
+            else [each for key, each in now.items() if key not in was and old_sizes <= each[0].dims.items()]
+        )
+        if not heirs and named:
+            yield f"case '{named}' removed"
+        for group in heirs or ([] if named else [cases]):
+            lead = f"case '{group[0].named}': " if group[0].named else ""
+            yield from (lead + change for change in _loosened_cases(group, old_group))
+
+
+def _by_name(cases: list[Case]) -> dict[str, list[Case]]:
+    return {named: list(group) for named, group in groupby(cases, lambda case: case.named)}
+
+
+def _loosened_cases(cases: list[Case], old_cases: list[Case]) -> Iterator[str]:
+    names = set(old_cases[0].dims)
+    kept = {frozenset(item for item in case.dims.items() if item[0] in names) for case in cases}
+    for case in old_cases:
+        if frozenset(case.dims.items()) not in kept:
+            yield f"no longer runs with {', '.join(f'{dim}={n}' for dim, n in case.dims.items())}"
     rules = {rule.name: rule for rule in cases[0].rules}
     for was in old_cases[0].rules:
         now = rules.get(was.name)

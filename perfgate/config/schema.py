@@ -134,6 +134,9 @@ class InputSpec(Section):
     range: tuple[float, float] | None = None
     """Seeded values from the first number up to, but not including, the second."""
     fill: bool | int | float | str | None = None
+    """One value for every element, or the name of a dimension for its size."""
+    values: Annotated[list[Any], Field(min_length=1)] | None = None
+    """The elements, flat or nested. They are cast to the input's type."""
     file: RepoPath | None = None
     """A .npy file."""
     shape: list[Count | str] | None = None
@@ -141,11 +144,15 @@ class InputSpec(Section):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if len(self.model_fields_set & {"range", "fill", "file"}) > 1 or (self.file and self.shape):
-            raise ValueError("give one of range, fill and file; a file brings its own shape")
+        if len(self.model_fields_set & {"range", "fill", "values", "file"}) > 1 or (self.file and self.shape):
+            raise ValueError("give one of range, fill, values and file; a file brings its own shape")
         if self.range and self.range[0] >= self.range[1]:
             raise ValueError("the range is empty: its end is not included. Use fill for one value")
         return self
+
+    @property
+    def sets_values(self) -> bool:
+        return any(each is not None for each in (self.range, self.fill, self.values, self.file))
 
 
 class RuntimeOptions(Section):
@@ -169,7 +176,21 @@ class RuntimeOptions(Section):
         return "." in key
 
 
-class Settings(Section):
+class CaseSettings(Section):
+    options: RuntimeOptions = Field(default_factory=RuntimeOptions)
+    threads: Annotated[int, Field(ge=0, le=1024)] = 1
+    """0 leaves it to the runtime."""
+    dims: dict[str, Count | Annotated[list[Count], Field(min_length=1)]] = {}
+    """Sizes of open dimensions. Lists make one case for each combination."""
+    inputs: dict[str, InputSpec] = {}
+    sample: RepoPath | None = None
+    """Real inputs: an .npz file with an array for each input's name, or an ONNX `test_data_set_0` folder."""
+    items: Annotated[int, Field(gt=0)] | str | None = Field(default=None, union_mode="left_to_right")
+    """How many things one run handles: a number, or the name of a dimension."""
+    budgets: Budgets = Field(default_factory=Budgets)
+
+
+class Settings(CaseSettings):
     model: RepoPath | None = None
     """An .onnx, .ort or .tflite file, from the repository root."""
     command: Annotated[list[Word], BeforeValidator(_words, json_schema_input_type=str | list[Word])] = []
@@ -194,12 +215,6 @@ class Settings(Section):
     """Execution providers in order: a name, or a name with its options."""
     custom_ops: RepoPaths = []
     """Custom-op libraries for ONNX Runtime."""
-    options: RuntimeOptions = Field(default_factory=RuntimeOptions)
-    threads: Annotated[int, Field(ge=0, le=1024)] = 1
-    """0 leaves it to the runtime."""
-    dims: dict[str, Count | Annotated[list[Count], Field(min_length=1)]] = {}
-    """Sizes of open dimensions. Lists make one case for each combination."""
-    inputs: dict[str, InputSpec] = {}
     build: str | None = None
     """A shell command, run in each side's tree, for a model that is not committed."""
     sources: RepoPaths = []
@@ -212,7 +227,8 @@ class Settings(Section):
     """After how long a load, a run, a command or a build counts as hung."""
     noise: Percent = Field(default_factory=lambda: 0.15)
     """The standard deviation of the difference between two jobs. 15% by default."""
-    budgets: Budgets = Field(default_factory=Budgets)
+    cases: dict[str, CaseSettings] = {}
+    """Named ways of running the benchmark. Each may change some of its settings."""
 
 
 class Benchmark(Settings):

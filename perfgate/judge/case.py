@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from msgspec.structs import replace
 
-from perfgate.config.load import Case
+from perfgate.config.case import Case
 from perfgate.config.rules import MeasureRule, OpRule, Rule
 from perfgate.errors import first_line
 from perfgate.judge.decision import Judged, not_compared, unmeasured
@@ -17,7 +18,7 @@ from perfgate.judge.op_checks import judge_ops
 from perfgate.judge.remarks import notes_about, warnings_about
 from perfgate.measures import LATENCY
 from perfgate.normalize.recording import measures_of
-from perfgate.result import CaseResult, Latency, Mode, worst
+from perfgate.result import CaseResult, Latency, Mode, Sweep, worst
 from perfgate.stats.intervals import MISS_RATE, Risk
 
 
@@ -86,6 +87,8 @@ def conclude(criteria: Criteria, evidence: Evidence, outcomes: list[Judged]) -> 
             name: [measures_of([s]) for s in side.samples] for name, side in sides.items() if side and side.samples
         },
         pairs=len(head.samples) if mode == "paired" else 0,
+        items=criteria.case.items,
+        **_place_of(criteria.case),
     )
 
 
@@ -102,7 +105,14 @@ def _mode(evidence: Evidence) -> Mode:
 
 def failed(case: Case, message: str) -> CaseResult:
     mode: Mode = "stored" if case.benchmark.traces else "paired"
-    return CaseResult(name=case.name, benchmark=case.benchmark_name, verdict="error", mode=mode, error=message)
+    return CaseResult(
+        name=case.name, benchmark=case.benchmark_name, verdict="error", mode=mode, error=message, **_place_of(case)
+    )
+
+
+def _place_of(case: Case) -> dict[str, Any]:
+    sweep = Sweep(case.sweep_name, {dim: case.dims[dim] for dim in case.swept}) if case.swept else None
+    return {"sweep": sweep, "variant_of": case.plain.name if case.branch else None}
 
 
 def _latency(criteria: Criteria, evidence: Evidence) -> Latency:

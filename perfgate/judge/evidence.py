@@ -59,7 +59,14 @@ class Evidence:
         sources = sorted({sample.source for series in self.series.values() for sample in series.samples} - {""})
         if len(sources) > 1:
             return f"these are different kinds of source ({' and '.join(sources)}). Use one profiler for both"
+        if self.base and not self.fed_like_the_head(self.base):
+            return "the stored timings were recorded on other inputs. Record them again with `perfgate update`"
         return self.no_base
+
+    def fed_like_the_head(self, series: Series) -> bool:
+        if series.live or not self.head.samples or not (ids := self.head.samples[0].inputs):
+            return True
+        return not set(ids).isdisjoint(series.samples[0].inputs)
 
 
 def ratio(head: Series, base: Series, read_head: Reading, read_base: Reading, noise: float, risk: Risk) -> Interval:

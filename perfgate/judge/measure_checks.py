@@ -113,7 +113,7 @@ def _against_budget(
 
 def _drift(rule: MeasureRule, evidence: Evidence, base: Series, step: Interval, risk: Risk, approved: bool) -> Judged:
     anchor, measure, taken = evidence.anchor, rule.measure, len(evidence.head.samples)
-    if anchor is None or anchor.machine or not gives(anchor, measure):
+    if anchor is None or anchor.machine or not (gives(anchor, measure) and evidence.fed_like_the_head(anchor)):
         return _without_an_anchor(rule, evidence, approved)
     drift = change_in(measure, evidence.head, anchor, evidence, risk)
     verdict, message = decide(drift, rule.value), f"since the last approved state, {describe(rule, drift)}"
@@ -150,7 +150,7 @@ def _without_an_anchor(rule: MeasureRule, evidence: Evidence, approved: bool) ->
         return unmeasured(rule, "pass", "new: the last approved state does not have this case", "new")
     if evidence.anchor and (outcome := _from_another_machine(rule, evidence.anchor)):
         return outcome
-    why = evidence.no_anchor or f"the anchor's timings hold no {rule.measure.name}"
+    why = evidence.no_anchor or f"the anchor's timings hold no {rule.measure.name} on these inputs"
     return not_compared(
         rule, f"{why}. To measure drift from this change on, approve it with `perfgate update -k NAME --reason ...`"
     )

@@ -2,16 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 
 from msgspec.structs import replace
 
+from perfgate.judge.unexercised import flag_unexercised
 from perfgate.result import CaseResult, Result, worst
 
 
 def finish(result: Result) -> Result:
-    """A shard cannot know whether a budget matches in another, so that waits for the merge."""
-    cases = result.cases if result.shard and result.shard.total > 1 else _flag_idle_budgets(result)
+    """A shard cannot know what the others match or exercise, so that waits for the merge."""
+    cases = result.cases
+    if result.shard is None or result.shard.total == 1:
+        cases = flag_unexercised(_flag_idle_budgets(result), result.open_benchmarks)
     verdict = "error" if result.errors else worst(case.verdict for case in cases)
     return replace(result, cases=cases, verdict=verdict)
 
@@ -42,7 +45,7 @@ def merge(results: Sequence[Result]) -> Result:
         return results[0]
     ordered = sorted(results, key=lambda result: result.shard.number if result.shard else 0)
     # Cases were dealt out in turn, so this restores the config's order.
-    dealt = (case for row in zip_longest(*(result.cases for result in ordered)) for case in row if case)
+    dealt = (case for row in zip_longest(*map(_as_dealt, ordered), fillvalue=[]) for turn in row for case in turn)
     cases: dict[str, CaseResult] = {}
     for case in dealt:
         cases.setdefault(case.name, case)
@@ -57,6 +60,11 @@ def merge(results: Sequence[Result]) -> Result:
         seconds=max(result.seconds for result in ordered),
     )
     return replace(finish(merged if errors else replace(merged, shard=None)), shard=None)
+
+
+def _as_dealt(result: Result) -> list[list[CaseResult]]:
+    """Each declared case, with those that take its other branches."""
+    return [list(turn) for _, turn in groupby(result.cases, lambda case: case.variant_of or case.name)]
 
 
 def _mismatches(results: Sequence[Result]) -> Iterator[str]:

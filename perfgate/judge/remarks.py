@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from perfgate.config.load import Case
+from perfgate.config.case import Case
 from perfgate.judge.evidence import Evidence, Series
 from perfgate.judge.explain.between_runs import longer_pauses
 from perfgate.judge.measure_checks import change_in, gives, reading_of

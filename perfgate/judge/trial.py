@@ -14,6 +14,7 @@ from perfgate.judge.evidence import Evidence
 from perfgate.judge.explain.exact import rank_of
 from perfgate.judge.measure_checks import reading_of
 from perfgate.measures import LATENCY
+from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Role, Sample
 from perfgate.result import CaseResult, ExactChange, Verdict, worst
 from perfgate.stats.intervals import MIN_PAIRS, is_look
@@ -29,9 +30,8 @@ class Trial:
         """A `thorough` trial profiles every sample and takes at least five, whatever its rules need."""
         self.criteria, self.evidence, self.limit_s = criteria, evidence, limit_s
         self.is_over = False
-        self.inputs_from = Role.HEAD
+        self.findings = Findings()
         self.changes: list[ExactChange] = []  # Those that are known without running anything.
-        self.notes: list[str] = []
         self.warnings: list[str] = []
         self._outcomes: list[Judged] | None = None
         # An identical model is run only to hold it to absolute limits, and one process settles a count.
@@ -102,7 +102,9 @@ class Trial:
         observed = [each for each in result.exact_changes if each.kind != "setting" or each.subject not in known]
         return structs.replace(
             result,
-            warnings=self.warnings + result.warnings,
-            notes=self.notes + result.notes,
+            warnings=self.warnings + self.findings.warnings + result.warnings,
+            notes=self.findings.notes + result.notes,
+            inputs=self.findings.inputs,
+            unexercised=self.findings.unexercised,
             exact_changes=sorted(self.changes + observed, key=rank_of),
         )

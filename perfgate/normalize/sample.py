@@ -11,6 +11,9 @@ from perfgate.measures import LATENCY, MEASURES, Measure
 from perfgate.normalize.profile import Profile
 from perfgate.stats.arrays import Floats, median_of
 
+# Stands for the inputs of recordings that do not say what they were fed.
+INPUTS_OF_FORMAT_1 = "format 1"
+
 
 class Role(StrEnum):
     HEAD = "head"
@@ -26,6 +29,7 @@ class Sample:
     settings: dict[str, str] = field(default_factory=dict)
     interleaved: bool = True  # If so, round i of every side ran at the same time, as did profiled run i.
     source: str = ""  # The kind of trace, if the values come from one.
+    inputs: tuple[str, ...] = ()  # Ids of what a model was fed. Samples that share none cannot be compared.
     job: int | None = None  # Recorded samples with one number are of one job. None is a job of its own.
 
     @classmethod

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
+from perfgate.normalize.findings import FedInput
 from perfgate.normalize.profile import Group, Key, NodeTime, PoolSplit, Profile
 from perfgate.stats.arrays import Floats, Integers, median_of
 
@@ -34,6 +35,7 @@ class TraceSummary(msgspec.Struct, frozen=True, kw_only=True):
     run_us: float  # The median run with the profiler on; the mean, for a source without samples.
     warnings: list[str]
     ops: list[OpSummary]
+    inputs: list[FedInput] = []  # What a model was fed.
 
 
 class _Rounded(dict[float, float]):

@@ -125,7 +125,7 @@ def _runs_from_the_tree(benchmark: Benchmark) -> bool:
     has_files = any(spec.file for spec in benchmark.inputs.values()) or any(
         own for _, own in benchmark.provider_options
     )
-    return bool(not benchmark.model or benchmark.custom_ops or benchmark.library or has_files)
+    return bool(not benchmark.model or benchmark.custom_ops or benchmark.library or benchmark.sample or has_files)
 
 
 def _state(path: Path) -> list[tuple[int, ...]] | None:

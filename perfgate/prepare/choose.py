@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
@@ -11,13 +12,14 @@ from pathlib import Path
 
 from perfgate.baselines.approval import waived_checks
 from perfgate.baselines.store import path_of
+from perfgate.config.case import Case
 from perfgate.config.changes import setting_changes
-from perfgate.config.load import Case
 from perfgate.config.rules import MeasureRule
 from perfgate.errors import PerfgateError
 from perfgate.judge.evidence import Series
 from perfgate.normalize.sample import Role
 from perfgate.prepare.environments import Requirements, requirements_in
+from perfgate.prepare.input_files import input_paths
 from perfgate.prepare.lineage import Lineage
 from perfgate.prepare.lineup import Lineup
 from perfgate.prepare.other_configs import other_owner
@@ -25,6 +27,7 @@ from perfgate.prepare.project import Project
 from perfgate.prepare.reference import Reference
 from perfgate.prepare.stored import Stored, Unusable, changed_input_files, recordings, stand_in
 from perfgate.result import ExactChange, Mode
+from perfgate.run.inputs.feed import with_branches
 from perfgate.run.process import runtime_version
 from perfgate.run.recorded import find_traces, read_samples
 from perfgate.run.side import OtherInputsError, Side, SideError
@@ -57,6 +60,12 @@ class Chooser:
         if lineup.mode in ("paired", "stored") and any(rule.limit == "max_drift" for rule in case.rules):
             return self._with_anchor(base, lineup, faults)
         return lineup
+
+    def with_branches(self, case: Case) -> list[Case]:
+        """A model that cannot be made ready has only its declared case, which reports why."""
+        with suppress(PerfgateError, OSError, MemoryError):
+            return with_branches(self._head_alone(case).live[Role.HEAD]) if case.benchmark.model else [case]
+        return [case]
 
     def _head_alone(self, case: Case) -> Lineup:
         benchmark, project, tree = case.benchmark, self.project, self.project.tree
@@ -106,7 +115,7 @@ class Chooser:
         side = self.project.sides.make(
             role, reference.tree, theirs, reference.config or self.project.config, wanted, others.values()
         )
-        has_the_case = reference.config is None or reference.declared(case) is not None
+        has_the_case = not case.branch and (reference.config is None or reference.declared(case) is not None)
         return replace(side, own_dims=(reference.nearest(case) or case).dims, has_the_case=has_the_case)
 
     def _against_live(self, base: Reference, lineup: Lineup, side: Side) -> Lineup:
@@ -185,7 +194,7 @@ class Chooser:
 
 def _never_had(reference: Reference, case: Case, fault: SideError | None) -> bool:
     """A size that a commit does not declare is new only if it cannot be run there, and not if that commit is broken."""
-    if not reference.may_have(case):
+    if not reference.may_have(case) or (case.branch and isinstance(fault, OtherInputsError)):
         return True
     if reference.config is None or reference.declared(case) or case.benchmark.traces:
         return False
@@ -207,7 +216,7 @@ def _must_run_anyway(base: Reference, head: Side) -> bool:
     return (
         not (declared and declared.benchmark == benchmark and has_runtime)
         or bool(benchmark.accelerators or changed_input_files(base, case))
-        or any(spec.file and not base.tree.find(spec.file) for spec in benchmark.inputs.values())
+        or not all(map(base.tree.find, input_paths(benchmark, base.project.tree.find)))
         or not all(rule.is_relative and isinstance(rule, MeasureRule) for rule in case.rules)
     )
 

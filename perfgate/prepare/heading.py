@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 
 from perfgate.baselines.store import path_of
-from perfgate.config.load import Case
+from perfgate.config.case import Case
 from perfgate.config.loosened import loosened
 from perfgate.git.ci import is_in_ci
 from perfgate.prepare.project import Project
@@ -27,6 +27,7 @@ def heading(project: Project, selected: list[Case]) -> Result:
         shard=Shard(*options.shard) if options.shard else None,
         plan=hashlib.sha256(repr(plan).encode()).hexdigest()[:16],
         open_budgets=sorted({rule.line for case in config.cases if case.name not in names for rule in case.rules}),
+        open_benchmarks=sorted({case.benchmark_name for case in config.cases if case.name not in names}),
         version=__version__,
         baselines=config.baselines,
     )
@@ -48,6 +49,6 @@ def loosened_since(base: Reference) -> Iterator[str]:
     project = base.project
     yield from loosened(project.config, base.config) if base.config else ()
     for name in project.config.benchmarks:
-        drifts = any(rule.limit == "max_drift" for rule in project.config.cases_of(name)[0].rules)
+        drifts = any(rule.limit == "max_drift" for case in project.config.cases_of(name) for rule in case.rules)
         if drifts and not project.tree.find(path_of(project.config, name)) and base.baseline(name):
             yield f"{name}: baseline removed, so max_drift loses its anchor"

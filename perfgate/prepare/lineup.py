@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from perfgate.baselines.approval import allowed_sizes, waived_checks
 from perfgate.baselines.store import Approval
-from perfgate.config.load import Case
+from perfgate.config.case import Case
 from perfgate.config.rules import Rule
 from perfgate.judge.case import Criteria
 from perfgate.judge.evidence import Evidence, Series

@@ -14,6 +14,7 @@ from perfgate.config.schema import Benchmark
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import Tree
 from perfgate.prepare.environments import requirements_in
+from perfgate.prepare.input_files import input_paths
 
 # Keys that are hashed by what they name, or that cannot change a timing. Every other key, a new one too, is hashed.
 NOT_IN_A_RECIPE = {
@@ -29,9 +30,10 @@ NOT_IN_A_RECIPE = {
     "timeout",
     "noise",
     "budgets",
+    "items",
 }
 # The head's inputs drive both sides, and a build counts by what it makes.
-NOT_IN_A_FINGERPRINT = NOT_IN_A_RECIPE | {"dims", "inputs", "build", "command", "part"}
+NOT_IN_A_FINGERPRINT = NOT_IN_A_RECIPE | {"dims", "inputs", "sample", "cases", "build", "command", "part"}
 
 
 def fingerprint(benchmark: Benchmark, files: Iterable[Path]) -> str:
@@ -67,7 +69,7 @@ def recipe(benchmark: Benchmark, tree: Tree, baselines: str, in_git_only: bool =
     elif not benchmark.sources:
         made_from.append({path: entry.id for path, entry in tree.tracked().items() if not is_baseline(path)})
     named = [benchmark.requirements, benchmark.library, *benchmark.custom_ops]
-    named += [spec.file for spec in benchmark.inputs.values()]
+    named += [path for each in (benchmark, *benchmark.cases.values()) for path in input_paths(each, tree.find)]
     # What a build makes, or the machine provides, is not the same everywhere.
     committed = [path for path in named if path and (not benchmark.build or path in tree.tracked())]
     digests = [_text_digest(tree.file(path)) for path in committed if not Path(path).is_absolute() and counts(path)]
@@ -96,7 +98,8 @@ def _sources(patterns: list[str], tree: Tree, must_match: bool) -> list[str]:
 
 def _settings(benchmark: Benchmark, left_out: set[str]) -> Any:
     """Defaults are left out too, so that a key added in a later version changes no hash."""
-    return benchmark.model_dump(exclude=left_out, exclude_defaults=True, warnings=False)
+    exclude: dict[str, Any] = {"cases": {"__all__": left_out}} | dict.fromkeys(left_out, True)
+    return benchmark.model_dump(exclude=exclude, exclude_defaults=True, warnings=False)
 
 
 def _text_digest(path: Path) -> str:

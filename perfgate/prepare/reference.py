@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import cache
 
 from perfgate.baselines.store import Baseline, parse_baseline, path_of
-from perfgate.config.load import Case, Config, load_config
+from perfgate.config.case import Case
+from perfgate.config.load import Config, load_config
 from perfgate.config.loosened import counterpart_name
 from perfgate.config.places import project_folder
 from perfgate.errors import PerfgateError
@@ -48,26 +49,42 @@ class Reference:
         return case.benchmark_name.encode() in self._config_text.replace(b"\0", b"")
 
     def declared(self, case: Case) -> Case | None:
-        """This commit's case of the same sizes, or else of the same name."""
+        """This commit's case of the same name, or else one of the same sizes whose name is gone."""
         name = self.name_of(case.benchmark_name)
-        index = self._index(name) if name else {}
-        return index.get(frozenset(case.dims.items())) or index.get(case.label)
+        index = self._index(name, case.benchmark_name) if name else {}
+        return index.get(case.plain.label) or index.get(frozenset(case.dims.items()))
 
     def nearest(self, case: Case) -> Case | None:
-        """The declared case, or any other of the benchmark. Without a config, the head's own."""
+        """The declared case, or another of the benchmark. Without a config, the head's own."""
         if self.config is None:
             return case
-        name = self.name_of(case.benchmark_name)
-        return (self.declared(case) or self.config.cases_of(name)[0]) if name else None
+        if (name := self.name_of(case.benchmark_name)) is None:
+            return None
+        same_but_for_sizes = self._index(name, case.benchmark_name).get((case.named,))
+        return self.declared(case) or same_but_for_sizes or self._with_settings_of(case, self.config.cases_of(name)[0])
+
+    def _with_settings_of(self, case: Case, first: Case) -> Case:
+        """A new named case is run here as it says, or its own threads and options would count as a change."""
+        assert self.config
+        own = self.project.config.benchmarks[case.benchmark_name].cases.get(case.named)
+        if own is None:
+            return first
+        changed = {key: getattr(case.benchmark, key) for key in own.model_fields_set & {"threads", "options"}}
+        shared = self.config.benchmarks[first.benchmark_name]
+        kept = {"threads": shared.threads, "options": shared.options}
+        return replace(first, benchmark=first.benchmark.model_copy(update=kept | changed))
 
     def counterpart(self, case: Case) -> Case | None:
         """This commit's own settings at the head's dimensions."""
         nearest = self.nearest(case)
-        return replace(nearest, dims=nearest.dims | case.dims, label=case.label) if nearest else None
+        return replace(nearest, dims=nearest.dims | case.dims, branch=case.branch) if nearest else None
 
-    def _index_of(self, name: str) -> dict[object, Case]:
+    def _index_of(self, name: str, name_at_the_head: str) -> dict[object, Case]:
         cases = self.config.cases_of(name) if self.config else []
-        return {key: case for case in cases for key in (frozenset(case.dims.items()), case.label)}
+        kept = {case.label for case in self.project.config.cases_of(name_at_the_head)}
+        index: dict[object, Case] = {(case.named,): case for case in reversed(cases)}
+        index |= {frozenset(case.dims.items()): case for case in cases if case.label not in kept}
+        return index | {case.label: case for case in cases}
 
     def baseline_path(self, benchmark: str) -> str:
         return path_of(self.config or self.project.config, self.name_of(benchmark) or benchmark)

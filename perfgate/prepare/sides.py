@@ -4,13 +4,15 @@ from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
-from perfgate.config.load import Case, Config
+from perfgate.config.case import Case
+from perfgate.config.load import Config
 from perfgate.config.schema import Benchmark
 from perfgate.git.trees import Tree
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
 from perfgate.prepare.builds import Builds
 from perfgate.prepare.environments import Requirements
+from perfgate.prepare.input_files import sample_paths
 from perfgate.prepare.interpreters import Interpreters
 from perfgate.prepare.recipe import fingerprint
 from perfgate.prepare.variables import SideView
@@ -85,6 +87,8 @@ def _model_side(role: Role, view: SideView, case: Case, python: str, built: list
     files += [tree.file(value) for value in values if tree.find(value)]
     inputs = {name: own(each.file) for name, each in benchmark.inputs.items() if each.file}
     input_files = {name: tree.file(path) for name, path in inputs.items() if role is Role.HEAD or tree.find(path)}
+    sample = sample_paths(benchmark.sample and own(benchmark.sample), tree.find)
+    sample_files = tuple(tree.file(path) for path in sample if role is Role.HEAD or tree.find(path))
     folders = view.runtime_folders(runtime.module)
     return Side(
         role,
@@ -95,5 +99,6 @@ def _model_side(role: Role, view: SideView, case: Case, python: str, built: list
         spec,
         input_files,
         fingerprint(benchmark, files),
+        sample_files=sample_files,
         runtime_folders=folders,
     )

@@ -1,11 +1,12 @@
 """Whether a commit's stored timings may stand in for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from perfgate.baselines.store import Baseline, MachineRecordings
-from perfgate.config.load import Case
+from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.judge.evidence import Series
+from perfgate.prepare.input_files import input_paths
 from perfgate.prepare.recipe import file_digest
 from perfgate.prepare.reference import Reference
 from perfgate.system.machine import host_with
@@ -34,7 +35,7 @@ def recordings(reference: Reference, case: Case) -> Stored | None:
     baseline, machine = reference.baseline(case.benchmark_name), machine_of(case)
     if not isinstance(baseline, Baseline):
         return None
-    label = (reference.declared(case) or case).label
+    label = replace(reference.declared(case) or case, branch=case.branch).label
     # A file that was moved along with its benchmark still holds the old name.
     name = baseline.benchmark + label
     holders = {kind: entry for kind, entry in baseline.machines.items() if name in entry.cases}
@@ -42,7 +43,10 @@ def recordings(reference: Reference, case: Case) -> Stored | None:
         return None
     entry = holders.get(machine) or next(iter(holders.values()))
     stored, source = entry.cases[name], entry.likely_source
-    samples = [each.as_sample(entry.runtime, entry.settings, source) for each in stored.unpacked()]
+    samples = [
+        replace(each.as_sample(entry.runtime, entry.settings, source), inputs=(stored.inputs,))
+        for each in stored.unpacked()
+    ]
     return Stored(
         Series(samples, live=False, machine=None if machine in holders else "; ".join(holders)), entry, stored.dims
     )
@@ -66,7 +70,7 @@ def stand_in(reference: Reference, case: Case, was_asked_for: bool) -> Stored | 
         )
     if (
         stored.dims != case.dims
-        or theirs.benchmark.inputs != case.benchmark.inputs
+        or (theirs.benchmark.inputs, theirs.benchmark.sample) != (case.benchmark.inputs, case.benchmark.sample)
         or changed_input_files(reference, case)
     ):
         return Unusable(f"the recordings in {path} were made on other inputs")
@@ -78,6 +82,6 @@ def stand_in(reference: Reference, case: Case, was_asked_for: bool) -> Stored | 
 def changed_input_files(reference: Reference, case: Case) -> list[str]:
     """Those that the reference has with other content."""
     trees = (reference.tree, reference.project.tree)
-    paths = (spec.file for spec in case.benchmark.inputs.values() if spec.file)
+    paths = input_paths(case.benchmark, reference.project.tree.find)
     in_both = (path for path in paths if all(tree.find(path) for tree in trees))
     return [path for path in in_both if len({file_digest(tree.file(path)) for tree in trees}) > 1]

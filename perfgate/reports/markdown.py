@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from perfgate.normalize.findings import described
 from perfgate.reports import wording
 from perfgate.result import CaseResult, Result, Verdict
 from perfgate.text import lines, one_line, shortened
@@ -117,6 +118,8 @@ def _in_full(case: CaseResult) -> str:
             cells = (code(row.op), code(row.shape), row.calls, time(row.added_us), part, text(row.remark))
             table.append(f"| {' | '.join(cells)} |")
         parts.append("\n".join(table))
+    if case.inputs:
+        parts.append("**Inputs:** " + "; ".join(map(code, described(case.inputs))))
     if case.exact_changes:
         parts.append(f"**Exact changes:** {text(wording.exact_summary(case))}")
     return "\n\n".join(filter(None, parts + [f"*Note:* {text(note)}" for note in case.notes]))

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from perfgate.normalize.summary import OpSummary, TraceSummary
 from perfgate.reports.terminal import as_text, bar, new_table
-from perfgate.reports.wording import op_name, shape_text
+from perfgate.reports.wording import inputs_note, op_name, shape_text
 from perfgate.text import one_line, shortened
 from perfgate.units import count, plural, time
 
@@ -24,7 +24,9 @@ def render(summary: TraceSummary, terminal: Console | None = None, top: int = 0)
 
 
 def _parts(summary: TraceSummary, top: int) -> Iterator[RenderableType]:
-    yield Text(f"{summary.source} · {plural(summary.runs, 'run')} of {time(summary.run_us)}, profiled", "bold")
+    profiled = ", profiled" if summary.ops else ""
+    yield Text(f"{summary.source} · {plural(summary.runs, 'run')} of {time(summary.run_us)}{profiled}", "bold")
+    yield from (Text(note, "dim") for note in inputs_note(summary.inputs))
     for kind, title in TITLES.items():
         if ops := [op for op in summary.ops if op.kind == kind]:
             yield Text(f"\n{title}" if title else "", "bold")

@@ -8,7 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from perfgate.reports import wording
+from perfgate.reports import sweeps, wording
 from perfgate.result import CaseResult, Result, Verdict
 from perfgate.text import for_log, lines, one_line
 from perfgate.units import time
@@ -62,8 +62,15 @@ def render(result: Result, terminal: Console | None = None, explain_all: bool = 
 
 def _parts(result: Result, explain_all: bool) -> Iterator[RenderableType]:
     said: set[str] = set()
+    grids = sweeps.grids_of(result.cases)
+    for grid in grids:
+        yield from _grid_parts(grid, said)
+    in_a_grid = {case.name for grid in grids for case in grid.cases if case.verdict == "pass"}
     # The worst comes last, where the eye lands when the run ends.
-    for position, case in enumerate(sorted(result.cases, key=lambda case: list(STYLES).index(case.verdict))):
+    listed = sorted(
+        (case for case in result.cases if case.name not in in_a_grid), key=lambda case: list(STYLES).index(case.verdict)
+    )
+    for position, case in enumerate(listed, len(grids)):
         if position and case.verdict != "pass":
             yield ""
         yield from case_parts(result, case, explain_all, said)
@@ -75,6 +82,27 @@ def _parts(result: Result, explain_all: bool) -> Iterator[RenderableType]:
     for error in result.errors:
         yield Text.assemble("\n", ("ERROR", STYLES["error"]), "  ", lines(error))
     yield Text(f"\n{wording.footer(result)}", STYLES[result.verdict])
+
+
+def _grid_parts(grid: sweeps.Grid, said: set[str]) -> Iterator[RenderableType]:
+    label = (wording.LABELS[grid.verdict], STYLES[grid.verdict])
+    yield Text.assemble(
+        label, "  ", (one_line(grid.name), "bold"), "   ", wording.tally(Result(verdict=grid.verdict, cases=grid.cases))
+    )
+    for block in grid.blocks():
+        sizes = list(map(str, block.columns))
+        table = new_table(one_line(block.across), *sizes, right=sizes)
+        for row, cases in block.rows.items():
+            table.add_row(
+                one_line(row), *(Text(sweeps.cell(case), STYLES[case.verdict]) if case else "" for case in cases)
+            )
+        yield Padding(table, (0, 0, 0, 2), expand=False)
+    passed = [case for case in grid.cases if case.verdict == "pass"]
+    if changes := next((wording.exact_summary(case, 30) for case in passed if case.exact_changes), None):
+        yield _indented(f"Exact changes: {changes}")
+    notes = [note for note in dict.fromkeys(note for case in passed for note in case.notes) if note not in said]
+    yield from (_indented(note, "dim") for note in notes)
+    said.update(notes)
 
 
 def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) -> Iterator[RenderableType]:
@@ -92,8 +120,9 @@ def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) 
         yield from (_indented(each) for each in wording.diagnoses(case))
     if case.exact_changes:
         yield _indented(f"Exact changes: {wording.exact_summary(case, 30)}")
-    yield from (_indented(note, "dim") for note in case.notes if note not in said)
-    said.update(case.notes)
+    notes = [*case.notes, *(wording.inputs_note(case.inputs) if explain or case.verdict != "pass" else [])]
+    yield from (_indented(note, "dim") for note in notes if note not in said)
+    said.update(notes)
     if command := wording.approval_command(result, case):
         yield _intended(result, command)
     if advice := wording.absolute_advice(result, case):

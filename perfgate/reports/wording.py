@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import get_args
 
 from perfgate.config.places import CONFIG_PATHS
+from perfgate.normalize.findings import FedInput, described
 from perfgate.result import CaseResult, Check, OpChange, Result, Verdict
 from perfgate.text import one_line, shortened
-from perfgate.units import change, count, percent, plural, time
+from perfgate.units import change, count, percent, plural, rate, time
 
 LABELS: dict[Verdict, str] = {
     "pass": "PASS",
@@ -75,6 +76,8 @@ def headline(case: CaseResult) -> list[str]:
     if check:
         approved = f", approved +{percent(check.allowed)}" if check.verdict != "pass" and check.allowed else ""
         parts.append(f"budget +{percent(check.budget)}{approved}")
+    if case.items:
+        parts.append(f"{rate(case.items, latency.base_us)} → {rate(case.items, latency.head_us)} items/s")
     return [*parts, "against stored timings"] if case.mode == "stored" else parts
 
 
@@ -131,6 +134,11 @@ def shape_text(shape: str) -> str:
 
 def culprit(case: CaseResult) -> Row | None:
     return next((row for row in explanation(case)[:1] if row.op != "other" and row.added_us > 0), None)
+
+
+def inputs_note(inputs: list[FedInput]) -> list[str]:
+    """One note, or none for a case that was not fed."""
+    return ["Inputs: " + "\n        ".join(map(one_line, described(inputs)))] if inputs else []
 
 
 def diagnoses(case: CaseResult) -> list[str]:

@@ -10,11 +10,13 @@ import numpy as np
 
 from perfgate.errors import PerfgateError
 from perfgate.measures import LOAD_TIME, MEMORY
-from perfgate.normalize.profile import Grouping
+from perfgate.normalize.profile import Grouping, Profile
 from perfgate.normalize.reduce import normalize
 from perfgate.normalize.sample import Role, Sample, as_values, values_of_runs
 from perfgate.options import RunOptions
-from perfgate.run.feeds import CommonFeed, Loaded
+from perfgate.run.coverage import ProfiledModel, changing_shapes, unexercised
+from perfgate.run.inputs.common import CommonFeed, Loaded
+from perfgate.run.inputs.feed import Feed
 from perfgate.run.process import WorkerProcess
 from perfgate.run.sampler import Sampler
 from perfgate.run.schedule import Plan, is_steady, more_warmup, turn_orders
@@ -43,7 +45,7 @@ class ModelSampler(Sampler):
         super().__init__(sides, options, scratch)
         self.by = by
         self.has_pools = any(side.cores_needed != 1 for side in sides.values())
-        self.feeds: dict[Role, dict[str, str]] = {}
+        self.feeds: dict[Role, Feed] = {}
         self.timing_plan: Plan | None = None
         self.profiling_plan: Plan | None = None
         self.cap_hits = 0
@@ -67,7 +69,7 @@ class ModelSampler(Sampler):
                 status = self._ask_awake(workers[role], "status")
                 peak = status["peak_bytes"] or workers[role].peak_bytes_on_windows()
                 values = values_of_runs(blocks) | as_values({LOAD_TIME: loads_us.get(role), MEMORY: peak})
-                samples[role] = Sample(values, None, runtimes[role], status["settings"])
+                samples[role] = Sample(values, None, runtimes[role], status["settings"], inputs=self.feeds[role].ids)
             while profile and self.cap_hits < 2 and samples[Role.HEAD].profile is None:
                 self._profile(workers, samples, plan)
         return samples
@@ -89,20 +91,33 @@ class ModelSampler(Sampler):
     def _choose_feeds(self, workers: Workers, inputs: Mapping[Role, list[Input]]) -> None:
         loaded = {role: Loaded(worker, inputs[role]) for role, worker in workers.items()}
         common = CommonFeed(loaded, self.options.seed or 0, self.scratch)
-        self.feeds = {role: feed.files for role, feed in common.feeds.items()}
-        self.inputs_from = common.source
+        self.feeds, findings = common.feeds, self.findings
+        findings.inputs_from, findings.inputs = common.source, common.feeds[Role.HEAD].inputs
         if common.source is not Role.HEAD:
-            self.warnings.append("The base does not take the head's inputs, so both sides were compared on the base's.")
+            findings.warnings.append(
+                "The base does not take the head's inputs, so both sides were compared on the base's."
+            )
         elif defaults := common.feeds[Role.HEAD].default_dims:
             sizes = ", ".join(f"{name}={size}" for name, size in defaults.items())
-            self.notes.append(f"Open dimensions took default sizes: {sizes}. Set them under `dims`.")
+            lead = (
+                "The model rejected the default inputs, and ran at"
+                if common.had_to_search
+                else "Open dimensions took default sizes:"
+            )
+            findings.notes.append(f"{lead} {sizes}. Set them under `dims`.")
+
+    def _look_at_the_work(self, profiles: Mapping[Role, Profile]) -> None:
+        models = {role: ProfiledModel(self.sides[role].graph, profile) for role, profile in profiles.items()}
+        self.findings.unexercised = unexercised(models[Role.HEAD], models.get(Role.BASE), self.findings.inputs)
+        if warning := changing_shapes(models[Role.HEAD], self.findings.inputs):
+            self.findings.warnings.append(warning)
 
     def _warm_up(self, workers: Workers, briefly: bool = False) -> dict[Role, Floats]:
         cores = choose_cores([side.cores_needed for side in self.sides.values()], self.rng)
         times = {}
         for role, worker in workers.items():
             worker.ask("pin", cores=cores[: worker.side.cores_needed])
-            worker.ask("feed", files=self.feeds[role])
+            worker.ask("feed", files=self.feeds[role].files)
             first = self._run(worker, 1)
             times[role] = first if briefly else np.append(first, self._run(worker, more_warmup(first[0])))
         return times
@@ -160,7 +175,7 @@ class ModelSampler(Sampler):
         except EventCapError:
             self.cap_hits += 1
             fate = "one cold run a process was profiled" if self.cap_hits == 1 else "there are no op times"
-            self.warnings.append(f"The model's runs overflow the profiler's cap on events, so {fate}.")
+            self.findings.warnings.append(f"The model's runs overflow the profiler's cap on events, so {fate}.")
             return
         except SideError:
             raise
@@ -171,6 +186,8 @@ class ModelSampler(Sampler):
             remove(folder)
         for role, profile in profiles.items():
             samples[role].profile = profile
+        if self.taken == 1:
+            self._look_at_the_work(profiles)
 
 
 def _typical_us(warm_up_times: Mapping[Role, Floats]) -> float:

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 
+from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Role, Sample
 from perfgate.options import RunOptions
 from perfgate.run.side import Side
@@ -23,9 +24,7 @@ class Sampler(ABC):
         self.rng = random.Random(options.seed)
         self.taken = 0
         self.seconds = 0.0
-        self.inputs_from = Role.HEAD
-        self.notes: list[str] = []
-        self.warnings: list[str] = []
+        self.findings = Findings()
 
     def sample(self, profile: bool) -> dict[Role, Sample]:
         """One fresh process for each side."""

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from perfgate.config.load import Case
+from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.normalize.sample import Role
+from perfgate.runtimes.graph import Graph
 from perfgate.worker.contract import Spec
 
 
@@ -22,6 +23,7 @@ class Side:
     input_files: Mapping[str, Path] = field(default_factory=dict)
     fingerprint: str | None = None  # Of all that could change a timing but the runtime. None if in doubt.
     stretch: float = 0.0  # A planted slowdown, for calibration.
+    sample_files: tuple[Path, ...] = ()
     command: tuple[str, ...] = ()
     runtime_folders: tuple[Path, ...] = ()  # In its own tree, if it takes the runtime from there.
     own_dims: Mapping[str, int] | None = None  # The sizes that its own config gives, where they differ.
@@ -30,6 +32,10 @@ class Side:
     def cannot_differ_from(self, other: "Side") -> bool:
         mine, theirs = ((side.fingerprint, side.python, side.runtime_folders, side.stretch) for side in (self, other))
         return self.fingerprint is not None and mine == theirs
+
+    @property
+    def graph(self) -> Graph:
+        return self.case.benchmark.model_runtime.read_graph(Path(self.spec["model"])) if self.spec else Graph()
 
     @property
     def cores_needed(self) -> int:
@@ -44,6 +50,14 @@ class SideError(PerfgateError):
     def __init__(self, role: Role, reason: str) -> None:
         super().__init__(f"at the {role}, {reason}")
         self.role, self.reason = role, reason
+
+
+class InputsError(SideError):
+    """A side's inputs could not be made."""
+
+
+class RejectedInputsError(SideError):
+    """A side loads, but fails on every input that was tried."""
 
 
 class OtherInputsError(SideError):

@@ -1,6 +1,7 @@
 """ONNX Runtime."""
 
 from perfgate.runtimes.onnx_files import external_data
+from perfgate.runtimes.onnx_graph import read_graph
 from perfgate.runtimes.runtime import Runtime
 
 CPU = "CPUExecutionProvider"
@@ -17,6 +18,7 @@ ONNXRUNTIME = Runtime(
     suffixes=(".onnx", ".ort"),
     packages=("onnxruntime", *(f"onnxruntime-{build}" for build in BUILDS.split())),
     find_companions=external_data,
+    read_graph=read_graph,
     has_providers=True,
     trace_sources=("onnxruntime", "etw"),
     names_file="onnx_names.txt",

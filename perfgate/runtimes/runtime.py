@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from perfgate.errors import PerfgateError
+from perfgate.runtimes.graph import Graph
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +19,7 @@ class Runtime:
     suffixes: tuple[str, ...] = ()  # Of the models that it runs unless the config names another runtime.
     packages: tuple[str, ...] = ()  # The distributions that provide it.
     find_companions: Callable[[Path], list[str]] | None = None
+    read_graph: Callable[[Path], Graph] = lambda _: Graph()
     needs_library: bool = False
     has_providers: bool = False
     trace_sources: tuple[str, ...] = ()  # The kinds of trace that use its operator names.

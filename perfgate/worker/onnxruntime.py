@@ -9,6 +9,7 @@ from typing import Any
 import onnxruntime as ort
 
 from .contract import Input, Spec, WorkerError
+from .string_model import constant_strings
 
 OPTIMIZATION_LEVELS = {
     "disable": "ORT_DISABLE_ALL",
@@ -73,12 +74,15 @@ class Model:
     def feed(self, arrays: dict[str, Any]) -> None:
         inputs, outputs = self.session.get_inputs(), self.session.get_outputs()
         self.output_names = [each.name for each in outputs]
-        if any(raw in each.type for each in (*inputs, *outputs) for raw in RAW_TYPES):
-            self.call = self.session.run_with_ort_values
-            self.values = {each.name: _ort_value(arrays[each.name], _element_type(each)) for each in inputs}
+        values = {each.name: _value(arrays[each.name], each) for each in inputs}
+        # Only this call can return a type that numpy lacks, and it takes nothing but the runtime's own values.
+        if any(raw in each.type for each in outputs for raw in RAW_TYPES):
+            self.call, self.values = (
+                self.session.run_with_ort_values,
+                {name: _ort_value(each) for name, each in values.items()},
+            )
         else:
-            self.call = self.session.run
-            self.values = {each.name: _plain_value(arrays[each.name], each.type) for each in inputs}
+            self.call, self.values = self.session.run, values
 
     def run(self) -> None:
         self.call(self.output_names, self.values)
@@ -118,20 +122,35 @@ def _session_options(spec: Spec, profile_to: str | None) -> Any:
 
 
 def _element_type(value: Any) -> str:
-    tensor = re.fullmatch(r"(?:optional\()?(?:seq\()?tensor\((\w+)\)+", value.type)
-    if tensor is None:
+    """Of a map, the type of its keys."""
+    found = re.fullmatch(r"(?:optional\()?(?:seq\()?(?:tensor\((\w+)|map\((\w+),.*)\)+", value.type)
+    if found is None:
         raise WorkerError(f"input '{value.name}' is a {value.type}, not a tensor. Run the model with `command:`")
-    return NUMPY_NAMES.get(tensor[1], tensor[1])
+    return NUMPY_NAMES.get(found[1], found[1] or found[2])
 
 
-def _plain_value(array: Any, onnx_type: str) -> Any:
-    array = array.astype(object) if array.dtype.kind == "U" else array
-    return [array] if "seq(" in onnx_type else array
+def _value(array: Any, declared: Any) -> Any:
+    element_type = _element_type(declared)
+    if element_type in RAW_TYPES:
+        if not hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):
+            raise WorkerError(f"onnxruntime {ort.__version__} cannot take a {element_type} input. Use 1.20 or later")
+        value = ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array, RAW_TYPES[element_type])
+    elif "map(" in declared.type:
+        one = "1" if "tensor(string)" in declared.type else 1 if "tensor(int" in declared.type else 1.0
+        value = dict.fromkeys(array.ravel().tolist(), one)
+    else:
+        value = array.astype(object) if array.dtype.kind == "U" else array
+    return [value] if "seq(" in declared.type else value
 
 
-def _ort_value(array: Any, element_type: str) -> Any:
-    if element_type not in RAW_TYPES:
-        return ort.OrtValue.ortvalue_from_numpy(array)
-    if not hasattr(ort.OrtValue, "ortvalue_from_numpy_with_onnx_type"):
-        raise WorkerError(f"onnxruntime {ort.__version__} cannot take a {element_type} input. Use 1.20 or later")
-    return ort.OrtValue.ortvalue_from_numpy_with_onnx_type(array, RAW_TYPES[element_type])
+def _ort_value(value: Any) -> Any:
+    if isinstance(value, ort.OrtValue):
+        return value
+    if isinstance(value, (list, dict)):
+        raise WorkerError("a sequence or a map cannot be fed to a model with outputs that numpy lacks. Use `command:`")
+    if value.dtype.kind != "O":
+        return ort.OrtValue.ortvalue_from_numpy(value)
+    # The runtime makes no value from strings, but it will return them from a model.
+    return ort.InferenceSession(constant_strings(value), providers=["CPUExecutionProvider"]).run_with_ort_values(
+        None, {}
+    )[0]

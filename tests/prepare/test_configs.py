@@ -3,7 +3,7 @@
 import pytest
 
 from perfgate.baselines import store
-from perfgate.config.load import Case
+from perfgate.config.case import Case
 from tests.repos import MODEL_CONFIG
 
 

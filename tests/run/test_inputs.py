@@ -5,8 +5,8 @@ from onnx import TensorProto, helper
 from perfgate.commands.profile_model import profile_model
 from perfgate.errors import PerfgateError
 from perfgate.options import RunOptions
-from perfgate.prepare.loose import loose_case
-from perfgate.run.inputs import make_feed
+from perfgate.prepare.loose import loose_cases
+from perfgate.run.inputs.feed import make_feed
 from perfgate.run.side import Side
 from tests.onnx_models import model_of
 
@@ -15,7 +15,7 @@ from tests.onnx_models import model_of
 def feed(tmp_path):
     def arrays(tensors, seed=0, files=None, **settings):
         inputs = [{"name": n, "dtype": dtype, "shape": shape, "stored_shape": None} for n, dtype, shape in tensors]
-        side = Side("head", loose_case({"model": "m.onnx"}, settings), tmp_path, "", {}, None, files or {})
+        side = Side("head", loose_cases({"model": "m.onnx"}, settings)[0], tmp_path, "", {}, None, files or {})
         return {name: np.load(path) for name, path in make_feed(inputs, side, seed, tmp_path).files.items()}
 
     return arrays
@@ -91,7 +91,7 @@ def test_the_runtime_takes_every_tensor_type(tmp_path, types):
     inputs = [(name, getattr(TensorProto, name), ["batch", 4]) for name in names]
     model = model_of(nodes, inputs, [(f"{name}_out", TensorProto.INT64, None) for name in names], opset=25)
     (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
-    profile = profile_model(
+    profile, _ = profile_model(
         str(tmp_path / "m.onnx"), {"options": {"graph_optimization": "disable"}}, RunOptions(), "shape"
     )
     assert len({key.shape.split("[")[0] for key in profile.groups}) >= len(names)

@@ -5,7 +5,6 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -14,36 +13,23 @@ from urllib.request import url2pathname
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from perfgate.commands.init.try_model import try_model
 from perfgate.config.places import CONFIG_PATHS
 from perfgate.config.schema import schema_text
-from perfgate.errors import PerfgateError
+from perfgate.errors import PerfgateError, first_line
 from perfgate.git.base import default_ref
 from perfgate.git.repository import Repository
 from perfgate.git.trees import WorkingTree
-from perfgate.normalize.sample import Role
-from perfgate.options import RunOptions
-from perfgate.prepare.loose import loose_case
+from perfgate.normalize.findings import described
 from perfgate.prepare.pins import runtime_pins
 from perfgate.prepare.requirement_files import USUAL_PLACES
-from perfgate.prepare.sides import SideMaker
-from perfgate.run.dimensions import Dimensions
-from perfgate.run.process import WorkerProcess
 from perfgate.runtimes import MODEL_SUFFIXES, RUNTIMES, is_model, runtime_for
 from perfgate.system.scratch import Scratch
 from perfgate.text import one_line
-from perfgate.worker.contract import Input
 
 SCHEMA_PATH = "configs/perfgate.schema.json"
 WORKFLOW_PATH = ".github/workflows/perfgate.yml"
 UNKNOWN_ACTION = "OWNER/perfgate@COMMIT"
-
-
-@dataclass(frozen=True)
-class Found:
-    name: str
-    path: str
-    inputs: list[Input]
-    dims: dict[str, int]
 
 
 def write_starting_files(models: Sequence[Path], action: str | None, force: bool) -> Iterator[str]:
@@ -53,13 +39,19 @@ def write_starting_files(models: Sequence[Path], action: str | None, force: bool
         raise PerfgateError(f"{existing} exists already. Edit it, or pass --force to start again")
     with Scratch() as scratch:
         tree = WorkingTree(repository, scratch)
-        known = repository.paths("ls-files", "--cached", "--others", "--exclude-standard", "-z")
-        paths = [_inside(root, model) for model in models] or [
-            p for p in known if is_model(p) and "site-packages" not in p
-        ]
+        known = tree.listed()
+        paths = [_inside(root, model) for model in models] or _models_among(known)
+        paths = paths or _models_among(repository.paths("ls-files", "--others", "-z"))  # Those that git ignores.
         if not paths:
             raise PerfgateError(f"found no model ({', '.join(MODEL_SUFFIXES)}). Name one: `perfgate init MODEL`")
-        found = [_inspect(tree, name, path, scratch) for name, path in _named(paths).items()]
+        found = []
+        for name, path in _named(paths).items():
+            found.append(tried := try_model(tree, name, path))
+            yield f"{path} does not run: {tried.failure}" if tried.failure else f"{path} runs"
+        if all(each.failure for each in found):
+            raise PerfgateError(
+                "no model runs, so nothing was written. Write the config by hand, with `dims` or `inputs`"
+            )
         pinning = [
             p
             for p in filter(USUAL_PLACES.fullmatch, known)
@@ -86,10 +78,13 @@ def write_starting_files(models: Sequence[Path], action: str | None, force: bool
         yield f"wrote {path}"
     if action == UNKNOWN_ACTION and WORKFLOW_PATH in files:
         yield f"In the workflow, replace {UNKNOWN_ACTION} with perfgate's repository on GitHub."
-    for path in paths:
-        if repository.maybe("check-ignore", "--", path):
-            yield f"git ignores {path}, so the base will not have it. Add `build:` to its benchmark, or commit it."
+    for path in (each.path for each in found if each.is_ignored):
+        yield f"git ignores {path}, so the base will not have it. Fill in its `build:` and `sources:`, or commit it."
     yield f"Next: perfgate check --baseline {branch}"
+
+
+def _models_among(paths: list[str]) -> list[str]:
+    return [path for path in paths if is_model(path) and not {"site-packages", "node_modules"} & set(path.split("/"))]
 
 
 def _inside(root: Path, model: Path) -> str:
@@ -105,17 +100,6 @@ def _named(paths: list[str]) -> dict[str, str]:
         (Path(path).stem if stems.count(stem) == 1 else re.sub(r"[/.]", "-", path))[-60:]: path
         for path, stem in zip(paths, stems, strict=True)
     }
-
-
-def _inspect(tree: WorkingTree, name: str, path: str, scratch: Scratch) -> Found:
-    side = SideMaker(RunOptions(), scratch).make(Role.HEAD, tree, loose_case({"model": path}, {}))
-    with WorkerProcess(side, scratch) as worker:
-        worker.ask("start", spec=side.spec)
-        inputs = worker.ask("load", profile_to=None)["inputs"]
-    dimensions = Dimensions({})
-    for each in inputs:
-        dimensions.shape_of(each, None)
-    return Found(name, path, inputs, dimensions.defaults)
 
 
 def _own_source() -> str | None:
@@ -138,7 +122,7 @@ def _render(template: str, facts: dict[str, object]) -> str:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"scalar": _scalar, "comment": one_line}
+    environment.filters |= {"scalar": _scalar, "comment": one_line, "first_line": first_line, "described": described}
     return environment.get_template(f"{template}.jinja").render(facts)
 
 

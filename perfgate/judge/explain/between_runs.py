@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from perfgate.config.load import Case
+from perfgate.config.case import Case
 from perfgate.judge.evidence import Series
 from perfgate.stats.arrays import median_of
 from perfgate.units import time

@@ -1,0 +1,70 @@
+"""Tries a model, to find settings under which it runs."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from perfgate.errors import PerfgateError
+from perfgate.git.trees import WorkingTree
+from perfgate.normalize.findings import FedInput
+from perfgate.normalize.sample import Role
+from perfgate.options import RunOptions
+from perfgate.prepare.loose import loose_cases
+from perfgate.prepare.sides import SideMaker
+from perfgate.run.coverage import noise_pins
+from perfgate.run.inputs.common import CommonFeed, Loaded
+from perfgate.run.inputs.dimensions import SEQUENCE
+from perfgate.run.inputs.feed import CACHE_FLAG, Feed, make_feed
+from perfgate.run.process import RefusedError, WorkerProcess
+from perfgate.run.side import SideError
+
+PAST_TOKENS = 128
+
+
+@dataclass(frozen=True)
+class Tried:
+    name: str
+    path: str
+    is_ignored: bool
+    failure: str | None = None
+    inputs: list[FedInput] = field(default_factory=list)
+    dims: dict[str, int] = field(default_factory=dict)
+    pins: dict[str, list[int]] = field(default_factory=dict)
+    cases: dict[str, dict[str, Any]] = field(default_factory=dict)  # Each with `dims`, and `flags` for boolean inputs.
+
+
+def try_model(tree: WorkingTree, name: str, path: str) -> Tried:
+    is_ignored = tree.is_ignored(path)
+    try:
+        side = SideMaker(RunOptions(), tree.scratch).make(Role.HEAD, tree, loose_cases({"model": path}, {})[0])
+        with WorkerProcess(side, tree.scratch) as worker:
+            worker.ask("start", spec=side.spec)
+            loaded = Loaded(worker, worker.ask("load", profile_to=None)["inputs"])
+            feed = CommonFeed({Role.HEAD: loaded}, 0, tree.scratch).feeds[Role.HEAD]
+            cases = _decoder_cases(loaded, feed, tree)
+    except PerfgateError as error:
+        return Tried(name, path, is_ignored, error.reason if isinstance(error, SideError) else str(error))
+    in_cases = {dim for case in cases.values() for dim in case["dims"]}
+    dims = {dim: size for dim, size in feed.default_dims.items() if dim not in in_cases}
+    return Tried(name, path, is_ignored, None, feed.inputs, dims, noise_pins(side.graph, feed.inputs), cases)
+
+
+def _decoder_cases(loaded: Loaded, feed: Feed, tree: WorkingTree) -> dict[str, dict[str, Any]]:
+    """A model with a key-value cache does two kinds of work: a whole prompt, and then one token at a time."""
+    side = loaded.worker.side
+    pasts = [dim for dim, kind in feed.kinds.items() if kind == "past"]
+    # An encoder's length is that of the input, and does not shrink to one token.
+    lengths = [dim for dim, kind in feed.kinds.items() if kind == "length" and "encoder" not in dim]
+    flags = [flag for flag in side.graph.branch_flags() if CACHE_FLAG.search(flag.lower())]
+    wanted = {"prefill": (SEQUENCE, 0, "false"), "decode": (1, PAST_TOKENS, "true")}
+    cases = {}
+    for name, (length, past, flag) in wanted.items():
+        if not pasts or (name == "prefill" and not lengths):
+            continue
+        dims = dict.fromkeys(lengths, length) | dict.fromkeys(pasts, past)
+        settings = {"dims": feed.default_dims | dims, "inputs": {each: {"fill": flag} for each in flags}}
+        (case,) = loose_cases({"model": side.case.benchmark.model}, settings)
+        with suppress(RefusedError):
+            loaded.run_on(make_feed(loaded.inputs, replace(side, case=case), 0, tree.scratch.new_directory("inputs")))
+            cases[name] = {"dims": dims, "flags": dict.fromkeys(flags, flag), "length": next(iter(lengths), None)}
+    return cases

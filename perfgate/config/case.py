@@ -1,0 +1,62 @@
+"""One way of running a benchmark, with its rules."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from perfgate.config.rules import MeasureRule, Rule
+from perfgate.config.schema import Benchmark
+from perfgate.measures import Measure
+
+
+@dataclass(frozen=True)
+class Case:
+    """A benchmark at one size of each dimension."""
+
+    benchmark_name: str
+    benchmark: Benchmark  # With the named case's own settings, if it is one.
+    dims: dict[str, int]
+    rules: tuple[Rule, ...]
+    shared_dims: frozenset[str] = frozenset()  # From `defaults`, so not every model need have them.
+    named: str = ""  # Its key under `cases`.
+    swept: tuple[str, ...] = ()  # The dimensions that have a list of sizes.
+    branch: str | None = None  # A boolean input that is set, to take the branch that the default does not.
+
+    @cached_property
+    def label(self) -> str:
+        """As in "[decode,batch_size=8]"."""
+        return self._label_with([f"{dim}={self.dims[dim]}" for dim in sorted(self.swept)])
+
+    @property
+    def sweep_name(self) -> str:
+        return self.benchmark_name + self._label_with([])
+
+    def _label_with(self, sizes: list[str]) -> str:
+        parts = ",".join(filter(None, (self.named, *sizes, self.branch and f"{self.branch}=true")))
+        return parts and f"[{parts}]"
+
+    @property
+    def plain(self) -> "Case":
+        """The case that the config declares."""
+        return replace(self, branch=None) if self.branch else self
+
+    @property
+    def items(self) -> int | None:
+        items = self.benchmark.items
+        return self.dims.get(items) if isinstance(items, str) else items
+
+    @property
+    def name(self) -> str:
+        return self.benchmark_name + self.label
+
+    @property
+    def latency_budget(self) -> float:
+        return self.rules[0].value
+
+    @property
+    def measures(self) -> list[Measure]:
+        """Those that have a budget."""
+        return list(dict.fromkeys(rule.measure for rule in self.rules if isinstance(rule, MeasureRule)))
+
+    def keeping(self, wanted: Callable[[Rule], bool]) -> "Case":
+        return replace(self, rules=tuple(filter(wanted, self.rules)))

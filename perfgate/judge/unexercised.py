@@ -1,0 +1,46 @@
+"""A change that lies in work which no case of its benchmark reached was not measured, and is no plain pass."""
+
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from perfgate.normalize.findings import Unexercised, unexercised_warning
+from perfgate.result import CaseResult, Check, worst
+
+
+def flag_unexercised(cases: list[CaseResult], open_benchmarks: Collection[str]) -> list[CaseResult]:
+    """`open_benchmarks` have cases that were not selected, which may reach the work."""
+    ran: dict[str, list[CaseResult]] = {}
+    for case in cases:
+        if case.samples.get("head"):
+            ran.setdefault(case.benchmark, []).append(case)
+    return [
+        _flagged(case, ran[case.benchmark], case.benchmark in open_benchmarks) if case.unexercised else case
+        for case in cases
+    ]
+
+
+def _flagged(case: CaseResult, siblings: list[CaseResult], is_open: bool) -> CaseResult:
+    # A case that was not compared says nothing about a change in the work that it reached.
+    telling = [each for each in siblings if each.mode == case.mode]
+    missed = [found for found in case.unexercised if all(_misses(each, found) for each in telling)]
+    case = replace(case, warnings=list(dict.fromkeys([*case.warnings, *map(unexercised_warning, missed)])))
+    changed = next((found for found in missed if found.differs), None)
+    if changed is None or is_open:
+        return case
+    checks = [
+        _undecided(check, changed) if (check.name, check.verdict) == ("latency", "pass") else check
+        for check in case.checks
+    ]
+    return replace(case, checks=checks, verdict=worst([case.verdict, *(check.verdict for check in checks)]))
+
+
+def _misses(case: CaseResult, found: Unexercised) -> bool:
+    return any(each.what in (found.what, *found.within) for each in case.unexercised)
+
+
+def _undecided(check: Check, changed: Unexercised) -> Check:
+    message = (
+        f"{check.message}. But {changed.what}, which is where the two models differ, so the change was not measured"
+    )
+    return replace(check, verdict="inconclusive", reason="undecided", message=message)

@@ -1,0 +1,58 @@
+"""Lays the cases of a sweep out as a grid."""
+
+from dataclasses import dataclass
+
+from perfgate.reports import wording
+from perfgate.result import CaseResult, Verdict, worst
+from perfgate.units import change
+
+LEAST_CASES = 3
+MOST_COLUMNS = 8
+
+
+@dataclass(frozen=True)
+class Block:
+    """One dimension runs across, and all the others down."""
+
+    across: str
+    columns: list[int]
+    rows: dict[str, list[CaseResult | None]]
+
+
+@dataclass(frozen=True)
+class Grid:
+    name: str
+    cases: list[CaseResult]
+
+    @property
+    def verdict(self) -> Verdict:
+        return worst(case.verdict for case in self.cases)
+
+    def blocks(self) -> list[Block]:
+        """More than one if the grid would be too wide."""
+        places = [(case, case.sweep.sizes) for case in self.cases if case.sweep]
+        *down, across = places[0][1]
+        columns = sorted({sizes[across] for _, sizes in places})
+        cells: dict[str, dict[int, CaseResult]] = {}
+        for case, sizes in places:
+            cells.setdefault(", ".join(f"{dim}={sizes[dim]}" for dim in down), {})[sizes[across]] = case
+        parts = (columns[start : start + MOST_COLUMNS] for start in range(0, len(columns), MOST_COLUMNS))
+        return [
+            Block(across, part, {row: [found.get(size) for size in part] for row, found in cells.items()})
+            for part in parts
+        ]
+
+
+def grids_of(cases: list[CaseResult]) -> list[Grid]:
+    sweeps: dict[tuple[str, ...], list[CaseResult]] = {}
+    for case in cases:
+        if case.sweep and case.sweep.sizes:
+            sweeps.setdefault((case.sweep.name, *case.sweep.sizes), []).append(case)
+    return [Grid(name, members) for (name, *_), members in sweeps.items() if len(members) >= LEAST_CASES]
+
+
+def cell(case: CaseResult) -> str:
+    measured = change(case.latency.change) if case.latency and case.latency.change is not None else ""
+    if case.verdict == "pass":
+        return measured or wording.state_of(case)
+    return f"{wording.LABELS[case.verdict]} {measured}".strip()

@@ -1,0 +1,152 @@
+"""Finds the work that a model's inputs did not reach, and work that changes from run to run."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+
+from perfgate.normalize.findings import FedInput, Unexercised
+from perfgate.normalize.profile import Profile
+from perfgate.runtimes.graph import HANDS_ON, Graph, GraphNode
+
+# Ops that cost nothing worth measuring in a branch, or that rightly meet empty tensors.
+BOOKKEEPING = HANDS_ON | {
+    "Concat",
+    "ConstantOfShape",
+    "Equal",
+    "NonMaxSuppression",
+    "NonZero",
+    "Not",
+    "Range",
+    "Shape",
+    "Size",
+    "Transpose",
+}
+EMPTY_TENSOR = re.compile(r"[\[,]0[,\]]")
+RANDOM_OPS = re.compile(r"Random.*|Multinomial|Bernoulli")
+
+
+class ProfiledModel:
+    def __init__(self, graph: Graph, profile: Profile) -> None:
+        self.graph, self.profile = graph, profile
+        self.calls: Counter[str] = Counter()  # A run, by node.
+        for node in (node for group in profile.groups.values() for node in group.nodes):
+            self.calls[node.name] += round(node.calls + 0.49)
+
+    def bodies_that_ran(self, node: GraphNode) -> dict[str, bool | None]:
+        """None where the profile cannot tell, since two graphs may give their nodes the same names."""
+        ran = {key: self._ran(body) for key, body in node.bodies.items()}
+        if node.op != "If" or len(ran) != 2:
+            return ran
+        if not any(ran.values()) and None not in ran.values():  # Fusions have renamed the nodes.
+            return dict.fromkeys(ran)
+        other = dict(zip(ran, reversed(ran.values()), strict=True))
+        is_decided = {key: other[key] is False or (other[key] and self.calls[node.name] == 1) for key in ran}
+        return {key: not other[key] if known is None and is_decided[key] else known for key, known in ran.items()}
+
+    def _ran(self, body: Graph) -> bool | None:
+        inside = Counter(node.name for node in body.all_nodes)
+        own = [node for node in body.all_nodes if inside[node.name] == self._names[node.name]]
+        # A fused node keeps the name of one of its parts, with more around it.
+        if any(node.name in self.calls or f"{node.name}/" in self._all_names_that_ran for node in own):
+            return True
+        return False if any(node.op not in BOOKKEEPING for node in own) else None
+
+    @cached_property
+    def _names(self) -> Counter[str]:
+        return Counter(node.name for node in self.graph.all_nodes)
+
+    @cached_property
+    def _all_names_that_ran(self) -> str:
+        return "/\n".join(self.calls) + "/"
+
+    @cached_property
+    def structures(self) -> set[object]:
+        return {self.structure_of(body) for node in self.graph.all_nodes for body in node.bodies.values()}
+
+    def structure_of(self, body: Graph) -> object:
+        """The same for two bodies that differ only in names and in the values of their weights."""
+        operands = {
+            node: tuple(self.graph.constant(node, n).dims for n in range(len(node.inputs))) for node in body.all_nodes
+        }
+        return frozenset(
+            Counter((node.op, *sorted(node.attributes.items()), dims) for node, dims in operands.items()).items()
+        )
+
+    def calls_by_group(self) -> dict[object, float]:
+        return {key: round(group.calls, 2) for key, group in self.profile.groups.items()}
+
+    def empty_ops(self) -> dict[tuple[str, str], float]:
+        found: dict[tuple[str, str], float] = {}
+        for key, group in self.profile.groups.items():
+            outputs = re.findall(r"\[[^]]*\]", key.shape.partition("->")[2])
+            if (
+                outputs
+                and all(map(EMPTY_TENSOR.search, outputs))
+                and key.op.title().replace("_", "") not in BOOKKEEPING
+                and key.op not in BOOKKEEPING
+            ):
+                found[key.op, key.shape] = round(group.calls)
+        return found
+
+
+def unexercised(head: ProfiledModel, base: ProfiledModel | None, inputs: list[FedInput]) -> list[Unexercised]:
+    found = list(_skipped_bodies(head.graph, head, base, inputs, []))
+    if empty := head.empty_ops():
+        found.append(Unexercised("ops ran on empty tensors", base is not None and base.empty_ops() != empty))
+    return found
+
+
+def _skipped_bodies(
+    graph: Graph, head: ProfiledModel, base: ProfiledModel | None, inputs: list[FedInput], within: list[str]
+) -> Iterator[Unexercised]:
+    # One that is not in the profile had a constant condition, and the runtime removed it.
+    for node in (node for node in graph.nodes if node.op in ("If", "Loop") and node.name in head.calls):
+        ran = head.bodies_that_ran(node)
+        twin = (
+            next((each for each in base.graph.all_nodes if each.name == node.name and each.op == node.op), None)
+            if base
+            else None
+        )
+        if base and twin and None in ran.values() and twin.bodies.keys() == ran.keys():
+            ran = base.bodies_that_ran(twin)
+        working = {
+            key: body for key, body in node.bodies.items() if any(each.op not in BOOKKEEPING for each in body.all_nodes)
+        }
+        changed = [key for key, body in working.items() if base and head.structure_of(body) not in base.structures]
+        for key, body in working.items():
+            what = f"the loop {node.name} made no trips" if node.op == "Loop" else f"the {key} of {node.name} never ran"
+            if ran[key] is False:
+                yield Unexercised(what, key in changed, within)
+            else:
+                yield from _skipped_bodies(body, head, base, inputs, [*within, what])
+        if node.op == "If" and working and set(ran.values()) == {None} and head.calls[node.name] == 1:
+            shows = base is not None and head.calls_by_group() != base.calls_by_group()
+            flags = "".join(f", with {each}" for each in inputs if each.name in head.graph.branch_flags())
+            yield Unexercised(f"one branch of {node.name} never ran{flags}", len(changed) > (1 if shows else 0), within)
+
+
+def changing_shapes(head: ProfiledModel, inputs: list[FedInput]) -> str | None:
+    """A warning, if one process's runs did not all do the same work."""
+    if all(float(group.calls).is_integer() for key, group in head.profile.groups.items() if key.shape):
+        return None
+    lead = "Shapes differ from run to run, so the timings are noisier than they need be"
+    samplers = sorted({node.op for node in head.graph.all_nodes if RANDOM_OPS.fullmatch(node.op)})
+    if pins := noise_pins(head.graph, inputs):
+        settings = ", ".join(f"{name}: {{values: {values}}}" for name, values in pins.items())
+        return f"{lead}. The model samples with {', '.join(samplers)}. To pin them, set `inputs: {{{settings}}}`."
+    cause = f"The model samples with {', '.join(samplers)}" if samplers else "The model keeps state or samples"
+    return f"{lead}. {cause}. To pin them, set its noise or temperature to 0, or export it with the noise as an input."
+
+
+def noise_pins(graph: Graph, inputs: list[FedInput]) -> dict[str, list[int]]:
+    """Values that switch sampling off: zero for each setting that multiplies noise, and one for the others."""
+    noise = [node.outputs[0] for node in graph.all_nodes if RANDOM_OPS.fullmatch(node.op)]
+    products = [use.node for tensor in noise for use in graph.uses(tensor) if use.node.op == "Mul"]
+    products += [use.node for node in products for use in graph.uses(node.outputs[0]) if use.node.op == "Mul"]
+    pins = {}
+    for each in (each for each in inputs if len(each.shape) <= 1 and "float" in each.dtype):
+        scaling = {use.element for use in graph.uses(each.name) if use.node in products}
+        if scaling and (count := max(each.shape, default=1)) <= 8:
+            pins[each.name] = [0 if scaling & {position, None} else 1 for position in range(count)]
+    return pins
