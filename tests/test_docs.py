@@ -56,7 +56,7 @@ def test_the_commands_page_runs_on_the_smallest_config(repo):
 
 
 def test_every_config_loads():
-    for text in [*blocks("docs/config.md", "yaml"), read("configs/perfgate.yaml")]:
+    for text in [*blocks("docs/config.md", "yaml"), *blocks("docs/inputs.md", "yaml"), read("configs/perfgate.yaml")]:
         assert load_config(text.encode(), "example").cases
 
 

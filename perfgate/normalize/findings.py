@@ -23,6 +23,7 @@ class Unexercised(Struct, frozen=True):
     what: str
     differs: bool  # Between the base and the head.
     within: list[str] = []  # What would be said of each branch or loop around it, had that not run.
+    ops: list[str] = []  # Those that ran on empty tensors.
 
 
 @dataclass
@@ -49,4 +50,5 @@ def described(inputs: list[FedInput], most: int = 8) -> list[str]:
 
 def unexercised_warning(found: Unexercised) -> str:
     where = ", and the two models differ there" if found.differs else ""
-    return f"Not all of the model was exercised: {found.what}{where}. Give real inputs with `sample` or `inputs`."
+    ops = f" ({', '.join(found.ops[:5])})" if found.ops else ""
+    return f"Not all of the model was exercised: {found.what}{ops}{where}. Give real inputs with `sample` or `inputs`."

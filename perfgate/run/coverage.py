@@ -93,7 +93,8 @@ class ProfiledModel:
 def unexercised(head: ProfiledModel, base: ProfiledModel | None, inputs: list[FedInput]) -> list[Unexercised]:
     found = list(_skipped_bodies(head.graph, head, base, inputs, []))
     if empty := head.empty_ops():
-        found.append(Unexercised("ops ran on empty tensors", base is not None and base.empty_ops() != empty))
+        differs, ops = base is not None and base.empty_ops() != empty, list(dict.fromkeys(op for op, _ in empty))
+        found.append(Unexercised("ops ran on empty tensors", differs, ops=ops))
     return found
 
 

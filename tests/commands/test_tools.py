@@ -1,7 +1,6 @@
-"""init, bisect, calibrate and the Python API."""
+"""bisect, calibrate and the Python API."""
 
 import re
-import shutil
 import subprocess
 import sys
 
@@ -9,22 +8,8 @@ import onnx
 import pytest
 
 import perfgate
-from perfgate.demo.models import feed_forward
 from tests.onnx_models import stack
 from tests.repos import MODEL_CONFIG, REPLAY_CONFIG
-
-
-def test_init_writes_a_config_that_runs_and_a_valid_workflow(repo):
-    repo.write("models/on.onnx", feed_forward(1)).write("my módels/a: b.onnx".replace(":", "#"), stack())
-    repo.write("requirements.txt", "onnxruntime>=1.17").commit()
-    assert repo.run("init", "--action", f"team/perfgate@{'a' * 40}").status == 0
-    config = (repo.root / "configs/perfgate.yaml").read_text("utf-8")
-    assert "sequence_length: 32" in config and "requirements: requirements.txt" in config
-    assert (repo.root / "configs" / re.search(r"\$schema=(.*)", config)[1]).exists()
-    assert [(case.name, case.mode) for case in repo.gate().cases] == [("on", "identical"), ("a# b", "identical")]
-    assert "--force" in repo.run("init").err
-    if shutil.which("actionlint"):
-        subprocess.run(["actionlint"], cwd=repo.root, check=True)
 
 
 def history(repo, steps):

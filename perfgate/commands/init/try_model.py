@@ -1,8 +1,6 @@
 """Tries a model, to find settings under which it runs."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import WorkingTree
@@ -22,6 +20,15 @@ PAST_TOKENS = 128
 
 
 @dataclass(frozen=True)
+class DecoderCase:
+    name: str
+    dims: dict[str, int]
+    flags: dict[str, str]  # The fill of each boolean input that selects the cache.
+    length: str | None  # The dimension that counts its tokens.
+    failure: str | None = None
+
+
+@dataclass(frozen=True)
 class Tried:
     name: str
     path: str
@@ -30,7 +37,7 @@ class Tried:
     inputs: list[FedInput] = field(default_factory=list)
     dims: dict[str, int] = field(default_factory=dict)
     pins: dict[str, list[int]] = field(default_factory=dict)
-    cases: dict[str, dict[str, Any]] = field(default_factory=dict)  # Each with `dims`, and `flags` for boolean inputs.
+    cases: list[DecoderCase] = field(default_factory=list)
 
 
 def try_model(tree: WorkingTree, name: str, path: str) -> Tried:
@@ -44,12 +51,12 @@ def try_model(tree: WorkingTree, name: str, path: str) -> Tried:
             cases = _decoder_cases(loaded, feed, tree)
     except PerfgateError as error:
         return Tried(name, path, is_ignored, error.reason if isinstance(error, SideError) else str(error))
-    in_cases = {dim for case in cases.values() for dim in case["dims"]}
+    in_cases = {dim for case in cases if not case.failure for dim in case.dims}
     dims = {dim: size for dim, size in feed.default_dims.items() if dim not in in_cases}
     return Tried(name, path, is_ignored, None, feed.inputs, dims, noise_pins(side.graph, feed.inputs), cases)
 
 
-def _decoder_cases(loaded: Loaded, feed: Feed, tree: WorkingTree) -> dict[str, dict[str, Any]]:
+def _decoder_cases(loaded: Loaded, feed: Feed, tree: WorkingTree) -> list[DecoderCase]:
     """A model with a key-value cache does two kinds of work: a whole prompt, and then one token at a time."""
     side = loaded.worker.side
     pasts = [dim for dim, kind in feed.kinds.items() if kind == "past"]
@@ -57,14 +64,17 @@ def _decoder_cases(loaded: Loaded, feed: Feed, tree: WorkingTree) -> dict[str, d
     lengths = [dim for dim, kind in feed.kinds.items() if kind == "length" and "encoder" not in dim]
     flags = [flag for flag in side.graph.branch_flags() if CACHE_FLAG.search(flag.lower())]
     wanted = {"prefill": (SEQUENCE, 0, "false"), "decode": (1, PAST_TOKENS, "true")}
-    cases = {}
+    cases = []
     for name, (length, past, flag) in wanted.items():
         if not pasts or (name == "prefill" and not lengths):
             continue
         dims = dict.fromkeys(lengths, length) | dict.fromkeys(pasts, past)
         settings = {"dims": feed.default_dims | dims, "inputs": {each: {"fill": flag} for each in flags}}
         (case,) = loose_cases({"model": side.case.benchmark.model}, settings)
-        with suppress(RefusedError):
+        tried = DecoderCase(name, dims, dict.fromkeys(flags, flag), next(iter(lengths), None))
+        try:
             loaded.run_on(make_feed(loaded.inputs, replace(side, case=case), 0, tree.scratch.new_directory("inputs")))
-            cases[name] = {"dims": dims, "flags": dict.fromkeys(flags, flag), "length": next(iter(lengths), None)}
+        except RefusedError as error:
+            tried = replace(tried, failure=error.reason)
+        cases.append(tried)
     return cases

@@ -48,6 +48,7 @@ def write_starting_files(models: Sequence[Path], action: str | None, force: bool
         for name, path in _named(paths).items():
             found.append(tried := try_model(tree, name, path))
             yield f"{path} does not run: {tried.failure}" if tried.failure else f"{path} runs"
+            yield from (f"Its {each.name} case does not run: {each.failure}" for each in tried.cases if each.failure)
         if all(each.failure for each in found):
             raise PerfgateError(
                 "no model runs, so nothing was written. Write the config by hand, with `dims` or `inputs`"

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from perfgate.run.inputs.generate import Values
+from perfgate.run.inputs.generate import SMALLEST_VOCABULARY, Values
 from perfgate.runtimes.graph import Graph, Use
 from perfgate.worker.contract import Input
 
@@ -18,6 +18,7 @@ NOT_A_LENGTH = re.compile(r"past|cache|max|min|processed|offset")
 SCALE_NAME = re.compile(
     r"speed|scale|temperature|penalty|pace|tempo|pitch|ratio|factor|gain|guidance|strength|control|_lens?$"
 )
+NOT_TOKENS = re.compile(r"type|segment|position")
 SIZE_NAME = re.compile(r"size|shape")
 MOST_SETTINGS = 8  # A larger tensor holds data, whatever it is called.
 NEW_TOKENS = 8
@@ -31,7 +32,7 @@ class Defaults:
     def __init__(self, inputs: list[Input], shapes: Mapping[str, tuple[int, ...]], graph: Graph) -> None:
         self._inputs, self._shapes, self._graph = inputs, shapes, graph
 
-    def steering(self, tensor: Input) -> Values | None:
+    def steering(self, tensor: Input, random: np.random.Generator) -> Values | None:
         """None for an input that holds data, or whose purpose is unknown."""
         name, dtype, shape = tensor["name"], tensor["dtype"], self._shapes[tensor["name"]]
         uses = list(self._graph.uses(name))
@@ -50,7 +51,19 @@ class Defaults:
                 value, given = found
                 if not is_integer or np.max(value) <= np.iinfo(dtype).max:
                     return Values(np.broadcast_to(np.asarray(value, dtype), shape).copy(), given)
-        return None
+        return self._ids(tensor, uses, random) if is_integer else None
+
+    def _ids(self, tensor: Input, uses: list[Use], random: np.random.Generator) -> Values | None:
+        """A sequence that is looked up in a table holds tokens, whatever it is called."""
+        shape, lookups = self._shapes[tensor["name"]], (u.node for u in uses if (u.node.op, u.operand) == ("Gather", 1))
+        tables = [dims for node in lookups if len(dims := self._graph.constant(node, 0).dims) == 2]
+        is_one_choice = len(shape) < 2 and math.prod(shape) < 2  # Of a speaker, say.
+        if not tables or is_one_choice or NOT_TOKENS.search(tensor["name"].lower()):
+            return None
+        end = min(SMALLEST_VOCABULARY, *(rows for rows, _ in tables))
+        first = 1 if end > 1 else 0  # Zero is usually padding.
+        ids = random.integers(first, end, shape, tensor["dtype"])
+        return Values(ids, f"seeded from {first} up to {end}, as rows of the model's table", True)
 
     def _rate(self, name: str, shape: tuple[int, ...], uses: list[Use]) -> tuple[Any, str] | None:
         if math.prod(shape) != 1:

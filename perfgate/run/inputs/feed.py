@@ -76,9 +76,9 @@ def make_feed(
     for tensor in (each for each in shaped if each["name"] not in saved):
         name, spec = tensor["name"], specs.get(tensor["name"], InputSpec())
         # Where values decide how much work a run does, the seed must not.
-        random = _random(seed if seed and name not in graph.deciding_work else 0, name)
-        values[name] = _from_settings(tensor, shapes[name], spec, dimensions, random)
-        if attempt.steers and not spec.sets_values and (steering := defaults.steering(tensor)):
+        own_seed = seed if seed and name not in graph.deciding_work else 0
+        values[name] = _from_settings(tensor, shapes[name], spec, dimensions, _random(own_seed, name))
+        if attempt.steers and not spec.sets_values and (steering := defaults.steering(tensor, _random(own_seed, name))):
             as_in_format_1 &= np.array_equal(steering.array, values[name].array)
             values[name] = steering
         if name == case.branch:

@@ -1,0 +1,73 @@
+"""Work that the inputs do not reach."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+import perfgate
+from tests.repos import MODEL_CONFIG
+from tests.run import steered_models as models
+
+WIDE = "    budgets: {latency: {max_regression: 100%}}\n"
+
+
+@pytest.fixture
+def compare(tmp_path):
+    def run(base, head, **settings):
+        onnx.save(base, tmp_path / "base.onnx")
+        onnx.save(head, tmp_path / "head.onnx")
+        return perfgate.compare(tmp_path / "base.onnx", tmp_path / "head.onnx", budget="100%", **settings).cases
+
+    return run
+
+
+def test_the_usual_rate_reaches_its_branch(compare):
+    (case,) = compare(models.by_rate(1), models.by_rate(12))
+    assert case.verdict == "fail" and "the else_branch of choice never ran" in case.warnings[0]
+
+
+def test_a_flag_gets_both_values_and_the_declared_case_keeps_its_name(repo):
+    repo.config(MODEL_CONFIG + WIDE).write("net.onnx", models.by_flag(1)).branch().write("net.onnx", models.by_flag(12))
+    run = repo.check()
+    cases = [(case["name"], case["verdict"], case["warnings"]) for case in run.result["cases"]]
+    assert cases == [("net", "pass", []), ("net[use_cache=true]", "fail", [])]
+    assert run.case["inputs"][1] == {"name": "use_cache", "dtype": "bool", "shape": [1], "given": "false, by default"}
+
+
+def test_a_change_in_a_branch_that_never_ran_is_no_pass(repo):
+    repo.config(MODEL_CONFIG + WIDE + "    inputs: {use_cache: {fill: false}}").write("net.onnx", models.by_flag(1))
+    (case,) = repo.branch().write("net.onnx", models.by_flag(12)).gate().cases
+    assert (
+        case.verdict == "inconclusive" and "then_branch of choice never ran, which is where" in case.checks[0].message
+    )
+
+
+def test_a_change_in_a_loop_with_no_trips_is_no_pass(compare):
+    (case,) = compare(models.with_idle_loop(1), models.with_idle_loop(12))
+    assert case.verdict == "inconclusive" and "the loop repeat made no trips" in case.warnings[0]
+
+
+def test_changed_ops_on_empty_tensors_are_no_pass_and_fail_on_real_inputs(compare, tmp_path):
+    pair = models.by_threshold(1), models.by_threshold(24)
+    (case,) = compare(*pair)
+    assert (
+        case.verdict == "inconclusive"
+        and "empty tensors (Compress, Sin), and the two models differ" in case.warnings[0]
+    )
+    np.savez(tmp_path / "loud.npz", x=np.full(30_000, 2, np.float32))
+    (case,) = compare(*pair, sample=tmp_path / "loud.npz")
+    assert (case.verdict, case.warnings) == ("fail", [])
+
+
+@pytest.mark.parametrize(("model", "stands_in"), [(models.by_rate(1), False), (models.by_flag(1), True)])
+def test_timings_stored_without_their_inputs_stand_in_only_if_the_defaults_are_the_same(repo, model, stands_in):
+    repo.config(MODEL_CONFIG + WIDE + "    inputs: {x: {fill: 1}}").write("net.onnx", model).run("update")
+    stored = repo.baseline()
+    for machine in stored["machines"].values():
+        machine["cases"] = {"net": machine["cases"]["net"]}
+        del machine["cases"]["net"]["inputs"]
+    repo.write("baselines/net.json", json.dumps(stored)).branch()
+    case = repo.gate(mode="stored", always_measure=True).cases[0]
+    assert (case.latency.change is not None, "on other inputs" in case.checks[0].message) == (stands_in, not stands_in)
