@@ -36,7 +36,7 @@ def run_gate(project: Project) -> Result:
     result = heading(project, selected)
     try:
         ref = options.baseline or default_ref(project.repository)
-        commit = find_base(project.repository, ref) if options.compares else None
+        commit = find_base(project.repository, ref, project.has_uncommitted_changes) if options.compares else None
         base = Reference(project, commit) if commit else None
     except (PerfgateError, OSError) as error:
         not_run = [failed(case, "not run, as the base was not found") for case in cases]

@@ -59,7 +59,7 @@ def update(project: Project, source: Result | None, reason: str | None, allow: f
 def _recipe_in_git(project: Project, name: str) -> str | None:
     """None where it is the whole recipe. One that cannot be made is that benchmark's error when it is measured."""
     with suppress(PerfgateError):
-        in_git = recipe(project.config.benchmarks[name], project.tree, project.config.baselines, in_git_only=True)
+        in_git = recipe(project.config.benchmarks[name], project.tree, project.baseline_folders, in_git_only=True)
         return None if in_git == project.recipe_of(name) else in_git
     return None
 

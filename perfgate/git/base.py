@@ -1,6 +1,7 @@
 """Finds the commit that a change started from, wherever CI has left the repository."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 
 from perfgate.errors import PerfgateError, suggest
@@ -17,8 +18,8 @@ def default_ref(repository: Repository) -> str:
     return named or next((name for name in ("main", "master") if _tips(repository, name)), "main")
 
 
-def find_base(repository: Repository, ref: str) -> str | None:
-    """None if there is nothing earlier to compare with."""
+def find_base(repository: Repository, ref: str, edits_matter: Callable[[], bool] = lambda: True) -> str | None:
+    """None if there is nothing earlier to compare with. `edits_matter` is asked about uncommitted changes."""
     tips, head = _tips(repository, ref), repository.commit("HEAD")
     if head is None:
         return None
@@ -39,10 +40,10 @@ def find_base(repository: Repository, ref: str) -> str | None:
         with suppress(PerfgateError):  # A runner that reuses its clone fetches only what it builds.
             tips.append(_fetch_tip(repository, ref))
     base = _merge_base(repository, head, tips or [_fetch_tip(repository, ref)], ref)
-    return _before_the_tip(repository, head, ref) if base == head else base
+    return _before_the_tip(repository, head, ref, edits_matter) if base == head else base
 
 
-def _before_the_tip(repository: Repository, head: str, ref: str) -> str:
+def _before_the_tip(repository: Repository, head: str, ref: str, edits_matter: Callable[[], bool]) -> str:
     """On the baseline branch itself, the change is what was not pushed, or in CI the newest commit."""
     if not _is_branch(repository, ref) or repository.text("branch", "--show-current") not in ("", branch_name(ref)):
         return head
@@ -50,7 +51,8 @@ def _before_the_tip(repository: Repository, head: str, ref: str) -> str:
     if pushed and (fork := repository.maybe("merge-base", head, pushed)) and fork != head:
         return fork
     parents = repository.parents(head)
-    return repository.ensure(parents[0]) if parents and is_in_ci() and repository.is_clean() else head
+    is_the_change = parents and is_in_ci() and (repository.is_clean() or not edits_matter())
+    return repository.ensure(parents[0]) if is_the_change else head
 
 
 def _is_branch(repository: Repository, ref: str) -> bool:

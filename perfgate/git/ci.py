@@ -6,6 +6,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+# What Jenkins, Azure Pipelines, TeamCity, CodeBuild and Bamboo set, as they need not set CI.
+SYSTEMS_WITHOUT_CI = {"JENKINS_URL", "TF_BUILD", "TEAMCITY_VERSION", "CODEBUILD_BUILD_ID", "bamboo_buildKey"}
+
 
 @dataclass(frozen=True)
 class CiJob:
@@ -51,7 +54,7 @@ class CiJob:
         if get("JENKINS_URL") and not get("CHANGE_ID"):
             branch = get("BRANCH_NAME") or branch_name(get("GIT_BRANCH", ""))
             return cls(get("GIT_COMMIT", ""), branch, get("GIT_PREVIOUS_SUCCESSFUL_COMMIT", ""))
-        return cls()
+        return cls(merge_target=get("CHANGE_TARGET", "") if get("JENKINS_URL") else "")
 
 
 def branch_name(ref: str) -> str:
@@ -59,4 +62,4 @@ def branch_name(ref: str) -> str:
 
 
 def is_in_ci() -> bool:
-    return os.environ.get("CI", "").lower() not in ("", "0", "false") or "JENKINS_URL" in os.environ
+    return os.environ.get("CI", "").lower() not in ("", "0", "false") or not SYSTEMS_WITHOUT_CI.isdisjoint(os.environ)

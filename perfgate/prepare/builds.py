@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,9 +12,9 @@ from perfgate.errors import PerfgateError
 from perfgate.git.trees import is_pointer
 from perfgate.normalize.sample import Role
 from perfgate.options import Progress
-from perfgate.prepare.recipe import file_digest
 from perfgate.prepare.variables import SideView
-from perfgate.run.side import SideError
+from perfgate.prepare.watched_files import committed_models, digests, first_changed, shared_files, untracked_arguments
+from perfgate.run.side import SideError, blaming
 from perfgate.system.scratch import Scratch
 
 BUILD_TIMEOUT_S = 3600
@@ -26,11 +26,19 @@ class _Built:
     models: dict[str, list[Path] | PerfgateError] = field(default_factory=dict)  # By their path in the config.
 
 
+@dataclass(frozen=True)
+class _HeadBuild:
+    view: SideView
+    python: str
+    untouched: list[str]  # Untracked files that a command names, which were there before and were not written.
+
+
 class Builds:
     def __init__(self, progress: Progress, scratch: Scratch) -> None:
         self.progress, self.scratch = progress, scratch
         self._built: dict[tuple[Path, str, str], _Built] = {}
         self._newest: dict[Path, _Built] = {}  # By tree.
+        self._at_the_head: dict[str | None, _HeadBuild] = {}  # By command.
 
     def build(
         self, role: Role, view: SideView, benchmark: Benchmark, python: str, others: Iterable[Benchmark]
@@ -40,16 +48,59 @@ class Builds:
         built = self._built.get(key)
         overtaken = built and not built.failure and built is not self._newest[view.tree.root]
         if built is None or (overtaken and _runs_from_the_tree(benchmark)) or not _covers(built, benchmark):
+            others = list(others)
             sharing = [benchmark, *(each for each in others if each.build == benchmark.build)]
             built = self._built[key] = self._newest[view.tree.root] = _Built()
             try:
-                built.models = self._run_for(sharing, role, view, python)
+                built.models = self._run_watched(sharing, others, role, view, python)
             except PerfgateError as error:
                 built.failure = error
         outcome = built.failure or (built.models[benchmark.model] if benchmark.model else [])
         if isinstance(outcome, PerfgateError):
             raise outcome
         return outcome
+
+    def _run_watched(
+        self, sharing: list[Benchmark], others: list[Benchmark], role: Role, view: SideView, python: str
+    ) -> dict[str, list[Path] | PerfgateError]:
+        root = view.tree.whole()
+        shared = {} if view.is_head else digests(shared_files(sharing, view, python))
+        committed = digests(committed_models(others, view))
+        arguments = {word: _state(root / word) for word in untracked_arguments(sharing, view)}
+        models = self._run_for(sharing, role, view, python)
+        if path := first_changed(shared):
+            raise SideError(
+                Role.HEAD,
+                f"{path} was replaced by the {role}'s build, so both sides would run the same. "
+                "Have the build write or install only inside its own checkout",
+            )
+        if path := first_changed(committed):
+            raise SideError(
+                Role.HEAD,
+                f"the {role}'s build overwrote {path.relative_to(root).as_posix()}, which is another benchmark's "
+                "committed model. Have it write to a file of its own",
+            )
+        if view.is_head:
+            untouched = [word for word, state in arguments.items() if _state(root / word) == state]
+            self._at_the_head[sharing[0].build] = _HeadBuild(view, python, untouched)
+        elif head := self._at_the_head.get(sharing[0].build):
+            self._refuse_leftovers(sharing[0], head, [word for word in head.untouched if (root / word).is_file()])
+        return models
+
+    def _refuse_leftovers(self, benchmark: Benchmark, head: _HeadBuild, made_elsewhere: list[str]) -> None:
+        """Another side's build makes these files, so the head's must be able to as well."""
+        if not made_elsewhere:
+            return
+        with ExitStack() as stack:
+            for word in made_elsewhere:
+                stack.enter_context(self.scratch.setting_aside(head.view.tree.root / word))
+            with blaming(Role.HEAD):
+                self._run(benchmark, Role.HEAD, head.view, head.python)
+                for word in made_elsewhere:
+                    if not (head.view.tree.root / word).is_file():
+                        raise PerfgateError(
+                            f"the build did not write {word}, and a file left from an earlier build does not count"
+                        )
 
     def _run_for(
         self, sharing: list[Benchmark], role: Role, view: SideView, python: str
@@ -63,7 +114,6 @@ class Builds:
             same = (model for model, place in places.items() if states[model] and _state(place) == states[model])
             return [model for model in same if not tree.holds(str(places[model]))]
 
-        shared = {} if view.is_head else _digests(_shared_files(sharing, view, python))
         self._run(first, role, view, python)
         # The build may have found a model up to date, or may no longer make it. Only a run without it can tell.
         if leftovers := set(filter(None, (_own_entry(places[model], view) for model in unwritten()))):
@@ -74,13 +124,6 @@ class Builds:
                 missing = [model for model, place in places.items() if not place.is_file()]
         else:
             missing = []
-        for path, digest in shared.items():
-            if _digests([path]).get(path) != digest:
-                raise SideError(
-                    Role.HEAD,
-                    f"{path} was replaced by the {role}'s build, so both sides would run the same. "
-                    "Have the build write or install only inside its own checkout",
-                )
         stale = missing + [model for model in unwritten() if not _is_committed_link(places[model], view)]
         return {
             model: _not_written(model)
@@ -154,28 +197,3 @@ def _not_written(model: str) -> PerfgateError:
         f"the build did not write {model}, and a file left from an earlier build does not count. "
         "Check `model`, or have the build write or link the model inside the checkout"
     )
-
-
-def _shared_files(benchmarks: list[Benchmark], view: SideView, python: str) -> list[Path]:
-    """Files outside any tree that the head's side goes on to use."""
-    words = [
-        word.rpartition("=")[2] for each in benchmarks for word in (*each.command, *each.custom_ops, each.library or "")
-    ]
-    search = view.for_programs(python)["PATH"]
-    words += [shutil.which(each.command[0], path=search) or "" for each in benchmarks if each.command]
-    files = [Path(view.turned(word)) for word in words if Path(word).is_absolute()]
-    if any(each.command for each in benchmarks):
-        home = Path(python).parent.parent
-        files += [
-            *home.glob("lib/python*/site-packages/*.dist-info/RECORD"),
-            *home.glob("Lib/site-packages/*.dist-info/RECORD"),
-        ]
-    return [file for file in files if not file.is_relative_to(view.tree.scratch.directory)]
-
-
-def _digests(paths: Iterable[Path]) -> dict[Path, str]:
-    digests = {}
-    for path in filter(os.path.isfile, paths):
-        with suppress(OSError):
-            digests[path] = file_digest(path)
-    return digests

@@ -30,7 +30,7 @@ from perfgate.result import ExactChange, Mode
 from perfgate.run.inputs.feed import with_branches
 from perfgate.run.process import runtime_version
 from perfgate.run.recorded import find_traces, read_samples
-from perfgate.run.side import OtherInputsError, Side, SideError
+from perfgate.run.side import CommandError, OtherInputsError, RejectedInputsError, Side, SideError
 from perfgate.runtimes import RUNTIMES
 
 Faults = Mapping[Role, SideError]
@@ -47,7 +47,7 @@ class Chooser:
 
     def line_up(self, case: Case, faults: Faults) -> Lineup:
         """`faults` holds the sides that are known not to run. Raises SideError on finding another."""
-        lineup, base = self._with_approval(self._head_alone(case)), self.base
+        lineup, base = self._with_approval(self._head_alone(case)), self._base_of(case.benchmark_name)
         if base is None or base.nearest(case) is None:
             return lineup
         if any(rule.limit == "max" for rule in case.rules) and (earlier := recordings(base, case)):
@@ -67,6 +67,9 @@ class Chooser:
             return with_branches(self._head_alone(case).live[Role.HEAD]) if case.benchmark.model else [case]
         return [case]
 
+    def _base_of(self, benchmark: str) -> Reference | None:
+        return self.base.holding(benchmark) if self.base else None
+
     def _head_alone(self, case: Case) -> Lineup:
         benchmark, project, tree = case.benchmark, self.project, self.project.tree
         project.recipe_of(case.benchmark_name)  # Before a build can change the tree.
@@ -80,7 +83,7 @@ class Chooser:
         return Lineup(case, "new", {Role.HEAD: head})
 
     def _requirements_of(self, name: str) -> dict[Role, Requirements | None]:
-        benchmark, base = self.project.config.benchmarks[name], self.base
+        benchmark, base = self.project.config.benchmarks[name], self._base_of(name)
         has_it = base and (base.config is None or base.name_of(name))
         return {
             Role.HEAD: requirements_in(self.project.tree, benchmark, benchmark.requirements),
@@ -90,7 +93,8 @@ class Chooser:
     def _with_approval(self, lineup: Lineup) -> Lineup:
         if not self.options.compares:
             return lineup
-        name, base = lineup.case.benchmark_name, self.base
+        name = lineup.case.benchmark_name
+        base = self._base_of(name)
         own, at_base = self.project.baseline_of(name), base.baseline(name) if base else None
         if isinstance(at_base, PerfgateError):
             lineup = _warned(lineup, f"The base's baseline was not read: {at_base}.")
@@ -115,7 +119,7 @@ class Chooser:
         side = self.project.sides.make(
             role, reference.tree, theirs, reference.config or self.project.config, wanted, others.values()
         )
-        has_the_case = not case.branch and (reference.config is None or reference.declared(case) is not None)
+        has_the_case = not case.branch and reference.must_compare(case)
         return replace(side, own_dims=(reference.nearest(case) or case).dims, has_the_case=has_the_case)
 
     def _against_live(self, base: Reference, lineup: Lineup, side: Side) -> Lineup:
@@ -194,11 +198,13 @@ class Chooser:
 
 def _never_had(reference: Reference, case: Case, fault: SideError | None) -> bool:
     """A size that a commit does not declare is new only if it cannot be run there, and not if that commit is broken."""
-    if not reference.may_have(case) or (case.branch and isinstance(fault, OtherInputsError)):
+    if not reference.may_have(case) or (
+        case.branch and isinstance(fault, OtherInputsError | RejectedInputsError | None)
+    ):
         return True
-    if reference.config is None or reference.declared(case) or case.benchmark.traces:
+    if reference.must_compare(case) or case.benchmark.traces:
         return False
-    return fault is None or isinstance(fault, OtherInputsError)
+    return fault is None or isinstance(fault, OtherInputsError | CommandError)
 
 
 def _uncompared(lineup: Lineup, why: str) -> Lineup:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
 
-from perfgate.baselines.store import Approval, Baseline, parse_baseline
+from perfgate.baselines.store import Approval, Baseline, parse_baseline, path_of
 from perfgate.errors import PerfgateError
 from perfgate.git.base import DEEPER
 from perfgate.prepare.reference import Reference
@@ -38,7 +38,13 @@ class Lineage:
             return True
 
         def is_among(versions: list[Version]) -> bool:
-            return any(each.baseline and each.baseline.approval == approval for each in versions)
+            # An approval may also have come and gone on a branch that was merged.
+            on_any_branch = (
+                self._read(commit, path)
+                for path in {each.path for each in versions} | {self.base.baseline_path(benchmark)}
+                for commit in self.repository.text("rev-list", "--full-history", self.base.commit, "--", path).split()
+            )
+            return any(each and each.approval == approval for each in on_any_branch)
 
         return is_among(self._versions(benchmark, approval, is_among))
 
@@ -92,7 +98,18 @@ class Lineage:
         renames = self.repository.paths(
             "diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status", parent, first.commit, "--", folder
         )
-        return dict(zip(renames[2::3], renames[1::3], strict=True)).get(first.path)
+        moved_from = dict(zip(renames[2::3], renames[1::3], strict=True)).get(first.path)
+        return moved_from or self._left_behind(benchmark, folder, parent)
+
+    def _left_behind(self, benchmark: str, folder: str, commit: str) -> str | None:
+        """A baseline that kept its file's name when its benchmark was renamed."""
+        config = self._reference_at(commit).config
+        in_use = {path_of(config, name) for name in config.benchmarks} if config else set()
+        for path in set(self.repository.paths("ls-tree", "-z", "--name-only", commit, f"{folder}/")) - in_use:
+            written = self._reference_at(self.repository.text("rev-list", "-1", "--first-parent", commit, "--", path))
+            if written.name_of(benchmark) and written.baseline_path(benchmark) == path:
+                return path
+        return None
 
     def _read(self, commit: str, path: str) -> Baseline | None:
         with suppress(PerfgateError):

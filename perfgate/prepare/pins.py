@@ -1,7 +1,8 @@
 """Finds which version of a runtime a project's files ask for, and whether a change moves it."""
 
 import posixpath
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import metadata
@@ -16,6 +17,8 @@ from perfgate.errors import PerfgateError
 from perfgate.git.trees import Tree
 from perfgate.prepare.requirement_files import PIP_SUFFIXES, USUAL_PLACES, as_text, declared_in, with_includes
 from perfgate.runtimes.runtime import Runtime
+
+OTHER_ENVIRONMENT = re.compile(r"requirements[-_.](?!lock)\w+\.(txt|in)$|\w[-_]requirements\.(txt|in)$")
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,27 @@ def wheels_in(tree: Tree) -> dict[str, str]:
 
 
 def moved_pin(base: Tree, head: Tree, packages: Collection[str], folder: str, also: list[str]) -> MovedPin | None:
-    """Looks in the usual files of the root and of `folder`, in those that they include, and in `also`."""
-    was, now = (_deciding(list(_pins_in(tree, packages, folder, also))) for tree in (base, head))
+    """Looks in `also`, in the usual files of the root and of `folder`, and failing those in any folder's.
+
+    An exact version in `also`, which the benchmark names, leaves no other file a say.
+    """
+
+    def pins(is_wanted: Callable[[str], object]) -> tuple[list[Pin], list[Pin]]:
+        was, now = (list(_pins_in(t, packages, [*filter(is_wanted, t.listed()), *also])) for t in (base, head))
+        return was, now
+
+    was, now = pins(lambda _: False)
+    if not any(pin.is_exact and pin.path in also for pin in now):
+        was, now = pins(lambda path: USUAL_PLACES.fullmatch(path) or USUAL_PLACES.fullmatch(path.removeprefix(folder)))
+    if not (was or now):
+        was, now = pins(lambda path: USUAL_PLACES.fullmatch(posixpath.basename(path)))
+    # A file for another environment, such as requirements-min.txt, must not hide a move in the main one.
+    main = [[pin for pin in side if not OTHER_ENVIRONMENT.search(pin.path)] for side in (was, now)]
+    return _move(was, now) or (_move(*main) if all(main) else None)
+
+
+def _move(before: list[Pin], after: list[Pin]) -> MovedPin | None:
+    was, now = _deciding(before), _deciding(after)
     if was == now or not was or not (now or any(pin.decided_by for pin in was)):
         return None
     return MovedPin(was, now)
@@ -71,14 +93,9 @@ def _deciding(pins: list[Pin]) -> set[Pin]:
     return {pin for pin in pins if strength(pin) == max(strength(each) for each in pins if each.package == pin.package)}
 
 
-def _pins_in(tree: Tree, packages: Collection[str], folder: str, also: list[str]) -> Iterator[Pin]:
-    usual = [
-        path
-        for path in tree.listed()
-        if USUAL_PLACES.fullmatch(path) or USUAL_PLACES.fullmatch(path.removeprefix(folder))
-    ]
-    included = [each for path in usual + also if path.endswith(PIP_SUFFIXES) for each in with_includes(path, tree.read)]
-    for path in dict.fromkeys(usual + also + included):
+def _pins_in(tree: Tree, packages: Collection[str], paths: list[str]) -> Iterator[Pin]:
+    included = [each for path in paths if path.endswith(PIP_SUFFIXES) for each in with_includes(path, tree.read)]
+    for path in dict.fromkeys(paths + included):
         content = tree.read(path)
         try:
             yield from (_as_pin(each, path) for each in _mentions(path, content, packages))
@@ -88,15 +105,16 @@ def _pins_in(tree: Tree, packages: Collection[str], folder: str, also: list[str]
     for path, content_id in wheels_in(tree).items():
         name = posixpath.basename(path)
         if (package := canonicalize_name(name.partition("-")[0])) in packages:
-            yield Pin(
-                package, frozenset([content_id]), True, f"{name} ({content_id[:7]})", min(usual + also, default=path)
-            )
+            yield Pin(package, frozenset([content_id]), True, f"{name} ({content_id[:7]})", min(paths, default=path))
 
 
 def _mentions(path: str, content: bytes | None, packages: Collection[str]) -> list[Requirement]:
     if content is None or not _may_mention(as_text(content), packages):
         return []
-    return [each for each in declared_in(path, content) if canonicalize_name(each.name) in packages and _applies(each)]
+    declared = list(filter(_applies, declared_in(path, content)))
+    # As in optimum[onnxruntime], which takes the newest release.
+    declared += [Requirement(extra) for each in declared for extra in each.extras if extra in packages]
+    return [each for each in declared if canonicalize_name(each.name) in packages]
 
 
 def _may_mention(text: str, packages: Collection[str]) -> bool:

@@ -1,8 +1,9 @@
 """The user's repository and its config, opened for one run."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from perfgate.baselines.store import Baseline, parse_baseline, path_of
 from perfgate.config.document import MAX_BYTES
@@ -11,7 +12,7 @@ from perfgate.config.places import CONFIG_PATHS
 from perfgate.errors import PerfgateError
 from perfgate.git.lock import exclusive
 from perfgate.git.repository import Repository
-from perfgate.git.trees import CommitTree, WorkingTree
+from perfgate.git.trees import CommitTree, Tree, WorkingTree
 from perfgate.options import RunOptions
 from perfgate.prepare.recipe import recipe
 from perfgate.prepare.sides import SideMaker
@@ -31,10 +32,27 @@ class Project:
 
     def recipe_of(self, benchmark_name: str) -> str:
         if benchmark_name not in self._recipes:
-            self._recipes[benchmark_name] = recipe(
-                self.config.benchmarks[benchmark_name], self.tree, self.config.baselines
-            )
+            benchmark = self.config.benchmarks[benchmark_name]
+            self._recipes[benchmark_name] = recipe(benchmark, self.tree, self.baseline_folders)
         return self._recipes[benchmark_name]
+
+    @cached_property
+    def baseline_folders(self) -> tuple[str, ...]:
+        """Those of every config in the repository, as one config's approval must not make another's lapse."""
+        others = configs_among((path for path in self.tree.tracked() if path != self.config.path), self.tree)
+        return (self.config.baselines, *(other.baselines for other in others))
+
+    def has_uncommitted_changes(self) -> bool:
+        """To anything that a benchmark is made from."""
+        committed = self.at("HEAD")
+        try:
+            return any(
+                recipe(each, self.tree, self.baseline_folders, True)
+                != recipe(each, committed, self.baseline_folders, True)
+                for each in self.config.benchmarks.values()
+            )
+        except PerfgateError:
+            return True
 
     def at(self, commit: str) -> CommitTree:
         return CommitTree(self.repository, commit, self.scratch)
@@ -71,3 +89,10 @@ def _read_config(repository: Repository, options: RunOptions) -> Config:
     with path.open("rb") as file:
         name = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
         return load_config(file.read(MAX_BYTES + 1), name)
+
+
+def configs_among(paths: Iterable[str], tree: Tree) -> Iterator[Config]:
+    for path in (path for path in paths if path.endswith((".yaml", ".yml"))):
+        if b"benchmarks" in (content := tree.read(path) or b"").replace(b"\0", b""):
+            with suppress(PerfgateError):
+                yield load_config(content, path, judges=False)

@@ -4,7 +4,7 @@ import glob
 import hashlib
 import json
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -41,7 +41,7 @@ def fingerprint(benchmark: Benchmark, files: Iterable[Path]) -> str:
     return _digest([_settings(benchmark, NOT_IN_A_FINGERPRINT), [file_digest(path) for path in files]])
 
 
-def recipe(benchmark: Benchmark, tree: Tree, baselines: str, in_git_only: bool = False) -> str:
+def recipe(benchmark: Benchmark, tree: Tree, baselines: Collection[str], in_git_only: bool = False) -> str:
     """Of what a benchmark is made from. It is the same on any machine, and approvals are bound to it.
 
     `in_git_only` leaves out the files that git ignores, which no other commit's tree can have.
@@ -78,8 +78,8 @@ def recipe(benchmark: Benchmark, tree: Tree, baselines: str, in_git_only: bool =
     return _digest([made_from, digests, _settings(benchmark, NOT_IN_A_RECIPE)])
 
 
-def _is_written_by_update(path: str, baselines: str) -> bool:
-    return posixpath.dirname(path) == baselines and path.endswith(".json")
+def _is_written_by_update(path: str, baselines: Collection[str]) -> bool:
+    return posixpath.dirname(path) in baselines and path.endswith(".json")
 
 
 def _sources(patterns: list[str], tree: Tree, must_match: bool) -> list[str]:

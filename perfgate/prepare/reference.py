@@ -1,8 +1,10 @@
 """A commit that the head is held against: its config, its requirements and its stored baselines."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 from perfgate.baselines.store import Baseline, parse_baseline, path_of
 from perfgate.config.case import Case
@@ -10,22 +12,25 @@ from perfgate.config.load import Config, load_config
 from perfgate.config.loosened import counterpart_name
 from perfgate.config.places import project_folder
 from perfgate.errors import PerfgateError
+from perfgate.git.trees import Tree
 from perfgate.prepare.environments import Requirements, requirements_in
-from perfgate.prepare.other_configs import earlier_path, other_owner
+from perfgate.prepare.other_configs import config_that_has, earlier_path, other_owner
 from perfgate.prepare.pins import MovedPin, moved_pin
 from perfgate.prepare.project import Project
 from perfgate.prepare.recipe import recipe
+
+PROSE = re.compile(r"(?i).*\.(md|rst|adoc)|(.*/)?(readme|license|changelog|notice|codeowners)(\.txt)?")
 
 
 class Reference:
     """What is worked out here is kept for all the cases of a benchmark, of which there may be thousands."""
 
-    def __init__(self, project: Project, commit: str) -> None:
+    def __init__(self, project: Project, commit: str, config_path: str | None = None) -> None:
         self.project, self.commit, self.tree = project, commit, project.at(commit)
         self.config: Config | None = None
         self.config_fault: str | None = None
         self._config_text = b""
-        if path := earlier_path(project.config, project.tree, self.tree):
+        if path := config_path or earlier_path(project.config, project.tree, self.tree):
             self._config_text = self.tree.read(path) or b""
             try:
                 self.config = load_config(self._config_text, path, judges=False)
@@ -36,7 +41,16 @@ class Reference:
         self.is_recorded_in = cache(self._is_recorded_in)
         self.requirements = cache(self._requirements)
         self.moved_pin = cache(self._moved_pin)
+        self.holding = cache(self._holding)
         self._index = cache(self._index_of)
+        self._keeps_a_case = cache(lambda name: any(map(self.declared, project.config.cases_of(name))))
+
+    def _holding(self, benchmark: str) -> "Reference":
+        """This commit as seen through the config that a benchmark was moved from, if it was."""
+        if self.config_fault or self.name_of(benchmark):
+            return self
+        path = config_that_has(benchmark, self.project.config, self.tree)
+        return Reference(self.project, self.commit, path) if path else self
 
     def _name_of(self, benchmark: str) -> str | None:
         """A benchmark's name here. None if this commit does not declare it."""
@@ -46,7 +60,19 @@ class Reference:
         """Whether this commit has the benchmark, or may have it in a config that does not parse."""
         if self.config:
             return self.name_of(case.benchmark_name) is not None
+        is_for_every_commit = Path(self.project.config.path).is_absolute()
+        if self.baseline(case.benchmark_name) or (
+            is_for_every_commit and (case.benchmark.build or case.benchmark.command)
+        ):
+            return True
         return case.benchmark_name.encode() in self._config_text.replace(b"\0", b"")
+
+    def must_compare(self, case: Case) -> bool:
+        """A case that is not declared here is new, but one of a benchmark's cases always has to be compared."""
+        if self.config is None or self.declared(case):
+            return True
+        name = case.benchmark_name
+        return case.plain.label == self.project.config.cases_of(name)[0].label and not self._keeps_a_case(name)
 
     def declared(self, case: Case) -> Case | None:
         """This commit's case of the same name, or else one of the same sizes whose name is gone."""
@@ -106,13 +132,25 @@ class Reference:
         if not isinstance(baseline, Baseline):
             return False
         own = config.benchmarks[self.name_of(benchmark) or benchmark]
-        if baseline.recipe_in_git:
-            return baseline.recipe_in_git == recipe(own, self.tree, config.baselines, in_git_only=True)
-        try:
-            return baseline.recipe == recipe(own, self.tree, config.baselines)
-        except PerfgateError:
-            # Files that git lacks went into it. A baseline that says so is checked above, but older ones did not.
-            return baseline.config is None
+        folders = (config.baselines, *self.project.baseline_folders)
+
+        def is_of(tree: Tree) -> bool:
+            if baseline.recipe_in_git:
+                return baseline.recipe_in_git == recipe(own, tree, folders, in_git_only=True)
+            try:
+                return baseline.recipe == recipe(own, tree, folders)
+            except PerfgateError:
+                # Files that git lacks went into it. A baseline that says so is checked above, but older ones did not.
+                return baseline.config is None
+
+        return is_of(self.tree) or any(map(is_of, self._before_changes_to_prose(self.baseline_path(benchmark))))
+
+    def _before_changes_to_prose(self, baseline_path: str) -> list[Tree]:
+        """The commit that last wrote a baseline, if only documents have changed since."""
+        repository = self.project.repository
+        written = repository.text("rev-list", "-1", "--first-parent", self.commit, "--", baseline_path)
+        changed = repository.paths("diff-tree", "-r", "-z", "--name-only", written, self.commit) if written else []
+        return [self.project.at(written)] if changed and all(map(PROSE.fullmatch, changed)) else []
 
     def _requirements(self, benchmark: str) -> Requirements | None:
         """The change that adds `requirements:` to the config is compared with this commit's file too."""

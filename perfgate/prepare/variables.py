@@ -2,6 +2,8 @@
 
 import os
 import re
+import shlex
+import shutil
 import sys
 from contextlib import suppress
 from functools import cached_property
@@ -11,8 +13,11 @@ from perfgate.git.trees import CommitTree, Tree
 from perfgate.system.scratch import child_environment
 
 REDIRECT = Path(__file__).parent / "redirect"
-# These belong to the job, even where it keeps them inside the checkout.
-JOB_VARIABLES = re.compile(r"^(TMPDIR|TEMP|TMP)$|CREDENTIAL|CERT|CA_BUNDLE|KUBECONFIG|NETRC|TOKEN|SECRET|_KEY")
+# These belong to the job, even where it keeps them inside the checkout, unless git tracks what they name.
+JOB_VARIABLES = re.compile(
+    r"^(TMPDIR|TEMP|TMP|HF_HOME|TORCH_HOME|(PIP|UV)_CACHE_DIR|(HF_HUB|HF_DATASETS|TRANSFORMERS)_CACHE)$"
+    r"|CREDENTIAL|CERT|CA_BUNDLE|KUBECONFIG|NETRC|TOKEN(?!I[SZ])|SECRET|_KEY"
+)
 # These may name a folder around the checkout, as GITHUB_WORKSPACE does when the checkout has a `path`.
 WORKSPACE_VARIABLES = re.compile(r"WORKSPACE|PROJECT|CHECKOUT|SOURCE|SRC|ROOT|BUILD|REPO")
 BEFORE_A_PATH = r"""^|[\s:;=,"'(]|-[A-Za-z]|file://"""
@@ -40,6 +45,7 @@ class SideView:
             search if python == sys.executable and _has_active_environment() else search[::-1]
         )
         if not self.is_head:
+            variables["PATH"] = self._with_launchers(variables["PATH"])
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(REDIRECT), variables.get("PYTHONPATH"))))
             variables |= {"PERFGATE_HEAD_TREE": str(self.working_root), "PERFGATE_OWN_TREE": str(self.tree.root)}
         return variables
@@ -75,9 +81,34 @@ class SideView:
                     variables[name] = self.tree.commit
                 elif WORKSPACE_VARIABLES.search(name) and (around := self._folder_around_the_head(value)):
                     variables[name] = str(self._mirror(around))
-                elif not JOB_VARIABLES.search(name):
-                    variables[name] = self.turned(value)
+                elif not JOB_VARIABLES.search(name) or self._names_tracked_files(value):
+                    variables[name] = os.pathsep.join(map(self._through_links, self.turned(value).split(os.pathsep)))
         return variables | {"PWD": str(self.tree.root)}
+
+    def _names_tracked_files(self, value: str) -> bool:
+        place = Path(os.path.realpath(value))
+        if not Path(value).is_absolute() or self.working_root not in place.parents:
+            return False
+        inner = place.relative_to(self.working_root).as_posix()
+        return any(f"{path}/".startswith(f"{inner}/") for path in self.tree.tracked())
+
+    def _through_links(self, path: str) -> str:
+        """A link from elsewhere may lead to any folder of the working tree."""
+        real = os.path.realpath(path) if Path(path).is_absolute() else path
+        return path if self.turned(real) == real else self.turned(real)
+
+    def _with_launchers(self, search: str) -> str:
+        """A PATH whose `python` takes up the redirect again, for a program that sets its own PYTHONPATH."""
+        if sys.platform == "win32":
+            return search
+        folder = self.tree.scratch.new_directory("launchers")
+        for name in ("python", "python3", f"python3.{sys.version_info.minor}"):
+            if real := shutil.which(name, path=search):
+                redirect, real = shlex.quote(str(REDIRECT)), shlex.quote(str(Path(real).absolute()))
+                script = f'#!/bin/sh\nPYTHONPATH={redirect}${{PYTHONPATH:+:$PYTHONPATH}} exec {real} "$@"\n'
+                (folder / name).write_bytes(os.fsencode(script))
+                (folder / name).chmod(0o755)
+        return os.pathsep.join((str(folder), search))
 
     @cached_property
     def _paths_into_the_head(self) -> re.Pattern[str]:
@@ -85,9 +116,10 @@ class SideView:
         named = {Path(part) for value in os.environ.values() for part in value.split(os.pathsep)}
         folders = {folder for path in named if path.is_absolute() for folder in (path, *path.parents)}
         roots = {self.working_root, *(each for each in folders if Path(os.path.realpath(each)) == self.working_root)}
-        spellings = sorted(
-            {spelling for root in roots for spelling in (str(root), root.as_posix())}, key=len, reverse=True
-        )
+        whole = {spelling for root in roots for spelling in (str(root), root.as_posix())}
+        at_home = [root.relative_to(Path.home()).as_posix() for root in roots if Path.home() in root.parents]
+        short = {f"{home}/{rest}" for rest in at_home for home in ("~", "$HOME", "${HOME}")}
+        spellings = sorted(whole | short, key=len, reverse=True)
         return re.compile(
             f"(?P<before>{BEFORE_A_PATH})(?:{'|'.join(map(re.escape, spellings))})(?P<rest>{REST_OF_A_PATH})",
             re.IGNORECASE if sys.platform == "win32" else 0,

@@ -11,7 +11,7 @@ from perfgate.options import RunOptions
 from perfgate.run.recorded import read_sample
 from perfgate.run.sampler import Sampler
 from perfgate.run.schedule import turn_orders
-from perfgate.run.side import Side, blaming
+from perfgate.run.side import CommandError, Side, blaming
 from perfgate.system.janitor import remove
 from perfgate.system.scratch import Scratch
 
@@ -41,7 +41,10 @@ class CommandSampler(Sampler):
         words[0] = find_program(words[0], side.root, side.env)
         to_stdout = not any(TRACE in word for word in benchmark.command)
         what = f"the command `{' '.join(benchmark.command)}`"
-        self.scratch.run(what, words, side.root, side.env, benchmark.timeout_s, path if to_stdout else None)
+        try:
+            self.scratch.run(what, words, side.root, side.env, benchmark.timeout_s, path if to_stdout else None)
+        except PerfgateError as error:
+            raise CommandError(side.role, str(error)) from error
         trace = _written(folder, path, what)
         self.keep(trace, side.role)
         sample = read_sample(trace, benchmark.part, name=f"the trace of {what}")

@@ -64,6 +64,10 @@ class OtherInputsError(SideError):
     """A side runs, but not on any inputs that the head takes too."""
 
 
+class CommandError(SideError):
+    """A side's command starts, but fails."""
+
+
 @contextmanager
 def blaming(role: Role) -> Iterator[None]:
     try:

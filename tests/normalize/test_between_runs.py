@@ -5,6 +5,7 @@ from perfgate.judge.case import Criteria, conclude
 from perfgate.judge.evidence import Evidence, Series
 from perfgate.normalize.reduce import normalize
 from perfgate.normalize.sample import Sample
+from perfgate.stats.intervals import Risk
 from perfgate.traces.trace import Trace
 
 
@@ -31,7 +32,7 @@ def warnings_of(base_us, head_us, source="command: bench", run_us=600):
         for pauses in (base_us, head_us)
     )
     (case,) = load_config(f"benchmarks:\n  net:\n    {source}".encode(), "c.yaml").cases
-    return conclude(Criteria(case, 0.01), Evidence(head, base), []).warnings
+    return conclude(Criteria(case, Risk(0.01)), Evidence(head, base), []).warnings
 
 
 def test_a_command_that_does_more_between_its_runs_is_warned_of():

@@ -125,3 +125,51 @@ def test_the_work_for_a_sweep_grows_with_its_cases_and_not_their_square(scripted
 
     (few_decoded, few_looks), (many_decoded, many_looks) = work(10), work(80)
     assert few_decoded == many_decoded > 0 and many_looks <= 8 * few_looks
+
+
+@pytest.mark.parametrize("system", ["CI", "TF_BUILD"])
+def test_a_version_stamp_in_ci_does_not_make_main_its_own_base(scripted, system):
+    scripted.config(MODEL_CONFIG).write("net.onnx", "1000").write("VERSION", "0").commit()
+    scripted.write("net.onnx", "5000").commit()
+    assert scripted.write("VERSION", "1").check(env={system: "true"}).status == 1
+
+
+def test_jenkins_names_the_branch_that_a_change_is_for(scripted):
+    scripted.config(MODEL_CONFIG).write("net.onnx", "5000").branch("develop").write("net.onnx", "1000").branch()
+    env = {"JENKINS_URL": "x", "CHANGE_ID": "7", "CHANGE_TARGET": "develop"}
+    assert scripted.write("net.onnx", "5000").run("check", env=env).status == 1
+
+
+def test_a_config_outside_the_repository_is_the_bases_too(scripted, tmp_path):
+    (tmp_path / "ci.yaml").write_text(f"{MODEL_CONFIG}    build: sh make.sh")
+    scripted.write("make.sh", "exit 1").branch().write("make.sh", "echo 5000 > net.onnx")
+    assert scripted.check("--config", tmp_path / "ci.yaml").status == 2
+
+
+def test_a_benchmark_that_moved_to_another_config_is_not_new(scripted):
+    other = "  other: {model: net.onnx}\n"
+    scripted.write("old.yaml", MODEL_CONFIG + other).config("benchmarks:\n  second: {model: b.onnx}").write(
+        "b.onnx", "1"
+    )
+    scripted.write("net.onnx", "1000").branch().write("net.onnx", "5000").write("old.yaml", f"benchmarks:\n{other}")
+    assert scripted.config(MODEL_CONFIG + "  second: {model: b.onnx}").check().status == 1
+
+
+def test_one_configs_approval_does_not_make_anothers_lapse(scripted):
+    for name in "ab":
+        scripted.write(
+            f"{name}/perfgate.yaml", f"baselines: {name}/perf\nbenchmarks: {{net: {{command: [sh, times]}}}}"
+        )
+    scripted.write("times", "1000").branch().write("times", "5000")
+    for name in "ab":
+        scripted.run("update", "--allow", "400%", "--reason", "meant", cwd=name)
+        scripted.commit()
+    assert [scripted.check(cwd=name).case["verdict"] for name in "ab"] == ["accepted"] * 2
+
+
+@pytest.mark.parametrize(("path", "status"), [("docs/guide.md", 1), ("net.py", 2)])
+def test_without_sources_any_commit_but_one_to_prose_outdates_a_recording(scripted, path, status):
+    scripted.config("benchmarks: {net: {command: [sh, times]}}").write("times", "1000").commit()
+    scripted.run("update")
+    scripted.commit()
+    assert scripted.write(path, "new").branch().write("times", "5000").check("--mode", "stored").status == status

@@ -37,7 +37,7 @@ def test_a_revert_does_not_revive_an_approval(scripted, undone_by, has_a_date):
     assert scripted.check().case["verdict"] == "accepted"
 
 
-@pytest.mark.parametrize("how", ["moved", "recorded anew", "moved later", "another folder"])
+@pytest.mark.parametrize("how", ["moved", "recorded anew", "moved later", "recorded anew later", "another folder"])
 @pytest.mark.parametrize("is_approved", [True, False])
 def test_a_rename_keeps_the_anchor(scripted, how, is_approved):
     scripted.config(DRIFT).write("net.onnx", "500" if is_approved else "1000").run("update")
@@ -46,9 +46,9 @@ def test_a_rename_keeps_the_anchor(scripted, how, is_approved):
         approve(scripted, 1000, "--allow", "100%")
     scripted.write("net.onnx", "1080").commit()
     scripted.config(f"baselines: perf\n{DRIFT}" if how == "another folder" else DRIFT.replace("  net:", "  encoder:"))
-    if how == "moved later":
+    if how.endswith("later"):
         scripted.commit()
-    if how == "recorded anew":
+    if how.startswith("recorded anew"):
         scripted.run("update")
     else:
         scripted.git(
@@ -111,3 +111,13 @@ def test_one_command_approves_every_failed_case(scripted):
 def test_a_noisy_doubling_is_offered_about_its_size(scripted):
     run = scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", "2000 1700 2350").check()
     assert run.case["checks"][0]["size_to_approve"] == pytest.approx(1, abs=0.05) and run.case["pairs"] > 5
+
+
+def test_an_approval_that_came_and_went_on_a_merged_branch_is_spent(scripted):
+    scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch("develop")
+    approve(scripted, 4000, "--allow", "400%")
+    undoing = approve(scripted, 1001, "-k", "net")
+    scripted.git("checkout", "--quiet", "main")
+    scripted.git("merge", "--no-ff", "--message=merge", "develop")
+    scripted.branch().git("revert", "--no-edit", undoing)
+    assert scripted.check().status == 1

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import venv
 
 import pytest
 
@@ -40,10 +41,16 @@ def times(run):
         ("$(printenv PWD)/bin/export-net", "PWD", "{root}"),
         ("git show $GITHUB_SHA:bin/export-net | sh", "GITHUB_SHA", "{head}"),
         ("{root}/bin/export-net", "UNUSED", ""),
+        ("$TOKENIZER_DIR/export-net", "TOKENIZER_DIR", "{root}/bin"),
+        ("$TOOL_KEYS/export-net", "TOOL_KEYS", "{root}/bin"),
+        ("$TEAM_TOOLS/export-net", "TEAM_TOOLS", "{root.parent}/tools"),
+        ("~/repo/bin/export-net", "HOME", "{root.parent}"),
+        ("$HOME/repo/bin/export-net", "HOME", "{root.parent}"),
     ],
 )
 def test_nothing_leads_the_bases_build_into_the_head(scripted, program, name, value):
     (scripted.root.parent / "link").symlink_to(scripted.root)
+    (scripted.root.parent / "tools").symlink_to(scripted.root / "bin")
     built_by(scripted, program.format(root=scripted.root) + " > net.onnx")
     value = value.format(root=scripted.root, path=os.environ["PATH"], head=scripted.git("rev-parse", "HEAD"))
     assert times(scripted.check(env={name: value})) == [1000, 5000]
@@ -99,11 +106,44 @@ def test_one_build_serves_all_of_its_models_once_a_side(scripted):
     assert (scripted.check().status, log.read_text()) == (1, "\n\n")
 
 
-def test_a_command_whose_file_both_builds_write_is_an_error(scripted):
-    shared = scripted.root.parent / "bench"
-    scripted.config(f"benchmarks: {{net: {{build: cp source {shared}, command: [sh, {shared}]}}}}")
-    run = scripted.write("source", "1000").branch().write("source", "5000").check()
+@pytest.mark.parametrize(
+    ("build", "argument"), [("cp source {out}/m", "{out}/m"), ("sh make.sh", "{out}"), ("cp source $OUT/m", "source")]
+)
+def test_a_command_whose_file_both_builds_write_is_an_error(scripted, build, argument):
+    (out := scripted.root.parent / "out").mkdir()
+    scripted.config(
+        f"benchmarks: {{net: {{build: {build.format(out=out)}, command: [sh, {argument.format(out=out)}]}}}}"
+    )
+    scripted.write("make.sh", "cp source $OUT/m").write("source", "1000").branch().write("source", "5000")
+    run = scripted.check(env={"OUT": str(out)})
     assert run.status == 2 and "was replaced by the base's build" in run.case["error"]
+
+
+@pytest.mark.parametrize(("target", "status"), [("made", 1), ("other", 2)])
+def test_a_command_never_runs_what_an_earlier_build_left(scripted, target, status):
+    scripted.config("benchmarks: {net: {build: sh make.sh, command: [sh, made]}}").write(".gitignore", "made")
+    scripted.write("make.sh", "echo 1000 > made").branch().write("make.sh", f"test -e {target} || echo 5000 > {target}")
+    assert scripted.write("made", "1000").check().status == status
+
+
+def test_a_build_that_overwrites_a_committed_model_is_an_error(scripted):
+    scripted.config("benchmarks: {a: {model: m.onnx}, b: {model: m.onnx, build: echo 1000 > m.onnx}}")
+    run = scripted.write("m.onnx", "1000\n").branch().write("m.onnx", "5000").check()
+    assert run.status == 2 and "overwrote m.onnx" in run.out
+
+
+def test_a_build_with_its_own_pythonpath_still_imports_its_own_code(scripted, tmp_path):
+    venv.create(tmp_path / "env", symlinks=True)
+    (next(tmp_path.glob("env/lib/*/site-packages")) / "net.pth").write_text(str(scripted.root / "src"))
+    scripted.config("benchmarks: {net: {model: m.onnx, build: PYTHONPATH=. python -c 'import net' > m.onnx}}")
+    scripted.write("src/net.py", "print(1000)").branch().write("src/net.py", "print(5000)")
+    env = {"VIRTUAL_ENV": str(tmp_path / "env"), "PATH": f"{tmp_path}/env/bin:{os.environ['PATH']}"}
+    assert times(scripted.check(env=env)) == [1000, 5000]
+
+
+def test_an_ignored_download_cache_in_the_checkout_serves_both_sides(scripted):
+    built_by(scripted, "test -f $HF_HOME/weights && bin/export-net > net.onnx").write(".cache/weights", "")
+    assert times(scripted.check(env={"HF_HOME": str(scripted.root / ".cache")})) == [1000, 5000]
 
 
 def test_the_bases_checkout_has_the_tags(scripted):

@@ -1,5 +1,7 @@
 """A runtime has changed if an installer would pick another release of it."""
 
+from importlib.metadata import version
+
 import pytest
 
 from perfgate.prepare.environments import Requirements
@@ -8,6 +10,7 @@ from tests.repos import MODEL_CONFIG
 
 TXT, WHEEL = "requirements.txt", "wheels/onnxruntime-1.99.0-py3-none-any.whl"
 PINNED = {TXT: "onnxruntime==1.20.1"}
+OLDEST = {"requirements-min.txt": "onnxruntime==1.17.0"}
 
 
 def project(pin):
@@ -29,6 +32,15 @@ CHANGES = {
     "the lock alone": (project("onnxruntime") | lock("1.20.1"), project("onnxruntime") | lock("1.21.1"), 2),
     "a wheel's bytes": ({TXT: f"./{WHEEL}", WHEEL: "one"}, {TXT: f"./{WHEEL}", WHEEL: "two"}, 2),
     "in a broken file": ({"pyproject.toml": "[ onnxruntime==1.20"}, {"pyproject.toml": "[ onnxruntime==1.21"}, 2),
+    "beside a minimum": ({TXT: "onnxruntime<1.20"} | OLDEST, {TXT: "onnxruntime<1.22"} | OLDEST, 2),
+    "onto another file's": (
+        PINNED | OLDEST | {"requirements-old.txt": PINNED[TXT]},
+        {TXT: "onnxruntime==1.17.0", "requirements-old.txt": PINNED[TXT]} | OLDEST,
+        2,
+    ),
+    "from an extra": ({TXT: "optimum[onnxruntime]"}, {TXT: "optimum[onnxruntime]\nonnxruntime==1.20.1"}, 2),
+    "in the only folder": ({f"serving/{TXT}": "onnxruntime==1.20.1"}, {f"serving/{TXT}": "onnxruntime==1.21.1"}, 2),
+    "in another project": (PINNED | {f"web/{TXT}": "onnxruntime==1.1"}, PINNED | {f"web/{TXT}": "onnxruntime==1.2"}, 0),
     "moved": (PINNED, project("ONNXRuntime == 1.20.1"), 0),
     "another package": ({TXT: "onnxruntime\nonnxruntime-tools==1.6"}, {TXT: "onnxruntime\nonnxruntime-tools==1.7"}, 0),
     "reordered": ({TXT: "onnxruntime>=1.17,<1.22"}, {TXT: "onnxruntime<1.22,>=1.17"}, 0),
@@ -64,3 +76,9 @@ def test_sides_share_an_environment_only_if_they_ask_for_the_same():
 
     assert digest("a>=1,<2\nb") == digest("b  # first\na <2, >=1", wheel="two")
     assert digest(f"./{WHEEL}") != digest(f"./{WHEEL}", wheel="two")
+
+
+def test_the_exact_pin_that_a_benchmark_names_leaves_other_files_no_say(scripted):
+    scripted.config(f"{MODEL_CONFIG}    requirements: {TXT}").write(TXT, f"onnxruntime=={version('onnxruntime')}")
+    scripted.write("net.onnx", "1000").write("requirements-min.txt", "onnxruntime==1.17.0").branch()
+    assert scripted.write("requirements-min.txt", "onnxruntime==1.18.0").check().status == 0

@@ -79,3 +79,17 @@ def test_recordings_on_other_inputs_do_not_stand_in(scripted, setting):
     scripted.config(MODEL_CONFIG).write("net.onnx", "1000").run("update")
     run = scripted.branch().config(f"{MODEL_CONFIG}    {setting}").write("net.onnx", "100").check("--mode", "stored")
     assert run.status == 2 and "on other inputs" in run.out
+
+
+def test_a_sweep_that_keeps_none_of_the_bases_sizes_is_still_compared_once(repo):
+    repo.config(MODEL_CONFIG).write("net.onnx", stack(2)).branch().write("net.onnx", stack(8, rows="n"))
+    result = repo.config(MODEL_CONFIG + "    dims: {n: [1, 8]}").gate()
+    assert [(case.mode, case.verdict) for case in result.cases] == [("paired", "fail"), ("new", "pass")]
+
+
+@pytest.mark.posix
+def test_an_added_size_on_which_the_bases_command_fails_is_new(repo):
+    config = "benchmarks: {net: {command: [sh, run.sh, '{n}'], dims: {n: SIZES}}}"
+    repo.config(config.replace("SIZES", "[1]")).timings(100).write("run.sh", "test $1 = 1 && cat timings.json").branch()
+    repo.config(config.replace("SIZES", "[1, 2]")).write("run.sh", "cat timings.json")
+    assert [(case.mode, case.verdict) for case in repo.gate().cases] == [("paired", "pass"), ("new", "pass")]
