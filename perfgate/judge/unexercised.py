@@ -36,6 +36,9 @@ def _flagged(case: CaseResult, siblings: list[CaseResult], is_open: bool) -> Cas
 
 
 def _misses(case: CaseResult, found: Unexercised) -> bool:
+    if found.nodes:
+        ran = {node.name for op in case.ops for node in op.head_nodes}
+        return not ran.difference(*(each.nodes for each in case.unexercised)).issuperset(found.nodes)
     return any(each.what in (found.what, *found.within) for each in case.unexercised)
 
 

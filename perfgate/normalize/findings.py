@@ -23,7 +23,8 @@ class Unexercised(Struct, frozen=True):
     what: str
     differs: bool  # Between the base and the head.
     within: list[str] = []  # What would be said of each branch or loop around it, had that not run.
-    ops: list[str] = []  # Those that ran on empty tensors.
+    ops: list[str] = []  # Those that ran on empty tensors, as with `nodes`.
+    nodes: list[str] = []
 
 
 @dataclass

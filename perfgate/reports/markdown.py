@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from perfgate.normalize.findings import described
-from perfgate.reports import wording
+from perfgate.reports import sweeps, wording
 from perfgate.result import CaseResult, Result, Verdict
 from perfgate.text import lines, one_line, shortened
 from perfgate.units import plural, time
@@ -55,12 +55,19 @@ def render(result: Result, limit_bytes: int | None = None) -> str:
     parts += room.take(_listed("⚠️ **This change loosens the gate**", result.loosened))
     parts += room.take(_listed("**Warnings**", wording.all_warnings(result)))
     if cases:
-        rows = room.take(map(_table_row, cases))
-        table = "\n".join(["| | case | latency | change | budget |", "|---|---|---|---|---|", *rows])
+        grids = sweeps.grids_of(result.cases)
+        in_a_grid = {case.name for grid in grids for case in grid.cases if case.verdict == "pass"}
+        rows = room.take(_table_row(case) for case in cases if case.name not in in_a_grid)
+        tables = ["\n".join(["| | case | latency | change | budget |", "|---|---|---|---|---|", *rows])] if rows else []
+        tables += room.take(_grid_table(grid.name, block) for grid in grids for block in grid.blocks())
+        first_of_a_grid = {grid.cases[0].name for grid in grids}
         explained = room.take(
-            _in_full(case) for case in cases if case.verdict != "pass" or case.exact_changes or case.notes
+            _in_full(case)
+            for case in cases
+            if (case.verdict != "pass" or case.exact_changes or case.notes)
+            and (case.name not in in_a_grid or case.name in first_of_a_grid)
         )
-        parts += [_folded(f"Details of {plural(len(cases), 'case')}", [table, *explained])]
+        parts += [_folded(f"Details of {plural(len(cases), 'case')}", [*tables, *explained])]
     if room.left_out:
         parts.append("Some details did not fit here. The JSON and HTML reports have them all.")
     return "\n\n".join([*parts, f"<sub>{text(shortened(wording.footer(result), 200))}</sub>"]) + "\n"
@@ -128,6 +135,15 @@ def _in_full(case: CaseResult) -> str:
 def _table_row(case: CaseResult) -> str:
     cells = [*wording.headline(case), "", "", ""][:3]
     return f"| {MARKS[case.verdict]} {case.verdict} | {code(case.name)} | {' | '.join(cells)} |"
+
+
+def _grid_table(name: str, block: sweeps.Block) -> str:
+    table = [
+        [f"{code(name)} by {code(block.across)}", *map(str, block.columns)],
+        ["---", *("--:" for _ in block.columns)],
+    ]
+    table += [[code(row), *(sweeps.cell(case) if case else "" for case in cases)] for row, cases in block.rows.items()]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in table)
 
 
 def _listed(title: str, items: list[str]) -> Iterator[str]:

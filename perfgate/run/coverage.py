@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from perfgate.normalize.findings import FedInput, Unexercised
-from perfgate.normalize.profile import Profile
+from perfgate.normalize.profile import Group, Key, Profile
 from perfgate.runtimes.graph import HANDS_ON, Graph, GraphNode
 
 # Ops that cost nothing worth measuring in a branch, or that rightly meet empty tensors.
@@ -46,15 +46,24 @@ class ProfiledModel:
 
     def _ran(self, body: Graph) -> bool | None:
         inside = Counter(node.name for node in body.all_nodes)
-        own = [node for node in body.all_nodes if inside[node.name] == self._names[node.name]]
-        # A fused node keeps the name of one of its parts, with more around it.
-        if any(node.name in self.calls or f"{node.name}/" in self._all_names_that_ran for node in own):
+        own = [node for node in body.all_nodes if inside[node.name] == self._names_in_bodies[node.name]]
+        if any(self._has_calls_in_a_body(node.name) for node in own):
             return True
         return False if any(node.op not in BOOKKEEPING for node in own) else None
 
+    def _has_calls_in_a_body(self, name: str) -> bool:
+        if outside := self._names_at_the_top[name]:
+            return self.calls[name] > outside
+        # A fused node keeps the name of one of its parts, with more around it.
+        return name in self.calls or f"{name}/" in self._all_names_that_ran
+
     @cached_property
-    def _names(self) -> Counter[str]:
-        return Counter(node.name for node in self.graph.all_nodes)
+    def _names_at_the_top(self) -> Counter[str]:
+        return Counter(node.name for node in self.graph.nodes)
+
+    @cached_property
+    def _names_in_bodies(self) -> Counter[str]:
+        return Counter(node.name for node in self.graph.all_nodes) - self._names_at_the_top
 
     @cached_property
     def _all_names_that_ran(self) -> str:
@@ -66,36 +75,58 @@ class ProfiledModel:
 
     def structure_of(self, body: Graph) -> object:
         """The same for two bodies that differ only in names and in the values of their weights."""
-        operands = {
-            node: tuple(self.graph.constant(node, n).dims for n in range(len(node.inputs))) for node in body.all_nodes
-        }
-        return frozenset(
-            Counter((node.op, *sorted(node.attributes.items()), dims) for node, dims in operands.items()).items()
-        )
+
+        def operands(node: GraphNode) -> Iterator[object]:
+            for constant in (self.graph.constant(node, position) for position in range(len(node.inputs))):
+                yield constant.dims, *(value for value in constant.values if isinstance(value, int))
+
+        found = Counter((node.op, *sorted(node.attributes.items()), *operands(node)) for node in body.all_nodes)
+        return frozenset(found.items())
+
+    def twin_of(self, node: GraphNode, other: Graph) -> GraphNode | None:
+        """This model's counterpart of a node in another. Names that an exporter makes up shift with any change."""
+        own, theirs = ([each for each in graph.all_nodes if each.op == node.op] for graph in (self.graph, other))
+        named = [each for each in own if each.name == node.name]
+        if len(own) == len(theirs) and len(named) != 1:
+            return own[theirs.index(node)]
+        return named[0] if len(named) == 1 else None
+
+    def has_body(self, structure: object, twin: GraphNode | None, key: str) -> bool:
+        if twin and key in twin.bodies:
+            return structure == self.structure_of(twin.bodies[key])
+        return structure in self.structures
+
+    @property
+    def does_the_same_every_run(self) -> bool:
+        return all(float(group.calls).is_integer() for key, group in self.profile.groups.items() if key.shape)
 
     def calls_by_group(self) -> dict[object, float]:
         return {key: round(group.calls, 2) for key, group in self.profile.groups.items()}
 
-    def empty_ops(self) -> dict[tuple[str, str], float]:
-        found: dict[tuple[str, str], float] = {}
-        for key, group in self.profile.groups.items():
+    def empty_groups(self) -> dict[Key, Group]:
+        def is_empty(key: Key) -> bool:
             outputs = re.findall(r"\[[^]]*\]", key.shape.partition("->")[2])
-            if (
-                outputs
-                and all(map(EMPTY_TENSOR.search, outputs))
-                and key.op.title().replace("_", "") not in BOOKKEEPING
-                and key.op not in BOOKKEEPING
-            ):
-                found[key.op, key.shape] = round(group.calls)
-        return found
+            is_work = BOOKKEEPING.isdisjoint((key.op, key.op.title().replace("_", "")))
+            return is_work and bool(outputs) and all(map(EMPTY_TENSOR.search, outputs))
+
+        return {key: group for key, group in self.profile.groups.items() if is_empty(key)}
 
 
 def unexercised(head: ProfiledModel, base: ProfiledModel | None, inputs: list[FedInput]) -> list[Unexercised]:
     found = list(_skipped_bodies(head.graph, head, base, inputs, []))
-    if empty := head.empty_ops():
-        differs, ops = base is not None and base.empty_ops() != empty, list(dict.fromkeys(op for op, _ in empty))
-        found.append(Unexercised("ops ran on empty tensors", differs, ops=ops))
+    if empty := head.empty_groups():
+        ops = list(dict.fromkeys(key.op for key in empty))
+        nodes = list(dict.fromkeys(node.name for group in empty.values() for node in group.nodes))
+        differs = base is not None and _differ_in_empty_work(head, base)
+        found.append(Unexercised("ops ran on empty tensors", differs, ops=ops, nodes=nodes))
     return found
+
+
+def _differ_in_empty_work(head: ProfiledModel, base: ProfiledModel) -> bool:
+    if not head.does_the_same_every_run and head.graph.nodes:  # Then chance decides which tensors are empty.
+        return head.structure_of(head.graph) != base.structure_of(base.graph)
+    now, was = ({key: round(group.calls) for key, group in side.empty_groups().items()} for side in (head, base))
+    return now != was
 
 
 def _skipped_bodies(
@@ -104,17 +135,14 @@ def _skipped_bodies(
     # One that is not in the profile had a constant condition, and the runtime removed it.
     for node in (node for node in graph.nodes if node.op in ("If", "Loop") and node.name in head.calls):
         ran = head.bodies_that_ran(node)
-        twin = (
-            next((each for each in base.graph.all_nodes if each.name == node.name and each.op == node.op), None)
-            if base
-            else None
-        )
+        twin = base.twin_of(node, head.graph) if base else None
         if base and twin and None in ran.values() and twin.bodies.keys() == ran.keys():
             ran = base.bodies_that_ran(twin)
+        bodies = node.bodies.items()
+        changed = [key for key, body in bodies if base and not base.has_body(head.structure_of(body), twin, key)]
         working = {
-            key: body for key, body in node.bodies.items() if any(each.op not in BOOKKEEPING for each in body.all_nodes)
+            key: body for key, body in bodies if key in changed or any(n.op not in BOOKKEEPING for n in body.all_nodes)
         }
-        changed = [key for key, body in working.items() if base and head.structure_of(body) not in base.structures]
         for key, body in working.items():
             what = f"the loop {node.name} made no trips" if node.op == "Loop" else f"the {key} of {node.name} never ran"
             if ran[key] is False:
@@ -129,7 +157,7 @@ def _skipped_bodies(
 
 def changing_shapes(head: ProfiledModel, inputs: list[FedInput]) -> str | None:
     """A warning, if one process's runs did not all do the same work."""
-    if all(float(group.calls).is_integer() for key, group in head.profile.groups.items() if key.shape):
+    if head.does_the_same_every_run:
         return None
     lead = "Shapes differ from run to run, so the timings are noisier than they need be"
     samplers = sorted({node.op for node in head.graph.all_nodes if RANDOM_OPS.fullmatch(node.op)})

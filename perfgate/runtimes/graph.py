@@ -20,6 +20,7 @@ HANDS_ON = frozenset(
         "Unsqueeze",
     ]
 )
+KEEPS_MEANING = frozenset(["Imputer", "ReduceMax"])  # Of a category, and of a length.
 # The operands whose values, and not only shapes, decide how large an op's output is or what runs next.
 DECIDES_WORK = {
     "Compress": (1,),
@@ -88,7 +89,7 @@ class Graph:
         """Where a tensor's values are put to use, looking through the ops that only hand them on."""
         for node, operand in self._consumers.get(tensor, ()):
             yield Use(node, operand, element)
-            if depth and node.op in HANDS_ON and operand == 0:
+            if depth and (node.op in HANDS_ON or node.op in KEEPS_MEANING) and operand == 0:
                 picked = self.constant(node, 1).values if node.op in ("Gather", "ArrayFeatureExtractor") else ()
                 yield from self.uses(node.outputs[0], picked[0] if len(picked) == 1 else element, depth - 1)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from perfgate.runtimes.functions import Function, inlined
 from perfgate.runtimes.graph import Constant, Graph, GraphNode
 from perfgate.runtimes.protobuf import fields, grouped, integers, texts
 
@@ -43,7 +44,9 @@ def _read_once(model: Path, *_version: int) -> Graph:
     try:
         with model.open("rb") as file:
             data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        return _graph(grouped(data)[7][0])
+        whole = grouped(data)
+        functions = {_text(each, 1): _function(each) for each in map(grouped, whole.get(25, []))}
+        return inlined(_graph(grouped(whole[7][0])), functions)
     except (ValueError, KeyError, TypeError, IndexError, OverflowError, RecursionError):
         return Graph()
 
@@ -57,8 +60,12 @@ def read_tensor(data: bytes) -> tuple[str, NDArray[Any]]:
         raise ValueError("it has no type that numpy knows") from error
 
 
-def _graph(data: memoryview) -> Graph:
-    graph, nodes = grouped(data), list[GraphNode]()
+def _function(function: dict[int, list[Any]]) -> Function:
+    return Function(texts(function.get(4, [])), texts(function.get(5, [])), _graph({1: function.get(7, [])}))
+
+
+def _graph(graph: dict[int, list[Any]]) -> Graph:
+    nodes = list[GraphNode]()
     constants = {_text(tensor, 8): _constant(tensor) for tensor in map(grouped, graph.get(5, []))}
     for node in map(grouped, graph.get(1, [])):
         op, outputs = _text(node, 4), texts(node.get(2, []))
@@ -67,7 +74,7 @@ def _graph(data: memoryview) -> Graph:
             for value in attributes.values():
                 constants[outputs[0]] = _constant(grouped(value[5][0])) if 5 in value else Constant((), _simple(value))
             continue
-        bodies = {name: _graph(each[6][0]) for name, each in attributes.items() if 6 in each}
+        bodies = {name: _graph(grouped(each[6][0])) for name, each in attributes.items() if 6 in each}
         simple = {name: _simple(each) for name, each in attributes.items()}
         nodes.append(
             GraphNode(op, _text(node, 3) or f"{op}_{len(nodes)}", texts(node.get(1, [])), outputs, simple, bodies)

@@ -17,7 +17,7 @@ OP_CATEGORIES = ("cpu_op", "Operator")
 DEVICE_KINDS: dict[str, Kind] = {"kernel": "kernel", "Kernel": "kernel"}
 DEVICE_KINDS |= dict.fromkeys(("gpu_memcpy", "gpu_memset", "Memcpy", "Memset"), "api")
 ANNOTATION = re.compile(r"[^#\s]#")  # Old versions file ranges like "Optimizer.step#SGD.step" as ops.
-MISSING_VALUES = re.compile(rb'("Process Group Description": *)(?=,)|(": *)N/A(?=\s*[,}])')
+MISSING_VALUES = re.compile(rb'("Process Group Description": *)(?=,)|(": *)(?:N/A|-?(?i:nan|inf|infinity))(?=\s*[,}])')
 CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(32)), b" " * 32)
 # A name that holds a quote or a backslash. A quote before a colon ends a key, so the match stays in one value.
 RAW_NAME = re.compile(rb'("name": *)("[^"\\\n]*+(?!"\s*[,}]\s*["{\]])(?:[^"\n]|"(?!\s*:))+?")(?=,\s*"pid":)')
@@ -55,7 +55,7 @@ def read_events(data: bytes, warnings: list[str], odd: OddEvents) -> list[Event]
         data = data.decode(errors="replace").encode()
     filled = MISSING_VALUES.sub(rb"\1\2null", data)
     if filled != data:
-        warnings.append("The trace is not valid JSON: its bare N/A or absent values were read as null.")
+        warnings.append("The trace is not valid JSON: its bare N/A, NaN or absent values were read as null.")
     data = ESCAPE.sub(lambda found: found[1] or rb"\\", RAW_NAME.sub(_escaped, filled))
     if data != filled:
         warnings.append("The trace is not valid JSON, as names or paths were not escaped; it was mended on reading.")

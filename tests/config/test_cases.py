@@ -51,7 +51,8 @@ def test_cases_that_a_change_adds_are_compared_with_the_base(scripted):
 
 def test_a_sweep_that_passes_prints_as_one_grid(scripted):
     scripted.config(MODEL_CONFIG + "    dims: {batch: [1, 8], length: [16, 32, 64]}").write("net.onnx", "1000")
-    run = scripted.branch().write("net.onnx", "1010").check()
+    run = scripted.branch().write("net.onnx", "1010").check("--markdown", "report.md")
+    assert "| `batch=8` | +1.0% | +1.0% | +1.0% |" in (scripted.root / "report.md").read_text("utf-8")
     assert [line.split() for line in run.out.splitlines()[:5]] == [
         ["PASS", "net", "6", "passed"],
         ["length", "16", "32", "64"],

@@ -60,6 +60,49 @@ def cut_to_length(name="tokens_len"):
     return model_of(nodes, inputs, [("y", FLOAT, None)], {"start": [0], "axis": [1]})
 
 
+def cut_to_longest(shape, axis):
+    nodes = [
+        node("ReduceMax", ["n"], ["end"]),
+        node("Slice", ["x", "start", "end", "axis"], ["cut"]),
+        *sines("cut", 1, "y"),
+    ]
+    return model_of(
+        nodes, [("x", FLOAT, shape), ("n", INT64, ["batch"])], [("y", FLOAT, None)], {"start": [0], "axis": [axis]}
+    )
+
+
+def branching(when_true, when_false=None, weights=None):
+    """Each branch is a list of nodes from "x" to "out"."""
+    ends = [helper.make_tensor_value_info("out", FLOAT, None)]
+    branches = {"then_branch": when_true, "else_branch": when_false or [node("Cos", ["x"], ["out"], "usual")]}
+    choice = node(
+        "If",
+        ["use_cache"],
+        ["y"],
+        "choice",
+        **{key: helper.make_graph(nodes, key, [], ends) for key, nodes in branches.items()},
+    )
+    return model_of([choice], [("x", FLOAT, [30_000]), ("use_cache", BOOL, [1])], [("y", FLOAT, None)], weights)
+
+
+def in_a_function(model):
+    inputs = [each.name for each in model.graph.input]
+    model.functions.append(helper.make_function("own", "Whole", inputs, ["y"], model.graph.node, model.opset_import))
+    model.opset_import.append(helper.make_opsetid("own", 1))
+    del model.graph.node[:]
+    model.graph.node.append(node("Whole", inputs, ["y"], domain="own"))
+    return model
+
+
+def unnamed(model):
+    """With one Sin outside its loop, whose made-up name is that of the first inside."""
+    model.graph.node.insert(0, node("Sin", ["x"], ["z"]))
+    model.graph.output.append(helper.make_tensor_value_info("z", FLOAT, None))
+    for each in (model.graph.node[1], *model.graph.node[1].attribute[0].g.node):
+        each.name = ""
+    return model
+
+
 def stretched(name="speed"):
     nodes = [node("Div", ["frames", name], ["length"]), node("Cast", ["length"], ["size"], to=INT64)]
     nodes += [node("Expand", ["x", "size"], ["long"]), *sines("long", 1, "y")]

@@ -48,11 +48,45 @@ def strings_beside_bfloat16():
     return model_of(nodes, inputs, [(f"{name}_out", *rest) for name, *rest in inputs])
 
 
+def joined_categories():
+    nodes = [helper.make_node("Concat", ["a", "b"], ["table"], axis=1)]
+    for name in "ab":
+        nodes.append(helper.make_node("Gather", ["table", f"{name}_at"], [f"{name}_column"], axis=1))
+        settings = {"domain": "ai.onnx.ml", "cats_strings": [f"{name}0"], "zeros": 0}
+        nodes.append(helper.make_node("OneHotEncoder", [f"{name}_column"], [f"{name}_hot"], **settings))
+    ends = [(name, STRING, [None, 1]) for name in "ab"], [(f"{name}_hot", FLOAT, None) for name in "ab"]
+    model = model_of(nodes, *ends, {"a_at": 0, "b_at": 1})
+    model.opset_import.append(helper.make_opsetid("ai.onnx.ml", 3))
+    return model
+
+
 DEFAULTS = {
     "a rate by its name": (models.by_rate(1), "sr int64[]: 16000, by its name"),
     "a rate by its use": (models.by_rate(1, "k"), "k int64[]: 16000, as the model compares it"),
     "a length by its name": (models.cut_to_length(), "Sin float[1,32,4]"),
     "a length by its use": (models.cut_to_length("n"), "n int64[1]: 32, the length of tokens"),
+    "a length through its maximum": (models.cut_to_longest(["batch", "time", 80], 1), "Sin float[1,32,80]"),
+    "a length of what has time first": (models.cut_to_longest(["time", "batch", 80], 0), "Sin float[32,1,80]"),
+    "a length beside mel bands": (
+        one_op("Sin", [("x", FLOAT, [1, 80, 400]), ("x_len", INT64, [1])], operands=["x"]),
+        ": 400, the length of x",
+    ),
+    "features that are not audio": (one_op("Sin", [("speech", FLOAT, ["batch", "length", "dim"])]), "[1,32,32]"),
+    "channels last": (one_op("Sin", [("x", FLOAT, [None, None, None, 3])]), "Sin float[1,224,224,3]"),
+    "audio with no batch": (one_op("Sin", [("audio", FLOAT, [None])]), "Sin float[16000]"),
+    "a recurrent layer's time": (
+        one_op("GRU", [("x", FLOAT, [None, None, 4])], GRU, hidden_size=2),
+        "x float32[32,1,4]",
+    ),
+    "a total": (
+        one_op(
+            "Sin",
+            [("x", FLOAT, ["seq_len"]), ("old", FLOAT, ["past_seq_len"]), ("mask", FLOAT, ["total_seq_len"])],
+            operands=["mask"],
+        ),
+        "default sizes: seq_len=32, past_seq_len=0.",
+    ),
+    "categories that were joined": (joined_categories(), "b string[1,1]: b0, from the encoder's list"),
     "tokens within their table": (models.decoder(), "seeded from 1 up to 40"),
     "each ?": (one_op("Sin", [("x", FLOAT, ["?", 3, "?", "?"])]), "Sin float[1,3,224,224]"),
     "a state": (

@@ -224,7 +224,7 @@ def test_metadata_about_the_user_stays_out_of_the_trace(load):
     assert "alice" not in repr(trace)
 
 
-@pytest.mark.parametrize("flaw", [b'"Process Group Description": , "rank": 0', b'"occupancy": N/A'])
+@pytest.mark.parametrize("flaw", [b'"Process Group Description": , "rank": 0', b'"occupancy": N/A', b'"load": NaN'])
 def test_the_two_known_json_flaws_are_repaired_with_a_warning(load, flaw):
     trace = load(SAMPLE.replace(b'"args": {}', b'"args": {%s}' % flaw))
     assert totals(trace) == totals(load(SAMPLE))

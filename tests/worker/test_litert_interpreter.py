@@ -256,8 +256,19 @@ def test_a_slowdown_planted_beside_variable_tensors_fails_and_is_blamed(tmp_path
 
 def test_a_move_to_the_interpreter_shows_as_a_change(repo):
     repo.config("benchmarks:\n  net:\n    model: net.tflite\n")
-    models.single_op(repo.root / "net.tflite", "TANH")
+    model = models.ModelBuilder()
+    graph = model.subgraph()
+    graph.outputs(graph.op("TANH", [graph.input("x", [1, 16, 32])]))
+    model.save(repo.root / "net.tflite")
     repo.branch()
     models.recurrent(repo.root / "net.tflite", ["LOG_SOFTMAX"] * 60)
     (case,) = repo.gate().cases
     assert "API: CompiledModel → Interpreter" in [change.message for change in case.exact_changes], case.error
+
+
+def test_two_inputs_of_one_name_are_both_fed(tmp_path):
+    model = models.ModelBuilder()
+    graph = model.subgraph()
+    graph.outputs(graph.op("MAXIMUM", [graph.input("x", [1, 8]), graph.input("x", [1, 8])]))
+    run = run_cli("show", model.save(tmp_path / "net.tflite"), cwd=tmp_path)
+    assert run.status == 0 and "input_1 float32[1,8]" in run.out

@@ -17,7 +17,7 @@ from perfgate.run.inputs.dimensions import USUAL_SIZES
 from perfgate.run.inputs.feed import Attempt, Feed, make_feed
 from perfgate.run.inputs.generate import generate
 from perfgate.run.process import RefusedError, WorkerProcess
-from perfgate.run.side import InputsError, OtherInputsError, RejectedInputsError, Side, blaming
+from perfgate.run.side import InputsError, OtherInputsError, RejectedInputsError, Side, SideError, blaming
 from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import Input
 
@@ -40,12 +40,23 @@ class CommonFeed:
         self.source = Role.HEAD
         self.had_to_search = False
         # The head goes first, so that inputs which fit no side are reported as its own fault.
-        self.feeds = {Role.HEAD: self._own_feed(Role.HEAD)}
+        self.feeds = {Role.HEAD: self._heads_feed()}
         if Role.BASE in sides and (refusal := self._offer(Role.BASE)):
             self._turn_to_the_base(refusal)
         if Role.ANCHOR in sides and (refusal := self._offer(Role.ANCHOR)):
             self._own_feed(Role.ANCHOR)
             raise OtherInputsError(Role.ANCHOR, f"the model does not take the {self.source}'s inputs ({refusal})")
+
+    def _heads_feed(self) -> Feed:
+        try:
+            return self._own_feed(Role.HEAD)
+        except RejectedInputsError as error:
+            # A branch that no inputs reach is passed over, but one that the base runs and the head does not is broken.
+            if self._sides[Role.HEAD].worker.side.case.branch and Role.BASE in self._sides:
+                with suppress(RejectedInputsError, InputsError):
+                    self._own_feed(Role.BASE)
+                    raise SideError(Role.HEAD, error.reason) from error
+            raise
 
     def _turn_to_the_base(self, refusal: str) -> None:
         base = self._sides[Role.BASE]

@@ -2,18 +2,19 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
+from perfgate.run.inputs.dimensions import LENGTH_DIMENSION
 from perfgate.run.inputs.generate import SMALLEST_VOCABULARY, Values
 from perfgate.runtimes.graph import Graph, Use
 from perfgate.worker.contract import Input
 
 SAMPLE_RATES = (16_000, 22_050, 24_000, 44_100, 48_000, 32_000, 8_000)  # The most usual first.
 RATE_NAME = re.compile(r"^(sr|fs|rate)$|sampl(e|ing)_?rate")
-LENGTH_NAME = re.compile(r"[_.]?(len|lens|lengths?)(?![a-z])")
+LENGTH_NAME = re.compile(r"[_.]?(len|lens|lengths?)(?![a-z])|^n(um)?_(frames|samples|tokens)$")
 NOT_A_LENGTH = re.compile(r"past|cache|max|min|processed|offset")
 SCALE_NAME = re.compile(
     r"speed|scale|temperature|penalty|pace|tempo|pitch|ratio|factor|gain|guidance|strength|control|_lens?$"
@@ -21,6 +22,8 @@ SCALE_NAME = re.compile(
 NOT_TOKENS = re.compile(r"type|segment|position")
 SIZE_NAME = re.compile(r"size|shape")
 MOST_SETTINGS = 8  # A larger tensor holds data, whatever it is called.
+MOST_IN_A_BATCH = 256  # A longer vector is a signal.
+MEL_BANDS = (40, 64, 80)
 NEW_TOKENS = 8
 CATEGORY_LISTS = (
     *("cats_strings", "cats_int64s", "keys_strings", "keys_int64s", "classes_strings"),
@@ -36,22 +39,28 @@ class Defaults:
         """None for an input that holds data, or whose purpose is unknown."""
         name, dtype, shape = tensor["name"], tensor["dtype"], self._shapes[tensor["name"]]
         uses = list(self._graph.uses(name))
-        if categories := _categories(dtype, shape, uses):
+        if categories := _categories(dtype, shape, [*uses, *self._uses_as_a_column(uses)]):
             return categories
         if dtype not in np.sctypeDict or "mask" in name.lower() or np.dtype(dtype).kind not in "iuf":
             return None
         is_integer = np.dtype(dtype).kind in "iu"
-        rules = (
-            (self._rate, self._size, self._length, self._most_tokens)
-            if is_integer
-            else (self._rate, self._size, self._scale)
-        )
+        rules = [self._rate, self._size]
+        if is_integer:
+            rules += [self._length, self._most_tokens]
+        else:  # A float length is a count only if its name spells that out; `wav_lens` is a fraction.
+            rules += [self._scale, self._length] if "length" in name.lower() else [self._scale]
         for rule in rules:
             if found := rule(name, shape, uses):
                 value, given = found
                 if not is_integer or np.max(value) <= np.iinfo(dtype).max:
                     return Values(np.broadcast_to(np.asarray(value, dtype), shape).copy(), given)
         return self._ids(tensor, uses, random) if is_integer else None
+
+    def _uses_as_a_column(self, uses: list[Use]) -> Iterator[Use]:
+        """scikit-learn joins its inputs into one table, and then picks a column for each encoder."""
+        for join in (use for use in uses if use.node.op == "Concat"):
+            later = self._graph.uses(join.node.outputs[0])
+            yield from (use._replace(element=None) for use in later if use.element in (join.operand, None))
 
     def _ids(self, tensor: Input, uses: list[Use], random: np.random.Generator) -> Values | None:
         """A sequence that is looked up in a table holds tokens, whatever it is called."""
@@ -98,12 +107,14 @@ class Defaults:
         if (measured := self._sequence(LENGTH_NAME.sub("", name.lower()), feeding)) is None:
             return None
         sizes, declared = self._shapes[measured["name"]], measured["shape"]
-        opened = [axis for axis, size in enumerate(declared) if not isinstance(size, int) and sizes[axis] > 1]
-        not_batch = [axis for axis in opened if axis and "batch" not in str(declared[axis])]
-        cut_axes = [
-            axis for axis in (self._graph.constant(cut, 3).values if cut else ()) if -len(sizes) <= axis < len(sizes)
-        ]
-        axis = next(iter([*not_batch[::-1], *cut_axes, 1]))
+        long = [axis for axis, size in enumerate(sizes) if size > 1 and "batch" not in str(declared[axis])]
+        opened = [axis for axis in long if not isinstance(declared[axis], int)]
+        named = [axis for axis in opened if re.search(LENGTH_DIMENSION, str(declared[axis]).lower())]
+        cut_axes = self._graph.constant(cut, 3).values if cut else ()
+        not_batch = [*named, *(axis for axis in opened[::-1] if axis)]
+        likely = [*not_batch, *(axis for axis in cut_axes if -len(sizes) <= axis < len(sizes))]
+        likely += [axis for axis in long if axis and not (len(sizes) == 3 and sizes[axis] in MEL_BANDS)]
+        axis = next(iter([*likely, *long[::-1], 0]))
         if ends_a_sequence and not not_batch and len(sizes) == 3 and (sizes[1],) == shape:
             axis = 0  # ONNX's recurrent layers put time first.
         return sizes[axis], f"{sizes[axis]}, the length of {measured['name']}"
@@ -116,9 +127,10 @@ class Defaults:
             is_open = any(not isinstance(size, int) for size in each["shape"][1:])
             return name == stem, each["name"] in feeding, bool(stem) and (stem in name or name in stem), is_open
 
-        sequences = [
-            each for each in self._inputs if len(shape := self._shapes[each["name"]]) > 1 and math.prod(shape[1:]) > 1
-        ]
+        def is_long(shape: tuple[int, ...]) -> bool:
+            return math.prod(shape[1:]) > 1 or math.prod(shape) > MOST_IN_A_BATCH
+
+        sequences = [each for each in self._inputs if is_long(self._shapes[each["name"]])]
         return max(sequences, key=likelihood, default=None)
 
     def _most_tokens(self, name: str, shape: tuple[int, ...], uses: list[Use]) -> tuple[Any, str] | None:

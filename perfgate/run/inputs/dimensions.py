@@ -14,10 +14,11 @@ Sizes = Mapping[Kind, int]
 BATCH = "batch_size"
 SEQUENCE = 32  # About a sentence. Longer ones only make the first verdict slower.
 AUDIO = 16_000  # A second.
+LENGTH_DIMENSION = r"seq|len|token|time|frame|step|^[stl]$"
 BY_NAME: dict[str, tuple[Kind, int]] = {
     r"past|cache": ("past", 0),
     r"batch|^[nb]$": ("batch", 1),
-    r"seq|len|token|time|frame|step|^[stl]$": ("length", SEQUENCE),
+    LENGTH_DIMENSION: ("length", SEQUENCE),
     r"height|^h$": ("height", 224),
     r"width|^w$": ("width", 224),
     r"chan|^c$": ("channels", 3),
@@ -43,6 +44,9 @@ USUAL_SIZES: Sequence[Sizes] = (
 # Some exporters write one of these for every unknown size.
 PLACEHOLDERS = ("?", "-1", "None", "none", "unk", "unknown", "dynamic")
 STATE_NAME = re.compile(r"state|hidden|^(initial_?|init_?)?[hc][_n\d]*(_?in)?$")
+CHANNELS_LAST: list[tuple[Kind, int]] = [("batch", 1), ("height", 224), ("width", 224)]
+RECURRENT = ("GRU", "LSTM", "RNN")
+IMAGE_NAME = re.compile(r"im(a?ge?)|pixel|frame|photo")
 AUDIO_NAME = re.compile(r"audio|wav|pcm|speech|signal|input_values")
 
 
@@ -87,13 +91,32 @@ class Dimensions:
         if isinstance(size, str) and size and (size in self.given or size not in PLACEHOLDERS):
             if size not in self.given and "+" in size:
                 return self._sum_of([term.strip() for term in size.split("+")], tensor)
-            return self._by_name(size, tensor, _by_position(tensor, axis))
+            return self._by_name(size, tensor, self._by_layout(tensor, axis, size))
         self.are_as_in_format_1 &= size not in PLACEHOLDERS
-        name = BATCH if axis == 0 else f"{tensor['name']}[{axis}]"
+        kind, default = self._by_layout(tensor, axis, "")
+        name = BATCH if kind == "batch" else f"{tensor['name']}[{axis}]"
         if name not in self.given and axis == 1 and self._is_state(tensor):
             self.are_as_in_format_1 = False
             return self._named(BATCH, tensor, "batch", 1)
-        return self._named(name, tensor, *_by_position(tensor, axis))
+        return self._named(name, tensor, kind, default)
+
+    def _by_layout(self, tensor: Input, axis: int, name: str) -> tuple[Kind, int]:
+        """For a dimension whose name says nothing."""
+        usual, shape, lower = _by_position(tensor, axis), tensor["shape"], tensor["name"].lower()
+        if tensor["stored_shape"] or name in self.given or any(re.search(each, name.lower()) for each in BY_NAME):
+            return usual
+        uses = (use for use in self._graph.uses(tensor["name"], depth=0) if use.node.op in RECURRENT)
+        is_picture = len(shape) == 4 or (len(shape) == 3 and (tensor["dtype"] == "uint8" or IMAGE_NAME.search(lower)))
+        layout: list[tuple[Kind, int]] = []
+        if is_picture and shape[-1] in (1, 3, 4) and not isinstance(shape[-3], int):
+            layout = CHANNELS_LAST[4 - len(shape) :]
+        elif any(use.operand == 0 and use.node.attributes.get("layout") != (1,) for use in uses):
+            layout = [("length", SEQUENCE), ("batch", 1)]
+        elif len(shape) == 1 and "float" in tensor["dtype"] and AUDIO_NAME.search(lower):
+            layout = [] if re.search("len|rate", lower) else [("audio", AUDIO)]
+        found = layout[axis] if axis < len(layout) else usual
+        self.are_as_in_format_1 &= found == usual
+        return found
 
     def _sum_of(self, terms: list[str], tensor: Input) -> int:
         # Exporters write "past_sequence_length + 1" for a mask even where the model takes a whole sequence.
@@ -106,6 +129,12 @@ class Dimensions:
         if name == "total_sequence_length" and name not in self.given:
             parts = ("past_sequence_length", "sequence_length")
             return sum(self._by_name(part, tensor, otherwise) for part in parts)
+        if name.startswith("total_") and name not in self.given:
+            parts = (f"past_{name.removeprefix('total_')}", name.removeprefix("total_"))
+            if self._names.issuperset(parts):
+                total = sum(self._by_name(part, tensor, otherwise) for part in parts)
+                self.are_as_in_format_1 &= total == SEQUENCE
+                return total
         known = (found for pattern, found in BY_NAME.items() if re.search(pattern, name.lower()))
         return self._named(name, tensor, *next(known, otherwise))
 
@@ -123,9 +152,7 @@ class Dimensions:
 
     def _is_state(self, tensor: Input) -> bool:
         """A recurrent state is layers by batch by width."""
-        starts_a_layer = (
-            use.node.op in ("GRU", "LSTM", "RNN") and use.operand >= 5 for use in self._graph.uses(tensor["name"])
-        )
+        starts_a_layer = (use.node.op in RECURRENT and use.operand >= 5 for use in self._graph.uses(tensor["name"]))
         has_its_shape = len(tensor["shape"]) == 3 and isinstance(tensor["shape"][0], int) and not tensor["stored_shape"]
         return has_its_shape and (
             any(starts_a_layer) or bool(STATE_NAME.search(tensor["name"].lower()) and tensor["shape"][0] != 1)
@@ -148,5 +175,11 @@ def _by_position(tensor: Input, axis: int) -> tuple[Kind, int]:
 
 def _may_be_audio(tensor: Input) -> bool:
     """Floats along one long axis, with no features beside it."""
-    fixed = [size for size in tensor["shape"] if isinstance(size, int) and size > 1]
-    return "float" in tensor["dtype"] and len(tensor["shape"]) <= 3 and not fixed
+    shape = tensor["shape"]
+    long = [size for size in shape[1:] if size != 1 and "chan" not in str(size)]
+    return (
+        "float" in tensor["dtype"]
+        and len(shape) <= 3
+        and len(long) <= 1
+        and not any(isinstance(size, int) for size in long)
+    )

@@ -28,6 +28,9 @@ class Compiled:
     def __init__(self, spec: Spec, signature: Signature, profiling: bool) -> None:
         if any(tensor.dtype == "string" for tensor in signature.inputs.values()):
             raise StatusError("its C API cannot be given string inputs")
+        names = [tensor.name for tensor in signature.inputs.values() if tensor.name]
+        if signature.key is None and len(set(names)) < len(names):  # It would abort the process.
+            raise StatusError("it cannot tell apart two inputs of one name")
         self._spec, self._signature = spec, signature
         self._releases = released_with(self)
         self._compile(profiling)
