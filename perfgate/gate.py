@@ -1,8 +1,10 @@
-"""The gate: line up, sample, judge. This holds the only sampling loop."""
+"""The gate: line up, sample, judge."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -15,17 +17,17 @@ from perfgate.judge.case import alpha_of_each, chances_to_err, failed, with_abso
 from perfgate.judge.overall import finish
 from perfgate.judge.trial import Trial
 from perfgate.normalize.sample import Role
-from perfgate.options import RunOptions
-from perfgate.prepare.choose import Chooser, Faults
+from perfgate.prepare.choose import Chooser
 from perfgate.prepare.heading import about_the_base, heading, loosened_since
 from perfgate.prepare.lineup import Lineup
 from perfgate.prepare.project import Project
 from perfgate.prepare.reference import Reference
 from perfgate.prepare.stored import machine_of
 from perfgate.result import CaseResult, Result
-from perfgate.run.samplers import sampler_for
 from perfgate.run.side import RejectedInputsError, SideError
-from perfgate.system.scratch import Scratch
+from perfgate.trials import run_trial, run_trials
+
+Done = TypeVar("Done")
 
 
 def run_gate(project: Project) -> Result:
@@ -50,7 +52,7 @@ def run_gate(project: Project) -> Result:
     alpha = share / max(1, chances_to_err(rule for case in cases for rule in _rules_to_measure(chooser, case)))
     result = replace(
         result,
-        cases=list(filter(None, (_check(chooser, case, alpha) for case in cases))),
+        cases=_check_all(chooser, cases, alpha),
         baseline=ref,
         base_commit=commit,
     )
@@ -66,51 +68,69 @@ def _rules_to_measure(chooser: Chooser, case: Case) -> Sequence[Rule]:
     return case.rules
 
 
-def _check(chooser: Chooser, case: Case, alpha: float) -> CaseResult | None:
-    """Whatever goes wrong is this case's error, and the others still run."""
-    started = time.monotonic()
+def _check_all(chooser: Chooser, cases: list[Case], alpha: float) -> list[CaseResult]:
+    """The cases of one model are lined up and run together. Others go singly, as a build may undo the one before."""
+    batches: dict[object, list[Case]] = {}
+    for case in cases:
+        benchmark = case.benchmark
+        batches.setdefault((benchmark.model, benchmark.build) if benchmark.model else case.name, []).append(case)
+    found: dict[str, CaseResult | None] = {}
+    for batch in batches.values():
+        lineups = [_attempt(partial(chooser.line_up, case, {})) for case in batch]
+        trials = iter(
+            run_trials(
+                [each for each in lineups if isinstance(each, Lineup)],
+                alpha,
+                chooser.project.options,
+                chooser.project.scratch,
+            )
+        )
+        for case, lineup in zip(batch, lineups, strict=True):
+            first = (lineup, next(trials)) if isinstance(lineup, Lineup) else (None, lineup)
+            found[case.name] = _concluded(chooser, case, alpha, *first)
+    return list(filter(None, (found[case.name] for case in cases)))
+
+
+def _attempt(step: Callable[[], Done]) -> Done | Exception:
+    """Whatever goes wrong is one case's error, and the others still run."""
     try:
-        result = _compare(chooser, case, alpha, {})
+        return step()
     except (PerfgateError, OSError, MemoryError) as error:
-        if case.branch and isinstance(error, RejectedInputsError):
+        return error
+
+
+def _concluded(
+    chooser: Chooser, case: Case, alpha: float, lineup: Lineup | None, trial: Trial | Exception
+) -> CaseResult | None:
+    """If a side other than the head has failed, the case is lined up again without it."""
+    faults: dict[Role, SideError] = {}
+    while isinstance(trial, SideError) and trial.role not in (Role.HEAD, *faults):
+        faults[trial.role] = trial
+        again = _attempt(partial(chooser.line_up, case, faults))
+        lineup, trial = (
+            (again, run_trials([again], alpha, chooser.project.options, chooser.project.scratch)[0])
+            if isinstance(again, Lineup)
+            else (None, again)
+        )
+    result = (
+        trial if isinstance(trial, Exception) else _attempt(partial(_result, chooser.project, alpha, lineup, trial))
+    )
+    if isinstance(result, Exception):
+        if case.branch and isinstance(result, RejectedInputsError):
             return None  # The declared case then says that the branch never ran.
-        result = failed(case, explain(error))
-    return replace(result, seconds=time.monotonic() - started, machine=machine_of(case))
+        result = failed(case, explain(result))
+    return replace(result, machine=machine_of(case))
 
 
-def _compare(chooser: Chooser, case: Case, alpha: float, faults: Faults) -> CaseResult:
-    project = chooser.project
-    try:
-        lineup = chooser.line_up(case, faults)
-        trial = own = run_trial(lineup, alpha, project.options, project.scratch)
-    except SideError as fault:
-        if fault.role is Role.HEAD or fault.role in faults:
-            raise
-        return _compare(chooser, case, alpha, {**faults, fault.role: fault})
-    result, head = trial.result(), lineup.live.get(Role.HEAD)
-    if (
-        head and trial.findings.inputs_from is not Role.HEAD
-    ):  # Absolute limits and recordings are of the head's own inputs.
+def _result(project: Project, alpha: float, lineup: Lineup | None, trial: Trial) -> CaseResult:
+    assert lineup
+    case, result, head, own = lineup.case, trial.result(), lineup.live.get(Role.HEAD), trial
+    if head and trial.findings.inputs_from is not Role.HEAD:
+        # Absolute limits and recordings are of the head's own inputs.
         own = run_trial(
             Lineup(case, "new", {Role.HEAD: head}, history=lineup.history), alpha, project.options, project.scratch
         )
         result = with_absolute_checks_of(own.result(), result)
-    recorded = recorded_head(
-        case.dims, head.fingerprint if head else None, own.evidence.head.samples, own.evidence.head.live
-    )
+    series = own.evidence.head
+    recorded = recorded_head(case.dims, head.fingerprint if head else None, series.samples, series.live)
     return replace(result, recipe=project.recipe_of(case.benchmark_name), recorded=recorded)
-
-
-def run_trial(lineup: Lineup, alpha: float, options: RunOptions, scratch: Scratch) -> Trial:
-    """Samples a case until its checks are settled or its time is up."""
-    limit_s = (options.time_limit_us or lineup.case.benchmark.time_limit) / 1e6
-    trial = Trial(lineup.criteria(alpha), lineup.new_evidence(), limit_s, options.thorough)
-    trial.warnings += lineup.warnings
-    trial.changes += lineup.changes
-    if lineup.live:
-        sampler = sampler_for(lineup.live, options, scratch)
-        while not trial.is_over:
-            options.progress.sample(lineup.case.name, sampler.taken + 1)
-            trial.add(sampler.sample(trial.wants_profile), sampler.seconds)
-        trial.findings = sampler.findings
-    return trial

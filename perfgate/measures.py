@@ -19,7 +19,7 @@ class Measure:
     # From a process's run times, a row for each round: one value, or one for each round. None if they give none.
     of_runs: Callable[[NDArray[np.float64]], Any] = lambda _: None
     least_runs: int = 1  # In each process.
-    needs_a_lone_load: bool = False
+    needs_a_fresh_process: bool = False  # One that was not forked, and has done nothing else.
     most_job_noise: float = float("inf")  # Caps the config's `noise`.
 
 
@@ -30,9 +30,9 @@ def _p95(runs_us: NDArray[np.float64]) -> float | None:
 LATENCY = Measure(name="latency", unit="us", field="latency_us", of_runs=lambda runs: np.median(runs, axis=1))
 MEAN = Measure(name="mean", unit="us", field="mean_us", of_runs=np.mean, least_runs=20)
 P95 = Measure(name="p95", unit="us", field="p95_us", of_runs=_p95, least_runs=60)
-LOAD_TIME = Measure(name="load_time", unit="us", field="load_us", needs_a_lone_load=True)
+LOAD_TIME = Measure(name="load_time", unit="us", field="load_us", needs_a_fresh_process=True)
 # Peak memory hardly depends on what else the machine is doing.
-MEMORY = Measure(name="memory", unit="bytes", field="peak_bytes", most_job_noise=0.02)
+MEMORY = Measure(name="memory", unit="bytes", field="peak_bytes", needs_a_fresh_process=True, most_job_noise=0.02)
 
 MEASURES = (LATENCY, MEAN, P95, LOAD_TIME, MEMORY)
 

@@ -12,8 +12,8 @@ class Progress:
     def step(self, doing: str) -> None:
         pass
 
-    def sample(self, case: str, number: int) -> None:
-        pass
+    def sampled(self, cases: Sequence[str], number: int, least_s: float, most_s: float) -> None:
+        """Those cases have `number` samples and need more, which will take a time between the two."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,3 +34,4 @@ class RunOptions:
     progress: Progress = field(default_factory=Progress)
     compares: bool = True  # False measures the head alone, to record it.
     thorough: bool = False  # Profile every sample and take the full number, whatever the budgets need.
+    records: bool = False  # Take every measure, for a baseline.

@@ -151,6 +151,7 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     inputs: list[FedInput] = []
     unexercised: list[Unexercised] = []
     items: float | None = None  # How many things one run handles.
+    waited_share: float | None = None  # Of the runs' wall time: spent waiting for a core, and left out.
     sweep: Sweep | None = None
     variant_of: str | None = None  # The case of which this one takes another branch.
 

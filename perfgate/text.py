@@ -1,6 +1,7 @@
 """Users' text: keeps it from being read as anything but text, and finds places in it."""
 
 import re
+from collections.abc import Sequence
 
 # Control characters, line separators, overrides of text direction, and what XML 1.0 forbids.
 UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -33,3 +34,7 @@ def conflict_line(content: bytes) -> int | None:
 
 def line_at(content: bytes, position: int) -> int:
     return content.count(b"\n", 0, position) + 1
+
+
+def and_more(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"

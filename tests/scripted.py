@@ -14,15 +14,15 @@ import numpy as np
 
 from perfgate.cli.main import run_command
 from perfgate.normalize.profile import Group, Key, Profile
-from perfgate.normalize.sample import Sample, values_of_runs
-from perfgate.run.sampler import Sampler
+from perfgate.normalize.sample import Profiling, Sample, values_of_runs
+from perfgate.run.sampler import OneByOne
 from perfgate.run.side import SideError
 from tests.repos import Repo, Run
 
 SECONDS_A_SAMPLE = 1.0
 
 
-class ScriptedSampler(Sampler):
+class ScriptedSampler(OneByOne):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.now = 0.0
@@ -30,11 +30,11 @@ class ScriptedSampler(Sampler):
     def clock(self):
         return self.now
 
-    def take(self, profile):
+    def take(self, subject, profiling):
         self.now += SECONDS_A_SAMPLE
-        return {role: self._sample_of(side, profile) for role, side in self.sides.items()}
+        return {role: self._sample_of(side, subject.taken, profiling) for role, side in subject.sides.items()}
 
-    def _sample_of(self, side, profiled):
+    def _sample_of(self, side, taken, profiling):
         if os.environ.get("SCRIPTED_OUTAGE") == side.role:
             raise SideError(side.role, "there is an outage")
         script = Path(side.spec["model"]) if side.spec else side.root / side.command[-1]
@@ -42,9 +42,9 @@ class ScriptedSampler(Sampler):
             times = [float(word) for word in script.read_text().split()]
         except (OSError, ValueError) as error:
             raise SideError(side.role, f"{script.name} does not run") from error
-        runs = np.full((1, 3), times[(self.taken - 1) % len(times)])
+        runs = np.full((1, 3), times[taken % len(times)])
         groups = {Key("op", "MatMul", "CPUExecutionProvider", "float[8]"): Group(1, np.arange(3), runs[0])}
-        profile = Profile("onnxruntime", runs[0], groups, 3) if profiled else None
+        profile = Profile("onnxruntime", runs[0], groups, 3) if profiling is not Profiling.NOTHING else None
         return Sample(values_of_runs(runs), profile, "scripted" if side.spec else "")
 
 
@@ -56,6 +56,7 @@ class ScriptedRepo(Repo):
             patch("perfgate.run.samplers.ModelSampler", ScriptedSampler),
             patch("perfgate.run.samplers.CommandSampler", ScriptedSampler),
             patch("perfgate.prepare.choose.runtime_version", return_value="scripted"),
+            patch("perfgate.cli.gating.start_early"),
             patch.dict("os.environ", env or {}),
             chdir(self.root / cwd),
             redirect_stdout(io.StringIO()) as out,

@@ -10,6 +10,7 @@ from perfgate.cli.output import deliver, print_err, print_out
 from perfgate.cli.progress import showing_progress
 from perfgate.errors import PerfgateError, explain
 from perfgate.options import RunOptions
+from perfgate.run.interpreter import start_early
 
 if TYPE_CHECKING:
     from perfgate.result import Result
@@ -25,6 +26,8 @@ def check(
     github: arg.Github = False,
 ) -> None:
     """Gate the working tree against the commit that it started from."""
+
+    start_early()
 
     def run() -> "Result":
         from perfgate.gate import run_gate

@@ -10,6 +10,7 @@ from perfgate.cli import arguments as arg
 from perfgate.cli.output import STDOUT, deliver, print_err, print_out, terminal, write_reports, write_to
 from perfgate.cli.progress import showing_progress
 from perfgate.options import RunOptions
+from perfgate.run.interpreter import start_early
 
 if TYPE_CHECKING:
     from perfgate.result import Result
@@ -58,6 +59,8 @@ def compare(
     reports: arg.ResultReports,
 ) -> None:
     """Compare two models in pairs, or two sets of traces. Needs no git or config."""
+    if head.endswith(".onnx"):
+        start_early()
     settings |= {
         "budgets": {"latency": {"max_regression": budget}},
         "noise": noise,

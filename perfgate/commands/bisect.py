@@ -7,7 +7,6 @@ from typing import Literal
 
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError, first_line
-from perfgate.gate import run_trial
 from perfgate.judge.case import alpha_of_each
 from perfgate.normalize.sample import Role
 from perfgate.prepare.lineup import Lineup
@@ -15,6 +14,7 @@ from perfgate.prepare.project import Project
 from perfgate.prepare.reference import Reference
 from perfgate.result import CaseResult
 from perfgate.run.side import Side, SideError
+from perfgate.trials import run_trial
 
 State = Literal["good", "bad", "skip"]
 MORE_TIME_WHEN_CLOSE = 4

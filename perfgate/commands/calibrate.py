@@ -8,7 +8,6 @@ from statistics import fmean, stdev
 
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
-from perfgate.gate import run_trial
 from perfgate.judge.case import alpha_of_each
 from perfgate.judge.evidence import Series, log_ratios
 from perfgate.judge.measure_checks import reading_of
@@ -22,6 +21,7 @@ from perfgate.result import Verdict
 from perfgate.run.side import Side
 from perfgate.stats.intervals import MISS_RATE
 from perfgate.stats.sensitivity import resolvable
+from perfgate.trials import run_trial
 
 QUICK_PAIRS = 10
 LEAST_BUDGET = 0.02  # Rebuilding a model can move its weights in memory, and its time by about half this.

@@ -9,10 +9,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from perfgate.errors import PerfgateError
-from perfgate.gate import run_trial
 from perfgate.judge.case import alpha_of_each, failed
 from perfgate.judge.evidence import Series
 from perfgate.judge.overall import finish
+from perfgate.judge.trial import Trial
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
 from perfgate.prepare.lineup import Lineup
@@ -24,6 +24,7 @@ from perfgate.run.side import OtherInputsError, RejectedInputsError
 from perfgate.runtimes import is_model
 from perfgate.system.machine import this_host
 from perfgate.system.scratch import Scratch
+from perfgate.trials import run_trials
 from perfgate.version import __version__
 
 FALSE_ALARM_RATE = 0.01
@@ -43,9 +44,8 @@ def compare_files(
             lineups = [_of_traces(base, head, settings, warmup)]
         alpha = alpha_of_each([lineup.case for lineup in lineups], FALSE_ALARM_RATE)
         machine = this_host() if is_model(head) else ""
-        cases = [
-            replace(each, machine=machine) for lineup in lineups if (each := _compare(lineup, alpha, options, scratch))
-        ]
+        outcomes = map(_result, lineups, run_trials(lineups, alpha, options, scratch))
+        cases = [replace(each, machine=machine) for each in outcomes if each]
     seconds = time.monotonic() - started
     return finish(
         Result(
@@ -54,17 +54,13 @@ def compare_files(
     )
 
 
-def _compare(lineup: Lineup, alpha: float, options: RunOptions, scratch: Scratch) -> CaseResult | None:
-    started, case = time.monotonic(), lineup.case
-    try:
-        result = run_trial(lineup, alpha, options, scratch).result()
-    except (RejectedInputsError, OtherInputsError) as error:
-        if case.branch:
-            return None  # The plain case then says that the branch never ran.
-        if not case.swept:
-            raise
-        result = failed(case, str(error))
-    return replace(result, seconds=time.monotonic() - started)
+def _result(lineup: Lineup, trial: Trial | Exception) -> CaseResult | None:
+    if isinstance(trial, Trial):
+        return trial.result()
+    case = lineup.case
+    if not (isinstance(trial, RejectedInputsError | OtherInputsError) and (case.branch or case.swept)):
+        raise trial
+    return None if case.branch else failed(case, str(trial))  # The plain case says that a branch never ran.
 
 
 def _of_models(

@@ -6,10 +6,11 @@ from typing import Any
 from perfgate.errors import PerfgateError
 from perfgate.normalize.findings import FedInput, unexercised_warning
 from perfgate.normalize.profile import Grouping, Profile
-from perfgate.normalize.sample import Role
+from perfgate.normalize.sample import Profiling, Role
 from perfgate.options import RunOptions
 from perfgate.prepare.loose import loose_cases, loose_side
 from perfgate.run.models import ModelSampler
+from perfgate.run.sampler import Subject
 from perfgate.system.scratch import Scratch
 
 
@@ -20,8 +21,11 @@ def profile_model(
     if others:
         raise PerfgateError("`show` profiles one size at a time. Give each --dim one size, or sweep with `compare`")
     with Scratch() as scratch:
-        sampler = ModelSampler({Role.HEAD: loose_side(Role.HEAD, case, options, scratch)}, options, scratch, by)
-        profile, found = sampler.sample(profile=True)[Role.HEAD].profile, sampler.findings
+        subject = Subject({Role.HEAD: loose_side(Role.HEAD, case, options, scratch)})
+        samples = ModelSampler(options, scratch, by).sample({subject: Profiling.TIMES})[subject]
+    if isinstance(samples, PerfgateError):
+        raise samples
+    profile, found = samples[Role.HEAD].profile, subject.findings
     if profile is None:
         raise PerfgateError(found.warnings[-1])
     profile.warnings += [*found.notes, *found.warnings, *map(unexercised_warning, found.unexercised)]

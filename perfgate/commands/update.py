@@ -65,7 +65,7 @@ def _recipe_in_git(project: Project, name: str) -> str | None:
 
 
 def _measure(project: Project, compares: bool) -> Result:
-    options = replace(project.options, compares=compares, thorough=True, always_measure=True)
+    options = replace(project.options, compares=compares, thorough=True, always_measure=True, records=True)
     return run_gate(replace(project, options=options))
 
 

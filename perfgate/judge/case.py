@@ -87,6 +87,7 @@ def conclude(criteria: Criteria, evidence: Evidence, outcomes: list[Judged]) -> 
             name: [measures_of([s]) for s in side.samples] for name, side in sides.items() if side and side.samples
         },
         pairs=len(head.samples) if mode == "paired" else 0,
+        waited_share=evidence.waited_share,
         items=criteria.case.items,
         **_place_of(criteria.case),
     )

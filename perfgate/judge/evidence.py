@@ -63,6 +63,11 @@ class Evidence:
             return "the stored timings were recorded on other inputs. Record them again with `perfgate update`"
         return self.no_base
 
+    @property
+    def waited_share(self) -> float | None:
+        shares = [each.waited_share for series in self.series.values() for each in series.samples if each.interleaved]
+        return round(fmean(shares), 3) if shares else None
+
     def fed_like_the_head(self, series: Series) -> bool:
         if series.live or not self.head.samples or not (ids := self.head.samples[0].inputs):
             return True

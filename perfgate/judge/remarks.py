@@ -16,6 +16,7 @@ from perfgate.units import change, percent, plural
 
 RISK_OF_A_WARNING = Risk(0.01, is_last_look=True)
 RECORDINGS_WORTH_TAKING = 3
+CROWDED = 0.2
 
 
 def warnings_about(case: Case, evidence: Evidence, checks: list[Check]) -> Iterator[str]:
@@ -40,6 +41,9 @@ def notes_about(evidence: Evidence) -> Iterator[str]:
     yield from (gap for profile in evidence.head.profiles[:1] for gap in profile.gaps())
     if any(not sample.interleaved for sample in evidence.head.samples):
         yield "Latency includes the profiler, as every run was profiled."
+    if (waited := evidence.waited_share or 0) >= CROWDED:
+        share = f"{round(waited, 1):.0%}"  # In tens, so that a sweep's cases say it once.
+        yield f"The machine was crowded: runs waited for a core about {share} of the time, which was left out."
     base = _comparable_base(evidence)
     if base and not base.live and (jobs := len(by_job(base.samples))) < RECORDINGS_WORTH_TAKING:
         yield (

@@ -15,9 +15,9 @@ from perfgate.judge.explain.exact import rank_of
 from perfgate.judge.measure_checks import reading_of
 from perfgate.measures import LATENCY
 from perfgate.normalize.findings import Findings
-from perfgate.normalize.sample import Role, Sample
+from perfgate.normalize.sample import Profiling, Role, Sample
 from perfgate.result import CaseResult, ExactChange, Verdict, worst
-from perfgate.stats.intervals import MIN_PAIRS, is_look
+from perfgate.stats.intervals import MIN_PAIRS, is_look, looks
 
 MOST_PROFILES_TO_EXPLAIN = 3
 # Once one check has failed, the verdict stands. The others get this many samples to settle.
@@ -29,7 +29,7 @@ class Trial:
     def __init__(self, criteria: Criteria, evidence: Evidence, limit_s: float, thorough: bool = False) -> None:
         """A `thorough` trial profiles every sample and takes at least five, whatever its rules need."""
         self.criteria, self.evidence, self.limit_s = criteria, evidence, limit_s
-        self.is_over = False
+        self.is_over, self.seconds = False, 0.0
         self.findings = Findings()
         self.changes: list[ExactChange] = []  # Those that are known without running anything.
         self.warnings: list[str] = []
@@ -47,21 +47,30 @@ class Trial:
         return self._outcomes
 
     @property
-    def wants_profile(self) -> bool:
+    def profiling(self) -> Profiling:
         """One profile gives the exact changes. More are taken only while the head looks slower."""
         head, base = self.evidence.head, self.evidence.base
-        if self._profiles_all or not head.samples:
-            return True
-        if base is None or len(head.samples) >= MOST_PROFILES_TO_EXPLAIN:
-            return False
+        if self._profiles_all:
+            return Profiling.TIMES
+        if not head.samples:
+            return Profiling.COUNTS
+        if base is None or len(head.profiles) >= MOST_PROFILES_TO_EXPLAIN:
+            return Profiling.NOTHING
         now, was = (fmean(series.logs(reading_of(LATENCY))) for series in (head, base))
-        return math.expm1(now - was) > self.criteria.case.latency_budget / 2
+        return Profiling.TIMES if math.expm1(now - was) > self.criteria.case.latency_budget / 2 else Profiling.NOTHING
+
+    def seconds_left(self) -> tuple[float, float]:
+        """Until its next look, and until its time limit."""
+        taken = len(self.evidence.head.samples)
+        next_look = self._least if taken < self._least else next(size for size in looks() if size > taken)
+        to_look, to_limit = (next_look - taken) * self.seconds / max(taken, 1), self.limit_s - self.seconds
+        return (min(to_look, to_limit) if taken >= self._least and to_limit > 0 else to_look), max(to_look, to_limit)
 
     def add(self, samples: Mapping[Role, Sample], seconds: float) -> None:
         """`seconds` is the time spent on all samples so far."""
         for role, sample in samples.items():
             self.evidence.series[role].samples.append(sample)
-        self._outcomes = None
+        self._outcomes, self.seconds = None, seconds
         taken = len(self.evidence.head.samples)
         if taken < self._least:
             return
@@ -104,6 +113,7 @@ class Trial:
             result,
             warnings=self.warnings + self.findings.warnings + result.warnings,
             notes=self.findings.notes + result.notes,
+            seconds=self.seconds,
             inputs=self.findings.inputs,
             unexercised=self.findings.unexercised,
             exact_changes=sorted(self.changes + observed, key=rank_of),

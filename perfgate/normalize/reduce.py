@@ -1,13 +1,15 @@
 """`Trace` to `Profile`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from perfgate.errors import PerfgateError
 from perfgate.normalize.pool import pool_splits
+from perfgate.normalize.preemption import without_waits
 from perfgate.normalize.profile import Group, Grouping, Key, NodeTime, Profile
 from perfgate.normalize.timeline import Intervals, outermost_runs, pauses_between, runs_of, self_times
 from perfgate.stats.arrays import Floats, Integers, median_of
@@ -23,8 +25,15 @@ KEYS: dict[Grouping, Callable[[Form | Node, str], Key]] = {
 }
 
 
-def normalize(trace: Trace, warmup: int | Sequence[bool] | None = None, by: Grouping = "shape") -> Profile:
-    """`warmup` is how many runs to drop, or a flag for each run. By default: the first of several."""
+class LastRuns(NamedTuple):
+    """What a worker knows of the runs at the end of its trace. All before them are dropped."""
+
+    kept: NDArray[np.bool_]
+    waits_us: Floats  # For a core.
+
+
+def normalize(trace: Trace, warmup: int | LastRuns | None = None, by: Grouping = "shape") -> Profile:
+    """`warmup` is how many runs to drop: by default, the first of several."""
     if trace.means:
         return _from_means(trace, trace.means, by)
     if not trace.runs:
@@ -32,27 +41,30 @@ def normalize(trace: Trace, warmup: int | Sequence[bool] | None = None, by: Grou
     runs = outermost_runs(Intervals.of(trace.runs))
     kept = _kept_runs(len(runs.start), warmup)
     count = int(kept.sum())
-    groups = _groups(trace, runs, kept, by) if trace.events else {}
+    waits_us = warmup.waits_us[warmup.kept] if isinstance(warmup, LastRuns) else np.zeros(count)
+    wall_us = runs.duration[kept] / 1000
+    waits_us = np.where(waits_us < wall_us, waits_us, 0)  # A longer wait fell outside the profiled part.
+    groups = _groups(trace, runs, kept, waits_us, by) if trace.events else {}
     # The pause after a warm-up run may hold the program's own setup.
     pauses = pauses_between(runs)[kept[:-1] & kept[1:]]
     between_us = median_of(pauses / 1000) if len(pauses) else None
-    run_us = runs.duration[kept] / 1000
+    run_us = wall_us - waits_us
     return Profile(trace.source, run_us, groups, count, True, trace.warnings, trace.defects, by, between_us)
 
 
-def _kept_runs(count: int, warmup: int | Sequence[bool] | None) -> NDArray[np.bool_]:
+def _kept_runs(count: int, warmup: int | LastRuns | None) -> NDArray[np.bool_]:
     if warmup is None:
         warmup = min(1, count - 1)
     if isinstance(warmup, int):
         if not 0 <= warmup < count:
             raise PerfgateError(f"a warm-up of {warmup} does not fit its {count} runs. Use 0 to {count - 1}")
         return np.arange(count) >= warmup
-    if len(warmup) != count:
-        raise PerfgateError(f"the profile holds {count} runs where {len(warmup)} were made")
-    return ~np.array(warmup, dtype=bool)
+    if len(warmup.kept) > count:
+        raise PerfgateError(f"the profile holds {count} runs where {len(warmup.kept)} were made")
+    return np.append(np.zeros(count - len(warmup.kept), bool), warmup.kept)
 
 
-def _groups(trace: Trace, runs: Intervals, kept: NDArray[np.bool_], by: Grouping) -> dict[Key, Group]:
+def _groups(trace: Trace, runs: Intervals, kept: NDArray[np.bool_], waits_us: Floats, by: Grouping) -> dict[Key, Group]:
     """Works on whole columns, since growing shapes make nearly as many nodes as events."""
     forms, node_count = list(trace.nodes.forms), len(trace.nodes)
     form_of, name_of = np.divmod(np.fromiter(trace.nodes.pairs, np.int64, node_count), 1 << Nodes.NAME_BITS)
@@ -65,6 +77,9 @@ def _groups(trace: Trace, runs: Intervals, kept: NDArray[np.bool_], by: Grouping
     counted, run_count = run_of >= 0, int(kept.sum())
     called, run_of, own_us = node_of[counted], run_of[counted], own_ns[counted] / 1000
     del own_ns
+    if waits_us.any():
+        ops = is_op[counted]
+        own_us[ops] = without_waits(own_us[ops], called[ops], run_of[ops], waits_us, runs.duration[kept] / 1000)
     calls = np.bincount(called, minlength=node_count)
     time_us = np.bincount(called, own_us, minlength=node_count) / run_count
 

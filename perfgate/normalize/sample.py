@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,14 @@ class Role(StrEnum):
     ANCHOR = "anchor"  # The last approved state, which drift is measured from.
 
 
+class Profiling(Enum):
+    """What a sample's profile is needed for."""
+
+    NOTHING = auto()
+    COUNTS = auto()  # Which ops run, and how often.
+    TIMES = auto()
+
+
 @dataclass
 class Sample:
     values: dict[Measure, Floats]  # One value, or one for each round. A measure that the source lacks is absent.
@@ -31,6 +39,7 @@ class Sample:
     source: str = ""  # The kind of trace, if the values come from one.
     inputs: tuple[str, ...] = ()  # Ids of what a model was fed. Samples that share none cannot be compared.
     job: int | None = None  # Recorded samples with one number are of one job. None is a job of its own.
+    waited_share: float = 0.0  # Of the runs' wall time: spent waiting for a core, and left out of the values.
 
     @classmethod
     def of_profile(cls, profile: Profile) -> Self:

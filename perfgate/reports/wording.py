@@ -9,7 +9,7 @@ from typing import get_args
 from perfgate.config.places import CONFIG_PATHS
 from perfgate.normalize.findings import FedInput, described
 from perfgate.result import CaseResult, Check, OpChange, Result, Verdict
-from perfgate.text import one_line, shortened
+from perfgate.text import and_more, one_line, shortened
 from perfgate.units import change, count, percent, plural, rate, time
 
 LABELS: dict[Verdict, str] = {
@@ -223,7 +223,4 @@ def all_warnings(result: Result) -> list[str]:
     for case in result.cases:
         for warning in case.warnings:
             names.setdefault(warning, []).append(case.name)
-    return result.warnings + [
-        f"{cases[0]}{f' and {len(cases) - 1} more' if len(cases) > 1 else ''}: {warning}"
-        for warning, cases in names.items()
-    ]
+    return result.warnings + [f"{and_more(cases)}: {warning}" for warning, cases in names.items()]

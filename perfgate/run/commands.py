@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from perfgate.errors import PerfgateError
-from perfgate.normalize.sample import Role, Sample
+from perfgate.normalize.sample import Profiling, Role, Sample
 from perfgate.options import RunOptions
 from perfgate.run.recorded import read_sample
-from perfgate.run.sampler import Sampler
+from perfgate.run.sampler import OneByOne, Samples, Subject
 from perfgate.run.schedule import turn_orders
 from perfgate.run.side import CommandError, Side, blaming
 from perfgate.system.janitor import remove
@@ -18,20 +18,20 @@ from perfgate.system.scratch import Scratch
 TRACE = "{trace}"
 
 
-class CommandSampler(Sampler):
-    def __init__(self, sides: Mapping[Role, Side], options: RunOptions, scratch: Scratch) -> None:
-        super().__init__(sides, options, scratch)
-        self.orders: list[list[Role]] = []
+class CommandSampler(OneByOne):
+    def __init__(self, options: RunOptions, scratch: Scratch) -> None:
+        super().__init__(options, scratch)
+        self.orders: dict[Subject, list[list[Role]]] = {}
 
-    def take(self, profile: bool) -> dict[Role, Sample]:
-        self.orders = self.orders or turn_orders(list(self.sides), 2, self.rng)
+    def take(self, subject: Subject, profiling: Profiling) -> Samples:
+        orders = self.orders[subject] = self.orders.get(subject) or turn_orders(list(subject.sides), 2, self.rng)
         samples = {}
-        for role in self.orders.pop():
+        for role in orders.pop():
             with blaming(role):
-                samples[role] = self._run(self.sides[role])
+                samples[role] = self._run(subject, subject.sides[role])
         return samples
 
-    def _run(self, side: Side) -> Sample:
+    def _run(self, subject: Subject, side: Side) -> Sample:
         benchmark, folder = side.case.benchmark, self.scratch.new_directory("trace")
         path = folder / "trace.json"
         values = {TRACE: str(path)} | {f"{{{dim}}}": str(size) for dim, size in side.case.dims.items()}
@@ -46,7 +46,7 @@ class CommandSampler(Sampler):
         except PerfgateError as error:
             raise CommandError(side.role, str(error)) from error
         trace = _written(folder, path, what)
-        self.keep(trace, side.role)
+        self.keep(trace, subject, side.role)
         sample = read_sample(trace, benchmark.part, name=f"the trace of {what}")
         remove(folder)
         return sample.stretched(side.stretch)

@@ -168,6 +168,10 @@ def changing_shapes(head: ProfiledModel, inputs: list[FedInput]) -> str | None:
     return f"{lead}. {cause}. To pin them, set its noise or temperature to 0, or export it with the noise as an input."
 
 
+def has_random_ops(graph: Graph) -> bool:
+    return any(RANDOM_OPS.fullmatch(node.op) for node in graph.all_nodes)
+
+
 def noise_pins(graph: Graph, inputs: list[FedInput]) -> dict[str, list[int]]:
     """Values that switch sampling off: zero for each setting that multiplies noise, and one for the others."""
     noise = [node.outputs[0] for node in graph.all_nodes if RANDOM_OPS.fullmatch(node.op)]

@@ -1,194 +1,228 @@
-"""Samples models: a fresh worker for each side, taking turns in short blocks."""
+"""Samples models. A new pair of workers gives one sample to each of the cases that it serves."""
 
 import time
-from collections.abc import Mapping
-from contextlib import ExitStack
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from perfgate.errors import PerfgateError
 from perfgate.measures import LOAD_TIME, MEMORY
 from perfgate.normalize.profile import Grouping, Profile
-from perfgate.normalize.reduce import normalize
-from perfgate.normalize.sample import Role, Sample, as_values, values_of_runs
+from perfgate.normalize.sample import Profiling, Role, Sample, as_values, values_of_runs
 from perfgate.options import RunOptions
-from perfgate.run.coverage import ProfiledModel, changing_shapes, unexercised
+from perfgate.run.coverage import ProfiledModel, changing_shapes, has_random_ops, unexercised
+from perfgate.run.forks import fork_server_for
 from perfgate.run.inputs.common import CommonFeed, Loaded
 from perfgate.run.inputs.feed import Feed
-from perfgate.run.process import WorkerProcess
-from perfgate.run.sampler import Sampler
-from perfgate.run.schedule import Plan, is_steady, more_warmup, turn_orders
-from perfgate.run.side import Side, SideError
+from perfgate.run.pair import Pair, Replies, Runs
+from perfgate.run.profiles import ProfiledRuns, read_profiles
+from perfgate.run.sampler import Outcomes, Sampler, Samples, Subject
+from perfgate.run.schedule import SLOW_RUN_US, Plan, is_steady
 from perfgate.stats.arrays import Floats
-from perfgate.system.cores import choose_cores
-from perfgate.system.janitor import remove
 from perfgate.system.scratch import Scratch
-from perfgate.traces.formats import load_trace
 from perfgate.traces.trace import EventCapError
-from perfgate.worker.contract import Input
 
-TIMING_S = 0.06  # For each side of a pair, at the least.
-PROFILING_S = 0.05
+TIMING_S = 0.04  # For each side of a pair, at the least.
+PROFILING_S = {Profiling.COUNTS: 0.01, Profiling.TIMES: 0.03}
 MOST_PROFILED_RUNS = 100
 MOST_EXTENSIONS = 2
 
 
-Workers = Mapping[Role, WorkerProcess]  # In the order in which they start, which is random.
+@dataclass
+class _Known:
+    """What a subject's earlier pairs have shown."""
+
+    feeds: dict[Role, Feed] = field(default_factory=dict)
+    timing_plan: Plan | None = None
+    cap_hits: int = 0
+
+
+class _SubjectError(Exception):
+    def __init__(self, subject: Subject, error: PerfgateError) -> None:
+        self.subject, self.error = subject, error
 
 
 class ModelSampler(Sampler):
-    def __init__(
-        self, sides: Mapping[Role, Side], options: RunOptions, scratch: Scratch, by: Grouping = "shape"
-    ) -> None:
-        super().__init__(sides, options, scratch)
-        self.by = by
-        self.has_pools = any(side.cores_needed != 1 for side in sides.values())
-        self.feeds: dict[Role, Feed] = {}
-        self.timing_plan: Plan | None = None
-        self.profiling_plan: Plan | None = None
-        self.cap_hits = 0
+    """Its subjects must differ in nothing but their inputs."""
 
-    def take(self, profile: bool) -> dict[Role, Sample]:
+    def __init__(self, options: RunOptions, scratch: Scratch, by: Grouping = "shape") -> None:
+        super().__init__(options, scratch)
+        self.by = by
+        self.known: dict[Subject, _Known] = {}
+        self.profiles_fit_together = True
+
+    def sample(self, wanted: Mapping[Subject, Profiling]) -> Outcomes:
+        # A kept trace must hold one case only.
+        alone = [each for each in wanted if self.needs_a_fresh_process(each) or self.options.keep_traces]
+        served = alone[:1] or self.rng.sample(list(wanted), len(wanted))
         started = time.monotonic()
-        with ExitStack() as stack:
-            order = self.rng.sample(list(self.sides), len(self.sides))
-            workers = {role: stack.enter_context(WorkerProcess(self.sides[role], self.scratch)) for role in order}
-            for worker in workers.values():
-                worker.send("start", spec=worker.side.spec)
-            runtimes = {role: workers[role].reply()["runtime"] for role in self.sides}
-            loads_us = self._load(workers, None)
-            warm = self._warm_up(workers)
-            # A pair that is dear to start is worth timing for longer.
-            seconds = max(TIMING_S, (time.monotonic() - started) / 4)
-            least = max((measure.least_runs for measure in self.head.case.measures), default=1)
-            plan = self.timing_plan = self.timing_plan or Plan.fit(_typical_us(warm), seconds, least)
-            samples = {}
-            for role, blocks in self._timed_rounds(workers, plan).items():
-                status = self._ask_awake(workers[role], "status")
-                peak = status["peak_bytes"] or workers[role].peak_bytes_on_windows()
-                values = values_of_runs(blocks) | as_values({LOAD_TIME: loads_us.get(role), MEMORY: peak})
-                samples[role] = Sample(values, None, runtimes[role], status["settings"], inputs=self.feeds[role].ids)
-            while profile and self.cap_hits < 2 and samples[Role.HEAD].profile is None:
-                self._profile(workers, samples, plan)
+        try:
+            with ExitStack() as stack:
+                visit = _Visit(self, {subject: wanted[subject] for subject in served}, stack)
+                samples = visit.samples()
+        except _SubjectError as fault:
+            return {fault.subject: fault.error}
+        except PerfgateError as error:
+            return dict.fromkeys(served, error)
+        shared_s = time.monotonic() - started - sum(visit.seconds.values())
+        for subject in served:
+            subject.taken += 1
+            subject.seconds += visit.seconds[subject] + shared_s / len(served)
         return samples
 
-    def _load(self, workers: Workers, profile_folder: Path | None) -> dict[Role, float]:
-        """Loads side by side, unless the load itself is being timed. Gives the times of loads made alone."""
-        is_timed = profile_folder is None and any(measure.needs_a_lone_load for measure in self.head.case.measures)
-        alone = {}
-        for role, worker in workers.items():
-            worker.set_frozen(False)
-            worker.send("load", profile_to=profile_folder and str(profile_folder / role))
-            if is_timed or len(workers) == 1:
-                alone[role] = worker.reply()
-        replies = alone or {role: workers[role].reply() for role in self.sides}
-        if not self.feeds:
-            self._choose_feeds(workers, {role: reply["inputs"] for role, reply in replies.items()})
-        return {role: reply["load_ns"] / 1000 for role, reply in alone.items()}
+    def needs_a_fresh_process(self, subject: Subject) -> bool:
+        return self.options.records or any(each.needs_a_fresh_process for each in subject.head.case.measures)
 
-    def _choose_feeds(self, workers: Workers, inputs: Mapping[Role, list[Input]]) -> None:
-        loaded = {role: Loaded(worker, inputs[role]) for role, worker in workers.items()}
-        common = CommonFeed(loaded, self.options.seed or 0, self.scratch)
-        self.feeds, findings = common.feeds, self.findings
-        findings.inputs_from, findings.inputs = common.source, common.feeds[Role.HEAD].inputs
-        if common.source is not Role.HEAD:
-            findings.warnings.append(
-                "The base does not take the head's inputs, so both sides were compared on the base's."
-            )
-        elif defaults := common.feeds[Role.HEAD].default_dims:
-            sizes = ", ".join(f"{name}={size}" for name, size in defaults.items())
-            lead = (
-                "The model rejected the default inputs, and ran at"
-                if common.had_to_search
-                else "Open dimensions took default sizes:"
-            )
-            findings.notes.append(f"{lead} {sizes}. Set them under `dims`.")
 
-    def _look_at_the_work(self, profiles: Mapping[Role, Profile]) -> None:
-        models = {role: ProfiledModel(self.sides[role].graph, profile) for role, profile in profiles.items()}
-        self.findings.unexercised = unexercised(models[Role.HEAD], models.get(Role.BASE), self.findings.inputs)
-        if warning := changing_shapes(models[Role.HEAD], self.findings.inputs):
-            self.findings.warnings.append(warning)
+class _Visit:
+    """The life of one pair of workers."""
 
-    def _warm_up(self, workers: Workers, briefly: bool = False) -> dict[Role, Floats]:
-        cores = choose_cores([side.cores_needed for side in self.sides.values()], self.rng)
-        times = {}
-        for role, worker in workers.items():
-            worker.ask("pin", cores=cores[: worker.side.cores_needed])
-            worker.ask("feed", files=self.feeds[role].files)
-            first = self._run(worker, 1)
-            times[role] = first if briefly else np.append(first, self._run(worker, more_warmup(first[0])))
-        return times
+    def __init__(self, sampler: ModelSampler, wanted: Mapping[Subject, Profiling], stack: ExitStack) -> None:
+        self.sampler, self.wanted, self.scratch = sampler, wanted, sampler.scratch
+        self.known = {subject: sampler.known.setdefault(subject, _Known()) for subject in wanted}
+        self.seconds = dict.fromkeys(wanted, 0.0)
+        self.first = first = next(iter(wanted))
+        self.is_fresh = sampler.needs_a_fresh_process(first)
+        server = None if self.is_fresh else fork_server_for(first.sides.values(), self.scratch)
+        self.pair = Pair(first.sides, server, sampler.rng, self.scratch, stack)
+        self.warm: tuple[Subject, float] | None = None  # The subject that was fed last, and its run's microseconds.
+        self.warm_up_runs = 0
+        self.settings: dict[Role, dict[str, str]] = {}  # Some show only under the profiler.
 
-    def _timed_rounds(self, workers: Workers, plan: Plan) -> dict[Role, Floats]:
-        """A disturbed pair runs on, as that is cheaper than the further pairs that its noise would cost."""
-        blocks = self._rounds(workers, plan)
-        for _ in range(MOST_EXTENSIONS if Role.BASE in workers else 0):
-            if is_steady(np.median(blocks[Role.HEAD], axis=1), np.median(blocks[Role.BASE], axis=1)):
-                break
-            blocks = {role: np.vstack([blocks[role], more]) for role, more in self._rounds(workers, plan).items()}
-        return blocks
+    def samples(self) -> dict[Subject, Samples]:
+        to_profile = [each for each, need in self.wanted.items() if need is not Profiling.NOTHING]
+        folder = self.scratch.new_directory("profiles") if to_profile and self._can_profile_first() else None
+        is_timed = folder is None and any(each is LOAD_TIME for each in self.first.head.case.measures)
+        loads = self.pair.load(folder, alone=is_timed)
+        for subject in (each for each, known in self.known.items() if not known.feeds):
+            with self._serving(subject):
+                self._choose_feeds(subject, loads)
+        profiles = self._profile_together(to_profile) if folder else {}
+        # A pair that is dear to start is worth timing for longer.
+        seconds = max(TIMING_S, max(load["load_ns"] for load in loads.values()) / 4e9 / len(self.wanted))
+        found = {}
+        for subject in self.wanted:
+            with self._serving(subject):
+                found[subject] = self._timed(subject, seconds, loads if is_timed or len(loads) == 1 else {})
+        for subject in to_profile:
+            with self._serving(subject):
+                self._attach(subject, profiles.get(subject) or self._profile_apart(subject), found[subject])
+        return found
 
-    def _rounds(self, workers: Workers, plan: Plan) -> dict[Role, Floats]:
-        """For each side, a row of timed runs a round."""
-        blocks: dict[Role, list[Floats]] = {role: [] for role in workers}
-        for order in turn_orders(list(workers), plan.rounds, self.rng):
-            for role in order:
-                blocks[role].append(self._run(workers[role], plan.block)[plan.dropped :])
-        return {role: np.array(rows) for role, rows in blocks.items()}
+    def _can_profile_first(self) -> bool:
+        """That saves a load. A thread pool would go on keeping statistics, which slows it."""
+        runtimes = (side.case.benchmark.model_runtime for side in self.first.sides.values())
+        is_plain = all(each.runs_plainly_after_a_profile for each in runtimes) and not self.pair.has_pools
+        return is_plain and not self.is_fresh and self.sampler.profiles_fit_together
 
-    def _run(self, worker: WorkerProcess, count: int) -> Floats:
-        reply = self._ask_awake(worker, "run", count=count, stretch=worker.side.stretch)
-        return np.array(reply["times_ns"], dtype=np.float64) / 1000
-
-    def _ask_awake(self, worker: WorkerProcess, do: str, **arguments: object) -> dict[str, Any]:
-        """Thread pools spin while they wait, so a side that has one is frozen between its turns."""
-        if not self.has_pools:
-            return worker.ask(do, **arguments)
-        worker.set_frozen(False)
-        reply = worker.ask(do, **arguments)
-        worker.set_frozen(True)
-        return reply
-
-    def _profile(self, workers: Workers, samples: Mapping[Role, Sample], timing: Plan) -> None:
-        folder = self.scratch.new_directory("profiles")
-        self._load(workers, folder)
-        warm = self._warm_up(workers, briefly=self.cap_hits > 0)
-        if self.cap_hits:
-            dropped = {role: [False] for role in workers}
-        else:
-            seconds = max(PROFILING_S, timing.rounds * timing.block * _typical_us(warm) / 4e6)
-            plan = self.profiling_plan or Plan.fit(_typical_us(warm), seconds, most_runs=MOST_PROFILED_RUNS)
-            self.profiling_plan = plan
-            self._rounds(workers, plan)
-            rounds = ([True] * plan.dropped + [False] * plan.timed) * plan.rounds
-            dropped = {role: [True] * len(times) + rounds for role, times in warm.items()}
+    @contextmanager
+    def _serving(self, subject: Subject) -> Iterator[None]:
+        started = time.monotonic()
         try:
-            profiles = {}
-            for role, worker in workers.items():
-                samples[role].settings |= self._ask_awake(worker, "status")["settings"]
-                path = Path(self._ask_awake(worker, "end_profile")["path"])
-                self.keep(path, role)
-                profiles[role] = normalize(load_trace(path), dropped[role], self.by)
-        except EventCapError:
-            self.cap_hits += 1
-            fate = "one cold run a process was profiled" if self.cap_hits == 1 else "there are no op times"
-            self.findings.warnings.append(f"The model's runs overflow the profiler's cap on events, so {fate}.")
-            return
-        except SideError:
-            raise
+            yield
         except PerfgateError as error:
-            # The runtime does not report a write that failed.
-            raise PerfgateError(f"{error}. Check that the disk which holds TMPDIR is not full") from error
-        finally:
-            remove(folder)
+            raise _SubjectError(subject, error) from error
+        self.seconds[subject] += time.monotonic() - started
+
+    def _choose_feeds(self, subject: Subject, loads: Replies) -> None:
+        self.pair.thaw()
+        loaded = {r: Loaded(self.pair.workers[r], side, loads[r]["inputs"]) for r, side in subject.sides.items()}
+        common = CommonFeed(loaded, self.sampler.options.seed or 0, self.scratch)
+        self.known[subject].feeds = common.feeds
+        common.describe(subject.findings)
+
+    def _warm_up(self, subject: Subject, briefly: bool = False) -> float:
+        runs = self.pair.warm_up(self.known[subject].feeds, briefly)
+        self.warm = subject, max(1.0, float(np.mean([each.times.min() for each in runs.values()])))
+        self.warm_up_runs = len(runs[Role.HEAD].times)
+        return self.warm[1]
+
+    def _timed(self, subject: Subject, seconds: float, lone_loads: Replies) -> Samples:
+        known, measures = self.known[subject], subject.head.case.measures
+        is_warm = self.warm and self.warm[0] is subject and self.warm[1] >= SLOW_RUN_US
+        run_us = self.warm[1] if self.warm and is_warm else self._warm_up(subject)
+        least = max((measure.least_runs for measure in measures), default=1)
+        plan = known.timing_plan = known.timing_plan or Plan.fit(run_us, seconds, least)
+        samples = {}
+        for role, runs in self._steady_rounds(plan).items():
+            status = self.pair.ask(role, "status")
+            peak = status["peak_bytes"] or self.pair.workers[role].peak_bytes_on_windows()
+            load_us = lone_loads[role]["load_ns"] / 1000 if lone_loads else None
+            others = as_values({LOAD_TIME: load_us, MEMORY: peak if len(self.wanted) == 1 else None})
+            samples[role] = Sample(
+                values_of_runs(_blocks(runs, plan)) | others,
+                runtime=self.pair.runtimes[role],
+                settings=status["settings"],
+                inputs=known.feeds[role].ids,
+                waited_share=float(runs.waits.sum() / (runs.waits.sum() + runs.times.sum())),
+            )
+        return samples
+
+    def _steady_rounds(self, plan: Plan) -> dict[Role, Runs]:
+        """A disturbed pair runs on, as that is cheaper than the further pairs that its noise would cost."""
+        runs = self.pair.rounds(plan)
+        for _ in range(MOST_EXTENSIONS if Role.BASE in runs else 0):
+            if is_steady(*(np.median(_blocks(runs[role], plan), axis=1) for role in (Role.HEAD, Role.BASE))):
+                break
+            runs = {role: runs[role].then(more) for role, more in self.pair.rounds(plan).items()}
+        return runs
+
+    def _profiled_runs(self, subject: Subject) -> ProfiledRuns:
+        need, is_capped = self.wanted[subject], self.known[subject].cap_hits > 0
+        run_us = self._warm_up(subject, briefly=is_capped)
+        if is_capped:
+            return ProfiledRuns(dict.fromkeys(subject.sides, Runs(np.zeros(1), np.zeros(1))), [False])
+        plan = Plan.fit(run_us, PROFILING_S[need], most_runs=MOST_PROFILED_RUNS)
+        # It takes two runs to see whether shapes vary.
+        if need is Profiling.COUNTS and run_us >= SLOW_RUN_US and not has_random_ops(subject.head.graph):
+            plan = Plan(0, 1, 1)
+        dropped = ([True] * plan.dropped + [False] * plan.timed) * plan.rounds
+        return ProfiledRuns(self.pair.rounds(plan), dropped, self.warm_up_runs)
+
+    def _profile_together(self, subjects: list[Subject]) -> dict[Subject, dict[Role, Profile]]:
+        made = []
+        for subject in subjects:
+            with self._serving(subject):
+                made.append(self._profiled_runs(subject))
+        try:
+            return dict(zip(subjects, self._read(subjects[0], made), strict=True))
+        except EventCapError:
+            self.sampler.profiles_fit_together = False
+            return {}
+
+    def _profile_apart(self, subject: Subject) -> dict[Role, Profile]:
+        known = self.known[subject]
+        while known.cap_hits < 2:
+            self.pair.load(self.scratch.new_directory("profiles"))
+            try:
+                return self._read(subject, [self._profiled_runs(subject)])[0]
+            except EventCapError:
+                known.cap_hits += 1
+                fate = "one cold run a process was profiled" if known.cap_hits == 1 else "there are no op times"
+                subject.findings.warnings.append(f"The model's runs overflow the profiler's cap on events, so {fate}.")
+        return {}
+
+    def _read(self, first: Subject, made: list[ProfiledRuns]) -> list[dict[Role, Profile]]:
+        self.settings = {role: self.pair.ask(role, "status")["settings"] for role in first.sides}
+        traces = self.pair.end_profile()
+        for role, trace in traces.items():
+            self.sampler.keep(trace, first, role)
+        return read_profiles(traces, made, self.sampler.by)
+
+    def _attach(self, subject: Subject, profiles: Mapping[Role, Profile], samples: Samples) -> None:
         for role, profile in profiles.items():
             samples[role].profile = profile
-        if self.taken == 1:
-            self._look_at_the_work(profiles)
+            samples[role].settings |= self.settings[role]
+        if profiles and not subject.taken:
+            findings = subject.findings
+            models = {role: ProfiledModel(subject.sides[role].graph, profile) for role, profile in profiles.items()}
+            findings.unexercised = unexercised(models[Role.HEAD], models.get(Role.BASE), findings.inputs)
+            if warning := changing_shapes(models[Role.HEAD], findings.inputs):
+                findings.warnings.append(warning)
 
 
-def _typical_us(warm_up_times: Mapping[Role, Floats]) -> float:
-    return max(1.0, float(np.mean([times.min() for times in warm_up_times.values()])))
+def _blocks(runs: Runs, plan: Plan) -> Floats:
+    """A row of timed runs for each round."""
+    return runs.times.reshape(-1, plan.block)[:, plan.dropped :]

@@ -16,4 +16,9 @@ def sampler_for(sides: Mapping[Role, Side], options: RunOptions, scratch: Scratc
     for side in sides.values():
         if (side.spec is None) != (head.spec is None):
             raise SideError(side.role, "this benchmark is of another kind: one side has a model, the other a command")
-    return ModelSampler(sides, options, scratch) if head.spec else CommandSampler(sides, options, scratch)
+    return ModelSampler(options, scratch) if head.spec else CommandSampler(options, scratch)
+
+
+def processes_of(sides: Mapping[Role, Side]) -> str:
+    """The same for cases that one process a side can serve."""
+    return repr([(role, side.spec or side.case.name, side.python, side.root) for role, side in sides.items()])

@@ -1,6 +1,5 @@
 """Which other files an ONNX model loads, found without parsing it or needing the onnx package."""
 
-import mmap
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -9,6 +8,7 @@ from pathlib import Path
 # {key: "location"}, and the attribute in which an EPContext node names its compiled graph.
 BEFORE_A_PATH = (b"\x0a\x08location\x12", b"\x0a\x10ep_cache_context\x22")
 LONGEST_PATH = 1024
+PIECE_BYTES = 1 << 20
 
 
 def external_data(model: Path) -> list[str]:
@@ -19,13 +19,18 @@ def external_data(model: Path) -> list[str]:
 
 @lru_cache(maxsize=1024)
 def _scan(model: Path, *_version: int) -> list[str]:
-    with model.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        return sorted({path for mark in BEFORE_A_PATH for path in _paths_after(mark, data)})
+    found = set()
+    with model.open("rb") as file:
+        for start in range(0, model.stat().st_size, PIECE_BYTES):
+            file.seek(start)
+            piece = file.read(PIECE_BYTES + 2 * LONGEST_PATH)  # Enough for a path that begins at its very end.
+            found |= {path for mark in BEFORE_A_PATH for path in _paths_after(mark, piece)}
+    return sorted(found)
 
 
-def _paths_after(mark: bytes, data: mmap.mmap) -> Iterator[str]:
+def _paths_after(mark: bytes, data: bytes) -> Iterator[str]:
     position = data.find(mark)
-    while position >= 0:
+    while 0 <= position < PIECE_BYTES:
         start = position + len(mark)
         low, high = data[start : start + 2].ljust(2, b"\0")
         length, start = (low, start + 1) if low < 0x80 else (low & 0x7F | high << 7, start + 2)

@@ -19,6 +19,7 @@ ONNXRUNTIME = Runtime(
     packages=("onnxruntime", *(f"onnxruntime-{build}" for build in BUILDS.split())),
     find_companions=external_data,
     read_graph=read_graph,
+    runs_plainly_after_a_profile=True,
     has_providers=True,
     trace_sources=("onnxruntime", "etw"),
     names_file="onnx_names.txt",

@@ -20,6 +20,7 @@ class Runtime:
     packages: tuple[str, ...] = ()  # The distributions that provide it.
     find_companions: Callable[[Path], list[str]] | None = None
     read_graph: Callable[[Path], Graph] = lambda _: Graph()
+    runs_plainly_after_a_profile: bool = False  # On one thread, so that timing needs no second load.
     needs_library: bool = False
     has_providers: bool = False
     trace_sources: tuple[str, ...] = ()  # The kinds of trace that use its operator names.

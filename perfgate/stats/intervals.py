@@ -8,6 +8,7 @@ from itertools import count, takewhile
 import numpy as np
 
 from perfgate.stats.arrays import Floats
+from perfgate.stats.student import t_quantile
 
 MIN_PAIRS = 5
 MISS_RATE = 0.05  # How often a check that is truly over its budget may pass.
@@ -59,12 +60,6 @@ def is_look(samples: int) -> bool:
     return samples in takewhile(lambda size: size <= samples, looks())
 
 
-def t_quantile(tail: float | Floats, degrees: float | Floats) -> Floats:
-    from scipy.special import stdtrit  # Slow to import, and an unchanged model never needs it.
-
-    return -np.asarray(stdtrit(degrees, tail), dtype=np.float64)
-
-
 def spent_at(look: int | Floats) -> Floats:
     """The share of an error rate that a look spends. The shares add up to one."""
     return FIRST_LOOK_SHARE * (1 - FIRST_LOOK_SHARE) ** np.asarray(look, dtype=np.float64)
@@ -80,8 +75,8 @@ def sequential(values: Sequence[float], risk: Risk) -> Interval:
     shares = spent_at(np.arange(len(sizes), dtype=np.float64))
     if risk.is_last_look:
         shares[-1] = 1 - shares[:-1].sum()
-    lows = means - errors * t_quantile(risk.alpha * shares, sizes - 1)
-    highs = means + errors * t_quantile(MISS_RATE * shares, sizes - 1)
+    lows = means - errors * list(map(t_quantile, risk.alpha * shares, sizes - 1))
+    highs = means + errors * list(map(t_quantile, MISS_RATE * shares, sizes - 1))
     estimate = float(means[-1])
     # An earlier bound that the data has since moved past was one of the rare wrong ones.
     low, high = lows[lows <= estimate].max(), highs[highs >= estimate].min()

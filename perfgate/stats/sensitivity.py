@@ -4,7 +4,8 @@ import math
 from itertools import takewhile
 from statistics import NormalDist
 
-from perfgate.stats.intervals import MIN_PAIRS, looks, spent_at, t_quantile
+from perfgate.stats.intervals import MIN_PAIRS, looks, spent_at
+from perfgate.stats.student import t_quantile
 
 POWER = 0.9
 
@@ -13,5 +14,5 @@ def resolvable(pair_sd: float, pairs: int, error_rate: float) -> float:
     """How far the truth must lie from a budget for that many pairs to settle it nine times in ten."""
     pairs = max(pairs, MIN_PAIRS)
     look = len(list(takewhile(lambda size: size < pairs, looks())))
-    reach = float(t_quantile(error_rate * spent_at(look), pairs - 1)) + NormalDist().inv_cdf(POWER)
+    reach = t_quantile(float(error_rate * spent_at(look)), pairs - 1) + NormalDist().inv_cdf(POWER)
     return math.expm1(reach * pair_sd / math.sqrt(pairs))

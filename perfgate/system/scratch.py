@@ -5,11 +5,11 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, Protocol, Self, TypeVar
 
 from perfgate.errors import PerfgateError
 from perfgate.system import janitor
@@ -24,6 +24,20 @@ TOKEN_VARIABLES = (
 # A git hook sets these, and they would point a child's git at the user's index.
 GIT_LOCATION_VARIABLES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 LOG_TAIL_BYTES = 2000
+
+Made = TypeVar("Made")
+
+
+class Process(Protocol):
+    pid: int
+
+    @property
+    def stdin(self) -> IO[bytes] | None: ...
+
+    @property
+    def stdout(self) -> IO[bytes] | None: ...
+
+    def wait(self, timeout: float | None = None) -> int: ...
 
 
 def child_environment() -> dict[str, str]:
@@ -43,6 +57,8 @@ class Scratch:
     def __enter__(self) -> Self:
         self.directory = Path(tempfile.mkdtemp(prefix="perfgate-")).resolve()
         self._numbers = count()
+        self._made_once: dict[object, Any] = {}
+        self._lasting: list[Process] = []
         self._janitor = subprocess.Popen(
             [sys.executable, "-I", "-S", janitor.__file__],
             stdin=subprocess.PIPE,
@@ -54,7 +70,16 @@ class Scratch:
         return self
 
     def __exit__(self, *_: object) -> None:
+        for process in self._lasting:
+            self.stop(process)
         self._janitor.communicate()
+
+    def once(self, key: object, make: Callable[[], Made]) -> Made:
+        """For a helper that serves the whole run."""
+        if key not in self._made_once:
+            self._made_once[key] = make()
+        made: Made = self._made_once[key]
+        return made
 
     def new_path(self, stem: str) -> Path:
         return self.directory / f"{stem}-{next(self._numbers)}"
@@ -84,10 +109,18 @@ class Scratch:
             process = subprocess.Popen(command, shell=isinstance(command, str), start_new_session=True, **options)
         except OSError as error:
             raise PerfgateError(f"cannot start '{command[0]}': {error.strerror}. Check its path") from error
-        self._notify("started", process.pid)
+        self.watch(process.pid)
         return process
 
-    def stop(self, process: "subprocess.Popen[bytes]") -> None:
+    def watch(self, pid: int) -> None:
+        """Of a process that leads its own group."""
+        self._notify("started", pid)
+
+    def stop_at_the_end(self, process: Process) -> None:
+        self.watch(process.pid)
+        self._lasting.append(process)
+
+    def stop(self, process: Process) -> None:
         janitor.kill_tree(process.pid)
         process.wait()
         for pipe in filter(None, (process.stdin, process.stdout)):

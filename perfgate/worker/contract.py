@@ -1,4 +1,7 @@
-"""What a runtime's module provides: `version(spec) -> str`, and a class `Model` that is a `Workload`."""
+"""What a runtime's module provides: `version(spec) -> str`, and a class `Model` that is a `Workload`.
+
+It may also have `get_ready()`, which does once, before workers are forked, what the first load would do in each.
+"""
 
 from __future__ import annotations
 

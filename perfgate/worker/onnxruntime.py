@@ -6,6 +6,7 @@ import difflib
 import re
 from typing import Any
 
+import numpy as np
 import onnxruntime as ort
 
 from .contract import Input, Spec, WorkerError
@@ -37,6 +38,13 @@ RAW_TYPES = {
 def version(spec: Spec) -> str:
     commit = re.search(r"git-commit-id=(\w+)", ort.get_build_info())
     return f"onnxruntime {ort.__version__}" + (f" ({commit[1][:7]})" if commit else "")
+
+
+def get_ready() -> None:
+    """The first session registers every op."""
+    options = ort.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    ort.InferenceSession(constant_strings(np.array([""])), options, providers=["CPUExecutionProvider"])
 
 
 class Model:

@@ -5,16 +5,17 @@ from __future__ import annotations
 import gc
 import json
 import os
-import random
 import sys
 from contextlib import suppress
 from importlib import import_module
 from itertools import cycle
-from pathlib import Path
-from time import perf_counter_ns
+from time import thread_time_ns
 from typing import Any
 
+from . import forking
 from .contract import Spec, WorkerError, Workload
+from .memory import peak_memory, resident_libraries, shuffle_the_heap
+from .stopwatch import Stopwatch, thread_ids
 
 # Start-up scripts can print before stdout is taken away, so replies carry a mark.
 REPLY_MARK = "\x1eperfgate "
@@ -25,8 +26,31 @@ class Requests:
 
     workload: Workload
 
+    def __init__(self, reply_descriptor: int = 1) -> None:
+        self.reply_descriptor = reply_descriptor
+        self.parents_libraries = 0
+
+    def preload(self, worker: str) -> dict[str, Any]:
+        """Readies this process to be forked, and says whether it can be."""
+        import_module("numpy")
+        getattr(import_module(f".{worker}", __package__), "get_ready", lambda: None)()
+        return {"can_fork": forking.can_fork()}
+
+    def fork(self, requests: str, replies: str, log: str, cwd: str, env: dict[str, str]) -> dict[str, Any] | None:
+        libraries = resident_libraries()
+        if child := forking.fork(requests, replies, log, self.reply_descriptor):
+            return {"pid": child}
+        self.parents_libraries = libraries
+        os.chdir(cwd)
+        os.environ.clear()
+        os.environ.update(env)
+        return None
+
+    def reap(self, child: int, waits: bool) -> dict[str, Any]:
+        return {"status": forking.reap(child, waits)}
+
     def start(self, spec: Spec) -> dict[str, Any]:
-        self.spec = spec
+        self.spec, self.stopwatch = spec, Stopwatch()
         self.all_cores = os.sched_getaffinity(0) if sys.platform == "linux" else set()
         try:
             self.numpy = import_module("numpy")
@@ -43,9 +67,8 @@ class Requests:
         self.older_threads = thread_ids()
         self.pin([])
         self.padding = shuffle_the_heap()
-        started = perf_counter_ns()
-        self.workload = self.runtime.Model(self.spec, profile_to)
-        return {"load_ns": perf_counter_ns() - started, "inputs": self.workload.inputs()}
+        times, _ = self.stopwatch.time(lambda: setattr(self, "workload", self.runtime.Model(self.spec, profile_to)), 1)
+        return {"load_ns": times[0], "inputs": self.workload.inputs()}
 
     def feed(self, files: dict[str, str]) -> dict[str, Any]:
         self.workload.feed({name: self.numpy.load(path, allow_pickle=False) for name, path in files.items()})
@@ -62,49 +85,27 @@ class Requests:
 
     def run(self, count: int, stretch: float = 0.0) -> dict[str, Any]:
         """`stretch` plants a known slowdown, for calibration, by spinning after each run."""
-        run, times = self.workload.run, []
+        if not stretch:
+            times, waits = self.stopwatch.time(self.workload.run, count)
+            return {"times_ns": times, "waits_ns": waits}
+        times, waits = [], []
         for _ in range(count):
-            started = perf_counter_ns()
-            run()
-            elapsed = perf_counter_ns() - started
-            if stretch:
-                target = elapsed * (1 + stretch)
-                while elapsed < target:
-                    elapsed = perf_counter_ns() - started
-            times.append(elapsed)
-        return {"times_ns": times}
+            (own,), (waited,) = self.stopwatch.time(self.workload.run, 1)
+            started = thread_time_ns()
+            while (spun := thread_time_ns() - started) < own * stretch:
+                pass
+            times.append(own + spun)
+            waits.append(waited)
+        return {"times_ns": times, "waits_ns": waits}
 
     def status(self) -> dict[str, Any]:
-        return {"peak_bytes": peak_memory(), "settings": self.workload.settings()}
+        peak = peak_memory()
+        if peak and self.parents_libraries:
+            peak += max(0, self.parents_libraries - resident_libraries())
+        return {"peak_bytes": peak, "settings": self.workload.settings()}
 
     def end_profile(self) -> dict[str, Any]:
         return {"path": self.workload.end_profile()}
-
-
-def shuffle_the_heap() -> list[bytearray]:
-    """Leaves blocks and holes of random sizes, about a megabyte in all.
-
-    Where a runtime's buffers fall within pages and cache lines changes its speed by a few percent, and
-    follows from trifles such as the length of a node's name. Made random, that averages out over processes.
-    """
-    blocks = [bytearray(random.randrange(513, 4096)) for _ in range(random.randrange(400, 600))]
-    return random.sample(blocks, len(blocks) * 9 // 10)
-
-
-def thread_ids() -> set[int]:
-    return {int(task.name) for task in Path("/proc/self/task").glob("*")}
-
-
-def peak_memory() -> int | None:
-    """None on Windows, where the gate can ask from outside."""
-    if sys.platform == "win32":
-        return None
-    if sys.platform == "linux":
-        # getrusage would report the gate's own peak, which Linux carries across exec.
-        return int(Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0]) * 1024
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 def explain(error: Exception) -> str:
@@ -115,13 +116,14 @@ def main() -> None:
     replies = os.fdopen(os.dup(1), "w", encoding="ascii")
     os.dup2(2, 1)
     gc.disable()
-    requests = Requests()
+    requests = Requests(replies.fileno())
     for line in sys.stdin:
         request = json.loads(line)
         try:
             reply = getattr(requests, request.pop("do"))(**request)
         except Exception as error:
             reply = {"error": explain(error)}
-        replies.write(f"\n{REPLY_MARK}{json.dumps(reply)}\n")
-        replies.flush()
+        if reply is not None:  # A child that was just forked has been asked nothing yet.
+            replies.write(f"\n{REPLY_MARK}{json.dumps(reply)}\n")
+            replies.flush()
     os._exit(0)

@@ -11,7 +11,8 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from perfgate.worker.contract import WorkerError
-from perfgate.worker.serve import Requests, thread_ids
+from perfgate.worker.serve import Requests
+from perfgate.worker.stopwatch import thread_ids
 from tests import tflite_models as models
 from tests.repos import run_cli
 from tests.tflite_models import load, ones_for, record, separate_process, spec_for

@@ -46,7 +46,7 @@ def try_model(tree: WorkingTree, name: str, path: str) -> Tried:
         side = SideMaker(RunOptions(), tree.scratch).make(Role.HEAD, tree, loose_cases({"model": path}, {})[0])
         with WorkerProcess(side, tree.scratch) as worker:
             worker.ask("start", spec=side.spec)
-            loaded = Loaded(worker, worker.ask("load", profile_to=None)["inputs"])
+            loaded = Loaded(worker, side, worker.ask("load", profile_to=None)["inputs"])
             feed = CommonFeed({Role.HEAD: loaded}, 0, tree.scratch).feeds[Role.HEAD]
             cases = _decoder_cases(loaded, feed, tree)
     except PerfgateError as error:
@@ -58,7 +58,7 @@ def try_model(tree: WorkingTree, name: str, path: str) -> Tried:
 
 def _decoder_cases(loaded: Loaded, feed: Feed, tree: WorkingTree) -> list[DecoderCase]:
     """A model with a key-value cache does two kinds of work: a whole prompt, and then one token at a time."""
-    side = loaded.worker.side
+    side = loaded.side
     pasts = [dim for dim, kind in feed.kinds.items() if kind == "past"]
     # An encoder's length is that of the input, and does not shrink to one token.
     lengths = [dim for dim, kind in feed.kinds.items() if kind == "length" and "encoder" not in dim]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from perfgate.config.schema import InputSpec
 from perfgate.errors import PerfgateError
-from perfgate.normalize.findings import FedInput, described
+from perfgate.normalize.findings import FedInput, Findings, described
 from perfgate.normalize.sample import Role
 from perfgate.run.inputs.dimensions import USUAL_SIZES
 from perfgate.run.inputs.feed import Attempt, Feed, make_feed
@@ -25,6 +25,7 @@ from perfgate.worker.contract import Input
 @dataclass(frozen=True)
 class Loaded:
     worker: WorkerProcess
+    side: Side  # With the case to feed, which need not be the one that the worker was started for.
     inputs: list[Input]
 
     def run_on(self, feed: Feed) -> None:
@@ -47,12 +48,24 @@ class CommonFeed:
             self._own_feed(Role.ANCHOR)
             raise OtherInputsError(Role.ANCHOR, f"the model does not take the {self.source}'s inputs ({refusal})")
 
+    def describe(self, findings: Findings) -> None:
+        findings.inputs_from, findings.inputs = self.source, self.feeds[Role.HEAD].inputs
+        if self.source is not Role.HEAD:
+            findings.warnings.append(
+                "The base does not take the head's inputs, so both sides were compared on the base's."
+            )
+        elif defaults := self.feeds[Role.HEAD].default_dims:
+            sizes = ", ".join(f"{name}={size}" for name, size in defaults.items())
+            searched = "The model rejected the default inputs, and ran at"
+            lead = searched if self.had_to_search else "Open dimensions took default sizes:"
+            findings.notes.append(f"{lead} {sizes}. Set them under `dims`.")
+
     def _heads_feed(self) -> Feed:
         try:
             return self._own_feed(Role.HEAD)
         except RejectedInputsError as error:
             # A branch that no inputs reach is passed over, but one that the base runs and the head does not is broken.
-            if self._sides[Role.HEAD].worker.side.case.branch and Role.BASE in self._sides:
+            if self._sides[Role.HEAD].side.case.branch and Role.BASE in self._sides:
                 with suppress(RejectedInputsError, InputsError):
                     self._own_feed(Role.BASE)
                     raise SideError(Role.HEAD, error.reason) from error
@@ -62,7 +75,7 @@ class CommonFeed:
         base = self._sides[Role.BASE]
         # If it fails on its own inputs too, they were not the cause.
         self.source, self.feeds[Role.BASE] = Role.BASE, self._own_feed(Role.BASE)
-        if not base.worker.side.has_the_case:
+        if not base.side.has_the_case:
             raise OtherInputsError(Role.BASE, f"the model does not take this size ({refusal})")
         if self._offer(Role.HEAD):
             raise OtherInputsError(
@@ -73,7 +86,7 @@ class CommonFeed:
         """Gives the reason if that side does not run on the source's inputs."""
         loaded, folder = self._sides[role], self._scratch.new_directory("inputs")
         with blaming(role):
-            feed = translated(self.feeds[self.source], loaded.inputs, loaded.worker.side, self._seed, folder)
+            feed = translated(self.feeds[self.source], loaded.inputs, loaded.side, self._seed, folder)
         if feed is None:
             return f"its inputs are {', '.join(each['name'] for each in loaded.inputs)}"
         try:
@@ -110,7 +123,7 @@ class CommonFeed:
         ) from refusal
 
     def _make(self, role: Role, attempt: Attempt) -> Feed:
-        side = self._sides[role].worker.side
+        side = self._sides[role].side
         if side.own_dims is not None:
             side = replace(side, case=replace(side.case, dims=dict(side.own_dims)))
         try:

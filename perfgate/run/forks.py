@@ -1,0 +1,93 @@
+"""An interpreter that has imported a runtime, from which the workers of every side are forked."""
+
+import os
+import subprocess
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from queue import Empty
+from typing import Any
+
+from perfgate.run import interpreter
+from perfgate.run.channel import Channel
+from perfgate.run.side import Side
+from perfgate.system.scratch import Scratch
+
+
+def fork_server_for(sides: Collection[Side], scratch: Scratch) -> "ForkServer | None":
+    """None if the sides cannot share one. With one each, every side would keep its own address layout in every pair."""
+    start_ups = {interpreter.start_up_of(s.python, s.spec["worker"], s.env, s.root) for s in sides if s.spec}
+    if not interpreter.may_fork() or len(start_ups) != 1 or any(side.case.benchmark.accelerators for side in sides):
+        return None
+    start_up, side = start_ups.pop(), next(iter(sides))
+    server = scratch.once(start_up, lambda: ForkServer(start_up, side, scratch))
+    return server if server.works else None
+
+
+class ForkServer:
+    def __init__(self, start_up: object, side: Side, scratch: Scratch) -> None:
+        """Whatever keeps it from working, a fresh interpreter will either avoid or explain."""
+        assert side.spec
+        self._scratch, self._timeout_s = scratch, side.case.benchmark.timeout_s
+        if (process := interpreter.take_early(start_up)) is None:
+            command, env = interpreter.worker_command(side.python), interpreter.worker_environment(side.env)
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+            process = scratch.spawn(command, cwd=side.root, env=env, **pipes)
+            with suppress(OSError):
+                interpreter.ask_to_preload(process, side.spec["worker"])
+        scratch.stop_at_the_end(process)
+        self._channel = Channel(process.stdin, process.stdout)
+        self.works = True
+        self.works = self._reply().get("can_fork", False)
+
+    def fork(self, side: Side, log: Path) -> "ForkedProcess | None":
+        requests, replies = self._scratch.new_path("requests"), self._scratch.new_path("replies")
+        try:
+            os.mkfifo(requests)
+            os.mkfifo(replies)
+        except OSError:
+            return None
+        # Opened like this, neither waits for its other end.
+        stdin, stdout = os.open(requests, os.O_RDWR), os.open(replies, os.O_RDONLY | os.O_NONBLOCK)
+        places = {"requests": str(requests), "replies": str(replies), "log": str(log), "cwd": str(side.root)}
+        pid = self.ask("fork", env=interpreter.worker_environment(side.env), **places).get("pid")
+        requests.unlink()
+        replies.unlink()
+        if pid is None:
+            os.close(stdin)
+            os.close(stdout)
+            return None
+        os.set_blocking(stdout, True)
+        self._scratch.watch(pid)
+        return ForkedProcess(self, pid, stdin, stdout)
+
+    def ask(self, do: str, **arguments: Any) -> dict[str, Any]:
+        self._channel.send(do, **arguments)
+        return self._reply()
+
+    def _reply(self) -> dict[str, Any]:
+        with suppress(Empty):
+            if self.works and (reply := self._channel.reply(self._timeout_s)) is not None:
+                return reply
+        self.works = False
+        return {}
+
+
+class ForkedProcess:
+    """As much of a `subprocess.Popen` as a worker's owner needs."""
+
+    def __init__(self, server: ForkServer, pid: int, stdin: int, stdout: int) -> None:
+        self._server, self.pid = server, pid
+        self._status: int | None = None
+        self.stdin, self.stdout = os.fdopen(stdin, "wb"), os.fdopen(stdout, "rb")
+
+    def wait(self, timeout: float | None = None) -> int:
+        deadline = time.monotonic() + (timeout or 0)
+        while self._status is None:
+            self._status = self._server.ask("reap", child=self.pid, waits=timeout is None).get("status", 1)
+            if self._status is None:
+                if time.monotonic() > deadline:
+                    raise subprocess.TimeoutExpired("worker", timeout or 0)
+                time.sleep(0.01)
+        return int(self._status)

@@ -1,0 +1,43 @@
+"""Makes workers by forking one that has imported the runtime, which is far quicker than starting an interpreter."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import suppress
+
+from .stopwatch import thread_ids
+
+
+def can_fork() -> bool:
+    """A thread or a device would not survive in the child."""
+    if sys.platform != "linux" or len(thread_ids()) > 1:
+        return False
+    targets = []
+    for descriptor in os.listdir("/proc/self/fd"):  # noqa: PTH208
+        with suppress(OSError):
+            targets.append(os.readlink(f"/proc/self/fd/{descriptor}"))
+    return not any(each.startswith(("/dev/nvidia", "/dev/dri", "/dev/kfd", "/dev/accel")) for each in targets)
+
+
+def fork(requests: str, replies: str, log: str, reply_descriptor: int) -> int:
+    """Gives the child's process id, or 0 in the child, which then speaks through the two named pipes."""
+    ends = {0: os.open(requests, os.O_RDONLY), reply_descriptor: os.open(replies, os.O_WRONLY)}
+    ends[1] = ends[2] = os.open(log, os.O_WRONLY | os.O_APPEND)
+    child = os.fork()
+    if child:
+        os.setpgid(child, child)  # So that it can be stopped and ended with all that it starts.
+    else:
+        for place, end in ends.items():
+            os.dup2(end, place, inheritable=place != reply_descriptor)
+    for end in set(ends.values()):
+        os.close(end)
+    return child
+
+
+def reap(child: int, waits: bool) -> int | None:
+    """Its exit status as `subprocess` gives it, or None if it is still running."""
+    ended, status = os.waitpid(child, 0 if waits else os.WNOHANG)
+    if not ended:
+        return None
+    return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)

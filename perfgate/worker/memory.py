@@ -1,0 +1,38 @@
+"""A worker's peak memory, and where in memory its model lands."""
+
+from __future__ import annotations
+
+import random
+import sys
+from pathlib import Path
+
+
+def shuffle_the_heap() -> list[bytearray]:
+    """Leaves blocks and holes of random sizes, about a megabyte in all.
+
+    Where a runtime's buffers fall within pages and cache lines changes its speed by a few percent, and
+    follows from trifles such as the length of a node's name. Made random, that averages out over processes.
+    """
+    blocks = [bytearray(random.randrange(513, 4096)) for _ in range(random.randrange(400, 600))]
+    return random.sample(blocks, len(blocks) * 9 // 10)
+
+
+def peak_memory() -> int | None:
+    """None on Windows, where the gate can ask from outside."""
+    if sys.platform == "win32":
+        return None
+    if sys.platform == "linux":
+        return _status_bytes("VmHWM")  # getrusage would report the gate's own peak, which Linux carries across exec.
+    import resource
+
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+def resident_libraries() -> int:
+    """Linux only. A forked process starts without these pages, and gets back those that it touches."""
+    return _status_bytes("RssFile")
+
+
+def _status_bytes(field: str) -> int:
+    value = Path("/proc/self/status").read_bytes().partition(f"{field}:".encode())[2]
+    return int(value.split()[0]) * 1024 if value else 0

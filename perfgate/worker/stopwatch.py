@@ -1,0 +1,88 @@
+"""Times calls, less the time that this thread waited for a core which other programs held.
+
+Linux counts each thread's time in the run queue. Sleep, locks and I/O are not part of it, so they still count. So does
+waiting behind this process's own threads and children, which is at most the processor time that they used meanwhile.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+from contextlib import suppress
+from time import perf_counter_ns
+from typing import Callable, Iterator
+
+TASKS = "/proc/self/task"
+
+
+class Stopwatch:
+    """For the thread that makes it. Where the system does not count the wait, it gives wall time."""
+
+    def __init__(self) -> None:
+        self._counters = None
+        if sys.platform == "linux":
+            with suppress(OSError):
+                self._counters = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
+
+    def time(self, call: Callable[[], object], count: int) -> tuple[list[int], list[int]]:
+        """The nanoseconds of each call, and those of waiting that were left out of them."""
+        times, waits, elsewhere = [], [], self._threads_on_other_cores()
+        rivals_before = self._rivals_ns(elsewhere)
+        for _ in range(count):
+            queued_before = self._queued_ns()
+            started = perf_counter_ns()
+            call()
+            elapsed = perf_counter_ns() - started
+            if waited := self._queued_ns() - queued_before:
+                # Reading a processor clock can end this thread's turn, so it is done only here, between calls.
+                rivals = self._rivals_ns(elsewhere)
+                # A wait longer than the call fell just outside it.
+                waited = max(0, waited - max(0, rivals - rivals_before)) if waited < elapsed else 0
+                rivals_before = rivals
+            times.append(elapsed - waited)
+            waits.append(waited)
+        return times, waits
+
+    def _queued_ns(self) -> int:
+        return 0 if self._counters is None else int(os.pread(self._counters, 100, 0).split()[1])
+
+    def _threads_on_other_cores(self) -> list[int]:
+        found = []
+        if sys.platform == "linux" and self._counters is not None:
+            own = os.sched_getaffinity(0)
+            for thread in thread_ids():
+                with suppress(OSError):
+                    found += [thread] if own.isdisjoint(os.sched_getaffinity(thread)) else []
+        return found
+
+    def _rivals_ns(self, elsewhere: list[int]) -> int:
+        """The processor time so far of all that this process started and that may run on this thread's cores."""
+        if sys.platform != "linux" or self._counters is None:
+            return 0
+        import resource
+
+        total = sum(_processor_ns(child, is_thread=False) for child in _descendants(TASKS))
+        total -= sum(_processor_ns(thread, is_thread=True) for thread in elsewhere)
+        ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return total + int((ended.ru_utime + ended.ru_stime) * 1e9) - time.thread_time_ns() + time.process_time_ns()
+
+
+def thread_ids() -> set[int]:
+    return set(map(int, os.listdir(TASKS))) if sys.platform == "linux" else set()  # noqa: PTH208
+
+
+def _descendants(tasks: str) -> Iterator[int]:
+    with suppress(OSError):
+        for thread in os.listdir(tasks):  # noqa: PTH208
+            with suppress(OSError), open(f"{tasks}/{thread}/children", "rb") as file:  # noqa: PTH123
+                for child in map(int, file.read().split()):
+                    yield child
+                    yield from _descendants(f"/proc/{child}/task")
+
+
+def _processor_ns(task: int, is_thread: bool) -> int:
+    """Linux derives the id of a task's clock from the task's own, as in clock_getcpuclockid(3)."""
+    with suppress(OSError):
+        return time.clock_gettime_ns(~task << 3 | (6 if is_thread else 2))
+    return 0
