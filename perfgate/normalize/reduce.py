@@ -29,7 +29,8 @@ class LastRuns(NamedTuple):
     """What a worker knows of the runs at the end of its trace. All before them are dropped."""
 
     kept: NDArray[np.bool_]
-    waits_us: Floats  # For a core.
+    waits_us: Floats  # For a core, in each run that is kept.
+    times_us: Floats  # Of those runs, less their waits.
 
 
 def normalize(trace: Trace, warmup: int | LastRuns | None = None, by: Grouping = "shape") -> Profile:
@@ -41,9 +42,9 @@ def normalize(trace: Trace, warmup: int | LastRuns | None = None, by: Grouping =
     runs = outermost_runs(Intervals.of(trace.runs))
     kept = _kept_runs(len(runs.start), warmup)
     count = int(kept.sum())
-    waits_us = warmup.waits_us[warmup.kept] if isinstance(warmup, LastRuns) else np.zeros(count)
-    wall_us = runs.duration[kept] / 1000
-    waits_us = np.where(waits_us < wall_us, waits_us, 0)  # A longer wait fell outside the profiled part.
+    wall_us, waits_us = runs.duration[kept] / 1000, np.zeros(count)
+    if isinstance(warmup, LastRuns):  # Part of a wait may fall just outside what the profiler calls the run.
+        waits_us = np.clip(wall_us - warmup.times_us, 0, warmup.waits_us)
     groups = _groups(trace, runs, kept, waits_us, by) if trace.events else {}
     # The pause after a warm-up run may hold the program's own setup.
     pauses = pauses_between(runs)[kept[:-1] & kept[1:]]

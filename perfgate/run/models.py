@@ -19,7 +19,7 @@ from perfgate.run.inputs.feed import Feed
 from perfgate.run.pair import Pair, Replies, Runs
 from perfgate.run.profiles import ProfiledRuns, read_profiles
 from perfgate.run.sampler import Outcomes, Sampler, Samples, Subject
-from perfgate.run.schedule import SLOW_RUN_US, Plan, is_steady
+from perfgate.run.schedule import ROBUST_ROUNDS, SLOW_RUN_US, Plan, is_steady
 from perfgate.stats.arrays import Floats
 from perfgate.system.scratch import Scratch
 from perfgate.traces.trace import EventCapError
@@ -27,7 +27,7 @@ from perfgate.traces.trace import EventCapError
 TIMING_S = 0.04  # For each side of a pair, at the least.
 PROFILING_S = {Profiling.COUNTS: 0.01, Profiling.TIMES: 0.03}
 MOST_PROFILED_RUNS = 100
-MOST_EXTENSIONS = 2
+MOST_EXTENSIONS = 3
 
 
 @dataclass
@@ -57,7 +57,6 @@ class ModelSampler(Sampler):
         # A kept trace must hold one case only.
         alone = [each for each in wanted if self.needs_a_fresh_process(each) or self.options.keep_traces]
         served = alone[:1] or self.rng.sample(list(wanted), len(wanted))
-        started = time.monotonic()
         try:
             with ExitStack() as stack:
                 visit = _Visit(self, {subject: wanted[subject] for subject in served}, stack)
@@ -66,7 +65,7 @@ class ModelSampler(Sampler):
             return {fault.subject: fault.error}
         except PerfgateError as error:
             return dict.fromkeys(served, error)
-        shared_s = time.monotonic() - started - sum(visit.seconds.values())
+        shared_s = time.monotonic() - visit.started - sum(visit.seconds.values())
         for subject in served:
             subject.taken += 1
             subject.seconds += visit.seconds[subject] + shared_s / len(served)
@@ -82,7 +81,8 @@ class _Visit:
     def __init__(self, sampler: ModelSampler, wanted: Mapping[Subject, Profiling], stack: ExitStack) -> None:
         self.sampler, self.wanted, self.scratch = sampler, wanted, sampler.scratch
         self.known = {subject: sampler.known.setdefault(subject, _Known()) for subject in wanted}
-        self.seconds = dict.fromkeys(wanted, 0.0)
+        self.seconds, self.started = dict.fromkeys(wanted, 0.0), time.monotonic()
+        self.start_up_s = 0.0
         self.first = first = next(iter(wanted))
         self.is_fresh = sampler.needs_a_fresh_process(first)
         server = None if self.is_fresh else fork_server_for(first.sides.values(), self.scratch)
@@ -96,6 +96,7 @@ class _Visit:
         folder = self.scratch.new_directory("profiles") if to_profile and self._can_profile_first() else None
         is_timed = folder is None and any(each is LOAD_TIME for each in self.first.head.case.measures)
         loads = self.pair.load(folder, alone=is_timed)
+        self.start_up_s = time.monotonic() - self.started
         for subject in (each for each, known in self.known.items() if not known.feeds):
             with self._serving(subject):
                 self._choose_feeds(subject, loads)
@@ -141,12 +142,13 @@ class _Visit:
 
     def _timed(self, subject: Subject, seconds: float, lone_loads: Replies) -> Samples:
         known, measures = self.known[subject], subject.head.case.measures
+        started = time.monotonic()
         is_warm = self.warm and self.warm[0] is subject and self.warm[1] >= SLOW_RUN_US
         run_us = self.warm[1] if self.warm and is_warm else self._warm_up(subject)
         least = max((measure.least_runs for measure in measures), default=1)
-        plan = known.timing_plan = known.timing_plan or Plan.fit(run_us, seconds, least)
-        samples = {}
-        for role, runs in self._steady_rounds(plan).items():
+        plan = known.timing_plan = known.timing_plan or Plan.fit(run_us, seconds, least, 4 if run_us < 100_000 else 2)
+        samples, overhead_s = {}, self.start_up_s / len(self.wanted) + time.monotonic() - started
+        for role, runs in self._steady_rounds(plan, overhead_s).items():
             status = self.pair.ask(role, "status")
             peak = status["peak_bytes"] or self.pair.workers[role].peak_bytes_on_windows()
             load_us = lone_loads[role]["load_ns"] / 1000 if lone_loads else None
@@ -160,11 +162,13 @@ class _Visit:
             )
         return samples
 
-    def _steady_rounds(self, plan: Plan) -> dict[Role, Runs]:
-        """A disturbed pair runs on, as that is cheaper than the further pairs that its noise would cost."""
-        runs = self.pair.rounds(plan)
+    def _steady_rounds(self, plan: Plan, overhead_s: float) -> dict[Role, Runs]:
+        """A disturbed pair runs on, for as long as that is cheaper than starting another."""
+        started, runs = time.monotonic(), self.pair.rounds(plan)
         for _ in range(MOST_EXTENSIONS if Role.BASE in runs else 0):
-            if is_steady(*(np.median(_blocks(runs[role], plan), axis=1) for role in (Role.HEAD, Role.BASE))):
+            head, base = (np.median(_blocks(runs[role], plan), axis=1) for role in (Role.HEAD, Role.BASE))
+            is_long = len(head) >= ROBUST_ROUNDS and time.monotonic() - started > overhead_s
+            if is_long or is_steady(head, base):
                 break
             runs = {role: runs[role].then(more) for role, more in self.pair.rounds(plan).items()}
         return runs

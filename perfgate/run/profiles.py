@@ -35,8 +35,9 @@ def read_profiles(
             trace, later = load_trace(path), sum(part.warm_up + len(part.dropped) for part in parts)
             for part, profiles in zip(parts, found, strict=True):
                 later -= part.warm_up + len(part.dropped)
-                kept = np.append(~np.array(part.dropped), np.zeros(later, bool))
-                profiles[role] = normalize(trace, LastRuns(kept, np.append(part.runs[role].waits, np.zeros(later))), by)
+                kept, (times, waits) = ~np.array(part.dropped), part.runs[role]
+                last = LastRuns(np.append(kept, np.zeros(later, bool)), waits[kept], times[kept])
+                profiles[role] = normalize(trace, last, by)
     except EventCapError:
         raise
     except PerfgateError as error:

@@ -14,9 +14,11 @@ Turn = TypeVar("Turn")
 
 BLOCK_US = 4_000  # Short, so that both sides of a round meet the same disturbance.
 COLD_US = 500  # After the other side's turn, caches take about this long to refill.
-SLOW_RUN_US = 50_000  # Beside such a run, cold caches are too small to be worth a dropped run.
+SLOW_RUN_US = 10_000  # Beside such a run, cold caches are too small to be worth a dropped run.
+VERY_SLOW_RUN_US = 500_000
 WARMUP_US = 10_000
 MAX_WARMUP_RUNS = 200
+ROBUST_ROUNDS = 8  # From about this many on, the median of the rounds passes over a disturbance.
 STEADY_ERROR = 0.0125  # Processes differ by about this much anyway, so a pair gains little from doing better.
 
 
@@ -27,13 +29,15 @@ class Plan:
     rounds: int  # In a round, each side runs one block.
 
     @classmethod
-    def fit(cls, run_us: float, seconds: float, least_runs: int = 1, most_runs: int = 100_000) -> "Plan":
+    def fit(
+        cls, run_us: float, seconds: float, least_runs: int = 1, least_rounds: int = 2, most_runs: int = 100_000
+    ) -> "Plan":
         """`run_us` and `seconds` are for one side."""
         slow = run_us >= SLOW_RUN_US
         dropped = 0 if slow else math.ceil(COLD_US / run_us)
-        timed = 1 if slow else max(2, min(round(BLOCK_US / run_us), most_runs // 8))
+        timed = max(1, min(round(BLOCK_US / run_us), most_runs // 8))
         affordable = min(round(seconds * 1e6 / run_us / (dropped + timed)), most_runs // timed)
-        rounds = max(affordable, math.ceil(least_runs / timed), 2)
+        rounds = max(affordable, math.ceil(least_runs / timed), least_rounds)
         return cls(dropped, timed, rounds + rounds % 2)
 
     @property
@@ -43,9 +47,9 @@ class Plan:
 
 def more_warmup(first_run_us: float) -> int:
     """Runs to drop after the first. The second run still allocates, so only a very slow model goes without."""
-    if first_run_us >= 10 * SLOW_RUN_US:
+    if first_run_us >= VERY_SLOW_RUN_US:
         return 0
-    return min(MAX_WARMUP_RUNS, max(2, math.ceil(WARMUP_US / max(first_run_us, 1))))
+    return min(MAX_WARMUP_RUNS, max(1, math.ceil(WARMUP_US / max(first_run_us, 1))))
 
 
 def is_steady(head_us: Floats, base_us: Floats) -> bool:

@@ -9,7 +9,7 @@ from tests.repos import MODEL_CONFIG
 def test_a_clear_case_stops_at_five_pairs(scripted, head, status):
     run = scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", head).check()
     assert (run.status, run.case["pairs"], run.case["latency"]["head_us"]) == (status, 5, pytest.approx(float(head)))
-    assert run.err == "measuring net\n"
+    assert run.err.startswith("measuring net\n")
 
 
 def test_an_unclear_case_stops_at_the_time_limit(scripted):
@@ -37,3 +37,11 @@ def test_only_a_likely_failure_may_pass_the_time_limit(scripted, head, verdict, 
 @pytest.mark.parametrize(("head", "said"), [("700 1575", "too noisy"), ("1049 1051", "too close to the limit")])
 def test_an_inconclusive_check_names_its_real_cause(scripted, head, said):
     assert said in scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", head).check().out
+
+
+def test_a_log_shows_each_slow_pair_with_the_time_left(scripted, monkeypatch):
+    monkeypatch.setattr("perfgate.cli.progress.SECONDS_BETWEEN_LINES", 0)
+    run = scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", "1010").check()
+    assert run.err.splitlines()[1:] == [
+        f"net: pair {n} done, about {5 - n} s left, or up to {60 - n} s if unclear" for n in range(1, 5)
+    ]

@@ -1,0 +1,88 @@
+"""How many interpreters, workers and loads a check spends."""
+
+import sys
+import tracemalloc
+
+import pytest
+
+from perfgate.prepare.recipe import file_digest
+from perfgate.runtimes import onnx_files
+from tests.onnx_models import stack
+from tests.repos import MODEL_CONFIG
+from tests.run import steered_models as models
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
+
+SPY = """
+import os, sys
+if sys.argv[0] == "-c":
+    import onnxruntime
+    interpreter, real = os.getpid(), onnxruntime.InferenceSession
+    def spied(model, options, **others):
+        if isinstance(model, str):
+            with open(os.environ["SPY_LOG"], "a") as log:
+                print(interpreter, os.getpid(), options.enable_profiling, file=log)
+        return real(model, options, **others)
+    onnxruntime.InferenceSession = spied
+    {more}
+"""
+WIDE = "    budgets: {latency: {max_regression: 200%}}\n"
+
+
+def spied(repo, more="", **env):
+    """The run, and for each load the interpreter's id, the worker's, and whether it was profiled."""
+    log, folder = repo.root.parent / "loads", repo.root.parent / "spy"
+    folder.mkdir()
+    (folder / "sitecustomize.py").write_text(SPY.format(more=more))
+    run = repo.check(env={"PYTHONPATH": str(folder), "SPY_LOG": str(log), **env})
+    return run, [line.split() for line in log.read_text().splitlines()]
+
+
+def unchanged(repo, settings):
+    return (
+        repo.config(MODEL_CONFIG + settings)
+        .write("net.onnx", stack(1, "n"))
+        .branch()
+        .write("net.onnx", stack(1, "n", seed=1))
+    )
+
+
+def test_one_interpreter_and_one_load_a_worker_serve_a_whole_sweep(repo):
+    run, loads = spied(unchanged(repo, WIDE + "    dims: {n: [8, 16, 32]}"))
+    cases = run.result["cases"]
+    assert len({interpreter for interpreter, _, _ in loads}) == 1
+    assert len({worker for _, worker, _ in loads}) == len(loads) == 2 * max(case["pairs"] for case in cases)
+    assert [profiled for _, _, profiled in loads].count("True") == 2
+    assert [{op["shape"][:9] for op in case["ops"]} for case in cases] == [{"float[8,1"}, {"float[16,"}, {"float[32,"}]
+    assert all(op["head_count"] == 1 for case in cases for op in case["ops"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "more", "env"),
+    [
+        ("    budgets: {latency: {max_regression: 200%}, memory: {max_regression: 200%}}", "", {}),
+        (WIDE, "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()", {}),
+        (WIDE, "", {"PERFGATE_FORK": "0"}),
+    ],
+    ids=["memory", "a thread", "asked"],
+)
+def test_workers_are_fresh_interpreters_where_a_fork_would_not_do(repo, settings, more, env):
+    run, loads = spied(unchanged(repo, settings), more, **env)
+    assert run.status == 0 and all(interpreter == worker for interpreter, worker, _ in loads)
+
+
+def test_a_size_that_fails_costs_the_others_nothing(repo):
+    model = models.one_op("Reshape", [("x", models.FLOAT, ["n"])], {"to": [-1, 2]})
+    repo.config(MODEL_CONFIG + WIDE + "    dims: {n: [2, 3, 4]}").write("net.onnx", model).branch()
+    assert [case.verdict for case in repo.gate(always_measure=True).cases] == ["pass", "error", "pass"]
+
+
+def test_a_large_model_is_hashed_and_searched_in_pieces(tmp_path):
+    with (path := tmp_path / "large.onnx").open("wb") as file:
+        file.seek(40 * onnx_files.PIECE_BYTES - 14)
+        file.write(onnx_files.BEFORE_A_PATH[0] + b"\x05w.bin")
+    tracemalloc.start()
+    found, _ = onnx_files.external_data(path), file_digest(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert found == ["w.bin"] and peak < 4 * onnx_files.PIECE_BYTES

@@ -1,0 +1,90 @@
+"""Waiting behind other programs is left out of a time. Every other delay counts."""
+
+import hashlib
+import os
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import pytest
+
+from perfgate.worker.stopwatch import Stopwatch
+
+pytestmark = pytest.mark.skipif(
+    not Path("/proc/thread-self/schedstat").exists(), reason="needs Linux's run-queue times"
+)
+WORK_NS = 60_000_000
+DATA = bytes(1 << 20)
+
+
+def work():
+    """Hashing lets go of the interpreter's lock, so threads compete only for the core."""
+    end = time.thread_time_ns() + WORK_NS
+    while time.thread_time_ns() < end:
+        hashlib.sha256(DATA)
+
+
+@pytest.fixture
+def one_core():
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    yield
+    os.sched_setaffinity(0, cores)
+
+
+@pytest.fixture
+def crowded(one_core):
+    """By programs that are not this process's descendants."""
+    start = "for n in 1 2 3; do timeout 60 sh -c 'while :; do :; done' > /dev/null & echo $!; done"
+    neighbours = subprocess.run(["sh", "-c", start], stdout=subprocess.PIPE, text=True, check=True).stdout.split()
+    yield
+    subprocess.run(["sh", "-c", f"kill {' '.join(neighbours)}"], check=True)
+
+
+def in_works(call):
+    (own,), (waited,) = Stopwatch().time(call, 1)
+    return own / WORK_NS, waited / WORK_NS
+
+
+def test_waiting_behind_other_programs_is_left_out(crowded):
+    own, waited = in_works(work)
+    assert own > 0.9 and waited > own
+
+
+def test_a_sleep_counts_on_a_crowded_core(crowded):
+    assert in_works(lambda: (work(), time.sleep(4 * WORK_NS / 1e9)))[0] > 4.9
+
+
+def test_a_lock_counts_on_a_crowded_core(crowded):
+    (lock := threading.Lock()).acquire()
+    assert in_works(lambda: lock.acquire(timeout=4 * WORK_NS / 1e9))[0] > 3.9
+
+
+def test_waiting_behind_its_own_threads_counts(one_core):
+    def with_three_helpers():
+        helpers = [threading.Thread(target=work) for _ in range(3)]
+        for helper in helpers:
+            helper.start()
+        work()
+        for helper in helpers:
+            helper.join()
+
+    assert in_works(with_three_helpers)[0] > 3.8
+
+
+def test_waiting_behind_its_own_child_counts(one_core):
+    with subprocess.Popen(
+        [sys.executable, "-Sc", "print(flush=True)\nwhile True: pass"], stdout=subprocess.PIPE
+    ) as child:
+        child.stdout.readline()
+        own, _ = in_works(work)
+        child.kill()
+    assert own > 1.5
+
+
+def test_elsewhere_it_is_wall_time(crowded, monkeypatch):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    own, waited = in_works(work)
+    assert own > 2 and waited == 0
