@@ -146,7 +146,7 @@ class _Visit:
         is_warm = self.warm and self.warm[0] is subject and self.warm[1] >= SLOW_RUN_US
         run_us = self.warm[1] if self.warm and is_warm else self._warm_up(subject)
         least = max((measure.least_runs for measure in measures), default=1)
-        plan = known.timing_plan = known.timing_plan or Plan.fit(run_us, seconds, least, 4 if run_us < 100_000 else 2)
+        plan = known.timing_plan = known.timing_plan or Plan.fit(run_us, seconds, least)
         samples, overhead_s = {}, self.start_up_s / len(self.wanted) + time.monotonic() - started
         for role, runs in self._steady_rounds(plan, overhead_s).items():
             status = self.pair.ask(role, "status")

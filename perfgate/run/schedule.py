@@ -15,6 +15,7 @@ Turn = TypeVar("Turn")
 BLOCK_US = 4_000  # Short, so that both sides of a round meet the same disturbance.
 COLD_US = 500  # After the other side's turn, caches take about this long to refill.
 SLOW_RUN_US = 10_000  # Beside such a run, cold caches are too small to be worth a dropped run.
+LONG_RUN_US = 100_000  # Such a run outlasts most disturbances, so fewer rounds will do.
 VERY_SLOW_RUN_US = 500_000
 WARMUP_US = 10_000
 MAX_WARMUP_RUNS = 200
@@ -29,15 +30,13 @@ class Plan:
     rounds: int  # In a round, each side runs one block.
 
     @classmethod
-    def fit(
-        cls, run_us: float, seconds: float, least_runs: int = 1, least_rounds: int = 2, most_runs: int = 100_000
-    ) -> "Plan":
+    def fit(cls, run_us: float, seconds: float, least_runs: int = 1, most_runs: int = 100_000) -> "Plan":
         """`run_us` and `seconds` are for one side."""
         slow = run_us >= SLOW_RUN_US
         dropped = 0 if slow else math.ceil(COLD_US / run_us)
         timed = max(1, min(round(BLOCK_US / run_us), most_runs // 8))
         affordable = min(round(seconds * 1e6 / run_us / (dropped + timed)), most_runs // timed)
-        rounds = max(affordable, math.ceil(least_runs / timed), least_rounds)
+        rounds = max(affordable, math.ceil(least_runs / timed), 2 if run_us >= LONG_RUN_US else 4)
         return cls(dropped, timed, rounds + rounds % 2)
 
     @property

@@ -41,9 +41,9 @@ def spied(repo, more="", **env):
 def unchanged(repo, settings):
     return (
         repo.config(MODEL_CONFIG + settings)
-        .write("net.onnx", stack(1, "n"))
+        .write("net.onnx", stack(1, rows="n"))
         .branch()
-        .write("net.onnx", stack(1, "n", seed=1))
+        .write("net.onnx", stack(1, rows="n", seed=1))
     )
 
 
