@@ -61,8 +61,8 @@ def run_gate(project: Project) -> Result:
 
 
 def _rules_to_measure(chooser: Chooser, case: Case) -> Sequence[Rule]:
-    """Only a model can be identical. A command waits for its turn, since it runs whatever was built last."""
-    if case.benchmark.model:
+    """A command is never identical. What runs from a built tree waits for its turn, as it runs what was built last."""
+    if case.benchmark.model or (case.benchmark.python and not case.benchmark.build):
         with suppress(PerfgateError, OSError, MemoryError):
             return chooser.line_up(case, {}).measured_rules
     return case.rules

@@ -20,6 +20,9 @@ class Measure:
     of_runs: Callable[[NDArray[np.float64]], Any] = lambda _: None
     least_runs: int = 1  # In each process.
     needs_a_fresh_process: bool = False  # One that was not forked, and has done nothing else.
+    is_exact: bool = False  # If so, one look settles it.
+    higher_is_better: bool = False
+    lacking: str = "Remove the budget, or use one that does"  # The advice for a source that does not give it.
     most_job_noise: float = float("inf")  # Caps the config's `noise`.
 
 
@@ -34,7 +37,15 @@ LOAD_TIME = Measure(name="load_time", unit="us", field="load_us", needs_a_fresh_
 # Peak memory hardly depends on what else the machine is doing.
 MEMORY = Measure(name="memory", unit="bytes", field="peak_bytes", needs_a_fresh_process=True, most_job_noise=0.02)
 
-MEASURES = (LATENCY, MEAN, P95, LOAD_TIME, MEMORY)
+SIZE = Measure(name="size", unit="bytes", field="size_bytes", is_exact=True, lacking="Only a `model` has a size")
+_OF_A_STREAM = "It needs a `python` benchmark whose run yields two or more items"
+FIRST_ITEM = Measure(name="first_item", unit="us", field="first_item_us", lacking=_OF_A_STREAM)
+PER_ITEM = Measure(name="per_item", unit="us", field="per_item_us", lacking=_OF_A_STREAM)
+THROUGHPUT = Measure(
+    name="throughput", unit="rate", field="throughput", higher_is_better=True, lacking="Set `items`, or yield them"
+)
+
+MEASURES = (LATENCY, MEAN, P95, LOAD_TIME, MEMORY, SIZE, FIRST_ITEM, PER_ITEM, THROUGHPUT)
 
 
 class Measures(Struct, frozen=True, omit_defaults=True):
@@ -45,6 +56,10 @@ class Measures(Struct, frozen=True, omit_defaults=True):
     load_us: float | None = None
     peak_bytes: float | None = None
     mean_us: float | None = None
+    size_bytes: float | None = None
+    first_item_us: float | None = None
+    per_item_us: float | None = None
+    throughput: float | None = None  # Items a second.
 
     def get(self, measure: Measure) -> float | None:
         value: float | None = getattr(self, measure.field)

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from perfgate.config.places import BASELINES_FOLDER
 from perfgate.measures import Measures
-from perfgate.normalize.findings import FedInput, Unexercised
+from perfgate.normalize.findings import FedInput, OutputDifference, Unexercised
 from perfgate.normalize.profile import NodeTime, PoolSplit
 from perfgate.normalize.recording import Recording
 from perfgate.units import Unit
@@ -56,6 +56,11 @@ class Check(Struct, frozen=True, kw_only=True):
     line: int = 0  # In the config.
     unmatched: bool = False  # The budget found no operator in this case.
     reason: Reason | None = None
+
+    @property
+    def is_relative(self) -> bool:
+        """Whether it is against the base, so that an approval can cover it."""
+        return self.unit in ("change", "error")
 
 
 class OpChange(Struct, frozen=True, kw_only=True):
@@ -150,6 +155,7 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     recorded: Recorded | None = None
     inputs: list[FedInput] = []
     unexercised: list[Unexercised] = []
+    outputs: list[OutputDifference] = []
     items: float | None = None  # How many things one run handles.
     waited_share: float | None = None  # Of the runs' wall time: spent waiting for a core, and left out.
     sweep: Sweep | None = None

@@ -60,7 +60,11 @@ def _sample(sampler: Sampler, unsettled: dict[Subject, Trial], errors: dict[Subj
                 errors[subject] = outcome
             else:
                 trial.findings = subject.findings
-                trial.add(outcome, subject.seconds)
+                items = subject.head.case.items
+                trial.add(
+                    {r: each.completed(items, subject.sides[r].size_bytes) for r, each in outcome.items()},
+                    subject.seconds,
+                )
             if trial.is_over or subject in errors:
                 del unsettled[subject]
         if taken := max((subject.taken for subject in unsettled), default=0):

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable
 from typing import Literal
 
-Unit = Literal["change", "us", "bytes", "count", "share"]
+Unit = Literal["change", "us", "bytes", "count", "share", "rate", "error"]
 
 MICROSECONDS = {"ns": 1e-3, "us": 1.0, "μs": 1.0, "ms": 1e3, "s": 1e6, "sec": 1e6, "m": 6e7, "min": 6e7, "h": 3.6e9}
 BYTES = {"b": 1.0, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2.0**10, "mib": 2.0**20, "gib": 2.0**30}
@@ -25,6 +25,13 @@ def parse_time(value: object) -> float:
 def parse_size(value: object) -> float:
     """Bytes."""
     return _parse(value, BYTES, "a size", "600MB or 1.5GiB")
+
+
+def parse_rate(value: object) -> float:
+    """A second."""
+    return _parse(
+        str(value).replace(" ", ""), {"/s": 1.0, "/sec": 1.0, "/min": 1 / 60, "/h": 1 / 3600}, "a rate", "20/s"
+    )
 
 
 def _parse(value: object, units: dict[str, float], what: str, example: str) -> float:
@@ -63,9 +70,13 @@ def count(calls: float) -> str:
     return f"{round(calls, 2):,.10g}"
 
 
-def rate(items: float, microseconds: float) -> str:
-    """A second."""
-    return f"{float(f'{items / microseconds * 1e6:.3g}'):,.10g}"
+def rate(a_second: float) -> str:
+    return f"{float(f'{a_second:.3g}'):,.10g}"
+
+
+def small(number: float) -> str:
+    """As in 0.02 and 3e-7."""
+    return re.sub(r"e\+?(-?)0*", r"e\1", f"{number:.2g}")
 
 
 def plural(number: int, noun: str) -> str:
@@ -84,5 +95,7 @@ WRITERS: dict[Unit, Callable[[float], str]] = {
     "us": time,
     "bytes": size,
     "count": count,
+    "rate": lambda a_second: f"{rate(a_second)}/s",
+    "error": small,
     "share": lambda share: f"{share:.1%}",
 }

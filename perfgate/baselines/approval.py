@@ -15,6 +15,10 @@ def waived_checks(approval: Approval | None, case: Case) -> frozenset[str]:
     return frozenset(name for name, size in sizes.items() if size == 0)
 
 
+def covers(approval: Approval, case: Case) -> bool:
+    return approval.allow is not None or not approval.sizes.keys().isdisjoint((case.name, case.plain.name))
+
+
 def _stated_sizes(approval: Approval, case: Case) -> dict[str, float | None]:
     sizes = approval.sizes.get(case.name, approval.sizes.get(case.plain.name, {}))
     return {rule.name: sizes.get(rule.name, approval.allow) for rule in case.rules if rule.is_relative}

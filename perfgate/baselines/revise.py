@@ -75,7 +75,7 @@ def with_approval(
 
 
 def _sizes(case: CaseResult, allow: float | None) -> dict[str, float]:
-    relative = [check for check in case.checks if check.unit == "change"]
+    relative = [check for check in case.checks if check.is_relative]
     if allow is not None:
         return {check.name: allow for check in relative}
     return {check.name: math.ceil(size * 1000) / 1000 for check in relative if (size := check.size_to_approve)}

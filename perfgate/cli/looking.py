@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 
 def show(
-    paths: Annotated[list[str], Argument(metavar="PATH...", help="Traces, folders or globs, or a model to profile.")],
+    paths: Annotated[
+        list[str],
+        Argument(metavar="PATH...", help="Traces, folders or globs, or a model or FILE.py:FUNCTION to profile."),
+    ],
     *,
     by: Annotated[arg.GroupingChoice, Option(help="What a row is.")] = arg.GroupingChoice.shape,
     warmup: arg.Warmup = None,
@@ -40,7 +43,7 @@ def show(
 
 
 def compare(
-    base: Annotated[str, Argument(metavar="BASE", help="A model, or a trace, folder or glob.")],
+    base: Annotated[str, Argument(metavar="BASE", help="A model, FILE.py:FUNCTION, or a trace, folder or glob.")],
     head: Annotated[str, Argument(metavar="HEAD", help="Another of the same kind.")],
     *,
     budget: Annotated[str | None, Option(metavar="PERCENT", help="[default: 5% for models, 10% for traces]")] = None,

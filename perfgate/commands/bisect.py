@@ -34,7 +34,9 @@ def bisect(project: Project, good_ref: str, bad_ref: str, report_step: Callable[
         if not case.benchmark.traces
     ]
     if not cases:
-        raise PerfgateError("recorded traces cannot be run again. Bisect a benchmark with `model` or `command`")
+        raise PerfgateError(
+            "recorded traces cannot be run again. Bisect a benchmark with `model`, `python` or `command`"
+        )
     # The error rate is for the whole search.
     alpha = alpha_of_each(cases, project.config.false_alarm_rate) / (math.log2(len(commits)) + 2)
     passed = []

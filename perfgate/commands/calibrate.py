@@ -32,12 +32,14 @@ def calibrate(project: Project, trials: int, slowdown: float | None) -> list[Cal
     alpha = alpha_of_each(selected, project.config.false_alarm_rate)
     runnable = [case for case in selected if not case.benchmark.traces]
     if not runnable:
-        raise PerfgateError("recorded traces cannot be run again. Calibrate a benchmark with `model` or `command`")
+        raise PerfgateError(
+            "recorded traces cannot be run again. Calibrate a benchmark with `model`, `python` or `command`"
+        )
     return [_calibrate_case(project, case, alpha, trials, slowdown) for case in runnable]
 
 
 def _calibrate_case(project: Project, case: Case, alpha: float, trials: int, slowdown: float | None) -> Calibration:
-    case = case.keeping(lambda rule: rule.limit == "max_regression")
+    case = case.keeping(lambda rule: rule.limit == "max_regression" and not rule.is_exact)
     budget = case.latency_budget
     planted = slowdown or max(2 * budget, LEAST_BUDGET)
     wanted = requirements_in(project.tree, case.benchmark, case.benchmark.requirements)

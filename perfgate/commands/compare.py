@@ -16,12 +16,12 @@ from perfgate.judge.trial import Trial
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
 from perfgate.prepare.lineup import Lineup
-from perfgate.prepare.loose import loose_cases, loose_side
+from perfgate.prepare.loose import loose_cases, loose_side, to_run
 from perfgate.result import CaseResult, Result
 from perfgate.run.inputs.feed import with_branches
 from perfgate.run.recorded import find_traces, read_samples
 from perfgate.run.side import OtherInputsError, RejectedInputsError
-from perfgate.runtimes import is_model
+from perfgate.runtimes import is_runnable
 from perfgate.system.machine import this_host
 from perfgate.system.scratch import Scratch
 from perfgate.trials import run_trials
@@ -35,15 +35,15 @@ def compare_files(
 ) -> Result:
     """`settings` are benchmark keys, as in a config."""
     started = time.monotonic()
-    if is_model(base) != is_model(head):
-        raise PerfgateError("give two models or two sets of traces, not one of each")
+    if is_runnable(base) != is_runnable(head):
+        raise PerfgateError("give two models, two Python benchmarks or two sets of traces")
     with Scratch() as scratch:
-        if is_model(head):
+        if is_runnable(head):
             lineups = list(_of_models(base, head, settings, options, scratch))
         else:
             lineups = [_of_traces(base, head, settings, warmup)]
         alpha = alpha_of_each([lineup.case for lineup in lineups], FALSE_ALARM_RATE)
-        machine = this_host() if is_model(head) else ""
+        machine = this_host() if is_runnable(head) else ""
         outcomes = map(_result, lineups, run_trials(lineups, alpha, options, scratch))
         cases = [replace(each, machine=machine) for each in outcomes if each]
     seconds = time.monotonic() - started
@@ -66,7 +66,7 @@ def _result(lineup: Lineup, trial: Trial | Exception) -> CaseResult | None:
 def _of_models(
     base: str, head: str, settings: Mapping[str, Any], options: RunOptions, scratch: Scratch
 ) -> Iterator[Lineup]:
-    for own, theirs in zip(loose_cases({"model": head}, settings), loose_cases({"model": base}, settings), strict=True):
+    for own, theirs in zip(loose_cases(to_run(head), settings), loose_cases(to_run(base), settings), strict=True):
         now, was = loose_side(Role.HEAD, own, options, scratch), loose_side(Role.BASE, theirs, options, scratch)
         was = dataclasses.replace(was, has_the_case=not own.swept)
         for case in with_branches(now):

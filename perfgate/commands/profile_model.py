@@ -8,7 +8,7 @@ from perfgate.normalize.findings import FedInput, unexercised_warning
 from perfgate.normalize.profile import Grouping, Profile
 from perfgate.normalize.sample import Profiling, Role
 from perfgate.options import RunOptions
-from perfgate.prepare.loose import loose_cases, loose_side
+from perfgate.prepare.loose import loose_cases, loose_side, to_run
 from perfgate.run.models import ModelSampler
 from perfgate.run.sampler import Subject
 from perfgate.system.scratch import Scratch
@@ -17,7 +17,7 @@ from perfgate.system.scratch import Scratch
 def profile_model(
     path: str, settings: Mapping[str, Any], options: RunOptions, by: Grouping
 ) -> tuple[Profile, list[FedInput]]:
-    case, *others = loose_cases({"model": path}, settings)
+    case, *others = loose_cases(to_run(path), settings)
     if others:
         raise PerfgateError("`show` profiles one size at a time. Give each --dim one size, or sweep with `compare`")
     with Scratch() as scratch:

@@ -10,7 +10,7 @@ from perfgate.normalize.profile import Grouping
 from perfgate.normalize.summary import TraceSummary, summarize
 from perfgate.options import RunOptions
 from perfgate.run.recorded import find_traces, read_profile
-from perfgate.runtimes import is_model
+from perfgate.runtimes import is_runnable
 
 
 def summarize_paths(
@@ -21,10 +21,10 @@ def summarize_paths(
     settings: Mapping[str, Any],
     options: RunOptions,
 ) -> TraceSummary:
-    traces = find_traces([path for path in paths if not is_model(path)], Path())
+    traces = find_traces([path for path in paths if not is_runnable(path)], Path())
     profiles = [read_profile(path, part, warmup, by) for path in traces]
     inputs = []
-    for model in filter(is_model, paths):
+    for model in filter(is_runnable, paths):
         # Only a model needs the config's types and the runner, which are slow to import.
         from perfgate.commands.profile_model import profile_model
 

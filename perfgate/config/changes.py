@@ -6,7 +6,18 @@ from typing import Any, NamedTuple
 
 from perfgate.config.case import Case
 
-WHOLE_KEYS = {"threads", "runtime", "providers", "signature", "library", "custom_ops", "command", "part", "sample"}
+WHOLE_KEYS = {
+    "threads",
+    "runtime",
+    "providers",
+    "signature",
+    "library",
+    "custom_ops",
+    "command",
+    "python",
+    "part",
+    "sample",
+}
 KEYS_BY_ENTRY = {"options", "inputs"}
 
 

@@ -103,7 +103,7 @@ def build_config(data: Any, path: str) -> Config:
 
 def _refuse_blank_limits(budgets: Any) -> None:
     if isinstance(budgets, Mapping):
-        for key in sorted(key for key in budgets.blank if key.startswith(("max", "min"))):
+        for key in sorted(key for key in budgets.blank if key.startswith(("max", "min", "atol", "rtol"))):
             raise DocumentError(budgets.lines[key], f"`{key}` has no value. Give it one, or remove the line")
         budgets = list(budgets.values())
     for inner in budgets if isinstance(budgets, list) else ():

@@ -1,12 +1,14 @@
 """What a change to the config stops checking, for the reviewer to see."""
 
+import math
+import operator
 from collections.abc import Iterator
 from itertools import groupby
 
+from perfgate.config.budgets import OpBudget, OutputsBudget
 from perfgate.config.case import Case
 from perfgate.config.load import Config
-from perfgate.config.rules import OpRule, Rule
-from perfgate.config.schema import OpBudget
+from perfgate.config.rules import OpRule, OutputsRule, Rule
 from perfgate.units import WRITERS, percent, time
 
 
@@ -18,8 +20,7 @@ def counterpart_name(name: str, head: Config, base: Config) -> str | None:
     renamed = [
         old_name
         for old_name, old in base.benchmarks.items()
-        if old_name not in head.benchmarks
-        and (old.model, old.command, old.traces) == (own.model, own.command, own.traces)
+        if old_name not in head.benchmarks and old.subject == own.subject
     ]
     return next((old for old in renamed if base.benchmarks[old] == own), next(iter(renamed), None))
 
@@ -76,10 +77,21 @@ def _loosened_cases(cases: list[Case], old_cases: list[Case]) -> Iterator[str]:
         now = rules.get(was.name)
         if now is None:
             yield f"budget '{was.name}' ({limit_text(was)}) removed"
-        elif now.value > was.value:
+        elif isinstance(now, OutputsRule) and isinstance(was, OutputsRule):
+            yield from ["budget 'outputs' loosened"] if _is_looser(now.outputs, was.outputs) else ()
+        elif now.value < was.value if was.limit == "min" else now.value > was.value:
             yield f"budget '{was.name}' loosened from {limit_text(was)} to {limit_text(now)}"
         elif isinstance(now, OpRule) and isinstance(was, OpRule) and _has_higher_floor(now.ops, was.ops):
             yield f"budget '{was.name}' has a higher floor"
+
+
+def _is_looser(now: OutputsBudget, was: OutputsBudget) -> bool:
+    def tolerances(budget: OutputsBudget) -> tuple[float, ...]:
+        unset = 0.0 if budget.atol is not None or budget.rtol is not None else math.inf
+        return budget.atol or unset, budget.rtol or unset, -(budget.min_cosine or -1)
+
+    covers_less = bool(now.names) and not (was.names and set(was.names) <= set(now.names))
+    return covers_less or any(map(operator.gt, tolerances(now), tolerances(was)))
 
 
 def _has_higher_floor(now: OpBudget, was: OpBudget) -> bool:

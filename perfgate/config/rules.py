@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from perfgate.config.schema import Benchmark, OpBudget
+from perfgate.config.budgets import OpBudget, OutputsBudget
+from perfgate.config.schema import Benchmark
 from perfgate.measures import LATENCY, MEASURES, Measure
 from perfgate.units import Unit
 
-Limit = Literal["max_regression", "max_drift", "max", "max_count", "max_share", "max_wait_share"]
+Limit = Literal["max_regression", "max_drift", "max", "min", "max_count", "max_share", "max_wait_share"]
 
-MEASURE_LIMITS: tuple[Limit, ...] = ("max_regression", "max_drift", "max")
+MEASURE_LIMITS: tuple[Limit, ...] = ("max_regression", "max_drift", "max", "min")
 OP_LIMITS: tuple[Limit, ...] = ("max_regression", "max", "max_count", "max_share", "max_wait_share")
 
 
@@ -41,7 +42,7 @@ class Rule(ABC):
         """Of `value`."""
         if self.is_relative:
             return "change"
-        return self.subject_unit if self.limit == "max" else "count" if self.is_exact else "share"
+        return self.subject_unit if self.limit in ("max", "min") else "count" if self.is_exact else "share"
 
     @property
     def is_relative(self) -> bool:
@@ -49,7 +50,7 @@ class Rule(ABC):
 
     @property
     def is_exact(self) -> bool:
-        """Whether one profile settles it, with no chance of error."""
+        """Whether one sample settles it, with no chance of error."""
         return self.limit == "max_count"
 
 
@@ -64,6 +65,31 @@ class MeasureRule(Rule):
     @property
     def subject_unit(self) -> Unit:
         return self.measure.unit
+
+    @property
+    def is_exact(self) -> bool:
+        return self.measure.is_exact
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutputsRule(Rule):
+    outputs: OutputsBudget
+
+    @property
+    def subject(self) -> str:
+        return "outputs"
+
+    @property
+    def subject_unit(self) -> Unit:
+        return "error"
+
+    @property
+    def unit(self) -> Unit:
+        return "error"
+
+    @property
+    def is_exact(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,13 +110,16 @@ def rules_of(benchmark: Benchmark, line_at: Callable[[Sequence[str | int]], int]
     """The first is always latency's `max_regression`."""
     for measure in MEASURES:
         for limit in MEASURE_LIMITS:
-            value = getattr(getattr(benchmark.budgets, measure.name), limit)
+            value = getattr(getattr(benchmark.budgets, measure.name), limit, None)
             if value is None and measure is LATENCY and limit == "max_regression":
-                value = 0.05 if benchmark.model else 0.10
+                value = 0.05 if benchmark.runs_in_a_worker else 0.10
             if value is not None:
                 yield MeasureRule(
                     measure=measure, limit=limit, value=value, line=line_at(["budgets", measure.name, limit])
                 )
+    if outputs := benchmark.budgets.outputs:
+        line = line_at(["budgets", "outputs"])
+        yield OutputsRule(outputs=outputs, limit="max_regression", value=outputs.atol or 0.0, line=line)
     for index, budget in enumerate(benchmark.budgets.ops):
         for limit in OP_LIMITS:
             if (value := getattr(budget, limit)) is not None:
@@ -98,15 +127,15 @@ def rules_of(benchmark: Benchmark, line_at: Callable[[Sequence[str | int]], int]
 
 
 def selects(budget: OpBudget, kind: str, op: str, provider: str, shape: str) -> bool:
-    if kind != budget.kind or not (_fits(budget.op, op) and _fits(budget.provider, provider)):
+    if kind != budget.kind or not (fits(budget.op, op) and fits(budget.provider, provider)):
         return False
     if budget.shape is None:
         return True
     pattern = "*" + budget.shape if budget.shape.startswith("[") else budget.shape
-    return any(_fits(pattern, tensor, r"[^,\[]*") for tensor in re.findall(r"\w*\[[^\]]*\]", shape))
+    return any(fits(pattern, tensor, r"[^,\[]*") for tensor in re.findall(r"\w*\[[^\]]*\]", shape))
 
 
-def _fits(pattern: str | None, text: str, star: str = ".*") -> bool:
+def fits(pattern: str | None, text: str, star: str = ".*") -> bool:
     if pattern is None:
         return True
     return re.fullmatch(star.join(map(re.escape, pattern.split("*"))), text, re.DOTALL) is not None

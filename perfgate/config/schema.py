@@ -2,134 +2,40 @@
 
 import json
 import posixpath
-import re
-import shlex
-from pathlib import PureWindowsPath
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, model_validator
-from pydantic_core import PydanticCustomError
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
+from perfgate.config.budgets import Budgets
 from perfgate.config.places import BASELINES_FOLDER
-from perfgate.errors import suggest
+from perfgate.config.values import (
+    Count,
+    Percent,
+    RepoPath,
+    RepoPaths,
+    Section,
+    Time,
+    Word,
+    folder_inside,
+    listed,
+    words,
+)
 from perfgate.runtimes import RUNTIMES, runtime_for
 from perfgate.runtimes.onnxruntime import CPU
+from perfgate.runtimes.python import PYTHON
 from perfgate.runtimes.runtime import Runtime
-from perfgate.units import parse_percent, parse_size, parse_time
 
-
-def _text(example: str, pattern: str) -> WithJsonSchema:
-    return WithJsonSchema({"type": "string", "pattern": pattern, "examples": [example]})
-
-
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str) else value
-
-
-def _words(value: Any) -> Any:
-    return shlex.split(value) if isinstance(value, str) else value
-
-
-def _shape_pattern(text: str) -> str:
-    compact = "".join(text.split())
-    if not re.fullmatch(r"[\w*]*\[((\d+|\*)(,(\d+|\*))*)?\]", compact):
-        raise ValueError(f"'{text}' is not a shape. Write it like \"float[1,64,*,*]\"")
-    return compact
-
-
-def _folder_inside(path: str) -> str:
-    if PureWindowsPath(path).anchor or path.split("/")[0] in (".", "..", ".git"):
-        raise ValueError(f"'{path}' is not a folder inside the repository. Write it like baselines/speech")
-    return path
-
-
-Percent = Annotated[float, BeforeValidator(parse_percent), _text("5%", r"^\+?[\d.]+\s*%$")]
-Time = Annotated[float, BeforeValidator(parse_time), _text("12ms", r"^\+?[\d.]+\s*\D+$")]
-Size = Annotated[float, BeforeValidator(parse_size), _text("600MB", r"^\+?[\d.]+\s*\D+$")]
-RepoPath = Annotated[str, Field(min_length=1), AfterValidator(lambda p: posixpath.normpath(p.replace("\\", "/")))]
-RepoPaths = Annotated[list[RepoPath], BeforeValidator(_listed, json_schema_input_type=str | list[str])]
-Word = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
-Count = Annotated[int, Field(ge=0)]
 if TYPE_CHECKING:
     RuntimeName = str
 else:
     RuntimeName = Literal[tuple(RUNTIMES)]
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
-
-    @classmethod
-    def is_free_key(cls, key: str) -> bool:
-        return False
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys_only(cls, data: Any) -> Any:
-        if not isinstance(data, dict):
-            return data
-        for key in data:
-            if key not in cls.model_fields and not cls.is_free_key(key):
-                text = f"unknown key '{key}'. {suggest(key, cls.model_fields)}"
-                raise PydanticCustomError("unknown_key", "{text}", {"text": text, "key": key})
-        return {key: value for key, value in data.items() if value is not None}
-
-
-class TimeBudget(Section):
-    max_regression: Percent | None = None
-    """How much worse than the base the head may be."""
-    max_drift: Percent | None = None
-    """How much worse than the last approved state the head may be."""
-    max: Time | None = None
-    """An absolute limit."""
-
-
-class MemoryBudget(TimeBudget):
-    max: Size | None = None
-    """An absolute limit on peak resident memory."""
-
-
-class OpBudget(Section):
-    op: str | None = None
-    """An operator type. * matches anything."""
-    shape: Annotated[str, AfterValidator(_shape_pattern)] | None = None
-    """Matches any input or output, as in "float[1,64,*,*]"."""
-    provider: str | None = None
-    kind: Literal["op", "kernel", "api"] = "op"
-    each: Literal["op", "shape"] | None = None
-    """Judge every operator, or every operator and shape, alone. By default matches are summed."""
-    max_regression: Percent | None = None
-    max: Time | None = None
-    """Self time in one run."""
-    max_count: Count | None = None
-    """Calls in one run."""
-    max_share: Percent | None = None
-    """Share of the run's time."""
-    max_wait_share: Percent | None = None
-    """Share of the operator's time that is spent waiting for the thread pool."""
-    min_added: Time = Field(default_factory=lambda: 5.0)
-    """max_regression ignores a gain below this, a call. 5us by default."""
-    min_share: Percent = Field(default_factory=lambda: 0.01)
-    """max_regression ignores a group below this share of the run. 1% by default."""
-
-    @model_validator(mode="after")
-    def _sets_a_limit(self) -> Self:
-        if not any(key.startswith("max") for key in self.model_fields_set):
-            raise ValueError("this budget sets no limit. Add one, such as max_regression: 10%")
-        return self
-
-
-class Budgets(Section):
-    latency: TimeBudget = Field(default_factory=TimeBudget)
-    """The median run. max_regression is 5% unless set, or 10% for `command` and `traces`."""
-    mean: TimeBudget = Field(default_factory=TimeBudget)
-    """The mean run, which sees a slowdown that hits only some runs."""
-    p95: TimeBudget = Field(default_factory=TimeBudget)
-    load_time: TimeBudget = Field(default_factory=TimeBudget)
-    memory: MemoryBudget = Field(default_factory=MemoryBudget)
-    ops: list[OpBudget] = []
+def _function_name(text: str) -> str:
+    place, _, name = text.replace("\\", "/").rpartition(":")
+    if not name.isidentifier() or not (place.endswith(".py") or all(map(str.isidentifier, place.split(".")))):
+        raise ValueError(f"'{text}' names no function. Write it like bench/chat.py:setup or package.module:setup")
+    return f"{posixpath.normpath(place)}:{name}"
 
 
 class InputSpec(Section):
@@ -195,7 +101,9 @@ class CaseSettings(Section):
 class Settings(CaseSettings):
     model: RepoPath | None = None
     """An .onnx, .ort or .tflite file, from the repository root."""
-    command: Annotated[list[Word], BeforeValidator(_words, json_schema_input_type=str | list[Word])] = []
+    python: Annotated[str, AfterValidator(_function_name)] | None = None
+    """A function that sets a benchmark up and returns its run, as in bench/chat.py:setup or package.module:setup."""
+    command: Annotated[list[Word], BeforeValidator(words, json_schema_input_type=str | list[Word])] = []
     """A program that writes a trace to {trace}, or else to stdout."""
     traces: RepoPaths = []
     """Traces recorded elsewhere. Together they are one recording, from one job."""
@@ -212,7 +120,7 @@ class Settings(CaseSettings):
     """Which signature of a .tflite model to run."""
     providers: Annotated[
         list[str | dict[str, dict[str, Word]]],
-        BeforeValidator(_listed, json_schema_input_type=str | list[str | dict[str, dict[str, Word]]]),
+        BeforeValidator(listed, json_schema_input_type=str | list[str | dict[str, dict[str, Word]]]),
     ] = [CPU]
     """Execution providers in order: a name, or a name with its options."""
     custom_ops: RepoPaths = []
@@ -220,7 +128,7 @@ class Settings(CaseSettings):
     build: str | None = None
     """A shell command, run in each side's tree, for a model that is not committed."""
     sources: RepoPaths = []
-    """What `build` or `command` depends on."""
+    """What `build`, `python`, `command` or `traces` depends on."""
     requirements: RepoPath | None = None
     """Where the sides differ in this file, each gets its own environment."""
     time_limit: Time = Field(default_factory=lambda: 60e6)
@@ -236,8 +144,10 @@ class Settings(CaseSettings):
 class Benchmark(Settings):
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
-        if len([source for source in (self.model, self.command, self.traces) if source]) != 1:
-            raise ValueError("give exactly one of model, command and traces")
+        if len([source for source in self.subject if source]) != 1:
+            raise ValueError("give exactly one of model, python, command and traces")
+        if self.python and (self.inputs or self.sample or self.providers != [CPU] or self.options != RuntimeOptions()):
+            raise ValueError("inputs, sample, providers and options are for a `model`. Set them in the Python code")
         if not self.model:
             return self
         runtime = self.model_runtime
@@ -248,7 +158,18 @@ class Benchmark(Settings):
         return self
 
     @property
+    def subject(self) -> tuple[object, ...]:
+        """What it runs or reads."""
+        return self.model, self.python, self.command, self.traces
+
+    @property
+    def runs_in_a_worker(self) -> bool:
+        return bool(self.model or self.python)
+
+    @property
     def model_runtime(self) -> Runtime:
+        if self.python:
+            return PYTHON
         runtime = RUNTIMES[self.runtime] if self.runtime else runtime_for(self.model or "")
         if runtime is None:
             raise ValueError(
@@ -279,7 +200,7 @@ class ConfigFile(Section):
 
     false_alarm_rate: Percent = Field(default_factory=lambda: 0.01)
     """For the whole run. 1% by default."""
-    baselines: Annotated[RepoPath, AfterValidator(_folder_inside)] = BASELINES_FOLDER
+    baselines: Annotated[RepoPath, AfterValidator(folder_inside)] = BASELINES_FOLDER
     """The folder of this config's baselines, from the repository root."""
     defaults: Settings = Field(default_factory=Settings)
     """Any benchmark key. Mappings merge."""

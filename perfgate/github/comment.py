@@ -52,7 +52,9 @@ def post_comment(result: Result, key: str) -> str:
 
 def _is_worth_a_comment(result: Result) -> bool:
     may_hide_something = any(
-        wording.state_of(case) == "waived" or any(change.kind == "setting" for change in case.exact_changes)
+        wording.state_of(case) == "waived"
+        or wording.changes_outputs(case)
+        or any(change.kind == "setting" for change in case.exact_changes)
         for case in result.cases
     )
     return result.verdict != "pass" or bool(result.loosened) or may_hide_something

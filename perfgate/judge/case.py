@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from perfgate.config.case import Case
-from perfgate.config.rules import MeasureRule, OpRule, Rule
+from perfgate.config.rules import MeasureRule, OpRule, OutputsRule, Rule
 from perfgate.errors import first_line
 from perfgate.judge.decision import Judged, not_compared, unmeasured
 from perfgate.judge.evidence import Evidence, ratio
@@ -15,6 +15,7 @@ from perfgate.judge.explain.attribution import attribute
 from perfgate.judge.explain.exact import exact_changes
 from perfgate.judge.measure_checks import centred, judge_measure, reading_of
 from perfgate.judge.op_checks import judge_ops
+from perfgate.judge.outputs import judge_outputs
 from perfgate.judge.remarks import notes_about, warnings_about
 from perfgate.measures import LATENCY
 from perfgate.normalize.recording import measures_of
@@ -31,6 +32,7 @@ class Criteria:
     allowed: Mapping[str, float] = field(default_factory=dict)  # Approved sizes, by check.
     reason: str | None = None  # The approval's.
     waived: frozenset[str] = frozenset()  # The checks that the approval lets go without a comparison.
+    covers_the_case: bool = False  # Whether the approval was written for this case, and not only for others.
 
 
 def chances_to_err(rules: Iterable[Rule]) -> int:
@@ -50,6 +52,8 @@ def _judge_rule(rule: Rule, criteria: Criteria, evidence: Evidence) -> Judged:
     allowed = criteria.allowed.get(rule.name) if rule.is_relative else None
     if isinstance(rule, OpRule):
         return judge_ops(rule, evidence, criteria.risk, allowed)
+    if isinstance(rule, OutputsRule):
+        return judge_outputs(rule, evidence, is_approved=criteria.covers_the_case)
     assert isinstance(rule, MeasureRule)
     return judge_measure(rule, evidence, criteria.risk, allowed)
 
@@ -88,13 +92,14 @@ def conclude(criteria: Criteria, evidence: Evidence, outcomes: list[Judged]) -> 
         },
         pairs=len(head.samples) if mode == "paired" else 0,
         waited_share=evidence.waited_share,
+        outputs=evidence.outputs,
         items=criteria.case.items,
         **_place_of(criteria.case),
     )
 
 
 def with_absolute_checks_of(alone: CaseResult, compared: CaseResult) -> CaseResult:
-    checks = [both if both.unit == "change" else own for both, own in zip(compared.checks, alone.checks, strict=True)]
+    checks = [both if both.is_relative else own for both, own in zip(compared.checks, alone.checks, strict=True)]
     return replace(compared, checks=checks, verdict=worst(check.verdict for check in checks))
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from perfgate import units
-from perfgate.config.rules import Rule
+from perfgate.config.rules import MeasureRule, Rule
 from perfgate.result import Check, Reason, Verdict
 from perfgate.stats.intervals import MISS_RATE, Interval
 from perfgate.units import WRITERS
@@ -88,6 +88,10 @@ def measured(
 
 def describe(rule: Rule, interval: Interval, allowed: float | None = None) -> str:
     write = WRITERS[rule.unit]
+    if rule.is_relative and isinstance(rule, MeasureRule) and rule.measure.higher_is_better:
+        bounds = f"{write(-interval.high)} … {write(-interval.low)}"
+        approved = "" if allowed is None else f", approved -{units.percent(allowed)}"
+        return f"{write(-interval.estimate)} ({bounds}), budget -{units.percent(rule.value)}{approved}"
     bounds = "" if interval.low == interval.high else f" ({write(interval.low)} … {write(interval.high)})"
     budget = f"budget +{units.percent(rule.value)}" if rule.is_relative else f"limit {write(rule.value)}"
     approval = "" if allowed is None else f", approved +{units.percent(allowed)}"

@@ -2,16 +2,19 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean, median
 
 import numpy as np
 
+from perfgate.normalize.findings import OutputDifference
 from perfgate.normalize.profile import Profile
 from perfgate.normalize.sample import Role, Sample, by_job
 from perfgate.stats.arrays import Floats, median_of
 from perfgate.stats.intervals import MIN_PAIRS, Interval, Risk, sequential
 from perfgate.stats.jobs import job_error
+
+CROWDED_FOR_POOLS = 0.05
 
 # A sample's values of one quantity: one for each round if there were rounds, else just one.
 Reading = Callable[[Sample], Floats]
@@ -47,6 +50,7 @@ class Evidence:
     noise: float = 0.15
     no_base: str | None = None  # Why there is none, though the base has this case.
     no_anchor: str | None = None  # Why there is none, though the anchor has this case.
+    outputs: list[OutputDifference] = field(default_factory=list)
 
     @property
     def series(self) -> dict[Role, Series]:
@@ -77,12 +81,23 @@ class Evidence:
 def ratio(head: Series, base: Series, read_head: Reading, read_base: Reading, noise: float, risk: Risk) -> Interval:
     """The head over the base, less one."""
     if base.live:
-        return sequential(log_ratios(head, base, read_head, read_base), risk).exp(1)
+        found, doubt = sequential(log_ratios(head, base, read_head, read_base), risk), crowded_threads(head, base)
+        return replace(found, low=found.low - max(doubt, 0), high=found.high - min(doubt, 0)).exp(1)
     head_logs, base_logs = head.logs(read_head), base.logs(read_base)
     recorded = [base_logs] if head.live else [base_logs, head_logs]
     variance = 1 / len(base_logs) + (1 if head.live else 1 / len(head_logs))
     own = _within_job(head, [value - fmean(base_logs) for value in head_logs], risk)
     return own.widened(*job_error(recorded, noise, variance, 2, risk.alpha)).exp(1)
+
+
+def crowded_threads(head: Series, base: Series) -> float:
+    """The log of the head's threads over the base's, if the machine was crowded, and else zero.
+
+    A pool then gains little from its threads, so the side with more may look slower than it is, by up to that factor.
+    """
+    samples = head.samples + base.samples
+    is_crowded = samples and fmean(sample.waited_share for sample in samples) >= CROWDED_FOR_POOLS
+    return math.log(head.samples[0].threads / base.samples[0].threads) if is_crowded else 0.0
 
 
 def level(head: Series, read: Reading, history: list[float], noise: float, risk: Risk) -> Interval:

@@ -41,8 +41,24 @@ def gives(series: Series, measure: Measure) -> bool:
 
 
 def change_in(measure: Measure, newer: Series, older: Series, evidence: Evidence, risk: Risk) -> Interval:
+    """How much worse. For a measure that is better when higher, that is the share by which it dropped."""
     read = reading_of(measure)
-    return ratio(newer, older, read, read, min(evidence.noise, measure.most_job_noise), risk)
+    if measure.is_exact:
+        return Interval.point(_exact(newer, measure) / _exact(older, measure) - 1)
+    noise = min(evidence.noise, measure.most_job_noise)
+    if not measure.higher_is_better:
+        return ratio(newer, older, read, read, noise, risk)
+    longer = ratio(newer, older, _inverse(read), _inverse(read), noise, risk)
+    return longer.through(lambda change: 1 - 1 / (1 + change))
+
+
+def _exact(series: Series, measure: Measure) -> float:
+    return float(reading_of(measure)(series.samples[-1])[0])
+
+
+def _inverse(read: Reading) -> Reading:
+    """Intervals are stricter at their lower end, where a time's false alarms lie."""
+    return lambda sample: 1 / read(sample)
 
 
 def incomparable(rule: Rule, evidence: Evidence) -> Judged | None:
@@ -69,13 +85,9 @@ def _from_another_machine(rule: Rule, stored: Series) -> Judged | None:
 def judge_measure(rule: MeasureRule, evidence: Evidence, risk: Risk, allowed: float | None) -> Judged:
     head, base, measure, read = evidence.head, evidence.base, rule.measure, reading_of(rule.measure)
     if not gives(head, measure):
-        return unmeasured(
-            rule, "error", f"this source gives no {measure.name}. Remove the budget, or use one that does"
-        )
-    if rule.limit == "max":
-        history = evidence.history.logs(read) if evidence.history and gives(evidence.history, measure) else []
-        own = level(head, read, history, min(evidence.noise, measure.most_job_noise), risk)
-        return _against_budget(rule, own, "", risk, None, head)
+        return unmeasured(rule, "error", f"this source gives no {measure.name}. {measure.lacking}")
+    if not rule.is_relative:
+        return _absolute(rule, evidence, risk)
     if outcome := incomparable(rule, evidence):
         return outcome
     assert base
@@ -87,10 +99,27 @@ def judge_measure(rule: MeasureRule, evidence: Evidence, risk: Risk, allowed: fl
     if rule.limit == "max_drift":
         return _drift(rule, evidence, base, step, risk, approved=allowed is not None)
     write = units.WRITERS[measure.unit]
-    was, now = centred(base.typical(read), head.typical(read), step)
+    signed = Interval.point(-step.estimate) if measure.higher_is_better else step
+    was, now = centred(base.typical(read), head.typical(read), signed)
     outcome = _against_budget(rule, step, f"{write(was)} → {write(now)}, ", risk, allowed, head)
     is_vague = step.can_narrow and step.high - step.estimate > max(rule.value, SIZE_PRECISION * (1 + step.estimate))
     return replace(outcome, size_is_vague=is_vague and measure is LATENCY and outcome.check.verdict == "fail")
+
+
+def _absolute(rule: MeasureRule, evidence: Evidence, risk: Risk) -> Judged:
+    head, measure, history = evidence.head, rule.measure, evidence.history
+    if measure.is_exact:
+        return _against_budget(rule, Interval.point(_exact(head, measure)), "", risk, None, head)
+    read = _inverse(reading_of(measure)) if measure.higher_is_better else reading_of(measure)
+    earlier = history.logs(read) if history and gives(history, measure) else []
+    own = level(head, read, earlier, min(evidence.noise, measure.most_job_noise), risk)
+    if not measure.higher_is_better:
+        return _against_budget(rule, own, "", risk, None, head)
+    limit, rate = 1 / max(rule.value, 1e-12), Interval(1 / own.estimate, 1 / own.high, 1 / own.low, own.can_narrow)
+    verdict, message, taken = decide(own, limit), describe(rule, rate), len(head.samples)
+    if verdict == "inconclusive":
+        message += f". {what_would_settle(replace(rule, value=limit), own, limit, taken)}"
+    return measured(rule, verdict, rate, message, risk.alpha, needs=samples_to_fail(own, limit, taken))
 
 
 def centred(base: float, head: float, change: Interval) -> tuple[float, float]:

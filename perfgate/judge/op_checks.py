@@ -9,8 +9,8 @@ from typing import TypeVar, get_args
 import numpy as np
 
 from perfgate import units
+from perfgate.config.budgets import OpBudget
 from perfgate.config.rules import OpRule, Rule, selects
-from perfgate.config.schema import OpBudget
 from perfgate.judge.decision import (
     Judged,
     decide,

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 
 from perfgate.config.case import Case
-from perfgate.judge.evidence import Evidence, Series
+from perfgate.judge.evidence import Evidence, Series, crowded_threads
 from perfgate.judge.explain.between_runs import longer_pauses
 from perfgate.judge.measure_checks import change_in, gives, reading_of
+from perfgate.judge.outputs import warnings_about_outputs
 from perfgate.measures import LATENCY, MEAN
 from perfgate.normalize.sample import by_job
 from perfgate.result import Check
@@ -25,8 +26,14 @@ def warnings_about(case: Case, evidence: Evidence, checks: list[Check]) -> Itera
     if case.benchmark.model and asked and used == {CPU}:
         yield f"Every operator ran on the CPU provider; {', '.join(asked)} took none."
     yield from (text for profile in head.profiles + (base.profiles if base else []) for text in profile.warnings)
+    yield from warnings_about_outputs(evidence.outputs)
     if base is None:
         return
+    if base.live and crowded_threads(head, base):
+        yield (
+            "The sides have different numbers of threads, and a crowded machine takes away what threads gain. "
+            "The interval allows for that; a quiet machine would narrow it."
+        )
     yield from longer_pauses(case, head, base)
     yield from _slower_on_average(case, evidence, base, checks)
     recorded = [series.logs(reading_of(LATENCY)) for series in (head, base) if not series.live]

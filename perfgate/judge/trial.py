@@ -70,7 +70,7 @@ class Trial:
         """`seconds` is the time spent on all samples so far."""
         for role, sample in samples.items():
             self.evidence.series[role].samples.append(sample)
-        self._outcomes, self.seconds = None, seconds
+        self._outcomes, self.seconds, self.evidence.outputs = None, seconds, self.findings.outputs
         taken = len(self.evidence.head.samples)
         if taken < self._least:
             return

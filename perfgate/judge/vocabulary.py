@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from perfgate.config.schema import OpBudget
+from perfgate.config.budgets import OpBudget
 from perfgate.errors import closest
 from perfgate.normalize.profile import Key
 from perfgate.runtimes import RUNTIMES

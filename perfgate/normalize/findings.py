@@ -1,10 +1,15 @@
 """What sampling a case found out, apart from its timings."""
 
+import math
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
 from perfgate.normalize.sample import Role
+from perfgate.text import and_more
+from perfgate.units import small
+
+CLOSE_COSINE = 0.9999999
 
 
 class FedInput(Struct, frozen=True):
@@ -27,6 +32,19 @@ class Unexercised(Struct, frozen=True):
     nodes: list[str] = []
 
 
+class OutputDifference(Struct, frozen=True):
+    """Between the head's output and the base's. The numbers are None where the two could not be compared."""
+
+    name: str
+    max_abs_error: float | None = None
+    cosine: float | None = None
+    problem: str | None = None
+    is_broken: bool = False  # The problem is new NaNs or infinities.
+    is_random: bool = False  # The base's own differs from process to process.
+    beyond_rtol: float | None = None  # The most by which an error exceeds the budget's rtol.
+    largest: float | None = None  # Of the base's values.
+
+
 @dataclass
 class Findings:
     notes: list[str] = field(default_factory=list)
@@ -34,6 +52,7 @@ class Findings:
     inputs: list[FedInput] = field(default_factory=list)
     inputs_from: Role = Role.HEAD
     unexercised: list[Unexercised] = field(default_factory=list)
+    outputs: list[OutputDifference] = field(default_factory=list)
 
 
 def described(inputs: list[FedInput], most: int = 8) -> list[str]:
@@ -53,3 +72,20 @@ def unexercised_warning(found: Unexercised) -> str:
     where = ", and the two models differ there" if found.differs else ""
     ops = f" ({', '.join(found.ops[:5])})" if found.ops else ""
     return f"Not all of the model was exercised: {found.what}{ops}{where}. Give real inputs with `sample` or `inputs`."
+
+
+def agreement(outputs: list[OutputDifference]) -> str | None:
+    """One line. None if there were no outputs."""
+    if changed := sorted((each for each in outputs if each.problem), key=lambda each: not each.is_broken):
+        return f"Outputs changed: {and_more([each.name for each in changed])} ({changed[0].problem})."
+    compared = [each for each in outputs if each.max_abs_error is not None]
+    random = [each.name for each in outputs if each.is_random]
+    if not compared:
+        return "The outputs are random, and cannot be compared." if random else None
+    error, cosine = max(each.max_abs_error or 0 for each in compared), min(each.cosine or 0 for each in compared)
+    found = "Outputs are equal" if not error else f"Outputs agree to {small(error)}"
+    if cosine < CLOSE_COSINE:
+        found = f"Outputs differ by up to {small(error)}, with a cosine of {math.floor(cosine * 1e6) / 1e6:.6g}"
+    left_out = [each.name for each in outputs if each.max_abs_error is None and not each.is_random]
+    found += f"; {and_more(random)} is random, and cannot be compared" if random else ""
+    return f"{found}; {and_more(left_out)} was not compared." if left_out else f"{found}."

@@ -53,7 +53,13 @@ class Recording(msgspec.Struct, frozen=True):
 def measures_of(samples: Sequence[Sample]) -> Measures:
     """The median of each measure that the samples give."""
     found = {each: [value for sample in samples if (value := sample.value(each)) is not None] for each in MEASURES}
-    return Measures(**{measure.field: round(median(values), 3) for measure, values in found.items() if values})
+    return Measures(
+        **{
+            measure.field: round(median(values), 6 if measure.unit == "rate" else 3)
+            for measure, values in found.items()
+            if values
+        }
+    )
 
 
 def typical_us(profiles: Sequence[Profile], *keys: Key) -> float:

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from perfgate.measures import LATENCY, MEASURES, Measure
+from perfgate.measures import LATENCY, MEASURES, SIZE, THROUGHPUT, Measure
 from perfgate.normalize.profile import Profile
 from perfgate.stats.arrays import Floats, median_of
 
@@ -39,6 +39,7 @@ class Sample:
     source: str = ""  # The kind of trace, if the values come from one.
     inputs: tuple[str, ...] = ()  # Ids of what a model was fed. Samples that share none cannot be compared.
     job: int | None = None  # Recorded samples with one number are of one job. None is a job of its own.
+    threads: int = 1
     waited_share: float = 0.0  # Of the runs' wall time: spent waiting for a core, and left out of the values.
 
     @classmethod
@@ -48,6 +49,11 @@ class Sample:
 
     def stretched(self, by: float) -> Self:
         return replace(self, values=self.values | {LATENCY: self.values[LATENCY] * (1 + by)})
+
+    def completed(self, items: float | None, size_bytes: float | None = None) -> Self:
+        """With the measures that follow from what is known of the case. Stated `items` overrule a stream's own."""
+        derived = {THROUGHPUT: items / self.values[LATENCY] * 1e6 if items else None, SIZE: size_bytes}
+        return replace(self, values=self.values | as_values(derived))
 
     def value(self, measure: Measure) -> float | None:
         return median_of(self.values[measure]) if measure in self.values else None

@@ -14,7 +14,7 @@ from perfgate.baselines.approval import waived_checks
 from perfgate.baselines.store import path_of
 from perfgate.config.case import Case
 from perfgate.config.changes import setting_changes
-from perfgate.config.rules import MeasureRule
+from perfgate.config.rules import OpRule
 from perfgate.errors import PerfgateError
 from perfgate.judge.evidence import Series
 from perfgate.normalize.sample import Role
@@ -28,7 +28,7 @@ from perfgate.prepare.reference import Reference
 from perfgate.prepare.stored import Stored, Unusable, changed_input_files, recordings, stand_in
 from perfgate.result import ExactChange, Mode
 from perfgate.run.inputs.feed import with_branches
-from perfgate.run.process import runtime_version
+from perfgate.run.process import RefusedError, runtime_version
 from perfgate.run.recorded import find_traces, read_samples
 from perfgate.run.side import CommandError, OtherInputsError, RejectedInputsError, Side, SideError
 from perfgate.runtimes import RUNTIMES
@@ -48,16 +48,18 @@ class Chooser:
     def line_up(self, case: Case, faults: Faults) -> Lineup:
         """`faults` holds the sides that are known not to run. Raises SideError on finding another."""
         lineup, base = self._with_approval(self._head_alone(case)), self._base_of(case.benchmark_name)
-        if base is None or base.nearest(case) is None:
+        # A new benchmark in Python can still be run against the base's code.
+        if base is None or (base.nearest(case) is None and not case.benchmark.python):
             return lineup
-        if any(rule.limit == "max" for rule in case.rules) and (earlier := recordings(base, case)):
+        if any(rule.limit in ("max", "min") for rule in case.rules) and (earlier := recordings(base, case)):
             lineup = replace(lineup, history=None if earlier.series.machine else earlier.series)
         if side := self._side_at(base, Role.BASE, lineup, faults):
             lineup = self._against_live(base, lineup, side)
         else:
             lineup = self._against_stored(base, lineup, faults.get(Role.BASE))
         lineup = _with_changes(base, lineup)
-        if lineup.mode in ("paired", "stored") and any(rule.limit == "max_drift" for rule in case.rules):
+        drifts = any(rule.limit == "max_drift" for rule in case.rules)
+        if lineup.mode in ("paired", "stored") and drifts and base.nearest(case):
             return self._with_anchor(base, lineup, faults)
         return lineup
 
@@ -150,7 +152,7 @@ class Chooser:
             if not _never_had(base, case, fault):
                 lead = f"{fault}\nNor can a baseline stand in" if fault else "there is nothing to compare with"
                 return _uncompared(lineup, f"{lead}: {stored.why}.\n{WAIVE}")
-            is_news = fault and (base.config or base.tree.find(case.benchmark.model or ""))
+            is_news = fault and (base.config or case.benchmark.python or base.tree.find(case.benchmark.model or ""))
             return _warned(lineup, f"It is new, and was not compared, because {fault}") if is_news else lineup
         if options.mode == "paired":
             cause = fault or "recorded traces cannot be run in pairs."
@@ -167,6 +169,8 @@ class Chooser:
 
     def _is_as_recorded(self, head: Side | None, stored: Stored) -> bool:
         if head is None or head.fingerprint is None or head.runtime_folders or self.options.always_measure:
+            return False
+        if head.case.benchmark.python:  # The versions of its libraries are known only once it has run.
             return False
         same_model = head.fingerprint == stored.machine.fingerprint
         return same_model and runtime_version(head, self.project.scratch) == stored.machine.runtime
@@ -204,7 +208,8 @@ def _never_had(reference: Reference, case: Case, fault: SideError | None) -> boo
         return True
     if reference.must_compare(case) or case.benchmark.traces:
         return False
-    return fault is None or isinstance(fault, OtherInputsError | CommandError)
+    is_refused = isinstance(fault, RefusedError) and bool(case.benchmark.python)
+    return fault is None or is_refused or isinstance(fault, OtherInputsError | CommandError)
 
 
 def _uncompared(lineup: Lineup, why: str) -> Lineup:
@@ -223,7 +228,7 @@ def _must_run_anyway(base: Reference, head: Side) -> bool:
         not (declared and declared.benchmark == benchmark and has_runtime)
         or bool(benchmark.accelerators or changed_input_files(base, case))
         or not all(map(base.tree.find, input_paths(benchmark, base.project.tree.find)))
-        or not all(rule.is_relative and isinstance(rule, MeasureRule) for rule in case.rules)
+        or not all(rule.is_relative and not isinstance(rule, OpRule) for rule in case.rules)
     )
 
 

@@ -126,5 +126,5 @@ def python_in(home: Path) -> str:
 
 
 def requirements_in(tree: Tree, benchmark: Benchmark, path: str | None) -> Requirements | None:
-    runtime = benchmark.model_runtime if benchmark.model else ONNXRUNTIME
+    runtime = benchmark.model_runtime if benchmark.runs_in_a_worker else ONNXRUNTIME
     return Requirements.read(path, tree.read, runtime, wheels_in(tree)) if path else None

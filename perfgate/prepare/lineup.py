@@ -1,9 +1,9 @@
 """What one case is compared with."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from perfgate.baselines.approval import allowed_sizes, waived_checks
+from perfgate.baselines.approval import allowed_sizes, covers, waived_checks
 from perfgate.baselines.store import Approval
 from perfgate.config.case import Case
 from perfgate.config.rules import Rule
@@ -37,7 +37,7 @@ class Lineup:
         if self.approval is None:
             return Criteria(self.case, Risk(alpha))
         allowed, waived = allowed_sizes(self.approval, self.case), waived_checks(self.approval, self.case)
-        return Criteria(self.case, Risk(alpha), allowed, self.approval.reason, waived)
+        return Criteria(self.case, Risk(alpha), allowed, self.approval.reason, waived, covers(self.approval, self.case))
 
     @property
     def measured_rules(self) -> list[Rule]:
@@ -46,7 +46,9 @@ class Lineup:
 
     def new_evidence(self) -> Evidence:
         """With an empty series for each live side."""
-        series = {role: Series() for role in (Role.HEAD, *self.live)} | dict(self.recorded)
+        series = {role: Series() for role in (Role.HEAD, *self.live)}
+        for role, each in self.recorded.items():
+            series[role] = replace(each, samples=[sample.completed(self.case.items) for sample in each.samples])
         return Evidence(
             head=series[Role.HEAD],
             base=series.get(Role.BASE),

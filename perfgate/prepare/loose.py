@@ -14,15 +14,17 @@ from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
 from perfgate.prepare.input_files import sample_paths
 from perfgate.prepare.interpreters import Interpreters
+from perfgate.prepare.python_sides import python_spec, python_variables
 from perfgate.prepare.recipe import fingerprint
 from perfgate.prepare.sides import spec_for
 from perfgate.run.side import Side
+from perfgate.runtimes.python import is_python_benchmark
 from perfgate.system.scratch import Scratch, child_environment
 
 
 def loose_cases(subject: Mapping[str, Any], settings: Mapping[str, Any]) -> list[Case]:
-    """`subject` holds `model` or `traces`, and `settings` other keys of a benchmark."""
-    stem = Path(subject.get("model") or subject["traces"][0]).name
+    """`subject` holds `model`, `python` or `traces`, and `settings` other keys of a benchmark."""
+    stem = Path(subject.get("model") or subject.get("python") or subject["traces"][0]).name
     name = "".join(filter(str.isprintable, stem)).strip().encode()[:60].decode(errors="ignore") or "traces"
     try:
         return build_config({"benchmarks": {name: {**settings, **subject}}}, "").cases
@@ -32,6 +34,8 @@ def loose_cases(subject: Mapping[str, Any], settings: Mapping[str, Any]) -> list
 
 def loose_side(role: Role, case: Case, options: RunOptions, scratch: Scratch) -> Side:
     benchmark = case.benchmark
+    if benchmark.python:
+        return _python_side(role, case, options, scratch)
     model = Path(benchmark.model or "").absolute()
     if not model.is_file():
         raise PerfgateError(f"there is no file {benchmark.model}. Check the path")
@@ -53,4 +57,22 @@ def loose_side(role: Role, case: Case, options: RunOptions, scratch: Scratch) ->
         {},
         fingerprint(benchmark, files),
         sample_files=sample,
+        size_bytes=sum(file.stat().st_size for file in files),
     )
+
+
+def to_run(named: str) -> dict[str, str]:
+    return {"python" if is_python_benchmark(named) else "model": named}
+
+
+def _python_side(role: Role, case: Case, options: RunOptions, scratch: Scratch) -> Side:
+    place, seed = (case.benchmark.python or "").rpartition(":")[0], options.seed or 0
+    if not (file := Path(place).resolve()).is_file():
+        raise PerfgateError(f"there is no file {place}. Check the path")
+    # A file from another checkout imports that checkout's code.
+    checkout = next((folder for folder in file.parents if (folder / ".git").exists()), None)
+    here = Path.cwd().resolve()
+    root = checkout or (here if here in file.parents else file.parent)
+    spec = spec_for(case.benchmark, file, Path, python_spec(case, root, file, seed))
+    env = child_environment() | python_variables(case.benchmark.threads, seed, root / role, scratch)
+    return Side(role, case, here, Interpreters(options, scratch).choose(role).runs, env, spec)

@@ -29,7 +29,7 @@ def config_that_has(name: str, config: Config, tree: Tree) -> str | None:
     own = config.benchmarks[name]
     for other in configs_among(tree.tracked(), tree):
         theirs = other.benchmarks.get(name)
-        if theirs and (theirs.model, theirs.command, theirs.traces) == (own.model, own.command, own.traces):
+        if theirs and theirs.subject == own.subject:
             return other.path
     return None
 

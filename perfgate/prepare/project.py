@@ -70,8 +70,8 @@ def open_project(options: RunOptions) -> Iterator[Project]:
     repository = Repository.around(options.cwd)
     config = _read_config(repository, options)
     with exclusive(repository, options.progress.step), Scratch() as scratch:
-        sides = SideMaker(options, scratch)
-        yield Project(repository, WorkingTree(repository, scratch), config, options, scratch, sides)
+        tree = WorkingTree(repository, scratch)
+        yield Project(repository, tree, config, options, scratch, SideMaker(options, tree))
 
 
 def _read_config(repository: Repository, options: RunOptions) -> Config:

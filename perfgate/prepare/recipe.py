@@ -41,6 +41,12 @@ def fingerprint(benchmark: Benchmark, files: Iterable[Path]) -> str:
     return _digest([_settings(benchmark, NOT_IN_A_FINGERPRINT), [file_digest(path) for path in files]])
 
 
+def fingerprint_of_sources(benchmark: Benchmark, sources: list[str], tree: Tree) -> str:
+    """Of a benchmark in Python. Its build's products are not known, so the command stands for them."""
+    digests = {path: _text_digest(tree.file(path)) for path in sources}
+    return _digest([_settings(benchmark, NOT_IN_A_FINGERPRINT), benchmark.build, digests])
+
+
 def recipe(benchmark: Benchmark, tree: Tree, baselines: Collection[str], in_git_only: bool = False) -> str:
     """Of what a benchmark is made from. It is the same on any machine, and approvals are bound to it.
 
@@ -53,7 +59,7 @@ def recipe(benchmark: Benchmark, tree: Tree, baselines: Collection[str], in_git_
     def is_baseline(path: str) -> bool:
         return path.startswith(f"{BASELINES_FOLDER}/") or _is_written_by_update(path, baselines)
 
-    sources = _sources(benchmark.sources, tree, must_match=not in_git_only)
+    sources = source_paths(benchmark.sources, tree, must_match=not in_git_only)
     made_from: list[Any] = [
         {
             path: _text_digest(tree.file(path))
@@ -69,6 +75,8 @@ def recipe(benchmark: Benchmark, tree: Tree, baselines: Collection[str], in_git_
     elif not benchmark.sources:
         made_from.append({path: entry.id for path, entry in tree.tracked().items() if not is_baseline(path)})
     named = [benchmark.requirements, benchmark.library, *benchmark.custom_ops]
+    place = (benchmark.python or "").rpartition(":")[0]
+    named += [place] if place.endswith(".py") and tree.find(place) else []
     named += [path for each in (benchmark, *benchmark.cases.values()) for path in input_paths(each, tree.find)]
     # What a build makes, or the machine provides, is not the same everywhere.
     committed = [path for path in named if path and (not benchmark.build or path in tree.tracked())]
@@ -82,7 +90,7 @@ def _is_written_by_update(path: str, baselines: Collection[str]) -> bool:
     return posixpath.dirname(path) in baselines and path.endswith(".json")
 
 
-def _sources(patterns: list[str], tree: Tree, must_match: bool) -> list[str]:
+def source_paths(patterns: list[str], tree: Tree, must_match: bool) -> list[str]:
     """Ignored files count only for a pattern that matches nothing else, which must then be meant for them."""
     found = []
     for pattern in patterns:

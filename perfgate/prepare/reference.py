@@ -62,7 +62,7 @@ class Reference:
             return self.name_of(case.benchmark_name) is not None
         is_for_every_commit = Path(self.project.config.path).is_absolute()
         if self.baseline(case.benchmark_name) or (
-            is_for_every_commit and (case.benchmark.build or case.benchmark.command)
+            is_for_every_commit and (case.benchmark.build or not case.benchmark.model) and not case.benchmark.traces
         ):
             return True
         return case.benchmark_name.encode() in self._config_text.replace(b"\0", b"")

@@ -14,14 +14,16 @@ from perfgate.prepare.builds import Builds
 from perfgate.prepare.environments import Requirements
 from perfgate.prepare.input_files import sample_paths
 from perfgate.prepare.interpreters import Interpreters
-from perfgate.prepare.recipe import fingerprint
+from perfgate.prepare.python_sides import benchmark_file, python_spec, python_variables
+from perfgate.prepare.recipe import fingerprint, fingerprint_of_sources, source_paths
 from perfgate.prepare.variables import SideView
 from perfgate.run.side import Side, blaming
-from perfgate.system.scratch import Scratch
-from perfgate.worker.contract import Spec
+from perfgate.worker.contract import PythonSpec, Spec
 
 
-def spec_for(benchmark: Benchmark, model: Path, library: Callable[[str], Path]) -> Spec:
+def spec_for(
+    benchmark: Benchmark, model: Path, library: Callable[[str], Path], python: PythonSpec | None = None
+) -> Spec:
     return Spec(
         runtime=benchmark.model_runtime.name,
         worker=benchmark.model_runtime.worker,
@@ -33,11 +35,13 @@ def spec_for(benchmark: Benchmark, model: Path, library: Callable[[str], Path]) 
         options=benchmark.options.model_dump(exclude_none=True),
         signature=benchmark.signature,
         library=str(library(benchmark.library)) if benchmark.library else None,
+        python=python,
     )
 
 
 class SideMaker:
-    def __init__(self, options: RunOptions, scratch: Scratch) -> None:
+    def __init__(self, options: RunOptions, working_tree: Tree) -> None:
+        self._working_tree, self._seed, scratch = working_tree, options.seed or 0, working_tree.scratch
         self._interpreters = Interpreters(options, scratch)
         self._builds = Builds(options.progress, scratch)
         self._view_of = cache(SideView)
@@ -59,8 +63,30 @@ class SideMaker:
             built = self._builds.build(role, view, benchmark, python.builds, others) if benchmark.build else []
             if benchmark.model:
                 return _model_side(role, view, case, python.runs, built)
+            if benchmark.python:
+                return self._python_side(role, view, case, python.runs)
             command = tuple(map(view.turned, benchmark.command))
             return Side(role, case, tree.whole(), python.runs, view.for_programs(python.runs), command=command)
+
+    def _python_side(self, role: Role, view: SideView, case: Case, python: str) -> Side:
+        benchmark, tree = case.benchmark, view.tree
+        path = benchmark_file(benchmark.python or "", tree, self._working_tree)
+        file = tree.root / path if path else None
+        own = python_spec(case, tree.root, file, self._seed)
+        env = view.for_programs(python) | python_variables(benchmark.threads, self._seed, tree.root, tree.scratch)
+        sources = sorted({*source_paths(benchmark.sources, tree, role is Role.HEAD), *filter(None, [path])})
+        return Side(
+            role,
+            case,
+            tree.root,
+            python,
+            env,
+            spec_for(benchmark, file or Path(own["module"] or ""), Path, own),
+            fingerprint=fingerprint_of_sources(benchmark, sources, tree) if benchmark.sources else None,
+            runtime_folders=tuple(each for each in view.runtime_folders("torch") if each.exists()),
+            tracked=tree.tracked().keys(),
+            sources=frozenset(sources) if benchmark.sources else None,
+        )
 
 
 def _model_side(role: Role, view: SideView, case: Case, python: str, built: list[Path]) -> Side:
@@ -79,6 +105,7 @@ def _model_side(role: Role, view: SideView, case: Case, python: str, built: list
     spec["providers"] = [
         (name, {key: view.turned(value) for key, value in options.items()}) for name, options in spec["providers"]
     ]
+    size = sum(file.stat().st_size for file in files)
     files += [Path(path) for path in (*spec["custom_ops"], spec["library"]) if path]
     # A provider's options can name files, such as a compiler's settings.
     values = (
@@ -101,4 +128,5 @@ def _model_side(role: Role, view: SideView, case: Case, python: str, built: list
         fingerprint(benchmark, files),
         sample_files=sample_files,
         runtime_folders=folders,
+        size_bytes=size,
     )

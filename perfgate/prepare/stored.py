@@ -58,8 +58,8 @@ def stand_in(reference: Reference, case: Case, was_asked_for: bool) -> Stored | 
     theirs, stored = reference.nearest(case) or case, recordings(reference, case)
     if isinstance(fault := reference.baseline(name), PerfgateError):
         return Unusable(str(fault))
-    if bool(theirs.benchmark.model) != bool(case.benchmark.model):
-        return Unusable("one side is a model and the other a trace, which are different kinds of source")
+    if any(bool(getattr(theirs.benchmark, key)) != bool(getattr(case.benchmark, key)) for key in ("model", "python")):
+        return Unusable("a model, a Python benchmark and a trace are different kinds of source")
     if stored is None:
         return Unusable(f"there is no recording of it in {path}. {RECORD_AGAIN}")
     if not reference.is_recorded_in(name):

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 from junit_xml import TestCase, TestSuite
 
-from perfgate.reports import terminal
+from perfgate.reports import terminal, wording
 from perfgate.result import CaseResult, Result, Verdict
 from perfgate.text import lines, one_line
 
@@ -25,7 +25,7 @@ def render(result: Result) -> str:
 
 
 def _suite(result: Result, case: CaseResult) -> ElementTree.Element:
-    passed = case.verdict == "pass" and not (case.exact_changes or case.notes)
+    passed = case.verdict == "pass" and not (case.exact_changes or case.notes or wording.beside_speed(case))
     details = "" if passed else terminal.as_text(terminal.case_parts(result, case, False, set()), None).strip()
     details = "\n".join([details, *case.warnings]).strip()
     tests = [_test(case.name, check.name, check.verdict, check.message, details, result) for check in case.checks]

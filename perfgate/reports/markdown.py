@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from perfgate.normalize.findings import described
+from perfgate.normalize.findings import agreement, described
 from perfgate.reports import sweeps, wording
 from perfgate.result import CaseResult, Result, Verdict
 from perfgate.text import lines, one_line, shortened
@@ -43,7 +43,7 @@ def fenced(block: str) -> str:
 def render(result: Result, limit_bytes: int | None = None) -> str:
     """Under a limit, the least important is left out, whole."""
     cases = wording.worst_first(result)
-    urgent = [case for case in cases if case.verdict != "pass"]
+    urgent = [case for case in cases if case.verdict != "pass" or wording.changes_outputs(case)]
     room = _Room(limit_bytes)
     parts = room.take([f"### {MARKS[result.verdict]} perfgate: {wording.tally(result)}"])
     parts += room.take(fenced(error) for error in result.errors[:MOST_LISTED])
@@ -52,6 +52,8 @@ def render(result: Result, limit_bytes: int | None = None) -> str:
         parts += room.take([f"And {plural(len(urgent) - CASES_UP_FRONT, 'more case')}, below."])
     if (command := wording.approval_of_all(result)) and len(command) <= LONGEST_COMMAND:
         parts += room.take([_intended(result, command)])
+    if line := agreement([each for case in cases if case not in urgent[:CASES_UP_FRONT] for each in case.outputs]):
+        parts += room.take([text(f"In the other cases: {line}" if urgent else line)])
     parts += room.take(_listed("⚠️ **This change loosens the gate**", result.loosened))
     parts += room.take(_listed("**Warnings**", wording.all_warnings(result)))
     if cases:
@@ -95,7 +97,8 @@ def _in_brief(result: Result, case: CaseResult) -> str:
         parts.append(fenced(case.error))
     if case.verdict == "accepted":
         parts.append(f"**Approved:** {text(case.approval_reason or '')}")
-    if row := wording.culprit(case):
+    parts.append(" ".join(map(text, wording.beside_speed(case))))
+    if case.verdict != "pass" and (row := wording.culprit(case)):
         part = "" if row.part is None or row.part > 1 else f", {row.part:.0%} of the change"
         parts.append(
             f"**Most added:** {code(row.op)} {code(row.shape)} +{time(row.added_us)}{part} ({text(row.remark)})"
@@ -125,6 +128,7 @@ def _in_full(case: CaseResult) -> str:
             cells = (code(row.op), code(row.shape), row.calls, time(row.added_us), part, text(row.remark))
             table.append(f"| {' | '.join(cells)} |")
         parts.append("\n".join(table))
+    parts.append(" ".join(map(text, wording.beside_speed(case))))
     if case.inputs:
         parts.append("**Inputs:** " + "; ".join(map(code, described(case.inputs))))
     if case.exact_changes:

@@ -8,6 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from perfgate.normalize.findings import agreement
 from perfgate.reports import sweeps, wording
 from perfgate.result import CaseResult, Result, Verdict
 from perfgate.text import for_log, lines, one_line
@@ -100,6 +101,8 @@ def _grid_parts(grid: sweeps.Grid, said: set[str]) -> Iterator[RenderableType]:
     passed = [case for case in grid.cases if case.verdict == "pass"]
     if changes := next((wording.exact_summary(case, 30) for case in passed if case.exact_changes), None):
         yield _indented(f"Exact changes: {changes}")
+    if line := agreement([each for case in passed for each in case.outputs]):
+        yield _indented(one_line(line))
     notes = [note for note in dict.fromkeys(note for case in passed for note in case.notes) if note not in said]
     yield from (_indented(note, "dim") for note in notes)
     said.update(notes)
@@ -120,6 +123,8 @@ def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) 
         yield from (_indented(each) for each in wording.diagnoses(case))
     if case.exact_changes:
         yield _indented(f"Exact changes: {wording.exact_summary(case, 30)}")
+    is_changed = any(each.problem for each in case.outputs)
+    yield from (_indented(one_line(line), "bold yellow" if is_changed else "") for line in wording.beside_speed(case))
     notes = [*case.notes, *(wording.inputs_note(case.inputs) if explain or case.verdict != "pass" else [])]
     yield from (_indented(note, "dim") for note in notes if note not in said)
     said.update(notes)

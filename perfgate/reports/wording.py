@@ -4,13 +4,15 @@ import math
 import shlex
 from collections import Counter
 from dataclasses import dataclass
+from statistics import median
 from typing import get_args
 
 from perfgate.config.places import CONFIG_PATHS
-from perfgate.normalize.findings import FedInput, described
+from perfgate.measures import SIZE, THROUGHPUT, Measure
+from perfgate.normalize.findings import CLOSE_COSINE, FedInput, agreement, described
 from perfgate.result import CaseResult, Check, OpChange, Result, Verdict
 from perfgate.text import and_more, one_line, shortened
-from perfgate.units import change, count, percent, plural, rate, time
+from perfgate.units import change, count, percent, plural, rate, size, time
 
 LABELS: dict[Verdict, str] = {
     "pass": "PASS",
@@ -28,6 +30,7 @@ TALLY_WORDS = {
 }
 MOST_SLOWER_ROWS, MOST_FASTER_ROWS = 6, 4
 LEAST_PART_OF_CHANGE = 0.02
+LEAST_SIZE_CHANGE = 0.01
 LONGEST_SHAPE = 120
 MOST_CASES_NAMED = 3
 
@@ -68,7 +71,8 @@ def headline(case: CaseResult) -> list[str]:
         state = {"identical": "identical", "new": "new, not compared", "waived": "waived, not compared"}.get(
             state_of(case), "not compared"
         )
-        return [time(latency.head_us), state] if latency else [] if case.error else [state]
+        speed = [f"{rate(now)} items/s"] if (now := typical(case, "head", THROUGHPUT)) else []
+        return [time(latency.head_us), state, *speed] if latency else [] if case.error else [state]
     parts = [
         f"{time(latency.base_us)} → {time(latency.head_us)}",
         f"{change(latency.change)} ({change(latency.low or 0)} … {change(latency.high or 0)})",
@@ -76,9 +80,32 @@ def headline(case: CaseResult) -> list[str]:
     if check:
         approved = f", approved +{percent(check.allowed)}" if check.verdict != "pass" and check.allowed else ""
         parts.append(f"budget +{percent(check.budget)}{approved}")
+    was, now = (typical(case, side, THROUGHPUT) for side in ("base", "head"))
     if case.items:
-        parts.append(f"{rate(case.items, latency.base_us)} → {rate(case.items, latency.head_us)} items/s")
+        was, now = case.items / latency.base_us * 1e6, case.items / latency.head_us * 1e6
+    if was and now:
+        parts.append(f"{rate(was)} → {rate(now)} items/s")
     return [*parts, "against stored timings"] if case.mode == "stored" else parts
+
+
+def typical(case: CaseResult, side: str, measure: Measure) -> float | None:
+    values = [value for each in case.samples.get(side, []) if (value := each.get(measure))]
+    return median(values) if values else None
+
+
+def size_change(case: CaseResult) -> str | None:
+    was, now = (typical(case, side, SIZE) for side in ("base", "head"))
+    is_notable = was and now and abs(now / was - 1) >= LEAST_SIZE_CHANGE
+    return f"Size: {size(was)} → {size(now)}, {change(now / was - 1)}." if is_notable and was and now else None
+
+
+def beside_speed(case: CaseResult) -> list[str]:
+    """A line each for a changed size and for how far the outputs agree."""
+    return list(filter(None, (size_change(case), agreement(case.outputs))))
+
+
+def changes_outputs(case: CaseResult) -> bool:
+    return any(each.problem or (each.cosine or 1) < CLOSE_COSINE or each.cosine == 0 for each in case.outputs)
 
 
 def notable_checks(case: CaseResult) -> list[Check]:
@@ -163,7 +190,7 @@ def approval_of_all(result: Result) -> str | None:
 
 
 def _failed_relative(case: CaseResult) -> list[Check]:
-    return [check for check in case.checks if check.verdict == "fail" and check.unit == "change"]
+    return [check for check in case.checks if check.verdict == "fail" and check.is_relative]
 
 
 def _approvable(result: Result) -> list[CaseResult]:
@@ -189,7 +216,7 @@ def _approving(result: Result, failed: list[CaseResult]) -> str:
 
 
 def absolute_advice(result: Result, case: CaseResult) -> str | None:
-    broken = [check for check in case.checks if check.verdict == "fail" and check.unit != "change"]
+    broken = [check for check in case.checks if check.verdict == "fail" and not check.is_relative]
     if not broken:
         return None
     return f"An approval never waives an absolute limit. To raise it, edit {result.config}:{broken[0].line}"

@@ -1,9 +1,10 @@
 """An interpreter that has imported a runtime, from which the workers of every side are forked."""
 
 import os
+import re
 import subprocess
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from queue import Empty
@@ -12,7 +13,11 @@ from typing import Any
 from perfgate.run import interpreter
 from perfgate.run.channel import Channel
 from perfgate.run.side import Side
-from perfgate.system.scratch import Scratch
+from perfgate.system.scratch import Scratch, child_environment
+
+SET_AFTER_A_FORK = re.compile(
+    r"PYTHONPATH|PERFGATE_(HEAD|OWN)_TREE|(TORCHINDUCTOR|TRITON|JAX_COMPILATION|NUMBA)_CACHE_DIR"
+)
 
 
 def fork_server_for(sides: Collection[Side], scratch: Scratch) -> "ForkServer | None":
@@ -21,21 +26,47 @@ def fork_server_for(sides: Collection[Side], scratch: Scratch) -> "ForkServer | 
     if not interpreter.may_fork() or len(start_ups) != 1 or any(side.case.benchmark.accelerators for side in sides):
         return None
     start_up, side = start_ups.pop(), next(iter(sides))
-    server = scratch.once(start_up, lambda: ForkServer(start_up, side, scratch))
+    server = scratch.once(
+        start_up, lambda: ForkServer(side, side.worker_variables, scratch, early=interpreter.take_early(start_up))
+    )
+    return server if server.works else None
+
+
+def python_fork_server(sides: Collection[Side], modules: Sequence[str], scratch: Scratch) -> "ForkServer | None":
+    """One that has imported these libraries, and nothing of any side's own."""
+    # A child takes up its own compile caches, and the redirect to its side's tree, once it is forked.
+    pythonpath = {name: value for name, value in child_environment().items() if name == "PYTHONPATH"}
+    envs = [
+        {name: value for name, value in s.env.items() if not SET_AFTER_A_FORK.fullmatch(name)} | pythonpath
+        for s in sides
+    ]
+    start_ups = {interpreter.start_up_of(s.python, "", env, s.root) for s, env in zip(sides, envs, strict=True)}
+    if not interpreter.may_fork() or len(start_ups) != 1:
+        return None
+    side, env = next(iter(sides)), envs[0]
+    trees = sorted({tree for each in sides for tree in (str(each.root), each.env.get("PERFGATE_HEAD_TREE")) if tree})
+    key = start_ups.pop(), frozenset(modules), *trees
+    server = scratch.once(key, lambda: ForkServer(side, env, scratch, {"modules": list(modules), "trees": trees}))
     return server if server.works else None
 
 
 class ForkServer:
-    def __init__(self, start_up: object, side: Side, scratch: Scratch) -> None:
+    def __init__(
+        self,
+        side: Side,
+        env: Mapping[str, str],
+        scratch: Scratch,
+        facts: Mapping[str, object] | None = None,
+        early: "subprocess.Popen[bytes] | None" = None,
+    ) -> None:
         """Whatever keeps it from working, a fresh interpreter will either avoid or explain."""
         assert side.spec
         self._scratch, self._timeout_s = scratch, side.case.benchmark.timeout_s
-        if (process := interpreter.take_early(start_up)) is None:
-            command, env = interpreter.worker_command(side.python), interpreter.worker_environment(side.env)
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-            process = scratch.spawn(command, cwd=side.root, env=env, **pipes)
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        process = early or scratch.spawn(interpreter.worker_command(side.python), cwd=side.root, env=env, **pipes)
+        if not early:
             with suppress(OSError):
-                interpreter.ask_to_preload(process, side.spec["worker"])
+                interpreter.ask_to_preload(process, side.spec["worker"], **(facts or {}))
         scratch.stop_at_the_end(process)
         self._channel = Channel(process.stdin, process.stdout)
         self.works = True
@@ -51,7 +82,7 @@ class ForkServer:
         # Opened like this, neither waits for its other end.
         stdin, stdout = os.open(requests, os.O_RDWR), os.open(replies, os.O_RDONLY | os.O_NONBLOCK)
         places = {"requests": str(requests), "replies": str(replies), "log": str(log), "cwd": str(side.root)}
-        pid = self.ask("fork", env=interpreter.worker_environment(side.env), **places).get("pid")
+        pid = self.ask("fork", env=side.worker_variables, **places).get("pid")
         requests.unlink()
         replies.unlink()
         if pid is None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -19,6 +20,8 @@ sys.modules[spec.name] = importlib.util.module_from_spec(spec)
 importlib.import_module("perfgate_worker.serve").main()
 """
 USUAL_WORKER = "onnxruntime"
+# The shell's and the CI system's variables, which differ between the sides of almost every run.
+UNREAD_AT_START = re.compile(r"(OLD)?PWD|PATH|_|(GITHUB|RUNNER|CI|GIT|WORKSPACE|BUILD|SYSTEM|BUILDKITE|CIRCLE)(_.*)?")
 
 _started_early: dict[object, "subprocess.Popen[bytes]"] = {}
 
@@ -37,11 +40,15 @@ def may_fork() -> bool:
 
 
 def start_up_of(python: str, worker: str, env: Mapping[str, str], cwd: object) -> object:
-    """All that decides what an interpreter holds once it has imported a runtime."""
-    read_at_start = {name: value for name, value in env.items() if name.startswith(("PYTHON", "LD_"))}
-    searched = (each for name in ("PYTHONPATH", "LD_LIBRARY_PATH") for each in env.get(name, "").split(os.pathsep))
-    depends_on_cwd = any(each and not each.startswith("/") for each in searched)
-    return python, worker, frozenset(read_at_start.items()), str(cwd) if depends_on_cwd else None
+    """All that may decide what an interpreter holds once it has imported a runtime."""
+    variables = {name: value for name, value in env.items() if not UNREAD_AT_START.fullmatch(name)}
+    return python, worker, frozenset(variables.items()), str(cwd) if searches_its_folder(env) else None
+
+
+def searches_its_folder(env: Mapping[str, str]) -> bool:
+    """An empty entry in a search path means the working directory."""
+    paths = filter(None, map(env.get, ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD")))
+    return any(not entry.startswith("/") for path in paths for entry in path.split(":"))
 
 
 def start_early() -> None:
@@ -64,7 +71,7 @@ def take_early(start_up: object) -> "subprocess.Popen[bytes] | None":
     return _started_early.pop(start_up, None)
 
 
-def ask_to_preload(process: "subprocess.Popen[bytes]", worker: str) -> None:
+def ask_to_preload(process: "subprocess.Popen[bytes]", worker: str, **facts: object) -> None:
     assert process.stdin
-    process.stdin.write(json.dumps({"do": "preload", "worker": worker}).encode() + b"\n")
+    process.stdin.write(json.dumps({"do": "preload", "worker": worker, **facts}).encode() + b"\n")
     process.stdin.flush()

@@ -1,5 +1,6 @@
 """Samples models. A new pair of workers gives one sample to each of the cases that it serves."""
 
+import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -8,18 +9,20 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from perfgate.errors import PerfgateError
-from perfgate.measures import LOAD_TIME, MEMORY
+from perfgate.measures import FIRST_ITEM, LOAD_TIME, MEMORY, PER_ITEM, THROUGHPUT, Measure
 from perfgate.normalize.profile import Grouping, Profile
 from perfgate.normalize.sample import Profiling, Role, Sample, as_values, values_of_runs
 from perfgate.options import RunOptions
 from perfgate.run.coverage import ProfiledModel, changing_shapes, has_random_ops, unexercised
-from perfgate.run.forks import fork_server_for
+from perfgate.run.forks import ForkServer, fork_server_for, python_fork_server
 from perfgate.run.inputs.common import CommonFeed, Loaded
 from perfgate.run.inputs.feed import Feed
+from perfgate.run.outputs import Saved, differences, discard, with_randomness
 from perfgate.run.pair import Pair, Replies, Runs
 from perfgate.run.profiles import ProfiledRuns, read_profiles
+from perfgate.run.python_checks import check_files_read
 from perfgate.run.sampler import Outcomes, Sampler, Samples, Subject
-from perfgate.run.schedule import ROBUST_ROUNDS, SLOW_RUN_US, Plan, is_steady
+from perfgate.run.schedule import ROBUST_ROUNDS, SLOW_RUN_US, VERY_SLOW_RUN_US, Plan, is_steady
 from perfgate.stats.arrays import Floats
 from perfgate.system.scratch import Scratch
 from perfgate.traces.trace import EventCapError
@@ -37,6 +40,8 @@ class _Known:
     feeds: dict[Role, Feed] = field(default_factory=dict)
     timing_plan: Plan | None = None
     cap_hits: int = 0
+    base_outputs: list[Saved] | None = None  # Of the first pair, until the second has been compared with them.
+    shared_modules: list[str] | None = None  # The libraries that every side of a benchmark in Python imports.
 
 
 class _SubjectError(Exception):
@@ -85,17 +90,26 @@ class _Visit:
         self.start_up_s = 0.0
         self.first = first = next(iter(wanted))
         self.is_fresh = sampler.needs_a_fresh_process(first)
-        server = None if self.is_fresh else fork_server_for(first.sides.values(), self.scratch)
-        self.pair = Pair(first.sides, server, sampler.rng, self.scratch, stack)
+        self.pair = Pair(first.sides, self._server(), sampler.rng, self.scratch, stack)
         self.warm: tuple[Subject, float] | None = None  # The subject that was fed last, and its run's microseconds.
         self.warm_up_runs = 0
+        self.has_outputs: set[Subject] = set()
         self.settings: dict[Role, dict[str, str]] = {}  # Some show only under the profiler.
+
+    def _server(self) -> ForkServer | None:
+        sides, modules = self.first.sides.values(), self.known[self.first].shared_modules
+        if self.is_fresh:
+            return None
+        if self.first.head.case.benchmark.python:  # Its first pair shows which libraries it imports.
+            return None if modules is None else python_fork_server(sides, modules, self.scratch)
+        return fork_server_for(sides, self.scratch)
 
     def samples(self) -> dict[Subject, Samples]:
         to_profile = [each for each, need in self.wanted.items() if need is not Profiling.NOTHING]
         folder = self.scratch.new_directory("profiles") if to_profile and self._can_profile_first() else None
         is_timed = folder is None and any(each is LOAD_TIME for each in self.first.head.case.measures)
-        loads = self.pair.load(folder, alone=is_timed)
+        watches = self.pair.is_python and not self.first.taken
+        loads = self.pair.load(folder, alone=is_timed, watches=watches)
         self.start_up_s = time.monotonic() - self.started
         for subject in (each for each, known in self.known.items() if not known.feeds):
             with self._serving(subject):
@@ -107,15 +121,25 @@ class _Visit:
         for subject in self.wanted:
             with self._serving(subject):
                 found[subject] = self._timed(subject, seconds, loads if is_timed or len(loads) == 1 else {})
+        if watches:
+            self._look_at_what_it_uses()
         for subject in to_profile:
             with self._serving(subject):
                 self._attach(subject, profiles.get(subject) or self._profile_apart(subject), found[subject])
         return found
 
+    def _look_at_what_it_uses(self) -> None:
+        uses = self.pair.ask_all("uses")
+        check_files_read(self.first.sides, {role: each["files"] for role, each in uses.items()})
+        everywhere = set.intersection(*(set(each["modules"]) for each in uses.values()))
+        self.known[self.first].shared_modules = [name for name in uses[Role.HEAD]["modules"] if name in everywhere]
+
     def _can_profile_first(self) -> bool:
         """That saves a load. A thread pool would go on keeping statistics, which slows it."""
         runtimes = (side.case.benchmark.model_runtime for side in self.first.sides.values())
-        is_plain = all(each.runs_plainly_after_a_profile for each in runtimes) and not self.pair.has_pools
+        is_plain = all(each.runs_plainly_after_a_profile for each in runtimes) and (
+            self.pair.is_python or not self.pair.has_pools
+        )
         return is_plain and not self.is_fresh and self.sampler.profiles_fit_together
 
     @contextmanager
@@ -128,6 +152,9 @@ class _Visit:
         self.seconds[subject] += time.monotonic() - started
 
     def _choose_feeds(self, subject: Subject, loads: Replies) -> None:
+        if self.pair.is_python:
+            self.known[subject].feeds = dict.fromkeys(subject.sides, Feed({}, []))
+            return
         self.pair.thaw()
         loaded = {r: Loaded(self.pair.workers[r], side, loads[r]["inputs"]) for r, side in subject.sides.items()}
         common = CommonFeed(loaded, self.sampler.options.seed or 0, self.scratch)
@@ -135,10 +162,29 @@ class _Visit:
         common.describe(subject.findings)
 
     def _warm_up(self, subject: Subject, briefly: bool = False) -> float:
-        runs = self.pair.warm_up(self.known[subject].feeds, briefly)
+        # The first pair gives both sides' outputs, and the second shows whether the base agrees with itself.
+        wants_outputs = subject.taken < 2 and Role.BASE in subject.sides and subject not in self.has_outputs
+        folder = self.scratch.new_directory("outputs") if wants_outputs else None
+        runs = self.pair.warm_up(self.known[subject].feeds, briefly, folder)
+        if folder:
+            self.has_outputs.add(subject)
+            self._compare_outputs(subject)
         self.warm = subject, max(1.0, float(np.mean([each.times.min() for each in runs.values()])))
         self.warm_up_runs = len(runs[Role.HEAD].times)
         return self.warm[1]
+
+    def _compare_outputs(self, subject: Subject) -> None:
+        known, findings, saved = self.known[subject], subject.findings, self.pair.outputs
+        if not subject.taken:
+            budget = subject.head.case.benchmark.budgets.outputs
+            findings.outputs = differences(saved[Role.HEAD], saved[Role.BASE], (budget and budget.rtol) or 0.0)
+            known.base_outputs = saved.pop(Role.BASE)
+        elif known.base_outputs is not None:
+            findings.outputs = with_randomness(findings.outputs, known.base_outputs, saved[Role.BASE])
+            discard(known.base_outputs)
+            known.base_outputs = None
+        for each in saved.values():
+            discard(each)
 
     def _timed(self, subject: Subject, seconds: float, lone_loads: Replies) -> Samples:
         known, measures = self.known[subject], subject.head.case.measures
@@ -153,11 +199,13 @@ class _Visit:
             peak = status["peak_bytes"] or self.pair.workers[role].peak_bytes_on_windows()
             load_us = lone_loads[role]["load_ns"] / 1000 if lone_loads else None
             others = as_values({LOAD_TIME: load_us, MEMORY: peak if len(self.wanted) == 1 else None})
+            others |= _of_a_stream(runs, plan)
             samples[role] = Sample(
-                values_of_runs(_blocks(runs, plan)) | others,
+                values_of_runs(_blocks(runs.times, plan)) | others,
                 runtime=self.pair.runtimes[role],
                 settings=status["settings"],
                 inputs=known.feeds[role].ids,
+                threads=subject.sides[role].case.benchmark.threads or os.cpu_count() or 1,
                 waited_share=float(runs.waits.sum() / (runs.waits.sum() + runs.times.sum())),
             )
         return samples
@@ -166,7 +214,7 @@ class _Visit:
         """A disturbed pair runs on, for as long as that is cheaper than starting another."""
         started, runs = time.monotonic(), self.pair.rounds(plan)
         for _ in range(MOST_EXTENSIONS if Role.BASE in runs else 0):
-            head, base = (np.median(_blocks(runs[role], plan), axis=1) for role in (Role.HEAD, Role.BASE))
+            head, base = (np.median(_blocks(runs[role].times, plan), axis=1) for role in (Role.HEAD, Role.BASE))
             is_long = len(head) >= ROBUST_ROUNDS and time.monotonic() - started > overhead_s
             if is_long or is_steady(head, base):
                 break
@@ -176,11 +224,14 @@ class _Visit:
     def _profiled_runs(self, subject: Subject) -> ProfiledRuns:
         need, is_capped = self.wanted[subject], self.known[subject].cap_hits > 0
         run_us = self._warm_up(subject, briefly=is_capped)
-        if is_capped:
-            return ProfiledRuns(dict.fromkeys(subject.sides, Runs(np.zeros(1), np.zeros(1))), [False])
+        if self.pair.is_python:
+            self.pair.ask_all("begin_profile")
+        elif is_capped:
+            return ProfiledRuns(dict.fromkeys(subject.sides, Runs(*np.zeros((5, 1)))), [False])
         plan = Plan.fit(run_us, PROFILING_S[need], most_runs=MOST_PROFILED_RUNS)
         # It takes two runs to see whether shapes vary.
-        if need is Profiling.COUNTS and run_us >= SLOW_RUN_US and not has_random_ops(subject.head.graph):
+        is_brief = run_us >= (SLOW_RUN_US if need is Profiling.COUNTS else VERY_SLOW_RUN_US)
+        if is_capped or (is_brief and not has_random_ops(subject.head.graph)):
             plan = Plan(0, 1, 1)
         dropped = ([True] * plan.dropped + [False] * plan.timed) * plan.rounds
         return ProfiledRuns(self.pair.rounds(plan), dropped, self.warm_up_runs)
@@ -227,6 +278,15 @@ class _Visit:
                 findings.warnings.append(warning)
 
 
-def _blocks(runs: Runs, plan: Plan) -> Floats:
+def _blocks(values: Floats, plan: Plan) -> Floats:
     """A row of timed runs for each round."""
-    return runs.times.reshape(-1, plan.block)[:, plan.dropped :]
+    return values.reshape(-1, plan.block)[:, plan.dropped :]
+
+
+def _of_a_stream(runs: Runs, plan: Plan) -> dict[Measure, Floats]:
+    """Only those that every run gives."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        per_item = np.where(runs.items > 1, (runs.to_last_item - runs.to_first_item) / (runs.items - 1), np.nan)
+    found = {FIRST_ITEM: runs.to_first_item, PER_ITEM: per_item, THROUGHPUT: runs.items / runs.times * 1e6}
+    by_round = {measure: np.median(_blocks(values, plan), axis=1) for measure, values in found.items()}
+    return {measure: values for measure, values in by_round.items() if np.isfinite(values).all()}

@@ -1,7 +1,9 @@
 """The gate's end of a worker process."""
 
+import os
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 from queue import Empty
 from typing import Any, Self
@@ -10,7 +12,7 @@ import psutil
 
 from perfgate.run.channel import Channel
 from perfgate.run.forks import ForkServer
-from perfgate.run.interpreter import worker_command, worker_environment
+from perfgate.run.interpreter import worker_command
 from perfgate.run.side import Side, SideError
 from perfgate.system.scratch import Process, Scratch, log_tail
 
@@ -18,7 +20,11 @@ DOING = {
     "start": "starting the runtime",
     "load": "loading the model",
     "feed": "setting the inputs",
-    "run": "running the model",
+    **dict.fromkeys(("run", "save_outputs"), "running the model"),
+}
+DOING_IN_PYTHON = {
+    "load": "setting up the benchmark",
+    **dict.fromkeys(("run", "save_outputs", "settle"), "running the benchmark"),
 }
 
 
@@ -30,11 +36,12 @@ class WorkerProcess:
     def __init__(self, side: Side, scratch: Scratch, server: ForkServer | None = None) -> None:
         self.side, self._scratch, self._log = side, scratch, scratch.new_path("log")
         self._asked: list[str] = []
+        self._strays: list[psutil.Process] = []  # Descendants that have left its process group.
         with self._log.open("wb") as log:
             self._process: Process = (server and server.fork(side, self._log)) or scratch.spawn(
                 worker_command(side.python),
                 cwd=side.root,
-                env=worker_environment(side.env),
+                env=side.worker_variables,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -45,7 +52,24 @@ class WorkerProcess:
         return self
 
     def __exit__(self, *_: object) -> None:
+        if self.side.case.benchmark.python:
+            self.find_children()
+        for stray in self._strays:
+            with suppress(psutil.Error):
+                stray.kill()
+            self._scratch.forget(stray.pid)
         self._scratch.stop(self._process)
+
+    def find_children(self) -> None:
+        """Those that a signal to its process group would miss."""
+        with suppress(psutil.Error):
+            for child in psutil.Process(self._process.pid).children(recursive=True):
+                with suppress(OSError):
+                    if child not in self._strays and (
+                        sys.platform == "win32" or os.getpgid(child.pid) != self._process.pid
+                    ):
+                        self._strays.append(child)
+                        self._scratch.watch(child.pid)
 
     def ask(self, do: str, **arguments: Any) -> dict[str, Any]:
         self.send(do, **arguments)
@@ -56,7 +80,9 @@ class WorkerProcess:
         self._channel.send(do, **arguments)
 
     def reply(self) -> dict[str, Any]:
-        doing, timeout = DOING.get(self._asked.pop(0), "profiling"), self.side.case.benchmark.timeout_s
+        benchmark, request = self.side.case.benchmark, self._asked.pop(0)
+        doing = (DOING | DOING_IN_PYTHON if benchmark.python else DOING).get(request, "profiling")
+        timeout = benchmark.timeout_s
         try:
             reply = self._channel.reply(timeout)
         except Empty:
@@ -74,9 +100,13 @@ class WorkerProcess:
         return max(int(getattr(each.memory_info(), "peak_wset", 0)) for each in self._family())
 
     def set_frozen(self, frozen: bool) -> None:
+        if sys.platform != "win32":
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGSTOP if frozen else signal.SIGCONT)
         with suppress(psutil.Error):
-            for each in self._family():
-                each.suspend() if frozen else each.resume()
+            for each in {*self._strays, *(self._family() if sys.platform == "win32" else ())}:
+                with suppress(psutil.Error):
+                    each.suspend() if frozen else each.resume()
 
     def _family(self) -> list[psutil.Process]:
         process = psutil.Process(self._process.pid)

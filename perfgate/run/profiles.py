@@ -35,8 +35,8 @@ def read_profiles(
             trace, later = load_trace(path), sum(part.warm_up + len(part.dropped) for part in parts)
             for part, profiles in zip(parts, found, strict=True):
                 later -= part.warm_up + len(part.dropped)
-                kept, (times, waits) = ~np.array(part.dropped), part.runs[role]
-                last = LastRuns(np.append(kept, np.zeros(later, bool)), waits[kept], times[kept])
+                kept, runs = ~np.array(part.dropped), part.runs[role]
+                last = LastRuns(np.append(kept, np.zeros(later, bool)), runs.waits[kept], runs.times[kept])
                 profiles[role] = normalize(trace, last, by)
     except EventCapError:
         raise

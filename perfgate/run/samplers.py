@@ -14,11 +14,16 @@ from perfgate.system.scratch import Scratch
 def sampler_for(sides: Mapping[Role, Side], options: RunOptions, scratch: Scratch) -> Sampler:
     head = sides[Role.HEAD]
     for side in sides.values():
-        if (side.spec is None) != (head.spec is None):
-            raise SideError(side.role, "this benchmark is of another kind: one side has a model, the other a command")
+        if _kind(side) != _kind(head):
+            raise SideError(side.role, f"this benchmark is of another kind: a {_kind(side)} there, a {_kind(head)} now")
     return ModelSampler(options, scratch) if head.spec else CommandSampler(options, scratch)
 
 
 def processes_of(sides: Mapping[Role, Side]) -> str:
     """The same for cases that one process a side can serve."""
-    return repr([(role, side.spec or side.case.name, side.python, side.root) for role, side in sides.items()])
+    facts = ((s.role, s.spec or s.case.name, s.python, s.root, s.case.benchmark.timeout_s) for s in sides.values())
+    return repr(list(facts))
+
+
+def _kind(side: Side) -> str:
+    return "Python benchmark" if side.case.benchmark.python else "model" if side.spec else "command"

@@ -1,6 +1,6 @@
 """One of the things being compared, ready to run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +8,7 @@ from pathlib import Path
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.normalize.sample import Role
+from perfgate.run.interpreter import worker_environment
 from perfgate.runtimes.graph import Graph
 from perfgate.worker.contract import Spec
 
@@ -28,10 +29,17 @@ class Side:
     runtime_folders: tuple[Path, ...] = ()  # In its own tree, if it takes the runtime from there.
     own_dims: Mapping[str, int] | None = None  # The sizes that its own config gives, where they differ.
     has_the_case: bool = True  # False if its own config lacks the size that the head asks for.
+    size_bytes: int | None = None  # Of a model's files.
+    tracked: Collection[str] = ()  # The files in its tree, for a benchmark in Python.
+    sources: Collection[str] | None = None  # Those that it may read, if it declares them.
 
     def cannot_differ_from(self, other: "Side") -> bool:
         mine, theirs = ((side.fingerprint, side.python, side.runtime_folders, side.stretch) for side in (self, other))
         return self.fingerprint is not None and mine == theirs
+
+    @property
+    def worker_variables(self) -> dict[str, str]:
+        return dict(self.env) if self.case.benchmark.python else worker_environment(self.env)
 
     @property
     def graph(self) -> Graph:

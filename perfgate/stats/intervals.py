@@ -1,7 +1,7 @@
 """Confidence bounds that stay valid when one looks at the data again and again."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, takewhile
 
@@ -45,6 +45,9 @@ class Interval:
         own_below, own_above = self.estimate - self.low, self.high - self.estimate
         low, high = self.estimate - math.hypot(own_below, below), self.estimate + math.hypot(own_above, above)
         return Interval(self.estimate, low, high, self.can_narrow and own_above > above)
+
+    def through(self, rising: Callable[[float], float]) -> "Interval":
+        return Interval(rising(self.estimate), rising(self.low), rising(self.high), self.can_narrow)
 
     def exp(self, minus: float = 0.0) -> "Interval":
         estimate, low, high = (math.exp(min(x, 50)) - minus for x in (self.estimate, self.low, self.high))

@@ -126,7 +126,10 @@ class Scratch:
         for pipe in filter(None, (process.stdin, process.stdout)):
             with suppress(OSError):
                 pipe.close()
-        self._notify("stopped", process.pid)
+        self.forget(process.pid)
+
+    def forget(self, pid: int) -> None:
+        self._notify("stopped", pid)
 
     def run(
         self,

@@ -16,7 +16,7 @@ HEAD_BYTES = 1 << 20
 MAX_DECOMPRESSED_BYTES = 2 << 30
 LISTED_PARTS = 5
 BINARY_READERS = ("etw",)
-TEXT_READERS = ("own", "onnxruntime", "pytorch", "benchmark_model", "perf_test")
+TEXT_READERS = ("own", "python", "onnxruntime", "pytorch", "benchmark_model", "perf_test")
 
 REFUSED = {
     b"Unit of Measurement": "this is the QNN provider's CSV, which perfgate does not read. "

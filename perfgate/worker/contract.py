@@ -1,15 +1,32 @@
 """What a runtime's module provides: `version(spec) -> str`, and a class `Model` that is a `Workload`.
 
-It may also have `get_ready()`, which does once, before workers are forked, what the first load would do in each.
+It may also have `get_ready(**facts)`, which does once, before workers are forked, what the first load would do in each,
+and `prepare(spec, profile_to, watches)`, which does what must come before a load but is no part of its time.
 """
 
 from __future__ import annotations
 
-from typing import Any, Protocol, TypedDict
+from typing import Any, NamedTuple, Protocol, TypedDict
 
 
 class WorkerError(Exception):
     """A failure whose message is already fit for the user."""
+
+
+class PythonSpec(TypedDict):
+    module: str | None  # To import, if the benchmark is not named as a file.
+    function: str
+    arguments: dict[str, int]
+    optional: list[str]  # The arguments that are left out if the function does not take them.
+    root: str
+    import_from: list[str]
+    redirect: str | None  # A script that turns imports from the working tree to this side's.
+    seed: int
+
+
+class Streamed(NamedTuple):
+    items: int
+    last_item_ns: int  # By perf_counter_ns.
 
 
 class Spec(TypedDict):
@@ -23,6 +40,7 @@ class Spec(TypedDict):
     options: dict[str, Any]  # As in the config. One that the runtime does not know is an error.
     signature: str | None  # LiteRT and TFLite only; None is the model's first.
     library: str | None  # TFLite only: its C library.
+    python: PythonSpec | None
 
 
 class Input(TypedDict):
@@ -46,8 +64,11 @@ class Workload(Protocol):
     def feed(self, arrays: dict[str, Any]) -> None:
         """Takes one numpy array for each input, resizing if need be. Makes no run."""
 
-    def run(self) -> None:
+    def run(self) -> Streamed | None:
         """Makes exactly one run. Without profiling it does nothing else, as it is being timed."""
+
+    def outputs(self) -> Any:
+        """Makes one run, and gives arrays in any nest of containers. None if they cannot be had."""
 
     def end_profile(self) -> str:
         """Writes a trace of every run so far and returns its path."""

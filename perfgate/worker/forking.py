@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import sys
 from contextlib import suppress
 
 from .stopwatch import thread_ids
+
+PR_SET_CHILD_SUBREAPER = 36
 
 
 def can_fork() -> bool:
@@ -33,6 +36,12 @@ def fork(requests: str, replies: str, log: str, reply_descriptor: int) -> int:
     for end in set(ends.values()):
         os.close(end)
     return child
+
+
+def adopt_orphans() -> None:
+    """A helper that detaches itself then stays this process's descendant, to be counted, frozen and ended with it."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def reap(child: int, waits: bool) -> int | None:

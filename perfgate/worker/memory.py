@@ -13,8 +13,9 @@ def shuffle_the_heap() -> list[bytearray]:
     Where a runtime's buffers fall within pages and cache lines changes its speed by a few percent, and
     follows from trifles such as the length of a node's name. Made random, that averages out over processes.
     """
-    blocks = [bytearray(random.randrange(513, 4096)) for _ in range(random.randrange(400, 600))]
-    return random.sample(blocks, len(blocks) * 9 // 10)
+    chance = random.Random()  # A benchmark seeds the shared one.
+    blocks = [bytearray(chance.randrange(513, 4096)) for _ in range(chance.randrange(400, 600))]
+    return chance.sample(blocks, len(blocks) * 9 // 10)
 
 
 def peak_memory() -> int | None:

@@ -95,6 +95,9 @@ class Model:
     def run(self) -> None:
         self.call(self.output_names, self.values)
 
+    def outputs(self) -> Any:
+        return dict(zip(self.output_names, self.call(self.output_names, self.values)))
+
     def end_profile(self) -> str:
         return str(self.session.end_profiling())
 

@@ -9,13 +9,14 @@ import sys
 from contextlib import suppress
 from importlib import import_module
 from itertools import cycle
+from pathlib import Path
 from time import thread_time_ns
 from typing import Any
 
 from . import forking
 from .contract import Spec, WorkerError, Workload
 from .memory import peak_memory, resident_libraries, shuffle_the_heap
-from .stopwatch import Stopwatch, thread_ids
+from .stopwatch import Stopwatch, Timing, thread_ids
 
 # Start-up scripts can print before stdout is taken away, so replies carry a mark.
 REPLY_MARK = "\x1eperfgate "
@@ -30,11 +31,11 @@ class Requests:
         self.reply_descriptor = reply_descriptor
         self.parents_libraries = 0
 
-    def preload(self, worker: str) -> dict[str, Any]:
+    def preload(self, worker: str, **facts: Any) -> dict[str, Any]:
         """Readies this process to be forked, and says whether it can be."""
         import_module("numpy")
-        getattr(import_module(f".{worker}", __package__), "get_ready", lambda: None)()
-        return {"can_fork": forking.can_fork()}
+        get_ready = getattr(import_module(f".{worker}", __package__), "get_ready", lambda: None)
+        return {"can_fork": get_ready(**facts) is not False and forking.can_fork()}
 
     def fork(self, requests: str, replies: str, log: str, cwd: str, env: dict[str, str]) -> dict[str, Any] | None:
         libraries = resident_libraries()
@@ -51,6 +52,7 @@ class Requests:
 
     def start(self, spec: Spec) -> dict[str, Any]:
         self.spec, self.stopwatch = spec, Stopwatch()
+        forking.adopt_orphans()
         self.all_cores = os.sched_getaffinity(0) if sys.platform == "linux" else set()
         try:
             self.numpy = import_module("numpy")
@@ -62,13 +64,16 @@ class Requests:
                 f"Install perfgate with its extra, perfgate[{spec['extra']}], or the runtime itself"
             ) from error
 
-    def load(self, profile_to: str | None) -> dict[str, Any]:
+    def load(self, profile_to: str | None, watches: bool = False) -> dict[str, Any]:
         vars(self).pop("workload", None)  # Two copies of a large model may not fit.
         self.older_threads = thread_ids()
         self.pin([])
         self.padding = shuffle_the_heap()
-        times, _ = self.stopwatch.time(lambda: setattr(self, "workload", self.runtime.Model(self.spec, profile_to)), 1)
-        return {"load_ns": times[0], "inputs": self.workload.inputs()}
+        if hasattr(self.runtime, "prepare"):
+            self.runtime.prepare(self.spec, profile_to, watches)
+        (timing,) = self.stopwatch.time(lambda: setattr(self, "workload", self.runtime.Model(self.spec, profile_to)), 1)
+        vars(self.workload)["stopwatch"] = self.stopwatch
+        return {"load_ns": timing.own, "inputs": self.workload.inputs()}
 
     def feed(self, files: dict[str, str]) -> dict[str, Any]:
         self.workload.feed({name: self.numpy.load(path, allow_pickle=False) for name, path in files.items()})
@@ -85,18 +90,46 @@ class Requests:
 
     def run(self, count: int, stretch: float = 0.0) -> dict[str, Any]:
         """`stretch` plants a known slowdown, for calibration, by spinning after each run."""
+        self._optional("before_runs")
         if not stretch:
-            times, waits = self.stopwatch.time(self.workload.run, count)
-            return {"times_ns": times, "waits_ns": waits}
-        times, waits = [], []
+            return {"timings": self.stopwatch.time(self.workload.run, count)}
+        timings = []
         for _ in range(count):
-            (own,), (waited,) = self.stopwatch.time(self.workload.run, 1)
-            started = thread_time_ns()
-            while (spun := thread_time_ns() - started) < own * stretch:
+            (timing,), started = self.stopwatch.time(self.workload.run, 1), thread_time_ns()
+            while (spun := thread_time_ns() - started) < timing.own * stretch:
                 pass
-            times.append(own + spun)
-            waits.append(waited)
-        return {"times_ns": times, "waits_ns": waits}
+            timings.append(timing._replace(own=timing.own + spun))
+        return {"timings": timings}
+
+    def save_outputs(self, folder: str) -> dict[str, Any]:
+        """Makes one run."""
+        from .outputs import save  # It needs numpy, whose absence `start` explains.
+
+        self._optional("before_runs")
+        returned: list[Any] = []
+        timings = self.stopwatch.time(lambda: returned.append(self.workload.outputs()), 1)
+        return {"timings": timings, "outputs": save(returned[0], Path(folder))}
+
+    def settle(self) -> dict[str, Any]:
+        timings: list[Timing] = []
+
+        def time_one() -> int:
+            timings.extend(self.run(1)["timings"])
+            return timings[-1].own
+
+        self._optional("settle", time_one)
+        return {"timings": timings}
+
+    def uses(self) -> dict[str, Any]:
+        return dict(self._optional("uses"))
+
+    def begin_profile(self) -> dict[str, Any]:
+        self._optional("begin_profile")
+        return {}
+
+    def _optional(self, method: str, *arguments: Any) -> Any:
+        """Only a benchmark in Python has these."""
+        return getattr(self.workload, method, lambda *_: None)(*arguments)
 
     def status(self) -> dict[str, Any]:
         peak = peak_memory()

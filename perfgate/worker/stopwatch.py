@@ -11,38 +11,60 @@ import sys
 import time
 from contextlib import suppress
 from time import perf_counter_ns
-from typing import Callable, Iterator
+from typing import Callable, Iterator, NamedTuple
+
+from .contract import Streamed
 
 TASKS = "/proc/self/task"
+
+
+class Timing(NamedTuple):
+    """Nanoseconds."""
+
+    own: int
+    waited: int  # For a core. It is left out of the others.
+    to_first_item: int | None = None
+    to_last_item: int | None = None
+    items: int | None = None
 
 
 class Stopwatch:
     """For the thread that makes it. Where the system does not count the wait, it gives wall time."""
 
     def __init__(self) -> None:
-        self._counters = None
+        self._counters, self._lap = None, (0, 0)
         if sys.platform == "linux":
             with suppress(OSError):
                 self._counters = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
 
-    def time(self, call: Callable[[], object], count: int) -> tuple[list[int], list[int]]:
-        """The nanoseconds of each call, and those of waiting that were left out of them."""
-        times, waits, elsewhere = [], [], self._threads_on_other_cores()
+    def time(self, call: Callable[[], object], count: int) -> list[Timing]:
+        timings, elsewhere = [], self._threads_on_other_cores()
         rivals_before = self._rivals_ns(elsewhere)
         for _ in range(count):
             queued_before = self._queued_ns()
             started = perf_counter_ns()
-            call()
-            elapsed = perf_counter_ns() - started
-            if waited := self._queued_ns() - queued_before:
+            outcome = call()
+            ended = perf_counter_ns()
+            waited = queued = self._queued_ns() - queued_before
+            if queued:
                 # Reading a processor clock can end this thread's turn, so it is done only here, between calls.
                 rivals = self._rivals_ns(elsewhere)
                 # A wait longer than the call fell just outside it.
-                waited = max(0, waited - max(0, rivals - rivals_before)) if waited < elapsed else 0
+                waited = max(0, queued - max(0, rivals - rivals_before)) if queued < ended - started else 0
                 rivals_before = rivals
-            times.append(elapsed - waited)
-            waits.append(waited)
-        return times, waits
+            timing = Timing(ended - started - waited, waited)
+            if isinstance(outcome, Streamed) and outcome.items:
+                lap, queued_at_lap = self._lap
+                first = max(1, lap - started - (queued_at_lap - queued_before) * waited // max(queued, 1))
+                later = max(1, timing.own - first) * (outcome.last_item_ns - lap) // max(1, ended - lap)
+                timing = timing._replace(to_first_item=first, to_last_item=first + later, items=outcome.items)
+            timings.append(timing)
+        return timings
+
+    def lap(self) -> None:
+        """Marks the arrival of a stream's first item."""
+        queued = self._queued_ns()
+        self._lap = perf_counter_ns(), queued
 
     def _queued_ns(self) -> int:
         return 0 if self._counters is None else int(os.pread(self._counters, 100, 0).split()[1])

@@ -63,11 +63,15 @@ def test_one_interpreter_and_one_load_a_worker_serve_a_whole_sweep(repo):
         ("    budgets: {latency: {max_regression: 200%}, memory: {max_regression: 200%}}", "", {}),
         (WIDE, "import threading; threading.Thread(target=threading.Event().wait, daemon=True).start()", {}),
         (WIDE, "", {"PERFGATE_FORK": "0"}),
+        (WIDE, "", {"KERNEL_SETTINGS": "{root}/kernel.ini"}),
+        (WIDE, "", {"PYTHONPATH": ":{root.parent}/spy"}),
     ],
-    ids=["memory", "a thread", "asked"],
+    ids=["memory", "a thread", "asked", "a variable into the tree", "an empty search path"],
 )
 def test_workers_are_fresh_interpreters_where_a_fork_would_not_do(repo, settings, more, env):
-    run, loads = spied(unchanged(repo, settings), more, **env)
+    run, loads = spied(
+        unchanged(repo, settings), more, **{name: value.format(root=repo.root) for name, value in env.items()}
+    )
     assert run.status == 0 and all(interpreter == worker for interpreter, worker, _ in loads)
 
 

@@ -44,8 +44,8 @@ def crowded(one_core):
 
 
 def in_works(call):
-    (own,), (waited,) = Stopwatch().time(call, 1)
-    return own / WORK_NS, waited / WORK_NS
+    (timing,) = Stopwatch().time(call, 1)
+    return timing.own / WORK_NS, timing.waited / WORK_NS
 
 
 def test_waiting_behind_other_programs_is_left_out(crowded):

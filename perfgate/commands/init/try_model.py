@@ -43,7 +43,7 @@ class Tried:
 def try_model(tree: WorkingTree, name: str, path: str) -> Tried:
     is_ignored = tree.is_ignored(path)
     try:
-        side = SideMaker(RunOptions(), tree.scratch).make(Role.HEAD, tree, loose_cases({"model": path}, {})[0])
+        side = SideMaker(RunOptions(), tree).make(Role.HEAD, tree, loose_cases({"model": path}, {})[0])
         with WorkerProcess(side, tree.scratch) as worker:
             worker.ask("start", spec=side.spec)
             loaded = Loaded(worker, side, worker.ask("load", profile_to=None)["inputs"])

@@ -54,5 +54,7 @@ def run_the_shadowed_sitecustomize() -> None:
 
 
 sys.path[:] = [turned(entry) for entry in sys.path if Path(entry).resolve() != HERE]
-sys.meta_path.insert(0, TurnedFinder)
-run_the_shadowed_sitecustomize()
+if not any(getattr(each, "__name__", "") == TurnedFinder.__name__ for each in sys.meta_path):
+    sys.meta_path.insert(0, TurnedFinder)
+if __name__ == "sitecustomize":  # A forked worker runs this file by its path, long after start-up.
+    run_the_shadowed_sitecustomize()

@@ -35,12 +35,13 @@ def strips(case: CaseResult) -> list[Strip]:
 
 
 def as_table(case: CaseResult) -> Table:
+    given = [each for each in MEASURES if any(s.get(each) for side in case.samples.values() for s in side)]
     lines = [
-        line(f"{side} {number}", "", [cell(each.get(measure), WRITERS[measure.unit]) for measure in MEASURES])
+        line(f"{side} {number}", "", [cell(each.get(measure), WRITERS[measure.unit]) for measure in given])
         for side, measures in _sides(case).items()
         for number, each in enumerate(measures, 1)
     ]
-    return table("sample", tuple(measure.name.replace("_", " ") for measure in MEASURES), lines)
+    return table("sample", tuple(measure.name.replace("_", " ") for measure in given), lines)
 
 
 def _sides(case: CaseResult) -> dict[str, list[Measures]]:

@@ -35,6 +35,7 @@ class Signature(NamedTuple):
     position: int
     subgraph: int
     inputs: dict[str, Tensor]
+    outputs: dict[str, Tensor]
 
 
 # A tensor's shape as it ran, or None if that is not known.
@@ -62,14 +63,23 @@ class Graph:
             mend = f"Choose from: {', '.join(keys)}" if keys else "It declares none, so remove `signature`"
             raise WorkerError(f"{self._path} has no signature '{key}'. {mend}")
         if not declared:
-            return Signature(None, 0, 0, self._main_inputs_by_name())
+            return Signature(
+                None,
+                0,
+                0,
+                self._by_name(fields.SUBGRAPH_INPUTS, "input"),
+                self._by_name(fields.SUBGRAPH_OUTPUTS, "output"),
+            )
         position = 0 if key is None else keys.index(key)
         subgraph = declared[position].number(fields.SIGNATURE_SUBGRAPH, "I")
-        inputs = {
-            binding.text(fields.BINDING_NAME): self._tensor(subgraph, binding.number(fields.BINDING_TENSOR, "I"))
-            for binding in declared[position].tables(fields.SIGNATURE_INPUTS)
-        }
-        return Signature(keys[position], position, subgraph, inputs)
+        inputs, outputs = (
+            {
+                binding.text(fields.BINDING_NAME): self._tensor(subgraph, binding.number(fields.BINDING_TENSOR, "I"))
+                for binding in declared[position].tables(field)
+            }
+            for field in (fields.SIGNATURE_INPUTS, fields.SIGNATURE_OUTPUTS)
+        )
+        return Signature(keys[position], position, subgraph, inputs, outputs)
 
     def input_numbers(self, subgraph: int) -> tuple[int, ...]:
         return self._subgraph(subgraph).integers(fields.SUBGRAPH_INPUTS)
@@ -93,13 +103,13 @@ class Graph:
             sides.append(", ".join(spelled))
         return " -> ".join(sides).strip() if sides[1] else sides[0]
 
-    def _main_inputs_by_name(self) -> dict[str, Tensor]:
-        inputs: dict[str, Tensor] = {}
-        for position, number in enumerate(self.input_numbers(0)):
+    def _by_name(self, field: int, kind: str) -> dict[str, Tensor]:
+        found: dict[str, Tensor] = {}
+        for position, number in enumerate(self._subgraph(0).integers(field)):
             tensor = self._tensor(0, number)
             # A model stripped for size has no tensor names.
-            inputs[tensor.name if tensor.name and tensor.name not in inputs else f"input_{position}"] = tensor
-        return inputs
+            found[tensor.name if tensor.name and tensor.name not in found else f"{kind}_{position}"] = tensor
+        return found
 
     def _subgraph(self, index: int) -> Table:
         return self._model.table(fields.MODEL_SUBGRAPHS, index)

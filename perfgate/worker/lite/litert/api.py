@@ -85,6 +85,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "GetModelSignature": (STATUS, POINTER, SIZE, POINTER),
     "GetNumSignatureOutputs": (STATUS, POINTER, POINTER),
     "GetSignatureInputName": (STATUS, POINTER, SIZE, POINTER),
+    "GetSignatureOutputName": (STATUS, POINTER, SIZE, POINTER),
     "GetSignatureInputTensorByIndex": (STATUS, POINTER, SIZE, POINTER),
     "GetSignatureOutputTensorByIndex": (STATUS, POINTER, SIZE, POINTER),
     "GetRankedTensorType": (STATUS, POINTER, POINTER),

@@ -6,6 +6,8 @@ import os
 from ctypes import Array, byref, c_char_p, c_size_t, c_void_p, memmove
 from typing import Any
 
+import numpy as np
+
 from ...contract import Spec, WorkerError
 from ..graph import Signature
 from ..native import int_array, keep_alive, released_with, text_of
@@ -14,7 +16,7 @@ from ..timeline import Call
 from .api import VERSION, Destructor, EnvironmentOption, Layout, StatusError, TensorType, call, get, library
 from .profiler import take_run
 
-CPU, INTEGER, FOR_WRITING = 1, 2, 1
+CPU, INTEGER, FOR_READING, FOR_WRITING = 1, 2, 0, 1
 REGISTER_ONLY_THE_CPU = EnvironmentOption(24, (INTEGER, CPU))
 LOG_ONLY_ERRORS = EnvironmentOption(25, (INTEGER, 3))
 # The name has changed between versions, and one that LiteRT does not know is silently ignored.
@@ -48,6 +50,17 @@ class Compiled:
         status = self._invoke(*self._arguments)
         if status:
             raise StatusError(f"LiteRtRunCompiledModel gave status {status}")
+
+    def read_outputs(self) -> dict[str, Any]:
+        names, found = list(self._signature.outputs), {}
+        if self._signature.key is not None:
+            signature = get("GetModelSignature", self._model, self._signature.position)
+            given = (get("GetSignatureOutputName", signature, i, result=c_char_p) for i in range(len(self.outputs)))
+            names = [text_of(name.value) for name in given]
+        for name, buffer, layout in zip(names, self.outputs, self._layouts):
+            if (dtype := self._signature.outputs[name].dtype) in np.sctypeDict:
+                found[name] = _read(buffer, np.empty(layout.dimensions[: layout.rank_and_flags & 0x7F], dtype))
+        return found
 
     def profiled_run(self) -> Call:
         call("StartProfiler", self._profiler)
@@ -103,7 +116,7 @@ class Compiled:
 
     def _output_buffers(self, signature: c_void_p) -> Array[c_void_p]:
         count: int = get("GetNumSignatureOutputs", signature, result=c_size_t).value
-        layouts = (Layout * count)()
+        layouts = self._layouts = (Layout * count)()
         if count:
             call("GetCompiledModelOutputTensorLayouts", self._compiled, self._signature.position, count, layouts, True)
         return (c_void_p * count)(*(self._buffer("Output", signature, i, layouts[i]) for i in range(count)))
@@ -128,3 +141,11 @@ def _fill(buffer: c_void_p, array: Any) -> None:
     call("LockTensorBuffer", buffer, byref(address), FOR_WRITING)
     memmove(address, array.ctypes.data, array.nbytes)
     call("UnlockTensorBuffer", buffer)
+
+
+def _read(buffer: c_void_p, into: Any) -> Any:
+    address, size = c_void_p(), get("GetTensorBufferSize", buffer, result=c_size_t).value
+    call("LockTensorBuffer", buffer, byref(address), FOR_READING)
+    memmove(into.ctypes.data, address, min(size, into.nbytes))
+    call("UnlockTensorBuffer", buffer)
+    return into

@@ -45,6 +45,10 @@ class Interpreted:
     def run(self) -> None:
         self._inner.Invoke(self._signature.subgraph)
 
+    def read_outputs(self) -> dict[str, Any]:
+        outputs, subgraph = self._signature.outputs, self._signature.subgraph
+        return {name: self.interpreter.get_tensor(each.number, subgraph) for name, each in outputs.items()}
+
     def profiled_run(self) -> Call:
         started = perf_counter_ns()
         self.run()

@@ -88,6 +88,10 @@ class Model:
             self._choose_engine(self._position + 1, refusal, running=True)
             self.run()
 
+    def outputs(self) -> dict[str, Any]:
+        self.run()
+        return self.engine.read_outputs()
+
     def end_profile(self) -> str:
         assert self._trace
         return self._trace.write(self._replay.shape_of)

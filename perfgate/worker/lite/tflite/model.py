@@ -75,6 +75,9 @@ class Model:
         if self._telemetry and self._trace:
             self._trace.add(self._telemetry.end_run())
 
+    def outputs(self) -> None:
+        self.run()
+
     def end_profile(self) -> str:
         assert self._trace
         return self._trace.write(self._shape_of)

@@ -1,0 +1,96 @@
+"""The keys under `budgets`."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from perfgate.config.values import Count, Percent, Rate, Section, Size, Time, Tolerance, listed, shape_pattern
+
+
+class TimeBudget(Section):
+    max_regression: Percent | None = None
+    """How much worse than the base the head may be."""
+    max_drift: Percent | None = None
+    """How much worse than the last approved state the head may be."""
+    max: Time | None = None
+    """An absolute limit."""
+
+
+class SizeBudget(TimeBudget):
+    max: Size | None = None
+    """An absolute limit."""
+
+
+class RateBudget(Section):
+    max_regression: Percent | None = None
+    """How far below the base's the head's may drop."""
+    min: Rate | None = None
+    """An absolute limit."""
+
+
+class OutputsBudget(Section):
+    atol: Tolerance | None = None
+    """Every value must lie within atol + rtol × |the base's value|."""
+    rtol: Tolerance | None = None
+    min_cosine: Annotated[Tolerance, Field(le=1)] | None = None
+    """The least cosine similarity of each output with the base's."""
+    names: Annotated[list[str], BeforeValidator(listed, json_schema_input_type=str | list[str])] = []
+    """Which outputs to compare; all by default. * matches anything."""
+
+    @model_validator(mode="after")
+    def _sets_a_limit(self) -> Self:
+        if not self.model_fields_set - {"names"}:
+            raise ValueError("this budget sets no limit. Add atol, rtol or min_cosine")
+        return self
+
+
+class OpBudget(Section):
+    op: str | None = None
+    """An operator type. * matches anything."""
+    shape: Annotated[str, AfterValidator(shape_pattern)] | None = None
+    """Matches any input or output, as in "float[1,64,*,*]"."""
+    provider: str | None = None
+    kind: Literal["op", "kernel", "api"] = "op"
+    each: Literal["op", "shape"] | None = None
+    """Judge every operator, or every operator and shape, alone. By default matches are summed."""
+    max_regression: Percent | None = None
+    max: Time | None = None
+    """Self time in one run."""
+    max_count: Count | None = None
+    """Calls in one run."""
+    max_share: Percent | None = None
+    """Share of the run's time."""
+    max_wait_share: Percent | None = None
+    """Share of the operator's time that is spent waiting for the thread pool."""
+    min_added: Time = Field(default_factory=lambda: 5.0)
+    """max_regression ignores a gain below this, a call. 5us by default."""
+    min_share: Percent = Field(default_factory=lambda: 0.01)
+    """max_regression ignores a group below this share of the run. 1% by default."""
+
+    @model_validator(mode="after")
+    def _sets_a_limit(self) -> Self:
+        if not any(key.startswith("max") for key in self.model_fields_set):
+            raise ValueError("this budget sets no limit. Add one, such as max_regression: 10%")
+        return self
+
+
+class Budgets(Section):
+    latency: TimeBudget = Field(default_factory=TimeBudget)
+    """The median run. max_regression is 5% unless set, or 10% for `command` and `traces`."""
+    mean: TimeBudget = Field(default_factory=TimeBudget)
+    """The mean run, which sees a slowdown that hits only some runs."""
+    p95: TimeBudget = Field(default_factory=TimeBudget)
+    load_time: TimeBudget = Field(default_factory=TimeBudget)
+    memory: SizeBudget = Field(default_factory=SizeBudget)
+    """The worker's peak resident memory."""
+    size: SizeBudget = Field(default_factory=SizeBudget)
+    """The model's files."""
+    first_item: TimeBudget = Field(default_factory=TimeBudget)
+    """The time to a stream's first item."""
+    per_item: TimeBudget = Field(default_factory=TimeBudget)
+    """The mean time between a stream's later items."""
+    throughput: RateBudget = Field(default_factory=RateBudget)
+    """Items a second."""
+    outputs: OutputsBudget | None = None
+    """How far the head's outputs may differ from the base's."""
+    ops: list[OpBudget] = []

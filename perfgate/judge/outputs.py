@@ -1,0 +1,69 @@
+"""Holds the head's outputs against the base's, and says how far they agree."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from perfgate.config.rules import OutputsRule, fits
+from perfgate.errors import suggest
+from perfgate.judge.decision import Judged, not_compared, unmeasured
+from perfgate.judge.evidence import Evidence
+from perfgate.judge.measure_checks import incomparable
+from perfgate.normalize.findings import OutputDifference, agreement
+from perfgate.text import and_more
+from perfgate.units import small
+
+MOST_WARNINGS = 5
+
+
+def judge_outputs(rule: OutputsRule, evidence: Evidence, is_approved: bool) -> Judged:
+    if not (evidence.base and evidence.base.machine) and (outcome := incomparable(rule, evidence)):
+        return outcome
+    if not (evidence.base and evidence.base.live and evidence.outputs):
+        needs = "That takes a base that runs, and an ONNX or LiteRT model or a Python benchmark that returns something"
+        return not_compared(rule, f"there are no outputs to compare. {needs}")
+    budget, names = rule.outputs, [each.name for each in evidence.outputs]
+    for pattern in budget.names:
+        if not any(_selects(pattern, name) for name in names):
+            return unmeasured(rule, "error", f"there is no output '{pattern}'. {suggest(pattern, names)}")
+    chosen = [each for each in evidence.outputs if any(_selects(pattern, each.name) for pattern in budget.names or "*")]
+    if faults := [fault for each in chosen for fault in _faults(rule, each)]:
+        message = faults[0] + (f"; and {len(faults) - 1} more" if len(faults) > 1 else "")
+        outcome = (
+            unmeasured(rule, "accepted", message, "approved") if is_approved else unmeasured(rule, "fail", message)
+        )
+    elif random := [each.name for each in chosen if each.is_random]:
+        return not_compared(
+            rule, f"{and_more(random)} is random, and cannot be compared. Seed it, or choose others with `names`"
+        )
+    elif all(each.max_abs_error is None for each in chosen):
+        return not_compared(rule, f"{and_more([each.name for each in chosen])} holds no numbers or text. Return arrays")
+    else:
+        outcome = unmeasured(rule, "pass", agreement(chosen) or "", "within_budget")
+    errors = [each.beyond_rtol for each in chosen if each.beyond_rtol is not None and budget.atol is not None]
+    return Judged(replace(outcome.check, value=max(errors, default=None)))
+
+
+def _selects(pattern: str, name: str) -> bool:
+    """A container's name selects all that it holds."""
+    return any(fits(pattern + rest, name) for rest in ("", ".*", "[*"))
+
+
+def _faults(rule: OutputsRule, found: OutputDifference) -> Iterator[str]:
+    budget = rule.outputs
+    if found.problem:
+        yield f"{found.name}: {found.problem}"
+        return
+    limits = {key: value for key, value in (("atol", budget.atol), ("rtol", budget.rtol)) if value is not None}
+    if limits and (found.beyond_rtol or 0) > rule.value:
+        written = " and ".join(f"{key} {small(value)}" for key, value in limits.items())
+        yield f"{found.name} differs by up to {small(found.max_abs_error or 0)}, beyond {written}"
+    if budget.min_cosine is not None and found.cosine is not None and found.cosine < budget.min_cosine:
+        yield f"{found.name} has a cosine of {found.cosine:.6g}, below {budget.min_cosine:.10g}"
+
+
+def warnings_about_outputs(outputs: list[OutputDifference]) -> Iterator[str]:
+    changed = sorted((each for each in outputs if each.problem), key=lambda each: not each.is_broken)
+    yield from (f"The output {each.name} changed: {each.problem}." for each in changed[:MOST_WARNINGS])
+    if len(changed) > MOST_WARNINGS:
+        yield f"{len(changed) - MOST_WARNINGS} more outputs changed; the JSON lists them."

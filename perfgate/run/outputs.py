@@ -1,0 +1,117 @@
+"""Compares the arrays that two runs returned, a piece at a time so that memory stays bounded."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypedDict
+
+import numpy as np
+from msgspec.structs import replace
+
+from perfgate.normalize.findings import OutputDifference
+from perfgate.system.janitor import remove
+
+PIECE = 1 << 20
+ROUNDING = 1e-5  # Of an output's largest value. Threads that add in another order differ by less.
+
+
+class Saved(TypedDict):
+    name: str
+    dtype: str
+    file: str | None
+
+
+def differences(head: list[Saved], base: list[Saved], rtol: float = 0.0) -> list[OutputDifference]:
+    """A lone output that was renamed is still compared."""
+    now, was = ({each["name"]: each for each in side} for side in (head, base))
+    added, gone = [name for name in now if name not in was], [name for name in was if name not in now]
+    found = [_difference(now[name], was[name], rtol) for name in now if name in was]
+    if len(added) == len(gone) == 1:
+        renamed = _difference(now[added[0]], was[gone[0]], rtol)
+        return [*found, replace(renamed, problem=renamed.problem or f"it was named {gone[0]}")]
+    found += [OutputDifference(name, problem="the base has no such output") for name in added]
+    return found + [OutputDifference(name, problem="the head no longer gives it") for name in gone]
+
+
+def with_randomness(found: list[OutputDifference], base: list[Saved], again: list[Saved]) -> list[OutputDifference]:
+    """Marks the outputs in which the base differs from itself."""
+    varying = {
+        each.name
+        for each in differences(again, base)
+        if each.problem or (each.max_abs_error or 0) > ROUNDING * (each.largest or 0)
+    }
+    return [
+        OutputDifference(
+            each.name, problem=each.problem if each.is_broken else None, is_broken=each.is_broken, is_random=True
+        )
+        if each.name in varying
+        else each
+        for each in found
+    ]
+
+
+def discard(saved: list[Saved]) -> None:
+    for file in filter(None, (each["file"] for each in saved)):
+        remove(Path(file))
+
+
+def _difference(head: Saved, base: Saved, rtol: float) -> OutputDifference:
+    name = head["name"]
+    problem = None if head["dtype"] == base["dtype"] else f"its type changed from {base['dtype']} to {head['dtype']}"
+    if head["file"] is None or base["file"] is None:
+        return OutputDifference(name, problem=problem if head["file"] or base["file"] else None)
+    now, was = _opened(head["file"]), _opened(base["file"])
+    broken = _new_faults(now, was)
+    if now.shape != was.shape:
+        problem = f"its shape changed from {list(was.shape)} to {list(now.shape)}"
+    found = OutputDifference(name, problem=broken or problem, is_broken=bool(broken))
+    if now.shape != was.shape or broken:
+        return found
+    if now.dtype.kind in "US" or was.dtype.kind in "US":
+        is_equal = now.dtype.kind == was.dtype.kind and all(
+            (a == b).all() for a, b in zip(_pieces(now), _pieces(was), strict=True)
+        )
+        return replace(found, max_abs_error=0.0, cosine=1.0) if is_equal else replace(found, problem="its text changed")
+    return _measured(found, now, was, rtol)
+
+
+def _measured(found: OutputDifference, now: Any, was: Any, rtol: float) -> OutputDifference:
+    error = excess = largest = product = now_squares = was_squares = 0.0
+    for ours, theirs in zip(_numbers(now), _numbers(was), strict=True):
+        finite = np.isfinite(ours) & np.isfinite(theirs)
+        if not np.array_equal(ours[~finite], theirs[~finite], equal_nan=True):
+            return replace(found, problem="its NaNs or infinities are not those of the base")
+        ours, theirs = ours[finite], theirs[finite]
+        gap = np.abs(ours - theirs)
+        error, largest = max(error, gap.max(initial=0)), max(largest, np.abs(theirs).max(initial=0))
+        excess = max(excess, (gap - rtol * np.abs(theirs)).max(initial=0))
+        product += np.vdot(theirs, ours).real
+        now_squares, was_squares = now_squares + np.vdot(ours, ours).real, was_squares + np.vdot(theirs, theirs).real
+    lengths = math.sqrt(now_squares) * math.sqrt(was_squares)
+    cosine = 1.0 if not error else min(1.0, product / lengths) if 0 < lengths < math.inf else 0.0
+    return replace(
+        found, max_abs_error=float(error), cosine=float(cosine), beyond_rtol=float(excess), largest=float(largest)
+    )
+
+
+def _new_faults(now: Any, was: Any) -> str | None:
+    for words, is_faulty in (("NaNs", np.isnan), ("infinities", np.isinf)):
+        ours, theirs = (
+            sum(int(is_faulty(piece).sum()) for piece in _pieces(each)) if each.dtype.kind in "fc" else 0
+            for each in (now, was)
+        )
+        if ours > theirs:
+            return f"it has {ours:,} {words} in {now.size:,} values, where the base has {theirs:,}"
+    return None
+
+
+def _opened(file: str) -> Any:
+    return np.load(file, mmap_mode="r", allow_pickle=False)
+
+
+def _pieces(array: Any) -> Iterator[Any]:
+    return (array.reshape(-1)[start : start + PIECE] for start in range(0, array.size, PIECE))
+
+
+def _numbers(array: Any) -> Iterator[Any]:
+    return (piece.astype(np.result_type(piece, np.float64)) for piece in _pieces(array))

@@ -1,0 +1,130 @@
+"""Reads the trace of a benchmark in Python: its own functions, with PyTorch's and ONNX Runtime's profiles inside."""
+
+import io
+import re
+from typing import BinaryIO
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from perfgate.errors import PerfgateError
+from perfgate.traces import onnxruntime, pytorch
+from perfgate.traces.trace import Node, Trace
+
+OPENING = re.compile(rb'\s*\{\s*"perfgatePythonTrace"\s*:\s*1\b')
+FUNCTIONS_THREAD = 0
+
+
+class _Event(msgspec.Struct):
+    cat: str
+    name: str
+    ts: float
+    dur: float
+    args: dict[str, str]
+
+
+class _Session(msgspec.Struct, rename="camel"):
+    name: str
+    start_ns: int
+    profile: str
+
+
+class _File(msgspec.Struct, rename="camel"):
+    start_ns: int
+    trace_events: list[_Event]
+    pytorch: str | None
+    sessions: list[_Session]
+
+
+def recognises(head: bytes) -> bool:
+    return OPENING.match(head) is not None
+
+
+def read(stream: BinaryIO) -> list[Trace]:
+    try:
+        file = msgspec.json.decode(stream.read(), type=_File)
+    except msgspec.DecodeError as error:
+        raise PerfgateError(f"the trace is damaged or cut off ({error}). Record it again") from error
+    merger = _Merger([event for event in file.trace_events if event.cat == "run"])
+    if file.pytorch and '"cpu_op"' in file.pytorch:
+        merger.add_pytorch(pytorch.read(io.BytesIO(file.pytorch.encode()))[0])
+    for session in (each for each in file.sessions if '"model_run"' in each.profile):
+        inner = onnxruntime.read(io.BytesIO(session.profile.encode()))[0]
+        merger.add_session(inner, session.name, session.start_ns - file.start_ns)
+    merger.add_functions([event for event in file.trace_events if event.cat == "function"])
+    return [merger.trace]
+
+
+class _Merger:
+    """Each profiler's events go on threads of their own, so that clocks which disagree cannot nest them wrongly."""
+
+    def __init__(self, runs: list[_Event]) -> None:
+        self.trace = Trace("python")
+        self._threads: dict[object, int] = {None: FUNCTIONS_THREAD}
+        self._covered: list[tuple[int, int]] = []
+        for run in runs:
+            self.trace.runs.add(FUNCTIONS_THREAD, round(run.ts * 1000), round(run.dur * 1000))
+        self._run_starts = np.array(self.trace.runs.start_ns)
+
+    def add_pytorch(self, inner: Trace) -> None:
+        """Each step lies evenly around a run."""
+        steps, nodes = np.array(inner.runs.start_ns), list(inner.nodes)
+        count = min(len(steps), len(self._run_starts))
+        margins = (np.array(inner.runs.duration_ns[:count]) - self.trace.runs.duration_ns[:count]) // 2
+        shifts = self._run_starts[:count] - margins - steps[:count]
+        step_of = np.clip(np.searchsorted(steps[:count], inner.events.start_ns, "right") - 1, 0, None)
+        for step in range(count):  # The two clocks differ a little, and no op may fall out of its run.
+            if len(own := np.array(inner.events.start_ns)[step_of == step]):
+                shifts[step] = max(shifts[step], self._run_starts[step] - own.min())
+                to_last_op = int(own.max() + shifts[step] - self._run_starts[step])
+                self.trace.runs.duration_ns[step] = max(self.trace.runs.duration_ns[step], to_last_op)
+        events = inner.events
+        starts = (np.array(events.start_ns) + shifts[step_of]).tolist()
+        for number, thread, start, duration in zip(
+            inner.event_node, events.thread, starts, events.duration_ns, strict=True
+        ):
+            self._add(nodes[number], ("pytorch", thread), start, duration)
+        self.trace.defects += inner.defects
+
+    def add_session(self, inner: Trace, name: str, shift_ns: int) -> None:
+        nodes = [node._replace(name=f"{name}: {node.name}") for node in inner.nodes]
+        call, runs, events = Node("op", "InferenceSession.run", "python", name, name), inner.runs, inner.events
+        for thread, start, duration in zip(runs.thread, runs.start_ns, runs.duration_ns, strict=True):
+            self._add(call, (id(inner), name, thread), start + shift_ns, duration)
+        for number, thread, start, duration in zip(
+            inner.event_node, events.thread, events.start_ns, events.duration_ns, strict=True
+        ):
+            self._add(nodes[number], (id(inner), name, thread), start + shift_ns, duration)
+        self.trace.defects += inner.defects
+
+    def _add(self, node: Node, thread: object, start_ns: int, duration_ns: int) -> None:
+        if len(self._run_starts) and start_ns >= self._run_starts[0]:  # Earlier ones are of the warm-up.
+            self.trace.add(node, self._threads.setdefault(thread, len(self._threads)), start_ns, duration_ns)
+            if node.kind == "op":
+                self._covered.append((start_ns, start_ns + duration_ns))
+
+    def add_functions(self, calls: list[_Event]) -> None:
+        """On a clock that stops while an op runs, so that a function keeps only the time that no op has."""
+        if not calls:
+            return
+        starts = np.array([round(call.ts * 1000) for call in calls])
+        ends = starts + [round(call.dur * 1000) for call in calls]
+        origins = self._run_starts[np.searchsorted(self._run_starts, starts, "right") - 1]
+        starts, ends = (times - self._in_ops_before(times) + self._in_ops_before(origins) for times in (starts, ends))
+        for call, start, end in zip(calls, starts.tolist(), ends.tolist(), strict=True):
+            node = Node("op", call.name, "python", "", call.args.get("place", ""))
+            self.trace.add(node, FUNCTIONS_THREAD, start, end - start)
+
+    def _in_ops_before(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
+        if not self._covered:
+            return np.zeros_like(times)
+        starts, ends = np.array(sorted(self._covered)).T
+        ends = np.maximum.accumulate(ends)
+        starts[1:] = np.maximum(starts[1:], ends[:-1])
+        lengths = ends - starts
+        latest = np.maximum(np.searchsorted(starts, times, "right") - 1, 0)
+        found: NDArray[np.int64] = (np.cumsum(lengths) - lengths)[latest] + np.clip(
+            times - starts[latest], 0, lengths[latest]
+        )
+        return found

@@ -1,0 +1,1 @@
+"""Runs a benchmark that is written in Python."""

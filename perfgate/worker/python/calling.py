@@ -1,0 +1,63 @@
+"""Does the whole of one run: awaits a coroutine, consumes a stream, and waits for devices."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Iterator
+from time import perf_counter_ns
+from typing import Any, Callable
+
+from ..contract import Streamed
+from .libraries import waiting_for_devices
+
+
+class Caller:
+    def __init__(self, mark_first_item: Callable[[], None]) -> None:
+        self._mark_first_item = mark_first_item
+        self._wait: Callable[[Any], None] | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    def look_for_devices(self) -> None:
+        self._wait = waiting_for_devices()
+
+    def awaited(self, value: Any) -> Any:
+        """One loop serves the setup and every run, since clients are bound to the loop that made them."""
+        if not isinstance(value, Awaitable):
+            return value
+        if self._loop is None:
+            self._loop = asyncio.new_event_loop()
+            asyncio.set_event_loop(self._loop)
+        return self._loop.run_until_complete(value)
+
+    def call(self, run: Callable[[], Any], keep: Callable[[Any], None] | None = None) -> tuple[Any, Streamed | None]:
+        """Gives what was returned, or for a stream how it went. Each of a stream's items goes to `keep`."""
+        value = self.awaited(run())
+        if not isinstance(value, (Iterator, AsyncIterator)):
+            if self._wait:
+                self._wait(value)
+            return value, None
+        count, last_ns, last = 0, 0, None
+
+        def take(item: Any) -> None:
+            nonlocal count, last_ns, last
+            if not count:
+                if self._wait:
+                    self._wait(item)
+                self._mark_first_item()
+            count, last_ns, last = count + 1, perf_counter_ns(), item
+            if keep:
+                keep(item)
+
+        async def take_all(stream: AsyncIterator[Any]) -> None:
+            async for item in stream:
+                take(item)
+
+        if isinstance(value, Iterator):
+            for item in value:
+                take(item)
+        else:
+            self.awaited(take_all(value))
+        if self._wait:
+            self._wait(last)
+            last_ns = perf_counter_ns()
+        return None, Streamed(count, last_ns)

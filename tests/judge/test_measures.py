@@ -1,0 +1,79 @@
+"""Size and throughput, on scripted timings."""
+
+import numpy as np
+import pytest
+
+from perfgate.judge.case import Criteria, judge
+from perfgate.judge.evidence import Evidence, Series
+from perfgate.measures import LATENCY
+from perfgate.normalize.sample import Sample
+from perfgate.stats.intervals import Risk
+from tests.repos import MODEL_CONFIG
+from tests.samples import case_with
+
+
+def check_of(repo, budgets, head, base="1000"):
+    repo.config(f"{MODEL_CONFIG}    items: 8\n    budgets: {{latency: {{max_regression: 900%}}, {budgets}}}")
+    return repo.write("net.onnx", base).branch().write("net.onnx", head).check().case["checks"][1]
+
+
+@pytest.mark.parametrize(
+    ("budget", "head", "verdict", "value"),
+    [
+        ("max_regression: 10%", "1100", "pass", 1 - 1 / 1.1),
+        ("max_regression: 10%", "1120", "fail", 1 - 1 / 1.12),
+        ("max_regression: 10%", "500", "pass", -1),
+        ("min: 2000/s", "2000", "pass", 4000),
+        ("min: 9000/s", "2000", "fail", 4000),
+    ],
+)
+def test_throughput_is_better_when_higher(scripted, budget, head, verdict, value):
+    check = check_of(scripted, f"throughput: {{{budget}}}", head)
+    assert (check["verdict"], check["value"]) == (verdict, pytest.approx(value))
+
+
+@pytest.mark.parametrize(
+    ("budget", "head", "verdict"),
+    [("max_regression: 25%", "1000 ", "pass"), ("max_regression: 25%", "1000  ", "fail"), ("max: 3B", "1000", "fail")],
+)
+def test_size_is_exact(scripted, budget, head, verdict):
+    check = check_of(scripted, f"size: {{{budget}}}", head.encode())
+    assert (check["verdict"], check["low"], check["low_confidence"]) == (verdict, check["value"], None)
+
+
+def test_a_stream_budget_on_a_model_is_an_error(scripted):
+    assert "whose run yields" in check_of(scripted, "first_item: {max_regression: 5%}", "1001")["message"]
+
+
+@pytest.mark.parametrize(
+    ("was", "now"),
+    [
+        ("throughput: {min: 20/s}", "throughput: {min: 10/s}"),
+        ("outputs: {atol: 1e-4}", "outputs: {min_cosine: 0.9}"),
+        ("outputs: {min_cosine: 0.99}", "outputs: {min_cosine: 0.9}"),
+        ("outputs: {atol: 0}", "outputs: {atol: 0, names: a}"),
+    ],
+)
+def test_a_loosened_budget_is_shown(scripted, was, now):
+    scripted.config(f"{MODEL_CONFIG}    items: 8\n    budgets: {{{was}}}").write("net.onnx", "1000").branch()
+    assert (
+        "loosened"
+        in scripted.config(f"{MODEL_CONFIG}    items: 8\n    budgets: {{{now}}}").check().result["loosened"][0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("threads", "head_us", "waited", "verdict"),
+    [
+        ((2, 1), 1300, 0.5, "inconclusive"),
+        ((1, 2), 800, 0.5, "inconclusive"),
+        ((2, 1), 3000, 0.5, "fail"),
+        ((2, 1), 1300, 0, "fail"),
+    ],
+)
+def test_a_crowded_machine_cannot_tell_what_threads_gain(threads, head_us, waited, verdict):
+    head, base = (
+        Series([Sample({LATENCY: np.array([time + n])}, threads=count, waited_share=waited) for n in range(5)])
+        for time, count in zip((head_us, 1000), threads, strict=True)
+    )
+    assert judge(Criteria(case_with(), Risk(0.01)), Evidence(head, base))[0].check.verdict == verdict
