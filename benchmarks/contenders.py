@@ -1,8 +1,10 @@
 """One verdict from each tool, with its defaults, on a repository whose working tree holds the head's model."""
 
 import json
+import os
 import shutil
 import sys
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -32,19 +34,16 @@ class Suite:
 """
 
 
-def perfgate(folder: Path, budget: float) -> Outcome:
-    seconds, done = timed(folder, BIN / "perfgate", "check", "--baseline", "main", "--json", "-")
-    (case,) = json.loads(done.stdout)["cases"]
-    if case["mode"] != "paired" or case["verdict"] == "error":
+def perfgate(folder: Path, budget: float, command: Sequence[str | Path] = (BIN / "perfgate",), *more: str) -> Outcome:
+    """Of a sweep, the change is that of its first case."""
+    seconds, done = timed(folder, *command, "check", "--baseline", "main", "--json", "-", *more)
+    result = json.loads(done.stdout)
+    case = result["cases"][0]
+    if case["mode"] != "paired" or result["verdict"] == "error":
         raise RuntimeError(done.stderr)
-    latency = {key: case["latency"][key] for key in ("change", "low", "high")}
-    return {
-        "verdict": case["verdict"],
-        "seconds": seconds,
-        "pairs": case["pairs"],
-        "first_op": case["ops"][0]["op"],
-        **latency,
-    }
+    latency = {key: case["latency"][key] for key in ("change", "low", "high", "base_us")}
+    facts = {"pairs": case["pairs"], "first_op": case["ops"][0]["op"], "waited_share": case.get("waited_share")}
+    return {"verdict": result["verdict"], "seconds": seconds, **facts, **latency}
 
 
 def pytest_benchmark(folder: Path, budget: float) -> Outcome:
@@ -117,4 +116,11 @@ def _outcome(failed: bool, seconds: float, change: float) -> Outcome:
     return {"verdict": "fail" if failed else "pass", "seconds": seconds, "change": change}
 
 
-TOOLS = {"perfgate": perfgate, "pytest-benchmark": pytest_benchmark, "asv": asv, "pyperf": pyperf}
+TOOLS = {
+    "perfgate": perfgate,
+    "perfgate without forks": lambda *given: perfgate(*given, ["env", "PERFGATE_FORK=0", BIN / "perfgate"]),
+    "release 1": lambda *given: perfgate(*given, [os.environ["PERFGATE_RELEASE_1"]]),
+    "pytest-benchmark": pytest_benchmark,
+    "asv": asv,
+    "pyperf": pyperf,
+}

@@ -1,4 +1,4 @@
-"""Noisy neighbours: two processes that copy memory in bursts of random length."""
+"""Noisy neighbours: processes that copy memory in bursts of random length, or that only spin."""
 
 import random
 import subprocess
@@ -24,6 +24,19 @@ def neighbours(count: int) -> Iterator[None]:
         for process in processes:
             process.kill()
             process.communicate()
+
+
+@contextmanager
+def spinners(count: int) -> Iterator[None]:
+    """Each has a session of its own, as another job would, since Linux shares the cores out by session."""
+    spin = f"import time\nend = time.monotonic() + {2 * LONGEST_LIFE_S}\nwhile time.monotonic() < end: pass"
+    processes = [subprocess.Popen([sys.executable, "-Sc", spin], start_new_session=True) for _ in range(count)]
+    try:
+        yield
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
 
 
 if __name__ == "__main__":

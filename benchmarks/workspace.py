@@ -19,14 +19,18 @@ def git(folder: Path, *arguments: str) -> str:
 
 def timed(folder: Path, *command: str | Path) -> tuple[float, "subprocess.CompletedProcess[str]"]:
     started = time.perf_counter()
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False, start_new_session=True)
     return time.perf_counter() - started, done
 
 
-def model_bytes(name: str, variant: int = 0) -> bytes:
+def model_bytes(name: str, variant: int = 0, size: tuple[int, int] | None = None) -> bytes:
     """`name` is a number of layers, or "minilm". Variants do the same work with other bytes and node names."""
     if name != "minilm":
-        return bytes(layer_stack(int(name), seed=variant, prefix="layer" + "x" * (variant % 17)).SerializeToString())
+        return bytes(
+            layer_stack(
+                int(name), *(size or ()), seed=variant, prefix="layer" + "x" * (variant % 17)
+            ).SerializeToString()
+        )
     from huggingface_hub import hf_hub_download
 
     model = onnx.load(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"))

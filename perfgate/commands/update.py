@@ -44,6 +44,9 @@ def update(project: Project, source: Result | None, reason: str | None, allow: f
                 write_baseline(project.tree.root, path_of(config, name), new, project.scratch)
                 yield path_of(config, name)
                 yield from (f"  {line}" for line in describe_changes(olds[name], new))
+                is_newly_approved = reason and new.approval and new.approval.reason == reason
+                if is_newly_approved and any(case.benchmark.budgets.outputs for case in cases):
+                    yield "  accepts any change in its outputs, new NaNs included"
             else:
                 yield f"{path_of(config, name)}: nothing new to record"
         except PerfgateError as error:

@@ -36,8 +36,10 @@ def judge_outputs(rule: OutputsRule, evidence: Evidence, is_approved: bool) -> J
         return not_compared(
             rule, f"{and_more(random)} is random, and cannot be compared. Seed it, or choose others with `names`"
         )
-    elif all(each.max_abs_error is None for each in chosen):
-        return not_compared(rule, f"{and_more([each.name for each in chosen])} holds no numbers or text. Return arrays")
+    elif opaque := [each.name for each in chosen if each.max_abs_error is None]:
+        return not_compared(
+            rule, f"{and_more(opaque)} cannot be compared. Return arrays, or choose others with `names`"
+        )
     else:
         outcome = unmeasured(rule, "pass", agreement(chosen) or "", "within_budget")
     errors = [each.beyond_rtol for each in chosen if each.beyond_rtol is not None and budget.atol is not None]

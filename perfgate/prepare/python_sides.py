@@ -1,5 +1,7 @@
 """Makes a benchmark that is written in Python ready to run in one side's tree."""
 
+import posixpath
+import re
 import shutil
 from pathlib import Path
 
@@ -10,6 +12,7 @@ from perfgate.prepare.variables import REDIRECT
 from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import PythonSpec
 
+BENCHMARKS_FOLDER = re.compile(r"(^|/)(bench[^/]*|perf|performance|tests?)(/|$)")
 POOL_SIZES = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA", "RAYON")
 COMPILE_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "JAX_COMPILATION_CACHE_DIR", "NUMBA_CACHE_DIR")
 
@@ -55,10 +58,11 @@ def benchmark_file(named: str, tree: Tree, working_tree: Tree) -> str | None:
         if place.endswith(".py"):
             raise PerfgateError(f"there is no file {place}. Paths start at the repository's root")
         return None
-    source, target = working_tree.root / at_the_head, root / at_the_head
-    # A new folder holds the benchmark's helpers too. In an old one, a new file may be the change itself.
-    if target.parent.is_dir():
-        shutil.copyfile(source, target)
-    else:
-        shutil.copytree(source.parent, target.parent, ignore=shutil.ignore_patterns("__pycache__"))
+    # In a folder of benchmarks, new files are its helpers. Anywhere else they may be the change itself.
+    folder = posixpath.dirname(at_the_head)
+    beside = working_tree.listed() if BENCHMARKS_FOLDER.search(folder) else []
+    for path in {at_the_head, *(each for each in beside if each.startswith(f"{folder}/"))}:
+        if (source := working_tree.find(path)) and not tree.find(path):
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(source, root / path)
     return at_the_head

@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from queue import Empty
 from typing import Any
@@ -26,10 +27,9 @@ def fork_server_for(sides: Collection[Side], scratch: Scratch) -> "ForkServer | 
     if not interpreter.may_fork() or len(start_ups) != 1 or any(side.case.benchmark.accelerators for side in sides):
         return None
     start_up, side = start_ups.pop(), next(iter(sides))
-    server = scratch.once(
+    return scratch.once(
         start_up, lambda: ForkServer(side, side.worker_variables, scratch, early=interpreter.take_early(start_up))
     )
-    return server if server.works else None
 
 
 def python_fork_server(sides: Collection[Side], modules: Sequence[str], scratch: Scratch) -> "ForkServer | None":
@@ -46,8 +46,7 @@ def python_fork_server(sides: Collection[Side], modules: Sequence[str], scratch:
     side, env = next(iter(sides)), envs[0]
     trees = sorted({tree for each in sides for tree in (str(each.root), each.env.get("PERFGATE_HEAD_TREE")) if tree})
     key = start_ups.pop(), frozenset(modules), *trees
-    server = scratch.once(key, lambda: ForkServer(side, env, scratch, {"modules": list(modules), "trees": trees}))
-    return server if server.works else None
+    return scratch.once(key, lambda: ForkServer(side, env, scratch, {"modules": list(modules), "trees": trees}))
 
 
 class ForkServer:
@@ -69,10 +68,16 @@ class ForkServer:
                 interpreter.ask_to_preload(process, side.spec["worker"], **(facts or {}))
         scratch.stop_at_the_end(process)
         self._channel = Channel(process.stdin, process.stdout)
-        self.works = True
-        self.works = self._reply().get("can_fork", False)
+        self._is_alive = True
+
+    @cached_property
+    def _can_fork(self) -> bool:
+        """Waits for its imports."""
+        return bool(self._reply().get("can_fork"))
 
     def fork(self, side: Side, log: Path) -> "ForkedProcess | None":
+        if not self._can_fork:
+            return None
         requests, replies = self._scratch.new_path("requests"), self._scratch.new_path("replies")
         try:
             os.mkfifo(requests)
@@ -99,9 +104,9 @@ class ForkServer:
 
     def _reply(self) -> dict[str, Any]:
         with suppress(Empty):
-            if self.works and (reply := self._channel.reply(self._timeout_s)) is not None:
+            if self._is_alive and (reply := self._channel.reply(self._timeout_s)) is not None:
                 return reply
-        self.works = False
+        self._is_alive = False
         return {}
 
 

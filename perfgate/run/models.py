@@ -122,17 +122,21 @@ class _Visit:
             with self._serving(subject):
                 found[subject] = self._timed(subject, seconds, loads if is_timed or len(loads) == 1 else {})
         if watches:
-            self._look_at_what_it_uses()
+            self._check_files_read()
         for subject in to_profile:
             with self._serving(subject):
                 self._attach(subject, profiles.get(subject) or self._profile_apart(subject), found[subject])
         return found
 
-    def _look_at_what_it_uses(self) -> None:
+    def _check_files_read(self) -> None:
+        check_files_read(self.first.sides, {role: each["files"] for role, each in self.pair.ask_all("uses").items()})
+
+    def _share_its_libraries(self) -> None:
+        """Starts the server of the later pairs, to import while this one is measured."""
         uses = self.pair.ask_all("uses")
-        check_files_read(self.first.sides, {role: each["files"] for role, each in uses.items()})
         everywhere = set.intersection(*(set(each["modules"]) for each in uses.values()))
         self.known[self.first].shared_modules = [name for name in uses[Role.HEAD]["modules"] if name in everywhere]
+        self._server()
 
     def _can_profile_first(self) -> bool:
         """That saves a load. A thread pool would go on keeping statistics, which slows it."""
@@ -166,6 +170,8 @@ class _Visit:
         wants_outputs = subject.taken < 2 and Role.BASE in subject.sides and subject not in self.has_outputs
         folder = self.scratch.new_directory("outputs") if wants_outputs else None
         runs = self.pair.warm_up(self.known[subject].feeds, briefly, folder)
+        if self.pair.is_python and self.known[subject].shared_modules is None:
+            self._share_its_libraries()
         if folder:
             self.has_outputs.add(subject)
             self._compare_outputs(subject)

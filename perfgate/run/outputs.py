@@ -40,6 +40,9 @@ def with_randomness(found: list[OutputDifference], base: list[Saved], again: lis
         for each in differences(again, base)
         if each.problem or (each.max_abs_error or 0) > ROUNDING * (each.largest or 0)
     }
+    if varying:  # Two draws of a flag or a class often agree by chance.
+        discrete = {each["name"] for each in base if "float" not in each["dtype"]}
+        varying |= {each.name for each in found if each.name in discrete and (each.problem or each.max_abs_error)}
     return [
         OutputDifference(
             each.name, problem=each.problem if each.is_broken else None, is_broken=each.is_broken, is_random=True

@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Mapping
 from numbers import Number
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Iterator
 
 import numpy as np
@@ -58,7 +59,9 @@ def _leaves(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any, str]]
 
 def _parts(value: Any) -> list[tuple[str, Any]] | None:
     if isinstance(value, Mapping):
-        return [(f".{key}", part) for key, part in value.items()]
+        return [(f".{key}" if isinstance(key, str) else f"[{key!r}]", part) for key, part in value.items()]
+    if isinstance(value, SimpleNamespace) or hasattr(value, "model_dump"):
+        return _parts(vars(value))
     if dataclasses.is_dataclass(value):
         return [(f".{field.name}", getattr(value, field.name, None)) for field in dataclasses.fields(value)]
     if hasattr(value, "_asdict"):
@@ -68,12 +71,12 @@ def _parts(value: Any) -> list[tuple[str, Any]] | None:
     return [(f"[{n}]", part) for n, part in enumerate(value)] if isinstance(value, (list, tuple)) else None
 
 
-def _as_array(value: Any) -> Any:
+def _as_array(value: Any, depth: int = 0) -> Any:
     """None for a container of unlike things, and for an object that holds no numbers or text."""
     if isinstance(value, (bytes, bytearray)):
         return np.frombuffer(value, np.uint8)
-    if isinstance(value, list) and value:
-        parts: list[Any] = [_as_array(part) if not isinstance(part, (Mapping, tuple)) else None for part in value]
+    if isinstance(value, list) and value and depth < MOST_DEPTH:
+        parts: list[Any] = [_as_array(list(part) if type(part) is tuple else part, depth + 1) for part in value]
         if all(part is not None and part.dtype.kind == "U" and not part.shape for part in parts):
             return np.array(parts)
         is_even = all(
@@ -92,5 +95,5 @@ def _as_array(value: Any) -> Any:
         if array.dtype.kind == "O" and all(isinstance(each, (str, bytes)) for each in array.flat):
             return array.astype(str)
         return array if array.dtype.kind in "biufcUS" else array.astype(np.float32)
-    except (TypeError, ValueError, RuntimeError):
+    except Exception:  # It only looked like an array.
         return None

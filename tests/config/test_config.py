@@ -4,10 +4,11 @@ import jsonschema
 import pytest
 import yaml
 
+from perfgate.config.budgets import OpBudget
 from perfgate.config.load import load_config
 from perfgate.config.loosened import loosened
 from perfgate.config.rules import selects
-from perfgate.config.schema import OpBudget, json_schema
+from perfgate.config.schema import json_schema
 from perfgate.errors import PerfgateError
 from perfgate.units import parse_percent, parse_size, parse_time
 from tests.repos import PROJECT
@@ -111,7 +112,7 @@ def test_names_and_arguments_stay_text():
         ("\tthreads: 2", 4, "tab"),
         ("    threads:\u00a02\n    noise: 1%", 4, "no-break space"),
         ("<<<<<<< HEAD", 4, "merge-conflict"),
-        ("    command: [x]", 2, "exactly one of model, command and traces"),
+        ("    command: [x]", 2, "exactly one of model, python, command and traces"),
         ("    runtime: tflite", 2, "needs `library:`"),
         ("  NET: {model: m.onnx}", 4, "only in case"),
         ("false_alarm_rate: 0%", 4, "between 0% and 50%"),

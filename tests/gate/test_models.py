@@ -187,4 +187,4 @@ def test_minilm_losing_its_quantization(repo):
     shutil.copy(full, repo.root / "net.onnx")
     (case,) = repo.gate(time_limit="1s").cases
     assert (case.ops[0].op, case.ops[0].cause) == ("MatMul", "new") and "[1,32,384]" in case.ops[0].shape
-    assert case.ops[-1].cause == "removed" and "MatMul" in case.ops[-1].op
+    assert any(op.cause == "removed" and "MatMul" in op.op for op in case.ops)

@@ -59,9 +59,28 @@ def test_each_side_imports_its_own_editable_install_in_every_pair(repo, tmp_path
 
 
 def test_the_change_that_adds_a_benchmark_is_measured_too(repo):
-    repo.write("src/net.py", net(1)).branch().config(WIDE).write("bench/run.py", BENCH).write("src/net.py", net(8))
+    repo.write("src/net.py", net(1)).branch().config(WIDE).write("bench/run.py", f"import helper\n{BENCH}").write(
+        "src/net.py", net(8)
+    ).write("bench/helper.py", "")
     (case,) = repo.gate().cases
     assert (case.mode, case.verdict) == ("paired", "fail")
+
+
+def test_the_base_is_never_given_the_code_that_a_new_benchmark_lies_beside(repo):
+    repo.write("src/lab/__init__.py", "").write("src/lab/net.py", net(1)).branch().git("mv", "src/lab", "lab")
+    repo.config(WIDE.replace("bench/", "lab/")).write("lab/run.py", BENCH.replace("import net", "from lab import net"))
+    assert repo.write("lab/net.py", net(8)).gate().cases[0].verdict == "fail"
+
+
+def test_a_generator_inside_a_tuple_is_refused(repo):
+    (case,) = changed(repo, bench="def setup():\n    return lambda: ((x for x in 'ab'), 1)").gate().cases
+    assert case.verdict == "error" and "a generator inside a tuple" in case.error
+
+
+def test_an_outputs_budget_never_passes_over_what_it_cannot_compare(repo):
+    bench = "import io\ndef setup():\n    return lambda: {'n': 1, 'audio': io.BytesIO()}"
+    (case,) = changed(repo, config=WIDE + "      outputs: {atol: 0}", bench=bench).gate().cases
+    assert case.checks[1].verdict == "error" and "audio cannot be compared" in case.checks[1].message
 
 
 def test_a_benchmark_of_new_code_is_new(repo):
@@ -76,7 +95,17 @@ def test_unchanged_sources_are_identical_and_changed_ones_are_measured(repo):
     assert repo.write("bench/run.py", BENCH + "# A comment.").gate().cases[0].mode == "paired"
 
 
-@pytest.mark.parametrize(("line", "file"), [("import extra", "extra.py"), ("open('words.txt').read()", "words.txt")])
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [
+        ("import extra", "extra.py"),
+        ("open('words.txt').read()", "words.txt"),
+        pytest.param("import os; os.system('sh tool.sh')", "tool.sh", marks=pytest.mark.posix),
+        pytest.param(
+            "import os\nif not os.fork(): import extra; os._exit(0)\nos.wait()", "extra.py", marks=pytest.mark.posix
+        ),
+    ],
+)
 def test_reading_a_tracked_file_outside_sources_is_an_error(repo, line, file):
     repo.write(file, "")
     (case,) = changed(repo, config=WIDE + "    sources: [src/]", bench=f"{line}\n{BENCH}").gate().cases

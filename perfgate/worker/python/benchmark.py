@@ -18,7 +18,7 @@ from typing import Any, Callable, Iterator
 from ..contract import Input, PythonSpec, Spec, Streamed, WorkerError
 from ..outputs import Items
 from ..stopwatch import Stopwatch
-from .calling import Caller
+from .calling import Caller, refuse_undone_work
 from .libraries import compilations, govern_torch, seed_everything, when_imported
 from .own_files import Watch, installed_modules, is_own, module_files
 from .recorder import Recorder
@@ -114,6 +114,7 @@ class Model:
         items = Items()
         with _as_the_users_error():
             value, streamed = self._caller.call(self._run, items.add)
+        refuse_undone_work(value)
         return value if streamed is None else {"items": items.kept}
 
     def settle(self, time_one: Callable[[], int]) -> None:

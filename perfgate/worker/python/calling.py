@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Iterator
+import inspect
+from collections.abc import AsyncIterable, Awaitable, Iterable, Mapping, Sized
 from time import perf_counter_ns
 from typing import Any, Callable
 
-from ..contract import Streamed
+from ..contract import Streamed, WorkerError
 from .libraries import waiting_for_devices
 
 
@@ -32,7 +33,7 @@ class Caller:
     def call(self, run: Callable[[], Any], keep: Callable[[Any], None] | None = None) -> tuple[Any, Streamed | None]:
         """Gives what was returned, or for a stream how it went. Each of a stream's items goes to `keep`."""
         value = self.awaited(run())
-        if not isinstance(value, (Iterator, AsyncIterator)):
+        if not _is_a_stream(value):
             if self._wait:
                 self._wait(value)
             return value, None
@@ -48,11 +49,11 @@ class Caller:
             if keep:
                 keep(item)
 
-        async def take_all(stream: AsyncIterator[Any]) -> None:
+        async def take_all(stream: AsyncIterable[Any]) -> None:
             async for item in stream:
                 take(item)
 
-        if isinstance(value, Iterator):
+        if isinstance(value, Iterable):
             for item in value:
                 take(item)
         else:
@@ -61,3 +62,19 @@ class Caller:
             self._wait(last)
             last_ns = perf_counter_ns()
         return None, Streamed(count, last_ns)
+
+
+def _is_a_stream(value: Any) -> bool:
+    """A list or a tensor can be iterated too, but its work is done."""
+    is_finished = value is None or isinstance(value, Sized) or hasattr(value, "shape") or hasattr(value, "model_dump")
+    return not is_finished and isinstance(value, (Iterable, AsyncIterable))
+
+
+def refuse_undone_work(value: Any) -> None:
+    parts = value.values() if isinstance(value, Mapping) else value if isinstance(value, (list, tuple)) else ()
+    for part in parts:
+        if inspect.isgenerator(part) or inspect.isasyncgen(part) or inspect.iscoroutine(part):
+            raise WorkerError(
+                f"the run returned a {type(part).__name__} inside a {type(value).__name__}, so its work would not be "
+                "timed. Return it alone, or consume it in the run"
+            )

@@ -27,10 +27,10 @@ class Recorder:
         self._follows_calls = not compilations()
         self._torch = torch = sys.modules.get("torch")
         if torch:
-            kinds = torch.profiler.ProfilerActivity
-            activities = [kinds.CPU, kinds.CUDA] if torch.cuda.is_initialized() else [kinds.CPU]
-            self._profiler = torch.profiler.profile(activities=activities, record_shapes=True)
-            self._profiler.start()
+            # torch.profiler wraps this one, and takes over a second to import the compiler.
+            device = {"use_device": "cuda"} if torch.cuda.is_initialized() else {}
+            self._profiler = torch.autograd.profiler.profile(use_kineto=True, record_shapes=True, **device)
+            self._profiler.__enter__()
 
     def record(self, run: Callable[[], Any]) -> Any:
         with ExitStack() as stack:
@@ -60,7 +60,7 @@ class Recorder:
         """A Chrome trace of the runs and the functions, which holds the other profilers' files as text."""
         torch_trace = None
         if self._torch:
-            self._profiler.stop()
+            self._profiler.__exit__(None, None, None)
             self._profiler.export_chrome_trace(str(path))
             torch_trace = path.read_text("utf-8", "replace")
         events = [self._event("run", "run", "", start, end) for start, end in self._runs]
