@@ -76,7 +76,8 @@ class _Merger:
         step_of = np.clip(np.searchsorted(steps[:count], inner.events.start_ns, "right") - 1, 0, None)
         for step in range(count):  # The two clocks differ a little, and no op may fall out of its run.
             if len(own := np.array(inner.events.start_ns)[step_of == step]):
-                shifts[step] = max(shifts[step], self._run_starts[step] - own.min())
+                latest = self._run_starts[step] + self.trace.runs.duration_ns[step] - own.max()
+                shifts[step] = max(min(shifts[step], latest), self._run_starts[step] - own.min())
                 to_last_op = int(own.max() + shifts[step] - self._run_starts[step])
                 self.trace.runs.duration_ns[step] = max(self.trace.runs.duration_ns[step], to_last_op)
         events = inner.events
