@@ -56,7 +56,10 @@ def test_the_commands_page_runs_on_the_smallest_config(repo):
 
 
 def test_every_config_loads():
-    for text in [*blocks("docs/config.md", "yaml"), *blocks("docs/inputs.md", "yaml"), read("configs/perfgate.yaml")]:
+    examples = [
+        text for page in ("config", "inputs", "python", "outputs") for text in blocks(f"docs/{page}.md", "yaml")
+    ]
+    for text in [*examples, read("configs/perfgate.yaml")]:
         assert load_config(text.encode(), "example").cases
 
 

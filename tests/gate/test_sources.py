@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 
 import pytest
 
@@ -101,8 +102,8 @@ TORCH_SCRIPT = """
 
 @pytest.mark.skipif(not os.environ.get("PERFGATE_TEST_TORCH_PYTHON"), reason="PERFGATE_TEST_TORCH_PYTHON is not set")
 def test_a_slowdown_planted_in_a_pytorch_script_is_caught(repo):
-    command = [os.environ["PERFGATE_TEST_TORCH_PYTHON"], "bench.py", "{trace}"]
-    repo.config(f"benchmarks:\n  net:\n    command: {json.dumps(command)}\n    timeout: 5min\n    time_limit: 1s")
+    build = json.dumps(f"{shlex.quote(os.environ['PERFGATE_TEST_TORCH_PYTHON'])} bench.py trace.json")
+    repo.config(f"benchmarks:\n  net:\n    build: {build}\n    command: [cat, trace.json]")
     repo.write("bench.py", TORCH_SCRIPT.replace("PLANTED", "")).branch()
     (case,) = repo.write("bench.py", TORCH_SCRIPT.replace("PLANTED", ".add(x).sort()")).gate().cases
     assert (case.verdict, case.ops[0].op, case.ops[0].shape) == ("fail", "aten::sort", "float[256,256]"), case.error
