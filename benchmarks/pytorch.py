@@ -82,7 +82,7 @@ def main(folder: Path, python: str) -> None:
                 print(tool, layers, found[-1], file=sys.stderr, flush=True)
         if number % 10 == 0:
             imports.append(timed(root, python, "-c", "import torch")[0])
-    print("| Tool | Change | Trials | Failed | Inconclusive | Measured (sd) | Time |\n|---|---|--:|--:|--:|--:|--:|")
+    print("| Tool | Change | Trials | Failed | Inconclusive | Mean (sd) | Time |\n|---|---|--:|--:|--:|--:|--:|")
     for (tool, layers), found in rows.items():
         verdicts, changes = [row["verdict"] for row in found], [row["change"] for row in found]
         counts = f"{len(found)} | {verdicts.count('fail')} | {verdicts.count('inconclusive')}"
