@@ -3,12 +3,16 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
+
+from msgspec.structs import replace
 
 from perfgate.commands.compare import compare_files
 from perfgate.errors import PerfgateError
 from perfgate.gate import run_gate
 from perfgate.normalize.profile import Grouping
+from perfgate.normalize.reading import for_reading
+from perfgate.normalize.source import Source
 from perfgate.normalize.summary import TraceSummary, summarize
 from perfgate.options import RunOptions
 from perfgate.prepare.project import open_project
@@ -93,9 +97,10 @@ def read_trace(
     path: StrPath, *, by: Grouping = "shape", warmup: int | None = None, part: int | None = None
 ) -> TraceSummary:
     """As `perfgate show`, for one trace in any supported format. Raises PerfgateError if it is unusable."""
-    if by not in ("op", "shape", "node", "provider"):
-        raise PerfgateError(f"by is op, shape, node or provider, not '{by}'")
-    return summarize([read_profile(Path(path), part, warmup, by)])
+    if by not in get_args(Grouping):
+        raise PerfgateError(f"by is op, shape, node, provider, module or line, not '{by}'")
+    profile = for_reading(read_profile(Path(path), part, warmup), by, Source.around(Path(path)))
+    return replace(summarize([profile]), files=[os.fspath(path)])
 
 
 def assert_ok(result: Result) -> None:

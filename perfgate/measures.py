@@ -64,3 +64,7 @@ class Measures(Struct, frozen=True, omit_defaults=True):
     def get(self, measure: Measure) -> float | None:
         value: float | None = getattr(self, measure.field)
         return value
+
+
+# The measures whose change a profile of the runs can explain.
+ABOUT_RUN_TIME = frozenset(each.name for each in MEASURES if each.unit in ("us", "rate") and each is not LOAD_TIME)

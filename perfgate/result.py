@@ -13,9 +13,11 @@ from perfgate.measures import Measures
 from perfgate.normalize.findings import FedInput, OutputDifference, Unexercised
 from perfgate.normalize.profile import NodeTime, PoolSplit
 from perfgate.normalize.recording import Recording
+from perfgate.normalize.source import Where
 from perfgate.units import Unit
 
 FORMAT = 1
+WITHIN_NOISE = "within noise"
 Verdict = Literal["pass", "accepted", "inconclusive", "fail", "error"]
 # Why a relative check lets a change through. One that has none of these is an error.
 Reason = Literal["within_budget", "same", "approved", "new", "waived", "undecided", "other_machine"]
@@ -79,6 +81,10 @@ class OpChange(Struct, frozen=True, kw_only=True):
     head_pool: PoolSplit | None = None
     base_nodes: list[NodeTime] = []
     head_nodes: list[NodeTime] = []
+    noise_us: float | None = None  # How far `added_us` may be off.
+    is_opaque: bool = False  # A delegate or a fused partition, which runs many ops.
+    moved_into: str | None = None  # The opaque op that took over its calls.
+    moved_out_of: str | None = None
 
     @property
     def added_us(self) -> float:
@@ -87,6 +93,8 @@ class OpChange(Struct, frozen=True, kw_only=True):
     @property
     def cause(self) -> str:
         """Tells more calls from slower calls."""
+        if self.moved_into or self.moved_out_of:
+            return f"moved into {self.moved_into}" if self.moved_into else f"moved out of {self.moved_out_of}"
         if not self.base_count or not self.head_count:
             return "new" if self.head_count else "removed"
         if self.base_provider is not None:
@@ -96,7 +104,27 @@ class OpChange(Struct, frozen=True, kw_only=True):
         from_calls = (self.head_count - self.base_count) * self.base_us / self.base_count
         if abs(from_calls) > abs(self.added_us - from_calls):
             return "more calls" if from_calls > 0 else "fewer calls"
+        if self.noise_us is not None and abs(self.added_us - from_calls) <= self.noise_us:
+            return WITHIN_NOISE
         return "slower" if self.added_us > from_calls else "faster"
+
+
+class Culprit(Struct, frozen=True, kw_only=True):
+    """What surely added a real part of the change: a line or a module with its main op, or else an op."""
+
+    op: str
+    shape: str | None = None  # If one shape has most of the op's added time.
+    module: str | None = None
+    file: str | None = None
+    line: int | None = None
+    added_us: float = 0.0
+    part: float | None = None  # Of the profiled change.
+    text: str | None = None  # Of the line.
+    is_edited: bool | None = None  # Whether this change edits the line.
+    layers: tuple[int, int] | None = None  # How many repeated layers got slower, and how many there are.
+    nodes: list[str] = []  # Only those whose origin is not known.
+    is_opaque: bool = False
+    check: str | None = None  # The op budget that it is over.
 
 
 class Profiled(Struct, frozen=True):
@@ -160,6 +188,9 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     waited_share: float | None = None  # Of the runs' wall time: spent waiting for a core, and left out.
     sweep: Sweep | None = None
     variant_of: str | None = None  # The case of which this one takes another branch.
+    culprit: Culprit | None = None
+    no_culprit: str | None = None  # Why there is none, though the case got slower.
+    where: list[Where] = []  # By time added, largest first.
 
 
 class Shard(Struct, frozen=True):
@@ -188,6 +219,7 @@ class Result(Struct, frozen=True, kw_only=True):
     seconds: float = 0.0
     version: str = ""
     baselines: str = BASELINES_FOLDER
+    files: list[str] = []  # The base and the head, if they were named on the command line.
 
     @property
     def exit_status(self) -> int:

@@ -56,7 +56,9 @@ def _sample(sampler: Sampler, unsettled: dict[Subject, Trial], errors: dict[Subj
         outcomes = sampler.sample({subject: trial.profiling for subject, trial in unsettled.items()})
         for subject, outcome in outcomes.items():
             trial = unsettled[subject]
-            if isinstance(outcome, PerfgateError):
+            if isinstance(outcome, PerfgateError) and trial.has_its_verdict:
+                trial.is_over = True
+            elif isinstance(outcome, PerfgateError):
                 errors[subject] = outcome
             else:
                 trial.findings = subject.findings

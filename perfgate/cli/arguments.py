@@ -25,6 +25,8 @@ class GroupingChoice(StrEnum):
     shape = "shape"
     node = "node"
     provider = "provider"
+    module = "module"
+    line = "line"
 
 
 def _checked(parse: Callable[[object], float]) -> Callable[[str], float]:

@@ -14,6 +14,7 @@ from perfgate.judge.evidence import Series
 from perfgate.judge.overall import finish
 from perfgate.judge.trial import Trial
 from perfgate.normalize.sample import Role
+from perfgate.normalize.source import Source
 from perfgate.options import RunOptions
 from perfgate.prepare.lineup import Lineup
 from perfgate.prepare.loose import loose_cases, loose_side, to_run
@@ -49,7 +50,13 @@ def compare_files(
     seconds = time.monotonic() - started
     return finish(
         Result(
-            verdict="error", cases=cases, machine=machine, strict=options.strict, seconds=seconds, version=__version__
+            verdict="error",
+            cases=cases,
+            machine=machine,
+            strict=options.strict,
+            seconds=seconds,
+            version=__version__,
+            files=[base, head],
         )
     )
 
@@ -81,6 +88,7 @@ def _of_traces(base: str, head: str, settings: Mapping[str, Any], warmup: int | 
     case = loose_cases({"traces": [head]}, {**settings, "dims": {}})[0]
 
     def read(pattern: str) -> Series:
-        return Series(read_samples(find_traces([pattern], Path()), case.benchmark, warmup), live=False)
+        paths = find_traces([pattern], Path())
+        return Series(read_samples(paths, case.benchmark, warmup), live=False, source=Source.around(paths[0]))
 
     return Lineup(case, "stored", recorded={Role.HEAD: read(head), Role.BASE: read(base)})

@@ -6,6 +6,7 @@ from typing import Any
 from perfgate.errors import PerfgateError
 from perfgate.normalize.findings import FedInput, unexercised_warning
 from perfgate.normalize.profile import Grouping, Profile
+from perfgate.normalize.reading import for_reading
 from perfgate.normalize.sample import Profiling, Role
 from perfgate.options import RunOptions
 from perfgate.prepare.loose import loose_cases, loose_side, to_run
@@ -22,11 +23,15 @@ def profile_model(
         raise PerfgateError("`show` profiles one size at a time. Give each --dim one size, or sweep with `compare`")
     with Scratch() as scratch:
         subject = Subject({Role.HEAD: loose_side(Role.HEAD, case, options, scratch)})
-        samples = ModelSampler(options, scratch, by).sample({subject: Profiling.TIMES})[subject]
+        samples = ModelSampler(options, scratch).sample({subject: Profiling.TIMES})[subject]
     if isinstance(samples, PerfgateError):
         raise samples
     profile, found = samples[Role.HEAD].profile, subject.findings
     if profile is None:
         raise PerfgateError(found.warnings[-1])
-    profile.warnings += [*found.notes, *found.warnings, *map(unexercised_warning, found.unexercised)]
-    return profile, found.inputs
+    profile.warnings += [
+        *found.notes,
+        *found.warnings,
+        *(unexercised_warning(each, False) for each in found.unexercised),
+    ]
+    return for_reading(profile, by, subject.head.source), found.inputs

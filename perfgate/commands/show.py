@@ -7,6 +7,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from perfgate.normalize.profile import Grouping
+from perfgate.normalize.reading import for_reading
+from perfgate.normalize.source import Source
 from perfgate.normalize.summary import TraceSummary, summarize
 from perfgate.options import RunOptions
 from perfgate.run.recorded import find_traces, read_profile
@@ -22,7 +24,7 @@ def summarize_paths(
     options: RunOptions,
 ) -> TraceSummary:
     traces = find_traces([path for path in paths if not is_runnable(path)], Path())
-    profiles = [read_profile(path, part, warmup, by) for path in traces]
+    profiles = [for_reading(read_profile(path, part, warmup), by, Source.around(path)) for path in traces]
     inputs = []
     for model in filter(is_runnable, paths):
         # Only a model needs the config's types and the runner, which are slow to import.
@@ -31,4 +33,4 @@ def summarize_paths(
         profile, fed = profile_model(model, settings, options, by)
         profiles.append(profile)
         inputs += fed
-    return replace(summarize(profiles), inputs=inputs)
+    return replace(summarize(profiles), inputs=inputs, files=list(paths))

@@ -50,6 +50,8 @@ class OpBudget(Section):
     shape: Annotated[str, AfterValidator(shape_pattern)] | None = None
     """Matches any input or output, as in "float[1,64,*,*]"."""
     provider: str | None = None
+    module: str | None = None
+    """The path of a module, with all that is inside it, as in "layers.*.attn"."""
     kind: Literal["op", "kernel", "api"] = "op"
     each: Literal["op", "shape"] | None = None
     """Judge every operator, or every operator and shape, alone. By default matches are summed."""

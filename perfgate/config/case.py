@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from perfgate.config.advice import setting
 from perfgate.config.rules import MeasureRule, Rule
 from perfgate.config.schema import Benchmark
 from perfgate.measures import Measure
@@ -57,6 +58,18 @@ class Case:
     def measures(self) -> list[Measure]:
         """Those that have a budget."""
         return list(dict.fromkeys(rule.measure for rule in self.rules if isinstance(rule, MeasureRule)))
+
+    @property
+    def has_modules(self) -> bool:
+        """Whether a budget selects ops by module."""
+        return any(budget.module is not None for budget in self.benchmark.budgets.ops)
+
+    @property
+    def has_config(self) -> bool:
+        return all(rule.has_config for rule in self.rules)
+
+    def setting(self, key: str) -> str:
+        return setting(key, self.has_config)
 
     def keeping(self, wanted: Callable[[Rule], bool]) -> "Case":
         return replace(self, rules=tuple(filter(wanted, self.rules)))

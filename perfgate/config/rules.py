@@ -23,6 +23,7 @@ class Rule(ABC):
     limit: Limit
     value: float
     line: int = 0
+    has_config: bool = True  # False for `show` and `compare`.
 
     @property
     @abstractmethod
@@ -98,7 +99,7 @@ class OpRule(Rule):
 
     @cached_property
     def subject(self) -> str:
-        chosen = self.ops.model_dump(include={"op", "shape", "provider", "each"}, exclude_none=True)
+        chosen = self.ops.model_dump(include={"op", "shape", "provider", "module", "each"}, exclude_none=True)
         return " ".join([f"{self.ops.kind}s", *(f"{key}={value}" for key, value in chosen.items())])
 
     @property
@@ -133,6 +134,10 @@ def selects(budget: OpBudget, kind: str, op: str, provider: str, shape: str) -> 
         return True
     pattern = "*" + budget.shape if budget.shape.startswith("[") else budget.shape
     return any(fits(pattern, tensor, r"[^,\[]*") for tensor in re.findall(r"\w*\[[^\]]*\]", shape))
+
+
+def is_within(pattern: str, module: str) -> bool:
+    return fits(pattern, module) or fits(f"{pattern}.*", module)
 
 
 def fits(pattern: str | None, text: str, star: str = ".*") -> bool:

@@ -1,6 +1,8 @@
 """A scratch repository whose branch holds a real regression."""
 
+import linecache
 import os
+import runpy
 from pathlib import Path
 
 from perfgate.errors import PerfgateError
@@ -11,9 +13,39 @@ benchmarks:
   encoder:
     model: encoder.onnx
 """
+NETWORK = """\
+from perfgate.demo.exporter import Linear, Module
+
+class Attention(Module):
+    def __init__(self):
+        self.q, self.k, self.v = (Linear(128, 128) for _ in range(3))
+
+    def forward(self, x):
+        scores = self.q(x) @ self.k(x).t()
+        p = scores.softmax(-1)
+        return p @ self.v(x)
+
+class Block(Module):
+    def __init__(self):
+        self.attn, self.up, self.down = Attention(), Linear(128, 512), Linear(512, 128)
+
+    def forward(self, x):
+        x = x + self.attn(x)
+        return x + self.down(self.up(x).tanh())
+
+class Encoder(Module):
+    def __init__(self):
+        self.blocks = [Block() for _ in range(3)]
+
+    def forward(self, x):
+        for block in self.blocks:
+            x = block(x)
+        return x
+"""
+SLOWER_NETWORK = NETWORK.replace("scores.softmax(-1)", "scores.double().softmax(-1).float()")
 STORY = """\
-A scratch repository holds a model of 40 layers on main.
-On a branch, a careless export leaves four of its activations in float64.
+A scratch repository holds a small transformer and its ONNX export on main.
+On a branch, one line takes the attention's softmax in float64.
 
 $ perfgate check --baseline main
 """
@@ -21,7 +53,7 @@ $ perfgate check --baseline main
 
 def set_up(folder: Path) -> None:
     try:
-        from perfgate.demo.models import layer_stack
+        from perfgate.demo.exporter import export
     except ModuleNotFoundError as error:
         raise PerfgateError(f"the demo needs {error.name}. Install perfgate with its extra, perfgate[onnx]") from error
     # The user's own git settings could ask for a signature or run hooks.
@@ -30,11 +62,18 @@ def set_up(folder: Path) -> None:
     def git(*arguments: str) -> None:
         Repository(folder).output("-c", "user.name=perfgate", "-c", "user.email=", *arguments, env=env)
 
+    def write_and_export(source: str) -> None:
+        (folder / "src/net.py").write_text(source)
+        linecache.checkcache()  # Stacks would quote the file as it was.
+        encoder = runpy.run_path(str(folder / "src/net.py"))["Encoder"]()
+        (folder / "encoder.onnx").write_bytes(export(encoder, [256, 128]).SerializeToString())
+
+    (folder / "src").mkdir()
     (folder / "perfgate.yaml").write_text(CONFIG)
-    (folder / "encoder.onnx").write_bytes(layer_stack().SerializeToString())
+    write_and_export(NETWORK)
     git("init", "--initial-branch=main")
     git("add", "--all")
     git("commit", "--message=Add the encoder")
-    git("checkout", "-b", "export")
-    (folder / "encoder.onnx").write_bytes(layer_stack(in_double=4).SerializeToString())
-    git("commit", "--all", "--message=Export the encoder again")
+    git("checkout", "-b", "softmax")
+    write_and_export(SLOWER_NETWORK)
+    git("commit", "--all", "--message=Take the softmax in float64")

@@ -4,13 +4,14 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from perfgate.reports import markdown, wording
+from perfgate.reports import explanation, markdown, wording
 from perfgate.result import Result
 from perfgate.text import for_log, one_line, shortened
 
 SUMMARY_BYTES = 1 << 20
 ANNOTATIONS_OF_A_LEVEL = 10
 LONGEST_ANNOTATION = 1000
+NOWHERE = None, None
 LEVELS = {"error": "error", "fail": "error", "inconclusive": "warning", "accepted": "notice"}
 
 
@@ -31,10 +32,10 @@ def write_summary_and_outputs(result: Result) -> None:
 
 def annotations(result: Result) -> str:
     by_level: dict[str, list[str]] = {}
-    for level, title, message, line in _findings(result):
+    for level, title, message, (file, line) in _findings(result):
         properties = {"title": f"perfgate: {shortened(title, 200)}"}
-        if result.config and line:
-            properties |= {"file": result.config, "line": str(line)}
+        if file and line:
+            properties |= {"file": file, "line": str(line)}
         listed = ",".join(
             f"{key}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items()
         )
@@ -47,18 +48,23 @@ def annotations(result: Result) -> str:
     return "".join(command for commands in by_level.values() for command in commands)
 
 
-def _findings(result: Result) -> Iterator[tuple[str, str, str, int]]:
-    yield from (("error", "the gate could not run", error, 0) for error in result.errors)
+def _findings(result: Result) -> Iterator[tuple[str, str, str, tuple[str | None, int | None]]]:
+    """Each one's level, title and message, and its file and line: the culprit's if it has them, else the budget's."""
+    yield from (("error", "the gate could not run", error, NOWHERE) for error in result.errors)
     for case in wording.worst_first(result):
         if case.error:
-            yield "error", case.name, case.error, 0
-        row = wording.culprit(case)
-        blame = f". Most added: {row.op} {row.shape}" if row else ""
+            yield "error", case.name, case.error, NOWHERE
+        row, culprit = explanation.most_added(case), case.culprit
         for check in case.checks:
             if level := "error" if result.strict and check.verdict == "inconclusive" else LEVELS.get(check.verdict):
-                reason = f". Approved: {case.approval_reason}" if check.verdict == "accepted" else ""
-                yield level, f"{case.name} {check.name}", check.message + blame + reason, check.line
-    yield from (("warning", "the gate was loosened", each, 0) for each in result.loosened)
+                message = check.message + (f". Most added: {row.op} {row.shape}" if row else "")
+                message += f". Approved: {case.approval_reason}" if check.verdict == "accepted" else ""
+                place: tuple[str | None, int | None] = result.config, check.line
+                if culprit and explanation.explains(case, check):
+                    message = f"{explanation.lead(case)} {check.name}: {message}"
+                    place = (culprit.file, culprit.line) if culprit.line else place
+                yield level, f"{case.name} {check.name}", message, place
+    yield from (("warning", "the gate was loosened", each, NOWHERE) for each in result.loosened)
 
 
 def _escaped(text: str) -> str:

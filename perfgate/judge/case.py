@@ -11,7 +11,7 @@ from perfgate.config.rules import MeasureRule, OpRule, OutputsRule, Rule
 from perfgate.errors import first_line
 from perfgate.judge.decision import Judged, not_compared, unmeasured
 from perfgate.judge.evidence import Evidence, ratio
-from perfgate.judge.explain.attribution import attribute
+from perfgate.judge.explain.account import Account
 from perfgate.judge.explain.exact import exact_changes
 from perfgate.judge.measure_checks import centred, judge_measure, reading_of
 from perfgate.judge.op_checks import judge_ops
@@ -68,10 +68,16 @@ def _with_a_reason(rule: Rule, outcome: Judged, criteria: Criteria) -> Judged:
     return outcome
 
 
+def account_of(criteria: Criteria, evidence: Evidence) -> Account:
+    base = None if evidence.identical or evidence.obstacle else evidence.base
+    return Account(evidence.head, base, _latency(criteria, evidence) if evidence.head.samples else None)
+
+
 def conclude(criteria: Criteria, evidence: Evidence, outcomes: list[Judged]) -> CaseResult:
-    head, base = evidence.head, None if evidence.identical or evidence.obstacle else evidence.base
+    account = account_of(criteria, evidence)
+    head, base, blame = evidence.head, account.base, account.blame(criteria.case.rules, outcomes)
     checks = [outcome.check for outcome in outcomes]
-    ops, profiled = attribute(head, base)
+    ops, profiled = account.ops()
     sides = {"head": head, "base": base, "anchor": evidence.anchor if base else None}
     mode = _mode(evidence)
     return CaseResult(
@@ -79,14 +85,17 @@ def conclude(criteria: Criteria, evidence: Evidence, outcomes: list[Judged]) -> 
         benchmark=criteria.case.benchmark_name,
         verdict=worst(check.verdict for check in checks),
         mode=mode,
-        latency=_latency(criteria, evidence) if head.samples else None,
+        latency=account.latency,
         checks=checks,
         ops=ops,
         profiled=profiled,
+        culprit=blame.culprit,
+        no_culprit=blame.why_none,
+        where=account.where(),
         exact_changes=exact_changes(ops, head, base) if base else [],
         approval_reason=criteria.reason,
         warnings=list(dict.fromkeys(warnings_about(criteria.case, evidence, checks))),
-        notes=list(notes_about(evidence)),
+        notes=list(notes_about(criteria.case, evidence)),
         samples={
             name: [measures_of([s]) for s in side.samples] for name, side in sides.items() if side and side.samples
         },

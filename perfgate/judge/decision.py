@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 
 from perfgate import units
+from perfgate.config.advice import setting
 from perfgate.config.rules import MeasureRule, Rule
 from perfgate.result import Check, Reason, Verdict
 from perfgate.stats.intervals import MISS_RATE, Interval
@@ -19,6 +20,7 @@ class Judged:
     samples_to_fail: float = math.inf  # About how many would settle a check whose estimate is over its limit.
     size_is_vague: bool = False  # It has failed, but more samples would say better by how much.
     lacks_comparison: bool = False  # An error that an approval can waive.
+    ops: tuple[str, ...] = ()  # Those that an op budget's verdict is about.
 
 
 def limit_with(budget: float, allowed: float | None) -> float:
@@ -108,16 +110,18 @@ def samples_to_fail(interval: Interval, limit: float, samples: int) -> float:
 
 
 def what_would_settle(rule: Rule, interval: Interval, limit: float, samples: int) -> str:
+    time_limit, noise = (setting(key, rule.has_config) for key in ("time_limit", "noise"))
     if not interval.can_narrow:
+        more = "Record with `perfgate update` in" if rule.has_config else "Give --separate-jobs and traces from"
         return (
-            "Jobs differ by too much to tell. Record with `perfgate update` in three or more separate jobs, "
-            "or set `noise` lower if this machine is steadier"
+            f"Jobs differ by too much to tell. {more} three or more separate jobs, "
+            f"or set {noise} lower if this machine is steadier"
         )
     needed = samples_to_settle(interval, limit, samples)
-    enough = f"About {needed} samples would settle it, and {samples} were taken; raise `time_limit`"
+    enough = f"About {needed} samples would settle it, and {samples} were taken; raise {time_limit}"
     sharp_reach = max(rule.value, 0.02) / 2 if rule.is_relative else rule.value / 20
     if (interval.high - interval.low) / 2 > sharp_reach:
-        advice = enough if needed <= 100 * samples else "Raise `time_limit`, or use a quieter machine"
+        advice = enough if needed <= 100 * samples else f"Raise {time_limit}, or use a quieter machine"
         return f"The timings are too noisy to tell. {advice}"
     if needed > 100 * samples:
         return "This is too close to the limit to tell; move the budget, or the model, away from it"

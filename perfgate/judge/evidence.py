@@ -10,6 +10,7 @@ import numpy as np
 from perfgate.normalize.findings import OutputDifference
 from perfgate.normalize.profile import Profile
 from perfgate.normalize.sample import Role, Sample, by_job
+from perfgate.normalize.source import NO_SOURCE, Source
 from perfgate.stats.arrays import Floats, median_of
 from perfgate.stats.intervals import MIN_PAIRS, Interval, Risk, sequential
 from perfgate.stats.jobs import job_error
@@ -27,6 +28,8 @@ class Series:
     samples: list[Sample] = field(default_factory=list)
     live: bool = True
     machine: str | None = None  # Set if these are from another kind of machine.
+    source: Source = NO_SOURCE
+    later_profiles: list[Profile] = field(default_factory=list)  # Taken once the verdict stood, only to explain it.
 
     @property
     def profiles(self) -> list[Profile]:

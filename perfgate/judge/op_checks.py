@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 from typing import TypeVar, get_args
 
@@ -25,6 +25,7 @@ from perfgate.judge.decision import (
 from perfgate.judge.evidence import Evidence, Reading, Series, fraction, level, ratio
 from perfgate.judge.matching import Match, Netting, calls_of, keys_of, match_groups
 from perfgate.judge.measure_checks import centred, incomparable
+from perfgate.judge.modules import gives_modules, within_module
 from perfgate.judge.vocabulary import misspelling
 from perfgate.measures import MEAN
 from perfgate.normalize.profile import Key, Profile
@@ -49,18 +50,23 @@ class Finding:
     limit: float  # The budget, or higher where a floor applies.
     verdict: Verdict
     lead: str = ""
+    ops: tuple[str, ...] = ()
 
 
 def judge_ops(rule: OpRule, evidence: Evidence, risk: Risk, allowed: float | None) -> Judged:
     budget = rule.ops
     if not evidence.head.samples:
         return incomparable(rule, evidence) or unmeasured(rule, "error", "the head was not run")
-    all_keys = list(keys_of(evidence.head.profiles))
+    all_keys, whole = list(keys_of(evidence.head.profiles)), evidence
     keys = [key for key in all_keys if selects(budget, *key[:4])]
     if problem := _cannot_apply(rule, budget, evidence, all_keys, keys):
         return unmeasured(rule, "error", problem)
+    if budget.module is not None:
+        evidence = within_module(evidence, budget.module)
+        all_keys = list(keys_of(evidence.head.profiles))
+        keys = [key for key in all_keys if selects(budget, *key[:4])]
     if not keys:
-        must_match = rule.limit not in ("max_count", "max_share")
+        must_match = rule.limit not in ("max_count", "max_share") or not all_keys
         return unmeasured(rule, "pass", "no operator matches", "within_budget", unmatched=must_match)
     if not rule.is_relative:
         batches = _split(budget, keys, lambda key: key)
@@ -68,9 +74,12 @@ def judge_ops(rule: OpRule, evidence: Evidence, risk: Risk, allowed: float | Non
         return _worst_of(rule, findings, risk, None, evidence.head)
     if outcome := incomparable(rule, evidence):
         return outcome
-    assert evidence.base
-    if not all(profile.groups for profile in evidence.base.profiles):
+    assert evidence.base and whole.base
+    if not all(profile.groups for profile in whole.base.profiles):
         return not_compared(rule, "the base's trace gives latency only, so there are no op times to compare")
+    if budget.module is not None and not gives_modules(whole.base):
+        why = "the base's profile names none" if whole.base.live else "a stored baseline keeps none"
+        return not_compared(rule, f"this budget compares a module's time, but {why}")
     if len(evidence.base.profiles) < len(evidence.base.samples) or _lost_rare_ops(evidence.base, keys):
         return not_compared(rule, "the baseline holds no times for these ops. Record it again with `perfgate update`")
     return _worst_of(
@@ -93,6 +102,7 @@ def _cannot_apply(rule: Rule, budget: OpBudget, evidence: Evidence, all_keys: li
         "operators": not all_keys or not all(profile.groups for profile in profiles) or too_few,
         f"{budget.kind} events": not any(key.kind == budget.kind for key in known),
         "shapes": (budget.shape or budget.each == "shape") and not any(key.shape for key in all_keys),
+        "modules": budget.module is not None and not gives_modules(evidence.head),
         "providers": budget.provider and not any(key.provider for key in all_keys),
         "thread-pool times, which need ONNX Runtime with 2 or more threads": rule.limit == "max_wait_share"
         and not any(group.pool for profile in profiles for group in profile.groups.values()),
@@ -110,10 +120,14 @@ def _split(budget: OpBudget, items: list[Item], key_of: Callable[[Item], Key]) -
     return list(batches.values())
 
 
+def _ops(keys: Sequence[Key]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(key.op for key in keys))
+
+
 def _label(budget: OpBudget, keys: Sequence[Key]) -> str:
     if len(keys) == 1 and budget.each != "op":
         return f"{keys[0].op} {keys[0].shape}".strip()
-    ops = list(dict.fromkeys(key.op for key in keys))
+    ops = _ops(keys)
     return ", ".join(ops[:GROUPS_NAMED]) + (f" and {len(ops) - GROUPS_NAMED} more" if len(ops) > GROUPS_NAMED else "")
 
 
@@ -139,7 +153,7 @@ def _absolute(rule: Rule, budget: OpBudget, keys: list[Key], evidence: Evidence,
     else:
         share = _wait_share if rule.limit == "max_wait_share" else _time_share
         interval = fraction(head, [share(profile, keys) for profile in head.profiles], risk)
-    return Finding(_label(budget, keys), interval, rule.value, decide(interval, rule.value))
+    return Finding(_label(budget, keys), interval, rule.value, decide(interval, rule.value), "", _ops(keys))
 
 
 def _time_share(profile: Profile, keys: list[Key]) -> float:
@@ -178,9 +192,8 @@ def _relative(
             lead += " net of what was removed"
         elif not base_calls:
             lead = f"new, {units.time(now)}"
-        findings.append(
-            Finding(_label(budget, match.head), interval, limit, decide(interval, limit, allowed), f"{lead}, ")
-        )
+        verdict = decide(interval, limit, allowed)
+        findings.append(Finding(_label(budget, match.head), interval, limit, verdict, f"{lead}, ", _ops(match.head)))
     return findings
 
 
@@ -208,4 +221,5 @@ def _worst_of(rule: Rule, findings: list[Finding], risk: Risk, allowed: float | 
     )
     over = [each.interval.estimate for each in findings if each.interval.high > each.limit]
     size = max([0.0, *over]) if rule.is_relative else None
-    return measured(rule, first.verdict, first.interval, message, risk.alpha / len(findings), allowed, size, needs)
+    judged = measured(rule, first.verdict, first.interval, message, risk.alpha / len(findings), allowed, size, needs)
+    return replace(judged, ops=first.ops)

@@ -14,7 +14,7 @@ def finish(result: Result) -> Result:
     """A shard cannot know what the others match or exercise, so that waits for the merge."""
     cases = result.cases
     if result.shard is None or result.shard.total == 1:
-        cases = flag_unexercised(_flag_idle_budgets(result), result.open_benchmarks)
+        cases = flag_unexercised(_flag_idle_budgets(result), result.open_benchmarks, not result.files)
     verdict = "error" if result.errors else worst(case.verdict for case in cases)
     return replace(result, cases=cases, verdict=verdict)
 

@@ -39,12 +39,12 @@ def warnings_about(case: Case, evidence: Evidence, checks: list[Check]) -> Itera
     recorded = [series.logs(reading_of(LATENCY)) for series in (head, base) if not series.live]
     if shown := noise_if_surely_higher(recorded, evidence.noise):
         yield (
-            f"The recordings show that jobs differ by about {shown:.0%}, which is more than `noise` "
+            f"The recordings show that jobs differ by about {shown:.0%}, which is more than {case.setting('noise')} "
             f"({percent(evidence.noise)}). Raise it, or an unchanged model may fail."
         )
 
 
-def notes_about(evidence: Evidence) -> Iterator[str]:
+def notes_about(case: Case, evidence: Evidence) -> Iterator[str]:
     yield from (gap for profile in evidence.head.profiles[:1] for gap in profile.gaps())
     if any(not sample.interleaved for sample in evidence.head.samples):
         yield "Latency includes the profiler, as every run was profiled."
@@ -55,7 +55,8 @@ def notes_about(evidence: Evidence) -> Iterator[str]:
     if base and not base.live and (jobs := len(by_job(base.samples))) < RECORDINGS_WORTH_TAKING:
         yield (
             f"With {plural(jobs, 'recording')} of the base, the interval assumes that jobs differ by "
-            f"{percent(evidence.noise)} (`noise`). Three or more recordings from separate jobs narrow it."
+            f"{percent(evidence.noise)} ({case.setting('noise')}). "
+            "Three or more recordings from separate jobs narrow it."
         )
 
 
@@ -72,5 +73,5 @@ def _slower_on_average(case: Case, evidence: Evidence, base: Series, checks: lis
     if mean.low > case.latency_budget:
         yield (
             f"The mean run changed by {change(mean.estimate)}, which is over the latency budget though the median "
-            "is not, so some runs got much slower. To gate on that, add a `mean` budget."
+            "is not, so some runs got much slower. To gate on that, add a `mean` budget to a config."
         )

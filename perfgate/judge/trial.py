@@ -8,7 +8,7 @@ from statistics import fmean
 from msgspec import structs
 
 from perfgate.config.rules import OpRule
-from perfgate.judge.case import Criteria, conclude, judge
+from perfgate.judge.case import Criteria, account_of, conclude, judge
 from perfgate.judge.decision import Judged
 from perfgate.judge.evidence import Evidence
 from perfgate.judge.explain.exact import rank_of
@@ -19,7 +19,8 @@ from perfgate.normalize.sample import Profiling, Role, Sample
 from perfgate.result import CaseResult, ExactChange, Verdict, worst
 from perfgate.stats.intervals import MIN_PAIRS, is_look, looks
 
-MOST_PROFILES_TO_EXPLAIN = 3
+PROFILES_TO_EXPLAIN = 3
+MOST_PROFILES_TO_EXPLAIN = 12  # While the culprit is in doubt.
 # Once one check has failed, the verdict stands. The others get this many samples to settle.
 PAIRS_AFTER_A_FAILURE = 10
 MOST_OVERTIME = 3  # Times the time limit, for a check that more samples would probably fail.
@@ -30,6 +31,7 @@ class Trial:
         """A `thorough` trial profiles every sample and takes at least five, whatever its rules need."""
         self.criteria, self.evidence, self.limit_s = criteria, evidence, limit_s
         self.is_over, self.seconds = False, 0.0
+        self._is_decided = False  # From then on, samples only add to the explanation.
         self.findings = Findings()
         self.changes: list[ExactChange] = []  # Those that are known without running anything.
         self.warnings: list[str] = []
@@ -50,11 +52,11 @@ class Trial:
     def profiling(self) -> Profiling:
         """One profile gives the exact changes. More are taken only while the head looks slower."""
         head, base = self.evidence.head, self.evidence.base
-        if self._profiles_all:
+        if self._profiles_all or self._is_decided:
             return Profiling.TIMES
         if not head.samples:
             return Profiling.COUNTS
-        if base is None or len(head.profiles) >= MOST_PROFILES_TO_EXPLAIN:
+        if base is None or len(head.profiles) >= PROFILES_TO_EXPLAIN:
             return Profiling.NOTHING
         now, was = (fmean(series.logs(reading_of(LATENCY))) for series in (head, base))
         return Profiling.TIMES if math.expm1(now - was) > self.criteria.case.latency_budget / 2 else Profiling.NOTHING
@@ -62,16 +64,46 @@ class Trial:
     def seconds_left(self) -> tuple[float, float]:
         """Until its next look, and until its time limit."""
         taken = len(self.evidence.head.samples)
+        if self._is_decided:
+            return self.seconds / taken, max(self.seconds / taken, self.limit_s - self.seconds)
         next_look = self._least if taken < self._least else next(size for size in looks() if size > taken)
         to_look, to_limit = (next_look - taken) * self.seconds / max(taken, 1), self.limit_s - self.seconds
         return (min(to_look, to_limit) if taken >= self._least and to_limit > 0 else to_look), max(to_look, to_limit)
 
     def add(self, samples: Mapping[Role, Sample], seconds: float) -> None:
         """`seconds` is the time spent on all samples so far."""
+        seconds_spent, self.seconds = seconds - self.seconds, seconds
         for role, sample in samples.items():
-            self.evidence.series[role].samples.append(sample)
-        self._outcomes, self.seconds, self.evidence.outputs = None, seconds, self.findings.outputs
-        taken = len(self.evidence.head.samples)
+            series = self.evidence.series[role]
+            if not self._is_decided:
+                series.samples.append(sample)
+            elif sample.profile:
+                series.later_profiles.append(sample.profile)
+        if not self._is_decided:
+            self._weigh()
+        is_futile = self._is_decided and not all(sample.profile for sample in samples.values())
+        self._is_decided |= self.is_over
+        if self._is_decided:
+            self.is_over = is_futile or seconds + seconds_spent > self.limit_s or not self._wants_profiles()
+
+    @property
+    def has_its_verdict(self) -> bool:
+        return self._is_decided
+
+    def _wants_profiles(self) -> bool:
+        head, base = self.evidence.head, self.evidence.base
+        taken = len(head.profiles) + len(head.later_profiles)
+        if not (base and base.live and 0 < taken < MOST_PROFILES_TO_EXPLAIN):
+            return False
+        is_over_budget = self._verdict() in ("fail", "accepted")
+        return (
+            is_over_budget
+            and account_of(self.criteria, self.evidence).blame(self.criteria.case.rules, self.outcomes).is_unsettled
+        )
+
+    def _weigh(self) -> None:
+        self._outcomes, self.evidence.outputs = None, self.findings.outputs
+        taken, seconds = len(self.evidence.head.samples), self.seconds
         if taken < self._least:
             return
         seconds_each = seconds / taken

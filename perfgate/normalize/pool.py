@@ -3,18 +3,23 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from perfgate.normalize.calls import Calls
 from perfgate.normalize.profile import PoolSplit
 from perfgate.stats.arrays import Floats, Integers
 from perfgate.traces.trace import NO_POOL, PoolLog
 
 
-def pool_splits(
-    log: PoolLog, group_of: Integers, counted: NDArray[np.bool_], run_count: int, time_us: Floats
-) -> list[PoolSplit | None]:
-    """One for each group. `group_of` and `counted` go by event, and a negative group is none."""
-    group_count = len(time_us)
+def pool_splits(calls: Calls, group_of_node: Integers, run_count: int, time_us: Floats) -> list[PoolSplit | None]:
+    """One for each group. A node of a negative group is in none."""
+    log, group_count = calls.pool, len(time_us)
     if not log.event:
         return [None] * group_count
+    is_op = np.array([form.kind == "op" for form in calls.forms])[calls.form_of]
+    group_of, counted = (
+        np.where(is_op, group_of_node, -1)[calls.node_of_event],
+        np.zeros(len(calls.node_of_event), bool),
+    )
+    counted[calls.event] = True
     starts = np.asarray(log.event)
     reading = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(group_of)))
     loops = np.asarray(log.loops)[reading]
@@ -24,6 +29,9 @@ def pool_splits(
         np.bincount(group, np.where(counted, np.asarray(column)[reading], 0), group_count) / run_count
         for column in (log.distribution_us, log.run_us, log.wait_us)
     )
+    # The pool's log still holds the waits for a core, which the group's time has lost.
+    fitting = np.minimum(1.0, time_us / np.maximum(distribution + run + wait, 1e-9))
+    distribution, run, wait = distribution * fitting, run * fitting, wait * fitting
     serial = np.maximum(0.0, time_us - distribution - run - wait)
     times = np.column_stack((serial, distribution, run, wait)).tolist()
     blocks, balances = _block_sizes(log, group, loops[logged]), _balances(log, group_of[starts], group_count)

@@ -1,16 +1,21 @@
 """Per-op statistics of one recording."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
 
+from perfgate.normalize.calls import Calls
+from perfgate.normalize.source import Place
 from perfgate.runtimes.onnxruntime import GPU_PROVIDERS
+from perfgate.runtimes.opaque import is_opaque
 from perfgate.stats.arrays import Floats, Integers
+from perfgate.traces.origin import NOWHERE, Origin, origin_in_name
 from perfgate.traces.trace import Kind
 
-Grouping = Literal["op", "shape", "node", "provider"]
+Grouping = Literal["op", "shape", "node", "provider", "module", "line"]
 
 
 class Key(NamedTuple):
@@ -21,6 +26,7 @@ class Key(NamedTuple):
     provider: str
     shape: str
     node: str = ""  # Only when a table is asked for by node.
+    place: Place = Place()  # Only when it is asked for by module or by line.
 
 
 class PoolSplit(msgspec.Struct, frozen=True):
@@ -69,6 +75,14 @@ class Profile:
     defects: list[str] = field(default_factory=list)
     by: Grouping = "shape"
     between_runs_us: float | None = None  # The median time from the end of a run to the start of the next.
+    log: Calls | None = None  # What the groups are sums of. Stored baselines keep none.
+    places: Sequence[Place] = ()  # One for each label of the log, once they have been looked up.
+    origin_by_name: Callable[[str], Origin] = origin_in_name  # For nodes whose origin is not in the trace.
+
+    def origins(self) -> list[Origin]:
+        """One for each label of the log."""
+        labels = self.log.labels if self.log else []
+        return [self.origin_by_name(name) if origin == NOWHERE else origin for name, origin in labels]
 
     def times(self, *keys: Key) -> Floats:
         """The summed self time of some groups in each run. Groups that are absent count as zero."""
@@ -97,6 +111,10 @@ class Profile:
         on_gpu = any(key.provider in GPU_PROVIDERS for key in self.groups)
         if on_gpu and all(key.kind == "op" for key in self.groups):
             said.append("This trace holds no GPU kernels, so a GPU op's time is only its launch. Gate on latency.")
+        if hiding := {op for op, provider in {key[1:3] for key in self.groups} if is_opaque(op, provider)}:
+            said.append(
+                f"{', '.join(sorted(hiding))} is opaque: it runs many ops, and its own row does not tell them apart."
+            )
         if not self.has_samples:
             said.append(f"This {self.source} trace gives means only, with no samples of single runs.")
         return said

@@ -1,12 +1,16 @@
 """A profile as a table of statistics: what `show` prints and `read_trace` returns."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 
+from perfgate.normalize.calls import sum_by_cell
+from perfgate.normalize.details import details
 from perfgate.normalize.findings import FedInput
 from perfgate.normalize.profile import Group, Key, NodeTime, PoolSplit, Profile
+from perfgate.normalize.source import Place, Where
 from perfgate.stats.arrays import Floats, Integers, median_of
 
 
@@ -26,6 +30,21 @@ class OpSummary(msgspec.Struct, frozen=True, gc=False):
     share: float
     nodes: list[NodeTime]
     pool: PoolSplit | None
+    module: str | None = None  # Only in a table by module or by line, as are the next two.
+    file: str | None = None
+    line: int | None = None
+
+
+class Subtotal(msgspec.Struct, frozen=True):
+    """Of all the rows of one op, or of one of its shapes. Unlike totals, these figures do not add up."""
+
+    kind: str
+    op: str
+    provider: str
+    shape: str
+    median_us: float
+    p95_us: float
+    spread: float
 
 
 class TraceSummary(msgspec.Struct, frozen=True, kw_only=True):
@@ -36,17 +55,10 @@ class TraceSummary(msgspec.Struct, frozen=True, kw_only=True):
     warnings: list[str]
     ops: list[OpSummary]
     inputs: list[FedInput] = []  # What a model was fed.
-
-
-class _Rounded(dict[float, float]):
-    """Rounding to decimals is slow, and the same few times and counts recur in a great many rows."""
-
-    def __init__(self, decimals: int) -> None:
-        self.decimals = decimals
-
-    def __missing__(self, value: float) -> float:
-        rounded = self[value] = round(value, self.decimals)
-        return rounded
+    files: list[str] = []  # As they were named.
+    outside_us: float = 0.0  # The time of the median run that is in no op.
+    subtotals: list[Subtotal] = []
+    where: list[Where] = []
 
 
 def summarize(profiles: Sequence[Profile]) -> TraceSummary:
@@ -58,15 +70,23 @@ def summarize(profiles: Sequence[Profile]) -> TraceSummary:
         run_us=median_of(np.concatenate([profile.run_us for profile in profiles])),
         warnings=list(dict.fromkeys(warnings)),
         ops=sorted(_rows(profiles), key=lambda op: -op.total_us),
+        outside_us=max(0.0, round(median_of(np.concatenate(list(map(_outside_ops, profiles)))), 3)),
+        subtotals=_subtotals(profiles),
+        where=_where(profiles),
     )
+
+
+def _outside_ops(profile: Profile) -> Floats:
+    return profile.run_us - profile.times(*(key for key in profile.groups if key.kind == "op"))
 
 
 def _rows(profiles: Sequence[Profile]) -> list[OpSummary]:
     """Takes all groups at once, since growing shapes make tens of thousands."""
-    by_key: dict[Key, list[Group]] = {}
+    by_key: dict[Key, list[tuple[Group, float]]] = {}
+    runs = max(1, sum(profile.runs for profile in profiles))
     for profile in profiles:
         for key, group in profile.groups.items():
-            by_key.setdefault(key, []).append(group)
+            by_key.setdefault(key, []).append((group, profile.runs / runs))
     if not by_key:
         return []
     row_of = dict(zip(by_key, range(len(by_key)), strict=True))
@@ -80,17 +100,59 @@ def _rows(profiles: Sequence[Profile]) -> list[OpSummary]:
     whole_us = {kind: sum(p.whole_us(kind) * p.runs for p in profiles) for kind in {key.kind for key in by_key}}
     has_samples, run_count = all(p.has_samples for p in profiles), sum(len(p.run_us) for p in profiles)
     percentiles = _percentiles(np.concatenate(rows), np.concatenate(times), len(by_key), run_count)
-    hundredths, thousandths, summaries = _Rounded(2), _Rounded(3), []
+    summaries = []
     columns = zip(calls.tolist(), totals.tolist(), *percentiles.T.tolist(), strict=True)
-    for (key, members), (count, total, lower, middle, upper, tail) in zip(by_key.items(), columns, strict=True):
-        median = p95 = spread = None
-        if has_samples:
-            median, p95 = thousandths[middle], thousandths[tail]
-            spread = round((upper - lower) / middle, 4) if middle else 0.0
+    for (key, members), (count, total, *quartiles) in zip(by_key.items(), columns, strict=True):
+        statistics: tuple[float | None, float | None, float | None] = (
+            _statistics(*quartiles) if has_samples else (None, None, None)
+        )
         share = total / whole_us[key.kind] if whole_us[key.kind] else 0.0
-        nodes, pool = _nodes(members, thousandths, hundredths), _pool(members)
-        summaries.append(OpSummary(*key, round(count), thousandths[total], median, p95, spread, share, nodes, pool))
+        labels, (nodes, pool), place = (
+            (key.kind, key.op, key.provider, key.shape, key.node),
+            details(members),
+            key.place,
+        )
+        summaries.append(OpSummary(*labels, round(count), round(total, 3), *statistics, share, nodes, pool, *place))
     return summaries
+
+
+def _statistics(lower: float, middle: float, upper: float, tail: float) -> tuple[float, float, float]:
+    return round(middle, 3), round(tail, 3), round((upper - lower) / middle, 4) if middle else 0.0
+
+
+def _subtotals(profiles: Sequence[Profile]) -> list[Subtotal]:
+    if not all(profile.has_samples and profile.by in ("shape", "node") for profile in profiles):
+        return []
+    row_of: dict[tuple[str, ...], int] = {}
+    cells, times, first_run = [], [], 0
+    run_count = sum(len(profile.run_us) for profile in profiles)
+    for profile in profiles:
+        for key, group in profile.groups.items():
+            for shape in ("", key.shape) if key.node and key.shape else ("",):
+                cells.append(row_of.setdefault((*key[:3], shape), len(row_of)) * run_count + first_run + group.in_runs)
+                times.append(group.times_us)
+        first_run += len(profile.run_us)
+    if not row_of:
+        return []
+    cell, sums = sum_by_cell(np.concatenate(cells), np.concatenate(times), len(row_of) * run_count)
+    quartiles = _percentiles(cell // run_count, sums, len(row_of), run_count).tolist()
+    return [
+        Subtotal(kind, op, provider, shape, *_statistics(*each))
+        for (kind, op, provider, shape), each in zip(row_of, quartiles, strict=True)
+    ]
+
+
+def _where(profiles: Sequence[Profile]) -> list[Where]:
+    times, runs = defaultdict[Place, float](float), sum(profile.runs for profile in profiles)
+    for profile in profiles:
+        if (log := profile.log) and profile.places:
+            node = log.node
+            own_us = np.where(np.array([form.kind == "op" for form in log.forms])[log.form_of[node]], log.own_us, 0)
+            by_label = np.bincount(log.label_of[node], own_us, len(log.labels)) / len(profile.run_us)
+            for place, mean_us in zip(profile.places, by_label.tolist(), strict=True):
+                times[place] += mean_us * profile.runs / runs
+    rows = [Where(*place, None, round(us, 3)) for place, us in times.items() if us]
+    return sorted(rows, key=lambda row: -row.head_us) if any(place != Place() for place in times) else []
 
 
 def _percentiles(row_of: Integers, times: Floats, row_count: int, run_count: int) -> Floats:
@@ -105,29 +167,3 @@ def _percentiles(row_of: Integers, times: Floats, row_count: int, run_count: int
     )
     found: Floats = np.where(weight < 0.5, low + (high - low) * weight, high - (high - low) * (1 - weight))
     return found
-
-
-def details(groups: Sequence[Group]) -> tuple[list[NodeTime], PoolSplit | None]:
-    """The nodes and the thread-pool split of one key, averaged over the profiles that it is in."""
-    return _nodes(groups, _Rounded(3), _Rounded(2)), _pool(groups)
-
-
-def _nodes(groups: Sequence[Group], calls_rounded: _Rounded, time_rounded: _Rounded) -> list[NodeTime]:
-    if len(groups) == 1 and len({node.name for node in groups[0].nodes}) == len(groups[0].nodes):
-        return [NodeTime(node.name, calls_rounded[node.calls], time_rounded[node.time_us]) for node in groups[0].nodes]
-    by_name: dict[str, tuple[float, float]] = {}
-    for node in (node for group in groups for node in group.nodes):
-        calls, time_us = by_name.get(node.name, (0.0, 0.0))
-        by_name[node.name] = (calls + node.calls / len(groups), time_us + node.time_us / len(groups))
-    return [NodeTime(name, calls_rounded[calls], time_rounded[time_us]) for name, (calls, time_us) in by_name.items()]
-
-
-def _pool(groups: Sequence[Group]) -> PoolSplit | None:
-    pools = [group.pool for group in groups if group.pool]
-    if not pools:
-        return None
-    columns = zip(*((p.serial_us, p.distribution_us, p.run_us, p.wait_us) for p in pools), strict=True)
-    serial, distribution, run, wait = (round(sum(column) / len(pools) * 100) / 100 for column in columns)
-    balances = [pool.balance for pool in pools if pool.balance is not None]
-    blocks = sorted({size for pool in pools for size in pool.block_sizes})
-    return PoolSplit(serial, distribution, run, wait, blocks, sum(balances) / len(balances) if balances else None)

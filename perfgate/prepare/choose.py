@@ -77,7 +77,8 @@ class Chooser:
         project.recipe_of(case.benchmark_name)  # Before a build can change the tree.
         if benchmark.traces:
             files = [tree.file(os.path.relpath(path, tree.root)) for path in find_traces(benchmark.traces, tree.root)]
-            return Lineup(case, "new", recorded={Role.HEAD: Series(read_samples(files, benchmark), live=False)})
+            series = Series(read_samples(files, benchmark), live=False, source=project.sides.source_of(tree))
+            return Lineup(case, "new", recorded={Role.HEAD: series})
         if benchmark.requirements:
             tree.file(benchmark.requirements)
         wanted = self._requirements(case.benchmark_name)

@@ -46,7 +46,7 @@ class Lineup:
 
     def new_evidence(self) -> Evidence:
         """With an empty series for each live side."""
-        series = {role: Series() for role in (Role.HEAD, *self.live)}
+        series = {Role.HEAD: Series()} | {role: Series(source=side.source) for role, side in self.live.items()}
         for role, each in self.recorded.items():
             series[role] = replace(each, samples=[sample.completed(self.case.items) for sample in each.samples])
         return Evidence(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from perfgate.config.load import build_config
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import is_pointer
 from perfgate.normalize.sample import Role
+from perfgate.normalize.source import Source
 from perfgate.options import RunOptions
 from perfgate.prepare.input_files import sample_paths
 from perfgate.prepare.interpreters import Interpreters
@@ -27,9 +29,10 @@ def loose_cases(subject: Mapping[str, Any], settings: Mapping[str, Any]) -> list
     stem = Path(subject.get("model") or subject.get("python") or subject["traces"][0]).name
     name = "".join(filter(str.isprintable, stem)).strip().encode()[:60].decode(errors="ignore") or "traces"
     try:
-        return build_config({"benchmarks": {name: {**settings, **subject}}}, "").cases
+        cases = build_config({"benchmarks": {name: {**settings, **subject}}}, "").cases
     except DocumentError as error:
         raise PerfgateError(error.within(["benchmarks", name])) from error
+    return [replace(case, rules=tuple(replace(rule, has_config=False) for rule in case.rules)) for case in cases]
 
 
 def loose_side(role: Role, case: Case, options: RunOptions, scratch: Scratch) -> Side:
@@ -58,6 +61,7 @@ def loose_side(role: Role, case: Case, options: RunOptions, scratch: Scratch) ->
         fingerprint(benchmark, files),
         sample_files=sample,
         size_bytes=sum(file.stat().st_size for file in files),
+        source=Source.around(model),
     )
 
 
@@ -75,4 +79,6 @@ def _python_side(role: Role, case: Case, options: RunOptions, scratch: Scratch) 
     root = checkout or (here if here in file.parents else file.parent)
     spec = spec_for(case.benchmark, file, Path, python_spec(case, root, file, seed))
     env = child_environment() | python_variables(case.benchmark.threads, seed, root / role, scratch)
-    return Side(role, case, here, Interpreters(options, scratch).choose(role).runs, env, spec)
+    return Side(
+        role, case, here, Interpreters(options, scratch).choose(role).runs, env, spec, source=Source.in_folder(root)
+    )

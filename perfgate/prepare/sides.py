@@ -1,14 +1,18 @@
 """Makes a benchmark in a tree ready to run: its interpreter, its build and its files."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from perfgate.config.case import Case
 from perfgate.config.load import Config
 from perfgate.config.schema import Benchmark
+from perfgate.errors import PerfgateError
 from perfgate.git.trees import Tree
 from perfgate.normalize.sample import Role
+from perfgate.normalize.source import Source
 from perfgate.options import RunOptions
 from perfgate.prepare.builds import Builds
 from perfgate.prepare.environments import Requirements
@@ -45,6 +49,7 @@ class SideMaker:
         self._interpreters = Interpreters(options, scratch)
         self._builds = Builds(options.progress, scratch)
         self._view_of = cache(SideView)
+        self.source_of = cache(_source_in)
 
     def make(
         self,
@@ -62,11 +67,13 @@ class SideMaker:
             others = config.benchmarks.values() if config else ()
             built = self._builds.build(role, view, benchmark, python.builds, others) if benchmark.build else []
             if benchmark.model:
-                return _model_side(role, view, case, python.runs, built)
-            if benchmark.python:
-                return self._python_side(role, view, case, python.runs)
-            command = tuple(map(view.turned, benchmark.command))
-            return Side(role, case, tree.whole(), python.runs, view.for_programs(python.runs), command=command)
+                side = _model_side(role, view, case, python.runs, built)
+            elif benchmark.python:
+                side = self._python_side(role, view, case, python.runs)
+            else:
+                command = tuple(map(view.turned, benchmark.command))
+                side = Side(role, case, tree.whole(), python.runs, view.for_programs(python.runs), command=command)
+        return replace(side, source=self.source_of(tree))
 
     def _python_side(self, role: Role, view: SideView, case: Case, python: str) -> Side:
         benchmark, tree = case.benchmark, view.tree
@@ -87,6 +94,15 @@ class SideMaker:
             tracked=tree.tracked().keys(),
             sources=frozenset(sources) if benchmark.sources else None,
         )
+
+
+def _source_in(tree: Tree) -> Source:
+    def read(path: str) -> bytes | None:
+        with suppress(PerfgateError):  # A file that cannot be fetched costs only a label.
+            return tree.read(path) if tree.find(path) and not tree.is_ignored(path) else None
+        return None
+
+    return Source(read, tree.listed)
 
 
 def _model_side(role: Role, view: SideView, case: Case, python: str, built: list[Path]) -> Side:

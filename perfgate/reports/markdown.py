@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from perfgate.normalize.findings import agreement, described
-from perfgate.reports import sweeps, wording
+from perfgate.reports import explanation, sweeps, wording
 from perfgate.result import CaseResult, Result, Verdict
 from perfgate.text import lines, one_line, shortened
 from perfgate.units import plural, time
@@ -97,8 +97,9 @@ def _in_brief(result: Result, case: CaseResult) -> str:
         parts.append(fenced(case.error))
     if case.verdict == "accepted":
         parts.append(f"**Approved:** {text(case.approval_reason or '')}")
+    parts += _cause(case)
     parts.append(" ".join(map(text, wording.beside_speed(case))))
-    if case.verdict != "pass" and (row := wording.culprit(case)):
+    if case.verdict != "pass" and (row := explanation.most_added(case)):
         part = "" if row.part is None or row.part > 1 else f", {row.part:.0%} of the change"
         parts.append(
             f"**Most added:** {code(row.op)} {code(row.shape)} +{time(row.added_us)}{part} ({text(row.remark)})"
@@ -111,17 +112,24 @@ def _in_brief(result: Result, case: CaseResult) -> str:
     return "\n\n".join(filter(None, parts))
 
 
+def _cause(case: CaseResult) -> list[str]:
+    if case.verdict == "pass":
+        return []
+    lead, quote = explanation.lead(case, code), explanation.quote(case)
+    return [lead if case.culprit and lead else text(lead or ""), fenced(quote) if quote else ""]
+
+
 def _intended(result: Result, command: str) -> str:
     return f"**Intended?** Run {code(command, LONGEST_COMMAND)} and commit {code(result.baselines + '/')}."
 
 
 def _in_full(case: CaseResult) -> str:
-    parts = [f"#### {code(case.name)}", fenced(case.error) if case.error else ""]
+    parts = [f"#### {code(case.name)}", fenced(case.error) if case.error else "", *_cause(case)]
     parts.append(
         "\n".join(f"- {MARKS[check.verdict]} {code(check.name)}: {text(check.message)}" for check in case.checks)
     )
-    if case.verdict != "pass" and (rows := wording.explanation(case)):
-        total = time(wording.profiled_change_us(case) or 0)
+    if case.verdict != "pass" and (rows := explanation.rows(case)):
+        total = time(explanation.profiled_change_us(case) or 0)
         table = [f"| op | shape | calls | added | of {total}, profiled | |", "|---|---|---|--:|--:|---|"]
         for row in rows:
             part = "" if row.part is None else f"{row.part:.0%}"

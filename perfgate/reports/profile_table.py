@@ -7,7 +7,7 @@ from rich.text import Text
 
 from perfgate.normalize.summary import OpSummary, TraceSummary
 from perfgate.reports.terminal import as_text, bar, new_table
-from perfgate.reports.wording import inputs_note, op_name, shape_text
+from perfgate.reports.wording import inputs_note, line_name, module_name, op_name, shape_text
 from perfgate.text import one_line, shortened
 from perfgate.units import count, plural, time
 
@@ -16,6 +16,7 @@ TITLES = {
     "kernel": "Device kernels, which run beside the ops and are not added to them",
     "api": "Provider calls and copies, which are not added to the ops",
 }
+LEAST_SHARE_SHOWN = 0.0005
 NUMBERS = ("calls", "mean", "median", "p95", "spread", "serial", "distribution", "run", "wait", "balance")
 
 
@@ -30,18 +31,23 @@ def _parts(summary: TraceSummary, top: int) -> Iterator[RenderableType]:
     for kind, title in TITLES.items():
         if ops := [op for op in summary.ops if op.kind == kind]:
             yield Text(f"\n{title}" if title else "", "bold")
-            yield _table([_labels(op) | _statistics(op, summary.runs) for op in ops[:top]])
+            rows = [_labels(op) | _statistics(op, summary.runs) for op in ops[:top]]
+            yield _table([*rows, *_outside(summary, ops, rows)] if kind == "op" else rows)
             if len(ops) > top:
                 rest = sum(op.share for op in ops[top:])
                 yield Text(f"and {len(ops) - top:,} more, {rest:.1%} of the run; --top 0 shows all", "dim")
-    if pooled := [op for op in summary.ops if op.pool][:top]:
+    if pooled := [op for op in summary.ops if op.pool and (op.op or op.provider)][:top]:
         yield Text("\nThread pool, on the calling thread", "bold")
         yield _table([_labels(op) | _pool(op) for op in pooled])
 
 
 def _table(rows: list[dict[str, str]]) -> RenderableType:
     headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
-    if "op" in headings and len({row["provider"] for row in rows}) == 1 and "provider" in headings:
+    if (
+        "op" in headings
+        and len({row["provider"] for row in rows if row["calls" if "calls" in row else "op"]}) == 1
+        and "provider" in headings
+    ):
         headings.remove("provider")
     table = new_table(*headings, right=NUMBERS)
     for row in rows:
@@ -49,8 +55,20 @@ def _table(rows: list[dict[str, str]]) -> RenderableType:
     return table
 
 
+def _outside(summary: TraceSummary, ops: list[OpSummary], rows: list[dict[str, str]]) -> list[dict[str, str]]:
+    share = 1 - sum(op.share for op in ops)
+    if share < LEAST_SHARE_SHOWN:
+        return []
+    label = next((each for each in ("op", "provider", "line") if any(row[each] for row in rows)), "module")
+    cells = {label: "outside operators", "mean" if rows[0]["mean"] else "median": time(summary.outside_us)}
+    return [dict.fromkeys(rows[0], "") | cells | {"share": f"{share:6.1%} {bar(share)}"}]
+
+
 def _labels(op: OpSummary) -> dict[str, str]:
+    is_by_place = not (op.op or op.provider)
     return {
+        "line": line_name(op.file, op.line),
+        "module": module_name(op.module) if op.module is not None else "unknown" if is_by_place and not op.file else "",
         "node": shortened(one_line(op.node), 80),
         "op": op_name(op.op),
         "provider": one_line(op.provider).removesuffix("ExecutionProvider"),

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from perfgate.normalize.findings import agreement
-from perfgate.reports import sweeps, wording
+from perfgate.reports import explanation, sweeps, wording
 from perfgate.result import CaseResult, Result, Verdict
 from perfgate.text import for_log, lines, one_line
 from perfgate.units import time
@@ -116,9 +116,14 @@ def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) 
         yield _indented(case.error)
     if case.verdict == "accepted":
         yield _indented(f"Approved: {case.approval_reason}", STYLES["accepted"])
+    is_explained = explain or case.verdict != "pass"
+    if is_explained and (lead := explanation.lead(case)):
+        yield _indented(f"\n{lead}", "bold" if case.culprit else "")
+        yield from (_indented(f"    {line}", "cyan") for line in filter(None, [explanation.quote(case)]))
+        yield from [""] if wording.notable_checks(case) else []
     for check in wording.notable_checks(case):
         yield _indented(one_line(f"{wording.LABELS[check.verdict]}  {check.name}: {check.message}"))
-    if (explain or case.verdict in ("fail", "accepted", "inconclusive")) and wording.explanation(case):
+    if (explain or case.verdict in ("fail", "accepted", "inconclusive")) and explanation.rows(case):
         yield Padding(_table(case), (1, 0, 1, 2), expand=False)
         yield from (_indented(each) for each in wording.diagnoses(case))
     if case.exact_changes:
@@ -139,9 +144,9 @@ def _intended(result: Result, command: str) -> Padding:
 
 
 def _table(case: CaseResult) -> Table:
-    total = time(wording.profiled_change_us(case) or 0)
+    total = time(explanation.profiled_change_us(case) or 0)
     table = new_table("op", "shape", "calls", "added", f"of {total}, profiled", "", right=["added"])
-    rows = wording.explanation(case)
+    rows = explanation.rows(case)
     # Where some ops went and others came, one can add more than the whole change.
     full_bar = max(1.0, *(row.part or 0 for row in rows))
     for row in rows:

@@ -3,16 +3,15 @@
 import math
 import shlex
 from collections import Counter
-from dataclasses import dataclass
 from statistics import median
 from typing import get_args
 
 from perfgate.config.places import CONFIG_PATHS
 from perfgate.measures import SIZE, THROUGHPUT, Measure
 from perfgate.normalize.findings import CLOSE_COSINE, FedInput, agreement, described
-from perfgate.result import CaseResult, Check, OpChange, Result, Verdict
+from perfgate.result import CaseResult, Check, Result, Verdict
 from perfgate.text import and_more, one_line, shortened
-from perfgate.units import change, count, percent, plural, rate, size, time
+from perfgate.units import change, percent, plural, rate, size, time
 
 LABELS: dict[Verdict, str] = {
     "pass": "PASS",
@@ -28,23 +27,9 @@ TALLY_WORDS = {
     "new": "new (not compared)",
     "waived": "waived (not compared)",
 }
-MOST_SLOWER_ROWS, MOST_FASTER_ROWS = 6, 4
-LEAST_PART_OF_CHANGE = 0.02
 LEAST_SIZE_CHANGE = 0.01
 LONGEST_SHAPE = 120
 MOST_CASES_NAMED = 3
-
-
-@dataclass(frozen=True)
-class Row:
-    """A line of the table that explains a change."""
-
-    op: str
-    shape: str
-    calls: str
-    added_us: float
-    part: float | None  # Of the profiled change. None where that would mean nothing.
-    remark: str = ""
 
 
 def worst_first(result: Result) -> list[CaseResult]:
@@ -119,35 +104,6 @@ def notable_checks(case: CaseResult) -> list[Check]:
     ]
 
 
-def profiled_change_us(case: CaseResult) -> float | None:
-    profiled = case.profiled
-    return None if profiled is None or profiled.base_us is None else profiled.head_us - profiled.base_us
-
-
-def explanation(case: CaseResult) -> list[Row]:
-    """The ops that gained and lost most, then all the rest, which together make the profiled change."""
-    total = profiled_change_us(case)
-    if total is None or not case.ops:
-        return []
-    ops = [op for op in case.ops if op.kind == "op"]
-    least = LEAST_PART_OF_CHANGE * max([abs(total), *(abs(op.added_us) for op in ops)])
-    shown = [op for op in ops if op.added_us > least][:MOST_SLOWER_ROWS]
-    shown += [op for op in ops if op.added_us < -least][-MOST_FASTER_ROWS:]
-    rest = total - sum(op.added_us for op in shown)
-    rows = [_row(op, op.added_us / total if total > 0 else None) for op in shown]
-    rows.append(Row("other", "", "", rest, rest / total if total > 0 else None))
-    on_device = [op for op in case.ops if op.kind != "op" and op.added_us > least][:3]
-    return rows + [_row(op, None) for op in on_device]
-
-
-def _row(op: OpChange, part: float | None) -> Row:
-    calls = (
-        count(op.head_count) if op.head_count == op.base_count else f"{count(op.base_count)} → {count(op.head_count)}"
-    )
-    remark = op.cause if op.kind == "op" else f"{op.cause}; {op.kind} time, not part of the sum"
-    return Row(op_name(op.op), shape_text(op.shape), calls, op.added_us, part, one_line(remark))
-
-
 def op_name(op: str) -> str:
     return shortened(one_line(op), 60)
 
@@ -159,8 +115,12 @@ def shape_text(shape: str) -> str:
     return f"{shortened(inputs.strip(), LONGEST_SHAPE * 2 // 3)} → {shortened(outputs, LONGEST_SHAPE // 3)}".strip()
 
 
-def culprit(case: CaseResult) -> Row | None:
-    return next((row for row in explanation(case)[:1] if row.op != "other" and row.added_us > 0), None)
+def module_name(module: str) -> str:
+    return shortened(one_line(module), 100) or "the top module"
+
+
+def line_name(file: str | None, line: int | None) -> str:
+    return one_line(f"{file}:{line}" if line else file or "")
 
 
 def inputs_note(inputs: list[FedInput]) -> list[str]:

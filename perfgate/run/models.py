@@ -10,13 +10,15 @@ import numpy as np
 
 from perfgate.errors import PerfgateError
 from perfgate.measures import FIRST_ITEM, LOAD_TIME, MEMORY, PER_ITEM, THROUGHPUT, Measure
-from perfgate.normalize.profile import Grouping, Profile
+from perfgate.normalize.onnx_origins import NodeOrigins
+from perfgate.normalize.profile import Profile
 from perfgate.normalize.sample import Profiling, Role, Sample, as_values, values_of_runs
 from perfgate.options import RunOptions
 from perfgate.run.coverage import ProfiledModel, changing_shapes, has_random_ops, unexercised
 from perfgate.run.forks import ForkServer, fork_server_for, python_fork_server
 from perfgate.run.inputs.common import CommonFeed, Loaded
 from perfgate.run.inputs.feed import Feed
+from perfgate.run.optimised import trace_origins
 from perfgate.run.outputs import Saved, differences, discard, with_randomness
 from perfgate.run.pair import Pair, Replies, Runs
 from perfgate.run.profiles import ProfiledRuns, read_profiles
@@ -52,9 +54,9 @@ class _SubjectError(Exception):
 class ModelSampler(Sampler):
     """Its subjects must differ in nothing but their inputs."""
 
-    def __init__(self, options: RunOptions, scratch: Scratch, by: Grouping = "shape") -> None:
+    def __init__(self, options: RunOptions, scratch: Scratch) -> None:
         super().__init__(options, scratch)
-        self.by = by
+        self.origins: dict[Role, NodeOrigins] = {}
         self.known: dict[Subject, _Known] = {}
         self.profiles_fit_together = True
 
@@ -126,6 +128,10 @@ class _Visit:
         for subject in to_profile:
             with self._serving(subject):
                 self._attach(subject, profiles.get(subject) or self._profile_apart(subject), found[subject])
+        if to_place := [
+            each for each in to_profile if self.wanted[each] is Profiling.TIMES or each.head.case.has_modules
+        ]:
+            trace_origins(self.pair, self.first.sides, self.sampler.origins, [found[e] for e in to_place], self.scratch)
         return found
 
     def _check_files_read(self) -> None:
@@ -270,11 +276,13 @@ class _Visit:
         traces = self.pair.end_profile()
         for role, trace in traces.items():
             self.sampler.keep(trace, first, role)
-        return read_profiles(traces, made, self.sampler.by)
+        return read_profiles(traces, made)
 
     def _attach(self, subject: Subject, profiles: Mapping[Role, Profile], samples: Samples) -> None:
         for role, profile in profiles.items():
-            samples[role].profile = profile
+            if role not in self.sampler.origins:
+                self.sampler.origins[role] = NodeOrigins(subject.sides[role].graph)
+            samples[role].profile, profile.origin_by_name = profile, self.sampler.origins[role]
             samples[role].settings |= self.settings[role]
         if profiles and not subject.taken:
             findings = subject.findings

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from perfgate.errors import PerfgateError
-from perfgate.normalize.profile import Grouping, Profile
+from perfgate.normalize.profile import Profile
 from perfgate.normalize.reduce import LastRuns, normalize
 from perfgate.normalize.sample import Role
 from perfgate.run.pair import Runs
@@ -25,9 +25,7 @@ class ProfiledRuns:
     warm_up: int = 0  # How many runs came before them.
 
 
-def read_profiles(
-    traces: Mapping[Role, Path], parts: Sequence[ProfiledRuns], by: Grouping
-) -> list[dict[Role, Profile]]:
+def read_profiles(traces: Mapping[Role, Path], parts: Sequence[ProfiledRuns]) -> list[dict[Role, Profile]]:
     """The parts are the last runs of each trace, in order. The traces are removed."""
     found: list[dict[Role, Profile]] = [{} for _ in parts]
     try:
@@ -37,7 +35,7 @@ def read_profiles(
                 later -= part.warm_up + len(part.dropped)
                 kept, runs = ~np.array(part.dropped), part.runs[role]
                 last = LastRuns(np.append(kept, np.zeros(later, bool)), runs.waits[kept], runs.times[kept])
-                profiles[role] = normalize(trace, last, by)
+                profiles[role] = normalize(trace, last)
     except EventCapError:
         raise
     except PerfgateError as error:

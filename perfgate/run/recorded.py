@@ -8,8 +8,9 @@ from pathlib import Path
 from perfgate.config.schema import Benchmark
 from perfgate.errors import PerfgateError
 from perfgate.measures import LATENCY
-from perfgate.normalize.profile import Grouping, Profile
-from perfgate.normalize.reduce import normalize
+from perfgate.normalize.grouping import grouped
+from perfgate.normalize.profile import Profile
+from perfgate.normalize.reduce import ungrouped
 from perfgate.normalize.sample import Sample
 from perfgate.traces.formats import load_trace
 
@@ -31,19 +32,17 @@ def find_traces(patterns: Iterable[str], root: Path) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def read_profile(
-    path: Path, part: int | None, warmup: int | None = None, by: Grouping = "shape", name: str | None = None
-) -> Profile:
-    """`name` stands for the path in messages."""
+def read_profile(path: Path, part: int | None, warmup: int | None = None, name: str | None = None) -> Profile:
+    """Its calls are not grouped yet. `name` stands for the path in messages."""
     trace = load_trace(path, part, name)
     try:
-        return normalize(trace, warmup, by)
+        return ungrouped(trace, warmup)
     except PerfgateError as error:
         raise PerfgateError(f"{name or path}: {error}") from error
 
 
 def read_sample(path: Path, part: int | None, warmup: int | None = None, name: str | None = None) -> Sample:
-    profile, name = read_profile(path, part, warmup, name=name), name or str(path)
+    profile, name = grouped(read_profile(path, part, warmup, name)), name or str(path)
     if profile.defects:
         raise PerfgateError(f"{name}: {' '.join(profile.defects)} A verdict needs a whole trace; record it again")
     sample = Sample.of_profile(profile)

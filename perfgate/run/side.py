@@ -8,6 +8,7 @@ from pathlib import Path
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.normalize.sample import Role
+from perfgate.normalize.source import NO_SOURCE, Source
 from perfgate.run.interpreter import worker_environment
 from perfgate.runtimes.graph import Graph
 from perfgate.worker.contract import Spec
@@ -32,6 +33,7 @@ class Side:
     size_bytes: int | None = None  # Of a model's files.
     tracked: Collection[str] = ()  # The files in its tree, for a benchmark in Python.
     sources: Collection[str] | None = None  # Those that it may read, if it declares them.
+    source: Source = NO_SOURCE  # Where the lines that its nodes came from are looked up.
 
     def cannot_differ_from(self, other: "Side") -> bool:
         mine, theirs = ((side.fingerprint, side.python, side.runtime_folders, side.stretch) for side in (self, other))

@@ -55,6 +55,7 @@ class GraphNode:
     outputs: Sequence[str]
     attributes: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # Integers and strings only.
     bodies: Mapping[str, "Graph"] = field(default_factory=dict)
+    metadata: Sequence[bytes] = ()  # Still encoded, as most runs have no use for it.
 
 
 class Use(NamedTuple):
@@ -87,7 +88,7 @@ class Graph:
 
     def uses(self, tensor: str, element: int | None = None, depth: int = 8) -> Iterator[Use]:
         """Where a tensor's values are put to use, looking through the ops that only hand them on."""
-        for node, operand in self._consumers.get(tensor, ()):
+        for node, operand in self.consumers.get(tensor, ()):
             yield Use(node, operand, element)
             if depth and (node.op in HANDS_ON or node.op in KEEPS_MEANING) and operand == 0:
                 picked = self.constant(node, 1).values if node.op in ("Gather", "ArrayFeatureExtractor") else ()
@@ -99,7 +100,7 @@ class Graph:
         while waiting:
             if (tensor := waiting.pop()) not in found:
                 found.add(tensor)
-                for node in self._producers.get(tensor, ()):
+                for node in self.producers.get(tensor, ()):
                     waiting += [] if node.op in ("Shape", "Size") else node.inputs
                     waiting += (name for body in node.bodies.values() for inner in body.nodes for name in inner.outputs)
         return found
@@ -119,7 +120,7 @@ class Graph:
         return (body for node in self.nodes for body in node.bodies.values())
 
     @cached_property
-    def _consumers(self) -> dict[str, list[tuple[GraphNode, int]]]:
+    def consumers(self) -> dict[str, list[tuple[GraphNode, int]]]:
         found: dict[str, list[tuple[GraphNode, int]]] = {}
         for node in self.all_nodes:
             for operand, tensor in enumerate(node.inputs):
@@ -127,7 +128,7 @@ class Graph:
         return found
 
     @cached_property
-    def _producers(self) -> dict[str, list[GraphNode]]:
+    def producers(self) -> dict[str, list[GraphNode]]:
         """Two branches may use the same name."""
         found: dict[str, list[GraphNode]] = {}
         for node in self.all_nodes:

@@ -60,6 +60,13 @@ def read_tensor(data: bytes) -> tuple[str, NDArray[Any]]:
         raise ValueError("it has no type that numpy knows") from error
 
 
+def metadata_of(node: GraphNode) -> dict[str, str]:
+    try:
+        return {_text(entry, 1): _text(entry, 2) for entry in (grouped(memoryview(each)) for each in node.metadata)}
+    except (ValueError, TypeError):
+        return {}
+
+
 def _function(function: dict[int, list[Any]]) -> Function:
     return Function(texts(function.get(4, [])), texts(function.get(5, [])), _graph({1: function.get(7, [])}))
 
@@ -76,9 +83,8 @@ def _graph(graph: dict[int, list[Any]]) -> Graph:
             continue
         bodies = {name: _graph(grouped(each[6][0])) for name, each in attributes.items() if 6 in each}
         simple = {name: _simple(each) for name, each in attributes.items()}
-        nodes.append(
-            GraphNode(op, _text(node, 3) or f"{op}_{len(nodes)}", texts(node.get(1, [])), outputs, simple, bodies)
-        )
+        name, metadata = _text(node, 3) or f"{op}_{len(nodes)}", list(map(bytes, node.get(9, [])))
+        nodes.append(GraphNode(op, name, texts(node.get(1, [])), outputs, simple, bodies, metadata))
     declared = {_text(each, 1): _tensor_type(each[2][0]) for each in map(grouped, graph.get(11, [])) if 2 in each}
     shapes = {name: _shape(kind) for name, kind in declared.items() if name not in constants}
     flags = [name for name, shape in shapes.items() if declared[name].get(1) == [BOOL] and set(shape or ()) <= {1}]

@@ -25,6 +25,7 @@ from perfgate.traces.onnxruntime_pool import log_pool
 from perfgate.traces.trace import EventCapError, Form, Node, Trace, extend
 
 EVENT_CAP = 1_000_000
+KERNEL_OF = ": "  # Between the name of a node and that of a kernel which it launched.
 MOST_RUNS_TO_CAPTURE = 4
 FIRST_EVENTS = re.compile(rb'\s*\[\s*\{.{0,20000}?"cat"\s*:\s*"(Session|Node)"', re.DOTALL)
 
@@ -132,7 +133,7 @@ class _Reader:
         if not event.name.endswith(NODE_SUFFIX):
             return None  # Up to 1.20 there are also fences, which are no work.
         nodes, name = self.trace.nodes, event.name.removesuffix(NODE_SUFFIX)
-        first = event.args.detached(), nodes.number(Node(*_form(event), name)), nodes.name_code(name)
+        first = event.args.detached(), nodes.number(Node(*_form(event), name)), nodes.label_code(name)
         self.first_calls[event.name] = first
         return first
 
@@ -162,7 +163,7 @@ class _Reader:
             if own := calls_by_name.get(parent_name):
                 # CUDA kernels run after their node has returned, so the last call to begin launched it.
                 start, _, number = own[max(0, bisect_right(own, (start + 1,)) - 1)]
-                node = nodes[number]._replace(kind=node.kind, name=f"{parent_name}: {event.name}")
+                node = nodes[number]._replace(kind=node.kind, name=f"{parent_name}{KERNEL_OF}{event.name}")
             elif own := calls_by_name.get(event.name.rsplit("&", 2)[0]):
                 # WebGPU's clock is its own, so only the order says which call an event belongs to.
                 start, _, number = own[seen[event.name] * len(own) // totals[event.name]]

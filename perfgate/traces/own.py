@@ -8,6 +8,7 @@ import msgspec
 from perfgate.errors import PerfgateError
 from perfgate.runtimes import RUNTIMES
 from perfgate.traces.odd_events import Label, OddEvents, Worth
+from perfgate.traces.origin import origin_in_name
 from perfgate.traces.trace import LONGEST_NS, Node, Trace
 
 FORMAT = 1
@@ -20,6 +21,7 @@ class _Arguments(msgspec.Struct, frozen=True, gc=False):
     provider: str = ""
     shape: str = ""
     node: str = ""
+    tensor: str = ""  # The name of its first output.
 
 
 class _Event(msgspec.Struct, gc=False):
@@ -52,7 +54,8 @@ def read(stream: BinaryIO) -> list[Trace]:
         if event.cat == "run":
             trace.runs.add(*span)
         elif event.cat == "op":
-            trace.add(Node("op", event.name, event.args.provider, event.args.shape, event.args.node), *span)
+            args = event.args
+            trace.add(Node("op", event.name, args.provider, args.shape, args.node, origin_in_name(args.tensor)), *span)
         else:
             odd.unknown[event.cat] += 1
     odd.report(trace)

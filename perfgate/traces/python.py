@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from perfgate.errors import PerfgateError
 from perfgate.traces import onnxruntime, pytorch
+from perfgate.traces.origin import NOWHERE, Frame, Origin, origin_in_name
 from perfgate.traces.trace import Node, Trace
 
 OPENING = re.compile(rb'\s*\{\s*"perfgatePythonTrace"\s*:\s*1\b')
@@ -30,11 +31,24 @@ class _Session(msgspec.Struct, rename="camel"):
     profile: str
 
 
+class _Position(msgspec.Struct):
+    function: tuple[str, str] | None  # Its name and its place, as its events give them.
+    file: str | None
+    line: int
+    module: str | None
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.module, (Frame(self.file, self.line),) if self.file else ())
+
+
 class _File(msgspec.Struct, rename="camel"):
     start_ns: int
     trace_events: list[_Event]
     pytorch: str | None
     sessions: list[_Session]
+    positions: list[_Position] = []
+    marks: list[tuple[int, int]] = []  # When the run moved to a position, and that position's number.
 
 
 def recognises(head: bytes) -> bool:
@@ -46,7 +60,9 @@ def read(stream: BinaryIO) -> list[Trace]:
         file = msgspec.json.decode(stream.read(), type=_File)
     except msgspec.DecodeError as error:
         raise PerfgateError(f"the trace is damaged or cut off ({error}). Record it again") from error
-    merger = _Merger([event for event in file.trace_events if event.cat == "run"])
+    if not all(0 <= number < len(file.positions) for _, number in file.marks):
+        raise PerfgateError("the trace is damaged: it refers to a line that it does not list. Record it again")
+    merger = _Merger([event for event in file.trace_events if event.cat == "run"], file.positions, file.marks)
     if file.pytorch and '"cpu_op"' in file.pytorch:
         merger.add_pytorch(pytorch.read(io.BytesIO(file.pytorch.encode()))[0])
     for session in (each for each in file.sessions if '"model_run"' in each.profile):
@@ -59,8 +75,10 @@ def read(stream: BinaryIO) -> list[Trace]:
 class _Merger:
     """Each profiler's events go on threads of their own, so that clocks which disagree cannot nest them wrongly."""
 
-    def __init__(self, runs: list[_Event]) -> None:
+    def __init__(self, runs: list[_Event], positions: list[_Position], marks: list[tuple[int, int]]) -> None:
         self.trace = Trace("python")
+        self._positions, self._origins = positions, [*(each.origin for each in positions), NOWHERE]
+        self._mark_ns, self._marked = np.array(marks, np.int64).reshape(-1, 2).T
         self._threads: dict[object, int] = {None: FUNCTIONS_THREAD}
         self._covered: list[tuple[int, int]] = []
         for run in runs:
@@ -81,23 +99,40 @@ class _Merger:
                 to_last_op = int(own.max() + shifts[step] - self._run_starts[step])
                 self.trace.runs.duration_ns[step] = max(self.trace.runs.duration_ns[step], to_last_op)
         events = inner.events
-        starts = (np.array(events.start_ns) + shifts[step_of]).tolist()
-        for number, thread, start, duration in zip(
-            inner.event_node, events.thread, starts, events.duration_ns, strict=True
+        starts, durations = np.array(events.start_ns) + shifts[step_of], np.array(events.duration_ns)
+        # The middle of the outermost op is farthest from the lines before and after, should the clocks disagree.
+        origins = self._origins_at((starts + durations // 2)[_outermost(np.array(events.thread), starts, durations)])
+        for number, thread, start, duration, origin in zip(
+            inner.event_node, events.thread, starts.tolist(), events.duration_ns, origins, strict=True
         ):
-            self._add(nodes[number], ("pytorch", thread), start, duration)
+            self._add(nodes[number]._replace(origin=origin), ("pytorch", thread), start, duration)
         self.trace.defects += inner.defects
 
     def add_session(self, inner: Trace, name: str, shift_ns: int) -> None:
-        nodes = [node._replace(name=f"{name}: {node.name}") for node in inner.nodes]
-        call, runs, events = Node("op", "InferenceSession.run", "python", name, name), inner.runs, inner.events
-        for thread, start, duration in zip(runs.thread, runs.start_ns, runs.duration_ns, strict=True):
+        """Its nodes have the modules in their names, and the line that called the session."""
+        nodes, runs, events = list(inner.nodes), inner.runs, inner.events
+        callers = self._origins_at(np.array(runs.start_ns) + np.array(runs.duration_ns) // 2 + shift_ns)
+        for thread, start, duration, origin in zip(runs.thread, runs.start_ns, runs.duration_ns, callers, strict=True):
+            call = Node("op", "InferenceSession.run", "python", name, name, origin)
             self._add(call, (id(inner), name, thread), start + shift_ns, duration)
-        for number, thread, start, duration in zip(
-            inner.event_node, events.thread, events.start_ns, events.duration_ns, strict=True
+        order = np.argsort(runs.start_ns)
+        run_of = order[(np.searchsorted(runs.start_ns, events.start_ns, "right", order) - 1).clip(0)].tolist()
+        for number, thread, start, duration, run in zip(
+            inner.event_node, events.thread, events.start_ns, events.duration_ns, run_of, strict=True
         ):
-            self._add(nodes[number], (id(inner), name, thread), start + shift_ns, duration)
+            node = nodes[number]
+            origin = Origin(origin_in_name(node.name).module, callers[run].frames)
+            self._add(
+                node._replace(name=f"{name}: {node.name}", origin=origin),
+                (id(inner), name, thread),
+                start + shift_ns,
+                duration,
+            )
         self.trace.defects += inner.defects
+
+    def _origins_at(self, times: NDArray[np.int64]) -> list[Origin]:
+        numbers = np.append(self._marked, -1)[np.searchsorted(self._mark_ns, times, "right") - 1]
+        return [self._origins[number] for number in numbers.tolist()]
 
     def _add(self, node: Node, thread: object, start_ns: int, duration_ns: int) -> None:
         if len(self._run_starts) and start_ns >= self._run_starts[0]:  # Earlier ones are of the warm-up.
@@ -110,12 +145,26 @@ class _Merger:
         if not calls:
             return
         starts = np.array([round(call.ts * 1000) for call in calls])
-        ends = starts + [round(call.dur * 1000) for call in calls]
-        origins = self._run_starts[np.searchsorted(self._run_starts, starts, "right") - 1]
-        starts, ends = (times - self._in_ops_before(times) + self._in_ops_before(origins) for times in (starts, ends))
-        for call, start, end in zip(calls, starts.tolist(), ends.tolist(), strict=True):
-            node = Node("op", call.name, "python", "", call.args.get("place", ""))
-            self.trace.add(node, FUNCTIONS_THREAD, start, end - start)
+        spans = self._without_ops(starts, starts + [round(call.dur * 1000) for call in calls])
+        for call, origin, span in zip(calls, self._origins_at(starts), spans, strict=True):
+            self.trace.add(
+                Node("op", call.name, "python", "", call.args.get("place", ""), origin), FUNCTIONS_THREAD, *span
+            )
+        # Each stretch on one line takes its time out of the function's own event.
+        for number, span in zip(
+            self._marked.tolist(), self._without_ops(self._mark_ns[:-1], self._mark_ns[1:]), strict=False
+        ):
+            if (function := self._positions[number].function) and span[1]:
+                self.trace.parts.append(len(self.trace.events))
+                self.trace.add(
+                    Node("op", function[0], "python", "", function[1], self._origins[number]), FUNCTIONS_THREAD, *span
+                )
+
+    def _without_ops(self, starts: NDArray[np.int64], ends: NDArray[np.int64]) -> list[tuple[int, int]]:
+        """The start and the duration of each interval."""
+        began = self._run_starts[np.searchsorted(self._run_starts, starts, "right") - 1]
+        starts, ends = (times - self._in_ops_before(times) + self._in_ops_before(began) for times in (starts, ends))
+        return list(zip(starts.tolist(), (ends - starts).tolist(), strict=True))
 
     def _in_ops_before(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
         if not self._covered:
@@ -129,3 +178,16 @@ class _Merger:
             times - starts[latest], 0, lengths[latest]
         )
         return found
+
+
+def _outermost(
+    threads: NDArray[np.int64], starts: NDArray[np.int64], durations: NDArray[np.int64]
+) -> NDArray[np.int64]:
+    """For each event, the outermost that holds it on its thread."""
+    found, outer = np.arange(len(starts)), -1
+    thread_of, ends = threads.tolist(), (starts + durations).tolist()
+    for event in np.lexsort((-durations, starts, threads)).tolist():
+        if outer < 0 or thread_of[event] != thread_of[outer] or ends[event] > ends[outer]:
+            outer = event
+        found[event] = outer
+    return found

@@ -7,13 +7,15 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import accumulate
 from statistics import median
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO
 
 import msgspec
 
 from perfgate.errors import PerfgateError
 from perfgate.traces.odd_events import OddEvents
+from perfgate.traces.origin import NOWHERE, Origin
 from perfgate.traces.pytorch_events import DEVICE_KINDS, Event, read_events, role_of
+from perfgate.traces.pytorch_stacks import Span, origins_of
 from perfgate.traces.trace import LATEST_NS, LONGEST_NS, Node, Trace
 from perfgate.units import plural
 
@@ -36,13 +38,6 @@ COUNTERS = re.compile(
 )
 
 
-class _Span(NamedTuple):
-    start: int
-    end: int
-    thread: int
-    event: Event
-
-
 def recognises(head: bytes) -> bool:
     is_execution_trace = b'"schema"' in head and b'"nodes"' in head
     return head.lstrip()[:1] in b"{[" and (is_execution_trace or any(mark in head for mark in MARKS))
@@ -59,7 +54,10 @@ def read(stream: BinaryIO) -> list[Trace]:
             "Run the model through the active steps of the profiler's schedule, and give that repeat=1, "
             "since a new cycle erases the last"
         )
-    launched = list(_launched(device, spans["call"], ops))
+    nodes = {
+        id(op): _op_node(op.event, origin) for op, origin in zip(ops, origins_of(ops, spans["frame"]), strict=True)
+    }
+    launched = list(_launched(device, spans["call"], ops, nodes))
     starts = sorted([op.start for op in ops] + [launch.start for _, launch, _ in launched])
     if spans["step"]:
         runs = _runs(spans["step"], starts, trace.warnings)
@@ -75,7 +73,7 @@ def read(stream: BinaryIO) -> list[Trace]:
         trace.runs.add(thread, start, end - start)
 
     reach, outside = list(accumulate((end for _, end, _ in runs), max)), 0
-    for node, span, duration in [(_op_node(op.event), op, op.end - op.start) for op in ops] + launched:
+    for node, span, duration in [(nodes[id(op)], op, op.end - op.start) for op in ops] + launched:
         latest = bisect_right(trace.runs.start_ns, span.start) - 1
         in_run = latest >= 0 and span.start <= reach[latest]
         outside += not in_run
@@ -87,20 +85,20 @@ def read(stream: BinaryIO) -> list[Trace]:
     return [trace]
 
 
-def _spans(data: bytes, trace: Trace) -> dict[str, list[_Span]]:
+def _spans(data: bytes, trace: Trace) -> dict[str, list[Span]]:
     """By role."""
     odd = OddEvents()
     threads: dict[tuple[int | str, int | str], int] = {}
-    spans: dict[str, list[_Span]] = defaultdict(list)
+    spans: dict[str, list[Span]] = defaultdict(list)
     for event in read_events(data, trace.warnings, odd):
         if event.ph != "X":
             continue
-        if not (role := role_of(event)):
+        if not (role := role_of(event) or ("frame" if event.cat == "python_function" and _has_times(event) else None)):
             if event.cat not in NOT_WORK and not event.cat.endswith(NOT_WORK_ENDINGS):
                 odd.unknown[event.cat] += 1
         elif _has_times(event):
             start, thread = round(event.ts * 1000), threads.setdefault((event.pid, event.tid), len(threads))
-            spans[role].append(_Span(start, start + max(0, round(event.dur * 1000)), thread, event))
+            spans[role].append(Span(start, start + max(0, round(event.dur * 1000)), thread, event))
         elif role == "op":
             raise PerfgateError(f"the event {event.name[:80]!r} has no usable ts or dur. Record the trace again")
         else:
@@ -118,10 +116,10 @@ def _has_times(event: Event) -> bool:
     )
 
 
-def _drop_untimed(spans: dict[str, list[_Span]], trace: Trace) -> None:
+def _drop_untimed(spans: dict[str, list[Span]], trace: Trace) -> None:
     """A profiler that fails to read its clock writes a start of zero. But some clocks do start at zero."""
-    timed = [span for listed in spans.values() for span in listed if span.start > 0]
-    at_zero = [span for listed in spans.values() for span in listed if span.start <= 0]
+    work = [span for role, listed in spans.items() if role != "frame" for span in listed]
+    timed, at_zero = [span for span in work if span.start > 0], [span for span in work if span.start <= 0]
     if not timed or not at_zero:
         return
     first = min(span.start for span in timed)
@@ -134,26 +132,28 @@ def _drop_untimed(spans: dict[str, list[_Span]], trace: Trace) -> None:
     trace.defects.append(f"Left out {plural(len(at_zero), 'event')} without times: the profiler wrote a start of zero.")
 
 
-def _launched(device: list[_Span], calls: list[_Span], ops: list[_Span]) -> Iterator[tuple[Node, _Span, int]]:
+def _launched(
+    device: list[Span], calls: list[Span], ops: list[Span], nodes: dict[int, Node]
+) -> Iterator[tuple[Node, Span, int]]:
     """Each piece of device work: its node, the call that launched it (or else itself), its duration."""
     # A kernel's "External id" would be simpler, but from 2022 to 2024 it does not name the op.
-    launches: dict[int | None, tuple[_Span, Node | None]] = {}
-    open_ops: list[_Span] = []
+    launches: dict[int | None, tuple[Span, Node | None]] = {}
+    open_ops: list[Span] = []
     for span in sorted(ops + calls, key=lambda s: (s.thread, s.start, -s.end)) if device else ():
         while open_ops and (open_ops[-1].thread != span.thread or open_ops[-1].end < span.end):
             open_ops.pop()
         if role_of(span.event) == "op":
             open_ops.append(span)
         elif span.event.args.correlation is not None:
-            launches[span.event.args.correlation] = span, _op_node(open_ops[-1].event) if open_ops else None
+            launches[span.event.args.correlation] = span, nodes[id(open_ops[-1])] if open_ops else None
     for work in device:
         launch, op = launches.get(work.event.args.correlation, (work, None))
         name, shape = (op.op, op.shape) if op else (_stable(work.event.name), "")
-        node = Node(DEVICE_KINDS[work.event.cat], name, "gpu", shape, work.event.name)
+        node = Node(DEVICE_KINDS[work.event.cat], name, "gpu", shape, work.event.name, op.origin if op else NOWHERE)
         yield node, launch, work.end - work.start
 
 
-def _runs(steps: list[_Span], starts: list[int], warnings: list[str]) -> list[tuple[int, int, int]]:
+def _runs(steps: list[Span], starts: list[int], warnings: list[str]) -> list[tuple[int, int, int]]:
     """The start, end and thread of each full step, given when every op and launch began."""
     steps = sorted(steps, key=lambda step: step.start)
     *earlier, last = (bisect_right(starts, step.end) - bisect_left(starts, step.start) for step in steps)
@@ -171,9 +171,9 @@ def _runs(steps: list[_Span], starts: list[int], warnings: list[str]) -> list[tu
     return runs
 
 
-def _op_node(event: Event) -> Node:
+def _op_node(event: Event, origin: Origin) -> Node:
     shape = _shape(bytes(event.args.dims or event.args.early_dims), bytes(event.args.types))
-    return Node("op", _stable(event.name), "cpu", shape, event.name)
+    return Node("op", _stable(event.name), "cpu", shape, event.name, origin)
 
 
 @lru_cache(4096)

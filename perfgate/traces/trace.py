@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from perfgate.errors import PerfgateError
+from perfgate.traces.origin import NOWHERE, Origin
 
 Kind = Literal["op", "kernel", "api"]
 
@@ -27,11 +28,17 @@ class Node(NamedTuple):
     op: str  # Free of hashes and counters, so that it is the same in the next process.
     provider: str = ""
     shape: str = ""  # "float[1,8], float[8,4] -> float[1,4]"; without outputs there is no arrow.
-    name: str = ""  # A label only: never part of a key.
+    name: str = ""  # A label only, as is the origin: never part of a key.
+    origin: Origin = NOWHERE
+
+
+class Label(NamedTuple):
+    name: str
+    origin: Origin
 
 
 class Form(NamedTuple):
-    """A node without its name."""
+    """A node without its label."""
 
     kind: Kind
     op: str
@@ -46,26 +53,27 @@ class Nodes:
     Shapes that grow make a new node of nearly every call, but of few names and forms. So a node is a pair of numbers.
     """
 
-    NAME_BITS = 32
+    LABEL_BITS = 32
 
     forms: dict[Form, int] = field(default_factory=dict)
-    names: dict[str, int] = field(default_factory=dict)
-    pairs: dict[int, int] = field(default_factory=dict)  # From the sum of a form's code and a name's.
+    labels: dict[Label, int] = field(default_factory=dict)
+    pairs: dict[int, int] = field(default_factory=dict)  # From the sum of a form's code and a label's.
 
     def form_code(self, form: Form) -> int:
-        return self.forms.setdefault(form, len(self.forms)) << self.NAME_BITS
+        return self.forms.setdefault(form, len(self.forms)) << self.LABEL_BITS
 
-    def name_code(self, name: str) -> int:
-        return self.names.setdefault(name, len(self.names))
+    def label_code(self, name: str, origin: Origin = NOWHERE) -> int:
+        return self.labels.setdefault(Label(name, origin), len(self.labels))
 
     def number(self, node: Node) -> int:
-        return self.pairs.setdefault(self.form_code(Form(*node[:4])) + self.name_code(node.name), len(self.pairs))
+        code = self.form_code(Form(*node[:4])) + self.label_code(node.name, node.origin)
+        return self.pairs.setdefault(code, len(self.pairs))
 
     def __iter__(self) -> Iterator[Node]:
-        forms, names = list(self.forms), list(self.names)
+        forms, labels = list(self.forms), list(self.labels)
         for pair in self.pairs:
-            form, name = divmod(pair, 1 << self.NAME_BITS)
-            yield Node(*forms[form], names[name])
+            form, label = divmod(pair, 1 << self.LABEL_BITS)
+            yield Node(*forms[form], *labels[label])
 
     def __len__(self) -> int:
         return len(self.pairs)
@@ -139,6 +147,7 @@ class Trace:
     event_node: "array[int]" = field(default_factory=lambda: array("i"))
     events: Spans = field(default_factory=Spans)
     runs: Spans = field(default_factory=Spans)
+    parts: list[int] = field(default_factory=list)  # The events that are a stretch of a call, and no call themselves.
     pool: PoolLog = field(default_factory=PoolLog)
     means: Means | None = None
     warnings: list[str] = field(default_factory=list)

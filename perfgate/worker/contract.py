@@ -2,6 +2,7 @@
 
 It may also have `get_ready(**facts)`, which does once, before workers are forked, what the first load would do in each,
 and `prepare(spec, profile_to, watches)`, which does what must come before a load but is no part of its time.
+One whose models have a graph has `save_optimised(spec, path)`, which writes the graph that it really runs.
 """
 
 from __future__ import annotations

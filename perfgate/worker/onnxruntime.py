@@ -47,6 +47,15 @@ def get_ready() -> None:
     ort.InferenceSession(constant_strings(np.array([""])), options, providers=["CPUExecutionProvider"])
 
 
+def save_optimised(spec: Spec, path: str) -> None:
+    """The weights go into a file of their own, as a protobuf holds only 2 GB."""
+    options = _session_options(spec, None)
+    options.optimized_model_filepath = path
+    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
+    names, provider_options = zip(*spec["providers"])
+    ort.InferenceSession(spec["model"], options, providers=list(names), provider_options=list(provider_options))
+
+
 class Model:
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         asked, available = [name for name, _ in spec["providers"]], ort.get_available_providers()

@@ -131,6 +131,11 @@ class Requests:
         """Only a benchmark in Python has these."""
         return getattr(self.workload, method, lambda *_: None)(*arguments)
 
+    def save_optimised(self, path: str) -> dict[str, Any]:
+        vars(self).pop("workload", None)
+        self.runtime.save_optimised(self.spec, path)
+        return {}
+
     def status(self) -> dict[str, Any]:
         peak = peak_memory()
         if peak and self.parents_libraries:

@@ -29,11 +29,14 @@ def _counts(rows: list[OpChange]) -> Iterator[ExactChange]:
         was[row.op] = was.get(row.op, 0) + row.base_count
         now[row.op] = now.get(row.op, 0) + row.head_count
     grown = [op for op in now if now[op] > was[op]] if sum(now.values()) > sum(was.values()) else []
+    moved = {row.op: row.cause for row in rows if row.moved_into or row.moved_out_of}
     for op in sorted(was, key=lambda op: (-abs(now[op] - was[op]), op)):
         calls = f"{op} {count(was[op])} → {count(now[op])}"
         if abs(now[op] - was[op]) < 0.01:
             continue
-        if now[op] < was[op] and _came_apart(op, grown):
+        if op in moved:
+            yield ExactChange("provider", op, f"{op} {moved[op]}")
+        elif now[op] < was[op] and _came_apart(op, grown):
             yield ExactChange("lost_fusion", op, f"lost fusion: {calls}")
         elif not was[op]:
             yield ExactChange("added", op, f"new: {calls}")

@@ -10,8 +10,8 @@ from markupsafe import Markup, escape
 
 from perfgate import units
 from perfgate.normalize.summary import TraceSummary
-from perfgate.reports import wording
-from perfgate.reports.html import gauges, operators, placement, samples, tree, waterfall
+from perfgate.reports import explanation, wording
+from perfgate.reports.html import gauges, listing, modules, operators, placement, samples, tree, waterfall
 from perfgate.result import Result
 from perfgate.text import lines, one_line
 
@@ -50,6 +50,9 @@ def _environment() -> Environment:
     }
     environment.globals |= {
         "wording": wording,
+        "explanation": explanation,
+        "modules": modules,
+        "cases_of": listing.cases_of,
         "gauges": gauges,
         "operators": operators,
         "placement": placement,

@@ -34,11 +34,12 @@ class PoolBar:
 
 
 def providers(operators: Operators) -> dict[str, Provider]:
-    """Busiest first. Empty if the source names none."""
+    """Busiest first. Empty if the source names none. A device's kernels overlap the ops that launch them."""
     found = defaultdict[str, Provider](Provider)
-    for group in operators.of_kind("op"):
-        now = found[group.provider]
-        was = now if group.base_provider is None else found[group.base_provider]
+    for group in (each for each in operators.groups if each.kind == "op" or each.provider):
+        suffix = {"op": "", "kernel": " kernels", "api": " calls and copies"}[group.kind]
+        now = found[provider_name(group.provider) + suffix]
+        was = now if group.base_provider is None else found[provider_name(group.base_provider) + suffix]
         now.head_us += group.head_us
         now.head_count += group.head_count
         was.base_us += group.base_us

@@ -2,6 +2,7 @@
 // Users' text reaches the page only as text nodes, never as markup.
 
 const PAGE_ROWS = 40;
+const DEEPEST_INDENT = 6;
 const BY_LABEL = -1;
 const collator = new Intl.Collator("en", { numeric: true });
 
@@ -132,7 +133,7 @@ class BrowsableTable {
       name = Object.assign(button(toggle, name), { ariaExpanded: String(line.open) });
     }
     const cells = this.columns.map(({ index }) => element("td", {}, line.cells[index][0]));
-    return element("tr", { className: `depth-${line.depth}` }, element("th", { scope: "row" }, name), ...cells);
+    return element("tr", { className: `depth-${Math.min(line.depth, DEEPEST_INDENT)}` }, element("th", { scope: "row" }, name), ...cells);
   }
 }
 
@@ -146,12 +147,14 @@ function reveal(scope) {
 
 function offerCaseFilter(input) {
   const cases = [...document.querySelectorAll(".case")];
-  const texts = cases.map((each) => each.querySelector("summary").textContent.toLowerCase());
+  const texts = cases.map((each) => `${each.dataset.words} ${each.querySelector("summary").textContent}`.toLowerCase());
   input.hidden = false;
   input.oninput = () => {
     const words = wordsOf(input);
     cases.forEach((each, position) => (each.hidden = !words.every((word) => texts[position].includes(word))));
   };
+  // After Back, the browser refills the field without an input event, and only once the page is shown.
+  addEventListener("pageshow", () => setTimeout(input.oninput));
 }
 
 // The toggle event does not bubble, so it is caught on its way down.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from perfgate.normalize.summary import OpSummary
+from perfgate.normalize.summary import OpSummary, Subtotal
 from perfgate.reports.html.operators import Operators, provider_name
 from perfgate.reports.html.table import BLANK, Cell, Line, Table, cell, line, table
 from perfgate.reports.profile_table import TITLES
@@ -24,7 +24,7 @@ class Branch:
     base_count: float = 0.0
     head_count: float = 0.0
     base_known: bool = True  # Stored baselines keep no nodes.
-    summary: OpSummary | None = None  # Only at the level that was measured, as medians do not add up.
+    summary: OpSummary | Subtotal | None = None  # Only at a level that was measured, as medians do not add up.
     within: dict[tuple[str, str], "Branch"] = field(default_factory=dict)
 
     def child(self, label: str, provider: str = "") -> "Branch":
@@ -50,12 +50,13 @@ def tables(operators: Operators) -> Iterator[tuple[str, Table]]:
                 lines = [_line(branch, _compared_cells) for branch in root]
                 yield title or "Operators", table(kind, COMPARED_HEADINGS, lines, "added")
             else:
-                lines = [_line(branch, partial(_cells_alone, whole_us)) for branch in root]
+                lines = [_line(branch, partial(_cells_alone, whole_us, operators.has_spread)) for branch in root]
                 yield title or "Operators", table(kind, ALONE_HEADINGS, lines, "mean")
 
 
 def _grow(operators: Operators, kind: str) -> Branch:
     root = Branch()
+    subtotals = {(each.op, each.provider, each.shape): each for each in operators.subtotals if each.kind == kind}
     for position, group in enumerate(operators.groups):
         if group.kind != kind:
             continue
@@ -63,9 +64,11 @@ def _grow(operators: Operators, kind: str) -> Branch:
         node = summary.node if summary else ""
         branch = root.child(group.op, group.provider) if group.op else root.child(group.provider or "unnamed")
         branch.add(group)
+        branch.summary = subtotals.get((group.op, group.provider, ""))
         for label in filter(None, (group.shape.replace("->", "→"), node)):
             branch = branch.child(label)
             branch.add(group)
+            branch.summary = subtotals.get((group.op, group.provider, group.shape))
         branch.summary = summary
         if operators.compared:
             was = group.base_shape and f"was {group.base_shape.replace('->', '→')}"
@@ -77,7 +80,8 @@ def _grow(operators: Operators, kind: str) -> Branch:
 
 def _cause(group: OpChange) -> str:
     """The numbers already say "slower" and "faster"."""
-    return "" if group.cause in ("slower", "faster") else group.cause
+    cause = "" if group.cause in ("slower", "faster") else group.cause
+    return f"{cause} opaque".strip() if group.is_opaque else cause
 
 
 def _add_nodes(branch: Branch, group: OpChange) -> None:
@@ -108,16 +112,18 @@ def _compared_cells(branch: Branch) -> list[Cell]:
     return [calls, cell(branch.base_us, time), head, added, cell(ratio, change)]
 
 
-def _summary_of(branch: Branch) -> OpSummary | None:
+def _summary_of(branch: Branch) -> OpSummary | Subtotal | None:
     """A branch that holds a single one is that one."""
     if branch.summary is None and len(branch.within) == 1:
         return _summary_of(*branch.within.values())
     return branch.summary
 
 
-def _cells_alone(whole_us: float, branch: Branch) -> list[Cell]:
+def _cells_alone(whole_us: float, has_spread: bool, branch: Branch) -> list[Cell]:
     share = branch.head_us / whole_us if whole_us else None
     cells = [cell(branch.head_count, count), cell(branch.head_us, time), cell(share, "{:.1%}".format)]
     if (summary := _summary_of(branch)) is None:
         return [*cells, BLANK, BLANK, BLANK]
+    if not has_spread:
+        return [*cells, cell(summary.median_us, time), BLANK, BLANK]
     return [*cells, cell(summary.median_us, time), cell(summary.p95_us, time), cell(summary.spread, "{:.0%}".format)]

@@ -4,9 +4,11 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
+from perfgate.reports import explanation
+from perfgate.reports.explanation import Row
 from perfgate.reports.html.operators import Operators, provider_name
 from perfgate.reports.html.scale import Scale, Span
-from perfgate.reports.wording import Row, explanation, op_name, profiled_change_us
+from perfgate.reports.wording import op_name
 from perfgate.result import CaseResult
 
 MOST_OPS = 8
@@ -32,7 +34,7 @@ class Waterfall:
 
 def of_change(case: CaseResult) -> Waterfall | None:
     """The rows that the other reports give, with their "other" divided into operators and the time outside them."""
-    rows, total = explanation(case), profiled_change_us(case)
+    rows, total = explanation.rows(case), explanation.profiled_change_us(case)
     if not rows or total is None:
         return None
     # An operator may be called "other" too, but it has calls.
@@ -41,15 +43,16 @@ def of_change(case: CaseResult) -> Waterfall | None:
     return _stack(rows[:end], in_ops, total, rows[end + 1 :])
 
 
-def of_run(operators: Operators) -> Waterfall | None:
+def of_run(operators: Operators, kind: str) -> Waterfall | None:
     times = defaultdict[str, float](float)
-    for group in operators.of_kind("op"):
+    for group in operators.of_kind(kind):
         times[group.op or provider_name(group.provider)] += group.head_us
     if not times:
         return None
     largest = sorted(times, key=lambda name: -times[name])[:MOST_OPS]
     rows = [Row(op_name(name) or "unnamed", "", "", times[name], None) for name in largest]
-    return _stack(rows, sum(times.values()), operators.whole_us("op"), [])
+    in_all_us = sum(times.values())
+    return _stack(rows, in_all_us, operators.whole_us(kind) if kind == "op" else in_all_us, [])
 
 
 def _stack(named: list[Row], in_ops_us: float, total_us: float, beside: list[Row]) -> Waterfall:

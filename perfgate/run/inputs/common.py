@@ -58,7 +58,9 @@ class CommonFeed:
             sizes = ", ".join(f"{name}={size}" for name, size in defaults.items())
             searched = "The model rejected the default inputs, and ran at"
             lead = searched if self.had_to_search else "Open dimensions took default sizes:"
-            findings.notes.append(f"{lead} {sizes}. Set them under `dims`.")
+            findings.notes.append(
+                f"{lead} {sizes}. To choose others, use {self._sides[Role.HEAD].side.case.setting('dims')}."
+            )
 
     def _heads_feed(self) -> Feed:
         try:
@@ -116,10 +118,11 @@ class CommonFeed:
                     return feed
         fed = "".join(f"\n  {line}" for line in described(first.inputs, most=30))
         also = "Other usual sizes failed too. " if fitting else ""
+        dims, sample, inputs = map(loaded.side.case.setting, ("dims", "sample", "inputs"))
         raise RejectedInputsError(
             role,
             f"{refusal.reason}\nIt was fed:{fed}\n"
-            f"{also}If the model needs other inputs, set `dims` or `inputs`, or give a `sample`",
+            f"{also}If the model needs other inputs, use {dims}, {sample} or {inputs}",
         ) from refusal
 
     def _make(self, role: Role, attempt: Attempt) -> Feed:

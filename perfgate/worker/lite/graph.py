@@ -103,6 +103,12 @@ class Graph:
             sides.append(", ".join(spelled))
         return " -> ".join(sides).strip() if sides[1] else sides[0]
 
+    def output_name(self, subgraph: int, index: int) -> str:
+        if not self.has_op(subgraph, index):
+            return ""
+        outputs = self._subgraph(subgraph).table(fields.SUBGRAPH_OPS, index).integers(fields.OP_OUTPUTS)
+        return self._tensor(subgraph, outputs[0]).name if outputs and outputs[0] >= 0 else ""
+
     def _by_name(self, field: int, kind: str) -> dict[str, Tensor]:
         found: dict[str, Tensor] = {}
         for position, number in enumerate(self._subgraph(0).integers(field)):

@@ -35,12 +35,14 @@ class Label(NamedTuple):
     provider: str
     shape: str
     node: str
+    tensor: str = ""  # Its first output, whose name says which layer it belongs to.
 
 
 class TraceWriter:
     def __init__(self, spec: Spec, graph: Graph, profile_to: str) -> None:
         self._runtime, self._xnnpack = spec["runtime"], wants_xnnpack(spec)
         self._graph, self._path = graph, Path(profile_to + ".json")
+        self._output_name = lru_cache(maxsize=None)(graph.output_name)
         self._runs: list[Call] = []
         self._labelled_runs = 0
         self._labels: dict[Call, Label] = {}
@@ -102,7 +104,8 @@ class TraceWriter:
                 place += f", kernel {call.index}"
             is_builtin, node = provider == "builtin", f"subgraph {call.subgraph}, {place}"
             if is_builtin:
-                yield call, Label(call.name, provider, op_shape(call.subgraph, call.index), node)
+                shape, tensor = op_shape(call.subgraph, call.index), self._output_name(call.subgraph, call.index)
+                yield call, Label(call.name, provider, shape, node, tensor)
             else:
                 yield call, Label(NODE_NUMBER.sub("", call.name), provider, "", node)
             if call.inner:
@@ -120,7 +123,7 @@ class TraceWriter:
     def _events(self) -> Iterator[str]:
         fields: dict[Label | None, str] = {None: '"cat": "run", "name": "run"'}
         for label in set(self._labels.values()):
-            args = {"provider": label.provider, "shape": label.shape, "node": label.node}
+            args = {"provider": label.provider, "shape": label.shape, "node": label.node, "tensor": label.tensor}
             fields[label] = json.dumps({"cat": "op", "name": label.op, "args": args})[1:-1]
         free_from = 0
         for run in self._runs:

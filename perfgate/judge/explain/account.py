@@ -1,0 +1,71 @@
+"""The whole explanation of a case: its ops, its places and its culprit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from perfgate.config.rules import OpRule, Rule
+from perfgate.judge.decision import Judged
+from perfgate.judge.evidence import Series
+from perfgate.judge.explain.aligned import Profiles, align
+from perfgate.judge.explain.attribution import attribute
+from perfgate.judge.explain.blame import Blame, blame_budget, blame_slowdown
+from perfgate.judge.explain.ledger import Ledger
+from perfgate.judge.explain.places import where
+from perfgate.measures import ABOUT_RUN_TIME
+from perfgate.normalize.source import Where
+from perfgate.result import Latency, OpChange, Profiled
+
+
+@dataclass
+class Account:
+    head: Series
+    base: Series | None
+    latency: Latency | None
+
+    def ops(self) -> tuple[list[OpChange], Profiled | None]:
+        now, was = self._sides
+        if not now.profiles or (was.profiles and bool(was.profiles[0].groups) != bool(now.profiles[0].groups)):
+            return [], None  # One side's ops were not recorded, which is not to say that they came or went.
+        return attribute(now, was, self._ledger)
+
+    def where(self) -> list[Where]:
+        return where(self._ledger) if self._ledger else []
+
+    def blame(self, rules: Sequence[Rule], outcomes: Sequence[Judged]) -> Blame:
+        """A failed op budget comes first. Otherwise there is something to blame only if the runs got slower."""
+        (now, was), ledger, latency = self._sides, self._ledger, self.latency
+        if ledger is None or latency is None:
+            return Blame()
+        profiled_us = now.run_us() - was.run_us()
+        over = [
+            (rule, each)
+            for rule, each in zip(rules, outcomes, strict=True)
+            if each.check.verdict in ("fail", "accepted")
+        ]
+        for rule, outcome in sorted(over, key=lambda pair: pair[1].check.verdict != "fail"):
+            if isinstance(rule, OpRule) and (found := blame_budget(ledger, rule, outcome.ops, profiled_us)).culprit:
+                return found
+        is_over = any(rule.subject in ABOUT_RUN_TIME and rule.limit == "max_regression" for rule, _ in over)
+        if latency.base_us is not None and (is_over or (latency.low or 0) > 0):
+            return blame_slowdown(ledger, profiled_us, latency.head_us - latency.base_us)
+        return Blame()
+
+    @cached_property
+    def _sides(self) -> tuple[Profiles, Profiles]:
+        return align(self.head, self.base)
+
+    @cached_property
+    def _ledger(self) -> Ledger | None:
+        (now, was), latency = self._sides, self.latency
+        if not (self.base and latency and all(side.profiles and side.profiles[0].groups for side in (now, was))):
+            return None
+        doubt = None if self.base.live else (latency.change or 0) - (latency.low or 0)
+        return Ledger(now, was, doubt and doubt / (1 + (latency.change or 0)), self._overhead_us(now, latency))
+
+    def _overhead_us(self, head: Profiles, latency: Latency) -> float:
+        """Only the profiler of Python code adds its time inside the calls."""
+        first = head.profiles[0]
+        if first.source != "python":
+            return 0.0
+        return max(0.0, head.run_us() - latency.head_us) / max(1.0, first.calls(*first.groups))

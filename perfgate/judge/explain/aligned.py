@@ -1,0 +1,87 @@
+"""Both sides' profiles, made fit to be subtracted: over the same undisturbed runs, with varying shapes folded."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from perfgate.judge.evidence import Series
+from perfgate.normalize.calls import Mask
+from perfgate.normalize.grouping import VARIES, grouped, over_runs, with_shapes_folded
+from perfgate.normalize.profile import Group, Key, Profile
+from perfgate.normalize.source import NO_SOURCE, Source
+
+DISTURBED_MADS = 3
+DISTURBED_SHARE = 0.02
+
+Op = tuple[str, ...]  # A key without its shape.
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """Of one side. Every mean is over the same runs, so that they add up."""
+
+    profiles: list[Profile]
+    source: Source = NO_SOURCE
+    by_run: bool = False  # Whether each run is one of a pair, and counts alike. If not, each profile does.
+
+    @property
+    def weights(self) -> list[float]:
+        sizes = [len(profile.run_us) if self.by_run else 1 for profile in self.profiles]
+        return [size / sum(sizes) for size in sizes]
+
+    def run_us(self) -> float:
+        return sum(float(p.run_us.mean()) * weight for p, weight in zip(self.profiles, self.weights, strict=True))
+
+
+def align(head: Series, base: Series | None) -> tuple[Profiles, Profiles]:
+    now = head.profiles + head.later_profiles
+    was = base.profiles + base.later_profiles if base and not base.machine else []
+    head_kept = [_undisturbed(profile, head.live) for profile in now]
+    base_kept = [_undisturbed(profile, bool(base and base.live)) for profile in was]
+    by_run = bool(was and base and base.live and head.samples[0].interleaved)
+    if by_run:
+        head_kept = base_kept = [h & b if (h & b).any() else h | b for h, b in zip(head_kept, base_kept, strict=True)]
+    varying = _varying_ops(now) | _varying_ops(was)
+
+    def fitted(profiles: list[Profile], masks: list[Mask]) -> list[Profile]:
+        return [_fitted(profile, kept, varying) for profile, kept in zip(profiles, masks, strict=True)]
+
+    return (
+        Profiles(fitted(now, head_kept), head.source, by_run),
+        Profiles(fitted(was, base_kept), base.source if base else NO_SOURCE, by_run),
+    )
+
+
+def _fitted(profile: Profile, kept: Mask, varying: set[Op]) -> Profile:
+    if kept.all() and not varying:
+        return profile
+    if profile.log is None:
+        return _fitted_groups(profile, kept, varying)
+    return grouped(with_shapes_folded(over_runs(profile, kept), lambda form: form[:3] in varying))
+
+
+def _fitted_groups(profile: Profile, kept: Mask, varying: set[Op]) -> Profile:
+    """For a stored baseline, which has only its groups."""
+    alike: dict[Key, list[Key]] = {}
+    for key in profile.groups:
+        alike.setdefault(key._replace(shape=VARIES) if key[:3] in varying else key, []).append(key)
+    runs = np.arange(kept.sum())
+    groups = {key: Group(profile.calls(*own), runs, profile.times(*own)[kept]) for key, own in alike.items()}
+    return replace(profile, run_us=profile.run_us[kept], groups=groups)
+
+
+def _undisturbed(profile: Profile, live: bool) -> Mask:
+    """One run that lost the processor would otherwise put the blame on whichever op it was in."""
+    runs = profile.run_us
+    if not live:
+        return np.ones(len(runs), bool)
+    middle = np.median(runs)
+    return np.asarray(runs <= middle + max(DISTURBED_MADS * np.median(np.abs(runs - middle)), DISTURBED_SHARE * middle))
+
+
+def _varying_ops(profiles: list[Profile]) -> set[Op]:
+    """Those with several shapes that only some of a side's runs have."""
+    keys = {key for profile in profiles for key in profile.groups if key.shape}
+    passing = Counter(key[:3] for key in keys if any(profile.calls(key) < 1 for profile in profiles))
+    return {op for op, shapes in passing.items() if shapes > 1}

@@ -1,0 +1,147 @@
+"""Names the culprit of a slowdown, if the evidence singles one out."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import NamedTuple, TypeVar
+
+from perfgate.config.rules import OpRule, is_within, selects
+from perfgate.judge.explain.ledger import Entry, Ledger
+from perfgate.judge.explain.places import by_layers
+from perfgate.normalize.grouping import VARIES
+from perfgate.normalize.layers import common_parent, family_of
+from perfgate.normalize.source import Place
+from perfgate.result import Culprit
+from perfgate.runtimes.opaque import is_opaque
+from perfgate.units import time
+
+REAL_PART = 0.25  # Of the change.
+MOSTLY = 0.5
+MOST_NODES_NAMED = 5
+CANNOT_TELL = "The profile cannot tell what caused this"
+
+Heading = TypeVar("Heading", bound=Hashable)
+
+
+class Blame(NamedTuple):
+    culprit: Culprit | None = None
+    why_none: str | None = None
+    is_unsettled: bool = False  # More profiles might name a culprit, or its line.
+
+
+def blame_slowdown(ledger: Ledger, profiled_us: float, timed_us: float) -> Blame:
+    """The two are the change in a run with the profiler on, and with it off."""
+    if profiled_us <= REAL_PART * timed_us or profiled_us <= 0:
+        return Blame(None, f"{CANNOT_TELL}: with the profiler on, the runs were not as much slower.", True)
+    change_us, kinds = max(profiled_us, timed_us), ledger.split(lambda entry: entry.key.kind)
+    # While a device works, the host's time goes to whichever op waits for it.
+    on_a_device = "kernel" in kinds and ledger.difference(kinds["kernel"]).added_us >= MOSTLY * profiled_us
+    entries, part_us = kinds.get("kernel" if on_a_device else "op", []), REAL_PART * change_us
+    spots = _spots(ledger, entries)
+    if spot := _surest(ledger, spots, part_us):
+        return Blame(_culprit(ledger, spot, profiled_us, is_a_spot=True))
+    may_have_a_spot = any(ledger.difference(each).added_us >= part_us for each in spots.values())
+    swapped = {number for each in spots.values() if _is_a_swap(ledger, each) for number in each}
+    ops = ledger.split(lambda entry: entry.key.op, (number for number in entries if number not in swapped))
+    outside, op = ledger.outside_ops(), _surest(ledger, ops, part_us)
+    # The profiler's own work on a call falls outside the ops, so more calls explain time that is added there.
+    if outside.least_us > 0 and outside.added_us >= MOSTLY * change_us and ledger.calls_added(entries) < 1:
+        return Blame(None, f"No operator caused this: {time(outside.added_us)} was added outside them.")
+    if op:
+        return Blame(_culprit(ledger, op, profiled_us), None, may_have_a_spot)
+    differences = map(ledger.difference, ops.values())
+    is_noisy = may_have_a_spot or any(each.added_us + each.noise_us >= part_us for each in differences)
+    why = (
+        "no operator's added time stands out from the noise"
+        if is_noisy
+        else "the added time is spread over many operators"
+    )
+    return Blame(None, f"{CANNOT_TELL}: {why}.", is_noisy)
+
+
+def blame_budget(ledger: Ledger, rule: OpRule, ops: Sequence[str], profiled_us: float) -> Blame:
+    """The failed check is the evidence for its ops. A line is named only on evidence of its own."""
+    budget = rule.ops
+
+    def is_selected(entry: Entry) -> bool:
+        module = entry.place.module
+        in_module = budget.module is None or (module is not None and is_within(budget.module, module))
+        return in_module and entry.key.op in ops and selects(budget, *entry.key[:4])
+
+    entries = [number for number, entry in enumerate(ledger.entries) if is_selected(entry)]
+    if not entries:
+        return Blame()
+    part_us = REAL_PART * max(ledger.difference(entries).added_us, 1e-3)
+    spot = _surest(ledger, _spots(ledger, entries), part_us)
+    return Blame(_culprit(ledger, spot or entries, profiled_us, bool(spot), rule.name))
+
+
+def _spots(ledger: Ledger, entries: Sequence[int]) -> dict[Place, list[int]]:
+    """By line, or by module where there is no line."""
+
+    def spot_of(entry: Entry) -> Place:
+        place = entry.place
+        return place._replace(module=None if place.line else family_of(place.module))
+
+    return {spot: own for spot, own in ledger.split(spot_of, entries).items() if spot.line or spot.module is not None}
+
+
+def _surest(ledger: Ledger, candidates: Mapping[Heading, list[int]], part_us: float) -> list[int] | None:
+    """One that may well add more still, but is too noisy to say, leaves the question open."""
+    found = [(ledger.difference(each), each) for each in candidates.values()]
+    sure = [(each, entries) for each, entries in found if each.added_us >= part_us and each.least_us > 0]
+    if not sure:
+        return None
+    best, entries = max(sure, key=lambda pair: pair[0].least_us)
+    return entries if all(each.added_us <= 2 * best.added_us for each, _ in found) else None
+
+
+def _is_a_swap(ledger: Ledger, entries: list[int]) -> bool:
+    """Whether its ops gained little more than its other ops lost."""
+    added = [ledger.difference(each).added_us for each in ledger.split(lambda entry: entry.key.op, entries).values()]
+    whole = ledger.difference(entries)
+    gained = sum(each for each in added if each > 0)
+    return gained > MOSTLY * whole.head_us and whole.added_us < REAL_PART * gained
+
+
+def _largest(
+    ledger: Ledger, heading_of: Callable[[Entry], Heading], entries: list[int]
+) -> tuple[Heading, list[int], float]:
+    """The part that adds most, and its share of all that the parts add."""
+    parts = ledger.split(heading_of, entries)
+    added = {heading: ledger.difference(own).added_us for heading, own in parts.items()}
+    first = max(added, key=added.__getitem__)
+    gained = sum(each for each in added.values() if each > 0)
+    return first, parts[first], 1.0 if len(parts) == 1 else added[first] / gained if gained else 0.0
+
+
+def _culprit(
+    ledger: Ledger, entries: list[int], profiled_us: float, is_a_spot: bool = False, check: str | None = None
+) -> Culprit:
+    op, of_the_op, _ = _largest(ledger, lambda entry: entry.key.op, entries)
+    key, _, share_of_shape = _largest(ledger, lambda entry: entry.key, of_the_op)
+    added_us, place, layers = ledger.difference(entries).added_us, Place(), None
+    if is_a_spot:
+        rows = sorted(by_layers(ledger, entries), key=lambda each: -ledger.difference(each.entries).added_us)
+        large = [each for each in rows if ledger.difference(each.entries).added_us >= REAL_PART * added_us] or rows
+        place = rows[0].place._replace(module=common_parent(each.place.module for each in large))
+        layers = (rows[0].slower, rows[0].in_all) if len(large) == 1 and rows[0].slower and rows[0].in_all > 1 else None
+    nodes = {name: ledger.difference(own) for name, own in ledger.split(lambda entry: entry.node, of_the_op).items()}
+    least_us = added_us / len(nodes) / 2
+    named = [
+        name for name, each in nodes.items() if name not in ("", op) and each.least_us > 0 and each.added_us > least_us
+    ]
+    named.sort(key=lambda name: -nodes[name].added_us)
+    return Culprit(
+        op=op,
+        shape=key.shape if share_of_shape > MOSTLY and key.shape not in ("", VARIES) else None,
+        module=place.module,
+        file=place.file,
+        line=place.line,
+        added_us=round(added_us, 3),
+        part=round(added_us / profiled_us, 4) if profiled_us > 0 else None,
+        text=ledger.head.source.lines(place.file)[place.line - 1] if place.file and place.line else None,
+        is_edited=ledger.lines.is_edited(place.file, place.line) if place.file and place.line else None,
+        layers=layers,
+        nodes=named[:MOST_NODES_NAMED],
+        is_opaque=is_opaque(op, key.provider),
+        check=check,
+    )

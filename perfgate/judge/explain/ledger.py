@@ -1,0 +1,161 @@
+"""Both sides' time for each op, shape and place, and how sure the difference is for any set of them."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from perfgate.judge.explain.aligned import Profiles
+from perfgate.judge.explain.lines import LineMap
+from perfgate.normalize.profile import Key, Profile
+from perfgate.normalize.source import Place
+from perfgate.stats.arrays import Floats, Integers
+from perfgate.stats.student import t_quantile
+
+RUNS_TAIL, PROCESSES_TAIL = 0.005, 0.05
+LEAST_DOUBT = 0.02  # An op's time differs by about this much between processes, however many runs each makes.
+DOUBT_OF_ONE_PROCESS = 0.15
+DOUBT_OF_CALLS = 0.25  # About the time of calls that came or went.
+
+Heading = TypeVar("Heading", bound=Hashable)
+
+
+class Entry(NamedTuple):
+    key: Key
+    place: Place  # With the head's line numbers.
+    node: str  # Only where the place is not known.
+
+
+class Difference(NamedTuple):
+    base_us: float
+    head_us: float
+    noise_us: float  # How far the measured difference may be off.
+    least_us: float  # What was surely added.
+
+    @property
+    def added_us(self) -> float:
+        return self.head_us - self.base_us
+
+
+class _Book(NamedTuple):
+    """One side. Its times have a row for each entry, and a column for each run or else for each profile."""
+
+    times_us: Floats
+    calls: Floats
+    run_us: Floats
+
+
+class Ledger:
+    def __init__(self, head: Profiles, base: Profiles, doubt: float | None, overhead_us: float = 0.0) -> None:
+        """`doubt` is how far two jobs may differ, for sides that did not run in pairs.
+
+        `overhead_us` is what the profiler adds to the time of a call.
+        """
+        self.head, self._doubt, self._overhead_us = head, doubt, overhead_us
+        now, was = ([list(map(side.source.place_of, p.origins())) for p in side.profiles] for side in (head, base))
+        files = ({place.file for places in side for place in places if place.file} for side in (was, now))
+        self.lines = LineMap(base.source, head.source, *files)
+        moved = {place: self.lines.at_the_head(place) for place in {place for places in was for place in places}}
+        was = [[moved[place] for place in places] for places in was]
+        numbers: dict[Entry, int] = {}
+        rows = [
+            [
+                list(_rows_of(profile, own, numbers, side.by_run))
+                for profile, own in zip(side.profiles, places, strict=True)
+            ]
+            for side, places in ((head, now), (base, was))
+        ]
+        self.entries = list(numbers)
+        self._now, self._was = (_book(side, own, len(numbers)) for side, own in zip((head, base), rows, strict=True))
+        self._edges = np.cumsum([0, *(len(p.run_us) if head.by_run else 1 for p in head.profiles)])
+        for same_key in self.split(lambda entry: entry.key).values():
+            self._follow_moves(np.array(same_key))
+
+    def split(
+        self, heading_of: Callable[[Entry], Heading], among: Iterable[int] | None = None
+    ) -> dict[Heading, list[int]]:
+        found: dict[Heading, list[int]] = {}
+        for number in range(len(self.entries)) if among is None else among:
+            found.setdefault(heading_of(self.entries[number]), []).append(number)
+        return found
+
+    def difference(self, numbers: Sequence[int]) -> Difference:
+        rows = list(numbers)
+        now, was = self._now.times_us[rows], self._was.times_us[rows]
+        found = self._of_columns(now.sum(axis=0), was.sum(axis=0))
+        calls_now, calls_was = self._now.calls[rows], self._was.calls[rows]
+        more = calls_now - calls_was
+        gained = float((now.mean(axis=1) * more.clip(0) / calls_now.clip(1e-9)).sum())
+        lost = float((was.mean(axis=1) * (-more).clip(0) / calls_was.clip(1e-9)).sum())
+        # Whole calls that came are a fact. Only their price is in doubt.
+        is_exact = np.allclose(more, more.round(), atol=0.02)
+        from_calls = gained - lost - DOUBT_OF_CALLS * (gained + lost) if is_exact else -math.inf
+        least = max(found.least_us, min(from_calls, found.added_us))
+        return found._replace(least_us=least - max(0.0, float(more.sum())) * self._overhead_us)
+
+    def calls_added(self, numbers: Sequence[int]) -> float:
+        return float((self._now.calls - self._was.calls)[list(numbers)].sum())
+
+    def outside_ops(self) -> Difference:
+        ops = [number for number, entry in enumerate(self.entries) if entry.key.kind == "op"]
+        return self._of_columns(*(book.run_us - book.times_us[ops].sum(axis=0) for book in (self._now, self._was)))
+
+    def _of_columns(self, now: Floats, was: Floats) -> Difference:
+        base_us, head_us = float(was.mean()), float(now.mean())
+        if self._doubt is not None:
+            noise = max(self._doubt, LEAST_DOUBT) * abs(base_us)
+        else:
+            by_process = np.add.reduceat(now - was, self._edges[:-1]) / np.diff(self._edges)
+            alone = DOUBT_OF_ONE_PROCESS * max(base_us, head_us)
+            processes = _reach(by_process, PROCESSES_TAIL) if len(by_process) > 1 else alone
+            noise = math.hypot(max(_reach(now - was, RUNS_TAIL), processes), LEAST_DOUBT * base_us)
+        return Difference(base_us, head_us, noise, head_us - base_us - noise)
+
+    def _follow_moves(self, rows: Integers) -> None:
+        """Calls that left one place for another take their base time along, so a refactoring adds nothing."""
+        was = self._was
+        more = self._now.calls[rows] - was.calls[rows]
+        gained, lost = more.clip(0), (-more).clip(0)
+        if (moved := min(gained.sum(), lost.sum())) <= 0:
+            return
+        left, came = lost * moved / lost.sum(), gained * moved / gained.sum()
+        taken = was.times_us[rows] * (left / was.calls[rows].clip(1e-9))[:, np.newaxis]
+        was.times_us[rows] += np.outer(came / moved, taken.sum(axis=0)) - taken
+        was.calls[rows] += came - left
+
+
+def _reach(differences: Floats, tail: float) -> float:
+    if len(differences) < 2:
+        return math.inf
+    return t_quantile(tail, len(differences) - 1) * float(differences.std(ddof=1)) / math.sqrt(len(differences))
+
+
+def _rows_of(
+    profile: Profile, places: list[Place], numbers: dict[Entry, int], by_run: bool
+) -> Iterator[tuple[int, float, Floats]]:
+    """Each node's entry, its calls a run, and its time in each run or else its mean."""
+    runs, log = len(profile.run_us), profile.log
+    if log is None:
+        for key, group in profile.groups.items():
+            times = profile.times(key)
+            number = numbers.setdefault(Entry(key, Place(), ""), len(numbers))
+            yield number, group.calls, times if by_run else times.mean(keepdims=True)
+        return
+    pairs, row = np.unique(log.form_of[log.node] * len(log.labels) + log.label_of[log.node], return_inverse=True)
+    columns, column = (runs, log.run) if by_run else (1, 0)
+    table = np.bincount(row * columns + column, log.own_us, len(pairs) * columns).reshape(-1, columns) * columns / runs
+    for pair, calls, times in zip(pairs.tolist(), (np.bincount(row, log.counts) / runs).tolist(), table, strict=True):
+        form, label = divmod(pair, len(log.labels))
+        entry = Entry(Key(*log.forms[form]), places[label], log.labels[label].name if places[label] == Place() else "")
+        yield numbers.setdefault(entry, len(numbers)), calls, times
+
+
+def _book(side: Profiles, rows: list[list[tuple[int, float, Floats]]], entry_count: int) -> _Book:
+    run_us = [p.run_us if side.by_run else p.run_us.mean(keepdims=True) for p in side.profiles]
+    tables, calls = [np.zeros((entry_count, len(each))) for each in run_us], np.zeros(entry_count)
+    for table, own, weight in zip(tables, rows, side.weights, strict=True):
+        for number, count, times in own:
+            table[number] += times
+            calls[number] += count * weight
+    return _Book(np.hstack(tables), calls.round(6), np.concatenate(run_us))

@@ -1,0 +1,55 @@
+"""Follows lines of source from the base to the head, through the diff."""
+
+from collections.abc import Iterable
+from difflib import SequenceMatcher
+from functools import cache
+
+from perfgate.normalize.source import Place, Source
+
+LEAST_LIKENESS_OF_A_RENAMED_FILE = 0.5
+
+
+class LineMap:
+    def __init__(self, base: Source, head: Source, base_files: Iterable[str], head_files: Iterable[str]) -> None:
+        """The files are those that nodes came from, among which a renamed one is looked for."""
+        self._base, self._head, self._diff = base, head, cache(self._diff_of)
+        new = [file for file in head_files if not base.lines(file)]
+        self._renamed = {old: now for old in base_files if not head.lines(old) and (now := self._likest(old, new))}
+
+    def at_the_head(self, place: Place) -> Place:
+        """A line that was rewritten becomes the one that replaced it. A deleted one has no number."""
+        if place.file is None:
+            return place
+        file = self._renamed.get(place.file, place.file)
+        return Place(place.module, file, place.line and self._line_at_the_head(place.file, file, place.line))
+
+    def is_edited(self, file: str, line: int) -> bool | None:
+        """None if the base's source is not at hand. A line that was only moved or indented is not edited."""
+        old = next((was for was, now in self._renamed.items() if now == file), file)
+        if not (before := self._base.lines(old)):
+            return None
+        is_kept = any(tag == "equal" and start < line <= end for tag, _, _, start, end in self._diff(old, file))
+        after = self._head.lines(file)
+        return not is_kept and before.count(after[line - 1]) < after.count(after[line - 1])
+
+    def _line_at_the_head(self, old: str, file: str, line: int) -> int | None:
+        text, after, diff = self._base.lines(old)[line - 1], self._head.lines(file), self._diff(old, file)
+        tag, first, _, start, end = next(each for each in diff if each[1] < line <= each[2])
+        if tag == "equal":
+            return start + line - first
+        fresh = (number for kind, _, _, low, high in diff if kind != "equal" for number in range(low + 1, high + 1))
+        if moved := next((number for number in fresh if after[number - 1] == text), None):
+            return moved
+        return max(
+            range(start + 1, end + 1), key=lambda n: SequenceMatcher(None, text, after[n - 1]).ratio(), default=None
+        )
+
+    def _diff_of(self, old: str, file: str) -> list[tuple[str, int, int, int, int]]:
+        return list(SequenceMatcher(None, self._base.lines(old), self._head.lines(file), autojunk=False).get_opcodes())
+
+    def _likest(self, old: str, files: list[str]) -> str | None:
+        likeness = {
+            file: SequenceMatcher(None, self._base.lines(old), self._head.lines(file)).ratio() for file in files
+        }
+        best = max(likeness, key=likeness.__getitem__, default=None)
+        return best if best and likeness[best] >= LEAST_LIKENESS_OF_A_RENAMED_FILE else None

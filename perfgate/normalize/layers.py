@@ -1,0 +1,29 @@
+"""Folds the paths of repeated layers into one, as blocks.0.attn and blocks.1.attn into blocks.*.attn."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
+
+# An index, or a number that ends the name of a container. That of fc1 and fc2 tells two things apart.
+LAYER_NUMBER = re.compile(r"((?<![^.])\d+(?![^.])|(?<!\d)\d+(?=\.))")
+
+
+def family_of(module: str | None) -> str | None:
+    return module and LAYER_NUMBER.sub("*", module)
+
+
+def folded(modules: Iterable[str | None]) -> str | None:
+    """Of one family. A number that all of them share is kept."""
+    split = [LAYER_NUMBER.split(module) for module in modules if module is not None]
+    if not split:
+        return None
+    return "".join(parts[0] if len(set(parts)) == 1 else "*" for parts in zip(*split, strict=False))
+
+
+def common_parent(modules: Iterable[str | None]) -> str | None:
+    known = [module.split(".") for module in modules if module is not None]
+    return ".".join(shared_start(known)) if known else None
+
+
+def shared_start(paths: Sequence[Sequence[str]]) -> list[str]:
+    return [parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))]

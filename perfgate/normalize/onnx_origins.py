@@ -1,0 +1,95 @@
+"""Finds the origin of each node that ONNX Runtime profiles, through the fusions that it has made."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from perfgate.runtimes.graph import Graph, GraphNode
+from perfgate.runtimes.onnx_graph import metadata_of
+from perfgate.traces.onnxruntime import KERNEL_OF
+from perfgate.traces.origin import FUSION_SUFFIX, NOWHERE, Frame, Origin, origin_in_name
+
+STACK_FRAME = re.compile(r'File "(.*)", line (\d{1,9}), in .*(?:\r?\n(?! *File ")(.*))?')
+# A node in the blocked layout is named after a tensor that it stands in for.
+NAMED_AFTER_A_TENSOR = re.compile(r"(.+?)(?:_bn|_mul)?_nchwc(?:_token_\d+)?")
+FARTHEST_STEP = 8
+
+
+class NodeOrigins:
+    """By the name in the profile. Names alone give most; the optimised graph gives the rest."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.is_traced = graph, False
+        self._known: dict[str, Origin] = {}
+
+    def __call__(self, name: str) -> Origin:
+        if name not in self._known:
+            node = self._named(name) or self._named(name.partition(KERNEL_OF)[0])
+            self._known[name] = origin_of(node) if node else origin_in_name(name)
+        return self._known[name]
+
+    def needs_tracing(self, names: Iterable[str]) -> bool:
+        is_new = not self.is_traced and any(name not in self._by_name for name in names)
+        return is_new and any(origin_of(node) != NOWHERE for node in self.graph.all_nodes)
+
+    def trace_through(self, optimised: Graph) -> None:
+        self.is_traced = True
+        found = {node: origin_of(own) for node in optimised.all_nodes if (own := self._source_of(node, optimised))}
+        for _ in range(FARTHEST_STEP):
+            unknown = [node for node in optimised.all_nodes if found.get(node, NOWHERE) == NOWHERE]
+            for node in unknown:
+                origins = (found.get(each, NOWHERE) for each in _neighbours(node, optimised))
+                found[node] = next((each for each in origins if each != NOWHERE), NOWHERE)
+        self._known |= {node.name: origin for node, origin in found.items()}
+
+    @cached_property
+    def _by_name(self) -> dict[str, GraphNode]:
+        return {node.name: node for node in reversed(self.graph.all_nodes)}
+
+    def _named(self, name: str) -> GraphNode | None:
+        return self._by_name.get(name) or self._by_name.get(FUSION_SUFFIX.sub("", name))
+
+    def _source_of(self, node: GraphNode, optimised: Graph) -> GraphNode | None:
+        """The node of the model that does most of an optimised node's work."""
+        if node.op.startswith("Reorder"):
+            return None
+        if (named := self._named(node.name)) and _is_alike(named.op, node.op):
+            return named
+        after = NAMED_AFTER_A_TENSOR.fullmatch(node.name)
+        parts = list(self._fused_into([after[1]] if after else node.outputs, optimised))
+        return next((part for part in parts if _is_alike(part.op, node.op)), named or next(iter(parts), None))
+
+    def _fused_into(self, outputs: Iterable[str], optimised: Graph) -> Iterator[GraphNode]:
+        """The model's nodes above some tensors, nearest first, as far as the tensors that the optimiser has kept."""
+        tensors, seen = list(outputs), set[GraphNode]()
+        for _ in range(FARTHEST_STEP):
+            nodes = [node for name in tensors for node in self.graph.producers.get(name, ()) if node not in seen]
+            yield from nodes
+            seen.update(nodes)
+            tensors = [name for node in nodes for name in node.inputs if name not in optimised.producers]
+
+
+def origin_of(node: GraphNode) -> Origin:
+    """From what PyTorch's exporter writes into a node's metadata, or else from its name."""
+    metadata = metadata_of(node)
+    frames = tuple(
+        Frame(path, int(line), text.strip())
+        for path, line, text in STACK_FRAME.findall(metadata.get("pkg.torch.onnx.stack_trace", ""))
+    )
+    scopes = re.findall(r"'([^']*)'", metadata.get("pkg.torch.onnx.name_scopes", ""))
+    module = scopes[-2] if len(scopes) > 1 else origin_in_name(node.name).module
+    weight = node.inputs[1] if len(node.inputs) > 1 else ""
+    if "FuseBatchNorm" in metadata.get("pkg.onnxscript.rewriter.rule_name", "") and weight.endswith(".weight"):
+        module = weight.removesuffix(".weight")  # The exporter gives a fused convolution its batch norm's module.
+    return Origin(module, frames)
+
+
+def _is_alike(op: str, fused_op: str) -> bool:
+    return op.replace("Gemm", "MatMul") in fused_op.replace("Gemm", "MatMul") or fused_op in op
+
+
+def _neighbours(node: GraphNode, graph: Graph) -> list[GraphNode]:
+    """Those whose origin an inserted node may take, best first. A change of layout is for the op that lacks one."""
+    before = [each for name in node.inputs for each in graph.producers.get(name, ())]
+    after = [each for name in node.outputs for each, _ in graph.consumers.get(name, ())]
+    return before + after if node.op == "ReorderInput" else after + before

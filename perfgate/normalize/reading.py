@@ -1,0 +1,87 @@
+"""Makes a profile fit to be read on its own: without stalls, and with shapes that vary folded into one row."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from perfgate.normalize.calls import Calls
+from perfgate.normalize.grouping import VARIES, grouped, over_runs, with_shapes_folded
+from perfgate.normalize.layers import family_of, folded
+from perfgate.normalize.profile import Grouping, Profile
+from perfgate.normalize.source import Place, Source, as_written
+from perfgate.stats.arrays import median_of
+from perfgate.traces.trace import Form
+from perfgate.units import plural, time
+
+STALL_TIMES_USUAL = 3
+MOST_STALLED_SHARE = 0.05  # More slow runs than this are how the model behaves.
+LEAST_STALLED_TIME = 0.1  # Of all the runs' time. Less cannot mislead.
+LEAST_RUNS_TO_TELL = 4
+LEAST_VARYING_SHAPES = 3
+
+
+def for_reading(profile: Profile, by: Grouping, source: Source) -> Profile:
+    if profile.log is None or not len(profile.log.event):
+        return replace(profile, by=by)
+    profile = _without_stalls(profile, profile.log)
+    assert profile.log
+    if by in ("shape", "node") and (varying := _varying_forms(profile.log, len(profile.run_us))):
+        note = f"Some shapes differ from run to run, so those of each op are summed in a row whose shape is '{VARIES}'."
+        profile = replace(with_shapes_folded(profile, varying.__contains__), warnings=[*profile.warnings, note])
+    places = _places(profile, source, by)
+    if by in ("module", "line") and not any(
+        each.module is not None if by == "module" else each.file for each in places
+    ):
+        profile = replace(profile, warnings=[*profile.warnings, f"This profile gives no {by}s. Try --by node."])
+    return replace(grouped(profile, by, places), places=places)
+
+
+def _places(profile: Profile, source: Source, by: Grouping) -> list[Place]:
+    """One for each label, with repeated layers folded."""
+    origins = profile.origins()
+    places = list(map(source.place_of, origins))
+    if not any(place.file for place in places):
+        places = list(map(as_written, origins))
+    families = [(family_of(place.module), *(() if by == "module" else place[1:])) for place in places]
+    members: dict[object, set[str | None]] = {}
+    for family, place in zip(families, places, strict=True):
+        members.setdefault(family, set()).add(place.module)
+    names = {family: folded(modules) for family, modules in members.items()}
+    return [place._replace(module=names[family]) for family, place in zip(families, places, strict=True)]
+
+
+def _without_stalls(profile: Profile, log: Calls) -> Profile:
+    """A slow run that makes other calls is real work. So is a slow first run, which is kept only when asked for."""
+    runs, usual = profile.run_us, median_of(profile.run_us)
+    calls = np.bincount(log.run, minlength=len(runs))
+    stalled = (runs > STALL_TIMES_USUAL * usual) & (calls == np.median(calls)) & (np.arange(len(runs)) > 0)
+    is_rare = len(runs) >= LEAST_RUNS_TO_TELL and stalled.sum() <= max(1, MOST_STALLED_SHARE * len(runs))
+    if not is_rare or (runs[stalled] - usual).sum() <= LEAST_STALLED_TIME * runs.sum():
+        return profile
+    inside, form_of = stalled[log.run], log.form_of[log.node]
+    if not inside.any() or not np.isin(form_of[inside], form_of[~inside]).all():
+        return profile
+    longest = np.flatnonzero(inside)[log.own_us[inside].argmax()]
+    of_its_op = np.array([form.op == log.forms[form_of[longest]].op for form in log.forms])[form_of]
+    if log.own_us[of_its_op & inside].sum() < log.own_us[of_its_op & ~inside].sum():
+        return profile  # The stall has not even doubled its op's time.
+    note = (
+        f"Left out {plural(int(stalled.sum()), 'run')} that stalled: the longest took {time(runs.max())}, where "
+        f"{time(usual)} is usual. One call of {log.forms[form_of[longest]].op} took {time(log.own_us[longest])}."
+    )
+    return replace(over_runs(profile, ~stalled), warnings=[*profile.warnings, note])
+
+
+def _varying_forms(log: Calls, run_count: int) -> set[Form]:
+    """Shapes that most runs lack, of an op that has one such shape or another in most runs."""
+    form, run = np.divmod(np.unique(log.form_of[log.node] * run_count + log.run), run_count)
+    rare = (np.bincount(form) * 2 < run_count)[form]
+    if not rare.any():
+        return set()
+    ops: dict[object, int] = {}
+    op_of = np.array([ops.setdefault(each[:3], len(ops)) for each in log.forms])
+    rare_forms = np.unique(form[rare])
+    runs_with_one = np.bincount(np.unique(op_of[form[rare]] * run_count + run[rare]) // run_count, minlength=len(ops))
+    shapes = np.bincount(op_of[rare_forms], minlength=len(ops))
+    varies = (runs_with_one * 2 > run_count) & (shapes >= LEAST_VARYING_SHAPES)
+    return {log.forms[each] for each in rare_forms[varies[op_of[rare_forms]]].tolist()}

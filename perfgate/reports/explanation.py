@@ -1,0 +1,147 @@
+"""What every report says about the cause of a change: the culprit's sentence and the table of ops."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from perfgate.measures import ABOUT_RUN_TIME
+from perfgate.reports.wording import line_name, module_name, op_name, shape_text
+from perfgate.result import WITHIN_NOISE, CaseResult, Check, Culprit, OpChange
+from perfgate.text import one_line, shortened
+from perfgate.units import count, time
+
+MOST_SLOWER_ROWS, MOST_FASTER_ROWS = 6, 4
+MOST_SHAPES_OF_AN_OP = 3
+LEAST_PART_OF_CHANGE = 0.02
+ENOUGH_OF_AN_OP = 0.8
+LONGEST_QUOTE = 200
+
+Markup = Callable[[str], str]
+
+
+@dataclass(frozen=True)
+class Row:
+    """A line of the table that explains a change."""
+
+    op: str
+    shape: str
+    calls: str
+    added_us: float
+    part: float | None  # Of the profiled change. None where that would mean nothing.
+    remark: str = ""
+
+
+def lead(case: CaseResult, code: Markup = str) -> str | None:
+    """The culprit, or why there is none. `code` marks up names, which are all of the users' text in it."""
+    return sentence_about(case.culprit, code) if case.culprit else case.no_culprit
+
+
+def sentence_about(culprit: Culprit, code: Markup = str, verb: str = "adds") -> str:
+    subject, has_a_place = subject_of(culprit, code), culprit.file or culprit.module is not None
+    part = f", {culprit.part:.0%} of the change" if culprit.part is not None and 0 < culprit.part <= 1 else ""
+    amount = f"{verb} {time(culprit.added_us)}{part}"
+    if culprit.check:
+        at = f" at {subject}" if has_a_place else ""
+        said = [
+            f"{code(op_name(culprit.op))}{at} is over its budget{f', and {amount}' if culprit.added_us > 0 else ''}."
+        ]
+    else:
+        said = [f"{subject} {amount}."]
+    if culprit.nodes and not culprit.is_opaque:
+        names = ", ".join(code(op_name(node)) for node in culprit.nodes)
+        said.append(f"Look at the {'node' if len(culprit.nodes) == 1 else 'nodes'} {names}.")
+    if culprit.is_opaque:
+        said.append("It is opaque: it runs many ops, and the profile cannot tell which of them changed.")
+    return " ".join([*said, "This change edits that line."] if culprit.is_edited else said)
+
+
+def subject_of(culprit: Culprit, code: Markup = str) -> str:
+    layers = f" ({culprit.layers[0]} of {culprit.layers[1]})" if culprit.layers else ""
+    module = f"{code(module_name(culprit.module))}{layers}" if culprit.module else ""
+    if culprit.file:
+        return " in ".join(filter(None, (code(line_name(culprit.file, culprit.line)), module)))
+    op = " ".join(code(each) for each in (op_name(culprit.op), shape_text(culprit.shape or "")) if each)
+    return module or (op if culprit.module is None else f"{op} in the top module")
+
+
+def explains(case: CaseResult, check: Check) -> bool:
+    """Whether the culprit is that of this check. An op is no reason for a larger file."""
+    culprit = case.culprit
+    return culprit is not None and (check.name == culprit.check or check.name.split()[0] in ABOUT_RUN_TIME)
+
+
+def quote(case: CaseResult) -> str | None:
+    return shortened(one_line(case.culprit.text), LONGEST_QUOTE) if case.culprit and case.culprit.text else None
+
+
+def most_added(case: CaseResult) -> Row | None:
+    """Stands in for the culprit in a result that does not say how sure its rows are."""
+    first = rows(case)[:1] if _lacks_noise(case) else []
+    return next((row for row in first if row.calls and row.added_us > 0), None)
+
+
+def _lacks_noise(case: CaseResult) -> bool:
+    """As results from release 1 do, which are shown as they were."""
+    return all(op.noise_us is None for op in case.ops)
+
+
+def profiled_change_us(case: CaseResult) -> float | None:
+    profiled = case.profiled
+    return None if profiled is None or profiled.base_us is None else profiled.head_us - profiled.base_us
+
+
+def rows(case: CaseResult) -> list[Row]:
+    """The ops that gained and lost most, then all the rest, which together make the profiled change."""
+    total = profiled_change_us(case)
+    if total is None or not case.ops:
+        return []
+    by_op: dict[str, list[OpChange]] = {}
+    for op in (op for op in case.ops if op.kind == "op"):
+        by_op.setdefault(op.op, []).append(op)
+    added = {name: sum(op.added_us for op in own) for name, own in by_op.items()}
+    least = LEAST_PART_OF_CHANGE * max([abs(total), *(abs(op.added_us) for own in by_op.values() for op in own)])
+    ops = [op for own in by_op.values() for op in _of_one_op(own, least)]
+    blamed = case.culprit and case.culprit.op
+    slower = [
+        op for op in ops if op.added_us > least or (op.op == blamed and op.added_us > 0 and len(by_op[op.op]) == 1)
+    ]
+    slower.sort(key=lambda op: -op.added_us)
+    if not _lacks_noise(case):
+        slower.sort(key=lambda op: (op.op != blamed, op.cause == WITHIN_NOISE, -added[op.op]))
+    faster = sorted((op for op in ops if op.added_us < -least), key=lambda op: -op.added_us)
+    shown = slower[:MOST_SLOWER_ROWS] + faster[-MOST_FASTER_ROWS:]
+    rest = total - sum(op.added_us for op in shown)
+    found = [_row(op, op.added_us / total if total > 0 else None) for op in shown]
+    found.append(Row("other", "", "", rest, rest / total if total > 0 else None))
+    on_device = [op for op in case.ops if op.kind != "op" and op.added_us > least][:3]
+    return found + [_row(op, None) for op in on_device]
+
+
+def _of_one_op(shapes: list[OpChange], least_us: float) -> Iterator[OpChange]:
+    """The shapes that explain an op's change, or one row for all of them if it takes too many."""
+    notable = [op for op in shapes if abs(op.added_us) > least_us]
+    whole, first = sum(op.added_us for op in shapes), shapes[0]
+    is_explained = abs(whole - sum(op.added_us for op in notable)) <= max(least_us, (1 - ENOUGH_OF_AN_OP) * abs(whole))
+    if first.noise_us is None or len(shapes) == 1 or (is_explained and len(notable) <= MOST_SHAPES_OF_AN_OP):
+        yield from shapes
+        return
+    yield OpChange(
+        kind="op",
+        op=first.op,
+        provider=first.provider,
+        shape=f"{len(shapes)} shapes",
+        base_us=sum(op.base_us for op in shapes),
+        head_us=sum(op.head_us for op in shapes),
+        base_count=sum(op.base_count for op in shapes),
+        head_count=sum(op.head_count for op in shapes),
+        noise_us=math.hypot(*(op.noise_us or 0 for op in shapes)),
+    )
+
+
+def _row(op: OpChange, part: float | None) -> Row:
+    calls = (
+        count(op.head_count) if op.head_count == op.base_count else f"{count(op.base_count)} → {count(op.head_count)}"
+    )
+    remark = op.cause if op.kind == "op" else f"{op.cause}; {op.kind} time, not part of the sum"
+    remark += "; opaque" if op.is_opaque else ""
+    return Row(op_name(op.op), shape_text(op.shape), calls, op.added_us, part, one_line(remark))

@@ -1,0 +1,35 @@
+"""The order of a result's cases on the page, and which of them start open."""
+
+from typing import NamedTuple
+
+from perfgate.reports import wording
+from perfgate.result import CaseResult, Result
+
+# The worst cases are whole even with scripts off. The rest cost little until they are opened.
+CASES_OPEN, CASES_WHOLE = 3, 10
+
+
+class Listed(NamedTuple):
+    case: CaseResult
+    is_open: bool
+    is_whole: bool
+    words: str  # By which the filter finds it, beside those that it shows.
+
+
+def cases_of(result: Result) -> list[Listed]:
+    """Copies of one error come after the other findings, which they would otherwise push out of sight."""
+    cases = wording.worst_first(result)
+    first_with = {case.error: case for case in reversed(cases)}
+
+    def is_a_copy(case: CaseResult) -> bool:
+        return case.error is not None and first_with[case.error] is not case
+
+    cases.sort(key=lambda case: (case.verdict == "pass", is_a_copy(case)))
+    first_failure = next((case for case in cases if case.verdict == "fail"), None)
+    listed = []
+    for position, case in enumerate(cases):
+        is_news = position < CASES_OPEN and case.verdict != "pass" and not is_a_copy(case)
+        is_open = len(cases) == 1 or is_news or case is first_failure
+        words = wording.tally(Result(verdict=case.verdict, cases=[case])).removeprefix("1 ")
+        listed.append(Listed(case, is_open, is_open or position < CASES_WHOLE, words))
+    return listed
