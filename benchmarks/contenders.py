@@ -77,8 +77,8 @@ def pyperf(folder: Path, budget: float) -> Outcome:
     return _outcome("slower" in done.stdout, seconds + more, head / base - 1)
 
 
-def asv(folder: Path, budget: float) -> Outcome:
-    """`asv continuous` checks out each commit and installs it. Here installing is copying the model."""
+def set_up_asv(folder: Path) -> None:
+    """asv checks out each commit and installs it. Here installing is copying the model."""
     (folder / "suite").mkdir(exist_ok=True)
     _set_out(folder, "suite/__init__.py", ASV_SUITE)
     settings = {
@@ -96,10 +96,14 @@ def asv(folder: Path, budget: float) -> Outcome:
         "uninstall_command": [],
     }
     (folder / "asv.conf.json").write_text(json.dumps(settings))
-    git(folder, "commit", "--allow-empty", "--message=head", "net.onnx")
-    if not (folder / "env").exists():  # Setting up is not part of the time.
+    if not (folder / "env").exists():
         timed(folder, BIN / "asv", "machine", "--yes")
         timed(folder, BIN / "asv", "setup")
+
+
+def asv(folder: Path, budget: float) -> Outcome:
+    set_up_asv(folder)
+    git(folder, "commit", "--allow-empty", "--message=head", "net.onnx")
     shutil.rmtree(folder / "results", ignore_errors=True)
     seconds, done = timed(folder, BIN / "asv", "continuous", f"--factor={1 + budget}", "main", "HEAD")
     commits = [git(folder, "rev-parse", name)[:8] for name in ("main", "HEAD")]

@@ -12,6 +12,7 @@ from perfgate.version import __version__ as __version__
 __all__ = [
     "CaseResult",
     "Check",
+    "History",
     "Latency",
     "OpChange",
     "OpSummary",
@@ -21,11 +22,13 @@ __all__ = [
     "assert_ok",
     "check",
     "compare",
+    "history",
     "read_trace",
 ]
 
 if TYPE_CHECKING:
-    from perfgate.api import assert_ok, check, compare, read_trace
+    from perfgate.api import assert_ok, check, compare, history, read_trace
+    from perfgate.history_result import History
     from perfgate.normalize.summary import OpSummary, TraceSummary
     from perfgate.result import CaseResult, Check, Latency, OpChange, Result
 else:

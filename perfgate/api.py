@@ -1,5 +1,6 @@
 """The functions of the Python API."""
 
+import dataclasses
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,8 +9,10 @@ from typing import Literal, get_args
 from msgspec.structs import replace
 
 from perfgate.commands.compare import compare_files
+from perfgate.commands.history import history as find_history
 from perfgate.errors import PerfgateError
 from perfgate.gate import run_gate
+from perfgate.history_result import History
 from perfgate.normalize.profile import Grouping
 from perfgate.normalize.reading import for_reading
 from perfgate.normalize.source import Source
@@ -20,7 +23,7 @@ from perfgate.reports import terminal
 from perfgate.reports.wording import all_warnings
 from perfgate.result import Result
 from perfgate.run.recorded import read_profile
-from perfgate.units import parse_time
+from perfgate.units import parse_percent, parse_time
 
 StrPath = str | os.PathLike[str]
 
@@ -44,17 +47,8 @@ def check(
     """
     if mode not in ("auto", "paired", "stored"):
         raise PerfgateError(f"mode is auto, paired or stored, not '{mode}'")
-    options = RunOptions(
-        baseline=baseline,
-        config=Path(config) if config else None,
-        select=[select] if isinstance(select, str) else select,
-        mode=mode,
-        time_limit_us=_microseconds(time_limit),
-        always_measure=always_measure,
-        strict=strict,
-        seed=seed,
-        cwd=Path(cwd or Path.cwd()),
-    )
+    where = _in_a_repository(config, select, time_limit, seed, cwd)
+    options = dataclasses.replace(where, baseline=baseline, mode=mode, always_measure=always_measure, strict=strict)
     with open_project(options) as project:
         return run_gate(project)
 
@@ -93,6 +87,30 @@ def compare(
     return compare_files(os.fspath(base), os.fspath(head), settings, options)
 
 
+def history(
+    commits: str,
+    *,
+    min_step: str = "2%",
+    keep: StrPath | None = None,
+    results: StrPath | None = None,
+    config: StrPath | None = None,
+    select: str | Sequence[str] = (),
+    time_limit: str | None = None,
+    seed: int | None = None,
+    cwd: StrPath | None = None,
+) -> History:
+    """As `perfgate history`, where `results` is `--from`. Raises PerfgateError if the range or config is unusable."""
+    try:
+        smallest = parse_percent(min_step)
+    except ValueError as error:
+        raise PerfgateError(f"min_step: {error}") from error
+    options = _in_a_repository(config, select, time_limit, seed, cwd)
+    with open_project(options) as project:
+        return find_history(
+            project, commits, smallest, Path(keep) if keep else None, Path(results) if results else None
+        )
+
+
 def read_trace(
     path: StrPath, *, by: Grouping = "shape", warmup: int | None = None, part: int | None = None
 ) -> TraceSummary:
@@ -109,6 +127,18 @@ def assert_ok(result: Result) -> None:
     if not result.ok:
         warnings = "".join(f"warning: {warning}\n" for warning in all_warnings(result))
         raise AssertionError(f"perfgate: {result.verdict}\n{terminal.render(result)}{warnings}")
+
+
+def _in_a_repository(
+    config: StrPath | None, select: str | Sequence[str], time_limit: str | None, seed: int | None, cwd: StrPath | None
+) -> RunOptions:
+    return RunOptions(
+        config=Path(config) if config else None,
+        select=[select] if isinstance(select, str) else select,
+        time_limit_us=_microseconds(time_limit),
+        seed=seed,
+        cwd=Path(cwd or Path.cwd()),
+    )
 
 
 def _microseconds(text: str | None) -> float | None:

@@ -220,6 +220,7 @@ class Result(Struct, frozen=True, kw_only=True):
     version: str = ""
     baselines: str = BASELINES_FOLDER
     files: list[str] = []  # The base and the head, if they were named on the command line.
+    date: str | None = None  # When the run began, in ISO 8601.
 
     @property
     def exit_status(self) -> int:

@@ -40,6 +40,14 @@ def run_trials(
     return [errors.get(subject, trial) for subject, trial in trials.items()]
 
 
+def run_own_trial(trial: Trial, subject: Subject, options: RunOptions, scratch: Scratch) -> None:
+    """For a trial with a question of its own."""
+    errors: dict[Subject, Exception] = {}
+    _sample(sampler_for(subject.sides, options, scratch), {subject: trial}, errors)
+    if errors:
+        raise errors[subject]
+
+
 def _new_trial(lineup: Lineup, alpha: float, options: RunOptions) -> Trial:
     limit_s = (options.time_limit_us or lineup.case.benchmark.time_limit) / 1e6
     trial = Trial(lineup.criteria(alpha), lineup.new_evidence(), limit_s, options.thorough)

@@ -1,7 +1,6 @@
 """`baselines/<benchmark>.json`: the last approved state, small enough to read in a diff."""
 
 import json
-import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +12,7 @@ from perfgate.errors import PerfgateError
 from perfgate.measures import Measures
 from perfgate.normalize.recording import GroupTime, Recording
 from perfgate.normalize.sample import INPUTS_OF_FORMAT_1
+from perfgate.system.atomic import write_whole
 from perfgate.system.filenames import safe_name
 from perfgate.system.scratch import Scratch
 from perfgate.traces.trace import Kind
@@ -111,17 +111,10 @@ def parse_baseline(content: bytes | None, name: str) -> Baseline | None:
 
 
 def write_baseline(root: Path, path: str, baseline: Baseline, scratch: Scratch) -> None:
-    """The old file stays whole until the new one is, whatever happens in between."""
-    target = root / path
-    partial = target.with_name(f".{os.getpid()}.partial")
-    scratch.remove_later(partial)
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            file.write(f"{_layout(msgspec.to_builtins(baseline))}\n".encode(errors="backslashreplace"))
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
+        write_whole(
+            root / path, f"{_layout(msgspec.to_builtins(baseline))}\n".encode(errors="backslashreplace"), scratch
+        )
     except OSError as error:
         raise PerfgateError(f"cannot write {path}: {error.strerror}. It is unchanged") from error
 

@@ -10,7 +10,7 @@ from typer import BadParameter, Option
 
 from perfgate.cli.groups import Group
 from perfgate.options import RunOptions
-from perfgate.reports.formats import REPORT_FORMATS, ReportFormat
+from perfgate.reports.formats import HISTORY_FORMATS, REPORT_FORMATS, ReportFormat
 from perfgate.units import parse_percent, parse_time
 
 
@@ -133,6 +133,7 @@ ModelSettings = Annotated[
     ),
 ]
 ResultReports = Annotated[dict[ReportFormat, Path], _report_files(REPORT_FORMATS)]
+HistoryReports = Annotated[dict[ReportFormat, Path], _report_files(HISTORY_FORMATS)]
 TraceReports = Annotated[
     dict[ReportFormat, Path], _report_files([each for each in REPORT_FORMATS if each.shows_traces])
 ]

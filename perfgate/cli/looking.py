@@ -1,7 +1,8 @@
-"""The commands for finding out why: show, compare and bisect."""
+"""The commands for finding out why: show, compare, bisect and history."""
 
 import sys
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
@@ -9,6 +10,7 @@ from typer import Argument, Exit, Option
 from perfgate.cli import arguments as arg
 from perfgate.cli.output import STDOUT, deliver, print_err, print_out, terminal, write_reports, write_to
 from perfgate.cli.progress import showing_progress
+from perfgate.errors import explain
 from perfgate.options import RunOptions
 from perfgate.run.interpreter import start_early
 
@@ -106,3 +108,36 @@ def bisect(
     else:
         print_out(f"No budget fails between {good} and {bad}, so there is nothing to find.")
     raise Exit(1)
+
+
+def history(
+    commits: Annotated[str, Argument(metavar="RANGE", help="As in v1.0..main or main~50..main.")],
+    *,
+    min_step: Annotated[float | None, arg.percent_option("The smallest step to report. [default: 2%]")] = None,
+    keep: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Keep the measurements here, so that the next run adds only new commits."),
+    ] = None,
+    saved_in: Annotated[
+        Path | None,
+        Option("--from", metavar="DIR", help="Measure nothing, and use the results of `check` in this folder."),
+    ] = None,
+    options: Annotated[RunOptions, arg.run_options("config", "select", *arg.MEASURING)],
+    reports: arg.HistoryReports,
+) -> None:
+    """Find every slowdown and speed-up on the first-parent line of a range. Exits with 0 whatever it finds."""
+    from perfgate.commands import history as finder
+    from perfgate.history_result import USUAL_MIN_STEP, History
+    from perfgate.prepare.project import open_project
+    from perfgate.reports.history_text import for_a_terminal
+
+    try:
+        with showing_progress(options) as shown, open_project(shown) as project:
+            found = finder.history(project, commits, USUAL_MIN_STEP if min_step is None else min_step, keep, saved_in)
+    except BaseException as error:
+        write_reports(History(range=commits, errors=[explain(error)]), reports)
+        raise
+    if STDOUT not in reports.values():
+        write_to(sys.stdout, for_a_terminal(found, terminal()))
+    write_reports(found, reports)
+    raise Exit(found.exit_status)

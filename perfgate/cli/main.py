@@ -33,6 +33,7 @@ for command in (
     gating.comment,
     starting.calibrate,
     looking.bisect,
+    looking.history,
     starting.demo,
 ):
     app.command()(with_groups_spread(command))

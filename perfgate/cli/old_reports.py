@@ -7,7 +7,7 @@ from pathlib import Path
 from perfgate.reports.formats import REPORT_FORMATS
 
 # The commands that write reports, and how many files each reads at the least.
-LEAST_INPUTS = {"check": 0, "demo": 0, "show": 1, "report": 1, "compare": 2}
+LEAST_INPUTS = {"check": 0, "demo": 0, "history": 1, "show": 1, "report": 1, "compare": 2}
 
 
 def empty_old_reports(arguments: Sequence[str]) -> None:

@@ -13,6 +13,7 @@ from perfgate.text import for_log, lines
 if TYPE_CHECKING:
     from rich.console import Console
 
+    from perfgate.history_result import History
     from perfgate.normalize.summary import TraceSummary
     from perfgate.result import Result
 
@@ -45,7 +46,7 @@ def terminal() -> "Console | None":
     return Console() if sys.stdout and sys.stdout.isatty() else None
 
 
-def write_reports(report: "Result | TraceSummary", reports: Reports) -> None:
+def write_reports(report: "Result | TraceSummary | History", reports: Reports) -> None:
     """One that cannot be written does not cost the others."""
     faults = []
     for kind, path in reports.items():

@@ -7,13 +7,14 @@ from typing import Literal
 
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError, first_line
+from perfgate.git.line import line_between
 from perfgate.judge.case import alpha_of_each
 from perfgate.normalize.sample import Role
+from perfgate.prepare.checkouts import Checkouts
 from perfgate.prepare.lineup import Lineup
 from perfgate.prepare.project import Project
-from perfgate.prepare.reference import Reference
 from perfgate.result import CaseResult
-from perfgate.run.side import Side, SideError
+from perfgate.run.side import SideError
 from perfgate.trials import run_trial
 
 State = Literal["good", "bad", "skip"]
@@ -27,7 +28,10 @@ class Bisection:
 
 
 def bisect(project: Project, good_ref: str, bad_ref: str, report_step: Callable[[str], None]) -> Bisection:
-    good, commits = _history(project, good_ref, bad_ref)
+    line = line_between(project.repository, good_ref, bad_ref)
+    good, *commits = (commit.id for commit in line)
+    if not commits:
+        raise PerfgateError(f"'{good_ref}' is not an ancestor of '{bad_ref}'. Give the older, good commit first")
     cases = [
         case.keeping(lambda rule: rule.limit == "max_regression")
         for case in project.config.select(project.options.select)
@@ -39,9 +43,9 @@ def bisect(project: Project, good_ref: str, bad_ref: str, report_step: Callable[
         )
     # The error rate is for the whole search.
     alpha = alpha_of_each(cases, project.config.false_alarm_rate) / (math.log2(len(commits)) + 2)
-    passed = []
+    passed, checkouts = [], Checkouts(project)
     for case in cases:
-        search = _Search(project, case, alpha, report_step)
+        search = _Search(checkouts, case, alpha, report_step)
         whole = search.compare(good, commits[-1])
         if whole.verdict == "fail":
             return search.narrow(good, commits, whole)
@@ -49,23 +53,10 @@ def bisect(project: Project, good_ref: str, bad_ref: str, report_step: Callable[
     return Bisection([], passed)
 
 
-def _history(project: Project, good_ref: str, bad_ref: str) -> tuple[str, list[str]]:
-    repository = project.repository
-    good, bad = repository.commit(good_ref), repository.commit(bad_ref)
-    if good is None or bad is None:
-        missing = bad_ref if good else good_ref
-        raise PerfgateError(f"there is no commit '{missing}' here. In a shallow clone, run `git fetch --unshallow`")
-    if good == bad or repository.maybe("merge-base", "--is-ancestor", good, bad) is None:
-        raise PerfgateError(f"'{good_ref}' is not an ancestor of '{bad_ref}'. Give the older, good commit first")
-    after_good = set(repository.text("rev-list", "--ancestry-path", f"{good}..{bad}").split())
-    line = repository.text("rev-list", "--first-parent", "--reverse", f"{good}..{bad}").split()
-    return good, [commit for commit in line if commit in after_good]
-
-
 class _Search:
-    def __init__(self, project: Project, case: Case, alpha: float, report_step: Callable[[str], None]) -> None:
-        self.project, self.case, self.alpha, self.report_step = project, case, alpha, report_step
-        self.sides: dict[str, Side] = {}
+    def __init__(self, checkouts: Checkouts, case: Case, alpha: float, report_step: Callable[[str], None]) -> None:
+        self.checkouts, self.project = checkouts, checkouts.project
+        self.case, self.alpha, self.report_step = case, alpha, report_step
         self.states: dict[str, State] = {}
 
     def narrow(self, good: str, commits: list[str], whole: CaseResult) -> Bisection:
@@ -86,9 +77,9 @@ class _Search:
 
     def _judge(self, good: str, commit: str) -> tuple[State, str]:
         try:
-            side = self._side(commit)
+            identity = self.checkouts.identity(self.case, commit)
             for known, state in self.states.items():
-                if known in self.sides and side.cannot_differ_from(self.sides[known]):
+                if state != "skip" and identity == self.checkouts.identity(self.case, known):
                     return state, f"identical to {known[:7]}"
             result = self.compare(good, commit)
         except PerfgateError as error:
@@ -98,17 +89,10 @@ class _Search:
 
     def compare(self, older: str, newer: str) -> CaseResult:
         """Sampling stops as soon as the answer is clear, so the longer limit costs only where it is close."""
-        head, base, options = self._side(newer), replace(self._side(older), role=Role.BASE), self.project.options
+        head, options = self.checkouts.side(self.case, newer), self.project.options
+        base = replace(self.checkouts.side(self.case, older), role=Role.BASE)
         lineup = (
             Lineup(self.case, "identical") if head.cannot_differ_from(base) else Lineup.of_pair(self.case, head, base)
         )
         limit_us = MORE_TIME_WHEN_CLOSE * (options.time_limit_us or self.case.benchmark.time_limit)
         return run_trial(lineup, self.alpha, replace(options, time_limit_us=limit_us), self.project.scratch).result()
-
-    def _side(self, commit: str) -> Side:
-        if commit not in self.sides:
-            reference = Reference(self.project, commit)
-            own = replace(reference.counterpart(self.case) or self.case, rules=self.case.rules)
-            wanted = reference.requirements(self.case.benchmark_name)
-            self.sides[commit] = self.project.sides.make(Role.HEAD, reference.tree, own, reference.config, wanted)
-        return self.sides[commit]

@@ -23,7 +23,7 @@ from perfgate.run.inputs.feed import with_branches
 from perfgate.run.recorded import find_traces, read_samples
 from perfgate.run.side import OtherInputsError, RejectedInputsError
 from perfgate.runtimes import is_runnable
-from perfgate.system.machine import this_host
+from perfgate.system.machine import now, this_host
 from perfgate.system.scratch import Scratch
 from perfgate.trials import run_trials
 from perfgate.version import __version__
@@ -57,6 +57,7 @@ def compare_files(
             seconds=seconds,
             version=__version__,
             files=[base, head],
+            date=now(),
         )
     )
 

@@ -170,6 +170,7 @@ class CommitTree(Tree):
         self.root.mkdir(parents=True, exist_ok=True)
         self.commit, self._is_whole = commit, False
         self._submodules: dict[str, CommitTree] = {}
+        self.asked_for: set[str] = set()  # Every path that was looked up, and those that links led to.
 
     def tracked(self) -> dict[str, Entry]:
         return self._entries
@@ -192,12 +193,14 @@ class CommitTree(Tree):
         # What lies outside the tree is the same file for both sides, and so not this side's own.
         if not (target := self.root / path).resolve().is_relative_to(self.root):
             return None
+        self.asked_for |= {posixpath.normpath(path), target.resolve().relative_to(self.root).as_posix()}
         if not (self._is_whole or target.exists()):
             self._write_out(path, target)
         return target if target.is_file() else None
 
     def _write_out(self, path: str, target: Path, links: int = 0) -> None:
         parts = posixpath.normpath(path).split("/")
+        self.asked_for.add("/".join(parts))
         for depth in range(1, len(parts) + 1):
             name, rest = "/".join(parts[:depth]), parts[depth:]
             mode, object_id = self._entries.get(name, ("", ""))

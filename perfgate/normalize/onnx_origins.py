@@ -1,7 +1,7 @@
 """Finds the origin of each node that ONNX Runtime profiles, through the fusions that it has made."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from perfgate.runtimes.graph import Graph, GraphNode
@@ -32,7 +32,8 @@ class NodeOrigins:
         is_new = not self.is_traced and any(name not in self._by_name for name in names)
         return is_new and any(origin_of(node) != NOWHERE for node in self.graph.all_nodes)
 
-    def trace_through(self, optimised: Graph) -> None:
+    def trace_through(self, optimised: Graph, profiled: Sequence[str] = ()) -> None:
+        """`profiled` has the names in a profile, in the order that they ran."""
         self.is_traced = True
         found = {node: origin_of(own) for node in optimised.all_nodes if (own := self._source_of(node, optimised))}
         for _ in range(FARTHEST_STEP):
@@ -40,7 +41,14 @@ class NodeOrigins:
             for node in unknown:
                 origins = (found.get(each, NOWHERE) for each in _neighbours(node, optimised))
                 found[node] = next((each for each in origins if each != NOWHERE), NOWHERE)
-        self._known |= {node.name: origin for node, origin in found.items()}
+        self._known |= {node.name: origin for node, origin in found.items() if node.is_named}
+        # The profile numbers a node without a name in a way that the saved graph does not keep, but the order holds.
+        unnamed = [node for node in optimised.all_nodes if not node.is_named]
+        taken = {node.name for node in optimised.all_nodes if node.is_named}
+        for op in {node.op for node in unnamed}:
+            nodes = [node for node in unnamed if node.op == op]
+            names = [name for name in profiled if name.rpartition("_")[0] == op and name not in taken]
+            self._known |= zip(names, map(found.__getitem__, nodes), strict=True) if len(names) == len(nodes) else ()
 
     @cached_property
     def _by_name(self) -> dict[str, GraphNode]:
@@ -53,7 +61,8 @@ class NodeOrigins:
         """The node of the model that does most of an optimised node's work."""
         if node.op.startswith("Reorder"):
             return None
-        if (named := self._named(node.name)) and _is_alike(named.op, node.op):
+        named = self._named(node.name) if node.is_named else None
+        if named and _is_alike(named.op, node.op):
             return named
         after = NAMED_AFTER_A_TENSOR.fullmatch(node.name)
         parts = list(self._fused_into([after[1]] if after else node.outputs, optimised))

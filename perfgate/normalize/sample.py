@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 
@@ -19,6 +19,11 @@ class Role(StrEnum):
     HEAD = "head"
     BASE = "base"
     ANCHOR = "anchor"  # The last approved state, which drift is measured from.
+
+
+def peer(number: int) -> Role:
+    """The role of one of many versions that take turns with the head."""
+    return cast(Role, f"version {number}")
 
 
 class Profiling(Enum):

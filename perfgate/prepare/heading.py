@@ -10,7 +10,7 @@ from perfgate.git.ci import is_in_ci
 from perfgate.prepare.project import Project
 from perfgate.prepare.reference import Reference
 from perfgate.result import Result, Shard
-from perfgate.system.machine import this_host
+from perfgate.system.machine import now, this_host
 from perfgate.version import __version__
 
 
@@ -29,6 +29,7 @@ def heading(project: Project, selected: list[Case]) -> Result:
         open_budgets=sorted({rule.line for case in config.cases if case.name not in names for rule in case.rules}),
         open_benchmarks=sorted({case.benchmark_name for case in config.cases if case.name not in names}),
         version=__version__,
+        date=now(),
         baselines=config.baselines,
     )
 

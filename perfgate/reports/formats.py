@@ -21,3 +21,8 @@ REPORT_FORMATS = (
     ReportFormat("markdown", "markdown", "Markdown"),
     ReportFormat("html", "html", "a self-contained page", shows_traces=True),
 )
+HISTORY_FORMATS = (
+    ReportFormat("json", "json_file", "JSON"),
+    ReportFormat("markdown", "history_text", "Markdown"),
+    ReportFormat("html", "html", "a self-contained page"),
+)

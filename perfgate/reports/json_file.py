@@ -5,12 +5,13 @@ from pathlib import Path
 
 import msgspec
 
+from perfgate.history_result import History
 from perfgate.normalize.summary import TraceSummary
 from perfgate.result import FORMAT, Result
 from perfgate.versioned import decode
 
 
-def render(report: Result | TraceSummary) -> str:
+def render(report: Result | TraceSummary | History) -> str:
     # Unlike msgspec, json can write the lone surrogates that stand for undecodable file names.
     return json.dumps(msgspec.to_builtins(report), separators=(",", ":")) + "\n"
 

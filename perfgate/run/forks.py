@@ -44,7 +44,9 @@ def python_fork_server(sides: Collection[Side], modules: Sequence[str], scratch:
     if not interpreter.may_fork() or len(start_ups) != 1:
         return None
     side, env = next(iter(sides)), envs[0]
-    trees = sorted({tree for each in sides for tree in (str(each.root), each.env.get("PERFGATE_HEAD_TREE")) if tree})
+    # One server does for all the commits that are checked out.
+    roots = (scratch.directory if each.root.is_relative_to(scratch.directory) else each.root for each in sides)
+    trees = sorted({*map(str, roots), *filter(None, (each.env.get("PERFGATE_HEAD_TREE") for each in sides))})
     key = start_ups.pop(), frozenset(modules), *trees
     return scratch.once(key, lambda: ForkServer(side, env, scratch, {"modules": list(modules), "trees": trees}))
 

@@ -43,7 +43,6 @@ class _Known:
     timing_plan: Plan | None = None
     cap_hits: int = 0
     base_outputs: list[Saved] | None = None  # Of the first pair, until the second has been compared with them.
-    shared_modules: list[str] | None = None  # The libraries that every side of a benchmark in Python imports.
 
 
 class _SubjectError(Exception):
@@ -99,7 +98,7 @@ class _Visit:
         self.settings: dict[Role, dict[str, str]] = {}  # Some show only under the profiler.
 
     def _server(self) -> ForkServer | None:
-        sides, modules = self.first.sides.values(), self.known[self.first].shared_modules
+        sides, modules = self.first.sides.values(), self.first.shared_modules
         if self.is_fresh:
             return None
         if self.first.head.case.benchmark.python:  # Its first pair shows which libraries it imports.
@@ -141,7 +140,7 @@ class _Visit:
         """Starts the server of the later pairs, to import while this one is measured."""
         uses = self.pair.ask_all("uses")
         everywhere = set.intersection(*(set(each["modules"]) for each in uses.values()))
-        self.known[self.first].shared_modules = [name for name in uses[Role.HEAD]["modules"] if name in everywhere]
+        self.first.shared_modules = [name for name in uses[Role.HEAD]["modules"] if name in everywhere]
         self._server()
 
     def _can_profile_first(self) -> bool:
@@ -176,7 +175,7 @@ class _Visit:
         wants_outputs = subject.taken < 2 and Role.BASE in subject.sides and subject not in self.has_outputs
         folder = self.scratch.new_directory("outputs") if wants_outputs else None
         runs = self.pair.warm_up(self.known[subject].feeds, briefly, folder)
-        if self.pair.is_python and self.known[subject].shared_modules is None:
+        if self.pair.is_python and subject.shared_modules is None:
             self._share_its_libraries()
         if folder:
             self.has_outputs.add(subject)

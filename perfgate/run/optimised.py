@@ -26,13 +26,13 @@ def trace_origins(
     """The last thing that a pair does, as its models are unloaded. A failure costs only some labels."""
     for role, own in origins.items():
         logs = (profile.log for samples in taken if (profile := samples[role].profile))
-        names = (label.name for log in logs if log for label in log.labels)
+        names = list(dict.fromkeys(label.name for log in logs if log for label in log.labels))
         if not PLAIN_PROVIDERS.issuperset(sides[role].case.benchmark.accelerators) or not own.needs_tracing(names):
             continue
         path = scratch.new_directory("optimised") / "model.onnx"
         try:
             pair.ask(role, "save_optimised", path=str(path))
-            own.trace_through(read_graph(path))
+            own.trace_through(read_graph(path), names)
         except (SideError, OSError):
             own.trace_through(Graph())
         remove(path.parent)

@@ -41,7 +41,7 @@ class Runs(NamedTuple):
 
 
 class Pair:
-    """With an anchor there are three workers, and with nothing to compare only one."""
+    """With an anchor there are three workers, with nothing to compare one, and for a history several."""
 
     def __init__(
         self,

@@ -56,6 +56,7 @@ class GraphNode:
     attributes: Mapping[str, Sequence[Any]] = field(default_factory=dict)  # Integers and strings only.
     bodies: Mapping[str, "Graph"] = field(default_factory=dict)
     metadata: Sequence[bytes] = ()  # Still encoded, as most runs have no use for it.
+    is_named: bool = True  # If not, its name is made from its position.
 
 
 class Use(NamedTuple):

@@ -84,7 +84,9 @@ def _graph(graph: dict[int, list[Any]]) -> Graph:
         bodies = {name: _graph(grouped(each[6][0])) for name, each in attributes.items() if 6 in each}
         simple = {name: _simple(each) for name, each in attributes.items()}
         name, metadata = _text(node, 3) or f"{op}_{len(nodes)}", list(map(bytes, node.get(9, [])))
-        nodes.append(GraphNode(op, name, texts(node.get(1, [])), outputs, simple, bodies, metadata))
+        nodes.append(
+            GraphNode(op, name, texts(node.get(1, [])), outputs, simple, bodies, metadata, bool(_text(node, 3)))
+        )
     declared = {_text(each, 1): _tensor_type(each[2][0]) for each in map(grouped, graph.get(11, [])) if 2 in each}
     shapes = {name: _shape(kind) for name, kind in declared.items() if name not in constants}
     flags = [name for name, shape in shapes.items() if declared[name].get(1) == [BOOL] and set(shape or ()) <= {1}]

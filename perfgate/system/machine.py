@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
@@ -41,3 +42,7 @@ def _graphics_cards() -> str:
 def _output(*command: str) -> str:
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     return "" if done.returncode else ", ".join(done.stdout.strip().splitlines())
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")

@@ -40,7 +40,7 @@ class Account:
         profiled_us = now.run_us() - was.run_us()
         over = [
             (rule, each)
-            for rule, each in zip(rules, outcomes, strict=True)
+            for rule, each in zip(rules, outcomes, strict=False)
             if each.check.verdict in ("fail", "accepted")
         ]
         for rule, outcome in sorted(over, key=lambda pair: pair[1].check.verdict != "fail"):

@@ -9,22 +9,25 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from perfgate import units
+from perfgate.history_result import History
 from perfgate.normalize.summary import TraceSummary
-from perfgate.reports import explanation, wording
+from perfgate.reports import explanation, history_wording, wording
 from perfgate.reports.html import gauges, listing, modules, operators, placement, samples, tree, waterfall
+from perfgate.reports.html.chart import Chart
 from perfgate.result import Result
 from perfgate.text import lines, one_line
 
 PACKAGE = "perfgate.reports.html"
+TEMPLATES = {Result: "result", TraceSummary: "trace", History: "history"}
 
 
-def render(report: Result | TraceSummary) -> str:
+def render(report: Result | TraceSummary | History) -> str:
     style, script = (files(PACKAGE).joinpath(name).read_text("utf-8") for name in ("report.css", "report.js"))
     policy = (
         f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'; "
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
-    template = _environment().get_template("result.html.jinja" if isinstance(report, Result) else "trace.html.jinja")
+    template = _environment().get_template(f"{TEMPLATES[type(report)]}.html.jinja")
     return template.render(report=report, style=Markup(style), script=Markup(script), policy=Markup(policy))
 
 
@@ -42,6 +45,7 @@ def _environment() -> Environment:
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     environment.filters |= {
         "time": units.time,
+        "change": units.change,
         "signed_time": tree.signed_time,
         "percent": units.percent,
         "calls": units.count,
@@ -50,6 +54,8 @@ def _environment() -> Environment:
     }
     environment.globals |= {
         "wording": wording,
+        "history": history_wording,
+        "Chart": Chart,
         "explanation": explanation,
         "modules": modules,
         "cases_of": listing.cases_of,

@@ -157,7 +157,14 @@ function offerCaseFilter(input) {
   addEventListener("pageshow", () => setTimeout(input.oninput));
 }
 
+function openLinked(hash) {
+  const linked = document.getElementById(hash.slice(1));
+  if (linked) linked.open = true;
+}
+
+document.querySelectorAll(".jump").forEach((link) => (link.onclick = () => openLinked(link.getAttribute("href"))));
 // The toggle event does not bubble, so it is caught on its way down.
 document.addEventListener("toggle", ({ target }) => target.open && reveal(target), true);
+openLinked(location.hash);
 reveal(document.body);
 document.querySelectorAll("#case-filter").forEach(offerCaseFilter);

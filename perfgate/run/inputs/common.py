@@ -44,9 +44,10 @@ class CommonFeed:
         self.feeds = {Role.HEAD: self._heads_feed()}
         if Role.BASE in sides and (refusal := self._offer(Role.BASE)):
             self._turn_to_the_base(refusal)
-        if Role.ANCHOR in sides and (refusal := self._offer(Role.ANCHOR)):
-            self._own_feed(Role.ANCHOR)
-            raise OtherInputsError(Role.ANCHOR, f"the model does not take the {self.source}'s inputs ({refusal})")
+        for role in (each for each in sides if each not in (Role.HEAD, Role.BASE)):
+            if refusal := self._offer(role):
+                self._own_feed(role)
+                raise OtherInputsError(role, f"the model does not take the {self.source}'s inputs ({refusal})")
 
     def describe(self, findings: Findings) -> None:
         findings.inputs_from, findings.inputs = self.source, self.feeds[Role.HEAD].inputs

@@ -1,0 +1,53 @@
+"""Finds every step on the first-parent line of a range of commits."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from perfgate.errors import PerfgateError
+from perfgate.git.line import line_of
+from perfgate.history_result import History
+from perfgate.prepare.project import Project
+from perfgate.reports.json_file import read_result
+from perfgate.result import Result
+from perfgate.steps.assemble import Assembler
+from perfgate.steps.measured import measure
+from perfgate.steps.recorded import from_recordings
+from perfgate.steps.saved import from_results
+from perfgate.system.machine import now, this_host
+from perfgate.version import __version__
+
+
+def history(project: Project, range_: str, min_step: float, keep: Path | None, saved_in: Path | None) -> History:
+    if not 0 < min_step < 1:
+        raise PerfgateError("the smallest step must lie between 0% and 100%. Try 2%")
+    if keep and saved_in:
+        raise PerfgateError("--from measures nothing, so there is nothing to --keep. Give one of the two")
+    started, date, line = time.monotonic(), now(), line_of(project.repository, range_)
+    selected = project.config.select(project.options.select)
+    cases = [case.keeping(lambda rule: rule.name == "latency") for case in selected]
+    alpha, runnable = project.config.false_alarm_rate / len(cases), [c for c in cases if not c.benchmark.traces]
+    found = [from_recordings(Assembler(project, c, line), alpha, min_step) for c in cases if c.benchmark.traces]
+    if saved_in:
+        results = _results_in(project.options.cwd / saved_in)
+        found += [from_results(Assembler(project, case, line), results, alpha, min_step) for case in runnable]
+    elif runnable:
+        found += measure(project, runnable, line, alpha, min_step, keep and project.options.cwd / keep)
+    by_name = {series.name: series for series in found}
+    return History(
+        series=[by_name[case.name] for case in cases],
+        range=range_,
+        commits=[commit.id for commit in line],
+        min_step=min_step,
+        false_alarm_rate=project.config.false_alarm_rate,
+        machine=this_host() if runnable and not saved_in else "",
+        date=date,
+        seconds=time.monotonic() - started,
+        version=__version__,
+    )
+
+
+def _results_in(folder: Path) -> Sequence[Result]:
+    if not (files := sorted(folder.rglob("*.json"))):
+        raise PerfgateError(f"there is no .json file in {folder}. Give a folder of results from `check --json`")
+    return [read_result(file) for file in files]

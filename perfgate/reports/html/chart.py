@@ -1,0 +1,65 @@
+"""A series over commits: a line with its band, and a mark for each step, approval and broken commit."""
+
+import math
+from dataclasses import dataclass
+from itertools import groupby
+
+from perfgate.history_result import History, Point, Series
+from perfgate.reports.html.scale import Scale
+
+MARGIN = 0.1
+MOST_TICKS = 6
+TICK_SIZES = (1, 2, 5)
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """SVG points, in percent of the chart."""
+
+    line: str
+    band: str
+
+
+class Chart:
+    def __init__(self, history: History, series: Series) -> None:
+        self.series, self._position = series, {commit: n for n, commit in enumerate(history.commits)}
+        self._across = Scale([0, len(history.commits) - 0.5], 0.015)
+        self._bounds = [-history.min_step, history.min_step, *(each for p in series.points for each in (p.low, p.high))]
+        self._up = Scale(self._bounds, MARGIN)
+        self._levels = {point.commit: point.change for point in series.points}
+
+    def x(self, commit: str) -> float:
+        return self._across.at(self._position[commit])
+
+    def y(self, change: float) -> float:
+        return round(100 - self._up.at(change), 2)
+
+    def y_of(self, commit: str) -> float:
+        return self.y(self._levels.get(commit, 0.0))
+
+    def ticks(self) -> list[tuple[float, str]]:
+        low, high = min(self._bounds), max(self._bounds)
+        least = (high - low) / MOST_TICKS
+        sizes = (each * 10.0 ** (math.floor(math.log10(least)) + power) for power in (0, 1) for each in TICK_SIZES)
+        size = next(each for each in sizes if each >= least)
+        numbers = range(math.ceil(low / size), math.floor(high / size) + 1)
+        return [(self.y(n * size), f"{round(n * size * 100, 3):+g}%" if n else "0") for n in numbers]
+
+    def stretches(self) -> list[Stretch]:
+        """A version holds until the next one, unless a gap comes first."""
+        starts = [self._position[each.commit] for each in self.series.points]
+        found = []
+        for _, own in groupby(self.series.points, lambda point: point.since):
+            points = list(own)
+            ends = [
+                min((n for n in starts if n > self._position[p.commit]), default=len(self._position)) for p in points
+            ]
+            if self.series.gaps and self._position[self.series.gaps[-1].commit] > self._position[points[-1].commit]:
+                ends[-1] = self._position[points[-1].commit] + 1
+            spans = [(self.x(p.commit), self._across.at(end), p) for p, end in zip(points, ends, strict=True)]
+            band = [*self._path(spans, "high"), *reversed(self._path(spans, "low"))]
+            found.append(Stretch(" ".join(self._path(spans, "change")), " ".join(band)))
+        return found
+
+    def _path(self, spans: list[tuple[float, float, Point]], field: str) -> list[str]:
+        return [f"{x},{self.y(getattr(point, field))}" for start, end, point in spans for x in (start, end)]

@@ -1,0 +1,161 @@
+"""Decides what to measure next: it screens every version, looks closer where a step is likely, and tests it."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from uuid import uuid4
+
+from perfgate.run.side import InputsError, OtherInputsError
+from perfgate.stats.jumps import chances_of_jumps
+from perfgate.stats.levels import Levels
+from perfgate.steps.bench import Bench, VersionError
+from perfgate.steps.kept import Measurement, StepTest
+from perfgate.steps.versions import Stretch, Versions
+
+SCREENINGS = 2  # Processes of each version.
+MOST_SCREENINGS = 12
+WORTH_A_TEST, WORTH_A_LOOK = 0.6, 0.02  # Chances of a step.
+CREEP_SHARE = 0.25  # Of the error rate.
+CREEP_LOOKS = (3, 4, 8, 12)  # How many more panels each look after the first takes.
+MOST_MISHAPS = 2
+
+
+class Survey:
+    def __init__(self, versions: Versions, alpha: float, min_step: float) -> None:
+        self.versions, self.alpha, self.min_step = versions, alpha, min_step
+        self.bench, self._options = Bench(versions.checkouts, versions.case), versions.checkouts.project.options
+        self._rng = random.Random(self._options.seed)
+        self._tests_made, self._has_measured = 0, False
+        self._mishaps = Counter[str]()
+        self._creep_looks = Counter[str]()
+
+    def in_use(self) -> list[str]:
+        """The commits that later versions will be run against."""
+        return [version.commit for stretch in self.versions.stretches()[-1:] for version in (stretch[0], stretch[-1])]
+
+    def settle(self, is_last: bool) -> None:
+        """Measures until nothing that it has met so far is in doubt."""
+        while True:
+            try:
+                stretches = self.versions.stretches()
+                if not any(self._advance(each, is_last or each is not stretches[-1]) for each in stretches):
+                    break
+            except VersionError as fault:
+                self._look_into(fault)
+        self.versions.save()
+
+    def _advance(self, stretch: Stretch, is_whole: bool) -> bool:
+        if len(stretch) < 2:
+            return False
+        panels, chain = self.versions.panels(), [version.identity or "" for version in stretch]
+        fit, seen = Levels(panels), Counter(name for panel in panels for name in panel)
+        distinct = list({version.identity: version for version in stretch[1:] if version.identity != chain[0]}.values())
+        if fresh := [
+            v for v in distinct if seen[v.identity or ""] < SCREENINGS or not fit.between(chain[0], v.identity or "")
+        ]:
+            before = stretch[stretch.index(fresh[0]) - 1]
+            self._screen(stretch[0], [*fresh, *([before] if self._is_open(before) else [])])
+            return True
+        tests = {n: test for n, pair in enumerate(pairwise(stretch)) if (test := self.test_of(*pair))}
+        known = {n: (test.estimate, max(test.error, 1e-3)) for n, test in tests.items()}
+        chances = chances_of_jumps(chain, panels, fit, math.log1p(self.min_step), known)
+        links = sorted(
+            (n for n in range(len(chances)) if n not in tests and chances[n] > WORTH_A_LOOK), key=lambda n: -chances[n]
+        )
+        ends = (version for n in links for version in stretch[n : n + 2])
+        wanted = [
+            v for v in ends if v.identity != chain[0] and seen[v.identity or ""] < MOST_SCREENINGS and self._is_open(v)
+        ]
+        if links and chances[links[0]] > (WORTH_A_TEST if wanted else WORTH_A_TEST / 3):
+            self._test(*stretch[links[0] : links[0] + 2])
+        elif wanted:
+            self._options.progress.step(f"{self.versions.case.name}: looking closer at {wanted[0].commit[:7]}")
+            self._panel([stretch[0], *wanted])
+        else:
+            return is_whole and self._has_measured and self._look_for_creep(stretch, fit)
+        return True
+
+    def test_of(self, before: Measurement, version: Measurement) -> StepTest | None:
+        """One that was made for larger steps than are now wanted may have stopped too soon."""
+        test = version.tests.get(before.identity or "")
+        return test if test and (test.min_step <= self.min_step or test.is_step(self.min_step)) else None
+
+    def creep_of(self, stretch: Stretch, fit: Levels, tail: float | None = None) -> tuple[float, float] | None:
+        """In logarithms: the whole change less the steps, and by default its reach at the command's error rate."""
+        tail = tail or self.alpha * CREEP_SHARE / 2 / (len(CREEP_LOOKS) + 1) / len(self.versions.stretches())
+        return fit.of([(version.identity or "", weight) for version, weight in self._creep_terms(stretch)], tail)
+
+    def _creep_terms(self, stretch: Stretch) -> list[tuple[Measurement, int]]:
+        terms = [(stretch[-1], 1), (stretch[0], -1)]
+        for before, version in pairwise(stretch):
+            if (test := self.test_of(before, version)) and test.is_step(self.min_step):
+                terms += [(version, -1), (before, 1)]
+        return terms
+
+    def _look_for_creep(self, stretch: Stretch, fit: Levels) -> bool:
+        strict, usual, looks = self.creep_of(stretch, fit), self.creep_of(stretch, fit, 0.05), self._creep_looks
+        if not strict or not usual or looks[stretch[0].commit] == len(CREEP_LOOKS):
+            return False
+        size, is_sure = abs(strict[0]), abs(strict[0]) > strict[1]
+        if (is_sure and size >= self.min_step) or size + usual[1] < 1.5 * self.min_step:
+            return False
+        self._options.progress.step(f"{self.versions.case.name}: looking for slow creep")
+        for _ in range(CREEP_LOOKS[looks[stretch[0].commit]]):
+            ends = [version for version, _ in self._creep_terms(stretch) if self._is_open(version)]
+            self._panel([stretch[0], stretch[-1], *self._rng.sample(ends, len(ends))])
+        looks[stretch[0].commit] += 1
+        return True
+
+    def _screen(self, first: Measurement, versions: list[Measurement]) -> None:
+        """In random company, so that what a panel shares does not look like a step."""
+        count = math.ceil(len(versions) / (self.bench.panel_size(first.commit) - 1))
+        shuffled = self._rng.sample(versions, len(versions))
+        for number in range(count):
+            self._options.progress.step(
+                f"{self.versions.case.name}: screening {len(versions)} versions, group {number + 1} of {count}"
+            )
+            self._panel([first, *shuffled[number::count]])
+
+    def _panel(self, wanted: Sequence[Measurement]) -> None:
+        """The start of the stretch is in every panel, which ties all versions to it."""
+        by_identity: dict[str, Measurement] = {}
+        for version in wanted:
+            by_identity.setdefault(version.identity or "", version)
+        members = list(by_identity.items())[: self.bench.panel_size(wanted[0].commit)]
+        if len(members) > 1:
+            values = self.bench.panel([version.commit for _, version in members])
+            newest = max((version for _, version in members), key=self.versions.listed.index)
+            newest.panels[uuid4().hex[:12]] = {name: value for (name, _), value in zip(members, values, strict=True)}
+            self._has_measured = True
+            self.versions.save(newest)
+
+    def _test(self, before: Measurement, version: Measurement) -> None:
+        """The tests' shares of the error rate add up to one, however many there are."""
+        self._options.progress.step(f"{self.versions.case.name}: testing {version.commit[:7]} for a step")
+        share = 8 / ((self._tests_made + 8) * (self._tests_made + 9))
+        trial = self.bench.trial(before.commit, version.commit, self.alpha * (1 - CREEP_SHARE) * share, self.min_step)
+        self._tests_made, self._has_measured = self._tests_made + 1, True
+        version.tests[before.identity or ""] = trial.test()
+        for log in trial.logs:
+            version.panels[uuid4().hex[:12]] = {before.identity or "": 0.0, version.identity or "": round(log, 5)}
+        self.versions.save(version)
+
+    def _is_open(self, version: Measurement) -> bool:
+        return version.commit not in self.versions.checkouts.removed
+
+    def _look_into(self, fault: VersionError) -> None:
+        """A version that fails alone too is broken. One that fails only in company cannot be compared."""
+        version = next(each for each in self.versions.listed if each.commit == fault.commit)
+        try:
+            self.bench.panel([version.commit])
+        except VersionError as own:
+            self.versions.mark_broken(version, own.reason)
+            return
+        self._mishaps[version.commit] += 1
+        mishaps, is_first = self._mishaps[version.commit], any(version is each[0] for each in self.versions.stretches())
+        if mishaps > 2 * MOST_MISHAPS or (is_first and mishaps > MOST_MISHAPS):
+            self.versions.mark_broken(version, fault.reason)
+        elif not is_first and (mishaps > MOST_MISHAPS or isinstance(fault.error, OtherInputsError | InputsError)):
+            self.versions.mark_gap(version, fault.reason)
