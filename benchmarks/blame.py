@@ -60,7 +60,7 @@ PLANTS = [
         "transformer",
         "permute",
         "scores.softmax(-1)",
-        "scores.permute(0, 3, 2, 1).contiguous().softmax(1).permute(0, 3, 2, 1)",
+        "scores.permute(0, 3, 2, 1).contiguous().flip(2).softmax(1).flip(2).permute(0, 3, 2, 1)",
         ATTENTION,
     ),
     Plant("transformer", "activation", "functional.relu(logits)", "functional.mish(logits.sin().cos().exp())", ""),
@@ -88,6 +88,7 @@ PLANTS = [
         r"blocks\.[*\d]",
     ),
     Plant("resnet", "GELU for ReLU", "h = functional.relu(h)", "h = functional.gelu(h, approximate='tanh')", BLOCK),
+    Plant("resnet", "Mish for ReLU", "h = functional.relu(h)", "h = functional.mish(h)", BLOCK),
     Plant("resnet", "activation", "x = functional.relu(x)", "x = functional.mish(x)", ""),
     Plant(
         "resnet", "sum in float64", "h + self.downsample(x)", "(h.double().sin() + self.downsample(x)).float()", BLOCK

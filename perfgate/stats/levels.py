@@ -27,6 +27,7 @@ class Levels:
             weights[np.ix_(members, members)] += np.eye(len(members)) - 1 / len(members)
             sums[members] += values - values.mean()
             squares += float(values.var()) * len(values)
+        self._weights, self._sums = weights, sums
         self._inverse = np.linalg.pinv(weights, 1e-9, hermitian=True) if count else weights
         self._estimable, self._levels = weights @ self._inverse, self._inverse @ sums
         left = sum(len(each) - 1 for each in panels) - round(float(self._estimable.trace()))
@@ -34,21 +35,31 @@ class Levels:
         residue = max(0.0, squares - float(self._levels @ sums))
         self.sd = math.sqrt((residue + ASSUMED_DEGREES * ASSUMED_SD**2) / self.degrees)
 
-    def of(self, terms: Sequence[tuple[str, float]], tail: float) -> tuple[float, float] | None:
-        """A weighted sum of levels, and how far it is off with probability `tail` in each direction.
+    def between(self, first: str, second: str, tail: float = 0.025) -> tuple[float, float] | None:
+        """The second level less the first, and its reach: how far it is off with probability `tail` each way.
 
-        None if no chain of panels links the things in it.
+        None if no chain of panels links the two.
         """
-        totals: dict[str, float] = {}
-        for name, weight in terms:
-            totals[name] = totals.get(name, 0.0) + weight
-        if any(weight and name not in self._number for name, weight in totals.items()):
-            return None
-        contrast = np.array([totals.get(name, 0.0) for name in self._number])
+        if first == second or first not in self._number or second not in self._number:
+            return (0.0, 0.0) if first == second else None
+        contrast = np.zeros(len(self._number))
+        contrast[[self._number[first], self._number[second]]] = -1, 1
         if not np.allclose(self._estimable @ contrast, contrast, atol=1e-6):
             return None
         error = self.sd * math.sqrt(max(0.0, float(contrast @ self._inverse @ contrast)))
         return float(contrast @ self._levels), t_quantile(tail, self.degrees) * error
 
-    def between(self, first: str, second: str, tail: float = 0.025) -> tuple[float, float] | None:
-        return self.of([(second, 1), (first, -1)], tail)
+    def trend(self, places: Mapping[str, float], shifts: Mapping[str, int], tail: float) -> tuple[float, float] | None:
+        """The slope of the levels over their places, and its reach. Things with the same shift lie on one line."""
+        inside = [name for name in places if name in self._number]
+        columns = np.zeros((len(self._number), 1 + len(set(shifts.values()))))
+        for name in inside:
+            columns[self._number[name], [0, 1 + sorted(set(shifts.values())).index(shifts[name])]] = places[name], 1
+        others = [number for name, number in self._number.items() if name not in places]
+        columns = np.hstack([columns, np.eye(len(self._number))[:, others]])
+        weights = columns.T @ self._weights @ columns
+        inverse = np.linalg.pinv(weights, 1e-9, hermitian=True)
+        if not math.isclose((weights @ inverse)[0, 0], 1, abs_tol=1e-6):
+            return None
+        slope = float(inverse[0] @ columns.T @ self._sums)
+        return slope, t_quantile(tail, self.degrees) * self.sd * math.sqrt(inverse[0, 0])

@@ -19,6 +19,7 @@ from perfgate.steps.kept import StepTest
 
 MOST_PAIRS = 57
 MOST_PROFILES = 10
+SURELY_FOUND, GIVING_UP_ERRORS = 1.5, 3  # A step of this many times the smallest is hardly ever given up on.
 
 
 class StepTrial(Trial):
@@ -42,10 +43,12 @@ class StepTrial(Trial):
         self._outcomes, self.evidence.outputs = None, self.findings.outputs
         if taken >= MIN_PAIRS and (taken >= MOST_PAIRS or self.seconds * (1 + 1 / taken) > self.limit_s):
             self.is_over = True
-        elif is_look(taken):
+        elif taken >= MIN_PAIRS:
+            # Giving up cannot cause a false step, so it needs no scheduled look.
             test = self._test()
-            is_small = max(abs(math.expm1(test.low)), abs(math.expm1(test.high))) < self.min_step
-            self.is_over = is_small or test.is_step(self.min_step)
+            size = abs(test.estimate)
+            is_small = size < self.min_step and size + GIVING_UP_ERRORS * test.error < SURELY_FOUND * self.min_step
+            self.is_over = is_small or (is_look(taken) and test.is_step(self.min_step))
 
     def _wants_profiles(self) -> bool:
         head = self.evidence.head

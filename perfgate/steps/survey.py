@@ -16,9 +16,10 @@ from perfgate.steps.versions import Stretch, Versions
 
 SCREENINGS = 2  # Processes of each version.
 MOST_SCREENINGS = 12
-WORTH_A_TEST, WORTH_A_LOOK = 0.6, 0.02  # Chances of a step.
+WORTH_A_TEST, WORTH_A_LOOK = 0.6, 0.04  # Chances of a step.
+SOUGHT_STEP = 1.2  # Times the smallest. One of just that size measures less half of the time anyway.
 CREEP_SHARE = 0.25  # Of the error rate.
-CREEP_LOOKS = (3, 4, 8, 12)  # How many more panels each look after the first takes.
+CREEP_LOOKS = (3, 5, 8)  # How many more panels each look after the first takes.
 MOST_MISHAPS = 2
 
 
@@ -60,7 +61,7 @@ class Survey:
             return True
         tests = {n: test for n, pair in enumerate(pairwise(stretch)) if (test := self.test_of(*pair))}
         known = {n: (test.estimate, max(test.error, 1e-3)) for n, test in tests.items()}
-        chances = chances_of_jumps(chain, panels, fit, math.log1p(self.min_step), known)
+        chances = chances_of_jumps(chain, panels, fit, math.log1p(SOUGHT_STEP * self.min_step), known)
         links = sorted(
             (n for n in range(len(chances)) if n not in tests and chances[n] > WORTH_A_LOOK), key=lambda n: -chances[n]
         )
@@ -83,16 +84,23 @@ class Survey:
         return test if test and (test.min_step <= self.min_step or test.is_step(self.min_step)) else None
 
     def creep_of(self, stretch: Stretch, fit: Levels, tail: float | None = None) -> tuple[float, float] | None:
-        """In logarithms: the whole change less the steps, and by default its reach at the command's error rate."""
+        """The rise of a straight line through the levels, apart from the steps, and its reach."""
         tail = tail or self.alpha * CREEP_SHARE / 2 / (len(CREEP_LOOKS) + 1) / len(self.versions.stretches())
-        return fit.of([(version.identity or "", weight) for version, weight in self._creep_terms(stretch)], tail)
+        places, shifts = dict[str, float](), dict[str, int]()
+        for number, run in enumerate(self._between_steps(stretch)):
+            for version in (each for each in run if each.identity not in places):
+                places[version.identity or ""] = stretch.index(version) / max(1, len(stretch) - 1)
+                shifts[version.identity or ""] = number
+        return fit.trend(places, shifts, tail)
 
-    def _creep_terms(self, stretch: Stretch) -> list[tuple[Measurement, int]]:
-        terms = [(stretch[-1], 1), (stretch[0], -1)]
+    def _between_steps(self, stretch: Stretch) -> list[Stretch]:
+        runs = [stretch[:1]]
         for before, version in pairwise(stretch):
-            if (test := self.test_of(before, version)) and test.is_step(self.min_step):
-                terms += [(version, -1), (before, 1)]
-        return terms
+            test = self.test_of(before, version)
+            if test and (test.is_step(self.min_step) or test.is_undecided(self.min_step)):
+                runs.append([])
+            runs[-1].append(version)
+        return runs
 
     def _look_for_creep(self, stretch: Stretch, fit: Levels) -> bool:
         strict, usual, looks = self.creep_of(stretch, fit), self.creep_of(stretch, fit, 0.05), self._creep_looks
@@ -103,7 +111,7 @@ class Survey:
             return False
         self._options.progress.step(f"{self.versions.case.name}: looking for slow creep")
         for _ in range(CREEP_LOOKS[looks[stretch[0].commit]]):
-            ends = [version for version, _ in self._creep_terms(stretch) if self._is_open(version)]
+            ends = [each for run in self._between_steps(stretch) for each in (run[0], run[-1]) if self._is_open(each)]
             self._panel([stretch[0], stretch[-1], *self._rng.sample(ends, len(ends))])
         looks[stretch[0].commit] += 1
         return True

@@ -61,11 +61,13 @@ class Account:
         if not (self.base and latency and all(side.profiles and side.profiles[0].groups for side in (now, was))):
             return None
         doubt = None if self.base.live else (latency.change or 0) - (latency.low or 0)
-        return Ledger(now, was, doubt and doubt / (1 + (latency.change or 0)), self._overhead_us(now, latency))
+        return Ledger(now, was, doubt and doubt / (1 + (latency.change or 0)), _overhead_us(now, was, latency))
 
-    def _overhead_us(self, head: Profiles, latency: Latency) -> float:
-        """Only the profiler of Python code adds its time inside the calls."""
-        first = head.profiles[0]
-        if first.source != "python":
-            return 0.0
-        return max(0.0, head.run_us() - latency.head_us) / max(1.0, first.calls(*first.groups))
+
+def _overhead_us(head: Profiles, base: Profiles, latency: Latency) -> float:
+    """What the profiler adds to each new call. Only that of Python code adds it inside the calls."""
+    now, was = (side.profiles[0].calls(*side.profiles[0].groups) for side in (head, base))
+    if head.profiles[0].source != "python" or now <= was or latency.base_us is None:
+        return 0.0
+    inflation_us = head.run_us() - base.run_us() - (latency.head_us - latency.base_us)
+    return max(0.0, min(inflation_us / (now - was), (head.run_us() - latency.head_us) / now))

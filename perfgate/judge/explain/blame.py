@@ -87,7 +87,13 @@ def _spots(ledger: Ledger, entries: Sequence[int]) -> dict[Place, list[int]]:
 def _surest(ledger: Ledger, candidates: Mapping[Heading, list[int]], part_us: float) -> list[int] | None:
     """One that may well add more still, but is too noisy to say, leaves the question open."""
     found = [(ledger.difference(each), each) for each in candidates.values()]
-    sure = [(each, entries) for each, entries in found if each.added_us >= part_us and each.least_us > 0]
+    # New work also slows its neighbours, through caches and the allocator. Beside it, old work must add twice as much.
+    has_new_work = any(each.from_calls_us >= part_us / 2 for each, _ in found)
+    sure = [
+        (each, entries)
+        for each, entries in found
+        if each.least_us > 0 and each.added_us >= part_us * (2 if has_new_work and each.from_calls_us <= 0 else 1)
+    ]
     if not sure:
         return None
     best, entries = max(sure, key=lambda pair: pair[0].least_us)

@@ -32,6 +32,7 @@ class Difference(NamedTuple):
     head_us: float
     noise_us: float  # How far the measured difference may be off.
     least_us: float  # What was surely added.
+    from_calls_us: float = 0.0  # The time of the calls that came, less that of those that went.
 
     @property
     def added_us(self) -> float:
@@ -92,7 +93,10 @@ class Ledger:
         is_exact = np.allclose(more, more.round(), atol=0.02)
         from_calls = gained - lost - DOUBT_OF_CALLS * (gained + lost) if is_exact else -math.inf
         least = max(found.least_us, min(from_calls, found.added_us))
-        return found._replace(least_us=least - max(0.0, float(more.sum())) * self._overhead_us)
+        return found._replace(
+            least_us=least - max(0.0, float(more.sum())) * self._overhead_us,
+            from_calls_us=gained - lost if is_exact else 0.0,
+        )
 
     def calls_added(self, numbers: Sequence[int]) -> float:
         return float((self._now.calls - self._was.calls)[list(numbers)].sum())

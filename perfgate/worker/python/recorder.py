@@ -13,10 +13,15 @@ from typing import Any, Callable
 from .follower import Follower, Position
 from .libraries import compilations
 
+LARGE_BLOCK_BYTES = 30 << 20
+
 
 class Recorder:
     def __init__(self, root: Path) -> None:
         self._root, self._started_ns = root, time_ns()
+        # Freeing a large block makes glibc keep freed memory, as it soon does in any long process. Until then,
+        # the profiler's own allocations would cause page faults in ops that have not changed.
+        bytes(LARGE_BLOCK_BYTES)
         self._runs: list[tuple[int, int]] = []
         # torch.compile would take the hook for part of the model, and compile it.
         self._follows_calls = not compilations()
