@@ -8,32 +8,44 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from perfgate.stats.arrays import Floats
 from perfgate.stats.student import t_quantile
 
 Panel = Mapping[str, float]
 # Until there are enough values to show their own noise, this much is assumed, with this weight in degrees of freedom.
 ASSUMED_SD, ASSUMED_DEGREES = 0.015, 2
+FAR_OUT_MADS, LEAST_DEGREES_TO_TRIM = 3.5, 20
 
 
 class Levels:
-    """A least-squares fit. Only differences between levels mean anything."""
+    """A least-squares fit, with values that lie far out drawn in as Huber does. Only differences mean anything."""
 
     def __init__(self, panels: Sequence[Panel]) -> None:
         self._number = {name: n for n, name in enumerate(dict.fromkeys(name for each in panels for name in each))}
-        count = len(self._number)
-        weights, sums, squares = np.zeros((count, count)), np.zeros(count), 0.0
-        for panel in panels:
-            members, values = [self._number[name] for name in panel], np.array(list(panel.values()))
-            weights[np.ix_(members, members)] += np.eye(len(members)) - 1 / len(members)
-            sums[members] += values - values.mean()
-            squares += float(values.var()) * len(values)
-        self._weights, self._sums = weights, sums
-        self._inverse = np.linalg.pinv(weights, 1e-9, hermitian=True) if count else weights
-        self._estimable, self._levels = weights @ self._inverse, self._inverse @ sums
-        left = sum(len(each) - 1 for each in panels) - round(float(self._estimable.trace()))
+        count, sizes = len(self._number), np.array([len(each) for each in panels], np.int64)
+        thing = np.array([self._number[name] for each in panels for name in each], np.int64)
+        values, panel = np.array([v for each in panels for v in each.values()]), np.repeat(np.arange(len(sizes)), sizes)
+        self._weights = np.zeros((count, count))
+        for members in np.split(thing, sizes.cumsum())[:-1]:
+            self._weights[np.ix_(members, members)] += np.eye(len(members)) - 1 / len(members)
+        self._inverse = np.linalg.pinv(self._weights, 1e-9, hermitian=True) if count else self._weights
+        self._estimable = self._weights @ self._inverse
+        left = len(values) - len(sizes) - round(float(self._estimable.trace()))
         self.degrees = left + ASSUMED_DEGREES
-        residue = max(0.0, squares - float(self._levels @ sums))
-        self.sd = math.sqrt((residue + ASSUMED_DEGREES * ASSUMED_SD**2) / self.degrees)
+
+        def centred(own: Floats) -> Floats:
+            return own - (np.bincount(panel, own) / sizes)[panel]
+
+        def rest_after_fitting(own: Floats) -> Floats:
+            self._sums = np.bincount(thing, centred(own), count)
+            self._levels = self._inverse @ self._sums
+            return centred(own - self._levels[thing])
+
+        rest, kept = rest_after_fitting(values), 1.0
+        if left >= LEAST_DEGREES_TO_TRIM and (limit := FAR_OUT_MADS * float(np.median(np.abs(rest)))) > 0:
+            kept = float(np.mean(np.abs(rest) <= limit))
+            rest = rest_after_fitting(values - rest + rest.clip(-limit, limit))
+        self.sd = math.sqrt((float(rest @ rest) / kept**2 + ASSUMED_DEGREES * ASSUMED_SD**2) / self.degrees)
 
     def between(self, first: str, second: str, tail: float = 0.025) -> tuple[float, float] | None:
         """The second level less the first, and its reach: how far it is off with probability `tail` each way.

@@ -29,9 +29,12 @@ class Blame(NamedTuple):
 
 def blame_slowdown(ledger: Ledger, profiled_us: float, timed_us: float) -> Blame:
     """The two are the change in a run with the profiler on, and with it off."""
-    if profiled_us <= REAL_PART * timed_us or profiled_us <= 0:
+    kinds = ledger.split(lambda entry: entry.key.kind)
+    in_ops = ledger.difference(kinds.get("op", []))
+    shown_us = profiled_us + in_ops.added_us - in_ops.measured_us
+    if shown_us <= max(0.0, REAL_PART * timed_us):
         return Blame(None, f"{CANNOT_TELL}: with the profiler on, the runs were not as much slower.", True)
-    change_us, kinds = max(profiled_us, timed_us), ledger.split(lambda entry: entry.key.kind)
+    change_us = max(shown_us, timed_us)
     # While a device works, the host's time goes to whichever op waits for it.
     on_a_device = "kernel" in kinds and ledger.difference(kinds["kernel"]).added_us >= MOSTLY * profiled_us
     entries, part_us = kinds.get("kernel" if on_a_device else "op", []), REAL_PART * change_us

@@ -35,8 +35,14 @@ class Difference(NamedTuple):
     from_calls_us: float = 0.0  # The time of the calls that came, less that of those that went.
 
     @property
-    def added_us(self) -> float:
+    def measured_us(self) -> float:
         return self.head_us - self.base_us
+
+    @property
+    def added_us(self) -> float:
+        """A few more calls of a large op may add less than its noise. Their own time is then the better estimate."""
+        is_hidden = 0 < self.from_calls_us < self.noise_us >= abs(self.measured_us - self.from_calls_us)
+        return self.from_calls_us if is_hidden else self.measured_us
 
 
 class _Book(NamedTuple):
@@ -92,11 +98,9 @@ class Ledger:
         # Whole calls that came are a fact. Only their price is in doubt.
         is_exact = np.allclose(more, more.round(), atol=0.02)
         from_calls = gained - lost - DOUBT_OF_CALLS * (gained + lost) if is_exact else -math.inf
+        found = found._replace(from_calls_us=gained - lost if is_exact else 0.0)
         least = max(found.least_us, min(from_calls, found.added_us))
-        return found._replace(
-            least_us=least - max(0.0, float(more.sum())) * self._overhead_us,
-            from_calls_us=gained - lost if is_exact else 0.0,
-        )
+        return found._replace(least_us=least - max(0.0, float(more.sum())) * self._overhead_us)
 
     def calls_added(self, numbers: Sequence[int]) -> float:
         return float((self._now.calls - self._was.calls)[list(numbers)].sum())

@@ -21,7 +21,8 @@ class Recorder:
         self._root, self._started_ns = root, time_ns()
         # Freeing a large block makes glibc keep freed memory, as it soon does in any long process. Until then,
         # the profiler's own allocations would cause page faults in ops that have not changed.
-        bytes(LARGE_BLOCK_BYTES)
+        for size in (LARGE_BLOCK_BYTES, LARGE_BLOCK_BYTES // 2):
+            bytearray(size)
         self._runs: list[tuple[int, int]] = []
         # torch.compile would take the hook for part of the model, and compile it.
         self._follows_calls = not compilations()
