@@ -1,5 +1,5 @@
 name: perfgate
-description: Fails a pull request that makes a model slower than its budget, and names the operator.
+description: Fails a pull request that makes a model slower than its budget, and names the line that did it.
 
 inputs:
   baseline:
@@ -21,7 +21,7 @@ inputs:
     description: More options for `perfgate check`, split as a shell would but never run by one.
     default: ""
   extras:
-    description: Runtimes to install unless the job's Python has them already, from onnx and litert.
+    description: Runtimes to install unless the job's Python has them already, from onnx and litert. No installed package is changed.
     default: onnx
   name:
     description: Names the artifact and the comment. Give each job of a matrix its own.
@@ -30,7 +30,7 @@ inputs:
     description: Whether to keep one comment on the pull request up to date.
     default: "true"
   token:
-    description: For the comment, and for fetching the base of a private repository.
+    description: For the comment, and for fetching commits, submodules and Git LFS files of a private repository.
     default: ${{ github.token }}
   working-directory:
     description: A folder within the repository to gate.
@@ -57,16 +57,44 @@ runs:
       shell: bash
       env:
         EXTRAS: ${{ inputs.extras }}
-      run: |
-        # A runtime that the job installed itself, such as onnxruntime-gpu, is left alone.
-        missing=""
-        for pair in onnx:onnxruntime litert:ai_edge_litert; do
-          if [[ "$EXTRAS" == *"${pair%:*}"* ]] &&
-            ! python -c "import importlib.util as u, sys; sys.exit(not u.find_spec('${pair#*:}'))"; then
-            missing="$missing,${pair%:*}"
+      run: | # zizmor: ignore[github-env] It adds only a folder that this step has just made.
+        home="$(mktemp -d "$RUNNER_TEMP/perfgate-install.XXXXXX")"
+        cd "$home" # A folder of the repository must not pass for a package.
+        job="$(command -v python || command -v python3 || true)"
+        for own in "$job" python3.14 python3.13 python3.12 python3.11 ""; do
+          if "$own" -c "import sys; sys.exit(sys.version_info < (3, 11))" 2> /dev/null; then break; fi
+        done
+        if [[ -z "$own" ]]; then
+          echo "::error::perfgate needs Python 3.11 or later on the PATH. Add an actions/setup-python step."
+          exit 2
+        fi
+
+        # A missing runtime goes into the job's Python only if no package there has to change. Otherwise perfgate keeps it.
+        extras=""
+        for row in "onnx onnxruntime onnxruntime onnx" "litert ai_edge_litert ai-edge-litert"; do
+          read -r -a words <<< "$row"
+          if [[ "$EXTRAS" != *"${words[0]}"* ]] ||
+            "$job" -c "import importlib.util as u; u.find_spec('${words[1]}').origin[0]" 2> /dev/null; then continue; fi
+          if ! { "$job" -m pip list --format=freeze > installed.txt &&
+            "$job" -m pip install --quiet --constraint installed.txt "${words[@]:2}"; } 2> /dev/null; then
+            extras="$extras,${words[0]}"
           fi
         done
-        python -m pip install --quiet "$GITHUB_ACTION_PATH${missing:+[${missing#,}]}"
+
+        "$own" -I -m venv environment
+        touch environment/perfgate-only
+        scripts="$home/environment/bin"
+        if [[ ! -d "$scripts" ]]; then scripts="$home/environment/Scripts"; fi
+        "$scripts/python" -I -m pip install --quiet --disable-pip-version-check "$GITHUB_ACTION_PATH${extras:+[${extras#,}]}"
+        # Only the command goes on the PATH, so that `python` stays the job's.
+        mkdir command
+        cp "$scripts"/perfgate* command
+        echo "$home/command" >> "$GITHUB_PATH"
+
+        # git before 2.38 reads this setting only from a file.
+        if [[ "$(git -C "$GITHUB_WORKSPACE" -c safe.directory="$GITHUB_WORKSPACE" rev-parse 2>&1)" == *safe.directory* ]]; then
+          git config --global --add safe.directory "$GITHUB_WORKSPACE"
+        fi
 
     - name: Check
       id: gate
@@ -89,18 +117,21 @@ runs:
           words=(report "$RESULTS")
         else
           words=(check ${BASELINE:+"--baseline=$BASELINE"} ${CONFIG:+"--config=$CONFIG"} ${SHARD:+"--shard=$SHARD"})
-          python -c "import os, shlex; print(end=''.join(w + chr(0) for w in shlex.split(os.environ['ARGS'])))" > "$reports/args"
+          "$(command -v python || command -v python3)" -I -c \
+            "import os, shlex; print(end=''.join(w + chr(0) for w in shlex.split(os.environ['ARGS'])))" > "$reports/args"
           while IFS= read -r -d '' word; do words+=("$word"); done < "$reports/args"
           rm "$reports/args"
         fi
         if [[ "$STRICT" == true ]]; then words+=(--strict); fi
         # The status waits for the last step, so that the reports go out first.
         status=0
-        python -P -m perfgate "${words[@]}" --github --json "$reports/result.json" --junit "$reports/junit.xml" \
+        perfgate "${words[@]}" --github --json "$reports/result.json" --junit "$reports/junit.xml" \
           --markdown "$reports/report.md" --html "$reports/report.html" || status=$?
         echo "status=$status" >> "$GITHUB_OUTPUT"
 
     - name: Upload the reports
+      # This version of upload-artifact does not run on GitHub Enterprise Server.
+      if: github.server_url == 'https://github.com' || endsWith(github.server_url, '.ghe.com')
       uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
       continue-on-error: true
       with:
@@ -116,7 +147,7 @@ runs:
         NAME: ${{ inputs.name }}
         REPORTS: ${{ steps.gate.outputs.reports }}
         GITHUB_TOKEN: ${{ inputs.token }}
-      run: python -P -m perfgate comment "--key=$NAME" "$REPORTS/result.json"
+      run: perfgate comment "--key=$NAME" "$REPORTS/result.json"
 
     - name: Verdict
       shell: bash

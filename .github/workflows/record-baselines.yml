@@ -1,5 +1,7 @@
 # Optional. After an approved change is merged, this records timings on the CI machine and proposes them.
 # Turn it on with the repository variable PERFGATE_RECORD=true, and allow Actions to open pull requests.
+# GitHub does not start the checks of a pull request that the job's own token opens until someone approves them.
+# To have them start by themselves, store a GitHub App's or a user's token as the secret PERFGATE_TOKEN.
 name: record baselines
 
 on:
@@ -26,6 +28,8 @@ jobs:
         with:
           python-version: "3.12"
       - name: Record
+        env:
+          GITHUB_TOKEN: ${{ github.token }} # For Git LFS files.
         run: |
           # Merging a recording changes no approval, so it does not start another.
           if [[ "$GITHUB_EVENT_NAME" != push || -n "$(git diff -G'"(reason|recipe)"' HEAD^ HEAD -- baselines)" ]]; then
@@ -34,7 +38,7 @@ jobs:
           fi
       - name: Open a pull request
         env:
-          GH_TOKEN: ${{ github.token }}
+          GH_TOKEN: ${{ secrets.PERFGATE_TOKEN || github.token }} # zizmor: ignore[secrets-outside-env] It is optional.
         run: |
           git add baselines
           if git diff --cached --quiet; then exit 0; fi
@@ -44,4 +48,4 @@ jobs:
           gh auth setup-git
           git push --set-upstream origin HEAD
           gh pr create --base "$GITHUB_REF_NAME" --title "Record baselines on the CI machine" \
-            --body "Timings of $GITHUB_SHA. No approval changes."
+            --body "Timings of $GITHUB_SHA. No approval changes. If the checks have not started, approve their run."

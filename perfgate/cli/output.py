@@ -1,12 +1,14 @@
 """Where words go: results to stdout and report files, progress and warnings to stderr."""
 
 import os
+import stat
 import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from perfgate.errors import PerfgateError, explain
+from perfgate.git.ci import is_in_ci
 from perfgate.reports.formats import ReportFormat
 from perfgate.text import for_log, lines
 
@@ -81,9 +83,18 @@ def deliver(get_result: "Callable[[], Result]", reports: Reports, github: bool, 
             write_to(sys.stdout, terminal_report.render(result, terminal(), explain_all))
     finally:
         _publish(result, reports, github)
-    if result.verdict == "error":
+    if result.verdict == "error" and (STDOUT in reports.values() or not _both_streams_are_read_together()):
         print_err(f"error: {first_error(result)}")
     return result.exit_status
+
+
+def _both_streams_are_read_together() -> bool:
+    """Then the report has shown every error already. A CI log shows two pipes as one."""
+    try:
+        out, err = (os.fstat(stream.fileno()) for stream in (sys.stdout, sys.stderr))
+    except (OSError, AttributeError):
+        return False
+    return os.path.samestat(out, err) or (is_in_ci() and stat.S_ISFIFO(out.st_mode))
 
 
 def first_error(result: "Result") -> str:

@@ -84,7 +84,6 @@ def _fetch_tip(repository: Repository, ref: str) -> str:
             repository.remote or ".",
             f"refs/heads/{branch_name(ref)}",
             f"refs/tags/{ref}",
-            env=repository.credentials(),
         )
     except PerfgateError as error:
         raise PerfgateError(f"'{ref}' is not in this clone, and could not be fetched: {error}") from error

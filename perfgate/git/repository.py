@@ -1,18 +1,25 @@
 """Calls git."""
 
-import base64
 import errno
 import os
 import shutil
 import subprocess
+from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from perfgate.errors import PerfgateError
+from perfgate.git.access import Setting, credentials, trust_in, with_settings
 from perfgate.system.scratch import child_environment
 
 FETCH_TIMEOUT_S = 600
+MEND_A_FETCH = "Check that the remote can be reached, and that the job has a token for it"
+
+
+class FetchError(OSError):
+    """A file that a commit has could not be read. It must never be taken for one that is absent or broken."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,8 @@ class Repository:
         try:
             return cls(Path(cls(folder).text("rev-parse", "--show-toplevel")).resolve())
         except PerfgateError as error:
+            if any((each / ".git").exists() for each in (folder, *folder.parents)):
+                raise
             raise PerfgateError(
                 f"{error}\nRun this inside a git checkout, or use `perfgate compare BASE HEAD`, which needs none"
             ) from error
@@ -31,6 +40,8 @@ class Repository:
     def output(
         self, *arguments: str, stdin: bytes = b"", env: dict[str, str] | None = None, to: Path | None = None
     ) -> bytes:
+        """Any command may have to fetch, in a partial clone, so each gets the job's credentials."""
+        access = [*trust_in(self.root), *([] if arguments[0] == "config" else self._credentials)]
         settings = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1"}
         try:
             with (to or Path(os.devnull)).open("wb") as file:
@@ -40,7 +51,7 @@ class Repository:
                     input=stdin,
                     stdout=file if to else subprocess.PIPE,
                     stderr=subprocess.PIPE,
-                    env=child_environment() | settings | (env or {}),
+                    env=with_settings(child_environment(), access) | settings | (env or {}),
                     timeout=FETCH_TIMEOUT_S,
                     check=False,
                 )
@@ -75,7 +86,64 @@ class Repository:
     def commit(self, ref: str) -> str | None:
         if not ref or ref.startswith("-"):
             raise PerfgateError(f"'{ref}' is not a git ref. Give a branch, a tag or a commit")
-        return self.maybe("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
+        with suppress(PerfgateError):
+            # A partial clone would fetch a commit that it lacks, with all of its history.
+            named = self.output("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}", env={"GIT_ALLOW_PROTOCOL": ""})
+            return named.decode().strip()
+        return None
+
+    def blob(self, object_id: str, name: str, to: Path | None = None) -> bytes:
+        try:
+            return self.output("cat-file", "blob", object_id, to=to)
+        except PerfgateError as error:
+            raise FetchError(
+                f"{name} is not in this clone, and could not be fetched. {MEND_A_FETCH} ({error})"
+            ) from error
+
+    def file_at(self, commit: str, path: str) -> bytes | None:
+        facts = self.text("ls-tree", commit, "--", path).split()
+        return self.blob(facts[2], f"{path} at {commit[:7]}") if facts[1:2] == ["blob"] else None
+
+    def prefetch(self, object_ids: Collection[str]) -> None:
+        """A partial clone would otherwise fetch the files one at a time."""
+        if not object_ids or not self.is_partial:
+            return
+        options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--filter=blob:none")
+        try:
+            self.output(
+                *("-c", "fetch.negotiationAlgorithm=noop", "fetch", *options, "--stdin", "--", self.remote or ""),
+                stdin="\n".join(sorted(set(object_ids))).encode(),
+            )
+        except PerfgateError as error:
+            raise FetchError(
+                f"this partial clone lacks files, and they could not be fetched. {MEND_A_FETCH} ({error})"
+            ) from error
+
+    def prefetch_versions(self, path: str, *revisions: str) -> None:
+        if self.is_partial:
+            listing = self.text(
+                "log",
+                "--raw",
+                "--no-abbrev",
+                "--no-renames",
+                "--full-history",
+                "-m",
+                "--format=",
+                *revisions,
+                "--",
+                path,
+            )
+            self.prefetch(
+                [
+                    line.split()[3]
+                    for line in listing.splitlines()
+                    if line.startswith(":") and line.split()[1].startswith("100")
+                ]
+            )
+
+    @cached_property
+    def is_partial(self) -> bool:
+        return bool(self.maybe("config", "--get-regexp", r"^remote\..*\.promisor$|^extensions\.partialclone$"))
 
     def parents(self, commit: str) -> list[str]:
         """From the commit itself, since a shallow clone hides them from every other command."""
@@ -101,7 +169,7 @@ class Repository:
         options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc"]
         if self.is_shallow():
             options.append(depth)
-        self.output("fetch", *options, "--", remote, *what, env=self.credentials())
+        self.output("fetch", *options, "--", remote, *what)
 
     def ensure(self, commit: str) -> str:
         if self.commit(commit) is None:
@@ -111,15 +179,6 @@ class Repository:
                 raise PerfgateError(f"commit {commit[:7]} is not in this clone. Fetch it first ({error})") from error
         return commit
 
-    def credentials(self) -> dict[str, str]:
-        """The job's token, for GitHub alone, where the checkout kept none. It never lands in a file."""
-        token, server = os.environ.get("GITHUB_TOKEN"), os.environ.get("GITHUB_SERVER_URL")
-        if not (token and server) or self.maybe("config", "--get-urlmatch", "http.extraheader", f"{server}/"):
-            return {}
-        login = base64.b64encode(f"x-access-token:{token}".encode()).decode()
-        slot = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
-        return {
-            "GIT_CONFIG_COUNT": str(slot + 1),
-            f"GIT_CONFIG_KEY_{slot}": f"http.{server}/.extraheader",
-            f"GIT_CONFIG_VALUE_{slot}": f"Authorization: basic {login}",
-        }
+    @cached_property
+    def _credentials(self) -> list[Setting]:
+        return credentials(partial(self.maybe, "config"))

@@ -4,18 +4,16 @@ import os
 import posixpath
 import shutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from perfgate.errors import PerfgateError, first_line
+from perfgate.errors import PerfgateError
+from perfgate.git.lfs import is_pointer, smudge
 from perfgate.git.repository import Repository
 from perfgate.system.scratch import Scratch
 
-LFS_POINTER = b"version https://git-lfs.github.com/spec/"
-LFS_POINTER_BYTES = 1024
 LINK, SUBMODULE = "120000", "160000"
 MAX_LINKS = 16
 
@@ -87,26 +85,32 @@ class Tree(ABC):
             return "It lies in a submodule; run `git submodule update --init`, or check out with `submodules: true`"
         return "Paths start at the repository's root; for a model that is exported, add `build:`"
 
-    def _real_content(self, path: str, found: Path) -> Path:
+    def _real_content(self, path: str, found: Path, insist: bool = True) -> Path:
         target = self.writable(path)
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.exists() and not is_pointer(target):
             return target
         if not is_pointer(found):
             return Path(shutil.copyfile(found, target))
-        pointer, owner = found.read_bytes(), self._repository_of(path)
-        try:
-            env = owner.credentials() | {"GIT_LFS_SKIP_SMUDGE": "0"}
-            owner.output("lfs", "smudge", stdin=pointer, env=env, to=target)
-            if is_pointer(target):
-                raise PerfgateError("git lfs skipped it")
-        except PerfgateError as error:
-            target.write_bytes(pointer)
-            raise PerfgateError(
-                f"{path} is a Git LFS pointer whose content could not be fetched. Install git-lfs, and "
-                f"make sure that the object was pushed ({first_line(error)})"
-            ) from error
+        owner, mode = self._repository_of(path), found.stat().st_mode
+        smudge(owner, os.path.relpath(self.repository.root / path, owner.root), found.read_bytes(), target, insist)
+        target.chmod(mode)
         return target
+
+    def fill_pointer(self, path: str, insist: bool) -> bool:
+        """Puts an LFS file's content where programs look for it. False if the user's LFS settings leave it out."""
+        place = self.root / path
+        content = self._real_content(path, place, insist)
+        if is_pointer(content):
+            return False
+        if content != place:
+            self.scratch.restore_later(place)
+            shutil.copyfile(content, place)
+        return True
+
+    @abstractmethod
+    def prefetch(self, paths: Iterable[str]) -> None:
+        """Says that these are about to be read."""
 
     def _repository_of(self, path: str) -> Repository:
         folders = (self.repository.root / folder for folder in Path(path).parents)
@@ -119,7 +123,24 @@ class WorkingTree(Tree):
         self._mirror = scratch.new_path("head")
 
     def find(self, path: str) -> Path | None:
-        return self.root / path if (self.root / path).is_file() else None
+        if (self.root / path).is_file():
+            return self.root / path
+        return self._committed.find(path) if posixpath.normpath(path) in self._left_out else None
+
+    def prefetch(self, paths: Iterable[str]) -> None:
+        if wanted := [path for path in paths if path in self._left_out]:
+            self._committed.prefetch(wanted)
+
+    @cached_property
+    def _left_out(self) -> set[str]:
+        """By a sparse checkout. The head has them all the same, or a pin or an approval would seem to be gone."""
+        if self.repository.maybe("config", "--bool", "core.sparseCheckout") != "true":
+            return set()
+        return {entry[2:] for entry in self.repository.paths("ls-files", "-t", "-z") if entry.startswith("S ")}
+
+    @cached_property
+    def _committed(self) -> "CommitTree":
+        return CommitTree(self.repository, "HEAD", self.scratch)
 
     def whole(self) -> Path:
         return self.root
@@ -198,6 +219,11 @@ class CommitTree(Tree):
             self._write_out(path, target)
         return target if target.is_file() else None
 
+    def prefetch(self, paths: Iterable[str]) -> None:
+        if not self._is_whole and self.repository.is_partial:
+            entries = (self._entries.get(path) for path in paths if not (self.root / path).exists())
+            self.repository.prefetch([entry.id for entry in entries if entry and entry.mode != SUBMODULE])
+
     def _write_out(self, path: str, target: Path, links: int = 0) -> None:
         parts = posixpath.normpath(path).split("/")
         self.asked_for.add("/".join(parts))
@@ -205,13 +231,13 @@ class CommitTree(Tree):
             name, rest = "/".join(parts[:depth]), parts[depth:]
             mode, object_id = self._entries.get(name, ("", ""))
             if mode == LINK and links < MAX_LINKS:
-                link = self.repository.text("cat-file", "blob", object_id)
+                link = os.fsdecode(self.repository.blob(object_id, name))
                 self._write_out(posixpath.join(posixpath.dirname(name), link, *rest), target, links + 1)
             elif mode == SUBMODULE and rest and (submodule := self._submodule(name)):
                 submodule._write_out("/".join(rest), target, links)
             elif mode.startswith("100") and not rest:
                 target.parent.mkdir(parents=True, exist_ok=True)
-                self.repository.output("cat-file", "blob", object_id, to=target)
+                self.repository.blob(object_id, f"{name} at {self.commit[:7]}", target)
 
     def _submodule(self, path: str) -> "CommitTree | None":
         inner = Repository(self.repository.root / path)
@@ -222,6 +248,7 @@ class CommitTree(Tree):
 
     def whole(self) -> Path:
         if not self._is_whole:
+            self.prefetch(self._entries)
             self._check_out()
             self._is_whole = True
             for path, entry in self._entries.items():
@@ -229,9 +256,6 @@ class CommitTree(Tree):
                     submodule.whole()
                 elif entry.mode == LINK:
                     self._keep_link_inside(self.root / path)
-                elif (found := self.find(path)) and is_pointer(found):
-                    with suppress(PerfgateError):  # It is named if a benchmark turns out to need it.
-                        self.file(path)
         return self.root
 
     def _keep_link_inside(self, link: Path) -> None:
@@ -253,7 +277,7 @@ class CommitTree(Tree):
         tags = source.output("for-each-ref", "--format=update %(refname) %(objectname)", "refs/tags")
         own.output("update-ref", "--stdin", stdin=tags)
         (self.root / ".git/HEAD").write_bytes(self.commit.encode())
-        env = {"GIT_INDEX_FILE": str(self.root / ".git/index"), "GIT_LFS_SKIP_SMUDGE": "1", **source.credentials()}
+        env = {"GIT_INDEX_FILE": str(self.root / ".git/index"), "GIT_LFS_SKIP_SMUDGE": "1"}
         plain = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
         source.output(*plain, "read-tree", "--no-recurse-submodules", self.commit, env=env)
         source.output(*plain, "checkout-index", "--all", "--force", f"--prefix={self.root.as_posix()}/", env=env)
@@ -263,7 +287,3 @@ def _ignored_in(repository: Repository) -> list[str]:
     """In this mode a folder is listed only if a pattern names it, and not if merely all of its files are ignored."""
     entries = repository.paths("status", "--porcelain", "-z", "--ignored=matching", "--untracked-files=normal")
     return [entry.removeprefix("!! ") for entry in entries if entry.startswith("!! ")]
-
-
-def is_pointer(path: Path) -> bool:
-    return path.stat().st_size < LFS_POINTER_BYTES and path.read_bytes().startswith(LFS_POINTER)

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import time
 import urllib.request
 from collections.abc import Iterator
 from http.client import HTTPException
@@ -19,6 +20,7 @@ COMMENT_BYTES = 65_000  # GitHub refuses over 65,536 characters.
 BRIEF_BYTES = 6_000
 MOST_PAGES = 50
 TIMEOUT_S = 20
+USUAL_WAIT_S, MOST_WAITING_S = 60, 180
 
 
 def post_comment(result: Result, key: str) -> str:
@@ -42,7 +44,7 @@ def post_comment(result: Result, key: str) -> str:
                 raise
             api.call(method, url, {"body": marker + markdown.render(result, BRIEF_BYTES)})
     except HTTPError as error:
-        needs = "; it needs `pull-requests: write`, which forks and Dependabot never get"
+        needs = ". Give the job `pull-requests: write` under `permissions:`. A pull request from a fork never gets it"
         forbidden = needs if error.code in (403, 404) else ""
         raise PerfgateError(f"GitHub answered {error.code} {error.reason}{forbidden}") from error
     except (OSError, HTTPException, ValueError) as error:
@@ -60,8 +62,20 @@ def _is_worth_a_comment(result: Result) -> bool:
     return result.verdict != "pass" or bool(result.loosened) or may_hide_something
 
 
+def _wait_after(error: HTTPError) -> float | None:
+    """How long GitHub asks a client to wait. None for an error that is not its rate limit."""
+    if error.code not in (403, 429):
+        return None
+    if (told := error.headers.get("Retry-After", "")).isdecimal():
+        return max(1.0, float(told))
+    if error.headers.get("X-RateLimit-Remaining") == "0":
+        return max(1.0, float(error.headers.get("X-RateLimit-Reset") or 0) - time.time() + 1)
+    return USUAL_WAIT_S if error.code == 429 or b"rate limit" in error.read().lower() else None
+
+
 class _Api:
     def __init__(self) -> None:
+        self._waited_s = 0.0
         try:
             self.root, self.token = os.environ["GITHUB_API_URL"].rstrip("/"), os.environ["GITHUB_TOKEN"]
             self.repository = f"{self.root}/repos/{os.environ['GITHUB_REPOSITORY']}"
@@ -77,8 +91,19 @@ class _Api:
         }
         request = urllib.request.Request(url, json.dumps(body).encode() if body else None, headers, method=method)
         request.add_unredirected_header("Authorization", f"Bearer {self.token}")
-        with urllib.request.urlopen(request, timeout=TIMEOUT_S) as response:
-            return json.load(response), response.headers.get("Link", "")
+        while True:
+            try:
+                with urllib.request.urlopen(request, timeout=TIMEOUT_S) as response:
+                    return json.load(response), response.headers.get("Link", "")
+            except HTTPError as error:
+                if (wait_s := _wait_after(error)) is None:
+                    raise
+                self._waited_s += wait_s
+                if self._waited_s > MOST_WAITING_S:
+                    raise PerfgateError(
+                        f"GitHub's rate limit was reached, and asks for a wait of {wait_s:.0f} s"
+                    ) from error
+                time.sleep(wait_s)
 
     def own_comment(self, url: str, marker: str) -> int | None:
         """Anyone can paste the marker, so the author counts too."""

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from perfgate.config.schema import Benchmark
 from perfgate.errors import PerfgateError
-from perfgate.git.trees import is_pointer
+from perfgate.git.lfs import is_pointer
 from perfgate.normalize.sample import Role
 from perfgate.options import Progress
+from perfgate.prepare.large_files import LargeFiles
 from perfgate.prepare.variables import SideView
 from perfgate.prepare.watched_files import committed_models, digests, first_changed, shared_files, untracked_arguments
 from perfgate.run.side import SideError, blaming
@@ -34,8 +35,8 @@ class _HeadBuild:
 
 
 class Builds:
-    def __init__(self, progress: Progress, scratch: Scratch) -> None:
-        self.progress, self.scratch = progress, scratch
+    def __init__(self, progress: Progress, scratch: Scratch, large_files: LargeFiles) -> None:
+        self.progress, self.scratch, self._large_files = progress, scratch, large_files
         self._built: dict[tuple[Path, str, str], _Built] = {}
         self._newest: dict[Path, _Built] = {}  # By tree.
         self._at_the_head: dict[str | None, _HeadBuild] = {}  # By command.
@@ -136,9 +137,14 @@ class Builds:
         command = benchmark.build or ""
         self.progress.step(f"building at the {role}: {command}")
         timeout_s = benchmark.timeout_s if benchmark.timeout else max(BUILD_TIMEOUT_S, benchmark.timeout_s)
-        self.scratch.run(
-            f"the build `{command}`", view.turned(command), view.tree.whole(), view.for_programs(python), timeout_s
-        )
+        try:
+            what, env = f"the build `{command}`", view.for_programs(python)
+            self.scratch.run(what, view.turned(command), view.tree.whole(), env, timeout_s)
+        except PerfgateError:
+            # It may have read a Git LFS pointer that `sources` does not list.
+            if not self._large_files.fetch_the_rest(view.tree):
+                raise
+            self._run(benchmark, role, view, python)
 
     def _keep(self, model: Path, benchmark: Benchmark, view: SideView) -> list[Path] | PerfgateError:
         """A copy, since a later build may write to the same place."""

@@ -2,12 +2,10 @@
 
 import os
 import re
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 
 from perfgate.baselines.approval import waived_checks
@@ -32,6 +30,7 @@ from perfgate.run.process import RefusedError, runtime_version
 from perfgate.run.recorded import find_traces, read_samples
 from perfgate.run.side import CommandError, OtherInputsError, RejectedInputsError, Side, SideError
 from perfgate.runtimes import RUNTIMES
+from perfgate.system.job_python import python_with
 
 Faults = Mapping[Role, SideError]
 PACKAGES_OF_COMMANDS = ("torch", *(package for runtime in RUNTIMES.values() for package in runtime.packages))
@@ -224,7 +223,8 @@ def _uncompared(lineup: Lineup, why: str) -> Lineup:
 def _must_run_anyway(base: Reference, head: Side) -> bool:
     """Absolute limits are always checked, and so is all that the config asks for and might not get."""
     case, benchmark, declared = head.case, head.case.benchmark, base.declared(head.case)
-    has_runtime = head.python != sys.executable or find_spec(benchmark.model_runtime.module)
+    usual = python_with(benchmark.model_runtime.module)
+    has_runtime = head.python != usual.path or usual.has(benchmark.model_runtime.module)
     return (
         not (declared and declared.benchmark == benchmark and has_runtime)
         or bool(benchmark.accelerators or changed_input_files(base, case))

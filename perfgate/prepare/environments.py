@@ -7,16 +7,17 @@ import shutil
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from importlib import metadata
 from pathlib import Path
 
 from perfgate.config.schema import Benchmark
 from perfgate.git.trees import Tree
 from perfgate.prepare.pins import runtime_pins, wheels_in
+from perfgate.prepare.pip_settings import as_pip_would
 from perfgate.prepare.requirement_files import INCLUDE, PIP_SUFFIXES, as_requirement, with_includes
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
 from perfgate.runtimes.runtime import Runtime
-from perfgate.system.scratch import Scratch, child_environment
+from perfgate.system.job_python import Python, job_python
+from perfgate.system.scratch import Scratch
 
 INSTALL_TIMEOUT_S = 3600
 LOCAL = re.compile(r"^(-e|--editable|\.|(-f|--find-links)[\s=]*(?!\w+://)\S)|file:|(^|@\s*)[^\s:#]+\.whl", re.MULTILINE)
@@ -63,20 +64,15 @@ class Requirements:
         is_old = re.search(r"onnxruntime[\w-]*\s*==\s*1\.1[0-8]\b", "\n".join(self.files.values()))
         return "numpy<2" if is_old else "numpy"
 
-    def met_here(self) -> bool:
-        """Whether the running interpreter already has all that is named."""
+    def is_met_by(self, python: Python) -> bool:
         text = "\n".join(self.files.values())
-        if INSTALLED_FOLDER.search(text):  # What is installed here is a copy of the head's.
+        if INSTALLED_FOLDER.search(text):  # What is installed there is a copy of the head's.
             return False
-        lines = text.splitlines()
-        try:
-            return all(
-                wanted.specifier.contains(metadata.version(wanted.name), prereleases=True)
-                for wanted in filter(None, map(as_requirement, lines))
-                if not wanted.marker or wanted.marker.evaluate()
-            )
-        except metadata.PackageNotFoundError:
-            return False
+        return all(
+            (version := python.version_of(wanted.name)) and wanted.specifier.contains(version, prereleases=True)
+            for wanted in filter(None, map(as_requirement, text.splitlines()))
+            if not wanted.marker or wanted.marker.evaluate(python.markers)
+        )
 
 
 def environment_python(requirements: Requirements, tree: Callable[[], Path], scratch: Scratch) -> str:
@@ -85,7 +81,7 @@ def environment_python(requirements: Requirements, tree: Callable[[], Path], scr
 
     if requirements.needs_the_tree:
         return _install(requirements, scratch.new_path("environment"), tree(), scratch)
-    home = cache_directory() / f"{sys.implementation.cache_tag}-{requirements.digest}"
+    home = cache_directory() / f"python{job_python().markers['python_version']}-{requirements.digest}"
     home.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{home}.lock"):
         if not ((home / "complete").exists() and Path(python_in(home)).exists()):
@@ -113,11 +109,23 @@ def _install(requirements: Requirements, home: Path, source: Path, scratch: Scra
     if requirements.is_extract:
         listing = scratch.new_directory("requirements") / first
         listing.write_text(requirements.files[first], encoding="utf-8")
+    options, env = as_pip_would(list(requirements.files.values()))
     for command in (
-        [uv, "venv", "--quiet", "--no-project", "--python", sys.executable, str(home)],
-        [uv, "pip", "install", "--quiet", "--python", python, "--requirement", str(listing), requirements.numpy],
+        [uv, "venv", "--quiet", "--no-project", "--python", job_python().path, str(home)],
+        [
+            uv,
+            "pip",
+            "install",
+            "--quiet",
+            *options,
+            "--python",
+            python,
+            "--requirement",
+            str(listing),
+            requirements.numpy,
+        ],
     ):
-        scratch.run(f"installing {first}", command, source, child_environment(), INSTALL_TIMEOUT_S)
+        scratch.run(f"installing {first}", command, source, env, INSTALL_TIMEOUT_S)
     return python
 
 

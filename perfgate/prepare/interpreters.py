@@ -1,7 +1,6 @@
 """Chooses the Python that runs a side."""
 
 import shutil
-import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,8 @@ from perfgate.git.trees import Tree
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
 from perfgate.prepare.environments import Requirements, environment_python, python_in
+from perfgate.runtimes.runtime import Runtime
+from perfgate.system.job_python import python_with
 from perfgate.system.scratch import Scratch
 
 
@@ -28,20 +29,23 @@ class Interpreters:
     def choose(
         self,
         role: Role,
+        runtime: Runtime | None,
         tree: Tree | None = None,
         wanted: Requirements | None = None,
         beside: Iterable[Requirements | None] = (),
     ) -> Interpreter:
-        """The user's choice comes first. Else this very Python serves, if the sides want the same and it has that.
+        """The user's choice comes first. Otherwise the job's Python serves, if the sides want the same and it has that.
 
         `beside` holds what the sides that this one is compared with want.
         """
+        builds = python_with("numpy")  # A Python without even numpy holds nothing of the user's.
+        usual = python_with(runtime.module) if runtime else builds
         if named := self.options.python if role is Role.HEAD else self.options.baseline_python:
-            return Interpreter(_find(named), sys.executable)
+            return Interpreter(_find(named), builds.path)
         if tree is None or wanted is None:
-            return Interpreter(sys.executable, sys.executable)
-        if all(other.digest == wanted.digest for other in beside if other) and wanted.met_here():
-            return Interpreter(sys.executable, sys.executable)
+            return Interpreter(usual.path, builds.path)
+        if all(other.digest == wanted.digest for other in beside if other) and wanted.is_met_by(usual):
+            return Interpreter(usual.path, builds.path)
         key = (wanted.digest, tree.root if wanted.needs_the_tree else None)
         if key not in self._environments:
             self.options.progress.step(f"preparing the {role}'s environment")

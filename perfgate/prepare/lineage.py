@@ -83,6 +83,7 @@ class Lineage:
         versions: list[Version] = []
         start, path = self.base.commit, self.base.baseline_path(benchmark)
         while commits := self.repository.text("rev-list", "--first-parent", start, "--", path).split():
+            self.repository.prefetch_versions(path, start)
             versions += [Version(commit, path, self._read(commit, path)) for commit in commits]
             start = self.repository.commit(f"{commits[-1]}^") or ""
             if not start or not (path := self._earlier_path(benchmark, versions[-1], start) or ""):
@@ -112,8 +113,9 @@ class Lineage:
         return None
 
     def _read(self, commit: str, path: str) -> Baseline | None:
+        content = self.repository.file_at(commit, path)
         with suppress(PerfgateError):
-            return parse_baseline(self.repository.output("cat-file", "blob", f"{commit}:{path}"), path)
+            return parse_baseline(content, path)
         return None
 
     def _has_parent(self, commit: str) -> bool:

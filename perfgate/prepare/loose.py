@@ -10,7 +10,7 @@ from perfgate.config.case import Case
 from perfgate.config.document import DocumentError
 from perfgate.config.load import build_config
 from perfgate.errors import PerfgateError
-from perfgate.git.trees import is_pointer
+from perfgate.git.lfs import is_pointer
 from perfgate.normalize.sample import Role
 from perfgate.normalize.source import Source
 from perfgate.options import RunOptions
@@ -46,7 +46,7 @@ def loose_side(role: Role, case: Case, options: RunOptions, scratch: Scratch) ->
         raise PerfgateError(f"{benchmark.model} is a Git LFS pointer, not a model. Run `git lfs pull`")
     spec = spec_for(benchmark, model, lambda path: Path(path).absolute())
     files = [model, *filter(Path.is_file, (model.parent / name for name in benchmark.model_runtime.companions(model)))]
-    python = Interpreters(options, scratch).choose(role).runs
+    python = Interpreters(options, scratch).choose(role, case.benchmark.model_runtime).runs
     sample = tuple(Path(path).absolute() for path in sample_paths(benchmark.sample, os.path.isfile))
     if not all(map(Path.is_file, sample)):
         raise PerfgateError(f"there is no sample {benchmark.sample}. Give an .npz file, or a folder with input_0.pb")
@@ -80,5 +80,11 @@ def _python_side(role: Role, case: Case, options: RunOptions, scratch: Scratch) 
     spec = spec_for(case.benchmark, file, Path, python_spec(case, root, file, seed))
     env = child_environment() | python_variables(case.benchmark.threads, seed, root / role, scratch)
     return Side(
-        role, case, here, Interpreters(options, scratch).choose(role).runs, env, spec, source=Source.in_folder(root)
+        role,
+        case,
+        here,
+        Interpreters(options, scratch).choose(role, case.benchmark.model_runtime).runs,
+        env,
+        spec,
+        source=Source.in_folder(root),
     )

@@ -3,11 +3,8 @@
 import posixpath
 import re
 from collections.abc import Callable, Collection, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib import metadata
 
-from packaging.markers import UndefinedEnvironmentName
 from packaging.requirements import Requirement
 from packaging.specifiers import Specifier
 from packaging.utils import canonicalize_name, canonicalize_version
@@ -15,8 +12,10 @@ from packaging.version import Version
 
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import Tree
+from perfgate.prepare.lock_files import applies
 from perfgate.prepare.requirement_files import PIP_SUFFIXES, USUAL_PLACES, as_text, declared_in, with_includes
 from perfgate.runtimes.runtime import Runtime
+from perfgate.system.job_python import job_python
 
 OTHER_ENVIRONMENT = re.compile(r"requirements[-_.](?!lock)\w+\.(txt|in)$|\w[-_]requirements\.(txt|in)$")
 
@@ -94,6 +93,7 @@ def _deciding(pins: list[Pin]) -> set[Pin]:
 
 
 def _pins_in(tree: Tree, packages: Collection[str], paths: list[str]) -> Iterator[Pin]:
+    tree.prefetch(paths)
     included = [each for path in paths if path.endswith(PIP_SUFFIXES) for each in with_includes(path, tree.read)]
     for path in dict.fromkeys(paths + included):
         content = tree.read(path)
@@ -111,7 +111,7 @@ def _pins_in(tree: Tree, packages: Collection[str], paths: list[str]) -> Iterato
 def _mentions(path: str, content: bytes | None, packages: Collection[str]) -> list[Requirement]:
     if content is None or not _may_mention(as_text(content), packages):
         return []
-    declared = list(filter(_applies, declared_in(path, content)))
+    declared = [each for each in declared_in(path, content) if applies(each.marker)]
     # As in optimum[onnxruntime], which takes the newest release.
     declared += [Requirement(extra) for each in declared for extra in each.extras if extra in packages]
     return [each for each in declared if canonicalize_name(each.name) in packages]
@@ -119,12 +119,6 @@ def _mentions(path: str, content: bytes | None, packages: Collection[str]) -> li
 
 def _may_mention(text: str, packages: Collection[str]) -> bool:
     return any(package in text.lower().replace("_", "-") for package in packages)
-
-
-def _applies(requirement: Requirement) -> bool:
-    with suppress(UndefinedEnvironmentName):
-        return requirement.marker is None or "extra" in str(requirement.marker) or requirement.marker.evaluate()
-    return True
 
 
 def _as_text(requirement: Requirement) -> str:
@@ -152,8 +146,8 @@ def _upper_limit(specifier: Specifier, package: str) -> str | None:
     if operator in ("~=", "=="):
         *kept, last = version.release[:-1] if operator == "~=" else version.release
         operator, version = "<", Version(".".join(map(str, (*kept, last + 1))))
-    with suppress(metadata.PackageNotFoundError):
-        installed = Version(metadata.version(package))
+    if written := job_python().version_of(package):
+        installed = Version(written)
         if version.major > installed.major or (
             operator == "!=" and version.release < installed.release[: len(version.release)]
         ):

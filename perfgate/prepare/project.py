@@ -92,7 +92,9 @@ def _read_config(repository: Repository, options: RunOptions) -> Config:
 
 
 def configs_among(paths: Iterable[str], tree: Tree) -> Iterator[Config]:
-    for path in (path for path in paths if path.endswith((".yaml", ".yml"))):
+    candidates = [path for path in paths if path.endswith((".yaml", ".yml"))]
+    tree.prefetch(candidates)
+    for path in candidates:
         if b"benchmarks" in (content := tree.read(path) or b"").replace(b"\0", b""):
             with suppress(PerfgateError):
                 yield load_config(content, path, judges=False)

@@ -13,9 +13,12 @@ from typing import Any
 
 import yaml
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from perfgate.errors import PerfgateError
+from perfgate.prepare.lock_files import applies, locked
+from perfgate.system.job_python import job_python
 
 USUAL_PLACES = re.compile(
     r"(requirements/[^/]+|[^/]*(requirements|constraints)[^/]*)\.(txt|in)"
@@ -78,30 +81,35 @@ def _by_name(table: Mapping[str, Any]) -> Iterator[str]:
     for name, value in table.items():
         for choice in value if isinstance(value, list) else [value]:
             facts = choice if isinstance(choice, dict) else {"version": choice}
+            if not _is_for_here(facts):
+                continue
             if place := facts.get("path") or facts.get("file") or facts.get("url"):
                 yield f"{name} @ {place}"
             elif "version" in facts:
                 yield name + _specifier(facts["version"])
 
 
+def _is_for_here(facts: Mapping[str, Any]) -> bool:
+    pythons = (SpecifierSet(_specifier(each)) for each in re.split(r"\|+", facts.get("python", "*")))
+    markers = (
+        facts.get("markers"),
+        facts.get("marker"),
+        facts.get("platform") and f"sys_platform == '{facts['platform']}'",
+    )
+    return all(map(applies, markers)) and any(each.contains(job_python().version, prereleases=True) for each in pythons)
+
+
 def _specifier(version: str) -> str:
     """Poetry's `^1.2`, `~1.2` and `1.2`, as PEP 440 writes them."""
-    compact = "".join(version.split())
+    compact = "".join(re.sub(r"(?<=[\d*])\s+(?=[<>=!])", ",", version).split())
     if match := re.fullmatch(r"([~^])((\d+)(?:\.(\d+))?.*)", compact):
         sign, lowest, major, minor = match.groups()
         return f">={lowest},<{major}.{int(minor) + 1}" if sign == "~" and minor else f">={lowest},<{int(major) + 1}"
     return "" if compact == "*" else re.sub(r"^(?=\d)", "==", compact)
 
 
-def _lock(text: str) -> Iterator[str]:
-    if "[[package]]" not in text:  # Rye's requirements.lock is a list for pip.
-        yield from pip_lines(text)
-        return
-    for package in tomllib.loads(text)["package"]:
-        if wheel := package.get("source", {}).get("path"):
-            yield f"{package['name']} @ {wheel}"
-        elif "version" in package:
-            yield f"{package['name']}=={package['version']}"
+def _lock(text: str) -> Iterable[str]:
+    return locked(text) if "[[package]]" in text else pip_lines(text)  # Rye's requirements.lock is a list for pip.
 
 
 def _pipfile(text: str) -> Iterator[str]:

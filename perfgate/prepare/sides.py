@@ -18,6 +18,7 @@ from perfgate.prepare.builds import Builds
 from perfgate.prepare.environments import Requirements
 from perfgate.prepare.input_files import sample_paths
 from perfgate.prepare.interpreters import Interpreters
+from perfgate.prepare.large_files import LargeFiles
 from perfgate.prepare.python_sides import benchmark_file, python_spec, python_variables
 from perfgate.prepare.recipe import fingerprint, fingerprint_of_sources, source_paths
 from perfgate.prepare.variables import SideView
@@ -47,7 +48,8 @@ class SideMaker:
     def __init__(self, options: RunOptions, working_tree: Tree) -> None:
         self._working_tree, self._seed, scratch = working_tree, options.seed or 0, working_tree.scratch
         self._interpreters = Interpreters(options, scratch)
-        self._builds = Builds(options.progress, scratch)
+        self._large_files = LargeFiles(working_tree, options.progress)
+        self._builds = Builds(options.progress, scratch, self._large_files)
         self._view_of = cache(SideView)
         self.source_of = cache(_source_in)
 
@@ -63,7 +65,10 @@ class SideMaker:
         """`config` is the tree's own. `wanted` holds its requirements, and `beside` those of the other sides."""
         benchmark, view = case.benchmark, self._view_of(tree)
         with blaming(role):
-            python = self._interpreters.choose(role, tree, wanted, beside)
+            runtime = benchmark.model_runtime if benchmark.runs_in_a_worker else None
+            python = self._interpreters.choose(role, runtime, tree, wanted, beside)
+            if benchmark.build or not benchmark.model:
+                self._large_files.fetch_for(benchmark, tree)
             others = config.benchmarks.values() if config else ()
             built = self._builds.build(role, view, benchmark, python.builds, others) if benchmark.build else []
             if benchmark.model:

@@ -9,7 +9,9 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from perfgate.git.access import trust_in, with_settings
 from perfgate.git.trees import CommitTree, Tree
+from perfgate.system.job_python import job_python
 from perfgate.system.scratch import child_environment
 
 REDIRECT = Path(__file__).parent / "redirect"
@@ -41,9 +43,9 @@ class SideView:
         """`python` on the PATH is the side's own, and imports the side's own code."""
         variables = self.for_workers()
         search = [variables.get("PATH", os.defpath), str(Path(python).parent)]
-        variables["PATH"] = os.pathsep.join(
-            search if python == sys.executable and _has_active_environment() else search[::-1]
-        )
+        is_on_the_path = python == job_python().path != sys.executable and "PERFGATE_PYTHON" not in variables
+        is_last = is_on_the_path or (python == sys.executable == job_python().path and _has_active_environment())
+        variables["PATH"] = os.pathsep.join(search if is_last else search[::-1])
         if not self.is_head:
             variables["PATH"] = self._with_launchers(variables["PATH"])
             variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(REDIRECT), variables.get("PYTHONPATH"))))
@@ -83,7 +85,7 @@ class SideView:
                     variables[name] = str(self._mirror(around))
                 elif not JOB_VARIABLES.search(name) or self._names_tracked_files(value):
                     variables[name] = os.pathsep.join(map(self._through_links, self.turned(value).split(os.pathsep)))
-        return variables | {"PWD": str(self.tree.root)}
+        return with_settings(variables, trust_in(self.working_root)) | {"PWD": str(self.tree.root)}
 
     def _names_tracked_files(self, value: str) -> bool:
         place = Path(os.path.realpath(value))
@@ -102,7 +104,7 @@ class SideView:
         if sys.platform == "win32":
             return search
         folder = self.tree.scratch.new_directory("launchers")
-        for name in ("python", "python3", f"python3.{sys.version_info.minor}"):
+        for name in ("python", "python3", f"python{job_python().markers['python_version']}"):
             if real := shutil.which(name, path=search):
                 redirect, real = shlex.quote(str(REDIRECT)), shlex.quote(str(Path(real).absolute()))
                 script = f'#!/bin/sh\nPYTHONPATH={redirect}${{PYTHONPATH:+:$PYTHONPATH}} exec {real} "$@"\n'
@@ -160,5 +162,5 @@ def _is_installed(path: Path, root: Path) -> bool:
 
 
 def _has_active_environment() -> bool:
-    """Whether the user has an environment of their own active, as beside a perfgate from pipx."""
+    """Whether the user has an environment of their own active."""
     return any(name in os.environ for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "pythonLocation"))

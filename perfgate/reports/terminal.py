@@ -109,11 +109,12 @@ def _grid_parts(grid: sweeps.Grid, said: set[str]) -> Iterator[RenderableType]:
 
 
 def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) -> Iterator[RenderableType]:
-    """`said` holds the notes that earlier cases have given."""
+    """`said` holds the notes and errors that earlier cases have given."""
     label = (wording.LABELS[case.verdict], STYLES[case.verdict])
     yield Text.assemble(label, "  ", (one_line(case.name), "bold"), "   ", "   ".join(wording.headline(case)))
     if case.error:
-        yield _indented(case.error)
+        yield _indented("The same error as above." if case.error in said else case.error)
+        said.add(case.error)
     if case.verdict == "accepted":
         yield _indented(f"Approved: {case.approval_reason}", STYLES["accepted"])
     is_explained = explain or case.verdict != "pass"

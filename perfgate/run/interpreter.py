@@ -6,10 +6,11 @@ import re
 import subprocess
 import sys
 from collections.abc import Mapping
-from importlib.util import find_spec
 
 import perfgate.worker
-from perfgate.system.scratch import child_environment
+from perfgate.errors import PerfgateError
+from perfgate.system.job_python import python_with
+from perfgate.system.scratch import DETACHED, child_environment
 
 # Imports the worker's folder under a name that no user's module has, and leaves the rest of perfgate out of reach.
 BOOTSTRAP = """
@@ -53,18 +54,22 @@ def searches_its_folder(env: Mapping[str, str]) -> bool:
 
 def start_early() -> None:
     """Guesses which interpreter the run will fork its workers from. One that is not used ends with its stdin."""
-    if may_fork() and not _started_early and find_spec(USUAL_WORKER):
+    try:
+        python = python_with(USUAL_WORKER)
+    except PerfgateError:  # The run itself reports it.
+        return
+    if may_fork() and not _started_early and python.has(USUAL_WORKER):
         env = child_environment()
         process = subprocess.Popen(
-            worker_command(sys.executable),
+            worker_command(python.path),
             env=worker_environment(env),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            start_new_session=True,
+            **DETACHED,
         )
         ask_to_preload(process, USUAL_WORKER)
-        _started_early[start_up_of(sys.executable, USUAL_WORKER, env, os.getcwd())] = process  # noqa: PTH109
+        _started_early[start_up_of(python.path, USUAL_WORKER, env, os.getcwd())] = process  # noqa: PTH109
 
 
 def take_early(start_up: object) -> "subprocess.Popen[bytes] | None":

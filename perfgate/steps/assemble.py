@@ -61,7 +61,7 @@ class Assembler:
         return found
 
     def _approval_at(self, commit: str) -> Approval | None:
-        with suppress(PerfgateError):  # A commit may remove the file, or break it.
-            content = self.project.repository.output("cat-file", "blob", f"{commit}:{self.baseline_path}")
+        content = self.project.repository.file_at(commit, self.baseline_path)
+        with suppress(PerfgateError):  # A commit may break the file.
             return baseline.approval if (baseline := parse_baseline(content, self.baseline_path)) else None
         return None

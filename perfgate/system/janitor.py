@@ -42,6 +42,9 @@ def put_back(aside: Path, place: Path) -> None:
 
 
 def main() -> None:
+    for name in ("SIGINT", "SIGBREAK"):  # Ctrl-Break reaches even a group of its own.
+        signal.signal(getattr(signal, name, signal.SIGINT), signal.SIG_IGN)
+    contents: list[list[str]] = []
     running: set[int] = set()
     paths: list[str] = []
     set_aside: list[list[str]] = []
@@ -53,12 +56,17 @@ def main() -> None:
             running.discard(subject)
         elif news == "set aside":
             set_aside.append(subject)
+        elif news == "restore":
+            contents.append(subject)
         else:
             paths.append(subject)
     for pid in running:
         kill_tree(pid)
     for aside, place in set_aside:
         put_back(Path(aside), Path(place))
+    for path, content in contents:
+        with suppress(OSError):
+            Path(path).write_bytes(bytes.fromhex(content))
     for path in paths:
         remove(Path(path))
 

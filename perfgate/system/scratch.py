@@ -24,7 +24,15 @@ TOKEN_VARIABLES = (
 # A git hook sets these, and they would point a child's git at the user's index.
 GIT_LOCATION_VARIABLES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 LOG_TAIL_BYTES = 2000
+CREATE_NEW_PROCESS_GROUP = 0x200
 
+
+def detached(platform: str) -> dict[str, Any]:
+    """Options for a child that Ctrl-C must not reach. Windows ignores `start_new_session`."""
+    return {"creationflags": CREATE_NEW_PROCESS_GROUP} if platform == "win32" else {"start_new_session": True}
+
+
+DETACHED = detached(sys.platform)
 Made = TypeVar("Made")
 
 
@@ -64,7 +72,7 @@ class Scratch:
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             env=child_environment(),
-            start_new_session=True,
+            **DETACHED,
         )
         self.remove_later(self.directory)
         return self
@@ -92,6 +100,10 @@ class Scratch:
     def remove_later(self, path: Path) -> None:
         self._notify("remove", str(path))
 
+    def restore_later(self, path: Path) -> None:
+        """Gives a small file its present content back, however the gate ends."""
+        self._notify("restore", [str(path), path.read_bytes().hex()])
+
     @contextmanager
     def setting_aside(self, path: Path) -> Iterator[None]:
         """Hides a file for a while. It comes back however the gate ends, unless a new one has taken its place."""
@@ -106,7 +118,7 @@ class Scratch:
     def spawn(self, command: str | Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
         """Text is a shell command. Every process from here is handed to `stop`."""
         try:
-            process = subprocess.Popen(command, shell=isinstance(command, str), start_new_session=True, **options)
+            process = subprocess.Popen(command, shell=isinstance(command, str), **DETACHED, **options)
         except OSError as error:
             raise PerfgateError(f"cannot start '{command[0]}': {error.strerror}. Check its path") from error
         self.watch(process.pid)

@@ -63,6 +63,13 @@ class Requests:
                 f"{error.name} is not installed for {sys.executable}. "
                 f"Install perfgate with its extra, perfgate[{spec['extra']}], or the runtime itself"
             ) from error
+        except ImportError as error:
+            numpy = getattr(sys.modules.get("numpy"), "__version__", "")
+            raise WorkerError(
+                f"{spec['runtime']} is installed for {sys.executable}, but cannot be imported: "
+                f"{str(error).strip() or 'it gives no reason'}. Check that it was built for numpy {numpy}. "
+                "onnxruntime before 1.19 needs numpy<2"
+            ) from error
 
     def load(self, profile_to: str | None, watches: bool = False) -> dict[str, Any]:
         vars(self).pop("workload", None)  # Two copies of a large model may not fit.

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib import metadata
@@ -12,6 +11,7 @@ from urllib.request import url2pathname
 
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from packaging.version import Version
 
 from perfgate.commands.init.try_model import try_model
 from perfgate.config.places import CONFIG_PATHS
@@ -24,11 +24,13 @@ from perfgate.normalize.findings import described
 from perfgate.prepare.pins import runtime_pins
 from perfgate.prepare.requirement_files import USUAL_PLACES
 from perfgate.runtimes import MODEL_SUFFIXES, RUNTIMES, is_model, runtime_for
+from perfgate.system.job_python import job_python
 from perfgate.system.scratch import Scratch
 from perfgate.text import one_line
 
 SCHEMA_PATH = "configs/perfgate.schema.json"
 WORKFLOW_PATH = ".github/workflows/perfgate.yml"
+OLDEST_PYTHON = "3.11"
 UNKNOWN_ACTION = "OWNER/perfgate@COMMIT"
 
 
@@ -67,7 +69,7 @@ def write_starting_files(models: Sequence[Path], action: str | None, force: bool
         "requirements": min(pinning, key=lambda p: (not p.endswith(".lock"), p != "requirements.txt", p), default=None),
         "action": action,
         "submodules": ".gitmodules" in known,
-        "python": f"{sys.version_info.major}.{sys.version_info.minor}",
+        "python": max(job_python().markers["python_version"], OLDEST_PYTHON, key=Version),
         "extras": ",".join(sorted({runtime.extra for runtime in map(runtime_for, paths) if runtime})),
     }
     files = {CONFIG_PATHS[0]: _render("perfgate.yaml", facts), SCHEMA_PATH: schema_text()}

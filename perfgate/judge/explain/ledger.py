@@ -76,7 +76,10 @@ class Ledger:
         self.entries = list(numbers)
         self._now, self._was = (_book(side, own, len(numbers)) for side, own in zip((head, base), rows, strict=True))
         self._edges = np.cumsum([0, *(len(p.run_us) if head.by_run else 1 for p in head.profiles)])
+        self._is_counted = np.ones(len(numbers), bool)  # Whether every run makes as many calls of its key.
         for same_key in self.split(lambda entry: entry.key).values():
+            totals = np.array([book.calls[same_key].sum() for book in (self._now, self._was)])
+            self._is_counted[same_key] = np.allclose(totals, totals.round(), rtol=0, atol=1e-3)
             self._follow_moves(np.array(same_key))
 
     def split(
@@ -96,7 +99,7 @@ class Ledger:
         gained = float((now.mean(axis=1) * more.clip(0) / calls_now.clip(1e-9)).sum())
         lost = float((was.mean(axis=1) * (-more).clip(0) / calls_was.clip(1e-9)).sum())
         # Whole calls that came are a fact. Only their price is in doubt.
-        is_exact = np.allclose(more, more.round(), atol=0.02)
+        is_exact = bool(self._is_counted[rows].all())
         from_calls = gained - lost - DOUBT_OF_CALLS * (gained + lost) if is_exact else -math.inf
         found = found._replace(from_calls_us=gained - lost if is_exact else 0.0)
         least = max(found.least_us, min(from_calls, found.added_us))

@@ -1,0 +1,50 @@
+"""The git settings that a CI job needs, and that its checkout step did not leave behind. None lands in a file."""
+
+import base64
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
+
+Setting = tuple[str, str]
+WORKSPACES = ("GITHUB_WORKSPACE", "CI_PROJECT_DIR")
+
+
+def with_settings(env: Mapping[str, str], settings: Sequence[Setting]) -> dict[str, str]:
+    first, added = int(env.get("GIT_CONFIG_COUNT") or 0), dict[str, str]()
+    for slot, (key, value) in enumerate(settings, first):
+        added |= {f"GIT_CONFIG_KEY_{slot}": key, f"GIT_CONFIG_VALUE_{slot}": value, "GIT_CONFIG_COUNT": str(slot + 1)}
+    return {**env, **added}
+
+
+def trust_in(folder: Path) -> list[Setting]:
+    """A container's root does not own the job's workspace, so git refuses it. Nothing outside it is trusted."""
+    workspaces = [Path(os.environ[name]).resolve() for name in WORKSPACES if os.environ.get(name)]
+    if not workspaces or sys.platform == "win32":
+        return []
+    inside = (
+        each for each in (folder.resolve(), *folder.resolve().parents) if any(map(each.is_relative_to, workspaces))
+    )
+    return [("safe.directory", str(each)) for each in inside if _is_anothers(each) or _is_anothers(each / ".git")]
+
+
+def credentials(configured: Callable[..., str | None]) -> list[Setting]:
+    """The job's token, for its own server alone. `configured` runs `git config` in the repository."""
+    token, server = os.environ.get("GITHUB_TOKEN"), os.environ.get("GITHUB_SERVER_URL", "").rstrip("/")
+    if not (token and server):
+        return []
+    settings = []
+    if not configured("--get-urlmatch", "http.extraheader", f"{server}/"):
+        login = base64.b64encode(f"x-access-token:{token}".encode()).decode()
+        settings.append((f"http.{server}/.extraheader", f"Authorization: basic {login}"))
+    if not ({"GIT_SSH", "GIT_SSH_COMMAND", "SSH_AUTH_SOCK"} & set(os.environ) or configured("core.sshCommand")):
+        # With no key, a submodule's SSH URL is reached as the checkout step reached it.
+        host, users = urlsplit(server).hostname, ("git", f"org-{os.environ.get('GITHUB_REPOSITORY_OWNER_ID', '')}")
+        prefixes = (prefix for user in users for prefix in (f"{user}@{host}:", f"ssh://{user}@{host}/"))
+        settings += [(f"url.{server}/.insteadOf", prefix) for prefix in prefixes]
+    return settings
+
+
+def _is_anothers(path: Path) -> bool:
+    return path.exists() and path.stat().st_uid != os.geteuid()

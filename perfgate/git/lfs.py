@@ -1,0 +1,61 @@
+"""Git LFS pointers, and their content."""
+
+import os
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from perfgate.errors import PerfgateError, first_line
+from perfgate.git.repository import Repository
+
+POINTER = b"version https://git-lfs.github.com/spec/"
+POINTER_BYTES = 1024
+LONGEST_LIST = 20_000  # Characters in one argument.
+
+
+def is_pointer(path: Path) -> bool:
+    return path.stat().st_size < POINTER_BYTES and path.read_bytes().startswith(POINTER)
+
+
+def pointers_in(root: Path) -> list[str]:
+    """The tracked files of a checkout and of its submodules that are still pointers."""
+    repository = Repository(root)
+    listing = repository.output("ls-files", "-z", "--", ":(attr:filter=lfs)", env={"GIT_LITERAL_PATHSPECS": "0"})
+    paths = os.fsdecode(listing).split("\0")[:-1]
+    found = [
+        path for path in paths if (root / path).is_file() and not (root / path).is_symlink() and is_pointer(root / path)
+    ]
+    entries = repository.paths("ls-files", "--stage", "-z") if (root / ".gitmodules").exists() else []
+    for folder in (entry.split("\t", 1)[1] for entry in entries if entry.startswith("160000")):
+        found += (
+            [f"{folder}/{path}" for path in pointers_in(root / folder)] if (root / folder / ".git").exists() else []
+        )
+    return found
+
+
+def download_together(repository: Repository, commit: str, paths: Collection[str]) -> None:
+    """Only to save requests. `smudge` still fetches, or reports, whatever this misses."""
+    wanted = "".join(f"/{path}," for path in paths if not re.search(r"[,*?\[\\]", path))[:LONGEST_LIST].rpartition(",")[
+        0
+    ]
+    if wanted and repository.remote:
+        with suppress(PerfgateError):
+            repository.output("lfs", "fetch", f"--include={wanted}", "--", repository.remote, commit)
+
+
+def smudge(owner: Repository, path: str, pointer: bytes, target: Path, insist: bool = True) -> None:
+    """Unless it insists, a file that `lfs.fetchinclude` or `lfs.fetchexclude` leaves out stays a pointer."""
+    unfiltered = ("-c", "lfs.fetchinclude=", "-c", "lfs.fetchexclude=") if insist else ()
+    try:
+        owner.output(
+            *unfiltered, "lfs", "smudge", "--", path, stdin=pointer, env={"GIT_LFS_SKIP_SMUDGE": "0"}, to=target
+        )
+        if insist and is_pointer(target):
+            raise PerfgateError("git lfs skipped it")
+    except PerfgateError as error:
+        target.write_bytes(pointer)
+        raise PerfgateError(
+            f"{path} is a Git LFS pointer whose content could not be fetched. Install git-lfs, and "
+            f"make sure that the object was pushed ({first_line(error)})"
+        ) from error

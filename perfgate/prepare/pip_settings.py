@@ -1,0 +1,49 @@
+"""Makes uv look for packages where pip would. By itself it reads none of pip's settings."""
+
+import ast
+import re
+import subprocess
+from collections.abc import Sequence
+
+from perfgate.system.job_python import job_python
+from perfgate.system.scratch import child_environment
+
+# pip's settings that uv takes from a variable, which keeps a password out of the command line.
+VARIABLES = {
+    "index-url": ("UV_INDEX_URL", " "),
+    "extra-index-url": ("UV_EXTRA_INDEX_URL", " "),
+    "find-links": ("UV_FIND_LINKS", ","),
+    "trusted-host": ("UV_INSECURE_HOST", " "),
+    "cert": ("SSL_CERT_FILE", " "),
+    "proxy": ("ALL_PROXY", " "),
+}
+OWN_INDEX = re.compile(r"^(-i|--index-url)", re.MULTILINE)
+WANTS_PRERELEASES = re.compile(r"^--pre\b", re.MULTILINE)
+
+
+def as_pip_would(requirement_files: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The options and the environment for `uv pip install`. What the user has set for uv itself stays."""
+    env, text = child_environment(), "\n".join(requirement_files)
+    settings = _pip_settings(env)
+    if OWN_INDEX.search(text):  # For pip, the file's index overrules every other. For uv, a variable would.
+        settings.pop("index-url", None)
+        env = {name: value for name, value in env.items() if name not in ("UV_INDEX_URL", "UV_DEFAULT_INDEX")}
+    for key, (variable, separator) in VARIABLES.items():
+        if settings.get(key):
+            env.setdefault(variable, separator.join(settings[key].split()))
+    # uv takes a package only from the first index that has it, and pip the best version from any.
+    env.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
+    is_on = {key for key, value in settings.items() if value.lower() in ("1", "true", "yes", "on")}
+    options = ["--no-index"] * ("no-index" in is_on)
+    return options + ["--prerelease=allow"] * bool("pre" in is_on or WANTS_PRERELEASES.search(text)), env
+
+
+def _pip_settings(env: dict[str, str]) -> dict[str, str]:
+    """pip itself knows where its files are. A Python without pip has only the variables."""
+    command = [job_python().path, "-I", "-m", "pip", "config", "list"]
+    listing = subprocess.run(command, env=env, capture_output=True, text=True, check=False).stdout
+    found = re.findall(r"^(global|install)\.([\w-]+)=(['\"].*)$", listing, re.MULTILINE)
+    from_files = {key: str(ast.literal_eval(value)) for _, key, value in sorted(found)}
+    return from_files | {
+        name[4:].lower().replace("_", "-"): value for name, value in env.items() if name.startswith("PIP_")
+    }
