@@ -155,9 +155,9 @@ def main(folder: Path, python: str, pattern: str) -> None:
     for plant in (each for each in PLANTS if re.search(pattern, f"{each.network} {each.name}")):
         root, line = planted(folder, plant, python)
         for machine, crowd in (("quiet", nullcontext()), ("crowded", spinners(4))):
-            interpreters = ["--python", python, "--baseline-python", python]
+            options = ["--python", python, "--baseline-python", python, "--time-limit", "15s"]
             with crowd:
-                _, done = timed(root, BIN / "perfgate", "check", "--baseline", "main", "--json", "-", *interpreters)
+                _, done = timed(root, BIN / "perfgate", "check", "--baseline", "main", "--json", "-", *options)
             for case in json.loads(done.stdout)["cases"]:
                 outcome = outcome_of(case, plant, line)
                 counts.setdefault((case["name"], machine), Counter())[outcome] += 1

@@ -1,10 +1,12 @@
 import os
+import shutil
 import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from tests.git_server import GitServer
 from tests.github_stand_in import GitHubStandIn
 from tests.repos import Repo
 from tests.scripted import ScriptedRepo
@@ -71,3 +73,15 @@ def repo(tmp_path):
 @pytest.fixture
 def scripted(tmp_path):
     return ScriptedRepo.create(tmp_path / "repo")
+
+
+@pytest.fixture
+def git_server(tmp_path, monkeypatch):
+    """An `ssh` that only fails stands in front of the real one."""
+    (tmp_path / "no ssh").mkdir()
+    (tmp_path / "no ssh/ssh").symlink_to(shutil.which("false"))
+    monkeypatch.setenv("PATH", f"{tmp_path / 'no ssh'}{os.pathsep}{os.environ['PATH']}")
+    for name in ("SSH_AUTH_SOCK", "GIT_SSH", "GIT_SSH_COMMAND"):
+        monkeypatch.delenv(name, raising=False)
+    with GitServer(tmp_path / "server") as server:
+        yield server

@@ -1,7 +1,8 @@
 """A sampler that reads timings from each side's own files, so that tests drive the command line without a clock.
 
 The model, or the file that a command's last word names, holds microseconds: one number for each process, in a
-cycle. Any other text stands for a side that does not run, and so does naming its role in SCRIPTED_OUTAGE.
+cycle. "~0.01" after them adds that much seeded noise, and "#" starts a comment. Any other text stands for a side that
+does not run, and so does naming its role in SCRIPTED_OUTAGE.
 """
 
 import io
@@ -20,6 +21,8 @@ from perfgate.run.side import SideError
 from tests.repos import Repo, Run
 
 SECONDS_A_SAMPLE = 1.0
+NOISE = np.random.default_rng(0)
+PROCESSES = []  # The tree of each one that the last command started.
 
 
 class ScriptedSampler(OneByOne):
@@ -37,9 +40,11 @@ class ScriptedSampler(OneByOne):
     def _sample_of(self, side, taken, profiling):
         if os.environ.get("SCRIPTED_OUTAGE") == side.role:
             raise SideError(side.role, "there is an outage")
+        PROCESSES.append(side.root)
         script = Path(side.spec["model"]) if side.spec else side.root / side.command[-1]
         try:
-            times = [float(word) for word in script.read_text().split()]
+            numbers, _, noise = script.read_text().partition("#")[0].partition("~")
+            times = [float(word) * NOISE.lognormal(0, float(noise or 0)) for word in numbers.split()]
         except (OSError, ValueError) as error:
             raise SideError(side.role, f"{script.name} does not run") from error
         runs = np.full((1, 3), times[taken % len(times)])
@@ -52,6 +57,8 @@ class ScriptedRepo(Repo):
     """Runs the real command line in this process, on the scripted sampler."""
 
     def run(self, *arguments, env=None, cwd="."):
+        NOISE.bit_generator.state = np.random.default_rng(0).bit_generator.state
+        PROCESSES.clear()
         with (
             patch("perfgate.run.samplers.ModelSampler", ScriptedSampler),
             patch("perfgate.run.samplers.CommandSampler", ScriptedSampler),

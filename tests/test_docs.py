@@ -47,6 +47,14 @@ def test_the_readme_leads_from_nothing_to_a_failing_and_then_an_approved_change(
 
 
 @pytest.mark.posix
+def test_the_guide_leads_to_a_passing_check_and_a_workflow(repo):
+    script = "".join(blocks("docs/start.md", "sh")).replace("--always-measure", "--always-measure --time-limit 2s")
+    done = shell(script, repo.write("encoder.onnx", stack(2)))
+    assert done.returncode == 0 and "pairs" in done.stdout, done.stdout + done.stderr
+    assert "perfgate" in yaml.safe_load((repo.root / ".github/workflows/perfgate.yml").read_bytes())["jobs"]
+
+
+@pytest.mark.posix
 def test_the_commands_page_runs_on_the_smallest_config(repo):
     config = blocks("docs/config.md", "yaml")[0] + "    budgets: {latency: {max_regression: 50%}}"
     repo.config(config).write("models/encoder.onnx", stack()).branch()
@@ -57,7 +65,9 @@ def test_the_commands_page_runs_on_the_smallest_config(repo):
 
 def test_every_config_loads():
     examples = [
-        text for page in ("config", "inputs", "python", "outputs") for text in blocks(f"docs/{page}.md", "yaml")
+        text
+        for page in ("config", "budgets", "builds", "baselines", "recipes", "inputs", "python", "outputs")
+        for text in blocks(f"docs/{page}.md", "yaml")
     ]
     for text in [*examples, read("configs/perfgate.yaml")]:
         assert load_config(text.encode(), "example").cases

@@ -43,7 +43,17 @@ def test_the_wheel_reads_traces_alone_and_runs_the_demo_with_its_extra(tmp_path)
 
     succeed(*install, f"{wheel}[onnx]", cwd=tmp_path)
     assert "The gate caught it" in succeed(scripts / "perfgate", "demo", "--html", "report.html", cwd=tmp_path)
-    assert "Tanh" in (tmp_path / "report.html").read_text("utf-8")
+    assert "src/net.py:9 in blocks.*.attn" in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="the oldest releases have no wheels for this Python")
+def test_the_demo_runs_at_the_lowest_declared_versions(tmp_path):
+    scripts = new_environment(tmp_path)
+    lowest = ("--resolution", "lowest-direct", "--extra", "onnx", "--requirement", PROJECT / "pyproject.toml")
+    succeed(find_uv_bin(), "pip", "install", "--python", "venv", *lowest, PROJECT, cwd=tmp_path)
+    assert "src/net.py:9" in succeed(
+        scripts / "perfgate", "demo", "--html", "report.html", "--junit", "j.xml", cwd=tmp_path
+    )
 
 
 def test_pip_installs_it_from_git(tmp_path, repo):

@@ -13,7 +13,7 @@ class TimeBudget(Section):
     max_drift: Percent | None = None
     """How much worse than the last approved state the head may be."""
     max: Time | None = None
-    """An absolute limit."""
+    """An absolute limit. With the default `noise`, a time fails only if it is about 30% over this."""
 
 
 class SizeBudget(TimeBudget):

@@ -5,16 +5,17 @@ import os
 import re
 import shutil
 import subprocess
-import sysconfig
+import sys
 import venv
 from pathlib import Path
 
 import pytest
 import yaml
+from uv import find_uv_bin
 
 from tests.github_stand_in import BOT
 from tests.onnx_models import stack
-from tests.repos import MODEL_CONFIG, PROJECT, REPLAY_CONFIG
+from tests.repos import MODEL_CONFIG, PROJECT, REPLAY_CONFIG, Repo
 
 ACTION = yaml.safe_load((PROJECT / "action.yml").read_bytes())
 pytestmark = pytest.mark.posix
@@ -33,9 +34,12 @@ class Job:
             os.environ | env | {"GITHUB_ACTIONS": "true", "GITHUB_ACTION_PATH": str(PROJECT), "RUNNER_TEMP": str(temp)}
         )
         env |= {"GITHUB_OUTPUT": str(temp / "output"), "GITHUB_STEP_SUMMARY": str(temp / "summary")}
+        env |= {"GITHUB_PATH": str(temp / "path"), "GITHUB_WORKSPACE": env.get("GITHUB_WORKSPACE", str(clone.root))}
+        self.values["github.server_url"], self.env = env.get("GITHUB_SERVER_URL", "https://github.com"), env
         for step in ACTION["runs"]["steps"][0 if install else 1 :]:
             if not self.status and self.holds(step.get("if")):
                 self.run(step, clone.root, env)
+        assert (temp / "summary").exists(), self.log
         self.summary = (temp / "summary").read_text()
         self.outputs = {name: self.fill(each["value"]) for name, each in ACTION["outputs"].items()}
 
@@ -59,6 +63,8 @@ class Job:
             text=True,
         )
         self.log += done.stdout
+        if Path(env["GITHUB_PATH"]).exists():
+            env["PATH"] = os.pathsep.join([*Path(env["GITHUB_PATH"]).read_text().splitlines(), env["PATH"]])
         self.status = 0 if step.get("continue-on-error") else done.returncode
         for line in Path(env["GITHUB_OUTPUT"]).read_text().splitlines():
             name, value = line.split("=", 1)
@@ -71,33 +77,74 @@ def slow_pull_request(repo):
 
 
 @pytest.mark.download
-def test_from_installing_to_a_failed_check_in_a_depth_one_clone(repo, github):
-    home = repo.root.parent / "python"
-    venv.create(home)
-    # The dependencies are borrowed, so that only perfgate itself is built and installed.
-    (home / sysconfig.get_path("purelib", "venv", {"base": "."}) / "borrowed.pth").write_text(
-        sysconfig.get_path("purelib")
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="onnxruntime 1.18 has no wheel for this Python")
+def test_in_a_container_over_old_packages_and_a_private_sparse_clone(repo, github, git_server, tmp_path):
+    job_python = tmp_path / "job's python/bin/python"
+    venv.create(job_python.parent.parent, symlinks=True)
+    uv = [find_uv_bin(), "pip"]
+    subprocess.run([*uv, "install", "-q", "--python", job_python, "onnxruntime==1.18.1", "numpy==1.26.4"], check=True)
+    installed = subprocess.check_output([*uv, "freeze", "--python", job_python])
+
+    weights = Repo.create(tmp_path / "weights")
+    for each in (repo, weights):
+        each.git("lfs", "install", "--local")
+        each.git("lfs", "track", "*.bin")
+    old = weights.write("net.bin", stack(2)).commit()
+    new = weights.write("net.bin", stack(8)).commit()
+    git_server.publish(weights, "weights.git")
+    repo.write(".gitmodules", '[submodule "w"]\npath = code/w\nurl = git@127.0.0.1:weights.git\n')
+    repo.write(
+        "code/export.py", "import onnxruntime, shutil; shutil.copy('code/w/net.bin', f'{onnxruntime.__version__}.onnx')"
     )
-    base = repo.config(MODEL_CONFIG).write("net.onnx", stack(2)).commit()
-    repo.git("checkout", "--quiet", "-b", "feature")
-    clone, env = repo.write("net.onnx", stack(8)).pull_request()
-    job = Job(clone, env | {"PATH": f"{home / 'bin'}{os.pathsep}{os.environ['PATH']}"}, install=True)
-    assert (home / "bin/perfgate").exists()
-    assert (job.status, job.outputs["verdict"], job.outputs["failed"], job.outputs["base-commit"]) == (
-        1,
-        "fail",
-        "1",
-        base,
-    ), job.log
-    assert job.summary.startswith("### ❌ perfgate: 1 failed") and "**Most added:** `MatMul`" in job.summary
-    assert "\n::error title=perfgate%3A net latency,file=perfgate.yaml,line=2::" in job.log
-    assert sorted(each.name for each in Path(job.uploads[0]["path"]).iterdir()) == [
-        "junit.xml",
-        "report.html",
-        "report.md",
-        "result.json",
-    ]
+    repo.config("benchmarks: {net: {model: 1.18.1.onnx, build: python code/export.py, sources: [code]}}")
+    repo.write("onnxruntime/notes.txt", "not a package").write("data/huge.bin", "unused")
+    (repo.root / "code/w").mkdir()
+    repo.git("update-index", "--add", "--cacheinfo", f"160000,{old},code/w")
+    repo.branch().git("update-index", "--cacheinfo", f"160000,{new},code/w")
+    _, env = repo.pull_request()
+    git_server.publish(repo, "models.git")
+    clone = git_server.check_out("models.git", "refs/pull/1/merge", sparse=["code", "onnxruntime"])
+    if os.geteuid() == 0:
+        subprocess.run(["chown", "-R", "1001", clone.root], check=True)
+
+    path = os.pathsep.join([str(job_python.parent), *(each for each in os.get_exec_path() if sys.prefix not in each)])
+    job = Job(clone, env | git_server.variables | {"PATH": path}, install=True)
+    assert (job.status, job.outputs["failed"], job.outputs["base-commit"]) == (1, "1", repo.git("rev-parse", "main")), (
+        job.log
+    )
+    result = json.loads(Path(job.outputs["reports"], "result.json").read_text())
+    assert result["cases"][0]["recorded"]["runtime"].startswith("onnxruntime 1.18.1")
+    assert subprocess.check_output([*uv, "freeze", "--python", job_python]) == installed
+    assert shutil.which("python", path=job.env["PATH"]) == str(job_python)
+    assert "perfgate" in subprocess.check_output(["perfgate", "--version"], env=job.env, text=True)
+    assert b"unused" not in git_server.downloads and job.uploads == []  # This server is not github.com.
+    assert job.summary.startswith("### ❌ perfgate: 1 failed") and "`MatMul`" in job.summary
     assert github.comments[0]["body"].endswith(job.summary)
+
+
+def test_a_failure_is_annotated_and_its_reports_are_uploaded(slow_pull_request, github):
+    job = Job(*slow_pull_request)
+    assert "\n::error title=perfgate%3A net latency,file=perfgate.yaml,line=2::MatMul" in job.log
+    names = sorted(each.name for each in Path(job.uploads[0]["path"]).iterdir())
+    assert names == ["junit.xml", "report.html", "report.md", "result.json"]
+
+
+@pytest.mark.parametrize(
+    ("headers", "is_posted"),
+    [({"Retry-After": "1"}, True), ({"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "9999999999"}, False)],
+)
+def test_a_rate_limit_is_waited_out_and_is_no_permission_error(slow_pull_request, github, headers, is_posted):
+    github.limits.append(headers)
+    job = Job(*slow_pull_request)
+    assert (job.status, bool(github.comments), "rate limit" in job.log) == (1, is_posted, not is_posted)
+    assert "pull-requests: write" not in job.log
+
+
+def test_an_error_is_printed_once_in_the_log(repo, github):
+    clone, env = repo.config(MODEL_CONFIG + "    dims: {n: [1, 2]}").branch().pull_request()
+    lines = [line for line in Job(clone, env).log.splitlines() if not line.startswith("::")]
+    assert sum("there is no file net.onnx" in line for line in lines) == 1
 
 
 def test_one_comment_is_kept_up_to_date_among_many(slow_pull_request, github):

@@ -1,5 +1,4 @@
 import os
-import shutil
 import subprocess
 import sys
 
@@ -8,133 +7,15 @@ import pytest
 from msgspec.structs import replace
 
 from perfgate.demo.models import layer_stack
-from perfgate.measures import Measures
-from perfgate.normalize.profile import NodeTime, PoolSplit
-from perfgate.normalize.summary import OpSummary, TraceSummary
 from perfgate.reports.html import render
 from perfgate.reports.json_file import read_result
-from perfgate.result import CaseResult, Check, ExactChange, Latency, OpChange, Profiled, Result, worst
+from perfgate.result import Result
 from perfgate.text import one_line
+from tests.reports.made_up import HOSTILE, OPS, POOL, case, check, every_state, hostile_result, op, result, trace
 
-playwright = pytest.importorskip("playwright.sync_api")
-expect = playwright.expect
+expect = pytest.importorskip("playwright.sync_api").expect
 
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-HOSTILE = "</script></template></noscript><!--<img src=x onerror=\"alert('x')\">&amp;{{ 7 * 7 }}\n\udc80\u202e"
 PHONE = {"width": 375, "height": 700}
-POOL = PoolSplit(10, 5, 60, 25, [8], 0.5)
-
-
-def op(name, shape, base_us, head_us, **more):
-    nodes = {
-        f"{side}_nodes": [NodeTime(f"{name}/first", 1, us * 0.75), NodeTime(f"{name}/second", 1, us * 0.25)]
-        for side, us in (("base", base_us), ("head", head_us))
-    }
-    usual = {"kind": "op", "provider": "CPUExecutionProvider", "base_count": 2, "head_count": 2, **nodes}
-    return OpChange(op=name, shape=shape, base_us=base_us, head_us=head_us, **usual | more)
-
-
-def check(**more):
-    usual = {"name": "latency", "verdict": "fail", "message": "too slow", "unit": "change", "budget": 0.05}
-    return Check(**usual | {"value": 0.1, "low": 0.08, "high": 0.12, "size_to_approve": 0.12} | more)
-
-
-OPS = [
-    op("gemm_kernel", "", 100, 900, kind="kernel"),
-    op("MatMul", "float[8,384] -> float[8,1536]", 900, 1080, base_pool=POOL, head_pool=POOL),
-    op("Conv", "float[1,3] -> float[1,8]", 100, 140, base_provider="CUDAExecutionProvider"),
-    op("MatMul", "float[8,64] -> float[8,64]", 50, 51),
-    op("Add", "float[8] -> float[8]", 700, 670),
-]
-
-
-def case(name="encoder", ops=OPS, **more):
-    base_us, head_us = (sum(getattr(o, side) for o in ops if o.kind == "op") for side in ("base_us", "head_us"))
-    usual = {
-        "verdict": "fail",
-        "mode": "paired",
-        "latency": Latency(base_us=2000, head_us=2200, change=0.1, low=0.08, high=0.12),
-        "checks": [check()],
-        "profiled": Profiled(base_us + 100, head_us + 109, 100, 109),
-        "samples": {"head": [Measures(2190, 2400), Measures(2210)], "base": [Measures(1990), Measures(2010)]},
-    }
-    return CaseResult(name=name, benchmark=name, ops=ops, **usual | more)
-
-
-def result(*cases, **more):
-    usual = {"verdict": worst(each.verdict for each in cases), "config": "perfgate.yaml", "baseline": "main"}
-    return Result(cases=list(cases), **usual | {"base_commit": "a" * 40, "head_commit": "b" * 40} | more)
-
-
-def every_state():
-    alone = {"verdict": "pass", "checks": [check(verdict="pass", value=None, low=None, high=None)]}
-    return result(
-        case(exact_changes=[ExactChange("lost_fusion", "Gelu", "lost fusion: Gelu")], notes=["a note"]),
-        case("stored", [replace(o, base_nodes=[]) for o in OPS], mode="stored", verdict="inconclusive"),
-        case("approved", verdict="accepted", approval_reason="wider", checks=[check(verdict="accepted", allowed=0.2)]),
-        case("heavy", checks=[check(name="memory", unit="bytes", budget=6e8, value=7e8, low=None, high=None, line=9)]),
-        case("new", mode="new", latency=Latency(head_us=5), profiled=Profiled(None, 2000, None, 59), **alone),
-        case("same", [], mode="identical", latency=None, profiled=None, samples={}, **alone),
-        case("zero", [op("Add", "", 0, 0)], profiled=Profiled(0, 0, 0, 0), checks=[check(budget=0, value=0)]),
-        CaseResult(name="broken", benchmark="broken", verdict="error", mode="paired", error="no model\nat all"),
-        errors=["a shard is missing"],
-        loosened=["latency 5% → 50%"],
-        warnings=["a busy machine"],
-        machine="some processor",
-    )
-
-
-def hostile_result():
-    ops = [op(HOSTILE, HOSTILE, 1, 90, provider=HOSTILE, diagnosis=HOSTILE, head_pool=POOL, base_shape="x" * 300)]
-    words = {"error": HOSTILE, "approval_reason": HOSTILE, "notes": [HOSTILE], "machine": "m" * 300}
-    one = case(HOSTILE, ops, verdict="accepted", checks=[check(name=HOSTILE, message=HOSTILE)], **words)
-    return result(*[one] * 11, errors=[HOSTILE], loosened=[HOSTILE] * 7, baseline=HOSTILE, config=HOSTILE)
-
-
-def trace(op="Conv", shape="", node="", median_us=30.0):
-    nodes = [NodeTime(node or "conv1", 1, 30)]
-    row = OpSummary(
-        "op", op, "CPUExecutionProvider", shape, node, 10, 300, median_us, median_us, None, 0.6, nodes, POOL
-    )
-    return TraceSummary(source="onnxruntime", runs=10, run_us=48, warnings=["a gap"], ops=[row])
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=OFFLINE)
-
-
-@pytest.fixture(scope="module")
-def context(browser):
-    return browser.new_context()
-
-
-@pytest.fixture
-def view(browser, context, tmp_path):
-    """Opens a report or a file. Any request, console message or script error fails the test."""
-    pages, faults = [], []
-
-    def open_page(report, **options):
-        path = report
-        if isinstance(report, Result | TraceSummary):
-            path = tmp_path / f"{len(pages)}.html"
-            path.write_bytes(render(report).encode())
-        page = browser.new_page(**options) if options else context.new_page()
-        pages.append(page)
-        page.set_default_timeout(10_000)
-        page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda fault: faults.append(fault))
-        page.goto(path.as_uri())
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert not faults
 
 
 def labels(page):

@@ -1,0 +1,150 @@
+"""`history`, on scripted timings unless a test says otherwise."""
+
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import perfgate
+from tests.onnx_models import stack
+from tests.repos import MODEL_CONFIG, PROJECT
+from tests.scripted import PROCESSES
+
+
+def commits_of(repo, times, noise=0.0):
+    """A number is a commit's microseconds, text a broken model, and None a commit to the notes alone."""
+    made = []
+    for number, time in enumerate(times):
+        if time is not None:
+            repo.write("net.onnx", f"{time} ~{noise} # export {number}")
+        made.append(repo.write("notes", f"{number} {len(times)}").commit(f"Change {number}"))
+    return made
+
+
+def history(repo, *arguments, status=0):
+    run = repo.run("history", *arguments, "--seed", 0, "--json", "-")
+    assert run.status == status, run
+    return json.loads(run.out)["series"][0]
+
+
+def steps_of(series, commits):
+    return [(commits.index(step["commit"]), round(step["change"], 2)) for step in series["steps"]]
+
+
+def test_steps_both_ways_and_creep_are_found_in_noise_with_no_config_in_the_past(scripted):
+    times = [1000] * 3 + [1010] * 3 + [1090] * 3 + [1101] * 3 + [1013] * 3 + [1023] * 3 + [1054] * 3 + [1065] * 3
+    commits = commits_of(scripted, times, noise=0.008)
+    series = history(scripted.config(MODEL_CONFIG), "main")
+    assert [commits.index(step["commit"]) for step in series["steps"]] == [6, 12, 18]
+    assert [step["change"] for step in series["steps"]] == pytest.approx([0.08, -0.08, 0.03], abs=0.012)
+    assert [step["culprit"]["op"] for step in series["steps"][:2]] == ["MatMul"] * 2
+    assert series["creep"][0]["change"] == pytest.approx(0.04, abs=0.02)
+    widths = [point["high"] - point["low"] for point in series["points"][1:]]
+    assert max(widths[-8:]) < 1.5 * max(widths[:8])
+    assert len(PROCESSES) < 10 * len(times)
+
+
+def test_a_step_behind_a_broken_commit_is_a_range_and_has_its_approval(scripted):
+    commits = commits_of(scripted.config(MODEL_CONFIG), [100, None, "broken", None, 130])
+    scripted.run("update", "--reason", "A wider *model*", "--allow", "40%")
+    commits += [scripted.commit("Approve"), *commits_of(scripted, [100])]
+    series = history(scripted, f"{commits[0]}..")
+    assert steps_of(series, commits) == [(4, 0.3), (6, -0.23)]
+    assert (series["steps"][0]["candidates"], series["broken"][0]["commit"]) == ([commits[2], commits[4]], commits[2])
+    assert [step["approval_reason"] for step in series["steps"]] == ["A wider *model*", None]
+    run = scripted.run("history", "main", "--markdown", "report.md")
+    assert f"{commits[2][:7]} to {commits[4][:7]}" in run.out and "Skipped as broken" in run.out
+    assert "A wider &#42;model&#42;" in (scripted.root / "report.md").read_text()
+
+
+def test_each_version_is_built_once_and_commits_outside_its_sources_cost_nothing(scripted, tmp_path):
+    log = tmp_path / "builds"
+    scripted.config(
+        f"benchmarks: {{net: {{model: out.onnx, build: 'cp net.onnx out.onnx; pwd >> {log}', sources: [net.onnx]}}}}"
+    )
+    commits = commits_of(scripted, [each for n in range(20) for each in (100 if n < 18 else 120, None)])
+    assert steps_of(history(scripted, "main"), commits) == [(36, 0.2)]
+    assert len(log.read_text().splitlines()) == 20
+
+
+def test_keep_measures_only_what_is_new_even_when_the_range_moves(scripted, tmp_path):
+    commits, keep = (
+        commits_of(scripted.config(MODEL_CONFIG), [100, 100, 120, "broken", 120, 120]),
+        ("--keep", tmp_path / "kept"),
+    )
+    first = history(scripted, "main", *keep)
+    assert history(scripted, "main", *keep) == first and not PROCESSES
+    commits += commits_of(scripted, [90])
+    assert steps_of(history(scripted, f"{commits[1]}..main", *keep), commits) == [(2, 0.2), (6, -0.25)]
+    assert len(set(PROCESSES)) == 3
+    next(keep[1].rglob("*.json")).write_text("{")
+    assert "delete it to measure that commit again" in scripted.run("history", "main", *keep).err
+
+
+def test_kept_files_of_format_1_are_read_and_nothing_is_measured(scripted, tmp_path):
+    """The fixture is of these very commits, which fixed dates make the same everywhere."""
+    dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2026-01-01T00:00:00Z")
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in dates.items():
+            patch.setenv(name, value)
+        commits = commits_of(scripted.config(MODEL_CONFIG), [100, "broken", 120])
+    shutil.copytree(PROJECT / "tests/formats/kept/1", tmp_path / "kept")
+    series = history(scripted, "main", "--keep", tmp_path / "kept")
+    assert (steps_of(series, commits), series["steps"][0]["culprit"]["op"], PROCESSES) == ([(2, 0.2)], "MatMul", [])
+
+
+def test_saved_results_make_a_series_with_its_gaps(scripted, tmp_path):
+    scripted.config(MODEL_CONFIG)
+    commits = commits_of(scripted, [100])
+    for number, time in enumerate([110, None, 150, 120]):
+        commits += commits_of(scripted, [time], noise=0.002)
+        if time != 150:
+            scripted.run("check", "--baseline", "HEAD^", "--json", tmp_path / f"results/{number}.json")
+    series = history(scripted, "main", "--from", tmp_path / "results")
+    assert (steps_of(series, commits), PROCESSES) == ([(1, 0.1), (4, -0.2)], [])
+    assert [point["since"] for point in series["points"]] == [commits[0]] * 3 + [commits[3]] * 2
+    assert series["gaps"][0]["commit"] == commits[3]
+    assert json.loads((tmp_path / "results/0.json").read_text())["date"].startswith("20")
+
+
+def test_traces_use_the_baselines_past_and_say_that_it_is_unpaired(scripted):
+    scripted.config("benchmarks: {net: {traces: timings.json, sources: [timings.json], noise: 2%}}")
+    commits = []
+    for time in (1000, 1010, 2000):
+        assert scripted.timings(time).run("update").status == 0
+        commits.append(scripted.commit())
+    series = history(scripted, "main")
+    assert (steps_of(series, commits), series["is_paired"]) == ([(2, 0.98)], False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        (["main...main"], "is not a range"),
+        (["main..main^"], "not an ancestor"),
+        (["nowhere.."], "there is no commit 'nowhere'"),
+        (["main", "--min-step", "0%"], "between 0% and 100%"),
+        (["main", "--from", "."], "there is no .json file"),
+        (["main"], "no version in this range runs"),
+    ],
+)
+def test_what_it_cannot_do_is_status_2(scripted, arguments, said):
+    commits_of(scripted.config(MODEL_CONFIG), ["broken", "also broken"])
+    run = scripted.run("history", *arguments)
+    assert run.status == 2 and said in run.out + run.err, run
+
+
+def test_real_models_from_two_jobs_at_once_with_a_gap_where_the_inputs_change(repo, tmp_path):
+    repo.config(MODEL_CONFIG)
+    commits = [repo.write("net.onnx", model).commit() for model in (stack(2), stack(8), stack(8, width=64))]
+    repo.git("clone", "--quiet", ".", tmp_path / "other")
+    with ThreadPoolExecutor() as pool:
+        words = ("history", "main", "--min-step", "50%", "--keep", tmp_path / "kept")
+        assert [run.status for run in pool.map(lambda cwd: repo.run(*words, cwd=cwd), (".", tmp_path / "other"))] == [
+            0,
+            0,
+        ]
+    (series,) = perfgate.history("main", min_step="50%", keep=tmp_path / "kept", cwd=repo.root).series
+    assert [(step.commit, step.culprit.op) for step in series.steps] == [(commits[1], "MatMul")]
+    assert [gap.commit for gap in series.gaps] == [commits[2]]

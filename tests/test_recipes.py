@@ -1,0 +1,102 @@
+"""Each recipe's files, as the manual gives them, catch a slowdown."""
+
+import os
+import re
+import shutil
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from onnx import TensorProto, helper
+
+from tests.onnx_models import model_of, stack
+from tests.repos import PROJECT
+
+pytestmark = pytest.mark.posix
+SECTIONS = dict(
+    re.findall(r"^## (.*)\n((?:.*\n)*?)(?=## |\Z)", (PROJECT / "docs/recipes.md").read_text("utf-8"), re.MULTILINE)
+)
+NETWORK = "import torch\nclass Network(torch.nn.Module):\n    def forward(self, x):\n        return %s\n"
+
+
+def with_recipe(repo, title):
+    for path, text in re.findall(r"^`(\S+)`:\n\n```\w+\n(.*?)^```", SECTIONS[title], re.MULTILINE | re.DOTALL):
+        repo.write(path, text)
+    return repo
+
+
+def verdicts(run):
+    assert run.status == 1, run
+    return {case["name"]: case["verdict"] for case in run.result["cases"]}
+
+
+def sines(first, count):
+    names = [first, *(f"sine{n}" for n in range(count - 1)), "y"]
+    return [helper.make_node("Sin", [name], [later]) for name, later in pairwise(names)]
+
+
+def decoder(depth):
+    nodes = [
+        helper.make_node("Gather", ["table", "input_ids"], ["new"]),
+        helper.make_node("Concat", ["past", "new"], ["all"], axis=1),
+    ]
+    inputs = [
+        ("input_ids", TensorProto.INT64, [1, "sequence_length"]),
+        ("past", TensorProto.FLOAT, [1, "past_sequence_length", 256]),
+    ]
+    return model_of(
+        nodes + sines("all", depth),
+        inputs,
+        [("y", TensorProto.FLOAT, None)],
+        {"table": np.ones((100, 256), np.float32)},
+    )
+
+
+def voice(depth):
+    nodes = [helper.make_node("Gather", ["table", "input"], ["frames"]), *sines("frames", depth)]
+    inputs = [
+        ("input", TensorProto.INT64, [1, "phonemes"]),
+        ("input_lengths", TensorProto.INT64, [1]),
+        ("scales", TensorProto.FLOAT, [3]),
+    ]
+    return model_of(nodes, inputs, [("y", TensorProto.FLOAT, None)], {"table": np.ones((100, 1024), np.float32)})
+
+
+@pytest.mark.parametrize(
+    ("title", "path", "make", "folder", "cases"),
+    [
+        ("An LLM", "models/decoder.onnx", decoder, ".", ["decoder[prefill]", "decoder[decode]"]),
+        ("Speech", "models/voice.onnx", voice, ".", ["voice[phonemes=32]", "voice[phonemes=128]"]),
+        ("A monorepo", "speech/encoder.onnx", stack, "speech", ["encoder"]),
+    ],
+)
+def test_a_committed_model(repo, title, path, make, folder, cases):
+    with_recipe(repo, title).write(path, make(2)).branch().write(path, make(8))
+    assert verdicts(repo.check(cwd=folder)) == dict.fromkeys(cases, "fail")
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_a_model_in_a_registry(repo, tmp_path):
+    def address(layers):
+        (tmp_path / f"{layers}.onnx").write_bytes(stack(layers).SerializeToString())
+        return (tmp_path / f"{layers}.onnx").as_uri()
+
+    with_recipe(repo, "A model in a registry").write("encoder.url", address(2)).branch().write(
+        "encoder.url", address(8)
+    )
+    assert verdicts(repo.check()) == {"encoder": "fail"}
+
+
+@pytest.mark.skipif("PERFGATE_TEST_TORCH_PYTHON" not in os.environ, reason="needs PERFGATE_TEST_TORCH_PYTHON")
+def test_a_pytorch_model(repo):
+    with_recipe(repo, "A PyTorch model").write("src/net.py", NETWORK % "x.sin()").branch()
+    run = repo.write("src/net.py", NETWORK % "x.repeat(50, 1).sin()").check(
+        env={"PERFGATE_PYTHON": os.environ["PERFGATE_TEST_TORCH_PYTHON"]}
+    )
+    assert verdicts(run) == {"network": "fail"} and "src/net.py:4 adds" in run.out
+
+
+def test_a_sweep_of_one_op(repo):
+    script = (with_recipe(repo, "A sweep of one op").branch().root / "one_op.py").read_text()
+    run = repo.write("one_op.py", script.replace("FLOAT", "DOUBLE").replace('"Softmax"', '"Sin"')).check()
+    assert list(verdicts(run).values()) == ["fail"] * 4
