@@ -90,8 +90,8 @@ def test_a_model_in_a_registry(repo, tmp_path):
 @pytest.mark.skipif("PERFGATE_TEST_TORCH_PYTHON" not in os.environ, reason="needs PERFGATE_TEST_TORCH_PYTHON")
 def test_a_pytorch_model(repo):
     with_recipe(repo, "A PyTorch model").write("src/net.py", NETWORK % "x.sin()").branch()
-    run = repo.write("src/net.py", NETWORK % "x.repeat(50, 1).sin()").check(
-        env={"PERFGATE_PYTHON": os.environ["PERFGATE_TEST_TORCH_PYTHON"]}
+    run = repo.write("src/net.py", NETWORK % ("x" + ".sin()" * 20)).check(
+        "--time-limit", "5s", env={"PERFGATE_PYTHON": os.environ["PERFGATE_TEST_TORCH_PYTHON"]}
     )
     assert verdicts(run) == {"network": "fail"} and "src/net.py:4 adds" in run.out
 

@@ -48,10 +48,12 @@ class Survey:
         self.versions.save()
 
     def _advance(self, stretch: Stretch, is_whole: bool) -> bool:
-        if len(stretch) < 2:
-            return False
         panels, chain = self.versions.panels(), [version.identity or "" for version in stretch]
         fit, seen = Levels(panels), Counter(name for panel in panels for name in panel)
+        if len(stretch) == 1:
+            if not seen[chain[0]]:  # It has nothing to be compared with, but may be broken.
+                self._panel(stretch)
+            return False
         distinct = list({version.identity: version for version in stretch[1:] if version.identity != chain[0]}.values())
         if fresh := [
             v for v in distinct if seen[v.identity or ""] < SCREENINGS or not fit.between(chain[0], v.identity or "")
@@ -132,12 +134,11 @@ class Survey:
         for version in wanted:
             by_identity.setdefault(version.identity or "", version)
         members = list(by_identity.items())[: self.bench.panel_size(wanted[0].commit)]
-        if len(members) > 1:
-            values = self.bench.panel([version.commit for _, version in members])
-            newest = max((version for _, version in members), key=self.versions.listed.index)
-            newest.panels[uuid4().hex[:12]] = {name: value for (name, _), value in zip(members, values, strict=True)}
-            self._has_measured = True
-            self.versions.save(newest)
+        values = self.bench.panel([version.commit for _, version in members])
+        newest = max((version for _, version in members), key=self.versions.listed.index)
+        newest.panels[uuid4().hex[:12]] = {name: value for (name, _), value in zip(members, values, strict=True)}
+        self._has_measured = True
+        self.versions.save(newest)
 
     def _test(self, before: Measurement, version: Measurement) -> None:
         """The tests' shares of the error rate add up to one, however many there are."""

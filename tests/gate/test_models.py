@@ -173,7 +173,7 @@ def test_inputs_that_the_model_rejects_are_an_error_with_the_mend(tmp_path):
     ends = [("x", TensorProto.FLOAT, ["n"])], [("y", TensorProto.FLOAT, [7])]
     onnx.save(model_of([reshape], *ends, {"to": [7]}), tmp_path / "m.onnx")
     run = run_cli("show", "m.onnx", cwd=tmp_path)
-    assert run.status == 2 and "set `dims` or `inputs`" in run.err
+    assert run.status == 2 and "use --dim, --sample or `inputs` in a config" in run.err
     assert run_cli("show", "m.onnx", "--dim", "n=7", cwd=tmp_path).status == 0
 
 

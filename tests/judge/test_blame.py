@@ -109,7 +109,7 @@ def test_a_few_more_calls_are_named_though_their_op_is_noisier_than_that():
     def model(layers, prefix):
         return [Call("MatMul", 20, f"{prefix}{n}") for n in range(layers)]
 
-    case = outcome(side(model(100, "a"), noise=0.3), side(model(103, "b"), noise=0.3, seed=1, timed=1.1))
+    case = outcome(side(model(100, "a"), noise=0.3), side(model(103, "b"), noise=0.3, seed=1))
     assert case.culprit.op == "MatMul"
 
 

@@ -72,9 +72,10 @@ def test_pips_index_and_its_way_with_extra_indexes_are_followed(tmp_path, monkey
     (tmp_path / "pip.conf").write_text(f"[global]\nindex-url = {main}\n")
     for name, value in {"PIP_CONFIG_FILE": tmp_path / "pip.conf", "UV_OFFLINE": 1, "UV_NO_CONFIG": 1}.items():
         monkeypatch.setenv(name, str(value))
+    (tmp_path / "r.txt").write_text(wanted := f"--extra-index-url {extra}\nprivate==2.0")
     with Scratch() as scratch:
-        python = environment_python(Requirements({"r.txt": f"--extra-index-url {extra}\nprivate==2.0"}), Path, scratch)
-    assert list(Path(python).parent.parent.rglob("private-2.0.dist-info"))
+        python = environment_python(Requirements({"r.txt": wanted}), lambda: tmp_path, scratch)
+        assert list(Path(python).parent.parent.rglob("private-2.0.dist-info"))
 
 
 @pytest.mark.posix

@@ -128,7 +128,7 @@ def test_the_seed_does_not_change_the_work(shown, name, seed):
 
 
 def test_an_error_says_what_each_input_was_fed(shown):
-    with pytest.raises(PerfgateError, match=r"It was fed:\n  x float32\[1,32\]: seeded .*\n.*`sample`"):
+    with pytest.raises(PerfgateError, match=r"It was fed:\n  x float32\[1,32\]: seeded .*\n.*--sample"):
         shown(one_op("Reshape", [("x", FLOAT, ["batch", "length"])], {"to": [7, 11]}))
 
 

@@ -70,7 +70,7 @@ def parents(trace):
 
 def test_builtin_ops_have_their_place_shapes_and_types(trace_of, runtime, path):
     trace = trace_of(models.dense_stack(path, 1, "TANH", rows=2, width=8), options=BUILTIN)
-    assert list(trace.nodes) == [
+    assert [node[:5] for node in trace.nodes] == [
         ("op", "FULLY_CONNECTED", "builtin", "float[2,8], float[8,8] -> float[2,8]", "subgraph 0, op 0"),
         ("op", "TANH", "builtin", "float[2,8] -> float[2,8]", "subgraph 0, op 1"),
     ]
