@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python .venv --editable
 export ORT_DISABLE_TELEMETRY := 1
+# The tests start perfgate hundreds of times.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint schema
 

@@ -221,6 +221,7 @@ class Result(Struct, frozen=True, kw_only=True):
     baselines: str = BASELINES_FOLDER
     files: list[str] = []  # The base and the head, if they were named on the command line.
     date: str | None = None  # When the run began, in ISO 8601.
+    has_uncommitted_changes: bool = False  # If so, the head was not quite `head_commit`.
 
     @property
     def exit_status(self) -> int:

@@ -32,6 +32,7 @@ def stand_in(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     (home / "gitconfig").write_text(
         "[user]\nname = test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n"
+        "[core]\nfsync = none\n[maintenance]\nauto = false\n"
         '[protocol "file"]\nallow = always\n'
     )
     with pytest.MonkeyPatch.context() as patch, GitHubStandIn() as server:

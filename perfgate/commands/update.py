@@ -54,7 +54,7 @@ def update(project: Project, source: Result | None, reason: str | None, allow: f
     known = {path_of(config, name) for name in config.benchmarks}
     for path in sorted((project.tree.root / config.baselines).glob("*.json")):
         if (relative := f"{config.baselines}/{path.name}") not in known:
-            yield f"{relative} is of no benchmark in {config.path}, and was left alone"
+            yield f"{relative} belongs to no benchmark in {config.path}, and was left alone"
     if faults:
         raise PerfgateError("\n".join(faults))
 
@@ -101,12 +101,12 @@ def _revised(
 
 def _usable(measured: CaseResult | None, name: str, own_recipe: str) -> CaseResult:
     if measured is None:
-        raise PerfgateError(f"the result does not hold {name}. Choose what it holds with -k")
+        raise PerfgateError(f"the result has no case {name}. Use -k to select only the cases that it has")
     if measured.error:
         raise PerfgateError(measured.error)
     if measured.recipe != own_recipe:
         raise PerfgateError(
-            "the result was measured on another model, sources or settings than this tree has. "
-            "Check out what was measured; a benchmark with no `sources` is bound to the whole tree"
+            "the result was measured on a different model, sources or settings than this checkout has. "
+            "Check out what was measured; without `sources`, any changed file counts"
         )
     return measured

@@ -27,6 +27,12 @@ class RateBudget(Section):
     min: Rate | None = None
     """An absolute limit."""
 
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        if (self.max_regression or 0) >= 1:
+            raise ValueError("throughput cannot drop by 100% or more, so this budget could never fail. Lower it")
+        return self
+
 
 class OutputsBudget(Section):
     atol: Tolerance | None = None

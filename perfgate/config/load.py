@@ -71,7 +71,7 @@ def load_config(content: bytes, path: str, judges: bool = True) -> Config:
 
 def build_config(data: Any, path: str) -> Config:
     if not isinstance(data, dict):
-        raise DocumentError(1, "there is no `benchmarks:` here. Run `perfgate init` for a start")
+        raise DocumentError(1, "there is no `benchmarks:` here. Run `perfgate init` to write a config")
     _apply_defaults(data)
     try:
         file = ConfigFile.model_validate(data)
@@ -84,16 +84,18 @@ def build_config(data: Any, path: str) -> Config:
     for name, benchmark in file.benchmarks.items():
         line = line_of(data, ["benchmarks", name])
         if not name.strip() or len(name.encode(errors="replace")) > MAX_NAME_LENGTH or not name.isprintable():
-            raise DocumentError(line, f"a benchmark's name takes 1 to {MAX_NAME_LENGTH} bytes of printable text")
+            raise DocumentError(line, f"a benchmark's name must have 1 to {MAX_NAME_LENGTH} bytes of printable text")
         if name.casefold() in folded_names:
             raise DocumentError(line, f"'{name}' differs from another name only in case. Rename one")
         folded_names.add(name.casefold())
         for named, (settings, written) in _named_cases(benchmark, data["benchmarks"][name], line).items():
             sweep = math.prod(len(sizes) for sizes in settings.dims.values() if isinstance(sizes, list))
             if len(cases) + sweep > MAX_CASES:
-                raise DocumentError(line, f"this passes the limit of {MAX_CASES:,} cases. Sweep fewer dims")
+                raise DocumentError(
+                    line, f"this exceeds the limit of {MAX_CASES:,} cases. List fewer sizes under `dims`"
+                )
             if isinstance(settings.items, str) and settings.items not in settings.dims:
-                reason = f"`items` is '{settings.items}', which is no number above 0, and not in `dims`. Add it there"
+                reason = f"`items` is '{settings.items}', but must be a number above 0 or a name from `dims`"
                 raise DocumentError(line_of(written, ["items"], line), reason)
             cases += _swept(
                 Case(name, settings, {}, _rules(settings, written, line), frozenset(file.defaults.dims), named)
@@ -123,7 +125,7 @@ def _named_cases(benchmark: Benchmark, written: Any, line: int) -> dict[str, tup
     found = {}
     for named in benchmark.cases:
         if not re.fullmatch(r"[^][,=]{1,80}", named) or not named.isprintable():
-            reason = "a case's name takes 1 to 80 printable characters, with no brackets, commas or ="
+            reason = "a case's name must have 1 to 80 printable characters, with no brackets, commas or ="
             raise DocumentError(line_of(written, ["cases", named], line), reason)
         own = written["cases"][named]
         merged = own.over(written, deep=True)

@@ -53,7 +53,7 @@ class InputSpec(Section):
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if len(self.model_fields_set & {"range", "fill", "values", "file"}) > 1 or (self.file and self.shape):
-            raise ValueError("give one of range, fill, values and file; a file brings its own shape")
+            raise ValueError("give one of range, fill, values and file; `file` cannot have a `shape`")
         if self.range and self.range[0] >= self.range[1]:
             raise ValueError("the range is empty: its end is not included. Use fill for one value")
         return self
@@ -154,7 +154,7 @@ class Benchmark(Settings):
         if runtime.needs_library and not self.library:
             raise ValueError(f"`runtime: {runtime.name}` needs `library:`, the path of its C library")
         if not runtime.has_providers and (self.providers != [CPU] or self.custom_ops):
-            raise ValueError("providers and custom_ops are ONNX Runtime's. Remove them from this benchmark")
+            raise ValueError("providers and custom_ops apply only to ONNX Runtime. Remove them from this benchmark")
         return self
 
     @property

@@ -53,8 +53,8 @@ def _listed(repository: Repository, *revisions: str) -> list[Commit]:
     """No path is empty, so an empty field marks the start of a commit."""
     plain = ("--no-renames", "--no-show-signature", "--no-relative", "--ignore-submodules=none", "--encoding=UTF-8")
     options = ("--first-parent", "-m", "--reverse", "-z", "--name-only", "--format=%x00%H %cI %s", *plain)
-    commits = []
-    for entry in filter(None, f"\0{os.fsdecode(repository.output('log', *options, *revisions, '--'))}".split("\0\0")):
+    log, commits = ("-c", "log.diffMerges=separate", "log"), []
+    for entry in filter(None, f"\0{os.fsdecode(repository.output(*log, *options, *revisions, '--'))}".split("\0\0")):
         heading, _, paths = entry.strip("\0").partition("\0")
         commit, date, subject = f"{heading} ".split(" ", 2)
         changed = tuple(filter(None, paths.removeprefix("\n").split("\0")))

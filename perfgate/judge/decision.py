@@ -124,7 +124,7 @@ def what_would_settle(rule: Rule, interval: Interval, limit: float, samples: int
         advice = enough if needed <= 100 * samples else f"Raise {time_limit}, or use a quieter machine"
         return f"The timings are too noisy to tell. {advice}"
     if needed > 100 * samples:
-        return "This is too close to the limit to tell; move the budget, or the model, away from it"
+        return "This is too close to the limit to tell. Change the budget, or approve the change"
     return enough
 
 

@@ -68,7 +68,7 @@ def incomparable(rule: Rule, evidence: Evidence) -> Judged | None:
     if obstacle := evidence.obstacle:
         return not_compared(rule, obstacle)
     if evidence.base is None:
-        return unmeasured(rule, "pass", "new: not compared, as the base has no counterpart", "new")
+        return unmeasured(rule, "pass", "new: not compared, as the base does not have this case", "new")
     return _from_another_machine(rule, evidence.base)
 
 
@@ -77,7 +77,7 @@ def _from_another_machine(rule: Rule, stored: Series) -> Judged | None:
         return None
     message = (
         f"the stored timings are from another kind of machine ({stored.machine}). "
-        "Record on this kind with `perfgate update`"
+        "Record on this kind of machine with `perfgate update`"
     )
     return unmeasured(rule, "inconclusive", message, "other_machine")
 
@@ -162,7 +162,7 @@ def _drift(rule: MeasureRule, evidence: Evidence, base: Series, step: Interval, 
         )
         return Judged(structs.replace(outcome.check, reason="same"))
     if drift.low > MOST_INHERITED_DRIFT * rule.value and (risk.is_last_look or not step.can_narrow):
-        message += ". That is over twice the limit, and this change could not be shown to add nothing"
+        message += ". That is over twice the limit, and this change may have added to it"
         return measured(rule, "fail", drift, message, risk.alpha)
     question, limit = (step, 0.0) if verdict == "fail" else (drift, rule.value)
     message += f". {what_would_settle(rule, question, limit, taken)}"

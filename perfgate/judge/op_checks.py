@@ -210,7 +210,7 @@ def _worst_of(rule: Rule, findings: list[Finding], risk: Risk, allowed: float | 
         message += f". {what_would_settle(rule, first.interval, limit_with(first.limit, allowed), len(head.samples))}"
     alike = [each.label for each in findings[1:] if each.verdict == first.verdict]
     if first.verdict == "pass" and alike:
-        message = f"all {len(findings)} groups are within it. The nearest is {message}"
+        message = f"all {len(findings)} groups are within the budget. The closest is {message}"
     elif alike:
         more = f" and {len(alike) - GROUPS_NAMED} more" if len(alike) > GROUPS_NAMED else ""
         message += f". Also {'; '.join(alike[:GROUPS_NAMED])}{more}"

@@ -30,7 +30,7 @@ def _flag_idle_budgets(result: Result) -> list[CaseResult]:
                 check,
                 verdict="error",
                 message=f"{result.config}:{check.line}: this budget matches no operator in any case. "
-                "`perfgate show` lists those that run; mend the budget or remove it",
+                "`perfgate show` lists those that run. Correct or remove the budget",
             )
             if (check.line, check.name) in idle
             else check

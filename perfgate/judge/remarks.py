@@ -24,7 +24,7 @@ def warnings_about(case: Case, evidence: Evidence, checks: list[Check]) -> Itera
     head, base = evidence.head, _comparable_base(evidence)
     used, asked = {key.provider for profile in head.profiles for key in profile.groups}, case.benchmark.accelerators
     if case.benchmark.model and asked and used == {CPU}:
-        yield f"Every operator ran on the CPU provider; {', '.join(asked)} took none."
+        yield f"Every operator ran on the CPU provider, and none on {', '.join(asked)}."
     yield from (text for profile in head.profiles + (base.profiles if base else []) for text in profile.warnings)
     yield from warnings_about_outputs(evidence.outputs)
     if base is None:

@@ -10,15 +10,17 @@ from pathlib import Path
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.git.line import Commit
+from perfgate.git.trees import LINK, SUBMODULE
 from perfgate.normalize.sample import Role
 from perfgate.prepare.environments import requirements_in
 from perfgate.prepare.project import Project
-from perfgate.prepare.recipe import recipe
+from perfgate.prepare.recipe import recipe, source_paths
 from perfgate.prepare.reference import PROSE, Reference
 from perfgate.run.side import Side
 from perfgate.system.janitor import remove
 
 EVERYTHING = "*"
+EXECUTABLE = "100755"
 
 
 class Checkouts:
@@ -49,7 +51,7 @@ class Checkouts:
         if (commit, case.name) not in self._sides:
             reference, own, project = self.reference(commit), self.own_case(case, commit), self.project
             if own.benchmark.traces:
-                raise PerfgateError("there it is a set of recorded traces, which cannot be run")
+                raise PerfgateError("at that commit the benchmark is a set of traces, which cannot be run")
             wanted = reference.requirements(case.benchmark_name)
             at_the_head = requirements_in(project.tree, case.benchmark, case.benchmark.requirements)
             config = reference.config or project.config
@@ -64,6 +66,7 @@ class Checkouts:
         wanted, made_from = reference.requirements(case.benchmark_name), side.fingerprint
         if made_from is None:
             made_from = recipe(side.case.benchmark, reference.tree, self.project.baseline_folders, in_git_only=True)
+            made_from += repr([path for path, entry in reference.tree.tracked().items() if entry.mode == EXECUTABLE])
         facts = made_from, wanted and wanted.digest, commit if side.runtime_folders else None
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
@@ -75,8 +78,13 @@ class Checkouts:
             return [EVERYTHING]
         with suppress(PerfgateError):
             self.reference(commit).requirements(case.benchmark_name)
+            source_paths(benchmark.sources, tree, must_match=False)  # This follows the links among them.
+        # What a pattern matches inside a link or a submodule can change with that one entry.
+        doors = [
+            path for path, entry in tree.tracked().items() if benchmark.sources and entry.mode in (LINK, SUBMODULE)
+        ]
         globs = [each.removeprefix("./").rstrip("/").replace("**/", "*") for each in benchmark.sources]
-        named = (path.replace("[", "[[]") for path in tree.asked_for)
+        named = (path.replace("[", "[[]") for path in (*tree.asked_for, *doors))
         return sorted(
             {*named, *globs, *(f"{each}/*" for each in globs), *(["*.whl"] if benchmark.requirements else [])}
         )

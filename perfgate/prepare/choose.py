@@ -150,13 +150,15 @@ class Chooser:
         stored = self._stand_in(base, case, fault)
         if isinstance(stored, Unusable):
             if not _never_had(base, case, fault):
-                lead = f"{fault}\nNor can a baseline stand in" if fault else "there is nothing to compare with"
+                lead = (
+                    f"{fault}\nStored timings cannot be used instead" if fault else "there is nothing to compare with"
+                )
                 return _uncompared(lineup, f"{lead}: {stored.why}.\n{WAIVE}")
             is_news = fault and (base.config or case.benchmark.python or base.tree.find(case.benchmark.model or ""))
             return _warned(lineup, f"It is new, and was not compared, because {fault}") if is_news else lineup
         if options.mode == "paired":
             cause = fault or "recorded traces cannot be run in pairs."
-            raise PerfgateError(f"{cause}\nUse --mode auto to let the stored baseline stand in")
+            raise PerfgateError(f"{cause}\nUse --mode auto to compare with the stored timings instead")
         if fault:
             lineup = _warned(lineup, f"The stored baseline stands in for the base, because {fault}")
         mode: Mode = "identical" if self._is_as_recorded(lineup.live.get(Role.HEAD), stored) else "stored"
@@ -181,7 +183,7 @@ class Chooser:
         if baseline is None and self.project.baseline_of(name):  # This change brings the first one.
             return replace(lineup, anchor_is_base=True)
         if baseline is None or isinstance(baseline, PerfgateError):
-            missing = "there is no baseline to drift from. Run `perfgate update`, and commit the result"
+            missing = "`max_drift` needs a baseline to measure from. Run `perfgate update`, and commit the result"
             return replace(lineup, no_anchor=str(baseline or missing))
         anchor = self._lineage_of(base).anchor(name)
         if anchor.commit == base.commit:
@@ -196,7 +198,8 @@ class Chooser:
         if anchor.config and anchor.name_of(name) and _never_had(anchor, case, fault):
             return lineup
         return replace(
-            lineup, no_anchor=str(fault or f"the anchor, {anchor.commit[:7]}, has no timings that can stand in")
+            lineup,
+            no_anchor=str(fault or f"the anchor, {anchor.commit[:7]}, cannot be run and has no usable stored timings"),
         )
 
 
@@ -240,7 +243,7 @@ def _with_changes(base: Reference, lineup: Lineup) -> Lineup:
     changes += [ExactChange("setting", path, f"input file {path} changed") for path in changed_input_files(base, case)]
     if changes and lineup.mode in ("paired", "stored"):
         listed = "; ".join(change.message for change in changes)
-        lineup = _warned(lineup, f"The way that it is run changed, which can hide a slower model: {listed}.")
+        lineup = _warned(lineup, f"Its settings changed, which can hide a slower model: {listed}.")
     return replace(lineup, changes=tuple(changes))
 
 

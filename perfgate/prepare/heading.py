@@ -30,6 +30,7 @@ def heading(project: Project, selected: list[Case]) -> Result:
         open_benchmarks=sorted({case.benchmark_name for case in config.cases if case.name not in names}),
         version=__version__,
         date=now(),
+        has_uncommitted_changes=not project.repository.is_clean(),
         baselines=config.baselines,
     )
 
@@ -43,7 +44,7 @@ def about_the_base(base: Reference | None, head: str | None) -> Iterator[str]:
     elif base.config is None:
         yield "The base has no config, so the head's was used for both."
     if base.commit == head and (is_in_ci() or base.project.repository.is_clean()):
-        yield "The base is this very commit, so only uncommitted changes were compared. Try --baseline HEAD^."
+        yield "The base is the head's own commit, so only uncommitted changes were compared. Try --baseline HEAD^."
 
 
 def loosened_since(base: Reference) -> Iterator[str]:

@@ -66,7 +66,7 @@ def stand_in(reference: Reference, case: Case, was_asked_for: bool) -> Stored | 
         has_sources = theirs.benchmark.sources or (theirs.benchmark.model and not theirs.benchmark.build)
         hint = "" if has_sources else ". Declare `sources`, or every commit will outdate the recordings"
         return Unusable(
-            f"the recordings in {path} are of another version than {reference.commit[:7]}. {RECORD_AGAIN}{hint}"
+            f"the recordings in {path} were not made from the model at {reference.commit[:7]}. {RECORD_AGAIN}{hint}"
         )
     if (
         stored.dims != case.dims

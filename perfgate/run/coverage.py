@@ -159,7 +159,7 @@ def changing_shapes(head: ProfiledModel, inputs: list[FedInput]) -> str | None:
     """A warning, if one process's runs did not all do the same work."""
     if head.does_the_same_every_run:
         return None
-    lead = "Shapes differ from run to run, so the timings are noisier than they need be"
+    lead = "Shapes differ from run to run, so the timings are noisier than they need to be"
     samplers = sorted({node.op for node in head.graph.all_nodes if RANDOM_OPS.fullmatch(node.op)})
     if pins := noise_pins(head.graph, inputs):
         settings = ", ".join(f"{name}: {{values: {values}}}" for name, values in pins.items())

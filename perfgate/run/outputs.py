@@ -83,7 +83,7 @@ def _measured(found: OutputDifference, now: Any, was: Any, rtol: float) -> Outpu
     for ours, theirs in zip(_numbers(now), _numbers(was), strict=True):
         finite = np.isfinite(ours) & np.isfinite(theirs)
         if not np.array_equal(ours[~finite], theirs[~finite], equal_nan=True):
-            return replace(found, problem="its NaNs or infinities are not those of the base")
+            return replace(found, problem="its NaNs or infinities differ from the base's")
         ours, theirs = ours[finite], theirs[finite]
         gap = np.abs(ours - theirs)
         error, largest = max(error, gap.max(initial=0)), max(largest, np.abs(theirs).max(initial=0))

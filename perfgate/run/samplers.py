@@ -7,7 +7,7 @@ from perfgate.options import RunOptions
 from perfgate.run.commands import CommandSampler
 from perfgate.run.models import ModelSampler
 from perfgate.run.sampler import Sampler
-from perfgate.run.side import Side, SideError
+from perfgate.run.side import OtherKindError, Side
 from perfgate.system.scratch import Scratch
 
 
@@ -15,7 +15,9 @@ def sampler_for(sides: Mapping[Role, Side], options: RunOptions, scratch: Scratc
     head = sides[Role.HEAD]
     for side in sides.values():
         if _kind(side) != _kind(head):
-            raise SideError(side.role, f"this benchmark is of another kind: a {_kind(side)} there, a {_kind(head)} now")
+            raise OtherKindError(
+                side.role, f"this benchmark is a {_kind(side)} on one side and a {_kind(head)} on the other"
+            )
     return ModelSampler(options, scratch) if head.spec else CommandSampler(options, scratch)
 
 

@@ -74,6 +74,10 @@ class OtherInputsError(SideError):
     """A side runs, but not on any inputs that the head takes too."""
 
 
+class OtherKindError(SideError):
+    """A side is a model where the head is a command, or the like."""
+
+
 class CommandError(SideError):
     """A side's command starts, but fails."""
 

@@ -4,6 +4,7 @@ A value is its thing's level, plus an effect of its panel that all members share
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -48,14 +49,19 @@ class Levels:
         self.sd = math.sqrt((float(rest @ rest) / kept**2 + ASSUMED_DEGREES * ASSUMED_SD**2) / self.degrees)
 
     def between(self, first: str, second: str, tail: float = 0.025) -> tuple[float, float] | None:
-        """The second level less the first, and its reach: how far it is off with probability `tail` each way.
+        return self.of([(second, 1), (first, -1)], tail)
 
-        None if no chain of panels links the two.
+    def of(self, terms: Sequence[tuple[str, float]], tail: float) -> tuple[float, float] | None:
+        """A weighted sum of levels, and its reach: how far it is off with probability `tail` each way.
+
+        None if no chain of panels links the things in it.
         """
-        if first == second or first not in self._number or second not in self._number:
-            return (0.0, 0.0) if first == second else None
-        contrast = np.zeros(len(self._number))
-        contrast[[self._number[first], self._number[second]]] = -1, 1
+        totals = defaultdict[str, float](float)
+        for name, weight in terms:
+            totals[name] += weight
+        if any(weight and name not in self._number for name, weight in totals.items()):
+            return None
+        contrast = np.array([totals[name] for name in self._number])
         if not np.allclose(self._estimable @ contrast, contrast, atol=1e-6):
             return None
         error = self.sd * math.sqrt(max(0.0, float(contrast @ self._inverse @ contrast)))

@@ -1,16 +1,17 @@
 """Turns findings into the points and steps of a series, with what git knows about their commits."""
 
 import math
+import posixpath
 from collections.abc import Sequence
-from contextlib import suppress
 
 from perfgate.baselines.approval import covers
-from perfgate.baselines.store import Approval, parse_baseline, path_of
+from perfgate.baselines.store import Approval, Baseline, path_of
 from perfgate.config.case import Case
-from perfgate.errors import PerfgateError
 from perfgate.git.line import Commit
-from perfgate.history_result import Point, Remark, Step
+from perfgate.history_result import Creep, Point, Remark, Step
 from perfgate.prepare.project import Project
+from perfgate.prepare.reference import Reference
+from perfgate.steps.creep import CreepTest
 from perfgate.steps.kept import StepTest
 
 
@@ -19,6 +20,9 @@ class Assembler:
         self.project, self.case, self.line = project, case, line
         self.position = {commit.id: number for number, commit in enumerate(line)}
         self.baseline_path = path_of(project.config, case.benchmark_name)
+        # The folder of baselines may have had another name.
+        name = f"/{posixpath.basename(self.baseline_path)}"
+        self.writing = [commit.id for commit in line[1:] if any(path.endswith(name) for path in commit.changed)]
         self.approvals = self._approvals()
 
     def point(self, commit: str, since: str, estimate: float, reach: float) -> Point:
@@ -51,9 +55,8 @@ class Assembler:
 
     def _approvals(self) -> list[Remark]:
         """Each at the commit that first brought it in."""
-        writing = [commit.id for commit in self.line[1:] if self.baseline_path in commit.changed]
-        seen, found = [self._approval_at(self.line[0].id)] if writing else [], []
-        for commit in writing:
+        seen, found = [self._approval_at(self.line[0].id)] if self.writing else [], []
+        for commit in self.writing:
             approval = self._approval_at(commit)
             if approval and approval not in seen and covers(approval, self.case):
                 found.append(Remark(commit, approval.reason))
@@ -61,7 +64,10 @@ class Assembler:
         return found
 
     def _approval_at(self, commit: str) -> Approval | None:
-        content = self.project.repository.file_at(commit, self.baseline_path)
-        with suppress(PerfgateError):  # A commit may break the file.
-            return baseline.approval if (baseline := parse_baseline(content, self.baseline_path)) else None
-        return None
+        baseline = Reference(self.project, commit).baseline(self.case.benchmark_name)
+        return baseline.approval if isinstance(baseline, Baseline) else None
+
+
+def as_creep(since: str, commit: str, test: CreepTest) -> Creep:
+    change, low, high = map(math.expm1, (test.estimate, test.estimate - test.reach, test.estimate + test.reach))
+    return Creep(since=since, commit=commit, change=change, low=low, high=high)

@@ -15,7 +15,7 @@ from perfgate.prepare.checkouts import Checkouts
 from perfgate.prepare.lineup import Lineup
 from perfgate.run.sampler import Subject
 from perfgate.run.samplers import sampler_for
-from perfgate.run.side import Side, SideError
+from perfgate.run.side import OtherKindError, Side, SideError
 from perfgate.steps.step_trial import StepTrial
 from perfgate.trials import run_own_trial
 
@@ -54,7 +54,7 @@ class Bench:
                 raise samples
             if len({sample.source for sample in samples.values()}) > 1:
                 other = next(role for role in roles if samples[role].source != samples[Role.HEAD].source)
-                raise SideError(other, "it writes another kind of trace")
+                raise OtherKindError(other, "it writes another kind of trace")
         self._shared_modules = subject.shared_modules
         logs = np.log([samples[role].values[LATENCY] for role in roles])
         # What a round's members share is the machine's doing.

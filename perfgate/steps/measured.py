@@ -1,17 +1,16 @@
 """Builds each case's series by running its versions now."""
 
-import math
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
 from perfgate.config.case import Case
 from perfgate.git.line import Commit
-from perfgate.history_result import Creep, Remark, Series
+from perfgate.history_result import Remark, Series
 from perfgate.prepare.checkouts import Checkouts
 from perfgate.prepare.project import Project
 from perfgate.stats.levels import Levels
-from perfgate.steps.assemble import Assembler
+from perfgate.steps.assemble import Assembler, as_creep
 from perfgate.steps.survey import Survey
 from perfgate.steps.versions import Stretch, Versions
 
@@ -42,6 +41,8 @@ def _series(survey: Survey, assembler: Assembler) -> Series:
     listed, stretches, fit = survey.versions.listed, survey.versions.stretches(), Levels(survey.versions.panels())
     broken = [Remark(each.commit, each.fault) for each in listed if each.fault]
     series = Series(name=survey.versions.case.name, broken=broken, approvals=assembler.approvals)
+    if outage := survey.versions.outage():
+        return Series(name=series.name, error=f"nothing runs in this job, not even what ran before: {outage}")
     if not stretches:
         return Series(
             name=series.name, broken=broken, error=f"no version in this range runs. The last: {broken[-1].text}"
@@ -66,7 +67,5 @@ def _add_stretch(series: Series, survey: Survey, assembler: Assembler, stretch: 
         candidates = [*reversed([each.commit for each in hidden]), version.commit]
         step = assembler.step(before.commit, candidates, later.commit if later else None, test)
         (series.steps if test.is_step(survey.min_step) else series.undecided).append(step)
-    strict, usual = survey.creep_of(stretch, fit), survey.creep_of(stretch, fit, 0.025)
-    if strict and usual and abs(strict[0]) > strict[1] and abs(math.expm1(strict[0])) >= survey.min_step:
-        change, low, high = map(math.expm1, (usual[0], usual[0] - usual[1], usual[0] + usual[1]))
-        series.creep.append(Creep(since=first.commit, commit=stretch[-1].commit, change=change, low=low, high=high))
+    if (creep := survey.creep_of(stretch, fit)) and creep.is_creep(survey.min_step):
+        series.creep.append(as_creep(first.commit, stretch[-1].commit, creep))

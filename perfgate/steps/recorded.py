@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import groupby
 from typing import NamedTuple
 
 from perfgate.baselines.store import Baseline
@@ -13,7 +14,8 @@ from perfgate.measures import LATENCY
 from perfgate.prepare.reference import Reference
 from perfgate.prepare.stored import recordings
 from perfgate.stats.intervals import MISS_RATE, Interval, Risk
-from perfgate.steps.assemble import Assembler
+from perfgate.steps.assemble import Assembler, as_creep
+from perfgate.steps.creep import CREEP_SHARE, CreepTest
 from perfgate.steps.kept import StepTest
 from perfgate.steps.step_trial import explained, step_test
 
@@ -32,34 +34,48 @@ def from_recordings(assembler: Assembler, alpha: float, min_step: float) -> Seri
     if not versions:
         why = f"{assembler.baseline_path} holds no recording of it in this range. Record some with `perfgate update`"
         return Series(name=name, is_paired=False, error=why)
-    series, first = Series(name=name, approvals=assembler.approvals, is_paired=False, notes=[UNPAIRED]), versions[0]
+    series = Series(name=name, approvals=assembler.approvals, is_paired=False, notes=[UNPAIRED])
+    stretches = [list(own) for _, own in groupby(versions, lambda version: version.kind)]
+    why = "it was recorded on another machine, profiler or input"
+    series.gaps.extend(Remark(stretch[0].commit, why) for stretch in stretches[1:])
+    for stretch in stretches:
+        _add_stretch(series, assembler, stretch, alpha * len(stretch) / len(versions), min_step)
+    return series
+
+
+def _add_stretch(series: Series, assembler: Assembler, stretch: list[_Recorded], alpha: float, min_step: float) -> None:
+    first, runs = stretch[0], [stretch[:1]]
     series.points.append(assembler.point(first.commit, first.commit, 0, 0))
-    for before, version, later in zip(versions, versions[1:], [*versions[2:], None], strict=False):
-        if version.kind != before.kind:
-            first = version
-            series.gaps.append(Remark(version.commit, "it was recorded on another machine, profiler or input"))
-            series.points.append(assembler.point(first.commit, first.commit, 0, 0))
-            continue
+    for before, version, later in zip(stretch, stretch[1:], [*stretch[2:], None], strict=False):
         level = _log_ratio(assembler, version, first, MISS_RATE / 2)
         series.points.append(assembler.point(version.commit, first.commit, level.estimate, level.estimate - level.low))
-        test = _test(assembler, before, version, alpha / (len(versions) - 1), min_step)
+        test = _test(assembler, before, version, alpha * (1 - CREEP_SHARE) / (len(stretch) - 1), min_step)
         if test.is_step(min_step):
             candidates = [commit.id for commit in assembler.after(before.commit, version.commit)]
             series.steps.append(assembler.step(before.commit, candidates, later.commit if later else None, test))
-    return series
+            runs.append([])
+        runs[-1].append(version)
+    usual, strict = (
+        [_log_ratio(assembler, run[-1], run[0], tail) for run in runs if len(run) > 1]
+        for tail in (MISS_RATE / 2, alpha * CREEP_SHARE / 2)
+    )
+    reach, strict_reach = (math.hypot(*(each.estimate - each.low for each in parts)) for parts in (usual, strict))
+    estimate = sum(each.estimate for each in usual)
+    if (creep := CreepTest(estimate, reach, abs(estimate) > strict_reach)).is_creep(min_step):
+        series.creep.append(as_creep(first.commit, stretch[-1].commit, creep))
 
 
 def _versions(assembler: Assembler) -> list[_Recorded]:
     """Each with all the recordings that it came to have."""
     found: list[_Recorded] = []
-    line, case = assembler.line, assembler.case
-    for commit in (each for each in line if each is line[0] or assembler.baseline_path in each.changed):
-        reference = Reference(assembler.project, commit.id)
+    case = assembler.case
+    for commit in (assembler.line[0].id, *assembler.writing):
+        reference = Reference(assembler.project, commit)
         baseline, stored = reference.baseline(case.benchmark_name), recordings(reference, case)
         if isinstance(baseline, Baseline) and stored:
             machine = next(name for name, entry in baseline.machines.items() if entry is stored.machine)
             kind = machine, stored.machine.likely_source, stored.dims
-            version = _Recorded(commit.id, baseline.recipe, kind, replace(stored.series, machine=None))
+            version = _Recorded(commit, baseline.recipe, kind, replace(stored.series, machine=None))
             if found and (found[-1].recipe, found[-1].kind) == (version.recipe, kind):
                 version = version._replace(commit=found.pop().commit)
             found.append(version)

@@ -7,14 +7,14 @@ from statistics import fmean, variance
 
 from msgspec.structs import replace
 
-from perfgate.history_result import Creep, Remark, Series
+from perfgate.history_result import Remark, Series
 from perfgate.result import CaseResult, Result
 from perfgate.stats.intervals import MISS_RATE, Interval
 from perfgate.stats.student import t_quantile
-from perfgate.steps.assemble import Assembler
+from perfgate.steps.assemble import Assembler, as_creep
+from perfgate.steps.creep import CREEP_SHARE, CreepTest
 from perfgate.steps.kept import StepTest
 from perfgate.steps.step_trial import step_test
-from perfgate.steps.survey import CREEP_SHARE
 
 CHAINED = "Saved results compare only neighbours, so a point's interval widens with its distance from the start."
 
@@ -68,24 +68,25 @@ def from_results(assembler: Assembler, results: Sequence[Result], alpha: float, 
 
 
 def _links(assembler: Assembler, results: Sequence[Result]) -> list[_Link]:
-    """In the line's order. Of those that overlap, the shortest are taken."""
+    """In the line's order. Where they overlap, those that cover most commits, and then the shortest."""
     position, found = assembler.position, dict[tuple[int, int], _Link]()
-    for result in results:
+    for result in (each for each in results if not each.has_uncommitted_changes):
         base, head = result.base_commit or "", result.head_commit or ""
         if base in position and position[base] < position.get(head, -1):
             for case in (each for each in result.cases if each.name == assembler.case.name):
                 is_paired = (
                     case.mode == "paired" and case.latency and case.latency.change is not None and len(_logs(case)) > 1
                 )
-                link = found.get((position[head], -position[base])) or _Link(base, head)
+                link = found.get((position[head], position[base])) or _Link(base, head)
                 if (is_paired or case.mode == "identical") and case not in link.cases:
                     link.cases.append(case)
-                    found[position[head], -position[base]] = link
-    links: list[_Link] = []
-    for _, link in sorted(found.items()):
-        if not links or position[link.base] >= position[links[-1].head]:
-            links.append(link)
-    return links
+                    found[position[head], position[base]] = link
+    best: list[tuple[int, list[_Link]]] = [(0, [])]  # Up to each commit: how many are covered, and by which links.
+    for end in range(1, len(assembler.line)):
+        ending = ((start, link) for (head, start), link in found.items() if head == end)
+        choices = [(best[start][0] + end - start, [*best[start][1], link]) for start, link in ending]
+        best.append(max([best[-1], *choices], key=lambda choice: (choice[0], len(choice[1]))))
+    return best[-1][1]
 
 
 def _logs(case: CaseResult) -> list[float]:
@@ -123,6 +124,6 @@ def _add_stretch(
             series.points.append(assembler.point(link.head, since, level, usual * math.sqrt(squares)))
     small = [test for _, test in stretch if not test.is_step(min_step) and not test.is_undecided(min_step)]
     creep, error = sum(test.estimate for test in small), math.hypot(*(test.error for test in small))
-    if abs(creep) > t_quantile(alpha / 2, degrees) * error and abs(math.expm1(creep)) >= min_step:
-        change, low, high = map(math.expm1, (creep, creep - usual * error, creep + usual * error))
-        series.creep.append(Creep(since=since, commit=stretch[-1][0].head, change=change, low=low, high=high))
+    found = CreepTest(creep, usual * error, abs(creep) > t_quantile(alpha / 2, degrees) * error)
+    if found.is_creep(min_step):
+        series.creep.append(as_creep(since, stretch[-1][0].head, found))

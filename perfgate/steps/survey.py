@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from uuid import uuid4
 
-from perfgate.run.side import InputsError, OtherInputsError
+from perfgate.run.side import InputsError, OtherInputsError, OtherKindError
 from perfgate.stats.jumps import chances_of_jumps
 from perfgate.stats.levels import Levels
 from perfgate.steps.bench import Bench, VersionError
+from perfgate.steps.creep import CREEP_SHARE, CreepTest, creep_in
 from perfgate.steps.kept import Measurement, StepTest
 from perfgate.steps.versions import Stretch, Versions
 
@@ -18,7 +19,6 @@ SCREENINGS = 2  # Processes of each version.
 MOST_SCREENINGS = 12
 WORTH_A_TEST, WORTH_A_LOOK = 0.6, 0.04  # Chances of a step.
 SOUGHT_STEP = 1.2  # Times the smallest. One of just that size measures less half of the time anyway.
-CREEP_SHARE = 0.25  # Of the error rate.
 CREEP_LOOKS = (3, 5, 8)  # How many more panels each look after the first takes.
 MOST_MISHAPS = 2
 
@@ -85,15 +85,9 @@ class Survey:
         test = version.tests.get(before.identity or "")
         return test if test and (test.min_step <= self.min_step or test.is_step(self.min_step)) else None
 
-    def creep_of(self, stretch: Stretch, fit: Levels, tail: float | None = None) -> tuple[float, float] | None:
-        """The rise of a straight line through the levels, apart from the steps, and its reach."""
-        tail = tail or self.alpha * CREEP_SHARE / 2 / (len(CREEP_LOOKS) + 1) / len(self.versions.stretches())
-        places, shifts = dict[str, float](), dict[str, int]()
-        for number, run in enumerate(self._between_steps(stretch)):
-            for version in (each for each in run if each.identity not in places):
-                places[version.identity or ""] = stretch.index(version) / max(1, len(stretch) - 1)
-                shifts[version.identity or ""] = number
-        return fit.trend(places, shifts, tail)
+    def creep_of(self, stretch: Stretch, fit: Levels) -> CreepTest | None:
+        runs = [[version.identity or "" for version in run] for run in self._between_steps(stretch)]
+        return creep_in(runs, fit, self.alpha * CREEP_SHARE / (len(CREEP_LOOKS) + 1) / len(self.versions.stretches()))
 
     def _between_steps(self, stretch: Stretch) -> list[Stretch]:
         runs = [stretch[:1]]
@@ -105,11 +99,10 @@ class Survey:
         return runs
 
     def _look_for_creep(self, stretch: Stretch, fit: Levels) -> bool:
-        strict, usual, looks = self.creep_of(stretch, fit), self.creep_of(stretch, fit, 0.05), self._creep_looks
-        if not strict or not usual or looks[stretch[0].commit] == len(CREEP_LOOKS):
+        creep, looks = self.creep_of(stretch, fit), self._creep_looks
+        if creep is None or looks[stretch[0].commit] == len(CREEP_LOOKS):
             return False
-        size, is_sure = abs(strict[0]), abs(strict[0]) > strict[1]
-        if (is_sure and size >= self.min_step) or size + usual[1] < 1.5 * self.min_step:
+        if creep.is_creep(self.min_step) or abs(creep.estimate) + creep.reach < 1.5 * self.min_step:
             return False
         self._options.progress.step(f"{self.versions.case.name}: looking for slow creep")
         for _ in range(CREEP_LOOKS[looks[stretch[0].commit]]):
@@ -155,7 +148,7 @@ class Survey:
         return version.commit not in self.versions.checkouts.removed
 
     def _look_into(self, fault: VersionError) -> None:
-        """A version that fails alone too is broken. One that fails only in company cannot be compared."""
+        """A version that fails alone too, or again and again, is broken. One that takes other inputs starts a gap."""
         version = next(each for each in self.versions.listed if each.commit == fault.commit)
         try:
             self.bench.panel([version.commit])
@@ -163,8 +156,9 @@ class Survey:
             self.versions.mark_broken(version, own.reason)
             return
         self._mishaps[version.commit] += 1
-        mishaps, is_first = self._mishaps[version.commit], any(version is each[0] for each in self.versions.stretches())
-        if mishaps > 2 * MOST_MISHAPS or (is_first and mishaps > MOST_MISHAPS):
+        is_first = any(version is stretch[0] for stretch in self.versions.stretches())
+        is_unlike = isinstance(fault.error, OtherInputsError | InputsError | OtherKindError) and not is_first
+        if self._mishaps[version.commit] > MOST_MISHAPS * (10 if is_unlike else 1):
             self.versions.mark_broken(version, fault.reason)
-        elif not is_first and (mishaps > MOST_MISHAPS or isinstance(fault.error, OtherInputsError | InputsError)):
+        elif is_unlike:
             self.versions.mark_gap(version, fault.reason)

@@ -26,6 +26,10 @@ class Versions:
         }
         self.listed: list[Measurement] = []
         self._unsaved: list[Measurement] = []
+        self._ran_before = {name for panel in self.panels() for name in panel} - {
+            e.identity for e in self._kept.values() if e.fault
+        }
+        self._ran_up_to = -1  # The position of the newest version that has run in this job.
 
     def meet(self, commit: Commit) -> None:
         """Takes the next commit of the line."""
@@ -39,6 +43,8 @@ class Versions:
     def _examine(self, commit: str) -> Measurement:
         found = Measurement(case=self.case.name, commit=commit, depends_on=[])
         try:
+            if fault := self.checkouts.reference(commit).config_fault:
+                raise PerfgateError(f"its config does not parse: {fault}")
             found.identity = self.checkouts.identity(self.case, commit)
         except PerfgateError as error:
             found.fault = first_line(error.reason if isinstance(error, SideError) else error)
@@ -65,14 +71,23 @@ class Versions:
                 each.gap = first_line(why) if each is version else None
                 self._unsaved.append(each)
 
-    def save(self, *changed: Measurement) -> None:
-        """A fault is kept only once a later version has run. Until then it may be this machine's."""
-        waiting = {each.commit: each for each in (*self._unsaved, *changed)}
-        measured = [n for n, each in enumerate(self.listed) if each.panels]
-        proven = {each.commit for each in self.listed[: max(measured, default=0)]}
+    def save(self, just_ran: Measurement | None = None) -> None:
+        """A fault may be this job's own. It is kept only for a version that never ran, once a later one has."""
+        if just_ran:
+            self._unsaved.append(just_ran)
+            self._ran_up_to = max(self._ran_up_to, self.listed.index(just_ran))
+        proven = {
+            each.commit for each in self.listed[: max(self._ran_up_to, 0)] if each.identity not in self._ran_before
+        }
+        waiting = {each.commit: each for each in self._unsaved}
         self._unsaved = [each for each in waiting.values() if each.fault and each.commit not in proven]
         for each in (each for each in waiting.values() if not each.fault or each.commit in proven):
             self.keep.write(each)
+
+    def outage(self) -> str | None:
+        """The fault of a version that ran in an earlier job, if nothing runs in this one."""
+        faults = (each.fault for each in self.listed if each.fault and each.identity in self._ran_before)
+        return next(faults, None) if self._ran_up_to < 0 else None
 
     def panels(self) -> list[Panel]:
         return [panel for each in self._kept.values() for panel in each.panels.values()]

@@ -79,7 +79,7 @@ def test_update_from_takes_the_size_from_a_result_of_this_very_recipe(repo):
     assert repo.run("update", "--from", source, "--reason", "from CI").status == 0
     assert repo.baseline()["approval"]["sizes"]["net"]["latency"] == pytest.approx(0.5, abs=0.0011)
     run = repo.timings(1501).run("update", "--from", source, "--reason", "stale")
-    assert run.status == 2 and "another model, sources or settings" in run.err
+    assert run.status == 2 and "a different model, sources or settings" in run.err
 
 
 def test_without_sources_an_approval_is_bound_to_the_tree_and_survives_the_commit(repo):

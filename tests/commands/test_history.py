@@ -148,3 +148,50 @@ def test_real_models_from_two_jobs_at_once_with_a_gap_where_the_inputs_change(re
     (series,) = perfgate.history("main", min_step="50%", keep=tmp_path / "kept", cwd=repo.root).series
     assert [(step.commit, step.culprit.op) for step in series.steps] == [(commits[1], "MatMul")]
     assert [gap.commit for gap in series.gaps] == [commits[2]]
+
+
+@pytest.mark.parametrize(
+    ("times", "creep"),
+    [
+        ([1000, 1200, 1500, 1510, 2000], []),
+        ([1000] * 5 + [1018] * 5, []),
+        ([1000] * 9 + [1010, 1020, 1030, 1040], [0.04]),
+    ],
+)
+def test_creep_is_the_whole_change_less_the_steps(scripted, times, creep):
+    commits_of(scripted.config(MODEL_CONFIG), times)
+    assert [round(each["change"], 2) for each in history(scripted, "main")["creep"]] == creep
+
+
+def test_one_jobs_outage_is_status_2_and_spoils_nothing_that_is_kept(scripted, tmp_path):
+    commits, words = commits_of(scripted.config(MODEL_CONFIG), [100, 120]), ("main", "--keep", tmp_path / "kept")
+    history(scripted, *words)
+    commits += commits_of(scripted, [150])
+    assert scripted.run("history", *words, env={"SCRIPTED_OUTAGE": "head"}).status == 2
+    assert steps_of(history(scripted, *words), commits) == [(1, 0.2), (2, 0.25)]
+
+
+@pytest.mark.posix
+def test_a_change_behind_a_link_or_in_a_merge_is_seen_and_a_broken_config_is_no_step(scripted):
+    config = "benchmarks: {net: {model: out.onnx, build: cp src/net.txt out.onnx, sources: [src]}}"
+    scripted.config(config).write("real.txt", "100").write("src/other", "").git("config", "log.diffMerges", "combined")
+    (scripted.root / "src/net.txt").symlink_to("../real.txt")
+    scripted.branch().write("real.txt", "150").commit()
+    scripted.git("checkout", "--quiet", "main")
+    scripted.git("merge", "--no-ff", "--message=Merge", "feature")
+    commits = [
+        scripted.git("rev-parse", "HEAD"),
+        scripted.config("benchmarks: [").commit(),
+        scripted.config(config).commit(),
+    ]
+    series = history(scripted, "main")
+    assert (steps_of(series, commits), series["broken"][0]["commit"]) == ([(0, 0.5)], commits[1])
+
+
+def test_saved_results_cover_all_they_can_but_not_with_uncommitted_changes(scripted, tmp_path):
+    commits = commits_of(scripted.config(MODEL_CONFIG), [100, 100, 100])
+    scripted.run("check", "--baseline", commits[1], "--json", tmp_path / "results/short.json")
+    commits += commits_of(scripted, [150])
+    scripted.run("check", "--baseline", commits[0], "--json", tmp_path / "results/long.json")
+    scripted.write("net.onnx", "900").run("check", "--baseline", commits[0], "--json", tmp_path / "results/edited.json")
+    assert steps_of(history(scripted, "main", "--from", tmp_path / "results"), commits) == [(3, 0.5)]

@@ -44,7 +44,12 @@ def set_time(repo, microseconds):
 
 
 def is_distinct(source, base, baseline):
-    """Traces are never run, and a base that lacks the benchmark reads no baseline."""
+    """Traces are never run, and a base that lacks the benchmark reads no baseline.
+
+    A base that runs matters to its baseline only under --mode stored, which is the same for every source.
+    """
+    if base == "runs" and source in ("build", "command") and baseline != "current":
+        return False
     return (source, base) != ("traces", "broken") and (base != "lacks it" or baseline == "none")
 
 

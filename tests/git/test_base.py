@@ -125,14 +125,14 @@ def test_a_base_without_a_usable_config_does_not_block(repo, old_config):
 def test_an_unknown_ci_system_that_compares_a_commit_with_itself_is_warned(repo, monkeypatch):
     monkeypatch.setenv("CI", "true")
     repo.config(REPLAY_CONFIG).timings(100).commit()
-    assert "this very commit" in repo.gate().warnings[0]
+    assert "head's own commit" in repo.gate().warnings[0]
 
 
 def test_a_model_that_is_not_in_git_is_never_its_own_base(repo):
     outside = repo.root.parent / "outside.onnx"
     outside.write_bytes(stack().SerializeToString())
     (case,) = repo.config(MODEL_CONFIG.replace("net.onnx", outside.as_posix())).branch().gate().cases
-    assert case.verdict == "error" and "Nor can a baseline stand in" in case.error
+    assert case.verdict == "error" and "Stored timings cannot be used instead" in case.error
 
 
 @pytest.mark.parametrize("whole", [False, True])

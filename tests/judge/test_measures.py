@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from perfgate.errors import PerfgateError
 from perfgate.judge.case import Criteria, judge
 from perfgate.judge.evidence import Evidence, Series
 from perfgate.measures import LATENCY
@@ -77,3 +78,8 @@ def test_a_crowded_machine_cannot_tell_what_threads_gain(threads, head_us, waite
         for time, count in zip((head_us, 1000), threads, strict=True)
     )
     assert judge(Criteria(case_with(), Risk(0.01)), Evidence(head, base))[0].check.verdict == verdict
+
+
+def test_a_drop_that_could_never_happen_is_no_budget():
+    with pytest.raises(PerfgateError, match="could never fail"):
+        case_with("{throughput: {max_regression: 100%}}")

@@ -88,7 +88,7 @@ def test_unpushed_commits_on_main_are_compared_with_what_was_pushed(scripted):
 def test_a_commit_is_never_silently_compared_with_itself(scripted):
     scripted.config(MODEL_CONFIG).write("net.onnx", "1000").commit()
     scripted.write("net.onnx", "5000").commit()
-    assert "this very commit" in scripted.check().err
+    assert "head's own commit" in scripted.check().err
     assert scripted.check(env={"CI": "true"}).status == 1
 
 

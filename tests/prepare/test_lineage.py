@@ -90,7 +90,7 @@ def test_a_model_outside_git_is_held_against_recordings_of_the_bases_own_sources
     assert scripted.branch().write("model.lock", "v2").write("net.onnx", "5000").check().status == 1
     scripted.squash_into_main()
     run = scripted.branch("next").write("net.onnx", "900").check()
-    assert run.status == 2 and "of another version" in run.out
+    assert run.status == 2 and "were not made from" in run.out
 
 
 def test_one_command_approves_every_failed_case(scripted):

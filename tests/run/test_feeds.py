@@ -29,7 +29,7 @@ def test_a_size_that_the_base_cannot_take_is_a_new_case(repo):
 def test_two_fixed_shapes_are_never_judged_against_each_other(repo):
     repo.config(MODEL_CONFIG).write("net.onnx", stack(8, rows=256)).branch().write("net.onnx", stack(40, rows=8))
     (case,) = repo.gate().cases
-    assert case.verdict == "error" and "nor the head the base's" in case.error
+    assert case.verdict == "error" and "the head does not accept the base's" in case.error
 
 
 def test_a_renamed_input_of_another_type_gets_the_same_values(repo):

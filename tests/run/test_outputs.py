@@ -48,7 +48,7 @@ def test_a_streams_items_are_copied_as_they_come():
         ([1.0, 0.0], [0.6, 0.8], "differ by up to 0.8, with a cosine of 0.6."),
         ([1.0, 2.0], [1.0, np.nan], "1 NaNs in 2 values, where the base has 0"),
         ([1.0, 2.0], [1.0, 2.0, -np.inf], "1 infinities"),
-        ([np.inf, 2.0], [2.0, np.inf], "are not those of the base"),
+        ([np.inf, 2.0], [2.0, np.inf], "differ from the base's"),
         (np.ones((2, 3)), np.ones((3, 2)), "shape changed from [2, 3] to [3, 2]"),
         (np.ones(2, "f"), np.ones(2, "e"), "type changed from float32 to float16"),
         ({"a": 1}, {"b": 1}, "it was named a"),

@@ -33,7 +33,7 @@ def blame_slowdown(ledger: Ledger, profiled_us: float, timed_us: float) -> Blame
     in_ops = ledger.difference(kinds.get("op", []))
     shown_us = profiled_us + in_ops.added_us - in_ops.measured_us
     if shown_us <= max(0.0, REAL_PART * timed_us):
-        return Blame(None, f"{CANNOT_TELL}: with the profiler on, the runs were not as much slower.", True)
+        return Blame(None, f"{CANNOT_TELL}: the slowdown hardly shows with the profiler on.", True)
     change_us = max(shown_us, timed_us)
     # While a device works, the host's time goes to whichever op waits for it.
     on_a_device = "kernel" in kinds and ledger.difference(kinds["kernel"]).added_us >= MOSTLY * profiled_us

@@ -82,7 +82,8 @@ class CommonFeed:
             raise OtherInputsError(Role.BASE, f"the model does not take this size ({refusal})")
         if self._offer(Role.HEAD):
             raise OtherInputsError(
-                Role.BASE, f"the model does not take the head's inputs, nor the head the base's ({refusal})"
+                Role.BASE,
+                f"the model does not accept the head's inputs, and the head does not accept the base's ({refusal})",
             )
 
     def _offer(self, role: Role) -> str | None:

@@ -71,7 +71,7 @@ def _checked(array: NDArray[Any], path: Path, tensor: Input) -> Values:
     check_size(tensor["name"], array.shape)
     if tensor["dtype"] in np.sctypeDict and array.dtype.name != tensor["dtype"]:
         raise PerfgateError(
-            f"{path.name} holds {array.dtype.name}, but input '{tensor['name']}' is {tensor['dtype']}. Save it as that"
+            f"{path.name} holds {array.dtype.name}, but input '{tensor['name']}' is {tensor['dtype']}. Save it that way"
         )
     if tensor["dtype"] == "string" and array.dtype.kind == "S":
         array = np.char.decode(array, "utf-8", "replace")
