@@ -65,7 +65,7 @@ runs:
           if "$own" -c "import sys; sys.exit(sys.version_info < (3, 11))" 2> /dev/null; then break; fi
         done
         if [[ -z "$own" ]]; then
-          echo "::error::perfgate needs Python 3.11 or later on the PATH. Add an actions/setup-python step."
+          echo "::error::perfgate needs Python 3.11 or later on the PATH. Add an actions/setup-python step for it, before the one for your own Python."
           exit 2
         fi
 
@@ -81,6 +81,7 @@ runs:
           fi
         done
 
+        unset PIP_CONSTRAINT PIP_USER PIP_TARGET PIP_PREFIX # These are meant for the job's own packages.
         "$own" -I -m venv environment
         touch environment/perfgate-only
         scripts="$home/environment/bin"

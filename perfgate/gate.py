@@ -13,6 +13,7 @@ from perfgate.config.case import Case
 from perfgate.config.rules import Rule
 from perfgate.errors import PerfgateError, explain
 from perfgate.git.base import default_ref, find_base
+from perfgate.git.submodules import refuse_stale_submodules
 from perfgate.judge.case import alpha_of_each, chances_to_err, failed, with_absolute_checks_of
 from perfgate.judge.overall import finish
 from perfgate.judge.trial import Trial
@@ -40,8 +41,9 @@ def run_gate(project: Project) -> Result:
         ref = options.baseline or default_ref(project.repository)
         commit = find_base(project.repository, ref, project.has_uncommitted_changes) if options.compares else None
         base = Reference(project, commit) if commit else None
+        refuse_stale_submodules(project.tree, base.tree if base else project.tree)
     except (PerfgateError, OSError) as error:
-        not_run = [failed(case, "not run, as the base was not found") for case in cases]
+        not_run = [failed(case, "not run, as the base could not be prepared") for case in cases]
         return replace(result, baseline=options.baseline, errors=[explain(error)], cases=not_run)
 
     chooser = Chooser(project, base)
@@ -118,7 +120,7 @@ def _concluded(
     if isinstance(result, Exception):
         if case.branch and isinstance(result, RejectedInputsError):
             return None  # The declared case then says that the branch never ran.
-        result = failed(case, explain(result))
+        result = failed(case, explain(result) + chooser.project.sides.large_files.hint(case.benchmark))
     return replace(result, machine=machine_of(case))
 
 

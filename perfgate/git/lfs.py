@@ -11,6 +11,7 @@ from perfgate.git.repository import Repository
 
 POINTER = b"version https://git-lfs.github.com/spec/"
 POINTER_BYTES = 1024
+NO_HOOKS = ("-c", f"core.hooksPath={os.devnull}")  # git-lfs would install its own in the user's repository.
 LONGEST_LIST = 20_000  # Characters in one argument.
 
 
@@ -39,9 +40,10 @@ def download_together(repository: Repository, commit: str, paths: Collection[str
     wanted = "".join(f"/{path}," for path in paths if not re.search(r"[,*?\[\\]", path))[:LONGEST_LIST].rpartition(",")[
         0
     ]
-    if wanted and repository.remote:
+    # In a partial clone, `lfs fetch` would first fetch every file of the commit, one at a time.
+    if wanted and repository.remote and not repository.is_partial:
         with suppress(PerfgateError):
-            repository.output("lfs", "fetch", f"--include={wanted}", "--", repository.remote, commit)
+            repository.output(*NO_HOOKS, "lfs", "fetch", f"--include={wanted}", "--", repository.remote, commit)
 
 
 def smudge(owner: Repository, path: str, pointer: bytes, target: Path, insist: bool = True) -> None:
@@ -49,7 +51,15 @@ def smudge(owner: Repository, path: str, pointer: bytes, target: Path, insist: b
     unfiltered = ("-c", "lfs.fetchinclude=", "-c", "lfs.fetchexclude=") if insist else ()
     try:
         owner.output(
-            *unfiltered, "lfs", "smudge", "--", path, stdin=pointer, env={"GIT_LFS_SKIP_SMUDGE": "0"}, to=target
+            *NO_HOOKS,
+            *unfiltered,
+            "lfs",
+            "smudge",
+            "--",
+            path,
+            stdin=pointer,
+            env={"GIT_LFS_SKIP_SMUDGE": "0"},
+            to=target,
         )
         if insist and is_pointer(target):
             raise PerfgateError("git lfs skipped it")

@@ -104,8 +104,11 @@ class Tree(ABC):
         if is_pointer(content):
             return False
         if content != place:
-            self.scratch.restore_later(place)
-            shutil.copyfile(content, place)
+            pointer = place.read_bytes()
+            try:
+                shutil.copyfile(content, place)
+            finally:
+                self.scratch.restore_later(place, pointer)
         return True
 
     @abstractmethod

@@ -80,6 +80,9 @@ def judge_ops(rule: OpRule, evidence: Evidence, risk: Risk, allowed: float | Non
     if budget.module is not None and not gives_modules(whole.base):
         why = "the base's profile names none" if whole.base.live else "a stored baseline keeps none"
         return not_compared(rule, f"this budget compares a module's time, but {why}")
+    if budget.module is not None and not any(profile.groups for profile in evidence.base.profiles):
+        waive = "If it is new or was renamed, waive this once with `perfgate update --allow 0% --reason ...`"
+        return not_compared(rule, f"the base has no module '{budget.module}' to compare with. {waive}")
     if len(evidence.base.profiles) < len(evidence.base.samples) or _lost_rare_ops(evidence.base, keys):
         return not_compared(rule, "the baseline holds no times for these ops. Record it again with `perfgate update`")
     return _worst_of(

@@ -20,7 +20,7 @@ def judge_outputs(rule: OutputsRule, evidence: Evidence, is_approved: bool) -> J
     if not (evidence.base and evidence.base.machine) and (outcome := incomparable(rule, evidence)):
         return outcome
     if not (evidence.base and evidence.base.live and evidence.outputs):
-        needs = "They need a base that runs, and an ONNX or LiteRT model or a Python benchmark that returns some"
+        needs = "That needs a base that runs, and a model or Python benchmark that gives its outputs"
         return not_compared(rule, f"there are no outputs to compare. {needs}")
     budget, names = rule.outputs, [each.name for each in evidence.outputs]
     for pattern in budget.names:

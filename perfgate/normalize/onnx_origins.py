@@ -23,6 +23,8 @@ class NodeOrigins:
         self._known: dict[str, Origin] = {}
 
     def __call__(self, name: str) -> Origin:
+        if name in self._ambiguous:
+            return NOWHERE
         if name not in self._known:
             node = self._named(name) or self._named(name.partition(KERNEL_OF)[0])
             self._known[name] = origin_of(node) if node else origin_in_name(name)
@@ -53,6 +55,12 @@ class NodeOrigins:
     @cached_property
     def _by_name(self) -> dict[str, GraphNode]:
         return {node.name: node for node in reversed(self.graph.all_nodes)}
+
+    @cached_property
+    def _ambiguous(self) -> set[str]:
+        """Two branches may each have a node of one name, and the profile does not say which ran."""
+        twins = (node for node in self.graph.all_nodes if self._by_name[node.name] is not node)
+        return {node.name for node in twins if origin_of(node) != origin_of(self._by_name[node.name])}
 
     def _named(self, name: str) -> GraphNode | None:
         return self._by_name.get(name) or self._by_name.get(FUSION_SUFFIX.sub("", name))

@@ -39,7 +39,7 @@ def for_reading(profile: Profile, by: Grouping, source: Source) -> Profile:
 def _places(profile: Profile, source: Source, by: Grouping) -> list[Place]:
     """One for each label, with repeated layers folded."""
     origins = profile.origins()
-    places = list(map(source.place_of, origins))
+    places = source.places_of(origins)
     if not any(place.file for place in places):
         places = list(map(as_written, origins))
     families = [(family_of(place.module), *(() if by == "module" else place[1:])) for place in places]

@@ -1,7 +1,8 @@
 """Finds the line of a repository that a node's stack leads to."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -38,7 +39,6 @@ class Source:
     def __init__(self, read: Callable[[str], bytes | None], listed: Callable[[], Iterable[str]] = tuple) -> None:
         self._read, self._listed = read, listed
         self.lines = cache(self._lines)
-        self.place_of = cache(self._place_of)
         self._find = cache(self._find_frame)
 
     @classmethod
@@ -59,12 +59,22 @@ class Source:
             return []
         return [line.decode("utf-8-sig", "replace").strip() for line in (content or b"").splitlines()]
 
-    def _place_of(self, origin: Origin) -> Place:
-        """The innermost frame that is the repository's. It has no line if that line has since been changed."""
-        found = [each for each in map(self._find, reversed(origin.frames)) if each]
-        roots = {each.root for each in found if each.line}
-        own = next((each for each in found if each.root in roots or not roots), None)
-        return Place(origin.module, own.file, own.line) if own else Place(origin.module)
+    def places_of(self, origins: Sequence[Origin]) -> list[Place]:
+        """For each, the innermost frame that is the repository's. It has no line if that line has changed since."""
+        found = {frame: self._find(frame) for origin in origins for frame in origin.frames}
+        lines = _lines_now({frame: each for frame, each in found.items() if each})
+
+        def place_of(origin: Origin) -> Place:
+            stack = [(frame, each) for frame in reversed(origin.frames) if (each := found[frame])]
+            roots = {each.root for _, each in stack if each.lines}
+            own = (
+                Place(origin.module, each.file, lines[frame])
+                for frame, each in stack
+                if each.root in roots or not roots
+            )
+            return next(own, Place(origin.module))
+
+        return list(map(cache(place_of), origins))
 
     def _find_frame(self, frame: Frame) -> "_Found | None":
         path = frame.path.replace("\\", "/")
@@ -77,20 +87,16 @@ class Source:
             *endings,
             *(each for each in alike if not is_installed or _shared_parts(each, parts) == len(parts)),
         ]:
-            if line := self._line_of(frame, file):
-                return _Found(file, line, path.removesuffix(file))
-        return _Found(endings[0], None, path.removesuffix(endings[0])) if endings else None
+            if lines := self._lines_like(frame, file):
+                return _Found(file, lines, path.removesuffix(file))
+        return _Found(endings[0], [], path.removesuffix(endings[0])) if endings else None
 
-    def _line_of(self, frame: Frame, file: str) -> int | None:
-        """Lines may have been added above it since the model was exported."""
-        lines = self.lines(file)
-        if not frame.text:
-            return frame.line if frame.text is None and 0 < frame.line <= len(lines) else None
-        is_start = frame.text.startswith("def ")  # PyTorch's profiler knows only the function.
-        same = [
-            n for n, text in enumerate(lines, 1) if text == frame.text or (is_start and text.startswith(frame.text))
-        ]
-        return min(same, key=lambda number: abs(number - frame.line), default=None)
+    def _lines_like(self, frame: Frame, file: str) -> list[int]:
+        lines, text = self.lines(file), frame.text
+        if not text:
+            return [frame.line] if text is None and 0 < frame.line <= len(lines) else []
+        is_start = text.startswith("def ")  # PyTorch's profiler knows only the function.
+        return [number for number, own in enumerate(lines, 1) if own == text or (is_start and own.startswith(text))]
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
@@ -102,11 +108,29 @@ class Source:
 
 class _Found(NamedTuple):
     file: str
-    line: int | None
+    lines: list[int]  # Those that have the frame's text.
     root: str  # Where the repository lay when the stack was taken.
 
 
 NO_SOURCE = Source(lambda _: None)
+
+
+def _lines_now(found: Mapping[Frame, _Found]) -> dict[Frame, int | None]:
+    """Lines may have been added since the export. A repeated text has moved as far as its nearest neighbour."""
+    copies = Counter((frame.path, frame.text) for frame in found)
+    sure = {
+        frame: each.lines[0]
+        for frame, each in found.items()
+        if len(each.lines) == 1 and (frame.text is None or copies[frame.path, frame.text] == 1)
+    }
+
+    def line_now(frame: Frame) -> int | None:
+        neighbours = (other for other in sure if other.path == frame.path)
+        nearest = min(neighbours, key=lambda other: abs(other.line - frame.line), default=None)
+        expected = frame.line + (sure[nearest] - nearest.line if nearest else 0)
+        return expected if expected in found[frame].lines else None
+
+    return {frame: sure.get(frame) or line_now(frame) for frame in found}
 
 
 def _endings(parts: tuple[str, ...]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -35,12 +36,13 @@ from perfgate.system.job_python import python_with
 Faults = Mapping[Role, SideError]
 PACKAGES_OF_COMMANDS = ("torch", *(package for runtime in RUNTIMES.values() for package in runtime.packages))
 PYTHON_PROGRAM = re.compile(r"python[\d.]*(\.exe)?|pytest|.*\.py")
-WAIVE = "If nothing else helps, let this one change go unmeasured: `perfgate update -k NAME --allow 0% --reason ...`"
+WAIVE = "If nothing else helps, let this one change go unmeasured: `perfgate update -k {} --allow 0% --reason ...`"
 
 
 class Chooser:
     def __init__(self, project: Project, base: Reference | None) -> None:
         self.project, self.base, self.options = project, base, project.options
+        project.sides.large_files.base = base.tree if base else project.tree
         self._lineage_of = cache(Lineage)
         self._requirements = cache(self._requirements_of)
 
@@ -133,9 +135,14 @@ class Chooser:
             and not self.options.baseline_python
             and (moved := base.moved_pin(packages, benchmark.requirements))
         ):
+            mend = (
+                f"Under `requirements`, replace {benchmark.requirements} with a pip file that pins the version you use"
+                if benchmark.requirements
+                else f"Add `requirements: {moved.path}` to the benchmark"
+            )
             message = (
                 f"{moved}, but both sides would run on the same runtime, so a slow upgrade would pass. "
-                f"Add `requirements: {moved.path}` to the benchmark, or pass --baseline-python"
+                f"{mend}, or pass --baseline-python"
             )
             # Any other command may choose its own environment, as `uv run` does, or need no Python at all.
             if head.spec or PYTHON_PROGRAM.fullmatch(Path(head.command[0]).name):
@@ -153,7 +160,7 @@ class Chooser:
                 lead = (
                     f"{fault}\nStored timings cannot be used instead" if fault else "there is nothing to compare with"
                 )
-                return _uncompared(lineup, f"{lead}: {stored.why}.\n{WAIVE}")
+                return _uncompared(lineup, f"{lead}: {stored.why}.\n{WAIVE.format(shlex.quote(case.benchmark_name))}")
             is_news = fault and (base.config or case.benchmark.python or base.tree.find(case.benchmark.model or ""))
             return _warned(lineup, f"It is new, and was not compared, because {fault}") if is_news else lineup
         if options.mode == "paired":

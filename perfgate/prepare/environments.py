@@ -8,6 +8,10 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import unquote
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from perfgate.config.schema import Benchmark
 from perfgate.git.trees import Tree
@@ -69,10 +73,15 @@ class Requirements:
         if INSTALLED_FOLDER.search(text):  # What is installed there is a copy of the head's.
             return False
         return all(
-            (version := python.version_of(wanted.name)) and wanted.specifier.contains(version, prereleases=True)
+            (version := python.version_of(wanted.name)) and _versions_of(wanted).contains(version, prereleases=True)
             for wanted in filter(None, map(as_requirement, text.splitlines()))
             if not wanted.marker or wanted.marker.evaluate(python.markers)
         )
+
+
+def _versions_of(wanted: Requirement) -> SpecifierSet:
+    wheel = re.search(r"(?:^|/)[^/-]+-([^/-]+)-[^/]+\.whl$", unquote(wanted.url or ""))
+    return SpecifierSet(f"==={wheel[1]}") if wheel else wanted.specifier
 
 
 def environment_python(requirements: Requirements, tree: Callable[[], Path], scratch: Scratch) -> str:

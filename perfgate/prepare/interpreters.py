@@ -50,7 +50,8 @@ class Interpreters:
         if key not in self._environments:
             self.options.progress.step(f"preparing the {role}'s environment")
             self._environments[key] = environment_python(wanted, tree.whole, self.scratch)
-        return Interpreter(self._environments[key], self._environments[key])
+        # An environment that holds only the runtime would lack what a build imports.
+        return Interpreter(self._environments[key], builds.path if wanted.is_extract else self._environments[key])
 
 
 def _find(named: str) -> str:

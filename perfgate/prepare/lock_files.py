@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 from packaging.markers import Marker, UndefinedEnvironmentName
-from packaging.version import Version
 
 from perfgate.system.job_python import job_python
 
@@ -15,13 +14,11 @@ Package = dict[str, Any]
 
 
 def locked(text: str) -> Iterator[str]:
-    """One requirement for each package. A lock lists every version that some system or some Python needs."""
+    """A lock lists every version that some system or some Python needs. Conflicting extras may leave several."""
     packages = [each for each in tomllib.loads(text)["package"] if _is_for_here(each)]
     is_uvs = any(isinstance(each.get("source"), dict) and "type" not in each["source"] for each in packages)
-    chosen: dict[str, Package] = {}
-    for package in _reached(packages) if is_uvs else sorted(packages, key=_version, reverse=True):
-        chosen.setdefault(package["name"], package)
-    for name, package in chosen.items():
+    for package in _reached(packages) if is_uvs else packages:
+        name = package["name"]
         if wheel := package.get("source", {}).get("path"):
             yield f"{name} @ {wheel}"
         elif "version" in package:
@@ -48,23 +45,18 @@ def _is_for_here(package: Package) -> bool:
 
 
 def _reached(packages: list[Package]) -> list[Package]:
-    """uv writes a dependency's marker on the edge that leads to it. What needs no extra or group comes first."""
+    """uv writes a dependency's marker on the edge that leads to it."""
     by_name: dict[str, list[Package]] = {}
-    for package in sorted(packages, key=_version, reverse=True):
+    for package in packages:
         by_name.setdefault(package["name"], []).append(package)
     found = [each for each in packages if {"editable", "virtual"} & set(each.get("source", {}))] or list(packages)
     seen = set(map(id, found))
-    for is_optional in (False, True):
-        for package in found:
-            groups = [*package.get("optional-dependencies", {}).values(), *package.get("dev-dependencies", {}).values()]
-            edges = [*package.get("dependencies", []), *(edge for group in groups if is_optional for edge in group)]
-            for edge in (each for each in edges if applies(each.get("marker"))):
-                for target in by_name.get(edge["name"], ()):
-                    if id(target) not in seen and edge.get("version") in (None, target.get("version")):
-                        seen.add(id(target))
-                        found.append(target)
+    for package in found:
+        groups = [*package.get("optional-dependencies", {}).values(), *package.get("dev-dependencies", {}).values()]
+        edges = [*package.get("dependencies", []), *(edge for group in groups for edge in group)]
+        for edge in (each for each in edges if applies(each.get("marker"))):
+            for target in by_name.get(edge["name"], ()):
+                if id(target) not in seen and edge.get("version") in (None, target.get("version")):
+                    seen.add(id(target))
+                    found.append(target)
     return found
-
-
-def _version(package: Package) -> Version:
-    return Version(package.get("version", "0"))

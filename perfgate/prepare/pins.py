@@ -41,14 +41,16 @@ class MovedPin:
         return min(pin.path for pin in self.now - self.was or self.now or self.was)
 
     def __str__(self) -> str:
-        was, now = (", ".join(sorted(pin.text for pin in pins)) or "nothing" for pins in (self.was, self.now))
-        return f"{self.path} moves {was} to {now}"
+        was, now = (" and ".join(sorted(pin.text for pin in pins)) or "nothing" for pins in (self.was, self.now))
+        return f"{self.path} changes the runtime from {was} to {now}"
 
 
 def runtime_pins(path: str, content: bytes | None, runtime: Runtime) -> list[str]:
-    """As requirements, such as `onnxruntime==1.20.1`."""
-    wanted = _mentions(path, content, runtime.packages)
-    return sorted({_as_text(each) for each in wanted if each.specifier or each.url})
+    """As requirements, such as `onnxruntime==1.20.1`. Of exact versions for extras that conflict, the newest."""
+    wanted = [each for each in _mentions(path, content, runtime.packages) if each.specifier or each.url]
+    exact = [(pin, each) for each in wanted if not each.url and (pin := _as_pin(each, path)).is_exact]
+    newest = {pin.package: each for pin, each in sorted(exact, key=lambda pair: max(map(Version, pair[0].decided_by)))}
+    return sorted({_as_text(newest.get(canonicalize_name(each.name), each)) for each in wanted})
 
 
 def wheels_in(tree: Tree) -> dict[str, str]:
@@ -69,7 +71,7 @@ def moved_pin(base: Tree, head: Tree, packages: Collection[str], folder: str, al
     was, now = pins(lambda _: False)
     if not any(pin.is_exact and pin.path in also for pin in now):
         was, now = pins(lambda path: USUAL_PLACES.fullmatch(path) or USUAL_PLACES.fullmatch(path.removeprefix(folder)))
-    if not (was or now):
+    if not any(pin.decided_by for pin in was + now):
         was, now = pins(lambda path: USUAL_PLACES.fullmatch(posixpath.basename(path)))
     # A file for another environment, such as requirements-min.txt, must not hide a move in the main one.
     main = [[pin for pin in side if not OTHER_ENVIRONMENT.search(pin.path)] for side in (was, now)]

@@ -48,8 +48,8 @@ class SideMaker:
     def __init__(self, options: RunOptions, working_tree: Tree) -> None:
         self._working_tree, self._seed, scratch = working_tree, options.seed or 0, working_tree.scratch
         self._interpreters = Interpreters(options, scratch)
-        self._large_files = LargeFiles(working_tree, options.progress)
-        self._builds = Builds(options.progress, scratch, self._large_files)
+        self.large_files = LargeFiles(working_tree, options.progress)
+        self._builds = Builds(options.progress, scratch, self.large_files)
         self._view_of = cache(SideView)
         self.source_of = cache(_source_in)
 
@@ -66,9 +66,11 @@ class SideMaker:
         benchmark, view = case.benchmark, self._view_of(tree)
         with blaming(role):
             runtime = benchmark.model_runtime if benchmark.runs_in_a_worker else None
+            if wanted and wanted.needs_the_tree:
+                self.large_files.fetch_wheels(tree)
             python = self._interpreters.choose(role, runtime, tree, wanted, beside)
             if benchmark.build or not benchmark.model:
-                self._large_files.fetch_for(benchmark, tree)
+                self.large_files.fetch_for(benchmark, tree)
             others = config.benchmarks.values() if config else ()
             built = self._builds.build(role, view, benchmark, python.builds, others) if benchmark.build else []
             if benchmark.model:

@@ -22,7 +22,7 @@ def inlined(graph: Graph, functions: Mapping[str, Function]) -> Graph:
             # A function may have the name of the standard op that it wraps.
             others = {name: each for name, each in functions.items() if name != node.op}
             body = inlined(_at_its_call(functions[node.op], node), others)
-            nodes += body.nodes
+            nodes += (replace(each, metadata=each.metadata or node.metadata) for each in body.nodes)
             constants |= body.own_constants
         else:
             nodes.append(replace(node, bodies={key: inlined(body, functions) for key, body in node.bodies.items()}))

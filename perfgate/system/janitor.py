@@ -64,9 +64,10 @@ def main() -> None:
         kill_tree(pid)
     for aside, place in set_aside:
         put_back(Path(aside), Path(place))
-    for path, content in contents:
+    for path, content, written in contents:
         with suppress(OSError):
-            Path(path).write_bytes(bytes.fromhex(content))
+            if Path(path).stat().st_mtime_ns == int(written):
+                Path(path).write_bytes(bytes.fromhex(content))
     for path in paths:
         remove(Path(path))
 

@@ -64,9 +64,9 @@ def job_python() -> Python:
 
 
 def python_with(module: str) -> Python:
-    """The job's, unless only perfgate's own has the module."""
+    """The job's, unless the user has named none and only perfgate's own has the module."""
     job, own = job_python(), own_python()
-    return own if not job.has(module) and own.has(module) else job
+    return own if not job.has(module) and own.has(module) and not os.environ.get("PERFGATE_PYTHON") else job
 
 
 @cache

@@ -100,9 +100,9 @@ class Scratch:
     def remove_later(self, path: Path) -> None:
         self._notify("remove", str(path))
 
-    def restore_later(self, path: Path) -> None:
-        """Gives a small file its present content back, however the gate ends."""
-        self._notify("restore", [str(path), path.read_bytes().hex()])
+    def restore_later(self, path: Path, content: bytes) -> None:
+        """Gives a file its old content back however the gate ends, unless something else has written it since."""
+        self._notify("restore", [str(path), content.hex(), str(path.stat().st_mtime_ns)])
 
     @contextmanager
     def setting_aside(self, path: Path) -> Iterator[None]:

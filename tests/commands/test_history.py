@@ -74,7 +74,7 @@ def test_keep_measures_only_what_is_new_even_when_the_range_moves(scripted, tmp_
         ("--keep", tmp_path / "kept"),
     )
     first = history(scripted, "main", *keep)
-    assert history(scripted, "main", *keep) == first and not PROCESSES
+    assert history(scripted, "main", *keep)["steps"] == first["steps"] and not PROCESSES
     commits += commits_of(scripted, [90])
     assert steps_of(history(scripted, f"{commits[1]}..main", *keep), commits) == [(2, 0.2), (6, -0.25)]
     assert len(set(PROCESSES)) == 3

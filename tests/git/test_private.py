@@ -36,7 +36,29 @@ def test_both_builds_get_the_lfs_files_in_sources_and_no_others(scripted, git_se
         clone.git("config", key, value)
     run = clone.check(env=env)
     assert (run.status, sorted(git_server.downloads)) == (1, [b"100\n", b"200\n"]), run
-    assert clone.git("status", "--porcelain") == "?? out.onnx"
+    assert clone.git("status", "--porcelain") == "?? out.onnx" and not (clone.root / ".git/hooks/pre-push").exists()
+
+
+@needs_lfs
+def test_without_sources_a_changed_lfs_file_is_fetched_even_if_its_pointer_would_do(scripted, git_server):
+    with_lfs(scripted, "build: sh lenient.sh").git("checkout", "--quiet", "main")
+    scripted.write("lenient.sh", "sh export.sh || echo 1 > out.onnx").git("add", "lenient.sh")
+    scripted.git("commit", "--quiet", "--message=lenient")
+    scripted.git("checkout", "--quiet", "feature")
+    clone, env = checked_out(scripted, git_server)
+    assert (clone.check(env=env).status, sorted(git_server.downloads)) == (1, [b"100\n", b"200\n"])
+
+
+def test_a_submodule_that_was_left_at_the_base_is_an_error(scripted, tmp_path):
+    inner = ScriptedRepo.create(tmp_path / "inner")
+    old = inner.write("net.onnx", "100").commit()
+    scripted.git("submodule", "add", "--quiet", inner.root.as_uri(), "models")
+    scripted.config("benchmarks: {net: {model: models/net.onnx}}").branch()
+    ScriptedRepo(scripted.root / "models").write("net.onnx", "200").commit()
+    scripted.commit()
+    assert scripted.check().status == 1
+    scripted.git("-C", "models", "checkout", "--quiet", old)
+    assert "git submodule update" in scripted.check().result["errors"][0]
 
 
 @needs_lfs

@@ -165,3 +165,25 @@ def test_more_profiles_are_taken_while_the_culprit_is_in_doubt_and_leave_the_ver
         trial.add(samples, trial.seconds + 1)
     result = trial.result()
     assert (profiled, result.pairs, result.verdict, result.culprit) == (MOST_PROFILES_TO_EXPLAIN, 5, "fail", None)
+
+
+@pytest.mark.parametrize("base_has", ["other names", "no origins", "only stored times"])
+def test_unequal_calls_of_one_shape_are_not_blamed_when_the_base_does_not_place_them(base_has):
+    def model(prefix, sines):
+        pools = [Call("Pool", 700, f"{prefix}.small", 1, OLD), Call("Pool", 13000, f"{prefix}.large", 3, OLD)]
+        return pools + [Call("Sin", 700, f"{prefix}.act", 2, OLD)] * sines
+
+    was = model("enc", 0) if base_has == "other names" else [Call(each.op, each.us) for each in model("enc", 0)]
+    base = side(was, OLD)
+    for sample in base.samples if base_has == "only stored times" else ():
+        sample.profile.log = None
+    assert outcome(base, side(model("body", 5), OLD)).culprit.line == 2
+
+
+def test_a_module_that_the_base_lacks_is_not_compared():
+    case = outcome(
+        side(network(OLD), OLD),
+        side(network(OLD, prefix="layers"), OLD),
+        "{ops: [{module: layers, max_regression: 5%}]}",
+    )
+    assert (case.checks[1].verdict, case.culprit) == ("error", None)

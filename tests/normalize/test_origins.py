@@ -53,7 +53,7 @@ def test_only_repeated_layers_fold():
 def test_the_innermost_frame_of_the_repository_counts(path, text, place):
     files = {"pkg/net.py": b"\xef\xbb\xbf# Added since.\r\ndef forward(x):\r\n    y = f(x)\r\n", "main.py": b"net(x)"}
     origin = Origin("", (Frame("/repo/main.py", 1, "net(x)"), Frame(path, 2, text)))
-    assert Source(files.get, files.keys).place_of(origin)[1:] == place
+    assert Source(files.get, files.keys).places_of([origin])[0][1:] == place
 
 
 def test_fused_inserted_and_expanded_nodes_keep_their_own_lines(tmp_path):
@@ -128,8 +128,19 @@ def setup():
 
 @pytest.mark.skipif("PERFGATE_TEST_TORCH_PYTHON" not in os.environ, reason="needs PERFGATE_TEST_TORCH_PYTHON")
 def test_eager_pytorch_ops_have_their_module_and_line(tmp_path):
-    (tmp_path / "bench.py").write_text(EAGER % "x @ x @ x @ x")
+    (tmp_path / "bench.py").write_text(EAGER % "torch.nn.Softmax(-1)(x.repeat(8, 1)).sum(0).repeat(400, 1)")
     python = os.environ["PERFGATE_TEST_TORCH_PYTHON"]
     run = run_cli("show", "bench.py:setup", "--by", "line", "--python", python, "--json", "-", cwd=tmp_path)
-    first = json.loads(run.out)["ops"][0]
+    first, *others = json.loads(run.out)["ops"]
+    assert {row["module"] for row in others} <= {"blocks.*", "blocks", "", None}
     assert (first["module"], first["file"], first["line"]) == ("blocks.*", "bench.py", 7), run
+
+
+@pytest.mark.parametrize(
+    ("source", "lines"), [("#\n#\na()\nact()\nb()\nact()", [3, 4, 5, 6]), ("a()\nact()\nb()\nother()", [1, 2, 3, None])]
+)
+def test_a_repeated_line_moves_with_its_neighbours(source, lines):
+    origins = [
+        Origin("", (Frame("/old/net.py", n, text),)) for n, text in enumerate(["a()", "act()", "b()", "act()"], 1)
+    ]
+    assert [place.line for place in Source({"net.py": source.encode()}.get).places_of(origins)] == lines

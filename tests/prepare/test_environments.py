@@ -110,3 +110,9 @@ def test_ctrl_c_does_not_stop_the_janitor():
         time.sleep(1)  # For it to start.
         scratch._janitor.send_signal(signal.SIGINT)
     assert not scratch.directory.exists()
+
+
+def test_a_wheel_of_another_version_is_not_met_by_what_is_installed():
+    for wanted, is_met in (("1.0.0", False), (job_python().version_of("numpy"), True)):
+        requirements = Requirements({"r.txt": f"wheels/numpy-{wanted}-py3-none-any.whl"})
+        assert requirements.is_met_by(job_python()) == is_met

@@ -40,6 +40,16 @@ CHANGES = {
     ),
     "from an extra": ({TXT: "optimum[onnxruntime]"}, {TXT: "optimum[onnxruntime]\nonnxruntime==1.20.1"}, 2),
     "in the only folder": ({f"serving/{TXT}": "onnxruntime==1.20.1"}, {f"serving/{TXT}": "onnxruntime==1.21.1"}, 2),
+    "behind a loose mention": (
+        project("onnxruntime>=1.17") | {f"speech/{TXT}": "onnxruntime==1.20.1"},
+        project("onnxruntime>=1.17") | {f"speech/{TXT}": "onnxruntime==1.21.1"},
+        2,
+    ),
+    "one of two extras": (
+        project('onnxruntime==1.19.2", "onnxruntime==1.21.1'),
+        project('onnxruntime==1.20.1", "onnxruntime==1.21.1'),
+        2,
+    ),
     "in another project": (PINNED | {f"web/{TXT}": "onnxruntime==1.1"}, PINNED | {f"web/{TXT}": "onnxruntime==1.2"}, 0),
     "moved": (PINNED, project("ONNXRuntime == 1.20.1"), 0),
     "another package": ({TXT: "onnxruntime\nonnxruntime-tools==1.6"}, {TXT: "onnxruntime\nonnxruntime-tools==1.7"}, 0),

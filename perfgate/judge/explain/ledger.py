@@ -60,7 +60,7 @@ class Ledger:
         `overhead_us` is what the profiler adds to the time of a call.
         """
         self.head, self._doubt, self._overhead_us = head, doubt, overhead_us
-        now, was = ([list(map(side.source.place_of, p.origins())) for p in side.profiles] for side in (head, base))
+        now, was = ([side.source.places_of(p.origins()) for p in side.profiles] for side in (head, base))
         files = ({place.file for places in side for place in places if place.file} for side in (was, now))
         self.lines = LineMap(base.source, head.source, *files)
         moved = {place: self.lines.at_the_head(place) for place in {place for places in was for place in places}}
@@ -76,11 +76,12 @@ class Ledger:
         self.entries = list(numbers)
         self._now, self._was = (_book(side, own, len(numbers)) for side, own in zip((head, base), rows, strict=True))
         self._edges = np.cumsum([0, *(len(p.run_us) if head.by_run else 1 for p in head.profiles)])
+        self._guesses: list[dict[int, float]] = []  # Base time that was shared among entries without knowing how.
         self._is_counted = np.ones(len(numbers), bool)  # Whether every run makes as many calls of its key.
         for same_key in self.split(lambda entry: entry.key).values():
             totals = np.array([book.calls[same_key].sum() for book in (self._now, self._was)])
             self._is_counted[same_key] = np.allclose(totals, totals.round(), rtol=0, atol=1e-3)
-            self._follow_moves(np.array(same_key))
+            self._follow(same_key)
 
     def split(
         self, heading_of: Callable[[Entry], Heading], among: Iterable[int] | None = None
@@ -94,6 +95,12 @@ class Ledger:
         rows = list(numbers)
         now, was = self._now.times_us[rows], self._was.times_us[rows]
         found = self._of_columns(now.sum(axis=0), was.sum(axis=0))
+        chosen = set(rows)
+        # Of time that was shared by guessing, these entries may really have had all.
+        guessed = (guess for guess in self._guesses if not chosen.isdisjoint(guess))
+        found = found._replace(
+            least_us=found.least_us - sum(us for each in guessed for n, us in each.items() if n not in chosen)
+        )
         calls_now, calls_was = self._now.calls[rows], self._was.calls[rows]
         more = calls_now - calls_was
         gained = float((now.mean(axis=1) * more.clip(0) / calls_now.clip(1e-9)).sum())
@@ -123,17 +130,48 @@ class Ledger:
             noise = math.hypot(max(_reach(now - was, RUNS_TAIL), processes), LEAST_DOUBT * base_us)
         return Difference(base_us, head_us, noise, head_us - base_us - noise)
 
-    def _follow_moves(self, rows: Integers) -> None:
+    def _follow(self, rows: list[int]) -> None:
         """Calls that left one place for another take their base time along, so a refactoring adds nothing."""
-        was = self._was
-        more = self._now.calls[rows] - was.calls[rows]
-        gained, lost = more.clip(0), (-more).clip(0)
-        if (moved := min(gained.sum(), lost.sum())) <= 0:
+        if len(rows) < 2:
+            return
+        if self.entries[rows[0]].key.provider == "python":
+            self._place_the_rest(np.array(rows))
+        on_one_line = self.split(lambda entry: entry.place.line and entry.place[1:], rows)
+        for alike in (*(each for line, each in on_one_line.items() if line), rows):
+            self._move_calls(np.array(alike))
+
+    def _move_calls(self, rows: Integers) -> None:
+        was, now = self._was, self._now
+        more = (now.calls[rows] - was.calls[rows]).round(6)
+        gainers, losers, gained, lost = rows[more > 0], rows[more < 0], more[more > 0], -more[more < 0]
+        if not (moved := min(gained.sum(), lost.sum())):
             return
         left, came = lost * moved / lost.sum(), gained * moved / gained.sum()
-        taken = was.times_us[rows] * (left / was.calls[rows].clip(1e-9))[:, np.newaxis]
-        was.times_us[rows] += np.outer(came / moved, taken.sum(axis=0)) - taken
-        was.calls[rows] += came - left
+        taken = was.times_us[losers] * (left / was.calls[losers])[:, np.newaxis]
+        was.times_us[losers] -= taken
+        if np.array_equal(gained, lost):  # Entries are in the order that they ran.
+            was.times_us[gainers] += taken
+        else:
+            self._share(taken.sum(axis=0), gainers, now.times_us[gainers].mean(axis=1) * gained / now.calls[gainers])
+        was.calls[losers] -= left
+        was.calls[gainers] += came
+
+    def _place_the_rest(self, rows: Integers) -> None:
+        """Of a function's time that has a line at the head, but had none at the base."""
+        head_us, has_a_line = (
+            self._now.times_us[rows].mean(axis=1),
+            np.array([bool(self.entries[n].place.line) for n in rows]),
+        )
+        losers, gainers = rows[~has_a_line & (head_us == 0)], rows[has_a_line & (head_us > 0)]
+        if len(losers) and len(gainers):
+            grown_us = (self._now.times_us[gainers].mean(axis=1) - self._was.times_us[gainers].mean(axis=1)).clip(0)
+            self._share(self._was.times_us[losers].sum(axis=0), gainers, grown_us)
+            self._was.times_us[losers] = 0
+
+    def _share(self, times_us: Floats, rows: Integers, weights: Floats) -> None:
+        shares = (weights + 1e-9) / (weights + 1e-9).sum()
+        self._was.times_us[rows] += np.outer(shares, times_us)
+        self._guesses.append(dict(zip(rows.tolist(), (shares * times_us.mean()).tolist(), strict=True)))
 
 
 def _reach(differences: Floats, tail: float) -> float:

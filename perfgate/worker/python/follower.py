@@ -11,7 +11,7 @@ from .own_files import is_own
 
 MOST_CALLS = 200_000  # Past these, a call's time goes to its caller.
 MOST_MARKS = 400_000
-# A loop whose lines come this fast would mostly measure the following, so its time goes to its function as a whole.
+# A loop whose lines come this fast would mostly measure the following, so the rest of its function gets no line.
 TIGHT_LOOP_LINES, TIGHT_LOOP_NS = 128, 128 * 3000
 
 
@@ -29,7 +29,7 @@ class Follower:
         self._root, self._module_type = root, module_type
         self.calls: list[tuple[CodeType, int, int]] = []
         self.marks: list[tuple[int, Position]] = []  # Each holds until the next.
-        self._modules: dict[int, tuple[int, Any]] = {}
+        self._modules: dict[int, tuple[int, Any, int]] = {}  # By id: its number, itself, and its caller's number.
         self._is_own: dict[CodeType, bool] = {}
         self._now = Position()
 
@@ -57,7 +57,7 @@ class Follower:
                 if lines % TIGHT_LOOP_LINES == 0:
                     if now - checked < TIGHT_LOOP_NS or len(self.marks) >= MOST_MARKS:
                         frame.f_trace_lines = False
-                        self._move(inside)
+                        self._move(inside._replace(line=0))
                     checked = now
             elif event == "return":
                 ended = self._move(before)
@@ -68,15 +68,20 @@ class Follower:
         return follow
 
     def module_paths(self) -> list[str]:
-        """By number. Where there are several outermost modules, each path starts with its class."""
-        entered = [module for _, module in self._modules.values()]
-        inner = {id(child) for module in entered for child in module.modules() if child is not module}
-        roots = [module for module in entered if id(module) not in inner]
-        paths: dict[int, str] = {}
+        """By number. Where there are several outermost modules with others inside, each path starts with its class."""
+        entered = list(self._modules.values())
+        inner = {id(child) for _, module, _ in entered for child in module.modules() if child is not module}
+        roots = [module for _, module, caller in entered if caller < 0 and id(module) not in inner]
+        main = [root for root in roots if any(True for _ in root.children())] or roots[:1]
+        known: dict[int, str] = {}
         for root in roots:
-            for path, module in root.named_modules(prefix=type(root).__name__ if len(roots) > 1 else ""):
-                paths.setdefault(id(module), path)
-        return [paths.get(id(module), type(module).__name__) for module in entered]
+            is_alone = len(main) == 1 and root is main[0]
+            for path, module in root.named_modules(prefix="" if is_alone else type(root).__name__):
+                known.setdefault(id(module), path)
+        paths: list[str] = []
+        for _, module, caller in entered:  # One that is made inside a forward is part of that module.
+            paths.append(known.get(id(module), paths[caller] if caller >= 0 else type(module).__name__))
+        return paths
 
     def _move(self, position: Position) -> int:
         self._now, now = position, time_ns()
@@ -84,7 +89,9 @@ class Follower:
         return now
 
     def _module_of(self, frame: FrameType) -> int | None:
-        module = frame.f_locals.get("self") if self._module_type else None
+        module = (
+            frame.f_locals.get(frame.f_code.co_varnames[0]) if self._module_type and frame.f_code.co_argcount else None
+        )
         if self._module_type is None or not isinstance(module, self._module_type):
             return None
-        return self._modules.setdefault(id(module), (len(self._modules), module))[0]
+        return self._modules.setdefault(id(module), (len(self._modules), module, self._now.module))[0]
