@@ -205,7 +205,7 @@ class _Visit:
         least = max((measure.least_runs for measure in measures), default=1)
         plan = known.timing_plan = known.timing_plan or Plan.fit(run_us, seconds, least)
         samples, overhead_s = {}, self.start_up_s / len(self.wanted) + time.monotonic() - started
-        for role, runs in self._steady_rounds(plan, overhead_s).items():
+        for role, runs in self._steady_rounds(plan, overhead_s, subject.patience).items():
             status = self.pair.ask(role, "status")
             peak = status["peak_bytes"] or self.pair.workers[role].peak_bytes_on_windows()
             load_us = lone_loads[role]["load_ns"] / 1000 if lone_loads else None
@@ -221,13 +221,14 @@ class _Visit:
             )
         return samples
 
-    def _steady_rounds(self, plan: Plan, overhead_s: float) -> dict[Role, Runs]:
+    def _steady_rounds(self, plan: Plan, overhead_s: float, patience: float) -> dict[Role, Runs]:
         """A disturbed pair runs on, for as long as that is cheaper than starting another."""
         started, runs = time.monotonic(), self.pair.rounds(plan)
-        for _ in range(MOST_EXTENSIONS if Role.BASE in runs else 0):
-            head, base = (np.median(_blocks(runs[role].times, plan), axis=1) for role in (Role.HEAD, Role.BASE))
-            is_long = len(head) >= ROBUST_ROUNDS and time.monotonic() - started > overhead_s
-            if is_long or is_steady(head, base):
+        others = [role for role in runs if role not in (Role.HEAD, Role.ANCHOR)]
+        for _ in range(MOST_EXTENSIONS if others else 0):
+            head, *rest = (np.median(_blocks(runs[role].times, plan), axis=1) for role in (Role.HEAD, *others))
+            is_long = len(head) >= ROBUST_ROUNDS and time.monotonic() - started > overhead_s * patience
+            if is_long or all(is_steady(head, each, patience) for each in rest):
                 break
             runs = {role: runs[role].then(more) for role, more in self.pair.rounds(plan).items()}
         return runs

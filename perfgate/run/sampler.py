@@ -27,6 +27,7 @@ class Subject:
     findings: Findings = field(default_factory=Findings)
     taken: int = 0
     seconds: float = 0.0
+    patience: float = 1.0  # Times the usual: how long disturbed workers run on, and how steady they must be.
     shared_modules: list[str] | None = None  # The libraries that every side of a benchmark in Python imports.
 
     @property

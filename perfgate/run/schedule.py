@@ -51,11 +51,11 @@ def more_warmup(first_run_us: float) -> int:
     return min(MAX_WARMUP_RUNS, max(1, math.ceil(WARMUP_US / max(first_run_us, 1))))
 
 
-def is_steady(head_us: Floats, base_us: Floats) -> bool:
+def is_steady(head_us: Floats, base_us: Floats, strictness: float = 1.0) -> bool:
     """Whether the rounds agree on the ratio. Only their spread counts, so stopping favours neither side."""
     lower, upper = np.percentile(np.log(head_us / base_us), [25, 75])
     # For normal data, the interquartile range over the root of the count is about the median's standard error.
-    return bool((upper - lower) / math.sqrt(len(head_us)) <= STEADY_ERROR)
+    return bool((upper - lower) / math.sqrt(len(head_us)) <= STEADY_ERROR / strictness)
 
 
 def turn_orders(sides: Sequence[Turn], rounds: int, rng: random.Random) -> list[list[Turn]]:

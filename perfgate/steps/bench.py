@@ -21,6 +21,7 @@ from perfgate.trials import run_own_trial
 
 LARGEST_PANEL = 9
 SMALLEST_PANEL = 3
+PATIENCE = 2  # Steps are smaller than budgets, and more rounds cost less than more processes.
 MEMORY_OF_A_MODEL = 4  # In times its files' size.
 
 
@@ -72,7 +73,7 @@ class Bench:
 
     def _subject(self, roles: Mapping[Role, str]) -> Subject:
         sides = {role: self._side(commit, role) for role, commit in roles.items()}
-        return Subject(sides, shared_modules=self._shared_modules)
+        return Subject(sides, patience=PATIENCE, shared_modules=self._shared_modules)
 
     def _side(self, commit: str, role: Role) -> Side:
         with self._naming_faults({Role.HEAD: commit}):

@@ -17,7 +17,7 @@ from perfgate.steps.versions import Stretch, Versions
 
 SCREENINGS = 2  # Processes of each version.
 MOST_SCREENINGS = 12
-WORTH_A_TEST, WORTH_A_LOOK = 0.6, 0.04  # Chances of a step.
+WORTH_A_TEST, WORTH_ANOTHER_LOOK, WORTH_A_LOOK = 0.6, 0.25, 0.03  # Chances of a step.
 SOUGHT_STEP = 1.2  # Times the smallest. One of just that size measures less half of the time anyway.
 CREEP_LOOKS = (3, 5, 8)  # How many more panels each look after the first takes.
 MOST_MISHAPS = 2
@@ -28,7 +28,7 @@ class Survey:
         self.versions, self.alpha, self.min_step = versions, alpha, min_step
         self.bench, self._options = Bench(versions.checkouts, versions.case), versions.checkouts.project.options
         self._rng = random.Random(self._options.seed)
-        self._tests_made, self._has_measured = 0, False
+        self._tests_made = 0
         self._mishaps = Counter[str]()
         self._creep_looks = Counter[str]()
 
@@ -64,8 +64,11 @@ class Survey:
         tests = {n: test for n, pair in enumerate(pairwise(stretch)) if (test := self.test_of(*pair))}
         known = {n: (test.estimate, max(test.error, 1e-3)) for n, test in tests.items()}
         chances = chances_of_jumps(chain, panels, fit, math.log1p(SOUGHT_STEP * self.min_step), known)
+        is_new = [version.identity not in self.versions.ran_before for version in stretch]
+        # An earlier job has already looked at its own versions, and the fit moves a little with each new one.
+        least = [WORTH_A_LOOK if any(pair) else WORTH_ANOTHER_LOOK for pair in pairwise(is_new)]
         links = sorted(
-            (n for n in range(len(chances)) if n not in tests and chances[n] > WORTH_A_LOOK), key=lambda n: -chances[n]
+            (n for n, each in enumerate(least) if n not in tests and chances[n] > each), key=lambda n: -chances[n]
         )
         ends = (version for n in links for version in stretch[n : n + 2])
         wanted = [
@@ -77,7 +80,7 @@ class Survey:
             self._options.progress.step(f"{self.versions.case.name}: looking closer at {wanted[0].commit[:7]}")
             self._panel([stretch[0], *wanted])
         else:
-            return is_whole and self._has_measured and self._look_for_creep(stretch, fit)
+            return is_whole and 4 * sum(is_new) >= len(stretch) and self._look_for_creep(stretch, fit)
         return True
 
     def test_of(self, before: Measurement, version: Measurement) -> StepTest | None:
@@ -99,6 +102,7 @@ class Survey:
         return runs
 
     def _look_for_creep(self, stretch: Stretch, fit: Levels) -> bool:
+        """Not worth its cost when few versions are new, since each job adds to the evidence anyway."""
         creep, looks = self.creep_of(stretch, fit), self._creep_looks
         if creep is None or looks[stretch[0].commit] == len(CREEP_LOOKS):
             return False
@@ -130,7 +134,6 @@ class Survey:
         values = self.bench.panel([version.commit for _, version in members])
         newest = max((version for _, version in members), key=self.versions.listed.index)
         newest.panels[uuid4().hex[:12]] = {name: value for (name, _), value in zip(members, values, strict=True)}
-        self._has_measured = True
         self.versions.save(newest)
 
     def _test(self, before: Measurement, version: Measurement) -> None:
@@ -138,7 +141,7 @@ class Survey:
         self._options.progress.step(f"{self.versions.case.name}: testing {version.commit[:7]} for a step")
         share = 8 / ((self._tests_made + 8) * (self._tests_made + 9))
         trial = self.bench.trial(before.commit, version.commit, self.alpha * (1 - CREEP_SHARE) * share, self.min_step)
-        self._tests_made, self._has_measured = self._tests_made + 1, True
+        self._tests_made += 1
         version.tests[before.identity or ""] = trial.test()
         for log in trial.logs:
             version.panels[uuid4().hex[:12]] = {before.identity or "": 0.0, version.identity or "": round(log, 5)}

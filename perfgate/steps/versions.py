@@ -26,7 +26,7 @@ class Versions:
         }
         self.listed: list[Measurement] = []
         self._unsaved: list[Measurement] = []
-        self._ran_before = {name for panel in self.panels() for name in panel} - {
+        self.ran_before = {name for panel in self.panels() for name in panel} - {
             e.identity for e in self._kept.values() if e.fault
         }
         self._ran_up_to = -1  # The position of the newest version that has run in this job.
@@ -77,7 +77,7 @@ class Versions:
             self._unsaved.append(just_ran)
             self._ran_up_to = max(self._ran_up_to, self.listed.index(just_ran))
         proven = {
-            each.commit for each in self.listed[: max(self._ran_up_to, 0)] if each.identity not in self._ran_before
+            each.commit for each in self.listed[: max(self._ran_up_to, 0)] if each.identity not in self.ran_before
         }
         waiting = {each.commit: each for each in self._unsaved}
         self._unsaved = [each for each in waiting.values() if each.fault and each.commit not in proven]
@@ -86,7 +86,7 @@ class Versions:
 
     def outage(self) -> str | None:
         """The fault of a version that ran in an earlier job, if nothing runs in this one."""
-        faults = (each.fault for each in self.listed if each.fault and each.identity in self._ran_before)
+        faults = (each.fault for each in self.listed if each.fault and each.identity in self.ran_before)
         return next(faults, None) if self._ran_up_to < 0 else None
 
     def panels(self) -> list[Panel]:
