@@ -45,7 +45,7 @@ class Measurement(Struct, kw_only=True):
     case: str
     commit: str
     depends_on: list[str]  # Patterns of paths. A later commit that changes none is the same version.
-    identity: str | None = None  # Equal for equal versions. None if it could not be built.
+    identity: str = ""  # Equal for equal versions. Empty if it could not be built.
     fault: str | None = None
     borrowed_settings: str | None = None  # A hash of the head's settings, if the commit has none of its own.
     gap: str | None = None  # Why it cannot be run beside the versions before it.

@@ -56,7 +56,7 @@ def _series(survey: Survey, assembler: Assembler) -> Series:
 def _add_stretch(series: Series, survey: Survey, assembler: Assembler, stretch: Stretch, fit: Levels) -> None:
     first, listed = stretch[0], survey.versions.listed
     for version in stretch:
-        if level := fit.between(first.identity or "", version.identity or ""):
+        if level := fit.between(first.identity, version.identity):
             series.points.append(assembler.point(version.commit, first.commit, *level))
     for before, version, later in zip(stretch, stretch[1:], [*stretch[2:], None], strict=False):
         test = survey.test_of(before, version)

@@ -20,7 +20,8 @@ MOST_SCREENINGS = 12
 WORTH_A_TEST, WORTH_ANOTHER_LOOK, WORTH_A_LOOK = 0.6, 0.25, 0.03  # Chances of a step.
 SOUGHT_STEP = 1.2  # Times the smallest. One of just that size measures less half of the time anyway.
 CREEP_LOOKS = (3, 5, 8)  # How many more panels each look after the first takes.
-MOST_MISHAPS = 2
+NEW_SHARE_FOR_CREEP = 0.25  # With fewer new versions, creep gets no panels of its own. Each job adds evidence anyway.
+MOST_MISHAPS, MOST_MISFITS = 2, 20  # A gap is tried again whenever an earlier one turns up.
 
 
 class Survey:
@@ -48,16 +49,15 @@ class Survey:
         self.versions.save()
 
     def _advance(self, stretch: Stretch, is_whole: bool) -> bool:
-        panels, chain = self.versions.panels(), [version.identity or "" for version in stretch]
+        panels, chain = self.versions.panels(), [version.identity for version in stretch]
         fit, seen = Levels(panels), Counter(name for panel in panels for name in panel)
         if len(stretch) == 1:
             if not seen[chain[0]]:  # It has nothing to be compared with, but may be broken.
                 self._panel(stretch)
             return False
         distinct = list({version.identity: version for version in stretch[1:] if version.identity != chain[0]}.values())
-        if fresh := [
-            v for v in distinct if seen[v.identity or ""] < SCREENINGS or not fit.between(chain[0], v.identity or "")
-        ]:
+        fresh = [v for v in distinct if seen[v.identity] < SCREENINGS or not fit.between(chain[0], v.identity)]
+        if fresh:
             before = stretch[stretch.index(fresh[0]) - 1]
             self._screen(stretch[0], [*fresh, *([before] if self._is_open(before) else [])])
             return True
@@ -71,25 +71,23 @@ class Survey:
             (n for n, each in enumerate(least) if n not in tests and chances[n] > each), key=lambda n: -chances[n]
         )
         ends = (version for n in links for version in stretch[n : n + 2])
-        wanted = [
-            v for v in ends if v.identity != chain[0] and seen[v.identity or ""] < MOST_SCREENINGS and self._is_open(v)
-        ]
+        wanted = [v for v in ends if v.identity != chain[0] and seen[v.identity] < MOST_SCREENINGS and self._is_open(v)]
         if links and chances[links[0]] > (WORTH_A_TEST if wanted else WORTH_A_TEST / 3):
             self._test(*stretch[links[0] : links[0] + 2])
         elif wanted:
             self._options.progress.step(f"{self.versions.case.name}: looking closer at {wanted[0].commit[:7]}")
             self._panel([stretch[0], *wanted])
         else:
-            return is_whole and 4 * sum(is_new) >= len(stretch) and self._look_for_creep(stretch, fit)
+            return is_whole and sum(is_new) >= NEW_SHARE_FOR_CREEP * len(stretch) and self._look_for_creep(stretch, fit)
         return True
 
     def test_of(self, before: Measurement, version: Measurement) -> StepTest | None:
         """One that was made for larger steps than are now wanted may have stopped too soon."""
-        test = version.tests.get(before.identity or "")
+        test = version.tests.get(before.identity)
         return test if test and (test.min_step <= self.min_step or test.is_step(self.min_step)) else None
 
     def creep_of(self, stretch: Stretch, fit: Levels) -> CreepTest | None:
-        runs = [[version.identity or "" for version in run] for run in self._between_steps(stretch)]
+        runs = [[version.identity for version in run] for run in self._between_steps(stretch)]
         return creep_in(runs, fit, self.alpha * CREEP_SHARE / (len(CREEP_LOOKS) + 1) / len(self.versions.stretches()))
 
     def _between_steps(self, stretch: Stretch) -> list[Stretch]:
@@ -102,7 +100,6 @@ class Survey:
         return runs
 
     def _look_for_creep(self, stretch: Stretch, fit: Levels) -> bool:
-        """Not worth its cost when few versions are new, since each job adds to the evidence anyway."""
         creep, looks = self.creep_of(stretch, fit), self._creep_looks
         if creep is None or looks[stretch[0].commit] == len(CREEP_LOOKS):
             return False
@@ -129,7 +126,7 @@ class Survey:
         """The start of the stretch is in every panel, which ties all versions to it."""
         by_identity: dict[str, Measurement] = {}
         for version in wanted:
-            by_identity.setdefault(version.identity or "", version)
+            by_identity.setdefault(version.identity, version)
         members = list(by_identity.items())[: self.bench.panel_size(wanted[0].commit)]
         values = self.bench.panel([version.commit for _, version in members])
         newest = max((version for _, version in members), key=self.versions.listed.index)
@@ -142,9 +139,9 @@ class Survey:
         share = 8 / ((self._tests_made + 8) * (self._tests_made + 9))
         trial = self.bench.trial(before.commit, version.commit, self.alpha * (1 - CREEP_SHARE) * share, self.min_step)
         self._tests_made += 1
-        version.tests[before.identity or ""] = trial.test()
+        version.tests[before.identity] = trial.test()
         for log in trial.logs:
-            version.panels[uuid4().hex[:12]] = {before.identity or "": 0.0, version.identity or "": round(log, 5)}
+            version.panels[uuid4().hex[:12]] = {before.identity: 0.0, version.identity: round(log, 5)}
         self.versions.save(version)
 
     def _is_open(self, version: Measurement) -> bool:
@@ -161,7 +158,7 @@ class Survey:
         self._mishaps[version.commit] += 1
         is_first = any(version is stretch[0] for stretch in self.versions.stretches())
         is_unlike = isinstance(fault.error, OtherInputsError | InputsError | OtherKindError) and not is_first
-        if self._mishaps[version.commit] > MOST_MISHAPS * (10 if is_unlike else 1):
+        if self._mishaps[version.commit] > (MOST_MISFITS if is_unlike else MOST_MISHAPS):
             self.versions.mark_broken(version, fault.reason)
         elif is_unlike:
             self.versions.mark_gap(version, fault.reason)

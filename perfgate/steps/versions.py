@@ -26,9 +26,8 @@ class Versions:
         }
         self.listed: list[Measurement] = []
         self._unsaved: list[Measurement] = []
-        self.ran_before = {name for panel in self.panels() for name in panel} - {
-            e.identity for e in self._kept.values() if e.fault
-        }
+        broken = {each.identity for each in self._kept.values() if each.fault}
+        self.ran_before = {name for panel in self.panels() for name in panel if name not in broken}
         self._ran_up_to = -1  # The position of the newest version that has run in this job.
 
     def meet(self, commit: Commit) -> None:
@@ -41,23 +40,22 @@ class Versions:
         self.listed.append(found)
 
     def _examine(self, commit: str) -> Measurement:
-        found = Measurement(case=self.case.name, commit=commit, depends_on=[])
+        reference, identity, fault = self.checkouts.reference(commit), "", None
         try:
-            if fault := self.checkouts.reference(commit).config_fault:
-                raise PerfgateError(f"its config does not parse: {fault}")
-            found.identity = self.checkouts.identity(self.case, commit)
+            if reference.config_fault:
+                raise PerfgateError(f"its config does not parse: {reference.config_fault}")
+            identity = self.checkouts.identity(self.case, commit)
+            fault = next((each.fault for each in self.listed if each.identity == identity), None)
         except PerfgateError as error:
-            found.fault = first_line(error.reason if isinstance(error, SideError) else error)
-        same = next((each for each in self.listed if found.identity and each.identity == found.identity), None)
-        found.fault, found.depends_on = (
-            found.fault or (same.fault if same else None),
-            self.checkouts.depends_on(self.case, commit),
+            fault = first_line(error.reason if isinstance(error, SideError) else error)
+        return Measurement(
+            case=self.case.name,
+            commit=commit,
+            depends_on=self.checkouts.depends_on(self.case, commit),
+            identity=identity,
+            fault=fault,
+            borrowed_settings=None if reference.name_of(self.case.benchmark_name) else self._settings,
         )
-        if (reference := self.checkouts.reference(commit)).config is None or not reference.name_of(
-            self.case.benchmark_name
-        ):
-            found.borrowed_settings = self._settings
-        return found
 
     def mark_broken(self, version: Measurement, fault: str) -> None:
         for each in (each for each in self.listed if each.identity == version.identity):
@@ -101,7 +99,7 @@ class Versions:
         return found
 
     def _distinct(self) -> Iterator[Measurement]:
-        last = None
+        last = ""
         for version in (each for each in self.listed if not each.fault):
             if version.identity != last:
                 yield version

@@ -98,9 +98,7 @@ class Ledger:
         chosen = set(rows)
         # Of time that was shared by guessing, these entries may really have had all.
         guessed = (guess for guess in self._guesses if not chosen.isdisjoint(guess))
-        found = found._replace(
-            least_us=found.least_us - sum(us for each in guessed for n, us in each.items() if n not in chosen)
-        )
+        measured = found.least_us - sum(us for each in guessed for number, us in each.items() if number not in chosen)
         calls_now, calls_was = self._now.calls[rows], self._was.calls[rows]
         more = calls_now - calls_was
         gained = float((now.mean(axis=1) * more.clip(0) / calls_now.clip(1e-9)).sum())
@@ -109,7 +107,7 @@ class Ledger:
         is_exact = bool(self._is_counted[rows].all())
         from_calls = gained - lost - DOUBT_OF_CALLS * (gained + lost) if is_exact else -math.inf
         found = found._replace(from_calls_us=gained - lost if is_exact else 0.0)
-        least = max(found.least_us, min(from_calls, found.added_us))
+        least = max(measured, min(from_calls, found.added_us))
         return found._replace(least_us=least - max(0.0, float(more.sum())) * self._overhead_us)
 
     def calls_added(self, numbers: Sequence[int]) -> float:
@@ -158,10 +156,8 @@ class Ledger:
 
     def _place_the_rest(self, rows: Integers) -> None:
         """Of a function's time that has a line at the head, but had none at the base."""
-        head_us, has_a_line = (
-            self._now.times_us[rows].mean(axis=1),
-            np.array([bool(self.entries[n].place.line) for n in rows]),
-        )
+        head_us = self._now.times_us[rows].mean(axis=1)
+        has_a_line = np.array([bool(self.entries[number].place.line) for number in rows])
         losers, gainers = rows[~has_a_line & (head_us == 0)], rows[has_a_line & (head_us > 0)]
         if len(losers) and len(gainers):
             grown_us = (self._now.times_us[gainers].mean(axis=1) - self._was.times_us[gainers].mean(axis=1)).clip(0)
