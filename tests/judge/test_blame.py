@@ -187,3 +187,11 @@ def test_a_module_that_the_base_lacks_is_not_compared():
         "{ops: [{module: layers, max_regression: 5%}]}",
     )
     assert (case.checks[1].verdict, case.culprit) == ("error", None)
+
+
+def test_an_op_that_slows_down_everywhere_is_named_instead_of_its_largest_module():
+    def model(by):
+        return [Call("MatMul", by * us, name) for name, us in {"up": 320, "down": 310, "q": 190, "k": 180}.items()]
+
+    found = outcome(side(model(1)), side(model(2))).culprit
+    assert (found.op, found.module) == ("MatMul", None)

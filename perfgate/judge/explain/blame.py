@@ -15,6 +15,7 @@ from perfgate.units import time
 
 REAL_PART = 0.25  # Of the change.
 MOSTLY = 0.5
+ONE_OF_MANY = 0.4
 MOST_NODES_NAMED = 5
 CANNOT_TELL = "The profile cannot tell what caused this"
 
@@ -39,9 +40,10 @@ def blame_slowdown(ledger: Ledger, profiled_us: float, timed_us: float) -> Blame
     on_a_device = "kernel" in kinds and ledger.difference(kinds["kernel"]).added_us >= MOSTLY * profiled_us
     entries, part_us = kinds.get("kernel" if on_a_device else "op", []), REAL_PART * change_us
     spots = _spots(ledger, entries)
-    if spot := _surest(ledger, spots, part_us):
+    spot = _surest(ledger, spots, part_us)
+    if spot and not _is_one_of_many(ledger, spot, entries):
         return Blame(_culprit(ledger, spot, profiled_us, is_a_spot=True))
-    may_have_a_spot = any(ledger.difference(each).added_us >= part_us for each in spots.values())
+    may_have_a_spot = not spot and any(ledger.difference(each).added_us >= part_us for each in spots.values())
     swapped = {number for each in spots.values() if _is_a_swap(ledger, each) for number in each}
     ops = ledger.split(lambda entry: entry.key.op, (number for number in entries if number not in swapped))
     outside, op = ledger.outside_ops(), _surest(ledger, ops, part_us)
@@ -101,6 +103,14 @@ def _surest(ledger: Ledger, candidates: Mapping[Heading, list[int]], part_us: fl
         return None
     best, entries = max(sure, key=lambda pair: pair[0].least_us)
     return entries if all(each.added_us <= 2 * best.added_us for each, _ in found) else None
+
+
+def _is_one_of_many(ledger: Ledger, spot: list[int], entries: list[int]) -> bool:
+    """Whether its main op gained much more elsewhere, as when a whole model loses its quantization."""
+    op, own, _ = _largest(ledger, lambda entry: entry.key.op, spot)
+    place, whole = ledger.entries[own[0]].place, ledger.difference(ledger.split(lambda e: e.key.op, entries)[op])
+    is_edited = place.file and place.line and ledger.lines.is_edited(place.file, place.line)
+    return not is_edited and whole.least_us > 0 and ledger.difference(own).added_us < ONE_OF_MANY * whole.added_us
 
 
 def _is_a_swap(ledger: Ledger, entries: list[int]) -> bool:
