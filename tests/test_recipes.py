@@ -72,7 +72,7 @@ def voice(depth):
 )
 def test_a_committed_model(repo, title, path, make, folder, cases):
     with_recipe(repo, title).write(path, make(2)).branch().write(path, make(8))
-    assert verdicts(repo.check(cwd=folder)) == dict.fromkeys(cases, "fail")
+    assert verdicts(repo.check("--time-limit", "2s", cwd=folder)) == dict.fromkeys(cases, "fail")
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
@@ -98,5 +98,7 @@ def test_a_pytorch_model(repo):
 
 def test_a_sweep_of_one_op(repo):
     script = (with_recipe(repo, "A sweep of one op").branch().root / "one_op.py").read_text()
-    run = repo.write("one_op.py", script.replace("FLOAT", "DOUBLE").replace('"Softmax"', '"Sin"')).check()
+    run = repo.write("one_op.py", script.replace("FLOAT", "DOUBLE").replace('"Softmax"', '"Sin"')).check(
+        "--time-limit", "1s"
+    )
     assert list(verdicts(run).values()) == ["fail"] * 4

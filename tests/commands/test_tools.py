@@ -45,7 +45,7 @@ def test_bisect_does_not_measure_commits_that_leave_the_model_alone(repo):
 
 def test_calibrate_counts_false_alarms_and_catches_what_it_plants(repo):
     repo.config(MODEL_CONFIG + "    budgets: {latency: {max_regression: 50%}}").write("net.onnx", stack())
-    run = repo.run("calibrate", "--trials", 2, "--slowdown", "200%")
+    run = repo.run("calibrate", "--trials", 2, "--slowdown", "200%", "--time-limit", "1s")
     assert "0 false alarms and 0 inconclusive in 2 trials" in run.out and "caught 2 of 2" in run.out, run
     assert re.search(r"budgets: \{latency: \{max_regression: \d+%\}\}.*noise: \d+%", run.out, re.DOTALL)
 

@@ -50,6 +50,8 @@ def is_distinct(source, base, baseline):
     """
     if base == "runs" and source in ("build", "command") and baseline != "current":
         return False
+    if source == "build" and baseline in ("other machine", "damaged"):  # It differs from a model only in its recipe.
+        return False
     return (source, base) != ("traces", "broken") and (base != "lacks it" or baseline == "none")
 
 
