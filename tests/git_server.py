@@ -4,28 +4,23 @@ import base64
 import json
 import os
 import subprocess
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingMixIn
 
+from tests.loopback_server import LoopbackServer
 from tests.repos import Repo
 
 TOKEN = "test-token"
 HEADER = "basic " + base64.b64encode(f"x-access-token:{TOKEN}".encode()).decode()
 
 
-class GitServer(ThreadingHTTPServer):
+class GitServer(ThreadingMixIn, LoopbackServer):
+    daemon_threads = True
+
     def __init__(self, folder):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.folder, self.url = folder, f"http://127.0.0.1:{self.server_port}"
+        super().__init__(Handler)
+        self.folder = folder
         self.large_files, self.downloads, self.fetches, self.refuses_files = {}, [], 0, False
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
     def publish(self, repo, name):
         repo.git("clone", "--quiet", "--mirror", repo.root, self.folder / name)

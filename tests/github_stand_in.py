@@ -1,17 +1,17 @@
 """GitHub's comments API on loopback: paged, with its size limit, and able to refuse."""
 
 import json
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qs, urlsplit
+
+from tests.loopback_server import LoopbackServer
 
 BOT = {"login": "github-actions[bot]", "type": "Bot"}
 
 
-class GitHubStandIn(HTTPServer):
+class GitHubStandIn(LoopbackServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        super().__init__(Handler)
         self.reset()
 
     def reset(self):
@@ -20,14 +20,6 @@ class GitHubStandIn(HTTPServer):
 
     def add(self, body, user):
         self.comments.append({"id": len(self.comments), "body": body, "user": user})
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
-        return self
-
-    def __exit__(self, *_):
-        self.shutdown()
-        self.server_close()
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -14,7 +14,7 @@ from perfgate.prepare.checkouts import Checkouts
 from perfgate.prepare.lineup import Lineup
 from perfgate.prepare.project import Project
 from perfgate.result import CaseResult
-from perfgate.run.side import SideError
+from perfgate.run.side import reason_of
 from perfgate.trials import run_trial
 
 State = Literal["good", "bad", "skip"]
@@ -83,7 +83,7 @@ class _Search:
                     return state, f"identical to {known[:7]}"
             result = self.compare(good, commit)
         except PerfgateError as error:
-            return "skip", first_line(error.reason if isinstance(error, SideError) else error)
+            return "skip", first_line(reason_of(error))
         worst = next(check for check in result.checks if check.verdict == result.verdict)
         return ("good" if result.verdict == "pass" else "bad" if result.verdict == "fail" else "skip", worst.message)
 

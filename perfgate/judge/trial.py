@@ -31,7 +31,7 @@ class Trial:
         """A `thorough` trial profiles every sample and takes at least five, whatever its rules need."""
         self.criteria, self.evidence, self.limit_s = criteria, evidence, limit_s
         self.is_over, self.seconds = False, 0.0
-        self._is_decided = False  # From then on, samples only add to the explanation.
+        self.has_its_verdict = False  # From then on, samples only add to the explanation.
         self.findings = Findings()
         self.changes: list[ExactChange] = []  # Those that are known without running anything.
         self.warnings: list[str] = []
@@ -52,7 +52,7 @@ class Trial:
     def profiling(self) -> Profiling:
         """One profile gives the exact changes. More are taken only while the head looks slower."""
         head, base = self.evidence.head, self.evidence.base
-        if self._profiles_all or self._is_decided:
+        if self._profiles_all or self.has_its_verdict:
             return Profiling.TIMES
         if not head.samples:
             return Profiling.COUNTS
@@ -64,7 +64,7 @@ class Trial:
     def seconds_left(self) -> tuple[float, float]:
         """Until its next look, and until its time limit."""
         taken = len(self.evidence.head.samples)
-        if self._is_decided:
+        if self.has_its_verdict:
             return self.seconds / taken, max(self.seconds / taken, self.limit_s - self.seconds)
         next_look = self._least if taken < self._least else next(size for size in looks() if size > taken)
         to_look, to_limit = (next_look - taken) * self.seconds / max(taken, 1), self.limit_s - self.seconds
@@ -75,20 +75,16 @@ class Trial:
         seconds_spent, self.seconds = seconds - self.seconds, seconds
         for role, sample in samples.items():
             series = self.evidence.series[role]
-            if not self._is_decided:
+            if not self.has_its_verdict:
                 series.samples.append(sample)
             elif sample.profile:
                 series.later_profiles.append(sample.profile)
-        if not self._is_decided:
+        if not self.has_its_verdict:
             self._weigh()
-        is_futile = self._is_decided and not all(sample.profile for sample in samples.values())
-        self._is_decided |= self.is_over
-        if self._is_decided:
+        is_futile = self.has_its_verdict and not all(sample.profile for sample in samples.values())
+        self.has_its_verdict |= self.is_over
+        if self.has_its_verdict:
             self.is_over = is_futile or seconds + seconds_spent > self.limit_s or not self._wants_profiles()
-
-    @property
-    def has_its_verdict(self) -> bool:
-        return self._is_decided
 
     def _wants_profiles(self) -> bool:
         head, base = self.evidence.head, self.evidence.base

@@ -78,6 +78,11 @@ class OtherKindError(SideError):
     """A side is a model where the head is a command, or the like."""
 
 
+def reason_of(error: PerfgateError) -> str:
+    """The message without "at the head", for a place where there is no head or base to tell apart."""
+    return error.reason if isinstance(error, SideError) else str(error)
+
+
 class CommandError(SideError):
     """A side's command starts, but fails."""
 

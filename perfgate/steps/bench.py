@@ -15,7 +15,7 @@ from perfgate.prepare.checkouts import Checkouts
 from perfgate.prepare.lineup import Lineup
 from perfgate.run.sampler import Subject
 from perfgate.run.samplers import sampler_for
-from perfgate.run.side import OtherKindError, Side, SideError
+from perfgate.run.side import OtherKindError, Side, SideError, reason_of
 from perfgate.steps.step_trial import StepTrial
 from perfgate.trials import run_own_trial
 
@@ -28,7 +28,7 @@ MEMORY_OF_A_MODEL = 4  # In times its files' size.
 class VersionError(Exception):
     def __init__(self, commit: str, error: PerfgateError) -> None:
         self.commit, self.error = commit, error
-        self.reason = error.reason if isinstance(error, SideError) else str(error)
+        self.reason = reason_of(error)
 
 
 class Bench:

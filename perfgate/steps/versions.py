@@ -7,7 +7,7 @@ from perfgate.config.case import Case
 from perfgate.errors import PerfgateError, first_line
 from perfgate.git.line import Commit
 from perfgate.prepare.checkouts import Checkouts
-from perfgate.run.side import SideError
+from perfgate.run.side import reason_of
 from perfgate.stats.levels import Panel
 from perfgate.steps.kept import Keep, Measurement, digest
 
@@ -47,7 +47,7 @@ class Versions:
             identity = self.checkouts.identity(self.case, commit)
             fault = next((each.fault for each in self.listed if each.identity == identity), None)
         except PerfgateError as error:
-            fault = first_line(error.reason if isinstance(error, SideError) else error)
+            fault = first_line(reason_of(error))
         return Measurement(
             case=self.case.name,
             commit=commit,

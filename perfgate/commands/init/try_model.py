@@ -14,7 +14,7 @@ from perfgate.run.inputs.common import CommonFeed, Loaded
 from perfgate.run.inputs.dimensions import SEQUENCE
 from perfgate.run.inputs.feed import CACHE_FLAG, Feed, make_feed
 from perfgate.run.process import RefusedError, WorkerProcess
-from perfgate.run.side import SideError
+from perfgate.run.side import reason_of
 
 PAST_TOKENS = 128
 
@@ -50,7 +50,7 @@ def try_model(tree: WorkingTree, name: str, path: str) -> Tried:
             feed = CommonFeed({Role.HEAD: loaded}, 0, tree.scratch).feeds[Role.HEAD]
             cases = _decoder_cases(loaded, feed, tree)
     except PerfgateError as error:
-        return Tried(name, path, is_ignored, error.reason if isinstance(error, SideError) else str(error))
+        return Tried(name, path, is_ignored, reason_of(error))
     in_cases = {dim for case in cases if not case.failure for dim in case.dims}
     dims = {dim: size for dim, size in feed.default_dims.items() if dim not in in_cases}
     return Tried(name, path, is_ignored, None, feed.inputs, dims, noise_pins(side.graph, feed.inputs), cases)
