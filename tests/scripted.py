@@ -1,8 +1,8 @@
 """A sampler that reads timings from each side's own files, so that tests drive the command line without a clock.
 
-The model, or the file that a command's last word names, holds microseconds: one number for each process, in a
-cycle. "~0.01" after them adds that much seeded noise, and "#" starts a comment. Any other text stands for a side that
-does not run, and so does naming its role in SCRIPTED_OUTAGE.
+The model, a Python benchmark's file, or the file that a command's last word names, holds microseconds: one number for
+each process, in a cycle. "~0.01" after them adds that much seeded noise, and "#" starts a comment. Any other text
+stands for a side that does not run, and so does naming its role in SCRIPTED_OUTAGE.
 """
 
 import io
@@ -47,7 +47,7 @@ class ScriptedSampler(OneByOne):
             times = [float(word) * NOISE.lognormal(0, float(noise or 0)) for word in numbers.split()]
         except (OSError, ValueError) as error:
             raise SideError(side.role, f"{script.name} does not run") from error
-        runs = np.full((1, 3), times[taken % len(times)])
+        runs = np.full((1, 3), times[taken % len(times)] * (1 + side.stretch))
         groups = {Key("op", "MatMul", "CPUExecutionProvider", "float[8]"): Group(1, np.arange(3), runs[0])}
         profile = Profile("onnxruntime", runs[0], groups, 3) if profiling is not Profiling.NOTHING else None
         return Sample(values_of_runs(runs), profile, "scripted" if side.spec else "")

@@ -7,10 +7,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
+import perfgate
 from perfgate.baselines.store import parse_baseline
 from perfgate.reports.json_file import read_result
 from tests.ort_profiles import profile_text
-from tests.repos import run_cli
 
 FILES = Path(__file__).parent / "1"
 
@@ -22,17 +22,36 @@ def holds(new, old):
     return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
 
 
-def test_nothing_is_lost_on_reading():
-    baseline = parse_baseline((FILES / "baseline.json").read_bytes(), "baseline.json")
-    for name, read in (("baseline.json", baseline), ("result.json", read_result(FILES / "result.json"))):
-        assert holds(msgspec.to_builtins(read), json.loads((FILES / name).read_bytes()))
+@pytest.mark.parametrize(
+    "name", ["baseline.json", "result.json", "python/baseline.json", "python/result.json", "history.json"]
+)
+def test_nothing_is_lost_on_reading(name):
+    path = FILES / name
+    read = {
+        "baseline.json": lambda: parse_baseline(path.read_bytes(), name),
+        "result.json": lambda: read_result(path),
+        "history.json": lambda: msgspec.json.decode(path.read_bytes(), type=perfgate.History),
+    }[path.name]()
+    assert holds(json.loads(msgspec.json.encode(read)), json.loads(path.read_bytes()))
 
 
-def test_the_result_renders_in_every_report(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "heading", "op"), [("result.json", "net", "MatMul"), ("python/result.json", "chat", "generate")]
+)
+def test_the_result_renders_in_every_report(scripted, name, heading, op):
     reports = ["--junit", "junit.xml", "--markdown", "report.md", "--html", "report.html"]
-    run = run_cli("report", FILES / "result.json", *reports, cwd=tmp_path)
-    assert run.status == 1 and "FAIL  net" in run.out
-    assert all("MatMul" in (tmp_path / name).read_text("utf-8") for name in reports[1::2])
+    run = scripted.run("report", FILES / name, *reports)
+    assert run.status == 1 and f"FAIL  {heading}" in run.out
+    assert all(op in (scripted.root / report).read_text("utf-8") for report in reports[1::2])
+
+
+def test_the_approval_of_a_python_benchmark_still_fits_its_recipe(repo):
+    for name in ("perfgate.yaml", "bench.py"):
+        shutil.copy(FILES / "python" / name, repo.root)
+    slow = (FILES / "python/net.py").read_text()
+    repo.write("net.py", slow.replace("0.005", "0.002")).branch().write("net.py", slow)
+    (case,) = repo.write("baselines/chat.json", (FILES / "python/baseline.json").read_bytes()).gate().cases
+    assert (case.checks[0].verdict, case.approval_reason) == ("accepted", "It thinks for longer")
 
 
 def test_the_approval_still_fits_its_recipe(repo):
@@ -45,7 +64,6 @@ def test_the_approval_still_fits_its_recipe(repo):
 
 
 @pytest.mark.parametrize("content", ['{"format": 2, "verdict": "pass"}', '{"verdict": "pass"}', "[]"])
-def test_a_newer_or_foreign_result_is_refused(tmp_path, content):
-    (tmp_path / "result.json").write_text(content)
-    run = run_cli("report", "result.json", cwd=tmp_path)
+def test_a_newer_or_foreign_result_is_refused(scripted, content):
+    run = scripted.write("result.json", content).run("report", "result.json")
     assert run.status == 2 and ("of format 2" if "format" in content else "no format number") in run.err

@@ -1,6 +1,7 @@
 """Approvals and recordings are bound to these hashes, so no later version may compute others."""
 
 import io
+import json
 
 import numpy as np
 import pytest
@@ -57,3 +58,70 @@ def test_recipes_and_fingerprints_are_those_of_format_1(repo, kind):
     assert run.status == 0, run
     (machine,) = repo.baseline()["machines"].values()
     assert (repo.baseline()["recipe"], machine["fingerprint"]) == HASHES[kind]
+
+
+SCRIPTED = {
+    "model": "{model: src/net.onnx, dims: {n: 3}, items: n, inputs: {x: {fill: 1}}}",
+    "build": "{model: built.onnx, build: cp src/net.onnx built.onnx, sources: [src]}",
+    "python": "{python: 'src/bench.py:setup', sources: [src], dims: {n: 3}, threads: 2, requirements: pins.txt}",
+    "python as a module": "{python: 'bench:setup', sources: ['src/*.onnx']}",
+    "python with a build": "{python: 'src/bench.py:setup', build: 'true', sources: [src]}",
+    "python without sources": "{python: 'src/bench.py:setup'}",
+    "python with a model's keys": "{python: 'src/bench.py:setup', sources: [src], runtime: litert, library: pins.txt}",
+    "command": "{command: [run, src/bench.py], sources: [src]}",
+    "command with a model's keys": "{command: [run, src/bench.py], inputs: {x: {file: pins.txt}}, threads: 2}",
+}
+# The recipe and the fingerprint, and then the folder and the identity under which `history --keep` stores a commit.
+SCRIPTED_HASHES = {
+    "model": (
+        "8e2f738617bfc63848f24f031c449b4e",
+        "0727faf01c4ea1f0d55dee97540973d2",
+        "net-51ee3b2cba32",
+        "af361090faede1d5",
+    ),
+    "build": (
+        "ca5320fe55cdc050ce80cff639643545",
+        "0727faf01c4ea1f0d55dee97540973d2",
+        "net-e79c4bffe436",
+        "af361090faede1d5",
+    ),
+    "python": (
+        "680a397dc263f8442537cee39554c72d",
+        "ef643dd6facf3dbbf31c2a59b65d0e4d",
+        "net-39dcce348328",
+        "17076dd79dc08947",
+    ),
+    "python as a module": (
+        "209d5c99bcbcdbcb7b766a8545c341df",
+        "aca75db3ffdc3ed9e0bffd1a9bf5fa5c",
+        "net-e79c4bffe436",
+        "62e3e6174547cbc5",
+    ),
+    "python with a build": (
+        "9b87075a67262a3658ea0b6c5e4a4b5b",
+        "136e774e4c341fef7c8e84096cefb216",
+        "net-e79c4bffe436",
+        "ec273b2b7b5dcd35",
+    ),
+    "python without sources": ("4fea3002965a4dd8e13a3e3eae114b51", None, "net-e79c4bffe436", "e8b73db66f2558b7"),
+    "python with a model's keys": (
+        "f1f5ad76d6782bb65f095c9730fd9bd6",
+        "ecb608b3723b08bd96ed1eb8b8d90109",
+        "net-e79c4bffe436",
+        "3ffda491d6bb5fa1",
+    ),
+    "command": ("3583aa691e4313db6a597c0a2e501961", None, "net-e79c4bffe436", "7b02d4608f53342b"),
+    "command with a model's keys": ("7db06969222d087f73eb299717a4f9c5", None, "net-d6da85bcb6a7", "396385c05caed915"),
+}
+
+
+@pytest.mark.parametrize("kind", SCRIPTED)
+def test_the_hashes_of_baselines_and_kept_histories_are_those_of_format_1(scripted, kind):
+    scripted.write("src/net.onnx", "100").write("src/bench.py", b"100\r\n").write("src/.hidden", "a")
+    scripted.write("pins.txt", "numpy\n").write(".gitignore", "built.onnx")
+    scripted.config(f"benchmarks:\n  net: {SCRIPTED[kind]}").commit()
+    assert scripted.run("history", "main", "--keep", "../kept").status == scripted.run("update").status == 0
+    (machine,) = scripted.baseline()["machines"].values()
+    (kept,) = (scripted.root.parent / "kept").glob("*/*.json")
+    identity = json.loads(kept.read_bytes())["identity"]
+    assert (scripted.baseline()["recipe"], machine["fingerprint"], kept.parent.name, identity) == SCRIPTED_HASHES[kind]

@@ -1,0 +1,5 @@
+import net
+
+
+def setup(tokens):
+    return lambda: net.generate(tokens)
