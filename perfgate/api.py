@@ -18,7 +18,7 @@ from perfgate.normalize.reading import for_reading
 from perfgate.normalize.source import Source
 from perfgate.normalize.summary import TraceSummary, summarize
 from perfgate.options import RunOptions
-from perfgate.prepare.project import open_project
+from perfgate.project import open_project
 from perfgate.reports import terminal
 from perfgate.reports.wording import all_warnings
 from perfgate.result import Result

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 
 class PerfgateError(Exception):
-    """The gate could not do its job. The message names the cause and the mend."""
+    """The gate could not do its job. The message names the cause and the fix."""
 
 
 def first_line(error: BaseException | str) -> str:
@@ -34,6 +34,6 @@ def explain(error: BaseException) -> str:
     if isinstance(error, MemoryError):
         return "perfgate ran out of memory. Use smaller inputs or a shorter trace"
     if isinstance(error, OSError):
-        mend = ". Free some space, or point TMPDIR at a larger disk" if error.errno == errno.ENOSPC else ""
-        return f"{error.filename}: {error.strerror}{mend}" if error.filename else f"{error.strerror or error}{mend}"
+        fix = ". Free some space, or point TMPDIR at a larger disk" if error.errno == errno.ENOSPC else ""
+        return f"{error.filename}: {error.strerror}{fix}" if error.filename else f"{error.strerror or error}{fix}"
     return str(error)

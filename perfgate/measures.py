@@ -18,12 +18,12 @@ class Measure:
     field: str  # Its field in `Measures`.
     # From a process's run times, a row for each round: one value, or one for each round. None if they give none.
     of_runs: Callable[[NDArray[np.float64]], Any] = lambda _: None
-    least_runs: int = 1  # In each process.
+    min_runs: int = 1  # In each process.
     needs_a_fresh_process: bool = False  # One that was not forked, and has done nothing else.
     is_exact: bool = False  # If so, one look settles it.
     higher_is_better: bool = False
     lacking: str = "Remove the budget, or use one that does"  # The advice for a source that does not give it.
-    most_job_noise: float = float("inf")  # Caps the config's `noise`.
+    max_job_noise: float = float("inf")  # Caps the config's `noise`.
 
 
 def _p95(runs_us: NDArray[np.float64]) -> float | None:
@@ -31,11 +31,11 @@ def _p95(runs_us: NDArray[np.float64]) -> float | None:
 
 
 LATENCY = Measure(name="latency", unit="us", field="latency_us", of_runs=lambda runs: np.median(runs, axis=1))
-MEAN = Measure(name="mean", unit="us", field="mean_us", of_runs=np.mean, least_runs=20)
-P95 = Measure(name="p95", unit="us", field="p95_us", of_runs=_p95, least_runs=60)
+MEAN = Measure(name="mean", unit="us", field="mean_us", of_runs=np.mean, min_runs=20)
+P95 = Measure(name="p95", unit="us", field="p95_us", of_runs=_p95, min_runs=60)
 LOAD_TIME = Measure(name="load_time", unit="us", field="load_us", needs_a_fresh_process=True)
 # Peak memory hardly depends on what else the machine is doing.
-MEMORY = Measure(name="memory", unit="bytes", field="peak_bytes", needs_a_fresh_process=True, most_job_noise=0.02)
+MEMORY = Measure(name="memory", unit="bytes", field="peak_bytes", needs_a_fresh_process=True, max_job_noise=0.02)
 
 SIZE = Measure(name="size", unit="bytes", field="size_bytes", is_exact=True, lacking="Only a `model` has a size")
 _OF_A_STREAM = "It needs a `python` benchmark whose run yields two or more items"

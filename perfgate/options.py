@@ -12,7 +12,7 @@ class Progress:
     def step(self, doing: str) -> None:
         pass
 
-    def sampled(self, cases: Sequence[str], number: int, least_s: float, most_s: float) -> None:
+    def sampled(self, cases: Sequence[str], number: int, min_s: float, max_s: float) -> None:
         """Those cases have `number` samples and need more, which will take a time between the two."""
 
 

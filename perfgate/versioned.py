@@ -12,11 +12,11 @@ from perfgate.version import __version__
 Stored = TypeVar("Stored")
 
 
-def decode(content: bytes, kind: type[Stored], newest: int, name: str, mend: str) -> Stored:
+def decode(content: bytes, kind: type[Stored], newest: int, name: str, fix: str) -> Stored:
     """Fields that this version does not know are ignored, so adding one needs no new format."""
     what = kind.__name__.lower()
     if line := conflict_line(content):
-        raise PerfgateError(f"{name}:{line}: this is a merge-conflict marker. Keep one side of the file; {mend}")
+        raise PerfgateError(f"{name}:{line}: this is a merge-conflict marker. Keep one side of the file; {fix}")
     try:
         data = json.loads(content, object_pairs_hook=_without_duplicates, parse_constant=_not_a_number)
         number = data.get("format") if isinstance(data, dict) else None
@@ -29,7 +29,7 @@ def decode(content: bytes, kind: type[Stored], newest: int, name: str, mend: str
             )
         return msgspec.convert(data, kind)
     except (ValueError, msgspec.ValidationError, RecursionError) as error:
-        raise PerfgateError(f"{name} is not a valid {what} ({error}). Restore it, or {mend}") from error
+        raise PerfgateError(f"{name} is not a valid {what} ({error}). Restore it, or {fix}") from error
 
 
 def _without_duplicates(pairs: list[tuple[str, object]]) -> dict[str, object]:

@@ -7,17 +7,19 @@ stands for a side that does not run, and so does naming its role in SCRIPTED_OUT
 
 import io
 import os
-from contextlib import chdir, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
 from perfgate.cli.main import run_command
+from perfgate.config.kinds import KINDS
+from perfgate.kinds import kind_named
 from perfgate.normalize.profile import Group, Key, Profile
 from perfgate.normalize.sample import Profiling, Sample, values_of_runs
 from perfgate.run.sampler import OneByOne
-from perfgate.run.side import SideError
+from perfgate.run.side import SideError, WorkerLaunch
 from tests.repos import Repo, Run
 
 SECONDS_A_SAMPLE = 1.0
@@ -41,29 +43,36 @@ class ScriptedSampler(OneByOne):
         if os.environ.get("SCRIPTED_OUTAGE") == side.role:
             raise SideError(side.role, "there is an outage")
         PROCESSES.append(side.root)
-        script = Path(side.spec["model"]) if side.spec else side.root / side.command[-1]
+        in_a_worker = isinstance(side.launch, WorkerLaunch)
+        script = Path(side.launch.spec["model"]) if in_a_worker else side.root / side.launch.words[-1]
         try:
             numbers, _, noise = script.read_text().partition("#")[0].partition("~")
             times = [float(word) * NOISE.lognormal(0, float(noise or 0)) for word in numbers.split()]
         except (OSError, ValueError) as error:
             raise SideError(side.role, f"{script.name} does not run") from error
-        runs = np.full((1, 3), times[taken % len(times)] * (1 + side.stretch))
+        runs = np.full((1, 3), times[taken % len(times)] * (1 + side.slowdown))
         groups = {Key("op", "MatMul", "CPUExecutionProvider", "float[8]"): Group(1, np.arange(3), runs[0])}
         profile = Profile("onnxruntime", runs[0], groups, 3) if profiling is not Profiling.NOTHING else None
-        return Sample(values_of_runs(runs), profile, "scripted" if side.spec else "")
+        return Sample(values_of_runs(runs), profile, "scripted" if in_a_worker else "")
+
+
+@contextmanager
+def scripted_timings():
+    NOISE.bit_generator.state = np.random.default_rng(0).bit_generator.state
+    PROCESSES.clear()
+    with ExitStack() as stack:
+        for key in KINDS:
+            stack.enter_context(patch.object(kind_named(key), "sampler", ScriptedSampler))
+        stack.enter_context(patch.object(kind_named("model"), "runtime_version", return_value="scripted"))
+        yield
 
 
 class ScriptedRepo(Repo):
     """Runs the real command line in this process, on the scripted sampler."""
 
     def run(self, *arguments, env=None, cwd="."):
-        NOISE.bit_generator.state = np.random.default_rng(0).bit_generator.state
-        PROCESSES.clear()
         with (
-            patch("perfgate.run.samplers.ModelSampler", ScriptedSampler),
-            patch("perfgate.run.samplers.CommandSampler", ScriptedSampler),
-            patch("perfgate.prepare.choose.runtime_version", return_value="scripted"),
-            patch("perfgate.cli.gating.start_early"),
+            scripted_timings(),
             patch.dict("os.environ", env or {}),
             chdir(self.root / cwd),
             redirect_stdout(io.StringIO()) as out,

@@ -42,7 +42,7 @@ def spec_for(runtime, model, **changes):
 
 def load(spec, profile_to=None):
     runtime = import_module(f"perfgate.worker.lite.{spec['runtime']}.model")
-    runtime.version(spec)
+    runtime.Model.version(spec)
     return runtime.Model(spec, profile_to and str(profile_to))
 
 

@@ -7,10 +7,9 @@ from typer import Argument, BadParameter, Exit, Option
 
 from perfgate.cli import arguments as arg
 from perfgate.cli.output import deliver, print_err, print_out
-from perfgate.cli.progress import showing_progress
+from perfgate.cli.progress import opened
 from perfgate.errors import PerfgateError, explain
 from perfgate.options import RunOptions
-from perfgate.run.interpreter import start_early
 
 if TYPE_CHECKING:
     from perfgate.result import Result
@@ -27,13 +26,10 @@ def check(
 ) -> None:
     """Gate the working tree against the commit that it started from."""
 
-    start_early()
-
     def run() -> "Result":
         from perfgate.gate import run_gate
-        from perfgate.prepare.project import open_project
 
-        with showing_progress(options) as shown, open_project(shown) as project:
+        with opened(options, warns=False) as project:  # The result carries the warnings.
             return run_gate(project)
 
     raise Exit(deliver(run, reports, github))
@@ -56,12 +52,11 @@ def update(
 ) -> None:
     """Record into baselines/, and with --reason approve a slowdown."""
     from perfgate.commands import update as recorder
-    from perfgate.prepare.project import open_project
 
     if not (reason or "").strip() and (allow is not None or reason is not None):
         raise BadParameter("an approval needs a reason, in words", param_hint="--reason")
     result = _merged(source) if source else None
-    with showing_progress(options) as shown, open_project(shown) as project:
+    with opened(options) as project:
         for line in recorder.update(project, result, reason, allow):
             print_out(line)
 

@@ -9,10 +9,9 @@ from typer import Argument, Exit, Option
 
 from perfgate.cli import arguments as arg
 from perfgate.cli.output import STDOUT, deliver, print_err, print_out, terminal, write_reports, write_to
-from perfgate.cli.progress import showing_progress
+from perfgate.cli.progress import opened, showing_progress
 from perfgate.errors import explain
 from perfgate.options import RunOptions
-from perfgate.run.interpreter import start_early
 
 if TYPE_CHECKING:
     from perfgate.result import Result
@@ -64,8 +63,6 @@ def compare(
     reports: arg.ResultReports,
 ) -> None:
     """Compare two models in pairs, or two sets of traces. Needs no git or config."""
-    if head.endswith(".onnx"):
-        start_early()
     settings |= {
         "budgets": {"latency": {"max_regression": budget}},
         "noise": noise,
@@ -89,11 +86,10 @@ def bisect(
 ) -> None:
     """Find the first commit that is over budget. Exits with 0 only if it names one."""
     from perfgate.commands import bisect as search
-    from perfgate.prepare.project import open_project
     from perfgate.reports.terminal import as_text, case_parts
     from perfgate.result import Result
 
-    with showing_progress(options) as shown, open_project(shown) as project:
+    with opened(options) as project:
         found = search.bisect(project, good, bad, print_out)
     for case in found.results:
         parts = case_parts(Result(verdict=case.verdict, cases=[case]), case, bool(found.candidates), set())
@@ -128,11 +124,10 @@ def history(
     """Find every slowdown and speed-up on the first-parent line of a range. Exits with 0 whatever it finds."""
     from perfgate.commands import history as finder
     from perfgate.history_result import USUAL_MIN_STEP, History
-    from perfgate.prepare.project import open_project
     from perfgate.reports.history_text import for_a_terminal
 
     try:
-        with showing_progress(options) as shown, open_project(shown) as project:
+        with opened(options) as project:
             found = finder.history(project, commits, USUAL_MIN_STEP if min_step is None else min_step, keep, saved_in)
     except BaseException as error:
         write_reports(History(range=commits, errors=[explain(error)]), reports)

@@ -7,12 +7,12 @@ from pathlib import Path
 from perfgate.reports.formats import REPORT_FORMATS
 
 # The commands that write reports, and how many files each reads at the least.
-LEAST_INPUTS = {"check": 0, "demo": 0, "history": 1, "show": 1, "report": 1, "compare": 2}
+MIN_INPUTS = {"check": 0, "demo": 0, "history": 1, "show": 1, "report": 1, "compare": 2}
 
 
 def empty_old_reports(arguments: Sequence[str]) -> None:
     """Reads the words itself, since the parser gives nothing once one of them is wrong."""
-    if not arguments or arguments[0] not in LEAST_INPUTS or {"-h", "--help"} & set(arguments):
+    if not arguments or arguments[0] not in MIN_INPUTS or {"-h", "--help"} & set(arguments):
         return
     flags, reports, others = {f"--{each.name}" for each in REPORT_FORMATS}, [], []
     words = iter(arguments[1:])
@@ -22,9 +22,9 @@ def empty_old_reports(arguments: Sequence[str]) -> None:
             reports.append(value if equals else next(words, "-"))
         elif not word.startswith("-"):
             others.append(word)
-    if len(others) < LEAST_INPUTS[arguments[0]]:
+    if len(others) < MIN_INPUTS[arguments[0]]:
         return  # As in `show --json trace.json`, where an input was taken for the report.
-    inputs = others if LEAST_INPUTS[arguments[0]] else []
+    inputs = others if MIN_INPUTS[arguments[0]] else []
     for report in (Path(each) for each in reports if each != "-"):
         with suppress(OSError):  # Writing the report says why it cannot be done.
             if report.is_file() and not any(_reads(each, report) for each in inputs):

@@ -5,18 +5,20 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from perfgate.cli.output import print_err
 from perfgate.options import Progress, RunOptions
 from perfgate.text import and_more, one_line
 
+if TYPE_CHECKING:
+    from perfgate.project import Project
+
 SECONDS_BETWEEN_LINES = 1.0  # Quicker pairs would flood a log.
 
 
-def _sampled(cases: Sequence[str], number: int, least_s: float, most_s: float) -> str:
-    left = (
-        f"{least_s:.0f} s left, or up to {most_s:.0f} s if unclear" if most_s > least_s + 1 else f"{least_s:.0f} s left"
-    )
+def _sampled(cases: Sequence[str], number: int, min_s: float, max_s: float) -> str:
+    left = f"{min_s:.0f} s left, or up to {max_s:.0f} s if unclear" if max_s > min_s + 1 else f"{min_s:.0f} s left"
     return f"{and_more(cases)}: pair {number} done, about {left}"
 
 
@@ -28,9 +30,9 @@ class _InALog(Progress):
         print_err(one_line(doing))
         self._last_line = time.monotonic()
 
-    def sampled(self, cases: Sequence[str], number: int, least_s: float, most_s: float) -> None:
+    def sampled(self, cases: Sequence[str], number: int, min_s: float, max_s: float) -> None:
         if time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES:
-            self.step(_sampled(cases, number, least_s, most_s))
+            self.step(_sampled(cases, number, min_s, max_s))
 
 
 class _OnOneLine(Progress):
@@ -40,8 +42,8 @@ class _OnOneLine(Progress):
     def step(self, doing: str) -> None:
         self._draw(one_line(doing))
 
-    def sampled(self, cases: Sequence[str], number: int, least_s: float, most_s: float) -> None:
-        self.step(_sampled(cases, number, least_s, most_s))
+    def sampled(self, cases: Sequence[str], number: int, min_s: float, max_s: float) -> None:
+        self.step(_sampled(cases, number, min_s, max_s))
 
 
 @contextmanager
@@ -58,3 +60,14 @@ def showing_progress(options: RunOptions) -> Iterator[RunOptions]:
         console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=sys.stdout.isatty()
     ) as live:
         yield replace(options, progress=_OnOneLine(lambda text: live.update(Text(text, "dim"), refresh=True)))
+
+
+@contextmanager
+def opened(options: RunOptions, warns: bool = True) -> "Iterator[Project]":
+    """Opens the project with its progress shown, and prints its config's warnings."""
+    from perfgate.project import open_project
+
+    with showing_progress(options) as shown, open_project(shown) as project:
+        for warning in project.config.warnings if warns else ():
+            print_err(f"warning: {warning}")
+        yield project

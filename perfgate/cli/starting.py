@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from perfgate.cli import arguments as arg
 from perfgate.cli.output import deliver, print_out
-from perfgate.cli.progress import showing_progress
+from perfgate.cli.progress import opened
 from perfgate.options import RunOptions
 
 if TYPE_CHECKING:
@@ -18,14 +18,13 @@ def demo(reports: arg.ResultReports) -> None:
     """Run the gate on a scratch repository with a real regression. Exits with 0 if it is caught."""
     from perfgate.demo import scenario
     from perfgate.gate import run_gate
-    from perfgate.prepare.project import open_project
     from perfgate.system.scratch import Scratch
 
     def run() -> "Result":
-        with Scratch() as scratch, showing_progress(RunOptions(baseline="main", cwd=scratch.directory)) as shown:
+        with Scratch() as scratch:
             scenario.set_up(scratch.directory)
             print_out(scenario.STORY)
-            with open_project(shown) as project:
+            with opened(RunOptions(baseline="main", cwd=scratch.directory)) as project:
                 return run_gate(project)
 
     status = deliver(run, reports, github=False)
@@ -62,9 +61,8 @@ def calibrate(
 ) -> None:
     """Measure this machine's false alarms and the smallest slowdown that it can see."""
     from perfgate.commands import calibrate as trier
-    from perfgate.prepare.project import open_project
     from perfgate.reports.calibration import render
 
-    with showing_progress(options) as shown, open_project(shown) as project:
+    with opened(options) as project:
         found = trier.calibrate(project, trials, slowdown)
     print_out("\n".join(map(render, found)).rstrip())

@@ -9,10 +9,10 @@ from perfgate.config.case import Case
 from perfgate.errors import PerfgateError, first_line
 from perfgate.git.line import line_between
 from perfgate.judge.case import alpha_of_each
+from perfgate.lineup.checkouts import Checkouts
+from perfgate.lineup.lineup import Lineup
 from perfgate.normalize.sample import Role
-from perfgate.prepare.checkouts import Checkouts
-from perfgate.prepare.lineup import Lineup
-from perfgate.prepare.project import Project
+from perfgate.project import Project
 from perfgate.result import CaseResult
 from perfgate.run.side import reason_of
 from perfgate.trials import run_trial
@@ -23,6 +23,8 @@ MORE_TIME_WHEN_CLOSE = 4
 
 @dataclass(frozen=True)
 class Bisection:
+    """The outcome of a search."""
+
     candidates: list[str]  # One commit, several if the answer is a range, or none if nothing regressed.
     results: list[CaseResult]  # Across the step that was found, or else from end to end.
 
@@ -32,15 +34,7 @@ def bisect(project: Project, good_ref: str, bad_ref: str, report_step: Callable[
     good, *commits = (commit.id for commit in line)
     if not commits:
         raise PerfgateError(f"'{good_ref}' is not an ancestor of '{bad_ref}'. Give the older, good commit first")
-    cases = [
-        case.keeping(lambda rule: rule.limit == "max_regression")
-        for case in project.config.select(project.options.select)
-        if not case.benchmark.traces
-    ]
-    if not cases:
-        raise PerfgateError(
-            "recorded traces cannot be run again. Bisect a benchmark with `model`, `python` or `command`"
-        )
+    cases = [case.keeping(lambda rule: rule.limit == "max_regression") for case in project.runnable_cases("Bisect")]
     # The error rate is for the whole search.
     alpha = alpha_of_each(cases, project.config.false_alarm_rate) / (math.log2(len(commits)) + 2)
     passed, checkouts = [], Checkouts(project)
@@ -54,6 +48,8 @@ def bisect(project: Project, good_ref: str, bad_ref: str, report_step: Callable[
 
 
 class _Search:
+    """A binary search of the commits for one case."""
+
     def __init__(self, checkouts: Checkouts, case: Case, alpha: float, report_step: Callable[[str], None]) -> None:
         self.checkouts, self.project = checkouts, checkouts.project
         self.case, self.alpha, self.report_step = case, alpha, report_step
@@ -88,7 +84,7 @@ class _Search:
         return ("good" if result.verdict == "pass" else "bad" if result.verdict == "fail" else "skip", worst.message)
 
     def compare(self, older: str, newer: str) -> CaseResult:
-        """Sampling stops as soon as the answer is clear, so the longer limit costs only where it is close."""
+        """Runs two commits in pairs. The time limit is raised, which costs time only where the answer is close."""
         head, options = self.checkouts.side(self.case, newer), self.project.options
         base = replace(self.checkouts.side(self.case, older), role=Role.BASE)
         lineup = (

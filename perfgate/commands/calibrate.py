@@ -11,11 +11,11 @@ from perfgate.errors import PerfgateError
 from perfgate.judge.case import alpha_of_each
 from perfgate.judge.evidence import Series, log_ratios
 from perfgate.judge.measure_checks import reading_of
+from perfgate.kinds.sides import SideMaker, requirements_in
+from perfgate.lineup.lineup import Lineup
 from perfgate.measures import LATENCY, Measure
 from perfgate.normalize.sample import Role
-from perfgate.prepare.environments import requirements_in
-from perfgate.prepare.lineup import Lineup
-from perfgate.prepare.project import Project
+from perfgate.project import Project
 from perfgate.reports.calibration import Calibration
 from perfgate.result import Verdict
 from perfgate.run.side import Side
@@ -24,34 +24,32 @@ from perfgate.stats.sensitivity import resolvable
 from perfgate.trials import run_trial
 
 QUICK_PAIRS = 10
-LEAST_BUDGET = 0.02  # Rebuilding a model can move its weights in memory, and its time by about half this.
+MIN_BUDGET = 0.02  # Rebuilding a model can move its weights in memory, and its time by about half this.
 
 
 def calibrate(project: Project, trials: int, slowdown: float | None) -> list[Calibration]:
-    selected = project.config.select(project.options.select)
-    alpha = alpha_of_each(selected, project.config.false_alarm_rate)
-    runnable = [case for case in selected if not case.benchmark.traces]
-    if not runnable:
-        raise PerfgateError(
-            "recorded traces cannot be run again. Calibrate a benchmark with `model`, `python` or `command`"
-        )
-    return [_calibrate_case(project, case, alpha, trials, slowdown) for case in runnable]
+    alpha = alpha_of_each(project.config.select(project.options.select), project.config.false_alarm_rate)
+    sides = SideMaker(project.options, project.tree)
+    return [
+        _calibrate_case(project, sides, case, alpha, trials, slowdown) for case in project.runnable_cases("Calibrate")
+    ]
 
 
-def _calibrate_case(project: Project, case: Case, alpha: float, trials: int, slowdown: float | None) -> Calibration:
+def _calibrate_case(
+    project: Project, sides: SideMaker, case: Case, alpha: float, trials: int, slowdown: float | None
+) -> Calibration:
     case = case.keeping(lambda rule: rule.limit == "max_regression" and not rule.is_exact)
     budget = case.latency_budget
-    planted = slowdown or max(2 * budget, LEAST_BUDGET)
-    wanted = requirements_in(project.tree, case.benchmark, case.benchmark.requirements)
-    side = project.sides.make(Role.HEAD, project.tree, case, project.config, wanted)
+    planted = slowdown or max(2 * budget, MIN_BUDGET)
+    side = sides.make(Role.HEAD, project.tree, case, project.config, [requirements_in(project.tree, case.benchmark)])
     unchanged, slowed, pairs, seconds = Counter[Verdict](), Counter[Verdict](), [], 0.0
     for _ in range(trials):
         started = time.monotonic()
-        verdict, head, base = _trial(project, alpha, side)
+        verdict, head, base = _trial(project, case, alpha, side)
         seconds += time.monotonic() - started
         unchanged[verdict] += 1
         pairs.append((head, base))
-        slowed[_trial(project, alpha, replace(side, stretch=planted))[0]] += 1
+        slowed[_trial(project, case, alpha, replace(side, slowdown=planted))[0]] += 1
 
     def pair_sd(measure: Measure) -> float:
         read = reading_of(measure)
@@ -78,8 +76,8 @@ def _calibrate_case(project: Project, case: Case, alpha: float, trials: int, slo
     )
 
 
-def _trial(project: Project, alpha: float, side: Side) -> tuple[Verdict, Series, Series]:
-    lineup = Lineup.of_pair(side.case, side, replace(side, role=Role.BASE, stretch=0.0))
+def _trial(project: Project, case: Case, alpha: float, side: Side) -> tuple[Verdict, Series, Series]:
+    lineup = Lineup.of_pair(case, side, replace(side, role=Role.BASE, slowdown=0.0))
     trial = run_trial(lineup, alpha, project.options, project.scratch)
     result, series = trial.result(), trial.evidence.series
     if result.verdict == "error":
@@ -88,4 +86,4 @@ def _trial(project: Project, alpha: float, side: Side) -> tuple[Verdict, Series,
 
 
 def _rounded_up(fraction: float) -> float:
-    return max(LEAST_BUDGET, math.ceil(fraction * 100) / 100)
+    return max(MIN_BUDGET, math.ceil(fraction * 100) / 100)

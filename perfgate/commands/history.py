@@ -6,14 +6,15 @@ from pathlib import Path
 
 from perfgate.errors import PerfgateError
 from perfgate.git.line import line_of
+from perfgate.history.assemble import Assembler
+from perfgate.history.measured import measure
+from perfgate.history.recorded import from_recordings
+from perfgate.history.saved import from_results
 from perfgate.history_result import History
-from perfgate.prepare.project import Project
+from perfgate.kinds import kind_of
+from perfgate.project import Project
 from perfgate.reports.json_file import read_result
 from perfgate.result import Result
-from perfgate.steps.assemble import Assembler
-from perfgate.steps.measured import measure
-from perfgate.steps.recorded import from_recordings
-from perfgate.steps.saved import from_results
 from perfgate.system.machine import now, this_host
 from perfgate.version import __version__
 
@@ -26,11 +27,11 @@ def history(project: Project, range_: str, min_step: float, keep: Path | None, s
     started, date, line = time.monotonic(), now(), line_of(project.repository, range_)
     selected = project.config.select(project.options.select)
     cases = [case.keeping(lambda rule: rule.name == "latency") for case in selected]
-    alpha, runnable = project.config.false_alarm_rate / len(cases), [c for c in cases if not c.benchmark.traces]
-    found = [from_recordings(Assembler(project, c, line), alpha, min_step) for c in cases if c.benchmark.traces]
+    alpha, runnable = project.config.false_alarm_rate / len(cases), [c for c in cases if kind_of(c.benchmark).can_run]
+    found = [from_recordings(Assembler(project, c, line, min_step), alpha) for c in cases if c not in runnable]
     if saved_in:
         results = _results_in(project.options.cwd / saved_in)
-        found += [from_results(Assembler(project, case, line), results, alpha, min_step) for case in runnable]
+        found += [from_results(Assembler(project, case, line, min_step), results, alpha) for case in runnable]
     elif runnable:
         found += measure(project, runnable, line, alpha, min_step, keep and project.options.cwd / keep)
     by_name = {series.name: series for series in found}

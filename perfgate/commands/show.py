@@ -6,13 +6,13 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from perfgate.kinds import runnable_kind
 from perfgate.normalize.profile import Grouping
 from perfgate.normalize.reading import for_reading
 from perfgate.normalize.source import Source
 from perfgate.normalize.summary import TraceSummary, summarize
 from perfgate.options import RunOptions
 from perfgate.run.recorded import find_traces, read_profile
-from perfgate.runtimes import is_runnable
 
 
 def summarize_paths(
@@ -23,10 +23,10 @@ def summarize_paths(
     settings: Mapping[str, Any],
     options: RunOptions,
 ) -> TraceSummary:
-    traces = find_traces([path for path in paths if not is_runnable(path)], Path())
+    traces = find_traces([path for path in paths if not runnable_kind(path)], Path())
     profiles = [for_reading(read_profile(path, part, warmup), by, Source.around(path)) for path in traces]
     inputs = []
-    for model in filter(is_runnable, paths):
+    for model in filter(runnable_kind, paths):
         # Only a model needs the config's types and the runner, which are slow to import.
         from perfgate.commands.profile_model import profile_model
 

@@ -11,9 +11,9 @@ from perfgate.baselines.store import Baseline, path_of, write_baseline
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.gate import run_gate
-from perfgate.prepare.other_configs import other_owner
-from perfgate.prepare.project import Project
-from perfgate.prepare.recipe import recipe
+from perfgate.kinds.recipe import recipe
+from perfgate.lineup.other_configs import other_owner
+from perfgate.project import Project
 from perfgate.result import CaseResult, Result
 
 
@@ -60,8 +60,8 @@ def update(project: Project, source: Result | None, reason: str | None, allow: f
 
 
 def _recipe_in_git(project: Project, name: str) -> str | None:
-    """None where it is the whole recipe. One that cannot be made is that benchmark's error when it is measured."""
-    with suppress(PerfgateError):
+    """Hashes the part of a recipe that git holds, if that is not all of it. Errors are left for the measurement."""
+    with suppress(PerfgateError, OSError):
         in_git = recipe(project.config.benchmarks[name], project.tree, project.baseline_folders, in_git_only=True)
         return None if in_git == project.recipe_of(name) else in_git
     return None

@@ -1,1 +1,1 @@
-"""From YAML to checked settings, cases and rules. Errors give the file, the line and the mend."""
+"""From YAML to checked settings, cases and rules. Errors give the file, the line and the fix."""

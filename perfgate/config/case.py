@@ -25,7 +25,7 @@ class Case:
 
     @cached_property
     def label(self) -> str:
-        """As in "[decode,batch_size=8]"."""
+        """The part of its name in brackets, as in "[decode,batch_size=8]"."""
         return self._label_with([f"{dim}={self.dims[dim]}" for dim in sorted(self.swept)])
 
     @property
@@ -56,7 +56,7 @@ class Case:
 
     @property
     def measures(self) -> list[Measure]:
-        """Those that have a budget."""
+        """The measures that have a budget."""
         return list(dict.fromkeys(rule.measure for rule in self.rules if isinstance(rule, MeasureRule)))
 
     @property

@@ -1,4 +1,4 @@
-"""How a change alters the way that a benchmark is run. Any of it can hide a slower model, so it is always shown."""
+"""Lists the settings that a change alters. Any of them can hide a slowdown, so every report shows them."""
 
 import json
 from collections.abc import Iterator
@@ -6,19 +6,13 @@ from typing import Any, NamedTuple
 
 from perfgate.config.case import Case
 
-WHOLE_KEYS = {
-    "threads",
-    "runtime",
-    "providers",
-    "signature",
-    "library",
-    "custom_ops",
-    "command",
-    "python",
-    "part",
-    "sample",
+# Every other key is shown, including any that is added later.
+NOT_SHOWN = {
+    *("budgets", "machine", "noise", "time_limit"),  # Reported under `loosened`.
+    "cases",  # Each case's own settings are compared.
+    "timeout",
 }
-KEYS_BY_ENTRY = {"options", "inputs"}
+SHOWN_BY_ENTRY = ("inputs", "options", "dims")
 
 
 class SettingChange(NamedTuple):
@@ -35,8 +29,8 @@ def setting_changes(head: Case, base: Case) -> Iterator[SettingChange]:
 
 
 def _settings(case: Case) -> dict[str, Any]:
-    keys = case.benchmark.model_dump(include=WHOLE_KEYS | KEYS_BY_ENTRY, exclude_none=True, warnings=False)
-    entries = {key: keys.pop(key) for key in sorted(KEYS_BY_ENTRY)} | {"dims": case.dims}
+    keys = case.benchmark.model_dump(exclude=NOT_SHOWN, exclude_none=True, warnings=False) | {"dims": case.dims}
+    entries = {key: keys.pop(key) for key in SHOWN_BY_ENTRY}
     return keys | {f"{key}.{name}": value for key, section in entries.items() for name, value in section.items()}
 
 

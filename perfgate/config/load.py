@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 
 from perfgate.config.case import Case
 from perfgate.config.document import DocumentError, Mapping, line_of, parse
+from perfgate.config.kinds import KINDS
 from perfgate.config.rules import Rule, rules_of
 from perfgate.config.schema import Benchmark, ConfigFile
 from perfgate.errors import PerfgateError, closest, suggest
@@ -26,11 +27,14 @@ BRANCH_IN_A_NAME = re.compile(r"\[[^][,]*=true\]$|,[^][,]*=true(?=\]$)")
 
 @dataclass(frozen=True)
 class Config:
+    """A checked config file, with its benchmarks expanded into cases."""
+
     path: str
     false_alarm_rate: float
     benchmarks: dict[str, Benchmark]
     cases: list[Case]
     baselines: str  # A folder.
+    warnings: list[str]
 
     def select(self, patterns: Sequence[str]) -> list[Case]:
         """The cases that `-k` names: by benchmark, by case, or with wildcards."""
@@ -56,7 +60,7 @@ class Config:
 
 
 def load_config(content: bytes, path: str, judges: bool = True) -> Config:
-    """A config that `judges` is the one whose budgets apply. Another commit's only says how to run that commit."""
+    """Parses a config. Only one that `judges` needs valid budgets; another commit's just says how to run it."""
     try:
         data = parse(content)
         config = build_config(data, path)
@@ -100,7 +104,24 @@ def build_config(data: Any, path: str) -> Config:
             cases += _swept(
                 Case(name, settings, {}, _rules(settings, written, line), frozenset(file.defaults.dims), named)
             )
-    return Config(path, file.false_alarm_rate, file.benchmarks, cases, file.baselines)
+    return Config(path, file.false_alarm_rate, file.benchmarks, cases, file.baselines, _ignored_keys(file, data, path))
+
+
+def _ignored_keys(file: ConfigFile, data: Any, path: str) -> list[str]:
+    """Warns of each key that belongs to another kind of benchmark. A default need only suit one benchmark."""
+    ignored, used = dict[object, str](), set[object]()
+    for name, benchmark in file.benchmarks.items():
+        for place, settings in [([], benchmark), *((["cases", n], own) for n, own in benchmark.cases.items())]:
+            for key in settings.model_dump(exclude_defaults=True, warnings=False):
+                line = line_of(data, ["benchmarks", name, *place, key])
+                # Benchmarks on one line are told apart by name, unless the key comes from `defaults`.
+                owner = None if not place and line == line_of(data, ["defaults", key], 0) else name
+                if benchmark.takes(key):
+                    used.add((line, key, owner))
+                else:
+                    text = f"`{key}` does not apply to a {KINDS[benchmark.kind].noun}, so '{name}' ignores it."
+                    ignored.setdefault((line, key, owner), f"{path}:{line}: {text} Remove it." if path else text)
+    return [text for found, text in ignored.items() if found not in used]
 
 
 def _refuse_blank_limits(budgets: Any) -> None:
@@ -121,7 +142,7 @@ def _apply_defaults(data: dict[str, Any]) -> None:
 
 
 def _named_cases(benchmark: Benchmark, written: Any, line: int) -> dict[str, tuple[Benchmark, Any]]:
-    """Each one's settings, checked and as written. Without `cases` there is one, with no name."""
+    """Gives each named case's settings, checked and as written. Without `cases` there is one, with no name."""
     found = {}
     for named in benchmark.cases:
         if not re.fullmatch(r"[^][,=]{1,80}", named) or not named.isprintable():

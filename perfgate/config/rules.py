@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from perfgate.config.budgets import OpBudget, OutputsBudget
+from perfgate.config.kinds import KINDS
 from perfgate.config.schema import Benchmark
 from perfgate.measures import LATENCY, MEASURES, Measure
 from perfgate.units import Unit
@@ -20,6 +21,8 @@ OP_LIMITS: tuple[Limit, ...] = ("max_regression", "max", "max_count", "max_share
 
 @dataclass(frozen=True, kw_only=True)
 class Rule(ABC):
+    """One limit on one thing, such as 5% on the regression of latency."""
+
     limit: Limit
     value: float
     line: int = 0
@@ -35,12 +38,12 @@ class Rule(ABC):
 
     @property
     def name(self) -> str:
-        """Free of values, so that approvals and test histories outlive a changed budget."""
+        """The name of its check. It holds no values, so approvals and test histories outlive a changed budget."""
         return self.subject if self.limit == "max_regression" else f"{self.subject} {self.limit}"
 
     @property
     def unit(self) -> Unit:
-        """Of `value`."""
+        """The unit of `value`."""
         if self.is_relative:
             return "change"
         return self.subject_unit if self.limit in ("max", "min") else "count" if self.is_exact else "share"
@@ -108,12 +111,12 @@ class OpRule(Rule):
 
 
 def rules_of(benchmark: Benchmark, line_at: Callable[[Sequence[str | int]], int]) -> Iterator[Rule]:
-    """The first is always latency's `max_regression`."""
+    """Lists a benchmark's rules. The first is always latency's `max_regression`."""
     for measure in MEASURES:
         for limit in MEASURE_LIMITS:
             value = getattr(getattr(benchmark.budgets, measure.name), limit, None)
             if value is None and measure is LATENCY and limit == "max_regression":
-                value = 0.05 if benchmark.runs_in_a_worker else 0.10
+                value = KINDS[benchmark.kind].default_budget
             if value is not None:
                 yield MeasureRule(
                     measure=measure, limit=limit, value=value, line=line_at(["budgets", measure.name, limit])

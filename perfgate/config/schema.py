@@ -1,41 +1,22 @@
 """Every key of the config. The JSON Schema for editors is generated from these models."""
 
 import json
-import posixpath
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from perfgate.config.budgets import Budgets
+from perfgate.config.kinds import KEYS_OF_EVERY_KIND, KINDS, KindKeys
 from perfgate.config.places import BASELINES_FOLDER
-from perfgate.config.values import (
-    Count,
-    Percent,
-    RepoPath,
-    RepoPaths,
-    Section,
-    Time,
-    Word,
-    folder_inside,
-    listed,
-    words,
-)
+from perfgate.config.values import Count, Percent, RepoPath, RepoPaths, Section, Time, Word, folder_inside, listed
 from perfgate.runtimes import RUNTIMES, runtime_for
-from perfgate.runtimes.onnxruntime import CPU
-from perfgate.runtimes.python import PYTHON
+from perfgate.runtimes.onnxruntime import CPU, ONNXRUNTIME
 from perfgate.runtimes.runtime import Runtime
 
 if TYPE_CHECKING:
     RuntimeName = str
 else:
     RuntimeName = Literal[tuple(RUNTIMES)]
-
-
-def _function_name(text: str) -> str:
-    place, _, name = text.replace("\\", "/").rpartition(":")
-    if not name.isidentifier() or not (place.endswith(".py") or all(map(str.isidentifier, place.split(".")))):
-        raise ValueError(f"'{text}' names no function. Write it like bench/chat.py:setup or package.module:setup")
-    return f"{posixpath.normpath(place)}:{name}"
 
 
 class InputSpec(Section):
@@ -98,15 +79,7 @@ class CaseSettings(Section):
     budgets: Budgets = Field(default_factory=Budgets)
 
 
-class Settings(CaseSettings):
-    model: RepoPath | None = None
-    """An .onnx, .ort or .tflite file, from the repository root."""
-    python: Annotated[str, AfterValidator(_function_name)] | None = None
-    """A function that sets a benchmark up and returns its run, as in bench/chat.py:setup or package.module:setup."""
-    command: Annotated[list[Word], BeforeValidator(words, json_schema_input_type=str | list[Word])] = []
-    """A program that writes a trace to {trace}, or else to stdout."""
-    traces: RepoPaths = []
-    """Traces recorded elsewhere. Together they are one recording, from one job."""
+class Settings(KindKeys, CaseSettings):
     separate_jobs: bool = False
     """Whether each file of `traces` comes from a job of its own."""
     part: Annotated[int, Field(ge=1)] | None = None
@@ -142,12 +115,13 @@ class Settings(CaseSettings):
 
 
 class Benchmark(Settings):
+    """One entry under `benchmarks`, with `defaults` merged in."""
+
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
-        if len([source for source in self.subject if source]) != 1:
-            raise ValueError("give exactly one of model, python, command and traces")
-        if self.python and (self.inputs or self.sample or self.providers != [CPU] or self.options != RuntimeOptions()):
-            raise ValueError("inputs, sample, providers and options are for a `model`. Set them in the Python code")
+        if len([key for key in KINDS if getattr(self, key)]) != 1:
+            *others, last = KINDS
+            raise ValueError(f"give exactly one of {', '.join(others)} and {last}")
         if not self.model:
             return self
         runtime = self.model_runtime
@@ -158,18 +132,21 @@ class Benchmark(Settings):
         return self
 
     @property
-    def subject(self) -> tuple[object, ...]:
-        """What it runs or reads."""
-        return self.model, self.python, self.command, self.traces
+    def kind(self) -> str:
+        """The key that says what to run."""
+        return next(key for key in KINDS if getattr(self, key))
 
     @property
-    def runs_in_a_worker(self) -> bool:
-        return bool(self.model or self.python)
+    def subject(self) -> tuple[str, object]:
+        """What it runs or reads."""
+        return self.kind, getattr(self, self.kind)
+
+    def takes(self, key: str) -> bool:
+        """Whether a key applies to this kind of benchmark."""
+        return key in (self.kind, *KEYS_OF_EVERY_KIND, *KINDS[self.kind].keys.split())
 
     @property
     def model_runtime(self) -> Runtime:
-        if self.python:
-            return PYTHON
         runtime = RUNTIMES[self.runtime] if self.runtime else runtime_for(self.model or "")
         if runtime is None:
             raise ValueError(
@@ -182,9 +159,9 @@ class Benchmark(Settings):
         return (self.timeout or max(30e6, 5 * self.time_limit)) / 1e6
 
     @property
-    def accelerators(self) -> list[str]:
-        """The providers other than the CPU."""
-        return [name for name, _ in self.provider_options if name != CPU]
+    def devices(self) -> list[str]:
+        """What it runs on apart from the CPU. Recordings name the first, so `providers` counts for any kind."""
+        return (self.model_runtime if self.model else ONNXRUNTIME).devices(self.provider_options)
 
     @property
     def provider_options(self) -> list[tuple[str, dict[str, str]]]:

@@ -44,12 +44,15 @@ Size = Annotated[float, BeforeValidator(parse_size), _text("600MB", r"^\+?[\d.]+
 RepoPath = Annotated[str, Field(min_length=1), AfterValidator(lambda p: posixpath.normpath(p.replace("\\", "/")))]
 RepoPaths = Annotated[list[RepoPath], BeforeValidator(listed, json_schema_input_type=str | list[str])]
 Word = Annotated[str, WithJsonSchema({"type": ["string", "number", "boolean"]})]
+Words = Annotated[list[Word], BeforeValidator(words, json_schema_input_type=str | list[Word])]
 Count = Annotated[int, Field(ge=0)]
 Rate = Annotated[float, BeforeValidator(parse_rate), _text("20/s", r"^[\d.]+\s*/\s*\w+$")]
 Tolerance = Annotated[float, Field(ge=0), WithJsonSchema({"type": ["number", "string"]})]
 
 
 class Section(BaseModel):
+    """A mapping in the config. It is immutable, and refuses unknown keys."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )

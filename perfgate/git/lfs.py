@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from perfgate.errors import PerfgateError, first_line
-from perfgate.git.repository import Repository
+from perfgate.git.repository import FetchError, Repository
 
 POINTER = b"version https://git-lfs.github.com/spec/"
 POINTER_BYTES = 1024
@@ -19,27 +19,10 @@ def is_pointer(path: Path) -> bool:
     return path.stat().st_size < POINTER_BYTES and path.read_bytes().startswith(POINTER)
 
 
-def pointers_in(root: Path) -> list[str]:
-    """The tracked files of a checkout and of its submodules that are still pointers."""
-    repository = Repository(root)
-    listing = repository.output("ls-files", "-z", "--", ":(attr:filter=lfs)", env={"GIT_LITERAL_PATHSPECS": "0"})
-    paths = os.fsdecode(listing).split("\0")[:-1]
-    found = [
-        path for path in paths if (root / path).is_file() and not (root / path).is_symlink() and is_pointer(root / path)
-    ]
-    entries = repository.paths("ls-files", "--stage", "-z") if (root / ".gitmodules").exists() else []
-    for folder in (entry.split("\t", 1)[1] for entry in entries if entry.startswith("160000")):
-        found += (
-            [f"{folder}/{path}" for path in pointers_in(root / folder)] if (root / folder / ".git").exists() else []
-        )
-    return found
-
-
 def download_together(repository: Repository, commit: str, paths: Collection[str]) -> None:
-    """Only to save requests. `smudge` still fetches, or reports, whatever this misses."""
-    wanted = "".join(f"/{path}," for path in paths if not re.search(r"[,*?\[\\]", path))[:LONGEST_LIST].rpartition(",")[
-        0
-    ]
+    """Downloads files in one batch, to save requests. `smudge` still fetches, or reports, whatever this misses."""
+    listed = "".join(f"/{path}," for path in paths if not re.search(r"[,*?\[\\]", path))
+    wanted = listed[:LONGEST_LIST].rpartition(",")[0]
     # In a partial clone, `lfs fetch` would first fetch every file of the commit, one at a time.
     if wanted and repository.remote and not repository.is_partial:
         with suppress(PerfgateError):
@@ -47,7 +30,7 @@ def download_together(repository: Repository, commit: str, paths: Collection[str
 
 
 def smudge(owner: Repository, path: str, pointer: bytes, target: Path, insist: bool = True) -> None:
-    """Unless it insists, a file that `lfs.fetchinclude` or `lfs.fetchexclude` leaves out stays a pointer."""
+    """Writes a pointer's content to `target`. Unless it insists, it obeys `lfs.fetchinclude` and `lfs.fetchexclude`."""
     unfiltered = ("-c", "lfs.fetchinclude=", "-c", "lfs.fetchexclude=") if insist else ()
     try:
         owner.output(
@@ -65,7 +48,7 @@ def smudge(owner: Repository, path: str, pointer: bytes, target: Path, insist: b
             raise PerfgateError("git lfs skipped it")
     except PerfgateError as error:
         target.write_bytes(pointer)
-        raise PerfgateError(
+        raise FetchError(
             f"{path} is a Git LFS pointer whose content could not be fetched. Install git-lfs, and "
             f"make sure that the object was pushed ({first_line(error)})"
         ) from error

@@ -32,8 +32,8 @@ def line_of(repository: Repository, range_: str) -> list[Commit]:
 def line_between(repository: Repository, old_ref: str, new_ref: str) -> list[Commit]:
     old, new = _resolved(repository, old_ref), _resolved(repository, new_ref)
     if repository.maybe("merge-base", "--is-ancestor", old, new) is None:
-        mend = DEEPEN if repository.is_shallow() else "Give the older commit first"
-        raise PerfgateError(f"'{old_ref}' is not an ancestor of '{new_ref}'. {mend}")
+        fix = DEEPEN if repository.is_shallow() else "Give the older commit first"
+        raise PerfgateError(f"'{old_ref}' is not an ancestor of '{new_ref}'. {fix}")
     descendants = set(repository.text("rev-list", "--ancestry-path", f"{old}..{new}").split())
     later = [commit for commit in _listed(repository, f"{old}..{new}") if commit.id in descendants]
     if later and repository.parents(later[0].id)[0] != old:  # The start lies on a branch that was merged.
@@ -44,8 +44,8 @@ def line_between(repository: Repository, old_ref: str, new_ref: str) -> list[Com
 
 def _resolved(repository: Repository, ref: str) -> str:
     if (commit := repository.commit(ref) or repository.commit(f"refs/remotes/{repository.remote}/{ref}")) is None:
-        mend = DEEPEN if repository.is_shallow() else "Give a branch, a tag or a commit"
-        raise PerfgateError(f"there is no commit '{ref}' here. {mend}")
+        fix = DEEPEN if repository.is_shallow() else "Give a branch, a tag or a commit"
+        raise PerfgateError(f"there is no commit '{ref}' here. {fix}")
     return commit
 
 

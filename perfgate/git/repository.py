@@ -15,7 +15,7 @@ from perfgate.git.access import Setting, credentials, trust_in, with_settings
 from perfgate.system.scratch import child_environment
 
 FETCH_TIMEOUT_S = 600
-MEND_A_FETCH = "Check that the remote can be reached, and that the job has a token for it"
+HOW_TO_FETCH = "Check that the remote can be reached, and that the job has a token for it"
 
 
 class FetchError(OSError):
@@ -97,7 +97,7 @@ class Repository:
             return self.output("cat-file", "blob", object_id, to=to)
         except PerfgateError as error:
             raise FetchError(
-                f"{name} is not in this clone, and could not be fetched. {MEND_A_FETCH} ({error})"
+                f"{name} is not in this clone, and could not be fetched. {HOW_TO_FETCH} ({error})"
             ) from error
 
     def file_at(self, commit: str, path: str) -> bytes | None:
@@ -116,7 +116,7 @@ class Repository:
             )
         except PerfgateError as error:
             raise FetchError(
-                f"this partial clone lacks files, and they could not be fetched. {MEND_A_FETCH} ({error})"
+                f"this partial clone lacks files, and they could not be fetched. {HOW_TO_FETCH} ({error})"
             ) from error
 
     def prefetch_versions(self, path: str, *revisions: str) -> None:

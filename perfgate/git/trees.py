@@ -12,6 +12,7 @@ from typing import NamedTuple
 from perfgate.errors import PerfgateError
 from perfgate.git.lfs import is_pointer, smudge
 from perfgate.git.repository import Repository
+from perfgate.system.janitor import remove
 from perfgate.system.scratch import Scratch
 
 LINK, SUBMODULE = "120000", "160000"
@@ -24,18 +25,24 @@ class Entry(NamedTuple):
 
 
 class Tree(ABC):
-    """Paths are relative to the repository's root, with forward slashes."""
+    """One side's files. Paths are relative to the repository's root, with forward slashes."""
 
     def __init__(self, repository: Repository, root: Path, scratch: Scratch) -> None:
         self.repository, self.root, self.scratch = repository, root, scratch
+        self._own_folders: list[Path] = []
+
+    def new_directory(self, stem: str) -> Path:
+        """Makes a temporary folder that belongs to this side, and is removed with it."""
+        self._own_folders.append(self.scratch.new_directory(stem))
+        return self._own_folders[-1]
 
     @abstractmethod
     def find(self, path: str) -> Path | None:
         """The file on disk, perhaps still an LFS pointer. None if this side does not have it."""
 
-    @abstractmethod
     def whole(self) -> Path:
         """The root, with every file in place, for programs to run in."""
+        return self.root
 
     @abstractmethod
     def tracked(self) -> dict[str, Entry]: ...
@@ -44,9 +51,9 @@ class Tree(ABC):
     def is_ignored(self, path: str) -> bool:
         """Whether a file on disk is one that git leaves out, so that another checkout would not have it."""
 
-    @abstractmethod
     def listed(self) -> list[str]:
         """The files that are tracked, or would be after `git add --all`."""
+        return list(self.tracked())
 
     def holds(self, path: str) -> bool:
         """Whether git tracks the file that a path leads to, here or in a submodule."""
@@ -57,9 +64,21 @@ class Tree(ABC):
         submodules = (tracked.get(folder.as_posix()) for folder in inner.parents)
         return inner.as_posix() in tracked or any(entry and entry.mode == SUBMODULE for entry in submodules)
 
-    @abstractmethod
     def writable(self, path: str) -> Path:
         """Where perfgate may put the real content of `path`."""
+        return self.root / path
+
+    def pointers(self) -> list[str]:
+        """Lists the tracked files, here and in submodules, that are still Git LFS pointers."""
+        submodules = [path for path, entry in self.tracked().items() if entry.mode == SUBMODULE]
+        inner = (WorkingTree(Repository(self.whole() / path), self.scratch) for path in submodules)
+        nested = [each.root / path for each in inner if (each.root / ".git").exists() for path in each.pointers()]
+        listing = Repository(self.whole()).output(
+            "ls-files", "-z", "--", ":(attr:filter=lfs)", env={"GIT_LITERAL_PATHSPECS": "0"}
+        )
+        own = (self.root / path for path in os.fsdecode(listing).split("\0")[:-1])
+        found = [file for file in own if file.is_file() and not file.is_symlink() and is_pointer(file)]
+        return [file.relative_to(self.root).as_posix() for file in found + nested]
 
     def read(self, path: str) -> bytes | None:
         found = self.find(path)
@@ -68,7 +87,7 @@ class Tree(ABC):
     def file(self, path: str) -> Path:
         found = self.find(path)
         if found is None:
-            raise PerfgateError(f"there is no file {path}. {self._mend(path)}")
+            raise self.missing(path)
         return self._real_content(path, found) if is_pointer(found) else found
 
     def with_companions(self, path: str, companions: Callable[[Path], list[str]]) -> list[Path]:
@@ -80,10 +99,12 @@ class Tree(ABC):
             return list(files.values())
         return [self._real_content(name, file) for name, file in files.items()]
 
-    def _mend(self, path: str) -> str:
+    def missing(self, path: str) -> PerfgateError:
+        """Makes the error for a file that is not there."""
+        fix = "Paths start at the repository's root; for a file that is generated, add `build:`"
         if any(entry.mode == SUBMODULE and path.startswith(f"{name}/") for name, entry in self.tracked().items()):
-            return "It lies in a submodule; run `git submodule update --init`, or check out with `submodules: true`"
-        return "Paths start at the repository's root; for a model that is exported, add `build:`"
+            fix = "It lies in a submodule; run `git submodule update --init`, or check out with `submodules: true`"
+        return PerfgateError(f"there is no file {path}. {fix}")
 
     def _real_content(self, path: str, found: Path, insist: bool = True) -> Path:
         target = self.writable(path)
@@ -111,16 +132,42 @@ class Tree(ABC):
                 self.scratch.restore_later(place, pointer)
         return True
 
-    @abstractmethod
     def prefetch(self, paths: Iterable[str]) -> None:
-        """Says that these are about to be read."""
+        """Fetches files in one batch, if they are missing from a partial clone."""
 
     def _repository_of(self, path: str) -> Repository:
         folders = (self.repository.root / folder for folder in Path(path).parents)
         return Repository(next((each for each in folders if (each / ".git").exists()), self.repository.root))
 
 
+class Folder(Tree):
+    """Files that are named on the command line. Nothing is asked of git."""
+
+    def __init__(self, root: Path, scratch: Scratch) -> None:
+        super().__init__(Repository(root), root, scratch)
+
+    def find(self, path: str) -> Path | None:
+        return self.root / path if (self.root / path).is_file() else None
+
+    def tracked(self) -> dict[str, Entry]:
+        return {}
+
+    def is_ignored(self, path: str) -> bool:
+        return False
+
+    def pointers(self) -> list[str]:
+        return []
+
+    def missing(self, path: str) -> PerfgateError:
+        return PerfgateError(f"there is no file {path}. Check the path")
+
+    def _real_content(self, path: str, found: Path, insist: bool = True) -> Path:
+        raise PerfgateError(f"{path} is a Git LFS pointer, not a model. Run `git lfs pull`")
+
+
 class WorkingTree(Tree):
+    """The user's checkout, with its uncommitted changes."""
+
     def __init__(self, repository: Repository, scratch: Scratch) -> None:
         super().__init__(repository, repository.root, scratch)
         self._mirror = scratch.new_path("head")
@@ -136,7 +183,7 @@ class WorkingTree(Tree):
 
     @cached_property
     def _left_out(self) -> set[str]:
-        """By a sparse checkout. The head has them all the same, or a pin or an approval would seem to be gone."""
+        """The files that a sparse checkout leaves out. They still count, or a pin or an approval would seem gone."""
         if self.repository.maybe("config", "--bool", "core.sparseCheckout") != "true":
             return set()
         return {entry[2:] for entry in self.repository.paths("ls-files", "-t", "-z") if entry.startswith("S ")}
@@ -144,9 +191,6 @@ class WorkingTree(Tree):
     @cached_property
     def _committed(self) -> "CommitTree":
         return CommitTree(self.repository, "HEAD", self.scratch)
-
-    def whole(self) -> Path:
-        return self.root
 
     def writable(self, path: str) -> Path:
         return self._mirror.joinpath(
@@ -158,7 +202,7 @@ class WorkingTree(Tree):
 
     @cached_property
     def _ignored(self) -> set[str]:
-        """Files and whole folders."""
+        """The files and whole folders that git ignores."""
         submodules = [path for path, entry in self.tracked().items() if entry.mode == SUBMODULE]
         return {
             posixpath.normpath(posixpath.join(folder, path))
@@ -168,10 +212,14 @@ class WorkingTree(Tree):
         }
 
     def listed(self) -> list[str]:
-        return [*self.tracked(), *self.repository.paths("ls-files", "--others", "--exclude-standard", "-z")]
+        return [*self.tracked(), *self._untracked]
+
+    @cached_property
+    def _untracked(self) -> list[str]:
+        return self.repository.paths("ls-files", "--others", "--exclude-standard", "-z")
 
     def tracked(self) -> dict[str, Entry]:
-        """As they would be after `git commit --all`, when this run first asked."""
+        """Gives the entries that `git commit --all` would have made when this run first asked."""
         return self._entries
 
     @cached_property
@@ -187,14 +235,14 @@ class WorkingTree(Tree):
 
 
 class CommitTree(Tree):
-    """Files are written out as they are asked for. The user's tree, index and refs are never touched."""
+    """A commit, written to a temporary folder as its files are asked for. The user's checkout is never touched."""
 
     def __init__(self, repository: Repository, commit: str, scratch: Scratch, root: Path | None = None) -> None:
         super().__init__(repository, root or scratch.new_path("tree"), scratch)
         self.root.mkdir(parents=True, exist_ok=True)
         self.commit, self._is_whole = commit, False
         self._submodules: dict[str, CommitTree] = {}
-        self.asked_for: set[str] = set()  # Every path that was looked up, and those that links led to.
+        self.looked_up: set[str] = set()  # Every path that was looked up, and those that links led to.
 
     def tracked(self) -> dict[str, Entry]:
         return self._entries
@@ -207,17 +255,11 @@ class CommitTree(Tree):
     def is_ignored(self, path: str) -> bool:
         return not self.holds(path)
 
-    def listed(self) -> list[str]:
-        return list(self.tracked())
-
-    def writable(self, path: str) -> Path:
-        return self.root / path
-
     def find(self, path: str) -> Path | None:
         # What lies outside the tree is the same file for both sides, and so not this side's own.
         if not (target := self.root / path).resolve().is_relative_to(self.root):
             return None
-        self.asked_for |= {posixpath.normpath(path), target.resolve().relative_to(self.root).as_posix()}
+        self.looked_up |= {posixpath.normpath(path), target.resolve().relative_to(self.root).as_posix()}
         if not (self._is_whole or target.exists()):
             self._write_out(path, target)
         return target if target.is_file() else None
@@ -229,7 +271,7 @@ class CommitTree(Tree):
 
     def _write_out(self, path: str, target: Path, links: int = 0) -> None:
         parts = posixpath.normpath(path).split("/")
-        self.asked_for.add("/".join(parts))
+        self.looked_up.add("/".join(parts))
         for depth in range(1, len(parts) + 1):
             name, rest = "/".join(parts[:depth]), parts[depth:]
             mode, object_id = self._entries.get(name, ("", ""))
@@ -261,14 +303,18 @@ class CommitTree(Tree):
                     self._keep_link_inside(self.root / path)
         return self.root
 
+    def remove(self) -> None:
+        for folder in (self.root, *self._own_folders):
+            remove(folder)
+
     def _keep_link_inside(self, link: Path) -> None:
-        """A committed link with an absolute target may lead into the working tree."""
+        """Points a link that leads into the working tree, by an absolute path, at the same place in this tree."""
         if link.is_symlink() and (target := link.readlink()).is_relative_to(self.repository.root):
             link.unlink()
             link.symlink_to(self.root / target.relative_to(self.repository.root))
 
     def _check_out(self) -> None:
-        """Leaves a repository of its own that borrows the user's objects, for builds that ask git."""
+        """Writes out every file, with a repository that borrows the user's objects, for builds that ask git."""
         own, source = Repository(self.root), self.repository
         own.text(
             "init", "--quiet", "--template=", f"--object-format={source.text('rev-parse', '--show-object-format')}"
@@ -287,6 +333,6 @@ class CommitTree(Tree):
 
 
 def _ignored_in(repository: Repository) -> list[str]:
-    """In this mode a folder is listed only if a pattern names it, and not if merely all of its files are ignored."""
+    """Lists ignored paths. A folder is listed only if a pattern names it, not if merely all its files are ignored."""
     entries = repository.paths("status", "--porcelain", "-z", "--ignored=matching", "--untracked-files=normal")
     return [entry.removeprefix("!! ") for entry in entries if entry.startswith("!! ")]

@@ -18,9 +18,9 @@ from perfgate.result import Result
 
 COMMENT_BYTES = 65_000  # GitHub refuses over 65,536 characters.
 BRIEF_BYTES = 6_000
-MOST_PAGES = 50
+MAX_PAGES = 50
 TIMEOUT_S = 20
-USUAL_WAIT_S, MOST_WAITING_S = 60, 180
+USUAL_WAIT_S, MAX_WAITING_S = 60, 180
 
 
 def post_comment(result: Result, key: str) -> str:
@@ -99,7 +99,7 @@ class _Api:
                 if (wait_s := _wait_after(error)) is None:
                     raise
                 self._waited_s += wait_s
-                if self._waited_s > MOST_WAITING_S:
+                if self._waited_s > MAX_WAITING_S:
                     raise PerfgateError(
                         f"GitHub's rate limit was reached, and asks for a wait of {wait_s:.0f} s"
                     ) from error
@@ -120,7 +120,7 @@ class _Api:
             return author.get("type") == "Bot"
 
     def _pages(self, url: str) -> Iterator[dict[str, Any]]:
-        for _ in range(MOST_PAGES):
+        for _ in range(MAX_PAGES):
             page, links = self.call("GET", url)
             yield from page
             following = re.search(r'<([^>]+)>;\s*rel="next"', links)

@@ -118,8 +118,7 @@ def _mode(evidence: Evidence) -> Mode:
     return "new" if evidence.base is None else "paired" if evidence.base.live else "stored"
 
 
-def failed(case: Case, message: str) -> CaseResult:
-    mode: Mode = "stored" if case.benchmark.traces else "paired"
+def failed(case: Case, message: str, mode: Mode = "paired") -> CaseResult:
     return CaseResult(
         name=case.name, benchmark=case.benchmark_name, verdict="error", mode=mode, error=message, **_place_of(case)
     )

@@ -23,13 +23,19 @@ Reading = Callable[[Sample], Floats]
 
 @dataclass
 class Series:
-    """Either processes of this job, or what other jobs recorded."""
+    """One side's samples: either processes of this job, or what other jobs recorded."""
 
     samples: list[Sample] = field(default_factory=list)
     live: bool = True
     machine: str | None = None  # Set if these are from another kind of machine.
     source: Source = NO_SOURCE
     later_profiles: list[Profile] = field(default_factory=list)  # Taken once the verdict stood, only to explain it.
+
+    def add(self, sample: Sample, only_to_explain: bool) -> None:
+        if not only_to_explain:
+            self.samples.append(sample)
+        elif sample.profile:
+            self.later_profiles.append(sample.profile)
 
     @property
     def profiles(self) -> list[Profile]:
@@ -43,8 +49,10 @@ class Series:
         return math.exp(median(self.logs(read)))
 
 
-@dataclass
+@dataclass(frozen=True)
 class Evidence:
+    """All that a case is judged on: the samples of each side, or why a side has none."""
+
     head: Series
     base: Series | None = None
     anchor: Series | None = None
@@ -84,8 +92,8 @@ class Evidence:
 def ratio(head: Series, base: Series, read_head: Reading, read_base: Reading, noise: float, risk: Risk) -> Interval:
     """The head over the base, less one."""
     if base.live:
-        found, doubt = sequential(log_ratios(head, base, read_head, read_base), risk), crowded_threads(head, base)
-        return replace(found, low=found.low - max(doubt, 0), high=found.high - min(doubt, 0)).exp(1)
+        found, uncertainty = sequential(log_ratios(head, base, read_head, read_base), risk), crowded_threads(head, base)
+        return replace(found, low=found.low - max(uncertainty, 0), high=found.high - min(uncertainty, 0)).exp(1)
     head_logs, base_logs = head.logs(read_head), base.logs(read_base)
     recorded = [base_logs] if head.live else [base_logs, head_logs]
     variance = 1 / len(base_logs) + (1 if head.live else 1 / len(head_logs))

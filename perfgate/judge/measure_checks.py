@@ -29,7 +29,7 @@ SIZE_PRECISION = 0.1
 NEGLIGIBLE_STEP = 0.005
 # Past this many times its limit, drift fails unless the change is shown to add nothing. Steps too small to
 # measure one by one would otherwise add up for ever.
-MOST_INHERITED_DRIFT = 2
+MAX_INHERITED_DRIFT = 2
 
 
 def reading_of(measure: Measure) -> Reading:
@@ -45,7 +45,7 @@ def change_in(measure: Measure, newer: Series, older: Series, evidence: Evidence
     read = reading_of(measure)
     if measure.is_exact:
         return Interval.point(_exact(newer, measure) / _exact(older, measure) - 1)
-    noise = min(evidence.noise, measure.most_job_noise)
+    noise = min(evidence.noise, measure.max_job_noise)
     if not measure.higher_is_better:
         return ratio(newer, older, read, read, noise, risk)
     longer = ratio(newer, older, _inverse(read), _inverse(read), noise, risk)
@@ -112,7 +112,7 @@ def _absolute(rule: MeasureRule, evidence: Evidence, risk: Risk) -> Judged:
         return _against_budget(rule, Interval.point(_exact(head, measure)), "", risk, None, head)
     read = _inverse(reading_of(measure)) if measure.higher_is_better else reading_of(measure)
     earlier = history.logs(read) if history and gives(history, measure) else []
-    own = level(head, read, earlier, min(evidence.noise, measure.most_job_noise), risk)
+    own = level(head, read, earlier, min(evidence.noise, measure.max_job_noise), risk)
     if not measure.higher_is_better:
         return _against_budget(rule, own, "", risk, None, head)
     limit, rate = 1 / max(rule.value, 1e-12), Interval(1 / own.estimate, 1 / own.high, 1 / own.low, own.can_narrow)
@@ -161,7 +161,7 @@ def _drift(rule: MeasureRule, evidence: Evidence, base: Series, step: Interval, 
             risk.alpha,
         )
         return Judged(structs.replace(outcome.check, reason="same"))
-    if drift.low > MOST_INHERITED_DRIFT * rule.value and (risk.is_last_look or not step.can_narrow):
+    if drift.low > MAX_INHERITED_DRIFT * rule.value and (risk.is_last_look or not step.can_narrow):
         message += ". That is over twice the limit, and this change may have added to it"
         return measured(rule, "fail", drift, message, risk.alpha)
     question, limit = (step, 0.0) if verdict == "fail" else (drift, rule.value)

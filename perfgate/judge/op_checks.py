@@ -37,7 +37,7 @@ from perfgate.stats.intervals import Interval, Risk
 
 Item = TypeVar("Item")
 # Stands in for no time at all, so that a group without a counterpart has a finite ratio.
-LEAST_SHARE = 1e-4
+MIN_SHARE = 1e-4
 GROUPS_NAMED = 3
 
 
@@ -139,7 +139,7 @@ def _reading(keys: Sequence[Key], credit_share: float = 0.0) -> Reading:
         assert sample.profile
         runs = sample.profile.run_us
         return np.maximum(
-            evened_times(sample.profile, *keys) + credit_share * runs, LEAST_SHARE * max(median_of(runs), 1)
+            evened_times(sample.profile, *keys) + credit_share * runs, MIN_SHARE * max(median_of(runs), 1)
         )
 
     return read

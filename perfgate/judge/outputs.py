@@ -13,7 +13,7 @@ from perfgate.normalize.findings import OutputDifference, agreement
 from perfgate.text import and_more
 from perfgate.units import small
 
-MOST_WARNINGS = 5
+MAX_WARNINGS = 5
 
 
 def judge_outputs(rule: OutputsRule, evidence: Evidence, is_approved: bool) -> Judged:
@@ -66,6 +66,6 @@ def _faults(rule: OutputsRule, found: OutputDifference) -> Iterator[str]:
 
 def warnings_about_outputs(outputs: list[OutputDifference]) -> Iterator[str]:
     changed = sorted((each for each in outputs if each.problem), key=lambda each: not each.is_broken)
-    yield from (f"The output {each.name} changed: {each.problem}." for each in changed[:MOST_WARNINGS])
-    if len(changed) > MOST_WARNINGS:
-        yield f"{len(changed) - MOST_WARNINGS} more outputs changed; the JSON lists them."
+    yield from (f"The output {each.name} changed: {each.problem}." for each in changed[:MAX_WARNINGS])
+    if len(changed) > MAX_WARNINGS:
+        yield f"{len(changed) - MAX_WARNINGS} more outputs changed; the JSON lists them."

@@ -22,8 +22,8 @@ CROWDED = 0.2
 
 def warnings_about(case: Case, evidence: Evidence, checks: list[Check]) -> Iterator[str]:
     head, base = evidence.head, _comparable_base(evidence)
-    used, asked = {key.provider for profile in head.profiles for key in profile.groups}, case.benchmark.accelerators
-    if case.benchmark.model and asked and used == {CPU}:
+    used, asked = {key.provider for profile in head.profiles for key in profile.groups}, case.benchmark.devices
+    if case.benchmark.takes("providers") and asked and used == {CPU}:
         yield f"Every operator ran on the CPU provider, and none on {', '.join(asked)}."
     yield from (text for profile in head.profiles + (base.profiles if base else []) for text in profile.warnings)
     yield from warnings_about_outputs(evidence.outputs)
@@ -34,7 +34,7 @@ def warnings_about(case: Case, evidence: Evidence, checks: list[Check]) -> Itera
             "The sides have different numbers of threads, and a crowded machine takes away what threads gain. "
             "The interval allows for that; a quiet machine would narrow it."
         )
-    yield from longer_pauses(case, head, base)
+    yield from longer_pauses(head, base)
     yield from _slower_on_average(case, evidence, base, checks)
     recorded = [series.logs(reading_of(LATENCY)) for series in (head, base) if not series.live]
     if shown := noise_if_surely_higher(recorded, evidence.noise):

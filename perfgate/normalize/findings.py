@@ -45,8 +45,10 @@ class OutputDifference(Struct, frozen=True):
     largest: float | None = None  # Of the base's values.
 
 
-@dataclass
+@dataclass(frozen=True)
 class Findings:
+    """What sampling a case found out, apart from its timings."""
+
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     inputs: list[FedInput] = field(default_factory=list)

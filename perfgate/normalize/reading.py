@@ -14,10 +14,10 @@ from perfgate.traces.trace import Form
 from perfgate.units import plural, time
 
 STALL_TIMES_USUAL = 3
-MOST_STALLED_SHARE = 0.05  # More slow runs than this are how the model behaves.
-LEAST_STALLED_TIME = 0.1  # Of all the runs' time. Less cannot mislead.
-LEAST_RUNS_TO_TELL = 4
-LEAST_VARYING_SHAPES = 3
+MAX_STALLED_SHARE = 0.05  # More slow runs than this are how the model behaves.
+MIN_STALLED_TIME = 0.1  # Of all the runs' time. Less cannot mislead.
+MIN_RUNS_TO_TELL = 4
+MIN_VARYING_SHAPES = 3
 
 
 def for_reading(profile: Profile, by: Grouping, source: Source) -> Profile:
@@ -55,8 +55,8 @@ def _without_stalls(profile: Profile, log: Calls) -> Profile:
     runs, usual = profile.run_us, median_of(profile.run_us)
     calls = np.bincount(log.run, minlength=len(runs))
     stalled = (runs > STALL_TIMES_USUAL * usual) & (calls == np.median(calls)) & (np.arange(len(runs)) > 0)
-    is_rare = len(runs) >= LEAST_RUNS_TO_TELL and stalled.sum() <= max(1, MOST_STALLED_SHARE * len(runs))
-    if not is_rare or (runs[stalled] - usual).sum() <= LEAST_STALLED_TIME * runs.sum():
+    is_rare = len(runs) >= MIN_RUNS_TO_TELL and stalled.sum() <= max(1, MAX_STALLED_SHARE * len(runs))
+    if not is_rare or (runs[stalled] - usual).sum() <= MIN_STALLED_TIME * runs.sum():
         return profile
     inside, form_of = stalled[log.run], log.form_of[log.node]
     if not inside.any() or not np.isin(form_of[inside], form_of[~inside]).all():
@@ -83,5 +83,5 @@ def _varying_forms(log: Calls, run_count: int) -> set[Form]:
     rare_forms = np.unique(form[rare])
     runs_with_one = np.bincount(np.unique(op_of[form[rare]] * run_count + run[rare]) // run_count, minlength=len(ops))
     shapes = np.bincount(op_of[rare_forms], minlength=len(ops))
-    varies = (runs_with_one * 2 > run_count) & (shapes >= LEAST_VARYING_SHAPES)
+    varies = (runs_with_one * 2 > run_count) & (shapes >= MIN_VARYING_SHAPES)
     return {log.forms[each] for each in rare_forms[varies[op_of[rare_forms]]].tolist()}

@@ -36,6 +36,8 @@ class Profiling(Enum):
 
 @dataclass
 class Sample:
+    """The values that one process gave for each measure, with its profile."""
+
     values: dict[Measure, Floats]  # One value, or one for each round. A measure that the source lacks is absent.
     profile: Profile | None = None
     runtime: str = ""
@@ -52,7 +54,7 @@ class Sample:
         """For a trace that was made elsewhere, where profiled runs are all that there is."""
         return cls(values_of_runs(profile.run_us[np.newaxis]), profile, interleaved=False, source=profile.source)
 
-    def stretched(self, by: float) -> Self:
+    def slowed(self, by: float) -> Self:
         return replace(self, values=self.values | {LATENCY: self.values[LATENCY] * (1 + by)})
 
     def completed(self, items: float | None, size_bytes: float | None = None) -> Self:

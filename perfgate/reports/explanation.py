@@ -10,9 +10,9 @@ from perfgate.result import WITHIN_NOISE, CaseResult, Check, Culprit, OpChange
 from perfgate.text import one_line, shortened
 from perfgate.units import count, time
 
-MOST_SLOWER_ROWS, MOST_FASTER_ROWS = 6, 4
-MOST_SHAPES_OF_AN_OP = 3
-LEAST_PART_OF_CHANGE = 0.02
+MAX_SLOWER_ROWS, MAX_FASTER_ROWS = 6, 4
+MAX_SHAPES_OF_AN_OP = 3
+MIN_PART_OF_CHANGE = 0.02
 ENOUGH_OF_AN_OP = 0.8
 LONGEST_QUOTE = 200
 
@@ -99,7 +99,7 @@ def rows(case: CaseResult) -> list[Row]:
     for op in (op for op in case.ops if op.kind == "op"):
         by_op.setdefault(op.op, []).append(op)
     added = {name: sum(op.added_us for op in own) for name, own in by_op.items()}
-    least = LEAST_PART_OF_CHANGE * max([abs(total), *(abs(op.added_us) for own in by_op.values() for op in own)])
+    least = MIN_PART_OF_CHANGE * max([abs(total), *(abs(op.added_us) for own in by_op.values() for op in own)])
     ops = [op for own in by_op.values() for op in _of_one_op(own, least)]
     blamed = case.culprit and case.culprit.op
     slower = [
@@ -109,7 +109,7 @@ def rows(case: CaseResult) -> list[Row]:
     if not _lacks_noise(case):
         slower.sort(key=lambda op: (op.op != blamed, op.cause == WITHIN_NOISE, -added[op.op]))
     faster = sorted((op for op in ops if op.added_us < -least), key=lambda op: -op.added_us)
-    shown = slower[:MOST_SLOWER_ROWS] + faster[-MOST_FASTER_ROWS:]
+    shown = slower[:MAX_SLOWER_ROWS] + faster[-MAX_FASTER_ROWS:]
     rest = total - sum(op.added_us for op in shown)
     found = [_row(op, op.added_us / total if total > 0 else None) for op in shown]
     found.append(Row("other", "", "", rest, rest / total if total > 0 else None))
@@ -122,7 +122,7 @@ def _of_one_op(shapes: list[OpChange], least_us: float) -> Iterator[OpChange]:
     notable = [op for op in shapes if abs(op.added_us) > least_us]
     whole, first = sum(op.added_us for op in shapes), shapes[0]
     is_explained = abs(whole - sum(op.added_us for op in notable)) <= max(least_us, (1 - ENOUGH_OF_AN_OP) * abs(whole))
-    if first.noise_us is None or len(shapes) == 1 or (is_explained and len(notable) <= MOST_SHAPES_OF_AN_OP):
+    if first.noise_us is None or len(shapes) == 1 or (is_explained and len(notable) <= MAX_SHAPES_OF_AN_OP):
         yield from shapes
         return
     yield OpChange(

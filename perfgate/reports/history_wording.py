@@ -8,7 +8,7 @@ from perfgate.reports.wording import op_name
 from perfgate.text import one_line
 from perfgate.units import change, percent, plural
 
-MOST_REMARKS = 5
+MAX_REMARKS = 5
 
 
 def interval(low: float, high: float) -> str:
@@ -55,8 +55,8 @@ def remarks(series: Series) -> Iterator[str]:
         ("Skipped as broken", [f"{each.commit[:7]}, as {each.text}" for each in series.broken]),
         ("Gap", [f"{each.commit[:7]} is not compared with what came before, as {each.text}" for each in series.gaps]),
     ):
-        yield from (one_line(f"{lead}: {text.rstrip('.')}.") for text in texts[:MOST_REMARKS])
-        yield from [f"{lead}: {len(texts) - MOST_REMARKS} more, in the JSON."] * (len(texts) > MOST_REMARKS)
+        yield from (one_line(f"{lead}: {text.rstrip('.')}.") for text in texts[:MAX_REMARKS])
+        yield from [f"{lead}: {len(texts) - MAX_REMARKS} more, in the JSON."] * (len(texts) > MAX_REMARKS)
     yield from series.notes
 
 

@@ -11,7 +11,7 @@ from perfgate.units import plural, time
 
 MARKS: dict[Verdict, str] = {"pass": "✅", "accepted": "☑️", "inconclusive": "❔", "fail": "❌", "error": "🛑"}
 CASES_UP_FRONT = 3
-MOST_LISTED = 10
+MAX_LISTED = 10
 LONGEST_TEXT = 600
 LONGEST_COMMAND = 4000
 CLOSING_BYTES = 400  # Kept free for the closing tag, the footer and the note of what was left out.
@@ -46,7 +46,7 @@ def render(result: Result, limit_bytes: int | None = None) -> str:
     urgent = [case for case in cases if case.verdict != "pass" or wording.changes_outputs(case)]
     room = _Room(limit_bytes)
     parts = room.take([f"### {MARKS[result.verdict]} perfgate: {wording.tally(result)}"])
-    parts += room.take(fenced(error) for error in result.errors[:MOST_LISTED])
+    parts += room.take(fenced(error) for error in result.errors[:MAX_LISTED])
     parts += room.take(_in_brief(result, case) for case in urgent[:CASES_UP_FRONT])
     if len(urgent) > CASES_UP_FRONT:
         parts += room.take([f"And {plural(len(urgent) - CASES_UP_FRONT, 'more case')}, below."])
@@ -162,8 +162,8 @@ def _listed(title: str, items: list[str]) -> Iterator[str]:
     # The leading entity keeps an item such as "- x" or "1. x" from starting a block of its own.
     bullets = [f"- &#8203;{text(item)}" for item in items]
     if bullets:
-        yield f"{title}\n\n" + "\n".join(bullets[:MOST_LISTED])
-    if rest := bullets[MOST_LISTED:]:
+        yield f"{title}\n\n" + "\n".join(bullets[:MAX_LISTED])
+    if rest := bullets[MAX_LISTED:]:
         yield _folded(f"{len(rest)} more", ["\n".join(rest)])
 
 

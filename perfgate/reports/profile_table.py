@@ -16,7 +16,7 @@ TITLES = {
     "kernel": "Device kernels, which run beside the ops and are not added to them",
     "api": "Provider calls and copies, which are not added to the ops",
 }
-LEAST_SHARE_SHOWN = 0.0005
+MIN_SHARE_SHOWN = 0.0005
 NUMBERS = ("calls", "mean", "median", "p95", "spread", "serial", "distribution", "run", "wait", "balance")
 
 
@@ -57,7 +57,7 @@ def _table(rows: list[dict[str, str]]) -> RenderableType:
 
 def _outside(summary: TraceSummary, ops: list[OpSummary], rows: list[dict[str, str]]) -> list[dict[str, str]]:
     share = 1 - sum(op.share for op in ops)
-    if share < LEAST_SHARE_SHOWN:
+    if share < MIN_SHARE_SHOWN:
         return []
     label = next((each for each in ("op", "provider", "line") if any(row[each] for row in rows)), "module")
     cells = {label: "outside operators", "mean" if rows[0]["mean"] else "median": time(summary.outside_us)}

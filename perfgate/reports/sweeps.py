@@ -6,8 +6,8 @@ from perfgate.reports import wording
 from perfgate.result import CaseResult, Verdict, worst
 from perfgate.units import change
 
-LEAST_CASES = 3
-MOST_COLUMNS = 8
+MIN_CASES = 3
+MAX_COLUMNS = 8
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Grid:
         cells: dict[str, dict[int, CaseResult]] = {}
         for case, sizes in places:
             cells.setdefault(", ".join(f"{dim}={sizes[dim]}" for dim in down), {})[sizes[across]] = case
-        parts = (columns[start : start + MOST_COLUMNS] for start in range(0, len(columns), MOST_COLUMNS))
+        parts = (columns[start : start + MAX_COLUMNS] for start in range(0, len(columns), MAX_COLUMNS))
         return [
             Block(across, part, {row: [found.get(size) for size in part] for row, found in cells.items()})
             for part in parts
@@ -48,7 +48,7 @@ def grids_of(cases: list[CaseResult]) -> list[Grid]:
     for case in cases:
         if case.sweep and case.sweep.sizes:
             sweeps.setdefault((case.sweep.name, *case.sweep.sizes), []).append(case)
-    return [Grid(name, members) for (name, *_), members in sweeps.items() if len(members) >= LEAST_CASES]
+    return [Grid(name, members) for (name, *_), members in sweeps.items() if len(members) >= MIN_CASES]
 
 
 def cell(case: CaseResult) -> str:

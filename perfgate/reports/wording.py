@@ -27,9 +27,9 @@ TALLY_WORDS = {
     "new": "new (not compared)",
     "waived": "waived (not compared)",
 }
-LEAST_SIZE_CHANGE = 0.01
+MIN_SIZE_CHANGE = 0.01
 LONGEST_SHAPE = 120
-MOST_CASES_NAMED = 3
+MAX_CASES_NAMED = 3
 
 
 def worst_first(result: Result) -> list[CaseResult]:
@@ -80,7 +80,7 @@ def typical(case: CaseResult, side: str, measure: Measure) -> float | None:
 
 def size_change(case: CaseResult) -> str | None:
     was, now = (typical(case, side, SIZE) for side in ("base", "head"))
-    is_notable = was and now and abs(now / was - 1) >= LEAST_SIZE_CHANGE
+    is_notable = was and now and abs(now / was - 1) >= MIN_SIZE_CHANGE
     return f"Size: {size(was)} → {size(now)}, {change(now / was - 1)}." if is_notable and was and now else None
 
 
@@ -165,7 +165,7 @@ def _approving(result: Result, failed: list[CaseResult]) -> str:
     words = ["perfgate", "update", *(() if result.config in CONFIG_PATHS else ("--config", result.config or ""))]
     failed_names = {case.name for case in failed}
     in_part = {case.benchmark for case in result.cases if case.name not in failed_names}
-    for_each = len(failed) <= MOST_CASES_NAMED
+    for_each = len(failed) <= MAX_CASES_NAMED
     names = (case.name if for_each or case.benchmark in in_part else case.benchmark for case in failed)
     words += [word for name in dict.fromkeys(names) for word in ("-k", name)]
     checks = [check for case in failed for check in _failed_relative(case)]

@@ -1,1 +1,1 @@
-"""Runs models and commands in fresh processes, interleaved. Knows nothing of budgets or git."""
+"""Takes samples of sides in fresh processes, interleaved. It names no kind of benchmark and sees no budget."""

@@ -3,78 +3,63 @@
 import os
 import re
 import subprocess
+import sys
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from queue import Empty
 from typing import Any
 
-from perfgate.run import interpreter
-from perfgate.run.channel import Channel
-from perfgate.run.side import Side
+from perfgate.run.channel import Channel, worker_command
+from perfgate.run.side import Side, WorkerLaunch
 from perfgate.system.scratch import Scratch, child_environment
 
-SET_AFTER_A_FORK = re.compile(
-    r"PYTHONPATH|PERFGATE_(HEAD|OWN)_TREE|(TORCHINDUCTOR|TRITON|JAX_COMPILATION|NUMBA)_CACHE_DIR"
-)
+# The shell's and the CI system's variables, which differ between the sides of almost every run.
+UNREAD_AT_START = re.compile(r"(OLD)?PWD|PATH|_|(GITHUB|RUNNER|CI|GIT|WORKSPACE|BUILD|SYSTEM|BUILDKITE|CIRCLE)(_.*)?")
 
 
-def fork_server_for(sides: Collection[Side], scratch: Scratch) -> "ForkServer | None":
-    """None if the sides cannot share one. With one each, every side would keep its own address layout in every pair."""
-    start_ups = {interpreter.start_up_of(s.python, s.spec["worker"], s.env, s.root) for s in sides if s.spec}
-    if not interpreter.may_fork() or len(start_ups) != 1 or any(side.case.benchmark.accelerators for side in sides):
+def fork_server_for(
+    sides: Collection[Side], scratch: Scratch, set_after_fork: Collection[str] = (), **preload: list[str]
+) -> "ForkServer | None":
+    """Gives the server that all these sides can share, if any.
+
+    With one each, every side would keep its own address layout in every pair. The server has the job's values of the
+    variables in `set_after_fork`, and passes `preload` to its workload.
+    """
+    jobs = {name: value for name, value in child_environment().items() if name in set_after_fork}
+    envs = [{name: value for name, value in side.env.items() if name not in set_after_fork} | jobs for side in sides]
+    start_ups = set(map(_start_up, sides, envs))
+    if sys.platform != "linux" or os.environ.get("PERFGATE_FORK") == "0" or len(start_ups) != 1:
         return None
-    start_up, side = start_ups.pop(), next(iter(sides))
-    return scratch.once(
-        start_up, lambda: ForkServer(side, side.worker_variables, scratch, early=interpreter.take_early(start_up))
-    )
+    key = start_ups.pop(), *map(frozenset, preload.values())
+    return scratch.once(key, lambda: ForkServer(next(iter(sides)), envs[0], scratch, preload))
 
 
-def python_fork_server(sides: Collection[Side], modules: Sequence[str], scratch: Scratch) -> "ForkServer | None":
-    """One that has imported these libraries, and nothing of any side's own."""
-    # A child takes up its own compile caches, and the redirect to its side's tree, once it is forked.
-    pythonpath = {name: value for name, value in child_environment().items() if name == "PYTHONPATH"}
-    envs = [
-        {name: value for name, value in s.env.items() if not SET_AFTER_A_FORK.fullmatch(name)} | pythonpath
-        for s in sides
-    ]
-    start_ups = {interpreter.start_up_of(s.python, "", env, s.root) for s, env in zip(sides, envs, strict=True)}
-    if not interpreter.may_fork() or len(start_ups) != 1:
-        return None
-    side, env = next(iter(sides)), envs[0]
-    # One server does for all the commits that are checked out.
-    roots = (scratch.directory if each.root.is_relative_to(scratch.directory) else each.root for each in sides)
-    trees = sorted({*map(str, roots), *filter(None, (each.env.get("PERFGATE_HEAD_TREE") for each in sides))})
-    key = start_ups.pop(), frozenset(modules), *trees
-    return scratch.once(key, lambda: ForkServer(side, env, scratch, {"modules": list(modules), "trees": trees}))
+def _start_up(side: Side, env: Mapping[str, str]) -> object:
+    """Gives all that may decide what an interpreter holds once it has imported a runtime."""
+    variables = frozenset(item for item in env.items() if not UNREAD_AT_START.fullmatch(item[0]))
+    paths = filter(None, map(env.get, ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD")))
+    # An empty or relative entry in a search path starts from the working directory.
+    searches_root = any(not entry.startswith("/") for path in paths for entry in path.split(":"))
+    return side.interpreter, side.launched_as(WorkerLaunch).spec["worker"], variables, searches_root and side.root
 
 
 class ForkServer:
-    def __init__(
-        self,
-        side: Side,
-        env: Mapping[str, str],
-        scratch: Scratch,
-        facts: Mapping[str, object] | None = None,
-        early: "subprocess.Popen[bytes] | None" = None,
-    ) -> None:
-        """Whatever keeps it from working, a fresh interpreter will either avoid or explain."""
-        assert side.spec
-        self._scratch, self._timeout_s = scratch, side.case.benchmark.timeout_s
+    """An interpreter that forks workers. It never raises: a fresh interpreter will avoid or explain its faults."""
+
+    def __init__(self, side: Side, env: Mapping[str, str], scratch: Scratch, preload: Mapping[str, object]) -> None:
+        self._scratch, self._timeout_s, self._is_alive = scratch, side.timeout_s, True
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        process = early or scratch.spawn(interpreter.worker_command(side.python), cwd=side.root, env=env, **pipes)
-        if not early:
-            with suppress(OSError):
-                interpreter.ask_to_preload(process, side.spec["worker"], **(facts or {}))
+        process = scratch.spawn(worker_command(side.interpreter), cwd=side.root, env=env, **pipes)
         scratch.stop_at_the_end(process)
         self._channel = Channel(process.stdin, process.stdout)
-        self._is_alive = True
+        self._channel.send("preload", worker=side.launched_as(WorkerLaunch).spec["worker"], **preload)
 
     @cached_property
     def _can_fork(self) -> bool:
-        """Waits for its imports."""
+        """Waits for the server's imports, and says whether it can be forked after them."""
         return bool(self._reply().get("can_fork"))
 
     def fork(self, side: Side, log: Path) -> "ForkedProcess | None":
@@ -89,7 +74,7 @@ class ForkServer:
         # Opened like this, neither waits for its other end.
         stdin, stdout = os.open(requests, os.O_RDWR), os.open(replies, os.O_RDONLY | os.O_NONBLOCK)
         places = {"requests": str(requests), "replies": str(replies), "log": str(log), "cwd": str(side.root)}
-        pid = self.ask("fork", env=side.worker_variables, **places).get("pid")
+        pid = self.ask("fork", env=dict(side.env), **places).get("pid")
         requests.unlink()
         replies.unlink()
         if pid is None:

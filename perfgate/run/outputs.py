@@ -1,7 +1,7 @@
 """Compares the arrays that two runs returned, a piece at a time so that memory stays bounded."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from perfgate.normalize.findings import OutputDifference
+from perfgate.normalize.sample import Role
 from perfgate.system.janitor import remove
 
 PIECE = 1 << 20
@@ -16,13 +17,37 @@ ROUNDING = 1e-5  # Of an output's largest value. Threads that add in another ord
 
 
 class Saved(TypedDict):
+    """One output that a worker saved. It has no file if it cannot be compared."""
+
     name: str
     dtype: str
     file: str | None
 
 
+class OutputComparison:
+    """Compares the sides' outputs in a subject's first pair, and the base's with its own in the second."""
+
+    def __init__(self, rtol: float) -> None:
+        self._rtol = rtol
+        self._first_base: list[Saved] | None = None
+        self.found: list[OutputDifference] = []
+
+    def add(self, saved: Mapping[Role, list[Saved]], is_first: bool) -> None:
+        """Takes a pair's outputs, and removes the files that it does not need later."""
+        earlier, self._first_base = self._first_base, saved[Role.BASE] if is_first else None
+        if is_first:
+            self.found = differences(saved[Role.HEAD], saved[Role.BASE], self._rtol)
+        elif earlier is not None:
+            self.found = with_randomness(self.found, earlier, saved[Role.BASE])
+        done = (
+            each for outputs in (earlier or [], *saved.values()) if outputs is not self._first_base for each in outputs
+        )
+        for file in filter(None, (each["file"] for each in done)):
+            remove(Path(file))
+
+
 def differences(head: list[Saved], base: list[Saved], rtol: float = 0.0) -> list[OutputDifference]:
-    """A lone output that was renamed is still compared."""
+    """Compares outputs by name. A lone output that was renamed is still compared."""
     now, was = ({each["name"]: each for each in side} for side in (head, base))
     added, gone = [name for name in now if name not in was], [name for name in was if name not in now]
     found = [_difference(now[name], was[name], rtol) for name in now if name in was]
@@ -51,11 +76,6 @@ def with_randomness(found: list[OutputDifference], base: list[Saved], again: lis
         else each
         for each in found
     ]
-
-
-def discard(saved: list[Saved]) -> None:
-    for file in filter(None, (each["file"] for each in saved)):
-        remove(Path(file))
 
 
 def _difference(head: Saved, base: Saved, rtol: float) -> OutputDifference:

@@ -10,38 +10,25 @@ from typing import Any, Self
 
 import psutil
 
-from perfgate.run.channel import Channel
+from perfgate.run.channel import Channel, worker_command
 from perfgate.run.forks import ForkServer
-from perfgate.run.interpreter import worker_command
-from perfgate.run.side import Side, SideError
+from perfgate.run.side import RefusedError, Side, SideError, WorkerLaunch
 from perfgate.system.scratch import Process, Scratch, log_tail
-
-DOING = {
-    "start": "starting the runtime",
-    "load": "loading the model",
-    "feed": "setting the inputs",
-    **dict.fromkeys(("run", "save_outputs"), "running the model"),
-}
-DOING_IN_PYTHON = {
-    "load": "setting up the benchmark",
-    **dict.fromkeys(("run", "save_outputs", "settle"), "running the benchmark"),
-}
-
-
-class RefusedError(SideError):
-    """The runtime raised an error. The worker is still alive."""
 
 
 class WorkerProcess:
+    """One side's worker: sends it requests, suspends it, and ends it with its children."""
+
     def __init__(self, side: Side, scratch: Scratch, server: ForkServer | None = None) -> None:
         self.side, self._scratch, self._log = side, scratch, scratch.new_path("log")
+        self.launch = side.launched_as(WorkerLaunch)
         self._asked: list[str] = []
         self._strays: list[psutil.Process] = []  # Descendants that have left its process group.
         with self._log.open("wb") as log:
             self._process: Process = (server and server.fork(side, self._log)) or scratch.spawn(
-                worker_command(side.python),
+                worker_command(side.interpreter),
                 cwd=side.root,
-                env=side.worker_variables,
+                env=side.env,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -52,8 +39,7 @@ class WorkerProcess:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self.side.case.benchmark.python:
-            self.find_children()
+        self.find_children()
         for stray in self._strays:
             with suppress(psutil.Error):
                 stray.kill()
@@ -61,9 +47,9 @@ class WorkerProcess:
         self._scratch.stop(self._process)
 
     def find_children(self) -> None:
-        """Those that a signal to its process group would miss."""
+        """Notes the descendants that a signal to its process group would miss."""
         with suppress(psutil.Error):
-            for child in psutil.Process(self._process.pid).children(recursive=True):
+            for child in psutil.Process(self._process.pid).children(recursive=True) if self.launch.may_spawn else ():
                 with suppress(OSError):
                     if child not in self._strays and (
                         sys.platform == "win32" or os.getpgid(child.pid) != self._process.pid
@@ -80,9 +66,7 @@ class WorkerProcess:
         self._channel.send(do, **arguments)
 
     def reply(self) -> dict[str, Any]:
-        benchmark, request = self.side.case.benchmark, self._asked.pop(0)
-        doing = (DOING | DOING_IN_PYTHON if benchmark.python else DOING).get(request, "profiling")
-        timeout = benchmark.timeout_s
+        doing, timeout = self.launch.activities.get(self._asked.pop(0), "profiling"), self.side.timeout_s
         try:
             reply = self._channel.reply(timeout)
         except Empty:
@@ -99,14 +83,14 @@ class WorkerProcess:
         # A venv's python.exe is only a launcher, so the interpreter may be its child.
         return max(int(getattr(each.memory_info(), "peak_wset", 0)) for each in self._family())
 
-    def set_frozen(self, frozen: bool) -> None:
+    def set_suspended(self, suspended: bool) -> None:
         if sys.platform != "win32":
             with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGSTOP if frozen else signal.SIGCONT)
+                os.killpg(self._process.pid, signal.SIGSTOP if suspended else signal.SIGCONT)
         with suppress(psutil.Error):
             for each in {*self._strays, *(self._family() if sys.platform == "win32" else ())}:
                 with suppress(psutil.Error):
-                    each.suspend() if frozen else each.resume()
+                    each.suspend() if suspended else each.resume()
 
     def _family(self) -> list[psutil.Process]:
         process = psutil.Process(self._process.pid)
@@ -122,8 +106,3 @@ class WorkerProcess:
         if -status == getattr(signal, "SIGKILL", None):
             return "was killed (SIGKILL), most likely for lack of memory,"
         return f"crashed ({signal.strsignal(-status)})"
-
-
-def runtime_version(side: Side, scratch: Scratch) -> str:
-    with WorkerProcess(side, scratch) as worker:
-        return str(worker.ask("start", spec=side.spec)["runtime"])

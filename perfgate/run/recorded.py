@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from perfgate.config.schema import Benchmark
 from perfgate.errors import PerfgateError
 from perfgate.measures import LATENCY
 from perfgate.normalize.grouping import grouped
@@ -16,7 +15,7 @@ from perfgate.traces.formats import load_trace
 
 
 def find_traces(patterns: Iterable[str], root: Path) -> list[Path]:
-    """Each pattern is a file, a folder of files, or a glob."""
+    """Expands patterns, each of which is a file, a folder of files, or a glob."""
     found: list[Path] = []
     for pattern in patterns:
         path = root / pattern
@@ -33,7 +32,7 @@ def find_traces(patterns: Iterable[str], root: Path) -> list[Path]:
 
 
 def read_profile(path: Path, part: int | None, warmup: int | None = None, name: str | None = None) -> Profile:
-    """Its calls are not grouped yet. `name` stands for the path in messages."""
+    """Reads a trace without grouping its calls. `name` stands for the path in messages."""
     trace = load_trace(path, part, name)
     try:
         return ungrouped(trace, warmup)
@@ -51,6 +50,7 @@ def read_sample(path: Path, part: int | None, warmup: int | None = None, name: s
     return sample
 
 
-def read_samples(paths: Iterable[Path], benchmark: Benchmark, warmup: int | None = None) -> list[Sample]:
-    job = None if benchmark.separate_jobs else 0
-    return [replace(read_sample(path, benchmark.part, warmup), job=job) for path in paths]
+def read_samples(
+    paths: Iterable[Path], part: int | None, separate_jobs: bool, warmup: int | None = None
+) -> list[Sample]:
+    return [replace(read_sample(path, part, warmup), job=None if separate_jobs else 0) for path in paths]

@@ -4,11 +4,13 @@ import random
 import shutil
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from perfgate.errors import PerfgateError
+from perfgate.measures import Measure
 from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Profiling, Role, Sample
 from perfgate.options import RunOptions
@@ -21,25 +23,37 @@ Samples = dict[Role, Sample]
 
 @dataclass(eq=False)
 class Subject:
-    """One case's live sides, and what sampling them has cost and found so far."""
+    """One case's live sides, what their samples must hold, and what sampling has cost and found so far."""
 
+    name: str
     sides: Mapping[Role, Side]
+    measures: Sequence[Measure] = ()  # Those that need more runs or fresh processes get them.
+    needs_modules: bool = False  # Whether every profile must give its ops' modules.
+    rtol: float = 0.0  # For comparing outputs.
+    patience: float = 1.0  # Times the usual: how long disturbed workers run on, and how steady they must be.
     findings: Findings = field(default_factory=Findings)
     taken: int = 0
     seconds: float = 0.0
-    patience: float = 1.0  # Times the usual: how long disturbed workers run on, and how steady they must be.
-    shared_modules: list[str] | None = None  # The libraries that every side of a benchmark in Python imports.
 
     @property
     def head(self) -> Side:
         return self.sides[Role.HEAD]
+
+    def count_sample(self, seconds: float) -> None:
+        self.taken, self.seconds = self.taken + 1, self.seconds + seconds
+
+    def record(self, **findings: Any) -> None:
+        self.findings = replace(self.findings, **findings)
+
+    def warn(self, warning: str) -> None:
+        self.record(warnings=[*self.findings.warnings, warning])
 
 
 Outcomes = Mapping[Subject, Samples | PerfgateError]
 
 
 class Sampler(ABC):
-    """Sides in, samples out. It never decides how many samples to take; the gate does."""
+    """Runs sides to take samples of them. Its caller decides how many to take."""
 
     def __init__(self, options: RunOptions, scratch: Scratch) -> None:
         self.options, self.scratch = options, scratch
@@ -47,20 +61,27 @@ class Sampler(ABC):
 
     @abstractmethod
     def sample(self, wanted: Mapping[Subject, Profiling]) -> Outcomes:
-        """At most one sample of each subject, with a new process for each side. One left out can be asked again."""
+        """Takes at most one sample of each subject, in a new process for each side. One left out can be asked again."""
+
+    def sample_one(self, subject: Subject, profiling: Profiling) -> Samples:
+        outcome = self.sample({subject: profiling})[subject]
+        if isinstance(outcome, PerfgateError):
+            raise outcome
+        return outcome
 
     def clock(self) -> float:
         return time.monotonic()
 
     def keep(self, trace: Path, subject: Subject, role: Role) -> None:
+        """Copies a trace to the folder of --keep-traces, if there is one."""
         if self.options.keep_traces:
-            folder = self.options.cwd / self.options.keep_traces / safe_name(subject.head.case.name)
+            folder = self.options.cwd / self.options.keep_traces / safe_name(subject.name)
             folder.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(trace, folder / f"{role}-{subject.taken + 1}{trace.suffix}")
 
 
 class OneByOne(Sampler):
-    """Gives each subject processes of its own."""
+    """A sampler that gives each subject processes of its own."""
 
     def sample(self, wanted: Mapping[Subject, Profiling]) -> Outcomes:
         found: dict[Subject, Samples | PerfgateError] = {}
@@ -70,8 +91,7 @@ class OneByOne(Sampler):
                 found[subject] = self.take(subject, profiling)
             except PerfgateError as error:
                 found[subject] = error
-            subject.taken += 1
-            subject.seconds += self.clock() - started
+            subject.count_sample(self.clock() - started)
         return found
 
     @abstractmethod

@@ -30,13 +30,13 @@ class Plan:
     rounds: int  # In a round, each side runs one block.
 
     @classmethod
-    def fit(cls, run_us: float, seconds: float, least_runs: int = 1, most_runs: int = 100_000) -> "Plan":
+    def fit(cls, run_us: float, seconds: float, min_runs: int = 1, max_runs: int = 100_000) -> "Plan":
         """`run_us` and `seconds` are for one side."""
         slow = run_us >= SLOW_RUN_US
         dropped = 0 if slow else math.ceil(COLD_US / run_us)
-        timed = max(1, min(round(BLOCK_US / run_us), most_runs // 8))
-        affordable = min(round(seconds * 1e6 / run_us / (dropped + timed)), most_runs // timed)
-        rounds = max(affordable, math.ceil(least_runs / timed), 2 if run_us >= LONG_RUN_US else 4)
+        timed = max(1, min(round(BLOCK_US / run_us), max_runs // 8))
+        affordable = min(round(seconds * 1e6 / run_us / (dropped + timed)), max_runs // timed)
+        rounds = max(affordable, math.ceil(min_runs / timed), 2 if run_us >= LONG_RUN_US else 4)
         return cls(dropped, timed, rounds + rounds % 2)
 
     @property

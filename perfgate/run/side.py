@@ -1,57 +1,70 @@
 """One of the things being compared, ready to run."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
-from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.normalize.sample import Role
 from perfgate.normalize.source import NO_SOURCE, Source
-from perfgate.run.interpreter import worker_environment
-from perfgate.runtimes.graph import Graph
 from perfgate.worker.contract import Spec
 
 
-@dataclass(frozen=True)
+class Launch:
+    """How a side is started. Each kind has a subclass, which only its own sampler looks into."""
+
+    @property
+    def process(self) -> object:
+        """Equal for the launches of cases that one process can serve."""
+        return id(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerLaunch(Launch):
+    """Starts a side in a worker process."""
+
+    spec: Spec
+    cores: int  # To pin it to. 0 leaves that to the system.
+    activities: Mapping[str, str]  # By request: what the worker was doing, for an error's message.
+    may_spawn: bool = False  # Whether its runs may start any threads and child processes.
+
+    @property
+    def process(self) -> object:
+        return self.spec
+
+
+KindOfLaunch = TypeVar("KindOfLaunch", bound=Launch)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Side:
+    """One version of one case, built and ready to run."""
+
     role: Role
-    case: Case  # This side's own settings, at the head's dimensions.
-    root: Path
-    python: str
+    kind: str
+    launch: Launch
+    root: Path  # Its working directory.
+    interpreter: str
     env: Mapping[str, str]
-    spec: Spec | None = None  # None for a command.
-    input_files: Mapping[str, Path] = field(default_factory=dict)
-    fingerprint: str | None = None  # Of all that could change a timing but the runtime. None if in doubt.
-    stretch: float = 0.0  # A planted slowdown, for calibration.
-    sample_files: tuple[Path, ...] = ()
-    command: tuple[str, ...] = ()
+    timeout_s: float
+    fingerprint: str | None = None  # A hash of all that could change a timing but the runtime. None if unknown.
     runtime_folders: tuple[Path, ...] = ()  # In its own tree, if it takes the runtime from there.
+    is_overwritable: bool = False  # Whether it runs files that a later build in its tree could overwrite.
     own_dims: Mapping[str, int] | None = None  # The sizes that its own config gives, where they differ.
     has_the_case: bool = True  # False if its own config lacks the size that the head asks for.
-    size_bytes: int | None = None  # Of a model's files.
-    tracked: Collection[str] = ()  # The files in its tree, for a benchmark in Python.
-    sources: Collection[str] | None = None  # Those that it may read, if it declares them.
-    source: Source = NO_SOURCE  # Where the lines that its nodes came from are looked up.
+    size_bytes: int | None = None  # Of the files that are run.
+    source: Source = NO_SOURCE  # Where the lines that its ops came from are looked up.
+    slowdown: float = 0.0  # A planted one, for calibration.
+
+    def launched_as(self, launch_type: type[KindOfLaunch]) -> KindOfLaunch:
+        assert isinstance(self.launch, launch_type)
+        return self.launch
 
     def cannot_differ_from(self, other: "Side") -> bool:
-        mine, theirs = ((side.fingerprint, side.python, side.runtime_folders, side.stretch) for side in (self, other))
+        mine, theirs = ((s.fingerprint, s.interpreter, s.runtime_folders, s.slowdown) for s in (self, other))
         return self.fingerprint is not None and mine == theirs
-
-    @property
-    def worker_variables(self) -> dict[str, str]:
-        return dict(self.env) if self.case.benchmark.python else worker_environment(self.env)
-
-    @property
-    def graph(self) -> Graph:
-        return self.case.benchmark.model_runtime.read_graph(Path(self.spec["model"])) if self.spec else Graph()
-
-    @property
-    def cores_needed(self) -> int:
-        """0 where the runtime decides."""
-        benchmark = self.case.benchmark
-        return 0 if benchmark.accelerators or benchmark.options.execution_mode == "parallel" else benchmark.threads
 
 
 class SideError(PerfgateError):
@@ -75,20 +88,21 @@ class OtherInputsError(SideError):
 
 
 class OtherKindError(SideError):
-    """A side is a model where the head is a command, or the like."""
+    """A side is another kind of benchmark than the head."""
+
+
+class RefusedError(SideError):
+    """The code in a side's worker raised an error. The worker is still alive."""
 
 
 def reason_of(error: PerfgateError) -> str:
-    """The message without "at the head", for a place where there is no head or base to tell apart."""
+    """Gives the message without "at the head", for a place where there is no head or base to tell apart."""
     return error.reason if isinstance(error, SideError) else str(error)
-
-
-class CommandError(SideError):
-    """A side's command starts, but fails."""
 
 
 @contextmanager
 def blaming(role: Role) -> Iterator[None]:
+    """Turns any error into one of that side."""
     try:
         yield
     except SideError:

@@ -4,7 +4,6 @@ from pathlib import PurePath
 
 from perfgate.runtimes.lite import LITERT, TFLITE
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
-from perfgate.runtimes.python import is_python_benchmark
 from perfgate.runtimes.runtime import Runtime
 
 RUNTIMES = {runtime.name: runtime for runtime in (ONNXRUNTIME, LITERT, TFLITE)}
@@ -17,7 +16,3 @@ def runtime_for(model: str) -> Runtime | None:
 
 def is_model(path: str) -> bool:
     return runtime_for(path) is not None
-
-
-def is_runnable(text: str) -> bool:
-    return is_model(text) or is_python_benchmark(text)

@@ -19,8 +19,9 @@ ONNXRUNTIME = Runtime(
     packages=("onnxruntime", *(f"onnxruntime-{build}" for build in BUILDS.split())),
     find_companions=external_data,
     read_graph=read_graph,
-    runs_plainly_after_a_profile=True,
+    can_stop_profiler=True,
     has_providers=True,
+    devices=lambda providers: [name for name, _ in providers if name != CPU],
     trace_sources=("onnxruntime", "etw"),
     names_file="onnx_names.txt",
     fusions={

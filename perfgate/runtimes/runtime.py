@@ -12,6 +12,8 @@ from perfgate.runtimes.graph import Graph
 
 @dataclass(frozen=True, kw_only=True)
 class Runtime:
+    """A library that runs models, with the worker module that drives it."""
+
     name: str  # As `runtime:` in the config.
     worker: str  # The module within `perfgate.worker` that runs its models.
     module: str  # What the worker's interpreter must be able to import.
@@ -20,9 +22,11 @@ class Runtime:
     packages: tuple[str, ...] = ()  # The distributions that provide it.
     find_companions: Callable[[Path], list[str]] | None = None
     read_graph: Callable[[Path], Graph] = lambda _: Graph()
-    runs_plainly_after_a_profile: bool = False  # On one thread, so that timing needs no second load.
+    can_stop_profiler: bool = False  # On one thread, so that timing needs no second load.
     needs_library: bool = False
     has_providers: bool = False
+    # From the providers with their options: the devices that a run uses, apart from the CPU.
+    devices: Callable[[list[tuple[str, dict[str, str]]]], list[str]] = lambda _: []
     trace_sources: tuple[str, ...] = ()  # The kinds of trace that use its operator names.
     names_file: str | None = None
     fusions: Mapping[str, str] = field(default_factory=dict)  # A fused op, and the ops that replace it if it is lost.

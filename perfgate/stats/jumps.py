@@ -14,7 +14,7 @@ from perfgate.stats.levels import Levels, Panel
 
 CHANCE_OF_A_JUMP = 0.12
 TAIL_DEGREES = 5  # Of the noise, so that one disturbed value does not make a jump.
-MOST_LEVELS = 160
+MAX_LEVELS = 160
 FITS = 3
 PLAIN_JUMP_SDS = 12
 
@@ -52,7 +52,7 @@ def _smoothed(
     """Each level's mean, and each link's chance."""
     middles = [median_of(np.array(each)) for each in values]
     low, high = min(middles) - 2 * (sd + least), max(middles) + 2 * (sd + least)
-    grid = np.arange(low, high, max(least / 8, (high - low) / MOST_LEVELS))
+    grid = np.arange(low, high, max(least / 8, (high - low) / MAX_LEVELS))
     jump = grid - grid[:, np.newaxis]
     sizes = (grid[1] - grid[0]) / (np.pi * 2 * least * (1 + (jump / (2 * least)) ** 2))  # Cauchy's distribution.
     usual = CHANCE_OF_A_JUMP * sizes + (1 - CHANCE_OF_A_JUMP) * np.eye(len(grid))

@@ -15,7 +15,7 @@ from perfgate.stats.student import t_quantile
 Panel = Mapping[str, float]
 # Until there are enough values to show their own noise, this much is assumed, with this weight in degrees of freedom.
 ASSUMED_SD, ASSUMED_DEGREES = 0.015, 2
-FAR_OUT_MADS, LEAST_DEGREES_TO_TRIM = 3.5, 20
+FAR_OUT_MADS, MIN_DEGREES_TO_TRIM = 3.5, 20
 
 
 class Levels:
@@ -43,7 +43,7 @@ class Levels:
             return centred(own - self._levels[thing])
 
         rest, kept = rest_after_fitting(values), 1.0
-        if left >= LEAST_DEGREES_TO_TRIM and (limit := FAR_OUT_MADS * float(np.median(np.abs(rest)))) > 0:
+        if left >= MIN_DEGREES_TO_TRIM and (limit := FAR_OUT_MADS * float(np.median(np.abs(rest)))) > 0:
             kept = float(np.mean(np.abs(rest) <= limit))
             rest = rest_after_fitting(values - rest + rest.clip(-limit, limit))
         self.sd = math.sqrt((float(rest @ rest) / kept**2 + ASSUMED_DEGREES * ASSUMED_SD**2) / self.degrees)

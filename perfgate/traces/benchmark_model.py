@@ -23,7 +23,7 @@ MARKS = (
 )
 NOT_OPS = re.compile(r"LiteRT::Run\[.*|AllocateTensors|ModifyGraphWithDelegate|[Ii]nvoke")
 NODE_NUMBER = re.compile(r" \d+(?![^ ,])")  # As in the GPU's "convolution_2d 1 -> relu 2".
-MOST_OPS_OVER_WALL = 1.25  # Ops lie within the timed runs, so a sum beyond this is of other runs.
+MAX_OPS_OVER_WALL = 1.25  # Ops lie within the timed runs, so a sum beyond this is of other runs.
 ROUNDING_US = 0.5  # Text gives the mean of a call in whole µs.
 
 
@@ -129,7 +129,7 @@ def _part(table: Table, wall: Timing | None, warmup_runs: int) -> Trace:
         trace.warnings.append("The file gives no wall time for this graph, so latency is the sum of its ops.")
     elif wall.runs < runs <= wall.runs + warmup_runs:
         trace.warnings.append(f"The operator times include the warm-up ({runs - wall.runs} of {runs} runs).")
-    elif summed_us > MOST_OPS_OVER_WALL * wall.mean_us + ROUNDING_US * sum(row.calls for row in rows):
+    elif summed_us > MAX_OPS_OVER_WALL * wall.mean_us + ROUNDING_US * sum(row.calls for row in rows):
         trace.warnings.append(
             f"The operators add up to {summed_us:,.0f} µs, more than the run's {wall.mean_us:,.0f}, so the tables and "
             "the wall time may be of different benchmarks. Give the whole output of one."

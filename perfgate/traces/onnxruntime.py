@@ -26,7 +26,7 @@ from perfgate.traces.trace import EventCapError, Form, Node, Trace, extend
 
 EVENT_CAP = 1_000_000
 KERNEL_OF = ": "  # Between the name of a node and that of a kernel which it launched.
-MOST_RUNS_TO_CAPTURE = 4
+MAX_RUNS_TO_CAPTURE = 4
 FIRST_EVENTS = re.compile(rb'\s*\[\s*\{.{0,20000}?"cat"\s*:\s*"(Session|Node)"', re.DOTALL)
 
 # The name of a fused partition holds hashes and counters that differ between processes.
@@ -71,7 +71,7 @@ def _join_capturing_runs(trace: Trace) -> None:
         return
     runs = sorted(zip(trace.runs.start_ns, trace.runs.duration_ns, trace.runs.thread, strict=True))
     capturing = bisect_right(runs, (max(trace.events.start_ns) + 1,))
-    if 1 < capturing <= MOST_RUNS_TO_CAPTURE and capturing < len(runs):
+    if 1 < capturing <= MAX_RUNS_TO_CAPTURE and capturing < len(runs):
         (start, _, thread), (last_start, last_duration, _) = runs[0], runs[capturing - 1]
         # Runs that lie inside another count as part of it.
         trace.runs.add(thread, start, last_start + last_duration - start)

@@ -1,4 +1,4 @@
-"""Decodes the events of an ONNX Runtime profile, mending what the runtime is known to write wrongly."""
+"""Decodes the events of an ONNX Runtime profile, fixing what the runtime is known to write wrongly."""
 
 import json
 import re
@@ -93,7 +93,7 @@ def _decode(text: bytes, trace: Trace, odd: OddEvents) -> list[Event]:
     except (msgspec.DecodeError, UnicodeDecodeError):
         # Up to 1.30 the runtime writes node names without escaping them.
         events = _usable(RAW_NAME.sub(lambda name: json.dumps(name[1]), text.decode(errors="replace")).encode(), odd)
-    warning = "The profile is invalid JSON, as node names were not escaped; it was mended on reading."
+    warning = "The profile is invalid JSON, as node names were not escaped; it was fixed on reading."
     if warning not in trace.warnings:
         trace.warnings.append(warning)
     return events

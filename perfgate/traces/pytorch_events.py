@@ -1,4 +1,4 @@
-"""Decodes the events of a PyTorch trace, mending what the profiler is known to write wrongly."""
+"""Decodes the events of a PyTorch trace, fixing what the profiler is known to write wrongly."""
 
 import json
 import re
@@ -58,7 +58,7 @@ def read_events(data: bytes, warnings: list[str], odd: OddEvents) -> list[Event]
         warnings.append("The trace is not valid JSON: its bare N/A, NaN or absent values were read as null.")
     data = ESCAPE.sub(lambda found: found[1] or rb"\\", RAW_NAME.sub(_escaped, filled))
     if data != filled:
-        warnings.append("The trace is not valid JSON, as names or paths were not escaped; it was mended on reading.")
+        warnings.append("The trace is not valid JSON, as names or paths were not escaped; it was fixed on reading.")
     del filled
     try:
         return _decode(data.translate(CONTROLS_TO_SPACES), odd)
@@ -102,7 +102,7 @@ def _why_unreadable(error: msgspec.DecodeError, data: bytes) -> str:
     line = data.count(b"\n", 0, int(position[1])) + 1
     return (
         f"line {line}: {error}. PyTorch leaves quotes and backslashes in names and paths unescaped, "
-        "mostly under with_stack=True. Record without it, or mend that line"
+        "mostly under with_stack=True. Record without it, or fix that line"
     )
 
 

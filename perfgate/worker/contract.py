@@ -1,13 +1,12 @@
-"""What a runtime's module provides: `version(spec) -> str`, and a class `Model` that is a `Workload`.
-
-It may also have `get_ready(**facts)`, which does once, before workers are forked, what the first load would do in each,
-and `prepare(spec, profile_to, watches)`, which does what must come before a load but is no part of its time.
-One whose models have a graph has `save_optimised(spec, path)`, which writes the graph that it really runs.
-"""
+"""What the gate, the worker's loop and a runtime's module agree on. Each such module has a `Workload` named `Model`."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Protocol, TypedDict
+from abc import ABC, abstractmethod
+from typing import Any, Callable, NamedTuple, TypedDict
+
+# Start-up scripts can print before stdout is taken away, so replies carry a mark.
+REPLY_MARK = "\x1eperfgate "
 
 
 class WorkerError(Exception):
@@ -15,6 +14,8 @@ class WorkerError(Exception):
 
 
 class PythonSpec(TypedDict):
+    """How to import and set up a benchmark in Python."""
+
     module: str | None  # To import, if the benchmark is not named as a file.
     function: str
     arguments: dict[str, int]
@@ -26,11 +27,17 @@ class PythonSpec(TypedDict):
 
 
 class Streamed(NamedTuple):
+    """How a run that yielded items went. The moments are by perf_counter_ns."""
+
     items: int
-    last_item_ns: int  # By perf_counter_ns.
+    first_item_ns: int
+    last_item_ns: int
+    queued_at_first_ns: int  # The thread's total wait for a core when the first item came.
 
 
-class Spec(TypedDict):
+class Spec(TypedDict, total=False):
+    """What a worker is to load, and with which settings. The first five keys are always there."""
+
     runtime: str
     worker: str  # The module of this package that runs it.
     extra: str  # perfgate's extra that installs the runtime.
@@ -41,35 +48,75 @@ class Spec(TypedDict):
     options: dict[str, Any]  # As in the config. One that the runtime does not know is an error.
     signature: str | None  # LiteRT and TFLite only; None is the model's first.
     library: str | None  # TFLite only: its C library.
-    python: PythonSpec | None
+    python: PythonSpec
 
 
 class Input(TypedDict):
+    """One input of a loaded model."""
+
     name: str
     dtype: str  # numpy's name, "string", or ONNX's name for a type that numpy lacks.
     shape: list[int | str | None]  # An open dimension is its name, or None.
     stored_shape: list[int] | None  # The sizes that the model itself suggests for open dimensions.
 
 
-class Workload(Protocol):
-    """What a worker drives."""
+class Workload(ABC):
+    """A model or benchmark that is loaded in a worker. These are all the calls that the worker's loop makes."""
 
+    @staticmethod
+    @abstractmethod
+    def version(spec: Spec) -> str:
+        """Names the runtime and its version."""
+
+    @staticmethod
+    def preload(facts: dict[str, Any]) -> bool:
+        """Does once, before workers are forked, what the first load would do in each. False forbids the fork."""
+        return True
+
+    @staticmethod
+    def before_load(spec: Spec, profile_to: str | None, watches: bool) -> None:
+        """Does what must come before a load, but is no part of its time. If it `watches`, `uses` will be called."""
+
+    @staticmethod
+    def save_optimised(spec: Spec, path: str) -> None:
+        """Writes the graph that the runtime really runs."""
+        raise WorkerError(f"{spec['runtime']} cannot save its graph")
+
+    @abstractmethod
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         """Loads the model; this call is its load time. `profile_to` is a path without a suffix."""
 
-    def inputs(self) -> list[Input]: ...
+    def inputs(self) -> list[Input]:
+        return []
 
+    @abstractmethod
     def settings(self) -> dict[str, str]:
-        """What the runtime says about how it runs the model. The report shows what changed."""
+        """Gives what the runtime says about how it runs the model. The report shows what changed."""
 
     def feed(self, arrays: dict[str, Any]) -> None:
         """Takes one numpy array for each input, resizing if need be. Makes no run."""
 
+    def before_runs(self) -> None:
+        """Is called, untimed, before each block of runs."""
+
+    @abstractmethod
     def run(self) -> Streamed | None:
         """Makes exactly one run. Without profiling it does nothing else, as it is being timed."""
 
+    @abstractmethod
     def outputs(self) -> Any:
         """Makes one run, and gives arrays in any nest of containers. None if they cannot be had."""
 
+    def settle(self, time_one: Callable[[], int]) -> None:
+        """Calls `time_one`, which makes a run and gives its nanoseconds, until runs are at their steady speed."""
+
+    def uses(self) -> dict[str, Any]:
+        """Lists the `files` that it has read, and the installed `modules` that it has imported."""
+        return {"files": [], "modules": []}
+
+    def begin_profile(self) -> None:
+        """Starts the profiler, unless the load has."""
+
+    @abstractmethod
     def end_profile(self) -> str:
-        """Writes a trace of every run so far and returns its path."""
+        """Writes a trace of every profiled run so far and returns its path."""

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
-from .contract import Input, Spec, WorkerError
+from .contract import Input, Spec, WorkerError, Workload
 from .string_model import constant_strings
 
 OPTIMIZATION_LEVELS = {
@@ -35,36 +35,39 @@ RAW_TYPES = {
 }
 
 
-def version(spec: Spec) -> str:
-    commit = re.search(r"git-commit-id=(\w+)", ort.get_build_info())
-    return f"onnxruntime {ort.__version__}" + (f" ({commit[1][:7]})" if commit else "")
+class Model(Workload):
+    """One InferenceSession."""
 
+    @staticmethod
+    def version(spec: Spec) -> str:
+        commit = re.search(r"git-commit-id=(\w+)", ort.get_build_info())
+        return f"onnxruntime {ort.__version__}" + (f" ({commit[1][:7]})" if commit else "")
 
-def get_ready() -> None:
-    """The first session registers every op."""
-    options = ort.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, 3
-    ort.InferenceSession(constant_strings(np.array([""])), options, providers=["CPUExecutionProvider"])
+    @staticmethod
+    def preload(facts: dict[str, Any]) -> bool:
+        """Makes a first session, which registers every op."""
+        options = ort.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
+        ort.InferenceSession(constant_strings(np.array([""])), options, providers=["CPUExecutionProvider"])
+        return True
 
+    @staticmethod
+    def save_optimised(spec: Spec, path: str) -> None:
+        """Saves the graph with its weights in a file of their own, as a protobuf holds only 2 GB."""
+        options = _session_options(spec, None)
+        options.optimized_model_filepath = path
+        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
+        names, provider_options = zip(*spec["providers"])
+        ort.InferenceSession(spec["model"], options, providers=list(names), provider_options=list(provider_options))
 
-def save_optimised(spec: Spec, path: str) -> None:
-    """The weights go into a file of their own, as a protobuf holds only 2 GB."""
-    options = _session_options(spec, None)
-    options.optimized_model_filepath = path
-    options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
-    names, provider_options = zip(*spec["providers"])
-    ort.InferenceSession(spec["model"], options, providers=list(names), provider_options=list(provider_options))
-
-
-class Model:
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         asked, available = [name for name, _ in spec["providers"]], ort.get_available_providers()
         for name in asked:
             if name not in available:
                 known = {_short(each): each for each in ort.get_all_providers()}
                 guess = [] if name in known.values() else difflib.get_close_matches(_short(name), known, 1)
-                mend = f"Did you mean '{known[guess[0]]}'?" if guess else "Install a build of onnxruntime that has it"
-                raise WorkerError(f"provider '{name}' is not available; there are {', '.join(available)}. {mend}")
+                fix = f"Did you mean '{known[guess[0]]}'?" if guess else "Install a build of onnxruntime that has it"
+                raise WorkerError(f"provider '{name}' is not available; there are {', '.join(available)}. {fix}")
         self.session = ort.InferenceSession(
             spec["model"],
             _session_options(spec, profile_to),

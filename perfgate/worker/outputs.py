@@ -11,9 +11,9 @@ from typing import Any, Iterator
 
 import numpy as np
 
-MOST_ARRAYS = 2000
-MOST_DEPTH = 12
-MOST_STREAMED_BYTES = 256 << 20
+MAX_ARRAYS = 2000
+MAX_DEPTH = 12
+MAX_STREAMED_BYTES = 256 << 20
 
 
 class Items:
@@ -24,7 +24,7 @@ class Items:
         self._bytes = 0
 
     def add(self, item: Any) -> None:
-        if self._bytes > MOST_STREAMED_BYTES:
+        if self._bytes > MAX_STREAMED_BYTES:
             return
         parts = {name: None if array is None else array.copy() for name, array, _ in _leaves("", item, 0)}
         self._bytes += sum(array.nbytes + 100 for array in parts.values() if array is not None)
@@ -35,7 +35,7 @@ def save(value: Any, folder: Path) -> list[dict[str, Any]]:
     """One entry for each array, with no file where the value is of a kind that cannot be compared."""
     saved: list[dict[str, Any]] = []
     for name, array, dtype in _leaves("", value, 0):
-        if len(saved) == MOST_ARRAYS:
+        if len(saved) == MAX_ARRAYS:
             return [*saved, {"name": "all further outputs", "dtype": "many", "file": None}]
         file = None if array is None else str(folder / f"{len(saved)}.npy")
         if file and array is not None:
@@ -50,7 +50,7 @@ def _leaves(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any, str]]
     if (array := _as_array(value)) is not None:
         own = str(getattr(value, "dtype", "")).rpartition(".")[2]
         yield name, array, "string" if array.dtype.kind in "US" else own if "float" in own else array.dtype.name
-    elif depth < MOST_DEPTH and (parts := _parts(value)) is not None:
+    elif depth < MAX_DEPTH and (parts := _parts(value)) is not None:
         for step, part in parts:
             yield from _leaves(name + step, part, depth + 1)
     else:
@@ -75,7 +75,7 @@ def _as_array(value: Any, depth: int = 0) -> Any:
     """None for a container of unlike things, and for an object that holds no numbers or text."""
     if isinstance(value, (bytes, bytearray)):
         return np.frombuffer(value, np.uint8)
-    if isinstance(value, list) and value and depth < MOST_DEPTH:
+    if isinstance(value, list) and value and depth < MAX_DEPTH:
         parts: list[Any] = [_as_array(list(part) if type(part) is tuple else part, depth + 1) for part in value]
         if all(part is not None and part.dtype.kind == "U" and not part.shape for part in parts):
             return np.array(parts)

@@ -14,12 +14,9 @@ from time import thread_time_ns
 from typing import Any
 
 from . import forking
-from .contract import Spec, WorkerError, Workload
+from .contract import REPLY_MARK, Spec, WorkerError, Workload
 from .memory import peak_memory, resident_libraries, shuffle_the_heap
 from .stopwatch import Stopwatch, Timing, thread_ids
-
-# Start-up scripts can print before stdout is taken away, so replies carry a mark.
-REPLY_MARK = "\x1eperfgate "
 
 
 class Requests:
@@ -34,8 +31,7 @@ class Requests:
     def preload(self, worker: str, **facts: Any) -> dict[str, Any]:
         """Readies this process to be forked, and says whether it can be."""
         import_module("numpy")
-        get_ready = getattr(import_module(f".{worker}", __package__), "get_ready", lambda: None)
-        return {"can_fork": get_ready(**facts) is not False and forking.can_fork()}
+        return {"can_fork": _workload_type(worker).preload(facts) and forking.can_fork()}
 
     def fork(self, requests: str, replies: str, log: str, cwd: str, env: dict[str, str]) -> dict[str, Any] | None:
         libraries = resident_libraries()
@@ -56,7 +52,7 @@ class Requests:
         self.all_cores = os.sched_getaffinity(0) if sys.platform == "linux" else set()
         try:
             self.numpy = import_module("numpy")
-            self.runtime = import_module(f".{spec['worker']}", __package__)
+            self.runtime = _workload_type(spec["worker"])
             return {"runtime": self.runtime.version(spec)}
         except ModuleNotFoundError as error:
             raise WorkerError(
@@ -76,10 +72,8 @@ class Requests:
         self.older_threads = thread_ids()
         self.pin([])
         self.padding = shuffle_the_heap()
-        if hasattr(self.runtime, "prepare"):
-            self.runtime.prepare(self.spec, profile_to, watches)
-        (timing,) = self.stopwatch.time(lambda: setattr(self, "workload", self.runtime.Model(self.spec, profile_to)), 1)
-        vars(self.workload)["stopwatch"] = self.stopwatch
+        self.runtime.before_load(self.spec, profile_to, watches)
+        (timing,) = self.stopwatch.time(lambda: setattr(self, "workload", self.runtime(self.spec, profile_to)), 1)
         return {"load_ns": timing.own, "inputs": self.workload.inputs()}
 
     def feed(self, files: dict[str, str]) -> dict[str, Any]:
@@ -95,24 +89,24 @@ class Requests:
                     os.sched_setaffinity(thread, [core])
         return {}
 
-    def run(self, count: int, stretch: float = 0.0) -> dict[str, Any]:
-        """`stretch` plants a known slowdown, for calibration, by spinning after each run."""
-        self._optional("before_runs")
-        if not stretch:
+    def run(self, count: int, slowdown: float = 0.0) -> dict[str, Any]:
+        """Times some runs. `slowdown` plants a known one, for calibration, by spinning after each run."""
+        self.workload.before_runs()
+        if not slowdown:
             return {"timings": self.stopwatch.time(self.workload.run, count)}
         timings = []
         for _ in range(count):
             (timing,), started = self.stopwatch.time(self.workload.run, 1), thread_time_ns()
-            while (spun := thread_time_ns() - started) < timing.own * stretch:
+            while (spun := thread_time_ns() - started) < timing.own * slowdown:
                 pass
             timings.append(timing._replace(own=timing.own + spun))
         return {"timings": timings}
 
     def save_outputs(self, folder: str) -> dict[str, Any]:
-        """Makes one run."""
+        """Makes one run, and saves what it returned."""
         from .outputs import save  # It needs numpy, whose absence `start` explains.
 
-        self._optional("before_runs")
+        self.workload.before_runs()
         returned: list[Any] = []
         timings = self.stopwatch.time(lambda: returned.append(self.workload.outputs()), 1)
         return {"timings": timings, "outputs": save(returned[0], Path(folder))}
@@ -124,19 +118,15 @@ class Requests:
             timings.extend(self.run(1)["timings"])
             return timings[-1].own
 
-        self._optional("settle", time_one)
+        self.workload.settle(time_one)
         return {"timings": timings}
 
     def uses(self) -> dict[str, Any]:
-        return dict(self._optional("uses"))
+        return self.workload.uses()
 
     def begin_profile(self) -> dict[str, Any]:
-        self._optional("begin_profile")
+        self.workload.begin_profile()
         return {}
-
-    def _optional(self, method: str, *arguments: Any) -> Any:
-        """Only a benchmark in Python has these."""
-        return getattr(self.workload, method, lambda *_: None)(*arguments)
 
     def save_optimised(self, path: str) -> dict[str, Any]:
         vars(self).pop("workload", None)
@@ -151,6 +141,11 @@ class Requests:
 
     def end_profile(self) -> dict[str, Any]:
         return {"path": self.workload.end_profile()}
+
+
+def _workload_type(worker: str) -> type[Workload]:
+    found: type[Workload] = import_module(f".{worker}", __package__).Model
+    return found
 
 
 def explain(error: Exception) -> str:

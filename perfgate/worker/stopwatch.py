@@ -19,7 +19,7 @@ TASKS = "/proc/self/task"
 
 
 class Timing(NamedTuple):
-    """Nanoseconds."""
+    """The times of one call, in nanoseconds."""
 
     own: int
     waited: int  # For a core. It is left out of the others.
@@ -28,24 +28,34 @@ class Timing(NamedTuple):
     items: int | None = None
 
 
-class Stopwatch:
-    """For the thread that makes it. Where the system does not count the wait, it gives wall time."""
+class RunQueue:
+    """Reads how long the thread that makes it has waited for a core. That is zero where the system does not say."""
 
     def __init__(self) -> None:
-        self._counters, self._lap = None, (0, 0)
+        self.counters = None
         if sys.platform == "linux":
             with suppress(OSError):
-                self._counters = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
+                self.counters = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
+
+    def waited_ns(self) -> int:
+        return 0 if self.counters is None else int(os.pread(self.counters, 100, 0).split()[1])
+
+
+class Stopwatch:
+    """Times calls in the thread that makes it. Where the system does not count the wait, it gives wall time."""
+
+    def __init__(self) -> None:
+        self._queue = RunQueue()
 
     def time(self, call: Callable[[], object], count: int) -> list[Timing]:
         timings, elsewhere = [], self._threads_on_other_cores()
         rivals_before = self._rivals_ns(elsewhere)
         for _ in range(count):
-            queued_before = self._queued_ns()
+            queued_before = self._queue.waited_ns()
             started = perf_counter_ns()
             outcome = call()
             ended = perf_counter_ns()
-            waited = queued = self._queued_ns() - queued_before
+            waited = queued = self._queue.waited_ns() - queued_before
             if queued:
                 # Reading a processor clock can end this thread's turn, so it is done only here, between calls.
                 rivals = self._rivals_ns(elsewhere)
@@ -54,24 +64,16 @@ class Stopwatch:
                 rivals_before = rivals
             timing = Timing(ended - started - waited, waited)
             if isinstance(outcome, Streamed) and outcome.items:
-                lap, queued_at_lap = self._lap
+                lap, queued_at_lap = outcome.first_item_ns, outcome.queued_at_first_ns
                 first = max(1, lap - started - (queued_at_lap - queued_before) * waited // max(queued, 1))
                 later = max(1, timing.own - first) * (outcome.last_item_ns - lap) // max(1, ended - lap)
                 timing = timing._replace(to_first_item=first, to_last_item=first + later, items=outcome.items)
             timings.append(timing)
         return timings
 
-    def lap(self) -> None:
-        """Marks the arrival of a stream's first item."""
-        queued = self._queued_ns()
-        self._lap = perf_counter_ns(), queued
-
-    def _queued_ns(self) -> int:
-        return 0 if self._counters is None else int(os.pread(self._counters, 100, 0).split()[1])
-
     def _threads_on_other_cores(self) -> list[int]:
         found = []
-        if sys.platform == "linux" and self._counters is not None:
+        if sys.platform == "linux" and self._queue.counters is not None:
             own = os.sched_getaffinity(0)
             for thread in thread_ids():
                 with suppress(OSError):
@@ -79,8 +81,8 @@ class Stopwatch:
         return found
 
     def _rivals_ns(self, elsewhere: list[int]) -> int:
-        """The processor time so far of all that this process started and that may run on this thread's cores."""
-        if sys.platform != "linux" or self._counters is None:
+        """Sums the processor time so far of all that this process started and that may run on this thread's cores."""
+        if sys.platform != "linux" or self._queue.counters is None:
             return 0
         import resource
 
@@ -104,7 +106,7 @@ def _descendants(tasks: str) -> Iterator[int]:
 
 
 def _processor_ns(task: int, is_thread: bool) -> int:
-    """Linux derives the id of a task's clock from the task's own, as in clock_getcpuclockid(3)."""
+    """Reads a task's processor time. Linux derives its clock's id from its own, as in clock_getcpuclockid(3)."""
     with suppress(OSError):
         return time.clock_gettime_ns(~task << 3 | (6 if is_thread else 2))
     return 0

@@ -6,8 +6,8 @@ import subprocess
 
 from perfgate.config.load import load_config
 from perfgate.demo.models import feed_forward
+from tests.kinds.model import steered_models as models
 from tests.onnx_models import stack
-from tests.run import steered_models as models
 
 
 def config_of(repo):

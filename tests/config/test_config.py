@@ -118,7 +118,7 @@ def test_names_and_arguments_stay_text():
         ("false_alarm_rate: 0%", 4, "between 0% and 50%"),
     ],
 )
-def test_an_error_gives_the_line_and_the_mend(extra, line, said):
+def test_an_error_gives_the_line_and_the_fix(extra, line, said):
     with pytest.raises(PerfgateError) as caught:
         load(SMALL + extra)
     assert str(caught.value).startswith(f"perfgate.yaml:{line}: ")

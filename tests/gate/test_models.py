@@ -168,7 +168,7 @@ def test_an_ort_format_model_runs(tmp_path):
     assert "MatMul" in run_cli("show", "net.ort", cwd=tmp_path).out
 
 
-def test_inputs_that_the_model_rejects_are_an_error_with_the_mend(tmp_path):
+def test_inputs_that_the_model_rejects_are_an_error_with_the_fix(tmp_path):
     reshape = helper.make_node("Reshape", ["x", "to"], ["y"])
     ends = [("x", TensorProto.FLOAT, ["n"])], [("y", TensorProto.FLOAT, [7])]
     onnx.save(model_of([reshape], *ends, {"to": [7]}), tmp_path / "m.onnx")

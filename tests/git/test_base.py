@@ -4,9 +4,8 @@ import shutil
 
 import pytest
 
-from perfgate.errors import PerfgateError
 from perfgate.git.base import find_base
-from perfgate.git.repository import Repository
+from perfgate.git.repository import FetchError, Repository
 from perfgate.git.trees import CommitTree, WorkingTree
 from perfgate.system.scratch import Scratch
 from tests.onnx_models import stack
@@ -165,7 +164,7 @@ def test_lfs_pointers_are_resolved_on_both_sides_or_named(repo, scratch):
     repo.config(MODEL_CONFIG).write("net.onnx", stack(2)).branch().write("net.onnx", stack(8))
     clone, env = repo.pull_request()
     assert (clone.root / "net.onnx").read_text().startswith("version https://git-lfs")
-    with pytest.raises(PerfgateError, match=r"net\.onnx is a Git LFS pointer"):
+    with pytest.raises(FetchError, match=r"net\.onnx is a Git LFS pointer"):
         WorkingTree(Repository(clone.root), scratch).file("net.onnx")
     shutil.copytree(repo.root / ".git/lfs", repo.root.parent / "remote0.git/lfs", dirs_exist_ok=True)
     run = clone.check(env=env)

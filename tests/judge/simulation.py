@@ -9,6 +9,7 @@ import numpy as np
 
 from perfgate.judge.case import Criteria, judge
 from perfgate.judge.evidence import Evidence, Series
+from perfgate.judge.stopping import UntilSettled
 from perfgate.judge.trial import Trial
 from perfgate.measures import LATENCY, MEAN
 from perfgate.normalize.profile import Group, Key, Profile
@@ -60,7 +61,8 @@ def model(size, ops=1):
 
 def run_case(case, alpha, machine):
     evidence = Evidence(*(Series() for _ in machine.sides))
-    trial = Trial(Criteria(case, Risk(alpha)), evidence, case.benchmark.time_limit / 1e6)
+    criteria = Criteria(case, Risk(alpha))
+    trial = Trial(criteria, evidence, case.benchmark.time_limit / 1e6, UntilSettled(criteria))
     while not trial.is_over:
         trial.add(machine.sample(), machine.taken * SECONDS_A_PAIR)
     return [each.check for each in trial.outcomes]

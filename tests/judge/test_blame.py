@@ -4,7 +4,8 @@ import pytest
 
 from perfgate.judge.case import Criteria
 from perfgate.judge.evidence import Evidence, Series
-from perfgate.judge.trial import MOST_PROFILES_TO_EXPLAIN, Trial
+from perfgate.judge.stopping import MAX_PROFILES_TO_EXPLAIN, UntilSettled
+from perfgate.judge.trial import Trial
 from perfgate.normalize.sample import Profiling, Role
 from perfgate.reports import explanation
 from perfgate.stats.intervals import Risk
@@ -151,7 +152,8 @@ def test_a_module_budget_never_passes_for_lack_of_modules():
 
 
 def test_more_profiles_are_taken_while_the_culprit_is_in_doubt_and_leave_the_verdict_alone():
-    trial, profiled = Trial(Criteria(case_with(), Risk(0.01)), Evidence(Series(), Series()), 60), 0
+    criteria = Criteria(case_with(), Risk(0.01))
+    trial, profiled = Trial(criteria, Evidence(Series(), Series()), 60, UntilSettled(criteria)), 0
     while not trial.is_over:
         wants = trial.profiling is not Profiling.NOTHING
         timed = 0.5 if trial.has_its_verdict else 1.3
@@ -164,7 +166,7 @@ def test_more_profiles_are_taken_while_the_culprit_is_in_doubt_and_leave_the_ver
         profiled += wants
         trial.add(samples, trial.seconds + 1)
     result = trial.result()
-    assert (profiled, result.pairs, result.verdict, result.culprit) == (MOST_PROFILES_TO_EXPLAIN, 5, "fail", None)
+    assert (profiled, result.pairs, result.verdict, result.culprit) == (MAX_PROFILES_TO_EXPLAIN, 5, "fail", None)
 
 
 @pytest.mark.parametrize("base_has", ["other names", "no origins", "only stored times"])

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from perfgate.config.load import load_config
@@ -25,13 +27,15 @@ def test_a_profile_keeps_the_typical_time_between_its_runs(starts_us, between_us
     assert profile_of(starts_us).between_runs_us == between_us
 
 
-def warnings_of(base_us, head_us, source="command: bench", run_us=600):
+def warnings_of(base_us, head_us, interleaved=False, run_us=600):
     """Each side has a pause for each of its processes."""
-    base, head = (
-        Series([Sample.of_profile(profile_of([n * (run_us + us) for n in range(5)], run_us)) for us in pauses])
-        for pauses in (base_us, head_us)
-    )
-    (case,) = load_config(f"benchmarks:\n  net:\n    {source}".encode(), "c.yaml").cases
+
+    def sample(pause_us):
+        profile = profile_of([n * (run_us + pause_us) for n in range(5)], run_us)
+        return replace(Sample.of_profile(profile), interleaved=interleaved)
+
+    base, head = (Series(list(map(sample, pauses))) for pauses in (base_us, head_us))
+    (case,) = load_config(b"benchmarks: {net: {command: bench}}", "c.yaml").cases
     return conclude(Criteria(case, Risk(0.01)), Evidence(head, base), []).warnings
 
 
@@ -43,14 +47,14 @@ def test_a_command_that_does_more_between_its_runs_is_warned_of():
 @pytest.mark.parametrize(
     ("base_us", "head_us", "facts"),
     [
-        ([30] * 5, [20_000] * 5, {"source": "model: m.onnx"}),
+        ([30] * 5, [20_000] * 5, {"interleaved": True}),
         ([20_000] * 5, [30] * 5, {}),
         ([20_000] * 5, [21_000] * 5, {}),
         ([30] * 5, [900] * 5, {"run_us": 50_000}),
         ([10] * 5, [25] * 5, {"run_us": 20}),
         ([30, 30, 30, 900, 900], [30, 30, 900, 900, 900], {}),
     ],
-    ids=["a model", "shorter", "much the same", "small beside the run", "loop overhead", "unsteady"],
+    ids=["in a worker", "shorter", "much the same", "small beside the run", "loop overhead", "unsteady"],
 )
 def test_other_pauses_are_not(base_us, head_us, facts):
     assert warnings_of(base_us, head_us, **facts) == []

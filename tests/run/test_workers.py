@@ -5,11 +5,11 @@ import tracemalloc
 
 import pytest
 
-from perfgate.prepare.recipe import file_digest
 from perfgate.runtimes import onnx_files
+from perfgate.workspace.hashes import file_digest
+from tests.kinds.model import steered_models as models
 from tests.onnx_models import stack
 from tests.repos import MODEL_CONFIG
-from tests.run import steered_models as models
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
 

@@ -315,9 +315,9 @@ def version_when_the_wheel_says(number):
     import ai_edge_litert
 
     ai_edge_litert.__version__ = number
-    from perfgate.worker.lite.litert.model import version
+    from perfgate.worker.lite.litert.model import Model
 
-    return version({})
+    return Model.version({})
 
 
 def test_the_version_names_the_wheel():

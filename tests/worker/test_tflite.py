@@ -36,7 +36,7 @@ def path(tmp_path):
 
 
 def test_the_version_is_the_librarys(apart, path):
-    assert apart(tflite_model.version, spec_for("tflite", path)).startswith("TFLite 2.")
+    assert apart(tflite_model.Model.version, spec_for("tflite", path)).startswith("TFLite 2.")
 
 
 def runs_without_litert(spec, folder):
@@ -110,7 +110,7 @@ def test_shapes_that_the_library_hides_are_never_guessed(apart, path, rows, shap
 )
 def test_a_wrong_library_is_refused(library, message):
     with pytest.raises(WorkerError, match=message):
-        tflite_model.version({"library": library})
+        tflite_model.Model.version({"library": library})
 
 
 def record_without(symbol, spec, folder, *feeds):
@@ -125,19 +125,19 @@ def record_without(symbol, spec, folder, *feeds):
 
 
 @pytest.mark.parametrize(
-    ("symbol", "mend"),
+    ("symbol", "fix"),
     [
         ("XNNPackDelegateCreate", "xnnpack: false"),
         ("InterpreterGetSignatureRunner", "Build TFLite's C library"),
         ("SignatureRunnerResizeInputTensor", "Build TFLite's C library"),
     ],
 )
-def test_a_missing_function_is_named_only_when_it_is_needed(apart, path, symbol, mend):
+def test_a_missing_function_is_named_only_when_it_is_needed(apart, path, symbol, fix):
     model = models.two_signatures(path)
     plain = spec_for("tflite", model, options={"xnnpack": False})
     assert len(apart(record_without, symbol, plain, path.parent).runs) == 3
     arrays = {"left": np.ones((2, 4), np.float32), "right": np.ones(4, np.float32)}
-    with pytest.raises(WorkerError, match=f"does not export TfLite{symbol}. .*{mend}"):
+    with pytest.raises(WorkerError, match=f"does not export TfLite{symbol}. .*{fix}"):
         apart(record_without, symbol, spec_for("tflite", model, signature="decode"), path.parent, arrays)
 
 

@@ -13,16 +13,16 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from packaging.version import Version
 
-from perfgate.commands.init.try_model import try_model
 from perfgate.config.places import CONFIG_PATHS
 from perfgate.config.schema import schema_text
+from perfgate.environments.pins import runtime_pins
+from perfgate.environments.requirement_files import USUAL_PLACES
 from perfgate.errors import PerfgateError, first_line
 from perfgate.git.base import default_ref
 from perfgate.git.repository import Repository
 from perfgate.git.trees import WorkingTree
+from perfgate.kinds.model.trying import try_model
 from perfgate.normalize.findings import described
-from perfgate.prepare.pins import runtime_pins
-from perfgate.prepare.requirement_files import USUAL_PLACES
 from perfgate.runtimes import MODEL_SUFFIXES, RUNTIMES, is_model, runtime_for
 from perfgate.system.job_python import job_python
 from perfgate.system.scratch import Scratch

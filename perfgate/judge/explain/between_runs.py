@@ -2,19 +2,18 @@
 
 import numpy as np
 
-from perfgate.config.case import Case
 from perfgate.judge.evidence import Series
 from perfgate.stats.arrays import median_of
 from perfgate.units import time
 
-LEAST_RATIO = 1.25
-LEAST_SHARE_OF_RUN = 0.1
-LEAST_ADDED_US = 50  # A loop's own overhead moves by less than this from process to process.
+MIN_RATIO = 1.25
+MIN_SHARE_OF_RUN = 0.1
+MIN_ADDED_US = 50  # A loop's own overhead moves by less than this from process to process.
 
 
-def longer_pauses(case: Case, head: Series, base: Series | None) -> list[str]:
-    """The pauses between a model's runs are perfgate's own, so only commands count."""
-    if not case.benchmark.command or base is None:
+def longer_pauses(head: Series, base: Series | None) -> list[str]:
+    """Warns if the pauses grew. Between interleaved runs they are perfgate's own, so only whole programs count."""
+    if base is None or not head.live or any(sample.interleaved for sample in head.samples):
         return []
     was, now = _pauses_us(base), _pauses_us(head)
     if not was or not now:
@@ -22,8 +21,8 @@ def longer_pauses(case: Case, head: Series, base: Series | None) -> list[str]:
     _, before, base_upper = np.percentile(was, [25, 50, 75]).tolist()
     head_lower, after, _ = np.percentile(now, [25, 50, 75]).tolist()
     run_us = median_of(np.concatenate([profile.run_us for profile in base.profiles]))
-    is_clear = head_lower > base_upper and after > LEAST_RATIO * before
-    if not is_clear or after - before < max(LEAST_ADDED_US, LEAST_SHARE_OF_RUN * run_us):
+    is_clear = head_lower > base_upper and after > MIN_RATIO * before
+    if not is_clear or after - before < max(MIN_ADDED_US, MIN_SHARE_OF_RUN * run_us):
         return []
     return [
         f"The time between runs grew from {time(before)} to {time(after)}, beside runs of {time(run_us)}. Latency "

@@ -16,7 +16,7 @@ from perfgate.units import time
 REAL_PART = 0.25  # Of the change.
 MOSTLY = 0.5
 ONE_OF_MANY = 0.4
-MOST_NODES_NAMED = 5
+MAX_NODES_NAMED = 5
 CANNOT_TELL = "The profile cannot tell what caused this"
 
 Heading = TypeVar("Heading", bound=Hashable)
@@ -160,7 +160,7 @@ def _culprit(
         text=ledger.head.source.lines(place.file)[place.line - 1] if place.file and place.line else None,
         is_edited=ledger.lines.is_edited(place.file, place.line) if place.file and place.line else None,
         layers=layers,
-        nodes=named[:MOST_NODES_NAMED],
+        nodes=named[:MAX_NODES_NAMED],
         is_opaque=is_opaque(op, key.provider),
         check=check,
     )

@@ -14,9 +14,9 @@ from perfgate.stats.arrays import Floats, Integers
 from perfgate.stats.student import t_quantile
 
 RUNS_TAIL, PROCESSES_TAIL = 0.005, 0.05
-LEAST_DOUBT = 0.02  # An op's time differs by about this much between processes, however many runs each makes.
-DOUBT_OF_ONE_PROCESS = 0.15
-DOUBT_OF_CALLS = 0.25  # About the time of calls that came or went.
+MIN_UNCERTAINTY = 0.02  # An op's time differs by about this much between processes, however many runs each makes.
+UNCERTAINTY_OF_ONE_PROCESS = 0.15
+UNCERTAINTY_OF_CALLS = 0.25  # About the time of calls that came or went.
 
 Heading = TypeVar("Heading", bound=Hashable)
 
@@ -105,7 +105,7 @@ class Ledger:
         lost = float((was.mean(axis=1) * (-more).clip(0) / calls_was.clip(1e-9)).sum())
         # Whole calls that came are a fact. Only their price is in doubt.
         is_exact = bool(self._is_counted[rows].all())
-        from_calls = gained - lost - DOUBT_OF_CALLS * (gained + lost) if is_exact else -math.inf
+        from_calls = gained - lost - UNCERTAINTY_OF_CALLS * (gained + lost) if is_exact else -math.inf
         found = found._replace(from_calls_us=gained - lost if is_exact else 0.0)
         least = max(measured, min(from_calls, found.added_us))
         return found._replace(least_us=least - max(0.0, float(more.sum())) * self._overhead_us)
@@ -120,12 +120,12 @@ class Ledger:
     def _of_columns(self, now: Floats, was: Floats) -> Difference:
         base_us, head_us = float(was.mean()), float(now.mean())
         if self._doubt is not None:
-            noise = max(self._doubt, LEAST_DOUBT) * abs(base_us)
+            noise = max(self._doubt, MIN_UNCERTAINTY) * abs(base_us)
         else:
             by_process = np.add.reduceat(now - was, self._edges[:-1]) / np.diff(self._edges)
-            alone = DOUBT_OF_ONE_PROCESS * max(base_us, head_us)
+            alone = UNCERTAINTY_OF_ONE_PROCESS * max(base_us, head_us)
             processes = _reach(by_process, PROCESSES_TAIL) if len(by_process) > 1 else alone
-            noise = math.hypot(max(_reach(now - was, RUNS_TAIL), processes), LEAST_DOUBT * base_us)
+            noise = math.hypot(max(_reach(now - was, RUNS_TAIL), processes), MIN_UNCERTAINTY * base_us)
         return Difference(base_us, head_us, noise, head_us - base_us - noise)
 
     def _follow(self, rows: list[int]) -> None:

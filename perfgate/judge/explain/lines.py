@@ -6,7 +6,7 @@ from functools import cache
 
 from perfgate.normalize.source import Place, Source
 
-LEAST_LIKENESS_OF_A_RENAMED_FILE = 0.5
+MIN_LIKENESS_OF_A_RENAMED_FILE = 0.5
 
 
 class LineMap:
@@ -52,4 +52,4 @@ class LineMap:
             file: SequenceMatcher(None, self._base.lines(old), self._head.lines(file)).ratio() for file in files
         }
         best = max(likeness, key=likeness.__getitem__, default=None)
-        return best if best and likeness[best] >= LEAST_LIKENESS_OF_A_RENAMED_FILE else None
+        return best if best and likeness[best] >= MIN_LIKENESS_OF_A_RENAMED_FILE else None

@@ -8,7 +8,7 @@ from perfgate.judge.explain.ledger import Entry, Ledger
 from perfgate.normalize.layers import family_of, folded
 from perfgate.normalize.source import Place, Where
 
-MOST_OF_THE_CHANGE = 0.7
+MAIN_SHARE_OF_CHANGE = 0.7
 MINOR = 0.2  # A layer that adds less than this share of what others do has only felt the change.
 
 
@@ -45,7 +45,7 @@ def by_layers(ledger: Ledger, numbers: Iterable[int]) -> Iterator[Layers]:
             slower = [first]
         pattern = folded(slower)
         apart = [module for module in members if pattern is not None and fits(pattern, module or "", r"\d+")]
-        is_apart = added > 0 and sum(differences[module].added_us for module in apart) >= MOST_OF_THE_CHANGE * added
+        is_apart = added > 0 and sum(differences[module].added_us for module in apart) >= MAIN_SHARE_OF_CHANGE * added
         for part in (apart, [each for each in members if each not in apart]) if is_apart else (list(members),):
             if part:
                 own = [number for module in part for number in members[module]]

@@ -8,7 +8,7 @@ from perfgate.history_result import History, Point, Series
 from perfgate.reports.html.scale import Scale
 
 MARGIN = 0.1
-MOST_TICKS = 6
+MAX_TICKS = 6
 TICK_SIZES = (1, 2, 5)
 
 
@@ -39,7 +39,7 @@ class Chart:
 
     def ticks(self) -> list[tuple[float, str]]:
         low, high = min(self._bounds), max(self._bounds)
-        least = (high - low) / MOST_TICKS
+        least = (high - low) / MAX_TICKS
         sizes = (each * 10.0 ** (math.floor(math.log10(least)) + power) for power in (0, 1) for each in TICK_SIZES)
         size = next(each for each in sizes if each >= least)
         numbers = range(math.ceil(low / size), math.floor(high / size) + 1)

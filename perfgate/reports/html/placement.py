@@ -14,7 +14,7 @@ from perfgate.text import shortened
 from perfgate.units import time
 
 PHASES = ("serial", "distribution", "run", "wait")
-MOST_POOLS_DRAWN = 4
+MAX_POOLS_DRAWN = 4
 
 
 @dataclass
@@ -51,7 +51,7 @@ def pool_bars(operators: Operators) -> list[tuple[OpChange, list[PoolBar]]]:
     """The groups with a diagnosis and then the longest, all on one scale."""
     groups = [group for group in operators.groups if _pools(group)]
     groups = sorted(groups, key=lambda group: (not group.diagnosis, -max(group.base_us, group.head_us)))
-    groups = groups[:MOST_POOLS_DRAWN]
+    groups = groups[:MAX_POOLS_DRAWN]
     scale = Scale([0.0, *(sum(_times(pool)) for group in groups for pool in _pools(group).values())])
     return [(group, [_bar(side, pool, scale) for side, pool in _pools(group).items()]) for group in groups]
 

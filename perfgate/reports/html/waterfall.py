@@ -11,7 +11,7 @@ from perfgate.reports.html.scale import Scale, Span
 from perfgate.reports.wording import op_name
 from perfgate.result import CaseResult
 
-MOST_OPS = 8
+MAX_OPS = 8
 OTHER_OPS, OUTSIDE_OPS = "other operators", "outside operators"
 MARGIN = 0.01
 
@@ -49,7 +49,7 @@ def of_run(operators: Operators, kind: str) -> Waterfall | None:
         times[group.op or provider_name(group.provider)] += group.head_us
     if not times:
         return None
-    largest = sorted(times, key=lambda name: -times[name])[:MOST_OPS]
+    largest = sorted(times, key=lambda name: -times[name])[:MAX_OPS]
     rows = [Row(op_name(name) or "unnamed", "", "", times[name], None) for name in largest]
     in_all_us = sum(times.values())
     return _stack(rows, in_all_us, operators.whole_us(kind) if kind == "op" else in_all_us, [])

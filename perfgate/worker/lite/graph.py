@@ -60,8 +60,8 @@ class Graph:
         declared = self._model.tables(fields.MODEL_SIGNATURES)
         keys = [each.text(fields.SIGNATURE_KEY) for each in declared]
         if key is not None and key not in keys:
-            mend = f"Choose from: {', '.join(keys)}" if keys else "It declares none, so remove `signature`"
-            raise WorkerError(f"{self._path} has no signature '{key}'. {mend}")
+            fix = f"Choose from: {', '.join(keys)}" if keys else "It declares none, so remove `signature`"
+            raise WorkerError(f"{self._path} has no signature '{key}'. {fix}")
         if not declared:
             return Signature(
                 None,

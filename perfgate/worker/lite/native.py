@@ -13,9 +13,9 @@ from ..contract import WorkerError
 class Library:
     """A C library's functions as attributes, each bound on first use so that a build may lack the rest."""
 
-    def __init__(self, path: str, prefix: str, prototypes: Mapping[str, Sequence[Any]], mend: str) -> None:
-        """A prototype is the result's type and then the arguments'. `mend` is for a missing function."""
-        self._path, self._prefix, self._prototypes, self._mend = path, prefix, prototypes, mend
+    def __init__(self, path: str, prefix: str, prototypes: Mapping[str, Sequence[Any]], fix: str) -> None:
+        """A prototype is the result's type and then the arguments'. `fix` is for a missing function."""
+        self._path, self._prefix, self._prototypes, self._fix = path, prefix, prototypes, fix
         try:
             self._handle = ctypes.CDLL(path)
         except OSError as error:
@@ -26,10 +26,10 @@ class Library:
     def exports(self, *names: str) -> bool:
         return all(hasattr(self._handle, self._prefix + name) for name in names)
 
-    def require(self, *names: str, mend: str = "") -> None:
+    def require(self, *names: str, fix: str = "") -> None:
         missing = [self._prefix + name for name in names if not self.exports(name)]
         if missing:
-            raise WorkerError(f"{self._path} does not export {', '.join(missing)}. {mend or self._mend}")
+            raise WorkerError(f"{self._path} does not export {', '.join(missing)}. {fix or self._fix}")
 
     def __getattr__(self, name: str) -> Any:
         if name not in self._prototypes:

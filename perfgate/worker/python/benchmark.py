@@ -10,14 +10,14 @@ import runpy
 import sys
 import traceback
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from importlib import import_module, invalidate_caches
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, ClassVar, Iterator
 
-from ..contract import Input, PythonSpec, Spec, Streamed, WorkerError
+from ..contract import Spec, Streamed, WorkerError, Workload
 from ..outputs import Items
-from ..stopwatch import Stopwatch
 from .calling import Caller, refuse_undone_work
 from .libraries import compilations, govern_torch, seed_everything, when_imported
 from .own_files import Watch, installed_modules, is_own, module_files
@@ -26,53 +26,61 @@ from .sessions import Sessions
 
 WORKER = Path(__file__).parent.parent
 VERSIONED = ("torch", "onnxruntime", "jax", "tensorflow", "transformers")
-MOST_SETTLING_RUNS = 30
+MAX_SETTLING_RUNS = 30
 STILL_SPEEDING_UP = 0.8
 
-_process: dict[str, Any] = {}  # What a second setup in this process takes over from the first.
 
+class _Process:
+    """The side's imports and hooks, which every setup in this process shares."""
 
-def version(spec: Spec) -> str:
-    return f"Python {platform.python_version()}"
-
-
-def get_ready(modules: list[str], trees: list[str]) -> bool:
-    """Imports libraries for both sides to share. Gives false if that brought in a file of either side."""
-    for name in sorted(modules, key=lambda name: name.count(".")):
-        with suppress(Exception, SystemExit):  # The side that needs it will meet the fault itself.
-            import_module(name)
-    files = [file for file in module_files().values() if WORKER.parent not in Path(file).parents]
-    return not any(is_own(file, Path(tree)) for file in files for tree in trees)
-
-
-def prepare(spec: Spec, profile_to: str | None, watches: bool) -> None:
-    """All that comes before the setup, which alone is load time."""
-    python = _python_of(spec)
-    if not _process:
+    def __init__(self, spec: Spec, watches: bool) -> None:
+        python = spec["python"]
         gc.enable()
         sys.dont_write_bytecode = True
         if python["redirect"] and "PERFGATE_OWN_TREE" in os.environ:
             runpy.run_path(python["redirect"])
         sys.path[:0] = python["import_from"]
         invalidate_caches()
-        _process.update(watch=Watch(Path(python["root"])) if watches else None, sessions=Sessions(spec["threads"]))
-        when_imported("onnxruntime", _process["sessions"].take_charge)
+        self.watch, self.sessions = Watch(Path(python["root"])) if watches else None, Sessions(spec["threads"])
+        when_imported("onnxruntime", self.sessions.take_charge)
         when_imported("torch", lambda torch: govern_torch(torch, spec["threads"], python["seed"]))
-    _process["sessions"].profile_to = profile_to
-    seed_everything(python["seed"])
-    with _as_the_users_error():
-        _process["module"] = _process.get("module") or _imported(spec["model"], python["module"])
-    seed_everything(python["seed"])
+        self.module = lru_cache(None)(lambda: _imported(spec["model"], python["module"]))
 
 
-class Model:
+class Model(Workload):
+    """A benchmark's setup function, and the run that it returned."""
+
+    _process: ClassVar[_Process]
+
+    @staticmethod
+    def version(spec: Spec) -> str:
+        return f"Python {platform.python_version()}"
+
+    @staticmethod
+    def preload(facts: dict[str, Any]) -> bool:
+        """Imports libraries for both sides to share. Gives false if that brought in a file of either side."""
+        for name in sorted(facts["modules"], key=lambda name: name.count(".")):
+            with suppress(Exception, SystemExit):  # The side that needs it will meet the fault itself.
+                import_module(name)
+        files = [file for file in module_files().values() if WORKER.parent not in Path(file).parents]
+        return not any(is_own(file, Path(tree)) for file in files for tree in facts["trees"])
+
+    @classmethod
+    def before_load(cls, spec: Spec, profile_to: str | None, watches: bool) -> None:
+        """Imports the benchmark. Only its setup counts as load time."""
+        if not hasattr(cls, "_process"):
+            cls._process = _Process(spec, watches)
+        cls._process.sessions.profile_to(profile_to)
+        seed_everything(spec["python"]["seed"])
+        with _as_the_users_error():
+            cls._process.module()
+        seed_everything(spec["python"]["seed"])
+
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
-        self._python, self._profile_to = _python_of(spec), profile_to
+        self._python, self._profile_to, self._caller = spec["python"], profile_to, Caller()
         self._recorder: Recorder | None = None
-        self.stopwatch: Stopwatch | None = None
-        self._caller = Caller(lambda: self.stopwatch.lap() if self.stopwatch else None)
         name = self._python["function"]
-        setup = getattr(_process["module"], name, None)
+        setup = getattr(self._process.module(), name, None)
         if not callable(setup):
             raise WorkerError(f"{spec['model']} has no function '{name}'. Correct the part of `python` after the colon")
         with _as_the_users_error():
@@ -88,17 +96,11 @@ class Model:
         given, optional = self._python["arguments"], self._python["optional"]
         return {name: size for name, size in given.items() if takes_any or name in taken or name not in optional}
 
-    def inputs(self) -> list[Input]:
-        return []
-
     def settings(self) -> dict[str, str]:
         return {name: str(getattr(sys.modules[name], "__version__", "")) for name in VERSIONED if name in sys.modules}
 
-    def feed(self, arrays: dict[str, Any]) -> None:
-        pass
-
     def before_runs(self) -> None:
-        """So that both sides draw the same random numbers in each block."""
+        """Seeds again, so that both sides draw the same random numbers in each block."""
         seed_everything(self._python["seed"])
         self._caller.look_for_devices()
 
@@ -120,7 +122,7 @@ class Model:
     def settle(self, time_one: Callable[[], int]) -> None:
         """Runs until nothing is being compiled and runs have stopped getting quicker."""
         best = None
-        for _ in range(MOST_SETTLING_RUNS):
+        for _ in range(MAX_SETTLING_RUNS):
             before, took = compilations(), time_one()
             if compilations() != before:
                 best = None
@@ -130,9 +132,10 @@ class Model:
                 best = took
 
     def uses(self) -> dict[str, Any]:
-        watch = _process["watch"]
+        watch = self._process.watch
+        assert watch
         shareable = [] if watch.sets_variables else installed_modules()
-        return {"files": watch.files(_process["sessions"].models), "modules": shareable}
+        return {"files": watch.files(self._process.sessions.models), "modules": shareable}
 
     def begin_profile(self) -> None:
         self._recorder = Recorder(Path(self._python["root"]))
@@ -140,14 +143,9 @@ class Model:
     def end_profile(self) -> str:
         assert self._recorder and self._profile_to
         path = Path(f"{self._profile_to}.json")
-        self._recorder.write(path, _process["sessions"].end_profiles())
+        self._recorder.write(path, self._process.sessions.end_profiles())
         self._recorder = None
         return str(path)
-
-
-def _python_of(spec: Spec) -> PythonSpec:
-    assert spec["python"]
-    return spec["python"]
 
 
 def _imported(file: str, module: str | None) -> Any:
@@ -170,7 +168,7 @@ def _as_the_users_error() -> Iterator[None]:
 
 
 def _users_error(error: BaseException) -> WorkerError:
-    """With its traceback, less the frames that led from the worker to the benchmark."""
+    """Describes an error with its traceback, less the frames that led from the worker to the benchmark."""
     described = traceback.TracebackException.from_exception(error)
     machinery = (str(WORKER), "<frozen importlib", str(Path(sys.modules["asyncio"].__file__ or "").parent))
     described.stack[:] = [frame for frame in described.stack if not frame.filename.startswith(machinery)]

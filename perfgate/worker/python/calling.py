@@ -9,12 +9,15 @@ from time import perf_counter_ns
 from typing import Any, Callable
 
 from ..contract import Streamed, WorkerError
+from ..stopwatch import RunQueue
 from .libraries import waiting_for_devices
 
 
 class Caller:
-    def __init__(self, mark_first_item: Callable[[], None]) -> None:
-        self._mark_first_item = mark_first_item
+    """Calls a benchmark's functions, and returns only once their work is done."""
+
+    def __init__(self) -> None:
+        self._queue = RunQueue()
         self._wait: Callable[[Any], None] | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
 
@@ -22,7 +25,7 @@ class Caller:
         self._wait = waiting_for_devices()
 
     def awaited(self, value: Any) -> Any:
-        """One loop serves the setup and every run, since clients are bound to the loop that made them."""
+        """Awaits a value if need be, always in the same loop, since clients are bound to the loop that made them."""
         if not isinstance(value, Awaitable):
             return value
         if self._loop is None:
@@ -37,14 +40,14 @@ class Caller:
             if self._wait:
                 self._wait(value)
             return value, None
-        count, last_ns, last = 0, 0, None
+        count, first_ns, last_ns, queued_ns, last = 0, 0, 0, 0, None
 
         def take(item: Any) -> None:
-            nonlocal count, last_ns, last
+            nonlocal count, first_ns, last_ns, queued_ns, last
             if not count:
                 if self._wait:
                     self._wait(item)
-                self._mark_first_item()
+                queued_ns, first_ns = self._queue.waited_ns(), perf_counter_ns()
             count, last_ns, last = count + 1, perf_counter_ns(), item
             if keep:
                 keep(item)
@@ -61,11 +64,11 @@ class Caller:
         if self._wait:
             self._wait(last)
             last_ns = perf_counter_ns()
-        return None, Streamed(count, last_ns)
+        return None, Streamed(count, first_ns, last_ns, queued_ns)
 
 
 def _is_a_stream(value: Any) -> bool:
-    """A list or a tensor can be iterated too, but its work is done."""
+    """Whether iterating a value does work. A list or a tensor can be iterated too, but its work is done."""
     is_finished = value is None or isinstance(value, Sized) or hasattr(value, "shape") or hasattr(value, "model_dump")
     return not is_finished and isinstance(value, (Iterable, AsyncIterable))
 

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from .own_files import is_own
 
-MOST_CALLS = 200_000  # Past these, a call's time goes to its caller.
-MOST_MARKS = 400_000
+MAX_CALLS = 200_000  # Past these, a call's time goes to its caller.
+MAX_MARKS = 400_000
 # A loop whose lines come this fast would mostly measure the following, so the rest of its function gets no line.
 TIGHT_LOOP_LINES, TIGHT_LOOP_NS = 128, 128 * 3000
 
@@ -39,7 +39,7 @@ class Follower:
         if is_ours is None:
             is_ours = self._is_own[code] = is_own(code.co_filename, self._root)
         module = self._module_of(frame) if code.co_name == "forward" else None
-        if not (is_ours or module is not None) or (len(self.calls) >= MOST_CALLS and before.function):
+        if not (is_ours or module is not None) or (len(self.calls) >= MAX_CALLS and before.function):
             return None
         is_named = is_ours and not code.co_name.startswith("<")
         inside = Position(
@@ -48,14 +48,14 @@ class Follower:
             before.module if module is None else module,
         )
         started = checked = self._move(inside)
-        frame.f_trace_lines, lines = is_ours and len(self.marks) < MOST_MARKS, 0
+        frame.f_trace_lines, lines = is_ours and len(self.marks) < MAX_MARKS, 0
 
         def follow(frame: FrameType, event: str, _: object) -> Any:
             nonlocal lines, checked
             if event == "line":
                 now, lines = self._move(Position(inside[0], inside[1], frame.f_lineno, inside[3])), lines + 1
                 if lines % TIGHT_LOOP_LINES == 0:
-                    if now - checked < TIGHT_LOOP_NS or len(self.marks) >= MOST_MARKS:
+                    if now - checked < TIGHT_LOOP_NS or len(self.marks) >= MAX_MARKS:
                         frame.f_trace_lines = False
                         self._move(inside._replace(line=0))
                     checked = now

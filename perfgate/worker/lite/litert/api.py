@@ -114,14 +114,14 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
 
 @lru_cache(maxsize=None)
 def library() -> Library:
-    mend = "Install a supported version: pip install --upgrade 'ai-edge-litert>={}.{}'".format(*OLDEST)
+    fix = "Install a supported version: pip install --upgrade 'ai-edge-litert>={}.{}'".format(*OLDEST)
     if tuple(map(int, re.findall(r"\d+", VERSION)[:2])) < OLDEST:
-        raise WorkerError(f"{VERSION} is too old for perfgate to profile. {mend}")
+        raise WorkerError(f"{VERSION} is too old for perfgate to profile. {fix}")
     suffix = {"win32": "dll", "darwin": "dylib"}.get(sys.platform, "so")
     path = next(Path(ai_edge_litert.__file__).parent.glob(f"*LiteRt.{suffix}"), None)
     if path is None:
-        raise WorkerError(f"{VERSION} came without libLiteRt.{suffix}. {mend}")
-    return Library(str(path), "LiteRt", PROTOTYPES, mend)
+        raise WorkerError(f"{VERSION} came without libLiteRt.{suffix}. {fix}")
+    return Library(str(path), "LiteRt", PROTOTYPES, fix)
 
 
 def call(name: str, *arguments: Any) -> None:

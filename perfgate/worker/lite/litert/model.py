@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Callable, Union
 
-from ...contract import Input, Spec, WorkerError
+from ...contract import Input, Spec, WorkerError, Workload
 from ..graph import Graph
 from ..request import checked_arrays, describe_inputs, requested_settings
 from ..trace_writer import TraceWriter
@@ -30,13 +30,15 @@ NO_OP_TIMES = (
 )
 
 
-def version(spec: Spec) -> str:
-    library()
-    return VERSION
+class Model(Workload):
+    """A .tflite model under the best of LiteRT's APIs that accepts it."""
 
-
-class Model:
     engine: Engine
+
+    @staticmethod
+    def version(spec: Spec) -> str:
+        library()
+        return VERSION
 
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         self._spec, graph = spec, Graph(spec["model"])

@@ -12,7 +12,7 @@ from .interpreted import INTERPRETER_ERRORS
 
 REFUSALS = (StatusError, *INTERPRETER_ERRORS)
 LOGGED_ERROR = re.compile(r"^ERROR: (?:\[\S+\] )?(.+)", re.MULTILINE)
-MOST_LINES = 4  # The first is the cause, and each caller above it adds one.
+MAX_LINES = 4  # The first is the cause, and each caller above it adds one.
 STDERR = 2
 
 
@@ -31,5 +31,5 @@ def reason_for(attempt: Callable[[], object]) -> str:
             os.close(stderr)
         log.seek(0)
         logged = LOGGED_ERROR.findall(log.read().decode(errors="replace"))
-    lines = dict.fromkeys(" ".join(line.split()).rstrip(".") for line in [*logged[:MOST_LINES], raised])
+    lines = dict.fromkeys(" ".join(line.split()).rstrip(".") for line in [*logged[:MAX_LINES], raised])
     return ". ".join(filter(None, lines))

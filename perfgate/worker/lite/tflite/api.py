@@ -109,7 +109,7 @@ def library(path: str | None) -> Library:
         raise WorkerError(
             "the tflite runtime needs TFLite's C library. Set `library` to its path, or use `runtime: litert`"
         )
-    mend = "Build TFLite's C library (tensorflowlite_c) with its experimental API, or use `runtime: litert`"
-    loaded = Library(path, "TfLite", PROTOTYPES, mend)
+    fix = "Build TFLite's C library (tensorflowlite_c) with its experimental API, or use `runtime: litert`"
+    loaded = Library(path, "TfLite", PROTOTYPES, fix)
     loaded.require(*ESSENTIAL)
     return loaded

@@ -7,7 +7,7 @@ from ctypes import byref, c_size_t, c_void_p, create_string_buffer, pythonapi
 from functools import partial
 from typing import Any, Sequence
 
-from ...contract import Input, Spec, WorkerError
+from ...contract import Input, Spec, WorkerError, Workload
 from ..graph import Graph, Tensor
 from ..native import int_array, keep_alive, released_with, text_of
 from ..request import checked_arrays, describe_inputs, requested_settings, wants_xnnpack
@@ -19,11 +19,13 @@ CANNOT_LOAD = "load the model", "Check that the file is whole and that the libra
 CANNOT_RUN = "run the model on these inputs", "Check their shapes and the range of their values"
 
 
-def version(spec: Spec) -> str:
-    return f"TFLite {text_of(library(spec['library']).Version())}"
+class Model(Workload):
+    """A .tflite model under the C API of a TFLite library."""
 
+    @staticmethod
+    def version(spec: Spec) -> str:
+        return f"TFLite {text_of(library(spec['library']).Version())}"
 
-class Model:
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         self._api, graph = library(spec["library"]), Graph(spec["model"])
         self._settings = requested_settings(spec)
@@ -95,7 +97,7 @@ class Model:
             keep_alive(self._releases, profiler)
             api.InterpreterOptionsSetTelemetryProfiler(options, byref(profiler))
         if wants_xnnpack(spec):
-            api.require(*XNNPACK, mend="Build it with XNNPACK, or set `options: {xnnpack: false}`")
+            api.require(*XNNPACK, fix="Build it with XNNPACK, or set `options: {xnnpack: false}`")
             xnnpack = api.XNNPackDelegateOptionsDefault()
             xnnpack.num_threads = spec["threads"] or xnnpack.num_threads
             delegate = self._own("XNNPackDelegate", api.XNNPackDelegateCreate(byref(xnnpack)))
@@ -141,10 +143,10 @@ class Model:
 
     def _check(self, status: int, failure: tuple[str, str]) -> None:
         if status:
-            action, mend = failure
+            action, fix = failure
             cause = ". ".join(dict.fromkeys(self._messages)) or f"status {status}"
             self._messages.clear()
-            raise WorkerError(f"TFLite cannot {action}: {cause}. {mend}")
+            raise WorkerError(f"TFLite cannot {action}: {cause}. {fix}")
         if self._telemetry:
             self._telemetry.raise_failure()
 

@@ -1,0 +1,1 @@
+"""Finds each case's latency over a range of commits: its steps, its creep and their causes."""

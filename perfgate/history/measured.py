@@ -1,0 +1,66 @@
+"""Builds each case's series by running its versions now."""
+
+from collections.abc import Sequence
+from itertools import pairwise, starmap, takewhile
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from perfgate.config.case import Case
+from perfgate.git.line import Commit
+from perfgate.history.assemble import Assembler, Level, Link, Segment
+from perfgate.history.kept import Measurement
+from perfgate.history.survey import Survey
+from perfgate.history.versions import Chain, Versions
+from perfgate.history_result import Remark, Series
+from perfgate.kinds import kind_of
+from perfgate.lineup.checkouts import Checkouts
+from perfgate.project import Project
+from perfgate.stats.levels import Levels
+
+# How much is on disk at a time. The more versions are at hand, the fewer samples each needs.
+MAX_MODELS, MAX_MODEL_BYTES, MAX_CHECKOUTS = 64, 4 << 30, 16
+
+
+def measure(
+    project: Project, cases: Sequence[Case], line: Sequence[Commit], alpha: float, min_step: float, keep: Path | None
+) -> list[Series]:
+    checkouts = Checkouts(project)
+    surveys = [Survey(Versions(checkouts, case, keep), alpha, min_step) for case in cases]
+    are_files = all(kind_of(case.benchmark).inputs(case.benchmark).committed_artifact for case in cases)
+    most = MAX_MODELS if are_files else MAX_CHECKOUTS
+    kept_open = 0
+    for commit in line:
+        for survey in surveys:
+            survey.versions.meet(commit)
+        if commit is line[-1] or len(checkouts) - kept_open >= most or checkouts.model_bytes > MAX_MODEL_BYTES:
+            project.options.progress.step(f"measuring up to commit {line.index(commit) + 1} of {len(line)}")
+            for survey in surveys:
+                survey.settle(is_last=commit is line[-1])
+            checkouts.remove_all_but({each for survey in surveys for each in survey.in_use()})
+            kept_open = len(checkouts)
+    return [_series(survey, Assembler(project, survey.versions.case, line, min_step)) for survey in surveys]
+
+
+def _series(survey: Survey, assembler: Assembler) -> Series:
+    versions, name = survey.versions, assembler.case.name
+    broken, fit = [Remark(each.commit, each.fault) for each in versions.listed if each.fault], Levels(versions.panels())
+    if outage := versions.outage():
+        return Series(name=name, error=f"nothing runs in this job, not even what ran before: {outage}")
+    if not (chains := versions.chains()):
+        return Series(name=name, broken=broken, error=f"no version in this range runs. The last: {broken[-1].text}")
+    return replace(assembler.series([_segment(survey, each, fit, each is chains[0]) for each in chains]), broken=broken)
+
+
+def _segment(survey: Survey, chain: Chain, fit: Levels, is_first: bool) -> Segment:
+    first, listed = chain[0], survey.versions.listed
+
+    def link(before: Measurement, version: Measurement) -> Link:
+        """A step may lie in any of the broken commits right before the version."""
+        hidden = takewhile(lambda each: each.fault, reversed(listed[: listed.index(version)]))
+        candidates = [each.commit for each in (version, *hidden)][::-1]
+        return Link(before.commit, version.commit, survey.test_of(before, version), candidates)
+
+    levels = [Level(each.commit, *level) for each in chain if (level := fit.between(first.identity, each.identity))]
+    links = list(starmap(link, pairwise(chain)))
+    return Segment(first.commit, levels, links, survey.creep_of(chain, fit), None if is_first else first.gap)

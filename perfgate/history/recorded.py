@@ -1,0 +1,91 @@
+"""Builds a series for a benchmark that cannot be run, from the recordings in the git history of its baseline."""
+
+import math
+from dataclasses import replace
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+from msgspec import structs
+
+from perfgate.baselines.store import Baseline
+from perfgate.history.assemble import Assembler, Level, Link, Segment
+from perfgate.history.creep import CREEP_SHARE, CreepTest
+from perfgate.history.kept import StepTest
+from perfgate.history.steps import explained, step_test
+from perfgate.history_result import Series
+from perfgate.judge import evidence
+from perfgate.judge.case import Criteria, conclude
+from perfgate.judge.measure_checks import reading_of
+from perfgate.lineup.reference import Reference
+from perfgate.lineup.stored import recordings
+from perfgate.measures import LATENCY
+from perfgate.stats.intervals import MISS_RATE, Interval, Risk
+
+UNPAIRED = "These are unpaired recordings from the baseline file, so each interval allows for `noise` between jobs."
+
+
+class _Recorded(NamedTuple):
+    commit: str
+    recipe: str
+    setup: object  # The machine, profiler and sizes. Recordings that differ in it cannot be compared.
+    series: evidence.Series
+
+
+def from_recordings(assembler: Assembler, alpha: float) -> Series:
+    if not (versions := _versions(assembler)):
+        why = f"{assembler.baseline_path} holds no recording of it in this range. Record some with `perfgate update`"
+        return Series(name=assembler.case.name, is_paired=False, error=why)
+    chains = [list(own) for _, own in groupby(versions, lambda version: version.setup)]
+    segments = [_segment(assembler, each, alpha * len(each) / len(versions), each is chains[0]) for each in chains]
+    # Between unpaired jobs, almost every small change would be undecided.
+    return structs.replace(assembler.series(segments), undecided=[], is_paired=False, notes=[UNPAIRED])
+
+
+def _segment(assembler: Assembler, chain: list[_Recorded], alpha: float, is_first: bool) -> Segment:
+    first, links, runs, levels = chain[0], [], [chain[:1]], [Level(chain[0].commit, 0, 0)]
+    for before, version in pairwise(chain):
+        level = _log_ratio(assembler, version, first, MISS_RATE / 2)
+        levels.append(Level(version.commit, level.estimate, level.estimate - level.low))
+        test = _test(assembler, before, version, alpha * (1 - CREEP_SHARE) / (len(chain) - 1))
+        links.append(Link(before.commit, version.commit, test))
+        runs += [[]] if test.is_step(assembler.min_step) else []
+        runs[-1].append(version)
+    usual, strict = (
+        [_log_ratio(assembler, run[-1], run[0], tail) for run in runs if len(run) > 1]
+        for tail in (MISS_RATE / 2, alpha * CREEP_SHARE / 2)
+    )
+    margin, strict_margin = (math.hypot(*(each.estimate - each.low for each in parts)) for parts in (usual, strict))
+    estimate = sum(each.estimate for each in usual)
+    gap = None if is_first else "it was recorded on another machine, profiler or input"
+    return Segment(first.commit, levels, links, CreepTest(estimate, margin, abs(estimate) > strict_margin), gap)
+
+
+def _versions(assembler: Assembler) -> list[_Recorded]:
+    """Lists the recorded versions, each with all the recordings that it came to have."""
+    found: list[_Recorded] = []
+    case = assembler.case
+    for commit in (assembler.line[0].id, *assembler.writing):
+        reference = Reference(assembler.project, commit)
+        baseline, stored = reference.baseline(case.benchmark_name), recordings(reference, case)
+        if isinstance(baseline, Baseline) and stored:
+            machine = next(name for name, entry in baseline.machines.items() if entry is stored.machine)
+            setup = machine, stored.machine.likely_source, stored.dims
+            version = _Recorded(commit, baseline.recipe, setup, replace(stored.series, machine=None))
+            if found and (found[-1].recipe, found[-1].setup) == (version.recipe, setup):
+                version = version._replace(commit=found.pop().commit)
+            found.append(version)
+    return found
+
+
+def _log_ratio(assembler: Assembler, one: _Recorded, other: _Recorded, alpha: float) -> Interval:
+    read, noise = reading_of(LATENCY), assembler.case.benchmark.noise
+    return evidence.ratio(one.series, other.series, read, read, noise, Risk(alpha)).through(math.log1p)
+
+
+def _test(assembler: Assembler, before: _Recorded, version: _Recorded, alpha: float) -> StepTest:
+    sign = math.copysign(1, _log_ratio(assembler, version, before, MISS_RATE).estimate)
+    slow, fast = (version, before) if sign > 0 else (before, version)
+    strict, usual = (_log_ratio(assembler, slow, fast, each) for each in (alpha / 2, MISS_RATE))
+    test = step_test(strict, usual, sign, 0.0, assembler.min_step)
+    both = evidence.Evidence(version.series, before.series, noise=assembler.case.benchmark.noise)
+    return explained(test, both, conclude(Criteria(assembler.case, Risk(alpha)), both, []))

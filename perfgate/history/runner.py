@@ -1,0 +1,88 @@
+"""Runs versions of one case against each other: several in a panel, or two in a trial."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import psutil
+
+from perfgate.config.case import Case
+from perfgate.errors import PerfgateError
+from perfgate.history.steps import UntilStepIsClear
+from perfgate.judge.trial import Trial
+from perfgate.kinds import shared_kind
+from perfgate.lineup.checkouts import Checkouts
+from perfgate.lineup.lineup import Lineup
+from perfgate.measures import LATENCY
+from perfgate.normalize.sample import Profiling, Role, peer
+from perfgate.run.side import OtherKindError, Side, SideError, WorkerLaunch, reason_of
+from perfgate.trials import new_trial, sample_until_over
+
+LARGEST_PANEL = 9
+SMALLEST_PANEL = 3
+PATIENCE = 2  # Steps are smaller than budgets, and more rounds cost less than more processes.
+MEMORY_OF_A_MODEL = 4  # In times its files' size.
+
+
+class VersionError(Exception):
+    """One commit could not be built or run."""
+
+    def __init__(self, commit: str, error: PerfgateError) -> None:
+        self.commit, self.error = commit, error
+        self.reason = reason_of(error)
+
+
+class VersionRunner:
+    """Runs one case's versions. A version that fails raises VersionError."""
+
+    def __init__(self, checkouts: Checkouts, case: Case) -> None:
+        self.checkouts, self.case, project = checkouts, case, checkouts.project
+        self._options = project.options
+        self._sampler = cache(lambda kind: kind.sampler(project.options, project.scratch))
+
+    def panel_size(self, commit: str) -> int:
+        """Counts the versions that fit in half of the free memory. It gives few if their needs cannot be known."""
+        side = self._side(commit, Role.HEAD)
+        if self.case.benchmark.devices or (side.size_bytes is None and isinstance(side.launch, WorkerLaunch)):
+            return SMALLEST_PANEL
+        fitting = psutil.virtual_memory().available // 2 // (MEMORY_OF_A_MODEL * (side.size_bytes or 1))
+        return max(2, min(LARGEST_PANEL, fitting))
+
+    def panel(self, commits: Sequence[str]) -> list[float]:
+        """Runs versions side by side, on the first one's inputs, and gives the log of each one's microseconds."""
+        roles = dict(zip((Role.HEAD, *map(peer, range(2, len(commits) + 1))), commits, strict=True))
+        subject = self._lineup(roles).new_subject(PATIENCE)
+        with self._naming_faults(roles):
+            samples = self._sampler(shared_kind(subject.sides)).sample_one(subject, Profiling.NOTHING)
+            for role in (each for each in roles if samples[each].source != samples[Role.HEAD].source):
+                raise OtherKindError(role, "it writes another kind of trace")
+        logs = np.log([samples[role].values[LATENCY] for role in roles])
+        # What a round's members share is the machine's doing.
+        shared = np.median(logs - np.median(logs, axis=1, keepdims=True), axis=0)
+        return [round(each, 5) for each in np.median(logs - shared, axis=1).tolist()]
+
+    def trial(self, older: str, newer: str, rule: UntilStepIsClear) -> Trial:
+        lineup = self._lineup(roles := {Role.HEAD: newer, Role.BASE: older})
+        subject, trial = lineup.new_subject(PATIENCE), new_trial(lineup, rule.alpha, self._options, rule)
+        with self._naming_faults(roles):
+            for error in sample_until_over(self._sampler(shared_kind(subject.sides)), {subject: trial}).values():
+                raise error
+        return trial
+
+    def _lineup(self, roles: Mapping[Role, str]) -> Lineup:
+        return Lineup(self.case, "paired", {role: self._side(commit, role) for role, commit in roles.items()})
+
+    def _side(self, commit: str, role: Role) -> Side:
+        with self._naming_faults({Role.HEAD: commit}):
+            return replace(self.checkouts.side(self.case, commit), role=role)
+
+    @contextmanager
+    def _naming_faults(self, roles: Mapping[Role, str]) -> Iterator[None]:
+        try:
+            yield
+        except PerfgateError as error:
+            if isinstance(error, SideError) or len(roles) == 1:
+                raise VersionError(roles[error.role if isinstance(error, SideError) else Role.HEAD], error) from error
+            raise

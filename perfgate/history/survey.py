@@ -1,0 +1,167 @@
+"""Decides what to measure next: it screens every version, looks closer where a step is likely, and tests it."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+
+from perfgate.history.creep import CREEP_SHARE, CreepTest, creep_in
+from perfgate.history.kept import Measurement, StepTest
+from perfgate.history.runner import VersionError, VersionRunner
+from perfgate.history.steps import UntilStepIsClear, latency_logs
+from perfgate.history.versions import Chain, Versions
+from perfgate.run.side import InputsError, OtherInputsError, OtherKindError
+from perfgate.stats.jumps import chances_of_jumps
+from perfgate.stats.levels import Levels
+
+SCREENINGS = 2  # Processes of each version.
+MAX_SCREENINGS = 12
+WORTH_A_TEST, WORTH_ANOTHER_LOOK, WORTH_A_LOOK = 0.6, 0.25, 0.03  # Chances of a step.
+SOUGHT_STEP = 1.2  # Times the smallest. One of just that size measures less half of the time anyway.
+CREEP_LOOKS = (3, 5, 8)  # How many more panels each look after the first takes.
+NEW_SHARE_FOR_CREEP = 0.25  # With fewer new versions, creep gets no panels of its own. Each job adds evidence anyway.
+MAX_CRASH_RETRIES, MAX_GAP_RETRIES = 2, 20  # A gap is tried again whenever an earlier one turns up.
+
+
+class Survey:
+    """Measures one case's versions until every likely step among them has been tested."""
+
+    def __init__(self, versions: Versions, alpha: float, min_step: float) -> None:
+        self.versions, self.alpha, self.min_step = versions, alpha, min_step
+        self._runner, self._options = (
+            VersionRunner(versions.checkouts, versions.case),
+            versions.checkouts.project.options,
+        )
+        self._rng = random.Random(self._options.seed)
+        self._tests_made = 0
+        self._failures = Counter[str]()
+        self._creep_looks = Counter[str]()
+
+    def in_use(self) -> list[str]:
+        """Lists the commits that later versions will be run against."""
+        return [version.commit for chain in self.versions.chains()[-1:] for version in (chain[0], chain[-1])]
+
+    def settle(self, is_last: bool) -> None:
+        """Measures until nothing that it has met so far is left open."""
+        while True:
+            try:
+                chains = self.versions.chains()
+                if not any(self._advance(each, is_last or each is not chains[-1]) for each in chains):
+                    break
+            except VersionError as fault:
+                self._look_into(fault)
+        self.versions.save()
+
+    def _advance(self, chain: Chain, is_whole: bool) -> bool:
+        """Takes the most useful next measurement of a chain. Gives false if it needs none."""
+        panels, names = self.versions.panels(), [version.identity for version in chain]
+        fit, seen = Levels(panels), Counter(name for panel in panels for name in panel)
+        if len(chain) == 1:
+            if not seen[names[0]]:  # It has nothing to be compared with, but may be broken.
+                self._panel(chain)
+            return False
+        distinct = list({version.identity: version for version in chain[1:] if version.identity != names[0]}.values())
+        fresh = [v for v in distinct if seen[v.identity] < SCREENINGS or not fit.between(names[0], v.identity)]
+        if fresh:
+            before = chain[chain.index(fresh[0]) - 1]
+            self._screen(chain[0], [*fresh, *([before] if self._is_open(before) else [])])
+            return True
+        tests = {n: test for n, pair in enumerate(pairwise(chain)) if (test := self.test_of(*pair))}
+        known = {n: (test.estimate, max(test.error, 1e-3)) for n, test in tests.items()}
+        chances = chances_of_jumps(names, panels, fit, math.log1p(SOUGHT_STEP * self.min_step), known)
+        is_new = [version.identity not in self.versions.ran_before for version in chain]
+        # An earlier job has already looked at its own versions, and the fit moves a little with each new one.
+        least = [WORTH_A_LOOK if any(pair) else WORTH_ANOTHER_LOOK for pair in pairwise(is_new)]
+        links = sorted(
+            (n for n, each in enumerate(least) if n not in tests and chances[n] > each), key=lambda n: -chances[n]
+        )
+        ends = (version for n in links for version in chain[n : n + 2])
+        wanted = [v for v in ends if v.identity != names[0] and seen[v.identity] < MAX_SCREENINGS and self._is_open(v)]
+        if links and chances[links[0]] > (WORTH_A_TEST if wanted else WORTH_A_TEST / 3):
+            self._test(*chain[links[0] : links[0] + 2])
+        elif wanted:
+            self._options.progress.step(f"{self.versions.case.name}: looking closer at {wanted[0].commit[:7]}")
+            self._panel([chain[0], *wanted])
+        else:
+            return is_whole and sum(is_new) >= NEW_SHARE_FOR_CREEP * len(chain) and self._look_for_creep(chain, fit)
+        return True
+
+    def test_of(self, before: Measurement, version: Measurement) -> StepTest | None:
+        """Gives the test of two versions, unless it sought only larger steps and so may have stopped too soon."""
+        test = version.tests.get(before.identity)
+        return test if test and (test.min_step <= self.min_step or test.is_step(self.min_step)) else None
+
+    def creep_of(self, chain: Chain, fit: Levels) -> CreepTest | None:
+        runs = [[version.identity for version in run] for run in self._between_steps(chain)]
+        return creep_in(runs, fit, self.alpha * CREEP_SHARE / (len(CREEP_LOOKS) + 1) / len(self.versions.chains()))
+
+    def _between_steps(self, chain: Chain) -> list[Chain]:
+        runs = [chain[:1]]
+        for before, version in pairwise(chain):
+            test = self.test_of(before, version)
+            if test and (test.is_step(self.min_step) or test.is_undecided(self.min_step)):
+                runs.append([])
+            runs[-1].append(version)
+        return runs
+
+    def _look_for_creep(self, chain: Chain, fit: Levels) -> bool:
+        creep, looks = self.creep_of(chain, fit), self._creep_looks
+        if creep is None or looks[chain[0].commit] == len(CREEP_LOOKS):
+            return False
+        if creep.is_creep(self.min_step) or abs(creep.estimate) + creep.margin < 1.5 * self.min_step:
+            return False
+        self._options.progress.step(f"{self.versions.case.name}: looking for slow creep")
+        for _ in range(CREEP_LOOKS[looks[chain[0].commit]]):
+            ends = [each for run in self._between_steps(chain) for each in (run[0], run[-1]) if self._is_open(each)]
+            self._panel([chain[0], chain[-1], *self._rng.sample(ends, len(ends))])
+        looks[chain[0].commit] += 1
+        return True
+
+    def _screen(self, first: Measurement, versions: list[Measurement]) -> None:
+        """Groups versions at random, so that one slow panel is not taken for a step."""
+        count = math.ceil(len(versions) / (self._runner.panel_size(first.commit) - 1))
+        shuffled = self._rng.sample(versions, len(versions))
+        for number in range(count):
+            self._options.progress.step(
+                f"{self.versions.case.name}: screening {len(versions)} versions, group {number + 1} of {count}"
+            )
+            self._panel([first, *shuffled[number::count]])
+
+    def _panel(self, wanted: Sequence[Measurement]) -> None:
+        """Runs versions side by side. The start of the chain is in every panel, which ties all versions to it."""
+        by_identity: dict[str, Measurement] = {}
+        for version in wanted:
+            by_identity.setdefault(version.identity, version)
+        members = list(by_identity.items())[: self._runner.panel_size(wanted[0].commit)]
+        values = self._runner.panel([version.commit for _, version in members])
+        newest = max((version for _, version in members), key=self.versions.listed.index)
+        self.versions.add_panels(newest, [{name: value for (name, _), value in zip(members, values, strict=True)}])
+
+    def _test(self, before: Measurement, version: Measurement) -> None:
+        """Tests for a step on fresh pairs. However many tests there are, their shares of the error rate sum to one."""
+        self._options.progress.step(f"{self.versions.case.name}: testing {version.commit[:7]} for a step")
+        share = 8 / ((self._tests_made + 8) * (self._tests_made + 9))
+        rule = UntilStepIsClear(self.alpha * (1 - CREEP_SHARE) * share, self.min_step)
+        trial = self._runner.trial(before.commit, version.commit, rule)
+        self._tests_made += 1
+        self.versions.add_test(before, version, rule.outcome(trial), latency_logs(trial))
+
+    def _is_open(self, version: Measurement) -> bool:
+        return version.commit not in self.versions.checkouts.removed
+
+    def _look_into(self, fault: VersionError) -> None:
+        """Marks a version as broken if it fails alone or again and again, or as a gap if it takes other inputs."""
+        version = next(each for each in self.versions.listed if each.commit == fault.commit)
+        try:
+            self._runner.panel([version.commit])
+        except VersionError as own:
+            self.versions.mark_broken(version, own.reason)
+            return
+        self._failures[version.commit] += 1
+        is_first = any(version is chain[0] for chain in self.versions.chains())
+        is_unlike = isinstance(fault.error, OtherInputsError | InputsError | OtherKindError) and not is_first
+        if self._failures[version.commit] > (MAX_GAP_RETRIES if is_unlike else MAX_CRASH_RETRIES):
+            self.versions.mark_broken(version, fault.reason)
+        elif is_unlike:
+            self.versions.mark_gap(version, fault.reason)

@@ -1,0 +1,123 @@
+"""`model:` names a file that a runtime loads in a worker, and runs on inputs that perfgate makes."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from perfgate.config.case import Case
+from perfgate.config.schema import Benchmark, InputSpec
+from perfgate.kinds.kind import Installation, Kind
+from perfgate.kinds.model.launch import ModelLaunch
+from perfgate.normalize.sample import Role
+from perfgate.options import RunOptions
+from perfgate.run.sampler import Sampler
+from perfgate.run.side import Side
+from perfgate.runtimes.runtime import Runtime
+from perfgate.system.scratch import Scratch
+from perfgate.worker.contract import Spec
+from perfgate.workspace.hashes import file_digest, fingerprint
+from perfgate.workspace.inputs import Inputs, input_paths, sample_paths
+
+ACTIVITIES = {
+    "start": "starting the runtime",
+    "load": "loading the model",
+    "feed": "setting the inputs",
+    **dict.fromkeys(("run", "save_outputs"), "running the model"),
+}
+
+
+class Model(Kind):
+    measured_by = "a runtime's worker"
+
+    def inputs(self, benchmark: Benchmark) -> Inputs:
+        libraries = [*benchmark.custom_ops, *filter(None, [benchmark.library])]
+        # A provider's options can name files, such as a compiler's settings.
+        named = (*libraries, *input_paths(benchmark, lambda _: False), *(own for _, own in benchmark.provider_options))
+        companions = benchmark.model_runtime.companions
+        return Inputs(benchmark, benchmark.model, companions, libraries=libraries, needs_tree=any(named))
+
+    def runtime(self, benchmark: Benchmark) -> Runtime:
+        return benchmark.model_runtime
+
+    def discover(self, case: Case, install: Callable[[], Installation]) -> list[Case]:
+        """Adds a case for each boolean input that selects a branch, and that the user left open."""
+        launch = _launch(case, install())[0]
+        flags = launch.graph.branch_flags()
+        if flags and launch.sample_files:
+            from perfgate.kinds.model.inputs.files import names_in_sample
+
+            sampled = names_in_sample(launch.sample_files, list(launch.graph.input_shapes))
+            flags = [name for name in flags if name not in sampled]
+        left_open = (name for name in flags if not case.benchmark.inputs.get(name, InputSpec()).sets_values)
+        return [case, *(replace(case, branch=name) for name in left_open)]
+
+    def side(self, case: Case, installation: Installation) -> Side:
+        benchmark, view, (launch, files) = case.benchmark, installation.view, _launch(case, installation)
+        libraries = [Path(path) for path in (*launch.spec["custom_ops"], launch.spec["library"]) if path]
+        values = (value for _, options in benchmark.provider_options for value in options.values())
+        named = (view.own_path(value) for value in values if 0 < len(value) < 250)
+        settings_files = [view.tree.file(path) for path in named if view.tree.find(path)]
+        return installation.side(
+            case,
+            launch,
+            # numpy's own pool would spin on the cores that are being measured.
+            view.for_workers() | {"OPENBLAS_NUM_THREADS": "1"},
+            fingerprint=fingerprint(benchmark, list(map(file_digest, [*files, *libraries, *settings_files]))),
+            runtime_folders=view.runtime_folders(benchmark.model_runtime.module),
+            size_bytes=sum(file.stat().st_size for file in files),
+        )
+
+    def sampler(self, options: RunOptions, scratch: Scratch) -> Sampler:
+        from perfgate.kinds.model.driver import ModelDriver
+        from perfgate.run.workers import WorkerSampler
+
+        return WorkerSampler(ModelDriver(options, scratch))
+
+    def batch(self, case: Case) -> object:
+        return case.benchmark.model, case.benchmark.build
+
+    def prepares_early(self, benchmark: Benchmark) -> bool:
+        return True
+
+    def runtime_version(self, side: Side, scratch: Scratch) -> str:
+        from perfgate.run.process import WorkerProcess
+
+        with WorkerProcess(side, scratch) as worker:
+            return str(worker.ask("start", spec=worker.launch.spec)["runtime"])
+
+
+def _launch(case: Case, installation: Installation) -> tuple[ModelLaunch, list[Path]]:
+    """Finds a side's files. Gives its launch, and the model with the files that it loads."""
+    benchmark, view, tree, runtime = case.benchmark, installation.view, installation.tree, case.benchmark.model_runtime
+    is_head = installation.role is Role.HEAD
+
+    def library(path: str) -> str:
+        own = view.own_path(path)
+        return path if Path(own).is_absolute() and Path(path).is_file() else str(tree.file(own))
+
+    files = installation.built or tree.with_companions(view.own_path(benchmark.model or ""), runtime.companions)
+    inputs = {name: view.own_path(each.file) for name, each in benchmark.inputs.items() if each.file}
+    sample = sample_paths(benchmark.sample and view.own_path(benchmark.sample), tree.find)
+    spec = Spec(
+        runtime=runtime.name,
+        worker=runtime.worker,
+        extra=runtime.extra,
+        model=str(files[0]),
+        threads=benchmark.threads,
+        providers=[(name, {k: view.remapped(v) for k, v in own.items()}) for name, own in benchmark.provider_options],
+        custom_ops=list(map(library, benchmark.custom_ops)),
+        options=benchmark.options.model_dump(exclude_none=True),
+        signature=benchmark.signature,
+        library=benchmark.library and library(benchmark.library),
+    )
+    return ModelLaunch(
+        spec=spec,
+        cores=0 if benchmark.devices or benchmark.options.execution_mode == "parallel" else benchmark.threads,
+        activities=ACTIVITIES,
+        case=case,
+        input_files={name: tree.file(path) for name, path in inputs.items() if is_head or tree.find(path)},
+        sample_files=tuple(tree.file(path) for path in sample if is_head or tree.find(path)),
+    ), files
+
+
+KIND = Model()

@@ -1,0 +1,174 @@
+"""A value for every input of one model, saved for its worker to load."""
+
+import hashlib
+import re
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from perfgate.config.case import Case
+from perfgate.config.schema import InputSpec
+from perfgate.errors import PerfgateError, suggest
+from perfgate.kinds.model.inputs.defaults import Defaults, with_known_shape
+from perfgate.kinds.model.inputs.dimensions import SEQUENCE, Dimensions, Kind, Sizes
+from perfgate.kinds.model.inputs.files import from_file, from_sample
+from perfgate.kinds.model.inputs.generate import Values, check_size, generate
+from perfgate.kinds.model.launch import ModelLaunch
+from perfgate.normalize.findings import FedInput
+from perfgate.normalize.sample import INPUTS_OF_FORMAT_1
+from perfgate.worker.contract import Input
+
+CACHE_FLAG = re.compile(r"cache|past")
+ONE_TOKEN_AFTER_A_PAST: Sizes = {"past": SEQUENCE, "length": 1}
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One way of filling in what the user left open."""
+
+    sizes: Sizes = field(default_factory=dict)
+    steers: bool = True  # If not, names and types alone decide the values.
+
+
+@dataclass(frozen=True)
+class Feed:
+    """The files that hold one model's inputs, with a description of each input."""
+
+    files: dict[str, str]
+    inputs: list[FedInput]
+    default_dims: dict[str, int] = field(default_factory=dict)
+    kinds: dict[str, Kind] = field(default_factory=dict)  # Of the default dims.
+    ids: tuple[str, ...] = ()  # Stored timings are comparable if they were recorded under one of these.
+
+
+def make_feed(
+    inputs: list[Input],
+    launch: ModelLaunch,
+    seed: int,
+    directory: Path,
+    check_names: bool = True,
+    attempt: Attempt | None = None,
+) -> Feed:
+    attempt, case, graph = attempt or Attempt(), launch.case, launch.graph
+    shaped = [with_known_shape(each, graph) for each in inputs]
+    specs = dict(case.benchmark.inputs) | ({case.branch: InputSpec(fill="true")} if case.branch else {})
+    saved = {
+        name: each for name, each in from_sample(launch.sample_files, shaped, check_names).items() if name not in specs
+    }
+    sampled = list(saved)
+    saved |= {
+        each["name"]: from_file(launch.input_files[each["name"]], each)
+        for each in shaped
+        if each["name"] in launch.input_files
+    }
+    takes_the_cache = (
+        case.branch
+        and CACHE_FLAG.search(case.branch.lower())
+        and any("past" in str(size) for each in inputs for size in each["shape"])
+    )
+    dimensions = Dimensions(
+        shaped, case.dims, graph, {**(ONE_TOKEN_AFTER_A_PAST if takes_the_cache else {}), **attempt.sizes}
+    )
+    shapes = _shapes(shaped, specs, saved, dimensions)
+    defaults, values = Defaults(shaped, shapes, graph), dict(saved)
+    as_in_format_1 = dimensions.are_as_in_format_1 and shaped == inputs
+    for tensor in (each for each in shaped if each["name"] not in saved):
+        name, spec = tensor["name"], specs.get(tensor["name"], InputSpec())
+        # Where values decide how much work a run does, the seed must not.
+        own_seed = seed if seed and name not in graph.deciding_work else 0
+        values[name] = _from_settings(tensor, shapes[name], spec, dimensions, _random(own_seed, name))
+        if attempt.steers and not spec.sets_values and (steering := defaults.steering(tensor, _random(own_seed, name))):
+            as_in_format_1 &= np.array_equal(steering.array, values[name].array)
+            values[name] = steering
+        if name == case.branch:
+            values[name] = values[name]._replace(given="true, to take the other branch")
+    if check_names:
+        _check_names(launch.case, shaped, dimensions, {name: shapes[name] for name in sampled})
+    ids = (_identity(values), *([INPUTS_OF_FORMAT_1] if as_in_format_1 else []))
+    return replace(_saved(shaped, values, directory), default_dims=dimensions.defaults, kinds=dimensions.kinds, ids=ids)
+
+
+def _shapes(
+    inputs: list[Input], specs: Mapping[str, InputSpec], saved: Mapping[str, Values], dimensions: Dimensions
+) -> dict[str, tuple[int, ...]]:
+    for tensor in inputs:
+        spec = specs.get(tensor["name"], InputSpec())
+        if tensor["name"] in saved:
+            dimensions.take_from(tensor, saved[tensor["name"]].array.shape)
+        elif (
+            spec.values
+            and spec.shape is None
+            and len(listed := np.array(spec.values, object).shape) == len(tensor["shape"])
+        ):
+            dimensions.take_from(tensor, listed)
+    shapes = {each["name"]: dimensions.shape_of(each, specs.get(each["name"], InputSpec()).shape) for each in inputs}
+    for name, shape in shapes.items():
+        check_size(name, shape)
+    return shapes | {name: each.array.shape for name, each in saved.items()}
+
+
+def _from_settings(
+    tensor: Input, shape: tuple[int, ...], spec: InputSpec, dimensions: Dimensions, random: np.random.Generator
+) -> Values:
+    if (
+        tensor["dtype"] == "string"
+        or not isinstance(spec.fill, str)
+        or re.fullmatch(r"(?i)[-+.\d].*|true|false|nan|inf", spec.fill)
+    ):
+        return generate(tensor, shape, spec, random)
+    if (size := dimensions.size_of(spec.fill)) is None:
+        known = sorted({*dimensions.given, *dimensions.defaults})
+        raise PerfgateError(
+            f"the fill of input '{tensor['name']}' is '{spec.fill}', which is neither a number nor a dimension. "
+            + suggest(spec.fill, known)
+        )
+    return generate(tensor, shape, InputSpec(fill=size), random)._replace(
+        given=f"{size}, the size of {spec.fill}, by `fill`"
+    )
+
+
+def _random(seed: int, name: str) -> np.random.Generator:
+    """Seeded by name, so that another input coming or going changes nothing here."""
+    return np.random.default_rng([seed, zlib.crc32(name.encode())])
+
+
+def _check_names(
+    case: Case, inputs: list[Input], dimensions: Dimensions, sampled: Mapping[str, tuple[int, ...]]
+) -> None:
+    names = [each["name"] for each in inputs]
+    for name in case.benchmark.inputs.keys() - set(names):
+        raise PerfgateError(f"the model has no input '{name}'. {suggest(name, names)}")
+    for name in case.dims.keys() - dimensions.used - case.shared_dims - {case.benchmark.items}:
+        raise PerfgateError(f"the model has no open dimension '{name}'. {suggest(name, sorted(dimensions.used))}")
+    for tensor in inputs:
+        for dim, size in zip(tensor["shape"], sampled.get(tensor["name"], ()), strict=False):
+            if isinstance(dim, str) and dim not in case.shared_dims and case.dims.get(dim, size) != size:
+                raise PerfgateError(
+                    f"{case.setting('dims')} sets {dim} to {case.dims[dim]}, but the sample's '{tensor['name']}' has "
+                    f"{size}. Leave that size out, or give each case a sample of its own"
+                )
+
+
+def _identity(values: Mapping[str, Values]) -> str:
+    """Names, types and the seed may change without changing the work."""
+
+    def content(each: Values) -> str:
+        numbers = each.array if each.array.dtype.kind in "US" or each.array.size > 4096 else each.array.astype(complex)
+        return "seeded" if each.is_seeded else hashlib.sha256(numbers.tobytes()).hexdigest()
+
+    return hashlib.sha256(
+        repr(sorted((each.array.shape, content(each)) for each in values.values())).encode()
+    ).hexdigest()[:16]
+
+
+def _saved(inputs: list[Input], values: Mapping[str, Values], directory: Path) -> Feed:
+    files, fed = {}, []
+    for number, tensor in enumerate(inputs):
+        name, (array, given, _) = tensor["name"], values[tensor["name"]]
+        files[name] = str(directory / f"{number}.npy")
+        np.save(files[name], array, allow_pickle=False)
+        fed.append(FedInput(name, tensor["dtype"], list(array.shape), given))
+    return Feed(files, fed)

@@ -1,0 +1,56 @@
+"""Makes cases and sides of files that are named on the command line, with no git and no config."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from perfgate.config.case import Case
+from perfgate.config.document import DocumentError
+from perfgate.config.load import Config, build_config
+from perfgate.errors import PerfgateError
+from perfgate.git.trees import Folder
+from perfgate.kinds import kind_of, runnable_kind
+from perfgate.kinds.sides import SideMaker
+from perfgate.normalize.sample import Role
+from perfgate.options import RunOptions
+from perfgate.run.side import Side, blaming
+from perfgate.system.scratch import Scratch
+
+
+def standalone_config(argument: str, settings: Mapping[str, Any], kind: str | None = None) -> Config:
+    """Makes a config of one benchmark, named after its file. `settings` are its other keys."""
+    name = (
+        "".join(filter(str.isprintable, Path(argument).name)).strip().encode()[:60].decode(errors="ignore") or "traces"
+    )
+    kind = kind or runnable_kind(argument) or "traces"
+    try:
+        config = build_config({"benchmarks": {name: {**settings, kind: argument}}}, "")
+    except DocumentError as error:
+        raise PerfgateError(error.within(["benchmarks", name])) from error
+    cases = [
+        replace(case, rules=tuple(replace(rule, has_config=False) for rule in case.rules)) for case in config.cases
+    ]
+    return replace(config, cases=cases)
+
+
+class Standalone:
+    """A model or a Python benchmark from the command line. It runs in the working directory."""
+
+    def __init__(self, argument: str, settings: Mapping[str, Any], options: RunOptions, scratch: Scratch) -> None:
+        path, sample = Path(argument).parent.resolve() / Path(argument).name, settings.get("sample")
+        self.config = standalone_config(str(path), {**settings, "sample": sample and str(Path(sample).absolute())})
+        # Code is imported, and lines are looked up, in the checkout that holds the file.
+        (benchmark,), here = self.config.benchmarks.values(), Path.cwd()
+        is_apart = kind_of(benchmark).inputs(benchmark).script and here not in path.parents
+        root = next((each for each in path.parents if (each / ".git").exists()), path.parent if is_apart else here)
+        self._tree = Folder(root, scratch)
+        self._sides = SideMaker(options, self._tree)
+
+    def discover(self, case: Case) -> list[Case]:
+        with blaming(Role.HEAD):
+            return self._sides.discover(case)
+
+    def side(self, role: Role, case: Case) -> Side:
+        side = self._sides.make(role, self._tree, case)
+        return replace(side, root=Path.cwd(), env={**side.env, "PWD": str(Path.cwd())})

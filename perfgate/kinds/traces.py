@@ -1,0 +1,33 @@
+"""`traces:` names profiles that were recorded elsewhere. They are read, and never run."""
+
+import os
+from typing import NoReturn
+
+from perfgate.config.case import Case
+from perfgate.errors import PerfgateError
+from perfgate.git.trees import Tree
+from perfgate.kinds.kind import Installation, Kind
+from perfgate.normalize.sample import Sample
+from perfgate.options import RunOptions
+from perfgate.run.recorded import find_traces, read_samples
+from perfgate.system.scratch import Scratch
+
+CANNOT_RUN = "at that commit the benchmark is a set of traces, which cannot be run"
+
+
+class Traces(Kind):
+    can_run = False
+
+    def side(self, case: Case, installation: Installation) -> NoReturn:
+        raise PerfgateError(CANNOT_RUN)
+
+    def sampler(self, options: RunOptions, scratch: Scratch) -> NoReturn:
+        raise PerfgateError(CANNOT_RUN)
+
+    def recorded(self, case: Case, tree: Tree) -> list[Sample]:
+        benchmark = case.benchmark
+        files = [tree.file(os.path.relpath(path, tree.root)) for path in find_traces(benchmark.traces, tree.root)]
+        return read_samples(files, benchmark.part, benchmark.separate_jobs)
+
+
+KIND = Traces()

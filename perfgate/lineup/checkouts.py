@@ -1,0 +1,104 @@
+"""Cases at earlier commits, made ready to run. Each commit is checked out and built once."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatchcase
+
+from perfgate.config.case import Case
+from perfgate.git.line import Commit
+from perfgate.git.trees import LINK, SUBMODULE
+from perfgate.kinds import kind_of
+from perfgate.kinds.recipe import recipe
+from perfgate.kinds.sides import SideMaker, requirements_in
+from perfgate.lineup.reference import PROSE, Reference
+from perfgate.normalize.sample import Role
+from perfgate.project import Project
+from perfgate.run.side import Side
+from perfgate.workspace.hashes import source_paths
+
+EVERYTHING = "*"
+EXECUTABLE = "100755"
+
+
+class Checkouts:
+    """The commits that `history` or `bisect` has open, with their sides."""
+
+    def __init__(self, project: Project) -> None:
+        self.project, self._maker = project, SideMaker(project.options, project.tree)
+        self._open: dict[str, Reference] = {}
+        self._sides: dict[tuple[str, str], Side] = {}
+        self._identities: dict[tuple[str, str], str] = {}
+        self.removed: set[str] = set()
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    @property
+    def model_bytes(self) -> int:
+        return sum({side.fingerprint: side.size_bytes or 0 for side in self._sides.values()}.values())
+
+    def reference(self, commit: str) -> Reference:
+        if commit not in self._open:
+            self._open[commit] = Reference(self.project, commit)
+            self.removed.discard(commit)
+        return self._open[commit]
+
+    def own_case(self, case: Case, commit: str) -> Case:
+        """Gives a case with that commit's settings, or the head's if it has none, at the head's sizes."""
+        return self.reference(commit).counterpart(case) or case
+
+    def side(self, case: Case, commit: str) -> Side:
+        if (commit, case.name) not in self._sides:
+            reference, own, project = self.reference(commit), self.own_case(case, commit), self.project
+            wanted = reference.requirements(case.benchmark_name), requirements_in(project.tree, case.benchmark)
+            config = reference.config or project.config
+            self._sides[commit, case.name] = self._maker.make(Role.HEAD, reference.tree, own, config, wanted)
+        return self._sides[commit, case.name]
+
+    def identity(self, case: Case, commit: str) -> str:
+        """Gives a hash that is the same for two commits only if they cannot differ in speed."""
+        if (commit, case.name) not in self._identities:
+            side, reference = self.side(case, commit), self.reference(commit)
+            wanted, made_from, tree = reference.requirements(case.benchmark_name), side.fingerprint, reference.tree
+            if made_from is None:
+                made_from = recipe(self.own_case(case, commit).benchmark, tree, self.project.baseline_folders, True)
+                made_from += repr([path for path, entry in tree.tracked().items() if entry.mode == EXECUTABLE])
+            facts = made_from, wanted and wanted.digest, commit if side.runtime_folders else None
+            self._identities[commit, case.name] = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+        return self._identities[commit, case.name]
+
+    def depends_on(self, case: Case, commit: str) -> list[str]:
+        """Lists patterns of the paths from which a case was made there, or in which making it failed."""
+        benchmark, tree = self.own_case(case, commit).benchmark, self.reference(commit).tree
+        side = self._sides.get((commit, case.name))
+        if kind_of(benchmark).inputs(benchmark).is_whole_tree or (side and side.runtime_folders):
+            return [EVERYTHING]
+        sources = ((tree.root / path).resolve() for path in source_paths(benchmark.sources, tree, must_match=False))
+        targets = [path.relative_to(tree.root).as_posix() for path in sources]
+        # What a pattern matches inside a link or a submodule can change with that one entry.
+        links = [
+            path for path, entry in tree.tracked().items() if benchmark.sources and entry.mode in (LINK, SUBMODULE)
+        ]
+        globs = [each.removeprefix("./").rstrip("/").replace("**/", "*") for each in benchmark.sources]
+        named = (path.replace("[", "[[]") for path in (*tree.looked_up, *targets, *links))
+        return sorted(
+            {*named, *globs, *(f"{each}/*" for each in globs), *(["*.whl"] if benchmark.requirements else [])}
+        )
+
+    def may_change(self, commit: Commit, patterns: Sequence[str]) -> bool:
+        """Whether a commit changes a path that matches, or a link or submodule above one."""
+        if EVERYTHING in patterns or "./*" in patterns:
+            folders = tuple(f"{folder}/" for folder in self.project.baseline_folders())
+            return any(
+                not (PROSE.fullmatch(path) or (path.startswith(folders) and path.endswith(".json")))
+                for path in commit.changed
+            )
+        return any(
+            fnmatchcase(path, each) or each.startswith(f"{path}/") for path in commit.changed for each in patterns
+        )
+
+    def remove_all_but(self, commits: Collection[str]) -> None:
+        self._sides = {key: side for key, side in self._sides.items() if key[0] in commits}
+        for commit in [each for each in self._open if each not in commits]:
+            self._open.pop(commit).tree.remove()
+            self.removed.add(commit)

@@ -1,0 +1,251 @@
+"""Decides what a case is compared with."""
+
+import shlex
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+from perfgate.baselines.approval import waived_checks
+from perfgate.baselines.store import path_of
+from perfgate.config.case import Case
+from perfgate.config.changes import setting_changes
+from perfgate.config.rules import OpRule
+from perfgate.environments.install import Requirements
+from perfgate.errors import PerfgateError
+from perfgate.judge.evidence import Series
+from perfgate.kinds import kind_named, kind_of
+from perfgate.kinds.sides import SideMaker, requirements_in
+from perfgate.lineup.lineage import Lineage
+from perfgate.lineup.lineup import Lineup
+from perfgate.lineup.other_configs import other_owner
+from perfgate.lineup.reference import Reference
+from perfgate.lineup.stored import Stored, Unusable, changed_input_files, recordings, stand_in
+from perfgate.normalize.sample import Role
+from perfgate.project import Project
+from perfgate.result import ExactChange, Mode
+from perfgate.run.side import OtherInputsError, RejectedInputsError, Side, SideError
+from perfgate.runtimes import RUNTIMES
+from perfgate.system.job_python import python_with
+from perfgate.workspace.inputs import input_paths
+
+Faults = Mapping[Role, SideError]
+PACKAGES_OF_COMMANDS = ("torch", *(package for runtime in RUNTIMES.values() for package in runtime.packages))
+WAIVE = "If nothing else helps, let this one change go unmeasured: `perfgate update -k {} --allow 0% --reason ...`"
+
+
+class Chooser:
+    """Lines up the head's cases against one base."""
+
+    def __init__(self, project: Project, base: Reference | None) -> None:
+        self.project, self.base, self.options = project, base, project.options
+        self.sides = SideMaker(project.options, project.tree, base.tree if base else project.tree)
+        self._lineage_of = cache(Lineage)
+        self._requirements = cache(self._requirements_of)
+
+    def line_up(self, case: Case, faults: Faults) -> Lineup:
+        """Prepares a case's sides, but for those in `faults`, which do not run. Raises SideError on finding another."""
+        lineup, base = self._with_approval(self._head_alone(case)), self._base_of(case.benchmark_name)
+        if base is None or (base.nearest(case) is None and not kind_of(case.benchmark).runs_against_any_base):
+            return lineup
+        if any(rule.limit in ("max", "min") for rule in case.rules) and (earlier := recordings(base, case)):
+            lineup = replace(lineup, history=None if earlier.series.machine else earlier.series)
+        if side := self._side_at(base, Role.BASE, lineup, faults):
+            lineup = self._against_live(base, lineup, side)
+        else:
+            lineup = self._against_stored(base, lineup, faults.get(Role.BASE))
+        lineup = _with_changes(base, lineup)
+        drifts = any(rule.limit == "max_drift" for rule in case.rules)
+        if lineup.mode in ("paired", "stored") and drifts and base.nearest(case):
+            return self._with_anchor(base, lineup, faults)
+        return lineup
+
+    def discover(self, case: Case) -> list[Case]:
+        """Lists the head's cases for one that the config declares."""
+        with suppress(PerfgateError, OSError, MemoryError):  # The declared case then reports it.
+            self.project.recipe_of(case.benchmark_name)  # Before a build can change the tree.
+            return self.sides.discover(case, self.project.config, self._requirements(case.benchmark_name))
+        return [case]
+
+    def _base_of(self, benchmark: str) -> Reference | None:
+        return self.base.holding(benchmark) if self.base else None
+
+    def _head_alone(self, case: Case) -> Lineup:
+        benchmark, project, tree = case.benchmark, self.project, self.project.tree
+        project.recipe_of(case.benchmark_name)  # Before a build can change the tree.
+        if not (kind := kind_of(benchmark)).can_run:
+            series = Series(kind.recorded(case, tree), live=False, source=self.sides.source_of(tree))
+            return Lineup(case, "new", recorded={Role.HEAD: series})
+        if benchmark.requirements:
+            tree.file(benchmark.requirements)
+        head = self.sides.make(Role.HEAD, tree, case, project.config, self._requirements(case.benchmark_name))
+        return Lineup(case, "new", {Role.HEAD: head})
+
+    def _requirements_of(self, name: str) -> list[Requirements | None]:
+        """Reads the head's requirements and the base's."""
+        benchmark, base = self.project.config.benchmarks[name], self._base_of(name)
+        has_it = base and (base.config is None or base.name_of(name))
+        return [requirements_in(self.project.tree, benchmark), base.requirements(name) if base and has_it else None]
+
+    def _with_approval(self, lineup: Lineup) -> Lineup:
+        if not self.options.compares:
+            return lineup
+        name = lineup.case.benchmark_name
+        base = self._base_of(name)
+        own, at_base = self.project.baseline_of(name), base.baseline(name) if base else None
+        if isinstance(at_base, PerfgateError):
+            lineup = _warned(lineup, f"The base's baseline was not read: {at_base}.")
+        if own is None or own.approval is None or (own.config and other_owner(self.project, name, own)):
+            return lineup
+        if at_base and not isinstance(at_base, PerfgateError) and at_base.approval == own.approval:
+            return lineup
+        approval = f"The approval in {path_of(self.project.config, name)}"
+        if own.approval.recipe != self.project.recipe_of(name):
+            return _warned(lineup, f"{approval} has lapsed, as the benchmark changed after it was written.")
+        if base and self._lineage_of(base).is_spent(name):
+            return _warned(lineup, f"{approval} was used by an earlier change, and does not apply again.")
+        return replace(lineup, approval=own.approval)
+
+    def _side_at(self, reference: Reference, role: Role, lineup: Lineup, faults: Faults) -> Side | None:
+        case = lineup.case
+        theirs = reference.counterpart(case) or case
+        if not lineup.live or not kind_of(theirs.benchmark).can_run or self.options.mode == "stored" or role in faults:
+            return None
+        others = self._requirements(case.benchmark_name)
+        wanted = [reference.requirements(case.benchmark_name) or others[0], *others]
+        side = self.sides.make(role, reference.tree, theirs, reference.config or self.project.config, wanted)
+        has_the_case = not case.branch and reference.must_compare(case)
+        return replace(side, own_dims=(reference.nearest(case) or case).dims, has_the_case=has_the_case)
+
+    def _against_live(self, base: Reference, lineup: Lineup, side: Side) -> Lineup:
+        head, benchmark = lineup.live[Role.HEAD], lineup.case.benchmark
+        share_a_runtime = (head.interpreter, head.runtime_folders) == (side.interpreter, side.runtime_folders)
+        packages = runtime.packages if (runtime := kind_of(benchmark).runtime(benchmark)) else PACKAGES_OF_COMMANDS
+        if (
+            share_a_runtime
+            and not self.options.baseline_python
+            and (moved := base.moved_pin(packages, benchmark.requirements))
+        ):
+            fix = (
+                f"Under `requirements`, replace {benchmark.requirements} with a pip file that pins the version you use"
+                if benchmark.requirements
+                else f"Add `requirements: {moved.path}` to the benchmark"
+            )
+            message = (
+                f"{moved}, but both sides would run on the same runtime, so a slow upgrade would pass. "
+                f"{fix}, or pass --baseline-python"
+            )
+            if kind_of(benchmark).uses_the_interpreter(head):
+                return _uncompared(lineup, message)
+            lineup = _warned(lineup, f"{message}.")
+        if side.cannot_differ_from(head) and not self.options.always_measure:
+            return replace(lineup, mode="identical", live=lineup.live if _must_run_anyway(base, lineup) else {})
+        return replace(lineup, mode="paired", live={**lineup.live, Role.BASE: side})
+
+    def _against_stored(self, base: Reference, lineup: Lineup, fault: SideError | None) -> Lineup:
+        case, options = lineup.case, self.options
+        stored = self._stand_in(base, case, fault)
+        if isinstance(stored, Unusable):
+            if not _never_had(base, case, fault):
+                lead = (
+                    f"{fault}\nStored timings cannot be used instead" if fault else "there is nothing to compare with"
+                )
+                return _uncompared(lineup, f"{lead}: {stored.why}.\n{WAIVE.format(shlex.quote(case.benchmark_name))}")
+            kind = kind_of(case.benchmark)
+            artifact = kind.inputs(case.benchmark).artifact
+            is_news = fault and (base.config or kind.runs_against_any_base or (artifact and base.tree.find(artifact)))
+            return _warned(lineup, f"It is new, and was not compared, because {fault}") if is_news else lineup
+        if options.mode == "paired":
+            cause = fault or "recorded traces cannot be run in pairs."
+            raise PerfgateError(f"{cause}\nUse --mode auto to compare with the stored timings instead")
+        if fault:
+            lineup = _warned(lineup, f"The stored baseline stands in for the base, because {fault}")
+        mode: Mode = "identical" if self._is_as_recorded(lineup.live.get(Role.HEAD), stored) else "stored"
+        return replace(lineup, mode=mode, recorded={**lineup.recorded, Role.BASE: stored.series})
+
+    def _stand_in(self, reference: Reference, case: Case, fault: SideError | None) -> Stored | Unusable:
+        if isinstance(fault, OtherInputsError):
+            return Unusable("its recordings are of other inputs too")
+        return stand_in(
+            reference, case, was_asked_for=not kind_of(case.benchmark).can_run or self.options.mode == "stored"
+        )
+
+    def _is_as_recorded(self, head: Side | None, stored: Stored) -> bool:
+        if head is None or head.fingerprint is None or head.runtime_folders or self.options.always_measure:
+            return False
+        same_model = head.fingerprint == stored.machine.fingerprint
+        return (
+            same_model and kind_named(head.kind).runtime_version(head, self.project.scratch) == stored.machine.runtime
+        )
+
+    def _with_anchor(self, base: Reference, lineup: Lineup, faults: Faults) -> Lineup:
+        case, name, fault = lineup.case, lineup.case.benchmark_name, faults.get(Role.ANCHOR)
+        baseline = base.baseline(name)
+        if baseline is None and self.project.baseline_of(name):  # This change brings the first one.
+            return replace(lineup, anchor_is_base=True)
+        if baseline is None or isinstance(baseline, PerfgateError):
+            missing = "`max_drift` needs a baseline to measure from. Run `perfgate update`, and commit the result"
+            return replace(lineup, no_anchor=str(baseline or missing))
+        anchor = self._lineage_of(base).anchor(name)
+        if anchor.commit == base.commit:
+            return replace(lineup, anchor_is_base=True)
+        if lineup.mode == "paired" and (side := self._side_at(anchor, Role.ANCHOR, lineup, faults)):
+            if side.cannot_differ_from(lineup.live[Role.BASE]):
+                return replace(lineup, anchor_is_base=True)
+            return replace(lineup, live={**lineup.live, Role.ANCHOR: side})
+        stored = self._stand_in(anchor, case, fault)
+        if isinstance(stored, Stored):
+            return replace(lineup, recorded={**lineup.recorded, Role.ANCHOR: stored.series})
+        if anchor.config and anchor.name_of(name) and _never_had(anchor, case, fault):
+            return lineup
+        return replace(
+            lineup,
+            no_anchor=str(fault or f"the anchor, {anchor.commit[:7]}, cannot be run and has no usable stored timings"),
+        )
+
+
+def _never_had(reference: Reference, case: Case, fault: SideError | None) -> bool:
+    """Whether a case is new since a commit. One that it does not declare is new only if the commit is not broken."""
+    if not reference.may_have(case) or (
+        case.branch and isinstance(fault, OtherInputsError | RejectedInputsError | None)
+    ):
+        return True
+    if reference.must_compare(case) or not (kind := kind_of(case.benchmark)).can_run:
+        return False
+    return fault is None or isinstance(fault, (OtherInputsError, *kind.absence_errors))
+
+
+def _uncompared(lineup: Lineup, why: str) -> Lineup:
+    """Raises the reason why a case cannot be compared, unless an approval waives every comparison."""
+    waived = waived_checks(lineup.approval, lineup.case)
+    if any(rule.is_relative and rule.name not in waived for rule in lineup.case.rules):
+        raise PerfgateError(why)
+    return _warned(replace(lineup, no_base=why), "It was not compared with the base, as an approval waives that.")
+
+
+def _must_run_anyway(base: Reference, lineup: Lineup) -> bool:
+    """Whether an identical head must run, for an absolute limit or for something that it asks for and might not get."""
+    case, benchmark, declared = lineup.case, lineup.case.benchmark, base.declared(lineup.case)
+    module = runtime.module if (runtime := kind_of(benchmark).runtime(benchmark)) else "numpy"
+    has_runtime = lineup.live[Role.HEAD].interpreter != python_with(module).path or python_with(module).has(module)
+    return (
+        not (declared and declared.benchmark == benchmark and has_runtime)
+        or bool(benchmark.devices or changed_input_files(base, case))
+        or not all(map(base.tree.find, input_paths(benchmark, base.project.tree.find)))
+        or not all(rule.is_relative and not isinstance(rule, OpRule) for rule in case.rules)
+    )
+
+
+def _with_changes(base: Reference, lineup: Lineup) -> Lineup:
+    case = lineup.case
+    theirs = base.declared(case) or base.counterpart(case) or case
+    changes = [ExactChange("setting", key, f"{key}: {was} → {now}") for key, was, now in setting_changes(case, theirs)]
+    changes += [ExactChange("setting", path, f"input file {path} changed") for path in changed_input_files(base, case)]
+    if changes and lineup.mode in ("paired", "stored"):
+        listed = "; ".join(change.message for change in changes)
+        lineup = _warned(lineup, f"Its settings changed, which can hide a slower model: {listed}.")
+    return replace(lineup, changes=tuple(changes))
+
+
+def _warned(lineup: Lineup, warning: str) -> Lineup:
+    return replace(lineup, warnings=(*lineup.warnings, warning))

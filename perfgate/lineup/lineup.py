@@ -1,0 +1,81 @@
+"""What one case is compared with."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from msgspec import structs
+
+from perfgate.baselines.approval import allowed_sizes, covers, waived_checks
+from perfgate.baselines.store import Approval
+from perfgate.config.case import Case
+from perfgate.config.rules import Rule
+from perfgate.judge.case import Criteria
+from perfgate.judge.evidence import Evidence, Series
+from perfgate.judge.explain.exact import rank_of
+from perfgate.normalize.sample import Role
+from perfgate.result import CaseResult, ExactChange, Mode
+from perfgate.run.sampler import Subject
+from perfgate.run.side import Side
+from perfgate.stats.intervals import Risk
+
+
+@dataclass(frozen=True)
+class Lineup:
+    """The sides of one case by role, live or recorded, with the mode in which they are compared."""
+
+    case: Case
+    mode: Mode
+    live: Mapping[Role, Side] = field(default_factory=dict)  # The sides to run now.
+    recorded: Mapping[Role, Series] = field(default_factory=dict)  # The sides that were run in other jobs.
+    history: Series | None = None  # Recordings that show how much jobs on this machine differ.
+    anchor_is_base: bool = False
+    no_base: str | None = None  # Why nothing is compared, though the base has this case.
+    no_anchor: str | None = None  # Why drift cannot be judged, though the anchor has this case.
+    changes: tuple[ExactChange, ...] = ()  # To the way that the case is run.
+    approval: Approval | None = None
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def of_pair(cls, case: Case, head: Side, base: Side) -> "Lineup":
+        return cls(case, "paired", {Role.HEAD: head, Role.BASE: base})
+
+    def new_subject(self, patience: float = 1.0) -> Subject:
+        """Tells the runner what the budgets need of the live sides' samples."""
+        case, outputs = self.case, self.case.benchmark.budgets.outputs
+        return Subject(
+            case.name, self.live, case.measures, case.has_modules, (outputs and outputs.rtol) or 0.0, patience
+        )
+
+    def described(self, result: CaseResult) -> CaseResult:
+        """Adds to a trial's result what was known without running anything."""
+        known = {change.subject for change in self.changes}
+        observed = [each for each in result.exact_changes if each.kind != "setting" or each.subject not in known]
+        changes = sorted([*self.changes, *observed], key=rank_of)
+        return structs.replace(result, warnings=[*self.warnings, *result.warnings], exact_changes=changes)
+
+    def criteria(self, alpha: float) -> Criteria:
+        if self.approval is None:
+            return Criteria(self.case, Risk(alpha))
+        allowed, waived = allowed_sizes(self.approval, self.case), waived_checks(self.approval, self.case)
+        return Criteria(self.case, Risk(alpha), allowed, self.approval.reason, waived, covers(self.approval, self.case))
+
+    @property
+    def measured_rules(self) -> list[Rule]:
+        compares = self.mode in ("paired", "stored")
+        return [rule for rule in self.case.rules if compares or not rule.is_relative]
+
+    def new_evidence(self) -> Evidence:
+        """Makes evidence with the recorded sides, and an empty series for each live one."""
+        series = {Role.HEAD: Series()} | {role: Series(source=side.source) for role, side in self.live.items()}
+        for role, each in self.recorded.items():
+            series[role] = replace(each, samples=[sample.completed(self.case.items) for sample in each.samples])
+        return Evidence(
+            head=series[Role.HEAD],
+            base=series.get(Role.BASE),
+            anchor=series.get(Role.BASE if self.anchor_is_base else Role.ANCHOR),
+            history=self.history,
+            identical=self.mode == "identical",
+            noise=self.case.benchmark.noise,
+            no_base=self.no_base,
+            no_anchor=self.no_anchor,
+        )

@@ -1,0 +1,174 @@
+"""A commit that the head is held against: its config, its requirements and its stored baselines."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from functools import cache, cached_property
+from pathlib import Path
+
+from perfgate.baselines.store import Baseline, parse_baseline, path_of
+from perfgate.config.case import Case
+from perfgate.config.load import Config, load_config
+from perfgate.config.loosened import counterpart_name
+from perfgate.config.places import project_folder
+from perfgate.environments.install import Requirements
+from perfgate.environments.pins import MovedPin, moved_pin
+from perfgate.errors import PerfgateError
+from perfgate.git.trees import Tree
+from perfgate.kinds import kind_of
+from perfgate.kinds.recipe import recipe
+from perfgate.kinds.sides import requirements_in
+from perfgate.lineup.other_configs import earlier_path, other_owner
+from perfgate.project import Project, configs_among
+
+PROSE = re.compile(r"(?i).*\.(md|rst|adoc)|(.*/)?(readme|license|changelog|notice|codeowners)(\.txt)?")
+
+
+class Reference:
+    """Another commit, seen from the head's config. Answers are cached, as a benchmark may have thousands of cases."""
+
+    def __init__(self, project: Project, commit: str, config_path: str | None = None) -> None:
+        self.project, self.commit, self.tree = project, commit, project.at(commit)
+        self.config: Config | None = None
+        self.config_fault: str | None = None
+        self._config_text = b""
+        if path := config_path or earlier_path(project.config, project.tree, self.tree):
+            self._config_text = self.tree.read(path) or b""
+            try:
+                self.config = load_config(self._config_text, path, judges=False)
+            except PerfgateError as error:
+                self.config_fault = str(error)
+        self.name_of = cache(self._name_of)
+        self.baseline = cache(self._baseline)
+        self.is_recorded_in = cache(self._is_recorded_in)
+        self.requirements = cache(self._requirements)
+        self.moved_pin = cache(self._moved_pin)
+        self.holding = cache(self._holding)
+        self._index = cache(self._index_of)
+        self._keeps_a_case = cache(lambda name: any(map(self.declared, project.config.cases_of(name))))
+
+    def _holding(self, benchmark: str) -> "Reference":
+        """Gives this commit as seen through the config that a benchmark was moved from, if it was."""
+        if self.config_fault or self.name_of(benchmark):
+            return self
+        subject = self.project.config.benchmarks[benchmark].subject
+        for other in (each for each in self._all_configs if benchmark in each.benchmarks):
+            if other.benchmarks[benchmark].subject == subject:
+                return Reference(self.project, self.commit, other.path)
+        return self
+
+    @cached_property
+    def _all_configs(self) -> list[Config]:
+        return list(configs_among(self.tree.tracked(), self.tree))
+
+    def _name_of(self, benchmark: str) -> str | None:
+        """Gives a benchmark's name here, or None if this commit does not declare it."""
+        return counterpart_name(benchmark, self.project.config, self.config) if self.config else None
+
+    def may_have(self, case: Case) -> bool:
+        """Whether this commit has the benchmark, or may have it in a config that does not parse."""
+        if self.config:
+            return self.name_of(case.benchmark_name) is not None
+        is_for_every_commit = Path(self.project.config.path).is_absolute()
+        kind = kind_of(case.benchmark)
+        runs_anywhere = kind.can_run and not kind.inputs(case.benchmark).committed_artifact
+        if self.baseline(case.benchmark_name) or (is_for_every_commit and runs_anywhere):
+            return True
+        return case.benchmark_name.encode() in self._config_text.replace(b"\0", b"")
+
+    def must_compare(self, case: Case) -> bool:
+        """Whether a case may not count as new. If no case of a benchmark is declared here, that is its first."""
+        if self.config is None or self.declared(case):
+            return True
+        name = case.benchmark_name
+        return case.plain.label == self.project.config.cases_of(name)[0].label and not self._keeps_a_case(name)
+
+    def declared(self, case: Case) -> Case | None:
+        """Finds this commit's case of the same name, or else one of the same sizes whose name is gone."""
+        name = self.name_of(case.benchmark_name)
+        index = self._index(name, case.benchmark_name) if name else {}
+        return index.get(case.plain.label) or index.get(frozenset(case.dims.items()))
+
+    def nearest(self, case: Case) -> Case | None:
+        """Finds the declared case, or another of the benchmark. Without a config, it gives the head's own."""
+        if self.config is None:
+            return case
+        if (name := self.name_of(case.benchmark_name)) is None:
+            return None
+        same_but_for_sizes = self._index(name, case.benchmark_name).get((case.named,))
+        return self.declared(case) or same_but_for_sizes or self._with_settings_of(case, self.config.cases_of(name)[0])
+
+    def _with_settings_of(self, case: Case, first: Case) -> Case:
+        """Gives `first` a new named case's own threads and options, which would otherwise count as a change."""
+        assert self.config
+        own = self.project.config.benchmarks[case.benchmark_name].cases.get(case.named)
+        if own is None:
+            return first
+        changed = {key: getattr(case.benchmark, key) for key in own.model_fields_set & {"threads", "options"}}
+        shared = self.config.benchmarks[first.benchmark_name]
+        kept = {"threads": shared.threads, "options": shared.options}
+        return replace(first, benchmark=first.benchmark.model_copy(update=kept | changed))
+
+    def counterpart(self, case: Case) -> Case | None:
+        """Gives this commit's own settings at the head's dimensions."""
+        nearest = self.nearest(case)
+        return replace(nearest, dims=nearest.dims | case.dims, branch=case.branch) if nearest else None
+
+    def _index_of(self, name: str, name_at_the_head: str) -> dict[object, Case]:
+        cases = self.config.cases_of(name) if self.config else []
+        kept = {case.label for case in self.project.config.cases_of(name_at_the_head)}
+        index: dict[object, Case] = {(case.named,): case for case in reversed(cases)}
+        index |= {frozenset(case.dims.items()): case for case in cases if case.label not in kept}
+        return index | {case.label: case for case in cases}
+
+    def baseline_path(self, benchmark: str) -> str:
+        return path_of(self.config or self.project.config, self.name_of(benchmark) or benchmark)
+
+    def _baseline(self, benchmark: str) -> Baseline | PerfgateError | None:
+        """Reads a baseline. An error is returned, not raised, so that it cannot block the change that corrects it."""
+        path = self.baseline_path(benchmark)
+        try:
+            found = parse_baseline(self.tree.read(path), f"{path} at {self.commit[:7]}")
+        except PerfgateError as error:
+            return error
+        if found and found.config and (owner := other_owner(self.project, benchmark, found)):
+            return PerfgateError(f"{path} belongs to {owner}. Give each config its own folder with `baselines:`")
+        return found
+
+    def _is_recorded_in(self, benchmark: str) -> bool:
+        """Whether the baseline's recordings are of this commit's own recipe."""
+        baseline, config = self.baseline(benchmark), self.config or self.project.config
+        if not isinstance(baseline, Baseline):
+            return False
+        own = config.benchmarks[self.name_of(benchmark) or benchmark]
+
+        def folders() -> tuple[str, ...]:
+            return config.baselines, *self.project.baseline_folders()
+
+        def is_of(tree: Tree) -> bool:
+            if baseline.recipe_in_git:
+                return baseline.recipe_in_git == recipe(own, tree, folders, in_git_only=True)
+            try:
+                return baseline.recipe == recipe(own, tree, folders)
+            except PerfgateError:
+                # Files that git lacks went into it. A baseline that says so is checked above, but older ones did not.
+                return baseline.config is None
+
+        return is_of(self.tree) or any(map(is_of, self._before_changes_to_prose(self.baseline_path(benchmark))))
+
+    def _before_changes_to_prose(self, baseline_path: str) -> list[Tree]:
+        """Gives the commit that last wrote a baseline, if only documents have changed since."""
+        repository = self.project.repository
+        written = repository.text("rev-list", "-1", "--first-parent", self.commit, "--", baseline_path)
+        changed = repository.paths("diff-tree", "-r", "-z", "--name-only", written, self.commit) if written else []
+        return [self.project.at(written)] if changed and all(map(PROSE.fullmatch, changed)) else []
+
+    def _requirements(self, benchmark: str) -> Requirements | None:
+        """Reads this commit's requirements, from the head's path if its own config names none."""
+        head, name = self.project.config.benchmarks[benchmark], self.name_of(benchmark)
+        own = self.config.benchmarks[name] if self.config and name else head
+        return requirements_in(self.tree, own, head.requirements)
+
+    def _moved_pin(self, packages: Collection[str], requirements: str | None) -> MovedPin | None:
+        folder, also = project_folder(self.project.config.path) or "", [requirements] if requirements else []
+        return moved_pin(self.tree, self.project.tree, packages, folder, also)

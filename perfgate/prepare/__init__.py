@@ -1,1 +1,0 @@
-"""From a repository and a case to something that can be run: builds, environments, hashes and the line-up."""

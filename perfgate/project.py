@@ -1,0 +1,117 @@
+"""The user's repository and its config, opened for one run."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from perfgate.baselines.store import Baseline, parse_baseline, path_of
+from perfgate.config.case import Case
+from perfgate.config.document import MAX_BYTES
+from perfgate.config.load import Config, load_config
+from perfgate.config.places import CONFIG_PATHS
+from perfgate.errors import PerfgateError
+from perfgate.git.lock import exclusive
+from perfgate.git.repository import Repository
+from perfgate.git.trees import CommitTree, Tree, WorkingTree
+from perfgate.kinds import kind_of
+from perfgate.kinds.recipe import recipe
+from perfgate.options import RunOptions
+from perfgate.system.scratch import Scratch
+
+
+@dataclass(frozen=True)
+class Project:
+    """The working tree, its config and the user's options. Holding it locks the checkout."""
+
+    repository: Repository
+    tree: WorkingTree
+    config: Config
+    options: RunOptions
+    scratch: Scratch
+    _baselines: dict[str, Baseline | None] = field(default_factory=dict)
+    _recipes: dict[str, str] = field(default_factory=dict)
+
+    def recipe_of(self, benchmark_name: str) -> str:
+        if benchmark_name not in self._recipes:
+            benchmark = self.config.benchmarks[benchmark_name]
+            self._recipes[benchmark_name] = recipe(benchmark, self.tree, self.baseline_folders)
+        return self._recipes[benchmark_name]
+
+    def runnable_cases(self, verb: str) -> list[Case]:
+        """Lists the selected cases that can be run, for a command that needs some."""
+        cases = [case for case in self.config.select(self.options.select) if kind_of(case.benchmark).can_run]
+        if not cases:
+            raise PerfgateError(f"recorded traces cannot be run again. {verb} a benchmark that perfgate runs itself")
+        return cases
+
+    def baseline_folders(self) -> tuple[str, ...]:
+        """Lists those of every config in the repository, as one config's approval must not make another's lapse."""
+        return self._baseline_folders
+
+    @cached_property
+    def is_clean(self) -> bool:
+        """Whether every tracked file was as committed when this run first asked."""
+        return self.repository.is_clean()
+
+    @cached_property
+    def _baseline_folders(self) -> tuple[str, ...]:
+        others = configs_among((path for path in self.tree.tracked() if path != self.config.path), self.tree)
+        return (self.config.baselines, *(other.baselines for other in others))
+
+    def has_uncommitted_changes(self) -> bool:
+        """Whether anything that a benchmark is made from differs from the head's commit."""
+        committed = self.at("HEAD")
+        try:
+            return any(
+                recipe(each, self.tree, self.baseline_folders, True)
+                != recipe(each, committed, self.baseline_folders, True)
+                for each in self.config.benchmarks.values()
+            )
+        except PerfgateError:
+            return True
+
+    def at(self, commit: str) -> CommitTree:
+        return CommitTree(self.repository, commit, self.scratch)
+
+    def baseline_of(self, benchmark_name: str) -> Baseline | None:
+        """Reads a benchmark's baseline from the working tree."""
+        if benchmark_name not in self._baselines:
+            path = path_of(self.config, benchmark_name)
+            self._baselines[benchmark_name] = parse_baseline(self.tree.read(path), path)
+        return self._baselines[benchmark_name]
+
+
+@contextmanager
+def open_project(options: RunOptions) -> Iterator[Project]:
+    repository = Repository.around(options.cwd)
+    config = _read_config(repository, options)
+    with exclusive(repository, options.progress.step), Scratch() as scratch:
+        yield Project(repository, WorkingTree(repository, scratch), config, options, scratch)
+
+
+def _read_config(repository: Repository, options: RunOptions) -> Config:
+    root = repository.root
+    if options.config:
+        candidates = [options.cwd / options.config, root / options.config]
+    else:
+        here = options.cwd.resolve()
+        nearest_first = [folder for folder in (here, *here.parents) if folder.is_relative_to(root)] or [root]
+        candidates = [folder / path for folder in nearest_first for path in CONFIG_PATHS]
+    path = next((each.resolve() for each in candidates if each.is_file()), None)
+    if path is None:
+        wanted = options.config or " or ".join(CONFIG_PATHS)
+        raise PerfgateError(f"there is no {wanted} in {root}. Run `perfgate init` to write one")
+    with path.open("rb") as file:
+        name = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
+        return load_config(file.read(MAX_BYTES + 1), name)
+
+
+def configs_among(paths: Iterable[str], tree: Tree) -> Iterator[Config]:
+    """Loads those of the files that are valid configs."""
+    candidates = [path for path in paths if path.endswith((".yaml", ".yml"))]
+    tree.prefetch(candidates)
+    for path in candidates:
+        if b"benchmarks" in (content := tree.read(path) or b"").replace(b"\0", b""):
+            with suppress(PerfgateError):
+                yield load_config(content, path, judges=False)

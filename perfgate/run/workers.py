@@ -1,0 +1,270 @@
+"""Samples sides that run in workers. A new pair of workers gives one sample to each of the cases that it serves."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from perfgate.errors import PerfgateError
+from perfgate.measures import FIRST_ITEM, LOAD_TIME, MEMORY, PER_ITEM, THROUGHPUT, Measure
+from perfgate.normalize.profile import Profile
+from perfgate.normalize.sample import Profiling, Role, Sample, as_values, values_of_runs
+from perfgate.run.coverage import ProfiledModel, changing_shapes, has_random_ops, unexercised
+from perfgate.run.driver import Driver
+from perfgate.run.outputs import OutputComparison
+from perfgate.run.pair import Pair, Replies, Runs
+from perfgate.run.profiles import ProfiledRuns, read_profiles
+from perfgate.run.sampler import Outcomes, Sampler, Samples, Subject
+from perfgate.run.schedule import ROBUST_ROUNDS, SLOW_RUN_US, VERY_SLOW_RUN_US, Plan, is_steady
+from perfgate.stats.arrays import Floats
+from perfgate.traces.trace import EventCapError
+
+TIMING_S = 0.04  # For each side of a pair, at the least.
+PROFILING_S = {Profiling.COUNTS: 0.01, Profiling.TIMES: 0.03}
+MAX_PROFILED_RUNS = 100
+MAX_EXTENSIONS = 3
+
+
+class _SubjectError(Exception):
+    def __init__(self, subject: Subject, error: PerfgateError) -> None:
+        self.subject, self.error = subject, error
+
+
+class _Known:
+    """What earlier pairs have shown of one subject."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.input_ids: Mapping[Role, tuple[str, ...]] | None = None
+        self.outputs, self.cap_hits = OutputComparison(subject.rtol), 0
+        self._plan: Plan | None = None
+
+    def keep_inputs(self, ids: Mapping[Role, tuple[str, ...]]) -> None:
+        self.input_ids = ids
+
+    def first_plan(self, plan: Plan) -> Plan:
+        """Gives the first plan that it was offered, so that every pair is timed alike."""
+        self._plan = self._plan or plan
+        return self._plan
+
+    def count_cap_hit(self) -> None:
+        self.cap_hits += 1
+
+
+class WorkerSampler(Sampler):
+    """Samples subjects in shared pairs of workers. Those of one call must differ in nothing but their inputs."""
+
+    def __init__(self, driver: Driver) -> None:
+        super().__init__(driver.options, driver.scratch)
+        self.driver, self.known, self.profiles_fit_together = driver, cache(_Known), True
+
+    def sample(self, wanted: Mapping[Subject, Profiling]) -> Outcomes:
+        # A kept trace must hold one case only.
+        alone = [each for each in wanted if self.needs_a_fresh_process(each) or self.options.keep_traces]
+        served = alone[:1] or self.rng.sample(list(wanted), len(wanted))
+        try:
+            with ExitStack() as stack:
+                visit = _Visit(self, {subject: wanted[subject] for subject in served}, stack)
+                samples = visit.samples()
+        except _SubjectError as fault:
+            return {fault.subject: fault.error}
+        except PerfgateError as error:
+            return dict.fromkeys(served, error)
+        self.profiles_fit_together &= not visit.hit_the_cap
+        shared_s = time.monotonic() - visit.started - sum(visit.seconds.values())
+        for subject in served:
+            subject.count_sample(visit.seconds[subject] + shared_s / len(served))
+        return samples
+
+    def needs_a_fresh_process(self, subject: Subject) -> bool:
+        return self.options.records or any(each.needs_a_fresh_process for each in subject.measures)
+
+
+class _Visit:
+    """The life of one pair of workers."""
+
+    def __init__(self, sampler: WorkerSampler, wanted: Mapping[Subject, Profiling], stack: ExitStack) -> None:
+        self._sampler, self._driver, self._known, self.scratch = sampler, sampler.driver, sampler.known, sampler.scratch
+        self._wanted, self._first = wanted, next(iter(wanted))
+        self.seconds, self.started, self.hit_the_cap = dict.fromkeys(wanted, 0.0), time.monotonic(), False
+        self._is_fresh = sampler.needs_a_fresh_process(self._first)
+        server = None if self._is_fresh else self._driver.fork_server(self._first)
+        self._pair = Pair(self._first.sides, server, sampler.rng, self.scratch, stack)
+        self._warm: tuple[Subject, float] | None = None  # The subject that was fed last, and its run's microseconds.
+        self._gave_outputs: set[Subject] = set()
+        self._settings: dict[Role, dict[str, str]] = {}  # Some show only under the profiler.
+
+    def samples(self) -> dict[Subject, Samples]:
+        """Loads the pair, and times and profiles every subject in it."""
+        wanted, pair, driver = self._wanted, self._pair, self._driver
+        to_profile = [each for each, need in wanted.items() if need is not Profiling.NOTHING]
+        # Profiling before timing saves a load.
+        profiles_first = not self._is_fresh and self._sampler.profiles_fit_together and driver.can_stop_profiler(pair)
+        folder = self.scratch.new_directory("profiles") if to_profile and profiles_first else None
+        times_load = folder is None and LOAD_TIME in self._first.measures
+        loads = pair.load(folder, alone=times_load, watches=not self._first.taken)
+        start_up_s = (time.monotonic() - self.started) / len(wanted)
+        for subject in (each for each in wanted if self._known(each).input_ids is None):
+            with self._serving(subject):
+                self._known(subject).keep_inputs(driver.choose_inputs(pair, subject, loads))
+        profiles = self._profile_together(to_profile) if folder else {}
+        # A pair that is slow to start is worth timing for longer.
+        seconds = max(TIMING_S, max(load["load_ns"] for load in loads.values()) / 4e9 / len(wanted))
+        found = {}
+        for subject in wanted:
+            with self._serving(subject):
+                found[subject] = self._timed(
+                    subject, seconds, start_up_s, loads if times_load or len(loads) == 1 else {}
+                )
+        if not self._first.taken:
+            driver.check_first_pair(pair, self._first)
+        for subject in to_profile:
+            with self._serving(subject):
+                found[subject] = self._with_profiles(subject, found[subject], profiles.get(subject))
+        if to_locate := [found[each] for each in to_profile if wanted[each] is Profiling.TIMES or each.needs_modules]:
+            driver.locate_nodes(pair, to_locate)
+        return found
+
+    @contextmanager
+    def _serving(self, subject: Subject) -> Iterator[None]:
+        """Charges the time and any error to one subject."""
+        started = time.monotonic()
+        try:
+            yield
+        except PerfgateError as error:
+            raise _SubjectError(subject, error) from error
+        self.seconds[subject] += time.monotonic() - started
+
+    def _warm_up(self, subject: Subject, briefly: bool = False) -> tuple[float, int]:
+        """Feeds the pair and runs it. Gives a warm run's microseconds, and how many runs the head made."""
+        with self._pair.warming_up():
+            self._driver.feed(self._pair, subject)
+            first = self._first_run(subject)
+            batches = [first, *([] if briefly else self._driver.warm_up(self._pair, first))]
+        if not self._is_fresh:
+            self._driver.prepare_forks(self._pair, subject)
+        times = {role: np.concatenate([batch[role].times for batch in batches]) for role in subject.sides}
+        self._warm = subject, max(1.0, float(np.mean([each.min() for each in times.values()])))
+        return self._warm[1], len(times[Role.HEAD])
+
+    def _first_run(self, subject: Subject) -> dict[Role, Runs]:
+        """Makes one run of each side, whose outputs are compared in a subject's first two pairs."""
+        if subject.taken >= 2 or Role.BASE not in subject.sides or subject in self._gave_outputs:
+            return self._pair.run_untimed(count=1)
+        folders = {role: {"folder": str(self.scratch.new_directory("outputs"))} for role in subject.sides}
+        replies = self._pair.ask_untimed("save_outputs", folders)
+        comparison = self._known(subject).outputs
+        comparison.add({role: reply["outputs"] for role, reply in replies.items()}, is_first=not subject.taken)
+        subject.record(outputs=comparison.found)
+        self._gave_outputs.add(subject)
+        return {role: Runs.of([reply]) for role, reply in replies.items()}
+
+    def _timed(self, subject: Subject, seconds: float, start_up_s: float, timed_loads: Replies) -> Samples:
+        started, pair, warm = time.monotonic(), self._pair, self._warm
+        run_us = warm[1] if warm and warm[0] is subject and warm[1] >= SLOW_RUN_US else self._warm_up(subject)[0]
+        min_runs = max((measure.min_runs for measure in subject.measures), default=1)
+        plan, samples = self._known(subject).first_plan(Plan.fit(run_us, seconds, min_runs)), {}
+        for role, runs in self._steady_rounds(plan, start_up_s + time.monotonic() - started, subject.patience).items():
+            status = pair.ask(role, "status")
+            peak = status["peak_bytes"] or pair.workers[role].peak_bytes_on_windows()
+            load_us = timed_loads[role]["load_ns"] / 1000 if timed_loads else None
+            others = as_values({LOAD_TIME: load_us, MEMORY: peak if len(self._wanted) == 1 else None})
+            samples[role] = Sample(
+                values_of_runs(_blocks(runs.times, plan)) | others | _of_a_stream(runs, plan),
+                runtime=pair.runtimes[role],
+                settings=status["settings"],
+                inputs=(self._known(subject).input_ids or {}).get(role, ()),
+                threads=pair.workers[role].launch.spec["threads"] or os.cpu_count() or 1,
+                waited_share=float(runs.waits.sum() / (runs.waits.sum() + runs.times.sum())),
+            )
+        return samples
+
+    def _steady_rounds(self, plan: Plan, overhead_s: float, patience: float) -> dict[Role, Runs]:
+        """Times the plan's rounds, and repeats them in a disturbed pair while that is cheaper than a new pair."""
+        started, runs = time.monotonic(), self._pair.rounds(plan)
+        others = [role for role in runs if role not in (Role.HEAD, Role.ANCHOR)]
+        for _ in range(MAX_EXTENSIONS if others else 0):
+            head, *rest = (np.median(_blocks(runs[role].times, plan), axis=1) for role in (Role.HEAD, *others))
+            is_long = len(head) >= ROBUST_ROUNDS and time.monotonic() - started > overhead_s * patience
+            if is_long or all(is_steady(head, each, patience) for each in rest):
+                break
+            runs = {role: runs[role].then(more) for role, more in self._pair.rounds(plan).items()}
+        return runs
+
+    def _profiled_runs(self, subject: Subject) -> ProfiledRuns:
+        need, is_capped = self._wanted[subject], self._known(subject).cap_hits > 0
+        run_us, warm_up_runs = self._warm_up(subject, briefly=is_capped)
+        if not self._driver.begin_profile(self._pair) and is_capped:
+            return ProfiledRuns(dict.fromkeys(subject.sides, Runs(*np.zeros((5, 1)))), [False])
+        plan = Plan.fit(run_us, PROFILING_S[need], max_runs=MAX_PROFILED_RUNS)
+        is_brief = run_us >= (SLOW_RUN_US if need is Profiling.COUNTS else VERY_SLOW_RUN_US)
+        if is_capped or (is_brief and not has_random_ops(self._driver.origins(subject.head).graph)):
+            plan = Plan(0, 1, 1)
+        dropped = ([True] * plan.dropped + [False] * plan.timed) * plan.rounds
+        return ProfiledRuns(self._pair.rounds(plan), dropped, warm_up_runs)
+
+    def _profile_together(self, subjects: list[Subject]) -> dict[Subject, dict[Role, Profile]]:
+        made = []
+        for subject in subjects:
+            with self._serving(subject):
+                made.append(self._profiled_runs(subject))
+        try:
+            return dict(zip(subjects, self._read(subjects[0], made), strict=True))
+        except EventCapError:
+            self.hit_the_cap = True
+            return {}
+
+    def _profile_apart(self, subject: Subject) -> dict[Role, Profile]:
+        while (hits := self._known(subject).cap_hits) < 2:
+            self._pair.load(self.scratch.new_directory("profiles"))
+            try:
+                return self._read(subject, [self._profiled_runs(subject)])[0]
+            except EventCapError:
+                self._known(subject).count_cap_hit()
+                fate = "there are no op times" if hits else "one cold run a process was profiled"
+                subject.warn(f"The model's runs overflow the profiler's cap on events, so {fate}.")
+        return {}
+
+    def _with_profiles(self, subject: Subject, samples: Samples, made: dict[Role, Profile] | None) -> Samples:
+        """Adds profiles to samples, taking them now if none were `made`, and notes the work that did not run."""
+        if not (profiles := made or self._profile_apart(subject)):
+            return samples
+        origins = {role: self._driver.origins(side) for role, side in subject.sides.items()}
+        if not subject.taken:
+            models, inputs = (
+                {r: ProfiledModel(origins[r].graph, each) for r, each in profiles.items()},
+                subject.findings.inputs,
+            )
+            subject.record(unexercised=unexercised(models[Role.HEAD], models.get(Role.BASE), inputs))
+            if warning := changing_shapes(models[Role.HEAD], inputs):
+                subject.warn(warning)
+        named = {role: replace(profile, origin_by_name=origins[role]) for role, profile in profiles.items()}
+        return {
+            r: replace(each, profile=named[r], settings=each.settings | self._settings[r])
+            for r, each in samples.items()
+        }
+
+    def _read(self, first: Subject, made: list[ProfiledRuns]) -> list[dict[Role, Profile]]:
+        self._settings = {role: self._pair.ask(role, "status")["settings"] for role in first.sides}
+        traces = {role: Path(reply["path"]) for role, reply in self._pair.ask_all("end_profile").items()}
+        for role, trace in traces.items():
+            self._sampler.keep(trace, first, role)
+        return read_profiles(traces, made)
+
+
+def _blocks(values: Floats, plan: Plan) -> Floats:
+    """Arranges runs in a row for each round, without those that the plan drops."""
+    return values.reshape(-1, plan.block)[:, plan.dropped :]
+
+
+def _of_a_stream(runs: Runs, plan: Plan) -> dict[Measure, Floats]:
+    """Computes the measures of a stream, leaving out any that some run does not give."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        per_item = np.where(runs.items > 1, (runs.to_last_item - runs.to_first_item) / (runs.items - 1), np.nan)
+    found = {FIRST_ITEM: runs.to_first_item, PER_ITEM: per_item, THROUGHPUT: runs.items / runs.times * 1e6}
+    by_round = {measure: np.median(_blocks(values, plan), axis=1) for measure, values in found.items()}
+    return {measure: values for measure, values in by_round.items() if np.isfinite(values).all()}

@@ -1,1 +1,0 @@
-"""Each case's latency over a range of commits: its steps, its creep and their causes."""
