@@ -9,7 +9,7 @@ USUAL_MIN_STEP = 0.02
 
 
 class Point(Struct, frozen=True, kw_only=True):
-    """A version, against the start of the range. Its interval holds the truth 95% of the time."""
+    """One version's change since the start of the range, with a 95% interval."""
 
     commit: str
     change: float
@@ -21,7 +21,7 @@ class Point(Struct, frozen=True, kw_only=True):
 
 
 class Step(Struct, frozen=True, kw_only=True):
-    """A version, against the one before it."""
+    """One version's change from the version before it."""
 
     commit: str
     change: float
@@ -47,11 +47,15 @@ class Creep(Struct, frozen=True, kw_only=True):
 
 
 class Remark(Struct, frozen=True):
+    """A note about one commit."""
+
     commit: str
     text: str
 
 
 class Series(Struct, frozen=True, kw_only=True):
+    """One case's measurements and steps over the range."""
+
     name: str
     points: list[Point] = []
     steps: list[Step] = []
@@ -66,6 +70,8 @@ class Series(Struct, frozen=True, kw_only=True):
 
 
 class History(Struct, frozen=True, kw_only=True):
+    """The result of `history`, and its JSON file."""
+
     format: int = FORMAT
     series: list[Series] = []
     range: str = ""

@@ -13,6 +13,8 @@ from perfgate.units import Unit
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Measure:
+    """A quantity that a budget can limit, such as latency or memory."""
+
     name: str  # Its key under `budgets`, and the name of its check.
     unit: Unit
     field: str  # Its field in `Measures`.

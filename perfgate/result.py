@@ -29,7 +29,7 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 class Latency(Struct, frozen=True, kw_only=True):
-    """All but `head_us` is None where there was nothing to compare with."""
+    """Both sides' latency and its change. All but `head_us` is None if there was nothing to compare with."""
 
     base_us: float | None = None
     head_us: float
@@ -41,7 +41,7 @@ class Latency(Struct, frozen=True, kw_only=True):
 
 
 class Check(Struct, frozen=True, kw_only=True):
-    """One limit on one thing. `budget`, `value`, `low` and `high` are all in `unit`."""
+    """The outcome of one limit. `budget`, `value`, `low` and `high` are all in `unit`."""
 
     name: str
     verdict: Verdict
@@ -66,6 +66,8 @@ class Check(Struct, frozen=True, kw_only=True):
 
 
 class OpChange(Struct, frozen=True, kw_only=True):
+    """One op group's time and calls on each side."""
+
     kind: str
     op: str
     provider: str
@@ -92,7 +94,7 @@ class OpChange(Struct, frozen=True, kw_only=True):
 
     @property
     def cause(self) -> str:
-        """Tells more calls from slower calls."""
+        """Why the time changed, in a few words such as "more calls" or "slower"."""
         if self.moved_into or self.moved_out_of:
             return f"moved into {self.moved_into}" if self.moved_into else f"moved out of {self.moved_out_of}"
         if not self.base_count or not self.head_count:
@@ -110,7 +112,7 @@ class OpChange(Struct, frozen=True, kw_only=True):
 
 
 class Culprit(Struct, frozen=True, kw_only=True):
-    """What surely added a real part of the change: a line or a module with its main op, or else an op."""
+    """The cause of a real part of the change: a line or a module with its main op, or else an op."""
 
     op: str
     shape: str | None = None  # If one shape has most of the op's added time.
@@ -137,6 +139,8 @@ class Profiled(Struct, frozen=True):
 
 
 class ExactChange(Struct, frozen=True):
+    """A difference between the sides that needs no statistics, such as an op count or a setting."""
+
     kind: Literal["lost_fusion", "provider", "added", "removed", "count", "setting"]
     subject: str  # An operator, or the name of a setting.
     message: str
@@ -162,6 +166,8 @@ class Sweep(Struct, frozen=True):
 
 
 class CaseResult(Struct, frozen=True, kw_only=True):
+    """One case's verdict, checks and explanation."""
+
     name: str
     benchmark: str
     verdict: Verdict
@@ -194,11 +200,15 @@ class CaseResult(Struct, frozen=True, kw_only=True):
 
 
 class Shard(Struct, frozen=True):
+    """Which part of a split run this is: `--shard number/total`."""
+
     number: int
     total: int
 
 
 class Result(Struct, frozen=True, kw_only=True):
+    """The outcome of a whole run, and its JSON file."""
+
     format: int = FORMAT
     verdict: Verdict
     warnings: list[str] = []

@@ -1,4 +1,4 @@
-"""Users' text: keeps it from being read as anything but text, and finds places in it."""
+"""Escapes, shortens and searches text that comes from users."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ def lines(text: str) -> str:
 
 
 def for_log(text: str) -> str:
-    """Applied last, as only the finished text shows where lines start."""
+    """Escapes what a CI runner would obey as a command. Apply it last, when the line starts are final."""
     return LOG_COMMAND.sub(lambda match: f"{match[0]}\\", text)
 
 

@@ -13,29 +13,29 @@ QUANTITY = re.compile(r"\+?(\d{1,15}(?:\.\d*)?|\.\d+) *(\D*)", re.ASCII)
 
 
 def parse_percent(value: object) -> float:
-    """A fraction: 0.05 for `5%`."""
+    """Parses a percentage into a fraction: 0.05 for `5%`."""
     return _parse(value, {"%": 1.0}, "a percentage", "5%") / 100
 
 
 def parse_time(value: object) -> float:
-    """Microseconds."""
+    """Parses a time into microseconds."""
     return _parse(value, MICROSECONDS, "a time", "12ms, 250us or 1.5s")
 
 
 def parse_size(value: object) -> float:
-    """Bytes."""
+    """Parses a size into bytes."""
     return _parse(value, BYTES, "a size", "600MB or 1.5GiB")
 
 
 def parse_rate(value: object) -> float:
-    """A second."""
+    """Parses a rate into items per second."""
     return _parse(
         str(value).replace(" ", ""), {"/s": 1.0, "/sec": 1.0, "/min": 1 / 60, "/h": 1 / 3600}, "a rate", "20/s"
     )
 
 
 def _parse(value: object, units: dict[str, float], what: str, example: str) -> float:
-    """A bare number is never guessed at."""
+    """Parses a number with one of the units. A bare number is an error."""
     # NFKC makes one of the two micro signs, and a space of a no-break space.
     text = unicodedata.normalize("NFKC", str(value)).strip()
     if re.search(r"\d,\d", text):
@@ -58,7 +58,7 @@ def size(byte_count: float) -> str:
 
 
 def percent(fraction: float) -> str:
-    """A setting, as it would be typed."""
+    """Formats a fraction as a percentage, as it would be typed in a config."""
     return f"{round(fraction * 100, 3):g}%"
 
 
@@ -75,7 +75,7 @@ def rate(a_second: float) -> str:
 
 
 def small(number: float) -> str:
-    """As in 0.02 and 3e-7."""
+    """Formats a number to two digits, as in 0.02 and 3e-7."""
     return re.sub(r"e\+?(-?)0*", r"e\1", f"{number:.2g}")
 
 

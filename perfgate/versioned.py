@@ -13,7 +13,7 @@ Stored = TypeVar("Stored")
 
 
 def decode(content: bytes, kind: type[Stored], newest: int, name: str, fix: str) -> Stored:
-    """Fields that this version does not know are ignored, so adding one needs no new format."""
+    """Decodes a file of a known format. Unknown fields are ignored, so adding one needs no new format."""
     what = kind.__name__.lower()
     if line := conflict_line(content):
         raise PerfgateError(f"{name}:{line}: this is a merge-conflict marker. Keep one side of the file; {fix}")

@@ -1,16 +1,16 @@
-"""What an approval lets through."""
+"""Works out which checks an approval covers, and by how much."""
 
 from perfgate.baselines.store import Approval
 from perfgate.config.case import Case
 
 
 def allowed_sizes(approval: Approval, case: Case) -> dict[str, float]:
-    """A check that the approval does not size has none to spare, but is still marked as approved."""
+    """Returns the approved size of each relative check. One with no stated size gets zero, but counts as approved."""
     return {name: size or 0.0 for name, size in _stated_sizes(approval, case).items()}
 
 
 def waived_checks(approval: Approval | None, case: Case) -> frozenset[str]:
-    """Only `--allow 0%` states a size of zero, and it lets a check go without a comparison."""
+    """Returns the checks that may pass without a comparison: those approved with `--allow 0%`."""
     sizes = _stated_sizes(approval, case) if approval else {}
     return frozenset(name for name, size in sizes.items() if size == 0)
 

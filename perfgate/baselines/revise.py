@@ -1,4 +1,4 @@
-"""Folds a result into a baseline."""
+"""Updates a baseline with a result's recordings or with an approval."""
 
 import math
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ KEPT_RECORDINGS = 10
 
 
 def recorded_head(dims: dict[str, int], fingerprint: str | None, samples: list[Sample], live: bool) -> Recorded | None:
-    """The one process that tries out an identical model is too little to store."""
+    """Reduces the head's samples to what `update` stores, or None if a live run took too few."""
     if live and len(samples) < MIN_PAIRS:
         return None
     jobs = [samples] if live else by_job(samples)
@@ -35,7 +35,7 @@ def recorded_head(dims: dict[str, int], fingerprint: str | None, samples: list[S
 
 
 def with_recordings(old: Baseline | None, name: str, recipe: str, cases: list[CaseResult]) -> Baseline:
-    """Recordings of another recipe, runtime, source or input are of something else, and go. The approval stays."""
+    """Adds the cases' recordings to a baseline, dropping those of another recipe, runtime, source or input."""
     machines = dict(old.machines) if old and (old.recipe, old.benchmark) == (recipe, name) else {}
     for case in cases:
         if (new := case.recorded) is None:
@@ -56,7 +56,7 @@ def with_recordings(old: Baseline | None, name: str, recipe: str, cases: list[Ca
 
 
 def _identity(recording: Recording) -> tuple[float | None, ...]:
-    """Leaves out the mean, which older recordings lack."""
+    """Returns the values that identify a recording. The mean is left out, as older recordings lack it."""
     measures = recording.measures
     return measures.latency_us, measures.p95_us, measures.load_us, measures.peak_bytes
 
@@ -64,7 +64,7 @@ def _identity(recording: Recording) -> tuple[float | None, ...]:
 def with_approval(
     baseline: Baseline, reason: str, allow: float | None, cases: list[CaseResult], whole: bool
 ) -> Baseline:
-    """`whole` says that these are all of the benchmark's cases."""
+    """Adds an approval of these cases to a baseline. `whole` says that they are all of the benchmark's cases."""
     now = datetime.now(UTC).isoformat(timespec="milliseconds")
     if allow is not None and whole:
         return replace(baseline, approval=Approval(reason, baseline.recipe, allow, written=now))

@@ -23,6 +23,8 @@ Amount = Annotated[float, Meta(ge=0)]
 
 
 class Approval(Struct, frozen=True, omit_defaults=True):
+    """An accepted slowdown: its reason, its size, and the recipe that it is bound to."""
+
     reason: str
     recipe: str
     allow: Amount | None = None  # One size for every case and check, or else:
@@ -31,6 +33,8 @@ class Approval(Struct, frozen=True, omit_defaults=True):
 
 
 class StoredOp(Struct, frozen=True):
+    """One op group's calls and times in a baseline file."""
+
     kind: Kind
     op: str
     provider: str
@@ -40,6 +44,8 @@ class StoredOp(Struct, frozen=True):
 
 
 class StoredCase(Struct, frozen=True, omit_defaults=True):
+    """One case's recordings, laid out as in a baseline file."""
+
     dims: dict[str, int]
     recordings: Annotated[list[Measures], Meta(min_length=1)]
     profiled_us: list[Amount]
@@ -73,6 +79,8 @@ class StoredCase(Struct, frozen=True, omit_defaults=True):
 
 
 class MachineRecordings(Struct, frozen=True):
+    """A benchmark's recordings from one kind of machine."""
+
     runtime: str
     fingerprint: str | None
     settings: dict[str, str]
@@ -81,7 +89,7 @@ class MachineRecordings(Struct, frozen=True):
 
     @property
     def likely_source(self) -> str:
-        """Files that were written without `source` often show it in their ops."""
+        """The kind of trace, guessed from the ops' providers if the file was written without `source`."""
         if self.source or self.runtime:
             return self.source
         providers = {op.provider for case in self.cases.values() for op in case.ops}
@@ -91,6 +99,8 @@ class MachineRecordings(Struct, frozen=True):
 
 
 class Baseline(Struct, frozen=True, kw_only=True):
+    """One benchmark's baseline file: its approval, and its recordings by machine."""
+
     format: int = FORMAT
     benchmark: str
     recipe: str
@@ -120,7 +130,7 @@ def write_baseline(root: Path, path: str, baseline: Baseline, scratch: Scratch) 
 
 
 def _layout(value: Any, indent: str = "") -> str:
-    """One line for each recording and each op."""
+    """Formats JSON with one line for each recording and each op."""
     deeper = indent + "  "
     if isinstance(value, dict) and value:
         lines = [f"{deeper}{_layout(key)}: {_layout(item, deeper)}" for key, item in value.items()]

@@ -9,14 +9,14 @@ from typing import Any
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Annotates a parameter: `options: Annotated[RunOptions, Group(...)]`."""
+    """Several options that a command takes as one value: `options: Annotated[RunOptions, Group(...)]`."""
 
     build: Callable[..., object]  # Takes the options' values by name.
     options: Mapping[str, tuple[Any, object]]  # Each one's annotation for Typer, and its default.
 
 
 def with_groups_spread(command: Callable[..., None]) -> Callable[..., None]:
-    """The command as Typer needs it, with one parameter for each option."""
+    """Wraps a command so that Typer sees one parameter for each option of its groups."""
     groups: dict[str, Group] = {}
     parameters = []
     for name, parameter in signature(command).parameters.items():

@@ -58,6 +58,8 @@ def _root(
 
 
 class Interrupted(BaseException):
+    """Raised on SIGINT or SIGTERM."""
+
     def __init__(self, number: int) -> None:
         super().__init__(f"interrupted by {signal.Signals(number).name}, with no verdict")
         self.number = number
@@ -82,7 +84,7 @@ def main() -> None:
 
 
 def run_command(arguments: Sequence[str] | None = None) -> int:
-    """Gives the exit status. By default the arguments are the process's own."""
+    """Runs the command line and returns its exit status. By default the arguments are the process's own."""
     status = COULD_NOT_RUN
     try:
         empty_old_reports(sys.argv[1:] if arguments is None else arguments)

@@ -11,7 +11,7 @@ MIN_INPUTS = {"check": 0, "demo": 0, "history": 1, "show": 1, "report": 1, "comp
 
 
 def empty_old_reports(arguments: Sequence[str]) -> None:
-    """Reads the words itself, since the parser gives nothing once one of them is wrong."""
+    """Empties the report files named in the arguments. It scans them itself, as the parser stops at a bad one."""
     if not arguments or arguments[0] not in MIN_INPUTS or {"-h", "--help"} & set(arguments):
         return
     flags, reports, others = {f"--{each.name}" for each in REPORT_FORMATS}, [], []

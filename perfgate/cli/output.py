@@ -1,4 +1,4 @@
-"""Where words go: results to stdout and report files, progress and warnings to stderr."""
+"""Writes results to stdout and report files, and warnings to stderr."""
 
 import os
 import stat
@@ -32,7 +32,7 @@ def print_err(text: str) -> None:
 
 
 def write_to(stream: TextIO | None, text: str) -> None:
-    """A reader that has gone away, as `head` does, changes neither the verdict nor the other reports."""
+    """Writes text to a stream, ignoring a closed pipe so that `| head` changes no verdict or report."""
     if stream is None:
         return
     try:
@@ -49,7 +49,7 @@ def terminal() -> "Console | None":
 
 
 def write_reports(report: "Result | TraceSummary | History", reports: Reports) -> None:
-    """One that cannot be written does not cost the others."""
+    """Writes every requested report, and then raises one error for all that could not be written."""
     faults = []
     for kind, path in reports.items():
         text = kind.render(report)
@@ -66,7 +66,7 @@ def write_reports(report: "Result | TraceSummary | History", reports: Reports) -
 
 
 def deliver(get_result: "Callable[[], Result]", reports: Reports, github: bool, explain_all: bool = False) -> int:
-    """Reports are written however the run ends, so that an older file can never be taken for this run's."""
+    """Gets a result, reports it and returns the exit status. Reports are written even if the run raises."""
     from perfgate.reports import terminal as terminal_report
     from perfgate.reports.wording import all_warnings
     from perfgate.result import Result
@@ -89,7 +89,7 @@ def deliver(get_result: "Callable[[], Result]", reports: Reports, github: bool, 
 
 
 def _both_streams_are_read_together() -> bool:
-    """Then the report has shown every error already. A CI log shows two pipes as one."""
+    """Whether stdout and stderr end up in one place, as in a terminal or a CI log."""
     try:
         out, err = (os.fstat(stream.fileno()) for stream in (sys.stdout, sys.stderr))
     except (OSError, AttributeError):

@@ -23,6 +23,8 @@ def _sampled(cases: Sequence[str], number: int, min_s: float, max_s: float) -> s
 
 
 class _InALog(Progress):
+    """Prints progress as log lines."""
+
     def __init__(self) -> None:
         self._last_line = time.monotonic()
 
@@ -36,6 +38,8 @@ class _InALog(Progress):
 
 
 class _OnOneLine(Progress):
+    """Shows progress on one terminal line that is redrawn."""
+
     def __init__(self, draw: Callable[[str], None]) -> None:
         self._draw = draw
 
@@ -48,7 +52,7 @@ class _OnOneLine(Progress):
 
 @contextmanager
 def showing_progress(options: RunOptions) -> Iterator[RunOptions]:
-    """A terminal's line is redrawn only when told, so that nothing competes with a measurement."""
+    """Yields the options with a progress display. It has no refresh thread, which would disturb measurements."""
     if not sys.stderr.isatty():
         yield replace(options, progress=_InALog())
         return

@@ -14,6 +14,8 @@ from perfgate.demo.models import assemble
 
 @dataclass
 class _Export:
+    """The nodes and weights collected while a model is traced."""
+
     paths: dict[int, str]  # Of each module, by its id.
     scopes: list[str] = field(default_factory=list)
     nodes: list[onnx.NodeProto] = field(default_factory=list)
@@ -22,6 +24,8 @@ class _Export:
 
 @dataclass
 class Tensor:
+    """A symbolic tensor, whose operations add ONNX nodes to the export."""
+
     name: str
     export: _Export
 
@@ -59,6 +63,8 @@ class Tensor:
 
 
 class Module:
+    """A layer or model, like `torch.nn.Module`."""
+
     def forward(self, x: Tensor) -> Tensor:
         return x
 
@@ -81,7 +87,7 @@ class Linear(Module):
 
 
 def export(model: Module, shape: list[int | str]) -> onnx.ModelProto:
-    """The model's output has the shape of its input."""
+    """Traces a model into ONNX. Its output must have the shape of its input."""
     recording = _Export(dict(_paths(model, "")))
     model(Tensor("x", recording))
     recording.nodes[-1].output[0] = "y"

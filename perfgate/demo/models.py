@@ -17,7 +17,7 @@ OPSET, IR_VERSION = 17, 9
 def layer_stack(
     layers: int = 40, rows: int | str = 112, width: int = 128, seed: int = 0, prefix: str = "layer", in_double: int = 0
 ) -> onnx.ModelProto:
-    """Equal MatMul and Tanh layers. `in_double` of them take their Tanh in float64, as a careless export does."""
+    """Builds a stack of equal MatMul and Tanh layers. The first `in_double` take their Tanh in float64."""
     random = np.random.default_rng(seed)
     nodes, weights, flowing = [], [], "x"
     for layer in range(layers):
@@ -35,7 +35,7 @@ def layer_stack(
 
 
 def feed_forward(blocks: int = 6, width: int = 128, seed: int = 0) -> onnx.ModelProto:
-    """A transformer's feed-forward blocks, whose bias and GELU the runtime fuses."""
+    """Builds a transformer's feed-forward blocks, whose bias and GELU the runtime fuses."""
     random = np.random.default_rng(seed)
     constants = {"root2": np.sqrt(2), "one": 1.0, "half": 0.5}
     weights = [numpy_helper.from_array(np.array(value, np.float32), name) for name, value in constants.items()]

@@ -19,7 +19,7 @@ def with_settings(env: Mapping[str, str], settings: Sequence[Setting]) -> dict[s
 
 
 def trust_in(folder: Path) -> list[Setting]:
-    """A container's root does not own the job's workspace, so git refuses it. Nothing outside it is trusted."""
+    """Returns `safe.directory` settings for folders in the CI workspace that another user owns, as in a container."""
     workspaces = [Path(os.environ[name]).resolve() for name in WORKSPACES if os.environ.get(name)]
     if not workspaces or sys.platform == "win32":
         return []
@@ -30,7 +30,7 @@ def trust_in(folder: Path) -> list[Setting]:
 
 
 def credentials(configured: Callable[..., str | None]) -> list[Setting]:
-    """The job's token, for its own server alone. `configured` runs `git config` in the repository."""
+    """Returns git settings that send the job's token to its own server only. `configured` runs `git config`."""
     token, server = os.environ.get("GITHUB_TOKEN"), os.environ.get("GITHUB_SERVER_URL", "").rstrip("/")
     if not (token and server):
         return []

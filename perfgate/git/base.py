@@ -19,7 +19,7 @@ def default_ref(repository: Repository) -> str:
 
 
 def find_base(repository: Repository, ref: str, edits_matter: Callable[[], bool] = lambda: True) -> str | None:
-    """None if there is nothing earlier to compare with. `edits_matter` is asked about uncommitted changes."""
+    """Finds the commit to compare with, or None. `edits_matter` says whether uncommitted changes count."""
     tips, head = _tips(repository, ref), repository.commit("HEAD")
     if head is None:
         return None
@@ -44,7 +44,7 @@ def find_base(repository: Repository, ref: str, edits_matter: Callable[[], bool]
 
 
 def _before_the_tip(repository: Repository, head: str, ref: str, edits_matter: Callable[[], bool]) -> str:
-    """On the baseline branch itself, the change is what was not pushed, or in CI the newest commit."""
+    """Finds the base when the head is on the baseline branch: the last pushed commit, or in CI the parent."""
     if not _is_branch(repository, ref) or repository.text("branch", "--show-current") not in ("", branch_name(ref)):
         return head
     pushed = repository.commit(f"refs/remotes/{repository.remote}/{branch_name(ref)}")
@@ -61,13 +61,13 @@ def _is_branch(repository: Repository, ref: str) -> bool:
 
 
 def _tips(repository: Repository, ref: str) -> list[str]:
-    """A local branch may lag behind the remote's, or lead it, so both count."""
+    """Returns the commits of a ref, locally and on the remote, since either may be ahead."""
     names = (ref, f"refs/remotes/{repository.remote}/{ref}") if ref != "HEAD" else (ref,)
     return list(dict.fromkeys(filter(None, map(repository.commit, names))))
 
 
 def _merge_target(repository: Repository, head: str, branch: str) -> str | None:
-    """The first parent, if this is the merge commit that GitHub makes for a pull request."""
+    """Returns the first parent, if this is the merge commit that GitHub makes for a pull request."""
     parents = repository.parents(head)
     subject = repository.text("log", "-1", "--format=%s", head)
     made_by_github = len(parents) == 2 and subject == f"Merge {parents[1]} into {parents[0]}"

@@ -12,6 +12,8 @@ SYSTEMS_WITHOUT_CI = {"JENKINS_URL", "TF_BUILD", "TEAMCITY_VERSION", "CODEBUILD_
 
 @dataclass(frozen=True)
 class CiJob:
+    """The commit, branch and pull request that CI is building. What is unknown is empty."""
+
     commit: str = ""
     pushed_branch: str = ""
     before_push: str = ""

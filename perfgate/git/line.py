@@ -11,6 +11,8 @@ DEEPEN = "In a shallow clone, run `git fetch --unshallow`, or check out with `fe
 
 @dataclass(frozen=True)
 class Commit:
+    """A commit, with the paths that it changes."""
+
     id: str
     date: str  # When it was committed, in ISO 8601.
     subject: str
@@ -18,7 +20,7 @@ class Commit:
 
 
 def line_of(repository: Repository, range_: str) -> list[Commit]:
-    """Oldest first. `A..B` starts with A itself, `A..` ends at HEAD, and one ref stands for all of its history."""
+    """Lists a range's commits, oldest first. `A..B` includes A, `A..` ends at HEAD, and one ref is all its history."""
     start, dots, end = range_.partition("..")
     if end.startswith(".") or (dots and not start):
         raise PerfgateError(f"'{range_}' is not a range. Write OLD..NEW, as in v1.0..main or main~50..main")
@@ -50,7 +52,7 @@ def _resolved(repository: Repository, ref: str) -> str:
 
 
 def _listed(repository: Repository, *revisions: str) -> list[Commit]:
-    """No path is empty, so an empty field marks the start of a commit."""
+    """Runs and parses `git log`. No path is empty, so an empty field marks the start of a commit."""
     plain = ("--no-renames", "--no-show-signature", "--no-relative", "--ignore-submodules=none", "--encoding=UTF-8")
     options = ("--first-parent", "-m", "--reverse", "-z", "--name-only", "--format=%x00%H %cI %s", *plain)
     log, commits = ("-c", "log.diffMerges=separate", "log"), []

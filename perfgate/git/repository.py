@@ -19,11 +19,13 @@ HOW_TO_FETCH = "Check that the remote can be reached, and that the job has a tok
 
 
 class FetchError(OSError):
-    """A file that a commit has could not be read. It must never be taken for one that is absent or broken."""
+    """A committed file could not be read. It must never be taken for one that is absent or broken."""
 
 
 @dataclass(frozen=True)
 class Repository:
+    """A git checkout, and the git commands that perfgate runs in it."""
+
     root: Path
 
     @classmethod
@@ -40,7 +42,7 @@ class Repository:
     def output(
         self, *arguments: str, stdin: bytes = b"", env: dict[str, str] | None = None, to: Path | None = None
     ) -> bytes:
-        """Any command may have to fetch, in a partial clone, so each gets the job's credentials."""
+        """Runs git and returns its stdout. Every call gets credentials, as in a partial clone any may fetch."""
         access = [*trust_in(self.root), *([] if arguments[0] == "config" else self._credentials)]
         settings = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1"}
         try:
@@ -80,7 +82,7 @@ class Repository:
             return None
 
     def paths(self, *arguments: str) -> list[str]:
-        """For a command that is given -z."""
+        """Runs a git command that is given -z, and returns the paths that it lists."""
         return os.fsdecode(self.output(*arguments)).split("\0")[:-1]
 
     def commit(self, ref: str) -> str | None:
@@ -105,7 +107,7 @@ class Repository:
         return self.blob(facts[2], f"{path} at {commit[:7]}") if facts[1:2] == ["blob"] else None
 
     def prefetch(self, object_ids: Collection[str]) -> None:
-        """A partial clone would otherwise fetch the files one at a time."""
+        """Fetches a partial clone's missing objects in one request instead of one at a time."""
         if not object_ids or not self.is_partial:
             return
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--filter=blob:none")
@@ -146,7 +148,7 @@ class Repository:
         return bool(self.maybe("config", "--get-regexp", r"^remote\..*\.promisor$|^extensions\.partialclone$"))
 
     def parents(self, commit: str) -> list[str]:
-        """From the commit itself, since a shallow clone hides them from every other command."""
+        """Reads a commit's parents from its object, since a shallow clone hides them from other commands."""
         header = self.text("cat-file", "commit", commit).split("\n\n")[0]
         return [line.split()[1] for line in header.splitlines() if line.startswith("parent ")]
 
@@ -163,7 +165,7 @@ class Repository:
         return "origin" if "origin" in remotes else next(iter(remotes), None)
 
     def fetch(self, *what: str, depth: str = "--depth=1") -> None:
-        """`depth` applies only to a clone that is already shallow."""
+        """Fetches refs or commits from the remote. `depth` applies only to a clone that is already shallow."""
         if (remote := self.remote) is None:
             raise PerfgateError("the repository has no remote to fetch it from")
         options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-auto-gc"]

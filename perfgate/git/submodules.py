@@ -6,7 +6,7 @@ from perfgate.git.trees import SUBMODULE, Tree
 
 
 def refuse_stale_submodules(head: Tree, base: Tree) -> None:
-    """Switching branches leaves a submodule where it was, and both sides would then run the base's files."""
+    """Raises if a submodule that the change moves is still at the base's commit, as after switching branches."""
     for path, entry in head.tracked().items() if (head.root / ".gitmodules").exists() else ():
         before = base.tracked().get(path) if entry.mode == SUBMODULE and (head.root / path / ".git").exists() else None
         if before and before != entry and Repository(head.root / path).commit("HEAD") == before.id:

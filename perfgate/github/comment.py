@@ -24,7 +24,7 @@ USUAL_WAIT_S, MAX_WAITING_S = 60, 180
 
 
 def post_comment(result: Result, key: str) -> str:
-    """Returns what was done. A result with nothing to tell starts no comment, but does update one."""
+    """Posts or updates the comment, and says what it did. An uneventful result only updates an existing one."""
     event_path = os.environ.get("GITHUB_EVENT_PATH")
     event = json.loads(Path(event_path).read_bytes()) if event_path else {}
     if not (number := event.get("pull_request", {}).get("number")):
@@ -63,7 +63,7 @@ def _is_worth_a_comment(result: Result) -> bool:
 
 
 def _wait_after(error: HTTPError) -> float | None:
-    """How long GitHub asks a client to wait. None for an error that is not its rate limit."""
+    """Returns the seconds that GitHub's rate limit asks a client to wait, or None for any other error."""
     if error.code not in (403, 429):
         return None
     if (told := error.headers.get("Retry-After", "")).isdecimal():
@@ -74,6 +74,8 @@ def _wait_after(error: HTTPError) -> float | None:
 
 
 class _Api:
+    """A small client for GitHub's REST API."""
+
     def __init__(self) -> None:
         self._waited_s = 0.0
         try:
@@ -83,7 +85,7 @@ class _Api:
             raise PerfgateError(f"{error.args[0]} is not set") from error
 
     def call(self, method: str, url: str, body: dict[str, str] | None = None) -> tuple[Any, str]:
-        """The answer, and its Link header."""
+        """Sends a request, waiting out rate limits, and returns the JSON answer and its Link header."""
         headers = {
             "Accept": "application/vnd.github+json",
             "Content-Type": "application/json",
@@ -106,7 +108,7 @@ class _Api:
                 time.sleep(wait_s)
 
     def own_comment(self, url: str, marker: str) -> int | None:
-        """Anyone can paste the marker, so the author counts too."""
+        """Finds the id of the comment with this marker. Anyone can paste that, so the author must match too."""
         for comment in self._pages(f"{url}?per_page=100"):
             author = comment.get("user") or {}
             if (comment.get("body") or "").startswith(marker) and self._is_me(author):

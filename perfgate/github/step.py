@@ -1,4 +1,4 @@
-"""What a step can tell the runner without a token."""
+"""Writes a GitHub Actions step's summary, outputs and annotations, none of which needs a token."""
 
 import os
 from collections.abc import Iterator
@@ -49,7 +49,7 @@ def annotations(result: Result) -> str:
 
 
 def _findings(result: Result) -> Iterator[tuple[str, str, str, tuple[str | None, int | None]]]:
-    """Each one's level, title and message, and its file and line: the culprit's if it has them, else the budget's."""
+    """Yields each annotation's level, title, message and location: the culprit's line, or else the budget's."""
     yield from (("error", "the gate could not run", error, NOWHERE) for error in result.errors)
     for case in wording.worst_first(result):
         if case.error:

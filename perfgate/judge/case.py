@@ -25,7 +25,7 @@ from perfgate.stats.intervals import MISS_RATE, Risk
 
 @dataclass(frozen=True)
 class Criteria:
-    """What a case is held to."""
+    """The rules, error rate and approval that a case is judged by."""
 
     case: Case
     risk: Risk  # Of each check.
@@ -36,7 +36,7 @@ class Criteria:
 
 
 def chances_to_err(rules: Iterable[Rule]) -> int:
-    """Counts cannot be wrong by chance."""
+    """Counts the rules that can fail by chance, which exact ones cannot."""
     return len([rule for rule in rules if not rule.is_exact])
 
 
@@ -59,7 +59,7 @@ def _judge_rule(rule: Rule, criteria: Criteria, evidence: Evidence) -> Judged:
 
 
 def _with_a_reason(rule: Rule, outcome: Judged, criteria: Criteria) -> Judged:
-    """Every relative check passes through here, so that none can let a change through without a reason."""
+    """Applies a waiver, and turns a relative check that passes with no stated reason into an error."""
     check = outcome.check
     if outcome.lacks_comparison and rule.name in criteria.waived:
         return unmeasured(rule, "pass", f"waived by an approval: {first_line(check.message)}", "waived")

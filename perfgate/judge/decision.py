@@ -1,4 +1,4 @@
-"""Holds an interval against a limit, and says the outcome in words."""
+"""Compares an interval with a limit, and describes the outcome."""
 
 import math
 from dataclasses import dataclass, replace
@@ -15,6 +15,8 @@ REASONS: dict[Verdict, Reason] = {"pass": "within_budget", "accepted": "approved
 
 @dataclass(frozen=True)
 class Judged:
+    """A check's outcome, with what the stopping rule and the explanation need to know about it."""
+
     check: Check
     wants_more: bool = False
     samples_to_fail: float = math.inf  # About how many would settle a check whose estimate is over its limit.
@@ -24,7 +26,7 @@ class Judged:
 
 
 def limit_with(budget: float, allowed: float | None) -> float:
-    """`allowed` is the size of an approved change. Past a doubling the margin grows with it, as the noise does."""
+    """Returns the budget plus any approved size. Past a doubling the budget scales with it, as the noise does."""
     return budget if allowed is None else allowed + budget * max(1.0, allowed)
 
 
@@ -129,5 +131,5 @@ def what_would_settle(rule: Rule, interval: Interval, limit: float, samples: int
 
 
 def _reach(interval: Interval, limit: float) -> float:
-    """How far the interval extends from its estimate towards the limit."""
+    """Returns how far the interval extends from its estimate towards the limit."""
     return interval.high - interval.estimate if interval.estimate <= limit else interval.estimate - interval.low

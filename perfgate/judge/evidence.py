@@ -42,7 +42,7 @@ class Series:
         return [sample.profile for sample in self.samples if sample.profile]
 
     def logs(self, read: Reading) -> list[float]:
-        """One for each process of a live series, or for each job of a recorded one."""
+        """Returns the log of the median reading: one for each live process, or for each recorded job."""
         return [fmean(math.log(median_of(read(sample))) for sample in job) for job in by_job(self.samples)]
 
     def typical(self, read: Reading) -> float:
@@ -90,7 +90,7 @@ class Evidence:
 
 
 def ratio(head: Series, base: Series, read_head: Reading, read_base: Reading, noise: float, risk: Risk) -> Interval:
-    """The head over the base, less one."""
+    """Estimates head / base - 1, with its interval."""
     if base.live:
         found, uncertainty = sequential(log_ratios(head, base, read_head, read_base), risk), crowded_threads(head, base)
         return replace(found, low=found.low - max(uncertainty, 0), high=found.high - min(uncertainty, 0)).exp(1)
@@ -102,7 +102,7 @@ def ratio(head: Series, base: Series, read_head: Reading, read_base: Reading, no
 
 
 def crowded_threads(head: Series, base: Series) -> float:
-    """The log of the head's threads over the base's, if the machine was crowded, and else zero.
+    """Returns the log of the head's threads over the base's if the machine was crowded, and else zero.
 
     A pool then gains little from its threads, so the side with more may look slower than it is, by up to that factor.
     """
@@ -112,7 +112,7 @@ def crowded_threads(head: Series, base: Series) -> float:
 
 
 def level(head: Series, read: Reading, history: list[float], noise: float, risk: Risk) -> Interval:
-    """The head's own value, as it would be in a typical job."""
+    """Estimates the head's absolute value in a typical job, with its interval."""
     logs = head.logs(read)
     recorded = [each for each in (history, [] if head.live else logs) if each]
     variance = 1 if head.live else 1 / len(logs)
@@ -120,7 +120,7 @@ def level(head: Series, read: Reading, history: list[float], noise: float, risk:
 
 
 def fraction(head: Series, values: list[float], risk: Risk) -> Interval:
-    """A share of time, which a faster or slower job leaves much the same."""
+    """Estimates a share of time. It needs no allowance for job noise, which leaves shares much the same."""
     found = sequential(values, risk) if len(values) >= MIN_PAIRS else Interval.point(fmean(values))
     return Interval(found.estimate, max(0.0, found.low), min(1.0, found.high), head.live)
 
@@ -130,7 +130,7 @@ def _within_job(series: Series, values: list[float], risk: Risk) -> Interval:
 
 
 def log_ratios(head: Series, base: Series, read_head: Reading, read_base: Reading) -> list[float]:
-    """One for each pair of processes. Within a pair, the median passes over disturbed rounds."""
+    """Returns log(head / base) for each pair of processes, as a median that ignores disturbed rounds."""
     values = []
     for ours, theirs in zip(head.samples, base.samples, strict=True):
         now, was = np.log(read_head(ours)), np.log(read_base(theirs))

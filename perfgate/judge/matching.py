@@ -10,6 +10,8 @@ from perfgate.normalize.recording import typical_us
 
 @dataclass(frozen=True)
 class Match:
+    """The base's and the head's keys that stand for the same work."""
+
     base: tuple[Key, ...]
     head: tuple[Key, ...]
 
@@ -31,7 +33,7 @@ def calls_of(profiles: Sequence[Profile], *keys: Key) -> float:
 
 
 def match_groups(base: Sequence[Profile], head: Sequence[Profile]) -> list[Match]:
-    """Equal keys match. The rest, whose shape or provider changed or which came or went, match by op."""
+    """Matches groups by key, and the rest by op: those that came, went, or changed shape or provider."""
     base_keys, head_keys = keys_of(base), keys_of(head)
     rest: dict[tuple[str, str], list[Match]] = {}
     for key in base_keys | head_keys:
@@ -84,7 +86,7 @@ class Netting:
             self._added[match] = gain.time_us * (1 - moved / gained)
 
     def credit_us(self, matches: Sequence[Match]) -> float:
-        """What to add to the base's time of these groups, judged together."""
+        """Returns the time to add to the base's for these groups, when they are judged together."""
         added, removed, moved = (
             sum(side.get(match, 0.0) for match in matches) for side in (self._added, self._removed, self._moved)
         )

@@ -41,7 +41,7 @@ def gives(series: Series, measure: Measure) -> bool:
 
 
 def change_in(measure: Measure, newer: Series, older: Series, evidence: Evidence, risk: Risk) -> Interval:
-    """How much worse. For a measure that is better when higher, that is the share by which it dropped."""
+    """Estimates how much worse a measure got. If higher is better, that is the share by which it dropped."""
     read = reading_of(measure)
     if measure.is_exact:
         return Interval.point(_exact(newer, measure) / _exact(older, measure) - 1)
@@ -57,12 +57,12 @@ def _exact(series: Series, measure: Measure) -> float:
 
 
 def _inverse(read: Reading) -> Reading:
-    """Intervals are stricter at their lower end, where a time's false alarms lie."""
+    """Inverts a rate into a time, as intervals are stricter at the lower end, where a time's false alarms lie."""
     return lambda sample: 1 / read(sample)
 
 
 def incomparable(rule: Rule, evidence: Evidence) -> Judged | None:
-    """The outcome of a relative check that has no timings to compare."""
+    """Returns the outcome of a relative check that has no timings to compare, or None if it has them."""
     if evidence.identical:
         return unmeasured(rule, "pass", "identical: the model, options and runtime are the base's", "same")
     if obstacle := evidence.obstacle:
@@ -123,7 +123,7 @@ def _absolute(rule: MeasureRule, evidence: Evidence, risk: Risk) -> Judged:
 
 
 def centred(base: float, head: float, change: Interval) -> tuple[float, float]:
-    """Two values about as large as those measured, whose ratio is the better estimate from the pairs."""
+    """Rescales two values around their geometric mean, so that their ratio is the estimate from the pairs."""
     return math.sqrt(base * head / (1 + change.estimate)), math.sqrt(base * head * (1 + change.estimate))
 
 

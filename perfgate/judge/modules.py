@@ -13,7 +13,7 @@ def gives_modules(series: Series) -> bool:
 
 
 def within_module(evidence: Evidence, pattern: str) -> Evidence:
-    """Runs keep their whole time, so that a share is still of the run."""
+    """Keeps only the ops of matching modules. Runs keep their whole time, so that a share is still of the run."""
 
     def narrowed(series: Series) -> Series:
         samples = [

@@ -91,7 +91,7 @@ def judge_ops(rule: OpRule, evidence: Evidence, risk: Risk, allowed: float | Non
 
 
 def _lost_rare_ops(base: Series, keys: list[Key]) -> bool:
-    """Baselines that hold no mean also hold zero as the time of an op that most runs do not call."""
+    """Whether an old baseline, one with no mean, holds zero as the time of an op that most runs do not call."""
     old = [] if base.live else [sample.profile for sample in base.samples if MEAN not in sample.values]
     return any(each and 0 < each.calls(key) < 1 and not each.times(key).any() for each in old for key in keys)
 

@@ -1,4 +1,4 @@
-"""Holds the head's outputs against the base's, and says how far they agree."""
+"""Checks the head's outputs against the base's, and says how far they agree."""
 
 from collections.abc import Iterator
 
@@ -47,7 +47,7 @@ def judge_outputs(rule: OutputsRule, evidence: Evidence, is_approved: bool) -> J
 
 
 def _selects(pattern: str, name: str) -> bool:
-    """A container's name selects all that it holds."""
+    """Whether a pattern matches an output's name, or that of a container which holds it."""
     return any(fits(pattern + rest, name) for rest in ("", ".*", "[*"))
 
 

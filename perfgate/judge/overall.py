@@ -11,7 +11,7 @@ from perfgate.result import CaseResult, Result, worst
 
 
 def finish(result: Result) -> Result:
-    """A shard cannot know what the others match or exercise, so that waits for the merge."""
+    """Sets the overall verdict, flagging unmatched budgets and unexercised work unless this is only one shard."""
     cases = result.cases
     if result.shard is None or result.shard.total == 1:
         cases = flag_unexercised(_flag_idle_budgets(result), result.open_benchmarks, not result.files)
@@ -63,7 +63,7 @@ def merge(results: Sequence[Result]) -> Result:
 
 
 def _as_dealt(result: Result) -> list[list[CaseResult]]:
-    """Each declared case, with those that take its other branches."""
+    """Groups each declared case with its branch variants, as cases are assigned to shards."""
     return [list(turn) for _, turn in groupby(result.cases, lambda case: case.variant_of or case.name)]
 
 

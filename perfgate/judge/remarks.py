@@ -1,4 +1,4 @@
-"""What a reader should know about a case's evidence, beside its verdict."""
+"""The warnings and notes that go with a case's verdict."""
 
 from collections.abc import Iterator
 

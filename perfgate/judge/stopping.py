@@ -23,7 +23,7 @@ class UntilSettled(StoppingRule):
     """Stops at the first scheduled look that settles every check, or at the time limit."""
 
     def __init__(self, criteria: Criteria, identical: bool = False, thorough: bool = False) -> None:
-        """A `thorough` rule profiles every sample and takes at least five, whatever the budgets need."""
+        """Sets how much to sample. A `thorough` rule profiles every sample and takes at least five."""
         # An identical model is run only to hold it to absolute limits, and one process settles a count.
         timed = [rule for rule in criteria.case.rules if not rule.is_exact and not (identical and rule.is_relative)]
         self._profiles_all = thorough or any(isinstance(rule, OpRule) for rule in timed)

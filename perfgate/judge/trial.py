@@ -1,4 +1,4 @@
-"""One case's evidence as it comes in."""
+"""Collects one case's samples and judges them as they come in."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""A change that lies in work which no case of its benchmark reached was not measured, and is no plain pass."""
+"""Makes a pass inconclusive if the change lies in a part of the model that no case ran."""
 
 from collections.abc import Collection
 
@@ -11,7 +11,7 @@ from perfgate.result import CaseResult, Check, worst
 def flag_unexercised(
     cases: list[CaseResult], open_benchmarks: Collection[str], has_config: bool = True
 ) -> list[CaseResult]:
-    """`open_benchmarks` have cases that were not selected, which may reach the work."""
+    """Flags work that no case of a benchmark ran. `open_benchmarks` have unselected cases, which may run it."""
     ran: dict[str, list[CaseResult]] = {}
     for case in cases:
         if case.samples.get("head"):

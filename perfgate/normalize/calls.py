@@ -14,6 +14,8 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True, eq=False)
 class Calls:
+    """A profile's op calls, stored by column."""
+
     forms: list[Form]
     labels: list[Label]
     form_of: Integers  # By node, as is the next.
@@ -34,7 +36,7 @@ class Calls:
         return replace(self, event=self.event[wanted], run=self.run[wanted], own_us=self.own_us[wanted], counts=counts)
 
     def in_runs(self, kept: Mask) -> Self:
-        """The runs are numbered anew."""
+        """Keeps the calls of some runs, and renumbers the runs."""
         if kept.all():
             return self
         fewer = self.only(kept[self.run])

@@ -13,6 +13,8 @@ CLOSE_COSINE = 0.9999999
 
 
 class FedInput(Struct, frozen=True):
+    """An input tensor that a model was given."""
+
     name: str
     dtype: str
     shape: list[int]
@@ -23,7 +25,7 @@ class FedInput(Struct, frozen=True):
 
 
 class Unexercised(Struct, frozen=True):
-    """Work that the inputs did not reach."""
+    """Part of a model that the inputs did not make run."""
 
     what: str
     differs: bool  # Between the base and the head.
@@ -33,7 +35,7 @@ class Unexercised(Struct, frozen=True):
 
 
 class OutputDifference(Struct, frozen=True):
-    """Between the head's output and the base's. The numbers are None where the two could not be compared."""
+    """How one output differs between head and base. The numbers are None where they could not be compared."""
 
     name: str
     max_abs_error: float | None = None
@@ -58,7 +60,7 @@ class Findings:
 
 
 def described(inputs: list[FedInput], most: int = 8) -> list[str]:
-    """Inputs that were fed alike, as the layers of a cache are, share a line."""
+    """Describes inputs, one to a line. Those that were fed alike, as a cache's layers are, share a line."""
     alike: dict[object, list[FedInput]] = {}
     for each in inputs:
         alike.setdefault((each.dtype, *each.shape, each.given), []).append(each)
@@ -78,7 +80,7 @@ def unexercised_warning(found: Unexercised, has_config: bool) -> str:
 
 
 def agreement(outputs: list[OutputDifference]) -> str | None:
-    """One line. None if there were no outputs."""
+    """Says in one line how far the outputs agree, or returns None if there were none."""
     if changed := sorted((each for each in outputs if each.problem), key=lambda each: not each.is_broken):
         return f"Outputs changed: {and_more([each.name for each in changed])} ({changed[0].problem})."
     compared = [each for each in outputs if each.max_abs_error is not None]

@@ -26,14 +26,14 @@ KEYS: dict[Grouping, Callable[[Form, str, Place], Key]] = {
 
 
 def grouped(profile: Profile, by: Grouping = "shape", places: Sequence[Place] | None = None) -> Profile:
-    """`places` has one for each of the calls' labels."""
+    """Sums a profile's calls into groups. `places` has one for each of the calls' labels."""
     log = profile.log
     groups = _groups(log, len(profile.run_us), by, places) if log and len(log.event) else {}
     return replace(profile, groups=groups if log else profile.groups, by=by)
 
 
 def over_runs(profile: Profile, kept: Mask) -> Profile:
-    """Its groups are still those of all the runs, until it is grouped again."""
+    """Keeps some runs of a profile. Its groups still cover all runs until it is grouped again."""
     if profile.log is None or kept.all():
         return profile
     return replace(profile, run_us=profile.run_us[kept], runs=int(kept.sum()), log=profile.log.in_runs(kept))
@@ -56,7 +56,7 @@ def within_modules(profile: Profile, is_wanted: Callable[[str], bool]) -> Profil
 
 
 def _groups(log: Calls, run_count: int, by: Grouping, places: Sequence[Place] | None) -> dict[Key, Group]:
-    """Works on whole columns, since growing shapes make nearly as many nodes as events."""
+    """Builds the groups with array operations, since growing shapes make nearly as many nodes as events."""
     called, node_count = log.node, len(log.form_of)
     members = np.flatnonzero(np.bincount(called, minlength=node_count))
     group_of = np.full(node_count, -1)
@@ -92,7 +92,7 @@ def _groups(log: Calls, run_count: int, by: Grouping, places: Sequence[Place] | 
 
 
 def _keys(log: Calls, nodes: Integers, by: Grouping, places: Sequence[Place] | None) -> tuple[list[Key], Integers]:
-    """The keys of some nodes in order of appearance, and the position of each node's among them."""
+    """Returns the nodes' distinct keys in order of appearance, and the index of each node's key."""
     labels = log.label_of[nodes] if by in ("node", "module", "line") else 0
     codes, first, code_of = np.unique(
         log.form_of[nodes] * len(log.labels) + labels, return_index=True, return_inverse=True

@@ -13,7 +13,7 @@ def family_of(module: str | None) -> str | None:
 
 
 def folded(modules: Iterable[str | None]) -> str | None:
-    """Of one family. A number that all of them share is kept."""
+    """Merges the paths of repeated layers into one pattern, with * for each number that differs."""
     split = [LAYER_NUMBER.split(module) for module in modules if module is not None]
     if not split:
         return None

@@ -16,7 +16,7 @@ FARTHEST_STEP = 8
 
 
 class NodeOrigins:
-    """By the name in the profile. Names alone give most; the optimised graph gives the rest."""
+    """Looks up a profiled node's module and stack by its name, using the optimised graph for fused nodes."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph, self.is_traced = graph, False
@@ -35,7 +35,7 @@ class NodeOrigins:
         return is_new and any(origin_of(node) != NOWHERE for node in self.graph.all_nodes)
 
     def trace_through(self, optimised: Graph, profiled: Sequence[str] = ()) -> None:
-        """`profiled` has the names in a profile, in the order that they ran."""
+        """Maps the optimised graph's nodes to their origins. `profiled` has a profile's names in run order."""
         self.is_traced = True
         found = {node: origin_of(own) for node in optimised.all_nodes if (own := self._source_of(node, optimised))}
         for _ in range(FARTHEST_STEP):
@@ -58,7 +58,7 @@ class NodeOrigins:
 
     @cached_property
     def _ambiguous(self) -> set[str]:
-        """Two branches may each have a node of one name, and the profile does not say which ran."""
+        """The names shared by nodes of different origins, as in two branches. The profile cannot tell them apart."""
         twins = (node for node in self.graph.all_nodes if self._by_name[node.name] is not node)
         return {node.name for node in twins if origin_of(node) != origin_of(self._by_name[node.name])}
 
@@ -66,7 +66,7 @@ class NodeOrigins:
         return self._by_name.get(name) or self._by_name.get(FUSION_SUFFIX.sub("", name))
 
     def _source_of(self, node: GraphNode, optimised: Graph) -> GraphNode | None:
-        """The node of the model that does most of an optimised node's work."""
+        """Finds the node of the original model that does most of an optimised node's work."""
         if node.op.startswith("Reorder"):
             return None
         named = self._named(node.name) if node.is_named else None
@@ -77,7 +77,7 @@ class NodeOrigins:
         return next((part for part in parts if _is_alike(part.op, node.op)), named or next(iter(parts), None))
 
     def _fused_into(self, outputs: Iterable[str], optimised: Graph) -> Iterator[GraphNode]:
-        """The model's nodes above some tensors, nearest first, as far as the tensors that the optimiser has kept."""
+        """Yields the original nodes upstream of some tensors, nearest first, up to tensors that the optimiser kept."""
         tensors, seen = list(outputs), set[GraphNode]()
         for _ in range(FARTHEST_STEP):
             nodes = [node for name in tensors for node in self.graph.producers.get(name, ()) if node not in seen]
@@ -87,7 +87,7 @@ class NodeOrigins:
 
 
 def origin_of(node: GraphNode) -> Origin:
-    """From what PyTorch's exporter writes into a node's metadata, or else from its name."""
+    """Reads a node's origin from the metadata of PyTorch's exporter, or else from its name."""
     metadata = metadata_of(node)
     frames = tuple(
         Frame(path, int(line), text.strip())
@@ -106,7 +106,7 @@ def _is_alike(op: str, fused_op: str) -> bool:
 
 
 def _neighbours(node: GraphNode, graph: Graph) -> list[GraphNode]:
-    """Those whose origin an inserted node may take, best first. A change of layout is for the op that lacks one."""
+    """Lists the nodes whose origin an inserted node may take, best first. A reorder takes its non-blocked side's."""
     before = [each for name in node.inputs for each in graph.producers.get(name, ())]
     after = [each for name in node.outputs for each, _ in graph.consumers.get(name, ())]
     return before + after if node.op == "ReorderInput" else after + before

@@ -10,7 +10,7 @@ from perfgate.traces.trace import NO_POOL, PoolLog
 
 
 def pool_splits(calls: Calls, group_of_node: Integers, run_count: int, time_us: Floats) -> list[PoolSplit | None]:
-    """One for each group. A node of a negative group is in none."""
+    """Returns each group's thread-pool split. A node with a negative group number is in no group."""
     log, group_count = calls.pool, len(time_us)
     if not log.event:
         return [None] * group_count

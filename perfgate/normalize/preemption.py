@@ -6,7 +6,7 @@ from perfgate.stats.arrays import Floats, Integers
 
 
 def without_waits(own_us: Floats, node_of: Integers, run_of: Integers, waits_us: Floats, wall_us: Floats) -> Floats:
-    """The first three have an entry for each call, and the last two for each run.
+    """Subtracts each run's wait for a core from its calls. Three arguments are by call, and the last two by run.
 
     Only a run's whole wait is known. A wait is far longer than a call's usual variation, so it is taken from the calls
     that most exceed their node's quickest. What that leaves is of nodes that waited in every run, and is spread evenly.

@@ -19,7 +19,7 @@ Grouping = Literal["op", "shape", "node", "provider", "module", "line"]
 
 
 class Key(NamedTuple):
-    """What stays the same about a group from one version of a model to the next."""
+    """Identifies a group of calls, in a way that is stable from one version of a model to the next."""
 
     kind: Kind
     op: str
@@ -46,7 +46,7 @@ class PoolSplit(msgspec.Struct, frozen=True):
 
 
 class NodeTime(msgspec.Struct, frozen=True, gc=False):
-    """One node of a group, a run."""
+    """One node's calls and time per run."""
 
     name: str
     calls: float
@@ -66,6 +66,8 @@ class Group:
 
 @dataclass
 class Profile:
+    """One process's run times, and its op times by key."""
+
     source: str
     run_us: Floats  # One value a run kept; for a source without samples, the one mean.
     groups: dict[Key, Group]
@@ -80,12 +82,12 @@ class Profile:
     origin_by_name: Callable[[str], Origin] = origin_in_name  # For nodes whose origin is not in the trace.
 
     def origins(self) -> list[Origin]:
-        """One for each label of the log."""
+        """Returns the origin of each label of the log."""
         labels = self.log.labels if self.log else []
         return [self.origin_by_name(name) if origin == NOWHERE else origin for name, origin in labels]
 
     def times(self, *keys: Key) -> Floats:
-        """The summed self time of some groups in each run. Groups that are absent count as zero."""
+        """Returns the summed self time of some groups in each run. Absent groups count as zero."""
         total = np.zeros(len(self.run_us))
         for key in keys:
             if group := self.groups.get(key):
@@ -96,13 +98,13 @@ class Profile:
         return sum(self.groups[key].calls for key in keys if key in self.groups)
 
     def whole_us(self, kind: Kind) -> float:
-        """What a share is a share of: the mean run, unless concurrent work adds up to more."""
+        """Returns the denominator of shares: the mean run, or the summed work if concurrency makes that more."""
         times = [group.times_us for key, group in self.groups.items() if key.kind == kind]
         work = float(np.concatenate(times).sum()) if times else 0.0
         return max(float(self.run_us.sum()), work) / len(self.run_us)
 
     def gaps(self) -> list[str]:
-        """What this source does not give, in words for a report."""
+        """Lists what this source does not give, in words for a report."""
         said = []
         if not self.groups:
             said.append(f"This {self.source} trace gives latency only, with no operators.")

@@ -1,4 +1,4 @@
-"""Makes a profile fit to be read on its own: without stalls, and with shapes that vary folded into one row."""
+"""Prepares a profile for display: drops stalled runs, and merges shapes that vary into one row."""
 
 from dataclasses import replace
 
@@ -37,7 +37,7 @@ def for_reading(profile: Profile, by: Grouping, source: Source) -> Profile:
 
 
 def _places(profile: Profile, source: Source, by: Grouping) -> list[Place]:
-    """One for each label, with repeated layers folded."""
+    """Returns the source location of each label, with repeated layers merged."""
     origins = profile.origins()
     places = source.places_of(origins)
     if not any(place.file for place in places):
@@ -51,7 +51,7 @@ def _places(profile: Profile, source: Source, by: Grouping) -> list[Place]:
 
 
 def _without_stalls(profile: Profile, log: Calls) -> Profile:
-    """A slow run that makes other calls is real work. So is a slow first run, which is kept only when asked for."""
+    """Drops rare runs that stalled. The first run stays, as does a slow one that makes other calls."""
     runs, usual = profile.run_us, median_of(profile.run_us)
     calls = np.bincount(log.run, minlength=len(runs))
     stalled = (runs > STALL_TIMES_USUAL * usual) & (calls == np.median(calls)) & (np.arange(len(runs)) > 0)
@@ -73,7 +73,7 @@ def _without_stalls(profile: Profile, log: Calls) -> Profile:
 
 
 def _varying_forms(log: Calls, run_count: int) -> set[Form]:
-    """Shapes that most runs lack, of an op that has one such shape or another in most runs."""
+    """Finds shapes that most runs lack, of an op that has one such shape or another in most runs."""
     form, run = np.divmod(np.unique(log.form_of[log.node] * run_count + log.run), run_count)
     rare = (np.bincount(form) * 2 < run_count)[form]
     if not rare.any():

@@ -14,6 +14,8 @@ from perfgate.traces.trace import Kind
 
 
 class GroupTime(msgspec.Struct, frozen=True):
+    """One group's calls and time in a typical run."""
+
     kind: Kind
     op: str
     provider: str
@@ -27,6 +29,8 @@ class GroupTime(msgspec.Struct, frozen=True):
 
 
 class Recording(msgspec.Struct, frozen=True):
+    """One job's median measures and op times."""
+
     measures: Measures
     profiled_us: float
     ops: list[GroupTime]
@@ -51,7 +55,7 @@ class Recording(msgspec.Struct, frozen=True):
 
 
 def measures_of(samples: Sequence[Sample]) -> Measures:
-    """The median of each measure that the samples give."""
+    """Returns the median of each measure that the samples give."""
     found = {each: [value for sample in samples if (value := sample.value(each)) is not None] for each in MEASURES}
     return Measures(
         **{
@@ -63,12 +67,12 @@ def measures_of(samples: Sequence[Sample]) -> Measures:
 
 
 def typical_us(profiles: Sequence[Profile], *keys: Key) -> float:
-    """The summed self time of some groups in a typical run."""
+    """Returns the summed self time of some groups in a typical run."""
     return round(median(median_of(evened_times(profile, *keys)) for profile in profiles), 2)
 
 
 def evened_times(profile: Profile, *keys: Key) -> Floats:
-    """Summed self time in each run, with calls that only some runs make spread over all, where a median sees them."""
+    """Returns summed self time by run, spreading occasional calls over all runs so that a median sees them."""
     total = np.zeros(len(profile.run_us))
     for group in filter(None, map(profile.groups.get, keys)):
         spent = group.times_us[group.times_us > 0]

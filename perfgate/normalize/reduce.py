@@ -26,12 +26,12 @@ class LastRuns(NamedTuple):
 
 
 def normalize(trace: Trace, warmup: int | LastRuns | None = None, by: Grouping = "shape") -> Profile:
-    """`warmup` is how many runs to drop: by default, the first of several."""
+    """Reduces a trace to a profile. `warmup` is how many runs to drop: by default, the first of several."""
     return grouped(ungrouped(trace, warmup), by)
 
 
 def ungrouped(trace: Trace, warmup: int | LastRuns | None = None) -> Profile:
-    """With its calls, but no groups yet."""
+    """Reduces a trace to a profile that has its calls but no groups yet."""
     if trace.means:
         return _from_means(trace, trace.means)
     if not trace.runs:
@@ -82,12 +82,12 @@ def _calls(trace: Trace, runs: Intervals, kept: NDArray[np.bool_], waits_us: Flo
 
 
 def _parts_of(nodes: Nodes) -> tuple[Integers, Integers]:
-    """The number of each node's form, and of its label."""
+    """Returns the number of each node's form, and of its label."""
     return np.divmod(np.fromiter(nodes.pairs, np.int64, len(nodes)), 1 << Nodes.LABEL_BITS)
 
 
 def _from_means(trace: Trace, means: Means) -> Profile:
-    """As one run, in which each row is one entry."""
+    """Builds a profile from a table of means, as one run with one entry for each row."""
     nodes, rows = Nodes(), means.rows
     node_of = np.array([nodes.number(row.node) for row in rows], np.int64)
     times, counts = (

@@ -16,13 +16,15 @@ INPUTS_OF_FORMAT_1 = "format 1"
 
 
 class Role(StrEnum):
+    """Which version a side of a comparison is."""
+
     HEAD = "head"
     BASE = "base"
     ANCHOR = "anchor"  # The last approved state, which drift is measured from.
 
 
 def peer(number: int) -> Role:
-    """The role of one of many versions that take turns with the head."""
+    """Returns the role of one of many versions that take turns with the head."""
     return cast(Role, f"version {number}")
 
 
@@ -51,14 +53,14 @@ class Sample:
 
     @classmethod
     def of_profile(cls, profile: Profile) -> Self:
-        """For a trace that was made elsewhere, where profiled runs are all that there is."""
+        """Makes a sample from a trace recorded elsewhere, whose profiled runs are the only timings."""
         return cls(values_of_runs(profile.run_us[np.newaxis]), profile, interleaved=False, source=profile.source)
 
     def slowed(self, by: float) -> Self:
         return replace(self, values=self.values | {LATENCY: self.values[LATENCY] * (1 + by)})
 
     def completed(self, items: float | None, size_bytes: float | None = None) -> Self:
-        """With the measures that follow from what is known of the case. Stated `items` overrule a stream's own."""
+        """Adds throughput and size, which follow from the case. Stated `items` overrule a stream's own."""
         derived = {THROUGHPUT: items / self.values[LATENCY] * 1e6 if items else None, SIZE: size_bytes}
         return replace(self, values=self.values | as_values(derived))
 
@@ -67,7 +69,7 @@ class Sample:
 
 
 def values_of_runs(runs_us: Floats) -> dict[Measure, Floats]:
-    """`runs_us` has a row for each round."""
+    """Computes each measure from run times, which have a row for each round."""
     return as_values({measure: measure.of_runs(runs_us) for measure in MEASURES})
 
 

@@ -16,7 +16,7 @@ INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
 
 
 class Place(NamedTuple):
-    """Each part is None where it is not known."""
+    """A module and a source line. Each part is None where it is not known."""
 
     module: str | None = None
     file: str | None = None
@@ -34,7 +34,7 @@ class Where(Struct, frozen=True):
 
 
 class Source:
-    """One side's files. Paths start at the repository's root."""
+    """Reads one side's source files and finds stack frames in them. Paths start at the repository's root."""
 
     def __init__(self, read: Callable[[str], bytes | None], listed: Callable[[], Iterable[str]] = tuple) -> None:
         self._read, self._listed = read, listed
@@ -43,7 +43,7 @@ class Source:
 
     @classmethod
     def around(cls, path: Path) -> "Source":
-        """For a file that is named on the command line: its checkout, or else the working directory."""
+        """Returns the source of the checkout that holds a file, or else of the working directory."""
         root = next((each for each in path.resolve().parents if (each / ".git").exists()), Path.cwd())
         return cls.in_folder(root)
 
@@ -52,7 +52,7 @@ class Source:
         return cls(lambda name: (root / name).read_bytes() if (root / name).is_file() else None)
 
     def _lines(self, path: str) -> list[str]:
-        """Without their indentation. Empty if there is no such file."""
+        """Reads a Python file's lines without their indentation. Empty if there is no such file."""
         try:
             content = self._read(path) if path.endswith(".py") else None
         except (OSError, ValueError):  # A stack may hold a path that this system cannot.
@@ -60,7 +60,7 @@ class Source:
         return [line.decode("utf-8-sig", "replace").strip() for line in (content or b"").splitlines()]
 
     def places_of(self, origins: Sequence[Origin]) -> list[Place]:
-        """For each, the innermost frame that is the repository's. It has no line if that line has changed since."""
+        """Finds each origin's innermost frame in the repository. It has no line if that line has changed since."""
         found = {frame: self._find(frame) for origin in origins for frame in origin.frames}
         lines = _lines_now({frame: each for frame, each in found.items() if each})
 
@@ -116,7 +116,7 @@ NO_SOURCE = Source(lambda _: None)
 
 
 def _lines_now(found: Mapping[Frame, _Found]) -> dict[Frame, int | None]:
-    """Lines may have been added since the export. A repeated text has moved as far as its nearest neighbour."""
+    """Finds each frame's current line number. A repeated text is taken to have moved with its nearest neighbour."""
     copies = Counter((frame.path, frame.text) for frame in found)
     sure = {
         frame: each.lines[0]
@@ -142,6 +142,6 @@ def _shared_parts(path: str, parts: tuple[str, ...]) -> int:
 
 
 def as_written(origin: Origin) -> Place:
-    """The innermost frame outside any library, for a model whose source is not at hand."""
+    """Returns the innermost frame outside any library, for a model whose source is not at hand."""
     own = [each for each in origin.frames if each.text and not INSTALLED.match(each.path.replace("\\", "/"))]
     return Place(origin.module, own[-1].path, own[-1].line) if own else Place(origin.module)

@@ -15,7 +15,7 @@ from perfgate.stats.arrays import Floats, Integers, median_of
 
 
 class OpSummary(msgspec.Struct, frozen=True, gc=False):
-    """`calls` and `total_us` cover all the runs kept. The other times are of one run."""
+    """One row of a profile's table. `calls` and `total_us` cover all kept runs; the other times are per run."""
 
     kind: str
     op: str
@@ -36,7 +36,7 @@ class OpSummary(msgspec.Struct, frozen=True, gc=False):
 
 
 class Subtotal(msgspec.Struct, frozen=True):
-    """Of all the rows of one op, or of one of its shapes. Unlike totals, these figures do not add up."""
+    """Statistics over all rows of one op, or of one of its shapes. Unlike totals, they do not add up."""
 
     kind: str
     op: str
@@ -48,6 +48,8 @@ class Subtotal(msgspec.Struct, frozen=True):
 
 
 class TraceSummary(msgspec.Struct, frozen=True, kw_only=True):
+    """The per-op statistics of one or more traces."""
+
     format: int = 1
     source: str
     runs: int
@@ -62,7 +64,7 @@ class TraceSummary(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def summarize(profiles: Sequence[Profile]) -> TraceSummary:
-    """The runs of several profiles are taken together."""
+    """Computes per-op statistics over the runs of all the profiles together."""
     warnings = [text for profile in profiles for text in (*profile.defects, *profile.warnings, *profile.gaps())]
     return TraceSummary(
         source=", ".join(dict.fromkeys(profile.source for profile in profiles)),
@@ -81,7 +83,7 @@ def _outside_ops(profile: Profile) -> Floats:
 
 
 def _rows(profiles: Sequence[Profile]) -> list[OpSummary]:
-    """Takes all groups at once, since growing shapes make tens of thousands."""
+    """Computes every group's row at once, since growing shapes make tens of thousands."""
     by_key: dict[Key, list[tuple[Group, float]]] = {}
     runs = max(1, sum(profile.runs for profile in profiles))
     for profile in profiles:
@@ -156,7 +158,7 @@ def _where(profiles: Sequence[Profile]) -> list[Where]:
 
 
 def _percentiles(row_of: Integers, times: Floats, row_count: int, run_count: int) -> Floats:
-    """The quartiles and p95 of each row, as numpy gives them. The runs that a row lacks count as zero."""
+    """Computes each row's quartiles and p95 as numpy would. The runs that a row lacks count as zero."""
     ordered = np.append(times[np.lexsort((times, row_of))], 0.0)
     counts = np.bincount(row_of, minlength=row_count)[:, np.newaxis]
     ends = counts.cumsum(axis=0)

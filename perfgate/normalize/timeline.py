@@ -15,6 +15,8 @@ NO_RUN = -1
 
 
 class Intervals(NamedTuple):
+    """Time spans on threads, as arrays of nanoseconds."""
+
     thread: Integers
     start: Integers
     duration: Integers
@@ -33,7 +35,7 @@ class Intervals(NamedTuple):
 
 
 def outermost_runs(runs: Intervals) -> Intervals:
-    """Runs in order of start. Under graph capture a run calls itself, which is still one run."""
+    """Sorts runs by start and drops nested ones. Under graph capture a run calls itself, and is still one run."""
     kept = []
     for order in _by_thread(runs, np.lexsort((-runs.duration, runs.start, runs.thread))):
         kept.append(order[~_inside_earlier(runs.start[order] + runs.duration[order])])
@@ -42,13 +44,13 @@ def outermost_runs(runs: Intervals) -> Intervals:
 
 
 def pauses_between(runs: Intervals) -> Integers:
-    """For each run but the first, in order of start, how long no run had been going when it began."""
+    """Returns the idle time before each run but the first."""
     pauses: Integers = np.maximum(runs.start[1:] - np.maximum.accumulate(runs.start + runs.duration)[:-1], 0)
     return pauses
 
 
 def self_times(events: Intervals, nests: NDArray[np.bool_], holds_subgraph: NDArray[np.bool_]) -> Integers:
-    """Each event's duration less that of its direct children."""
+    """Returns each event's duration less that of its direct children."""
     own = events.duration.copy()
     order = np.lexsort((~holds_subgraph, -events.duration, events.start, events.thread))
     for on_thread in _by_thread(events, order[nests[order]]):
@@ -67,7 +69,7 @@ def self_times(events: Intervals, nests: NDArray[np.bool_], holds_subgraph: NDAr
 
 
 def runs_of(events: Intervals, runs: Intervals, may_outlast: NDArray[np.bool_]) -> Integers:
-    """The run in which each event starts: one on its own thread if there is one, else any."""
+    """Finds the run in which each event starts, preferring one on its own thread."""
     ends = runs.start + runs.duration
     latest = np.searchsorted(runs.start, events.start, side="right") - 1
     found = np.where(may_outlast | (events.start <= ends[latest]), latest, NO_RUN)

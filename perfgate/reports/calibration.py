@@ -7,6 +7,8 @@ from perfgate.units import percent
 
 @dataclass(frozen=True)
 class Calibration:
+    """What `calibrate` found for one case."""
+
     case: str
     trials: int
     false_alarms: int

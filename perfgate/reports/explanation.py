@@ -32,7 +32,7 @@ class Row:
 
 
 def lead(case: CaseResult, code: Markup = str) -> str | None:
-    """The culprit, or why there is none. `code` marks up names, which are all of the users' text in it."""
+    """Returns a sentence on the culprit, or on why there is none. `code` marks up all user text in it."""
     return sentence_about(case.culprit, code) if case.culprit else case.no_culprit
 
 
@@ -75,13 +75,13 @@ def quote(case: CaseResult) -> str | None:
 
 
 def most_added(case: CaseResult) -> Row | None:
-    """Stands in for the culprit in a result that does not say how sure its rows are."""
+    """Returns the op that added most, which stands in for the culprit in a result with no noise estimates."""
     first = rows(case)[:1] if _lacks_noise(case) else []
     return next((row for row in first if row.calls and row.added_us > 0), None)
 
 
 def _lacks_noise(case: CaseResult) -> bool:
-    """As results from release 1 do, which are shown as they were."""
+    """Whether the ops have no noise estimates, as in results from release 1."""
     return all(op.noise_us is None for op in case.ops)
 
 
@@ -91,7 +91,7 @@ def profiled_change_us(case: CaseResult) -> float | None:
 
 
 def rows(case: CaseResult) -> list[Row]:
-    """The ops that gained and lost most, then all the rest, which together make the profiled change."""
+    """Lists the ops that gained and lost most, and then the rest. Together they make the profiled change."""
     total = profiled_change_us(case)
     if total is None or not case.ops:
         return []
@@ -118,7 +118,7 @@ def rows(case: CaseResult) -> list[Row]:
 
 
 def _of_one_op(shapes: list[OpChange], least_us: float) -> Iterator[OpChange]:
-    """The shapes that explain an op's change, or one row for all of them if it takes too many."""
+    """Yields the shapes that explain an op's change, or one row for all of them if it takes too many."""
     notable = [op for op in shapes if abs(op.added_us) > least_us]
     whole, first = sum(op.added_us for op in shapes), shapes[0]
     is_explained = abs(whole - sum(op.added_us for op in notable)) <= max(least_us, (1 - ENOUGH_OF_AN_OP) * abs(whole))

@@ -6,6 +6,8 @@ from importlib import import_module
 
 @dataclass(frozen=True)
 class ReportFormat:
+    """A kind of report file, and the module that renders it."""
+
     name: str
     module: str  # In this package, with a function `render`. It is imported on first use, so that help is quick.
     description: str

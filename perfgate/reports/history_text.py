@@ -45,7 +45,7 @@ def _parts(history: History) -> Iterator[RenderableType]:
 
 
 def render(history: History) -> str:
-    """As Markdown."""
+    """Renders a history as Markdown."""
     parts = [f"### perfgate: {text(words.tally(history))}", *map(fenced, history.errors)]
     for series in history.series:
         parts.append(f"#### {code(series.name)}\n\n{text(words.headline(series))}")

@@ -60,7 +60,7 @@ def _test(case: str, check: str, verdict: Verdict, message: str, details: str, r
 
 
 def _corrected(suite: TestSuite, seconds: float) -> ElementTree.Element:
-    """junit-xml writes an attribute that the schema forbids, and times in a form that it rejects."""
+    """Builds a suite's XML, fixing an attribute and the times that junit-xml writes against the schema."""
     element: ElementTree.Element = suite.build_xml_doc()
     del element.attrib["disabled"]
     element.set("time", f"{seconds:.3f}")

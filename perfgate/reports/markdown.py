@@ -18,7 +18,7 @@ CLOSING_BYTES = 400  # Kept free for the closing tag, the footer and the note of
 
 
 def text(words: str) -> str:
-    """Prose that may hold users' text. The invisible space stops GitHub from linking @name and #12."""
+    """Escapes prose that may hold user text. An invisible space stops GitHub from linking @name and #12."""
     escaped = re.sub(
         r"[\\`*_\[\]<>|~&$!]|:(?=[/\w])|(?<=www)\.",
         lambda m: f"&#{ord(m[0])};",
@@ -41,7 +41,7 @@ def fenced(block: str) -> str:
 
 
 def render(result: Result, limit_bytes: int | None = None) -> str:
-    """Under a limit, the least important is left out, whole."""
+    """Renders a result as Markdown. To fit a limit, it leaves out the least important blocks, whole."""
     cases = wording.worst_first(result)
     urgent = [case for case in cases if case.verdict != "pass" or wording.changes_outputs(case)]
     room = _Room(limit_bytes)
@@ -76,6 +76,8 @@ def render(result: Result, limit_bytes: int | None = None) -> str:
 
 
 class _Room:
+    """Counts the bytes left for a report, and accepts blocks until one does not fit."""
+
     def __init__(self, limit_bytes: int | None) -> None:
         self.bytes = float("inf") if limit_bytes is None else limit_bytes - 4 * CLOSING_BYTES
         self.left_out = False

@@ -12,7 +12,7 @@ MAX_COLUMNS = 8
 
 @dataclass(frozen=True)
 class Block:
-    """One dimension runs across, and all the others down."""
+    """A table of cases, with one dimension across and all the others down."""
 
     across: str
     columns: list[int]
@@ -21,6 +21,8 @@ class Block:
 
 @dataclass(frozen=True)
 class Grid:
+    """The cases of one sweep."""
+
     name: str
     cases: list[CaseResult]
 
@@ -29,7 +31,7 @@ class Grid:
         return worst(case.verdict for case in self.cases)
 
     def blocks(self) -> list[Block]:
-        """More than one if the grid would be too wide."""
+        """Lays the cases out in one table, or in several if it would be too wide."""
         places = [(case, case.sweep.sizes) for case in self.cases if case.sweep]
         *down, across = places[0][1]
         columns = sorted({sizes[across] for _, sizes in places})

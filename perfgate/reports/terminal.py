@@ -26,7 +26,7 @@ UNLIMITED_WIDTH = 10_000
 
 
 def as_text(parts: Iterable[RenderableType], terminal: Console | None) -> str:
-    """Without a terminal there is no colour and no wrapping."""
+    """Renders parts to a string. Without a terminal there is no colour and no wrapping."""
     buffer = io.StringIO()
     coloured = bool(terminal and terminal.color_system and not terminal.no_color)
     console = Console(
@@ -109,7 +109,7 @@ def _grid_parts(grid: sweeps.Grid, said: set[str]) -> Iterator[RenderableType]:
 
 
 def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) -> Iterator[RenderableType]:
-    """`said` holds the notes and errors that earlier cases have given."""
+    """Yields one case's part of the report. `said` holds the notes and errors that were already shown."""
     label = (wording.LABELS[case.verdict], STYLES[case.verdict])
     yield Text.assemble(label, "  ", (one_line(case.name), "bold"), "   ", "   ".join(wording.headline(case)))
     if case.error:

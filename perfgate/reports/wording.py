@@ -40,7 +40,7 @@ def worst_first(result: Result) -> list[CaseResult]:
 
 
 def state_of(case: CaseResult) -> str:
-    """The mode, unless an approval waived the comparison."""
+    """Returns a case's mode, or "waived" if an approval waived the comparison."""
     check = latency_check(case)
     return "waived" if check and check.reason == "waived" else case.mode
 
@@ -50,7 +50,7 @@ def latency_check(case: CaseResult) -> Check | None:
 
 
 def headline(case: CaseResult) -> list[str]:
-    """The times, the change and the budget, as far as they are known."""
+    """Returns the times, the change and the budget, as far as they are known."""
     latency, check = case.latency, latency_check(case)
     if latency is None or latency.base_us is None or latency.change is None:
         state = {"identical": "identical", "new": "new, not compared", "waived": "waived, not compared"}.get(
@@ -85,7 +85,7 @@ def size_change(case: CaseResult) -> str | None:
 
 
 def beside_speed(case: CaseResult) -> list[str]:
-    """A line each for a changed size and for how far the outputs agree."""
+    """Returns a line each for a changed size and for how far the outputs agree."""
     return list(filter(None, (size_change(case), agreement(case.outputs))))
 
 
@@ -94,7 +94,7 @@ def changes_outputs(case: CaseResult) -> bool:
 
 
 def notable_checks(case: CaseResult) -> list[Check]:
-    """Those that the headline does not already tell."""
+    """Returns the checks worth listing that the headline does not already cover."""
     return [
         check
         for check in case.checks
@@ -124,7 +124,7 @@ def line_name(file: str | None, line: int | None) -> str:
 
 
 def inputs_note(inputs: list[FedInput]) -> list[str]:
-    """One note, or none for a case that was not fed."""
+    """Returns a note that lists the inputs, if there are any."""
     return ["Inputs: " + "\n        ".join(map(one_line, described(inputs)))] if inputs else []
 
 
@@ -138,13 +138,13 @@ def exact_summary(case: CaseResult, most: int = 8) -> str:
 
 
 def approval_command(result: Result, case: CaseResult) -> str | None:
-    """For a case that alone has failed a check which an approval can cover."""
+    """Returns the `update` command that approves this case, if it is the only one that needs an approval."""
     failed = _approvable(result) if _failed_relative(case) else []
     return _approving(result, failed) if len(failed) == 1 else None
 
 
 def approval_of_all(result: Result) -> str | None:
-    """One command for all such cases, where there are several."""
+    """Returns one `update` command for all the cases that need an approval, if there are several."""
     failed = _approvable(result)
     return _approving(result, failed) if len(failed) > 1 else None
 
@@ -205,7 +205,7 @@ def footer(result: Result) -> str:
 
 
 def all_warnings(result: Result) -> list[str]:
-    """One that many cases share is said once."""
+    """Lists the run's and the cases' warnings, giving one that many cases share only once."""
     names: dict[str, list[str]] = {}
     for case in result.cases:
         for warning in case.warnings:

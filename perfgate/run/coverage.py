@@ -27,6 +27,8 @@ RANDOM_OPS = re.compile(r"Random.*|Multinomial|Bernoulli")
 
 
 class ProfiledModel:
+    """A model's graph with a profile of it, which together show what ran."""
+
     def __init__(self, graph: Graph, profile: Profile) -> None:
         self.graph, self.profile = graph, profile
         self.calls: Counter[str] = Counter()  # A run, by node.
@@ -34,7 +36,7 @@ class ProfiledModel:
             self.calls[node.name] += round(node.calls + 0.49)
 
     def bodies_that_ran(self, node: GraphNode) -> dict[str, bool | None]:
-        """None where the profile cannot tell, since two graphs may give their nodes the same names."""
+        """Says which of a node's subgraphs ran. None where the profile cannot tell, as names may be shared."""
         ran = {key: self._ran(body) for key, body in node.bodies.items()}
         if node.op != "If" or len(ran) != 2:
             return ran
@@ -74,7 +76,7 @@ class ProfiledModel:
         return {self.structure_of(body) for node in self.graph.all_nodes for body in node.bodies.values()}
 
     def structure_of(self, body: Graph) -> object:
-        """The same for two bodies that differ only in names and in the values of their weights."""
+        """Returns a key that is equal for subgraphs which differ only in names and in the values of weights."""
 
         def operands(node: GraphNode) -> Iterator[object]:
             for constant in (self.graph.constant(node, position) for position in range(len(node.inputs))):
@@ -84,7 +86,7 @@ class ProfiledModel:
         return frozenset(found.items())
 
     def twin_of(self, node: GraphNode, other: Graph) -> GraphNode | None:
-        """This model's counterpart of a node in another. Names that an exporter makes up shift with any change."""
+        """Finds this model's counterpart of another's node, by name or else by position, as made-up names shift."""
         own, theirs = ([each for each in graph.all_nodes if each.op == node.op] for graph in (self.graph, other))
         named = [each for each in own if each.name == node.name]
         if len(own) == len(theirs) and len(named) != 1:
@@ -156,7 +158,7 @@ def _skipped_bodies(
 
 
 def changing_shapes(head: ProfiledModel, inputs: list[FedInput]) -> str | None:
-    """A warning, if one process's runs did not all do the same work."""
+    """Returns a warning if one process's runs did not all do the same work."""
     if head.does_the_same_every_run:
         return None
     lead = "Shapes differ from run to run, so the timings are noisier than they need to be"
@@ -173,7 +175,7 @@ def has_random_ops(graph: Graph) -> bool:
 
 
 def noise_pins(graph: Graph, inputs: list[FedInput]) -> dict[str, list[int]]:
-    """Values that switch sampling off: zero for each setting that multiplies noise, and one for the others."""
+    """Finds input values that turn sampling off: zero for each that multiplies noise, and one for the others."""
     noise = [node.outputs[0] for node in graph.all_nodes if RANDOM_OPS.fullmatch(node.op)]
     products = [use.node for tensor in noise for use in graph.uses(tensor) if use.node.op == "Mul"]
     products += [use.node for node in products for use in graph.uses(node.outputs[0]) if use.node.op == "Mul"]

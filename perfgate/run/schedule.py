@@ -25,13 +25,15 @@ STEADY_ERROR = 0.0125  # Processes differ by about this much anyway, so a pair g
 
 @dataclass(frozen=True)
 class Plan:
+    """How one pair's runs are divided into rounds and blocks."""
+
     dropped: int  # At the start of each block.
     timed: int
     rounds: int  # In a round, each side runs one block.
 
     @classmethod
     def fit(cls, run_us: float, seconds: float, min_runs: int = 1, max_runs: int = 100_000) -> "Plan":
-        """`run_us` and `seconds` are for one side."""
+        """Plans the blocks and rounds that fit in `seconds`. Both it and `run_us` are for one side."""
         slow = run_us >= SLOW_RUN_US
         dropped = 0 if slow else math.ceil(COLD_US / run_us)
         timed = max(1, min(round(BLOCK_US / run_us), max_runs // 8))
@@ -45,7 +47,7 @@ class Plan:
 
 
 def more_warmup(first_run_us: float) -> int:
-    """Runs to drop after the first. The second run still allocates, so only a very slow model goes without."""
+    """Returns how many runs to drop after the first. The second still allocates, so only very slow models drop none."""
     if first_run_us >= VERY_SLOW_RUN_US:
         return 0
     return min(MAX_WARMUP_RUNS, max(1, math.ceil(WARMUP_US / max(first_run_us, 1))))
@@ -59,7 +61,7 @@ def is_steady(head_us: Floats, base_us: Floats, strictness: float = 1.0) -> bool
 
 
 def turn_orders(sides: Sequence[Turn], rounds: int, rng: random.Random) -> list[list[Turn]]:
-    """Random orders, each used forwards and backwards, so that going first favours no side."""
+    """Returns random orders, each used forwards and backwards, so that going first favours no side."""
     orders = [rng.sample(sides, len(sides)) for _ in range(math.ceil(rounds / 2))]
     orders += [order[::-1] for order in orders]
     rng.shuffle(orders)

@@ -8,6 +8,8 @@ from perfgate.runtimes.graph import Graph, GraphNode
 
 
 class Function(NamedTuple):
+    """A function that a model defines."""
+
     inputs: list[str]
     outputs: list[str]
     graph: Graph

@@ -43,12 +43,16 @@ DECIDES_WORK = {
 
 
 class Constant(NamedTuple):
+    """A constant tensor of the graph."""
+
     dims: tuple[int, ...]
     values: Sequence[Any] = ()  # Flat. Only those of a small tensor are read.
 
 
 @dataclass(frozen=True, eq=False)
 class GraphNode:
+    """One op of a graph."""
+
     op: str
     name: str  # As the profiler will call it.
     inputs: Sequence[str]
@@ -60,6 +64,8 @@ class GraphNode:
 
 
 class Use(NamedTuple):
+    """A node that reads a tensor, and as which operand."""
+
     node: GraphNode
     operand: int
     element: int | None = None  # The one position that was picked out of the tensor on the way, if any.
@@ -67,6 +73,8 @@ class Use(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Graph:
+    """A model's or a subgraph's nodes, constants and inputs."""
+
     nodes: Sequence[GraphNode] = ()
     own_constants: Mapping[str, Constant] = field(default_factory=dict)
     input_shapes: Mapping[str, list[int | str | None] | None] = field(default_factory=dict)  # None if undeclared.
@@ -74,7 +82,7 @@ class Graph:
 
     @cached_property
     def all_nodes(self) -> list[GraphNode]:
-        """With those inside branches and loops."""
+        """Every node, including those inside branches and loops."""
         return [*self.nodes, *(inner for body in self._bodies() for inner in body.all_nodes)]
 
     @cached_property
@@ -84,11 +92,11 @@ class Graph:
         )
 
     def constant(self, node: GraphNode, operand: int) -> Constant:
-        """One with no dims and no values, if that operand is missing or computed."""
+        """Returns a node's constant operand, or an empty constant if the operand is missing or computed."""
         return self.constants.get(node.inputs[operand] if operand < len(node.inputs) else "", Constant(()))
 
     def uses(self, tensor: str, element: int | None = None, depth: int = 8) -> Iterator[Use]:
-        """Where a tensor's values are put to use, looking through the ops that only hand them on."""
+        """Yields the nodes that use a tensor's values, looking through ops that only pass them on."""
         for node, operand in self.consumers.get(tensor, ()):
             yield Use(node, operand, element)
             if depth and (node.op in HANDS_ON or node.op in KEEPS_MEANING) and operand == 0:
@@ -96,7 +104,7 @@ class Graph:
                 yield from self.uses(node.outputs[0], picked[0] if len(picked) == 1 else element, depth - 1)
 
     def sources(self, tensors: Sequence[str]) -> set[str]:
-        """All the tensors on whose values these depend."""
+        """Returns all the tensors on whose values these depend."""
         found, waiting = set(), list(tensors)
         while waiting:
             if (tensor := waiting.pop()) not in found:
@@ -113,7 +121,7 @@ class Graph:
         return self.sources([node.inputs[operand] for node, operand in operands if operand < len(node.inputs)])
 
     def branch_flags(self) -> list[str]:
-        """The boolean inputs that select a branch."""
+        """Returns the boolean inputs that select a branch."""
         conditions = self.sources([node.inputs[0] for node in self.all_nodes if node.op == "If" and node.inputs])
         return [name for name in self.flags if name in conditions]
 
@@ -130,7 +138,7 @@ class Graph:
 
     @cached_property
     def producers(self) -> dict[str, list[GraphNode]]:
-        """Two branches may use the same name."""
+        """The nodes that write each tensor. There may be several, as two branches may use the same name."""
         found: dict[str, list[GraphNode]] = {}
         for node in self.all_nodes:
             for tensor in node.outputs:

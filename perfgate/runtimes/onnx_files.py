@@ -12,7 +12,7 @@ PIECE_BYTES = 1 << 20
 
 
 def external_data(model: Path) -> list[str]:
-    """Paths from the model's folder. Weights can hold these bytes by chance, so some may not exist."""
+    """Lists a model's external files, relative to its folder. Weights can match by chance, so some may not exist."""
     status = model.stat()
     return _scan(model, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 

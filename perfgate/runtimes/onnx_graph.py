@@ -34,7 +34,7 @@ TYPES = {
 
 
 def read_graph(model: Path) -> Graph:
-    """An empty graph for a file that is not an ONNX protobuf, whose faults the runtime explains better."""
+    """Reads a model's graph. It is empty if the file is not an ONNX protobuf, which the runtime explains better."""
     status = model.stat()
     return _read_once(model, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
@@ -52,7 +52,7 @@ def _read_once(model: Path, *_version: int) -> Graph:
 
 
 def read_tensor(data: bytes) -> tuple[str, NDArray[Any]]:
-    """A TensorProto's name and values. Raises ValueError if it is not one that numpy can hold."""
+    """Reads a TensorProto's name and values. Raises ValueError if numpy cannot hold them."""
     try:
         tensor = grouped(memoryview(data))
         return _text(tensor, 8), _values(tensor).reshape(integers(tensor.get(1, [])))
@@ -94,7 +94,7 @@ def _graph(graph: dict[int, list[Any]]) -> Graph:
 
 
 def _tensor_type(data: memoryview) -> dict[int, list[Any]]:
-    """Of a tensor, or of the elements of a sequence or an optional. Empty for a map."""
+    """Returns the type of a tensor, or of the elements of a sequence or an optional. Empty for a map."""
     kind = grouped(data)
     if wrapper := kind.get(4) or kind.get(9):
         return _tensor_type(grouped(wrapper[0])[1][0])

@@ -10,6 +10,6 @@ OPAQUE_OPS = re.compile(
 
 
 def is_opaque(op: str, provider: str) -> bool:
-    """Most of ONNX Runtime's providers name a fused partition after themselves."""
+    """Whether an op is a delegate or a fused partition, which most providers name after themselves."""
     names = (provider.casefold(), provider.removesuffix("ExecutionProvider").casefold())
     return bool(OPAQUE_OPS.fullmatch(op)) or (provider.endswith("ExecutionProvider") and op.casefold() in names)

@@ -10,7 +10,7 @@ FIXED_BYTES = {1: 8, 5: 4}  # By wire type.
 
 
 def fields(data: memoryview) -> Iterator[tuple[int, Any]]:
-    """Each field's number, with an integer for a varint and else a view of its bytes. Raises ValueError if damaged."""
+    """Yields each field's number and value: an int for a varint, else a view of bytes. Raises ValueError if damaged."""
     position, end = 0, len(data)
     while position < end:
         tag, position = _varint(data, position)
@@ -33,7 +33,7 @@ def grouped(data: memoryview) -> dict[int, list[Any]]:
 
 
 def integers(values: list[Any]) -> list[int]:
-    """A repeated field of signed integers, packed or not."""
+    """Decodes a repeated field of signed integers, packed or not."""
     found = []
     for value in values:
         if isinstance(value, int):

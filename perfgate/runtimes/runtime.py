@@ -32,7 +32,7 @@ class Runtime:
     fusions: Mapping[str, str] = field(default_factory=dict)  # A fused op, and the ops that replace it if it is lost.
 
     def companions(self, model: Path) -> list[str]:
-        """The other files that a model may load, as paths from its folder."""
+        """Lists the other files that a model may load, as paths from its folder."""
         if model.stat().st_size == 0:
             raise PerfgateError(f"{model.name} is empty. Export or fetch the model again")
         return self.find_companions(model) if self.find_companions else []

@@ -29,7 +29,7 @@ class Risk:
 
 @dataclass(frozen=True)
 class Interval:
-    """`low` is too high with probability at most alpha, and `high` too low with at most MISS_RATE."""
+    """An estimate and its bounds: `low` errs with probability at most alpha, and `high` with at most MISS_RATE."""
 
     estimate: float
     low: float
@@ -55,7 +55,7 @@ class Interval:
 
 
 def looks() -> Iterator[int]:
-    """5, 7, 10, 14, 20, 28, 40... samples."""
+    """Yields the sample counts at which a verdict is considered: 5, 7, 10, 14, 20, 28, 40..."""
     return (round(MIN_PAIRS * 2 ** (step / 2)) for step in count())
 
 
@@ -64,12 +64,12 @@ def is_look(samples: int) -> bool:
 
 
 def spent_at(look: int | Floats) -> Floats:
-    """The share of an error rate that a look spends. The shares add up to one."""
+    """Returns the share of an error rate that a look spends. The shares add up to one."""
     return FIRST_LOOK_SHARE * (1 - FIRST_LOOK_SHARE) ** np.asarray(look, dtype=np.float64)
 
 
 def sequential(values: Sequence[float], risk: Risk) -> Interval:
-    """Student's t bounds on the mean at every look so far, intersected. All of the values make the newest look."""
+    """Intersects Student's t bounds on the mean from every look so far. All of the values make the newest look."""
     data = np.asarray(values)
     earlier = {*takewhile(lambda size: size < len(data), looks()), risk.extra_look or len(data)}
     sizes = np.array(sorted({size for size in earlier if size < len(data)} | {len(data)}), dtype=np.float64)

@@ -16,7 +16,7 @@ Jobs = Sequence[Sequence[float]]  # Sets of log times, each of one thing from se
 
 
 def job_error(jobs: Jobs, noise: float, variance: float, variance_of_one: float, alpha: float) -> tuple[float, float]:
-    """How far below and above an estimate the truth may lie.
+    """Returns how far below and above an estimate the truth may lie.
 
     `variance` is the estimate's, in units of one job's. `variance_of_one` is what it would be with one recording a
     side, whose lower bound this one is never looser than.
@@ -29,7 +29,7 @@ def job_error(jobs: Jobs, noise: float, variance: float, variance_of_one: float,
 
 
 def noise_if_surely_higher(jobs: Jobs, noise: float) -> float | None:
-    """The noise that the recordings show, if it is above the assumed one with 95% confidence."""
+    """Returns the noise that the recordings show, if it is above the assumed one with 95% confidence."""
     degrees, squares = _spread(jobs)
     if not degrees:
         return None
@@ -44,7 +44,7 @@ def _spread(jobs: Jobs) -> tuple[int, float]:
 
 @cache
 def _critical_value(rate: float, degrees: int, ceiling: float) -> float:
-    """The multiple of the combined sd that an error passes at `rate`, if jobs differ by just the assumed noise.
+    """Finds the multiple of the combined sd that an error passes at `rate`, if jobs differ by the assumed noise.
 
     Where the ceiling alone uses up most of the rate, the spread still gets half of it, or it could never help.
     """

@@ -22,7 +22,7 @@ PLAIN_JUMP_SDS = 12
 def chances_of_jumps(
     chain: Sequence[str], panels: Sequence[Panel], fit: Levels, least: float, known: Mapping[int, tuple[float, float]]
 ) -> Floats:
-    """For each link, the chance of a jump of at least `least`. `known` has estimates of some, with their errors."""
+    """Returns each link's chance of a jump of at least `least`. `known` has some estimates, with their errors."""
     names = {name for panel in panels for name in panel}
     level = {name: found[0] for name in names if (found := fit.between(chain[0], name))}
     panels = [own for panel in panels if len(own := {n: v for n, v in panel.items() if n in level}) > 1]
@@ -49,7 +49,7 @@ def chances_of_jumps(
 def _smoothed(
     values: list[list[float]], sd: float, least: float, known: Mapping[int, tuple[float, float]]
 ) -> tuple[list[float], list[float]]:
-    """Each level's mean, and each link's chance."""
+    """Runs the forward-backward algorithm, and returns each level's mean and each link's chance of a jump."""
     middles = [median_of(np.array(each)) for each in values]
     low, high = min(middles) - 2 * (sd + least), max(middles) + 2 * (sd + least)
     grid = np.arange(low, high, max(least / 8, (high - low) / MAX_LEVELS))

@@ -19,7 +19,7 @@ FAR_OUT_MADS, MIN_DEGREES_TO_TRIM = 3.5, 20
 
 
 class Levels:
-    """A least-squares fit, with values that lie far out drawn in as Huber does. Only differences mean anything."""
+    """A least-squares fit of the levels, with Huber's clipping of outliers. Only differences mean anything."""
 
     def __init__(self, panels: Sequence[Panel]) -> None:
         self._number = {name: n for n, name in enumerate(dict.fromkeys(name for each in panels for name in each))}
@@ -52,7 +52,7 @@ class Levels:
         return self.of([(second, 1), (first, -1)], tail)
 
     def of(self, terms: Sequence[tuple[str, float]], tail: float) -> tuple[float, float] | None:
-        """A weighted sum of levels, and its reach: how far it is off with probability `tail` each way.
+        """Estimates a weighted sum of levels, and its margin: how far it is off with probability `tail` each way.
 
         None if no chain of panels links the things in it.
         """
@@ -68,7 +68,7 @@ class Levels:
         return float(contrast @ self._levels), t_quantile(tail, self.degrees) * error
 
     def trend(self, places: Mapping[str, float], shifts: Mapping[str, int], tail: float) -> tuple[float, float] | None:
-        """The slope of the levels over their places, and its reach. Things with the same shift lie on one line."""
+        """Estimates the levels' slope over their places, and its margin. Those of one shift lie on one line."""
         inside = [name for name in places if name in self._number]
         columns = np.zeros((len(self._number), 1 + len(set(shifts.values()))))
         for name in inside:

@@ -11,7 +11,7 @@ POWER = 0.9
 
 
 def resolvable(pair_sd: float, pairs: int, error_rate: float) -> float:
-    """How far the truth must lie from a budget for that many pairs to settle it nine times in ten."""
+    """Returns how far the truth must lie from a budget for that many pairs to settle it nine times in ten."""
     pairs = max(pairs, MIN_PAIRS)
     look = len(list(takewhile(lambda size: size < pairs, looks())))
     reach = t_quantile(float(error_rate * spent_at(look)), pairs - 1) + NormalDist().inv_cdf(POWER)

@@ -12,7 +12,7 @@ GRID = np.linspace(0, 40, 40_001)
 
 @lru_cache(maxsize=4096)
 def t_quantile(tail: float, degrees: float) -> float:
-    """The value that is exceeded with probability `tail`, which is at most a half. Good to about four digits."""
+    """Returns the value exceeded with probability `tail`, which is at most a half. Good to about four digits."""
     return float(np.sinh(np.interp(-np.log(tail), _minus_log_tails(degrees), GRID)))
 
 

@@ -8,7 +8,7 @@ from perfgate.system.scratch import Scratch
 
 
 def write_whole(target: Path, content: bytes, scratch: Scratch) -> None:
-    """The old file stays whole until the new one is, whatever happens in between and whoever else is writing."""
+    """Writes a file atomically: the old one stays whole until the new one is, even with other writers."""
     partial = target.with_name(f".{uuid4().hex}.partial")
     scratch.remove_later(partial)
     target.parent.mkdir(parents=True, exist_ok=True)

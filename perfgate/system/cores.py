@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def choose_cores(needed: list[int], rng: random.Random) -> list[int]:
-    """Enough for the side that needs most, or none if that cannot be done.
+    """Picks enough cores for the side that needs most, or none if that cannot be done.
 
     Left to the scheduler, a pool thread can stay on its caller's core for the life of a process, which makes
     one side of a pair half as fast as the other.

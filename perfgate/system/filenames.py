@@ -8,5 +8,5 @@ UNSAFE = re.compile(
 
 
 def safe_name(name: str) -> str:
-    """Different names stay different, and none can reach another folder."""
+    """Escapes a name for use as a file name. Different names stay different, and none leaves its folder."""
     return UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name)

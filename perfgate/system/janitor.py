@@ -33,7 +33,7 @@ def remove(path: Path) -> None:
 
 
 def put_back(aside: Path, place: Path) -> None:
-    """Returns a file that was set aside, unless another has taken its place."""
+    """Moves a file that was set aside back to its place, unless another has taken that."""
     if os.path.lexists(place):
         remove(aside)
     else:

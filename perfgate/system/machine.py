@@ -13,7 +13,7 @@ import psutil
 
 
 def host_with(accelerator: str | None) -> str:
-    """Timings are only ever compared between equal descriptions."""
+    """Describes this machine and its accelerator. Timings are only compared between equal descriptions."""
     return f"{this_host()}, {_graphics_cards() or accelerator}" if accelerator else this_host()
 
 

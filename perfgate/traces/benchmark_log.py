@@ -43,7 +43,7 @@ class Table:
 
 @dataclass
 class Report:
-    """One use of the tool."""
+    """The output of one run of the tool."""
 
     phases: list[Timing] = field(default_factory=list)  # Wall time: the warm-up, then the regular runs.
     summary: Timing | None = None  # The regular runs once more. The count is 0 if it is not given.
@@ -60,6 +60,8 @@ def find_reports(lines: Iterable[str]) -> list[Report]:
 
 
 class _Scanner:
+    """A state machine that collects reports from the log, line by line."""
+
     def __init__(self) -> None:
         self.reports = [Report()]
         self.graph = ""

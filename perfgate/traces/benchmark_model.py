@@ -80,7 +80,7 @@ def _ops(table: Table) -> list[Row]:
 
 
 def _wall_time(report: Report) -> Timing | None:
-    """That of the regular runs. A lone `count=` line is the warm-up's, unless results follow it."""
+    """Returns the wall time of the regular runs. A lone `count=` line is the warm-up's, unless results follow it."""
     if len(report.phases) == 2:
         return report.phases[1] if report.phases[1].runs else None
     if report.phases and report.summary:

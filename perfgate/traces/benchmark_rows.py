@@ -12,6 +12,8 @@ COLUMNS = ("nodetype", "start", "first", "avgms", "%", "cdf%", "memkb", "timesca
 
 
 class Row(NamedTuple):
+    """One node's row of a table."""
+
     type: str
     mean_us: float  # Of one call.
     percent: float
@@ -49,6 +51,8 @@ def is_header(line: str) -> bool:
 
 
 class Layout:
+    """Parses a table's rows with a pattern built from its header."""
+
     def __init__(self, line: str) -> None:
         self.columns = _Columns(line)
         text = self.columns.known(line)

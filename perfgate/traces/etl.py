@@ -30,6 +30,8 @@ MAX_EXPANSION = 1000  # Events differ in their times, so no real buffer shrinks 
 
 
 class Event(NamedTuple):
+    """One TraceLogging event, with its payload still encoded."""
+
     provider: bytes  # GUIDs are in Windows' byte order: `UUID.bytes_le`.
     process: int
     thread: int
@@ -49,7 +51,7 @@ def is_etl(head: bytes) -> bool:
 
 
 class EtlFile:
-    """One pass over a file. `buffers` and `defects` are complete once `events` is used up."""
+    """Reads an .etl file in one pass. `buffers` and `defects` are complete once `events` is used up."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
@@ -77,7 +79,7 @@ class EtlFile:
             self.defects.append("The recording was never stopped, so its end is missing. Stop it first.")
 
     def events(self, provider: bytes | None = None) -> Iterator[Event]:
-        """Events that have a schema, in file order, which is not time order."""
+        """Yields the events that have a schema, in file order, which is not time order."""
         damaged = 0
         for flags, filled, stored in self._stored_buffers():
             try:

@@ -149,7 +149,7 @@ def _parts(number: int, process: _Process, defects: list[str]) -> list[Trace]:
 
 
 def _pair(steps: list[_Edge | _Op]) -> tuple[list[_Run], Counter[str]]:
-    """Whole runs with their ops, and counts of what fits in none."""
+    """Pairs starts with stops into runs with their ops, and counts the events that fit in none."""
     runs: list[_Run] = []
     left_out: Counter[str] = Counter()
     running: dict[int, list[_Run]] = {}  # By thread, outermost first.
@@ -183,7 +183,7 @@ def _depth_of(stop: _Edge, stack: list[_Run]) -> int | None:
 
 
 def _nest(op: _Op, outermost: list[_Op]) -> None:
-    """A control-flow op is logged after the ops of its subgraph, and its time includes theirs."""
+    """Adds an op, making earlier ops within its time its children: control flow is logged after its subgraph."""
     while outermost and outermost[-1].time_ns > op.time_ns - op.duration_ns + ROUNDING_NS:
         op.children.append(outermost.pop())
     op.children.reverse()
@@ -191,7 +191,7 @@ def _nest(op: _Op, outermost: list[_Op]) -> None:
 
 
 def _add_run(trace: Trace, run: _Run) -> None:
-    """Starts are only known roughly, so they are moved until the intervals nest as the ops did."""
+    """Adds a run and its ops to a trace. Starts are only known roughly, so they are moved until the ops nest."""
     trace.runs.add(run.start.thread, run.start.time_ns, run.end_ns - run.start.time_ns)
     for thread, ops in run.ops.items():
         free_ns = run.start.time_ns

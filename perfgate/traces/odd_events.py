@@ -1,4 +1,4 @@
-"""What the JSON readers do with an event that they cannot use, so that it does not cost the whole file."""
+"""Skips and counts the JSON events that a reader cannot use, so that they do not cost the whole file."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -27,6 +27,8 @@ class Label(NamedTuple):
 
 
 class OddEvents:
+    """Counts the damaged and unknown events of a trace, and reports them."""
+
     def __init__(self) -> None:
         self.damaged = Counter[Worth]()
         self.unknown = Counter[str]()  # By category.
@@ -34,7 +36,7 @@ class OddEvents:
     def sift(
         self, written: Iterable[msgspec.Raw], decode: Callable[[msgspec.Raw], Event], worth: Callable[[Label], Worth]
     ) -> list[Event]:
-        """Decodes one by one. A damaged op is an error, since its row would be wrong."""
+        """Decodes events one by one, skipping damaged ones. A damaged op is an error, as its row would be wrong."""
         events = []
         for raw in written:
             try:

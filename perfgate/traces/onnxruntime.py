@@ -66,7 +66,7 @@ def _capped(loss: str) -> EventCapError:
 
 
 def _join_capturing_runs(trace: Trace) -> None:
-    """To capture a GPU graph, the first call makes several runs in a row. Later calls replay it, and log no node."""
+    """Merges the runs that the first call makes to capture a GPU graph. Later calls replay it, and log no node."""
     if not any(form.provider in GPU_PROVIDERS for form in trace.nodes.forms):
         return
     runs = sorted(zip(trace.runs.start_ns, trace.runs.duration_ns, trace.runs.thread, strict=True))
@@ -84,6 +84,8 @@ def stable_op(op: str) -> str:
 
 
 class _Reader:
+    """Builds a trace from chunks of events."""
+
     def __init__(self) -> None:
         self.trace = Trace("onnxruntime")
         self.odd = OddEvents()
@@ -93,7 +95,7 @@ class _Reader:
         self.device_events: list[Event] = []
 
     def take(self, events: list[Event]) -> None:
-        """This loop is most of the time that decoding leaves, so its usual paths call no Python function."""
+        """Adds a chunk of events to the trace. This is the hot loop, so its usual paths call no Python function."""
         self.event_count += len(events)
         trace, pairs = self.trace, self.trace.nodes.pairs
         first_call, form_code, join = self.first_calls.get, self.form_codes.get, b"".join
@@ -126,7 +128,7 @@ class _Reader:
         extend(trace.events.duration_ns, [call.dur * 1000 for call in calls])
 
     def take_first(self, event: Event) -> tuple[Args, int, int] | None:
-        """Gives None for an event that is no call of a node."""
+        """Registers a node at its first call, or returns None for an event that is no call of a node."""
         if event.cat != "Node":
             self.take_other(event)
             return None

@@ -37,7 +37,7 @@ class Args(msgspec.Struct, gc=False):
     dropped_event_count: str = "some"
 
     def detached(self) -> "Args":
-        """Without what changes from call to call. A raw value is a view, which would keep its chunk in memory."""
+        """Copies all but what changes from call to call. A raw value is a view, which keeps its chunk in memory."""
         return msgspec.structs.replace(
             self,
             input_type_shape=self.input_type_shape.copy(),
@@ -60,7 +60,7 @@ decode_event = msgspec.json.Decoder(Event, strict=False).decode
 
 
 def event_chunks(stream: BinaryIO, trace: Trace, odd: OddEvents) -> Iterator[list[Event]]:
-    """Warnings and defects go on `trace`."""
+    """Yields a profile's events a chunk at a time, adding warnings and defects to `trace`."""
     pending = stream.read(CHUNK_BYTES)
     opening = FIRST_KEY.match(pending)
     if opening is None:

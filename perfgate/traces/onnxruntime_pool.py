@@ -33,7 +33,7 @@ decode_readings = msgspec.json.Decoder(list[_Reading | str]).decode
 
 
 def log_pool(log: PoolLog, first_event: int, written: list[msgspec.Raw]) -> None:
-    """`written` has a value for each event. Nodes that leave the pool idle repeat it, so only changes are decoded."""
+    """Appends each event's pool statistics to the log. Idle nodes repeat them, so only changes are decoded."""
     if not written or (not log.event and written.count(NO_VALUE) == len(written)):
         return
     changed = [True, *map(ne, written[1:], written)]

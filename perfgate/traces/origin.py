@@ -11,12 +11,16 @@ CLASS_AND_ATTRIBUTE = re.compile(r"(?:\w+\.)+[A-Z][A-Za-z\d]*(?:_(\w+))?")
 
 
 class Frame(NamedTuple):
+    """One frame of a Python stack."""
+
     path: str  # On the machine that exported or ran the model.
     line: int
     text: str | None = None  # What the line held then. None if the file has not changed since.
 
 
 class Origin(NamedTuple):
+    """The module and the stack that a node came from."""
+
     module: str | None = None  # Such as "blocks.0.attn". The top module's path is empty.
     frames: tuple[Frame, ...] = ()  # Innermost last.
 
@@ -26,7 +30,7 @@ NOWHERE = Origin()
 
 @lru_cache(1 << 14)
 def origin_in_name(name: str) -> Origin:
-    """PyTorch's older exporter, tf2onnx and TFLite's converters all write the module's path into names."""
+    """Reads the module path that PyTorch's older exporter, tf2onnx and TFLite's converters write into a name."""
     # TFLite's tools list a node's output tensors in brackets, and a fused tensor has a name for each of its parts.
     parts = FUSION_SUFFIX.sub("", re.split(r"[;,\]]", name.removeprefix("["))[0]).split("/")
     if len(parts) < 2 or parts[0] == "Delegate":

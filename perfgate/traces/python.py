@@ -73,7 +73,7 @@ def read(stream: BinaryIO) -> list[Trace]:
 
 
 class _Merger:
-    """Each profiler's events go on threads of their own, so that clocks which disagree cannot nest them wrongly."""
+    """Merges several profilers' events. Each gets its own threads, so that unequal clocks cannot nest them wrongly."""
 
     def __init__(self, runs: list[_Event], positions: list[_Position], marks: list[tuple[int, int]]) -> None:
         self.trace = Trace("python")
@@ -86,7 +86,7 @@ class _Merger:
         self._run_starts = np.array(self.trace.runs.start_ns)
 
     def add_pytorch(self, inner: Trace) -> None:
-        """Each step lies evenly around a run."""
+        """Adds PyTorch's events, shifted so that each of its steps is centred on a run."""
         steps, nodes = np.array(inner.runs.start_ns), list(inner.nodes)
         count = min(len(steps), len(self._run_starts))
         margins = (np.array(inner.runs.duration_ns[:count]) - self.trace.runs.duration_ns[:count]) // 2
@@ -109,7 +109,7 @@ class _Merger:
         self.trace.defects += inner.defects
 
     def add_session(self, inner: Trace, name: str, shift_ns: int) -> None:
-        """Its nodes have the modules in their names, and the line that called the session."""
+        """Adds an ONNX Runtime session's events, with modules from their names and the line that called it."""
         nodes, runs, events = list(inner.nodes), inner.runs, inner.events
         callers = self._origins_at(np.array(runs.start_ns) + np.array(runs.duration_ns) // 2 + shift_ns)
         for thread, start, duration, origin in zip(runs.thread, runs.start_ns, runs.duration_ns, callers, strict=True):
@@ -141,7 +141,7 @@ class _Merger:
                 self._covered.append((start_ns, start_ns + duration_ns))
 
     def add_functions(self, calls: list[_Event]) -> None:
-        """On a clock that stops while an op runs, so that a function keeps only the time that no op has."""
+        """Adds Python calls on a clock that stops while an op runs, so that they keep only the time outside ops."""
         if not calls:
             return
         starts = np.array([round(call.ts * 1000) for call in calls])
@@ -161,7 +161,7 @@ class _Merger:
                 )
 
     def _without_ops(self, starts: NDArray[np.int64], ends: NDArray[np.int64]) -> list[tuple[int, int]]:
-        """The start and the duration of each interval."""
+        """Returns each interval's start and duration, with the time spent in ops taken out."""
         began = self._run_starts[np.searchsorted(self._run_starts, starts, "right") - 1]
         starts, ends = (times - self._in_ops_before(times) + self._in_ops_before(began) for times in (starts, ends))
         return list(zip(starts.tolist(), (ends - starts).tolist(), strict=True))
@@ -183,7 +183,7 @@ class _Merger:
 def _outermost(
     threads: NDArray[np.int64], starts: NDArray[np.int64], durations: NDArray[np.int64]
 ) -> NDArray[np.int64]:
-    """For each event, the outermost that holds it on its thread."""
+    """Finds, for each event, the outermost event that holds it on its thread."""
     found, outer = np.arange(len(starts)), -1
     thread_of, ends = threads.tolist(), (starts + durations).tolist()
     for event in np.lexsort((-durations, starts, threads)).tolist():

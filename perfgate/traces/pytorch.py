@@ -86,7 +86,7 @@ def read(stream: BinaryIO) -> list[Trace]:
 
 
 def _spans(data: bytes, trace: Trace) -> dict[str, list[Span]]:
-    """By role."""
+    """Decodes a trace's events into spans, grouped by role."""
     odd = OddEvents()
     threads: dict[tuple[int | str, int | str], int] = {}
     spans: dict[str, list[Span]] = defaultdict(list)
@@ -117,7 +117,7 @@ def _has_times(event: Event) -> bool:
 
 
 def _drop_untimed(spans: dict[str, list[Span]], trace: Trace) -> None:
-    """A profiler that fails to read its clock writes a start of zero. But some clocks do start at zero."""
+    """Drops events that start at zero because the profiler failed to read its clock, unless the clock starts there."""
     work = [span for role, listed in spans.items() if role != "frame" for span in listed]
     timed, at_zero = [span for span in work if span.start > 0], [span for span in work if span.start <= 0]
     if not timed or not at_zero:
@@ -135,7 +135,7 @@ def _drop_untimed(spans: dict[str, list[Span]], trace: Trace) -> None:
 def _launched(
     device: list[Span], calls: list[Span], ops: list[Span], nodes: dict[int, Node]
 ) -> Iterator[tuple[Node, Span, int]]:
-    """Each piece of device work: its node, the call that launched it (or else itself), its duration."""
+    """Yields each piece of device work: its node, the call that launched it (or else itself), and its duration."""
     # A kernel's "External id" would be simpler, but from 2022 to 2024 it does not name the op.
     launches: dict[int | None, tuple[Span, Node | None]] = {}
     open_ops: list[Span] = []
@@ -154,7 +154,7 @@ def _launched(
 
 
 def _runs(steps: list[Span], starts: list[int], warnings: list[str]) -> list[tuple[int, int, int]]:
-    """The start, end and thread of each full step, given when every op and launch began."""
+    """Returns the start, end and thread of each full step, given when every op and launch began."""
     steps = sorted(steps, key=lambda step: step.start)
     *earlier, last = (bisect_right(starts, step.end) - bisect_left(starts, step.start) for step in steps)
     if earlier and last <= STUB_SHARE * median(earlier):

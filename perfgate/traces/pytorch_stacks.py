@@ -12,6 +12,8 @@ FUNCTION = re.compile(r"(.+\.py)\((\d{1,9})\): (\w+)")
 
 
 class Span(NamedTuple):
+    """An event with its start and end in nanoseconds."""
+
     start: int
     end: int
     thread: int
@@ -19,7 +21,7 @@ class Span(NamedTuple):
 
 
 def origins_of(ops: Sequence[Span], frames: Sequence[Span]) -> list[Origin]:
-    """The profiler gives a module's class and not its name, and the line on which a function starts."""
+    """Finds each op's origin in the frames around it, which give only a module's class and a function's first line."""
     found, listed = [NOWHERE] * len(ops), [*frames, *ops]
     stack: list[tuple[Span, Origin]] = []
     order = sorted(range(len(listed)), key=lambda n: (listed[n].thread, listed[n].start, -listed[n].end))

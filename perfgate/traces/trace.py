@@ -33,6 +33,8 @@ class Node(NamedTuple):
 
 
 class Label(NamedTuple):
+    """A node's name and origin."""
+
     name: str
     origin: Origin
 
@@ -80,7 +82,7 @@ class Nodes:
 
 
 def extend(column: "array[int]", values: list[int]) -> None:
-    """Several times quicker than the array's own ways."""
+    """Appends values to an array, several times quicker than its own methods do."""
     try:
         column.frombytes(struct.pack(f"{len(values)}{column.typecode}", *values))
     except struct.error as error:
@@ -119,6 +121,8 @@ class PoolLog:
 
 
 class MeanRow(NamedTuple):
+    """One node's row in a table of means."""
+
     node: Node
     calls: float  # In one run.
     time_us: float  # In one run, over all of its calls.

@@ -24,6 +24,8 @@ DEEPEST_STRUCT = 16
 
 
 class Field(NamedTuple):
+    """One field of an event's schema."""
+
     name: str
     type: int
     length: int | None  # None: not an array. 0: the payload has the count.
@@ -36,7 +38,7 @@ def event_name(schema: bytes) -> str:
 
 
 def decode(schema: bytes, payload: bytes) -> dict[str, Value]:
-    """Values by field name. A GUID, SID or SYSTEMTIME stays bytes."""
+    """Decodes an event's payload into values by field name. A GUID, SID or SYSTEMTIME stays bytes."""
     return _Cursor(payload).values(_fields(schema))
 
 
@@ -54,6 +56,8 @@ def _damaged(what: str) -> PerfgateError:
 
 
 class _Cursor:
+    """Reads values one after another from a schema or a payload."""
+
     def __init__(self, data: bytes) -> None:
         self.data, self.position = data, 0
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def shuffle_the_heap() -> list[bytearray]:
-    """Leaves blocks and holes of random sizes, about a megabyte in all.
+    """Allocates blocks and holes of random sizes, about a megabyte in all.
 
     Where a runtime's buffers fall within pages and cache lines changes its speed by a few percent, and
     follows from trifles such as the length of a node's name. Made random, that averages out over processes.
@@ -19,7 +19,7 @@ def shuffle_the_heap() -> list[bytearray]:
 
 
 def peak_memory() -> int | None:
-    """None on Windows, where the gate can ask from outside."""
+    """Returns this process's peak memory in bytes, or None on Windows, where the gate asks from outside."""
     if sys.platform == "win32":
         return None
     if sys.platform == "linux":
@@ -30,7 +30,7 @@ def peak_memory() -> int | None:
 
 
 def resident_libraries() -> int:
-    """Linux only. A forked process starts without these pages, and gets back those that it touches."""
+    """Returns the resident bytes of mapped files, on Linux. A fork starts with none, and regains those it touches."""
     return _status_bytes("RssFile")
 
 

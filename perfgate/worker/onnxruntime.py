@@ -145,7 +145,7 @@ def _session_options(spec: Spec, profile_to: str | None) -> Any:
 
 
 def _element_type(value: Any) -> str:
-    """Of a map, the type of its keys."""
+    """Returns an input's element type, or for a map the type of its keys."""
     found = re.fullmatch(r"(?:optional\()?(?:seq\()?(?:tensor\((\w+)|map\((\w+),.*)\)+", value.type)
     if found is None:
         raise WorkerError(f"input '{value.name}' is a {value.type}, not a tensor. Run the model with `command:`")

@@ -32,7 +32,7 @@ class Items:
 
 
 def save(value: Any, folder: Path) -> list[dict[str, Any]]:
-    """One entry for each array, with no file where the value is of a kind that cannot be compared."""
+    """Saves each array in a value and returns its entry. One that cannot be compared has no file."""
     saved: list[dict[str, Any]] = []
     for name, array, dtype in _leaves("", value, 0):
         if len(saved) == MAX_ARRAYS:
@@ -72,7 +72,7 @@ def _parts(value: Any) -> list[tuple[str, Any]] | None:
 
 
 def _as_array(value: Any, depth: int = 0) -> Any:
-    """None for a container of unlike things, and for an object that holds no numbers or text."""
+    """Converts a value to an array, or returns None for a mixed container or an object without numbers or text."""
     if isinstance(value, (bytes, bytearray)):
         return np.frombuffer(value, np.uint8)
     if isinstance(value, list) and value and depth < MAX_DEPTH:

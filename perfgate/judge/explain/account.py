@@ -19,6 +19,8 @@ from perfgate.result import Latency, OpChange, Profiled
 
 @dataclass
 class Account:
+    """Explains a case from both sides' profiles: its op rows, its source lines and its culprit."""
+
     head: Series
     base: Series | None
     latency: Latency | None
@@ -33,7 +35,7 @@ class Account:
         return where(self._ledger) if self._ledger else []
 
     def blame(self, rules: Sequence[Rule], outcomes: Sequence[Judged]) -> Blame:
-        """A failed op budget comes first. Otherwise there is something to blame only if the runs got slower."""
+        """Finds the culprit of an exceeded op budget, or else of a slowdown if there is one."""
         (now, was), ledger, latency = self._sides, self._ledger, self.latency
         if ledger is None or latency is None:
             return Blame()
@@ -65,7 +67,7 @@ class Account:
 
 
 def _overhead_us(head: Profiles, base: Profiles, latency: Latency) -> float:
-    """What the profiler adds to each new call. Only that of Python code adds it inside the calls."""
+    """Estimates what the profiler adds to each new call. Only the Python profiler adds it inside the calls."""
     now, was = (side.profiles[0].calls(*side.profiles[0].groups) for side in (head, base))
     if head.profiles[0].source != "python" or now <= was or latency.base_us is None:
         return 0.0

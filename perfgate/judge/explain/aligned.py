@@ -1,4 +1,4 @@
-"""Both sides' profiles, made fit to be subtracted: over the same undisturbed runs, with varying shapes folded."""
+"""Aligns both sides' profiles for subtraction: the same undisturbed runs, with varying shapes merged."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ Op = tuple[str, ...]  # A key without its shape.
 
 @dataclass(frozen=True)
 class Profiles:
-    """Of one side. Every mean is over the same runs, so that they add up."""
+    """One side's aligned profiles. Every mean is over the same runs, so that the means add up."""
 
     profiles: list[Profile]
     source: Source = NO_SOURCE
@@ -62,7 +62,7 @@ def _fitted(profile: Profile, kept: Mask, varying: set[Op]) -> Profile:
 
 
 def _fitted_groups(profile: Profile, kept: Mask, varying: set[Op]) -> Profile:
-    """For a stored baseline, which has only its groups."""
+    """Drops runs and merges varying shapes in a stored profile, which has groups but no calls."""
     alike: dict[Key, list[Key]] = {}
     for key in profile.groups:
         alike.setdefault(key._replace(shape=VARIES) if key[:3] in varying else key, []).append(key)
@@ -72,7 +72,7 @@ def _fitted_groups(profile: Profile, kept: Mask, varying: set[Op]) -> Profile:
 
 
 def _undisturbed(profile: Profile, live: bool) -> Mask:
-    """One run that lost the processor would otherwise put the blame on whichever op it was in."""
+    """Masks out unusually slow runs. One that lost the processor would blame whichever op it was in."""
     runs = profile.run_us
     if not live:
         return np.ones(len(runs), bool)
@@ -81,7 +81,7 @@ def _undisturbed(profile: Profile, live: bool) -> Mask:
 
 
 def _varying_ops(profiles: list[Profile]) -> set[Op]:
-    """Those with several shapes that only some of a side's runs have."""
+    """Finds the ops with several shapes that only some of a side's runs have."""
     keys = {key for profile in profiles for key in profile.groups if key.shape}
     passing = Counter(key[:3] for key in keys if any(profile.calls(key) < 1 for profile in profiles))
     return {op for op, shapes in passing.items() if shapes > 1}

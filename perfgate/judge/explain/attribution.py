@@ -46,7 +46,7 @@ def _sums(side: Profiles, keys: tuple[Key, ...]) -> _Sums:
 
 
 def _with_moves_into_partitions(rows: list[OpChange]) -> Iterator[OpChange]:
-    """When a delegate takes over, the ops that vanish are still run. The same goes the other way."""
+    """Marks the ops whose calls moved into or out of a delegate, since they still run."""
     came = next((row.op for row in rows if row.is_opaque and row.head_count > row.base_count), None)
     went = next((row.op for row in rows if row.is_opaque and row.head_count < row.base_count), None)
     for row in rows:
@@ -57,7 +57,7 @@ def _with_moves_into_partitions(rows: list[OpChange]) -> Iterator[OpChange]:
 
 
 def _one_to_one(match: Match) -> Iterator[Match]:
-    """Groups come in the order that they ran, which pairs them up if each side has as many."""
+    """Splits a match into pairs by run order if both sides have as many groups, and else into single groups."""
     if len(match.base) == len(match.head):
         yield from (Match((was,), (now,)) for was, now in zip(match.base, match.head, strict=True))
     else:

@@ -23,13 +23,15 @@ Heading = TypeVar("Heading", bound=Hashable)
 
 
 class Blame(NamedTuple):
+    """A culprit, or the reason why there is none."""
+
     culprit: Culprit | None = None
     why_none: str | None = None
     is_unsettled: bool = False  # More profiles might name a culprit, or its line.
 
 
 def blame_slowdown(ledger: Ledger, profiled_us: float, timed_us: float) -> Blame:
-    """The two are the change in a run with the profiler on, and with it off."""
+    """Finds the line, module or op behind a slowdown of `profiled_us` with the profiler on and `timed_us` without."""
     kinds = ledger.split(lambda entry: entry.key.kind)
     in_ops = ledger.difference(kinds.get("op", []))
     shown_us = profiled_us + in_ops.added_us - in_ops.measured_us
@@ -63,7 +65,7 @@ def blame_slowdown(ledger: Ledger, profiled_us: float, timed_us: float) -> Blame
 
 
 def blame_budget(ledger: Ledger, rule: OpRule, ops: Sequence[str], profiled_us: float) -> Blame:
-    """The failed check is the evidence for its ops. A line is named only on evidence of its own."""
+    """Names the ops of an exceeded op budget as the culprit, with a line only if the timings single one out."""
     budget = rule.ops
 
     def is_selected(entry: Entry) -> bool:
@@ -80,7 +82,7 @@ def blame_budget(ledger: Ledger, rule: OpRule, ops: Sequence[str], profiled_us: 
 
 
 def _spots(ledger: Ledger, entries: Sequence[int]) -> dict[Place, list[int]]:
-    """By line, or by module where there is no line."""
+    """Groups entries by source line, or by module where there is no line."""
 
     def spot_of(entry: Entry) -> Place:
         place = entry.place
@@ -90,7 +92,7 @@ def _spots(ledger: Ledger, entries: Sequence[int]) -> dict[Place, list[int]]:
 
 
 def _surest(ledger: Ledger, candidates: Mapping[Heading, list[int]], part_us: float) -> list[int] | None:
-    """One that may well add more still, but is too noisy to say, leaves the question open."""
+    """Picks the candidate that most surely added time, or None if a noisier one may have added far more."""
     found = [(ledger.difference(each), each) for each in candidates.values()]
     # New work also slows its neighbours, through caches and the allocator. Beside it, old work must add twice as much.
     has_new_work = any(each.from_calls_us >= part_us / 2 for each, _ in found)
@@ -106,7 +108,7 @@ def _surest(ledger: Ledger, candidates: Mapping[Heading, list[int]], part_us: fl
 
 
 def _is_one_of_many(ledger: Ledger, spot: list[int], entries: list[int]) -> bool:
-    """Whether its main op gained much more elsewhere, as when a whole model loses its quantization."""
+    """Whether a location's main op gained much more elsewhere, as when a whole model loses its quantization."""
     op, own, _ = _largest(ledger, lambda entry: entry.key.op, spot)
     place, whole = ledger.entries[own[0]].place, ledger.difference(ledger.split(lambda e: e.key.op, entries)[op])
     is_edited = place.file and place.line and ledger.lines.is_edited(place.file, place.line)
@@ -114,7 +116,7 @@ def _is_one_of_many(ledger: Ledger, spot: list[int], entries: list[int]) -> bool
 
 
 def _is_a_swap(ledger: Ledger, entries: list[int]) -> bool:
-    """Whether its ops gained little more than its other ops lost."""
+    """Whether some of these ops gained little more than the others lost."""
     added = [ledger.difference(each).added_us for each in ledger.split(lambda entry: entry.key.op, entries).values()]
     whole = ledger.difference(entries)
     gained = sum(each for each in added if each > 0)
@@ -124,7 +126,7 @@ def _is_a_swap(ledger: Ledger, entries: list[int]) -> bool:
 def _largest(
     ledger: Ledger, heading_of: Callable[[Entry], Heading], entries: list[int]
 ) -> tuple[Heading, list[int], float]:
-    """The part that adds most, and its share of all that the parts add."""
+    """Groups entries, and returns the group that adds most: its heading, entries and share of all gains."""
     parts = ledger.split(heading_of, entries)
     added = {heading: ledger.difference(own).added_us for heading, own in parts.items()}
     first = max(added, key=added.__getitem__)

@@ -22,12 +22,16 @@ Heading = TypeVar("Heading", bound=Hashable)
 
 
 class Entry(NamedTuple):
+    """One row of the ledger: an op group at one source location."""
+
     key: Key
     place: Place  # With the head's line numbers.
     node: str  # Only where the place is not known.
 
 
 class Difference(NamedTuple):
+    """The time of some entries on each side, and how certain the difference is."""
+
     base_us: float
     head_us: float
     noise_us: float  # How far the measured difference may be off.
@@ -40,13 +44,13 @@ class Difference(NamedTuple):
 
     @property
     def added_us(self) -> float:
-        """A few more calls of a large op may add less than its noise. Their own time is then the better estimate."""
+        """The measured difference, or the time of the added calls if noise hides it, as a large op's can."""
         is_hidden = 0 < self.from_calls_us < self.noise_us >= abs(self.measured_us - self.from_calls_us)
         return self.from_calls_us if is_hidden else self.measured_us
 
 
 class _Book(NamedTuple):
-    """One side. Its times have a row for each entry, and a column for each run or else for each profile."""
+    """One side's times, with a row for each entry and a column for each run or else for each profile."""
 
     times_us: Floats
     calls: Floats
@@ -54,8 +58,10 @@ class _Book(NamedTuple):
 
 
 class Ledger:
+    """A table of both sides' times by op, shape and source location, which compares any set of its rows."""
+
     def __init__(self, head: Profiles, base: Profiles, doubt: float | None, overhead_us: float = 0.0) -> None:
-        """`doubt` is how far two jobs may differ, for sides that did not run in pairs.
+        """Builds the table. `job_noise` is how far two jobs may differ, for sides that did not run in pairs.
 
         `overhead_us` is what the profiler adds to the time of a call.
         """
@@ -129,7 +135,7 @@ class Ledger:
         return Difference(base_us, head_us, noise, head_us - base_us - noise)
 
     def _follow(self, rows: list[int]) -> None:
-        """Calls that left one place for another take their base time along, so a refactoring adds nothing."""
+        """Moves base time along with calls that changed location, so that a refactoring adds nothing."""
         if len(rows) < 2:
             return
         if self.entries[rows[0]].key.provider == "python":
@@ -155,7 +161,7 @@ class Ledger:
         was.calls[gainers] += came
 
     def _place_the_rest(self, rows: Integers) -> None:
-        """Of a function's time that has a line at the head, but had none at the base."""
+        """Spreads base time that has no line over the head's lines."""
         head_us = self._now.times_us[rows].mean(axis=1)
         has_a_line = np.array([bool(self.entries[number].place.line) for number in rows])
         losers, gainers = rows[~has_a_line & (head_us == 0)], rows[has_a_line & (head_us > 0)]
@@ -179,7 +185,7 @@ def _reach(differences: Floats, tail: float) -> float:
 def _rows_of(
     profile: Profile, places: list[Place], numbers: dict[Entry, int], by_run: bool
 ) -> Iterator[tuple[int, float, Floats]]:
-    """Each node's entry, its calls a run, and its time in each run or else its mean."""
+    """Yields each node's entry number, its calls per run, and its time in each run or else its mean."""
     runs, log = len(profile.run_us), profile.log
     if log is None:
         for key, group in profile.groups.items():

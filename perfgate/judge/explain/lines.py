@@ -10,21 +10,23 @@ MIN_LIKENESS_OF_A_RENAMED_FILE = 0.5
 
 
 class LineMap:
+    """Maps the base's files and line numbers to the head's."""
+
     def __init__(self, base: Source, head: Source, base_files: Iterable[str], head_files: Iterable[str]) -> None:
-        """The files are those that nodes came from, among which a renamed one is looked for."""
+        """Detects renames among the given files, which are those that nodes came from."""
         self._base, self._head, self._diff = base, head, cache(self._diff_of)
         new = [file for file in head_files if not base.lines(file)]
         self._renamed = {old: now for old in base_files if not head.lines(old) and (now := self._likest(old, new))}
 
     def at_the_head(self, place: Place) -> Place:
-        """A line that was rewritten becomes the one that replaced it. A deleted one has no number."""
+        """Maps a base location to the head. A rewritten line maps to its replacement, and a deleted one to None."""
         if place.file is None:
             return place
         file = self._renamed.get(place.file, place.file)
         return Place(place.module, file, place.line and self._line_at_the_head(place.file, file, place.line))
 
     def is_edited(self, file: str, line: int) -> bool | None:
-        """None if the base's source is not at hand. A line that was only moved or indented is not edited."""
+        """Whether the change edits a line, beyond moving or indenting it. None without the base's source."""
         old = next((was for was, now in self._renamed.items() if now == file), file)
         if not (before := self._base.lines(old)):
             return None

@@ -13,6 +13,8 @@ MINOR = 0.2  # A layer that adds less than this share of what others do has only
 
 
 class Layers(NamedTuple):
+    """The entries of repeated layers that share one row."""
+
     place: Place  # Its module may be a pattern.
     entries: list[int]
     slower: int
@@ -20,7 +22,7 @@ class Layers(NamedTuple):
 
 
 def where(ledger: Ledger) -> list[Where]:
-    """By time added. Empty if no node has a known origin."""
+    """Sums op time by line and module, most added first. Empty if no node has a known origin."""
     ops = [number for number, entry in enumerate(ledger.entries) if entry.key.kind == "op"]
     if all(ledger.entries[number].place == Place() for number in ops):
         return []

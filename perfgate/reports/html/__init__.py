@@ -1,4 +1,4 @@
-"""The report as one page that opens offline. Python words and draws it; the script only unfolds and browses tables."""
+"""The report as one offline page. Python formats and draws it; the script only expands and browses tables."""
 
 from perfgate.reports.html.page import render
 

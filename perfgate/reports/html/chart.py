@@ -14,13 +14,15 @@ TICK_SIZES = (1, 2, 5)
 
 @dataclass(frozen=True)
 class Stretch:
-    """SVG points, in percent of the chart."""
+    """An unbroken part of the line and its band, as SVG points in percent of the chart."""
 
     line: str
     band: str
 
 
 class Chart:
+    """The coordinates of one series' chart."""
+
     def __init__(self, history: History, series: Series) -> None:
         self.series, self._position = series, {commit: n for n, commit in enumerate(history.commits)}
         self._across = Scale([0, len(history.commits) - 0.5], 0.015)
@@ -46,7 +48,7 @@ class Chart:
         return [(self.y(n * size), f"{round(n * size * 100, 3):+g}%" if n else "0") for n in numbers]
 
     def stretches(self) -> list[Stretch]:
-        """A version holds until the next one, unless a gap comes first."""
+        """Returns the parts of the line between gaps. Each version's level holds until the next version."""
         starts = [self._position[each.commit] for each in self.series.points]
         found = []
         for _, own in groupby(self.series.points, lambda point: point.since):

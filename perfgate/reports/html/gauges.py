@@ -16,12 +16,14 @@ class Mark:
 
     @property
     def anchor(self) -> str:
-        """Keeps the label inside the drawing."""
+        """The SVG text anchor that keeps the label inside the drawing."""
         return "start" if self.at < 25 else "end" if self.at > 75 else "middle"
 
 
 @dataclass(frozen=True)
 class Gauge:
+    """The positions of a check's estimate, interval and budget on one axis."""
+
     zero: float
     estimate: float
     interval: Span
@@ -30,7 +32,7 @@ class Gauge:
 
 
 def of(check: Check) -> Gauge | None:
-    """None for a check that measured nothing."""
+    """Lays out a check's gauge, or returns None if it measured nothing."""
     if check.value is None:
         return None
     low, high = (check.value if bound is None else bound for bound in (check.low, check.high))

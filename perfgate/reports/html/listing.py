@@ -17,7 +17,7 @@ class Listed(NamedTuple):
 
 
 def cases_of(result: Result) -> list[Listed]:
-    """Copies of one error come after the other findings, which they would otherwise push out of sight."""
+    """Orders the cases worst first. Repeats of one error come after the other findings, so as not to bury them."""
     cases = wording.worst_first(result)
     first_with = {case.error: case for case in reversed(cases)}
 

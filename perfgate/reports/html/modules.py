@@ -26,7 +26,7 @@ def as_table(operators: Operators) -> Table | None:
 
 
 def _line(branch: Branch, operators: Operators) -> Line:
-    """A module that holds only one other shares its line."""
+    """Builds a module's table line. A module that holds only one other shares its line."""
     label, within = branch.label, list(branch.within.values())
     while len(within) == 1 and within[0].within:
         label, within = f"{label}.{within[0].label}", list(within[0].within.values())

@@ -12,6 +12,8 @@ from perfgate.result import CaseResult, OpChange
 
 @dataclass(frozen=True)
 class Operators:
+    """The op groups of a case or a trace."""
+
     groups: list[OpChange]
     compared: bool  # If not, only the head's side of each group means anything.
     run_us: float  # The head's mean profiled run.
@@ -24,7 +26,7 @@ class Operators:
         return [group for group in self.groups if group.kind == kind]
 
     def whole_us(self, kind: str) -> float:
-        """What a share is a share of: the run, unless concurrent work adds up to more."""
+        """Returns the denominator of shares: the run, or the summed work if concurrency makes that more."""
         return max(self.run_us, sum(group.head_us for group in self.of_kind(kind)))
 
 

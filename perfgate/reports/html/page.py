@@ -70,7 +70,7 @@ def _environment() -> Environment:
 
 
 def _printable(value: object) -> object:
-    """Every value passes through here, so no template can forget that a name may hold control characters."""
+    """Escapes control characters in every value that a template prints."""
     return one_line(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 

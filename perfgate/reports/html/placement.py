@@ -34,7 +34,7 @@ class PoolBar:
 
 
 def providers(operators: Operators) -> dict[str, Provider]:
-    """Busiest first. Empty if the source names none. A device's kernels overlap the ops that launch them."""
+    """Sums time and calls by provider, busiest first. Kernels are listed apart, as they overlap their ops."""
     found = defaultdict[str, Provider](Provider)
     for group in (each for each in operators.groups if each.kind == "op" or each.provider):
         suffix = {"op": "", "kernel": " kernels", "api": " calls and copies"}[group.kind]
@@ -48,7 +48,7 @@ def providers(operators: Operators) -> dict[str, Provider]:
 
 
 def pool_bars(operators: Operators) -> list[tuple[OpChange, list[PoolBar]]]:
-    """The groups with a diagnosis and then the longest, all on one scale."""
+    """Lays out thread-pool bars on one scale: groups with a diagnosis first, and then the longest."""
     groups = [group for group in operators.groups if _pools(group)]
     groups = sorted(groups, key=lambda group: (not group.diagnosis, -max(group.base_us, group.head_us)))
     groups = groups[:MAX_POOLS_DRAWN]
@@ -69,7 +69,7 @@ def pool_table(operators: Operators) -> Table:
 
 
 def only_node(group: OpChange) -> str:
-    """Tells apart the groups of a trace by node, which may share an op and a shape."""
+    """Returns the name of a group's only node, which tells apart groups that share an op and a shape."""
     nodes = group.head_nodes or group.base_nodes
     return nodes[0].name if len(nodes) == 1 else ""
 

@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 
 class Span(NamedTuple):
-    """In percent of the chart's width."""
+    """The start and width of a bar, in percent of the chart's width."""
 
     start: float
     width: float
 
 
 class Scale:
+    """Maps values to percentages of a chart's axis."""
+
     def __init__(self, values: Iterable[float | None], margin: float = 0.0) -> None:
-        """`margin` is the part of the values' range that is left free at each end."""
+        """Fits the scale to the values. `margin` is the part of their range that is left free at each end."""
         known = [value for value in values if value is not None and math.isfinite(value)] or [0.0]
         extent = max(known) - min(known) or 1.0
         self.least, self.extent = min(known) - margin * extent, extent * (1 + 2 * margin)

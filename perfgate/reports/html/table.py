@@ -1,4 +1,4 @@
-"""The data behind a table that the script browses. It is worded here, so that the script formats no number."""
+"""The data behind a table that the script browses. Numbers are formatted here, never in the script."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -23,7 +23,7 @@ def line(label: str, remark: str, cells: list[Cell], within: Sequence[Line] = ()
 
 
 def table(first_heading: str, headings: Sequence[str], lines: list[Line], sorted_by: str | None = None) -> Table:
-    """Columns that are blank throughout are hidden. `sorted_by` names one to start by, largest first."""
+    """Builds a table's data, hiding blank columns. `sorted_by` names the one to sort by at first, descending."""
     shown = [column for column in range(len(headings)) if _is_filled(column, lines)]
     return {
         "firstHeading": first_heading,

@@ -17,6 +17,8 @@ ALONE_HEADINGS = ("calls", "mean", "share", "median", "p95", "spread")
 
 @dataclass
 class Branch:
+    """A row of the tree, with its sums and the rows inside it."""
+
     label: str = ""
     remark: str = ""
     base_us: float = 0.0
@@ -42,7 +44,7 @@ def signed_time(microseconds: float) -> str:
 
 
 def tables(operators: Operators) -> Iterator[tuple[str, Table]]:
-    """One with its title for each kind, since kinds overlap in time and must never be added."""
+    """Yields a title and a table for each kind of event, since kinds overlap in time and must never be added."""
     for kind, title in TITLES.items():
         if root := _grow(operators, kind).within.values():
             whole_us = operators.whole_us(kind)
@@ -79,7 +81,7 @@ def _grow(operators: Operators, kind: str) -> Branch:
 
 
 def _cause(group: OpChange) -> str:
-    """The numbers already say "slower" and "faster"."""
+    """Returns a group's cause, unless it is only "slower" or "faster", which the numbers show."""
     cause = "" if group.cause in ("slower", "faster") else group.cause
     return f"{cause} opaque".strip() if group.is_opaque else cause
 
@@ -113,7 +115,7 @@ def _compared_cells(branch: Branch) -> list[Cell]:
 
 
 def _summary_of(branch: Branch) -> OpSummary | Subtotal | None:
-    """A branch that holds a single one is that one."""
+    """Returns a branch's statistics, or else those of its only child."""
     if branch.summary is None and len(branch.within) == 1:
         return _summary_of(*branch.within.values())
     return branch.summary

@@ -25,6 +25,8 @@ class Step:
 
 @dataclass(frozen=True)
 class Waterfall:
+    """A chart of bars that add up to a total."""
+
     steps: list[Step]
     total_us: float
     total_bar: Span
@@ -33,7 +35,7 @@ class Waterfall:
 
 
 def of_change(case: CaseResult) -> Waterfall | None:
-    """The rows that the other reports give, with their "other" divided into operators and the time outside them."""
+    """Charts the rows of the other reports, with their "other" split into operators and the time outside them."""
     rows, total = explanation.rows(case), explanation.profiled_change_us(case)
     if not rows or total is None:
         return None

@@ -7,15 +7,15 @@ from mmap import mmap
 
 
 class Table:
-    """Fields are asked for by their position in the schema. An absent one reads as zero or empty."""
+    """A FlatBuffers table, whose fields are read by position in the schema. An absent one is zero or empty."""
 
     def __init__(self, data: mmap, pointer: int = 0) -> None:
-        """`pointer` is where the table's offset is stored; the root's is at 0."""
+        """Opens the table whose offset is stored at `pointer`. The root's is at 0."""
         self._data = data
         self.start = self._follow(pointer)
 
     def number(self, field: int, code: str) -> int:
-        """`code` is the struct module's letter for the field's type."""
+        """Reads a number. `code` is the struct module's letter for the field's type."""
         position = self.position(field)
         return self._read(code, position) if position else 0
 
@@ -38,12 +38,12 @@ class Table:
         return [self.table(field, index) for index in range(self.count(field))]
 
     def target(self, field: int) -> int:
-        """Where the table, vector or text that a field points to starts, or 0. A vector starts with its length."""
+        """Returns where a field's table, vector or text starts, or 0. A vector starts with its length."""
         position = self.position(field)
         return self._follow(position) if position else 0
 
     def position(self, field: int) -> int:
-        """Where the field itself is stored, or 0."""
+        """Returns where the field itself is stored, or 0."""
         vtable = self.start - self._read("i", self.start)
         entry = 4 + 2 * field
         offset = self._read("H", vtable + entry) if entry < self._read("H", vtable) else 0

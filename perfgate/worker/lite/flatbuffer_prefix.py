@@ -15,7 +15,7 @@ class Old(NamedTuple):
 
 
 def prefix_for(root: dict[int, Any], identifier: bytes) -> bytes:
-    """A table is a dict by field position and a vector is a list. Each holds more of them, `Old`s or 32-bit ints."""
+    """Encodes a new root from dicts (tables by field position), lists (vectors), `Old`s and 32-bit ints."""
     data = bytearray(4) + identifier
     waiting: list[tuple[int, Any]] = [(0, root)]
     old: list[tuple[int, Old]] = []

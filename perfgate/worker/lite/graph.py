@@ -20,6 +20,8 @@ ONNX_SPELLING = {"float32": "float", "float64": "double"}
 
 
 class Tensor(NamedTuple):
+    """A tensor as the model file declares it."""
+
     subgraph: int
     number: int
     name: str
@@ -31,6 +33,8 @@ class Tensor(NamedTuple):
 
 
 class Signature(NamedTuple):
+    """An entry point of a model, with its named inputs and outputs."""
+
     key: str | None  # None if the model declares no signatures.
     position: int
     subgraph: int
@@ -43,7 +47,7 @@ ShapeOf = Callable[[Tensor], Optional[Sequence[int]]]
 
 
 class Graph:
-    """Reads only what it is asked for, so it adds next to nothing to load time and memory."""
+    """A .tflite model's structure, read on demand so that it adds next to nothing to load time and memory."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -56,7 +60,7 @@ class Graph:
             raise WorkerError(f"cannot read {path}: {error.strerror}. Check the model's path") from error
 
     def signature(self, key: str | None) -> Signature:
-        """The signature of that name; by default the first, or else the main subgraph."""
+        """Returns the signature of that name; by default the first, or else the main subgraph."""
         declared = self._model.tables(fields.MODEL_SIGNATURES)
         keys = [each.text(fields.SIGNATURE_KEY) for each in declared]
         if key is not None and key not in keys:
@@ -85,13 +89,13 @@ class Graph:
         return self._subgraph(subgraph).integers(fields.SUBGRAPH_INPUTS)
 
     def has_op(self, subgraph: int, index: int) -> bool:
-        """False for a node that the runtime added, such as a delegate's."""
+        """Whether the file has this op. It lacks nodes that the runtime added, such as a delegate's."""
         if not 0 <= subgraph < self._model.count(fields.MODEL_SUBGRAPHS):
             return False
         return 0 <= index < self._subgraph(subgraph).count(fields.SUBGRAPH_OPS)
 
     def op_shape(self, subgraph: int, index: int, shape_of: ShapeOf) -> str:
-        """Such as "float[1,8], float[4,8] -> float[1,4]". Empty if any of the shapes is not known."""
+        """Formats an op's shapes, as in "float[1,8], float[4,8] -> float[1,4]". Empty if any is not known."""
         if not self.has_op(subgraph, index):
             return ""
         op, sides = self._subgraph(subgraph).table(fields.SUBGRAPH_OPS, index), []

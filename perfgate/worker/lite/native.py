@@ -14,7 +14,7 @@ class Library:
     """A C library's functions as attributes, each bound on first use so that a build may lack the rest."""
 
     def __init__(self, path: str, prefix: str, prototypes: Mapping[str, Sequence[Any]], fix: str) -> None:
-        """A prototype is the result's type and then the arguments'. `fix` is for a missing function."""
+        """Loads the library. A prototype is the result's type, then the arguments'. `fix` is for a missing function."""
         self._path, self._prefix, self._prototypes, self._fix = path, prefix, prototypes, fix
         try:
             self._handle = ctypes.CDLL(path)
@@ -42,7 +42,7 @@ class Library:
 
 
 def released_with(owner: object) -> ExitStack:
-    """Clean-up calls, made in reverse when `owner` is dropped. None of them may refer to `owner`."""
+    """Returns a stack of clean-up calls that runs when `owner` is dropped. None of them may refer to `owner`."""
     releases = ExitStack()
     weakref.finalize(owner, releases.close)
     return releases

@@ -37,7 +37,7 @@ def describe_inputs(signature: Signature) -> list[Input]:
 
 
 def checked_arrays(signature: Signature, arrays: dict[str, Any]) -> dict[str, Any]:
-    """The arrays in the signature's order, laid out so that C can copy their bytes."""
+    """Checks the arrays, and returns them in the signature's order, laid out so that C can copy their bytes."""
     if set(arrays) != set(signature.inputs):
         raise WorkerError(
             f"the model takes the inputs {list(signature.inputs)} but was given {list(arrays)}. "

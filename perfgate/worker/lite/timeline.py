@@ -23,7 +23,7 @@ class Call:
 
 
 def lay_out(call: Call, start_ns: int, duration_ns: int) -> Iterator[tuple[Call, int, int]]:
-    """The start and duration of each call under `call`, then its own. It grows only by the gaps."""
+    """Yields the start and duration of each call under `call`, then its own, which grows only by the gaps."""
     total_ns = sum(each.duration_ns for each in call.inner)
     # Calls that overlapped on several threads share the time that passed.
     durations = [

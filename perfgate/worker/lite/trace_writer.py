@@ -31,6 +31,8 @@ XNNPACK_NOT_OFF = {
 
 
 class Label(NamedTuple):
+    """How a call is named in the trace."""
+
     op: str
     provider: str
     shape: str
@@ -39,6 +41,8 @@ class Label(NamedTuple):
 
 
 class TraceWriter:
+    """Collects profiled runs, and writes them as a Chrome trace."""
+
     def __init__(self, spec: Spec, graph: Graph, profile_to: str) -> None:
         self._runtime, self._xnnpack = spec["runtime"], wants_xnnpack(spec)
         self._graph, self._path = graph, Path(profile_to + ".json")
@@ -89,7 +93,7 @@ class TraceWriter:
     def _labelled(
         self, outer: Call, delegate: str, op_shape: Callable[[int, int], str]
     ) -> Iterator[tuple[Call, Label]]:
-        """`delegate` is the provider of `outer` if that is a delegate's, whose kernels count from 0."""
+        """Yields a label for each call under `outer`. `delegate` is its provider if it is a delegate's node."""
         partition, before = -1, outer
         for call in outer.inner:
             if call.subgraph != before.subgraph:

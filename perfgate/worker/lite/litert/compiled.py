@@ -25,6 +25,8 @@ LEAVE_TO_PYTHON = Destructor(lambda payload: None)
 
 
 class Compiled:
+    """Runs and profiles a model on LiteRT's CompiledModel."""
+
     api = "CompiledModel"
 
     def __init__(self, spec: Spec, signature: Signature, profiling: bool) -> None:

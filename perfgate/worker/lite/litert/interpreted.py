@@ -17,7 +17,7 @@ INTERPRETER_ERRORS = (RuntimeError, ValueError)
 
 
 class Interpreted:
-    """Calls the object inside the Interpreter, as the public way to run a signature also copies every tensor."""
+    """Runs a model on the object inside the Interpreter, as the public way also copies every tensor."""
 
     api = "Interpreter"
 
@@ -32,7 +32,7 @@ class Interpreted:
             self._is_allocated = True
 
     def feed(self, arrays: dict[str, Any]) -> None:
-        """Call it once: the state that runs leave behind cannot all be reset."""
+        """Sets the inputs. Call it only once: the state that runs leave behind cannot all be reset."""
         inputs, subgraph = self._signature.inputs, self._signature.subgraph
         if not self._is_allocated or any(arrays[name].shape != each.stored_shape for name, each in inputs.items()):
             self._open()  # XNNPACK is applied at the first allocation, and is dropped for good if that fails.
@@ -55,7 +55,7 @@ class Interpreted:
         return Call("Invoke", self._signature.subgraph, 0, started, perf_counter_ns() - started)
 
     def shapes(self, subgraph: int) -> dict[int, Sequence[int]]:
-        """By the tensor's number, as the last run left them."""
+        """Returns the tensors' shapes by number, as the last run left them."""
         return {each["index"]: each["shape"].tolist() for each in self.interpreter.get_tensor_details(subgraph)}
 
     def _open(self) -> None:

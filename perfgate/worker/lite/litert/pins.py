@@ -13,7 +13,7 @@ from ...stopwatch import thread_ids
 
 @contextmanager
 def pins_handed_on() -> Iterator[None]:
-    """Threads that start get the cores of those that end. They would otherwise all share this thread's one core."""
+    """Pins threads that start to the cores of those that end. They would otherwise share this thread's one core."""
     if sys.platform != "linux":
         yield
         return

@@ -30,7 +30,7 @@ def take_run(profiler: c_void_p) -> Call:
 
 
 def _nest(events: Array[Event]) -> Call:
-    """Events come in the order in which they began, and a span opens each call of a subgraph."""
+    """Nests events into calls. They come in order of start, and a span opens each call of a subgraph."""
     run = None
     callers: dict[int, Call] = {}  # By the subgraph that they called.
     begun: list[tuple[Call, int]] = []  # Each with the time of its end.

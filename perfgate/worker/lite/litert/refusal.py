@@ -1,4 +1,4 @@
-"""Puts LiteRT's refusal into words, many of which go only to its log."""
+"""Finds out why LiteRT refused a model, which it often says only in its log."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ STDERR = 2
 
 
 def reason_for(attempt: Callable[[], object]) -> str:
-    """Repeats a failed attempt with the log caught. Were it caught all along, a crash would take it with it."""
+    """Repeats a failed attempt and returns the errors that it logs. Capturing all along would lose a crash's log."""
     raised = ""
     with tempfile.TemporaryFile() as log:
         stderr = os.dup(STDERR)

@@ -11,7 +11,7 @@ from .interpreted import INTERPRETER_ERRORS, Interpreted
 
 
 class Replay:
-    """Runs only when it is first asked, which is never for a model that XNNPACK takes whole."""
+    """Gets tensor shapes from an extra run, made on first use: never for a model that XNNPACK takes whole."""
 
     def __init__(self, spec: Spec, signature: Signature, arrays: dict[str, Any]) -> None:
         self._spec, self._signature, self._arrays = spec, signature, arrays

@@ -28,6 +28,8 @@ SPARE_BYTES = 64  # XNNPACK's kernels read a little past the end of a tensor.
 
 
 class StandIn(Compiled):
+    """Profiles a patched copy of a model that only the Interpreter accepts."""
+
     api = Interpreted.api  # What it stands in for.
 
     def profiled_run(self) -> Call:
@@ -66,7 +68,7 @@ def _without_outputs(path: str, signature: Signature) -> mmap:
 
 
 def _root_with_sinks(model: Table, index: int) -> dict[int, Any]:
-    """Each output goes to a RANK op instead. That costs nothing, and XNNPACK leaves out work that nothing reads."""
+    """Builds a root whose outputs go to RANK ops, which cost nothing but keep XNNPACK from dropping unread work."""
     subgraph = model.table(fields.MODEL_SUBGRAPHS, index)
     codes, subgraphs = _old(model, fields.MODEL_OP_CODES), _old(model, fields.MODEL_SUBGRAPHS)
     tensors, ops = _old(subgraph, fields.SUBGRAPH_TENSORS), _old(subgraph, fields.SUBGRAPH_OPS)

@@ -107,7 +107,7 @@ class Model(Workload):
         return options
 
     def _choose_runner(self, graph: Graph) -> None:
-        """The interpreter itself runs the main subgraph, so most models need no signature functions."""
+        """Picks the interpreter for the main subgraph, so that most models need no signature runner."""
         key, inputs = self._signature.key, self._signature.inputs
         self._input_ids: dict[str, int | bytes]
         if key is not None and self._signature.subgraph:

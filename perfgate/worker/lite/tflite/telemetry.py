@@ -17,7 +17,7 @@ NO_HANDLE = 2**32 - 1  # TFLite then makes no call for the op's end.
 
 
 class Telemetry:
-    """Callbacks may come from any thread. What goes wrong in one is kept for `raise_failure`."""
+    """Collects TFLite's telemetry callbacks, from any thread. An error in one is kept for `raise_failure`."""
 
     def __init__(self, library: Library) -> None:
         self.settings: dict[str, str] = {}
@@ -27,7 +27,7 @@ class Telemetry:
         self.begin_run()  # Ops can also run while the model is prepared; those calls are dropped.
 
     def profiler(self) -> TelemetryProfiler:
-        """The struct to install, which must outlive the interpreter. Kept here, it would be a cycle."""
+        """Builds the struct to install, which must outlive the interpreter. Kept here, it would be a cycle."""
         profiler = TelemetryProfiler()
         for name, callback_type, *_ in TelemetryProfiler._fields_[1:]:
             setattr(profiler, name, callback_type(self._guarded(getattr(self, f"_on_{name}"))))
@@ -111,7 +111,7 @@ class Telemetry:
         self._innermost().inner.append(Call(text_of(name), subgraph, index, None, elapsed_us * 1000))
 
     def _innermost(self) -> Call:
-        """A delegate's own threads work for the node that the running thread is in."""
+        """Returns this thread's open call, or for a delegate's own thread that of the running thread."""
         open_calls = self._open.get(get_ident()) or self._open.get(self._running_thread)
         return open_calls[-1] if open_calls else self._run
 
@@ -140,7 +140,7 @@ def _interpreter_settings(library: Library, data: int) -> dict[str, str]:
 
 
 def _gpu_settings(library: Library, event: str, data: int) -> dict[str, str]:
-    """Each of the two events fills in only its own field."""
+    """Reads the one GPU setting that this event fills in."""
     if event == "GpuDelegate::DelegatePrepare":
         return {"GPU nodes": str(library.TelemetryGpuDelegateSettingsGetNumNodesDelegated(data))}
     if event == "GpuDelegateKernel::Prepare":
