@@ -22,7 +22,7 @@ def _sampled(cases: Sequence[str], number: int, min_s: float, max_s: float) -> s
     return f"{and_more(cases)}: pair {number} done, about {left}"
 
 
-class _InALog(Progress):
+class _LogProgress(Progress):
     """Prints progress as log lines."""
 
     def __init__(self) -> None:
@@ -37,7 +37,7 @@ class _InALog(Progress):
             self.step(_sampled(cases, number, min_s, max_s))
 
 
-class _OnOneLine(Progress):
+class _TerminalProgress(Progress):
     """Shows progress on one terminal line that is redrawn."""
 
     def __init__(self, draw: Callable[[str], None]) -> None:
@@ -54,7 +54,7 @@ class _OnOneLine(Progress):
 def showing_progress(options: RunOptions) -> Iterator[RunOptions]:
     """Yields the options with a progress display. It has no refresh thread, which would disturb measurements."""
     if not sys.stderr.isatty():
-        yield replace(options, progress=_InALog())
+        yield replace(options, progress=_LogProgress())
         return
     from rich.console import Console
     from rich.live import Live
@@ -63,7 +63,7 @@ def showing_progress(options: RunOptions) -> Iterator[RunOptions]:
     with Live(
         console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=sys.stdout.isatty()
     ) as live:
-        yield replace(options, progress=_OnOneLine(lambda text: live.update(Text(text, "dim"), refresh=True)))
+        yield replace(options, progress=_TerminalProgress(lambda text: live.update(Text(text, "dim"), refresh=True)))
 
 
 @contextmanager

@@ -26,7 +26,7 @@ def trust_in(folder: Path) -> list[Setting]:
     inside = (
         each for each in (folder.resolve(), *folder.resolve().parents) if any(map(each.is_relative_to, workspaces))
     )
-    return [("safe.directory", str(each)) for each in inside if _is_anothers(each) or _is_anothers(each / ".git")]
+    return [("safe.directory", str(each)) for each in inside if _is_foreign(each) or _is_foreign(each / ".git")]
 
 
 def credentials(configured: Callable[..., str | None]) -> list[Setting]:
@@ -46,5 +46,6 @@ def credentials(configured: Callable[..., str | None]) -> list[Setting]:
     return settings
 
 
-def _is_anothers(path: Path) -> bool:
+def _is_foreign(path: Path) -> bool:
+    """Whether another user owns a path."""
     return path.exists() and path.stat().st_uid != os.geteuid()

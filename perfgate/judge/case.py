@@ -45,7 +45,7 @@ def alpha_of_each(cases: Sequence[Case], false_alarm_rate: float) -> float:
 
 
 def judge(criteria: Criteria, evidence: Evidence) -> list[Judged]:
-    return [_with_a_reason(rule, _judge_rule(rule, criteria, evidence), criteria) for rule in criteria.case.rules]
+    return [_require_reason(rule, _judge_rule(rule, criteria, evidence), criteria) for rule in criteria.case.rules]
 
 
 def _judge_rule(rule: Rule, criteria: Criteria, evidence: Evidence) -> Judged:
@@ -58,7 +58,7 @@ def _judge_rule(rule: Rule, criteria: Criteria, evidence: Evidence) -> Judged:
     return judge_measure(rule, evidence, criteria.risk, allowed)
 
 
-def _with_a_reason(rule: Rule, outcome: Judged, criteria: Criteria) -> Judged:
+def _require_reason(rule: Rule, outcome: Judged, criteria: Criteria) -> Judged:
     """Applies a waiver, and turns a relative check that passes with no stated reason into an error."""
     check = outcome.check
     if outcome.lacks_comparison and rule.name in criteria.waived:

@@ -104,7 +104,7 @@ def describe(rule: Rule, interval: Interval, allowed: float | None = None) -> st
 
 def samples_to_settle(interval: Interval, limit: float, samples: int) -> int:
     gap = max(abs(limit - interval.estimate), 1e-12)
-    return max(samples + 1, math.ceil(samples * (_reach(interval, limit) / gap) ** 2))
+    return max(samples + 1, math.ceil(samples * (_margin_towards(interval, limit) / gap) ** 2))
 
 
 def samples_to_fail(interval: Interval, limit: float, samples: int) -> float:
@@ -121,8 +121,8 @@ def what_would_settle(rule: Rule, interval: Interval, limit: float, samples: int
         )
     needed = samples_to_settle(interval, limit, samples)
     enough = f"About {needed} samples would settle it, and {samples} were taken; raise {time_limit}"
-    sharp_reach = max(rule.value, 0.02) / 2 if rule.is_relative else rule.value / 20
-    if (interval.high - interval.low) / 2 > sharp_reach:
+    precise_margin = max(rule.value, 0.02) / 2 if rule.is_relative else rule.value / 20
+    if (interval.high - interval.low) / 2 > precise_margin:
         advice = enough if needed <= 100 * samples else f"Raise {time_limit}, or use a quieter machine"
         return f"The timings are too noisy to tell. {advice}"
     if needed > 100 * samples:
@@ -130,6 +130,6 @@ def what_would_settle(rule: Rule, interval: Interval, limit: float, samples: int
     return enough
 
 
-def _reach(interval: Interval, limit: float) -> float:
+def _margin_towards(interval: Interval, limit: float) -> float:
     """Returns how far the interval extends from its estimate towards the limit."""
     return interval.high - interval.estimate if interval.estimate <= limit else interval.estimate - interval.low

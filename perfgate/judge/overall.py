@@ -14,15 +14,15 @@ def finish(result: Result) -> Result:
     """Sets the overall verdict, flagging unmatched budgets and unexercised work unless this is only one shard."""
     cases = result.cases
     if result.shard is None or result.shard.total == 1:
-        cases = flag_unexercised(_flag_idle_budgets(result), result.open_benchmarks, not result.files)
+        cases = flag_unexercised(_flag_unmatched_budgets(result), result.open_benchmarks, not result.files)
     verdict = "error" if result.errors else worst(case.verdict for case in cases)
     return replace(result, cases=cases, verdict=verdict)
 
 
-def _flag_idle_budgets(result: Result) -> list[CaseResult]:
+def _flag_unmatched_budgets(result: Result) -> list[CaseResult]:
     checks = [check for case in result.cases for check in case.checks]
-    idle = {(check.line, check.name) for check in checks if check.line not in result.open_budgets}
-    idle -= {(check.line, check.name) for check in checks if not check.unmatched}
+    unmatched = {(check.line, check.name) for check in checks if check.line not in result.open_budgets}
+    unmatched -= {(check.line, check.name) for check in checks if not check.unmatched}
     flagged = []
     for case in result.cases:
         own = [
@@ -32,7 +32,7 @@ def _flag_idle_budgets(result: Result) -> list[CaseResult]:
                 message=f"{result.config}:{check.line}: this budget matches no operator in any case. "
                 "`perfgate show` lists those that run. Correct or remove the budget",
             )
-            if (check.line, check.name) in idle
+            if (check.line, check.name) in unmatched
             else check
             for check in case.checks
         ]
@@ -45,7 +45,7 @@ def merge(results: Sequence[Result]) -> Result:
         return results[0]
     ordered = sorted(results, key=lambda result: result.shard.number if result.shard else 0)
     # Cases were dealt out in turn, so this restores the config's order.
-    dealt = (case for row in zip_longest(*map(_as_dealt, ordered), fillvalue=[]) for turn in row for case in turn)
+    dealt = (case for row in zip_longest(*map(_with_variants, ordered), fillvalue=[]) for turn in row for case in turn)
     cases: dict[str, CaseResult] = {}
     for case in dealt:
         cases.setdefault(case.name, case)
@@ -62,7 +62,7 @@ def merge(results: Sequence[Result]) -> Result:
     return replace(finish(merged if errors else replace(merged, shard=None)), shard=None)
 
 
-def _as_dealt(result: Result) -> list[list[CaseResult]]:
+def _with_variants(result: Result) -> list[list[CaseResult]]:
     """Groups each declared case with its branch variants, as cases are assigned to shards."""
     return [list(turn) for _, turn in groupby(result.cases, lambda case: case.variant_of or case.name)]
 

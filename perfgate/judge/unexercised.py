@@ -24,8 +24,8 @@ def flag_unexercised(
 
 def _flagged(case: CaseResult, siblings: list[CaseResult], is_open: bool, has_config: bool) -> CaseResult:
     # A case that was not compared says nothing about a change in the work that it reached.
-    telling = [each for each in siblings if each.mode == case.mode]
-    missed = [found for found in case.unexercised if all(_misses(each, found) for each in telling)]
+    comparable = [each for each in siblings if each.mode == case.mode]
+    missed = [found for found in case.unexercised if all(_misses(each, found) for each in comparable)]
     warnings = [*case.warnings, *(unexercised_warning(each, has_config) for each in missed)]
     case = replace(case, warnings=list(dict.fromkeys(warnings)))
     changed = next((found for found in missed if found.differs), None)

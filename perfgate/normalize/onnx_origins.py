@@ -12,7 +12,7 @@ from perfgate.traces.origin import FUSION_SUFFIX, NOWHERE, Frame, Origin, origin
 STACK_FRAME = re.compile(r'File "(.*)", line (\d{1,9}), in .*(?:\r?\n(?! *File ")(.*))?')
 # A node in the blocked layout is named after a tensor that it stands in for.
 NAMED_AFTER_A_TENSOR = re.compile(r"(.+?)(?:_bn|_mul)?_nchwc(?:_token_\d+)?")
-FARTHEST_STEP = 8
+MAX_HOPS = 8
 
 
 class NodeOrigins:
@@ -38,7 +38,7 @@ class NodeOrigins:
         """Maps the optimised graph's nodes to their origins. `profiled` has a profile's names in run order."""
         self.is_traced = True
         found = {node: origin_of(own) for node in optimised.all_nodes if (own := self._source_of(node, optimised))}
-        for _ in range(FARTHEST_STEP):
+        for _ in range(MAX_HOPS):
             unknown = [node for node in optimised.all_nodes if found.get(node, NOWHERE) == NOWHERE]
             for node in unknown:
                 origins = (found.get(each, NOWHERE) for each in _neighbours(node, optimised))
@@ -79,7 +79,7 @@ class NodeOrigins:
     def _fused_into(self, outputs: Iterable[str], optimised: Graph) -> Iterator[GraphNode]:
         """Yields the original nodes upstream of some tensors, nearest first, up to tensors that the optimiser kept."""
         tensors, seen = list(outputs), set[GraphNode]()
-        for _ in range(FARTHEST_STEP):
+        for _ in range(MAX_HOPS):
             nodes = [node for name in tensors for node in self.graph.producers.get(name, ()) if node not in seen]
             yield from nodes
             seen.update(nodes)

@@ -44,38 +44,38 @@ def render(result: Result, limit_bytes: int | None = None) -> str:
     """Renders a result as Markdown. To fit a limit, it leaves out the least important blocks, whole."""
     cases = wording.worst_first(result)
     urgent = [case for case in cases if case.verdict != "pass" or wording.changes_outputs(case)]
-    room = _Room(limit_bytes)
-    parts = room.take([f"### {MARKS[result.verdict]} perfgate: {wording.tally(result)}"])
-    parts += room.take(fenced(error) for error in result.errors[:MAX_LISTED])
-    parts += room.take(_in_brief(result, case) for case in urgent[:CASES_UP_FRONT])
+    limit = _SizeLimit(limit_bytes)
+    parts = limit.take([f"### {MARKS[result.verdict]} perfgate: {wording.tally(result)}"])
+    parts += limit.take(fenced(error) for error in result.errors[:MAX_LISTED])
+    parts += limit.take(_in_brief(result, case) for case in urgent[:CASES_UP_FRONT])
     if len(urgent) > CASES_UP_FRONT:
-        parts += room.take([f"And {plural(len(urgent) - CASES_UP_FRONT, 'more case')}, below."])
+        parts += limit.take([f"And {plural(len(urgent) - CASES_UP_FRONT, 'more case')}, below."])
     if (command := wording.approval_of_all(result)) and len(command) <= LONGEST_COMMAND:
-        parts += room.take([_intended(result, command)])
+        parts += limit.take([_intended(result, command)])
     if line := agreement([each for case in cases if case not in urgent[:CASES_UP_FRONT] for each in case.outputs]):
-        parts += room.take([text(f"In the other cases: {line}" if urgent else line)])
-    parts += room.take(_listed("⚠️ **This change loosens the gate**", result.loosened))
-    parts += room.take(_listed("**Warnings**", wording.all_warnings(result)))
+        parts += limit.take([text(f"In the other cases: {line}" if urgent else line)])
+    parts += limit.take(_listed("⚠️ **This change loosens the gate**", result.loosened))
+    parts += limit.take(_listed("**Warnings**", wording.all_warnings(result)))
     if cases:
         grids = sweeps.grids_of(result.cases)
         in_a_grid = {case.name for grid in grids for case in grid.cases if case.verdict == "pass"}
-        rows = room.take(_table_row(case) for case in cases if case.name not in in_a_grid)
+        rows = limit.take(_table_row(case) for case in cases if case.name not in in_a_grid)
         tables = ["\n".join(["| | case | latency | change | budget |", "|---|---|---|---|---|", *rows])] if rows else []
-        tables += room.take(_grid_table(grid.name, block) for grid in grids for block in grid.blocks())
+        tables += limit.take(_grid_table(grid.name, block) for grid in grids for block in grid.blocks())
         first_of_a_grid = {grid.cases[0].name for grid in grids}
-        explained = room.take(
+        explained = limit.take(
             _in_full(case)
             for case in cases
             if (case.verdict != "pass" or case.exact_changes or case.notes)
             and (case.name not in in_a_grid or case.name in first_of_a_grid)
         )
         parts += [_folded(f"Details of {plural(len(cases), 'case')}", [*tables, *explained])]
-    if room.left_out:
+    if limit.left_out:
         parts.append("Some details did not fit here. The JSON and HTML reports have them all.")
     return "\n\n".join([*parts, f"<sub>{text(shortened(wording.footer(result), 200))}</sub>"]) + "\n"
 
 
-class _Room:
+class _SizeLimit:
     """Counts the bytes left for a report, and accepts blocks until one does not fit."""
 
     def __init__(self, limit_bytes: int | None) -> None:

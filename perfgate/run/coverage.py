@@ -7,10 +7,10 @@ from functools import cached_property
 
 from perfgate.normalize.findings import FedInput, Unexercised
 from perfgate.normalize.profile import Group, Key, Profile
-from perfgate.runtimes.graph import HANDS_ON, Graph, GraphNode
+from perfgate.runtimes.graph import PASS_THROUGH_OPS, Graph, GraphNode
 
 # Ops that cost nothing worth measuring in a branch, or that rightly meet empty tensors.
-BOOKKEEPING = HANDS_ON | {
+BOOKKEEPING = PASS_THROUGH_OPS | {
     "Concat",
     "ConstantOfShape",
     "Equal",

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-# These hand on the values of their first operand, perhaps rearranged or in part.
-HANDS_ON = frozenset(
+# These pass on the values of their first operand, perhaps rearranged or in part.
+PASS_THROUGH_OPS = frozenset(
     [
         "ArrayFeatureExtractor",
         "Cast",
@@ -99,7 +99,7 @@ class Graph:
         """Yields the nodes that use a tensor's values, looking through ops that only pass them on."""
         for node, operand in self.consumers.get(tensor, ()):
             yield Use(node, operand, element)
-            if depth and (node.op in HANDS_ON or node.op in KEEPS_MEANING) and operand == 0:
+            if depth and (node.op in PASS_THROUGH_OPS or node.op in KEEPS_MEANING) and operand == 0:
                 picked = self.constant(node, 1).values if node.op in ("Gather", "ArrayFeatureExtractor") else ()
                 yield from self.uses(node.outputs[0], picked[0] if len(picked) == 1 else element, depth - 1)
 

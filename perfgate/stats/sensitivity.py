@@ -14,5 +14,5 @@ def resolvable(pair_sd: float, pairs: int, error_rate: float) -> float:
     """Returns how far the truth must lie from a budget for that many pairs to settle it nine times in ten."""
     pairs = max(pairs, MIN_PAIRS)
     look = len(list(takewhile(lambda size: size < pairs, looks())))
-    reach = t_quantile(float(error_rate * spent_at(look)), pairs - 1) + NormalDist().inv_cdf(POWER)
-    return math.expm1(reach * pair_sd / math.sqrt(pairs))
+    margin = t_quantile(float(error_rate * spent_at(look)), pairs - 1) + NormalDist().inv_cdf(POWER)
+    return math.expm1(margin * pair_sd / math.sqrt(pairs))

@@ -49,14 +49,14 @@ def main() -> None:
     paths: list[str] = []
     set_aside: list[list[str]] = []
     for line in sys.stdin:
-        news, subject = json.loads(line)
-        if news == "started":
+        action, subject = json.loads(line)
+        if action == "started":
             running.add(subject)
-        elif news == "stopped":
+        elif action == "stopped":
             running.discard(subject)
-        elif news == "set aside":
+        elif action == "set aside":
             set_aside.append(subject)
-        elif news == "restore":
+        elif action == "restore":
             contents.append(subject)
         else:
             paths.append(subject)

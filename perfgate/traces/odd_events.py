@@ -13,7 +13,7 @@ from perfgate.units import plural
 
 Event = TypeVar("Event")
 # An op, another event that times rest on, such as a run or a kernel, or one that no result needs.
-Worth = Literal["op", "timed", "unused"]
+Importance = Literal["op", "timed", "unused"]
 LISTED_KINDS = 3
 
 
@@ -30,11 +30,14 @@ class OddEvents:
     """Counts the damaged and unknown events of a trace, and reports them."""
 
     def __init__(self) -> None:
-        self.damaged = Counter[Worth]()
+        self.damaged = Counter[Importance]()
         self.unknown = Counter[str]()  # By category.
 
-    def sift(
-        self, written: Iterable[msgspec.Raw], decode: Callable[[msgspec.Raw], Event], worth: Callable[[Label], Worth]
+    def decode_each(
+        self,
+        written: Iterable[msgspec.Raw],
+        decode: Callable[[msgspec.Raw], Event],
+        importance: Callable[[Label], Importance],
     ) -> list[Event]:
         """Decodes events one by one, skipping damaged ones. A damaged op is an error, as its row would be wrong."""
         events = []
@@ -43,11 +46,11 @@ class OddEvents:
                 events.append(decode(raw))
             except msgspec.ValidationError as error:
                 label = _label(raw)
-                if worth(label) == "op":
+                if importance(label) == "op":
                     raise PerfgateError(
                         f"the op {shortened(label.name, 80)!r} is damaged ({error}). Record the profile again"
                     ) from error
-                self.damaged[worth(label)] += 1
+                self.damaged[importance(label)] += 1
         return events
 
     def report(self, trace: Trace) -> None:

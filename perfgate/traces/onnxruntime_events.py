@@ -8,7 +8,7 @@ from typing import BinaryIO
 import msgspec
 
 from perfgate.errors import PerfgateError
-from perfgate.traces.odd_events import Label, OddEvents, Worth
+from perfgate.traces.odd_events import Importance, Label, OddEvents
 from perfgate.traces.trace import Trace
 
 CHUNK_BYTES = 1 << 18  # Small enough to stay in the processor's cache.
@@ -103,10 +103,10 @@ def _usable(text: bytes, odd: OddEvents) -> list[Event]:
     try:
         return decode_events(text)
     except msgspec.ValidationError:
-        return odd.sift(msgspec.json.decode(text, type=list[msgspec.Raw]), decode_event, _worth)
+        return odd.decode_each(msgspec.json.decode(text, type=list[msgspec.Raw]), decode_event, _importance)
 
 
-def _worth(label: Label) -> Worth:
+def _importance(label: Label) -> Importance:
     if label.cat in DEVICE_CATEGORIES or label.name in (RUN, TRUNCATED):
         return "timed"
     is_fence = label.name.endswith(("_fence_before", "_fence_after"))

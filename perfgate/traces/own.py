@@ -7,7 +7,7 @@ import msgspec
 
 from perfgate.errors import PerfgateError
 from perfgate.runtimes import RUNTIMES
-from perfgate.traces.odd_events import Label, OddEvents, Worth
+from perfgate.traces.odd_events import Importance, Label, OddEvents
 from perfgate.traces.origin import origin_in_name
 from perfgate.traces.trace import LONGEST_NS, Node, Trace
 
@@ -62,7 +62,7 @@ def read(stream: BinaryIO) -> list[Trace]:
     return [trace]
 
 
-def _worth(label: Label) -> Worth:
+def _importance(label: Label) -> Importance:
     if label.cat == "op":
         return "op"
     # Workers write complete events of ops and runs only, so one without its category was either.
@@ -78,6 +78,6 @@ def _decode(data: bytes, odd: OddEvents) -> tuple[_File, list[_Event]]:
         )
     try:
         file = msgspec.json.decode(data, type=_File)
-        return file, odd.sift(file.events, msgspec.json.Decoder(_Event).decode, _worth)
+        return file, odd.decode_each(file.events, msgspec.json.Decoder(_Event).decode, _importance)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise PerfgateError(f"the trace is damaged or cut off ({error}). Record it again") from error

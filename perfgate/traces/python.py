@@ -150,7 +150,7 @@ class _Merger:
             self.trace.add(
                 Node("op", call.name, "python", "", call.args.get("place", ""), origin), FUNCTIONS_THREAD, *span
             )
-        # Each stretch on one line takes its time out of the function's own event.
+        # Each segment on one line takes its time out of the function's own event.
         for number, span in zip(
             self._marked.tolist(), self._without_ops(self._mark_ns[:-1], self._mark_ns[1:]), strict=False
         ):

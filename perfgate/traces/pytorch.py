@@ -72,10 +72,10 @@ def read(stream: BinaryIO) -> list[Trace]:
             raise PerfgateError("its events lie weeks apart, so some times are wrong. Record it again")
         trace.runs.add(thread, start, end - start)
 
-    reach, outside = list(accumulate((end for _, end, _ in runs), max)), 0
+    latest_ends, outside = list(accumulate((end for _, end, _ in runs), max)), 0
     for node, span, duration in [(nodes[id(op)], op, op.end - op.start) for op in ops] + launched:
         latest = bisect_right(trace.runs.start_ns, span.start) - 1
-        in_run = latest >= 0 and span.start <= reach[latest]
+        in_run = latest >= 0 and span.start <= latest_ends[latest]
         outside += not in_run
         # An op outside still counts against its parent's self time; a kernel would join the run before.
         if in_run or node.kind == "op":

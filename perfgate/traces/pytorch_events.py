@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from perfgate.errors import PerfgateError
-from perfgate.traces.odd_events import Label, OddEvents, Worth
+from perfgate.traces.odd_events import Importance, Label, OddEvents
 from perfgate.traces.trace import Kind
 
 Item = TypeVar("Item")
@@ -80,7 +80,7 @@ def _decode(data: bytes, odd: OddEvents) -> list[Event]:
         return _listed(msgspec.json.decode(data, type=_File[Event] | list[Event], strict=False))
     except msgspec.ValidationError:
         written = _listed(msgspec.json.decode(data, type=_File[msgspec.Raw] | list[msgspec.Raw]))
-        return odd.sift(written, msgspec.json.Decoder(Event, strict=False).decode, _worth)
+        return odd.decode_each(written, msgspec.json.Decoder(Event, strict=False).decode, _importance)
 
 
 def _listed(file: _File[Item] | list[Item]) -> list[Item]:
@@ -118,7 +118,7 @@ def role_of(event: Event | Label) -> str | None:
     return "device" if event.cat in DEVICE_KINDS else None
 
 
-def _worth(event: Label) -> Worth:
+def _importance(event: Label) -> Importance:
     role = role_of(event) if event.ph == "X" else None
     if role == "op":
         return "op"

@@ -151,7 +151,7 @@ class Trace:
     event_node: "array[int]" = field(default_factory=lambda: array("i"))
     events: Spans = field(default_factory=Spans)
     runs: Spans = field(default_factory=Spans)
-    parts: list[int] = field(default_factory=list)  # The events that are a stretch of a call, and no call themselves.
+    parts: list[int] = field(default_factory=list)  # The events that are a segment of a call, and no call themselves.
     pool: PoolLog = field(default_factory=PoolLog)
     means: Means | None = None
     warnings: list[str] = field(default_factory=list)

@@ -49,7 +49,7 @@ class Stopwatch:
 
     def time(self, call: Callable[[], object], count: int) -> list[Timing]:
         timings, elsewhere = [], self._threads_on_other_cores()
-        rivals_before = self._rivals_ns(elsewhere)
+        competing_before = self._competing_ns(elsewhere)
         for _ in range(count):
             queued_before = self._queue.waited_ns()
             started = perf_counter_ns()
@@ -58,10 +58,10 @@ class Stopwatch:
             waited = queued = self._queue.waited_ns() - queued_before
             if queued:
                 # Reading a processor clock can end this thread's turn, so it is done only here, between calls.
-                rivals = self._rivals_ns(elsewhere)
+                competing = self._competing_ns(elsewhere)
                 # A wait longer than the call fell just outside it.
-                waited = max(0, queued - max(0, rivals - rivals_before)) if queued < ended - started else 0
-                rivals_before = rivals
+                waited = max(0, queued - max(0, competing - competing_before)) if queued < ended - started else 0
+                competing_before = competing
             timing = Timing(ended - started - waited, waited)
             if isinstance(outcome, Streamed) and outcome.items:
                 lap, queued_at_lap = outcome.first_item_ns, outcome.queued_at_first_ns
@@ -80,7 +80,7 @@ class Stopwatch:
                     found += [thread] if own.isdisjoint(os.sched_getaffinity(thread)) else []
         return found
 
-    def _rivals_ns(self, elsewhere: list[int]) -> int:
+    def _competing_ns(self, elsewhere: list[int]) -> int:
         """Sums the processor time so far of all that this process started and that may run on this thread's cores."""
         if sys.platform != "linux" or self._queue.counters is None:
             return 0

@@ -62,8 +62,8 @@ class Account:
         (now, was), latency = self._sides, self.latency
         if not (self.base and latency and all(side.profiles and side.profiles[0].groups for side in (now, was))):
             return None
-        doubt = None if self.base.live else (latency.change or 0) - (latency.low or 0)
-        return Ledger(now, was, doubt and doubt / (1 + (latency.change or 0)), _overhead_us(now, was, latency))
+        job_noise = None if self.base.live else (latency.change or 0) - (latency.low or 0)
+        return Ledger(now, was, job_noise and job_noise / (1 + (latency.change or 0)), _overhead_us(now, was, latency))
 
 
 def _overhead_us(head: Profiles, base: Profiles, latency: Latency) -> float:

@@ -44,24 +44,24 @@ def align(head: Series, base: Series | None) -> tuple[Profiles, Profiles]:
         head_kept = base_kept = [h & b if (h & b).any() else h | b for h, b in zip(head_kept, base_kept, strict=True)]
     varying = _varying_ops(now) | _varying_ops(was)
 
-    def fitted(profiles: list[Profile], masks: list[Mask]) -> list[Profile]:
-        return [_fitted(profile, kept, varying) for profile, kept in zip(profiles, masks, strict=True)]
+    def aligned(profiles: list[Profile], masks: list[Mask]) -> list[Profile]:
+        return [_aligned(profile, kept, varying) for profile, kept in zip(profiles, masks, strict=True)]
 
     return (
-        Profiles(fitted(now, head_kept), head.source, by_run),
-        Profiles(fitted(was, base_kept), base.source if base else NO_SOURCE, by_run),
+        Profiles(aligned(now, head_kept), head.source, by_run),
+        Profiles(aligned(was, base_kept), base.source if base else NO_SOURCE, by_run),
     )
 
 
-def _fitted(profile: Profile, kept: Mask, varying: set[Op]) -> Profile:
+def _aligned(profile: Profile, kept: Mask, varying: set[Op]) -> Profile:
     if kept.all() and not varying:
         return profile
     if profile.log is None:
-        return _fitted_groups(profile, kept, varying)
+        return _aligned_groups(profile, kept, varying)
     return grouped(with_shapes_folded(over_runs(profile, kept), lambda form: form[:3] in varying))
 
 
-def _fitted_groups(profile: Profile, kept: Mask, varying: set[Op]) -> Profile:
+def _aligned_groups(profile: Profile, kept: Mask, varying: set[Op]) -> Profile:
     """Drops runs and merges varying shapes in a stored profile, which has groups but no calls."""
     alike: dict[Key, list[Key]] = {}
     for key in profile.groups:
@@ -83,5 +83,5 @@ def _undisturbed(profile: Profile, live: bool) -> Mask:
 def _varying_ops(profiles: list[Profile]) -> set[Op]:
     """Finds the ops with several shapes that only some of a side's runs have."""
     keys = {key for profile in profiles for key in profile.groups if key.shape}
-    passing = Counter(key[:3] for key in keys if any(profile.calls(key) < 1 for profile in profiles))
-    return {op for op, shapes in passing.items() if shapes > 1}
+    occasional = Counter(key[:3] for key in keys if any(profile.calls(key) < 1 for profile in profiles))
+    return {op for op, shapes in occasional.items() if shapes > 1}

@@ -41,21 +41,21 @@ def blame_slowdown(ledger: Ledger, profiled_us: float, timed_us: float) -> Blame
     # While a device works, the host's time goes to whichever op waits for it.
     on_a_device = "kernel" in kinds and ledger.difference(kinds["kernel"]).added_us >= MOSTLY * profiled_us
     entries, part_us = kinds.get("kernel" if on_a_device else "op", []), REAL_PART * change_us
-    spots = _spots(ledger, entries)
-    spot = _surest(ledger, spots, part_us)
-    if spot and not _is_one_of_many(ledger, spot, entries):
-        return Blame(_culprit(ledger, spot, profiled_us, is_a_spot=True))
-    may_have_a_spot = not spot and any(ledger.difference(each).added_us >= part_us for each in spots.values())
-    swapped = {number for each in spots.values() if _is_a_swap(ledger, each) for number in each}
+    locations = _by_location(ledger, entries)
+    location = _most_certain(ledger, locations, part_us)
+    if location and not _is_one_of_many(ledger, location, entries):
+        return Blame(_culprit(ledger, location, profiled_us, is_located=True))
+    may_be_located = not location and any(ledger.difference(each).added_us >= part_us for each in locations.values())
+    swapped = {number for each in locations.values() if _is_a_swap(ledger, each) for number in each}
     ops = ledger.split(lambda entry: entry.key.op, (number for number in entries if number not in swapped))
-    outside, op = ledger.outside_ops(), _surest(ledger, ops, part_us)
+    outside, op = ledger.outside_ops(), _most_certain(ledger, ops, part_us)
     # The profiler's own work on a call falls outside the ops, so more calls explain time that is added there.
     if outside.least_us > 0 and outside.added_us >= MOSTLY * change_us and ledger.calls_added(entries) < 1:
         return Blame(None, f"No operator caused this: {time(outside.added_us)} was added outside them.")
     if op:
-        return Blame(_culprit(ledger, op, profiled_us), None, may_have_a_spot)
+        return Blame(_culprit(ledger, op, profiled_us), None, may_be_located)
     differences = map(ledger.difference, ops.values())
-    is_noisy = may_have_a_spot or any(each.added_us + each.noise_us >= part_us for each in differences)
+    is_noisy = may_be_located or any(each.added_us + each.noise_us >= part_us for each in differences)
     why = (
         "no operator's added time stands out from the noise"
         if is_noisy
@@ -77,21 +77,25 @@ def blame_budget(ledger: Ledger, rule: OpRule, ops: Sequence[str], profiled_us: 
     if not entries:
         return Blame()
     part_us = REAL_PART * max(ledger.difference(entries).added_us, 1e-3)
-    spot = _surest(ledger, _spots(ledger, entries), part_us)
-    return Blame(_culprit(ledger, spot or entries, profiled_us, bool(spot), rule.name))
+    location = _most_certain(ledger, _by_location(ledger, entries), part_us)
+    return Blame(_culprit(ledger, location or entries, profiled_us, bool(location), rule.name))
 
 
-def _spots(ledger: Ledger, entries: Sequence[int]) -> dict[Place, list[int]]:
+def _by_location(ledger: Ledger, entries: Sequence[int]) -> dict[Place, list[int]]:
     """Groups entries by source line, or by module where there is no line."""
 
-    def spot_of(entry: Entry) -> Place:
+    def location_of(entry: Entry) -> Place:
         place = entry.place
         return place._replace(module=None if place.line else family_of(place.module))
 
-    return {spot: own for spot, own in ledger.split(spot_of, entries).items() if spot.line or spot.module is not None}
+    return {
+        location: own
+        for location, own in ledger.split(location_of, entries).items()
+        if location.line or location.module is not None
+    }
 
 
-def _surest(ledger: Ledger, candidates: Mapping[Heading, list[int]], part_us: float) -> list[int] | None:
+def _most_certain(ledger: Ledger, candidates: Mapping[Heading, list[int]], part_us: float) -> list[int] | None:
     """Picks the candidate that most surely added time, or None if a noisier one may have added far more."""
     found = [(ledger.difference(each), each) for each in candidates.values()]
     # New work also slows its neighbours, through caches and the allocator. Beside it, old work must add twice as much.
@@ -107,9 +111,9 @@ def _surest(ledger: Ledger, candidates: Mapping[Heading, list[int]], part_us: fl
     return entries if all(each.added_us <= 2 * best.added_us for each, _ in found) else None
 
 
-def _is_one_of_many(ledger: Ledger, spot: list[int], entries: list[int]) -> bool:
+def _is_one_of_many(ledger: Ledger, location: list[int], entries: list[int]) -> bool:
     """Whether a location's main op gained much more elsewhere, as when a whole model loses its quantization."""
-    op, own, _ = _largest(ledger, lambda entry: entry.key.op, spot)
+    op, own, _ = _largest(ledger, lambda entry: entry.key.op, location)
     place, whole = ledger.entries[own[0]].place, ledger.difference(ledger.split(lambda e: e.key.op, entries)[op])
     is_edited = place.file and place.line and ledger.lines.is_edited(place.file, place.line)
     return not is_edited and whole.least_us > 0 and ledger.difference(own).added_us < ONE_OF_MANY * whole.added_us
@@ -135,12 +139,12 @@ def _largest(
 
 
 def _culprit(
-    ledger: Ledger, entries: list[int], profiled_us: float, is_a_spot: bool = False, check: str | None = None
+    ledger: Ledger, entries: list[int], profiled_us: float, is_located: bool = False, check: str | None = None
 ) -> Culprit:
     op, of_the_op, _ = _largest(ledger, lambda entry: entry.key.op, entries)
     key, _, share_of_shape = _largest(ledger, lambda entry: entry.key, of_the_op)
     added_us, place, layers = ledger.difference(entries).added_us, Place(), None
-    if is_a_spot:
+    if is_located:
         rows = sorted(by_layers(ledger, entries), key=lambda each: -ledger.difference(each.entries).added_us)
         large = [each for each in rows if ledger.difference(each.entries).added_us >= REAL_PART * added_us] or rows
         place = rows[0].place._replace(module=common_parent(each.place.module for each in large))

@@ -36,7 +36,7 @@ def _counts(rows: list[OpChange]) -> Iterator[ExactChange]:
             continue
         if op in moved:
             yield ExactChange("provider", op, f"{op} {moved[op]}")
-        elif now[op] < was[op] and _came_apart(op, grown):
+        elif now[op] < was[op] and _is_lost_fusion(op, grown):
             yield ExactChange("lost_fusion", op, f"lost fusion: {calls}")
         elif not was[op]:
             yield ExactChange("added", op, f"new: {calls}")
@@ -46,7 +46,7 @@ def _counts(rows: list[OpChange]) -> Iterator[ExactChange]:
             yield ExactChange("count", op, calls)
 
 
-def _came_apart(op: str, grown: list[str]) -> bool:
+def _is_lost_fusion(op: str, grown: list[str]) -> bool:
     fusions = (fusion for runtime in RUNTIMES.values() for fusion in runtime.fusions.items())
     return any(re.fullmatch(fused, op) and re.fullmatch(parts, each) for fused, parts in fusions for each in grown)
 

@@ -49,7 +49,7 @@ class Difference(NamedTuple):
         return self.from_calls_us if is_hidden else self.measured_us
 
 
-class _Book(NamedTuple):
+class _Table(NamedTuple):
     """One side's times, with a row for each entry and a column for each run or else for each profile."""
 
     times_us: Floats
@@ -60,12 +60,12 @@ class _Book(NamedTuple):
 class Ledger:
     """A table of both sides' times by op, shape and source location, which compares any set of its rows."""
 
-    def __init__(self, head: Profiles, base: Profiles, doubt: float | None, overhead_us: float = 0.0) -> None:
+    def __init__(self, head: Profiles, base: Profiles, job_noise: float | None, overhead_us: float = 0.0) -> None:
         """Builds the table. `job_noise` is how far two jobs may differ, for sides that did not run in pairs.
 
         `overhead_us` is what the profiler adds to the time of a call.
         """
-        self.head, self._doubt, self._overhead_us = head, doubt, overhead_us
+        self.head, self._job_noise, self._overhead_us = head, job_noise, overhead_us
         now, was = ([side.source.places_of(p.origins()) for p in side.profiles] for side in (head, base))
         files = ({place.file for places in side for place in places if place.file} for side in (was, now))
         self.lines = LineMap(base.source, head.source, *files)
@@ -80,14 +80,16 @@ class Ledger:
             for side, places in ((head, now), (base, was))
         ]
         self.entries = list(numbers)
-        self._now, self._was = (_book(side, own, len(numbers)) for side, own in zip((head, base), rows, strict=True))
+        self._now, self._was = (
+            _table_of(side, own, len(numbers)) for side, own in zip((head, base), rows, strict=True)
+        )
         self._edges = np.cumsum([0, *(len(p.run_us) if head.by_run else 1 for p in head.profiles)])
         self._guesses: list[dict[int, float]] = []  # Base time that was shared among entries without knowing how.
         self._is_counted = np.ones(len(numbers), bool)  # Whether every run makes as many calls of its key.
         for same_key in self.split(lambda entry: entry.key).values():
-            totals = np.array([book.calls[same_key].sum() for book in (self._now, self._was)])
+            totals = np.array([side.calls[same_key].sum() for side in (self._now, self._was)])
             self._is_counted[same_key] = np.allclose(totals, totals.round(), rtol=0, atol=1e-3)
-            self._follow(same_key)
+            self._match_moved_calls(same_key)
 
     def split(
         self, heading_of: Callable[[Entry], Heading], among: Iterable[int] | None = None
@@ -109,7 +111,7 @@ class Ledger:
         more = calls_now - calls_was
         gained = float((now.mean(axis=1) * more.clip(0) / calls_now.clip(1e-9)).sum())
         lost = float((was.mean(axis=1) * (-more).clip(0) / calls_was.clip(1e-9)).sum())
-        # Whole calls that came are a fact. Only their price is in doubt.
+        # Whole calls that came are a fact. Only their time is uncertain.
         is_exact = bool(self._is_counted[rows].all())
         from_calls = gained - lost - UNCERTAINTY_OF_CALLS * (gained + lost) if is_exact else -math.inf
         found = found._replace(from_calls_us=gained - lost if is_exact else 0.0)
@@ -121,25 +123,25 @@ class Ledger:
 
     def outside_ops(self) -> Difference:
         ops = [number for number, entry in enumerate(self.entries) if entry.key.kind == "op"]
-        return self._of_columns(*(book.run_us - book.times_us[ops].sum(axis=0) for book in (self._now, self._was)))
+        return self._of_columns(*(side.run_us - side.times_us[ops].sum(axis=0) for side in (self._now, self._was)))
 
     def _of_columns(self, now: Floats, was: Floats) -> Difference:
         base_us, head_us = float(was.mean()), float(now.mean())
-        if self._doubt is not None:
-            noise = max(self._doubt, MIN_UNCERTAINTY) * abs(base_us)
+        if self._job_noise is not None:
+            noise = max(self._job_noise, MIN_UNCERTAINTY) * abs(base_us)
         else:
             by_process = np.add.reduceat(now - was, self._edges[:-1]) / np.diff(self._edges)
             alone = UNCERTAINTY_OF_ONE_PROCESS * max(base_us, head_us)
-            processes = _reach(by_process, PROCESSES_TAIL) if len(by_process) > 1 else alone
-            noise = math.hypot(max(_reach(now - was, RUNS_TAIL), processes), MIN_UNCERTAINTY * base_us)
+            processes = _margin_of_error(by_process, PROCESSES_TAIL) if len(by_process) > 1 else alone
+            noise = math.hypot(max(_margin_of_error(now - was, RUNS_TAIL), processes), MIN_UNCERTAINTY * base_us)
         return Difference(base_us, head_us, noise, head_us - base_us - noise)
 
-    def _follow(self, rows: list[int]) -> None:
+    def _match_moved_calls(self, rows: list[int]) -> None:
         """Moves base time along with calls that changed location, so that a refactoring adds nothing."""
         if len(rows) < 2:
             return
         if self.entries[rows[0]].key.provider == "python":
-            self._place_the_rest(np.array(rows))
+            self._spread_over_lines(np.array(rows))
         on_one_line = self.split(lambda entry: entry.place.line and entry.place[1:], rows)
         for alike in (*(each for line, each in on_one_line.items() if line), rows):
             self._move_calls(np.array(alike))
@@ -160,7 +162,7 @@ class Ledger:
         was.calls[losers] -= left
         was.calls[gainers] += came
 
-    def _place_the_rest(self, rows: Integers) -> None:
+    def _spread_over_lines(self, rows: Integers) -> None:
         """Spreads base time that has no line over the head's lines."""
         head_us = self._now.times_us[rows].mean(axis=1)
         has_a_line = np.array([bool(self.entries[number].place.line) for number in rows])
@@ -176,7 +178,7 @@ class Ledger:
         self._guesses.append(dict(zip(rows.tolist(), (shares * times_us.mean()).tolist(), strict=True)))
 
 
-def _reach(differences: Floats, tail: float) -> float:
+def _margin_of_error(differences: Floats, tail: float) -> float:
     if len(differences) < 2:
         return math.inf
     return t_quantile(tail, len(differences) - 1) * float(differences.std(ddof=1)) / math.sqrt(len(differences))
@@ -202,11 +204,11 @@ def _rows_of(
         yield numbers.setdefault(entry, len(numbers)), calls, times
 
 
-def _book(side: Profiles, rows: list[list[tuple[int, float, Floats]]], entry_count: int) -> _Book:
+def _table_of(side: Profiles, rows: list[list[tuple[int, float, Floats]]], entry_count: int) -> _Table:
     run_us = [p.run_us if side.by_run else p.run_us.mean(keepdims=True) for p in side.profiles]
     tables, calls = [np.zeros((entry_count, len(each))) for each in run_us], np.zeros(entry_count)
     for table, own, weight in zip(tables, rows, side.weights, strict=True):
         for number, count, times in own:
             table[number] += times
             calls[number] += count * weight
-    return _Book(np.hstack(tables), calls.round(6), np.concatenate(run_us))
+    return _Table(np.hstack(tables), calls.round(6), np.concatenate(run_us))

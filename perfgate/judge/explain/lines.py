@@ -6,7 +6,7 @@ from functools import cache
 
 from perfgate.normalize.source import Place, Source
 
-MIN_LIKENESS_OF_A_RENAMED_FILE = 0.5
+MIN_RENAME_SIMILARITY = 0.5
 
 
 class LineMap:
@@ -16,7 +16,9 @@ class LineMap:
         """Detects renames among the given files, which are those that nodes came from."""
         self._base, self._head, self._diff = base, head, cache(self._diff_of)
         new = [file for file in head_files if not base.lines(file)]
-        self._renamed = {old: now for old in base_files if not head.lines(old) and (now := self._likest(old, new))}
+        self._renamed = {
+            old: now for old in base_files if not head.lines(old) and (now := self._most_similar(old, new))
+        }
 
     def at_the_head(self, place: Place) -> Place:
         """Maps a base location to the head. A rewritten line maps to its replacement, and a deleted one to None."""
@@ -49,9 +51,9 @@ class LineMap:
     def _diff_of(self, old: str, file: str) -> list[tuple[str, int, int, int, int]]:
         return list(SequenceMatcher(None, self._base.lines(old), self._head.lines(file), autojunk=False).get_opcodes())
 
-    def _likest(self, old: str, files: list[str]) -> str | None:
-        likeness = {
+    def _most_similar(self, old: str, files: list[str]) -> str | None:
+        similarity = {
             file: SequenceMatcher(None, self._base.lines(old), self._head.lines(file)).ratio() for file in files
         }
-        best = max(likeness, key=likeness.__getitem__, default=None)
-        return best if best and likeness[best] >= MIN_LIKENESS_OF_A_RENAMED_FILE else None
+        best = max(similarity, key=similarity.__getitem__, default=None)
+        return best if best and similarity[best] >= MIN_RENAME_SIMILARITY else None

@@ -13,7 +13,7 @@ TICK_SIZES = (1, 2, 5)
 
 
 @dataclass(frozen=True)
-class Stretch:
+class Segment:
     """An unbroken part of the line and its band, as SVG points in percent of the chart."""
 
     line: str
@@ -47,7 +47,7 @@ class Chart:
         numbers = range(math.ceil(low / size), math.floor(high / size) + 1)
         return [(self.y(n * size), f"{round(n * size * 100, 3):+g}%" if n else "0") for n in numbers]
 
-    def stretches(self) -> list[Stretch]:
+    def segments(self) -> list[Segment]:
         """Returns the parts of the line between gaps. Each version's level holds until the next version."""
         starts = [self._position[each.commit] for each in self.series.points]
         found = []
@@ -60,7 +60,7 @@ class Chart:
                 ends[-1] = self._position[points[-1].commit] + 1
             spans = [(self.x(p.commit), self._across.at(end), p) for p, end in zip(points, ends, strict=True)]
             band = [*self._path(spans, "high"), *reversed(self._path(spans, "low"))]
-            found.append(Stretch(" ".join(self._path(spans, "change")), " ".join(band)))
+            found.append(Segment(" ".join(self._path(spans, "change")), " ".join(band)))
         return found
 
     def _path(self, spans: list[tuple[float, float, Point]], field: str) -> list[str]:

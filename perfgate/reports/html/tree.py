@@ -46,7 +46,7 @@ def signed_time(microseconds: float) -> str:
 def tables(operators: Operators) -> Iterator[tuple[str, Table]]:
     """Yields a title and a table for each kind of event, since kinds overlap in time and must never be added."""
     for kind, title in TITLES.items():
-        if root := _grow(operators, kind).within.values():
+        if root := _build_tree(operators, kind).within.values():
             whole_us = operators.whole_us(kind)
             if operators.compared:
                 lines = [_line(branch, _compared_cells) for branch in root]
@@ -56,7 +56,7 @@ def tables(operators: Operators) -> Iterator[tuple[str, Table]]:
                 yield title or "Operators", table(kind, ALONE_HEADINGS, lines, "mean")
 
 
-def _grow(operators: Operators, kind: str) -> Branch:
+def _build_tree(operators: Operators, kind: str) -> Branch:
     root = Branch()
     subtotals = {(each.op, each.provider, each.shape): each for each in operators.subtotals if each.kind == kind}
     for position, group in enumerate(operators.groups):

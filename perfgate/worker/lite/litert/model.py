@@ -17,7 +17,7 @@ from ..trace_writer import TraceWriter
 from .api import VERSION, library
 from .compiled import Compiled
 from .interpreted import Interpreted
-from .pins import pins_handed_on
+from .pins import keeping_affinity
 from .refusal import REFUSALS, reason_for
 from .replay import Replay
 from .stand_in import StandIn
@@ -70,7 +70,7 @@ class Model(Workload):
         # Starting over clears the state of earlier runs, and the earlier inputs may be all that was refused.
         starts_over = self._arrays is not None and self._position > 0
         self._arrays = arrays
-        with pins_handed_on():
+        with keeping_affinity():
             if not starts_over:
                 with suppress(*REFUSALS):
                     self.engine.feed(arrays)
@@ -86,7 +86,7 @@ class Model(Workload):
             return
         except REFUSALS as error:
             refusal = str(error)  # Not the error itself, which would keep the engine alive.
-        with pins_handed_on():
+        with keeping_affinity():
             self._choose_engine(self._position + 1, refusal, running=True)
             self.run()
 

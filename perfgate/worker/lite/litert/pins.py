@@ -12,7 +12,7 @@ from ...stopwatch import thread_ids
 
 
 @contextmanager
-def pins_handed_on() -> Iterator[None]:
+def keeping_affinity() -> Iterator[None]:
     """Pins threads that start to the cores of those that end. They would otherwise share this thread's one core."""
     if sys.platform != "linux":
         yield
