@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import sys
@@ -8,6 +9,7 @@ from hypothesis import settings
 
 from tests.git_server import GitServer
 from tests.github_stand_in import GitHubStandIn
+from tests.live import UNTIL_THE_LAST_TEST, LiveRepo, quickly
 from tests.repos import Repo
 from tests.scripted import ScriptedRepo
 
@@ -17,6 +19,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 CI_PREFIXES = ("CI_", "GITHUB_", "GH_", "ACTIONS_", "GITLAB_", "JENKINS_", "GIT_CONFIG")
+
+
+def pytest_collection_finish():
+    """What was imported never dies, so looking for cycles in it again and again is wasted."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_runtest_setup(item):
@@ -35,7 +43,7 @@ def stand_in(tmp_path_factory):
         "[core]\nfsync = none\n[maintenance]\nauto = false\n"
         '[protocol "file"]\nallow = always\n'
     )
-    with pytest.MonkeyPatch.context() as patch, GitHubStandIn() as server:
+    with pytest.MonkeyPatch.context() as patch, GitHubStandIn() as server, UNTIL_THE_LAST_TEST:
         for name in [name for name in os.environ if name.startswith(CI_PREFIXES) or name == "CI"]:
             patch.delenv(name)
         patch.setenv("GITHUB_API_URL", server.url)
@@ -69,6 +77,18 @@ def junit_schema(corpus):
 @pytest.fixture
 def repo(tmp_path):
     return Repo.create(tmp_path / "repo")
+
+
+@pytest.fixture
+def live(tmp_path):
+    return LiveRepo.create(tmp_path / "repo")
+
+
+@pytest.fixture
+def quick():
+    """For a test that calls the Python API itself."""
+    with quickly():
+        yield
 
 
 @pytest.fixture

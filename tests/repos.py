@@ -100,7 +100,7 @@ class Repo:
         number = len(list(self.root.parent.glob("clone*")))
         bare = self.root.parent / f"remote{number}.git"
         self.git("clone", "--quiet", "--mirror", self.root, bare)
-        clone = Repo.create(self.root.parent / f"clone{number}")
+        clone = self.create(self.root.parent / f"clone{number}")
         clone.git("remote", "add", "origin", bare.as_uri())
         clone.git("fetch", "--quiet", "--depth=1", "origin", f"+{ref}:refs/remotes/pull/1/merge")
         clone.git("checkout", "--quiet", "--detach", "refs/remotes/pull/1/merge")

@@ -5,22 +5,20 @@ each process, in a cycle. "~0.01" after them adds that much seeded noise, and "#
 stands for a side that does not run, and so does naming its role in SCRIPTED_OUTAGE.
 """
 
-import io
 import os
-from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 
-from perfgate.cli.main import run_command
 from perfgate.config.kinds import KINDS
 from perfgate.kinds import kind_named
 from perfgate.normalize.profile import Group, Key, Profile
 from perfgate.normalize.sample import Profiling, Sample, values_of_runs
 from perfgate.run.sampler import OneByOne
 from perfgate.run.side import SideError, WorkerLaunch
-from tests.repos import Repo, Run
+from tests.live import LiveRepo
 
 SECONDS_A_SAMPLE = 1.0
 NOISE = np.random.default_rng(0)
@@ -67,17 +65,11 @@ def scripted_timings():
         yield
 
 
-class ScriptedRepo(Repo):
+class ScriptedRepo(LiveRepo):
     """Runs the real command line in this process, on the scripted sampler."""
 
-    def run(self, *arguments, env=None, cwd="."):
-        with (
-            scripted_timings(),
-            patch.dict("os.environ", env or {}),
-            chdir(self.root / cwd),
-            redirect_stdout(io.StringIO()) as out,
-            redirect_stderr(io.StringIO()) as err,
-        ):
-            status = run_command([str(each) for each in arguments])
-        assert "Traceback" not in err.getvalue(), err.getvalue()
-        return Run(status, out.getvalue(), err.getvalue(), None)
+    def run(self, *arguments, **options):
+        with scripted_timings():
+            run = super().run(*arguments, **options)
+        assert "Traceback" not in run.err, run
+        return run

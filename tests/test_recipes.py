@@ -19,10 +19,10 @@ SECTIONS = dict(
 NETWORK = "import torch\nclass Network(torch.nn.Module):\n    def forward(self, x):\n        return %s\n"
 
 
-def with_recipe(repo, title):
+def with_recipe(live, title):
     for path, text in re.findall(r"^`(\S+)`:\n\n```\w+\n(.*?)^```", SECTIONS[title], re.MULTILINE | re.DOTALL):
-        repo.write(path, text)
-    return repo
+        live.write(path, text)
+    return live
 
 
 def verdicts(run):
@@ -70,35 +70,35 @@ def voice(depth):
         ("A monorepo", "speech/encoder.onnx", stack, "speech", ["encoder"]),
     ],
 )
-def test_a_committed_model(repo, title, path, make, folder, cases):
-    with_recipe(repo, title).write(path, make(2)).branch().write(path, make(8))
-    assert verdicts(repo.check("--time-limit", "2s", cwd=folder)) == dict.fromkeys(cases, "fail")
+def test_a_committed_model(live, title, path, make, folder, cases):
+    with_recipe(live, title).write(path, make(2)).branch().write(path, make(8))
+    assert verdicts(live.check("--time-limit", "2s", cwd=folder)) == dict.fromkeys(cases, "fail")
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
-def test_a_model_in_a_registry(repo, tmp_path):
+def test_a_model_in_a_registry(live, tmp_path):
     def address(layers):
         (tmp_path / f"{layers}.onnx").write_bytes(stack(layers).SerializeToString())
         return (tmp_path / f"{layers}.onnx").as_uri()
 
-    with_recipe(repo, "A model in a registry").write("encoder.url", address(2)).branch().write(
+    with_recipe(live, "A model in a registry").write("encoder.url", address(2)).branch().write(
         "encoder.url", address(8)
     )
-    assert verdicts(repo.check()) == {"encoder": "fail"}
+    assert verdicts(live.check()) == {"encoder": "fail"}
 
 
 @pytest.mark.skipif("PERFGATE_TEST_TORCH_PYTHON" not in os.environ, reason="needs PERFGATE_TEST_TORCH_PYTHON")
-def test_a_pytorch_model(repo):
-    with_recipe(repo, "A PyTorch model").write("src/net.py", NETWORK % "x.sin()").branch()
-    run = repo.write("src/net.py", NETWORK % ("x" + ".sin()" * 20)).check(
+def test_a_pytorch_model(live):
+    with_recipe(live, "A PyTorch model").write("src/net.py", NETWORK % "x.sin()").branch()
+    run = live.write("src/net.py", NETWORK % ("x" + ".sin()" * 20)).check(
         "--time-limit", "5s", env={"PERFGATE_PYTHON": os.environ["PERFGATE_TEST_TORCH_PYTHON"]}
     )
     assert verdicts(run) == {"network": "fail"} and "src/net.py:4 adds" in run.out
 
 
-def test_a_sweep_of_one_op(repo):
-    script = (with_recipe(repo, "A sweep of one op").branch().root / "one_op.py").read_text()
-    run = repo.write("one_op.py", script.replace("FLOAT", "DOUBLE").replace('"Softmax"', '"Sin"')).check(
+def test_a_sweep_of_one_op(live):
+    script = (with_recipe(live, "A sweep of one op").branch().root / "one_op.py").read_text()
+    run = live.write("one_op.py", script.replace("FLOAT", "DOUBLE").replace('"Softmax"', '"Sin"')).check(
         "--time-limit", "1s"
     )
     assert list(verdicts(run).values()) == ["fail"] * 4

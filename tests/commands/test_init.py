@@ -10,45 +10,45 @@ from tests.kinds.model import steered_models as models
 from tests.onnx_models import stack
 
 
-def config_of(repo):
-    return (repo.root / "configs/perfgate.yaml").read_text("utf-8")
+def config_of(live):
+    return (live.root / "configs/perfgate.yaml").read_text("utf-8")
 
 
-def test_init_writes_a_config_that_runs_and_a_valid_workflow(repo):
-    repo.write("models/on.onnx", feed_forward(1)).write("my módels/a# b.onnx", stack())
-    repo.write("requirements.txt", "onnxruntime>=1.17").commit()
-    assert repo.run("init", "--action", f"team/perfgate@{'a' * 40}").status == 0
-    config = config_of(repo)
+def test_init_writes_a_config_that_runs_and_a_valid_workflow(live):
+    live.write("models/on.onnx", feed_forward(1)).write("my módels/a# b.onnx", stack())
+    live.write("requirements.txt", "onnxruntime>=1.17").commit()
+    assert live.run("init", "--action", f"team/perfgate@{'a' * 40}").status == 0
+    config = config_of(live)
     assert "sequence_length: 32" in config and "requirements: requirements.txt" in config
-    assert (repo.root / "configs" / re.search(r"\$schema=(.*)", config)[1]).exists()
-    assert [(case.name, case.mode) for case in repo.gate().cases] == [("on", "identical"), ("a# b", "identical")]
-    assert "--force" in repo.run("init").err
+    assert (live.root / "configs" / re.search(r"\$schema=(.*)", config)[1]).exists()
+    assert [(case.name, case.mode) for case in live.gate().cases] == [("on", "identical"), ("a# b", "identical")]
+    assert "--force" in live.run("init").err
     if shutil.which("actionlint"):
-        subprocess.run(["actionlint"], cwd=repo.root, check=True)
+        subprocess.run(["actionlint"], cwd=live.root, check=True)
 
 
-def test_a_model_that_fails_is_named_and_the_others_are_written(repo):
+def test_a_model_that_fails_is_named_and_the_others_are_written(live):
     picky = models.one_op("Reshape", [("x", models.FLOAT, ["batch", "length"])], {"to": [7, 11]})
-    repo.write("picky.onnx", picky).write("torn.onnx", b"\x08torn").write("voice.onnx", models.sampling()).commit()
-    run = repo.run("init")
+    live.write("picky.onnx", picky).write("torn.onnx", b"\x08torn").write("voice.onnx", models.sampling()).commit()
+    run = live.run("init")
     assert run.status == 0 and "picky.onnx does not run" in run.out and "torn.onnx does not run" in run.out
-    (name, benchmark), *others = load_config(config_of(repo).encode(), "").benchmarks.items()
-    assert (name, others) == ("voice", []) and "#   model: picky.onnx" in config_of(repo)
+    (name, benchmark), *others = load_config(config_of(live).encode(), "").benchmarks.items()
+    assert (name, others) == ("voice", []) and "#   model: picky.onnx" in config_of(live)
     assert list(map(float, benchmark.inputs["scales"].values)) == [0, 1]
 
 
-def test_a_slower_cache_fails_decode_and_not_prefill(repo):
-    repo.write("lm.onnx", models.decoder()).commit()
-    repo.run("init")
-    repo.write("configs/perfgate.yaml", config_of(repo).replace(": 5%", ": 100%")).branch()
-    run = repo.write("lm.onnx", models.decoder(12)).check()
+def test_a_slower_cache_fails_decode_and_not_prefill(live):
+    live.write("lm.onnx", models.decoder()).commit()
+    live.run("init")
+    live.write("configs/perfgate.yaml", config_of(live).replace(": 5%", ": 100%")).branch()
+    run = live.write("lm.onnx", models.decoder(12)).check()
     verdicts = [(case["name"], case["verdict"], case["items"]) for case in run.result["cases"]]
     assert verdicts == [("lm[prefill]", "pass", 32), ("lm[decode]", "fail", 1)] and "items/s" in run.out
 
 
-def test_an_ignored_model_gets_a_hint_to_build_it(repo):
-    repo.write(".gitignore", "*.onnx").write("out/net[1].onnx", stack()).commit()
-    run = repo.run("init")
+def test_an_ignored_model_gets_a_hint_to_build_it(live):
+    live.write(".gitignore", "*.onnx").write("out/net[1].onnx", stack()).commit()
+    run = live.run("init")
     assert (
-        "git ignores out/net[1].onnx" in run.out and "# build:" in config_of(repo) and "# sources:" in config_of(repo)
+        "git ignores out/net[1].onnx" in run.out and "# build:" in config_of(live) and "# sources:" in config_of(live)
     )

@@ -12,45 +12,45 @@ from tests.onnx_models import stack
 from tests.repos import MODEL_CONFIG, REPLAY_CONFIG
 
 
-def history(repo, steps):
+def history(live, steps):
     """A number is a commit's time, and None a commit whose trace is broken."""
-    repo.config(REPLAY_CONFIG)
-    return [(repo.timings(step) if step else repo.write("timings.json", "broken")).commit() for step in steps]
+    live.config(REPLAY_CONFIG)
+    return [(live.timings(step) if step else live.write("timings.json", "broken")).commit() for step in steps]
 
 
-def test_bisect_passes_over_a_broken_commit_and_leaves_the_tree_alone(repo):
-    commits = history(repo, [100, 100, 101, None, 100, 130, 130, 131])
-    repo.write("untracked", "mine")
-    run = repo.run("bisect", commits[0], "main")
+def test_bisect_passes_over_a_broken_commit_and_leaves_the_tree_alone(live):
+    commits = history(live, [100, 100, 101, None, 100, 130, 130, 131])
+    live.write("untracked", "mine")
+    run = live.run("bisect", commits[0], "main")
     assert (run.status, run.out.splitlines()[-1]) == (0, f"{commits[5]} is the first bad commit"), run
     assert "MatMul" in run.out
-    assert (repo.git("status", "--porcelain"), repo.git("branch", "--show-current")) == ("?? untracked", "main")
+    assert (live.git("status", "--porcelain"), live.git("branch", "--show-current")) == ("?? untracked", "main")
 
 
-def test_bisect_gives_a_range_rather_than_a_guess(repo):
-    commits = history(repo, [100, 100, None, 130, 130])
-    run = repo.run("bisect", commits[0], commits[-1])
+def test_bisect_gives_a_range_rather_than_a_guess(live):
+    commits = history(live, [100, 100, None, 130, 130])
+    run = live.run("bisect", commits[0], commits[-1])
     assert (run.status, run.out.splitlines()[-2:]) == (1, commits[2:4])
-    assert "nothing to find" in repo.run("bisect", commits[0], commits[1]).out
-    assert "not an ancestor" in repo.run("bisect", commits[1], commits[0]).err
+    assert "nothing to find" in live.run("bisect", commits[0], commits[1]).out
+    assert "not an ancestor" in live.run("bisect", commits[1], commits[0]).err
 
 
-def test_bisect_does_not_measure_commits_that_leave_the_model_alone(repo):
-    repo.config(MODEL_CONFIG)
-    commits = [repo.write("net.onnx", stack(2 if n < 5 else 8)).write("notes", str(n)).commit() for n in range(12)]
-    run = repo.run("bisect", commits[0], commits[-1])
+def test_bisect_does_not_measure_commits_that_leave_the_model_alone(live):
+    live.config(MODEL_CONFIG)
+    commits = [live.write("net.onnx", stack(2 if n < 5 else 8)).write("notes", str(n)).commit() for n in range(12)]
+    run = live.run("bisect", commits[0], commits[-1])
     assert run.out.endswith(f"{commits[5]} is the first bad commit\n"), run
     assert all("identical to" in line for line in run.out.splitlines() if line.startswith(("good", "bad")))
 
 
-def test_calibrate_counts_false_alarms_and_catches_what_it_plants(repo):
-    repo.config(MODEL_CONFIG + "    budgets: {latency: {max_regression: 50%}}").write("net.onnx", stack())
-    run = repo.run("calibrate", "--trials", 2, "--slowdown", "200%", "--time-limit", "1s")
+def test_calibrate_counts_false_alarms_and_catches_what_it_plants(live):
+    live.config(MODEL_CONFIG + "    budgets: {latency: {max_regression: 50%}}").write("net.onnx", stack())
+    run = live.run("calibrate", "--trials", 2, "--slowdown", "200%", "--time-limit", "1s")
     assert "0 false alarms and 0 inconclusive in 2 trials" in run.out and "caught 2 of 2" in run.out, run
     assert re.search(r"budgets: \{latency: \{max_regression: \d+%\}\}.*noise: \d+%", run.out, re.DOTALL)
 
 
-def test_a_pytest_test_fails_with_the_table(tmp_path):
+def test_a_pytest_test_fails_with_the_table(tmp_path, quick):
     for name, layers in (("old", 2), ("new", 8)):
         onnx.save(stack(layers), tmp_path / f"{name}.onnx")
     result = perfgate.compare(tmp_path / "old.onnx", tmp_path / "new.onnx", budget="20%")

@@ -7,8 +7,9 @@ import pytest
 
 from perfgate.config.load import load_config
 from perfgate.errors import PerfgateError
+from tests.live import run_here
 from tests.onnx_models import stack
-from tests.repos import MODEL_CONFIG, run_cli
+from tests.repos import MODEL_CONFIG
 
 NAMED = """
     dims: {batch: 1}
@@ -65,6 +66,6 @@ def test_a_sweep_that_passes_prints_as_one_grid(scripted):
 def test_compare_sweeps_a_list_of_sizes(tmp_path):
     for name, layers in (("old", 1), ("new", 8)):
         onnx.save(stack(layers, rows="rows"), tmp_path / f"{name}.onnx")
-    run = run_cli("compare", "old.onnx", "new.onnx", "--dim", "rows=64,128", "--json", "-", cwd=tmp_path)
+    run = run_here("compare", "old.onnx", "new.onnx", "--dim", "rows=64,128", "--json", "-", cwd=tmp_path)
     cases = [(case["name"], case["verdict"], case["inputs"][0]["shape"]) for case in json.loads(run.out)["cases"]]
     assert cases == [("new.onnx[rows=64]", "fail", [64, 128]), ("new.onnx[rows=128]", "fail", [128, 128])]

@@ -45,21 +45,21 @@ def test_the_result_renders_in_every_report(scripted, name, heading, op):
     assert all(op in (scripted.root / report).read_text("utf-8") for report in reports[1::2])
 
 
-def test_the_approval_of_a_python_benchmark_still_fits_its_recipe(repo):
+def test_the_approval_of_a_python_benchmark_still_fits_its_recipe(live):
     for name in ("perfgate.yaml", "bench.py"):
-        shutil.copy(FILES / "python" / name, repo.root)
+        shutil.copy(FILES / "python" / name, live.root)
     slow = (FILES / "python/net.py").read_text()
-    repo.write("net.py", slow.replace("0.005", "0.002")).branch().write("net.py", slow)
-    (case,) = repo.write("baselines/chat.json", (FILES / "python/baseline.json").read_bytes()).gate().cases
+    live.write("net.py", slow.replace("0.005", "0.002")).branch().write("net.py", slow)
+    (case,) = live.write("baselines/chat.json", (FILES / "python/baseline.json").read_bytes()).gate().cases
     assert (case.checks[0].verdict, case.approval_reason) == ("accepted", "It thinks for longer")
 
 
-def test_the_approval_still_fits_its_recipe(repo):
-    shutil.copy(FILES / "perfgate.yaml", repo.root)
-    repo.write("model.txt", "old").write("trace.json", profile_text([[("MatMul", 100)]])).commit()
-    repo.run("update")
-    repo.branch().write("model.txt", "new").write("trace.json", profile_text([[("MatMul", 150)]]))
-    (case,) = repo.write("baselines/net.json", (FILES / "baseline.json").read_bytes()).gate().cases
+def test_the_approval_still_fits_its_recipe(live):
+    shutil.copy(FILES / "perfgate.yaml", live.root)
+    live.write("model.txt", "old").write("trace.json", profile_text([[("MatMul", 100)]])).commit()
+    live.run("update")
+    live.branch().write("model.txt", "new").write("trace.json", profile_text([[("MatMul", 150)]]))
+    (case,) = live.write("baselines/net.json", (FILES / "baseline.json").read_bytes()).gate().cases
     assert (case.verdict, case.approval_reason) == ("accepted", "A larger model")
 
 

@@ -9,8 +9,8 @@ import pytest
 import perfgate
 from tests.benchmark_model_text import report
 from tests.etl_builder import etl_file, instrumented_trace, stock_events
+from tests.live import run_here
 from tests.ort_profiles import profile_text
-from tests.repos import run_cli
 from tests.tflite_models import dense_stack, tflite_library
 
 TRACES = "benchmarks:\n  net:\n    traces: trace\n    sources: [perfgate.yaml]\n"
@@ -39,13 +39,13 @@ WRITERS = {
 
 
 @pytest.mark.parametrize("source", WRITERS)
-def test_a_recorded_slowdown_is_shown_compared_stored_and_caught(repo, source):
-    repo.config(TRACES + "    budgets: {ops: [{op: Slow, max_regression: 10%}]}").write("trace", WRITERS[source](100))
-    shown = json.loads(repo.run("show", "trace", "--json", "-").out)
+def test_a_recorded_slowdown_is_shown_compared_stored_and_caught(live, source):
+    live.config(TRACES + "    budgets: {ops: [{op: Slow, max_regression: 10%}]}").write("trace", WRITERS[source](100))
+    shown = json.loads(live.run("show", "trace", "--json", "-").out)
     assert (shown["source"], shown["ops"][0]["total_us"] / shown["runs"]) == (source, 100)
-    assert repo.run("update").status == 0
-    repo.branch().write("old", WRITERS[source](100)).write("trace", WRITERS[source](900))
-    for result in (repo.gate(), perfgate.compare(repo.root / "old", repo.root / "trace")):
+    assert live.run("update").status == 0
+    live.branch().write("old", WRITERS[source](100)).write("trace", WRITERS[source](900))
+    for result in (live.gate(), perfgate.compare(live.root / "old", live.root / "trace")):
         (case,) = result.cases
         assert {check.verdict for check in case.checks} == {"fail"}
         assert (case.ops[0].op, case.ops[0].added_us) == ("Slow", 800)
@@ -63,26 +63,26 @@ def test_a_recorded_slowdown_is_shown_compared_stored_and_caught(repo, source):
     ],
     ids=["samples", "memory", "shapes", "ops", "lost events"],
 )
-def test_a_verdict_that_needs_what_the_source_lacks_is_an_error(repo, trace, budget, said):
-    run = repo.branch().config(f"{TRACES}    budgets: {budget}").write("trace", trace).check()
+def test_a_verdict_that_needs_what_the_source_lacks_is_an_error(live, trace, budget, said):
+    run = live.branch().config(f"{TRACES}    budgets: {budget}").write("trace", trace).check()
     assert run.status == 2 and said in run.out
-    assert repo.run("show", "trace").status == 0
+    assert live.run("show", "trace").status == 0
 
 
 def test_the_real_runtime_regression_heads_the_comparison(corpus):
-    run = run_cli("compare", "1.20.1_reg.json", "1.21.1_reg.json", "--json", "-", cwd=corpus / "onnxruntime/generated")
+    run = run_here("compare", "1.20.1_reg.json", "1.21.1_reg.json", "--json", "-", cwd=corpus / "onnxruntime/generated")
     top = json.loads(run.out)["cases"][0]["ops"][0]
     assert top["op"] == "MatMul" and top["shape"].startswith("int64")
 
 
 @pytest.mark.parametrize("runtime", ["litert", "tflite"])
-def test_a_slowdown_planted_in_a_tflite_model_is_caught_and_blamed(repo, runtime):
+def test_a_slowdown_planted_in_a_tflite_model_is_caught_and_blamed(live, runtime):
     library = f"    runtime: tflite\n    library: {tflite_library()}\n" if runtime == "tflite" else ""
-    repo.config(f"benchmarks:\n  net:\n    model: net.tflite\n    dims: {{batch_size: 256}}\n{library}")
-    dense_stack(repo.root / "net.tflite", 4, width=32)
-    repo.branch()
-    dense_stack(repo.root / "net.tflite", 4, "LOG_SOFTMAX", width=32)
-    (case,) = repo.gate().cases
+    live.config(f"benchmarks:\n  net:\n    model: net.tflite\n    dims: {{batch_size: 256}}\n{library}")
+    dense_stack(live.root / "net.tflite", 4, width=32)
+    live.branch()
+    dense_stack(live.root / "net.tflite", 4, "LOG_SOFTMAX", width=32)
+    (case,) = live.gate().cases
     assert (case.verdict, case.mode) == ("fail", "paired"), case.error
     assert (case.ops[0].op, case.ops[0].shape) == ("LOG_SOFTMAX", "float[256,32] -> float[256,32]")
 
@@ -101,42 +101,42 @@ TORCH_SCRIPT = """
 
 
 @pytest.mark.skipif(not os.environ.get("PERFGATE_TEST_TORCH_PYTHON"), reason="PERFGATE_TEST_TORCH_PYTHON is not set")
-def test_a_slowdown_planted_in_a_pytorch_script_is_caught(repo):
+def test_a_slowdown_planted_in_a_pytorch_script_is_caught(live):
     build = json.dumps(f"{shlex.quote(os.environ['PERFGATE_TEST_TORCH_PYTHON'])} bench.py trace.json")
-    repo.config(f"benchmarks:\n  net:\n    build: {build}\n    command: [cat, trace.json]")
-    repo.write("bench.py", TORCH_SCRIPT.replace("PLANTED", "")).branch()
-    (case,) = repo.write("bench.py", TORCH_SCRIPT.replace("PLANTED", ".add(x).sort()")).gate().cases
+    live.config(f"benchmarks:\n  net:\n    build: {build}\n    command: [cat, trace.json]")
+    live.write("bench.py", TORCH_SCRIPT.replace("PLANTED", "")).branch()
+    (case,) = live.write("bench.py", TORCH_SCRIPT.replace("PLANTED", ".add(x).sort()")).gate().cases
     assert (case.verdict, case.ops[0].op, case.ops[0].shape) == ("fail", "aten::sort", "float[256,256]"), case.error
 
 
-def test_different_kinds_of_source_are_never_compared(repo):
-    repo.config(TRACES).write("trace", WRITERS["onnxruntime"](900)).run("update")
-    repo.branch().write("old", WRITERS["onnxruntime"](900)).write("trace", WRITERS["pytorch"](100))
-    for run in (repo.check(), repo.run("compare", "old", "trace")):
+def test_different_kinds_of_source_are_never_compared(live):
+    live.config(TRACES).write("trace", WRITERS["onnxruntime"](900)).run("update")
+    live.branch().write("old", WRITERS["onnxruntime"](900)).write("trace", WRITERS["pytorch"](100))
+    for run in (live.check(), live.run("compare", "old", "trace")):
         assert run.status == 2 and "different kinds of source (onnxruntime and pytorch)" in run.out
 
 
-def test_the_files_of_one_job_are_one_recording_unless_the_user_says_otherwise(repo):
+def test_the_files_of_one_job_are_one_recording_unless_the_user_says_otherwise(live):
     for side, middle in (("base", 1000), ("head", 1400)):
         for offset in (-5, 0, 5):
-            repo.write(f"{side}/{offset}.json", profile_text([[("Conv", middle + offset)]] * 3))
+            live.write(f"{side}/{offset}.json", profile_text([[("Conv", middle + offset)]] * 3))
     verdicts = [
-        perfgate.compare(repo.root / "base", repo.root / "head", separate_jobs=each).verdict for each in (False, True)
+        perfgate.compare(live.root / "base", live.root / "head", separate_jobs=each).verdict for each in (False, True)
     ]
     assert verdicts == ["inconclusive", "fail"]
     for setting, said in (("", "1 recording "), ("separate_jobs: true", "3 recordings")):
-        assert said in repo.config(f"benchmarks:\n  net:\n    traces: base\n    {setting}").run("update").out
+        assert said in live.config(f"benchmarks:\n  net:\n    traces: base\n    {setting}").run("update").out
 
 
-def test_an_op_that_only_some_runs_call_is_judged_by_its_share_of_all(repo):
+def test_an_op_that_only_some_runs_call_is_judged_by_its_share_of_all(live):
     def trace(rare):
         return profile_text([[("Conv", 1000), *([("Rare", rare)] if run % 5 in (1, 3) else [])] for run in range(11)])
 
-    repo.config(TRACES + "    budgets: {ops: [{op: Rare, max_regression: 10%}]}").write("trace", trace(500)).run(
+    live.config(TRACES + "    budgets: {ops: [{op: Rare, max_regression: 10%}]}").write("trace", trace(500)).run(
         "update"
     )
-    (case,) = repo.branch().write("trace", trace(50_000)).gate().cases
+    (case,) = live.branch().write("trace", trace(50_000)).gate().cases
     assert case.checks[-1].verdict == "fail" and "200 µs → 20.0 ms" in case.checks[-1].message
     assert "add a `mean` budget" in case.warnings[0]
-    (case,) = repo.config(TRACES + "    budgets: {mean: {max_regression: 10%}}").gate().cases
+    (case,) = live.config(TRACES + "    budgets: {mean: {max_regression: 10%}}").gate().cases
     assert ([(check.name, check.verdict) for check in case.checks][-1], case.warnings) == (("mean", "fail"), [])

@@ -9,8 +9,8 @@ import venv
 import psutil
 import pytest
 
+from tests.live import run_here
 from tests.onnx_models import stack
-from tests.repos import run_cli
 
 CONFIG = "benchmarks:\n  net:\n    python: bench/run.py:setup\n    time_limit: 1s\n"
 WIDE = CONFIG + "    budgets:\n      latency: {max_regression: 100%}\n"
@@ -23,34 +23,34 @@ def net(milliseconds, result="[1.0, 2.0]"):
     return f"import time\n\n{pause}\n\ndef work():\n    pause()\n    return {result}\n"
 
 
-def changed(repo, base=1, head=8, config=WIDE, bench=BENCH):
-    repo.config(config).write("bench/run.py", bench).write("src/net.py", net(base)).branch()
-    return repo.write("src/net.py", net(head))
+def changed(live, base=1, head=8, config=WIDE, bench=BENCH):
+    live.config(config).write("bench/run.py", bench).write("src/net.py", net(base)).branch()
+    return live.write("src/net.py", net(head))
 
 
 def shown(folder, source, *arguments):
     (folder / "bench.py").write_text(source)
-    run = run_cli("show", "bench.py:setup", "--json", "-", *arguments, cwd=folder)
+    run = run_here("show", "bench.py:setup", "--json", "-", *arguments, cwd=folder)
     assert run.status == 0, run
     return json.loads(run.out)
 
 
-def test_a_slower_function_fails_and_is_named(repo):
-    run = changed(repo).check()
+def test_a_slower_function_fails_and_is_named(live):
+    run = changed(live).check()
     assert (run.status, run.case["ops"][0]["op"], run.case["ops"][0]["provider"]) == (1, "pause", "python"), run
-    assert "Outputs are equal." in run.out and repo.git("status", "--porcelain") == "M src/net.py"
+    assert "Outputs are equal." in run.out and live.git("status", "--porcelain") == "M src/net.py"
 
 
 @pytest.mark.posix
-def test_each_side_imports_its_own_editable_install_in_every_pair(repo, tmp_path):
+def test_each_side_imports_its_own_editable_install_in_every_pair(live, tmp_path):
     venv.create(tmp_path / "env", symlinks=True)
-    packages = [str(repo.root / "lib"), *(path for path in sys.path if path.endswith("site-packages"))]
+    packages = [str(live.root / "lib"), *(path for path in sys.path if path.endswith("site-packages"))]
     (next(tmp_path.glob("env/lib/*/site-packages")) / "net.pth").write_text("\n".join(packages))
-    repo.config(WIDE.replace("bench/run.py", "lab.run")).write("lib/lab/run.py", BENCH).write(
+    live.config(WIDE.replace("bench/run.py", "lab.run")).write("lib/lab/run.py", BENCH).write(
         "lib/net.py", net(1)
     ).branch()
     python = tmp_path / "env/bin/python"
-    samples = repo.write("lib/net.py", net(20)).check("--python", python, "--baseline-python", python).case["samples"]
+    samples = live.write("lib/net.py", net(20)).check("--python", python, "--baseline-python", python).case["samples"]
     assert (
         max(each["latency_us"] for each in samples["base"])
         < 15_000
@@ -58,41 +58,41 @@ def test_each_side_imports_its_own_editable_install_in_every_pair(repo, tmp_path
     )
 
 
-def test_the_change_that_adds_a_benchmark_is_measured_too(repo):
-    repo.write("src/net.py", net(1)).branch().config(WIDE).write("bench/run.py", f"import helper\n{BENCH}").write(
+def test_the_change_that_adds_a_benchmark_is_measured_too(live):
+    live.write("src/net.py", net(1)).branch().config(WIDE).write("bench/run.py", f"import helper\n{BENCH}").write(
         "src/net.py", net(8)
     ).write("bench/helper.py", "")
-    (case,) = repo.gate().cases
+    (case,) = live.gate().cases
     assert (case.mode, case.verdict) == ("paired", "fail")
 
 
-def test_the_base_is_never_given_the_code_that_a_new_benchmark_lies_beside(repo):
-    repo.write("src/lab/__init__.py", "").write("src/lab/net.py", net(1)).branch().git("mv", "src/lab", "lab")
-    repo.config(WIDE.replace("bench/", "lab/")).write("lab/run.py", BENCH.replace("import net", "from lab import net"))
-    assert repo.write("lab/net.py", net(8)).gate().cases[0].verdict == "fail"
+def test_the_base_is_never_given_the_code_that_a_new_benchmark_lies_beside(live):
+    live.write("src/lab/__init__.py", "").write("src/lab/net.py", net(1)).branch().git("mv", "src/lab", "lab")
+    live.config(WIDE.replace("bench/", "lab/")).write("lab/run.py", BENCH.replace("import net", "from lab import net"))
+    assert live.write("lab/net.py", net(8)).gate().cases[0].verdict == "fail"
 
 
-def test_a_generator_inside_a_tuple_is_refused(repo):
-    (case,) = changed(repo, bench="def setup():\n    return lambda: ((x for x in 'ab'), 1)").gate().cases
+def test_a_generator_inside_a_tuple_is_refused(live):
+    (case,) = changed(live, bench="def setup():\n    return lambda: ((x for x in 'ab'), 1)").gate().cases
     assert case.verdict == "error" and "a generator inside a tuple" in case.error
 
 
-def test_an_outputs_budget_never_passes_over_what_it_cannot_compare(repo):
+def test_an_outputs_budget_never_passes_over_what_it_cannot_compare(live):
     bench = "import io\ndef setup():\n    return lambda: {'n': 1, 'audio': io.BytesIO()}"
-    (case,) = changed(repo, config=WIDE + "      outputs: {atol: 0}", bench=bench).gate().cases
+    (case,) = changed(live, config=WIDE + "      outputs: {atol: 0}", bench=bench).gate().cases
     assert case.checks[1].verdict == "error" and "audio cannot be compared" in case.checks[1].message
 
 
-def test_a_benchmark_of_new_code_is_new(repo):
-    repo.branch().config(WIDE).write("bench/run.py", BENCH).write("src/net.py", net(1))
-    (case,) = repo.gate().cases
+def test_a_benchmark_of_new_code_is_new(live):
+    live.branch().config(WIDE).write("bench/run.py", BENCH).write("src/net.py", net(1))
+    (case,) = live.gate().cases
     assert (case.mode, case.verdict) == ("new", "pass") and "No module named 'net'" in case.warnings[0]
 
 
-def test_unchanged_sources_are_identical_and_changed_ones_are_measured(repo):
-    changed(repo, head=1, config=WIDE + "    sources: [src/]").write("README", "more")
-    assert [(case.mode, case.samples) for case in repo.gate().cases] == [("identical", {})]
-    assert repo.write("bench/run.py", BENCH + "# A comment.").gate().cases[0].mode == "paired"
+def test_unchanged_sources_are_identical_and_changed_ones_are_measured(live):
+    changed(live, head=1, config=WIDE + "    sources: [src/]").write("README", "more")
+    assert [(case.mode, case.samples) for case in live.gate().cases] == [("identical", {})]
+    assert live.write("bench/run.py", BENCH + "# A comment.").gate().cases[0].mode == "paired"
 
 
 @pytest.mark.parametrize(
@@ -106,23 +106,23 @@ def test_unchanged_sources_are_identical_and_changed_ones_are_measured(repo):
         ),
     ],
 )
-def test_reading_a_tracked_file_outside_sources_is_an_error(repo, line, file):
-    repo.write(file, "")
-    (case,) = changed(repo, config=WIDE + "    sources: [src/]", bench=f"{line}\n{BENCH}").gate().cases
+def test_reading_a_tracked_file_outside_sources_is_an_error(live, line, file):
+    live.write(file, "")
+    (case,) = changed(live, config=WIDE + "    sources: [src/]", bench=f"{line}\n{BENCH}").gate().cases
     assert case.verdict == "error" and f"read {file}, which `sources` does not cover" in case.error
 
 
-def test_a_base_that_reads_the_heads_files_is_an_error(repo):
-    repo.write("words.txt", "")
-    (case,) = changed(repo, bench=f"open({str(repo.root / 'words.txt')!r})\n{BENCH}").gate().cases
+def test_a_base_that_reads_the_heads_files_is_an_error(live):
+    live.write("words.txt", "")
+    (case,) = changed(live, bench=f"open({str(live.root / 'words.txt')!r})\n{BENCH}").gate().cases
     assert case.verdict == "error" and "the base's run read the head's words.txt" in case.error
 
 
 @pytest.mark.parametrize("side", ["head", "base"])
-def test_an_exception_shows_its_side_and_the_users_traceback(repo, side):
+def test_an_exception_shows_its_side_and_the_users_traceback(live, side):
     good, bad = net(1), net(1, "1 / 0")
-    repo.config(WIDE).write("bench/run.py", BENCH).write("src/net.py", bad if side == "base" else good).branch()
-    (case,) = repo.write("src/net.py", bad if side == "head" else good).gate().cases
+    live.config(WIDE).write("bench/run.py", BENCH).write("src/net.py", bad if side == "base" else good).branch()
+    (case,) = live.write("src/net.py", bad if side == "head" else good).gate().cases
     assert f"at the {side}, running the benchmark failed: ZeroDivisionError" in case.error
     assert 'File "src/net.py", line 8, in work' in case.error and "worker" not in case.error
 
@@ -141,13 +141,13 @@ def setup(items):
 
 
 @pytest.mark.parametrize("prefix", ["", "async "])
-def test_slower_later_items_fail_per_item_and_throughput_but_not_first_item(repo, prefix):
+def test_slower_later_items_fail_per_item_and_throughput_but_not_first_item(live, prefix):
     budgets = "first_item: {max_regression: 100%}, per_item: {max_regression: 100%}, "
     budgets += "throughput: {max_regression: 30%, min: 1/s}"
-    repo.config(f"{CONFIG}    dims: {{items: 5}}\n    budgets: {{{budgets}}}")
+    live.config(f"{CONFIG}    dims: {{items: 5}}\n    budgets: {{{budgets}}}")
     source = STREAM.replace("PREFIX", prefix)
     run = (
-        repo.write("bench/run.py", source.replace("STEP", "0.001"))
+        live.write("bench/run.py", source.replace("STEP", "0.001"))
         .branch()
         .write("bench/run.py", source.replace("STEP", "0.012"))
         .check()
@@ -170,7 +170,7 @@ def test_a_coroutine_is_awaited(tmp_path):
     assert shown(tmp_path, source)["run_us"] > 9_000
 
 
-def test_threads_seeds_and_garbage_collection_are_as_promised(repo):
+def test_threads_seeds_and_garbage_collection_are_as_promised(live):
     source = """
         import gc, os, random, numpy
         at_import = random.random()
@@ -178,12 +178,12 @@ def test_threads_seeds_and_garbage_collection_are_as_promised(repo):
             assert gc.isenabled() and os.environ["OMP_NUM_THREADS"] == os.environ["OPENBLAS_NUM_THREADS"] == "2"
             return lambda: (at_import, random.random(), numpy.random.rand(), hash("a"))
     """
-    (case,) = repo.config(WIDE + "    threads: 2").write("bench/run.py", source).branch().gate().cases
+    (case,) = live.config(WIDE + "    threads: 2").write("bench/run.py", source).branch().gate().cases
     assert case.outputs and {each.max_abs_error for each in case.outputs} == {0}, case.error
 
 
 @pytest.mark.posix
-def test_children_are_frozen_between_turns_and_end_with_their_worker(repo, tmp_path):
+def test_children_are_frozen_between_turns_and_end_with_their_worker(live, tmp_path):
     source = f"""
         import os, psutil, subprocess, sys
         LOG = {str(tmp_path / "children")!r}
@@ -195,7 +195,7 @@ def test_children_are_frozen_between_turns_and_end_with_their_worker(repo, tmp_p
                 print(*(psutil.Process(pid).status() for pid in others), file=open(LOG + ".states", "a"), flush=True)
             return run
     """
-    assert repo.config(WIDE).write("bench/run.py", source).branch().gate().cases[0].pairs
+    assert live.config(WIDE).write("bench/run.py", source).branch().gate().cases[0].pairs
     states = (tmp_path / "children.states").read_text().splitlines()
     assert "stopped stopped" in states[-5:]
     children, deadline = [int(pid) for pid in (tmp_path / "children").read_text().split()], time.monotonic() + 30
@@ -227,7 +227,7 @@ def setup():
 
 
 @pytest.mark.skipif(not TORCH, reason="PERFGATE_TEST_TORCH_PYTHON is not set")
-def test_a_pytorch_op_is_named_and_seeded_weights_agree(repo):
+def test_a_pytorch_op_is_named_and_seeded_weights_agree(live):
     source = """
         import torch
         def setup():
@@ -238,8 +238,8 @@ def test_a_pytorch_op_is_named_and_seeded_weights_agree(repo):
                 return {"y": layer(x)}
             return run
     """
-    repo.config(WIDE).write("bench/run.py", source.replace("PLANTED", "pass")).branch()
-    run = repo.write("bench/run.py", source.replace("PLANTED", "x.repeat(3, 1).sort()")).check(
+    live.config(WIDE).write("bench/run.py", source.replace("PLANTED", "pass")).branch()
+    run = live.write("bench/run.py", source.replace("PLANTED", "x.repeat(3, 1).sort()")).check(
         "--python", TORCH, "--baseline-python", TORCH
     )
     assert (run.status, run.case["ops"][0]["op"]) == (1, "aten::sort"), run
@@ -252,7 +252,7 @@ def test_compare_takes_two_files_and_their_sizes(tmp_path):
             f"import time\ndef setup(n):\n    return lambda: time.sleep({factor} * n / 1000)"
         )
     assert (
-        run_cli("compare", "old.py:setup", "new.py:setup", "--dim", "n=1", "--time-limit", "1s", cwd=tmp_path).status
+        run_here("compare", "old.py:setup", "new.py:setup", "--dim", "n=1", "--time-limit", "1s", cwd=tmp_path).status
         == 1
     )
-    assert "has no function 'set_up'" in run_cli("show", "old.py:set_up", cwd=tmp_path).err
+    assert "has no function 'set_up'" in run_here("show", "old.py:set_up", cwd=tmp_path).err

@@ -12,8 +12,8 @@ import perfgate
 from perfgate.normalize.layers import family_of, folded
 from perfgate.normalize.source import Source
 from perfgate.traces.origin import Frame, Origin, origin_in_name
+from tests.live import run_here
 from tests.onnx_models import model_of
-from tests.repos import run_cli
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_fused_inserted_and_expanded_nodes_keep_their_own_lines(tmp_path):
     ends = [[(name, TensorProto.FLOAT, [1, 32, 16, 16])] for name in ("t0", "t6")]
     onnx.save(model_of(nodes, *ends, {"w": np.full((32, 32, 3, 3), 0.01, np.float32)}), tmp_path / "net.onnx")
     (tmp_path / "net.py").write_text("".join(f"step{number}()\n" for number in range(1, 7)))
-    rows = json.loads(run_cli("show", "net.onnx", "--by", "line", "--json", "-", cwd=tmp_path).out)["ops"]
+    rows = json.loads(run_here("show", "net.onnx", "--by", "line", "--json", "-", cwd=tmp_path).out)["ops"]
     assert all((row["file"], row["module"]) == ("net.py", f"m{row['line']}") for row in rows), rows
     assert {1, 3, 4, 5} <= {row["line"] for row in rows}
 
@@ -104,9 +104,9 @@ def setup():
 """
 
 
-def test_the_slower_line_of_a_python_function_is_named_and_annotated(repo):
-    repo.config("benchmarks: {net: {python: 'bench.py:setup'}}").write("bench.py", SLEEPING % "0.001").branch()
-    run = repo.write("bench.py", "# Moved down." + SLEEPING % "0.012").check("--github")
+def test_the_slower_line_of_a_python_function_is_named_and_annotated(live):
+    live.config("benchmarks: {net: {python: 'bench.py:setup'}}").write("bench.py", SLEEPING % "0.001").branch()
+    run = live.write("bench.py", "# Moved down." + SLEEPING % "0.012").check("--github")
     assert "bench.py:7 adds" in run.out and "This change edits that line." in run.out, run
     assert "::error title=perfgate%3A net latency,file=bench.py,line=7::bench.py:7 adds" in run.out
 
@@ -130,7 +130,7 @@ def setup():
 def test_eager_pytorch_ops_have_their_module_and_line(tmp_path):
     (tmp_path / "bench.py").write_text(EAGER % "torch.nn.Softmax(-1)(x.repeat(8, 1)).sum(0).repeat(400, 1)")
     python = os.environ["PERFGATE_TEST_TORCH_PYTHON"]
-    run = run_cli("show", "bench.py:setup", "--by", "line", "--python", python, "--json", "-", cwd=tmp_path)
+    run = run_here("show", "bench.py:setup", "--by", "line", "--python", python, "--json", "-", cwd=tmp_path)
     first, *others = json.loads(run.out)["ops"]
     assert {row["module"] for row in others} <= {"blocks.*", "blocks", "", None}
     assert (first["module"], first["file"], first["line"]) == ("blocks.*", "bench.py", 7), run

@@ -47,17 +47,17 @@ HASHES = {
 
 
 @pytest.mark.parametrize("kind", BENCHMARKS)
-def test_recipes_and_fingerprints_are_those_of_format_1(repo, kind):
+def test_recipes_and_fingerprints_are_those_of_format_1(live, kind):
     ends = [[(name, TensorProto.FLOAT, ["n"]) for name in names] for names in ("xyz", "s")]
     np.save(array := io.BytesIO(), np.ones(4, np.float32))
-    repo.write("src/net.onnx", model_of([helper.make_node("Sum", ["x", "y", "z"], ["s"])], *ends))
-    repo.write("src/export.py", b"pass\r\n").write("src/.hidden", "a").write("x.npy", array.getvalue())
-    repo.write("requirements.txt", "onnxruntime>=1.17\n").write("trace.json", profile_text([[("Sum", 100)]]))
-    repo.write(".gitignore", "built.onnx").config(f"benchmarks:\n  net: {BENCHMARKS[kind]}").commit()
-    run = repo.run("update")
+    live.write("src/net.onnx", model_of([helper.make_node("Sum", ["x", "y", "z"], ["s"])], *ends))
+    live.write("src/export.py", b"pass\r\n").write("src/.hidden", "a").write("x.npy", array.getvalue())
+    live.write("requirements.txt", "onnxruntime>=1.17\n").write("trace.json", profile_text([[("Sum", 100)]]))
+    live.write(".gitignore", "built.onnx").config(f"benchmarks:\n  net: {BENCHMARKS[kind]}").commit()
+    run = live.run("update")
     assert run.status == 0, run
-    (machine,) = repo.baseline()["machines"].values()
-    assert (repo.baseline()["recipe"], machine["fingerprint"]) == HASHES[kind]
+    (machine,) = live.baseline()["machines"].values()
+    assert (live.baseline()["recipe"], machine["fingerprint"]) == HASHES[kind]
 
 
 SCRIPTED = {

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from perfgate.github.step import annotations
 from perfgate.reports import junit, markdown, terminal
 from perfgate.result import Result
+from tests.live import run_here
 from tests.ort_profiles import profile_text
-from tests.repos import run_cli
 from tests.samples import outcome
 
 NAMES = [
@@ -94,7 +94,7 @@ def test_in_junit(name):
 
 def test_in_the_table_of_nodes(tmp_path):
     (tmp_path / "trace").write_text(profile_text([[("Op", 5, {"name": name}) for name in NAMES[:-2]]]))
-    run = run_cli("show", "trace", "--by", "node", cwd=tmp_path)
+    run = run_here("show", "trace", "--by", "node", cwd=tmp_path)
     assert holds_no_command(run.out) and "[red]markup[/red]" in run.out
 
 

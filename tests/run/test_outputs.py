@@ -76,9 +76,9 @@ def scaled(by, noise=False):
     return model_of(nodes, *ends, {"by": np.float32(by)})
 
 
-def gated(repo, budget, base, head):
+def gated(live, budget, base, head):
     config = f"{MODEL_CONFIG}    time_limit: 1s\n    budgets: {{latency: {{max_regression: 500%}}, outputs: {budget}}}"
-    return repo.config(config).write("net.onnx", base).branch().write("net.onnx", head).gate().cases[0]
+    return live.config(config).write("net.onnx", base).branch().write("net.onnx", head).gate().cases[0]
 
 
 @pytest.mark.parametrize(
@@ -94,30 +94,30 @@ def gated(repo, budget, base, head):
         ("{atol: 1e9}", np.nan, "fail"),
     ],
 )
-def test_an_outputs_budget(repo, budget, by, verdict):
-    assert gated(repo, budget, scaled(1), scaled(by)).verdict == verdict
+def test_an_outputs_budget(live, budget, by, verdict):
+    assert gated(live, budget, scaled(1), scaled(by)).verdict == verdict
 
 
-def test_without_a_budget_nans_are_a_warning_at_the_top_of_the_comment(repo):
-    case = gated(repo, "null", scaled(1), scaled(np.nan))
+def test_without_a_budget_nans_are_a_warning_at_the_top_of_the_comment(live):
+    case = gated(live, "null", scaled(1), scaled(np.nan))
     assert case.verdict == "pass" and "The output y changed: it has 999 NaNs" in case.warnings[0]
-    assert "Outputs changed" in repo.run("check", "--baseline", "main", "--markdown", "-").out.split("<details>")[0]
+    assert "Outputs changed" in live.run("check", "--baseline", "main", "--markdown", "-").out.split("<details>")[0]
 
 
-def test_a_reasoned_approval_accepts_changed_outputs(repo):
-    gated(repo, "{atol: 0}", scaled(1), scaled(2))
-    assert repo.run("update", "--reason", "retrained").status == 0
-    assert repo.gate().cases[0].verdict == "accepted"
+def test_a_reasoned_approval_accepts_changed_outputs(live):
+    gated(live, "{atol: 0}", scaled(1), scaled(2))
+    assert live.run("update", "--reason", "retrained").status == 0
+    assert live.gate().cases[0].verdict == "accepted"
 
 
-def test_random_outputs_are_not_compared(repo):
-    case = gated(repo, "{atol: 0}", scaled(1, noise=True), scaled(1.0000001, noise=True))
+def test_random_outputs_are_not_compared(live):
+    case = gated(live, "{atol: 0}", scaled(1, noise=True), scaled(1.0000001, noise=True))
     assert [each.is_random for each in case.outputs] == [False, True] and "z is random" in agreement(case.outputs)
 
 
 @pytest.mark.parametrize("make", [lambda path, ops: tflite_models.dense_stack(path, 1, *ops), tflite_models.recurrent])
-def test_litert_gives_its_outputs(repo, make):
-    make(repo.config("benchmarks: {net: {model: net.tflite, time_limit: 1s}}").root / "net.tflite", [])
-    assert agreement(repo.branch().gate(always_measure=True).cases[0].outputs) == "Outputs are equal."
-    make(repo.root / "net.tflite", ["LOGISTIC"])
-    assert any(each.max_abs_error for each in repo.gate().cases[0].outputs)
+def test_litert_gives_its_outputs(live, make):
+    make(live.config("benchmarks: {net: {model: net.tflite, time_limit: 1s}}").root / "net.tflite", [])
+    assert agreement(live.branch().gate(always_measure=True).cases[0].outputs) == "Outputs are equal."
+    make(live.root / "net.tflite", ["LOGISTIC"])
+    assert any(each.max_abs_error for each in live.gate().cases[0].outputs)

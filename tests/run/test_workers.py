@@ -29,26 +29,26 @@ if sys.argv[0] == "-c":
 WIDE = "    budgets: {latency: {max_regression: 200%}}\n"
 
 
-def spied(repo, more="", **env):
+def spied(live, more="", **env):
     """The run, and for each load the interpreter's id, the worker's, and whether it was profiled."""
-    log, folder = repo.root.parent / "loads", repo.root.parent / "spy"
+    log, folder = live.root.parent / "loads", live.root.parent / "spy"
     folder.mkdir()
     (folder / "sitecustomize.py").write_text(SPY.format(more=more))
-    run = repo.check(env={"PYTHONPATH": str(folder), "SPY_LOG": str(log), **env})
+    run = live.check(env={"PYTHONPATH": str(folder), "SPY_LOG": str(log), **env})
     return run, [line.split() for line in log.read_text().splitlines()]
 
 
-def unchanged(repo, settings):
+def unchanged(live, settings):
     return (
-        repo.config(MODEL_CONFIG + settings)
+        live.config(MODEL_CONFIG + settings)
         .write("net.onnx", stack(1, rows="n"))
         .branch()
         .write("net.onnx", stack(1, rows="n", seed=1))
     )
 
 
-def test_one_interpreter_and_one_load_a_worker_serve_a_whole_sweep(repo):
-    run, loads = spied(unchanged(repo, WIDE + "    dims: {n: [8, 16, 32]}"))
+def test_one_interpreter_and_one_load_a_worker_serve_a_whole_sweep(live):
+    run, loads = spied(unchanged(live, WIDE + "    dims: {n: [8, 16, 32]}"))
     cases = run.result["cases"]
     assert len({interpreter for interpreter, _, _ in loads}) == 1
     assert len({worker for _, worker, _ in loads}) == len(loads) == 2 * max(case["pairs"] for case in cases)
@@ -68,17 +68,17 @@ def test_one_interpreter_and_one_load_a_worker_serve_a_whole_sweep(repo):
     ],
     ids=["memory", "a thread", "asked", "a variable into the tree", "an empty search path"],
 )
-def test_workers_are_fresh_interpreters_where_a_fork_would_not_do(repo, settings, more, env):
+def test_workers_are_fresh_interpreters_where_a_fork_would_not_do(live, settings, more, env):
     run, loads = spied(
-        unchanged(repo, settings), more, **{name: value.format(root=repo.root) for name, value in env.items()}
+        unchanged(live, settings), more, **{name: value.format(root=live.root) for name, value in env.items()}
     )
     assert run.status == 0 and all(interpreter == worker for interpreter, worker, _ in loads)
 
 
-def test_a_size_that_fails_costs_the_others_nothing(repo):
+def test_a_size_that_fails_costs_the_others_nothing(live):
     model = models.one_op("Reshape", [("x", models.FLOAT, ["n"])], {"to": [-1, 2]})
-    repo.config(MODEL_CONFIG + WIDE + "    dims: {n: [2, 3, 4]}").write("net.onnx", model).branch()
-    assert [case.verdict for case in repo.gate(always_measure=True).cases] == ["pass", "error", "pass"]
+    live.config(MODEL_CONFIG + WIDE + "    dims: {n: [2, 3, 4]}").write("net.onnx", model).branch()
+    assert [case.verdict for case in live.gate(always_measure=True).cases] == ["pass", "error", "pass"]
 
 
 def test_a_large_model_is_hashed_and_searched_in_pieces(tmp_path):

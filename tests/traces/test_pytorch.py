@@ -12,7 +12,7 @@ from perfgate.errors import PerfgateError
 from perfgate.normalize.reduce import normalize
 from perfgate.traces.formats import load_trace
 from perfgate.traces.trace import Node
-from tests.repos import run_cli
+from tests.live import run_here
 
 
 def event(cat, name, ts, dur, tid=1, **args):
@@ -293,7 +293,7 @@ def test_a_clock_that_starts_at_zero_loses_nothing(load):
 def test_events_without_times_give_no_verdict(tmp_path):
     for name, start in (("base", LATE + 20), ("head", 0)):
         (tmp_path / name).write_bytes(document(step(1, LATE, 99), op("aten::add", LATE, 9), op("aten::mm", start, 0)))
-    run = run_cli("compare", "base", "head", cwd=tmp_path)
+    run = run_here("compare", "base", "head", cwd=tmp_path)
     assert run.status == 2
     assert "1 event without times" in run.err
 

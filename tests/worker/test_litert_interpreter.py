@@ -14,7 +14,7 @@ from perfgate.worker.contract import WorkerError
 from perfgate.worker.serve import Requests
 from perfgate.worker.stopwatch import thread_ids
 from tests import tflite_models as models
-from tests.repos import run_cli
+from tests.live import run_here
 from tests.tflite_models import load, ones_for, record, separate_process, spec_for
 
 BUILTIN = {"xnnpack": False}
@@ -251,19 +251,19 @@ def test_engines_are_released_without_the_garbage_collector(apart, path, build, 
 def test_a_slowdown_planted_beside_variable_tensors_fails_and_is_blamed(tmp_path):
     models.recurrent(tmp_path / "base.tflite")
     models.recurrent(tmp_path / "head.tflite", ["LOG_SOFTMAX"] * 60)
-    run = run_cli("compare", "base.tflite", "head.tflite", cwd=tmp_path)
+    run = run_here("compare", "base.tflite", "head.tflite", cwd=tmp_path)
     assert (run.status, "LOG_SOFTMAX" in run.out) == (1, True), run
 
 
-def test_a_move_to_the_interpreter_shows_as_a_change(repo):
-    repo.config("benchmarks:\n  net:\n    model: net.tflite\n")
+def test_a_move_to_the_interpreter_shows_as_a_change(live):
+    live.config("benchmarks:\n  net:\n    model: net.tflite\n")
     model = models.ModelBuilder()
     graph = model.subgraph()
     graph.outputs(graph.op("TANH", [graph.input("x", [1, 16, 32])]))
-    model.save(repo.root / "net.tflite")
-    repo.branch()
-    models.recurrent(repo.root / "net.tflite", ["LOG_SOFTMAX"] * 60)
-    (case,) = repo.gate().cases
+    model.save(live.root / "net.tflite")
+    live.branch()
+    models.recurrent(live.root / "net.tflite", ["LOG_SOFTMAX"] * 60)
+    (case,) = live.gate().cases
     assert "API: CompiledModel → Interpreter" in [change.message for change in case.exact_changes], case.error
 
 
@@ -271,5 +271,5 @@ def test_two_inputs_of_one_name_are_both_fed(tmp_path):
     model = models.ModelBuilder()
     graph = model.subgraph()
     graph.outputs(graph.op("MAXIMUM", [graph.input("x", [1, 8]), graph.input("x", [1, 8])]))
-    run = run_cli("show", model.save(tmp_path / "net.tflite"), cwd=tmp_path)
+    run = run_here("show", model.save(tmp_path / "net.tflite"), cwd=tmp_path)
     assert run.status == 0 and "input_1 float32[1,8]" in run.out

@@ -16,7 +16,7 @@ WIDE = "    budgets: {latency: {max_regression: 100%}}\n"
 
 
 @pytest.fixture
-def compare(tmp_path):
+def compare(tmp_path, quick):
     def run(base, head, **settings):
         onnx.save(base, tmp_path / "base.onnx")
         onnx.save(head, tmp_path / "head.onnx")
@@ -30,9 +30,9 @@ def test_the_usual_rate_reaches_its_branch(compare):
     assert case.verdict == "fail" and "the else_branch of choice never ran" in case.warnings[0]
 
 
-def test_a_flag_gets_both_values_and_the_declared_case_keeps_its_name(repo):
-    repo.config(MODEL_CONFIG + WIDE).write("net.onnx", models.by_flag(1)).branch().write("net.onnx", models.by_flag(12))
-    run = repo.check()
+def test_a_flag_gets_both_values_and_the_declared_case_keeps_its_name(live):
+    live.config(MODEL_CONFIG + WIDE).write("net.onnx", models.by_flag(1)).branch().write("net.onnx", models.by_flag(12))
+    run = live.check()
     cases = [(case["name"], case["verdict"], case["warnings"]) for case in run.result["cases"]]
     assert cases == [("net", "pass", []), ("net[use_cache=true]", "fail", [])]
     assert run.case["inputs"][1] == {"name": "use_cache", "dtype": "bool", "shape": [1], "given": "false, by default"}
@@ -59,10 +59,10 @@ HIDDEN = {
 
 
 @pytest.mark.parametrize("change", HIDDEN)
-def test_a_change_in_a_branch_that_never_ran_is_no_pass(repo, change):
+def test_a_change_in_a_branch_that_never_ran_is_no_pass(live, change):
     base, head = HIDDEN[change]
-    repo.config(MODEL_CONFIG + WIDE + "    inputs: {use_cache: {fill: false}}").write("net.onnx", base)
-    (case,) = repo.branch().write("net.onnx", head).gate().cases
+    live.config(MODEL_CONFIG + WIDE + "    inputs: {use_cache: {fill: false}}").write("net.onnx", base)
+    (case,) = live.branch().write("net.onnx", head).gate().cases
     assert (
         case.verdict == "inconclusive" and "then_branch of choice never ran, which is where" in case.checks[0].message
     )
@@ -73,9 +73,9 @@ def test_a_flag_is_found_inside_a_function(compare):
     assert [case.verdict for case in cases] == ["pass", "fail"]
 
 
-def test_a_branch_that_the_change_breaks_is_an_error(repo):
+def test_a_branch_that_the_change_breaks_is_an_error(live):
     base, head = (models.branching([node("Gather", ["x", "at"], ["out"])], weights={"at": [at]}) for at in (0, 99_999))
-    cases = repo.config(MODEL_CONFIG + WIDE).write("net.onnx", base).branch().write("net.onnx", head).gate().cases
+    cases = live.config(MODEL_CONFIG + WIDE).write("net.onnx", base).branch().write("net.onnx", head).gate().cases
     assert cases[1].verdict == "error" and "out of data bounds" in cases[1].error
 
 
@@ -111,13 +111,13 @@ def test_changed_ops_on_empty_tensors_are_no_pass_and_fail_on_real_inputs(compar
 
 
 @pytest.mark.parametrize(("model", "stands_in"), [(models.by_rate(1), False), (models.by_flag(1), True)])
-def test_timings_stored_without_their_inputs_stand_in_only_if_the_defaults_are_the_same(repo, model, stands_in):
-    repo.config(MODEL_CONFIG + WIDE + "    inputs: {x: {fill: 1}}").write("net.onnx", model).run("update")
-    stored = repo.baseline()
+def test_timings_stored_without_their_inputs_stand_in_only_if_the_defaults_are_the_same(live, model, stands_in):
+    live.config(MODEL_CONFIG + WIDE + "    inputs: {x: {fill: 1}}").write("net.onnx", model).run("update")
+    stored = live.baseline()
     for machine in stored["machines"].values():
         machine["cases"] = {"net": machine["cases"]["net"]}
         del machine["cases"]["net"]["inputs"]
-    repo.write("baselines/net.json", json.dumps(stored)).branch()
-    case, *branches = repo.gate(mode="stored", always_measure=True).cases
+    live.write("baselines/net.json", json.dumps(stored)).branch()
+    case, *branches = live.gate(mode="stored", always_measure=True).cases
     assert [each.mode for each in branches] == (["new"] if stands_in else [])
     assert (case.latency.change is not None, "on other inputs" in case.checks[0].message) == (stands_in, not stands_in)

@@ -17,7 +17,7 @@ GRU = {"w": np.ones((1, 6, 4), np.float32), "r": np.ones((1, 6, 2), np.float32)}
 
 
 @pytest.fixture
-def shown(tmp_path):
+def shown(tmp_path, quick):
     def show(model, seed=0, **settings):
         onnx.save(model, tmp_path / "m.onnx")
         profile, inputs = profile_model(str(tmp_path / "m.onnx"), settings, RunOptions(seed=seed), "shape")

@@ -10,29 +10,29 @@ from tests.onnx_models import model_of, stack
 from tests.repos import MODEL_CONFIG
 
 
-def test_a_head_with_open_shapes_runs_at_the_bases_fixed_ones(repo):
+def test_a_head_with_open_shapes_runs_at_the_bases_fixed_ones(live):
     limit = "    budgets: {ops: [{shape: '[1,128]', op: Tanh, max_count: 7}]}"
-    repo.config(MODEL_CONFIG + limit).write("net.onnx", stack(2)).branch().write(
+    live.config(MODEL_CONFIG + limit).write("net.onnx", stack(2)).branch().write(
         "net.onnx", stack(8, rows="batch_size")
     )
-    (case,) = repo.gate().cases
+    (case,) = live.gate().cases
     assert [check.verdict for check in case.checks] == ["fail", "fail"]
     assert case.ops[0].shape.startswith("float[112,128]") and "compared on the base's" in case.warnings[0]
 
 
-def test_a_size_that_the_base_cannot_take_is_a_new_case(repo):
-    repo.config(MODEL_CONFIG).write("net.onnx", stack(2)).branch().write("net.onnx", stack(8, rows="n"))
-    result = repo.config(MODEL_CONFIG + "    dims: {n: [112, 500]}").gate()
+def test_a_size_that_the_base_cannot_take_is_a_new_case(live):
+    live.config(MODEL_CONFIG).write("net.onnx", stack(2)).branch().write("net.onnx", stack(8, rows="n"))
+    result = live.config(MODEL_CONFIG + "    dims: {n: [112, 500]}").gate()
     assert [(case.mode, case.verdict) for case in result.cases] == [("paired", "fail"), ("new", "pass")]
 
 
-def test_two_fixed_shapes_are_never_judged_against_each_other(repo):
-    repo.config(MODEL_CONFIG).write("net.onnx", stack(8, rows=256)).branch().write("net.onnx", stack(40, rows=8))
-    (case,) = repo.gate().cases
+def test_two_fixed_shapes_are_never_judged_against_each_other(live):
+    live.config(MODEL_CONFIG).write("net.onnx", stack(8, rows=256)).branch().write("net.onnx", stack(40, rows=8))
+    (case,) = live.gate().cases
     assert case.verdict == "error" and "the head does not accept the base's" in case.error
 
 
-def test_a_renamed_input_of_another_type_gets_the_same_values(repo):
+def test_a_renamed_input_of_another_type_gets_the_same_values(live):
     def counting(name, kind, layers):
         nodes = [helper.make_node("Range", ["zero", "limit", "one"], ["t0"])]
         nodes += [helper.make_node("Sin", [f"t{n}"], [f"t{n + 1}"]) for n in range(layers)]
@@ -44,18 +44,18 @@ def test_a_renamed_input_of_another_type_gets_the_same_values(repo):
             {"zero": np.float32(0), "one": np.float32(1)},
         )
 
-    repo.config(MODEL_CONFIG).write("net.onnx", counting("count", TensorProto.INT32, 1)).branch()
-    repo.config(MODEL_CONFIG + "    inputs: {n: {fill: 20000}}").write("net.onnx", counting("n", TensorProto.INT64, 8))
-    (case,) = repo.gate().cases
+    live.config(MODEL_CONFIG).write("net.onnx", counting("count", TensorProto.INT32, 1)).branch()
+    live.config(MODEL_CONFIG + "    inputs: {n: {fill: 20000}}").write("net.onnx", counting("n", TensorProto.INT64, 8))
+    (case,) = live.gate().cases
     assert (case.verdict, case.ops[0].shape, case.ops[0].base_count) == ("fail", "float[20000] -> float[20000]", 1)
 
 
-def test_a_changed_input_file_is_tried_though_the_model_is_identical(repo):
+def test_a_changed_input_file_is_tried_though_the_model_is_identical(live):
     def save(dtype):
         np.save(file := io.BytesIO(), np.ones((112, 128), dtype))
-        return repo.write("x.npy", file.getvalue())
+        return live.write("x.npy", file.getvalue())
 
-    repo.config(MODEL_CONFIG + "    inputs: {x: {file: x.npy}}").write("net.onnx", stack())
+    live.config(MODEL_CONFIG + "    inputs: {x: {file: x.npy}}").write("net.onnx", stack())
     save("float32").branch()
     assert "holds float64" in save("float64").gate().cases[0].error
 
@@ -81,15 +81,15 @@ def test_recordings_on_other_inputs_do_not_stand_in(scripted, setting):
     assert run.status == 2 and "on other inputs" in run.out
 
 
-def test_a_sweep_that_keeps_none_of_the_bases_sizes_is_still_compared_once(repo):
-    repo.config(MODEL_CONFIG).write("net.onnx", stack(2)).branch().write("net.onnx", stack(8, rows="n"))
-    result = repo.config(MODEL_CONFIG + "    dims: {n: [1, 8]}").gate()
+def test_a_sweep_that_keeps_none_of_the_bases_sizes_is_still_compared_once(live):
+    live.config(MODEL_CONFIG).write("net.onnx", stack(2)).branch().write("net.onnx", stack(8, rows="n"))
+    result = live.config(MODEL_CONFIG + "    dims: {n: [1, 8]}").gate()
     assert [(case.mode, case.verdict) for case in result.cases] == [("paired", "fail"), ("new", "pass")]
 
 
 @pytest.mark.posix
-def test_an_added_size_on_which_the_bases_command_fails_is_new(repo):
+def test_an_added_size_on_which_the_bases_command_fails_is_new(live):
     config = "benchmarks: {net: {command: [sh, run.sh, '{n}'], dims: {n: SIZES}}}"
-    repo.config(config.replace("SIZES", "[1]")).timings(100).write("run.sh", "test $1 = 1 && cat timings.json").branch()
-    repo.config(config.replace("SIZES", "[1, 2]")).write("run.sh", "cat timings.json")
-    assert [(case.mode, case.verdict) for case in repo.gate().cases] == [("paired", "pass"), ("new", "pass")]
+    live.config(config.replace("SIZES", "[1]")).timings(100).write("run.sh", "test $1 = 1 && cat timings.json").branch()
+    live.config(config.replace("SIZES", "[1, 2]")).write("run.sh", "cat timings.json")
+    assert [(case.mode, case.verdict) for case in live.gate().cases] == [("paired", "pass"), ("new", "pass")]

@@ -1,0 +1,93 @@
+"""The real command line, git and runtimes, without the cost of a new perfgate process.
+
+A run here spares three things that only the tests of `repo` need: it cleans up without a second process, forks a
+model's workers from an interpreter that earlier tests have used, and times each pair briefly.
+"""
+
+import io
+import subprocess
+from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout
+from functools import cache
+from unittest.mock import patch
+
+import typer.main
+
+from perfgate.cli.main import run_command
+from perfgate.run import forks, schedule, workers
+from perfgate.run.forks import ForkServer
+from perfgate.system import janitor
+from perfgate.system.scratch import Scratch
+from tests.repos import Repo, Run
+
+UNTIL_THE_LAST_TEST = ExitStack()
+FORK_SERVERS = {}
+parser_of = cache(typer.main.get_command)
+
+
+class JanitorHere:
+    """Runs the janitor's own code on what it was told, once the run is over."""
+
+    def __init__(self):
+        self.stdin = io.BytesIO()
+
+    def communicate(self):
+        with patch("sys.stdin", self.stdin.getvalue().splitlines()), patch("signal.signal", lambda *_: None):
+            janitor.main()
+
+
+class AnyProcessButTheJanitor(subprocess.Popen):
+    def __new__(cls, args, *_, **__):
+        return JanitorHere() if isinstance(args, list) and args[-1] == janitor.__file__ else super().__new__(cls)
+
+
+class ServerScratch(Scratch):
+    def watch(self, pid):
+        """Each run ends its own workers, whose ids may belong to other programs by the last test."""
+
+
+class SharedForkServer:
+    def __new__(cls, side, env, scratch, preload):
+        if preload:  # It would hold what one benchmark imports.
+            return ForkServer(side, env, scratch, preload)
+        read = {name: value for name, value in env.items() if not forks.UNREAD_AT_START.fullmatch(name)}
+        key = side.interpreter, side.launch.spec["worker"], frozenset((read | {"PYTEST_CURRENT_TEST": ""}).items())
+        if key not in FORK_SERVERS:
+            FORK_SERVERS[key] = ForkServer(side, env, UNTIL_THE_LAST_TEST.enter_context(ServerScratch()), preload)
+        return FORK_SERVERS[key]
+
+
+@contextmanager
+def quickly():
+    """For calls of perfgate in this process."""
+    with (
+        patch.object(typer.main, "get_command", parser_of),
+        patch.object(subprocess, "Popen", AnyProcessButTheJanitor),
+        patch.object(forks, "ForkServer", SharedForkServer),
+        patch.multiple(workers, TIMING_S=0.008, PROFILING_S=dict.fromkeys(workers.PROFILING_S, 0.005)),
+        patch.multiple(schedule, BLOCK_US=1_000, WARMUP_US=2_000),
+    ):
+        yield
+
+
+def run_here(*arguments, cwd, env=None):
+    with (
+        quickly(),
+        patch.dict("os.environ", env or {}),
+        chdir(cwd),
+        redirect_stdout(io.StringIO()) as out,
+        redirect_stderr(io.StringIO()) as err,
+    ):
+        status = run_command([str(each) for each in arguments])
+    assert "Traceback" not in err.getvalue().split("Its last output")[0], err.getvalue()
+    return Run(status, out.getvalue(), err.getvalue(), None)
+
+
+class LiveRepo(Repo):
+    """Runs the real command line in this process, on the real samplers."""
+
+    def run(self, *arguments, env=None, cwd="."):
+        return run_here(*arguments, cwd=self.root / cwd, env=env)
+
+    def gate(self, **options):
+        with quickly():
+            return super().gate(**options)
