@@ -43,9 +43,11 @@ def write_to(stream: TextIO | None, text: str) -> None:
 
 
 def terminal() -> "Console | None":
+    if not (sys.stdout and sys.stdout.isatty()):
+        return None
     from rich.console import Console
 
-    return Console() if sys.stdout and sys.stdout.isatty() else None
+    return Console()
 
 
 def write_reports(report: "Result | TraceSummary | History", reports: Reports) -> None:

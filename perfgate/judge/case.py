@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
@@ -11,16 +11,17 @@ from perfgate.config.rules import MeasureRule, OpRule, OutputsRule, Rule
 from perfgate.errors import first_line
 from perfgate.judge.decision import Judged, not_compared, unmeasured
 from perfgate.judge.evidence import Evidence, ratio
-from perfgate.judge.explain.account import Account
 from perfgate.judge.explain.exact import exact_changes
 from perfgate.judge.measure_checks import centred, judge_measure, reading_of
-from perfgate.judge.op_checks import judge_ops
 from perfgate.judge.outputs import judge_outputs
 from perfgate.judge.remarks import notes_about, warnings_about
 from perfgate.measures import LATENCY
 from perfgate.normalize.recording import measures_of
 from perfgate.result import CaseResult, Latency, Mode, Sweep, worst
 from perfgate.stats.intervals import MISS_RATE, Risk
+
+if TYPE_CHECKING:
+    from perfgate.judge.explain.account import Account
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ def judge(criteria: Criteria, evidence: Evidence) -> list[Judged]:
 def _judge_rule(rule: Rule, criteria: Criteria, evidence: Evidence) -> Judged:
     allowed = criteria.allowed.get(rule.name) if rule.is_relative else None
     if isinstance(rule, OpRule):
+        from perfgate.judge.op_checks import judge_ops  # Most configs have no op budget.
+
         return judge_ops(rule, evidence, criteria.risk, allowed)
     if isinstance(rule, OutputsRule):
         return judge_outputs(rule, evidence, is_approved=criteria.covers_the_case)
@@ -68,31 +71,24 @@ def _require_reason(rule: Rule, outcome: Judged, criteria: Criteria) -> Judged:
     return outcome
 
 
-def account_of(criteria: Criteria, evidence: Evidence) -> Account:
-    base = None if evidence.identical or evidence.obstacle else evidence.base
-    return Account(evidence.head, base, _latency(criteria, evidence) if evidence.head.samples else None)
+def account_of(criteria: Criteria, evidence: Evidence) -> "Account":
+    from perfgate.judge.explain.account import Account  # A check that runs nothing has nothing to explain.
+
+    return Account(evidence.head, evidence.compared_base, _latency(criteria, evidence))
 
 
 def conclude(criteria: Criteria, evidence: Evidence, outcomes: list[Judged]) -> CaseResult:
-    account = account_of(criteria, evidence)
-    head, base, blame = evidence.head, account.base, account.blame(criteria.case.rules, outcomes)
+    """Builds a case's result from its checks, with an explanation if the head has samples."""
+    head, base = evidence.head, evidence.compared_base
     checks = [outcome.check for outcome in outcomes]
-    ops, profiled = account.ops()
     sides = {"head": head, "base": base, "anchor": evidence.anchor if base else None}
     mode = _mode(evidence)
-    return CaseResult(
+    result = CaseResult(
         name=criteria.case.name,
         benchmark=criteria.case.benchmark_name,
         verdict=worst(check.verdict for check in checks),
         mode=mode,
-        latency=account.latency,
         checks=checks,
-        ops=ops,
-        profiled=profiled,
-        culprit=blame.culprit,
-        no_culprit=blame.why_none,
-        where=account.where(),
-        exact_changes=exact_changes(ops, head, base) if base else [],
         approval_reason=criteria.reason,
         warnings=list(dict.fromkeys(warnings_about(criteria.case, evidence, checks))),
         notes=list(notes_about(criteria.case, evidence)),
@@ -104,6 +100,20 @@ def conclude(criteria: Criteria, evidence: Evidence, outcomes: list[Judged]) -> 
         outputs=evidence.outputs,
         items=criteria.case.items,
         **_place_of(criteria.case),
+    )
+    if not head.samples:
+        return result
+    account = account_of(criteria, evidence)
+    blame, (ops, profiled) = account.blame(criteria.case.rules, outcomes), account.ops()
+    return replace(
+        result,
+        latency=account.latency,
+        ops=ops,
+        profiled=profiled,
+        culprit=blame.culprit,
+        no_culprit=blame.why_none,
+        where=account.where(),
+        exact_changes=exact_changes(ops, head, base) if base else [],
     )
 
 
@@ -130,8 +140,8 @@ def _place_of(case: Case) -> dict[str, Any]:
 
 
 def _latency(criteria: Criteria, evidence: Evidence) -> Latency:
-    head, base, read = evidence.head, evidence.base, reading_of(LATENCY)
-    if evidence.identical or evidence.obstacle or base is None or base.machine:
+    head, base, read = evidence.head, evidence.compared_base, reading_of(LATENCY)
+    if base is None or base.machine:
         return Latency(head_us=head.typical(read))
     change = ratio(head, base, read, read, evidence.noise, criteria.risk)
     base_us, head_us = centred(base.typical(read), head.typical(read), change)

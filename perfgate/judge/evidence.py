@@ -79,6 +79,11 @@ class Evidence:
         return self.no_base
 
     @property
+    def compared_base(self) -> Series | None:
+        """The base, unless it is identical to the head or cannot be compared with it."""
+        return None if self.identical or self.obstacle else self.base
+
+    @property
     def waited_share(self) -> float | None:
         shares = [each.waited_share for series in self.series.values() for each in series.samples if each.interleaved]
         return round(fmean(shares), 3) if shares else None

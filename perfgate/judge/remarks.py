@@ -61,8 +61,8 @@ def notes_about(case: Case, evidence: Evidence) -> Iterator[str]:
 
 
 def _comparable_base(evidence: Evidence) -> Series | None:
-    base = evidence.base
-    return None if base is None or base.machine or evidence.identical or evidence.obstacle else base
+    base = evidence.compared_base
+    return None if base is None or base.machine else base
 
 
 def _slower_on_average(case: Case, evidence: Evidence, base: Series, checks: list[Check]) -> Iterator[str]:

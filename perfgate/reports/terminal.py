@@ -1,18 +1,21 @@
-"""The report for a terminal or a CI log."""
+"""The report for a terminal or a CI log. rich is slow to import, so only a terminal or a table loads it."""
+
+from __future__ import annotations
 
 import io
 from collections.abc import Iterable, Iterator
-
-from rich.console import Console, RenderableType
-from rich.padding import Padding
-from rich.table import Table
-from rich.text import Text
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from perfgate.normalize.findings import agreement
 from perfgate.reports import explanation, sweeps, wording
 from perfgate.result import CaseResult, Result, Verdict
 from perfgate.text import for_log, lines, one_line
 from perfgate.units import time
+
+if TYPE_CHECKING:
+    from rich.console import Console, RenderableType
+    from rich.table import Table
 
 STYLES: dict[Verdict, str] = {
     "pass": "green",
@@ -25,8 +28,43 @@ BAR_CELLS = 10
 UNLIMITED_WIDTH = 10_000
 
 
+@dataclass(frozen=True)
+class Paragraph:
+    """Styled text, which rich can draw and which a log can take without rich."""
+
+    text: str | list[tuple[str, str]]  # Or its pieces, each with a style.
+    style: str = ""
+    indent: int = 0
+
+    def __rich__(self) -> RenderableType:
+        from rich.text import Text
+
+        text = Text(self.text, self.style) if isinstance(self.text, str) else Text.assemble(*self.text)
+        return _padded(text, indent=self.indent) if self.indent else text
+
+    def plain(self) -> str | None:
+        """Returns what rich would write to a log, or None if it might wrap, clean or drop the text."""
+        text = self.text if isinstance(self.text, str) else "".join(piece for piece, _ in self.text)
+        if self.indent and not text.strip():
+            return None
+        is_simple = text.replace("\n", "").isprintable() and len(text) < UNLIMITED_WIDTH // 4
+        return "".join(f"{' ' * self.indent}{line}\n" for line in text.split("\n")) if is_simple else None
+
+
+BLANK_LINE = Paragraph("")
+
+
 def as_text(parts: Iterable[RenderableType], terminal: Console | None) -> str:
     """Renders parts to a string. Without a terminal there is no colour and no wrapping."""
+    parts = list(parts)
+    plain = [text for part in parts if isinstance(part, Paragraph) and (text := part.plain())]
+    text = "".join(plain) if terminal is None and len(plain) == len(parts) else _drawn(parts, terminal)
+    return for_log("".join(f"{line.rstrip()}\n" for line in text.splitlines()))
+
+
+def _drawn(parts: list[RenderableType], terminal: Console | None) -> str:
+    from rich.console import Console
+
     buffer = io.StringIO()
     coloured = bool(terminal and terminal.color_system and not terminal.no_color)
     console = Console(
@@ -40,10 +78,18 @@ def as_text(parts: Iterable[RenderableType], terminal: Console | None) -> str:
     )
     for part in parts:
         console.print(part)
-    return for_log("".join(f"{line.rstrip()}\n" for line in buffer.getvalue().splitlines()))
+    return buffer.getvalue()
+
+
+def _padded(part: RenderableType, indent: int = 2, blank_lines: int = 0) -> RenderableType:
+    from rich.padding import Padding
+
+    return Padding(part, (blank_lines, 0, blank_lines, indent), expand=False)
 
 
 def new_table(*headings: str, right: Iterable[str] = ()) -> Table:
+    from rich.table import Table
+
     table = Table(box=None, pad_edge=False, header_style="dim")
     for heading in headings:
         table.add_column(
@@ -73,31 +119,28 @@ def _parts(result: Result, explain_all: bool) -> Iterator[RenderableType]:
     )
     for position, case in enumerate(listed, len(grids)):
         if position and case.verdict != "pass":
-            yield ""
+            yield BLANK_LINE
         yield from case_parts(result, case, explain_all, said)
     if command := wording.approval_of_all(result):
         yield _intended(result, command)
     if result.loosened:
-        yield Text("\nThis change loosens the gate:", "bold yellow")
+        yield Paragraph("\nThis change loosens the gate:", "bold yellow")
         yield from (_indented(each) for each in result.loosened)
     for error in result.errors:
-        yield Text.assemble("\n", ("ERROR", STYLES["error"]), "  ", lines(error))
-    yield Text(f"\n{wording.footer(result)}", STYLES[result.verdict])
+        yield Paragraph([("\n", ""), ("ERROR", STYLES["error"]), (f"  {lines(error)}", "")])
+    yield Paragraph(f"\n{wording.footer(result)}", STYLES[result.verdict])
 
 
 def _grid_parts(grid: sweeps.Grid, said: set[str]) -> Iterator[RenderableType]:
-    label = (wording.LABELS[grid.verdict], STYLES[grid.verdict])
-    yield Text.assemble(
-        label, "  ", (one_line(grid.name), "bold"), "   ", wording.tally(Result(verdict=grid.verdict, cases=grid.cases))
-    )
+    yield _heading(grid.verdict, grid.name, wording.tally(Result(verdict=grid.verdict, cases=grid.cases)))
     for block in grid.blocks():
         sizes = list(map(str, block.columns))
         table = new_table(one_line(block.across), *sizes, right=sizes)
         for row, cases in block.rows.items():
             table.add_row(
-                one_line(row), *(Text(sweeps.cell(case), STYLES[case.verdict]) if case else "" for case in cases)
+                one_line(row), *(Paragraph(sweeps.cell(case), STYLES[case.verdict]) if case else "" for case in cases)
             )
-        yield Padding(table, (0, 0, 0, 2), expand=False)
+        yield _padded(table)
     passed = [case for case in grid.cases if case.verdict == "pass"]
     if changes := next((wording.exact_summary(case, 30) for case in passed if case.exact_changes), None):
         yield _indented(f"Exact changes: {changes}")
@@ -110,8 +153,7 @@ def _grid_parts(grid: sweeps.Grid, said: set[str]) -> Iterator[RenderableType]:
 
 def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) -> Iterator[RenderableType]:
     """Yields one case's part of the report. `said` holds the notes and errors that were already shown."""
-    label = (wording.LABELS[case.verdict], STYLES[case.verdict])
-    yield Text.assemble(label, "  ", (one_line(case.name), "bold"), "   ", "   ".join(wording.headline(case)))
+    yield _heading(case.verdict, case.name, "   ".join(wording.headline(case)))
     if case.error:
         yield _indented("The same error as above." if case.error in said else case.error)
         said.add(case.error)
@@ -121,11 +163,11 @@ def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) 
     if is_explained and (lead := explanation.lead(case)):
         yield _indented(f"\n{lead}", "bold" if case.culprit else "")
         yield from (_indented(f"    {line}", "cyan") for line in filter(None, [explanation.quote(case)]))
-        yield from [""] if wording.notable_checks(case) else []
+        yield from [BLANK_LINE] if wording.notable_checks(case) else []
     for check in wording.notable_checks(case):
         yield _indented(one_line(f"{wording.LABELS[check.verdict]}  {check.name}: {check.message}"))
     if (explain or case.verdict in ("fail", "accepted", "inconclusive")) and explanation.rows(case):
-        yield Padding(_table(case), (1, 0, 1, 2), expand=False)
+        yield _padded(_table(case), blank_lines=1)
         yield from (_indented(each) for each in wording.diagnoses(case))
     if case.exact_changes:
         yield _indented(f"Exact changes: {wording.exact_summary(case, 30)}")
@@ -140,7 +182,12 @@ def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) 
         yield _indented(f"\n{advice}")
 
 
-def _intended(result: Result, command: str) -> Padding:
+def _heading(verdict: Verdict, name: str, summary: str) -> Paragraph:
+    label = wording.LABELS[verdict], STYLES[verdict]
+    return Paragraph([label, ("  ", ""), (one_line(name), "bold"), (f"   {summary}", "")])
+
+
+def _intended(result: Result, command: str) -> Paragraph:
     return _indented(f"\nIntended?  {command}   and commit {one_line(result.baselines)}/")
 
 
@@ -152,9 +199,10 @@ def _table(case: CaseResult) -> Table:
     full_bar = max(1.0, *(row.part or 0 for row in rows))
     for row in rows:
         part = "" if row.part is None else f"{bar(row.part / full_bar)} {row.part:.0%}".strip()
-        table.add_row(Text(row.op, "bold"), row.shape, row.calls, time(row.added_us), part, Text(row.remark, "dim"))
+        op, remark = Paragraph(row.op, "bold"), Paragraph(row.remark, "dim")
+        table.add_row(op, row.shape, row.calls, time(row.added_us), part, remark)
     return table
 
 
-def _indented(text: str, style: str = "") -> Padding:
-    return Padding(Text(lines(text), style), (0, 0, 0, 2), expand=False)
+def _indented(text: str, style: str = "") -> Paragraph:
+    return Paragraph(lines(text), style, indent=2)
