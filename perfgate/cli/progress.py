@@ -17,44 +17,27 @@ if TYPE_CHECKING:
 SECONDS_BETWEEN_LINES = 1.0  # Quicker pairs would flood a log.
 
 
-def _sampled(cases: Sequence[str], number: int, min_s: float, max_s: float) -> str:
-    left = f"{min_s:.0f} s left, or up to {max_s:.0f} s if unclear" if max_s > min_s + 1 else f"{min_s:.0f} s left"
-    return f"{and_more(cases)}: pair {number} done, about {left}"
+class _Display(Progress):
+    """Shows each step, and the pairs that finish at least `interval_s` after the last line."""
 
-
-class _LogProgress(Progress):
-    """Prints progress as log lines."""
-
-    def __init__(self) -> None:
-        self._last_line = time.monotonic()
+    def __init__(self, show: Callable[[str], None], interval_s: float = 0.0) -> None:
+        self._show, self._interval_s, self._last_line = show, interval_s, time.monotonic()
 
     def step(self, doing: str) -> None:
-        print_err(one_line(doing))
+        self._show(one_line(doing))
         self._last_line = time.monotonic()
 
     def sampled(self, cases: Sequence[str], number: int, min_s: float, max_s: float) -> None:
-        if time.monotonic() - self._last_line >= SECONDS_BETWEEN_LINES:
-            self.step(_sampled(cases, number, min_s, max_s))
-
-
-class _TerminalProgress(Progress):
-    """Shows progress on one terminal line that is redrawn."""
-
-    def __init__(self, draw: Callable[[str], None]) -> None:
-        self._draw = draw
-
-    def step(self, doing: str) -> None:
-        self._draw(one_line(doing))
-
-    def sampled(self, cases: Sequence[str], number: int, min_s: float, max_s: float) -> None:
-        self.step(_sampled(cases, number, min_s, max_s))
+        if time.monotonic() - self._last_line >= self._interval_s:
+            longest = f", or up to {max_s:.0f} s if unclear" if max_s > min_s + 1 else ""
+            self.step(f"{and_more(cases)}: pair {number} done, about {min_s:.0f} s left{longest}")
 
 
 @contextmanager
 def showing_progress(options: RunOptions) -> Iterator[RunOptions]:
     """Yields the options with a progress display. It has no refresh thread, which would disturb measurements."""
     if not sys.stderr.isatty():
-        yield replace(options, progress=_LogProgress())
+        yield replace(options, progress=_Display(print_err, SECONDS_BETWEEN_LINES))
         return
     from rich.console import Console
     from rich.live import Live
@@ -63,7 +46,7 @@ def showing_progress(options: RunOptions) -> Iterator[RunOptions]:
     with Live(
         console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=sys.stdout.isatty()
     ) as live:
-        yield replace(options, progress=_TerminalProgress(lambda text: live.update(Text(text, "dim"), refresh=True)))
+        yield replace(options, progress=_Display(lambda text: live.update(Text(text, "dim"), refresh=True)))
 
 
 @contextmanager

@@ -140,8 +140,8 @@ def _place_of(case: Case) -> dict[str, Any]:
 
 
 def _latency(criteria: Criteria, evidence: Evidence) -> Latency:
-    head, base, read = evidence.head, evidence.compared_base, reading_of(LATENCY)
-    if base is None or base.machine:
+    head, base, read = evidence.head, evidence.timed_base, reading_of(LATENCY)
+    if base is None:
         return Latency(head_us=head.typical(read))
     change = ratio(head, base, read, read, evidence.noise, criteria.risk)
     base_us, head_us = centred(base.typical(read), head.typical(read), change)

@@ -84,6 +84,12 @@ class Evidence:
         return None if self.identical or self.obstacle else self.base
 
     @property
+    def timed_base(self) -> Series | None:
+        """The compared base, unless its timings are from another kind of machine."""
+        base = self.compared_base
+        return None if base is None or base.machine else base
+
+    @property
     def waited_share(self) -> float | None:
         shares = [each.waited_share for series in self.series.values() for each in series.samples if each.interleaved]
         return round(fmean(shares), 3) if shares else None

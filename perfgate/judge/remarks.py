@@ -21,7 +21,7 @@ CROWDED = 0.2
 
 
 def warnings_about(case: Case, evidence: Evidence, checks: list[Check]) -> Iterator[str]:
-    head, base = evidence.head, _comparable_base(evidence)
+    head, base = evidence.head, evidence.timed_base
     used, asked = {key.provider for profile in head.profiles for key in profile.groups}, case.benchmark.devices
     if case.benchmark.takes("providers") and asked and used == {CPU}:
         yield f"Every operator ran on the CPU provider, and none on {', '.join(asked)}."
@@ -51,18 +51,13 @@ def notes_about(case: Case, evidence: Evidence) -> Iterator[str]:
     if (waited := evidence.waited_share or 0) >= CROWDED:
         share = f"{round(waited, 1):.0%}"  # In tens, so that a sweep's cases say it once.
         yield f"The machine was crowded: runs waited for a core about {share} of the time, which was left out."
-    base = _comparable_base(evidence)
+    base = evidence.timed_base
     if base and not base.live and (jobs := len(by_job(base.samples))) < RECORDINGS_WORTH_TAKING:
         yield (
             f"With {plural(jobs, 'recording')} of the base, the interval assumes that jobs differ by "
             f"{percent(evidence.noise)} ({case.setting('noise')}). "
             "Three or more recordings from separate jobs narrow it."
         )
-
-
-def _comparable_base(evidence: Evidence) -> Series | None:
-    base = evidence.compared_base
-    return None if base is None or base.machine else base
 
 
 def _slower_on_average(case: Case, evidence: Evidence, base: Series, checks: list[Check]) -> Iterator[str]:

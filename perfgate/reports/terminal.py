@@ -173,7 +173,7 @@ def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) 
         yield _indented(f"Exact changes: {wording.exact_summary(case, 30)}")
     is_changed = any(each.problem for each in case.outputs)
     yield from (_indented(one_line(line), "bold yellow" if is_changed else "") for line in wording.beside_speed(case))
-    notes = [*case.notes, *(wording.inputs_note(case.inputs) if explain or case.verdict != "pass" else [])]
+    notes = [*case.notes, *(wording.inputs_note(case.inputs) if is_explained else [])]
     yield from (_indented(note, "dim") for note in notes if note not in said)
     said.update(notes)
     if command := wording.approval_command(result, case):

@@ -13,13 +13,7 @@ from perfgate.result import CaseResult, Check, Result, Verdict
 from perfgate.text import and_more, one_line, shortened
 from perfgate.units import change, percent, plural, rate, size, time
 
-LABELS: dict[Verdict, str] = {
-    "pass": "PASS",
-    "accepted": "ACCEPTED",
-    "inconclusive": "INCONCLUSIVE",
-    "fail": "FAIL",
-    "error": "ERROR",
-}
+LABELS: dict[Verdict, str] = {verdict: verdict.upper() for verdict in get_args(Verdict)}
 TALLY_WORDS = {
     "error": "in error",
     "fail": "failed",

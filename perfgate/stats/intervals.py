@@ -50,8 +50,7 @@ class Interval:
         return Interval(rising(self.estimate), rising(self.low), rising(self.high), self.can_narrow)
 
     def exp(self, minus: float = 0.0) -> "Interval":
-        estimate, low, high = (math.exp(min(x, 50)) - minus for x in (self.estimate, self.low, self.high))
-        return Interval(estimate, low, high, self.can_narrow)
+        return self.through(lambda x: math.exp(min(x, 50)) - minus)
 
 
 def looks() -> Iterator[int]:

@@ -57,8 +57,7 @@ class Model(Workload):
         options = _session_options(spec, None)
         options.optimized_model_filepath = path
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
-        names, provider_options = zip(*spec["providers"])
-        ort.InferenceSession(spec["model"], options, providers=list(names), provider_options=list(provider_options))
+        _new_session(spec, options)
 
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         asked, available = [name for name, _ in spec["providers"]], ort.get_available_providers()
@@ -68,12 +67,7 @@ class Model(Workload):
                 guess = [] if name in known.values() else difflib.get_close_matches(_short(name), known, 1)
                 fix = f"Did you mean '{known[guess[0]]}'?" if guess else "Install a build of onnxruntime that has it"
                 raise WorkerError(f"provider '{name}' is not available; there are {', '.join(available)}. {fix}")
-        self.session = ort.InferenceSession(
-            spec["model"],
-            _session_options(spec, profile_to),
-            providers=asked,
-            provider_options=[options for _, options in spec["providers"]],
-        )
+        self.session = _new_session(spec, _session_options(spec, profile_to))
         self.session.disable_fallback()
         for name in asked:
             if name not in self.session.get_providers():
@@ -116,6 +110,11 @@ class Model(Workload):
 
 def _short(provider: str) -> str:
     return provider.lower().replace("executionprovider", "")
+
+
+def _new_session(spec: Spec, options: Any) -> Any:
+    names, settings = [name for name, _ in spec["providers"]], [each for _, each in spec["providers"]]
+    return ort.InferenceSession(spec["model"], options, providers=names, provider_options=settings)
 
 
 def _session_options(spec: Spec, profile_to: str | None) -> Any:
