@@ -63,7 +63,7 @@ def quickly():
         patch.object(typer.main, "get_command", parser_of),
         patch.object(subprocess, "Popen", AnyProcessButTheJanitor),
         patch.object(forks, "ForkServer", SharedForkServer),
-        patch.multiple(workers, TIMING_S=0.008, PROFILING_S=dict.fromkeys(workers.PROFILING_S, 0.005)),
+        patch.multiple(workers, TIMING_S=0, PROFILING_S=dict.fromkeys(workers.PROFILING_S, 0), MAX_EXTENSIONS=0),
         patch.multiple(schedule, BLOCK_US=1_000, WARMUP_US=2_000),
     ):
         yield

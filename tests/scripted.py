@@ -73,3 +73,7 @@ class ScriptedRepo(LiveRepo):
             run = super().run(*arguments, **options)
         assert "Traceback" not in run.err, run
         return run
+
+    def gate(self, **options):
+        with scripted_timings():
+            return super().gate(**options)

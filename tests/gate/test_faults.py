@@ -11,6 +11,7 @@ import time
 import psutil
 import pytest
 
+from tests.live import run_here
 from tests.onnx_models import stack
 from tests.repos import MODEL_CONFIG, REPLAY, REPLAY_CONFIG
 
@@ -64,15 +65,15 @@ def start(repo, env, *arguments):
 
 
 @pytest.mark.parametrize(
-    ("action", "said"),
+    ("action", "timeout", "said"),
     [
-        ("os.kill(os.getpid(), signal.SIGSEGV)", "crashed (Segmentation fault"),
-        ("os.kill(os.getpid(), signal.SIGKILL)", "most likely for lack of memory"),
-        ("time.sleep(600)", "hung for 5 s"),
+        ("os.kill(os.getpid(), signal.SIGSEGV)", "60s", "crashed (Segmentation fault"),
+        ("os.kill(os.getpid(), signal.SIGKILL)", "60s", "most likely for lack of memory"),
+        ("time.sleep(600)", "1s", "hung for 1 s"),
     ],
 )
-def test_a_worker_that_dies_or_hangs_costs_only_its_own_case(repo, temp, action, said):
-    repo.config(f"{MODEL_CONFIG}    timeout: 5s\n  other:\n    command: {json.dumps(REPLAY)}").timings(100)
+def test_a_worker_that_dies_or_hangs_costs_only_its_own_case(repo, temp, action, timeout, said):
+    repo.config(f"{MODEL_CONFIG}    timeout: {timeout}\n  other:\n    command: {json.dumps(REPLAY)}").timings(100)
     repo.write("net.onnx", stack()).branch()
     run = repo.check("--always-measure", env=sabotaged(repo, temp, action))
     assert run.status == 2 and said in run.case["error"], run
@@ -80,8 +81,8 @@ def test_a_worker_that_dies_or_hangs_costs_only_its_own_case(repo, temp, action,
 
 
 def test_a_worker_that_floods_stdout_changes_nothing(repo, temp):
-    repo.config(MODEL_CONFIG).write("net.onnx", stack(2)).branch().write("net.onnx", stack(8))
-    run = repo.check(env=sabotaged(repo, temp, "os.write(1, b'{}\\n' * 100_000)"))
+    repo.config(MODEL_CONFIG).write("net.onnx", stack(1)).branch().write("net.onnx", stack(16))
+    run = repo.check("--time-limit", "1ms", env=sabotaged(repo, temp, "os.write(1, b'{}\\n' * 100_000)"))
     assert run.status == 1 and "{}" not in run.out
 
 
@@ -106,7 +107,7 @@ def test_what_cannot_be_built_loaded_or_run_is_an_error(repo, temp, config, said
 @pytest.mark.parametrize("number", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_a_stopped_update_leaves_the_baseline_whole_and_nothing_behind(repo, temp, number):
     repo.config(REPLAY_CONFIG).timings(100).commit()
-    repo.run("update")
+    run_here("update", cwd=repo.root)
     repo.config(MODEL_CONFIG).write("net.onnx", stack()).commit()
     marker = repo.root.parent / "loading"
     gate = start(repo, sabotaged(repo, temp, f"open({str(marker)!r}, 'w'); time.sleep(600)"), "update")
@@ -123,7 +124,7 @@ def test_a_stopped_update_leaves_the_baseline_whole_and_nothing_behind(repo, tem
 
 def test_an_update_killed_between_writing_and_renaming_leaves_the_old_baseline(repo, temp):
     repo.config(REPLAY_CONFIG).timings(100).commit()
-    repo.run("update")
+    run_here("update", cwd=repo.root)
     repo.timings(200).commit()
     (repo.root.parent / "sitecustomize.py").write_text("import os\nos.fsync = lambda _: os.kill(os.getpid(), 9)")
     assert repo.run("update", env={"PYTHONPATH": str(repo.root.parent), "TMPDIR": str(temp)}).status == -9
@@ -132,7 +133,7 @@ def test_an_update_killed_between_writing_and_renaming_leaves_the_old_baseline(r
 
 def test_no_room_to_write_is_an_error_and_the_baseline_is_whole(repo):
     repo.config("benchmarks: {net: {traces: timings.json}}").timings(100).commit()
-    repo.run("update")
+    run_here("update", cwd=repo.root)
     repo.timings(200).commit()
     run = repo.run("update", before=["sh", "-c", 'ulimit -f 0; exec "$@"', "sh"])
     assert run.status == 2 and repo.git("status", "--porcelain") == ""

@@ -5,11 +5,13 @@ Each combination that exits with 0 must give its reason, and no other may exit w
 
 import json
 import shutil
+from functools import cache
 from itertools import product
 
 import pytest
 
 from tests.ort_profiles import profile_text
+from tests.scripted import ScriptedRepo
 
 SOURCES = {
     "model": "model: net.onnx",
@@ -43,6 +45,26 @@ def set_time(repo, microseconds):
     return repo.write("net.onnx", str(microseconds)).write("trace.json", profile_text([[("MatMul", microseconds)]] * 3))
 
 
+def config_of(source):
+    return f"benchmarks: {{net: {{{SOURCES[source]}, noise: 2%, machine: lab}}}}"
+
+
+@pytest.fixture(scope="module")
+def updated(tmp_path_factory):
+    """Gives the baseline that `update` writes where there is none. It does not depend on the base."""
+    repo = ScriptedRepo.create(tmp_path_factory.mktemp("updated") / "repo")
+    repo.write(".gitignore", "built.onnx").commit()
+
+    @cache
+    def update(source, microseconds, *words):
+        shutil.rmtree(repo.root / "baselines", ignore_errors=True)
+        set_time(repo.config(config_of(source)), microseconds).git("add", "--all")
+        assert repo.run("update", *words).status == 0
+        return json.dumps(repo.baseline())
+
+    return update
+
+
 def is_distinct(source, base, baseline):
     """Traces are never run, and a base that lacks the benchmark reads no baseline.
 
@@ -58,12 +80,12 @@ def is_distinct(source, base, baseline):
 @pytest.mark.parametrize(
     ("source", "base", "baseline"), [row for row in product(SOURCES, BASES, BASELINES) if is_distinct(*row)]
 )
-def test_a_fivefold_slowdown_exits_with_0_only_for_a_reason(scripted, source, base, baseline):
-    repo, config = scripted, f"benchmarks: {{net: {{{SOURCES[source]}, noise: 2%, machine: lab}}}}"
-    set_time(repo.config(config).write(".gitignore", "built.onnx"), 9000 if baseline == "outdated" else 1000).commit()
+def test_a_fivefold_slowdown_exits_with_0_only_for_a_reason(scripted, updated, source, base, baseline):
+    repo, config = scripted, config_of(source)
+    recorded = 9000 if baseline == "outdated" else 1000
+    set_time(repo.config(config).write(".gitignore", "built.onnx"), recorded).commit()
     if baseline != "none":
-        assert repo.run("update").status == 0
-        text = json.dumps(repo.baseline())
+        text = updated(source, recorded)
         repo.write(
             "baselines/net.json",
             {"other machine": text.replace('"lab"', '"phone"'), "damaged": text[:40]}.get(baseline, text),
@@ -77,17 +99,11 @@ def test_a_fivefold_slowdown_exits_with_0_only_for_a_reason(scripted, source, ba
     for approval, size in APPROVALS.items():
         shutil.rmtree(repo.root / "baselines", ignore_errors=True)
         if size:
-            assert (
-                set_time(repo, 5001 if approval == "lapsed" else 5000)
-                .run("update", "--allow", size, "--reason", "meant")
-                .status
-                == 0
-            )
+            approved = 5001 if approval == "lapsed" else 5000
+            repo.write("baselines/net.json", updated(source, approved, "--allow", size, "--reason", "meant"))
         # Under --mode stored the base is not run, so one state of it is enough.
         for mode in MODES[:2] if base == "broken" else MODES:
-            run = set_time(repo, 5000).check(
-                "--mode", mode, env={"SCRIPTED_OUTAGE": "base" if base == "broken" else ""}
-            )
+            run = repo.check("--mode", mode, env={"SCRIPTED_OUTAGE": "base" if base == "broken" else ""})
             found[approval, mode] = (run.status, run.case["checks"][0]["reason"] if run.status == 0 else None)
             wanted[approval, mode] = expected(source, base, baseline, approval, mode)
     assert found == wanted

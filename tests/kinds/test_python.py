@@ -1,4 +1,7 @@
-"""Benchmarks in Python, under real workers."""
+"""Benchmarks in Python, under real workers.
+
+A test of a verdict plants a slowdown of dozens of times. A test of a time itself runs on a scripted clock.
+"""
 
 import json
 import os
@@ -12,10 +15,24 @@ import pytest
 from tests.live import run_here
 from tests.onnx_models import stack
 
-CONFIG = "benchmarks:\n  net:\n    python: bench/run.py:setup\n    time_limit: 1s\n"
+CONFIG = "benchmarks:\n  net:\n    python: bench/run.py:setup\n    time_limit: 1ms\n"  # So there are five pairs.
 WIDE = CONFIG + "    budgets:\n      latency: {max_regression: 100%}\n"
 BENCH = "import net\n\ndef setup():\n    return net.work\n"
 TORCH = os.environ.get("PERFGATE_TEST_TORCH_PYTHON")
+QUICK, SLOW = 0.02, 5
+# The worker's clock then moves only when the benchmark says that time has passed.
+CLOCK = """
+from perfgate_worker import stopwatch
+from perfgate_worker.python import calling
+
+now = stopwatch.perf_counter_ns()
+stopwatch.perf_counter_ns = calling.perf_counter_ns = lambda: now
+stopwatch.RunQueue.waited_ns = lambda _: 0
+
+def spend(milliseconds):
+    global now
+    now += milliseconds * 1_000_000
+"""
 
 
 def net(milliseconds, result="[1.0, 2.0]"):
@@ -23,7 +40,7 @@ def net(milliseconds, result="[1.0, 2.0]"):
     return f"import time\n\n{pause}\n\ndef work():\n    pause()\n    return {result}\n"
 
 
-def changed(live, base=1, head=8, config=WIDE, bench=BENCH):
+def changed(live, base=QUICK, head=SLOW, config=WIDE, bench=BENCH):
     live.config(config).write("bench/run.py", bench).write("src/net.py", net(base)).branch()
     return live.write("src/net.py", net(head))
 
@@ -46,11 +63,11 @@ def test_each_side_imports_its_own_editable_install_in_every_pair(live, tmp_path
     venv.create(tmp_path / "env", symlinks=True)
     packages = [str(live.root / "lib"), *(path for path in sys.path if path.endswith("site-packages"))]
     (next(tmp_path.glob("env/lib/*/site-packages")) / "net.pth").write_text("\n".join(packages))
-    live.config(WIDE.replace("bench/run.py", "lab.run")).write("lib/lab/run.py", BENCH).write(
-        "lib/net.py", net(1)
-    ).branch()
+    live.config(WIDE.replace("bench/run.py", "lab.run")).write("lib/lab/run.py", BENCH)
+    live.write("lib/net.py", f"{CLOCK}work = lambda: spend(1)").branch()
+    live.write("lib/net.py", f"{CLOCK}work = lambda: spend(20)")
     python = tmp_path / "env/bin/python"
-    samples = live.write("lib/net.py", net(20)).check("--python", python, "--baseline-python", python).case["samples"]
+    samples = live.check("--python", python, "--baseline-python", python).case["samples"]
     assert (
         max(each["latency_us"] for each in samples["base"])
         < 15_000
@@ -59,17 +76,17 @@ def test_each_side_imports_its_own_editable_install_in_every_pair(live, tmp_path
 
 
 def test_the_change_that_adds_a_benchmark_is_measured_too(live):
-    live.write("src/net.py", net(1)).branch().config(WIDE).write("bench/run.py", f"import helper\n{BENCH}").write(
-        "src/net.py", net(8)
+    live.write("src/net.py", net(QUICK)).branch().config(WIDE).write("bench/run.py", f"import helper\n{BENCH}").write(
+        "src/net.py", net(SLOW)
     ).write("bench/helper.py", "")
     (case,) = live.gate().cases
     assert (case.mode, case.verdict) == ("paired", "fail")
 
 
 def test_the_base_is_never_given_the_code_that_a_new_benchmark_lies_beside(live):
-    live.write("src/lab/__init__.py", "").write("src/lab/net.py", net(1)).branch().git("mv", "src/lab", "lab")
+    live.write("src/lab/__init__.py", "").write("src/lab/net.py", net(QUICK)).branch().git("mv", "src/lab", "lab")
     live.config(WIDE.replace("bench/", "lab/")).write("lab/run.py", BENCH.replace("import net", "from lab import net"))
-    assert live.write("lab/net.py", net(8)).gate().cases[0].verdict == "fail"
+    assert live.write("lab/net.py", net(SLOW)).gate().cases[0].verdict == "fail"
 
 
 def test_a_generator_inside_a_tuple_is_refused(live):
@@ -84,15 +101,15 @@ def test_an_outputs_budget_never_passes_over_what_it_cannot_compare(live):
 
 
 def test_a_benchmark_of_new_code_is_new(live):
-    live.branch().config(WIDE).write("bench/run.py", BENCH).write("src/net.py", net(1))
+    live.branch().config(WIDE).write("bench/run.py", BENCH).write("src/net.py", net(QUICK))
     (case,) = live.gate().cases
     assert (case.mode, case.verdict) == ("new", "pass") and "No module named 'net'" in case.warnings[0]
 
 
-def test_unchanged_sources_are_identical_and_changed_ones_are_measured(live):
-    changed(live, head=1, config=WIDE + "    sources: [src/]").write("README", "more")
-    assert [(case.mode, case.samples) for case in live.gate().cases] == [("identical", {})]
-    assert live.write("bench/run.py", BENCH + "# A comment.").gate().cases[0].mode == "paired"
+def test_unchanged_sources_are_identical_and_changed_ones_are_measured(scripted):
+    changed(scripted, head=QUICK, config=WIDE + "    sources: [src/]", bench="100").write("README", "more")
+    assert [(case.mode, case.samples) for case in scripted.gate().cases] == [("identical", {})]
+    assert scripted.write("bench/run.py", "100 # A comment.").gate().cases[0].mode == "paired"
 
 
 @pytest.mark.parametrize(
@@ -120,7 +137,7 @@ def test_a_base_that_reads_the_heads_files_is_an_error(live):
 
 @pytest.mark.parametrize("side", ["head", "base"])
 def test_an_exception_shows_its_side_and_the_users_traceback(live, side):
-    good, bad = net(1), net(1, "1 / 0")
+    good, bad = net(QUICK), net(QUICK, "1 / 0")
     live.config(WIDE).write("bench/run.py", BENCH).write("src/net.py", bad if side == "base" else good).branch()
     (case,) = live.write("src/net.py", bad if side == "head" else good).gate().cases
     assert f"at the {side}, running the benchmark failed: ZeroDivisionError" in case.error
@@ -128,14 +145,12 @@ def test_an_exception_shows_its_side_and_the_users_traceback(live, side):
 
 
 STREAM = """
-import asyncio, time
-
 def setup(items):
     PREFIXdef run():
-        time.sleep(0.02)
+        spend(20)
         for item in range(items):
             yield item
-            time.sleep(STEP)
+            spend(STEP)
     return run
 """
 
@@ -145,11 +160,11 @@ def test_slower_later_items_fail_per_item_and_throughput_but_not_first_item(live
     budgets = "first_item: {max_regression: 100%}, per_item: {max_regression: 100%}, "
     budgets += "throughput: {max_regression: 30%, min: 1/s}"
     live.config(f"{CONFIG}    dims: {{items: 5}}\n    budgets: {{{budgets}}}")
-    source = STREAM.replace("PREFIX", prefix)
+    source = CLOCK + STREAM.replace("PREFIX", prefix)
     run = (
-        live.write("bench/run.py", source.replace("STEP", "0.001"))
+        live.write("bench/run.py", source.replace("STEP", "1"))
         .branch()
-        .write("bench/run.py", source.replace("STEP", "0.012"))
+        .write("bench/run.py", source.replace("STEP", "12"))
         .check()
     )
     verdicts = {check["name"]: check["verdict"] for check in run.case["checks"]}
@@ -164,9 +179,15 @@ def test_slower_later_items_fail_per_item_and_throughput_but_not_first_item(live
 
 
 def test_a_coroutine_is_awaited(tmp_path):
-    source = (
-        "import asyncio\nasync def setup():\n    async def run():\n        await asyncio.sleep(0.01)\n    return run"
-    )
+    source = """
+import asyncio, time
+async def setup():
+    async def run():
+        await asyncio.sleep(0)
+        for _ in range(5):
+            time.sleep(0.005)
+    return run
+"""
     assert shown(tmp_path, source)["run_us"] > 9_000
 
 
@@ -185,14 +206,19 @@ def test_threads_seeds_and_garbage_collection_are_as_promised(live):
 @pytest.mark.posix
 def test_children_are_frozen_between_turns_and_end_with_their_worker(live, tmp_path):
     source = f"""
-        import os, psutil, subprocess, sys
+        import os, psutil, subprocess, time
         LOG = {str(tmp_path / "children")!r}
         def setup():
             own = [subprocess.Popen(["sleep", "600"], start_new_session=apart).pid for apart in (False, True)]
             print(*own, file=open(LOG, "a"), flush=True)
+            def state_of(pid):
+                # A sleep runs only to start, or to act on a signal.
+                while (state := psutil.Process(pid).status()) in ("running", "disk-sleep"):
+                    time.sleep(0.001)
+                return state
             def run():
                 others = filter(psutil.pid_exists, set(map(int, open(LOG).read().split()[-4:])) - set(own))
-                print(*(psutil.Process(pid).status() for pid in others), file=open(LOG + ".states", "a"), flush=True)
+                print(*map(state_of, others), file=open(LOG + ".states", "a"), flush=True)
             return run
     """
     assert live.config(WIDE).write("bench/run.py", source).branch().gate().cases[0].pairs
@@ -210,7 +236,7 @@ def test_two_sessions_and_the_users_functions_add_up_to_the_run(tmp_path):
 import time, numpy, onnxruntime
 encoder = onnxruntime.InferenceSession("encoder.onnx")
 def prepare(rows):
-    time.sleep(0.001)
+    time.sleep(0.005)
     return {"x": numpy.ones((rows, 128), "f")}
 def setup():
     decoder = onnxruntime.InferenceSession("decoder.onnx")
@@ -238,7 +264,7 @@ def test_a_pytorch_op_is_named_and_seeded_weights_agree(live):
                 return {"y": layer(x)}
             return run
     """
-    live.config(WIDE).write("bench/run.py", source.replace("PLANTED", "pass")).branch()
+    live.config(WIDE.replace("1ms", "1s")).write("bench/run.py", source.replace("PLANTED", "pass")).branch()
     run = live.write("bench/run.py", source.replace("PLANTED", "x.repeat(3, 1).sort()")).check(
         "--python", TORCH, "--baseline-python", TORCH
     )
@@ -247,12 +273,12 @@ def test_a_pytorch_op_is_named_and_seeded_weights_agree(live):
 
 
 def test_compare_takes_two_files_and_their_sizes(tmp_path):
-    for name, factor in (("old", 1), ("new", 8)):
+    for name, factor in (("old", QUICK), ("new", SLOW)):
         (tmp_path / f"{name}.py").write_text(
             f"import time\ndef setup(n):\n    return lambda: time.sleep({factor} * n / 1000)"
         )
     assert (
-        run_here("compare", "old.py:setup", "new.py:setup", "--dim", "n=1", "--time-limit", "1s", cwd=tmp_path).status
+        run_here("compare", "old.py:setup", "new.py:setup", "--dim", "n=1", "--time-limit", "1ms", cwd=tmp_path).status
         == 1
     )
     assert "has no function 'set_up'" in run_here("show", "old.py:set_up", cwd=tmp_path).err

@@ -1,4 +1,7 @@
-"""Waiting behind other programs is left out of a time. Every other delay counts."""
+"""Waiting behind other programs is left out of a time. Every other delay counts.
+
+Each bound either follows from processor time that the test has counted, or lies far from what is planted.
+"""
 
 import hashlib
 import os
@@ -6,6 +9,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -15,7 +19,7 @@ from perfgate.worker.stopwatch import Stopwatch
 pytestmark = pytest.mark.skipif(
     not Path("/proc/thread-self/schedstat").exists(), reason="needs Linux's run-queue times"
 )
-WORK_NS = 60_000_000
+WORK_NS = 20_000_000
 DATA = bytes(1 << 20)
 
 
@@ -48,18 +52,25 @@ def in_works(call):
     return timing.own / WORK_NS, timing.waited / WORK_NS
 
 
+def at_a_low_priority(call):
+    """It then waits about nine times as long as it works. A thread cannot take its priority back, so it is a new one."""
+    with ThreadPoolExecutor(1, initializer=os.nice, initargs=[5]) as thread:
+        return thread.submit(in_works, call).result()
+
+
 def test_waiting_behind_other_programs_is_left_out(crowded):
-    own, waited = in_works(work)
+    own, waited = at_a_low_priority(work)
     assert own > 0.9 and waited > own
 
 
 def test_a_sleep_counts_on_a_crowded_core(crowded):
-    assert in_works(lambda: (work(), time.sleep(4 * WORK_NS / 1e9)))[0] > 4.9
+    # A thread that loses its core just as it goes to sleep spends that sleep in the queue. So there are many.
+    assert in_works(lambda: (work(), [time.sleep(WORK_NS / 1e9) for _ in range(10)]))[0] > 4.9
 
 
 def test_a_lock_counts_on_a_crowded_core(crowded):
     (lock := threading.Lock()).acquire()
-    assert in_works(lambda: lock.acquire(timeout=4 * WORK_NS / 1e9))[0] > 3.9
+    assert in_works(lambda: [lock.acquire(timeout=WORK_NS / 1e9) for _ in range(10)])[0] > 3.9
 
 
 def test_waiting_behind_its_own_threads_counts(one_core):
@@ -75,16 +86,26 @@ def test_waiting_behind_its_own_threads_counts(one_core):
 
 
 def test_waiting_behind_its_own_child_counts(one_core):
+    def childs_ns():
+        return int(Path(f"/proc/{child.pid}/schedstat").read_text().split()[0])
+
+    def until_the_child_has_worked():
+        started, end = time.thread_time_ns(), childs_ns() + 2 * WORK_NS
+        while childs_ns() < end:
+            hashlib.sha256(DATA)
+        worked.append((time.thread_time_ns() - started) / WORK_NS)
+
+    worked = []
     with subprocess.Popen(
         [sys.executable, "-Sc", "print(flush=True)\nwhile True: pass"], stdout=subprocess.PIPE
     ) as child:
         child.stdout.readline()
-        own, _ = in_works(work)
+        own, _ = in_works(until_the_child_has_worked)
         child.kill()
-    assert own > 1.5
+    assert own > worked[0] + 1.5
 
 
 def test_elsewhere_it_is_wall_time(crowded, monkeypatch):
     monkeypatch.setattr(sys, "platform", "darwin")
-    own, waited = in_works(work)
+    own, waited = at_a_low_priority(work)
     assert own > 2 and waited == 0
