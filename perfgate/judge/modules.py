@@ -1,7 +1,7 @@
 """Narrows the evidence to one module, for an op budget that names it."""
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 from perfgate.config.rules import is_within
 from perfgate.judge.evidence import Evidence, Series
@@ -14,10 +14,11 @@ def gives_modules(series: Series) -> bool:
 
 def within_module(evidence: Evidence, pattern: str) -> Evidence:
     """Keeps only the ops of matching modules. Runs keep their whole time, so that a share is still of the run."""
+    is_wanted = cache(partial(is_within, pattern))
 
     def narrowed(series: Series) -> Series:
         samples = [
-            replace(sample, profile=sample.profile and within_modules(sample.profile, partial(is_within, pattern)))
+            replace(sample, profile=sample.profile and within_modules(sample.profile, is_wanted))
             for sample in series.samples
         ]
         return replace(series, samples=samples)

@@ -49,10 +49,14 @@ def with_shapes_folded(profile: Profile, is_folded: Callable[[Form], bool]) -> P
 
 
 def within_modules(profile: Profile, is_wanted: Callable[[str], bool]) -> Profile:
+    """Keeps only the calls of some modules. The result is cached, as every look at a trial asks for it again."""
     if (log := profile.log) is None:
         return replace(profile, groups={})
     wanted = np.array([each.module is not None and is_wanted(each.module) for each in profile.origins()], bool)
-    return grouped(replace(profile, log=log.only(wanted[log.label_of[log.node]])))
+    key = wanted.tobytes()  # Origins can change between looks, once the optimised graph is known.
+    if key not in profile.narrowed:
+        profile.narrowed[key] = grouped(replace(profile, log=log.only(wanted[log.label_of[log.node]])))
+    return profile.narrowed[key]
 
 
 def _groups(log: Calls, run_count: int, by: Grouping, places: Sequence[Place] | None) -> dict[Key, Group]:

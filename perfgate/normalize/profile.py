@@ -80,6 +80,8 @@ class Profile:
     log: Calls | None = None  # What the groups are sums of. Stored baselines keep none.
     places: Sequence[Place] = ()  # One for each label of the log, once they have been looked up.
     origin_by_name: Callable[[str], Origin] = origin_in_name  # For nodes whose origin is not in the trace.
+    # The results of `within_modules`, by the labels that it kept. A copy of the profile starts without them.
+    narrowed: dict[bytes, "Profile"] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def origins(self) -> list[Origin]:
         """Returns the origin of each label of the log."""
