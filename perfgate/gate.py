@@ -1,7 +1,7 @@
 """One check of the working tree: lines up each case, samples it and judges it."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -27,6 +27,7 @@ from perfgate.run.side import RejectedInputsError, SideError
 from perfgate.trials import run_trial, run_trials
 
 Done = TypeVar("Done")
+Ready = dict[str, tuple[Lineup, int]]  # By case: its line-up, and how many builds had run when that was made.
 
 
 def run_gate(project: Project) -> Result:
@@ -49,13 +50,12 @@ def run_gate(project: Project) -> Result:
     # Each shard has the share of the rate that its checks declare, and splits it among those that it measures.
     share = alpha_of_each(selected, config.false_alarm_rate) * chances_to_err(r for case in cases for r in case.rules)
     cases = [each for case in cases for each in chooser.discover(case)]
-    early = {
-        c.name: _attempt(chooser.line_up, c, {}) for c in cases if kind_of(c.benchmark).prepares_early(c.benchmark)
-    }
-    ready = {name: lineup for name, lineup in early.items() if isinstance(lineup, Lineup)}
-    rules = (rule for case in cases for rule in (ready[case.name].measured_rules if case.name in ready else case.rules))
+    ready: Ready = {}
+    for case in (each for each in cases if kind_of(each.benchmark).prepares_early(each.benchmark)):
+        if isinstance(lineup := _attempt(chooser.line_up, case, {}), Lineup):
+            ready[case.name] = lineup, chooser.sides.builds_run
+    rules = (r for case in cases for r in (ready[case.name][0].measured_rules if case.name in ready else case.rules))
     alpha = share / max(1, chances_to_err(rules))
-    ready = {name: each for name, each in ready.items() if not any(s.is_overwritable for s in each.live.values())}
     batches: dict[object, list[Case]] = {}
     for case in cases:
         batches.setdefault(kind_of(case.benchmark).batch(case), []).append(case)
@@ -67,11 +67,17 @@ def run_gate(project: Project) -> Result:
     )
 
 
-def _check(chooser: Chooser, cases: list[Case], alpha: float, ready: Mapping[str, Lineup]) -> Iterator[CaseResult]:
+def _check(chooser: Chooser, cases: list[Case], alpha: float, ready: Ready) -> Iterator[CaseResult]:
     """Lines up and runs a batch of cases. One whose base or anchor fails is lined up again without that side."""
     project, faults = chooser.project, {case.name: dict[Role, SideError]() for case in cases}
+
+    def line_up(case: Case) -> Lineup | Exception:
+        lineup, builds_run = ready.get(case.name, (None, 0))
+        is_current = builds_run == chooser.sides.builds_run
+        return lineup if lineup and is_current else _attempt(chooser.line_up, case, faults[case.name])
+
     while cases:
-        lineups = [ready.get(case.name) or _attempt(chooser.line_up, case, faults[case.name]) for case in cases]
+        lineups = [line_up(case) for case in cases]
         runnable = [each for each in lineups if isinstance(each, Lineup)]
         trials, again = iter(run_trials(runnable, alpha, project.options, project.scratch)), []
         for case, lineup in zip(cases, lineups, strict=True):

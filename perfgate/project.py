@@ -12,7 +12,7 @@ from perfgate.config.load import Config, load_config
 from perfgate.config.places import CONFIG_PATHS
 from perfgate.errors import PerfgateError
 from perfgate.git.lock import exclusive
-from perfgate.git.repository import Repository
+from perfgate.git.repository import FetchError, Repository
 from perfgate.git.trees import CommitTree, Tree, WorkingTree
 from perfgate.kinds import kind_of
 from perfgate.kinds.recipe import recipe
@@ -87,7 +87,10 @@ def open_project(options: RunOptions) -> Iterator[Project]:
     repository = Repository.around(options.cwd)
     config = _read_config(repository, options)
     with exclusive(repository, options.progress.step), Scratch() as scratch:
-        yield Project(repository, WorkingTree(repository, scratch), config, options, scratch)
+        try:
+            yield Project(repository, WorkingTree(repository, scratch), config, options, scratch)
+        except FetchError as error:
+            raise PerfgateError(str(error)) from error
 
 
 def _read_config(repository: Repository, options: RunOptions) -> Config:

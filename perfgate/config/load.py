@@ -120,7 +120,7 @@ def _ignored_keys(file: ConfigFile, data: Any, path: str) -> list[str]:
                     used.add((line, key, owner))
                 else:
                     text = f"`{key}` does not apply to a {KINDS[benchmark.kind].noun}, so '{name}' ignores it."
-                    ignored.setdefault((line, key, owner), f"{path}:{line}: {text} Remove it." if path else text)
+                    ignored.setdefault((line, key, owner), f"{path}:{line}: {text}" if path else text)
     return [text for found, text in ignored.items() if found not in used]
 
 

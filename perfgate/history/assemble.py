@@ -4,6 +4,7 @@ import math
 import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from perfgate.baselines.approval import covers
@@ -60,7 +61,7 @@ class Assembler:
     def series(self, segments: Sequence[Segment]) -> Series:
         links = [link for segment in segments for link in segment.links]
         # A step's approval may come in any commit before the next version.
-        ends = {link.before: self.position[link.commit] for link in links}
+        ends = {link.commit: self.position[later.commit] for link, later in pairwise(links)}
         tested = [(link.test, self._step(link, link.test, ends.get(link.commit))) for link in links if link.test]
         return Series(
             name=self.case.name,

@@ -57,11 +57,14 @@ class SideMaker:
         wanted: Iterable[Requirements | None] = (),
     ) -> Side:
         """`config` is the tree's own. `wanted` holds this side's requirements, and then those of the other sides."""
-        benchmark, kind = case.benchmark, kind_of(case.benchmark)
         with blaming(role):
-            side = kind.side(case, self._install(role, tree, case, config, wanted))
-        is_overwritable = bool(benchmark.build) and kind.inputs(benchmark).needs_tree
-        return replace(side, source=self.source_of(tree), is_overwritable=is_overwritable)
+            side = kind_of(case.benchmark).side(case, self._install(role, tree, case, config, wanted))
+        return replace(side, source=self.source_of(tree))
+
+    @property
+    def builds_run(self) -> int:
+        """How many builds have run. Any of them may change the files of a side that was made before it."""
+        return self._builds.count
 
     def _install(
         self, role: Role, tree: Tree, case: Case, config: Config | None, wanted: Iterable[Requirements | None]

@@ -14,7 +14,7 @@ from perfgate.kinds import kind_of, runnable_kind
 from perfgate.kinds.sides import SideMaker
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
-from perfgate.run.side import Side, blaming
+from perfgate.run.side import Side, SideError
 from perfgate.system.scratch import Scratch
 
 
@@ -39,18 +39,24 @@ class Standalone:
 
     def __init__(self, argument: str, settings: Mapping[str, Any], options: RunOptions, scratch: Scratch) -> None:
         path, sample = Path(argument).parent.resolve() / Path(argument).name, settings.get("sample")
-        self.config = standalone_config(str(path), {**settings, "sample": sample and str(Path(sample).absolute())})
-        # Code is imported, and lines are looked up, in the checkout that holds the file.
+        settings = {**settings, "sample": sample and str(Path(sample).absolute())}
+        self.config = standalone_config(str(path), settings)
         (benchmark,), here = self.config.benchmarks.values(), Path.cwd()
-        is_apart = kind_of(benchmark).inputs(benchmark).script and here not in path.parents
+        if (script := kind_of(benchmark).inputs(benchmark).script) and Path(script).is_symlink():
+            path = Path(str(path).replace(Path(script).as_posix(), str(Path(script).resolve())))
+            self.config = standalone_config(str(path), settings)
+        # Code is imported, and lines are looked up, in the checkout that holds the file.
+        is_apart = script and here not in path.parents
         root = next((each for each in path.parents if (each / ".git").exists()), path.parent if is_apart else here)
         self._tree = Folder(root, scratch)
         self._sides = SideMaker(options, self._tree)
 
     def discover(self, case: Case) -> list[Case]:
-        with blaming(Role.HEAD):
-            return self._sides.discover(case)
+        return self._sides.discover(case)
 
     def side(self, role: Role, case: Case) -> Side:
-        side = self._sides.make(role, self._tree, case)
+        try:
+            side = self._sides.make(role, self._tree, case)
+        except SideError as error:  # It names the file, which says more than "at the head".
+            raise PerfgateError(error.reason) from error
         return replace(side, root=Path.cwd(), env={**side.env, "PWD": str(Path.cwd())})

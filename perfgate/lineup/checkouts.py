@@ -2,9 +2,11 @@
 
 import hashlib
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from perfgate.config.case import Case
+from perfgate.errors import PerfgateError
 from perfgate.git.line import Commit
 from perfgate.git.trees import LINK, SUBMODULE
 from perfgate.kinds import kind_of
@@ -73,8 +75,10 @@ class Checkouts:
         side = self._sides.get((commit, case.name))
         if kind_of(benchmark).inputs(benchmark).is_whole_tree or (side and side.runtime_folders):
             return [EVERYTHING]
-        sources = ((tree.root / path).resolve() for path in source_paths(benchmark.sources, tree, must_match=False))
-        targets = [path.relative_to(tree.root).as_posix() for path in sources]
+        targets: list[str] = []
+        with suppress(PerfgateError):  # The commit is then broken, and its fault is recorded.
+            sources = ((tree.root / each).resolve() for each in source_paths(benchmark.sources, tree, must_match=False))
+            targets = [path.relative_to(tree.root).as_posix() for path in sources]
         # What a pattern matches inside a link or a submodule can change with that one entry.
         links = [
             path for path, entry in tree.tracked().items() if benchmark.sources and entry.mode in (LINK, SUBMODULE)

@@ -51,7 +51,6 @@ class Side:
     timeout_s: float
     fingerprint: str | None = None  # A hash of all that could change a timing but the runtime. None if unknown.
     runtime_folders: tuple[Path, ...] = ()  # In its own tree, if it takes the runtime from there.
-    is_overwritable: bool = False  # Whether it runs files that a later build in its tree could overwrite.
     own_dims: Mapping[str, int] | None = None  # The sizes that its own config gives, where they differ.
     has_the_case: bool = True  # False if its own config lacks the size that the head asks for.
     size_bytes: int | None = None  # Of the files that are run.
@@ -95,7 +94,7 @@ class RefusedError(SideError):
     """The code in a side's worker raised an error. The worker is still alive."""
 
 
-def reason_of(error: PerfgateError) -> str:
+def reason_of(error: Exception) -> str:
     """Gives the message without "at the head", for a place where there is no head or base to tell apart."""
     return error.reason if isinstance(error, SideError) else str(error)
 

@@ -44,6 +44,7 @@ class Builds:
         self._built: dict[object, Artifacts | PerfgateError] = {}
         self._newest: dict[Path, object] = {}  # By tree: the key of the build that ran last.
         self._at_the_head: dict[str | None, _HeadBuild] = {}  # By command.
+        self.count = 0  # Of the runs of any build.
 
     def build(self, role: Role, view: SideView, inputs: Inputs, python: str, others: list[Inputs]) -> list[Path]:
         """Builds, and gives a copy of the artifact's files. One run serves all of `others` with the same build."""
@@ -139,7 +140,7 @@ class Builds:
         }
 
     def _run(self, benchmark: Benchmark, role: Role, view: SideView, python: str) -> None:
-        command = benchmark.build or ""
+        command, self.count = benchmark.build or "", self.count + 1
         self.progress.step(f"building at the {role}: {command}")
         timeout_s = benchmark.timeout_s if benchmark.timeout else max(BUILD_TIMEOUT_S, benchmark.timeout_s)
         try:

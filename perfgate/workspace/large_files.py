@@ -63,11 +63,12 @@ class LargeFiles:
         """Fetches every file that is left after a build's `failure`, once a tree. Says whether there were any."""
         if tree in self._exhausted:
             return False
-        self._exhausted.add(tree)
         try:
-            return self._fill(tree, self._left_in(tree), False)
+            came = self._fill(tree, self._left_in(tree), False)
         except FetchError as error:
             raise FetchError(f"{failure}\nIt may have needed a file from Git LFS: {error}") from error
+        self._exhausted.add(tree)
+        return came
 
     def _left_in(self, tree: Tree) -> list[str]:
         return [path for path in self._at_first(tree) if (tree.root / path).is_file() and is_pointer(tree.root / path)]

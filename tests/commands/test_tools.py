@@ -67,3 +67,15 @@ assert not {"numpy", "pydantic", "rich", "scipy"} & set(sys.modules)
 assert all(callable(getattr(perfgate, name)) for name in perfgate.__all__)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.posix
+def test_a_linked_benchmark_imports_what_lies_beside_its_real_file(live):
+    live.write("real/b.py", "import beside\ndef setup(): return beside.run").write("real/beside.py", "def run(): pass")
+    (live.root / "b.py").symlink_to(live.root / "real/b.py")
+    assert live.run("show", "b.py:setup").status == 0
+
+
+def test_a_missing_file_on_the_command_line_belongs_to_no_side(live):
+    run = live.run("compare", "a.py:setup", "b.py:setup")
+    assert run.status == 2 and "there is no file" in run.err and "at the" not in run.err

@@ -45,7 +45,7 @@ def test_every_key_is_shown_unless_it_is_listed_as_irrelevant():
 )
 def test_a_key_of_another_kind_is_named(settings, key, noun):
     (warning,) = config(f"net: {{{settings}}}").warnings
-    assert warning == f"c.yaml:3: `{key}` does not apply to a {noun}, so 'net' ignores it. Remove it."
+    assert warning == f"c.yaml:3: `{key}` does not apply to a {noun}, so 'net' ignores it."
 
 
 def test_a_default_need_only_suit_one_benchmark():

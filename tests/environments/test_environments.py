@@ -3,7 +3,6 @@
 import os
 import signal
 import sys
-import time
 import venv
 import zipfile
 from pathlib import Path
@@ -107,7 +106,8 @@ def test_a_runtime_that_fails_to_import_without_a_word_is_explained(tmp_path):
 def test_ctrl_c_does_not_stop_the_janitor():
     assert detached("win32") == {"creationflags": 0x200}
     with Scratch() as scratch:
-        time.sleep(1)  # For it to start.
+        for _ in range(20_000):  # More than a pipe holds, so it has started to read.
+            scratch.forget(0)
         scratch._janitor.send_signal(signal.SIGINT)
     assert not scratch.directory.exists()
 

@@ -195,3 +195,15 @@ def test_saved_results_cover_all_they_can_but_not_with_uncommitted_changes(scrip
     scripted.run("check", "--baseline", commits[0], "--json", tmp_path / "results/long.json")
     scripted.write("net.onnx", "900").run("check", "--baseline", commits[0], "--json", tmp_path / "results/edited.json")
     assert steps_of(history(scripted, "main", "--from", tmp_path / "results"), commits) == [(3, 0.5)]
+
+
+def test_an_approval_after_a_gap_in_saved_results_does_not_cover_an_earlier_step(scripted, tmp_path):
+    commits = commits_of(scripted.config(MODEL_CONFIG), [100])
+    for number, time in enumerate([150, None, None, 300]):
+        if time == 300:
+            scripted.branch().write("net.onnx", "300").run("update", "--reason", "wider")
+        commits += commits_of(scripted, [time], noise=0.002)
+        if number != 1:
+            scripted.run("check", "--baseline", "HEAD^", "--json", tmp_path / f"results/{number}.json")
+    steps = history(scripted, "HEAD", "--from", tmp_path / "results")["steps"]
+    assert [step["approval_reason"] for step in steps] == [None, "wider"]

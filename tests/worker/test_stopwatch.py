@@ -53,7 +53,7 @@ def in_works(call):
 
 
 def at_a_low_priority(call):
-    """It then waits about nine times as long as it works. A thread cannot take its priority back, so it is a new one."""
+    """It then waits about nine times as long as it works. It needs a new thread, as `nice` is for good."""
     with ThreadPoolExecutor(1, initializer=os.nice, initargs=[5]) as thread:
         return thread.submit(in_works, call).result()
 

@@ -170,3 +170,11 @@ def test_a_program_is_found_from_its_own_sides_folder_and_path(tmp_path):
     )
     with pytest.raises(PerfgateError, match="cannot start 'git'"):
         find_program("git", tmp_path, env)
+
+
+def test_a_case_is_not_identical_by_files_that_a_later_build_rewrote(scripted):
+    scripted.config(
+        "benchmarks: {a: {python: 'a.py:setup', build: cp times b.py}, b: {python: 'b.py:f', sources: b.py}}"
+    )
+    scripted.write("a.py", "1000").write("b.py", "1000").write("times", "1000").branch().write("times", "5000")
+    assert [case.verdict for case in scripted.gate().cases] == ["pass", "fail"]

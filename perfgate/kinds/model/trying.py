@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from perfgate.errors import PerfgateError
+from perfgate.git.repository import FetchError
 from perfgate.git.trees import WorkingTree
 from perfgate.kinds.model.inputs.common import CommonFeed, Loaded
 from perfgate.kinds.model.inputs.dimensions import SEQUENCE
@@ -51,7 +52,7 @@ def try_model(tree: WorkingTree, name: str, path: str) -> Tried:
             loaded = Loaded(worker, side, worker.ask("load", profile_to=None)["inputs"])
             feed = CommonFeed({Role.HEAD: loaded}, 0, tree.scratch).feeds[Role.HEAD]
             cases = _decoder_cases(loaded, feed, tree)
-    except PerfgateError as error:
+    except (PerfgateError, FetchError) as error:
         return Tried(name, path, is_ignored, reason_of(error))
     in_cases = {dim for case in cases if not case.failure for dim in case.dims}
     dims = {dim: size for dim, size in feed.default_dims.items() if dim not in in_cases}
