@@ -82,6 +82,9 @@ def _check(chooser: Chooser, cases: list[Case], alpha: float, ready: Ready) -> I
         trials, again = iter(run_trials(runnable, alpha, project.options, project.scratch)), []
         for case, lineup in zip(cases, lineups, strict=True):
             trial = next(trials) if isinstance(lineup, Lineup) else lineup
+            if isinstance(trial, SideError) and chooser.sides.stop_hiding(case, trial):
+                again.append(case)
+                continue
             if isinstance(trial, SideError) and trial.role not in (Role.HEAD, *faults[case.name]):
                 faults[case.name][trial.role] = trial
                 again.append(case)
@@ -90,7 +93,7 @@ def _check(chooser: Chooser, cases: list[Case], alpha: float, ready: Ready) -> I
             if not isinstance(result, Exception):
                 yield replace(result, machine=machine_of(case))
             elif not (case.branch and isinstance(result, RejectedInputsError)):  # The declared case reports that.
-                message = explain(result) + chooser.sides.advice(case.benchmark)
+                message = explain(result) + chooser.sides.advice(case.benchmark, str(result))
                 yield replace(_failed(case, message), machine=machine_of(case))
         cases, ready = again, {}
 

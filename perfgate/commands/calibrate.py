@@ -7,6 +7,7 @@ from dataclasses import replace
 from statistics import fmean, stdev
 
 from perfgate.config.case import Case
+from perfgate.environments.choose import Wanted
 from perfgate.errors import PerfgateError
 from perfgate.judge.case import alpha_of_each
 from perfgate.judge.evidence import Series, log_ratios
@@ -29,7 +30,7 @@ MIN_BUDGET = 0.02  # Rebuilding a model can move its weights in memory, and its 
 
 def calibrate(project: Project, trials: int, slowdown: float | None) -> list[Calibration]:
     alpha = alpha_of_each(project.config.select(project.options.select), project.config.false_alarm_rate)
-    sides = SideMaker(project.options, project.tree)
+    sides = SideMaker(project.options, project.tree, None, project.config.shared_caches)
     return [
         _calibrate_case(project, sides, case, alpha, trials, slowdown) for case in project.runnable_cases("Calibrate")
     ]
@@ -41,7 +42,9 @@ def _calibrate_case(
     case = case.keeping(lambda rule: rule.limit == "max_regression" and not rule.is_exact)
     budget = case.latency_budget
     planted = slowdown or max(2 * budget, MIN_BUDGET)
-    side = sides.make(Role.HEAD, project.tree, case, project.config, [requirements_in(project.tree, case.benchmark)])
+    side = sides.make(
+        Role.HEAD, project.tree, case, project.config, Wanted(requirements_in(project.tree, case.benchmark))
+    )
     unchanged, slowed, pairs, seconds = Counter[Verdict](), Counter[Verdict](), [], 0.0
     for _ in range(trials):
         started = time.monotonic()

@@ -9,7 +9,7 @@ from pydantic import AfterValidator
 from perfgate.config.values import RepoPath, RepoPaths, Section, Words
 
 KEYS_OF_EVERY_KIND = ("budgets", "cases", "dims", "items", "machine", "noise", "requirements", "sources")
-RUN_KEYS = "build time_limit timeout"
+RUN_KEYS = "build extras time_limit timeout"
 MODEL_KEYS = "runtime threads options providers custom_ops library signature inputs sample"
 
 

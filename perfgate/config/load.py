@@ -35,6 +35,7 @@ class Config:
     cases: list[Case]
     baselines: str  # A folder.
     warnings: list[str]
+    shared_caches: Sequence[str] = ()
 
     def select(self, patterns: Sequence[str]) -> list[Case]:
         """The cases that `-k` names: by benchmark, by case, or with wildcards."""
@@ -104,7 +105,8 @@ def build_config(data: Any, path: str) -> Config:
             cases += _swept(
                 Case(name, settings, {}, _rules(settings, written, line), frozenset(file.defaults.dims), named)
             )
-    return Config(path, file.false_alarm_rate, file.benchmarks, cases, file.baselines, _ignored_keys(file, data, path))
+    warnings = _ignored_keys(file, data, path)
+    return Config(path, file.false_alarm_rate, file.benchmarks, cases, file.baselines, warnings, file.shared_caches)
 
 
 def _ignored_keys(file: ConfigFile, data: Any, path: str) -> list[str]:

@@ -103,7 +103,9 @@ class Settings(KindKeys, CaseSettings):
     sources: RepoPaths = []
     """What `build`, `python`, `command` or `traces` depends on."""
     requirements: RepoPath | None = None
-    """Where the sides differ in this file, each gets its own environment."""
+    """A requirements, project or lock file. Each side gets the packages that its own version lists."""
+    extras: Annotated[list[str], BeforeValidator(listed, json_schema_input_type=str | list[str])] = []
+    """The extras and groups of `requirements` to install, even if the job lacks them."""
     time_limit: Time = Field(default_factory=lambda: 60e6)
     """For each case. 60s by default."""
     timeout: Time | None = None
@@ -179,6 +181,8 @@ class ConfigFile(Section):
     """For the whole run. 1% by default."""
     baselines: Annotated[RepoPath, AfterValidator(folder_inside)] = BASELINES_FOLDER
     """The folder of this config's baselines, from the repository root."""
+    shared_caches: RepoPaths = []
+    """Caches of downloads that all sides share: names in the user's cache folder, or paths."""
     defaults: Settings = Field(default_factory=Settings)
     """Any benchmark key. Mappings merge."""
     benchmarks: Annotated[dict[str, Benchmark], Field(min_length=1)]

@@ -1,1 +1,1 @@
-"""A side's Python packages: reads pins and lock files, installs them, and chooses the interpreter."""
+"""A side's Python packages: reads what it declares, installs what the job lacks, and gives it an environment."""

@@ -1,23 +1,29 @@
-"""Finds which version of a runtime a project's files ask for, and whether a change moves it."""
+"""Finds the packages of which a change makes an installer pick another release."""
 
 import posixpath
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
 
 from packaging.requirements import Requirement
 from packaging.specifiers import Specifier
 from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import Version
 
-from perfgate.environments.lock_files import applies
-from perfgate.environments.requirement_files import PIP_SUFFIXES, USUAL_PLACES, as_text, declared_in, with_includes
+from perfgate.environments.declared import name_of
+from perfgate.environments.formats import declared_in
+from perfgate.environments.installed import installed_in
+from perfgate.environments.pin_files import USUAL_PLACES, wheels_in
+from perfgate.environments.pip_files import as_text
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import Tree
-from perfgate.runtimes.runtime import Runtime
+from perfgate.runtimes import RUNTIMES
 from perfgate.system.job_python import job_python
 
 OTHER_ENVIRONMENT = re.compile(r"requirements[-_.](?!lock)\w+\.(txt|in)$|\w[-_]requirements\.(txt|in)$")
+# The builds of one runtime replace each other, so a move from one to another is a move of them all.
+FAMILIES = {package: runtime.packages for runtime in RUNTIMES.values() for package in runtime.packages}
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class Pin:
     is_exact: bool
     text: str = field(compare=False)
     path: str = field(compare=False)
+    is_condas: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -40,42 +47,53 @@ class MovedPin:
     def path(self) -> str:
         return min(pin.path for pin in self.now - self.was or self.now or self.was)
 
+    @property
+    def packages(self) -> set[str]:
+        return {pin.package for pin in self.was | self.now}
+
+    @property
+    def is_condas(self) -> bool:
+        return any(pin.is_condas for pin in self.was | self.now)
+
     def __str__(self) -> str:
         was, now = (" and ".join(sorted(pin.text for pin in pins)) or "nothing" for pins in (self.was, self.now))
-        return f"{self.path} changes the runtime from {was} to {now}"
+        return f"{self.path} changes {was} to {now}"
 
 
-def runtime_pins(path: str, content: bytes | None, runtime: Runtime) -> list[str]:
-    """As requirements, such as `onnxruntime==1.20.1`. Of exact versions for extras that conflict, the newest."""
-    wanted = [each for each in _mentions(path, content, runtime.packages) if each.specifier or each.url]
-    exact = [(pin, each) for each in wanted if not each.url and (pin := _as_pin(each, path)).is_exact]
-    newest = {pin.package: each for pin, each in sorted(exact, key=lambda pair: max(map(Version, pair[0].decided_by)))}
-    return sorted({_as_text(newest.get(canonicalize_name(each.name), each)) for each in wanted})
+def moved_pins(base: Tree, head: Tree, folder: str, named: list[str]) -> list[MovedPin]:
+    """Looks for each package in the `named` files, in the usual ones of the root and `folder`, and then in any.
 
-
-def wheels_in(tree: Tree) -> dict[str, str]:
-    """The id of each committed wheel's content, by its path."""
-    return {path: entry.id for path, entry in tree.tracked().items() if path.endswith(".whl")}
-
-
-def moved_pin(base: Tree, head: Tree, packages: Collection[str], folder: str, also: list[str]) -> MovedPin | None:
-    """Looks in `also`, in the usual files of the root and of `folder`, and failing those in any folder's.
-
-    An exact version in `also`, which the benchmark names, leaves no other file a say.
+    An exact version in a file that the benchmark names leaves no other file a say.
     """
+    places: list[Callable[[str], object]] = [
+        lambda _: False,
+        lambda path: USUAL_PLACES.fullmatch(path) or USUAL_PLACES.fullmatch(path.removeprefix(folder)),
+        lambda path: USUAL_PLACES.fullmatch(posixpath.basename(path)),
+    ]
+    pins_in = cache(_pins_in)
+    by_family: list[dict[object, tuple[list[Pin], list[Pin]]]] = [{} for _ in places]
+    for found, is_wanted in zip(by_family, places, strict=True):
+        for side, tree in enumerate((base, head)):
+            tree.prefetch(paths := [*filter(is_wanted, tree.listed()), *named])
+            for pin in (*(pin for path in paths for pin in pins_in(tree, path)), *_wheels_as_pins(tree, paths)):
+                found.setdefault(FAMILIES.get(pin.package, pin.package), ([], []))[side].append(pin)
+    moves = []
+    for family in by_family[1] | by_family[2]:
+        own, near, anywhere = (each.get(family, ([], [])) for each in by_family)
+        was, now = own if any(pin.is_exact and pin.path in named for pin in own[1]) else near
+        if not any(pin.decided_by for pin in was + now):
+            was, now = anywhere
+        # A file for another environment, such as requirements-min.txt, must not hide a move in the main one.
+        main = [[pin for pin in side if not OTHER_ENVIRONMENT.search(pin.path)] for side in (was, now)]
+        moves.append(_move(was, now) or (_move(*main) if all(main) else None))
+    return list(filter(None, moves))
 
-    def pins(is_wanted: Callable[[str], object]) -> tuple[list[Pin], list[Pin]]:
-        was, now = (list(_pins_in(t, packages, [*filter(is_wanted, t.listed()), *also])) for t in (base, head))
-        return was, now
 
-    was, now = pins(lambda _: False)
-    if not any(pin.is_exact and pin.path in also for pin in now):
-        was, now = pins(lambda path: USUAL_PLACES.fullmatch(path) or USUAL_PLACES.fullmatch(path.removeprefix(folder)))
-    if not any(pin.decided_by for pin in was + now):
-        was, now = pins(lambda path: USUAL_PLACES.fullmatch(posixpath.basename(path)))
-    # A file for another environment, such as requirements-min.txt, must not hide a move in the main one.
-    main = [[pin for pin in side if not OTHER_ENVIRONMENT.search(pin.path)] for side in (was, now)]
-    return _move(was, now) or (_move(*main) if all(main) else None)
+def moved_ranges(before: Iterable[Requirement], after: Iterable[Requirement]) -> set[str]:
+    """Names the packages whose upper limit is gone or raised, so that `after` would get a newer release."""
+    was, now = ([_as_pin(each, "") for each in side] for side in (before, after))
+    names = {pin.package for pin in now if not pin.is_exact}
+    return {name for name in names if _move(*([pin for pin in side if pin.package == name] for side in (was, now)))}
 
 
 def _move(before: list[Pin], after: list[Pin]) -> MovedPin | None:
@@ -94,62 +112,59 @@ def _deciding(pins: list[Pin]) -> set[Pin]:
     return {pin for pin in pins if strength(pin) == max(strength(each) for each in pins if each.package == pin.package)}
 
 
-def _pins_in(tree: Tree, packages: Collection[str], paths: list[str]) -> Iterator[Pin]:
-    tree.prefetch(paths)
-    included = [each for path in paths if path.endswith(PIP_SUFFIXES) for each in with_includes(path, tree.read)]
-    for path in dict.fromkeys(paths + included):
-        content = tree.read(path)
-        try:
-            yield from (_as_pin(each, path) for each in _mentions(path, content, packages))
-        except PerfgateError:  # It must not block the change that corrects it.
-            lines = frozenset(line for line in as_text(content or b"").splitlines() if _may_mention(line, packages))
-            yield Pin("", lines, True, "a pin that cannot be read", path)
+def _pins_in(tree: Tree, path: str) -> list[Pin]:
+    if (content := tree.read(path)) is None:
+        return []
+    try:
+        declared = declared_in(path, tree.read)
+    except PerfgateError:  # It must not block the change that corrects it, so each line counts as its words' pin.
+        lines = as_text(content).lower().splitlines()
+        words = ((canonicalize_name(word), line) for line in lines for word in re.findall(r"[a-z][\w-]+", line))
+        return [
+            Pin(word, frozenset([line]), True, f"a pin of {word} that cannot be read", path) for word, line in words
+        ]
+    condas = set(map(id, declared.conda))
+    # As in optimum[onnxruntime], which takes the newest release.
+    brought = [Requirement(extra) for each in declared.everything for extra in each.extras if extra in FAMILIES]
+    return [_as_pin(each, path, id(each) in condas) for each in (*declared.everything, *brought)]
+
+
+def _wheels_as_pins(tree: Tree, paths: list[str]) -> Iterator[Pin]:
     for path, content_id in wheels_in(tree).items():
         name = posixpath.basename(path)
-        if (package := canonicalize_name(name.partition("-")[0])) in packages:
-            yield Pin(package, frozenset([content_id]), True, f"{name} ({content_id[:7]})", min(paths, default=path))
-
-
-def _mentions(path: str, content: bytes | None, packages: Collection[str]) -> list[Requirement]:
-    if content is None or not _may_mention(as_text(content), packages):
-        return []
-    declared = [each for each in declared_in(path, content) if applies(each.marker)]
-    # As in optimum[onnxruntime], which takes the newest release.
-    declared += [Requirement(extra) for each in declared for extra in each.extras if extra in packages]
-    return [each for each in declared if canonicalize_name(each.name) in packages]
-
-
-def _may_mention(text: str, packages: Collection[str]) -> bool:
-    return any(package in text.lower().replace("_", "-") for package in packages)
+        package, text = canonicalize_name(name.partition("-")[0]), f"{name} ({content_id[:7]})"
+        yield Pin(package, frozenset([content_id]), True, text, min(paths, default=path))
 
 
 def _as_text(requirement: Requirement) -> str:
-    return canonicalize_name(requirement.name) + (
-        f" @ {requirement.url}" if requirement.url else str(requirement.specifier)
-    )
+    return name_of(requirement) + (f" @ {requirement.url}" if requirement.url else str(requirement.specifier))
 
 
-def _as_pin(requirement: Requirement, path: str) -> Pin:
-    package, text = canonicalize_name(requirement.name), _as_text(requirement)
+def _as_pin(requirement: Requirement, path: str, is_condas: bool = False) -> Pin:
+    package, text = name_of(requirement), _as_text(requirement)
     if requirement.url:
-        return Pin(package, frozenset([requirement.url]), True, text, path)
+        return Pin(package, frozenset([requirement.url]), True, text, path, is_condas)
     exact = [each for each in requirement.specifier if each.operator in ("==", "===") and "*" not in each.version]
     if exact:
-        return Pin(package, frozenset(canonicalize_version(each.version) for each in exact), True, text, path)
+        return Pin(
+            package, frozenset(canonicalize_version(each.version) for each in exact), True, text, path, is_condas
+        )
     limits = (_upper_limit(each, package) for each in requirement.specifier)
-    return Pin(package, frozenset(filter(None, limits)), False, text, path)
+    return Pin(package, frozenset(filter(None, limits)), False, text, path, is_condas)
 
 
 def _upper_limit(specifier: Specifier, package: str) -> str | None:
     """Installers take the newest release that fits, so a lower limit decides nothing. Nor does one on a later major."""
+    if specifier.operator == "===":
+        return specifier.version
     operator, version = specifier.operator, Version(specifier.version.removesuffix(".*"))
     if operator in (">", ">="):
         return None
     if operator in ("~=", "=="):
         *kept, last = version.release[:-1] if operator == "~=" else version.release
         operator, version = "<", Version(".".join(map(str, (*kept, last + 1))))
-    if written := job_python().version_of(package):
-        installed = Version(written)
+    if found := installed_in(job_python().package_path).get(package):
+        installed = Version(found.version)
         if version.major > installed.major or (
             operator == "!=" and version.release < installed.release[: len(version.release)]
         ):

@@ -2,11 +2,14 @@
 
 import ast
 import re
+import ssl
 import subprocess
+import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from perfgate.system.job_python import job_python
-from perfgate.system.scratch import child_environment
+from perfgate.system.scratch import Scratch, child_environment
 
 # pip's settings that uv takes from a variable, which keeps a password out of the command line.
 VARIABLES = {
@@ -14,17 +17,18 @@ VARIABLES = {
     "extra-index-url": ("UV_EXTRA_INDEX_URL", " "),
     "find-links": ("UV_FIND_LINKS", ","),
     "trusted-host": ("UV_INSECURE_HOST", " "),
-    "cert": ("SSL_CERT_FILE", " "),
+    "client-cert": ("SSL_CLIENT_CERT", " "),
     "proxy": ("ALL_PROXY", " "),
 }
 OWN_INDEX = re.compile(r"^(-i|--index-url)", re.MULTILINE)
 WANTS_PRERELEASES = re.compile(r"^--pre\b", re.MULTILINE)
 
 
-def as_pip_would(requirement_files: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-    """The options and the environment for `uv pip install`. What the user has set for uv itself stays."""
+def as_pip_would(requirement_files: Sequence[str], scratch: Scratch) -> tuple[list[str], dict[str, str]]:
+    """Gives the options and the environment for `uv pip install`. What the user has set for uv itself stays."""
     env, text = child_environment(), "\n".join(requirement_files)
-    settings = _pip_settings(env)
+    settings = dict(scratch.once(_pip_settings, lambda: _pip_settings(env)))
+    env |= _trusting(settings.get("cert"), env, scratch)
     if OWN_INDEX.search(text):  # For pip, the file's index overrules every other. For uv, a variable would.
         settings.pop("index-url", None)
         env = {name: value for name, value in env.items() if name not in ("UV_INDEX_URL", "UV_DEFAULT_INDEX")}
@@ -36,6 +40,19 @@ def as_pip_would(requirement_files: Sequence[str]) -> tuple[list[str], dict[str,
     is_on = {key for key, value in settings.items() if value.lower() in ("1", "true", "yes", "on")}
     options = ["--no-index"] * ("no-index" in is_on)
     return options + ["--prerelease=allow"] * bool("pre" in is_on or WANTS_PRERELEASES.search(text)), env
+
+
+def _trusting(pips_bundle: str | None, env: dict[str, str], scratch: Scratch) -> dict[str, str]:
+    """Gives the variables under which uv trusts the bundles that pip would, and the system's certificates."""
+    system = ssl.get_default_verify_paths()
+    named = [pips_bundle, *map(env.get, ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"))]
+    if not any(named):
+        has_a_store = sys.platform != "linux" or system.cafile or system.capath
+        return dict.fromkeys(("UV_NATIVE_TLS", "UV_SYSTEM_CERTS"), "1") if has_a_store else {}
+    places = (Path(each).expanduser() for each in (*named, system.cafile) if each)
+    files = [file for place in places for file in (place, *place.glob("*")) if file.is_file()]
+    (bundle := scratch.new_path("certificates")).write_bytes(b"\n".join(file.read_bytes() for file in files))
+    return {"SSL_CERT_FILE": str(bundle)}
 
 
 def _pip_settings(env: dict[str, str]) -> dict[str, str]:

@@ -30,6 +30,12 @@ class Tree(ABC):
     def __init__(self, repository: Repository, root: Path, scratch: Scratch) -> None:
         self.repository, self.root, self.scratch = repository, root, scratch
         self._own_folders: list[Path] = []
+        self.borrowed: set[str] = set()  # The files that another tree has lent it.
+
+    def borrow(self, path: str, source: Path) -> None:
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, self.root / path)
+        self.borrowed.add(path)
 
     def new_directory(self, stem: str) -> Path:
         """Makes a temporary folder that belongs to this side, and is removed with it."""

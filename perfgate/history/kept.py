@@ -47,7 +47,7 @@ class Measurement(Struct, kw_only=True):
     depends_on: list[str]  # Patterns of paths. A later commit that changes none is the same version.
     identity: str = ""  # Equal for equal versions. Empty if it could not be built.
     fault: str | None = None
-    borrowed_settings: str | None = None  # A hash of the head's settings, if the commit has none of its own.
+    borrowed_settings: str | None = None  # A hash of the head's settings and files, if the commit lacks its own.
     gap: str | None = None  # Why it cannot be run beside the versions before it.
     panels: dict[str, dict[str, float]] = {}  # By a unique id: each version's log of microseconds, by its identity.
     tests: dict[str, StepTest] = {}  # By the identity of the version before it.

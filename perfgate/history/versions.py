@@ -8,10 +8,11 @@ from perfgate.config.case import Case
 from perfgate.errors import PerfgateError, first_line
 from perfgate.git.line import Commit
 from perfgate.history.kept import Keep, Measurement, StepTest
+from perfgate.kinds import kind_of
 from perfgate.lineup.checkouts import Checkouts
 from perfgate.run.side import reason_of
 from perfgate.stats.levels import Panel
-from perfgate.workspace.hashes import digest
+from perfgate.workspace.hashes import digest, text_digest
 
 Chain = list[Measurement]  # Versions that can be run side by side, each different from the one before.
 
@@ -25,10 +26,13 @@ class Versions:
         self._settings = digest(
             case.benchmark.model_dump(exclude={"budgets"}, exclude_defaults=True, warnings=False), 12
         )
+        head = checkouts.project.tree
+        lent = filter(None, map(head.find, kind_of(case.benchmark).to_lend(case.benchmark, head)))
+        self._settings_and_files = digest([self._settings, *map(text_digest, lent)], 12)
         self._kept = {
             commit: each
             for commit, each in self.keep.read_all().items()
-            if each.borrowed_settings in (None, self._settings)
+            if each.borrowed_settings in (None, self._settings, self._settings_and_files)
         }
         self.listed: list[Measurement] = []
         self._unsaved: list[Measurement] = []
@@ -54,13 +58,14 @@ class Versions:
             fault = next((each.fault for each in self.listed if each.identity == identity), None)
         except PerfgateError as error:
             fault = first_line(reason_of(error))
+        borrowed = None if reference.name_of(self.case.benchmark_name) else self._settings
         return Measurement(
             case=self.case.name,
             commit=commit,
             depends_on=self.checkouts.depends_on(self.case, commit),
             identity=identity,
             fault=fault,
-            borrowed_settings=None if reference.name_of(self.case.benchmark_name) else self._settings,
+            borrowed_settings=self._settings_and_files if reference.tree.borrowed else borrowed,
         )
 
     def add_panels(self, newest: Measurement, panels: list[dict[str, float]]) -> None:

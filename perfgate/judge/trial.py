@@ -9,6 +9,7 @@ from msgspec import structs
 from perfgate.judge.case import Criteria, conclude, judge
 from perfgate.judge.decision import Judged
 from perfgate.judge.evidence import Evidence
+from perfgate.judge.explain.exact import with_packages
 from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Profiling, Role, Sample
 from perfgate.result import CaseResult, Verdict, worst
@@ -95,6 +96,7 @@ class Trial:
             result,
             warnings=self.findings.warnings + result.warnings,
             notes=self.findings.notes + result.notes,
+            exact_changes=with_packages(result.exact_changes, self.findings.packages),
             seconds=self.seconds,
             inputs=self.findings.inputs,
             unexercised=self.findings.unexercised,

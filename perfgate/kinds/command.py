@@ -1,7 +1,6 @@
 """`command:` names a program that writes a trace. The sides' programs run one at a time, in balanced random order."""
 
 import os
-import re
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,8 +8,12 @@ from pathlib import Path
 
 from perfgate.config.case import Case
 from perfgate.config.schema import Benchmark
+from perfgate.environments.environment import USAGE_VARIABLE
 from perfgate.errors import PerfgateError
+from perfgate.git.trees import Tree
+from perfgate.kinds.dependencies import scripts_among
 from perfgate.kinds.kind import Installation, Kind
+from perfgate.kinds.usage import Usage, check_usage
 from perfgate.normalize.sample import Profiling, Role, Sample
 from perfgate.options import RunOptions
 from perfgate.run.recorded import read_sample
@@ -22,7 +25,6 @@ from perfgate.system.scratch import Scratch
 from perfgate.workspace.inputs import Inputs
 
 TRACE = "{trace}"
-PYTHON_PROGRAM = re.compile(r"python[\d.]*(\.exe)?|pytest|.*\.py")
 
 
 class CommandError(SideError):
@@ -42,18 +44,17 @@ class Command(Kind):
     def inputs(self, benchmark: Benchmark) -> Inputs:
         return Inputs(benchmark, arguments=benchmark.command)
 
+    def scripts(self, benchmark: Benchmark, tree: Tree) -> list[str]:
+        return scripts_among(benchmark.command, tree)
+
     def side(self, case: Case, installation: Installation) -> Side:
         words = list(map(installation.view.remapped, case.benchmark.command))
         for dim, size in case.dims.items():
             words = [word.replace(f"{{{dim}}}", str(size)) for word in words]
-        return installation.side(case, CommandLaunch(words, " ".join(case.benchmark.command), case.benchmark.part))
+        return installation.side(case, CommandLaunch(words, " ".join(case.benchmark.command), case.benchmark.part), {})
 
     def sampler(self, options: RunOptions, scratch: Scratch) -> "CommandSampler":
         return CommandSampler(options, scratch)
-
-    def uses_the_interpreter(self, side: Side) -> bool:
-        """Any other command may choose its own environment, as `uv run` does, or need no Python at all."""
-        return bool(PYTHON_PROGRAM.fullmatch(Path(side.launched_as(CommandLaunch).words[0]).name))
 
 
 class CommandSampler(OneByOne):
@@ -63,19 +64,22 @@ class CommandSampler(OneByOne):
 
     def take(self, subject: Subject, profiling: Profiling) -> Samples:
         orders = self.orders[subject] = self.orders.get(subject) or turn_orders(list(subject.sides), 2, self.rng)
-        samples = {}
+        samples, logs = {}, {role: self.scratch.new_path("usage") for role in subject.sides}
         for role in orders.pop():
             with blaming(role):
-                samples[role] = self._run(subject, subject.sides[role])
+                samples[role] = self._run(subject, subject.sides[role], logs[role])
+        if not subject.taken:
+            check_usage(subject.sides, {r: Usage.of_log(logs[r], _named_by(side)) for r, side in subject.sides.items()})
         return samples
 
-    def _run(self, subject: Subject, side: Side) -> Sample:
+    def _run(self, subject: Subject, side: Side, usage_log: Path) -> Sample:
         launch, folder = side.launched_as(CommandLaunch), self.scratch.new_directory("trace")
+        env = side.env if subject.taken else {**side.env, USAGE_VARIABLE: str(usage_log)}
         path, what = folder / "trace.json", f"the command `{launch.as_written}`"
         program, *words = (word.replace(TRACE, str(path)) for word in launch.words)
         words.insert(0, find_program(program, side.root, side.env))
         try:
-            self.scratch.run(what, words, side.root, side.env, side.timeout_s, None if TRACE in what else path)
+            self.scratch.run(what, words, side.root, env, side.timeout_s, None if TRACE in what else path)
         except PerfgateError as error:
             raise CommandError(side.role, str(error)) from error
         trace = _written(folder, path, what)
@@ -83,6 +87,12 @@ class CommandSampler(OneByOne):
         sample = read_sample(trace, launch.part, name=f"the trace of {what}")
         remove(folder)
         return sample.slowed(side.slowdown)
+
+
+def _named_by(side: Side) -> list[str]:
+    """Lists a command's program, and the files that its arguments may name."""
+    program, *words = side.launched_as(CommandLaunch).words
+    return [find_program(program, side.root, side.env), *(str(side.root / word.rpartition("=")[2]) for word in words)]
 
 
 def find_program(word: str, root: Path, env: Mapping[str, str]) -> str:

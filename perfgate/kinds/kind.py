@@ -1,15 +1,16 @@
 """What every kind of benchmark provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from perfgate.config.case import Case
 from perfgate.config.schema import Benchmark
+from perfgate.environments.environment import Environment
 from perfgate.git.trees import Tree
+from perfgate.kinds.dependencies import Dependencies
 from perfgate.normalize.sample import Role, Sample
 from perfgate.options import RunOptions
 from perfgate.run.sampler import Sampler
@@ -22,24 +23,43 @@ from perfgate.workspace.variables import SideView
 
 @dataclass(frozen=True, kw_only=True)
 class Installation:
-    """One side's tree, interpreter and variables, once its build has run."""
+    """One side's tree, environment and variables, once its build has run."""
 
     role: Role
-    view: SideView
-    interpreter: str
+    dependencies: Dependencies
     built: list[Path]  # A copy of the artifact's files, if the build makes one.
-    head_tree: Tree
     seed: int
+
+    @property
+    def view(self) -> SideView:
+        return self.dependencies.view
 
     @property
     def tree(self) -> Tree:
         return self.view.tree
 
-    def side(self, case: Case, launch: Launch, env: dict[str, str] | None = None, **facts: Any) -> Side:
-        """Makes a side that runs here. `facts` are optional fields of `Side`."""
-        benchmark, env = case.benchmark, self.view.for_programs(self.interpreter) if env is None else env
-        shared = partial(Side, role=self.role, root=self.tree.root, interpreter=self.interpreter, env=env)
-        return shared(kind=benchmark.kind, launch=launch, timeout_s=benchmark.timeout_s, **facts)
+    @property
+    def environment(self) -> Environment:
+        return self.dependencies.runs_in
+
+    def side(self, case: Case, launch: Launch, env: Mapping[str, str], is_bare: bool = False, **facts: Any) -> Side:
+        """Makes a side that runs here, with `env` among its variables. `facts` are optional fields of `Side`.
+
+        One that `is_bare` runs none of its tree's Python code, and so needs only its dependencies.
+        """
+        environment, variables = self.environment, self.view.variables
+        return Side(
+            role=self.role,
+            kind=case.benchmark.kind,
+            launch=launch,
+            root=self.tree.root,
+            interpreter=environment.shared_python if is_bare else environment.python,
+            shared_python=environment.shared_python,
+            dependencies=self.dependencies,
+            env={**(variables if is_bare else environment.variables(variables)), **env},
+            timeout_s=case.benchmark.timeout_s,
+            **facts,
+        )
 
 
 class Kind(ABC):
@@ -58,6 +78,14 @@ class Kind(ABC):
     def runtime(self, benchmark: Benchmark) -> Runtime | None:
         """Gives the library that a side's interpreter must have, if any."""
         return None
+
+    def scripts(self, benchmark: Benchmark, tree: Tree) -> list[str]:
+        """Finds the files of a tree that define the benchmark. An edit to one is a change of setting."""
+        return []
+
+    def to_lend(self, benchmark: Benchmark, head: Tree) -> list[str]:
+        """Lists the head's files that a tree without the benchmark's scripts is given, to run against its own code."""
+        return []
 
     def discover(self, case: Case, install: Callable[[], Installation]) -> list[Case]:
         """Lists the cases that a declared one stands for in a tree. `install` builds that tree."""
@@ -82,10 +110,6 @@ class Kind(ABC):
     def prepares_early(self, benchmark: Benchmark) -> bool:
         """Whether to prepare its sides before any case runs, to learn if it is identical and needs no error rate."""
         return False
-
-    def uses_the_interpreter(self, side: Side) -> bool:
-        """Whether a side surely runs on the packages of the interpreter that it was given."""
-        return True
 
     def runtime_version(self, side: Side, scratch: Scratch) -> str | None:
         """Names the version of all that a side runs on, if that is known without a run."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from perfgate.config.places import BASELINES_FOLDER
 from perfgate.config.schema import Benchmark
+from perfgate.environments.pin_files import wheels_in
 from perfgate.git.trees import Tree
 from perfgate.kinds import kind_of
 from perfgate.kinds.sides import requirements_in
@@ -45,6 +46,6 @@ def recipe(
     # What a build makes, or the machine provides, is not the same everywhere.
     committed = [path for path in named if path and (not benchmark.build or path in tree.tracked())]
     digests = [text_digest(tree.file(path)) for path in committed if not Path(path).is_absolute() and counts(path)]
-    if requirements := requirements_in(tree, benchmark):
+    if benchmark.requirements and wheels_in(tree) and (requirements := requirements_in(tree, benchmark)):
         digests += requirements.local_wheels
     return digest([made_from, digests, hashed_settings(benchmark, NOT_IN_A_RECIPE)])

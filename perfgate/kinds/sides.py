@@ -1,64 +1,74 @@
-"""Makes a case in a tree ready to run: chooses its interpreter, runs its build, and has its kind find its files."""
+"""Makes a case in a tree ready to run: chooses its environment, runs its build, and has its kind find its files."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from perfgate.config.case import Case
 from perfgate.config.load import Config
 from perfgate.config.schema import Benchmark
-from perfgate.environments.install import Requirements
-from perfgate.environments.interpreters import Interpreters
-from perfgate.environments.pins import wheels_in
+from perfgate.environments.choose import Environments, Wanted
+from perfgate.environments.environment import USAGE_VARIABLE
+from perfgate.environments.pin_files import wheels_in
 from perfgate.git.trees import Tree
 from perfgate.kinds import kind_of
+from perfgate.kinds.dependencies import Dependencies, Sources
 from perfgate.kinds.kind import Installation
 from perfgate.normalize.sample import Role
 from perfgate.normalize.source import Source
 from perfgate.options import RunOptions
-from perfgate.run.side import Side, blaming
+from perfgate.run.side import Side, SideError, blaming
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
-from perfgate.workspace.builds import Builds
+from perfgate.workspace.builds import Builds, Shell
+from perfgate.workspace.hashes import text_digest
 from perfgate.workspace.large_files import LargeFiles
 from perfgate.workspace.variables import SideView
 
+if TYPE_CHECKING:
+    from perfgate.environments.requirements import Requirements
 
-def requirements_in(tree: Tree, benchmark: Benchmark, path: str | None = None) -> Requirements | None:
+MISSING_MODULE = "No module named"
+
+
+def requirements_in(tree: Tree, benchmark: Benchmark, path: str | None = None) -> "Requirements | None":
     """Reads a benchmark's `requirements` in a tree, or else the file at `path`."""
-    path, runtime = benchmark.requirements or path, kind_of(benchmark).runtime(benchmark) or ONNXRUNTIME
-    return Requirements.read(path, tree.read, runtime, wheels_in(tree)) if path else None
+    if not (path := benchmark.requirements or path):
+        return None
+    from perfgate.environments.requirements import Requirements
+
+    kind = kind_of(benchmark)
+    runtime, inputs = kind.runtime(benchmark) or ONNXRUNTIME, kind.inputs(benchmark)
+    found = Requirements.read(path, tree.read, runtime.packages, benchmark.extras, wheels_in(tree))
+    return found.of_the_runtime_alone() if found and inputs.committed_artifact and not inputs.libraries else found
 
 
 class SideMaker:
     """Makes the sides of one run, sharing their environments, builds and fetches."""
 
-    def __init__(self, options: RunOptions, head: Tree, base: Tree | None = None) -> None:
+    def __init__(
+        self, options: RunOptions, head: Tree, base: Tree | None = None, shared_caches: Sequence[str] = ()
+    ) -> None:
         """`base` is the one tree that the head is compared with, if there is just one."""
         self._head, self._seed = head, options.seed or 0
-        self._interpreters = Interpreters(options, head.scratch)
+        self._environments = Environments(options)
         self._large_files = LargeFiles(head, base, options.progress)
         self._builds = Builds(options.progress, head.scratch, self._large_files)
-        self._view_of, self.source_of = cache(SideView), cache(_source_in)
+        self._view_of, self.source_of = cache(partial(SideView, shared_caches=shared_caches)), cache(_source_in)
+        self._sources = cache(lambda patterns, tree, must_match, *_version: Sources.of(patterns, tree, must_match))
+        self._hides: dict[str, bool] = {}  # By benchmark, for those that have hidden a package.
 
-    def discover(
-        self, case: Case, config: Config | None = None, wanted: Iterable[Requirements | None] = ()
-    ) -> list[Case]:
+    def discover(self, case: Case, config: Config | None = None, wanted: Wanted | None = None) -> list[Case]:
         """Lists the head's cases for a declared one."""
-        return kind_of(case.benchmark).discover(
-            case, partial(self._install, Role.HEAD, self._head, case, config, wanted)
-        )
+        install = partial(self._install, Role.HEAD, self._head, case, config, wanted or Wanted())
+        return kind_of(case.benchmark).discover(case, install)
 
     def make(
-        self,
-        role: Role,
-        tree: Tree,
-        case: Case,
-        config: Config | None = None,
-        wanted: Iterable[Requirements | None] = (),
+        self, role: Role, tree: Tree, case: Case, config: Config | None = None, wanted: Wanted | None = None
     ) -> Side:
-        """`config` is the tree's own. `wanted` holds this side's requirements, and then those of the other sides."""
+        """`config` is the tree's own."""
         with blaming(role):
-            side = kind_of(case.benchmark).side(case, self._install(role, tree, case, config, wanted))
+            side = kind_of(case.benchmark).side(case, self._install(role, tree, case, config, wanted or Wanted()))
         return replace(side, source=self.source_of(tree))
 
     @property
@@ -66,33 +76,55 @@ class SideMaker:
         """How many builds have run. Any of them may change the files of a side that was made before it."""
         return self._builds.count
 
-    def _install(
-        self, role: Role, tree: Tree, case: Case, config: Config | None, wanted: Iterable[Requirements | None]
-    ) -> Installation:
-        benchmark, kind, view, (own, *beside) = (
-            case.benchmark,
-            kind_of(case.benchmark),
-            self._view_of(tree),
-            [*wanted, None],
-        )
+    def stop_hiding(self, case: Case, fault: SideError) -> bool:
+        """Lets a benchmark see all of the job's packages, if it may need one that it does not declare."""
+        if is_worth_it := MISSING_MODULE in fault.reason and self._hides.get(case.benchmark_name, False):
+            self._hides[case.benchmark_name] = False
+        return is_worth_it
+
+    def _install(self, role: Role, tree: Tree, case: Case, config: Config | None, wanted: Wanted) -> Installation:
+        benchmark, kind, view = case.benchmark, kind_of(case.benchmark), self._view_of(tree)
         inputs, built = kind.inputs(benchmark), []
-        if own and own.needs_the_tree:
+        if wanted.own and wanted.own.needs_the_tree:
             self._large_files.fetch_wheels(tree)
-        python = self._interpreters.choose(role, kind.runtime(benchmark), tree, own, beside)
-        if not inputs.committed_artifact:
+        wanted = wanted._replace(hides=wanted.hides and self._hides.get(case.benchmark_name, True))
+        runs, builds = self._environments.choose(role, kind.runtime(benchmark), tree, benchmark.build, wanted)
+        if runs.packages.hidden:
+            self._hides[case.benchmark_name] = True
+        if not inputs.committed_artifact or inputs.libraries:
             tree.whole()
             self._large_files.fetch_for(inputs, tree)
         if benchmark.build and kind.can_run:
             others = [kind_of(each).inputs(each) for each in (config.benchmarks.values() if config else ())]
-            built = self._builds.build(role, view, inputs, python.builds, others)
-        return Installation(
-            role=role, view=view, interpreter=python.runs, built=built, head_tree=self._head, seed=self._seed
+            variables = builds.variables(view.variables, benchmark.build) | {USAGE_VARIABLE: str(builds.usage_log)}
+            built = self._builds.build(role, view, inputs, Shell(variables, builds.packages.python.sites), others)
+        if not kind.scripts(benchmark, tree):
+            for path in kind.to_lend(benchmark, self._head):
+                is_inside = (tree.root / path).resolve().is_relative_to(tree.root)
+                if is_inside and (source := self._head.find(path)) and not tree.find(path):
+                    tree.borrow(path, source)
+        patterns = tuple(benchmark.sources if inputs.libraries or not inputs.artifact else ())
+        must_match = role is Role.HEAD and kind.runs_against_any_base
+        dependencies = Dependencies(
+            inputs=inputs,
+            view=view,
+            runs_in=runs,
+            built_in=builds,
+            sources=self._sources(patterns, tree, must_match, self.builds_run, len(tree.borrowed)),
+            scripts={path: text_digest(tree.file(path)) for path in kind.scripts(benchmark, tree)},
         )
+        return Installation(role=role, dependencies=dependencies, built=built, seed=self._seed)
 
-    def advice(self, benchmark: Benchmark) -> str:
-        """Gives a likely cause to append to a benchmark's error, if there is one."""
-        kind = kind_of(benchmark)
-        return self._large_files.hint() if kind.can_run and not kind.inputs(benchmark).artifact else ""
+    def advice(self, benchmark: Benchmark, error: str) -> str:
+        """Gives likely causes to append to a benchmark's error."""
+        kind, advice = kind_of(benchmark), ""
+        if MISSING_MODULE in error:
+            declare = "list it under `requirements` or `extras`" if benchmark.requirements else "set `requirements`"
+            advice += f"\nIf the module is a dependency, {declare}, so that each side gets its own packages. "
+            advice += "If it is compiled or generated, add a `build` that makes it"
+        if "/own-" in error:
+            advice += "\nEach side has its own cache folder. List the downloads that they share under `shared_caches`"
+        return advice + (self._large_files.hint() if kind.can_run and not kind.inputs(benchmark).artifact else "")
 
 
 def _source_in(tree: Tree) -> Source:

@@ -6,17 +6,19 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from perfgate.config.case import Case
+from perfgate.environments.choose import Wanted
 from perfgate.errors import PerfgateError
 from perfgate.git.line import Commit
 from perfgate.git.trees import LINK, SUBMODULE
 from perfgate.kinds import kind_of
+from perfgate.kinds.dependencies import SHARED_LIBRARIES, as_globs
 from perfgate.kinds.recipe import recipe
 from perfgate.kinds.sides import SideMaker, requirements_in
-from perfgate.lineup.reference import PROSE, Reference
+from perfgate.lineup.reference import Reference
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
 from perfgate.run.side import Side
-from perfgate.workspace.hashes import source_paths
+from perfgate.workspace.hashes import source_paths, text_digest
 
 EVERYTHING = "*"
 EXECUTABLE = "100755"
@@ -26,7 +28,8 @@ class Checkouts:
     """The commits that `history` or `bisect` has open, with their sides."""
 
     def __init__(self, project: Project) -> None:
-        self.project, self._maker = project, SideMaker(project.options, project.tree)
+        self.project = project
+        self._maker = SideMaker(project.options, project.tree, None, project.config.shared_caches)
         self._open: dict[str, Reference] = {}
         self._sides: dict[tuple[str, str], Side] = {}
         self._identities: dict[tuple[str, str], str] = {}
@@ -52,7 +55,8 @@ class Checkouts:
     def side(self, case: Case, commit: str) -> Side:
         if (commit, case.name) not in self._sides:
             reference, own, project = self.reference(commit), self.own_case(case, commit), self.project
-            wanted = reference.requirements(case.benchmark_name), requirements_in(project.tree, case.benchmark)
+            at_the_head = requirements_in(project.tree, case.benchmark)
+            wanted = Wanted(reference.requirements(case.benchmark_name), [at_the_head], hides=False)
             config = reference.config or project.config
             self._sides[commit, case.name] = self._maker.make(Role.HEAD, reference.tree, own, config, wanted)
         return self._sides[commit, case.name]
@@ -65,6 +69,8 @@ class Checkouts:
             if made_from is None:
                 made_from = recipe(self.own_case(case, commit).benchmark, tree, self.project.baseline_folders, True)
                 made_from += repr([path for path, entry in tree.tracked().items() if entry.mode == EXECUTABLE])
+                made_from += "".join(text_digest(tree.root / path) for path in sorted(tree.borrowed))
+            made_from += side.dependencies.digest
             facts = made_from, wanted and wanted.digest, commit if side.runtime_folders else None
             self._identities[commit, case.name] = hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
         return self._identities[commit, case.name]
@@ -73,7 +79,7 @@ class Checkouts:
         """Lists patterns of the paths from which a case was made there, or in which making it failed."""
         benchmark, tree = self.own_case(case, commit).benchmark, self.reference(commit).tree
         side = self._sides.get((commit, case.name))
-        if kind_of(benchmark).inputs(benchmark).is_whole_tree or (side and side.runtime_folders):
+        if (inputs := kind_of(benchmark).inputs(benchmark)).is_whole_tree or (side and side.runtime_folders):
             return [EVERYTHING]
         targets: list[str] = []
         with suppress(PerfgateError):  # The commit is then broken, and its fault is recorded.
@@ -83,20 +89,15 @@ class Checkouts:
         links = [
             path for path, entry in tree.tracked().items() if benchmark.sources and entry.mode in (LINK, SUBMODULE)
         ]
-        globs = [each.removeprefix("./").rstrip("/").replace("**/", "*") for each in benchmark.sources]
+        others = [*(["*.whl"] if benchmark.requirements else []), *(SHARED_LIBRARIES if inputs.libraries else ())]
         named = (path.replace("[", "[[]") for path in (*tree.looked_up, *targets, *links))
-        return sorted(
-            {*named, *globs, *(f"{each}/*" for each in globs), *(["*.whl"] if benchmark.requirements else [])}
-        )
+        return sorted({*named, *as_globs(benchmark.sources), *others})
 
     def may_change(self, commit: Commit, patterns: Sequence[str]) -> bool:
         """Whether a commit changes a path that matches, or a link or submodule above one."""
         if EVERYTHING in patterns or "./*" in patterns:
             folders = tuple(f"{folder}/" for folder in self.project.baseline_folders())
-            return any(
-                not (PROSE.fullmatch(path) or (path.startswith(folders) and path.endswith(".json")))
-                for path in commit.changed
-            )
+            return not all(path.startswith(folders) and path.endswith(".json") for path in commit.changed)
         return any(
             fnmatchcase(path, each) or each.startswith(f"{path}/") for path in commit.changed for each in patterns
         )

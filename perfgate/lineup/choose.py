@@ -1,7 +1,7 @@
 """Decides what a case is compared with."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -11,26 +11,26 @@ from perfgate.baselines.store import path_of
 from perfgate.config.case import Case
 from perfgate.config.changes import setting_changes
 from perfgate.config.rules import OpRule
-from perfgate.environments.install import Requirements
+from perfgate.environments.choose import Wanted
 from perfgate.errors import PerfgateError
 from perfgate.judge.evidence import Series
 from perfgate.kinds import kind_named, kind_of
+from perfgate.kinds.dependencies import Dependencies
 from perfgate.kinds.sides import SideMaker, requirements_in
 from perfgate.lineup.lineage import Lineage
 from perfgate.lineup.lineup import Lineup
 from perfgate.lineup.other_configs import other_owner
+from perfgate.lineup.pins import with_unmet_pins
 from perfgate.lineup.reference import Reference
 from perfgate.lineup.stored import Stored, Unusable, changed_input_files, recordings, stand_in
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
 from perfgate.result import ExactChange, Mode
-from perfgate.run.side import OtherInputsError, RejectedInputsError, Side, SideError
-from perfgate.runtimes import RUNTIMES
+from perfgate.run.side import OtherInputsError, RejectedInputsError, Side, SideError, UnequalSidesError
 from perfgate.system.job_python import python_with
 from perfgate.workspace.inputs import input_paths
 
 Faults = Mapping[Role, SideError]
-PACKAGES_OF_COMMANDS = ("torch", *(package for runtime in RUNTIMES.values() for package in runtime.packages))
 WAIVE = "If nothing else helps, let this one change go unmeasured: `perfgate update -k {} --allow 0% --reason ...`"
 
 
@@ -39,7 +39,8 @@ class Chooser:
 
     def __init__(self, project: Project, base: Reference | None) -> None:
         self.project, self.base, self.options = project, base, project.options
-        self.sides = SideMaker(project.options, project.tree, base.tree if base else project.tree)
+        other = base.tree if base else project.tree
+        self.sides = SideMaker(project.options, project.tree, other, project.config.shared_caches)
         self._lineage_of = cache(Lineage)
         self._requirements = cache(self._requirements_of)
 
@@ -81,11 +82,13 @@ class Chooser:
         head = self.sides.make(Role.HEAD, tree, case, project.config, self._requirements(case.benchmark_name))
         return Lineup(case, "new", {Role.HEAD: head})
 
-    def _requirements_of(self, name: str) -> list[Requirements | None]:
+    def _requirements_of(self, name: str) -> Wanted:
         """Reads the head's requirements and the base's."""
         benchmark, base = self.project.config.benchmarks[name], self._base_of(name)
         has_it = base and (base.config is None or base.name_of(name))
-        return [requirements_in(self.project.tree, benchmark), base.requirements(name) if base and has_it else None]
+        if own := requirements_in(self.project.tree, benchmark):
+            own.refuse_unknown_extras()
+        return Wanted(own, [base.requirements(name) if base and has_it else None])
 
     def _with_approval(self, lineup: Lineup) -> Lineup:
         if not self.options.compares:
@@ -111,39 +114,33 @@ class Chooser:
         theirs = reference.counterpart(case) or case
         if not lineup.live or not kind_of(theirs.benchmark).can_run or self.options.mode == "stored" or role in faults:
             return None
-        others = self._requirements(case.benchmark_name)
-        wanted = [reference.requirements(case.benchmark_name) or others[0], *others]
+        own = self._requirements(case.benchmark_name)
+        wanted = Wanted(reference.requirements(case.benchmark_name) or own.own, [own.own, *own.others])
         side = self.sides.make(role, reference.tree, theirs, reference.config or self.project.config, wanted)
         has_the_case = not case.branch and reference.must_compare(case)
-        return replace(side, own_dims=(reference.nearest(case) or case).dims, has_the_case=has_the_case)
+        head, record = Dependencies.of(lineup.live[Role.HEAD]), Dependencies.of(side)
+        is_its_own = record.scripts == head.scripts and reference.tree.borrowed.isdisjoint(record.scripts)
+        is_new = not is_its_own if not reference.may_have(case) else not has_the_case and reference.lacks_dims_of(case)
+        own_dims = (reference.nearest(case) or case).dims
+        return replace(side, own_dims=own_dims, has_the_case=has_the_case, must_match_outputs=is_new)
 
     def _against_live(self, base: Reference, lineup: Lineup, side: Side) -> Lineup:
         head, benchmark = lineup.live[Role.HEAD], lineup.case.benchmark
-        share_a_runtime = (head.interpreter, head.runtime_folders) == (side.interpreter, side.runtime_folders)
-        packages = runtime.packages if (runtime := kind_of(benchmark).runtime(benchmark)) else PACKAGES_OF_COMMANDS
-        if (
-            share_a_runtime
-            and not self.options.baseline_python
-            and (moved := base.moved_pin(packages, benchmark.requirements))
-        ):
-            fix = (
-                f"Under `requirements`, replace {benchmark.requirements} with a pip file that pins the version you use"
-                if benchmark.requirements
-                else f"Add `requirements: {moved.path}` to the benchmark"
-            )
-            message = (
-                f"{moved}, but both sides would run on the same runtime, so a slow upgrade would pass. "
-                f"{fix}, or pass --baseline-python"
-            )
-            if kind_of(benchmark).uses_the_interpreter(head):
-                return _uncompared(lineup, message)
-            lineup = _warned(lineup, f"{message}.")
-        if side.cannot_differ_from(head) and not self.options.always_measure:
+        side, problem = with_unmet_pins(base, benchmark, head, side)
+        if problem and base.may_have(lineup.case):
+            return _uncompared(lineup, problem)
+        if problem:
+            return _warned(lineup, f"It is new, and was not compared, because {problem}.")
+        lineup = replace(lineup, changes=tuple(_edited_scripts(head, side)))
+        is_the_same = side.cannot_differ_from(head) and not Dependencies.of(side).unmet_pins
+        if is_the_same and not self.options.always_measure:
             return replace(lineup, mode="identical", live=lineup.live if _must_run_anyway(base, lineup) else {})
         return replace(lineup, mode="paired", live={**lineup.live, Role.BASE: side})
 
     def _against_stored(self, base: Reference, lineup: Lineup, fault: SideError | None) -> Lineup:
         case, options = lineup.case, self.options
+        if isinstance(fault, UnequalSidesError) and not _never_had(base, case, fault):
+            return _uncompared(lineup, fault.reason)
         stored = self._stand_in(base, case, fault)
         if isinstance(stored, Unusable):
             if not _never_had(base, case, fault):
@@ -227,7 +224,7 @@ def _must_run_anyway(base: Reference, lineup: Lineup) -> bool:
     """Whether an identical head must run, for an absolute limit or for something that it asks for and might not get."""
     case, benchmark, declared = lineup.case, lineup.case.benchmark, base.declared(lineup.case)
     module = runtime.module if (runtime := kind_of(benchmark).runtime(benchmark)) else "numpy"
-    has_runtime = lineup.live[Role.HEAD].interpreter != python_with(module).path or python_with(module).has(module)
+    has_runtime = lineup.live[Role.HEAD].shared_python != python_with(module).path or python_with(module).has(module)
     return (
         not (declared and declared.benchmark == benchmark and has_runtime)
         or bool(benchmark.devices or changed_input_files(base, case))
@@ -236,11 +233,18 @@ def _must_run_anyway(base: Reference, lineup: Lineup) -> bool:
     )
 
 
+def _edited_scripts(head: Side, base: Side) -> Iterator[ExactChange]:
+    now, was = Dependencies.of(head).scripts, Dependencies.of(base).scripts
+    for path in (each for each in now if was.get(each, now[each]) != now[each]):
+        yield ExactChange("setting", path, f"benchmark file {path} changed")
+
+
 def _with_changes(base: Reference, lineup: Lineup) -> Lineup:
     case = lineup.case
     theirs = base.declared(case) or base.counterpart(case) or case
     changes = [ExactChange("setting", key, f"{key}: {was} → {now}") for key, was, now in setting_changes(case, theirs)]
     changes += [ExactChange("setting", path, f"input file {path} changed") for path in changed_input_files(base, case)]
+    changes += lineup.changes
     if changes and lineup.mode in ("paired", "stored"):
         listed = "; ".join(change.message for change in changes)
         lineup = _warned(lineup, f"Its settings changed, which can hide a slower model: {listed}.")

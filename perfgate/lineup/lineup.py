@@ -12,6 +12,7 @@ from perfgate.config.rules import Rule
 from perfgate.judge.case import Criteria
 from perfgate.judge.evidence import Evidence, Series
 from perfgate.judge.explain.exact import rank_of
+from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Role
 from perfgate.result import CaseResult, ExactChange, Mode
 from perfgate.run.sampler import Subject
@@ -42,9 +43,17 @@ class Lineup:
     def new_subject(self, patience: float = 1.0) -> Subject:
         """Tells the runner what the budgets need of the live sides' samples."""
         case, outputs = self.case, self.case.benchmark.budgets.outputs
-        return Subject(
-            case.name, self.live, case.measures, case.has_modules, (outputs and outputs.rtol) or 0.0, patience
-        )
+        rtol, findings = (outputs and outputs.rtol) or 0.0, Findings(packages=self._changed_packages())
+        return Subject(case.name, self.live, case.measures, case.has_modules, rtol, patience, findings)
+
+    def _changed_packages(self) -> list[tuple[str, str, str]]:
+        if Role.BASE not in self.live:
+            return []
+        was, now = (self.live[role].dependencies.versions() for role in (Role.BASE, Role.HEAD))
+        names = sorted(name for name in {*was, *now} if was.get(name) != now.get(name))
+        # One that both sides have is the likelier cause.
+        names.sort(key=lambda name: not (name in was and name in now))
+        return [(name, was.get(name, "absent"), now.get(name, "absent")) for name in names]
 
     def described(self, result: CaseResult) -> CaseResult:
         """Adds to a trial's result what was known without running anything."""

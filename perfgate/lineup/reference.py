@@ -1,18 +1,18 @@
 """A commit that the head is held against: its config, its requirements and its stored baselines."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from perfgate.baselines.store import Baseline, parse_baseline, path_of
 from perfgate.config.case import Case
 from perfgate.config.load import Config, load_config
 from perfgate.config.loosened import counterpart_name
 from perfgate.config.places import project_folder
-from perfgate.environments.install import Requirements
-from perfgate.environments.pins import MovedPin, moved_pin
+from perfgate.environments.pin_files import may_move_a_pin
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import Tree
 from perfgate.kinds import kind_of
@@ -20,6 +20,10 @@ from perfgate.kinds.recipe import recipe
 from perfgate.kinds.sides import requirements_in
 from perfgate.lineup.other_configs import earlier_path, other_owner
 from perfgate.project import Project, configs_among
+
+if TYPE_CHECKING:
+    from perfgate.environments.pins import MovedPin
+    from perfgate.environments.requirements import Requirements
 
 PROSE = re.compile(r"(?i).*\.(md|rst|adoc)|(.*/)?(readme|license|changelog|notice|codeowners)(\.txt)?")
 
@@ -42,7 +46,8 @@ class Reference:
         self.baseline = cache(self._baseline)
         self.is_recorded_in = cache(self._is_recorded_in)
         self.requirements = cache(self._requirements)
-        self.moved_pin = cache(self._moved_pin)
+        self.moved_pins = cache(self._moved_pins)
+        self._renamed = cache(self._renamed_dims)
         self.holding = cache(self._holding)
         self._index = cache(self._index_of)
         self._keeps_a_case = cache(lambda name: any(map(self.declared, project.config.cases_of(name))))
@@ -87,7 +92,19 @@ class Reference:
         """Finds this commit's case of the same name, or else one of the same sizes whose name is gone."""
         name = self.name_of(case.benchmark_name)
         index = self._index(name, case.benchmark_name) if name else {}
-        return index.get(case.plain.label) or index.get(frozenset(case.dims.items()))
+        old_names = {new: old for old, new in self._renamed(case.benchmark_name).items()}
+        sizes = frozenset((old_names.get(dim, dim), size) for dim, size in case.dims.items())
+        return index.get(case.plain.label) or index.get(sizes)
+
+    def _renamed_dims(self, benchmark: str) -> dict[str, str]:
+        if not (self.config and (name := self.name_of(benchmark))):
+            return {}
+        return renamed_dims(self.config.cases_of(name), self.project.config.cases_of(benchmark))
+
+    def lacks_dims_of(self, case: Case) -> bool:
+        """Whether the head's case has a dimension that this commit knows under no name."""
+        known = {*(self.nearest(case) or case).dims, *self._renamed(case.benchmark_name).values()}
+        return not known.issuperset(case.dims)
 
     def nearest(self, case: Case) -> Case | None:
         """Finds the declared case, or another of the benchmark. Without a config, it gives the head's own."""
@@ -110,9 +127,12 @@ class Reference:
         return replace(first, benchmark=first.benchmark.model_copy(update=kept | changed))
 
     def counterpart(self, case: Case) -> Case | None:
-        """Gives this commit's own settings at the head's dimensions."""
-        nearest = self.nearest(case)
-        return replace(nearest, dims=nearest.dims | case.dims, branch=case.branch) if nearest else None
+        """Gives this commit's own settings at the head's dimensions. It need not take those that it lacks."""
+        if (nearest := self.nearest(case)) is None:
+            return None
+        renamed = {old: case.dims[new] for old, new in self._renamed(case.benchmark_name).items() if new in case.dims}
+        optional = nearest.shared_dims | (case.dims.keys() - nearest.dims.keys())
+        return replace(nearest, dims=nearest.dims | case.dims | renamed, shared_dims=optional, branch=case.branch)
 
     def _index_of(self, name: str, name_at_the_head: str) -> dict[object, Case]:
         cases = self.config.cases_of(name) if self.config else []
@@ -163,12 +183,29 @@ class Reference:
         changed = repository.paths("diff-tree", "-r", "-z", "--name-only", written, self.commit) if written else []
         return [self.project.at(written)] if changed and all(map(PROSE.fullmatch, changed)) else []
 
-    def _requirements(self, benchmark: str) -> Requirements | None:
+    def _requirements(self, benchmark: str) -> "Requirements | None":
         """Reads this commit's requirements, from the head's path if its own config names none."""
         head, name = self.project.config.benchmarks[benchmark], self.name_of(benchmark)
         own = self.config.benchmarks[name] if self.config and name else head
         return requirements_in(self.tree, own, head.requirements)
 
-    def _moved_pin(self, packages: Collection[str], requirements: str | None) -> MovedPin | None:
-        folder, also = project_folder(self.project.config.path) or "", [requirements] if requirements else []
-        return moved_pin(self.tree, self.project.tree, packages, folder, also)
+    def _moved_pins(self, requirements: str | None) -> "list[MovedPin]":
+        named = [requirements] if requirements else []
+        if not may_move_a_pin(self.tree, self.project.tree, named):
+            return []
+        from perfgate.environments.pins import moved_pins
+
+        return moved_pins(self.tree, self.project.tree, project_folder(self.project.config.path) or "", named)
+
+
+def renamed_dims(was: Sequence[Case], now: Sequence[Case]) -> dict[str, str]:
+    """Gives the new name of each dimension that is gone, if a new one has some of its sizes."""
+    before, after = dict[str, set[int]](), dict[str, set[int]]()
+    for sizes, cases in ((before, was), (after, now)):
+        for dim, size in (pair for case in cases for pair in case.dims.items()):
+            sizes.setdefault(dim, set()).add(size)
+    new, renamed = [dim for dim in after if dim not in before], {}
+    for dim in (each for each in before if each not in after):
+        if match := next((each for each in new if before[dim] & after[each]), None):
+            renamed[dim] = new.pop(new.index(match))
+    return renamed

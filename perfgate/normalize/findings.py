@@ -10,6 +10,7 @@ from perfgate.text import and_more
 from perfgate.units import small
 
 CLOSE_COSINE = 0.9999999
+SAME_JOB_ERROR = 1e-3  # Of an output's largest value.
 
 
 class FedInput(Struct, frozen=True):
@@ -57,6 +58,7 @@ class Findings:
     inputs_from: Role = Role.HEAD
     unexercised: list[Unexercised] = field(default_factory=list)
     outputs: list[OutputDifference] = field(default_factory=list)
+    packages: list[tuple[str, str, str]] = field(default_factory=list)  # Each that differs, with the base's and head's.
 
 
 def described(inputs: list[FedInput], most: int = 8) -> list[str]:
@@ -77,6 +79,13 @@ def unexercised_warning(found: Unexercised, has_config: bool) -> str:
     ops = f" ({', '.join(found.ops[:5])})" if found.ops else ""
     means = "`sample` or `inputs`" if has_config else "--sample"
     return f"Not all of the model was exercised: {found.what}{ops}{where}. Give real inputs with {means}."
+
+
+def are_equal(outputs: list[OutputDifference]) -> bool:
+    """Whether some outputs were compared, and none differs by more than rounding could explain."""
+    compared = [each for each in outputs if each.max_abs_error is not None]
+    are_close = all((each.max_abs_error or 0) <= SAME_JOB_ERROR * (each.largest or 0) for each in compared)
+    return bool(compared) and are_close and not any(each.problem for each in outputs)
 
 
 def agreement(outputs: list[OutputDifference]) -> str | None:

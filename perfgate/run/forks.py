@@ -18,6 +18,8 @@ from perfgate.system.scratch import Scratch, child_environment
 
 # The shell's and the CI system's variables, which differ between the sides of almost every run.
 UNREAD_AT_START = re.compile(r"(OLD)?PWD|PATH|_|(GITHUB|RUNNER|CI|GIT|WORKSPACE|BUILD|SYSTEM|BUILDKITE|CIRCLE)(_.*)?")
+# These name a side's own folders and environment.
+OWN_VARIABLES = ("TMPDIR", "TEMP", "TMP", "HOME", "XDG_CACHE_HOME", "HF_MODULES_CACHE", "VIRTUAL_ENV", "UV_PYTHON")
 
 
 def fork_server_for(
@@ -28,6 +30,7 @@ def fork_server_for(
     With one each, every side would keep its own address layout in every pair. The server has the job's values of the
     variables in `set_after_fork`, and passes `preload` to its workload.
     """
+    set_after_fork = {*set_after_fork, *OWN_VARIABLES, "UV_PROJECT_ENVIRONMENT", "UV_SYSTEM_PYTHON"}
     jobs = {name: value for name, value in child_environment().items() if name in set_after_fork}
     envs = [{name: value for name, value in side.env.items() if name not in set_after_fork} | jobs for side in sides]
     start_ups = set(map(_start_up, sides, envs))
@@ -43,7 +46,7 @@ def _start_up(side: Side, env: Mapping[str, str]) -> object:
     paths = filter(None, map(env.get, ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD")))
     # An empty or relative entry in a search path starts from the working directory.
     searches_root = any(not entry.startswith("/") for path in paths for entry in path.split(":"))
-    return side.interpreter, side.launched_as(WorkerLaunch).spec["worker"], variables, searches_root and side.root
+    return side.shared_python, side.launched_as(WorkerLaunch).spec["worker"], variables, searches_root and side.root
 
 
 class ForkServer:
@@ -52,7 +55,7 @@ class ForkServer:
     def __init__(self, side: Side, env: Mapping[str, str], scratch: Scratch, preload: Mapping[str, object]) -> None:
         self._scratch, self._timeout_s, self._is_alive = scratch, side.timeout_s, True
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        process = scratch.spawn(worker_command(side.interpreter), cwd=side.root, env=env, **pipes)
+        process = scratch.spawn(worker_command(side.shared_python), cwd=side.root, env=env, **pipes)
         scratch.stop_at_the_end(process)
         self._channel = Channel(process.stdin, process.stdout)
         self._channel.send("preload", worker=side.launched_as(WorkerLaunch).spec["worker"], **preload)

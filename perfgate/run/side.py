@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 from perfgate.errors import PerfgateError
 from perfgate.normalize.sample import Role
@@ -35,6 +35,15 @@ class WorkerLaunch(Launch):
         return self.spec
 
 
+class SideDependencies(Protocol):
+    """As much of a side's record of dependencies as it takes to compare two."""
+
+    @property
+    def digest(self) -> str: ...
+
+    def versions(self) -> Mapping[str, str]: ...
+
+
 KindOfLaunch = TypeVar("KindOfLaunch", bound=Launch)
 
 
@@ -47,12 +56,15 @@ class Side:
     launch: Launch
     root: Path  # Its working directory.
     interpreter: str
+    shared_python: str  # One with its dependencies and nothing of its own. Sides with the same packages share it.
+    dependencies: SideDependencies
     env: Mapping[str, str]
     timeout_s: float
     fingerprint: str | None = None  # A hash of all that could change a timing but the runtime. None if unknown.
     runtime_folders: tuple[Path, ...] = ()  # In its own tree, if it takes the runtime from there.
     own_dims: Mapping[str, int] | None = None  # The sizes that its own config gives, where they differ.
     has_the_case: bool = True  # False if its own config lacks the size that the head asks for.
+    must_match_outputs: bool = False  # Whether only equal outputs can show that it does the same job as the head.
     size_bytes: int | None = None  # Of the files that are run.
     source: Source = NO_SOURCE  # Where the lines that its ops came from are looked up.
     slowdown: float = 0.0  # A planted one, for calibration.
@@ -62,7 +74,10 @@ class Side:
         return self.launch
 
     def cannot_differ_from(self, other: "Side") -> bool:
-        mine, theirs = ((s.fingerprint, s.interpreter, s.runtime_folders, s.slowdown) for s in (self, other))
+        mine, theirs = (
+            (s.fingerprint, s.dependencies.digest, s.shared_python, s.runtime_folders, s.slowdown)
+            for s in (self, other)
+        )
         return self.fingerprint is not None and mine == theirs
 
 
@@ -88,6 +103,10 @@ class OtherInputsError(SideError):
 
 class OtherKindError(SideError):
     """A side is another kind of benchmark than the head."""
+
+
+class UnequalSidesError(SideError):
+    """The sides run, but are not separate or not alike, so that a comparison would hide a change."""
 
 
 class RefusedError(SideError):

@@ -3,11 +3,14 @@
 import json
 import os
 import shutil
+import site
 import subprocess
 import sys
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec
+from itertools import dropwhile
 from pathlib import Path
 
 from perfgate.errors import PerfgateError
@@ -18,49 +21,63 @@ TOOL_MARKS = ("pipx_metadata.json", "uv-receipt.toml", "perfgate-only")
 PROBE = """
 import sys
 sys.path[:] = filter(None, sys.path)
-import importlib.util, json, platform
+import importlib.util, json, platform, site
 found = [name for name in sys.argv[1:] if getattr(importlib.util.find_spec(name), "origin", None)]
-print("\\n" + json.dumps([sys.executable, platform.python_version(), sys.path, found]))
+sites = [each for each in sys.path if each in (*site.getsitepackages(), site.USER_SITE)]
+print("\\n" + json.dumps([sys.executable, platform.python_version(), sys.prefix, sys.path, sites, found]))
 """
 PROBED_MODULES = ("numpy", "onnxruntime", "ai_edge_litert")
 
 
 @dataclass(frozen=True)
 class Python:
+    """An interpreter, and where its packages are."""
+
     path: str
-    version: str
-    search_path: list[str]
-    modules: list[str] | None = None  # Those of PROBED_MODULES that it has. None for the running interpreter.
+    version: str = field(default="", compare=False)
+    prefix: str = field(default="", compare=False)
+    search_path: Sequence[str] = field(default=(), compare=False)
+    sites: Sequence[str] = field(default=(), compare=False)  # The folders that packages are installed in.
+    # Those of PROBED_MODULES that it has. None for the running interpreter.
+    modules: Sequence[str] | None = field(default=None, compare=False)
 
     def has(self, module: str) -> bool:
         return bool(getattr(find_spec(module), "origin", None)) if self.modules is None else module in self.modules
 
-    def version_of(self, package: str) -> str | None:
-        from importlib.metadata import distributions
-
-        return next((each.version for each in distributions(name=package, path=self.search_path)), None)
-
     @property
-    def markers(self) -> dict[str, str]:
-        """Those of a requirement's environment markers in which two interpreters on one machine may differ."""
-        return {"python_full_version": self.version, "python_version": ".".join(self.version.split(".")[:2])}
+    def package_path(self) -> list[str]:
+        """The search path from its first site on, which includes what .pth files add."""
+        return list(dropwhile(lambda each: each not in self.sites, self.search_path))
+
+
+def lies_in_an_environment(path: Path, root: Path) -> bool:
+    """Whether a path inside the checkout at `root` lies among installed packages, which every side shares."""
+    folders = (folder for folder in (path, *path.parents) if root in folder.parents)
+    return any(
+        folder.name == "node_modules" or any(os.path.lexists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
+        for folder in folders
+    )
 
 
 def own_python() -> Python:
-    return Python(sys.executable, ".".join(map(str, sys.version_info[:3])), sys.path)
+    sites = [each for each in sys.path if each in (*site.getsitepackages(), site.USER_SITE)]
+    return Python(sys.executable, ".".join(map(str, sys.version_info[:3])), sys.prefix, sys.path, sites)
 
 
 def job_python() -> Python:
-    if named := os.environ.get("PERFGATE_PYTHON"):
-        if (found := _probed(shutil.which(named))) is None:
+    return _job_python(os.environ.get("PERFGATE_PYTHON"), os.environ.get("PATH"), sys.prefix)
+
+
+@cache
+def _job_python(named: str | None, *_also_depends_on: object) -> Python:
+    if named:
+        if (found := probed(shutil.which(named))) is None:
             raise PerfgateError(f"PERFGATE_PYTHON is '{named}', which does not run. Set it to a Python interpreter")
         return found
     if not any(Path(sys.prefix, mark).exists() for mark in TOOL_MARKS):
         return own_python()
     others = os.pathsep.join(each for each in os.get_exec_path() if Path(each) != Path(sys.executable).parent)
-    return next(
-        filter(None, (_probed(shutil.which(name, path=others)) for name in ("python", "python3"))), own_python()
-    )
+    return next(filter(None, (probed(shutil.which(name, path=others)) for name in ("python", "python3"))), own_python())
 
 
 def python_with(module: str) -> Python:
@@ -70,7 +87,7 @@ def python_with(module: str) -> Python:
 
 
 @cache
-def _probed(program: str | None) -> Python | None:
+def probed(program: str | None) -> Python | None:
     if program is None:
         return None
     done = subprocess.run(

@@ -64,6 +64,7 @@ class Scratch:
 
     def __enter__(self) -> Self:
         self.directory = Path(tempfile.mkdtemp(prefix="perfgate-")).resolve()
+        self.started_ns = self.directory.stat().st_ctime_ns  # By the clock that dates files.
         self._numbers = count()
         self._made_once: dict[object, Any] = {}
         self._lasting: list[Process] = []

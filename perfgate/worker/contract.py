@@ -5,6 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any, Callable, NamedTuple, TypedDict
 
+from .memory import held_files
+
 # Start-up scripts can print before stdout is taken away, so replies carry a mark.
 REPLY_MARK = "\x1eperfgate "
 
@@ -22,7 +24,7 @@ class PythonSpec(TypedDict):
     optional: list[str]  # The arguments that are left out if the function does not take them.
     root: str
     import_from: list[str]
-    redirect: str | None  # A script that turns imports from the working tree to this side's.
+    startup: str  # The script that puts a forked worker in its side's environment.
     seed: int
 
 
@@ -111,8 +113,8 @@ class Workload(ABC):
         """Calls `time_one`, which makes a run and gives its nanoseconds, until runs are at their steady speed."""
 
     def uses(self) -> dict[str, Any]:
-        """Lists the `files` that it has read, and the installed `modules` that it has imported."""
-        return {"files": [], "modules": []}
+        """Lists the files that it has `read` or `written`, its `modules` with their files, and those it `missed`."""
+        return {"read": held_files()}
 
     def begin_profile(self) -> None:
         """Starts the profiler, unless the load has."""

@@ -1,9 +1,11 @@
-"""A worker's peak memory, and where in memory its model lands."""
+"""A worker's peak memory, where in memory its model lands, and the files that it holds."""
 
 from __future__ import annotations
 
+import os
 import random
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -37,3 +39,18 @@ def resident_libraries() -> int:
 def _status_bytes(field: str) -> int:
     value = Path("/proc/self/status").read_bytes().partition(f"{field}:".encode())[2]
     return int(value.split()[0]) * 1024 if value else 0
+
+
+def held_files() -> list[str]:
+    """Lists the files that are mapped or open, on Linux. Native code opens files without telling Python."""
+    with suppress(OSError):
+        lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
+        mapped = {line[line.index("/") :] for line in lines if "/" in line}
+        return [*mapped, *(os.path.realpath(each) for each in Path("/proc/self/fd").iterdir() if _is_read(each.name))]
+    return []
+
+
+def _is_read(descriptor: str) -> bool:
+    with suppress(OSError):
+        return bool(os.lstat(f"/proc/self/fd/{descriptor}").st_mode & 0o400)
+    return False

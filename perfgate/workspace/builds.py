@@ -2,10 +2,11 @@
 
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from perfgate.config.schema import Benchmark
 from perfgate.errors import PerfgateError
@@ -21,6 +22,7 @@ from perfgate.workspace.watched_files import (
     committed_artifacts,
     digests,
     first_changed,
+    installed_records,
     shared_files,
     untracked_arguments,
 )
@@ -29,10 +31,17 @@ BUILD_TIMEOUT_S = 3600
 Artifacts = dict[str, list[Path] | PerfgateError]  # By the path in the config: the copied files, or why there are none.
 
 
+class Shell(NamedTuple):
+    """Where a build runs."""
+
+    variables: Mapping[str, str]
+    job_sites: Sequence[str]  # The folders of the job's packages, which it must leave alone.
+
+
 @dataclass(frozen=True)
 class _HeadBuild:
     view: SideView
-    python: str
+    shell: Shell
     untouched: list[str]  # Untracked files that a command names, which were there before and were not written.
 
 
@@ -46,10 +55,10 @@ class Builds:
         self._at_the_head: dict[str | None, _HeadBuild] = {}  # By command.
         self.count = 0  # Of the runs of any build.
 
-    def build(self, role: Role, view: SideView, inputs: Inputs, python: str, others: list[Inputs]) -> list[Path]:
+    def build(self, role: Role, view: SideView, inputs: Inputs, shell: Shell, others: list[Inputs]) -> list[Path]:
         """Builds, and gives a copy of the artifact's files. One run serves all of `others` with the same build."""
         command, artifact = inputs.benchmark.build, inputs.artifact
-        key = (view.tree.root, command, python)
+        key = (view.tree.root, command, shell.variables["PATH"])
         built = self._built.get(key)
         is_stale = isinstance(built, dict) and (
             (artifact and artifact not in built) or (inputs.needs_tree and key != self._newest[view.tree.root])
@@ -58,7 +67,7 @@ class Builds:
             sharing = [inputs, *(each for each in others if each.benchmark.build == command)]
             self._newest[view.tree.root] = key
             try:
-                built = self._run_watched(sharing, others, role, view, python)
+                built = self._run_watched(sharing, others, role, view, shell)
             except PerfgateError as error:
                 built = error
             self._built[key] = built
@@ -68,15 +77,22 @@ class Builds:
         return outcome
 
     def _run_watched(
-        self, sharing: list[Inputs], others: list[Inputs], role: Role, view: SideView, python: str
+        self, sharing: list[Inputs], others: list[Inputs], role: Role, view: SideView, shell: Shell
     ) -> Artifacts:
         """Builds, and refuses a build that changes what another side or benchmark runs."""
         first = sharing[0].benchmark
         root = view.tree.whole()
-        shared = {} if view.is_head else digests(shared_files(sharing, view, python))
+        shared = {} if view.is_head else digests(shared_files(sharing, view, shell.variables))
         committed = digests(committed_artifacts(others, view))
         arguments = {word: _state(root / word) for word in untracked_arguments(sharing, view)}
-        models = self._run_for(sharing, role, view, python)
+        installed = None if view.is_head else installed_records(shell.job_sites)
+        models = self._run_for(sharing, role, view, shell)
+        if installed is not None and (changed := installed.items() ^ installed_records(shell.job_sites).items()):
+            raise SideError(
+                Role.HEAD,
+                f"{min(changed)[0].parent} was replaced by the {role}'s build, so both sides would run the same. "
+                "Install that package again, and have the build use a plain `pip install` or `uv pip install`",
+            )
         if path := first_changed(shared):
             raise SideError(
                 Role.HEAD,
@@ -91,7 +107,7 @@ class Builds:
             )
         if view.is_head:
             untouched = [word for word, state in arguments.items() if _state(root / word) == state]
-            self._at_the_head[first.build] = _HeadBuild(view, python, untouched)
+            self._at_the_head[first.build] = _HeadBuild(view, shell, untouched)
         elif head := self._at_the_head.get(first.build):
             self._refuse_leftovers(first, head, [word for word in head.untouched if (root / word).is_file()])
         return models
@@ -104,30 +120,35 @@ class Builds:
             for word in made_elsewhere:
                 stack.enter_context(self.scratch.setting_aside(head.view.tree.root / word))
             with blaming(Role.HEAD):
-                self._run(benchmark, Role.HEAD, head.view, head.python)
+                self._run(benchmark, Role.HEAD, head.view, head.shell)
                 for word in made_elsewhere:
                     if not (head.view.tree.root / word).is_file():
                         raise PerfgateError(
                             f"the build did not write {word}, and a file left from an earlier build does not count"
                         )
 
-    def _run_for(self, sharing: list[Inputs], role: Role, view: SideView, python: str) -> Artifacts:
-        tree, first = view.tree, sharing[0].benchmark
+    def _run_for(self, sharing: list[Inputs], role: Role, view: SideView, shell: Shell) -> Artifacts:
+        tree, first, scratch = view.tree, sharing[0].benchmark, self.scratch.directory
         owners = {each.artifact: each.companions for each in sharing if each.artifact}
         places = {model: tree.whole() / view.remapped(model) for model in owners}
-        states = {model: _state(place) for model, place in places.items()}
+        private = {model: view.folders.counterpart(places[model]) for model in owners if Path(model).is_absolute()}
+        states = {place: _state(place) for place in (*places.values(), *private.values())}
 
         def unwritten() -> list[str]:
-            same = (model for model, place in places.items() if states[model] and _state(place) == states[model])
+            same = (model for model, place in places.items() if states[place] and _state(place) == states[place])
             return [model for model in same if not tree.holds(str(places[model]))]
 
-        self._run(first, role, view, python)
+        self._run(first, role, view, shell)
+        # A build that asks for the temporary or home folder is given the side's own.
+        places |= {
+            model: place for model, place in private.items() if place.is_file() and scratch in place.resolve().parents
+        }
         # The build may have found a model up to date, or may no longer make it. Only a run without it can tell.
         if leftovers := set(filter(None, (_own_entry(places[model], view) for model in unwritten()))):
             with ExitStack() as stack:
                 for leftover in leftovers:
                     stack.enter_context(self.scratch.setting_aside(leftover))
-                self._run(first, role, view, python)
+                self._run(first, role, view, shell)
                 missing = [model for model, place in places.items() if not place.is_file()]
         else:
             missing = []
@@ -139,18 +160,18 @@ class Builds:
             for model, place in places.items()
         }
 
-    def _run(self, benchmark: Benchmark, role: Role, view: SideView, python: str) -> None:
+    def _run(self, benchmark: Benchmark, role: Role, view: SideView, shell: Shell) -> None:
         command, self.count = benchmark.build or "", self.count + 1
         self.progress.step(f"building at the {role}: {command}")
         timeout_s = benchmark.timeout_s if benchmark.timeout else max(BUILD_TIMEOUT_S, benchmark.timeout_s)
         try:
-            what, env = f"the build `{command}`", view.for_programs(python)
+            what, env = f"the build `{command}`", shell.variables
             self.scratch.run(what, view.remapped(command), view.tree.whole(), env, timeout_s)
         except PerfgateError as error:
             # It may have read a Git LFS pointer that `sources` does not list.
             if not self._large_files.fetch_the_rest(view.tree, error):
                 raise
-            self._run(benchmark, role, view, python)
+            self._run(benchmark, role, view, shell)
 
     def _keep(self, model: Path, companions: Callable[[Path], list[str]], view: SideView) -> list[Path] | PerfgateError:
         """Copies a model's files, since a later build may write to the same place."""

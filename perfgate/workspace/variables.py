@@ -2,23 +2,20 @@
 
 import os
 import re
-import shlex
-import shutil
 import sys
-from contextlib import suppress
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
 from perfgate.git.access import trust_in, with_settings
 from perfgate.git.trees import CommitTree, Tree
-from perfgate.system.job_python import job_python
+from perfgate.system.job_python import lies_in_an_environment
 from perfgate.system.scratch import child_environment
+from perfgate.workspace.folders import PrivateFolders, mirror
 
-REDIRECT = Path(__file__).parent / "redirect"
-REDIRECT_VARIABLES = ("PYTHONPATH", "PERFGATE_HEAD_TREE", "PERFGATE_OWN_TREE")
 # These belong to the job, even where it keeps them inside the checkout, unless git tracks what they name.
 JOB_VARIABLES = re.compile(
-    r"^(TMPDIR|TEMP|TMP|HF_HOME|TORCH_HOME|(PIP|UV)_CACHE_DIR|(HF_HUB|HF_DATASETS|TRANSFORMERS)_CACHE)$"
+    r"^(HF_HOME|TORCH_HOME|(PIP|UV)_CACHE_DIR|(HF_HUB|HF_DATASETS|TRANSFORMERS)_CACHE)$"
     r"|CREDENTIAL|CERT|CA_BUNDLE|KUBECONFIG|NETRC|TOKEN(?!I[SZ])|SECRET|_KEY"
 )
 # These may name a folder around the checkout, as GITHUB_WORKSPACE does when the checkout has a `path`.
@@ -30,7 +27,8 @@ REST_OF_A_PATH = r"""(?:[/\\][^\s:;,"')]*)?(?![^\s:;,"')])"""
 class SideView:
     """One side's environment variables and paths, remapped from the working tree and its commit to the side's own."""
 
-    def __init__(self, tree: Tree) -> None:
+    def __init__(self, tree: Tree, shared_caches: Sequence[str] = ()) -> None:
+        self.folders = PrivateFolders(tree, shared_caches)
         self.tree, self.working_root = tree, tree.repository.root
         self.is_head = tree.root == self.working_root
 
@@ -42,21 +40,9 @@ class SideView:
         place = Path(self.remapped(path))
         return place.relative_to(self.tree.root).as_posix() if place.is_relative_to(self.tree.root) else path
 
-    def for_workers(self) -> dict[str, str]:
-        return dict(self._variables)
-
-    def for_programs(self, python: str) -> dict[str, str]:
-        """Gives variables under which `python` on the PATH is the side's own, and imports the side's own code."""
-        variables = self.for_workers()
-        search = [variables.get("PATH", os.defpath), str(Path(python).parent)]
-        is_on_the_path = python == job_python().path != sys.executable and "PERFGATE_PYTHON" not in variables
-        is_last = is_on_the_path or (python == sys.executable == job_python().path and _has_active_environment())
-        variables["PATH"] = os.pathsep.join(search if is_last else search[::-1])
-        if not self.is_head:
-            variables["PATH"] = self._with_launchers(variables["PATH"])
-            variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(REDIRECT), variables.get("PYTHONPATH"))))
-            variables |= {"PERFGATE_HEAD_TREE": str(self.working_root), "PERFGATE_OWN_TREE": str(self.tree.root)}
-        return variables
+    @property
+    def variables(self) -> dict[str, str]:
+        return self._variables | self.folders.variables
 
     def runtime_folders(self, module: str) -> tuple[Path, ...]:
         """Folders in this side's tree from which a worker would take the runtime, or the libraries under it."""
@@ -67,7 +53,7 @@ class SideView:
             return [
                 each
                 for each in places
-                if each.is_relative_to(self.tree.root) and not _is_installed(each, self.tree.root)
+                if each.is_relative_to(self.tree.root) and not lies_in_an_environment(each, self.tree.root)
             ]
 
         def at_the_head(folder: Path) -> Path:
@@ -85,6 +71,8 @@ class SideView:
         if isinstance(self.tree, CommitTree):
             head = self.tree.repository.commit("HEAD")
             for name, value in variables.items():
+                if name == "HOME":  # The side has its own.
+                    continue
                 if value == head:
                     variables[name] = self.tree.commit
                 elif WORKSPACE_VARIABLES.search(name) and (around := self._folder_around_the_head(value)):
@@ -105,19 +93,6 @@ class SideView:
         real = os.path.realpath(path) if Path(path).is_absolute() else path
         return path if self.remapped(real) == real else self.remapped(real)
 
-    def _with_launchers(self, search: str) -> str:
-        """A PATH whose `python` takes up the redirect again, for a program that sets its own PYTHONPATH."""
-        if sys.platform == "win32":
-            return search
-        folder = self.tree.scratch.new_directory("launchers")
-        for name in ("python", "python3", f"python{job_python().markers['python_version']}"):
-            if real := shutil.which(name, path=search):
-                redirect, real = shlex.quote(str(REDIRECT)), shlex.quote(str(Path(real).absolute()))
-                script = f'#!/bin/sh\nPYTHONPATH={redirect}${{PYTHONPATH:+:$PYTHONPATH}} exec {real} "$@"\n'
-                (folder / name).write_bytes(os.fsencode(script))
-                (folder / name).chmod(0o755)
-        return os.pathsep.join((str(folder), search))
-
     @cached_property
     def _paths_into_the_head(self) -> re.Pattern[str]:
         """The working tree may also go by names that lead through links."""
@@ -136,7 +111,7 @@ class SideView:
     def _remapped_match(self, match: re.Match[str]) -> str:
         path = Path(os.path.normpath(f"{self.working_root}{match['rest']}"))
         is_shared = not path.is_relative_to(self.working_root) or path.is_relative_to(self.tree.scratch.directory)
-        if is_shared or _is_installed(path, self.working_root):
+        if is_shared or lies_in_an_environment(path, self.working_root):
             return match[0]
         return f"{match['before']}{self.tree.root}{match['rest']}"
 
@@ -145,28 +120,6 @@ class SideView:
         return folder if Path(value).is_absolute() and folder in self.working_root.parents[:-1] else None
 
     def _mirror(self, around: Path) -> Path:
-        """A folder of links to all that `around` holds, but with this side's tree in the place of the head's."""
-        mirror = inner = self.tree.scratch.new_path("workspace")
-        with suppress(OSError):  # Without links, the side finds nothing there, and says so.
-            for step in self.working_root.relative_to(around).parts:
-                inner.mkdir()
-                for entry in around.iterdir():
-                    if entry.name != step:
-                        (inner / entry.name).symlink_to(entry)
-                around, inner = around / step, inner / step
-            inner.symlink_to(self.tree.root, target_is_directory=True)
-        return mirror
-
-
-def _is_installed(path: Path, root: Path) -> bool:
-    """Whether a path inside the checkout lies in an environment of installed packages, which every side shares."""
-    folders = (folder for folder in (path, *path.parents) if root in folder.parents)
-    return any(
-        folder.name == "node_modules" or any(os.path.lexists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
-        for folder in folders
-    )
-
-
-def _has_active_environment() -> bool:
-    """Whether the user has an environment of their own active."""
-    return any(name in os.environ for name in ("VIRTUAL_ENV", "CONDA_PREFIX", "pythonLocation"))
+        target = self.tree.scratch.new_path("workspace")
+        mirror(around, target, {self.working_root: self.tree.root})
+        return target

@@ -3,7 +3,7 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -15,23 +15,23 @@ from perfgate.workspace.variables import SideView
 MAX_FILES_IN_A_FOLDER = 2000
 
 
-def shared_files(sharing: list[Inputs], view: SideView, python: str) -> list[Path]:
-    """Lists the files outside any tree that the head's side goes on to use."""
-    commands, variables = [each for each in sharing if each.arguments], view.for_programs(python)
+def shared_files(sharing: list[Inputs], view: SideView, variables: Mapping[str, str]) -> list[Path]:
+    """Lists the files outside any tree that the settings name, and that the head's side may go on to use."""
     words = [word for each in sharing for word in (*each.arguments, *each.libraries)]
-    words += [shutil.which(each.arguments[0], path=variables["PATH"]) or "" for each in commands]
-    for each in commands:  # Whatever a command's build names may be what the command runs.
+    words += [shutil.which(each.arguments[0], path=variables["PATH"]) or "" for each in sharing if each.arguments]
+    for each in (each for each in sharing if not each.artifact):  # An artifact is copied after its own build.
         build = re.sub(r"\$\{?(\w+)\}?", lambda match: variables.get(match[1], ""), each.benchmark.build or "")
         words += [word for word in re.split(r"[\s;&|<>'\"]+", build) if not word.endswith(".log")]
     places = [Path(view.remapped(os.path.expanduser(word.rpartition("=")[2]))) for word in words]  # noqa: PTH111
-    scratch = view.tree.scratch.directory
-    outside = (each for each in places if each.is_absolute() and not each.is_relative_to(scratch))
-    files = [file for place in outside if place not in scratch.parents for file in _files_at(place)]
-    if commands:
-        home = Path(python).parent.parent
-        files += home.glob("lib/python*/site-packages/*.dist-info/RECORD")
-        files += home.glob("Lib/site-packages/*.dist-info/RECORD")
-    return [file for file in files if not file.is_relative_to(scratch)]
+    scratch, caches = view.tree.scratch.directory, view.folders.shared
+    outside = (each.resolve() for each in places if each.is_absolute())
+    files = (file for place in outside if not scratch.is_relative_to(place) for file in _files_at(place))
+    return [file for file in files if not any(map(file.is_relative_to, (scratch, *caches)))]
+
+
+def installed_records(sites: Iterable[str]) -> dict[Path, str]:
+    """Hashes the list of files of each installed package."""
+    return digests(record for site in sites for record in Path(site).glob("*.dist-info/RECORD"))
 
 
 def _files_at(place: Path) -> Iterable[Path]:

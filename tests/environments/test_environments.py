@@ -8,8 +8,8 @@ import zipfile
 from pathlib import Path
 
 import pytest
-
 from perfgate.environments.install import Requirements, environment_python
+
 from perfgate.environments.pins import runtime_pins
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
 from perfgate.system.job_python import job_python, python_with

@@ -3,8 +3,8 @@
 from importlib.metadata import version
 
 import pytest
-
 from perfgate.environments.install import Requirements
+
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
 from tests.repos import MODEL_CONFIG
 

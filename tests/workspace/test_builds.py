@@ -5,9 +5,9 @@ import sys
 import sysconfig
 
 import pytest
+from perfgate.environments.install import Requirements
 from uv import find_uv_bin
 
-from perfgate.environments.install import Requirements
 from perfgate.environments.pins import runtime_pins
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
 from tests.onnx_models import stack, with_int64_matmul

@@ -15,8 +15,9 @@ from packaging.version import Version
 
 from perfgate.config.places import CONFIG_PATHS
 from perfgate.config.schema import schema_text
-from perfgate.environments.pins import runtime_pins
-from perfgate.environments.requirement_files import USUAL_PLACES
+from perfgate.environments.declared import name_of
+from perfgate.environments.formats import declared_in
+from perfgate.environments.pin_files import USUAL_PLACES
 from perfgate.errors import PerfgateError, first_line
 from perfgate.git.base import default_ref
 from perfgate.git.repository import Repository
@@ -55,11 +56,7 @@ def write_starting_files(models: Sequence[Path], action: str | None, force: bool
             raise PerfgateError(
                 "no model runs, so nothing was written. Write the config by hand, with `dims` or `inputs`"
             )
-        pinning = [
-            p
-            for p in filter(USUAL_PLACES.fullmatch, known)
-            if any(runtime_pins(p, tree.read(p), r) for r in RUNTIMES.values())
-        ]
+        pinning = [path for path in known if USUAL_PLACES.fullmatch(path) and _pins_a_runtime(path, tree)]
     action = action or _own_source() or UNKNOWN_ACTION
     facts: dict[str, object] = {
         "benchmarks": found,
@@ -69,7 +66,7 @@ def write_starting_files(models: Sequence[Path], action: str | None, force: bool
         "requirements": min(pinning, key=lambda p: (not p.endswith(".lock"), p != "requirements.txt", p), default=None),
         "action": action,
         "submodules": ".gitmodules" in known,
-        "python": max(job_python().markers["python_version"], OLDEST_PYTHON, key=Version),
+        "python": max(job_python().version.rpartition(".")[0], OLDEST_PYTHON, key=Version),
         "extras": ",".join(sorted({runtime.extra for runtime in map(runtime_for, paths) if runtime})),
     }
     files = {CONFIG_PATHS[0]: _render("perfgate.yaml", facts), SCHEMA_PATH: schema_text()}
@@ -84,6 +81,13 @@ def write_starting_files(models: Sequence[Path], action: str | None, force: bool
     for path in (each.path for each in found if each.is_ignored):
         yield f"git ignores {path}, so the base will not have it. Fill in its `build:` and `sources:`, or commit it."
     yield f"Next: perfgate check --baseline {branch}"
+
+
+def _pins_a_runtime(path: str, tree: WorkingTree) -> bool:
+    with suppress(PerfgateError):
+        pinned = {name_of(each) for each in declared_in(path, tree.read).everything if each.specifier or each.url}
+        return any(pinned.intersection(runtime.packages) for runtime in RUNTIMES.values())
+    return False
 
 
 def _models_among(paths: list[str]) -> list[str]:

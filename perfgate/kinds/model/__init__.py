@@ -57,15 +57,19 @@ class Model(Kind):
         values = (value for _, options in benchmark.provider_options for value in options.values())
         named = (view.own_path(value) for value in values if 0 < len(value) < 250)
         settings_files = [view.tree.file(path) for path in named if view.tree.find(path)]
-        return installation.side(
+        # A build may install the runtime itself.
+        site, module = installation.environment.site, benchmark.model_runtime.module
+        own_runtime = (site,) if site and (site / module).exists() else ()
+        side = installation.side(
             case,
             launch,
-            # numpy's own pool would spin on the cores that are being measured.
-            view.for_workers() | {"OPENBLAS_NUM_THREADS": "1"},
+            {"OPENBLAS_NUM_THREADS": "1"},  # numpy's own pool would spin on the cores that are being measured.
+            is_bare=not own_runtime,
             fingerprint=fingerprint(benchmark, list(map(file_digest, [*files, *libraries, *settings_files]))),
-            runtime_folders=view.runtime_folders(benchmark.model_runtime.module),
+            runtime_folders=view.runtime_folders(module) + own_runtime,
             size_bytes=sum(file.stat().st_size for file in files),
         )
+        return replace(side, shared_python=side.interpreter)
 
     def sampler(self, options: RunOptions, scratch: Scratch) -> Sampler:
         from perfgate.kinds.model.driver import ModelDriver

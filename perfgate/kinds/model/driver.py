@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 
+from perfgate.kinds.dependencies import Dependencies
 from perfgate.kinds.model.inputs.common import CommonFeed, Loaded
 from perfgate.kinds.model.inputs.feed import Feed
 from perfgate.kinds.model.launch import ModelLaunch
+from perfgate.kinds.usage import Usage, check_usage
 from perfgate.normalize.onnx_origins import NodeOrigins
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
@@ -53,6 +55,12 @@ class ModelDriver(Driver):
         """Makes as many runs on every side, since runs can leave state behind."""
         count = more_warmup(quickest_us(first))
         return [pair.run_untimed(count=count)] if count else []
+
+    def check_first_pair(self, pair: Pair, subject: Subject) -> None:
+        """Only native code of the user's, or a package that conda moved, can differ unseen."""
+        records = list(map(Dependencies.of, subject.sides.values()))
+        if any(each.inputs.libraries or each.unmet_pins for each in records):
+            check_usage(subject.sides, {role: Usage.of_worker(each) for role, each in pair.ask_all("uses").items()})
 
     def locate_nodes(self, pair: Pair, taken: Sequence[Samples]) -> None:
         """Asks for the graph that the runtime really runs, to place its fused nodes. A failure costs only labels."""

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import gc
 import inspect
-import os
 import platform
 import runpy
 import sys
+import tempfile
 import traceback
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -20,7 +20,7 @@ from ..contract import Spec, Streamed, WorkerError, Workload
 from ..outputs import Items
 from .calling import Caller, refuse_undone_work
 from .libraries import compilations, govern_torch, seed_everything, when_imported
-from .own_files import Watch, installed_modules, is_own, module_files
+from .own_files import Watch, is_own, module_files
 from .recorder import Recorder
 from .sessions import Sessions
 
@@ -37,8 +37,9 @@ class _Process:
         python = spec["python"]
         gc.enable()
         sys.dont_write_bytecode = True
-        if python["redirect"] and "PERFGATE_OWN_TREE" in os.environ:
-            runpy.run_path(python["redirect"])
+        if not hasattr(sys, "perfgate_side"):
+            runpy.run_path(python["startup"], run_name="forked")
+        tempfile.tempdir = None  # A fork server may have looked up the job's.
         sys.path[:0] = python["import_from"]
         invalidate_caches()
         self.watch, self.sessions = Watch(Path(python["root"])) if watches else None, Sessions(spec["threads"])
@@ -63,7 +64,8 @@ class Model(Workload):
             with suppress(Exception, SystemExit):  # The side that needs it will meet the fault itself.
                 import_module(name)
         files = [file for file in module_files().values() if WORKER.parent not in Path(file).parents]
-        return not any(is_own(file, Path(tree)) for file in files for tree in facts["trees"])
+        is_shared = not any(is_own(file, Path(tree)) for file in files for tree in facts["trees"])
+        return is_shared and sys.modules.keys().isdisjoint(facts["own_modules"])
 
     @classmethod
     def before_load(cls, spec: Spec, profile_to: str | None, watches: bool) -> None:
@@ -134,8 +136,7 @@ class Model(Workload):
     def uses(self) -> dict[str, Any]:
         watch = self._process.watch
         assert watch
-        shareable = [] if watch.sets_variables else installed_modules()
-        return {"files": watch.files(self._process.sessions.models), "modules": shareable}
+        return {**watch.usage(self._process.sessions.models), "sets_variables": watch.sets_variables}
 
     def begin_profile(self) -> None:
         self._recorder = Recorder(Path(self._python["root"]))

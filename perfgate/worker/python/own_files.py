@@ -10,6 +10,8 @@ from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any, Iterable
 
+from ..memory import held_files
+
 INSTALLED = {"site-packages", "dist-packages"}
 
 
@@ -28,16 +30,14 @@ def module_files() -> dict[str, str]:
     return found
 
 
-def installed_modules() -> list[str]:
-    return [name for name, file in module_files().items() if not INSTALLED.isdisjoint(Path(file).parts)]
-
-
 class Watch:
     """An audit hook cannot be removed, so only the first process of each side has one."""
 
     def __init__(self, root: Path) -> None:
         self._root, self._pid = root, os.getpid()
         self._opened: set[str] = set()
+        self._written: set[str] = set()
+        self._imported_before = set(sys.modules)
         self._by_forks = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         self.sets_variables = False  # Libraries read some as they are imported, so those imports cannot be shared.
         sys.addaudithook(self._hear)
@@ -50,7 +50,9 @@ class Watch:
             self._opened.add(file)
 
     def _hear(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event in ("open", "sqlite3.connect", "ctypes.dlopen"):
+        if event == "open" and arguments[2] & os.O_WRONLY and isinstance(arguments[0], (str, bytes, os.PathLike)):
+            self._written.add(os.path.abspath(os.fsdecode(arguments[0])))  # noqa: PTH100
+        elif event in ("open", "sqlite3.connect", "ctypes.dlopen"):
             self._note(arguments[0])
         elif event in ("subprocess.Popen", "os.system"):
             command = arguments[1 if event == "subprocess.Popen" else 0]
@@ -64,25 +66,18 @@ class Watch:
             is_dotenv = caller.f_globals.get("__name__", "").startswith("dotenv")
             self.sets_variables |= is_dotenv or is_own(caller.f_code.co_filename, self._root)
 
-    def files(self, also: Iterable[str]) -> list[str]:
+    def usage(self, also_read: Iterable[str]) -> dict[str, Any]:
         self._by_forks.seek(0)
-        found = {*self._opened.copy(), *module_files().values(), *also, *_held_files()}
-        found.update(os.fsdecode(self._by_forks.read()).split("\0"))
+        modules = {name: file for name, file in module_files().items() if name not in self._imported_before}
+        found = {*self._opened.copy(), *modules.values(), *also_read, *held_files()}
+        found.update(filter(None, os.fsdecode(self._by_forks.read()).split("\0")))
         found.update([_source_of(file) for file in found if file.endswith(".pyc")])
-        outside = (file for file in found if INSTALLED.isdisjoint(Path(file).parts))
-        return sorted({os.path.abspath(file) for file in outside})  # noqa: PTH100
+        read = sorted({os.path.abspath(file) for file in found})  # noqa: PTH100
+        missed = getattr(getattr(sys, "perfgate_side", None), "missed", ())
+        return {"read": read, "written": sorted(self._written.copy()), "modules": modules, "missed": sorted(missed)}
 
 
 def _source_of(compiled: str) -> str:
     with suppress(ValueError):
         return source_from_cache(compiled)
     return compiled
-
-
-def _held_files() -> list[str]:
-    """Native code opens files without telling Python. On Linux, those that it still holds can be seen."""
-    with suppress(OSError):
-        lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
-        mapped = [line[line.index("/") :] for line in lines if "/" in line]
-        return mapped + [os.path.realpath(each) for each in Path("/proc/self/fd").iterdir()]
-    return []

@@ -1,6 +1,6 @@
 """Finds inputs that every side takes, since times on different inputs cannot be compared."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,6 +21,7 @@ from perfgate.run.process import WorkerProcess
 from perfgate.run.sampler import Subject
 from perfgate.run.side import InputsError, OtherInputsError, RefusedError, RejectedInputsError, Side, SideError, blaming
 from perfgate.system.scratch import Scratch
+from perfgate.text import and_more
 from perfgate.worker.contract import Input
 
 
@@ -48,6 +49,7 @@ class CommonFeed:
         self._sides, self._seed, self._scratch = sides, seed, scratch
         self.source = Role.HEAD
         self.had_to_search = False
+        self._shared_inputs: list[str] = []  # Set if each side also has inputs that the other lacks.
         # The head goes first, so that inputs which fit no side are reported as its own fault.
         self.feeds = {Role.HEAD: self._heads_feed()}
         if Role.BASE in sides and (refusal := self._offer(Role.BASE)):
@@ -59,6 +61,11 @@ class CommonFeed:
 
     def describe(self, subject: Subject) -> None:
         subject.record(inputs_from=self.source, inputs=self.feeds[Role.HEAD].inputs)
+        if self._shared_inputs:
+            subject.warn(
+                f"The sides' inputs differ, so they were compared on those that they share "
+                f"({and_more(self._shared_inputs)}). Each was given its own defaults for the others."
+            )
         if self.source is not Role.HEAD:
             subject.warn("The base does not take the head's inputs, so both sides were compared on the base's.")
         elif defaults := self.feeds[Role.HEAD].default_dims:
@@ -93,17 +100,22 @@ class CommonFeed:
 
     def _offer(self, role: Role) -> str | None:
         """Gives the reason if that side does not run on the source's inputs."""
-        loaded, folder = self._sides[role], self._scratch.new_directory("inputs")
-        with blaming(role):
-            feed = translated(self.feeds[self.source], loaded.inputs, loaded.launch, self._seed, folder)
-        if feed is None:
-            return f"its inputs are {', '.join(each['name'] for each in loaded.inputs)}"
-        try:
-            loaded.run_on(feed)
-        except RefusedError as error:
-            return " ".join(error.reason.split())
-        self.feeds[role] = feed
-        return None
+        loaded, offered = self._sides[role], self.feeds[self.source]
+        refusals = []
+        for sources in matchings(offered, loaded.inputs):
+            with blaming(role):
+                folder = self._scratch.new_directory("inputs")
+                feed = translated(offered, sources, loaded.inputs, loaded.launch, self._seed, folder)
+            try:
+                loaded.run_on(feed)
+            except RefusedError as error:
+                refusals.append(" ".join(error.reason.split()))
+                continue
+            self.feeds[role] = feed
+            if role is Role.BASE and len(sources) < min(len(offered.inputs), len(loaded.inputs)):
+                self._shared_inputs = list(sources)
+            return None
+        return refusals[0] if refusals else f"its inputs are {', '.join(each['name'] for each in loaded.inputs)}"
 
     def _own_feed(self, role: Role) -> Feed:
         """The first that the side runs on: the defaults, the plainest values, or other usual sizes."""
@@ -142,19 +154,24 @@ class CommonFeed:
             raise InputsError(role, str(error)) from error
 
 
-def translated(feed: Feed, inputs: list[Input], launch: ModelLaunch, seed: int, directory: Path) -> Feed | None:
-    """The same values for another model, whose inputs may be renamed, of other types, or more or fewer.
-
-    None if its inputs cannot be matched up.
-    """
+def matchings(feed: Feed, inputs: list[Input]) -> Iterator[dict[str, FedInput]]:
+    """Gives the ways of matching another model's inputs with a feed's, which may be renamed, merged, more or fewer."""
     offered = {each.name: each for each in feed.inputs}
-    sources = {each["name"]: offered[each["name"]] for each in inputs if each["name"] in offered}
-    spare = [each for each in feed.inputs if each.name not in sources]
-    extra = [each for each in inputs if each["name"] not in sources]
+    by_name = {each["name"]: offered[each["name"]] for each in inputs if each["name"] in offered}
+    spare = [each for each in feed.inputs if each.name not in by_name]
+    extra = [each["name"] for each in inputs if each["name"] not in by_name]
     if len(spare) == len(extra):
-        sources, extra = sources | {each["name"]: source for each, source in zip(extra, spare, strict=True)}, []
-    elif (spare and extra) or not sources:
-        return None
+        yield by_name | dict(zip(extra, spare, strict=True))
+    # A model's first input is its data. The others may be its state.
+    if by_name and (not (spare and extra) or inputs[0]["name"] == feed.inputs[0].name) and (spare or extra):
+        yield by_name
+
+
+def translated(
+    feed: Feed, sources: Mapping[str, FedInput], inputs: list[Input], launch: ModelLaunch, seed: int, directory: Path
+) -> Feed:
+    """Gives another model the same values, in its own types. An input without a source gets its own default."""
+    extra = len(inputs) > len(sources)
     at_these_sizes = launch.at(launch.case.dims | feed.default_dims)
     own = make_feed(inputs, at_these_sizes, seed, directory, check_names=False) if extra else Feed({}, [])
     files, fed = dict(own.files), {each.name: each for each in own.inputs}

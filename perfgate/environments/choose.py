@@ -1,0 +1,88 @@
+"""Chooses the Python and the packages of each side."""
+
+import os
+import shutil
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from perfgate.environments.environment import Environment, Packages
+from perfgate.environments.venvs import Venv
+from perfgate.errors import PerfgateError
+from perfgate.git.trees import Tree
+from perfgate.normalize.sample import Role
+from perfgate.options import RunOptions
+from perfgate.runtimes.runtime import Runtime
+from perfgate.system.job_python import Python, job_python, probed, python_with
+
+if TYPE_CHECKING:  # Most runs read no requirements, and need not import the readers.
+    from perfgate.environments.requirements import Requirements
+
+ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "CONDA_PREFIX", "pythonLocation")
+
+
+class Wanted(NamedTuple):
+    """The requirements of a side, and of those that it is compared with."""
+
+    own: "Requirements | None" = None
+    others: "Sequence[Requirements | None]" = ()
+    hides: bool = True  # Whether the packages that only the others list are absent.
+
+
+class Chosen(NamedTuple):
+    runs: Environment
+    builds: Environment  # Usually the same. A Python that is named on the command line may hold only the runtime.
+
+
+class Environments:
+    """Makes each environment of a run once."""
+
+    def __init__(self, options: RunOptions) -> None:
+        self.options = options
+        self._packages: dict[object, Packages] = {}
+        self._environments: dict[object, Environment] = {}
+
+    def choose(self, role: Role, runtime: Runtime | None, tree: Tree, build: str | None, wanted: Wanted) -> Chosen:
+        def environment(packages: Packages, named: str | None = None) -> Environment:
+            if (key := (packages, tree, build, named)) not in self._environments:
+                self._environments[key] = Environment(packages, tree, named)
+            return self._environments[key]
+
+        for_programs = _for_programs()
+        usual = python_with(runtime.module) if runtime else for_programs
+        if named := self.options.python if role is Role.HEAD else self.options.baseline_python:
+            path = _find(named)
+            runs = environment(Packages(probed(path) or Python(path)), path)
+            return Chosen(runs, environment(Packages(for_programs)))
+        if own := wanted.own:
+            sides = [own, *filter(None, wanted.others)]
+            key = usual, tuple(each.digest for each in sides), wanted.hides, own.needs_the_tree and tree
+            if key not in self._packages:
+                from perfgate.environments.resolve import packages_for
+
+                announce = partial(self.options.progress.step, f"preparing the {role}'s packages")
+                self._packages[key] = packages_for(sides, usual, runtime, tree, wanted.hides, announce)
+            if (packages := self._packages[key]) != Packages(usual):
+                return Chosen(environment(packages), environment(packages))
+        return Chosen(environment(Packages(usual)), environment(Packages(for_programs)))
+
+
+def _find(named: str) -> str:
+    """Links are not followed, since a venv's python is one."""
+    found = shutil.which(named) or shutil.which(Venv(Path(named)).python)
+    if found is None:
+        raise PerfgateError(f"'{named}' is not a Python interpreter. Give the path of one, such as .venv/bin/python")
+    return str(Path(found).absolute())
+
+
+def _for_programs() -> Python:
+    """Gives the Python of builds and commands. One without even numpy holds nothing of the user's."""
+    python = python_with("numpy")
+    is_chosen = "PERFGATE_PYTHON" in os.environ or job_python().path != sys.executable
+    if not is_chosen and any(name in os.environ for name in ACTIVE_ENVIRONMENT):
+        active = shutil.which("python")
+        if active and Path(active).parent != Path(sys.executable).parent:
+            return probed(active) or python
+    return python

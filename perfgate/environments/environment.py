@@ -1,0 +1,162 @@
+"""A side's own Python environment: a light one over the job's packages, which receives whatever its build installs."""
+
+import os
+import shlex
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from perfgate.environments.installed import Distribution, installed_in
+from perfgate.environments.own_packages import OwnPackages, own_packages
+from perfgate.environments.venvs import Venv, create_venv
+from perfgate.git.trees import Tree
+from perfgate.system.job_python import Python, lies_in_an_environment
+from perfgate.system.scratch import Scratch
+
+STARTUP = Path(__file__).parent / "startup/side.py"
+USAGE_VARIABLE = "PERFGATE_USAGE"  # Names a file to which each Python appends the modules that it imported.
+MAX_SCRIPT_BYTES = 2000  # The scripts that installers write are far smaller.
+
+
+@dataclass(frozen=True)
+class Packages:
+    """A side's dependencies: a Python's own packages, less some, under a layer of others. Sides may share them."""
+
+    python: Python
+    layer: Venv | None = field(default=None, compare=False)
+    hidden: frozenset[str] = frozenset()
+    contents: object = None  # Equal for two layers that hold the same.
+
+    @property
+    def path(self) -> list[str]:
+        return [*([str(self.layer.site)] if self.layer else []), *self.python.package_path]
+
+    def installed(self) -> dict[str, Distribution]:
+        own = {name: each for name, each in installed_in(self.python.package_path).items() if name not in self.hidden}
+        return own | installed_in([self.layer.site] if self.layer else [])
+
+    def interpreter(self, scratch: Scratch) -> str:
+        """Gives a Python with these packages and nothing of any tree. It is the same for equal packages."""
+        if not (self.layer or self.hidden):
+            return self.python.path
+        return scratch.once(self, lambda: self.overlay(scratch.new_path("packages"), scratch, None)).python
+
+    def overlay(self, home: Path, scratch: Scratch, side: dict[str, Any] | None) -> Venv:
+        """Makes an empty environment that sees these packages."""
+        venv = create_venv(home, self.python, scratch)
+        side = side and side | {"own_site": str(venv.site)}
+        (venv.site / "_perfgate_side.py").write_text(self.startup_code(venv.python, side), "utf-8")
+        # pip's isolated builds drop the folders that are listed here. The name puts it before a build's own files.
+        lines = [*filter(str.isascii, self.path), "import _perfgate_side"]
+        (venv.site / "000-perfgate.pth").write_text("\n".join(lines) + "\n", "ascii")
+        return venv
+
+    def startup_code(self, python: str, side: dict[str, Any] | None, is_entered: bool = True) -> str:
+        hidden: dict[str, set[str]] = {}
+        job = installed_in(self.python.package_path)
+        for package in (job[name] for name in self.hidden if name in job):
+            for module, file in package.outermost_modules.items():
+                folder = (package.metadata.parent / file.removesuffix("/__init__.py")).parent
+                hidden.setdefault(str(folder), set()).add(module)
+        sites = [*([str(self.layer.site)] if self.layer else []), *self.python.sites]
+        arguments = python, self.python.prefix if is_entered else "", sites, hidden, side
+        return f"{STARTUP.read_text('utf-8')}\nenter{arguments!a}\n"
+
+
+class Environment:
+    """Where one build of one tree runs, with its commands and workers. Nothing is made until it is needed."""
+
+    def __init__(self, packages: Packages, tree: Tree, named: str | None = None) -> None:
+        """A Python that is `named` on the command line runs as it is, with no environment over it."""
+        self.packages, self._tree, self._named = packages, tree, named
+        self.usage_log = tree.scratch.new_path("usage")  # Lists the modules that its build imported.
+
+    @property
+    def python(self) -> str:
+        return self._named or self._venv.python
+
+    @property
+    def shared_python(self) -> str:
+        """A Python with the side's dependencies alone."""
+        return self._named or self.packages.interpreter(self._tree.scratch)
+
+    @property
+    def site(self) -> Path | None:
+        """Where its build installs, if it has been started."""
+        return self._venv.site if "_venv" in vars(self) else None
+
+    @cached_property
+    def own_packages(self) -> OwnPackages:
+        return own_packages(self._tree, self.packages.python)
+
+    def built_packages(self) -> dict[str, Distribution]:
+        return installed_in([self.site] if self.site else [])
+
+    def own_modules(self) -> set[str]:
+        """Names the modules that it does not take from the job, though the job may have them."""
+        built = (name for each in self.built_packages().values() for name in each.outermost_modules)
+        return {*self.own_packages.sources, *built}
+
+    def versions(self) -> dict[str, str]:
+        """Gives the version of each package, apart from those that were built from a folder."""
+        found = (self.packages.installed() | self.built_packages()).values()
+        return {each.name: each.label for each in found if not (each.local_origin and each.local_origin.is_dir())}
+
+    def variables(self, job: Mapping[str, str], command: str = "") -> dict[str, str]:
+        """Adds the variables under which every Python, pip and uv that a program starts is this environment's."""
+        layer = self.packages.layer
+        first = [Path(self.python).parent, *([layer.scripts] if layer else [])]
+        search = [*map(str, first), job.get("PATH", os.defpath), str(Path(self.packages.python.path).parent)]
+        variables = {
+            "PATH": os.pathsep.join(search),
+            "PYTHONPATH": os.pathsep.join(filter(None, (str(self.startup_script.parent), job.get("PYTHONPATH")))),
+        }
+        if not self._named:
+            home = str(self._venv.home)
+            variables["VIRTUAL_ENV"] = home
+            to_the_job = {"UV_PROJECT_ENVIRONMENT": home, "UV_PYTHON": self.python, "UV_SYSTEM_PYTHON": "0"}
+            variables |= {name: value for name, value in to_the_job.items() if name in job}
+            if "--system" in command:  # uv would pass over every virtual environment.
+                variables["UV_PYTHON"] = self.python
+        return {**job, **variables}
+
+    @cached_property
+    def startup_script(self) -> Path:
+        """Puts any other Python on this side, such as one that was started by its path, or a forked worker."""
+        side = self._side | {"own_site": "" if self._named else str(self._venv.site)}
+        script = self._tree.new_directory("startup") / "sitecustomize.py"
+        script.write_text(self.packages.startup_code(self.python, side, not self._named), "utf-8")
+        return script
+
+    @cached_property
+    def _side(self) -> dict[str, Any]:
+        head, own = self._tree.repository.root, self.own_packages
+        folders = (Path(each).resolve() for each in self.packages.python.package_path)
+        copies = [str(each) for each in folders if not each.is_relative_to(head) or lies_in_an_environment(each, head)]
+        copies += own.other_checkouts
+        return {"head": str(head), "own": str(self._tree.root), "sources": own.sources, "copies": copies}
+
+    @cached_property
+    def _venv(self) -> Venv:
+        venv = self.packages.overlay(self._tree.new_directory("environment"), self._tree.scratch, self._side)
+        owners = [*([self.packages.layer.python] if self.packages.layer else []), self.packages.python.path]
+        for script in (each for owner in owners for each in _scripts_of(owner)):
+            if not os.path.lexists(launcher := venv.scripts / script.name):
+                command = shlex.join([venv.python, str(script)])
+                launcher.write_bytes(os.fsencode(f'#!/bin/sh\nexec {command} "$@"\n'))
+                launcher.chmod(0o755)
+        return venv
+
+
+def _scripts_of(python: str) -> Iterator[Path]:
+    """Finds the programs beside a Python that would start it, such as pip and pytest."""
+    folder = Path(python).parent
+    for script in folder.iterdir() if sys.platform != "win32" else ():
+        with suppress(OSError):
+            start = script.read_bytes() if script.stat().st_size < MAX_SCRIPT_BYTES else b""
+            if start.startswith(b"#!") and os.fsencode(folder / "python") in b"".join(start.splitlines()[:2]):
+                yield script

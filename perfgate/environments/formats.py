@@ -1,0 +1,63 @@
+"""Chooses the reader for a file of dependencies, by its name."""
+
+import configparser
+import posixpath
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+import yaml
+
+from perfgate.environments import conda_files, lock_files, project_files
+from perfgate.environments.declared import Declared, Read, for_here
+from perfgate.environments.pip_files import LOCAL_FOLDER, with_includes
+from perfgate.errors import PerfgateError
+
+Reader = Callable[[str, Read], Declared]
+
+
+def _pip_file(path: str, read: Read) -> Declared:
+    wanted, everything = with_includes(path, read, with_constraints=False), with_includes(path, read)
+    lines = [line for each in wanted.values() for line in each]
+    folders = filter(None, map(LOCAL_FOLDER.match, lines))
+    brought = [
+        each for f in folders for each in project_files.of_folder(f[1], re.findall(r"[\w.-]+", f[2] or ""), read)
+    ]
+    limits = (line for name, each in everything.items() if name not in wanted for line in each)
+    named = for_here(line for line in lines if not LOCAL_FOLDER.match(line))
+    return Declared([*named, *brought], constraints=for_here(limits))
+
+
+def _pyproject(path: str, read: Read) -> Declared:
+    return replace(project_files.pyproject(path, read), conda=conda_files.pixi_manifest(path, read).conda)
+
+
+# The first whose pattern fits a file's name reads it. Any other file is for pip.
+READERS: dict[str, Reader] = {
+    r"Pipfile(\.lock)?": project_files.pipfile,
+    r"pylock(\..+)?\.toml": lock_files.pylock,
+    r"pixi\.toml": conda_files.pixi_manifest,
+    r"pixi\.lock|.*conda-lock\.ya?ml|conda-.*\.lock": conda_files.conda_lock,
+    r"requirements.*\.lock": _pip_file,  # Rye's.
+    r".*\.toml": _pyproject,
+    r".*\.lock": lock_files.lock_file,
+    r".*\.ya?ml": conda_files.environment_file,
+    r".*\.cfg": project_files.setup_cfg,
+    r".*\.py": project_files.setup_py,
+}
+
+
+def _reader_of(path: str) -> Reader:
+    name = posixpath.basename(path)
+    return next((reader for pattern, reader in READERS.items() if re.fullmatch(pattern, name)), _pip_file)
+
+
+def is_for_pip(path: str) -> bool:
+    return _reader_of(path) is _pip_file
+
+
+def declared_in(path: str, read: Read) -> Declared:
+    try:
+        return _reader_of(path)(path, read)
+    except (ValueError, SyntaxError, AttributeError, KeyError, TypeError, configparser.Error, yaml.YAMLError) as error:
+        raise PerfgateError(f"cannot read the requirements in {path} ({error}). Correct the file") from error

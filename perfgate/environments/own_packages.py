@@ -1,0 +1,101 @@
+"""Finds the job's installed copies of packages that the repository holds. No side may import those."""
+
+import posixpath
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from perfgate.environments.installed import Distribution, installed_in, normal_name
+from perfgate.git.trees import Tree
+from perfgate.system.job_python import Python, lies_in_an_environment
+
+# Code in these folders belongs to other projects, or is never installed.
+NOT_OWN = re.compile(r"(^|/)(_?vendor\w*|third[-_]?party|3rdparty|extern\w*|tests?|testdata|fixtures|examples?|docs?)/")
+PROJECT_NAME = {
+    "pyproject.toml": r"""(?ms)^\[(?:project|tool\.poetry)\](?:(?!^\[).)*?^\s*name\s*=\s*["']([\w.-]+)""",
+    "setup.cfg": r"(?ms)^\[metadata\](?:(?!^\[).)*?^name\s*[=:]\s*([\w.-]+)",
+    "setup.py": r"""(?s)\bsetup\(.*?\bname\s*=\s*["']([\w.-]+)""",
+}
+
+
+@dataclass
+class OwnPackages:
+    """The repository's packages that the job has installed, as one side sees them."""
+
+    sources: dict[str, str | None] = field(default_factory=dict)  # By module: the folder in the tree that holds it.
+    compiled: set[str] = field(default_factory=set)  # Their extension modules, which exist only after a build.
+    other_checkouts: list[str] = field(default_factory=list)  # Those that an editable install leads to.
+
+
+def own_packages(tree: Tree, python: Python) -> OwnPackages:
+    """A package is the repository's if it was installed from the checkout, has a project's name, or has its content."""
+    found, head, installed = OwnPackages(), tree.repository.root, installed_in(python.package_path)
+    if not tree.tracked():
+        return found
+    projects, packages = dict(_projects_in(tree)), dict(_packages_in(tree))
+    for package in installed.values():
+        origin = package.local_origin
+        is_from_here = origin and origin.is_relative_to(head) and not lies_in_an_environment(origin, head)
+        # A committed wheel is a dependency like any other.
+        if package.name in projects or (origin and is_from_here and origin.is_dir()):
+            folder = projects.get(package.name) or (
+                origin.relative_to(head).as_posix() if origin and is_from_here else ""
+            )
+            found.sources |= {name: _source_of(path, folder, tree) for name, path in _own_modules(package)}
+            found.compiled |= _compiled_in(package)
+            if origin and not is_from_here and package.origin.get("dir_info", {}).get("editable"):
+                found.other_checkouts.append(str(origin))
+                found.sources |= {name: at for name, at in packages.items() if Path(at).is_relative_to(folder)}
+    sites = [each for each in map(Path, python.package_path) if not _is_source(each, head)]
+    for name, folder in packages.items():
+        copy = next((site / name for site in sites if (site / name / "__init__.py").is_file()), None)
+        if copy and name not in found.sources:
+            owners = [each for each in installed.values() if f"{name}/__init__.py" in each.files]
+            if not owners or _shares_content(copy, head / folder / name):
+                found.sources[name] = folder
+                found.compiled.update(*map(_compiled_in, owners))
+    return found
+
+
+def _is_source(folder: Path, head: Path) -> bool:
+    return folder.resolve().is_relative_to(head) and not lies_in_an_environment(folder.resolve(), head)
+
+
+def _own_modules(package: Distribution) -> Iterator[tuple[str, str]]:
+    """Leaves out the modules by which an editable install finds the others."""
+    return ((name, path) for name, path in package.outermost_modules.items() if "editable" not in name)
+
+
+def _compiled_in(package: Distribution) -> set[str]:
+    return {name for name, path in package.modules.items() if not path.endswith(".py")}
+
+
+def _projects_in(tree: Tree) -> Iterator[tuple[str, str]]:
+    """Gives the name and the folder of each project."""
+    paths = [path for path in tree.tracked() if posixpath.basename(path) in PROJECT_NAME and not NOT_OWN.search(path)]
+    for path in paths:
+        text = (tree.read(path) or b"").decode("utf-8-sig", "replace")
+        if name := re.search(PROJECT_NAME[posixpath.basename(path)], text):
+            yield normal_name(name[1]), posixpath.dirname(path) or "."
+
+
+def _packages_in(tree: Tree) -> Iterator[tuple[str, str]]:
+    """Gives the name and the parent folder of each top-level package, the shallowest last."""
+    folders = {posixpath.dirname(path) for path in tree.tracked() if path.endswith("/__init__.py")}
+    for folder in sorted(folders, key=lambda each: (-each.count("/"), each)):
+        if posixpath.dirname(folder) not in folders and not NOT_OWN.search(f"{folder}/"):
+            yield posixpath.basename(folder), posixpath.dirname(folder) or "."
+
+
+def _source_of(installed: str, project: str, tree: Tree) -> str | None:
+    """Finds the folder of the tree in which an installed module's source lies."""
+    paths = [Path(each) for each in tree.tracked() if f"/{each}".endswith(f"/{installed}")]
+    path = min(paths, key=lambda each: (not each.is_relative_to(project), len(each.parts)), default=None)
+    return path.parents[1 if path.name == "__init__.py" else 0].as_posix() if path else None
+
+
+def _shares_content(copy: Path, source: Path) -> bool:
+    """Whether two packages have a module in common that is too long to be the same by chance."""
+    pairs = ((own, copy / own.name) for own in source.glob("*.py") if own.stat().st_size > 100)
+    return any(other.is_file() and own.read_bytes() == other.read_bytes() for own, other in pairs)

@@ -1,0 +1,38 @@
+"""Reads requirements files for pip."""
+
+import json
+import posixpath
+import re
+
+from perfgate.environments.declared import Read
+
+INCLUDE = re.compile(r"(?:-[rc]\s*|--(?:requirement|constraint)[\s=]+)(\S+)")
+CONSTRAINTS = re.compile(r"-c|--constraint")
+LOCAL_FOLDER = re.compile(r"(?:(?:-e|--editable)[\s=]+(?:file:)?|(?=\.))(?!\S*(?:://|\.whl))([^\s\[;#]+)(?:\[(.*?)\])?")
+
+
+def as_text(content: bytes) -> str:
+    # `pip freeze >` in PowerShell writes UTF-16.
+    return content.decode(json.detect_encoding(content), "replace").replace("\r\n", "\n")
+
+
+def pip_lines(text: str) -> list[str]:
+    """Splits a file into lines, without comments and with continued lines joined."""
+    lines = (re.sub(r"(^|\s)#.*", "", line).strip() for line in text.replace("\\\n", " ").splitlines())
+    return list(filter(None, lines))
+
+
+def beside(path: str, other: str) -> str:
+    """Resolves a path that the file at `path` names from its own folder."""
+    return posixpath.normpath(posixpath.join(posixpath.dirname(path), other))
+
+
+def with_includes(path: str, read: Read, with_constraints: bool = True) -> dict[str, list[str]]:
+    """Gives the lines of a file, and of those that it includes, by path."""
+    files, wanted = {}, [path]
+    for name in wanted:
+        if name not in files and (content := read(name)) is not None:
+            files[name] = pip_lines(as_text(content))
+            lines = (line for line in files[name] if with_constraints or not CONSTRAINTS.match(line))
+            wanted += [beside(name, match[1]) for match in map(INCLUDE.match, lines) if match]
+    return files

@@ -1,0 +1,141 @@
+"""A side's `requirements`, and which of its packages are wanted in this job."""
+
+import hashlib
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from urllib.parse import unquote
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+
+from perfgate.environments.declared import UNGROUPED, Declared, Read, as_requirement, name_of
+from perfgate.environments.formats import declared_in, is_for_pip
+from perfgate.environments.installed import Distribution
+from perfgate.environments.pip_files import INCLUDE, with_includes
+from perfgate.errors import PerfgateError, suggest
+
+LOCAL = re.compile(r"^(-e|--editable|\.|(-f|--find-links)[\s=]*(?!\w+://)\S)|file:|(^|@\s*)[^\s:#]+\.whl", re.MULTILINE)
+Installed = Mapping[str, Distribution]
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """What one tree's `requirements` file declares."""
+
+    path: str
+    declared: Declared
+    runtime: Collection[str]  # The packages that provide the benchmark's runtime.
+    extras: Sequence[str] = ()  # The extras and groups that the config names.
+    files: Mapping[str, str] = field(default_factory=dict)  # A file for pip and those that it includes, by path.
+    wheels: Mapping[str, str] = field(default_factory=dict)  # The content's id for each wheel in the tree.
+
+    @classmethod
+    def read(
+        cls, path: str, read: Read, runtime: Collection[str], extras: Sequence[str], wheels: Mapping[str, str]
+    ) -> "Requirements | None":
+        if read(path) is None:
+            return None
+        files = with_includes(path, read) if is_for_pip(path) else {}
+        texts = {name: "\n".join(lines) for name, lines in files.items()}
+        return cls(path, declared_in(path, read), runtime, list(map(canonicalize_name, extras)), texts, wheels)
+
+    def of_the_runtime_alone(self) -> "Requirements":
+        """Leaves out all that a committed model cannot use. A file for pip is always installed as it is."""
+        if self.files:
+            return self
+        declared = self.declared
+        lists = declared.required, declared.constraints, declared.overrides, declared.conda
+        required, constraints, overrides, conda, *optional = (
+            [each for each in wanted if name_of(each) in self.runtime]
+            for wanted in (*lists, *declared.optional.values())
+        )
+        groups = dict(zip(declared.optional, optional, strict=True))
+        return replace(self, declared=Declared(required, groups, constraints, overrides, declared.indexes, conda))
+
+    def refuse_unknown_extras(self) -> None:
+        known = [name for name in self.declared.optional if name != UNGROUPED]
+        for name in (each for each in self.extras if each not in known):
+            raise PerfgateError(f"`extras` names '{name}', which {self.path} does not have. {suggest(name, known)}")
+
+    @property
+    def local_wheels(self) -> list[str]:
+        """The wheels that go into a recipe's hash."""
+        runtime = (str(each) for each in self.declared.everything if name_of(each) in self.runtime)
+        is_local = self.needs_the_tree if self.files else any(map(LOCAL.search, runtime))
+        return sorted(self.wheels.values()) if is_local else []
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash that is the same however the lines are ordered, spelt or divided among files."""
+        lines = (line for text in self.files.values() for line in text.splitlines() if not INCLUDE.match(line))
+        wanted = {*(str(as_requirement(line) or line) for line in lines), *map(str, self.declared.everything)}
+        if not self.files:
+            groups = {"required": self.declared.required, **self.declared.optional}
+            wanted |= {f"{each} in {group}" for group, members in groups.items() for each in members}
+            wanted |= {*self.extras, *self.declared.indexes.values()}
+        wheels = sorted(self.wheels.values()) if self.needs_the_tree else []
+        return hashlib.sha256(repr([sorted(wanted), wheels]).encode()).hexdigest()[:20]
+
+    @cached_property
+    def needs_the_tree(self) -> bool:
+        """Whether a copy of the files would not do, as they point at others or lie outside the tree."""
+        outside = any(Path(name).is_absolute() or name.startswith("..") for name in self.files)
+        is_local = any(each.url and each.url.startswith(".") for each in self.declared.everything)
+        return outside or is_local or any(LOCAL.search(text) for text in self.files.values())
+
+    def wanted(self, job: Installed, sides: Sequence["Requirements"]) -> list[Requirement]:
+        """Lists what this side must have. `sides` holds it and those that it is compared with.
+
+        An extra or group is wanted if the config names it, or if the job has all that some side lists in it. Of the
+        others, only the packages that the job has are wanted, and the runtime.
+        """
+        declared, optional = self.declared, self.declared.optional
+
+        def job_has(group: str, is_exact: bool) -> bool:
+            listed = filter(None, (side.declared.optional.get(group) for side in sides))
+            return any(all(is_met(each, job) if is_exact else name_of(each) in job for each in own) for own in listed)
+
+        in_use = [each for each in self.extras if each in optional]
+        in_use += [name for exact in (True, False) for name in optional if name != UNGROUPED and job_has(name, exact)]
+        lists = [optional[name] for name in in_use]
+        # A lock's groups may hold another build of a required package, such as torch for the CPU.
+        lists.insert(len(lists) if declared.is_locked else 0, declared.required)
+        rest = [*optional.values(), [each for each in declared.conda if name_of(each) in self.runtime]]
+        lists += [[each for each in group if name_of(each) in job and each not in declared.conda] for group in rest]
+        if not any(name_of(each) in self.runtime for group in lists for each in group):
+            holder = next((group for group in rest if any(name_of(each) in self.runtime for each in group)), [])
+            is_whole = declared.is_locked and holder is not optional.get(UNGROUPED)
+            lists.append([each for each in holder if is_whole or name_of(each) in self.runtime])
+        # Groups may conflict, so the first to name a package decides it.
+        chosen: dict[str, list[Requirement]] = {}
+        for group in lists:
+            taken = set(chosen)
+            for each in (each for each in group if "===" not in str(each) or each not in declared.conda):
+                if name_of(each) not in taken or (not declared.is_locked and _adds_to(each, chosen, job)):
+                    chosen.setdefault(name_of(each), []).append(each)
+        return list(dict.fromkeys(each for group in chosen.values() for each in group))
+
+
+def _adds_to(wanted: Requirement, chosen: Mapping[str, list[Requirement]], job: Installed) -> bool:
+    """Whether a later group narrows a package that the earlier ones leave open, so that they cannot conflict."""
+    earlier = chosen[name_of(wanted)]
+    is_open = not any(each.url or set(str(each.specifier)) & set("<~") or "==" in str(each) for each in earlier)
+    return is_open or all(is_met(each, job) for each in (wanted, *earlier))
+
+
+def is_met(wanted: Requirement, installed: Installed) -> bool:
+    """Whether the package that is installed would do."""
+    if (found := installed.get(name_of(wanted))) is None:
+        return False
+    if wheel := re.search(r"(?:^|/)[^/-]+-([^/-]+)-[^/]+\.whl$", unquote(wanted.url or "")):
+        return SpecifierSet(f"==={wheel[1]}").contains(found.version, prereleases=True)
+    if url := (wanted.url or "").partition("#")[0]:
+        facts, revision = found.origin.get("vcs_info", {}), re.search(r"//[^/]*/.*@([^@]+)$", url)
+        if url.startswith("git+") and facts:
+            return (revision and revision[1]) in (facts.get("commit_id"), facts.get("requested_revision"))
+        return url == found.origin.get("url")
+    return wanted.specifier.contains(found.version, prereleases=True)

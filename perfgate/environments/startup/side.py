@@ -1,0 +1,128 @@
+"""Runs at the start of every Python of one side, so that it imports that side's code and packages alone.
+
+A copy of this file is written for each side, with a call of `enter` at its end. It imports little, to start quickly.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import site
+import sys
+from importlib.machinery import FileFinder, ModuleSpec, PathFinder
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+USAGE_VARIABLE = "PERFGATE_USAGE"
+
+
+def is_within(path: str, folder: str) -> bool:
+    return os.path.normcase(path + os.sep).startswith(os.path.normcase(folder.rstrip(os.sep) + os.sep))
+
+
+class SideFinder:
+    """Corrects what the other finders find, where that is the head's code or an installed copy of the repository's."""
+
+    def __init__(self, head: str, own: str, own_site: str, sources: dict[str, str | None], copies: list[str]) -> None:
+        self.head, self.own, self.sources, self.copies = head, own, sources, copies
+        self.installed_here = {name.partition(".")[0] for name in os.listdir(own_site)} if own_site else set()
+        self.missed: set[str] = set()
+
+    def remapped(self, path: str) -> str:
+        """Turns a path in the working tree to the side's own. An environment inside the working tree stays."""
+        real = os.path.realpath(path)
+        if not is_within(real, self.head) or is_within(real, self.own) or "site-packages" in real.split(os.sep):
+            return path
+        if any(is_within(each, self.head) and is_within(real, each) for each in (sys.prefix, sys.base_prefix)):
+            return path
+        return os.path.normpath(os.path.join(self.own, os.path.relpath(real, self.head)))
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        finders: list[Any] = [each for each in sys.meta_path if each is not self and hasattr(each, "find_spec")]
+        if name.partition(".")[0] in self.installed_here:  # An editable install's finder would come first.
+            finders.insert(0, PathFinder)
+        spec: ModuleSpec | None = next(filter(None, (each.find_spec(name, path, target) for each in finders)), None)
+        if spec is None:
+            self.missed.add(name)
+            return None
+        places = [spec.origin] if spec.has_location and spec.origin else list(spec.submodule_search_locations or [])
+        if spec.has_location and spec.submodule_search_locations is not None:
+            places = [os.path.dirname(each) for each in places]
+        is_own = any(f"{name}.".startswith(f"{each}.") for each in self.sources)
+        if is_own and any(is_within(os.path.realpath(place), copy) for place in places for copy in self.copies):
+            source = self.sources.get(name)
+            folders = [os.path.normpath(os.path.join(self.own, source))] if source else []
+        elif self.own != self.head and any(self.remapped(place) != place for place in places):
+            folders = [os.path.dirname(self.remapped(place)) for place in places]
+        else:
+            return spec
+        if (spec := PathFinder.find_spec(name, folders)) is None:
+            self.missed.add(name)
+            raise ModuleNotFoundError(f"No module named {name!r} in this side's own tree", name=name)
+        return spec
+
+
+def hide(modules: dict[str, set[str]]) -> None:
+    """Makes some modules absent, by folder, as if their packages were not installed."""
+    standard = list(sys.path_hooks)
+
+    def hook(folder: str) -> Any:
+        if folder not in modules:
+            raise ImportError
+        finder: FileFinder = standard[-1](folder)  # type: ignore[assignment]
+        find = finder.find_spec
+        vars(finder)["find_spec"] = lambda name, *rest: None if name in modules[folder] else find(name, *rest)
+        return finder
+
+    sys.path_hooks.insert(0, hook)
+    for folder in modules:
+        sys.path_importer_cache.pop(folder, None)
+
+
+def log_usage(path: str, finder: SideFinder, earlier: set[str]) -> None:
+    """Appends a line for each module that was imported, with its file, or that was looked for in vain."""
+    lines = [f"{name}\t\0" for name in finder.missed]
+    for name, module in list(sys.modules.items()):
+        try:  # Asking a lazy module for an attribute would load more.
+            file = object.__getattribute__(module, "__dict__").get("__file__")
+        except (AttributeError, TypeError):
+            continue
+        if isinstance(file, str) and name not in earlier:
+            lines.append(f"{name}\t{os.path.abspath(file)}\0")
+    with open(path, "ab") as log:
+        log.write(os.fsencode("".join(lines)))
+
+
+def run_shadowed_sitecustomize() -> None:
+    from importlib.util import module_from_spec
+
+    sys.path[:] = [each for each in sys.path if each != os.path.dirname(__file__)]
+    spec = PathFinder.find_spec("sitecustomize", sys.path)
+    if spec and spec.loader:
+        spec.loader.exec_module(module_from_spec(spec))
+
+
+def enter(
+    python: str, job_prefix: str, sites: list[str], hidden: dict[str, set[str]], side: dict[str, Any] | None
+) -> None:
+    """Is run by the environment's .pth file, through PYTHONPATH in any other Python, or by a forked worker."""
+    if __name__ == "sitecustomize" and sys.prefix == job_prefix and os.name == "posix" and hasattr(sys, "orig_argv"):
+        os.execv(python, [python, *sys.orig_argv[1:]])  # The job's Python was started by its path.
+    if __name__ == "_perfgate_side":
+        hide(hidden)
+        for folder in sites:
+            site.addsitedir(folder)
+    if side and not hasattr(sys, "perfgate_side"):
+        finder = vars(sys)["perfgate_side"] = SideFinder(**side)
+        sys.meta_path.insert(0, finder)
+        if __name__ == "forked" and side["own_site"]:
+            sys.executable, sys.prefix = python, os.path.dirname(os.path.dirname(python))
+            sys.path.insert(next((n for n, each in enumerate(sys.path) if each in sites), 0), side["own_site"])
+            site.addsitedir(side["own_site"])
+        sys.path[:] = dict.fromkeys(each and finder.remapped(each) for each in sys.path)
+        if os.environ.get(USAGE_VARIABLE):
+            atexit.register(log_usage, os.environ[USAGE_VARIABLE], finder, set(sys.modules))
+    if __name__ == "sitecustomize":
+        run_shadowed_sitecustomize()

@@ -1,0 +1,46 @@
+"""Makes empty virtual environments."""
+
+import sys
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from perfgate.system.job_python import Python
+from perfgate.system.scratch import Scratch, child_environment
+
+CREATE_TIMEOUT_S = 120
+
+
+@dataclass(frozen=True)
+class Venv:
+    """The folders of a virtual environment."""
+
+    home: Path
+
+    @property
+    def scripts(self) -> Path:
+        return self.home / ("Scripts" if sys.platform == "win32" else "bin")
+
+    @property
+    def python(self) -> str:
+        return str(self.scripts / ("python.exe" if sys.platform == "win32" else "python"))
+
+    @cached_property
+    def site(self) -> Path:
+        return next(self.home.glob("Lib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"))
+
+
+def uv_program() -> str:
+    from uv import find_uv_bin
+
+    return find_uv_bin()
+
+
+def create_venv(home: Path, python: Python, scratch: Scratch) -> Venv:
+    """Uses uv, which needs neither pip nor the `venv` module in that Python."""
+    env = {name: value for name, value in child_environment().items() if not name.startswith(("UV_VENV", "PYTHON"))}
+    cache = scratch.directory / "uv"  # The job's may not be writable.
+    command = [uv_program(), "venv", "--quiet", "--no-project", "--no-config", f"--cache-dir={cache}"]
+    what = f"making an environment from {python.path}"
+    scratch.run(what, [*command, "--python", python.path, str(home)], scratch.directory, env, CREATE_TIMEOUT_S)
+    return Venv(home)

@@ -1,0 +1,107 @@
+"""The record of what one side of a benchmark depends on. `identical`, `history`, `bisect` and `--keep` all use it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from perfgate.environments.environment import Environment
+from perfgate.git.trees import SUBMODULE, Tree
+from perfgate.run.side import Side
+from perfgate.workspace.hashes import digest, source_paths, text_digest
+from perfgate.workspace.inputs import Inputs
+from perfgate.workspace.variables import SideView
+
+if TYPE_CHECKING:
+    from perfgate.environments.pins import MovedPin
+
+SHARED_LIBRARIES = ("*.so", "*.so.*", "*.dylib", "*.dll")
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The files that `sources` covers in one tree, with their hashes."""
+
+    plain: Mapping[str, str] = field(default_factory=dict)
+    dot_files: Mapping[str, str] = field(default_factory=dict)  # The hashes of format 1 leave these out.
+
+    @classmethod
+    def of(cls, patterns: Sequence[str], tree: Tree, must_match: bool) -> "Sources":
+        if not patterns:
+            return cls()
+        plain = {path: text_digest(tree.file(path)) for path in source_paths(patterns, tree, must_match)}
+        tracked, globs = tree.tracked(), as_globs(patterns)
+        # A submodule's commit stands for its dot files.
+        hidden = (p for p in tree.listed() if "/." in f"/{p}" or (p in tracked and tracked[p].mode == SUBMODULE))
+        covered = (p for p in hidden if p not in plain and any(fnmatchcase(p, each) for each in globs))
+        return cls(plain, {path: _content_id(tree, path) for path in covered})
+
+
+def as_globs(sources: Sequence[str]) -> list[str]:
+    """Writes `sources` as patterns in which `*` also matches a slash or a leading dot."""
+    globs = ["*" if each == "." else each.removeprefix("./").rstrip("/").replace("**/", "*") for each in sources]
+    return [*globs, *(f"{each}/*" for each in globs)]
+
+
+def _content_id(tree: Tree, path: str) -> str:
+    found = tree.find(path)
+    return text_digest(found) if found else tree.tracked()[path].id if path in tree.tracked() else ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dependencies:
+    """One side's files and packages. What a run really used is checked against it."""
+
+    inputs: Inputs
+    view: SideView
+    runs_in: Environment
+    built_in: Environment
+    sources: Sources
+    scripts: Mapping[str, str]  # The files that define the benchmark, with their hashes.
+    unmet_pins: "Sequence[MovedPin]" = ()  # Those that moved after this side, though it has the head's version.
+
+    @staticmethod
+    def of(side: Side) -> "Dependencies":
+        assert isinstance(side.dependencies, Dependencies)
+        return side.dependencies
+
+    @property
+    def tree(self) -> Tree:
+        return self.view.tree
+
+    def covers(self, path: str) -> bool:
+        """Whether a change to a tracked file would be measured."""
+        known = (self.sources.plain, self.sources.dot_files, self.scripts)
+        return self.inputs.is_whole_tree or any(path in each for each in known)
+
+    def versions(self) -> Mapping[str, str]:
+        return self.runs_in.versions()
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of all that a side's fingerprint leaves out. It is empty if there is nothing."""
+        facts = dict(self._of_native_code() if self.inputs.artifact else self._of_a_program())
+        return digest(facts) if facts else ""
+
+    def _of_a_program(self) -> Iterator[tuple[str, object]]:
+        yield from self.sources.dot_files.items()
+        for package in self.runs_in.built_packages().values():
+            yield f"package {package.name}", package.content if package.local_origin else package.label
+
+    def _of_native_code(self) -> Iterator[tuple[str, object]]:
+        """A library may load any other, so the committed ones count, and all that a build could make one from."""
+        if not self.inputs.libraries:
+            return
+        tree, is_built = self.tree, bool(self.inputs.benchmark.build)
+        yield from (*self.sources.plain.items(), *self.sources.dot_files.items())
+        for path, entry in tree.tracked().items():
+            is_a_library = any(fnmatchcase(path, each) for each in SHARED_LIBRARIES)
+            if (is_built and self.inputs.is_whole_tree) or (is_a_library and path not in self.inputs.libraries):
+                yield path, entry.id
+
+
+def scripts_among(words: Sequence[str], tree: Tree) -> list[str]:
+    """Finds the scripts of a tree that a command line names."""
+    return [word for word in words if re.search(r"\.(py|sh)$", word) and tree.find(word)]
