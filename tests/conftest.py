@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from tests.git_server import GitServer
 from tests.github_stand_in import GitHubStandIn
+from tests.jobs import Job
 from tests.live import UNTIL_THE_LAST_TEST, LiveRepo, quickly
 from tests.repos import Repo
 from tests.scripted import ScriptedRepo
@@ -94,6 +95,11 @@ def quick():
 @pytest.fixture
 def scripted(tmp_path):
     return ScriptedRepo.create(tmp_path / "repo")
+
+
+@pytest.fixture
+def job(tmp_path, monkeypatch):
+    return Job(tmp_path, monkeypatch)
 
 
 @pytest.fixture

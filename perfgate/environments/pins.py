@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -13,7 +13,7 @@ from packaging.version import Version
 
 from perfgate.environments.declared import name_of
 from perfgate.environments.formats import declared_in
-from perfgate.environments.installed import installed_in
+from perfgate.environments.installed import Distribution, installed_in
 from perfgate.environments.pin_files import USUAL_PLACES, wheels_in
 from perfgate.environments.pip_files import as_text
 from perfgate.errors import PerfgateError
@@ -91,7 +91,7 @@ def moved_pins(base: Tree, head: Tree, folder: str, named: list[str]) -> list[Mo
 
 def moved_ranges(before: Iterable[Requirement], after: Iterable[Requirement]) -> set[str]:
     """Names the packages whose upper limit is gone or raised, so that `after` would get a newer release."""
-    was, now = ([_as_pin(each, "") for each in side] for side in (before, after))
+    was, now = ([_as_pin(each, "", {}) for each in side] for side in (before, after))
     names = {pin.package for pin in now if not pin.is_exact}
     return {name for name in names if _move(*([pin for pin in side if pin.package == name] for side in (was, now)))}
 
@@ -126,7 +126,8 @@ def _pins_in(tree: Tree, path: str) -> list[Pin]:
     condas = set(map(id, declared.conda))
     # As in optimum[onnxruntime], which takes the newest release.
     brought = [Requirement(extra) for each in declared.everything for extra in each.extras if extra in FAMILIES]
-    return [_as_pin(each, path, id(each) in condas) for each in (*declared.everything, *brought)]
+    job = installed_in(job_python().package_path)
+    return [_as_pin(each, path, job, id(each) in condas) for each in (*declared.everything, *brought)]
 
 
 def _wheels_as_pins(tree: Tree, paths: list[str]) -> Iterator[Pin]:
@@ -140,7 +141,7 @@ def _as_text(requirement: Requirement) -> str:
     return name_of(requirement) + (f" @ {requirement.url}" if requirement.url else str(requirement.specifier))
 
 
-def _as_pin(requirement: Requirement, path: str, is_condas: bool = False) -> Pin:
+def _as_pin(requirement: Requirement, path: str, job: Mapping[str, Distribution], is_condas: bool = False) -> Pin:
     package, text = name_of(requirement), _as_text(requirement)
     if requirement.url:
         return Pin(package, frozenset([requirement.url]), True, text, path, is_condas)
@@ -149,11 +150,11 @@ def _as_pin(requirement: Requirement, path: str, is_condas: bool = False) -> Pin
         return Pin(
             package, frozenset(canonicalize_version(each.version) for each in exact), True, text, path, is_condas
         )
-    limits = (_upper_limit(each, package) for each in requirement.specifier)
+    limits = (_upper_limit(each, job.get(package)) for each in requirement.specifier)
     return Pin(package, frozenset(filter(None, limits)), False, text, path, is_condas)
 
 
-def _upper_limit(specifier: Specifier, package: str) -> str | None:
+def _upper_limit(specifier: Specifier, found: Distribution | None) -> str | None:
     """Installers take the newest release that fits, so a lower limit decides nothing. Nor does one on a later major."""
     if specifier.operator == "===":
         return specifier.version
@@ -163,7 +164,7 @@ def _upper_limit(specifier: Specifier, package: str) -> str | None:
     if operator in ("~=", "=="):
         *kept, last = version.release[:-1] if operator == "~=" else version.release
         operator, version = "<", Version(".".join(map(str, (*kept, last + 1))))
-    if found := installed_in(job_python().package_path).get(package):
+    if found:
         installed = Version(found.version)
         if version.major > installed.major or (
             operator == "!=" and version.release < installed.release[: len(version.release)]

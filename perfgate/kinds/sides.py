@@ -1,5 +1,6 @@
 """Makes a case in a tree ready to run: chooses its environment, runs its build, and has its kind find its files."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -122,7 +123,7 @@ class SideMaker:
             declare = "list it under `requirements` or `extras`" if benchmark.requirements else "set `requirements`"
             advice += f"\nIf the module is a dependency, {declare}, so that each side gets its own packages. "
             advice += "If it is compiled or generated, add a `build` that makes it"
-        if "/own-" in error:
+        if re.search(r"/own-\d+/(home/\.)?cache", error):
             advice += "\nEach side has its own cache folder. List the downloads that they share under `shared_caches`"
         return advice + (self._large_files.hint() if kind.can_run and not kind.inputs(benchmark).artifact else "")
 

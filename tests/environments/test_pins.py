@@ -3,8 +3,8 @@
 from importlib.metadata import version
 
 import pytest
-from perfgate.environments.install import Requirements
 
+from perfgate.environments.requirements import Requirements
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
 from tests.repos import MODEL_CONFIG
 
@@ -50,6 +50,10 @@ CHANGES = {
         project('onnxruntime==1.20.1", "onnxruntime==1.21.1'),
         2,
     ),
+    "pylock": (*({"pylock.toml": f'[[packages]]\nname = "onnxruntime"\nversion = "{v}"'} for v in (1, 2)), 2),
+    "pixi": (*({"pixi.toml": f'[feature.a.dependencies]\nonnxruntime = "=={v}"'} for v in (1, 2)), 2),
+    "pixi's lock": (*({"pixi.lock": f"- conda: c/linux-64/onnxruntime-{v}-py_0.conda"} for v in (1, 2)), 2),
+    "a git commit": (*({TXT: f"git+https://host.invalid/team/onnxruntime.git@{v}"} for v in "ab"), 2),
     "in another project": (PINNED | {f"web/{TXT}": "onnxruntime==1.1"}, PINNED | {f"web/{TXT}": "onnxruntime==1.2"}, 0),
     "moved": (PINNED, project("ONNXRuntime == 1.20.1"), 0),
     "another package": ({TXT: "onnxruntime\nonnxruntime-tools==1.6"}, {TXT: "onnxruntime\nonnxruntime-tools==1.7"}, 0),
@@ -73,16 +77,9 @@ def test_a_runtime_change_is_judged_by_what_it_resolves_to(scripted, change):
     assert (run.status, "a slow upgrade would pass" in run.out) == (status, status == 2), run
 
 
-@pytest.mark.parametrize(("program", "status"), [("python", 2), ("uv", 0)])
-def test_a_moved_pin_stops_a_command_that_surely_shares_the_runtime(scripted, program, status):
-    scripted.config(f"benchmarks: {{net: {{command: [{program}, times]}}}}").write("times", "1000")
-    run = scripted.write(TXT, "torch==2.1.0").branch().write(TXT, "torch==2.2.0").check()
-    assert run.status == status and "a slow upgrade would pass" in run.err
-
-
 def test_sides_share_an_environment_only_if_they_ask_for_the_same():
     def digest(text, wheel="one"):
-        return Requirements.read(TXT, lambda _: text.encode(), ONNXRUNTIME, {WHEEL: wheel}).digest
+        return Requirements.read(TXT, lambda _: text.encode(), ONNXRUNTIME.packages, [], {WHEEL: wheel}).digest
 
     assert digest("a>=1,<2\nb") == digest("b  # first\na <2, >=1", wheel="two")
     assert digest(f"./{WHEEL}") != digest(f"./{WHEEL}", wheel="two")
@@ -92,3 +89,16 @@ def test_the_exact_pin_that_a_benchmark_names_leaves_other_files_no_say(scripted
     scripted.config(f"{MODEL_CONFIG}    requirements: {TXT}").write(TXT, f"onnxruntime=={version('onnxruntime')}")
     scripted.write("net.onnx", "1000").write("requirements-min.txt", "onnxruntime==1.17.0").branch()
     assert scripted.write("requirements-min.txt", "onnxruntime==1.18.0").check().status == 0
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "path", "text", "mode"),
+    [
+        ("model: net.onnx", TXT, "scipy=={}", "identical"),
+        ("model: net.onnx", "environment.yml", "dependencies: [mkl={}]", "paired"),
+        ("python: 'net.py:setup', sources: net.py", TXT, "scipy=={}", "paired"),
+    ],
+)
+def test_a_moved_package_that_a_run_might_use_is_not_identical(scripted, benchmark, path, text, mode):
+    scripted.config(f"benchmarks: {{net: {{{benchmark}}}}}").write("net.onnx", "1000").write("net.py", "1000")
+    assert scripted.write(path, text.format(1)).branch().write(path, text.format(2)).check().case["mode"] == mode

@@ -221,7 +221,8 @@ def test_children_are_frozen_between_turns_and_end_with_their_worker(live, tmp_p
                 print(*map(state_of, others), file=open(LOG + ".states", "a"), flush=True)
             return run
     """
-    assert live.config(WIDE).write("bench/run.py", source).branch().gate().cases[0].pairs
+    live.config(f"{WIDE}shared_caches: [{tmp_path}]")
+    assert live.write("bench/run.py", source).branch().gate().cases[0].pairs
     states = (tmp_path / "children.states").read_text().splitlines()
     assert "stopped stopped" in states[-5:]
     children, deadline = [int(pid) for pid in (tmp_path / "children").read_text().split()], time.monotonic() + 30

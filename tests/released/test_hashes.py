@@ -117,7 +117,9 @@ SCRIPTED_HASHES = {
 
 @pytest.mark.parametrize("kind", SCRIPTED)
 def test_the_hashes_of_baselines_and_kept_histories_are_those_of_format_1(scripted, kind):
-    scripted.write("src/net.onnx", "100").write("src/bench.py", b"100\r\n").write("src/.hidden", "a")
+    scripted.write("src/net.onnx", "100").write("src/bench.py", b"100\r\n")
+    if "sources" not in SCRIPTED[kind]:  # A dot file under `sources` makes another version, which format 1 missed.
+        scripted.write("src/.hidden", "a")
     scripted.write("pins.txt", "numpy\n").write(".gitignore", "built.onnx")
     scripted.config(f"benchmarks:\n  net: {SCRIPTED[kind]}").commit()
     assert scripted.run("history", "main", "--keep", "../kept").status == scripted.run("update").status == 0

@@ -5,11 +5,8 @@ import sys
 import sysconfig
 
 import pytest
-from perfgate.environments.install import Requirements
 from uv import find_uv_bin
 
-from perfgate.environments.pins import runtime_pins
-from perfgate.runtimes.onnxruntime import ONNXRUNTIME
 from tests.onnx_models import stack, with_int64_matmul
 from tests.ort_profiles import profile_text
 from tests.repos import MODEL_CONFIG
@@ -72,31 +69,6 @@ def test_children_never_see_the_token(repo):
     assert all("exit status 40" in case["error"] for case in run.result["cases"]), run
 
 
-@pytest.mark.parametrize(
-    ("path", "content", "pins"),
-    [
-        ("requirements.txt", "numpy\nonnxruntime == 1.20.1  # onnxruntime==9\n", ["onnxruntime==1.20.1"]),
-        ("requirements.txt", "onnxruntime==1.20.1 \\\n  --hash=sha256:00", ["onnxruntime==1.20.1"]),
-        ("requirements.txt", "onnxruntime\nnot-onnxruntime==1", []),
-        ("pyproject.toml", '[project]\ndependencies = ["onnxruntime_gpu>=1.17, <2"]', ["onnxruntime-gpu<2,>=1.17"]),
-        ("pyproject.toml", '[project]\ndescription = "Faster than onnxruntime==1.2"', []),
-        ("pyproject.toml", '[tool.poetry.dependencies]\nonnxruntime = "^1.18"', ["onnxruntime<2,>=1.18"]),
-        ("pyproject.toml", "[tool.poetry.group.a.dependencies.onnxruntime]\nversion = '1.18'", ["onnxruntime==1.18"]),
-        ("uv.lock", '[[package]]\nversion = "1.21.1"\nname = "onnxruntime"', ["onnxruntime==1.21.1"]),
-        ("requirements.lock", "onnxruntime==1.21.1", ["onnxruntime==1.21.1"]),
-        ("Pipfile", '[packages]\nonnxruntime = "==1.19.0"', ["onnxruntime==1.19.0"]),
-        ("Pipfile.lock", '{"default": {"onnxruntime": {"version": "==1.19.0"}}}', ["onnxruntime==1.19.0"]),
-        ("environment.yml", "dependencies:\n  - onnxruntime=1.17.3", ["onnxruntime==1.17.3"]),
-        ("environment.yml", "dependencies:\n  - pip: [onnxruntime==1.17.3]", ["onnxruntime==1.17.3"]),
-        ("setup.cfg", "[options]\ninstall_requires =\n  onnxruntime==1.17.3", ["onnxruntime==1.17.3"]),
-        ("setup.py", "setup(install_requires=['onnxruntime==1.17.3'])", ["onnxruntime==1.17.3"]),
-    ],
-)
-def test_pins_are_found_in_the_usual_files(path, content, pins):
-    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
-        assert runtime_pins(path, content.encode(encoding), ONNXRUNTIME) == pins
-
-
 def test_a_moved_pin_with_no_environment_for_the_base_is_an_error(repo):
     repo.config(MODEL_CONFIG).write("net.onnx", stack()).write("requirements.txt", "onnxruntime==1.20.1").branch()
     run = repo.write("requirements.txt", "onnxruntime==1.21.1").check()
@@ -122,15 +94,7 @@ def test_a_slow_runtime_upgrade_is_caught_and_blamed(repo):
     (case,) = repo.gate().cases
     assert (case.verdict, case.ops[0].op) == ("fail", "MatMul")
     assert case.ops[0].shape.startswith("int64[3,128,256]")
-    assert "onnxruntime 1.20.1" in case.exact_changes[0].message
-
-
-def test_a_requirements_file_outside_the_tree_is_installed_from_where_it_is():
-    assert Requirements.read("/etc/pins.txt", lambda _: b"onnxruntime==1.17.3", ONNXRUNTIME, {}).needs_the_tree
-    nested = Requirements.read(
-        "a/r.txt", {"a/r.txt": b"-r ../b.txt", "b.txt": b"onnxruntime==1.17.3"}.get, ONNXRUNTIME, {}
-    )
-    assert (list(nested.files), nested.needs_the_tree, nested.numpy) == (["a/r.txt", "b.txt"], False, "numpy<2")
+    assert case.exact_changes[0].message == "onnxruntime: 1.20.1 → 1.21.1"
 
 
 @pytest.mark.download

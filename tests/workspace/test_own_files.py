@@ -8,6 +8,7 @@ import pytest
 
 from perfgate.errors import PerfgateError
 from perfgate.kinds.command import find_program
+from tests.jobs import times
 
 pytestmark = pytest.mark.posix
 
@@ -22,11 +23,6 @@ def built_by(repo, build, model="net.onnx"):
             repo.branch()
     repo.commit()
     return repo
-
-
-def times(run):
-    assert run.status == 1, run
-    return [round(run.case["latency"][side]) for side in ("base_us", "head_us")]
 
 
 @pytest.mark.parametrize(

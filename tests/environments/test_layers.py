@@ -1,0 +1,95 @@
+"""With `requirements`, each side has the packages that it lists, and only the differences are installed."""
+
+import ssl
+from functools import partial
+from http.server import SimpleHTTPRequestHandler
+
+import pytest
+import trustme
+
+from tests.jobs import timed_by, times
+from tests.loopback_server import LoopbackServer
+from tests.repos import Repo
+
+pytestmark = pytest.mark.posix
+USES_BOTH = "import big, lib; print(lib.TIME)"
+LOCKED = '[[package]]\nname = "big"\nversion = "1"\n[[package]]\nname = "lib"\nversion = "{}"'
+
+
+def bumped(repo, path, text, code=USES_BOTH, versions=(1, 5)):
+    timed_by(repo, code, f"requirements: {path}").write(path, text.format(versions[0])).branch()
+    return repo.write(path, text.format(versions[1]))
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("requirements.txt", "big\nlib=={}"),
+        ("pyproject.toml", '[project]\ndependencies = ["big"]\n[dependency-groups]\nbench = ["lib=={}"]'),
+        ("poetry.lock", LOCKED),
+    ],
+)
+def test_a_bump_is_measured_and_named_without_installing_what_the_job_has(scripted, job, path, text):
+    before = job.install("big", 1).install("lib", 5).publish("lib", 1, requires=["big"]).files()  # No index has `big`.
+    run = bumped(scripted, path, text).check()
+    assert times(run) == [1000, 5000] and "lib: 1 → 5" in run.out and job.files() == before
+
+
+def test_a_raised_limit_gets_the_newest_release_though_the_jobs_fits(scripted, job):
+    job.install("big", 1).install("lib", 1).publish("lib", 1, 5)
+    assert times(bumped(scripted, "requirements.txt", "lib<{}", versions=(2, 6)).check()) == [1000, 5000]
+
+
+def test_a_commit_of_a_git_source_is_installed_and_named(scripted, job, tmp_path):
+    source = Repo.create(tmp_path / "lib").write(
+        "setup.py", "import setuptools; setuptools.setup(name='lib', version='1')"
+    )
+    backend = "import subprocess\ndef build_wheel(folder, *_, **__):\n"
+    backend += f"    subprocess.run([{job.python!r}, '-I', 'setup.py', 'bdist_wheel', '-d', folder], check=True)\n"
+    backend += "    return 'lib-1-py3-none-any.whl'"
+    source.write("pyproject.toml", '[build-system]\nrequires = []\nbuild-backend = "own"\nbackend-path = ["tools"]')
+    commits = [source.write("tools/own.py", backend).write("lib.py", f"TIME = {t}").commit() for t in (1000, 5000)]
+    lock = f'[[package]]\nname = "lib"\nversion = "1"\nsource.git = "{source.root.as_uri()}?branch=main#{{}}"'
+    run = bumped(scripted, "uv.lock", lock, "import lib; print(lib.TIME)", commits).check()
+    assert times(run) == [1000, 5000] and f"lib: 1 ({commits[0][:7]}) → 1 ({commits[1][:7]})" in run.out
+
+
+def test_a_package_that_the_change_adds_is_absent_at_the_base_unless_it_needs_it(scripted, job):
+    job.install("lib", 5).install("big", 1)
+    optional = "from importlib.util import find_spec; print(5000 if find_spec('lib') else 1000)"
+    run = bumped(scripted, "requirements.txt", "{}", optional, ("", "lib")).check()
+    assert times(run) == [1000, 5000] and "lib: absent → 5" in run.out
+    scripted.commit()
+    scripted.git("checkout", "main")
+    scripted.write("make.py", USES_BOTH).branch("declares").write("requirements.txt", "lib")
+    assert scripted.check().case["mode"] == "identical"
+
+
+def test_a_locks_own_index_and_pips_way_with_extra_indexes_are_followed(scripted, job, tmp_path):
+    job.install("big", 1).publish("lib", 1, index=tmp_path / "other").publish("lib", 5)
+    extra = (tmp_path / "other").as_uri()
+    (tmp_path / "pip.conf").write_text(f"[global]\nextra-index-url = {extra}\n")
+    env = {"PIP_CONFIG_FILE": str(tmp_path / "pip.conf")}
+    assert times(bumped(scripted, "requirements.txt", "lib=={}").check(env=env)) == [1000, 5000]
+    scripted.commit()
+    scripted.git("checkout", "main")
+    lock = f'{LOCKED}\n[package.source]\ntype = "legacy"\nurl = "{extra}"'
+    timed_by(scripted, USES_BOTH, "requirements: poetry.lock").write("poetry.lock", lock.format(1)).branch("locked")
+    assert times(scripted.write("poetry.lock", lock.format(5)).check()) == [1000, 5000]
+
+
+def test_an_index_is_reached_with_pips_authority_and_client_certificate(scripted, job, tmp_path):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.configure_trust(context)
+    context.verify_mode = ssl.CERT_REQUIRED
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    authority.issue_cert("client.invalid").private_key_and_cert_chain_pem.write_to_path(tmp_path / "client.pem")
+    server = LoopbackServer(partial(SimpleHTTPRequestHandler, directory=job.index))
+    server.socket = context.wrap_socket(server.socket, server_side=True)
+    job.install("big", 1).install("lib", 5).publish("lib", 1)
+    env = {"PIP_INDEX_URL": server.url.replace("http", "https"), "PIP_CLIENT_CERT": str(tmp_path / "client.pem")}
+    with server:
+        bumped(scripted, "requirements.txt", "lib=={}")
+        assert "certificate" in scripted.check(env=env | {"UV_HTTP_RETRIES": "0"}).case["error"]
+        assert times(scripted.check(env=env | {"REQUESTS_CA_BUNDLE": str(tmp_path / "authority.pem")})) == [1000, 5000]

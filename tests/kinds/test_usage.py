@@ -1,0 +1,79 @@
+"""What the sides really used is checked for anything that would hide a change."""
+
+import pytest
+
+from tests.jobs import timed_by
+from tests.ort_profiles import profile_text
+
+pytestmark = pytest.mark.posix
+CONFIG = "benchmarks: {net: {python: 'bench.py:setup', time_limit: 1s, budgets: {latency: {max_regression: 900%}}}}"
+SETUP = "\ndef setup(): return lambda: sum(range(9999))"
+OPTIONAL = "try: import {}\nexcept ImportError: pass"
+
+
+def error_of(repo):
+    return repo.gate().cases[0].error or ""
+
+
+@pytest.mark.parametrize(("module", "is_refused"), [("_native", True), ("_version", False)])
+def test_an_untracked_module_that_only_the_head_has_is_an_error(live, module, is_refused):
+    live.config(CONFIG).write("bench.py", OPTIONAL.format(module) + SETUP).write(".gitignore", "_*.py").branch()
+    assert (f"only the head imported {module}.py" in error_of(live.write(f"{module}.py", ""))) == is_refused
+
+
+def test_an_extension_that_only_the_installed_copy_has_is_an_error(live, job):
+    job.install("net", 1, {"net/__init__.py": "", "net/_fast.abi3.so": ""})
+    live.config(CONFIG).write("pyproject.toml", '[project]\nname = "net"').write("bench.py", f"import net{SETUP}")
+    error = error_of(live.write("src/net/__init__.py", OPTIONAL.format("net._fast")).branch())
+    assert "net._fast is compiled" in error and "pip install" in error
+
+
+def test_a_file_outside_that_both_sides_write_and_read_is_an_error(live, tmp_path):
+    path = str(tmp_path / "export")
+    live.config(CONFIG).write("bench.py", f"print(1, file=open({path!r}, 'a'), flush=True); open({path!r}){SETUP}")
+    assert f"{path} was written during this run" in error_of(live.branch())
+
+
+@pytest.mark.parametrize(
+    ("package", "imported", "is_refused"), [("lib", "lib", True), ("lib", "os", False), ("numpy", "os", False)]
+)
+def test_a_moved_pin_stops_only_a_benchmark_that_uses_the_package(live, job, package, imported, is_refused):
+    job.install("lib", 2)
+    live.config(CONFIG).write("bench.py", f"import {imported}{SETUP}").write("requirements.txt", f"{package}==1")
+    error = error_of(live.branch().write("requirements.txt", f"{package}==2"))
+    assert ("changes lib==1 to lib==2" in error and "Add `requirements: requirements.txt`" in error) == is_refused
+    assert is_refused or not error
+
+
+def test_a_moved_pin_stops_a_build_that_uses_the_package_until_it_is_waived(scripted, job):
+    job.install("lib", 2)
+    timed_by(scripted, "import lib; print(lib.TIME)").write("requirements.txt", "lib==1").branch()
+    assert "a slow upgrade would pass" in scripted.write("requirements.txt", "lib==2").check().case["error"]
+    scripted.run("update", "--allow", "0%", "--reason", "no way to test it")
+    assert scripted.check().case["checks"][0]["reason"] == "waived"
+
+
+@pytest.mark.parametrize(("imported", "status"), [("lib", 2), ("os", 0)])
+def test_a_moved_pin_stops_a_command_that_uses_the_package(live, job, imported, status):
+    job.install("lib", 2)
+    live.config("benchmarks: {net: {command: python run.py}}").write("trace", profile_text([[("MatMul", 9)]] * 3))
+    live.write("run.py", f"import {imported}; print(open('trace').read())").write("requirements.txt", "lib==1")
+    assert live.branch().write("requirements.txt", "lib==2").check().status == status
+
+
+def test_a_base_that_lacks_a_dropped_dependency_names_the_cure(live):
+    live.config(CONFIG).write("bench.py", f"import dropped{SETUP}").branch().write("bench.py", SETUP)
+    assert "set `requirements`" in error_of(live)
+
+
+@pytest.mark.parametrize(
+    ("settings", "changed"),
+    [("build: 'true', sources: [kernel.c]", "kernel.c"), ("build: 'true'", "kernel.c"), ("", "lib/libkernel.so.1")],
+)
+def test_what_a_custom_op_may_link_keeps_it_from_being_identical(scripted, settings, changed):
+    scripted.config(f"benchmarks: {{net: {{model: net.onnx, custom_ops: op.so, {settings}}}}}").write("net.onnx", "9")
+    scripted.write("op.so", "shim").write(changed, "fast").branch()
+    assert [scripted.check().case["mode"], scripted.write(changed, "slow").check().case["mode"]] == [
+        "identical",
+        "paired",
+    ]
