@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import subprocess
+import venv
 from itertools import pairwise
 
 import numpy as np
@@ -102,3 +104,78 @@ def test_a_sweep_of_one_op(live):
         "--time-limit", "1s"
     )
     assert list(verdicts(run).values()) == ["fail"] * 4
+
+
+IN_C = """
+#include <Python.h>
+#include <unistd.h>
+static PyObject *work(PyObject *self, PyObject *none) { usleep(MICROSECONDS); Py_RETURN_NONE; }
+static PyMethodDef methods[] = {{"work", work, METH_NOARGS, NULL}, {NULL}};
+static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "_core", NULL, -1, methods};
+PyMODINIT_FUNC PyInit__core(void) { return PyModule_Create(&module); }
+"""
+IN_RUST = """
+#[no_mangle]
+pub extern "C" fn work() { std::thread::sleep(std::time::Duration::from_micros(MICROSECONDS)) }
+"""
+# The module of each build backend, with the files that it needs.
+BACKENDS = {
+    "setuptools": (
+        "setuptools.build_meta",
+        {
+            "setup.py": "from setuptools import *; setup(packages=['fast'], ext_modules=[Extension('fast._core', ['a.c'])])"
+        },
+    ),
+    "scikit-build-core": (
+        "scikit_build_core.build",
+        {
+            "CMakeLists.txt": """
+                cmake_minimum_required(VERSION 3.18)
+                project(fast C)
+                find_package(Python COMPONENTS Interpreter Development.Module REQUIRED)
+                python_add_library(_core MODULE a.c WITH_SOABI)
+                install(TARGETS _core DESTINATION fast)
+            """
+        },
+    ),
+    "meson-python": (
+        "mesonpy",
+        {
+            "meson.build": """
+                project('fast', 'c')
+                py = import('python').find_installation(pure: false)
+                py.extension_module('_core', 'a.c', install: true, subdir: 'fast')
+                py.install_sources('fast/__init__.py', subdir: 'fast')
+            """
+        },
+    ),
+    "maturin": (
+        "maturin",
+        {
+            "Cargo.toml": '[package]\nname = "fast"\nversion = "1.0.0"\n[lib]\ncrate-type = ["cdylib"]\npath = "a.rs"',
+            "fast/__init__.py": "from ._core import lib\nwork = lib.work",
+            "target/header.h": "void work(void);",
+        },
+    ),
+}
+
+
+@pytest.mark.download
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_compiled_package(repo, backend, tmp_path):
+    compiler, path, code = ("cargo", "a.rs", IN_RUST) if backend == "maturin" else ("cc", "a.c", IN_C)
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}")
+    module, files = BACKENDS[backend]
+    project = f'[build-system]\nrequires = ["{backend}", "cffi"]\nbuild-backend = "{module}"\n'
+    project += '[project]\nname = "fast"\nversion = "1"\n[tool.maturin]\nbindings = "cffi"\nmodule-name = "fast._core"'
+    for name, text in ({"pyproject.toml": project, "fast/__init__.py": "from ._core import work"} | files).items():
+        repo.write(name, text)
+    with_recipe(repo, "A compiled package").write(".gitignore", "build/\n*.egg-info\n__pycache__")
+    repo.write(path, code.replace("MICROSECONDS", "1000")).branch().write(path, code.replace("MICROSECONDS", "9000"))
+    venv.create(job := tmp_path / "job", with_pip=True, symlinks=True)
+    subprocess.run([job / "bin/pip", "install", "--quiet", "numpy", "cffi", repo.root], check=True)
+    before = {each: each.stat().st_mtime_ns for each in job.rglob("RECORD")}
+    run = repo.check("--time-limit", "3s", env={"PERFGATE_PYTHON": str(job / "bin/python")})
+    assert verdicts(run) == {"work": "fail"} and run.case["latency"]["change"] > 3, run
+    assert before == {each: each.stat().st_mtime_ns for each in job.rglob("RECORD")}
