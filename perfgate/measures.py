@@ -36,6 +36,11 @@ LATENCY = Measure(name="latency", unit="us", field="latency_us", of_runs=lambda 
 MEAN = Measure(name="mean", unit="us", field="mean_us", of_runs=np.mean, min_runs=20)
 P95 = Measure(name="p95", unit="us", field="p95_us", of_runs=_p95, min_runs=60)
 LOAD_TIME = Measure(name="load_time", unit="us", field="load_us", needs_a_fresh_process=True)
+_IN_A_WORKER = "It needs a `model` or a `python` benchmark, on a system that can measure it"
+COLD_START = Measure(
+    name="cold_start", unit="us", field="cold_start_us", needs_a_fresh_process=True, lacking=_IN_A_WORKER
+)
+CPU_TIME = Measure(name="cpu_time", unit="us", field="cpu_us", lacking=_IN_A_WORKER)
 # Peak memory hardly depends on what else the machine is doing.
 MEMORY = Measure(name="memory", unit="bytes", field="peak_bytes", needs_a_fresh_process=True, max_job_noise=0.02)
 
@@ -47,7 +52,7 @@ THROUGHPUT = Measure(
     name="throughput", unit="rate", field="throughput", higher_is_better=True, lacking="Set `items`, or yield them"
 )
 
-MEASURES = (LATENCY, MEAN, P95, LOAD_TIME, MEMORY, SIZE, FIRST_ITEM, PER_ITEM, THROUGHPUT)
+MEASURES = (LATENCY, MEAN, P95, LOAD_TIME, MEMORY, SIZE, FIRST_ITEM, PER_ITEM, THROUGHPUT, CPU_TIME, COLD_START)
 
 
 class Measures(Struct, frozen=True, omit_defaults=True):
@@ -62,6 +67,8 @@ class Measures(Struct, frozen=True, omit_defaults=True):
     first_item_us: float | None = None
     per_item_us: float | None = None
     throughput: float | None = None  # Items a second.
+    cpu_us: float | None = None
+    cold_start_us: float | None = None
 
     def get(self, measure: Measure) -> float | None:
         value: float | None = getattr(self, measure.field)
@@ -69,4 +76,4 @@ class Measures(Struct, frozen=True, omit_defaults=True):
 
 
 # The measures whose change a profile of the runs can explain.
-ABOUT_RUN_TIME = frozenset(each.name for each in MEASURES if each.unit in ("us", "rate") and each is not LOAD_TIME)
+ABOUT_RUN_TIME = frozenset(m.name for m in MEASURES if m.unit in ("us", "rate") and not m.needs_a_fresh_process)

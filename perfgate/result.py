@@ -40,6 +40,16 @@ class Latency(Struct, frozen=True, kw_only=True):
     high_confidence: float | None = None
 
 
+class StartUpCause(Struct, frozen=True, kw_only=True):
+    """The line that adds most to a benchmark's start or to its memory."""
+
+    file: str
+    line: int
+    text: str
+    added: float  # Microseconds or bytes.
+    imports: list[str] = []  # The packages that it imports, and that the base does not.
+
+
 class Check(Struct, frozen=True, kw_only=True):
     """The outcome of one limit. `budget`, `value`, `low` and `high` are all in `unit`."""
 
@@ -54,10 +64,11 @@ class Check(Struct, frozen=True, kw_only=True):
     high: float | None = None
     low_confidence: float | None = None
     high_confidence: float | None = None
-    size_to_approve: float | None = None  # What an approval should allow: the estimated change.
+    size_to_approve: float | None = None  # What an approval should allow: the change, or a little more.
     line: int = 0  # In the config.
     unmatched: bool = False  # The budget found no operator in this case.
     reason: Reason | None = None
+    start_up_cause: StartUpCause | None = None  # Of a failed `cold_start`, `load_time` or `memory`.
 
     @property
     def is_relative(self) -> bool:
@@ -192,6 +203,7 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     outputs: list[OutputDifference] = []
     items: float | None = None  # How many things one run handles.
     waited_share: float | None = None  # Of the runs' wall time: spent waiting for a core, and left out.
+    threads: dict[str, int] = {}  # By live side: how many threads and processes did a real part of a run's work.
     sweep: Sweep | None = None
     variant_of: str | None = None  # The case of which this one takes another branch.
     culprit: Culprit | None = None

@@ -1,6 +1,7 @@
 """The sampling loop: asks for samples of each case until its trial is over."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from perfgate.errors import PerfgateError
 from perfgate.judge.stopping import UntilSettled
@@ -43,7 +44,11 @@ def run_trials(
         for start in range(0, len(subjects), MAX_CASES_A_PAIR):
             group = {subject: trials[subject] for subject in subjects[start : start + MAX_CASES_A_PAIR]}
             try:
-                errors |= sample_until_over(shared_kind(subjects[0].sides).sampler(options, scratch), group)
+                errors |= sample_until_over(sampler := shared_kind(subjects[0].sides).sampler(options, scratch), group)
+                for subject, trial in group.items():
+                    if subject not in errors and trial.failed_at_start_up:
+                        with suppress(PerfgateError):  # The verdict stands without its cause.
+                            trial.add_start_up_costs(sampler.trace_start_up(subject))
             except (PerfgateError, OSError, MemoryError) as error:
                 errors |= {subject: error for subject, trial in group.items() if not trial.is_over}
     return [errors.get(subject, trial) for subject, trial in trials.items()]

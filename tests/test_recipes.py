@@ -123,7 +123,8 @@ BACKENDS = {
     "setuptools": (
         "setuptools.build_meta",
         {
-            "setup.py": "from setuptools import *; setup(packages=['fast'], ext_modules=[Extension('fast._core', ['a.c'])])"
+            "setup.py": "from setuptools import *\n"
+            "setup(packages=['fast'], ext_modules=[Extension('fast._core', ['a.c'])])"
         },
     ),
     "scikit-build-core": (

@@ -2,11 +2,16 @@
 
 from perfgate.baselines.store import Approval
 from perfgate.config.case import Case
+from perfgate.measures import LATENCY, THROUGHPUT
 
 
 def allowed_sizes(approval: Approval, case: Case) -> dict[str, float]:
     """Returns the approved size of each relative check. One with no stated size gets zero, but counts as approved."""
-    return {name: size or 0.0 for name, size in _stated_sizes(approval, case).items()}
+    sizes = {name: size or 0.0 for name, size in _stated_sizes(approval, case).items()}
+    # `--allow` gives every check the same rise in time. Runs that take twice as long are a drop of half in throughput.
+    if (size := sizes.get(THROUGHPUT.name)) and (size >= 1 or size in (approval.allow, sizes[LATENCY.name])):
+        sizes[THROUGHPUT.name] = size / (1 + size)
+    return sizes
 
 
 def waived_checks(approval: Approval | None, case: Case) -> frozenset[str]:

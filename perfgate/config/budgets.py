@@ -89,8 +89,12 @@ class Budgets(Section):
     """The mean run, which sees a slowdown that hits only some runs."""
     p95: TimeBudget = Field(default_factory=TimeBudget)
     load_time: TimeBudget = Field(default_factory=TimeBudget)
+    cold_start: TimeBudget = Field(default_factory=TimeBudget)
+    """In a new process: the imports, the load or setup, and the first run."""
+    cpu_time: TimeBudget = Field(default_factory=TimeBudget)
+    """The processor time of one run, over all threads and child processes."""
     memory: SizeBudget = Field(default_factory=SizeBudget)
-    """The worker's peak resident memory."""
+    """The peak resident memory of the worker and its child processes."""
     size: SizeBudget = Field(default_factory=SizeBudget)
     """The model's files."""
     first_item: TimeBudget = Field(default_factory=TimeBudget)

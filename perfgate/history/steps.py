@@ -7,7 +7,8 @@ from statistics import fmean, stdev
 from msgspec.structs import replace
 
 from perfgate.history.kept import StepTest
-from perfgate.judge.evidence import Evidence, crowded_threads, log_ratios
+from perfgate.judge.evidence import Evidence, log_ratios
+from perfgate.judge.evidence import uncertainty as of_waits
 from perfgate.judge.explain.account import Account
 from perfgate.judge.explain.blame import Blame
 from perfgate.judge.measure_checks import reading_of
@@ -60,7 +61,7 @@ class UntilStepIsClear(StoppingRule):
 
     def _test(self, trial: Trial) -> StepTest:
         assert trial.evidence.base
-        logs, uncertainty = latency_logs(trial), abs(crowded_threads(trial.evidence.head, trial.evidence.base))
+        logs, uncertainty = latency_logs(trial), max(of_waits(trial.evidence.head, trial.evidence.base))
         sign = math.copysign(1, fmean(logs))
         strict, usual = (sequential([sign * each for each in logs], Risk(rate)) for rate in (self.alpha / 2, MISS_RATE))
         return step_test(strict, usual, sign, stdev(logs) / math.sqrt(len(logs)), self.min_step, uncertainty)

@@ -10,7 +10,7 @@ from perfgate.config.case import Case
 from perfgate.config.rules import MeasureRule, OpRule, OutputsRule, Rule
 from perfgate.errors import first_line
 from perfgate.judge.decision import Judged, not_compared, unmeasured
-from perfgate.judge.evidence import Evidence, ratio
+from perfgate.judge.evidence import Evidence, Series, ratio, threads_of
 from perfgate.judge.explain.exact import exact_changes
 from perfgate.judge.measure_checks import centred, judge_measure, reading_of
 from perfgate.judge.outputs import judge_outputs
@@ -97,6 +97,7 @@ def conclude(criteria: Criteria, evidence: Evidence, outcomes: list[Judged]) -> 
         },
         pairs=len(head.samples) if mode == "paired" else 0,
         waited_share=evidence.waited_share,
+        threads={name: threads_of(side) for name, side in sides.items() if side and _ran_in_workers(side)},
         outputs=evidence.outputs,
         items=criteria.case.items,
         **_place_of(criteria.case),
@@ -115,6 +116,10 @@ def conclude(criteria: Criteria, evidence: Evidence, outcomes: list[Judged]) -> 
         where=account.where(),
         exact_changes=exact_changes(ops, head, base) if base else [],
     )
+
+
+def _ran_in_workers(series: Series) -> bool:
+    return any(sample.interleaved for sample in series.samples)
 
 
 def with_absolute_checks_of(alone: CaseResult, compared: CaseResult) -> CaseResult:

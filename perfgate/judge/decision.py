@@ -10,6 +10,9 @@ from perfgate.result import Check, Reason, Verdict
 from perfgate.stats.intervals import MISS_RATE, Interval
 from perfgate.units import WRITERS
 
+# A failure is sampled until its size is known to within this share, since an approval is offered at that size.
+SIZE_PRECISION = 0.1
+APPROVAL_ROOM = 0.2  # Of the approved size. A large ratio differs more between machines than a small one.
 REASONS: dict[Verdict, Reason] = {"pass": "within_budget", "accepted": "approved", "inconclusive": "undecided"}
 
 
@@ -25,15 +28,28 @@ class Judged:
     ops: tuple[str, ...] = ()  # Those that an op budget's verdict is about.
 
 
-def limit_with(budget: float, allowed: float | None) -> float:
-    """Returns the budget plus any approved size. Past a doubling the budget scales with it, as the noise does."""
-    return budget if allowed is None else allowed + budget * max(1.0, allowed)
+def limit_with(budget: float, allowed: float | None, is_a_drop: bool = False) -> float:
+    """Returns the budget on top of any approved size, with room in proportion to that size.
+
+    A drop in a rate is worked out as the rise in its time, so that its limit stays below 100%.
+    """
+    if allowed is None:
+        return budget
+    if is_a_drop:
+        return 1 - 1 / (1 + limit_with(budget / (1 - budget), allowed / (1 - allowed)))
+    return allowed + budget * (1 + allowed) + APPROVAL_ROOM * allowed
 
 
-def decide(interval: Interval, budget: float, allowed: float | None = None) -> Verdict:
+def size_to_approve(interval: Interval, is_a_drop: bool = False) -> float:
+    """Returns the upper end of the interval, as the estimate may be low by chance. A wide interval is cut short."""
+    left = 1 - interval.estimate if is_a_drop else 1 + interval.estimate
+    return max(0.0, min(interval.high, interval.estimate + SIZE_PRECISION * left)) if interval.estimate > 0 else 0.0
+
+
+def decide(interval: Interval, budget: float, allowed: float | None = None, is_a_drop: bool = False) -> Verdict:
     if interval.high <= budget:
         return "pass"
-    limit = limit_with(budget, allowed)
+    limit = limit_with(budget, allowed, is_a_drop)
     if interval.low > limit:
         return "fail"
     return "accepted" if interval.high <= limit else "inconclusive"

@@ -100,11 +100,14 @@ class Evidence:
         return not set(ids).isdisjoint(series.samples[0].inputs)
 
 
-def ratio(head: Series, base: Series, read_head: Reading, read_base: Reading, noise: float, risk: Risk) -> Interval:
-    """Estimates head / base - 1, with its interval."""
+def ratio(
+    head: Series, base: Series, read_head: Reading, read_base: Reading, noise: float, risk: Risk, waits: bool = True
+) -> Interval:
+    """Estimates head / base - 1, with its interval. `waits` says that waits for a core were left out of the values."""
     if base.live:
-        found, uncertainty = sequential(log_ratios(head, base, read_head, read_base), risk), crowded_threads(head, base)
-        return replace(found, low=found.low - max(uncertainty, 0), high=found.high - min(uncertainty, 0)).exp(1)
+        found = sequential(log_ratios(head, base, read_head, read_base), risk)
+        down, up = uncertainty(head, base) if waits else (0, 0)
+        return replace(found, low=found.low - down, high=found.high + up).exp(1)
     head_logs, base_logs = head.logs(read_head), base.logs(read_base)
     recorded = [base_logs] if head.live else [base_logs, head_logs]
     variance = 1 / len(base_logs) + (1 if head.live else 1 / len(head_logs))
@@ -112,14 +115,32 @@ def ratio(head: Series, base: Series, read_head: Reading, read_base: Reading, no
     return own.widened(*job_error(recorded, noise, variance, 2, risk.alpha)).exp(1)
 
 
+def uncertainty(head: Series, base: Series) -> tuple[float, float]:
+    """Returns by how much the true log ratio may lie below and above the measured one, because of waits for a core."""
+    parts = crowded_threads(head, base), doubt_of(base) - doubt_of(head)
+    return sum(max(each, 0) for each in parts), sum(max(-each, 0) for each in parts)
+
+
+def doubt_of(series: Series) -> float:
+    doubts = sorted(sample.doubt for sample in series.samples)
+    return doubts[len(doubts) // 4] if doubts else 0.0
+
+
+def threads_of(series: Series) -> int:
+    return round(median(sample.threads for sample in series.samples))
+
+
 def crowded_threads(head: Series, base: Series) -> float:
-    """Returns the log of the head's threads over the base's if the machine was crowded, and else zero.
+    """Returns the log of the cores that the head uses over the base's if the machine was crowded, and else zero.
 
     A pool then gains little from its threads, so the side with more may look slower than it is, by up to that factor.
     """
     samples = head.samples + base.samples
     is_crowded = samples and fmean(sample.waited_share for sample in samples) >= CROWDED_FOR_POOLS
-    return math.log(head.samples[0].threads / base.samples[0].threads) if is_crowded else 0.0
+    if not is_crowded:
+        return 0.0
+    now, was = (min(threads_of(each), each.samples[0].cores) for each in (head, base))
+    return math.log(now / was)
 
 
 def level(head: Series, read: Reading, history: list[float], noise: float, risk: Risk) -> Interval:

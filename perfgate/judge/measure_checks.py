@@ -9,6 +9,7 @@ from msgspec import structs
 from perfgate import units
 from perfgate.config.rules import MeasureRule, Rule
 from perfgate.judge.decision import (
+    SIZE_PRECISION,
     Judged,
     decide,
     describe,
@@ -16,15 +17,15 @@ from perfgate.judge.decision import (
     measured,
     not_compared,
     samples_to_fail,
+    size_to_approve,
     unmeasured,
     what_would_settle,
 )
 from perfgate.judge.evidence import Evidence, Reading, Series, level, ratio
-from perfgate.measures import LATENCY, Measure
+from perfgate.judge.first_run import times_a_cache
+from perfgate.measures import ABOUT_RUN_TIME, CPU_TIME, LATENCY, Measure
 from perfgate.stats.intervals import Interval, Risk
 
-# An approval is offered at the estimate, so a failure is sampled until its time is known to within this share.
-SIZE_PRECISION = 0.1
 # A change that is surely smaller than this counts as adding nothing to drift that is already there.
 NEGLIGIBLE_STEP = 0.005
 # Past this many times its limit, drift fails unless the change is shown to add nothing. Steps too small to
@@ -47,7 +48,8 @@ def change_in(measure: Measure, newer: Series, older: Series, evidence: Evidence
         return Interval.point(_exact(newer, measure) / _exact(older, measure) - 1)
     noise = min(evidence.noise, measure.max_job_noise)
     if not measure.higher_is_better:
-        return ratio(newer, older, read, read, noise, risk)
+        waits = measure.name in ABOUT_RUN_TIME and measure is not CPU_TIME
+        return ratio(newer, older, read, read, noise, risk, waits)
     longer = ratio(newer, older, _inverse(read), _inverse(read), noise, risk)
     return longer.through(lambda change: 1 - 1 / (1 + change))
 
@@ -102,6 +104,8 @@ def judge_measure(rule: MeasureRule, evidence: Evidence, risk: Risk, allowed: fl
     signed = Interval.point(-step.estimate) if measure.higher_is_better else step
     was, now = centred(base.typical(read), head.typical(read), signed)
     outcome = _against_budget(rule, step, f"{write(was)} → {write(now)}, ", risk, allowed, head)
+    if measure is LATENCY and outcome.check.verdict == "pass" and (why := times_a_cache(head, base, "head")):
+        return measured(rule, "inconclusive", replace(step, can_narrow=False), why, risk.alpha)
     is_vague = step.can_narrow and step.high - step.estimate > max(rule.value, SIZE_PRECISION * (1 + step.estimate))
     return replace(outcome, size_is_vague=is_vague and measure is LATENCY and outcome.check.verdict == "fail")
 
@@ -130,11 +134,12 @@ def centred(base: float, head: float, change: Interval) -> tuple[float, float]:
 def _against_budget(
     rule: Rule, interval: Interval, lead: str, risk: Risk, allowed: float | None, head: Series
 ) -> Judged:
-    verdict, limit, taken = decide(interval, rule.value, allowed), limit_with(rule.value, allowed), len(head.samples)
+    is_a_drop, taken = isinstance(rule, MeasureRule) and rule.measure.higher_is_better, len(head.samples)
+    verdict, limit = decide(interval, rule.value, allowed, is_a_drop), limit_with(rule.value, allowed, is_a_drop)
     message = lead + describe(rule, interval, allowed)
     if verdict == "inconclusive":
         message += f". {what_would_settle(rule, interval, limit, taken)}"
-    size = max(0.0, interval.estimate) if rule.is_relative else None
+    size = size_to_approve(interval, is_a_drop) if rule.is_relative else None
     return measured(
         rule, verdict, interval, message, risk.alpha, allowed, size, samples_to_fail(interval, limit, taken)
     )

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from perfgate.config.case import Case
-from perfgate.judge.evidence import Evidence, Series, crowded_threads
+from perfgate.judge.evidence import Evidence, Series, crowded_threads, doubt_of, threads_of
 from perfgate.judge.explain.between_runs import longer_pauses
+from perfgate.judge.first_run import warnings_about_first_runs
 from perfgate.judge.measure_checks import change_in, gives, reading_of
 from perfgate.judge.outputs import warnings_about_outputs
-from perfgate.measures import LATENCY, MEAN
+from perfgate.measures import COLD_START, LATENCY, MEAN
 from perfgate.normalize.sample import by_job
 from perfgate.result import Check
 from perfgate.runtimes.onnxruntime import CPU
@@ -27,13 +28,11 @@ def warnings_about(case: Case, evidence: Evidence, checks: list[Check]) -> Itera
         yield f"Every operator ran on the CPU provider, and none on {', '.join(asked)}."
     yield from (text for profile in head.profiles + (base.profiles if base else []) for text in profile.warnings)
     yield from warnings_about_outputs(evidence.outputs)
+    yield from warnings_about_first_runs(head, base, COLD_START in case.measures)
     if base is None:
         return
-    if base.live and crowded_threads(head, base):
-        yield (
-            "The sides have different numbers of threads, and a crowded machine takes away what threads gain. "
-            "The interval allows for that; a quiet machine would narrow it."
-        )
+    if base.live and head.samples:
+        yield from _about_threads(case, head, base)
     yield from longer_pauses(head, base)
     yield from _slower_on_average(case, evidence, base, checks)
     recorded = [series.logs(reading_of(LATENCY)) for series in (head, base) if not series.live]
@@ -41,6 +40,24 @@ def warnings_about(case: Case, evidence: Evidence, checks: list[Check]) -> Itera
         yield (
             f"The recordings show that jobs differ by about {shown:.0%}, which is more than {case.setting('noise')} "
             f"({percent(evidence.noise)}). Raise it, or an unchanged model may fail."
+        )
+
+
+def _about_threads(case: Case, head: Series, base: Series) -> Iterator[str]:
+    if crowded_threads(head, base):
+        yield (
+            "The sides have different numbers of threads, and a crowded machine takes away what threads gain. "
+            "The interval allows for that; a quiet machine would narrow it."
+        )
+    if abs(doubt_of(head) - doubt_of(base)) > case.latency_budget:
+        yield (
+            "The machine was crowded, and one side's threads may have overlapped while they waited for a core. "
+            "The interval allows for that; a quiet machine would narrow it."
+        )
+    if (was := threads_of(base)) > max(threads_of(head), cores := base.samples[0].cores):
+        yield (
+            f"The base works on {was} threads or processes and the head on {threads_of(head)}, but they had only "
+            f"{plural(cores, 'core')}. To measure a loss of parallelism, set {case.setting('threads')} to {was}."
         )
 
 
@@ -52,6 +69,9 @@ def notes_about(case: Case, evidence: Evidence) -> Iterator[str]:
         share = f"{round(waited, 1):.0%}"  # In tens, so that a sweep's cases say it once.
         yield f"The machine was crowded: runs waited for a core about {share} of the time, which was left out."
     base = evidence.timed_base
+    live = [each for each in (base, evidence.head) if each and any(sample.interleaved for sample in each.samples)]
+    if any(max(threads_of(each), each.samples[0].cores) > 1 for each in live):
+        yield f"Threads at work: {' → '.join(dict.fromkeys(str(threads_of(each)) for each in live))}."
     if base and not base.live and (jobs := len(by_job(base.samples))) < RECORDINGS_WORTH_TAKING:
         yield (
             f"With {plural(jobs, 'recording')} of the base, the interval assumes that jobs differ by "
@@ -62,7 +82,7 @@ def notes_about(case: Case, evidence: Evidence) -> Iterator[str]:
 
 def _slower_on_average(case: Case, evidence: Evidence, base: Series, checks: list[Check]) -> Iterator[str]:
     verdicts = {check.name: check.verdict for check in checks}
-    if MEAN.name in verdicts or verdicts.get(LATENCY.name) in ("fail", "accepted") or not gives(base, MEAN):
+    if MEAN.name in verdicts or verdicts.get(LATENCY.name) != "pass" or not gives(base, MEAN):
         return
     mean = change_in(MEAN, evidence.head, base, evidence, RISK_OF_A_WARNING)
     if mean.low > case.latency_budget:

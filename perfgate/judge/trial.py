@@ -6,12 +6,15 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from perfgate.config.rules import MeasureRule
 from perfgate.judge.case import Criteria, conclude, judge
 from perfgate.judge.decision import Judged
 from perfgate.judge.evidence import Evidence
 from perfgate.judge.explain.exact import with_packages
+from perfgate.measures import Measure
 from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Profiling, Role, Sample
+from perfgate.normalize.start_up import LineCost
 from perfgate.result import CaseResult, Verdict, worst
 from perfgate.stats.intervals import MIN_PAIRS, Risk, looks
 
@@ -42,6 +45,7 @@ class Trial:
         self.is_over, self.seconds, self.findings = False, 0.0, Findings()
         self.has_its_verdict = False  # From then on, samples only add to the explanation.
         self._outcomes: list[Judged] | None = None
+        self._start_up_costs: Mapping[Role, list[LineCost]] = {}
 
     @property
     def taken(self) -> int:
@@ -90,8 +94,27 @@ class Trial:
     def stop_explaining(self) -> None:
         self.is_over = True
 
+    @property
+    def failed_at_start_up(self) -> dict[str, Measure]:
+        """The failed checks of a start or of memory, with their measures."""
+        failed = (
+            rule
+            for rule, each in zip(self.criteria.case.rules, self.outcomes, strict=True)
+            if each.check.verdict == "fail"
+        )
+        return {r.name: r.measure for r in failed if isinstance(r, MeasureRule) and r.measure.needs_a_fresh_process}
+
+    def add_start_up_costs(self, costs: Mapping[Role, list[LineCost]]) -> None:
+        self._start_up_costs = costs
+
     def result(self) -> CaseResult:
         result = conclude(self.criteria, self.evidence, self.outcomes)
+        if failed := self.failed_at_start_up:
+            from perfgate.judge.explain.start_up import with_cause
+
+            sides = self.evidence.head, self.evidence.base, self._start_up_costs
+            checks = [with_cause(c, failed[c.name], *sides) if c.name in failed else c for c in result.checks]
+            result = structs.replace(result, checks=checks)
         return structs.replace(
             result,
             warnings=self.findings.warnings + result.warnings,

@@ -10,7 +10,7 @@ from perfgate.text import and_more
 from perfgate.units import small
 
 CLOSE_COSINE = 0.9999999
-SAME_JOB_ERROR = 1e-3  # Of an output's largest value.
+CLOSE_ERROR = 1e-3  # Of an output's largest value.
 
 
 class FedInput(Struct, frozen=True):
@@ -46,6 +46,12 @@ class OutputDifference(Struct, frozen=True):
     is_random: bool = False  # The base's own differs from process to process.
     beyond_rtol: float | None = None  # The most by which an error exceeds the budget's rtol.
     largest: float | None = None  # Of the base's values.
+
+    @property
+    def differs(self) -> bool:
+        """Whether its direction or its size changed by more than rounding could explain."""
+        is_turned = self.cosine is not None and self.cosine < CLOSE_COSINE
+        return is_turned or (self.largest is not None and (self.max_abs_error or 0) > CLOSE_ERROR * self.largest)
 
 
 @dataclass(frozen=True)
@@ -84,7 +90,7 @@ def unexercised_warning(found: Unexercised, has_config: bool) -> str:
 def are_equal(outputs: list[OutputDifference]) -> bool:
     """Whether some outputs were compared, and none differs by more than rounding could explain."""
     compared = [each for each in outputs if each.max_abs_error is not None]
-    are_close = all((each.max_abs_error or 0) <= SAME_JOB_ERROR * (each.largest or 0) for each in compared)
+    are_close = all((each.max_abs_error or 0) <= CLOSE_ERROR * (each.largest or 0) for each in compared)
     return bool(compared) and are_close and not any(each.problem for each in outputs)
 
 
@@ -98,7 +104,7 @@ def agreement(outputs: list[OutputDifference]) -> str | None:
         return "The outputs are random, and cannot be compared." if random else None
     error, cosine = max(each.max_abs_error or 0 for each in compared), min(each.cosine or 0 for each in compared)
     found = "Outputs are equal" if not error else f"Outputs agree to {small(error)}"
-    if cosine < CLOSE_COSINE:
+    if any(each.differs for each in compared):
         found = f"Outputs differ by up to {small(error)}, with a cosine of {math.floor(cosine * 1e6) / 1e6:.6g}"
     left_out = [each.name for each in outputs if each.max_abs_error is None and not each.is_random]
     found += f"; {and_more(random)} is random, and cannot be compared" if random else ""

@@ -48,8 +48,13 @@ class Sample:
     source: str = ""  # The kind of trace, if the values come from one.
     inputs: tuple[str, ...] = ()  # Ids of what a model was fed. Samples that share none cannot be compared.
     job: int | None = None  # Recorded samples with one number are of one job. None is a job of its own.
-    threads: int = 1
+    threads: int = 1  # How many threads and processes did a real part of a run's work.
+    cores: int = 1  # How many they were given.
     waited_share: float = 0.0  # Of the runs' wall time: spent waiting for a core, and left out of the values.
+    doubt: float = 0.0  # The log of how much longer a run may be than it reads, as too much may have been left out.
+    phases: Mapping[str, float] = field(
+        default_factory=dict
+    )  # Microseconds of the imports, the load and the first run.
 
     @classmethod
     def of_profile(cls, profile: Profile) -> Self:

@@ -8,7 +8,7 @@ from typing import get_args
 
 from perfgate.config.places import CONFIG_PATHS
 from perfgate.measures import SIZE, THROUGHPUT, Measure
-from perfgate.normalize.findings import CLOSE_COSINE, FedInput, agreement, described
+from perfgate.normalize.findings import FedInput, agreement, described
 from perfgate.result import CaseResult, Check, Result, Verdict
 from perfgate.text import and_more, one_line, shortened
 from perfgate.units import change, percent, plural, rate, size, time
@@ -84,7 +84,7 @@ def beside_speed(case: CaseResult) -> list[str]:
 
 
 def changes_outputs(case: CaseResult) -> bool:
-    return any(each.problem or (each.cosine or 1) < CLOSE_COSINE or each.cosine == 0 for each in case.outputs)
+    return any(each.problem or each.differs for each in case.outputs)
 
 
 def notable_checks(case: CaseResult) -> list[Check]:

@@ -55,7 +55,7 @@ class ForkServer:
     def __init__(self, side: Side, env: Mapping[str, str], scratch: Scratch, preload: Mapping[str, object]) -> None:
         self._scratch, self._timeout_s, self._is_alive = scratch, side.timeout_s, True
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        process = scratch.spawn(worker_command(side.shared_python), cwd=side.root, env=env, **pipes)
+        process = scratch.spawn(worker_command(side.shared_python), cwd=side.root, env={**env, **scratch.mark}, **pipes)
         scratch.stop_at_the_end(process)
         self._channel = Channel(process.stdin, process.stdout)
         self._channel.send("preload", worker=side.launched_as(WorkerLaunch).spec["worker"], **preload)
@@ -65,7 +65,7 @@ class ForkServer:
         """Waits for the server's imports, and says whether it can be forked after them."""
         return bool(self._reply().get("can_fork"))
 
-    def fork(self, side: Side, log: Path) -> "ForkedProcess | None":
+    def fork(self, side: Side, env: Mapping[str, str], log: Path) -> "ForkedProcess | None":
         if not self._can_fork:
             return None
         requests, replies = self._scratch.new_path("requests"), self._scratch.new_path("replies")
@@ -77,7 +77,7 @@ class ForkServer:
         # Opened like this, neither waits for its other end.
         stdin, stdout = os.open(requests, os.O_RDWR), os.open(replies, os.O_RDONLY | os.O_NONBLOCK)
         places = {"requests": str(requests), "replies": str(replies), "log": str(log), "cwd": str(side.root)}
-        pid = self.ask("fork", env=dict(side.env), **places).get("pid")
+        pid = self.ask("fork", env=dict(env), **places).get("pid")
         requests.unlink()
         replies.unlink()
         if pid is None:

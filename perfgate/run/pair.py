@@ -25,21 +25,34 @@ class Runs(NamedTuple):
 
     times: Floats
     waits: Floats  # For a core. They are left out of the other times.
+    doubts: Floats  # The part of each wait that may have been the run's own time.
+    cpu_times: Floats
+    preparing: Floats  # Before each run, untimed.
     to_first_item: Floats  # NaN for a run that is no stream, as are the next two.
     to_last_item: Floats
-    items: Floats  # A count.
+    items: Floats  # A count, as is the next.
+    threads: Floats
 
     @classmethod
     def of(cls, replies: list[dict[str, Any]]) -> "Runs":
         table = np.array([timing for each in replies for timing in each["timings"]], np.float64)
-        return cls(*(table / [1000, 1000, 1000, 1000, 1]).T)
+        return cls(*(table / ([1000] * 7 + [1, 1])).T)
+
+    @classmethod
+    def one_unknown(cls) -> "Runs":
+        return cls(*np.zeros((len(cls._fields), 1)))
 
     def then(self, later: "Runs") -> "Runs":
         return Runs(*map(np.concatenate, zip(self, later, strict=True)))
 
+    @property
+    def cost_us(self) -> float:
+        """The least that a run has taken, with its preparation."""
+        return float((self.times + self.preparing).min())
 
-def quickest_us(runs: Mapping[Role, Runs]) -> float:
-    return float(min(each.times.min() for each in runs.values()))
+
+def slowest_us(runs: Mapping[Role, Runs]) -> float:
+    return max(each.cost_us for each in runs.values())
 
 
 class Pair:
@@ -52,7 +65,9 @@ class Pair:
         rng: random.Random,
         scratch: Scratch,
         stack: ExitStack,
+        in_turn: bool = False,
     ) -> None:
+        """Starts the workers. If their start is timed, they do even untimed work `in_turn`."""
         self.sides, self._rng = sides, rng
         order = rng.sample(list(sides), len(sides))
         self.workers = {role: stack.enter_context(WorkerProcess(sides[role], scratch, server)) for role in order}
@@ -61,16 +76,19 @@ class Pair:
         self._may_spawn = any(launch.may_spawn for launch in launches)
         # Pools spin while they wait, so such sides are suspended between their turns.
         self._suspends = self.has_pools or self._may_spawn
-        replies = self._ask_together("start", {role: {"spec": each.launch.spec} for role, each in self.workers.items()})
+        self._in_turn = in_turn
+        specs = {role: {"spec": each.launch.spec} for role, each in self.workers.items()}
+        replies = (self._ask_in_turn if in_turn else self._ask_together)("start", specs)
+        self.has_coarse_clocks = any(reply["has_coarse_clocks"] for reply in replies.values())
+        stack.push(lambda kind, *_: self._tear_down(kind))
         self.runtimes = {role: str(reply["runtime"]) for role, reply in replies.items()}
 
-    def load(self, profile_folder: Path | None, alone: bool = False, watches: bool = False) -> Replies:
-        """Loads the sides at the same time, or in turn if each must be `alone` to be timed."""
+    def load(self, profile_folder: Path | None, watches: bool = False) -> Replies:
         targets = {
             role: {"profile_to": profile_folder and str(profile_folder / role), "watches": watches}
             for role in self.workers
         }
-        return (self._ask_in_turn if alone else self._ask_together)("load", targets)
+        return (self._ask_in_turn if self._in_turn else self._ask_together)("load", targets)
 
     @contextmanager
     def warming_up(self) -> Iterator[None]:
@@ -86,11 +104,11 @@ class Pair:
         (self._ask_in_turn if self._suspends else self._ask_together)("pin", pins)
 
     def ask_untimed(self, do: str, arguments: Mapping[Role, Mapping[str, object]]) -> Replies:
-        """Asks all sides at the same time, unless their pools would compete."""
-        return (self._ask_in_turn if self.has_pools else self._ask_together)(do, arguments)
+        """Asks all sides at the same time, unless their pools would compete or their start is timed."""
+        return (self._ask_in_turn if self.has_pools or self._in_turn else self._ask_together)(do, arguments)
 
-    def run_untimed(self, do: str = "run", **arguments: object) -> dict[Role, Runs]:
-        replies = self.ask_untimed(do, dict.fromkeys(self.workers, arguments))
+    def run_untimed(self, count: int) -> dict[Role, Runs]:
+        replies = self.ask_untimed("run", {role: {"count": count} for role in self.workers})
         return {role: Runs.of([reply]) for role, reply in replies.items()}
 
     def rounds(self, plan: Plan) -> dict[Role, Runs]:
@@ -119,6 +137,16 @@ class Pair:
     def resume(self) -> None:
         for worker in self.workers.values() if self._suspends else ():
             worker.set_suspended(False)
+
+    def _tear_down(self, failure: type[BaseException] | None) -> bool:
+        """Has each side undo its setup. After a failure, only those that can still answer do, and may fail too."""
+        if self._may_spawn and failure is None:
+            self._ask_together("close", {role: {} for role in self.workers})
+        elif self._may_spawn and failure and issubclass(failure, Exception):
+            self.resume()
+            for worker in self.workers.values():
+                worker.close_quietly()
+        return False
 
     def _ask_in_turn(self, do: str, arguments: Mapping[Role, Mapping[str, object]]) -> Replies:
         return {role: self.ask(role, do, **arguments[role]) for role in self.workers}

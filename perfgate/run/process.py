@@ -15,6 +15,8 @@ from perfgate.run.forks import ForkServer
 from perfgate.run.side import RefusedError, Side, SideError, WorkerLaunch
 from perfgate.system.scratch import Process, Scratch, log_tail
 
+TEARDOWN_S = 10.0
+
 
 class WorkerProcess:
     """One side's worker: sends it requests, suspends it, and ends it with its children."""
@@ -23,12 +25,14 @@ class WorkerProcess:
         self.side, self._scratch, self._log = side, scratch, scratch.new_path("log")
         self.launch = side.launched_as(WorkerLaunch)
         self._asked: list[str] = []
+        self._is_hung = False
         self._strays: list[psutil.Process] = []  # Descendants that have left its process group.
+        env = {**side.env, **scratch.mark} if self.launch.may_spawn else side.env
         with self._log.open("wb") as log:
-            self._process: Process = (server and server.fork(side, self._log)) or scratch.spawn(
+            self._process: Process = (server and server.fork(side, env, self._log)) or scratch.spawn(
                 worker_command(side.interpreter),
                 cwd=side.root,
-                env=side.env,
+                env=env,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -70,6 +74,7 @@ class WorkerProcess:
         try:
             reply = self._channel.reply(timeout)
         except Empty:
+            self._is_hung = True
             message = f"the worker hung for {timeout:.0f} s while {doing}. If it is only slow, raise `timeout`"
             raise SideError(self.side.role, message) from None
         if reply is None:
@@ -78,6 +83,17 @@ class WorkerProcess:
             reason = reply["error"].replace(f"{self.side.root}/", "").strip()
             raise RefusedError(self.side.role, f"{doing} failed: {reason}")
         return reply
+
+    def close_quietly(self) -> None:
+        """Asks for its teardown, and gives that and any earlier request a little time."""
+        self.send("close")
+        with suppress(Empty):
+            for _ in self._asked if not self._is_hung else ():
+                self._channel.reply(min(TEARDOWN_S, self.side.timeout_s))
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
 
     def peak_bytes_on_windows(self) -> int:
         # A venv's python.exe is only a launcher, so the interpreter may be its child.

@@ -13,6 +13,7 @@ from perfgate.errors import PerfgateError
 from perfgate.measures import Measure
 from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Profiling, Role, Sample
+from perfgate.normalize.start_up import LineCost
 from perfgate.options import RunOptions
 from perfgate.run.side import Side
 from perfgate.system.filenames import safe_name
@@ -68,6 +69,10 @@ class Sampler(ABC):
         if isinstance(outcome, PerfgateError):
             raise outcome
         return outcome
+
+    def trace_start_up(self, subject: Subject) -> Mapping[Role, list[LineCost]]:
+        """Starts the head and the base once more, to find what each line of their code adds to the start."""
+        return {}
 
     def clock(self) -> float:
         return time.monotonic()

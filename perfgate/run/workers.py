@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -11,21 +11,25 @@ from pathlib import Path
 import numpy as np
 
 from perfgate.errors import PerfgateError
-from perfgate.measures import FIRST_ITEM, LOAD_TIME, MEMORY, PER_ITEM, THROUGHPUT, Measure
+from perfgate.measures import COLD_START, CPU_TIME, LOAD_TIME, MEMORY
 from perfgate.normalize.profile import Profile
-from perfgate.normalize.sample import Profiling, Role, Sample, as_values, values_of_runs
+from perfgate.normalize.sample import Profiling, Role, Sample, as_values
+from perfgate.normalize.start_up import LineCost
+from perfgate.run.child_memory import ChildMemory
 from perfgate.run.coverage import ProfiledModel, changing_shapes, has_random_ops, unexercised
 from perfgate.run.driver import Driver
 from perfgate.run.outputs import OutputComparison
-from perfgate.run.pair import Pair, Replies, Runs
+from perfgate.run.pair import Pair, Runs
 from perfgate.run.profiles import ProfiledRuns, read_profiles
 from perfgate.run.sampler import Outcomes, Sampler, Samples, Subject
 from perfgate.run.schedule import ROBUST_ROUNDS, SLOW_RUN_US, VERY_SLOW_RUN_US, Plan, is_steady
-from perfgate.stats.arrays import Floats
+from perfgate.run.side import SideError
+from perfgate.run.values import doubt_of, in_blocks, values_of
 from perfgate.traces.trace import EventCapError
 
 TIMING_S = 0.04  # For each side of a pair, at the least.
 PROFILING_S = {Profiling.COUNTS: 0.01, Profiling.TIMES: 0.03}
+COARSE_CLOCK_S = 0.5  # For `cpu_time`, where its clock ticks about every 10 ms.
 MAX_PROFILED_RUNS = 100
 MAX_EXTENSIONS = 3
 
@@ -80,6 +84,12 @@ class WorkerSampler(Sampler):
             subject.count_sample(visit.seconds[subject] + shared_s / len(served))
         return samples
 
+    def trace_start_up(self, subject: Subject) -> Mapping[Role, list[LineCost]]:
+        with ExitStack() as stack:
+            sides = {role: subject.sides[role] for role in (Role.HEAD, Role.BASE) if role in subject.sides}
+            pair = Pair(sides, None, self.rng, self.scratch, stack, in_turn=True)
+            return {role: [LineCost(*each) for each in pair.ask(role, "trace_start_up")["costs"]] for role in sides}
+
     def needs_a_fresh_process(self, subject: Subject) -> bool:
         return self.options.records or any(each.needs_a_fresh_process for each in subject.measures)
 
@@ -93,7 +103,13 @@ class _Visit:
         self.seconds, self.started, self.hit_the_cap = dict.fromkeys(wanted, 0.0), time.monotonic(), False
         self._is_fresh = sampler.needs_a_fresh_process(self._first)
         server = None if self._is_fresh else self._driver.fork_server(self._first)
-        self._pair = Pair(self._first.sides, server, sampler.rng, self.scratch, stack)
+        measures, sides = self._first.measures, self._first.sides
+        in_turn = LOAD_TIME in measures or COLD_START in measures
+        self._pair, self._times_the_start = Pair(sides, server, sampler.rng, self.scratch, stack, in_turn), in_turn
+        self._times_the_start |= len(sides) == 1
+        spawning = {role: each.pid for role, each in self._pair.workers.items() if each.launch.may_spawn}
+        self._children = ChildMemory(spawning if self._is_fresh else {})
+        self._watching = self._children.watching if spawning and self._is_fresh else nullcontext
         self._warm: tuple[Subject, float] | None = None  # The subject that was fed last, and its run's microseconds.
         self._gave_outputs: set[Subject] = set()
         self._settings: dict[Role, dict[str, str]] = {}  # Some show only under the profiler.
@@ -105,8 +121,8 @@ class _Visit:
         # Profiling before timing saves a load.
         profiles_first = not self._is_fresh and self._sampler.profiles_fit_together and driver.can_stop_profiler(pair)
         folder = self.scratch.new_directory("profiles") if to_profile and profiles_first else None
-        times_load = folder is None and LOAD_TIME in self._first.measures
-        loads = pair.load(folder, alone=times_load, watches=not self._first.taken)
+        with self._watching():
+            loads = pair.load(folder, watches=not self._first.taken)
         start_up_s = (time.monotonic() - self.started) / len(wanted)
         for subject in (each for each in wanted if self._known(each).input_ids is None):
             with self._serving(subject):
@@ -117,9 +133,7 @@ class _Visit:
         found = {}
         for subject in wanted:
             with self._serving(subject):
-                found[subject] = self._timed(
-                    subject, seconds, start_up_s, loads if times_load or len(loads) == 1 else {}
-                )
+                found[subject] = self._timed(subject, seconds, start_up_s)
         if not self._first.taken:
             driver.check_first_pair(pair, self._first)
         for subject in to_profile:
@@ -141,20 +155,20 @@ class _Visit:
 
     def _warm_up(self, subject: Subject, briefly: bool = False) -> tuple[float, int]:
         """Feeds the pair and runs it. Gives a warm run's microseconds, and how many runs the head made."""
-        with self._pair.warming_up():
+        with self._pair.warming_up(), self._watching():
             self._driver.feed(self._pair, subject)
             first = self._first_run(subject)
             batches = [first, *([] if briefly else self._driver.warm_up(self._pair, first))]
         if not self._is_fresh:
             self._driver.prepare_forks(self._pair, subject)
-        times = {role: np.concatenate([batch[role].times for batch in batches]) for role in subject.sides}
-        self._warm = subject, max(1.0, float(np.mean([each.min() for each in times.values()])))
-        return self._warm[1], len(times[Role.HEAD])
+        costs = [min(batch[role].cost_us for batch in batches) for role in subject.sides]
+        self._warm = subject, max(1.0, float(np.mean(costs)))
+        return self._warm[1], sum(len(batch[Role.HEAD].times) for batch in batches)
 
     def _first_run(self, subject: Subject) -> dict[Role, Runs]:
         """Makes one run of each side, whose outputs are compared in a subject's first two pairs."""
         if subject.taken >= 2 or Role.BASE not in subject.sides or subject in self._gave_outputs:
-            return self._pair.run_untimed(count=1)
+            return self._pair.run_untimed(1)
         folders = {role: {"folder": str(self.scratch.new_directory("outputs"))} for role in subject.sides}
         replies = self._pair.ask_untimed("save_outputs", folders)
         comparison = self._known(subject).outputs
@@ -163,32 +177,52 @@ class _Visit:
         self._gave_outputs.add(subject)
         return {role: Runs.of([reply]) for role, reply in replies.items()}
 
-    def _timed(self, subject: Subject, seconds: float, start_up_s: float, timed_loads: Replies) -> Samples:
+    def _timed(self, subject: Subject, seconds: float, start_up_s: float) -> Samples:
         started, pair, warm = time.monotonic(), self._pair, self._warm
         run_us = warm[1] if warm and warm[0] is subject and warm[1] >= SLOW_RUN_US else self._warm_up(subject)[0]
         min_runs = max((measure.min_runs for measure in subject.measures), default=1)
-        plan, samples = self._known(subject).first_plan(Plan.fit(run_us, seconds, min_runs)), {}
-        for role, runs in self._steady_rounds(plan, start_up_s + time.monotonic() - started, subject.patience).items():
-            status = pair.ask(role, "status")
-            peak = status["peak_bytes"] or pair.workers[role].peak_bytes_on_windows()
-            load_us = timed_loads[role]["load_ns"] / 1000 if timed_loads else None
-            others = as_values({LOAD_TIME: load_us, MEMORY: peak if len(self._wanted) == 1 else None})
-            samples[role] = Sample(
-                values_of_runs(_blocks(runs.times, plan)) | others | _of_a_stream(runs, plan),
-                runtime=pair.runtimes[role],
-                settings=status["settings"],
-                inputs=(self._known(subject).input_ids or {}).get(role, ()),
-                threads=pair.workers[role].launch.spec["threads"] or os.cpu_count() or 1,
-                waited_share=float(runs.waits.sum() / (runs.waits.sum() + runs.times.sum())),
+        if pair.has_coarse_clocks and CPU_TIME in subject.measures:
+            seconds = max(seconds, COARSE_CLOCK_S)
+        plan = self._known(subject).first_plan(Plan.fit(run_us, seconds, min_runs))
+        timed = self._steady_rounds(plan, start_up_s + time.monotonic() - started, subject.patience)
+        return {role: self._sample_of(subject, role, runs, plan) for role, runs in timed.items()}
+
+    def _sample_of(self, subject: Subject, role: Role, runs: Runs, plan: Plan) -> Sample:
+        pair, worker, is_alone = self._pair, self._pair.workers[role], len(self._wanted) == 1
+        if np.mean(runs.items == 0) >= 0.5:
+            raise SideError(
+                role,
+                "the run's stream gave no items, so no work was timed. If the first runs use up its input, "
+                "make the input anew in `prepare`",
             )
-        return samples
+        status = pair.ask(role, "status")
+        phases = {name: ns / 1000 for name, ns in status["phases"].items()} if is_alone else {}
+        peak = status["peak_bytes"] or worker.peak_bytes_on_windows() or None
+        others = {
+            MEMORY: peak + max(self._children.peak(role), status["ended_children_bytes"])
+            if peak and is_alone
+            else None,
+            LOAD_TIME: phases.get("load") if self._times_the_start else None,
+            COLD_START: sum(phases.values()) if self._times_the_start and self._is_fresh else None,
+        }
+        return Sample(
+            values_of(runs, plan, pair.has_coarse_clocks) | as_values(others),
+            runtime=pair.runtimes[role],
+            settings=status["settings"],
+            inputs=(self._known(subject).input_ids or {}).get(role, ()),
+            threads=round(float(np.median(runs.threads))),
+            cores=worker.launch.cores or os.cpu_count() or 1,
+            waited_share=float(runs.waits.sum() / (runs.waits.sum() + runs.times.sum())),
+            doubt=doubt_of(runs),
+            phases=phases,
+        )
 
     def _steady_rounds(self, plan: Plan, overhead_s: float, patience: float) -> dict[Role, Runs]:
         """Times the plan's rounds, and repeats them in a disturbed pair while that is cheaper than a new pair."""
         started, runs = time.monotonic(), self._pair.rounds(plan)
         others = [role for role in runs if role not in (Role.HEAD, Role.ANCHOR)]
         for _ in range(MAX_EXTENSIONS if others else 0):
-            head, *rest = (np.median(_blocks(runs[role].times, plan), axis=1) for role in (Role.HEAD, *others))
+            head, *rest = (np.median(in_blocks(runs[role].times, plan), axis=1) for role in (Role.HEAD, *others))
             is_long = len(head) >= ROBUST_ROUNDS and time.monotonic() - started > overhead_s * patience
             if is_long or all(is_steady(head, each, patience) for each in rest):
                 break
@@ -199,7 +233,7 @@ class _Visit:
         need, is_capped = self._wanted[subject], self._known(subject).cap_hits > 0
         run_us, warm_up_runs = self._warm_up(subject, briefly=is_capped)
         if not self._driver.begin_profile(self._pair) and is_capped:
-            return ProfiledRuns(dict.fromkeys(subject.sides, Runs(*np.zeros((5, 1)))), [False])
+            return ProfiledRuns(dict.fromkeys(subject.sides, Runs.one_unknown()), [False])
         plan = Plan.fit(run_us, PROFILING_S[need], max_runs=MAX_PROFILED_RUNS)
         is_brief = run_us >= (SLOW_RUN_US if need is Profiling.COUNTS else VERY_SLOW_RUN_US)
         if is_capped or (is_brief and not has_random_ops(self._driver.origins(subject.head).graph)):
@@ -254,17 +288,3 @@ class _Visit:
         for role, trace in traces.items():
             self._sampler.keep(trace, first, role)
         return read_profiles(traces, made)
-
-
-def _blocks(values: Floats, plan: Plan) -> Floats:
-    """Arranges runs in a row for each round, without those that the plan drops."""
-    return values.reshape(-1, plan.block)[:, plan.dropped :]
-
-
-def _of_a_stream(runs: Runs, plan: Plan) -> dict[Measure, Floats]:
-    """Computes the measures of a stream, leaving out any that some run does not give."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        per_item = np.where(runs.items > 1, (runs.to_last_item - runs.to_first_item) / (runs.items - 1), np.nan)
-    found = {FIRST_ITEM: runs.to_first_item, PER_ITEM: per_item, THROUGHPUT: runs.items / runs.times * 1e6}
-    by_round = {measure: np.median(_blocks(values, plan), axis=1) for measure, values in found.items()}
-    return {measure: values for measure, values in by_round.items() if np.isfinite(values).all()}

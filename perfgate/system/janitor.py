@@ -19,6 +19,15 @@ def kill_tree(pid: int) -> None:
             os.killpg(pid, signal.SIGKILL)
 
 
+def kill_marked(variable: str) -> None:
+    """Ends every process that was started with this variable, and its group. Only Linux shows them."""
+    for listing in Path("/proc").glob("[0-9]*/environ"):
+        with suppress(OSError):
+            if os.fsencode(variable) in listing.read_bytes().split(b"\0"):
+                kill_tree(pid := int(listing.parent.name))
+                os.kill(pid, signal.SIGKILL)
+
+
 def remove(path: Path) -> None:
     with suppress(OSError):
         path.unlink()
@@ -47,6 +56,7 @@ def main() -> None:
     contents: list[list[str]] = []
     running: set[int] = set()
     paths: list[str] = []
+    marks: list[str] = []
     set_aside: list[list[str]] = []
     for line in sys.stdin:
         action, subject = json.loads(line)
@@ -56,12 +66,16 @@ def main() -> None:
             running.discard(subject)
         elif action == "set aside":
             set_aside.append(subject)
+        elif action == "marked":
+            marks.append(subject)
         elif action == "restore":
             contents.append(subject)
         else:
             paths.append(subject)
     for pid in running:
         kill_tree(pid)
+    for variable in marks:
+        kill_marked(variable)
     for aside, place in set_aside:
         put_back(Path(aside), Path(place))
     for path, content, written in contents:

@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 from typing import IO, Any, Protocol, Self, TypeVar
@@ -82,6 +83,12 @@ class Scratch:
         for process in self._lasting:
             self.stop(process)
         self._janitor.communicate()
+
+    @cached_property
+    def mark(self) -> dict[str, str]:
+        """A variable by which the janitor finds a worker's descendants, even once they have lost their parent."""
+        self._notify("marked", f"PERFGATE_RUN={self.directory}")
+        return {"PERFGATE_RUN": str(self.directory)}
 
     def once(self, key: object, make: Callable[[], Made]) -> Made:
         """For a helper that serves the whole run."""

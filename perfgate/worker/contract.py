@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import Any, Callable, NamedTuple, TypedDict
 
-from .memory import held_files
+from .held_files import held_files
 
 # Start-up scripts can print before stdout is taken away, so replies carry a mark.
 REPLY_MARK = "\x1eperfgate "
@@ -25,6 +25,7 @@ class PythonSpec(TypedDict):
     root: str
     import_from: list[str]
     startup: str  # The script that puts a forked worker in its side's environment.
+    bytecode: str  # A folder for that of the side's own modules.
     seed: int
 
 
@@ -65,6 +66,9 @@ class Input(TypedDict):
 class Workload(ABC):
     """A model or benchmark that is loaded in a worker. These are all the calls that the worker's loop makes."""
 
+    may_spawn = False  # Whether its runs may start any threads and child processes.
+    prepare: Callable[[], None] | None = None  # Is called, untimed, before every run.
+
     @staticmethod
     @abstractmethod
     def version(spec: Spec) -> str:
@@ -78,6 +82,11 @@ class Workload(ABC):
     @staticmethod
     def before_load(spec: Spec, profile_to: str | None, watches: bool) -> None:
         """Does what must come before a load, but is no part of its time. If it `watches`, `uses` will be called."""
+
+    @staticmethod
+    def trace_start_up(spec: Spec) -> list[list[Any]]:
+        """Imports, loads and runs once in a new process, and lists what each line of the user's code cost."""
+        return []
 
     @staticmethod
     def save_optimised(spec: Spec, path: str) -> None:
@@ -109,8 +118,15 @@ class Workload(ABC):
     def outputs(self) -> Any:
         """Makes one run, and gives arrays in any nest of containers. None if they cannot be had."""
 
-    def settle(self, time_one: Callable[[], int]) -> None:
-        """Calls `time_one`, which makes a run and gives its nanoseconds, until runs are at their steady speed."""
+    def after_runs(self, run_ns: int) -> None:
+        """Is called, untimed, after each block of runs, with the time of the last."""
+
+    def compilations(self) -> int:
+        """Counts what it has compiled so far. Warm-up goes on while that grows."""
+        return 0
+
+    def close(self) -> None:
+        """Tears down what the load set up."""
 
     def uses(self) -> dict[str, Any]:
         """Lists the files that it has `read` or `written`, its `modules` with their files, and those it `missed`."""

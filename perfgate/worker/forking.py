@@ -7,7 +7,7 @@ import os
 import sys
 from contextlib import suppress
 
-from .stopwatch import thread_ids
+from .tasks import thread_ids
 
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -23,16 +23,16 @@ def can_fork() -> bool:
     return not any(each.startswith(("/dev/nvidia", "/dev/dri", "/dev/kfd", "/dev/accel")) for each in targets)
 
 
-def fork(requests: str, replies: str, log: str, reply_descriptor: int) -> int:
+def fork(requests: str, replies: str, log: str, request_descriptor: int, reply_descriptor: int) -> int:
     """Gives the child's process id, or 0 in the child, which then speaks through the two named pipes."""
-    ends = {0: os.open(requests, os.O_RDONLY), reply_descriptor: os.open(replies, os.O_WRONLY)}
+    ends = {request_descriptor: os.open(requests, os.O_RDONLY), reply_descriptor: os.open(replies, os.O_WRONLY)}
     ends[1] = ends[2] = os.open(log, os.O_WRONLY | os.O_APPEND)
     child = os.fork()
     if child:
         os.setpgid(child, child)  # So that it can be stopped and ended with all that it starts.
     else:
         for place, end in ends.items():
-            os.dup2(end, place, inheritable=place != reply_descriptor)
+            os.dup2(end, place, inheritable=place in (1, 2))
     for end in set(ends.values()):
         os.close(end)
     return child

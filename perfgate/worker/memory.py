@@ -1,12 +1,10 @@
-"""A worker's peak memory, where in memory its model lands, and the files that it holds."""
+"""A worker's peak memory, and where in memory its model lands."""
 
 from __future__ import annotations
 
-import os
 import random
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 
 def shuffle_the_heap() -> list[bytearray]:
@@ -20,37 +18,49 @@ def shuffle_the_heap() -> list[bytearray]:
     return chance.sample(blocks, len(blocks) * 9 // 10)
 
 
-def peak_memory() -> int | None:
-    """Returns this process's peak memory in bytes, or None on Windows, where the gate asks from outside."""
+class PeakMemory:
+    """Reads this process's peak memory."""
+
+    def __init__(self) -> None:
+        # Linux carries the gate's own peak across exec, so getrusage says something only once it has passed that.
+        self._inherited, self._highest = _largest("RUSAGE_SELF") * (sys.platform == "linux"), 0
+
+    def look(self) -> int | None:
+        """Gives the peak in bytes, or None if it cannot be read. Without VmHWM, it is the most that any look saw."""
+        own = _largest("RUSAGE_SELF")
+        self._highest = max(self._highest, *resident_and_peak(), own * (own > self._inherited))
+        return self._highest or None
+
+    def of_ended_children(self) -> int:
+        """Gives the least that a child which has ended must have added. Its count starts from its parent's."""
+        return max(0, _largest("RUSAGE_CHILDREN") - max(self._highest, self._inherited))
+
+
+def _largest(whose: str) -> int:
     if sys.platform == "win32":
-        return None
-    if sys.platform == "linux":
-        return _status_bytes("VmHWM")  # getrusage would report the gate's own peak, which Linux carries across exec.
+        return 0
     import resource
 
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return resource.getrusage(getattr(resource, whose)).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def resident_and_peak(pid: int | str = "self") -> tuple[int, int]:
+    """Reads a process's resident bytes and their peak, on Linux. Each is 0 if it is not known."""
+    status = _status(pid)
+    return _bytes(status, "VmRSS"), _bytes(status, "VmHWM")
 
 
 def resident_libraries() -> int:
     """Returns the resident bytes of mapped files, on Linux. A fork starts with none, and regains those it touches."""
-    return _status_bytes("RssFile")
+    return _bytes(_status("self"), "RssFile")
 
 
-def _status_bytes(field: str) -> int:
-    value = Path("/proc/self/status").read_bytes().partition(f"{field}:".encode())[2]
-    return int(value.split()[0]) * 1024 if value else 0
+def _status(pid: int | str) -> bytes:
+    with suppress(OSError), open(f"/proc/{pid}/status", "rb", buffering=0) as file:  # noqa: PTH123
+        return file.read(8192) or b""
+    return b""
 
 
-def held_files() -> list[str]:
-    """Lists the files that are mapped or open, on Linux. Native code opens files without telling Python."""
-    with suppress(OSError):
-        lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
-        mapped = {line[line.index("/") :] for line in lines if "/" in line}
-        return [*mapped, *(os.path.realpath(each) for each in Path("/proc/self/fd").iterdir() if _is_read(each.name))]
-    return []
-
-
-def _is_read(descriptor: str) -> bool:
-    with suppress(OSError):
-        return bool(os.lstat(f"/proc/self/fd/{descriptor}").st_mode & 0o400)
-    return False
+def _bytes(status: bytes, field: str) -> int:
+    value = status.partition(f"{field}:".encode())[2]
+    return int(value.split(maxsplit=1)[0]) * 1024 if value else 0

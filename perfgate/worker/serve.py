@@ -10,13 +10,13 @@ from contextlib import suppress
 from importlib import import_module
 from itertools import cycle
 from pathlib import Path
-from time import thread_time_ns
-from typing import Any
+from typing import Any, Callable
 
 from . import forking
 from .contract import REPLY_MARK, Spec, WorkerError, Workload
-from .memory import peak_memory, resident_libraries, shuffle_the_heap
-from .stopwatch import Stopwatch, Timing, thread_ids
+from .memory import PeakMemory, resident_libraries, shuffle_the_heap
+from .stopwatch import Stopwatch, Timing
+from .tasks import descendants, has_coarse_clocks, thread_ids
 
 
 class Requests:
@@ -24,8 +24,9 @@ class Requests:
 
     workload: Workload
 
-    def __init__(self, reply_descriptor: int = 1) -> None:
-        self.reply_descriptor = reply_descriptor
+    def __init__(self, request_descriptor: int = 0, reply_descriptor: int = 1) -> None:
+        self.descriptors = request_descriptor, reply_descriptor
+        self.phases: dict[str, int] = {}  # The nanoseconds of each part of its start.
         self.parents_libraries = 0
 
     def preload(self, worker: str, **facts: Any) -> dict[str, Any]:
@@ -35,7 +36,7 @@ class Requests:
 
     def fork(self, requests: str, replies: str, log: str, cwd: str, env: dict[str, str]) -> dict[str, Any] | None:
         libraries = resident_libraries()
-        if child := forking.fork(requests, replies, log, self.reply_descriptor):
+        if child := forking.fork(requests, replies, log, *self.descriptors):
             return {"pid": child}
         self.parents_libraries = libraries
         os.chdir(cwd)
@@ -47,13 +48,15 @@ class Requests:
         return {"status": forking.reap(child, waits)}
 
     def start(self, spec: Spec) -> dict[str, Any]:
-        self.spec, self.stopwatch = spec, Stopwatch()
+        self.spec, self.stopwatch, self.memory = spec, Stopwatch(), PeakMemory()
         forking.adopt_orphans()
         self.all_cores = os.sched_getaffinity(0) if sys.platform == "linux" else set()
         try:
-            self.numpy = import_module("numpy")
-            self.runtime = _workload_type(spec["worker"])
-            return {"runtime": self.runtime.version(spec)}
+            self._in_phase("imports", lambda: (import_module("numpy"), _workload_type(spec["worker"])))
+            self.numpy, self.runtime = import_module("numpy"), _workload_type(spec["worker"])
+            if self.runtime.may_spawn:
+                self.stopwatch.tasks.note_endings()
+            return {"runtime": self.runtime.version(spec), "has_coarse_clocks": has_coarse_clocks()}
         except ModuleNotFoundError as error:
             raise WorkerError(
                 f"{error.name} is not installed for {sys.executable}. "
@@ -68,58 +71,73 @@ class Requests:
             ) from error
 
     def load(self, profile_to: str | None, watches: bool = False) -> dict[str, Any]:
-        vars(self).pop("workload", None)  # Two copies of a large model may not fit.
+        self.close()  # Two copies of a large model may not fit.
         self.older_threads = thread_ids()
         self.pin([])
         self.padding = shuffle_the_heap()
-        self.runtime.before_load(self.spec, profile_to, watches)
-        (timing,) = self.stopwatch.time(lambda: setattr(self, "workload", self.runtime(self.spec, profile_to)), 1)
-        return {"load_ns": timing.own, "inputs": self.workload.inputs()}
+        self._in_phase("imports", lambda: self.runtime.before_load(self.spec, profile_to, watches))
+        load_ns = self._in_phase("load", lambda: setattr(self, "workload", self.runtime(self.spec, profile_to)))
+        return {"load_ns": load_ns, "inputs": self.workload.inputs()}
 
     def feed(self, files: dict[str, str]) -> dict[str, Any]:
         self.workload.feed({name: self.numpy.load(path, allow_pickle=False) for name, path in files.items()})
         return {}
 
     def pin(self, cores: list[int]) -> dict[str, Any]:
-        """Gives this thread the first core and each of the model's threads the next. No cores lets go."""
-        if sys.platform == "linux":
-            os.sched_setaffinity(0, cores[:1] or self.all_cores)
-            for thread, core in zip(sorted(thread_ids() - self.older_threads), cycle(cores[1:])):
-                with suppress(ProcessLookupError):
-                    os.sched_setaffinity(thread, [core])
+        """Confines the workload to some cores. No cores lets go."""
+        if sys.platform != "linux":
+            return {}
+        if self.runtime.may_spawn:  # Any of its threads may be the busy ones, so each may use every core.
+            threads = [*thread_ids(), *(each for child in descendants(os.getpid()) for each in thread_ids(child))]
+            wanted = dict.fromkeys(threads, set(cores) or self.all_cores)
+        else:
+            pool = zip(sorted(thread_ids() - self.older_threads), cycle(cores[1:]))
+            wanted = {0: set(cores[:1]) or self.all_cores, **{thread: {core} for thread, core in pool}}
+        for thread, allowed in wanted.items():
+            with suppress(OSError):
+                os.sched_setaffinity(thread, allowed)
         return {}
 
     def run(self, count: int, slowdown: float = 0.0) -> dict[str, Any]:
-        """Times some runs. `slowdown` plants a known one, for calibration, by spinning after each run."""
-        self.workload.before_runs()
-        if not slowdown:
-            return {"timings": self.stopwatch.time(self.workload.run, count)}
-        timings = []
-        for _ in range(count):
-            (timing,), started = self.stopwatch.time(self.workload.run, 1), thread_time_ns()
-            while (spun := thread_time_ns() - started) < timing.own * slowdown:
-                pass
-            timings.append(timing._replace(own=timing.own + spun))
-        return {"timings": timings}
+        """Times some runs. `slowdown` plants a known one, for calibration, by spinning after the runs."""
+        timings = self._time(self.workload.run, count)
+        for number, timing in enumerate(timings if slowdown else ()):
+            spun = self.stopwatch.spin(timing.own * slowdown)
+            timings[number] = timing._replace(own=timing.own + spun, cpu=timing.cpu + spun)
+        return {"timings": timings, "compilations": self.workload.compilations()}
 
     def save_outputs(self, folder: str) -> dict[str, Any]:
         """Makes one run, and saves what it returned."""
         from .outputs import save  # It needs numpy, whose absence `start` explains.
 
-        self.workload.before_runs()
         returned: list[Any] = []
-        timings = self.stopwatch.time(lambda: returned.append(self.workload.outputs()), 1)
+        timings = self._time(lambda: returned.append(self.workload.outputs()), 1)
         return {"timings": timings, "outputs": save(returned[0], Path(folder))}
 
-    def settle(self) -> dict[str, Any]:
-        timings: list[Timing] = []
+    def _time(self, run: Callable[[], object], count: int) -> list[Timing]:
+        self.workload.before_runs()
+        timings = self.stopwatch.time(run, count, self.workload.prepare)
+        self.workload.after_runs(timings[-1].own)
+        if "first run" not in self.phases:
+            self.phases["first run"] = timings[0].own
+            self.memory.look()
+        return timings
 
-        def time_one() -> int:
-            timings.extend(self.run(1)["timings"])
-            return timings[-1].own
+    def _in_phase(self, phase: str, work: Callable[[], object]) -> int:
+        """Times a part of the start. Only the first load is one."""
+        (timing,) = self.stopwatch.time(work, 1)
+        if "load" not in self.phases:
+            self.phases[phase] = self.phases.get(phase, 0) + timing.own
+        self.memory.look()
+        return timing.own
 
-        self.workload.settle(time_one)
-        return {"timings": timings}
+    def close(self) -> dict[str, Any]:
+        if workload := vars(self).pop("workload", None):
+            workload.close()
+        return {}
+
+    def trace_start_up(self) -> dict[str, Any]:
+        return {"costs": self.runtime.trace_start_up(self.spec)}
 
     def uses(self) -> dict[str, Any]:
         return self.workload.uses()
@@ -134,10 +152,11 @@ class Requests:
         return {}
 
     def status(self) -> dict[str, Any]:
-        peak = peak_memory()
+        peak = self.memory.look()
         if peak and self.parents_libraries:
             peak += max(0, self.parents_libraries - resident_libraries())
-        return {"peak_bytes": peak, "settings": self.workload.settings()}
+        facts = {"peak_bytes": peak, "ended_children_bytes": self.memory.of_ended_children(), "phases": self.phases}
+        return {**facts, "settings": self.workload.settings()}
 
     def end_profile(self) -> dict[str, Any]:
         return {"path": self.workload.end_profile()}
@@ -153,11 +172,13 @@ def explain(error: Exception) -> str:
 
 
 def main() -> None:
-    replies = os.fdopen(os.dup(1), "w", encoding="ascii")
+    # The workload and its children get an empty stdin, and print to the log.
+    asked, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w", encoding="ascii")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     gc.disable()
-    requests = Requests(replies.fileno())
-    for line in sys.stdin:
+    requests = Requests(asked.fileno(), replies.fileno())
+    for line in asked:
         request = json.loads(line)
         try:
             reply = getattr(requests, request.pop("do"))(**request)

@@ -1,21 +1,19 @@
-"""Times calls, less the time that this thread waited for a core which other programs held.
-
-Linux counts each thread's time in the run queue. Sleep, locks and I/O are not part of it, so they still count. So does
-waiting behind this process's own threads and children, which is at most the processor time that they used meanwhile.
-"""
+"""Times calls, less the time that their threads and child processes waited for cores which other programs held."""
 
 from __future__ import annotations
 
 import os
 import sys
-import time
-from contextlib import suppress
-from time import perf_counter_ns
-from typing import Callable, Iterator, NamedTuple
+from time import perf_counter_ns, thread_time_ns
+from typing import Callable, NamedTuple
 
 from .contract import Streamed
+from .tasks import RunQueue, Snapshot, Tasks, Use
+from .waiting import lost_time
 
-TASKS = "/proc/self/task"
+LONG_CALL_NS = 500_000  # Such a call may have started a process, and is long enough to be worth a search.
+PROBE_NS = 10_000_000
+AT_WORK = 0.2  # Of the busiest thread's processor time.
 
 
 class Timing(NamedTuple):
@@ -23,90 +21,90 @@ class Timing(NamedTuple):
 
     own: int
     waited: int  # For a core. It is left out of the others.
+    doubt: int = 0  # The part of that wait which may have been the call's own time.
+    cpu: int = 0  # Of all threads and descendants.
+    prepared: int = 0  # What came before it, untimed.
     to_first_item: int | None = None
     to_last_item: int | None = None
     items: int | None = None
-
-
-class RunQueue:
-    """Reads how long the thread that makes it has waited for a core. That is zero where the system does not say."""
-
-    def __init__(self) -> None:
-        self.counters = None
-        if sys.platform == "linux":
-            with suppress(OSError):
-                self.counters = os.open("/proc/thread-self/schedstat", os.O_RDONLY)
-
-    def waited_ns(self) -> int:
-        return 0 if self.counters is None else int(os.pread(self.counters, 100, 0).split()[1])
+    threads: int = 1  # How many did a real part of the work.
 
 
 class Stopwatch:
     """Times calls in the thread that makes it. Where the system does not count the wait, it gives wall time."""
 
     def __init__(self) -> None:
-        self._queue = RunQueue()
+        self._queue, self.tasks = RunQueue(), Tasks()
+        self._crowding: float | None = None
 
-    def time(self, call: Callable[[], object], count: int) -> list[Timing]:
-        timings, elsewhere = [], self._threads_on_other_cores()
-        competing_before = self._competing_ns(elsewhere)
+    def time(self, call: Callable[[], object], count: int, prepare: Callable[[], None] | None = None) -> list[Timing]:
+        timings, queue, tasks, self._crowding = [], self._queue, self.tasks, None
+        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else 1
+        tasks.find()
+        before = tasks.snapshot()
         for _ in range(count):
-            queued_before = self._queue.waited_ns()
+            prepared = 0
+            if prepare:
+                started = perf_counter_ns()
+                prepare()
+                if (prepared := perf_counter_ns() - started) > LONG_CALL_NS:
+                    tasks.find()
+                before = tasks.snapshot()
+            ran_before, queued_before = thread_time_ns(), queue.waited_ns()
             started = perf_counter_ns()
             outcome = call()
-            ended = perf_counter_ns()
-            waited = queued = self._queue.waited_ns() - queued_before
-            if queued:
-                # Reading a processor clock can end this thread's turn, so it is done only here, between calls.
-                competing = self._competing_ns(elsewhere)
-                # A wait longer than the call fell just outside it.
-                waited = max(0, queued - max(0, competing - competing_before)) if queued < ended - started else 0
-                competing_before = competing
-            timing = Timing(ended - started - waited, waited)
-            if isinstance(outcome, Streamed) and outcome.items:
-                lap, queued_at_lap = outcome.first_item_ns, outcome.queued_at_first_ns
-                first = max(1, lap - started - (queued_at_lap - queued_before) * waited // max(queued, 1))
-                later = max(1, timing.own - first) * (outcome.last_item_ns - lap) // max(1, ended - lap)
-                timing = timing._replace(to_first_item=first, to_last_item=first + later, items=outcome.items)
-            timings.append(timing)
+            wall = perf_counter_ns() - started
+            queued, ran = queue.waited_ns() - queued_before, thread_time_ns() - ran_before
+            if wall > LONG_CALL_NS:
+                tasks.find()
+            after = tasks.snapshot()
+            # A wait longer than the call fell just outside it.
+            timing = self._timing(wall, Use(ran, queued if queued < wall else 0), before, after, cores)
+            if isinstance(outcome, Streamed):
+                timing = _of_a_stream(timing, outcome, started, outcome.queued_at_first_ns - queued_before, queued)
+            timings.append(timing._replace(prepared=prepared))
+            before = after
         return timings
 
-    def _threads_on_other_cores(self) -> list[int]:
-        found = []
-        if sys.platform == "linux" and self._queue.counters is not None:
-            own = os.sched_getaffinity(0)
-            for thread in thread_ids():
-                with suppress(OSError):
-                    found += [thread] if own.isdisjoint(os.sched_getaffinity(thread)) else []
-        return found
+    def spin(self, nanoseconds: float) -> int:
+        """Computes for that long, not counting waits for a core, and says how long it really was.
 
-    def _competing_ns(self, elsewhere: list[int]) -> int:
-        """Sums the processor time so far of all that this process started and that may run on this thread's cores."""
-        if sys.platform != "linux" or self._queue.counters is None:
-            return 0
-        import resource
+        It needs no processor clock, which on some systems ticks only every 10 ms.
+        """
+        started = -self._queue.waited_ns() + perf_counter_ns()
+        while (spun := perf_counter_ns() - self._queue.waited_ns() - started) < nanoseconds:
+            pass
+        return spun
 
-        total = sum(_processor_ns(child, is_thread=False) for child in _descendants(TASKS))
-        total -= sum(_processor_ns(thread, is_thread=True) for thread in elsewhere)
-        ended = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return total + int((ended.ru_utime + ended.ru_stime) * 1e9) - time.thread_time_ns() + time.process_time_ns()
+    def _timing(self, wall: int, caller: Use, before: Snapshot, after: Snapshot, cores: int) -> Timing:
+        threads, others_ran = [caller], max(0, after.ran - before.ran)
+        for thread, now in after.threads.items():
+            if now != (was := before.threads.get(thread, Use(0, 0))):
+                threads.append(Use(now.ran - was.ran, min(wall, now.waited - was.waited)))
+        unread = others_ran - sum(each.ran for each in threads[1:])
+        is_unread = self._queue.counters is not None and unread > max(LONG_CALL_NS, (others_ran + caller.ran) // 10)
+        unseen = Use(unread, int(2 * unread * self._waits_for_work())) if is_unread else Use(0, 0)
+        lost, busiest = lost_time(wall, threads, unseen, cores), max(each.ran for each in (*threads, unseen))
+        at_work = sum(each.ran > AT_WORK * busiest for each in (*threads, unseen))
+        cpu = caller.ran + others_ran
+        return Timing(wall - lost.most, lost.most, lost.most - lost.least, cpu, threads=max(1, at_work))
+
+    def _waits_for_work(self) -> float:
+        """Finds how long a thread now waits for each unit of its work, once for a block of calls."""
+        if self._crowding is None:
+            others, queued = self.tasks.snapshot().ran, self._queue.waited_ns()
+            spun = self.spin(PROBE_NS)
+            behind_its_own = self.tasks.snapshot().ran - others
+            self._crowding = max(0, self._queue.waited_ns() - queued - behind_its_own) / spun
+        return self._crowding
 
 
-def thread_ids() -> set[int]:
-    return set(map(int, os.listdir(TASKS))) if sys.platform == "linux" else set()  # noqa: PTH208
-
-
-def _descendants(tasks: str) -> Iterator[int]:
-    with suppress(OSError):
-        for thread in os.listdir(tasks):  # noqa: PTH208
-            with suppress(OSError), open(f"{tasks}/{thread}/children", "rb") as file:  # noqa: PTH123
-                for child in map(int, file.read().split()):
-                    yield child
-                    yield from _descendants(f"/proc/{child}/task")
-
-
-def _processor_ns(task: int, is_thread: bool) -> int:
-    """Reads a task's processor time. Linux derives its clock's id from its own, as in clock_getcpuclockid(3)."""
-    with suppress(OSError):
-        return time.clock_gettime_ns(~task << 3 | (6 if is_thread else 2))
-    return 0
+def _of_a_stream(timing: Timing, stream: Streamed, started: int, queued_at_first: int, queued: int) -> Timing:
+    """Divides the wait between the first item and the rest: as the caller's fell, and other threads' evenly."""
+    if not stream.items:
+        return timing._replace(items=0)
+    wall, to_first, callers = timing.own + timing.waited, stream.first_item_ns - started, min(queued, timing.waited)
+    first = to_first - queued_at_first * callers // max(queued, 1)
+    first = max(1, first * timing.own // (wall - callers))
+    later = max(1, timing.own - first) * (stream.last_item_ns - stream.first_item_ns) // max(1, wall - to_first)
+    return timing._replace(to_first_item=first, to_last_item=first + later, items=stream.items)

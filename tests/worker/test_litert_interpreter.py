@@ -12,7 +12,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from perfgate.worker.contract import WorkerError
 from perfgate.worker.serve import Requests
-from perfgate.worker.stopwatch import thread_ids
+from perfgate.worker.tasks import thread_ids
 from tests import tflite_models as models
 from tests.live import run_here
 from tests.tflite_models import load, ones_for, record, separate_process, spec_for

@@ -12,7 +12,7 @@ from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
 from perfgate.run.driver import Driver
 from perfgate.run.forks import ForkServer, fork_server_for
-from perfgate.run.pair import Pair, Replies, Runs, quickest_us
+from perfgate.run.pair import Pair, Replies, Runs, slowest_us
 from perfgate.run.sampler import Samples, Subject
 from perfgate.run.schedule import more_warmup
 from perfgate.run.side import Side, SideError
@@ -53,8 +53,8 @@ class ModelDriver(Driver):
 
     def warm_up(self, pair: Pair, first: Mapping[Role, Runs]) -> list[dict[Role, Runs]]:
         """Makes as many runs on every side, since runs can leave state behind."""
-        count = more_warmup(quickest_us(first))
-        return [pair.run_untimed(count=count)] if count else []
+        count = more_warmup(slowest_us(first))
+        return [pair.run_untimed(count)] if count else []
 
     def check_first_pair(self, pair: Pair, subject: Subject) -> None:
         """Only native code of the user's, or a package that conda moved, can differ unseen."""

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from pathlib import Path
 
 from perfgate.config.case import Case
 from perfgate.config.kinds import split_function
@@ -29,7 +30,8 @@ PYTHON = Runtime(
 ACTIVITIES = {
     "start": "starting the runtime",
     "load": "setting up the benchmark",
-    **dict.fromkeys(("run", "save_outputs", "settle"), "running the benchmark"),
+    **dict.fromkeys(("run", "save_outputs", "uses"), "running the benchmark"),
+    "close": "tearing down the benchmark",
 }
 BENCHMARKS_FOLDER = re.compile(r"(^|/)(bench[^/]*|perf|performance|tests?)(/|$)")
 COMPILE_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "JAX_COMPILATION_CACHE_DIR", "NUMBA_CACHE_DIR")
@@ -78,6 +80,7 @@ class Python(Kind):
             root=str(tree.root),
             import_from=[str(folder) for folder in dict.fromkeys(folders) if folder.is_dir()],
             startup=str(record.runs_in.startup_script),
+            bytecode=str(_compile_caches(tree) / "bytecode"),
             seed=installation.seed,
         )
         spec = Spec(runtime=PYTHON.name, worker=PYTHON.worker, extra=PYTHON.extra, threads=benchmark.threads)
@@ -103,9 +106,13 @@ class Python(Kind):
         return not benchmark.build
 
 
+def _compile_caches(tree: Tree) -> Path:
+    return tree.scratch.once(("compile caches", tree), lambda: tree.new_directory("compiled"))
+
+
 def _variables(threads: int, seed: int, tree: Tree) -> dict[str, str]:
     """Sets the size of thread pools, the hash seed, and compile caches that only this tree's processes share."""
-    caches = tree.scratch.once(("compile caches", tree), lambda: tree.new_directory("compiled"))
+    caches = _compile_caches(tree)
     sizes = (*(f"{library}_NUM_THREADS" for library in POOL_SIZES), "VECLIB_MAXIMUM_THREADS", "TF_NUM_INTRAOP_THREADS")
     pools = dict.fromkeys(sizes if threads else (), str(threads))
     return pools | {name: str(caches / name.lower()) for name in COMPILE_CACHES} | {"PYTHONHASHSEED": str(seed % 2**32)}

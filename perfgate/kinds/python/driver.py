@@ -10,12 +10,13 @@ from perfgate.normalize.findings import are_equal
 from perfgate.normalize.sample import Role
 from perfgate.run.driver import Driver
 from perfgate.run.forks import ForkServer, fork_server_for
-from perfgate.run.pair import Pair, Runs, quickest_us
+from perfgate.run.pair import Pair, Runs, slowest_us
 from perfgate.run.sampler import Subject
 from perfgate.run.schedule import more_warmup
 from perfgate.run.side import OtherInputsError
 
-SETTLING_RUNS = 2  # The fewest that `settle` makes.
+MAX_SETTLING_RUNS = 30
+STILL_SPEEDING_UP = 0.8
 
 
 class PythonDriver(Driver):
@@ -37,9 +38,19 @@ class PythonDriver(Driver):
         return True
 
     def warm_up(self, pair: Pair, first: Mapping[Role, Runs]) -> list[dict[Role, Runs]]:
-        settling = pair.run_untimed("settle")
-        count = more_warmup(quickest_us(settling)) - SETTLING_RUNS
-        return [settling, pair.run_untimed(count=count)] if count > 0 else [settling]
+        """Runs all sides in step, until none is compiling or still getting quicker. They may keep state."""
+        batches, unsettled = list[dict[Role, Runs]](), set(pair.sides)
+        best, compiled = dict[Role, float](), dict[Role, int]()
+        while unsettled and len(batches) < MAX_SETTLING_RUNS:
+            replies = pair.ask_untimed("run", {role: {"count": 1} for role in pair.sides})
+            batches.append({role: Runs.of([reply]) for role, reply in replies.items()})
+            for role, reply in replies.items():
+                took, has_compiled = batches[-1][role].times[0], compiled.get(role) != reply["compilations"]
+                if not has_compiled and took > STILL_SPEEDING_UP * best[role]:
+                    unsettled.discard(role)
+                best[role], compiled[role] = took, reply["compilations"]
+        count = more_warmup(slowest_us(batches[-1])) - len(batches)
+        return [*batches, pair.run_untimed(count)] if count > 0 else batches
 
     def prepare_forks(self, pair: Pair, subject: Subject) -> None:
         """Starts the server of the later pairs, to import while this one is measured."""

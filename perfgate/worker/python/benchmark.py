@@ -10,7 +10,7 @@ import sys
 import tempfile
 import traceback
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib import import_module, invalidate_caches
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -18,16 +18,17 @@ from typing import Any, Callable, ClassVar, Iterator
 
 from ..contract import Spec, Streamed, WorkerError, Workload
 from ..outputs import Items
-from .calling import Caller, refuse_undone_work
-from .libraries import compilations, govern_torch, seed_everything, when_imported
-from .own_files import Watch, is_own, module_files
+from .calling import Caller
+from .libraries import compilations, compiler_activity, govern_jax, govern_torch, seed_everything, when_imported
+from .own_files import Watch, cache_own_bytecode, is_own, module_files
 from .recorder import Recorder
 from .sessions import Sessions
+from .start_up import StartUpTracer
+from .undone import backlog, parts_of, refuse_a_backlog, refuse_undone_work
 
 WORKER = Path(__file__).parent.parent
 VERSIONED = ("torch", "onnxruntime", "jax", "tensorflow", "transformers")
-MAX_SETTLING_RUNS = 30
-STILL_SPEEDING_UP = 0.8
+MAX_ITEMS_SEARCHED = 3
 
 
 class _Process:
@@ -40,10 +41,12 @@ class _Process:
         if not hasattr(sys, "perfgate_side"):
             runpy.run_path(python["startup"], run_name="forked")
         tempfile.tempdir = None  # A fork server may have looked up the job's.
+        cache_own_bytecode(Path(python["root"]), python["bytecode"])
         sys.path[:0] = python["import_from"]
         invalidate_caches()
         self.watch, self.sessions = Watch(Path(python["root"])) if watches else None, Sessions(spec["threads"])
         when_imported("onnxruntime", self.sessions.take_charge)
+        when_imported("jax", govern_jax)
         when_imported("torch", lambda torch: govern_torch(torch, spec["threads"], python["seed"]))
         self.module = lru_cache(None)(lambda: _imported(spec["model"], python["module"]))
 
@@ -51,6 +54,7 @@ class _Process:
 class Model(Workload):
     """A benchmark's setup function, and the run that it returned."""
 
+    may_spawn = True
     _process: ClassVar[_Process]
 
     @staticmethod
@@ -78,6 +82,20 @@ class Model(Workload):
             cls._process.module()
         seed_everything(spec["python"]["seed"])
 
+    @classmethod
+    def trace_start_up(cls, spec: Spec) -> list[list[Any]]:
+        tracer = StartUpTracer(Path(spec["python"]["root"]))
+        with tracer.tracing("imports"):
+            cls.before_load(spec, None, False)
+        with tracer.tracing("load"):
+            model = cls(spec, None)
+        with tracer.tracing("prepare"):
+            model.prepare() if model.prepare else None
+        with tracer.tracing("first run"):
+            model.run()
+        model.close()
+        return tracer.costs()
+
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         self._python, self._profile_to, self._caller = spec["python"], profile_to, Caller()
         self._recorder: Recorder | None = None
@@ -86,11 +104,39 @@ class Model(Workload):
         if not callable(setup):
             raise WorkerError(f"{spec['model']} has no function '{name}'. Correct the part of `python` after the colon")
         with _as_the_users_error():
-            self._run = self._caller.awaited(setup(**self._arguments_for(setup)))
-        if not callable(self._run):
+            made = self._caller.awaited(setup(**self._arguments_for(setup)))
+            self._teardown = made if inspect.isgenerator(made) or inspect.isasyncgen(made) else None
+            made = self._advance_setup() if self._teardown else made
+            self._caller.look_for_devices()
+            self._caller.finished(None)
+        functions = made if isinstance(made, tuple) and len(made) == 2 else (made,)
+        if not all(map(callable, functions)):
             raise WorkerError(
-                f"{name}() returned {type(self._run).__name__}. Have it return a function that makes one run"
+                f"{name}() gave {type(made).__name__}. "
+                "Have it return or yield a function that makes one run, or `prepare, run`"
             )
+        self._run: Callable[[], Any] = functions[-1]
+        if len(functions) == 2:
+            self.prepare = partial(self._prepare, *functions, _takes_an_argument(functions[1]))
+        self._runs = self._backlog = 0
+        self._results: list[Any] = []  # Of the first two runs, until they have been looked through.
+
+    def _advance_setup(self) -> Any:
+        """Runs a setup that yields up to its next `yield`, or to its end."""
+        steps: Any = self._teardown
+        with suppress(StopAsyncIteration):
+            return next(steps, None) if inspect.isgenerator(steps) else self._caller.awaited(steps.__anext__())
+
+    def _prepare(self, prepare: Callable[[], Any], run: Callable[..., Any], takes_it: bool) -> None:
+        self._run = run  # Lets go of the last run's argument.
+        with _as_the_users_error():
+            prepared = self._caller.finished(prepare())
+        self._run = partial(run, prepared) if takes_it else run
+
+    def close(self) -> None:
+        if self._teardown:
+            with _as_the_users_error():
+                self._advance_setup()
 
     def _arguments_for(self, setup: Callable[..., Any]) -> dict[str, int]:
         taken = inspect.signature(setup).parameters
@@ -99,7 +145,8 @@ class Model(Workload):
         return {name: size for name, size in given.items() if takes_any or name in taken or name not in optional}
 
     def settings(self) -> dict[str, str]:
-        return {name: str(getattr(sys.modules[name], "__version__", "")) for name in VERSIONED if name in sys.modules}
+        found = {name: str(getattr(sys.modules[name], "__version__", "")) for name in VERSIONED if name in sys.modules}
+        return {**found, "torch.compile graphs": str(compilations())} if compilations() else found
 
     def before_runs(self) -> None:
         """Seeds again, so that both sides draw the same random numbers in each block."""
@@ -109,33 +156,45 @@ class Model(Workload):
     def run(self) -> Streamed | None:
         try:
             if self._recorder:
-                return self._recorder.record(lambda: self._caller.call(self._run))[1]  # type: ignore[no-any-return]
-            return self._caller.call(self._run)[1]
+                return self._recorder.record(self._call)[1]  # type: ignore[no-any-return]
+            return self._call()[1]
         except (Exception, SystemExit) as error:
             raise _users_error(error) from error
 
     def outputs(self) -> Any:
         items = Items()
         with _as_the_users_error():
-            value, streamed = self._caller.call(self._run, items.add)
-        refuse_undone_work(value)
+            value, streamed = self._call(items.add)
         return value if streamed is None else {"items": items.kept}
 
-    def settle(self, time_one: Callable[[], int]) -> None:
-        """Runs until nothing is being compiled and runs have stopped getting quicker."""
-        best = None
-        for _ in range(MAX_SETTLING_RUNS):
-            before, took = compilations(), time_one()
-            if compilations() != before:
-                best = None
-            elif best is not None and took > STILL_SPEEDING_UP * best:
-                return
-            else:
-                best = took
+    def _call(self, keep: Callable[[Any], None] | None = None) -> tuple[Any, Streamed | None]:
+        self._runs += 1
+        if self._runs > 2:
+            return self._caller.call(self._run, keep)
+        first_items: list[Any] = []
+
+        def keep_some(item: Any) -> None:
+            first_items.extend([item] * (len(first_items) < MAX_ITEMS_SEARCHED))
+            if keep:
+                keep(item)
+
+        value, streamed = self._caller.call(self._run, keep_some)
+        self._results.append(value if streamed is None else first_items)
+        return value, streamed
+
+    def after_runs(self, run_ns: int) -> None:
+        if len(self._results) == 2:
+            (first, second), self._results = self._results, []
+            refuse_undone_work(second, parts_of(first), run_ns)
+            self._backlog = backlog() if self._process.watch else 0
+
+    def compilations(self) -> int:
+        return compiler_activity()
 
     def uses(self) -> dict[str, Any]:
         watch = self._process.watch
         assert watch
+        refuse_a_backlog(backlog() - self._backlog, self._runs - 2)
         return {**watch.usage(self._process.sessions.models), "sets_variables": watch.sets_variables}
 
     def begin_profile(self) -> None:
@@ -147,6 +206,13 @@ class Model(Workload):
         self._recorder.write(path, self._process.sessions.end_profiles())
         self._recorder = None
         return str(path)
+
+
+def _takes_an_argument(run: Callable[..., Any]) -> bool:
+    with suppress(ValueError):  # A function in C may have no signature.
+        kinds = (each.kind for each in inspect.signature(run).parameters.values())
+        return any("POSITIONAL" in each.name for each in kinds)
+    return True
 
 
 def _imported(file: str, module: str | None) -> Any:

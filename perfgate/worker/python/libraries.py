@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import random
 import sys
+from contextlib import suppress
+from functools import lru_cache, partial
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from typing import Any, Callable
@@ -52,31 +54,49 @@ def seed_everything(seed: int) -> None:
         (torch if torch.cuda.is_initialized() else torch.default_generator).manual_seed(seed)
 
 
-def waiting_for_devices() -> Callable[[Any], None] | None:
-    """A call that returns once the work behind a value is done. None if no library that runs ahead is in use."""
-    waits: list[Callable[[Any], object]] = []
+def govern_jax(jax: Any) -> None:
+    """Has JAX finish its work on the CPU before a call returns, wherever the result goes."""
+    with suppress(AttributeError):  # Older versions lack the setting.
+        jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
+def waiting_for_devices() -> Callable[[], None] | None:
+    """Gives a call that returns once every device in use is idle, or None if there is no such device."""
+    waits: list[Callable[[], object]] = []
     if torch := sys.modules.get("torch"):
         if torch.cuda.is_initialized():
-            waits.append(
-                lambda _: [
-                    torch.cuda.synchronize(each)
-                    for each in range(torch.cuda.device_count())
-                    if torch.cuda.memory_reserved(each)
-                ]
-            )
+            # Asking for a GPU's memory is slow, so it is done here and not in each run.
+            in_use = (each for each in range(torch.cuda.device_count()) if torch.cuda.memory_reserved(each))
+            waits += [partial(torch.cuda.synchronize, each) for each in in_use]
         if sys.platform == "darwin" and torch.backends.mps.is_available():
-            waits.append(lambda _: torch.mps.synchronize())
-    if jax := sys.modules.get("jax"):
-        waits.append(jax.block_until_ready)
+            waits.append(torch.mps.synchronize)
+    if getattr(sys.modules.get("jax._src.xla_bridge"), "_backends", None):
+        jax = sys.modules["jax"]
+        is_in_step = getattr(jax.config, "values", {}).get("jax_cpu_enable_async_dispatch") is False
+        waits += [_jax_barrier(each) for each in jax.local_devices() if each.platform != "cpu" or not is_in_step]
 
-    def wait(value: Any) -> None:
+    def wait() -> None:
         for each in waits:
-            each(value)
+            each()
 
     return wait if waits else None
 
 
+@lru_cache(None)
+def _jax_barrier(device: Any) -> Callable[[], object]:
+    """A device runs its work in order, so it is idle once a trifle that came last is done."""
+    jax = sys.modules["jax"]
+    step, zero = jax.jit(lambda x: x + 1), jax.device_put(0, device)
+    return lambda: step(zero).block_until_ready()
+
+
 def compilations() -> int:
-    """How many times torch.compile has compiled so far."""
+    """Counts the graphs that torch.compile has made so far."""
     counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
-    return int(sum(counters.get("frames", {}).values()) + counters.get("stats", {}).get("unique_graphs", 0))
+    return int(counters.get("stats", {}).get("unique_graphs", 0))
+
+
+def compiler_activity() -> int:
+    """Gives a number that grows whenever torch.compile looks at a function, even if it makes no graph."""
+    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
+    return int(sum(counters.get("frames", {}).values())) + compilations()

@@ -6,11 +6,12 @@ import os
 import sys
 import tempfile
 from contextlib import suppress
+from importlib.machinery import SourceFileLoader
 from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any, Iterable
 
-from ..memory import held_files
+from ..held_files import held_files
 
 INSTALLED = {"site-packages", "dist-packages"}
 
@@ -28,6 +29,23 @@ def module_files() -> dict[str, str]:
             file = object.__getattribute__(module, "__dict__").get("__file__")
             found.update({name: file} if isinstance(file, str) else {})
     return found
+
+
+def cache_own_bytecode(root: Path, folder: str) -> None:
+    """Keeps the bytecode of a side's own modules in `folder`. Else only the head would find some, and start sooner."""
+    get_code = SourceFileLoader.get_code
+
+    def get_own_code(loader: SourceFileLoader, name: str) -> Any:
+        if not is_own(loader.path, root):
+            return get_code(loader, name)
+        usual = sys.pycache_prefix, sys.dont_write_bytecode
+        sys.pycache_prefix, sys.dont_write_bytecode = folder, False
+        try:
+            return get_code(loader, name)
+        finally:
+            sys.pycache_prefix, sys.dont_write_bytecode = usual
+
+    setattr(SourceFileLoader, "get_code", get_own_code)  # noqa: B010
 
 
 class Watch:

@@ -11,7 +11,7 @@ from types import CodeType
 from typing import Any, Callable
 
 from .follower import Follower, Position
-from .libraries import compilations
+from .libraries import compiler_activity
 
 LARGE_BLOCK_BYTES = 30 << 20
 
@@ -25,7 +25,7 @@ class Recorder:
             bytearray(size)
         self._runs: list[tuple[int, int]] = []
         # torch.compile would take the hook for part of the model, and compile it.
-        self._follows_calls = not compilations()
+        self._follows_calls = not compiler_activity()
         self._torch = torch = sys.modules.get("torch")
         self._follower = Follower(root, torch.nn.Module if torch else None)
         if torch:

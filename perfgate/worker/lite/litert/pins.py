@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from itertools import cycle
 from typing import Iterator
 
-from ...stopwatch import thread_ids
+from ...tasks import thread_ids
 
 
 @contextmanager
