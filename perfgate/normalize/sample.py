@@ -51,6 +51,7 @@ class Sample:
     threads: int = 1  # How many threads and processes did a real part of a run's work.
     cores: int = 1  # How many they were given.
     waited_share: float = 0.0  # Of the runs' wall time: spent waiting for a core, and left out of the values.
+    child_bytes: int = 0  # The part of its memory that child processes held.
     doubt: float = 0.0  # The log of how much longer a run may be than it reads, as too much may have been left out.
     phases: Mapping[str, float] = field(
         default_factory=dict

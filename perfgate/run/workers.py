@@ -198,10 +198,9 @@ class _Visit:
         status = pair.ask(role, "status")
         phases = {name: ns / 1000 for name, ns in status["phases"].items()} if is_alone else {}
         peak = status["peak_bytes"] or worker.peak_bytes_on_windows() or None
+        child_bytes = max(self._children.peak(role), status["ended_children_bytes"])
         others = {
-            MEMORY: peak + max(self._children.peak(role), status["ended_children_bytes"])
-            if peak and is_alone
-            else None,
+            MEMORY: peak + child_bytes if peak and is_alone else None,
             LOAD_TIME: phases.get("load") if self._times_the_start else None,
             COLD_START: sum(phases.values()) if self._times_the_start and self._is_fresh else None,
         }
@@ -215,6 +214,7 @@ class _Visit:
             waited_share=float(runs.waits.sum() / (runs.waits.sum() + runs.times.sum())),
             doubt=doubt_of(runs),
             phases=phases,
+            child_bytes=child_bytes,
         )
 
     def _steady_rounds(self, plan: Plan, overhead_s: float, patience: float) -> dict[Role, Runs]:

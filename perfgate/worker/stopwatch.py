@@ -13,7 +13,7 @@ from .waiting import lost_time
 
 LONG_CALL_NS = 500_000  # Such a call may have started a process, and is long enough to be worth a search.
 PROBE_NS = 10_000_000
-AT_WORK = 0.2  # Of the busiest thread's processor time.
+AT_WORK = 0.2  # Of the busiest thread's processor time, or of a quarter of the call's if that is more.
 
 
 class Timing(NamedTuple):
@@ -57,7 +57,7 @@ class Stopwatch:
             queued, ran = queue.waited_ns() - queued_before, thread_time_ns() - ran_before
             if wall > LONG_CALL_NS:
                 tasks.find()
-            after = tasks.snapshot()
+            after = tasks.snapshot() if wall > LONG_CALL_NS or tasks.have_run_since(before) else before
             # A wait longer than the call fell just outside it.
             timing = self._timing(wall, Use(ran, queued if queued < wall else 0), before, after, cores)
             if isinstance(outcome, Streamed):
@@ -78,14 +78,14 @@ class Stopwatch:
 
     def _timing(self, wall: int, caller: Use, before: Snapshot, after: Snapshot, cores: int) -> Timing:
         threads, others_ran = [caller], max(0, after.ran - before.ran)
-        for thread, now in after.threads.items():
+        for thread, now in after.threads.items() if after is not before else ():
             if now != (was := before.threads.get(thread, Use(0, 0))):
                 threads.append(Use(now.ran - was.ran, min(wall, now.waited - was.waited)))
         unread = others_ran - sum(each.ran for each in threads[1:])
         is_unread = self._queue.counters is not None and unread > max(LONG_CALL_NS, (others_ran + caller.ran) // 10)
         unseen = Use(unread, int(2 * unread * self._waits_for_work())) if is_unread else Use(0, 0)
         lost, busiest = lost_time(wall, threads, unseen, cores), max(each.ran for each in (*threads, unseen))
-        at_work = sum(each.ran > AT_WORK * busiest for each in (*threads, unseen))
+        at_work = sum(each.ran > AT_WORK * max(busiest, (wall - lost.most) / 4) for each in (*threads, unseen))
         cpu = caller.ran + others_ran
         return Timing(wall - lost.most, lost.most, lost.most - lost.least, cpu, threads=max(1, at_work))
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, Iterator, NamedTuple
 
 NS_A_TICK = 10_000_000  # Of /proc/PID/stat.
+CLOCK_SLACK_NS = 2000  # Two clocks cannot be read at one moment.
 
 
 class Use(NamedTuple):
@@ -65,6 +66,11 @@ class Tasks:
                 threads[thread] = _read(counters)
         ran = time.process_time_ns() - time.thread_time_ns() + _ended_children_ns()
         return Snapshot(ran + sum(map(_descendant_ns, self._children)), threads)
+
+    def have_run_since(self, earlier: Snapshot) -> bool:
+        """Whether a new snapshot might differ. With many idle threads, this is far quicker than taking one."""
+        ran = time.process_time_ns() - time.thread_time_ns() + _ended_children_ns()
+        return bool(self._children or self._ended) or ran - earlier.ran > CLOCK_SLACK_NS
 
     def note_endings(self) -> None:
         """Has Python's threads and children report their use as they end, since Linux then forgets it."""

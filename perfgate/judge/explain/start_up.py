@@ -14,7 +14,7 @@ from perfgate.normalize.source import Place
 from perfgate.normalize.start_up import LineCost
 from perfgate.result import Check, StartUpCause
 from perfgate.text import and_more, shortened
-from perfgate.units import WRITERS, time
+from perfgate.units import WRITERS, size, time
 
 PHASES = {
     LOAD_TIME: ("load",),
@@ -31,12 +31,18 @@ def with_cause(check: Check, measure: Measure, head: Series, base: Series | None
     now, was = (median(each.value(measure) or 0 for each in side.samples) if side else 0 for side in (head, base))
     sentences = [check.message, *([_slower_phase(head, base)] if base and base.live and measure is COLD_START else [])]
     cause = _costliest_line(measure, head, base, costs, now - was) if base is None or Role.BASE in costs else None
-    if cause:
+    children = [median(each.child_bytes for each in side.samples) if side else 0 for side in (base, head)]
+    if measure is MEMORY and children[1] - children[0] > (now - was) / 2:
+        cause = None
+        sentences.append(
+            f"Its child processes hold {size(children[1])}" + f", up from {size(children[0])}" * bool(base)
+        )
+    elif cause:
         imports = f", which imports {and_more(cause.imports)}," if cause.imports else ""
         amount = f"{'adds' if base else 'takes'} {WRITERS[measure.unit](cause.added)}"
         sentences.append(f"{cause.file}:{cause.line}{imports} {amount}: {shortened(cause.text.strip(), 100)}")
     elif costs.get(Role.HEAD):
-        elsewhere = "a child process, another thread or a later run" if measure is MEMORY else "many lines"
+        elsewhere = "other threads and later runs" if measure is MEMORY else "many lines"
         sentences.append(f"No single line of the start is behind it. Look at {elsewhere}")
     return replace(check, message=". ".join(sentences), start_up_cause=cause)
 
