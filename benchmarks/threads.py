@@ -56,9 +56,8 @@ def main(folder: Path, trials: int) -> None:
     for name, rows in (("none", found[::2]), ("+25%", found[1::2])):
         verdicts, changes = [row["verdict"] for row in rows], [row["change"] for row in rows]
         counts = f"{len(rows)} | {verdicts.count('fail')} | {verdicts.count('inconclusive')}"
-        print(
-            f"| {name} | {counts} | {fmean(changes):+.1%} ({stdev(changes):.1%}) | {median(r['seconds'] for r in rows):.0f} s |"
-        )
+        seconds = median(row["seconds"] for row in rows)
+        print(f"| {name} | {counts} | {fmean(changes):+.1%} ({stdev(changes):.1%}) | {seconds:.0f} s |")
     print(f"\nThe work takes {median(row['base_us'] for row in found) / 1000:.0f} ms.")
 
 

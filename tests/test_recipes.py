@@ -116,7 +116,7 @@ PyMODINIT_FUNC PyInit__core(void) { return PyModule_Create(&module); }
 """
 IN_RUST = """
 #[no_mangle]
-pub extern "C" fn work() { std::thread::sleep(std::time::Duration::from_micros(MICROSECONDS)) }
+pub extern "C" fn work() { std::thread::sleep(std::time::Duration::from_micros({})) }
 """
 # The module of each build backend, with the files that it needs.
 BACKENDS = {
@@ -173,9 +173,13 @@ def test_a_compiled_package(repo, backend, tmp_path):
     for name, text in ({"pyproject.toml": project, "fast/__init__.py": "from ._core import work"} | files).items():
         repo.write(name, text)
     with_recipe(repo, "A compiled package").write(".gitignore", "build/\n*.egg-info\n__pycache__")
-    repo.write(path, code.replace("MICROSECONDS", "1000")).branch().write(path, code.replace("MICROSECONDS", "9000"))
+    if path == "a.c":  # setuptools does not see that a header has changed.
+        repo.write(path, f'#include "a.h"{code}')
+        path, code = "a.h", "#define MICROSECONDS {}"
+    repo.write(path, code.replace("{}", "1000")).branch()
     venv.create(job := tmp_path / "job", with_pip=True, symlinks=True)
     subprocess.run([job / "bin/pip", "install", "--quiet", "numpy", "cffi", repo.root], check=True)
+    repo.write(path, code.replace("{}", "9000"))
     before = {each: each.stat().st_mtime_ns for each in job.rglob("RECORD")}
     run = repo.check("--time-limit", "3s", env={"PERFGATE_PYTHON": str(job / "bin/python")})
     assert verdicts(run) == {"work": "fail"} and run.case["latency"]["change"] > 3, run

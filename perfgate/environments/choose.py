@@ -39,15 +39,15 @@ class Chosen(NamedTuple):
 class Environments:
     """Makes each environment of a run once."""
 
-    def __init__(self, options: RunOptions) -> None:
-        self.options = options
+    def __init__(self, options: RunOptions, head: Tree) -> None:
+        self.options, self._head = options, head
         self._packages: dict[object, Packages] = {}
         self._environments: dict[object, Environment] = {}
 
     def choose(self, role: Role, runtime: Runtime | None, tree: Tree, build: str | None, wanted: Wanted) -> Chosen:
         def environment(packages: Packages, named: str | None = None) -> Environment:
             if (key := (packages, tree, build, named)) not in self._environments:
-                self._environments[key] = Environment(packages, tree, named)
+                self._environments[key] = Environment(packages, tree, self._head, named)
             return self._environments[key]
 
         for_programs = _for_programs()

@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import PurePosixPath
 
 from packaging.markers import Marker, UndefinedEnvironmentName
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 
 from perfgate.system.job_python import job_python
 
@@ -28,6 +28,7 @@ class Declared:
     indexes: Mapping[str, str] = field(
         default_factory=dict
     )  # Where the file names one: by package, or by a lock's pin.
+    index_options: Sequence[str] = ()  # For uv: the indexes that the project names for all packages.
     conda: Sequence[Requirement] = ()  # uv cannot install these.
     is_locked: bool = False  # Whether every dependency of a dependency is listed too.
 
@@ -48,11 +49,13 @@ def as_requirement(line: str) -> Requirement | None:
     try:
         if text.endswith(".whl") and "@" not in text:
             return Requirement(f"{parse_wheel_filename(PurePosixPath(text).name)[0]} @ {text}")
+        if text.endswith((".tar.gz", ".zip")) and "@" not in text and ":" not in text:
+            return Requirement(f"{parse_sdist_filename(PurePosixPath(text).name)[0]} @ {text}")
         if re.match(r"[\w+]+://", text):
             egg = re.search(r"egg=([\w.-]+)", text) or re.search(r"//.*?/(?:[^@#]*/)?([\w.-]+?)(\.git)?([@#]|$)", text)
             return Requirement(f"{egg[1]} @ {text}") if egg else None
         return Requirement(text)
-    except (InvalidRequirement, InvalidWheelFilename):
+    except ValueError:
         return None
 
 

@@ -70,10 +70,14 @@ class Packages:
 class Environment:
     """Where one build of one tree runs, with its commands and workers. Nothing is made until it is needed."""
 
-    def __init__(self, packages: Packages, tree: Tree, named: str | None = None) -> None:
+    def __init__(self, packages: Packages, tree: Tree, head: Tree, named: str | None = None) -> None:
         """A Python that is `named` on the command line runs as it is, with no environment over it."""
-        self.packages, self._tree, self._named = packages, tree, named
+        self.packages, self._tree, self._head, self._named = packages, tree, head, named
         self.usage_log = tree.scratch.new_path("usage")  # Lists the modules that its build imported.
+
+    @property
+    def is_named(self) -> bool:
+        return self._named is not None
 
     @property
     def python(self) -> str:
@@ -91,10 +95,16 @@ class Environment:
 
     @cached_property
     def own_packages(self) -> OwnPackages:
-        return own_packages(self._tree, self.packages.python)
+        return own_packages(self._tree, self._head, self.packages.python)
 
     def built_packages(self) -> dict[str, Distribution]:
         return installed_in([self.site] if self.site else [])
+
+    def compiled_sites(self) -> list[Path]:
+        """Lists where its build or its `requirements` installed a compiled package of the repository's."""
+        layer = self.packages.layer
+        found = installed_in(filter(None, (self.site, layer.site if layer else None))).values()
+        return [each.metadata.parent for each in found if each.is_compiled_here]
 
     def own_modules(self) -> set[str]:
         """Names the modules that it does not take from the job, though the job may have them."""
@@ -115,14 +125,27 @@ class Environment:
             "PATH": os.pathsep.join(search),
             "PYTHONPATH": os.pathsep.join(filter(None, (str(self.startup_script.parent), job.get("PYTHONPATH")))),
         }
+        if "DIST_EXTRA_CONFIG" not in job:
+            variables["DIST_EXTRA_CONFIG"] = str(STARTUP.with_name("setuptools.cfg"))
         if not self._named:
             home = str(self._venv.home)
             variables["VIRTUAL_ENV"] = home
             to_the_job = {"UV_PROJECT_ENVIRONMENT": home, "UV_PYTHON": self.python, "UV_SYSTEM_PYTHON": "0"}
             variables |= {name: value for name, value in to_the_job.items() if name in job}
+            if self._jobs_folder:  # `uv sync` and `uv run` would change it.
+                variables["UV_PROJECT_ENVIRONMENT"] = home
+                if self._jobs_folder in command and not os.path.lexists(link := self._tree.root / self._jobs_folder):
+                    with suppress(OSError):
+                        link.symlink_to(home, target_is_directory=True)
             if "--system" in command:  # uv would pass over every virtual environment.
                 variables["UV_PYTHON"] = self.python
         return {**job, **variables}
+
+    @property
+    def _jobs_folder(self) -> str | None:
+        """The job's environment, or perfgate's, as a path from the checkout, if it lies inside."""
+        prefixes, head = (Path(each).resolve() for each in (self.packages.python.prefix, sys.prefix)), self._head.root
+        return next((each.relative_to(head).as_posix() for each in prefixes if head in each.parents), None)
 
     @cached_property
     def startup_script(self) -> Path:
@@ -138,7 +161,8 @@ class Environment:
         folders = (Path(each).resolve() for each in self.packages.python.package_path)
         copies = [str(each) for each in folders if not each.is_relative_to(head) or lies_in_an_environment(each, head)]
         copies += own.other_checkouts
-        return {"head": str(head), "own": str(self._tree.root), "sources": own.sources, "copies": copies}
+        places = {"head": str(head), "own": str(self._tree.root), "copies": copies}
+        return {**places, "sources": own.sources, "roots": sorted(own.roots)}
 
     @cached_property
     def _venv(self) -> Venv:

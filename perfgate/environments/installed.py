@@ -109,10 +109,10 @@ def _installed_in(folder: Path, _version: int) -> dict[str, Distribution]:
     return {normal_name(each[1]): Distribution(normal_name(each[1]), each[2], folder / each[0]) for each in matches}
 
 
-def files_of(package: str, python: Python) -> set[str]:
+def files_of(package: str, found: Distribution | None, python: Python) -> set[str]:
     """Lists the real paths of a package's files, whether pip or conda installed it."""
     paths: list[Path] = []
-    if found := installed_in(python.package_path).get(package):
+    if found:
         paths += [found.metadata.parent.resolve() / each for each in found.files]
     for record in Path(python.prefix, "conda-meta").glob("*.json"):
         if normal_name(record.stem.rsplit("-", 2)[0]) == package:

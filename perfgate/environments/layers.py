@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 
 from perfgate.environments.declared import name_of
 from perfgate.environments.installed import Distribution, installed_in
+from perfgate.environments.own_packages import projects_in
 from perfgate.environments.pip_settings import as_pip_would
 from perfgate.environments.requirements import Requirements, is_met
 from perfgate.environments.venvs import Venv, create_venv, uv_program
@@ -48,7 +49,9 @@ class Layer:
 
         scratch = tree.scratch
         if self.requirements.needs_the_tree:
-            return self._install(scratch.new_path("layer"), tree.whole(), scratch)
+            # uv would reuse the wheel that it built from a folder, unless the project file has changed.
+            afresh = [f"--reinstall-package={name}" for name, _ in projects_in(tree)]
+            return self._install(scratch.new_path("layer"), tree.whole(), scratch, afresh)
         job = sorted((each.name, each.label) for each in installed_in(self.python.package_path).values())
         facts = self.python.path, job, self.requirements.digest, list(map(str, self.wanted)), self.also
         digest = hashlib.sha256(repr([facts, sorted(self.upgraded)]).encode()).hexdigest()[:20]
@@ -65,13 +68,14 @@ class Layer:
                 (home / "complete").touch()
         return Venv(home)
 
-    def _install(self, home: Path, source: Path, scratch: Scratch) -> Venv:
+    def _install(self, home: Path, source: Path, scratch: Scratch, more: Sequence[str] = ()) -> Venv:
         """uv does not look beyond one environment, so it is shown the job's packages as stubs with no files."""
         venv, job = create_venv(home, self.python, scratch), installed_in(self.python.package_path)
         requirements, declared = self.requirements, self.requirements.declared
         for package in job.values():
             _write_stub(package, venv.site)
         options, env = as_pip_would(list(requirements.files.values()), scratch)
+        options += [*more, *declared.index_options, *["--index-strategy=first-index"] * bool(declared.index_options)]
         command = [uv_program(), "pip", "install", "--quiet", "--compile-bytecode", *options, "--python", venv.python]
 
         def run(*arguments: str) -> None:

@@ -47,10 +47,12 @@ def lock_file(path: str, read: Read) -> Declared:
     entries = _entries(read(path) or b"")
     if any(isinstance(each.get("source"), dict) and "type" not in each["source"] for each in entries):
         packages = [_of_uv(path, each) for each in entries]
-        roots = _roots_of_uv(packages, entries)
+        roots, options = _roots_of_uv(packages, entries), list[str]()
     else:
         packages = _with_extras_merged([_of_poetry_or_pdm(path, each) for each in entries], entries)
-        roots = _roots_of_project(beside(path, "pyproject.toml"), read)
+        project = pyproject(beside(path, "pyproject.toml"), read)
+        # Only PDM's lock does not say which index a package is from.
+        roots, options = _roots_of_project(project), list(project.index_options) * path.endswith("pdm.lock")
     here = [each for each in packages if any(map(applies, each.markers))]
     by_name: dict[str, list[Package]] = {}
     for package in sorted(here, key=lambda each: Version(each.version or "0"), reverse=True):
@@ -70,7 +72,7 @@ def lock_file(path: str, read: Read) -> Declared:
     rest = (choices[0].wanted for name, choices in by_name.items() if name not in known)
     groups[UNGROUPED] = list(filter(None, rest))
     indexes = {str(each.wanted): each.index for each in here if each.index}
-    return Declared(required, groups, indexes=indexes, is_locked=True)
+    return Declared(required, groups, indexes=indexes, index_options=options, is_locked=True)
 
 
 @cache
@@ -172,8 +174,7 @@ def _with_extras_merged(packages: list[Package], entries: list[Table]) -> list[P
     return plain
 
 
-def _roots_of_project(path: str, read: Read) -> dict[str, list[Edge]]:
-    project = pyproject(path, read)
+def _roots_of_project(project: Declared) -> dict[str, list[Edge]]:
     groups = {name: wanted for name, wanted in project.optional.items() if name != UNGROUPED}
     return {group: list(_edges_to(wanted)) for group, wanted in (groups | {"": project.required}).items()}
 

@@ -23,37 +23,39 @@ PROJECT_NAME = {
 class OwnPackages:
     """The repository's packages that the job has installed, as one side sees them."""
 
-    sources: dict[str, str | None] = field(default_factory=dict)  # By module: the folder in the tree that holds it.
+    sources: dict[str, str | None] = field(default_factory=dict)  # By module: its file or folder in the tree.
+    roots: set[str] = field(default_factory=set)  # The folders of the tree from which they were installed.
     compiled: set[str] = field(default_factory=set)  # Their extension modules, which exist only after a build.
     other_checkouts: list[str] = field(default_factory=list)  # Those that an editable install leads to.
 
 
-def own_packages(tree: Tree, python: Python) -> OwnPackages:
+def own_packages(tree: Tree, head_tree: Tree, python: Python) -> OwnPackages:
     """A package is the repository's if it was installed from the checkout, has a project's name, or has its content."""
     found, head, installed = OwnPackages(), tree.repository.root, installed_in(python.package_path)
     if not tree.tracked():
         return found
-    projects, packages = dict(_projects_in(tree)), dict(_packages_in(tree))
+    projects, packages = dict(projects_in(tree)), dict(_packages_in(tree))
     for package in installed.values():
-        origin = package.local_origin
-        is_from_here = origin and origin.is_relative_to(head) and not lies_in_an_environment(origin, head)
-        # A committed wheel is a dependency like any other.
-        if package.name in projects or (origin and is_from_here and origin.is_dir()):
-            folder = projects.get(package.name) or (
-                origin.relative_to(head).as_posix() if origin and is_from_here else ""
-            )
-            found.sources |= {name: _source_of(path, folder, tree) for name, path in _own_modules(package)}
+        origin, folder = package.local_origin, projects.get(package.name)
+        is_from_here = origin and origin.is_dir() and _is_source(origin, head)  # A committed wheel is a dependency.
+        if folder := folder or (origin.relative_to(head).as_posix() if origin and is_from_here else None):
+            for name, path in _own_modules(package):
+                found.sources[name] = _source_of(path, package, folder, tree)
+                # The side may have modules there that the copy lacks, such as those that the change renames.
+                if source := _source_of(path, package, folder, head_tree):
+                    root = f"/{source}".removesuffix(f"/{path.removesuffix('/__init__.py')}")
+                    found.roots.update([root[1:]] if root != f"/{source}" else [])
             found.compiled |= _compiled_in(package)
             if origin and not is_from_here and package.origin.get("dir_info", {}).get("editable"):
                 found.other_checkouts.append(str(origin))
                 found.sources |= {name: at for name, at in packages.items() if Path(at).is_relative_to(folder)}
     sites = [each for each in map(Path, python.package_path) if not _is_source(each, head)]
-    for name, folder in packages.items():
+    for name, source in packages.items():
         copy = next((site / name for site in sites if (site / name / "__init__.py").is_file()), None)
         if copy and name not in found.sources:
             owners = [each for each in installed.values() if f"{name}/__init__.py" in each.files]
-            if not owners or _shares_content(copy, head / folder / name):
-                found.sources[name] = folder
+            if not owners or _shares_content(copy, head / source):
+                found.sources[name] = source
                 found.compiled.update(*map(_compiled_in, owners))
     return found
 
@@ -71,7 +73,7 @@ def _compiled_in(package: Distribution) -> set[str]:
     return {name for name, path in package.modules.items() if not path.endswith(".py")}
 
 
-def _projects_in(tree: Tree) -> Iterator[tuple[str, str]]:
+def projects_in(tree: Tree) -> Iterator[tuple[str, str]]:
     """Gives the name and the folder of each project."""
     paths = [path for path in tree.tracked() if posixpath.basename(path) in PROJECT_NAME and not NOT_OWN.search(path)]
     for path in paths:
@@ -81,18 +83,27 @@ def _projects_in(tree: Tree) -> Iterator[tuple[str, str]]:
 
 
 def _packages_in(tree: Tree) -> Iterator[tuple[str, str]]:
-    """Gives the name and the parent folder of each top-level package, the shallowest last."""
+    """Gives the name and the folder of each top-level package, the shallowest last."""
     folders = {posixpath.dirname(path) for path in tree.tracked() if path.endswith("/__init__.py")}
     for folder in sorted(folders, key=lambda each: (-each.count("/"), each)):
         if posixpath.dirname(folder) not in folders and not NOT_OWN.search(f"{folder}/"):
-            yield posixpath.basename(folder), posixpath.dirname(folder) or "."
+            yield posixpath.basename(folder), folder
 
 
-def _source_of(installed: str, project: str, tree: Tree) -> str | None:
-    """Finds the folder of the tree in which an installed module's source lies."""
+def _source_of(installed: str, package: Distribution, project: str, tree: Tree) -> str | None:
+    """Finds an installed module's file in the tree, or its folder if it is a package."""
     paths = [Path(each) for each in tree.tracked() if f"/{each}".endswith(f"/{installed}")]
+    if not paths and installed.endswith("/__init__.py"):  # `package-dir` may give its folder another name.
+        inside = posixpath.dirname(installed)
+        modules = [each.removeprefix(inside) for each in package.modules.values() if each.startswith(f"{inside}/")]
+        folders = (at for _, at in _packages_in(tree) if Path(at).is_relative_to(project))
+        paths = [
+            Path(at, "__init__.py")
+            for at in folders
+            if sum(at + m in tree.tracked() for m in modules) > len(modules) / 2
+        ]
     path = min(paths, key=lambda each: (not each.is_relative_to(project), len(each.parts)), default=None)
-    return path.parents[1 if path.name == "__init__.py" else 0].as_posix() if path else None
+    return (path.parent if path.name == "__init__.py" else path).as_posix() if path else None
 
 
 def _shares_content(copy: Path, source: Path) -> bool:

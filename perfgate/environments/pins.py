@@ -55,6 +55,10 @@ class MovedPin:
     def is_condas(self) -> bool:
         return any(pin.is_condas for pin in self.was | self.now)
 
+    @property
+    def is_a_runtime(self) -> bool:
+        return not self.packages.isdisjoint(FAMILIES)
+
     def __str__(self) -> str:
         was, now = (" and ".join(sorted(pin.text for pin in pins)) or "nothing" for pins in (self.was, self.now))
         return f"{self.path} changes {was} to {now}"
@@ -86,13 +90,16 @@ def moved_pins(base: Tree, head: Tree, folder: str, named: list[str]) -> list[Mo
         # A file for another environment, such as requirements-min.txt, must not hide a move in the main one.
         main = [[pin for pin in side if not OTHER_ENVIRONMENT.search(pin.path)] for side in (was, now)]
         moves.append(_move(was, now) or (_move(*main) if all(main) else None))
+        # A new line in an old file may hold back a package that the base gets as another's dependency.
+        if not was and (added := {pin for pin in now if pin.decided_by and _is_readable(base, pin.path)}):
+            moves.append(MovedPin(set(), _deciding(list(added))))
     return list(filter(None, moves))
 
 
 def moved_ranges(before: Iterable[Requirement], after: Iterable[Requirement]) -> set[str]:
-    """Names the packages whose upper limit is gone or raised, so that `after` would get a newer release."""
+    """Names the packages whose pin or upper limit is gone or raised, so that `after` would get a newer release."""
     was, now = ([_as_pin(each, "", {}) for each in side] for side in (before, after))
-    names = {pin.package for pin in now if not pin.is_exact}
+    names = {pin.package for pin in was} - {pin.package for pin in now if pin.is_exact}
     return {name for name in names if _move(*([pin for pin in side if pin.package == name] for side in (was, now)))}
 
 
@@ -112,14 +119,22 @@ def _deciding(pins: list[Pin]) -> set[Pin]:
     return {pin for pin in pins if strength(pin) == max(strength(each) for each in pins if each.package == pin.package)}
 
 
+def _is_readable(tree: Tree, path: str) -> bool:
+    try:
+        return bool(tree.find(path) and tree.scratch.once((tree, path), lambda: declared_in(path, tree.read)))
+    except PerfgateError:
+        return False
+
+
 def _pins_in(tree: Tree, path: str) -> list[Pin]:
     if (content := tree.read(path)) is None:
         return []
     try:
         declared = declared_in(path, tree.read)
-    except PerfgateError:  # It must not block the change that corrects it, so each line counts as its words' pin.
+    except PerfgateError:  # It must not block the change that corrects it, so a line that names a runtime is its pin.
         lines = as_text(content).lower().splitlines()
         words = ((canonicalize_name(word), line) for line in lines for word in re.findall(r"[a-z][\w-]+", line))
+        words = ((word, line) for word, line in words if word in FAMILIES)
         return [
             Pin(word, frozenset([line]), True, f"a pin of {word} that cannot be read", path) for word, line in words
         ]
@@ -155,7 +170,7 @@ def _as_pin(requirement: Requirement, path: str, job: Mapping[str, Distribution]
 
 
 def _upper_limit(specifier: Specifier, found: Distribution | None) -> str | None:
-    """Installers take the newest release that fits, so a lower limit decides nothing. Nor does one on a later major."""
+    """Installers take the newest release that fits, so a lower limit decides nothing. Nor does one far ahead."""
     if specifier.operator == "===":
         return specifier.version
     operator, version = specifier.operator, Version(specifier.version.removesuffix(".*"))
@@ -166,7 +181,8 @@ def _upper_limit(specifier: Specifier, found: Distribution | None) -> str | None
         operator, version = "<", Version(".".join(map(str, (*kept, last + 1))))
     if found:
         installed = Version(found.version)
-        if version.major > installed.major or (
+        # No runtime has a next major release. Any other package may.
+        if version.major > installed.major + (found.name not in FAMILIES) or (
             operator == "!=" and version.release < installed.release[: len(version.release)]
         ):
             return None

@@ -8,7 +8,9 @@ from perfgate.environments.declared import Read
 
 INCLUDE = re.compile(r"(?:-[rc]\s*|--(?:requirement|constraint)[\s=]+)(\S+)")
 CONSTRAINTS = re.compile(r"-c|--constraint")
-LOCAL_FOLDER = re.compile(r"(?:(?:-e|--editable)[\s=]+(?:file:)?|(?=\.))(?!\S*(?:://|\.whl))([^\s\[;#]+)(?:\[(.*?)\])?")
+LOCAL_FOLDER = re.compile(
+    r"(?:(?:-e|--editable)[\s=]+(?:file:)?|(?=\.))(?!\S*(?:://|\.whl|\.tar\.gz|\.zip))([^\s\[;#]+)(?:\[(.*?)\])?"
+)
 
 
 def as_text(content: bytes) -> str:

@@ -86,7 +86,22 @@ def pyproject(path: str, read: Read, seen: frozenset[str] = frozenset()) -> Decl
     for group, wanted in (pair for old in older for pair in old.optional.items()):
         found[group] = [*found.get(group, []), *wanted]
     constraints, overrides = (for_here(uv.get(f"{kind}-dependencies", [])) for kind in ("constraint", "override"))
-    return Declared(required, found, constraints, overrides, _indexes(uv, poetry, tables))
+    return Declared(
+        required, found, constraints, overrides, _indexes(uv, poetry, tables), list(_index_options(tools, path))
+    )
+
+
+def _index_options(tools: Table, path: str) -> Iterator[str]:
+    """Gives the indexes that may serve any package, as options for uv."""
+    uv = tools.get("uv", {})
+    named = [*uv.get("index", []), *tools.get("poetry", {}).get("source", []), *tools.get("pdm", {}).get("source", [])]
+    named += [{"url": uv.get("index-url"), "default": True}, *({"url": each} for each in uv.get("extra-index-url", []))]
+    named += [{"url": each, "format": "flat"} for each in uv.get("find-links", [])]
+    for each in named:
+        if (url := each.get("url")) and not each.get("explicit") and each.get("priority") != "explicit":
+            is_flat = each.get("format") == "flat" or each.get("type") == "find_links"
+            yield "--find-links" if is_flat else "--default-index" if each.get("default") else "--index"
+            yield url if ":" in url or url.startswith("/") else local_url(path, url)
 
 
 def _indexes(uv: Table, poetry: Table, tables: Mapping[str, Table]) -> dict[str, str]:

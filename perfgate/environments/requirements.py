@@ -1,6 +1,7 @@
 """A side's `requirements`, and which of its packages are wanted in this job."""
 
 import hashlib
+import posixpath
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,8 +16,10 @@ from packaging.utils import canonicalize_name
 from perfgate.environments.declared import UNGROUPED, Declared, Read, as_requirement, name_of
 from perfgate.environments.formats import declared_in, is_for_pip
 from perfgate.environments.installed import Distribution
-from perfgate.environments.pip_files import INCLUDE, with_includes
+from perfgate.environments.own_packages import projects_in
+from perfgate.environments.pip_files import INCLUDE, LOCAL_FOLDER, with_includes
 from perfgate.errors import PerfgateError, suggest
+from perfgate.git.trees import Tree
 
 LOCAL = re.compile(r"^(-e|--editable|\.|(-f|--find-links)[\s=]*(?!\w+://)\S)|file:|(^|@\s*)[^\s:#]+\.whl", re.MULTILINE)
 Installed = Mapping[str, Distribution]
@@ -54,7 +57,16 @@ class Requirements:
             for wanted in (*lists, *declared.optional.values())
         )
         groups = dict(zip(declared.optional, optional, strict=True))
-        return replace(self, declared=Declared(required, groups, constraints, overrides, declared.indexes, conda))
+        kept = Declared(required, groups, constraints, overrides, declared.indexes, declared.index_options, conda)
+        return replace(self, declared=kept)
+
+    def lacks_a_folder(self, job: Installed, tree: Tree) -> bool:
+        """Whether it lists a project that each side must install. The job's editable install serves for all."""
+        lines = (line for text in self.files.values() for line in text.splitlines())
+        if not (listed := list(filter(None, map(LOCAL_FOLDER.match, lines)))):
+            return False
+        installed = {folder for name, folder in projects_in(tree) if name in job}
+        return any(not each[0].startswith("-") or posixpath.normpath(each[1]) not in installed for each in listed)
 
     def refuse_unknown_extras(self) -> None:
         known = [name for name in self.declared.optional if name != UNGROUPED]
@@ -76,7 +88,7 @@ class Requirements:
         if not self.files:
             groups = {"required": self.declared.required, **self.declared.optional}
             wanted |= {f"{each} in {group}" for group, members in groups.items() for each in members}
-            wanted |= {*self.extras, *self.declared.indexes.values()}
+            wanted |= {*self.extras, *self.declared.indexes.values(), *self.declared.index_options}
         wheels = sorted(self.wheels.values()) if self.needs_the_tree else []
         return hashlib.sha256(repr([sorted(wanted), wheels]).encode()).hexdigest()[:20]
 
@@ -84,7 +96,8 @@ class Requirements:
     def needs_the_tree(self) -> bool:
         """Whether a copy of the files would not do, as they point at others or lie outside the tree."""
         outside = any(Path(name).is_absolute() or name.startswith("..") for name in self.files)
-        is_local = any(each.url and each.url.startswith(".") for each in self.declared.everything)
+        places = [*(each.url or "/" for each in self.declared.everything), *self.declared.index_options[1::2]]
+        is_local = any(":" not in each and not each.startswith("/") for each in places)
         return outside or is_local or any(LOCAL.search(text) for text in self.files.values())
 
     def wanted(self, job: Installed, sides: Sequence["Requirements"]) -> list[Requirement]:

@@ -32,7 +32,11 @@ def packages_for(
     own, job = sides[0], installed_in(usual.package_path)
     limits = [each for each in own.declared.constraints if name_of(each) in job]
     agree = all(each.digest == own.digest for each in sides)
-    if agree and all(is_met(each, job) for each in (*own.wanted(job, sides), *limits)):
+    if (
+        agree
+        and not own.lacks_a_folder(job, tree)
+        and all(is_met(each, job) for each in (*own.wanted(job, sides), *limits))
+    ):
         return Packages(usual)
     python = job_python()
     job = installed_in(python.package_path)
@@ -44,7 +48,10 @@ def packages_for(
         also.append("numpy")
     if runtime and runtime.module != "numpy" and not python.has(runtime.module) and names.isdisjoint(own.runtime):
         also.append(runtime.packages[0])
-    layer, upgraded = None, {name for other in others for name in moved_ranges(other, wanted)}
+    own_limits, *limited = (
+        [*pins, *side.declared.constraints] for side, pins in zip(sides, (wanted, *others), strict=True)
+    )
+    layer, upgraded = None, {name for other in limited for name in moved_ranges(other, own_limits)}
     if also or own.needs_the_tree or not own.declared.is_locked or not all(is_met(each, job) for each in wanted):
         announce()
         layer = Layer(python, own, wanted, also, upgraded).installed(tree)

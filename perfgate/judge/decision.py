@@ -12,7 +12,7 @@ from perfgate.units import WRITERS
 
 # A failure is sampled until its size is known to within this share, since an approval is offered at that size.
 SIZE_PRECISION = 0.1
-APPROVAL_ROOM = 0.2  # Of the approved size. A large ratio differs more between machines than a small one.
+APPROVAL_ROOM = 0.12  # Of the log of the approved ratio. A large ratio differs more between machines than a small one.
 REASONS: dict[Verdict, Reason] = {"pass": "within_budget", "accepted": "approved", "inconclusive": "undecided"}
 
 
@@ -37,7 +37,7 @@ def limit_with(budget: float, allowed: float | None, is_a_drop: bool = False) ->
         return budget
     if is_a_drop:
         return 1 - 1 / (1 + limit_with(budget / (1 - budget), allowed / (1 - allowed)))
-    return allowed + budget * (1 + allowed) + APPROVAL_ROOM * allowed
+    return math.pow(1 + allowed, 1 + APPROVAL_ROOM) * (1 + budget) - 1
 
 
 def size_to_approve(interval: Interval, is_a_drop: bool = False) -> float:

@@ -81,8 +81,8 @@ def notes_about(case: Case, evidence: Evidence) -> Iterator[str]:
 
 
 def _slower_on_average(case: Case, evidence: Evidence, base: Series, checks: list[Check]) -> Iterator[str]:
-    verdicts = {check.name: check.verdict for check in checks}
-    if MEAN.name in verdicts or verdicts.get(LATENCY.name) != "pass" or not gives(base, MEAN):
+    changes = {check.name: check.value or 0 for check in checks}
+    if MEAN.name in changes or changes.get(LATENCY.name, 0) > case.latency_budget or not gives(base, MEAN):
         return
     mean = change_in(MEAN, evidence.head, base, evidence, RISK_OF_A_WARNING)
     if mean.low > case.latency_budget:

@@ -52,7 +52,7 @@ class SideMaker:
     ) -> None:
         """`base` is the one tree that the head is compared with, if there is just one."""
         self._head, self._seed = head, options.seed or 0
-        self._environments = Environments(options)
+        self._environments = Environments(options, head)
         self._large_files = LargeFiles(head, base, options.progress)
         self._builds = Builds(options.progress, head.scratch, self._large_files)
         self._view_of, self.source_of = cache(partial(SideView, shared_caches=shared_caches)), cache(_source_in)
@@ -97,8 +97,12 @@ class SideMaker:
             self._large_files.fetch_for(inputs, tree)
         if benchmark.build and kind.can_run:
             others = [kind_of(each).inputs(each) for each in (config.benchmarks.values() if config else ())]
-            variables = builds.variables(view.variables, benchmark.build) | {USAGE_VARIABLE: str(builds.usage_log)}
+            variables = builds.variables(view.variables, " ".join([benchmark.build, *inputs.arguments])) | {
+                USAGE_VARIABLE: str(builds.usage_log)
+            }
             built = self._builds.build(role, view, inputs, Shell(variables, builds.packages.python.sites), others)
+            if builds.built_packages() and not inputs.artifact and not runs.is_named:
+                runs = builds  # They differ if another environment than perfgate's is active.
         if not kind.scripts(benchmark, tree):
             for path in kind.to_lend(benchmark, self._head):
                 is_inside = (tree.root / path).resolve().is_relative_to(tree.root)

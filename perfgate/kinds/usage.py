@@ -3,12 +3,12 @@
 import os
 import re
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perfgate.environments.installed import files_of
 from perfgate.kinds.dependencies import Dependencies
@@ -16,6 +16,9 @@ from perfgate.normalize.sample import Role
 from perfgate.run.side import Side, SideError, UnequalSidesError
 from perfgate.system.job_python import lies_in_an_environment
 from perfgate.text import and_more
+
+if TYPE_CHECKING:
+    from perfgate.environments.pins import MovedPin
 
 # Every worker reads these, and perfgate may be gating itself.
 WORKER = str(Path(__file__).parents[1] / "worker")
@@ -62,7 +65,9 @@ class Usage:
         return sorted(each.removeprefix(prefix).replace(os.sep, "/") for each in paths)
 
     def imports_numpy(self) -> bool:
-        """Whether any module outside numpy and the standard library mentions it."""
+        """Whether numpy may be more than the worker's own, as a module outside the standard library mentions it."""
+        if not self.is_a_workers:
+            return True
         others = (n for n in self.modules if n.partition(".")[0] not in {"numpy", *sys.stdlib_module_names})
         files = (Path(self.modules[name]) for name in others if not self.modules[name].startswith(WORKER))
         return any(file.is_file() and b"numpy" in file.read_bytes() for file in files)
@@ -86,7 +91,7 @@ def check_usage(sides: Mapping[Role, Side], used: Mapping[Role, Usage], checks_s
                     f"the {role}'s run read the head's {taken[0]}, so both sides would run the same. "
                     "Have the benchmark find its files by relative paths, or from __file__",
                 )
-            for problem in (*_unequal(head, own, other, used[role], role), *used_pins(other, used[role], own)):
+            for problem in (*_unequal(head, own, other, used[role], role), *used_pins(other, used[role], head, own)):
                 raise UnequalSidesError(role, problem)
 
 
@@ -94,6 +99,7 @@ def _is_the_heads_own(path: str, head: Dependencies) -> bool:
     """Whether a file in the head's tree is tracked, or is code that was made there."""
     file = head.tree.root / path
     is_shared = lies_in_an_environment(file, head.tree.root) or any(map(file.is_relative_to, head.view.folders.shared))
+    is_shared = is_shared or bool(VERSION_MODULE.fullmatch(file.stem))
     is_made_there = CODE.search(path) and not is_shared and not file.is_relative_to(head.tree.scratch.directory)
     return path in head.tree.tracked() or bool(is_made_there and file.is_file())
 
@@ -102,7 +108,7 @@ def _unequal(head: Dependencies, own: Usage, other: Dependencies, theirs: Usage,
     root, started = head.tree.root, head.tree.scratch.started_ns
     for name, file in ((n, Path(each)) for n, each in own.modules.items() if each.startswith(f"{root}{os.sep}")):
         path = file.relative_to(root).as_posix()
-        if name in theirs.modules or VERSION_MODULE.fullmatch(name.rpartition(".")[2]):
+        if name in theirs.modules:
             continue
         is_left_over = (
             head.tree.is_ignored(path) and _is_the_heads_own(path, head) and file.stat().st_ctime_ns < started
@@ -134,25 +140,33 @@ def _written_for_both(head: Dependencies, own: Usage, theirs: Usage) -> Iterator
                 yield file
 
 
-def used_pins(base: Dependencies, *usages: Usage, are_of_builds: bool = False) -> Iterator[str]:
+def used_pins(
+    base: Dependencies, bases: Usage, head: Dependencies, heads: Usage, are_of_builds: bool = False
+) -> Iterator[str]:
     """Describes the packages that were used, and whose pins moved though both sides have one version."""
-    python = (base.built_in if are_of_builds else base.runs_in).packages.python
 
-    def is_used(package: str) -> bool:
-        if are_of_builds and package in INSTALLERS:
+    def uses(side: Dependencies, usage: Usage, package: str) -> bool:
+        environment = side.built_in if are_of_builds else side.runs_in
+        if (are_of_builds and package in INSTALLERS) or (package == "numpy" and not usage.imports_numpy()):
             return False
-        files = files_of(package, python)
-        own = (each for each in usages if package != "numpy" or not each.is_a_workers or each.imports_numpy())
-        return any(not files.isdisjoint(each.real_paths) for each in own)
+        found = (environment.packages.installed() | environment.built_packages()).get(package)
+        return not files_of(package, found, environment.packages.python).isdisjoint(usage.real_paths)
 
-    if used := [pin for pin in base.unmet_pins if any(map(is_used, pin.packages))]:
-        yield moved_pin_error(and_more(list(map(str, used))), used[0].path, used[0].is_condas, base)
+    def is_used(pin: "MovedPin") -> bool:
+        """A package that only one side lists matters if the other gets it anyway."""
+        sides = [*([(base, bases)] if pin.now else []), *([(head, heads)] if pin.was else [])]
+        return any(uses(*side, package) for side in sides for package in pin.packages)
+
+    if used := list(filter(is_used, base.unmet_pins)):
+        yield moved_pin_error(used, base)
 
 
-def moved_pin_error(moved: str, path: str, is_condas: bool, base: Dependencies) -> str:
-    named = base.inputs.benchmark.requirements
+def moved_pin_error(pins: "Sequence[MovedPin]", base: Dependencies) -> str:
+    named, path, moved = base.inputs.benchmark.requirements, pins[0].path, and_more(list(map(str, pins)))
     fix = f"Under `requirements`, name {path} in place of {named}" if named else f"Add `requirements: {path}`"
-    if is_condas and (named or "onnxruntime" not in moved):
+    if pins[0].packages & base.built_in.built_packages().keys():
+        fix = f"The build installs its own version. Give it --no-deps, with `requirements: {path}`"
+    if pins[0].is_condas and (named or not pins[0].is_a_runtime):
         fix = "Make the base's environment with conda, and pass its Python as --baseline-python"
     else:
         fix += ", or pass --baseline-python"

@@ -131,6 +131,8 @@ class Chooser:
             return _uncompared(lineup, problem)
         if problem:
             return _warned(lineup, f"It is new, and was not compared, because {problem}.")
+        if path := base.unreadable_requirements.get(lineup.case.benchmark_name):
+            lineup = _warned(lineup, f"The base's {path} does not parse, so the head's was used for both.")
         lineup = replace(lineup, changes=tuple(_edited_scripts(head, side)))
         is_the_same = side.cannot_differ_from(head) and not Dependencies.of(side).unmet_pins
         if is_the_same and not self.options.always_measure:

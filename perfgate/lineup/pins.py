@@ -18,19 +18,21 @@ def with_unmet_pins(reference: Reference, benchmark: Benchmark, head: Side, base
 
     records = Dependencies.of(head), Dependencies.of(base)
     now, was = (each.built_in.versions() | each.runs_in.versions() for each in records)
+    overridden = {name for each in records for name in each.built_in.built_packages()}
     unmet = [
         pin
         for pin in moved
-        if (pin.is_condas or pin.path != benchmark.requirements)
+        if (pin.is_condas or pin.path != benchmark.requirements or pin.packages & overridden)
         and all(now.get(package) == was.get(package) for package in pin.packages)
     ]
-    record = replace(records[1], unmet_pins=unmet)
-    problem = next(
-        used_pins(record, *(Usage.of_log(each.built_in.usage_log) for each in records), are_of_builds=True), None
+    record, (heads, bases) = (
+        replace(records[1], unmet_pins=unmet),
+        (Usage.of_log(each.built_in.usage_log) for each in records),
     )
+    problem = next(used_pins(record, bases, records[0], heads, are_of_builds=True), None)
     if record.inputs.artifact and (runtime := kind_of(benchmark).runtime(benchmark)):
         # A model uses its runtime. Only a run can tell what that or the user's native code loads.
-        for pin in (each for each in unmet if each.packages & {*runtime.packages} and not head.runtime_folders):
-            problem = moved_pin_error(str(pin), pin.path, pin.is_condas, record)
+        if own := [pin for pin in unmet if pin.was and pin.packages & {*runtime.packages} and not head.runtime_folders]:
+            problem = moved_pin_error(own, record)
         record = replace(record, unmet_pins=[pin for pin in unmet if pin.is_condas or record.inputs.libraries])
     return replace(base, dependencies=record), problem

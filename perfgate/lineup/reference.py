@@ -35,6 +35,7 @@ class Reference:
         self.project, self.commit, self.tree = project, commit, project.at(commit)
         self.config: Config | None = None
         self.config_fault: str | None = None
+        self.unreadable_requirements: dict[str, str] = {}  # By benchmark: the file.
         self._config_text = b""
         if path := config_path or earlier_path(project.config, project.tree, self.tree):
             self._config_text = self.tree.read(path) or b""
@@ -187,7 +188,11 @@ class Reference:
         """Reads this commit's requirements, from the head's path if its own config names none."""
         head, name = self.project.config.benchmarks[benchmark], self.name_of(benchmark)
         own = self.config.benchmarks[name] if self.config and name else head
-        return requirements_in(self.tree, own, head.requirements)
+        try:
+            return requirements_in(self.tree, own, head.requirements)
+        except PerfgateError:  # It must not block the change that corrects it.
+            self.unreadable_requirements[benchmark] = own.requirements or head.requirements or ""
+            return None
 
     def _moved_pins(self, requirements: str | None) -> "list[MovedPin]":
         named = [requirements] if requirements else []

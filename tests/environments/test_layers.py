@@ -93,3 +93,49 @@ def test_an_index_is_reached_with_pips_authority_and_client_certificate(scripted
         bumped(scripted, "requirements.txt", "lib=={}")
         assert "certificate" in scripted.check(env=env | {"UV_HTTP_RETRIES": "0"}).case["error"]
         assert times(scripted.check(env=env | {"REQUESTS_CA_BUNDLE": str(tmp_path / "authority.pem")})) == [1000, 5000]
+
+
+def test_a_new_pin_of_a_dependencys_dependency_leaves_the_base_the_newest(scripted, job):
+    job.install("big", 1, requires=["lib"]).install("lib", 1).publish("lib", 1, 5)
+    run = bumped(scripted, "requirements.txt", "big\n{}", "import lib; print(6000 - lib.TIME)", ("", "lib==1")).check()
+    assert times(run) == [1000, 5000]
+
+
+def test_a_projects_own_index_serves_any_package(scripted, job, tmp_path):
+    job.install("big", 1).install("lib", 5).publish("lib", 1, index=tmp_path / "own")
+    project = f'[project]\ndependencies = ["lib=={{}}"]\n[[tool.uv.index]]\nurl = "{(tmp_path / "own").as_uri()}"'
+    assert times(bumped(scripted, "pyproject.toml", project).check()) == [1000, 5000]
+
+
+def test_a_lock_that_does_not_parse_at_the_base_does_not_block_its_repair(scripted, job):
+    job.install("big", 1).install("lib", 1)
+    run = bumped(scripted, "poetry.lock", LOCKED.format(1) + "\n{}", versions=("<<<<<<<", "")).check()
+    assert run.status == 0 and "The base's poetry.lock does not parse" in run.err
+
+
+def test_a_listed_project_is_installed_afresh_for_each_side(scripted, job):
+    backend = (
+        f"import os; os.system('{job.python} -I setup.py -q bdist_wheel -d ' + folder); return 'net-1-py3-none-any.whl'"
+    )
+    scripted.write("p/setup.py", "import setuptools; setuptools.setup(name='net', version='1', py_modules=['net'])")
+    scripted.write("p/own.py", f"def build_wheel(folder, *_, **__): {backend}").write("r.txt", "./p")
+    scripted.write("p/pyproject.toml", '[build-system]\nrequires = []\nbuild-backend = "own"\nbackend-path = ["."]')
+    timed_by(scripted, "import net", "requirements: r.txt").write("p/net.py", "print(1000)").branch()
+    assert [times(scripted.write("p/net.py", f"print({t})").check())[1] for t in (3000, 5000)] == [3000, 5000]
+
+
+def test_a_build_that_installs_one_version_on_both_sides_is_an_error(scripted, job):
+    job.install("big", 1).install("lib", 5).publish("lib", 1, 5)
+    code = "import os; os.system('uv pip install --quiet lib && python -c \"import lib; print(9)\"')"
+    assert "The build installs its own version" in bumped(scripted, "poetry.lock", LOCKED, code).check().case["error"]
+
+
+def test_uv_sync_leaves_the_jobs_environment_in_the_checkout_alone(scripted, job, monkeypatch):
+    job.install("lib", 1).site.parents[2].rename(scripted.root / ".venv")
+    monkeypatch.setenv("PERFGATE_PYTHON", str(scripted.root / ".venv/bin/python"))
+    scripted.config("benchmarks: {net: {model: net.onnx, build: uv sync && .venv/bin/python make.py > net.onnx}}")
+    scripted.write("pyproject.toml", '[project]\nname = "app"\nversion = "1"').write(
+        ".gitignore", ".venv\n*.onnx\n*.lock"
+    )
+    run = scripted.write("make.py", "print(1000)").branch().write("make.py", "print(5000)").check()
+    assert times(run) == [1000, 5000] and list(scripted.root.glob(".venv/lib/*/site-packages/lib"))

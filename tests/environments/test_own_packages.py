@@ -68,3 +68,22 @@ def test_forked_workers_import_their_own_side_even_through_a_shared_library(live
     work = "import time\ndef work(): time.sleep({})"
     (case,) = live.write(SOURCE, work.format(0.001)).branch().write(SOURCE, work.format(0.02)).gate().cases
     assert case.verdict == "fail" and min(each.latency_us for each in case.samples["head"]) > 20_000
+
+
+@pytest.mark.parametrize(
+    ("installed", "was", "now"),
+    [
+        ("acme/new.py", "src/acme/old.py", "src/acme/new.py"),
+        ("new/__init__.py", "src/old/__init__.py", "src/new/__init__.py"),
+        ("new/__init__.py", "lib/__init__.py", "lib/__init__.py"),
+    ],
+    ids=["in a namespace", "renamed", "from a folder of another name"],
+)
+def test_each_side_finds_its_source_wherever_the_copy_came_from(scripted, job, installed, was, now):
+    job.install("net", 1, {installed: "print(3000)"})
+    name = installed.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+    timed_by(scripted, f"import {name.replace('new', 'old') if was != now else name}")
+    scripted.write("p/pyproject.toml", '[project]\nname = "net"').write(f"p/{was}", "print(1000)").branch()
+    scripted.git("rm", f"p/{was}")
+    scripted.write(f"p/{now}", "print(5000)").write("make.py", f"import {name}").commit()
+    assert times(scripted.check()) == [1000, 5000]

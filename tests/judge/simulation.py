@@ -59,9 +59,9 @@ def model(size, ops=1):
     return {f"Op{number}": (1000 * size, 1, 1) for number in range(ops)}
 
 
-def run_case(case, alpha, machine):
+def run_case(case, alpha, machine, allowed=None):
     evidence = Evidence(*(Series() for _ in machine.sides))
-    criteria = Criteria(case, Risk(alpha))
+    criteria = Criteria(case, Risk(alpha), allowed or {})
     trial = Trial(criteria, evidence, case.benchmark.time_limit / 1e6, UntilSettled(criteria))
     while not trial.is_over:
         trial.add(machine.sample(), machine.taken * SECONDS_A_PAIR)
@@ -94,6 +94,21 @@ def creeping(random):
     while paired(DRIFT, model(1.01 ** (step + 1)), model(1.01**step), model(1))(random) != "fail":
         step += 1
     return round(100 * (1.01 ** (step + 1) - 1))
+
+
+def approved(size):
+    """The size that a failure offers is checked again on a machine where the log of the ratio differs by about 3%."""
+
+    def trial(random):
+        def check(allowed=None):
+            machine = NoisyMachine(random, model(size ** random.normal(1, 0.03)), model(1))
+            return run_case(case_with(), 0.01, machine, allowed)[0]
+
+        while (first := check()).verdict != "fail":
+            pass
+        return check({"latency": np.ceil(first.size_to_approve * 100) / 100}).verdict
+
+    return trial
 
 
 def reshaped(each_call):
@@ -139,4 +154,6 @@ if __name__ == "__main__":
             + " | ".join(f"{counts[each] / 2000:.1%}" for each in ("pass", "inconclusive", "fail"))
             + " |"
         )
+    for size in (1.1, 1.3, 2, 5, 20):
+        print(f"An approval of a ratio of {size}:", dict(outcomes(approved(size), 1000)))
     print("Steps of 1% stop at a drift of", sorted(outcomes(creeping, 200).items()))

@@ -34,8 +34,8 @@ def test_an_inconclusive_check_says_what_would_settle_it():
     assert "samples would settle it" in check.message
 
 
-@pytest.mark.parametrize(("head", "verdict"), [(104, "pass"), (119, "accepted"), (121, "fail")])
-def test_an_approval_accepts_its_size_plus_the_budget(head, verdict):
+@pytest.mark.parametrize(("head", "verdict"), [(104, "pass"), (122, "accepted"), (124, "fail")])
+def test_an_approval_accepts_its_size_with_some_room_and_the_budget(head, verdict):
     assert last(timed(*[100] * 5), timed(*[head] * 5), allowed={"latency": 0.15}).verdict == verdict
 
 

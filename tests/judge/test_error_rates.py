@@ -11,7 +11,7 @@ from perfgate.judge.evidence import Evidence, Series
 from perfgate.measures import LATENCY
 from perfgate.normalize.sample import Sample
 from perfgate.stats.intervals import Risk, sequential
-from tests.judge.simulation import SCENARIOS, NoisyMachine, creeping, model, outcomes, run_case
+from tests.judge.simulation import SCENARIOS, NoisyMachine, approved, creeping, model, outcomes, run_case
 from tests.samples import case_with
 
 
@@ -112,3 +112,8 @@ def test_three_recordings_catch_more_than_one():
 
 def test_steps_of_one_percent_do_not_add_up_for_ever():
     assert max(outcomes(creeping, 10)) <= 30
+
+
+@pytest.mark.parametrize("size", [1.1, 2, 20])
+def test_the_approval_that_a_failure_offers_is_accepted_on_another_machine(size):
+    assert at_most(100 - outcomes(approved(size), 100)["accepted"], 100, 0.01)

@@ -74,7 +74,9 @@ def test_a_loosened_budget_is_shown(scripted, was, now):
 )
 def test_a_crowded_machine_cannot_tell_what_threads_gain(threads, head_us, waited, verdict):
     head, base = (
-        Series([Sample({LATENCY: np.array([time + n])}, threads=count, waited_share=waited) for n in range(5)])
+        Series(
+            [Sample({LATENCY: np.array([time + n])}, threads=count, cores=count, waited_share=waited) for n in range(5)]
+        )
         for time, count in zip((head_us, 1000), threads, strict=True)
     )
     assert judge(Criteria(case_with(), Risk(0.01)), Evidence(head, base))[0].check.verdict == verdict

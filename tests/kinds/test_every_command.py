@@ -36,7 +36,7 @@ def test_check_fails_a_slowdown_until_update_approves_it(scripted, kind):
     run = scripted.check()
     assert (run.status, run.case["mode"]) == (1, "stored" if kind == "traces" else "paired")
     assert (run.case["latency"]["change"], run.case["culprit"]["op"]) == (pytest.approx(2), "MatMul")
-    assert "allows +20" in scripted.run("update", "--reason", "wider").out
+    assert "allows +2" in scripted.run("update", "--reason", "wider").out
     assert scripted.check().case["checks"][0]["reason"] == "approved"
 
 

@@ -91,7 +91,7 @@ def test_the_base_is_never_given_the_code_that_a_new_benchmark_lies_beside(live)
 
 def test_a_generator_inside_a_tuple_is_refused(live):
     (case,) = changed(live, bench="def setup():\n    return lambda: ((x for x in 'ab'), 1)").gate().cases
-    assert case.verdict == "error" and "a generator inside a tuple" in case.error
+    assert case.verdict == "error" and "result[0] is a generator" in case.error
 
 
 def test_an_outputs_budget_never_passes_over_what_it_cannot_compare(live):

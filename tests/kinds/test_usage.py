@@ -15,10 +15,14 @@ def error_of(repo):
     return repo.gate().cases[0].error or ""
 
 
-@pytest.mark.parametrize(("module", "is_refused"), [("_native", True), ("_version", False)])
-def test_an_untracked_module_that_only_the_head_has_is_an_error(live, module, is_refused):
-    live.config(CONFIG).write("bench.py", OPTIONAL.format(module) + SETUP).write(".gitignore", "_*.py").branch()
-    assert (f"only the head imported {module}.py" in error_of(live.write(f"{module}.py", ""))) == is_refused
+def test_an_untracked_module_that_only_the_head_has_is_an_error(live):
+    live.config(CONFIG).write("bench.py", OPTIONAL.format("_native") + SETUP).write(".gitignore", "_*.py").branch()
+    assert "only the head imported _native.py" in error_of(live.write("_native.py", ""))
+
+
+def test_the_base_is_lent_a_generated_version_module(live):
+    live.config(CONFIG).write("bench.py", f"import net._version{SETUP}").write("net/__init__.py", "")
+    assert not error_of(live.write(".gitignore", "_version.py").branch().write("net/_version.py", ""))
 
 
 def test_an_extension_that_only_the_installed_copy_has_is_an_error(live, job):
@@ -43,6 +47,22 @@ def test_a_moved_pin_stops_only_a_benchmark_that_uses_the_package(live, job, pac
     error = error_of(live.branch().write("requirements.txt", f"{package}==2"))
     assert ("changes lib==1 to lib==2" in error and "Add `requirements: requirements.txt`" in error) == is_refused
     assert is_refused or not error
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "uses", "status"),
+    [
+        ("lib", "lib<3", "lib", 2),
+        ("./lib-1.tar.gz", "./lib-2.tar.gz", "lib", 2),
+        ("other", "other\nlib==2", "lib", 2),
+        ("other", "other\nlib==2", "os", 0),
+    ],
+    ids=["a cap on the next major", "a source archive", "a new pin that the base uses", "a new dependency"],
+)
+def test_what_else_moves_a_pin(scripted, job, was, now, uses, status):
+    job.install("lib", 2)
+    timed_by(scripted, f"import {uses}; print(9)").write("requirements.txt", was).branch()
+    assert scripted.write("requirements.txt", now).write("make.py", "import lib; print(9)").check().status == status
 
 
 def test_a_moved_pin_stops_a_build_that_uses_the_package_until_it_is_waived(scripted, job):

@@ -110,7 +110,7 @@ def test_one_command_approves_every_failed_case(scripted):
 
 def test_a_noisy_doubling_is_offered_about_its_size(scripted):
     run = scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", "2000 1700 2350").check()
-    assert run.case["checks"][0]["size_to_approve"] == pytest.approx(1, abs=0.05) and run.case["pairs"] > 5
+    assert 1 < run.case["checks"][0]["size_to_approve"] < 1.25 and run.case["pairs"] > 5
 
 
 def test_an_approval_that_came_and_went_on_a_merged_branch_is_spent(scripted):

@@ -106,6 +106,34 @@ def test_waiting_behind_its_own_child_counts(one_core):
 
 
 def test_elsewhere_it_is_wall_time(crowded, monkeypatch):
-    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setattr("perfgate.worker.tasks._open_counters", lambda _: None)
     own, waited = at_a_low_priority(work)
     assert own > 2 and waited == 0
+
+
+def on_a_new_thread():
+    (thread := threading.Thread(target=work)).start()
+    thread.join()
+
+
+def in_a_child():
+    subprocess.run([sys.executable, "-Sc", f"import time\nwhile time.process_time_ns() < {WORK_NS}: pass"], check=True)
+
+
+@pytest.mark.parametrize("call", [on_a_new_thread, in_a_child])
+def test_the_wait_of_a_thread_or_child_that_has_ended_is_left_out(crowded, monkeypatch, call):
+    monkeypatch.setattr(threading.Thread, "_bootstrap_inner", threading.Thread._bootstrap_inner)  # To be put back.
+    monkeypatch.setattr(os, "waitpid", os.waitpid)
+
+    def timed():
+        (stopwatch := Stopwatch()).tasks.note_endings()
+        return stopwatch.time(call, 1)[0]
+
+    with ThreadPoolExecutor(1, initializer=os.nice, initargs=[5]) as thread:
+        timing = thread.submit(timed).result()
+    assert 0.9 * WORK_NS < timing.cpu < 1.1 * timing.own < timing.waited
+
+
+def test_a_planted_slowdown_needs_no_processor_clock(monkeypatch):
+    monkeypatch.setattr("perfgate.worker.stopwatch.thread_time_ns", lambda: 0)
+    assert 100_000 <= min(Stopwatch().spin(100_000) for _ in range(50)) < 1_000_000

@@ -25,7 +25,10 @@ def is_within(path: str, folder: str) -> bool:
 class SideFinder:
     """Corrects what the other finders find, where that is the head's code or an installed copy of the repository's."""
 
-    def __init__(self, head: str, own: str, own_site: str, sources: dict[str, str | None], copies: list[str]) -> None:
+    def __init__(
+        self, head: str, own: str, own_site: str, sources: dict[str, str | None], copies: list[str], roots: list[str]
+    ) -> None:
+        self.roots = [os.path.normpath(os.path.join(own, each)) for each in roots]
         self.head, self.own, self.sources, self.copies = head, own, sources, copies
         self.installed_here = {name.partition(".")[0] for name in os.listdir(own_site)} if own_site else set()
         self.missed: set[str] = set()
@@ -45,22 +48,35 @@ class SideFinder:
             finders.insert(0, PathFinder)
         spec: ModuleSpec | None = next(filter(None, (each.find_spec(name, path, target) for each in finders)), None)
         if spec is None:
-            self.missed.add(name)
-            return None
+            return self._instead(name, [], path, is_absent=True)
         places = [spec.origin] if spec.has_location and spec.origin else list(spec.submodule_search_locations or [])
         if spec.has_location and spec.submodule_search_locations is not None:
             places = [os.path.dirname(each) for each in places]
         is_own = any(f"{name}.".startswith(f"{each}.") for each in self.sources)
         if is_own and any(is_within(os.path.realpath(place), copy) for place in places for copy in self.copies):
             source = self.sources.get(name)
-            folders = [os.path.normpath(os.path.join(self.own, source))] if source else []
-        elif self.own != self.head and any(self.remapped(place) != place for place in places):
-            folders = [os.path.dirname(self.remapped(place)) for place in places]
-        else:
-            return spec
+            return self._instead(name, [os.path.normpath(os.path.join(self.own, source))] if source else [], path)
+        if self.own != self.head and any(self.remapped(place) != place for place in places):
+            return self._instead(name, list(map(self.remapped, places)), path)
+        return spec
+
+    def _instead(self, name: str, places: list[str], path: Any, is_absent: bool = False) -> ModuleSpec | None:
+        """Finds a module at its places in the side's own tree."""
+        package, _, last = name.rpartition(".")
+        folders = [os.path.dirname(each) for each in places]
+        if last.strip("_") == "version":  # Build tools write it, so only the head or its copy may have it.
+            own = [os.path.relpath(each, self.own) for each in path or () if is_within(each, self.own)]
+            folders += [os.path.join(self.head, each) for each in own]
+            folders += [os.path.join(copy, *package.split(".")) for copy in self.copies if own]
+        for start in (os.path.join(each, "__init__.py") for each in places if os.path.basename(each) != last):
+            if os.path.isfile(start):  # A project may install a folder under another name.
+                from importlib.util import spec_from_file_location
+
+                return spec_from_file_location(name, start)
         if (spec := PathFinder.find_spec(name, folders)) is None:
             self.missed.add(name)
-            raise ModuleNotFoundError(f"No module named {name!r} in this side's own tree", name=name)
+            if not is_absent:
+                raise ModuleNotFoundError(f"No module named {name!r} in this side's own tree", name=name)
         return spec
 
 
@@ -121,7 +137,7 @@ def enter(
             sys.executable, sys.prefix = python, os.path.dirname(os.path.dirname(python))
             sys.path.insert(next((n for n, each in enumerate(sys.path) if each in sites), 0), side["own_site"])
             site.addsitedir(side["own_site"])
-        sys.path[:] = dict.fromkeys(each and finder.remapped(each) for each in sys.path)
+        sys.path[:] = dict.fromkeys(each and finder.remapped(each) for each in (*sys.path, *finder.roots))
         if os.environ.get(USAGE_VARIABLE):
             atexit.register(log_usage, os.environ[USAGE_VARIABLE], finder, set(sys.modules))
     if __name__ == "sitecustomize":

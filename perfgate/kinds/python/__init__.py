@@ -70,7 +70,7 @@ class Python(Kind):
             raise tree.missing(place)
         # Imports look beside the file, then in the root and in its src/, ahead of anything that is installed. A
         # compiled package is whole only where its build installed it.
-        compiled = (each.metadata.parent for each in record.runs_in.built_packages().values() if each.is_compiled_here)
+        compiled = record.built_in.compiled_sites()
         folders = [*compiled, *([(tree.root / place).parent] if is_file else []), tree.root, tree.root / "src"]
         python = PythonSpec(
             module=None if is_file else place,
