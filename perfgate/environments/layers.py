@@ -1,7 +1,6 @@
 """Installs, with uv, only those of a side's packages that differ from the job's. Such a folder is a layer."""
 
 import hashlib
-import os
 import re
 import shutil
 from collections.abc import Collection, Sequence
@@ -16,7 +15,7 @@ from perfgate.environments.installed import Distribution, installed_in
 from perfgate.environments.own_packages import projects_in
 from perfgate.environments.pip_settings import as_pip_would
 from perfgate.environments.requirements import Requirements, is_met
-from perfgate.environments.venvs import Venv, create_venv, uv_program
+from perfgate.environments.venvs import Venv, cache_directory, create_venv, uv_program
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import Tree
 from perfgate.system.job_python import Python
@@ -25,12 +24,6 @@ from perfgate.system.scratch import Scratch
 INSTALL_TIMEOUT_S = 3600
 STUB_MARK = "perfgate-stub"
 INDEX_VARIABLES = ("UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL", "UV_INDEX", "UV_FIND_LINKS")
-
-
-def cache_directory() -> Path:
-    if chosen := os.environ.get("PERFGATE_CACHE"):
-        return Path(chosen).absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "perfgate")
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
-"""Makes empty virtual environments."""
+"""Makes empty virtual environments, and says where to keep those that last."""
 
+import os
 import sys
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,6 +29,12 @@ class Venv:
     @cached_property
     def site(self) -> Path:
         return next(self.home.glob("Lib/site-packages" if sys.platform == "win32" else "lib/*/site-packages"))
+
+
+def cache_directory() -> Path:
+    if chosen := os.environ.get("PERFGATE_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "perfgate")
 
 
 def uv_program() -> str:

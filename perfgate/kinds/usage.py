@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from perfgate.environments.installed import files_of
+from perfgate.environments.venvs import cache_directory
 from perfgate.kinds.dependencies import Dependencies
 from perfgate.normalize.sample import Role
 from perfgate.run.side import Side, SideError, UnequalSidesError
@@ -129,7 +130,8 @@ def _unequal(head: Dependencies, own: Usage, other: Dependencies, theirs: Usage,
 
 def _written_for_both(head: Dependencies, own: Usage, theirs: Usage) -> Iterator[str]:
     scratch = head.tree.scratch
-    shared = tuple(f"{each.resolve()}{os.sep}" for each in (scratch.directory, *head.view.folders.shared))
+    folders = scratch.directory, cache_directory(), *head.view.folders.shared
+    shared = tuple(f"{each.resolve()}{os.sep}" for each in folders)
     both = own.real_paths & theirs.real_paths
     for reader, writer in ((own, theirs), (theirs, own)):
         both |= reader.real_paths & set(map(os.path.realpath, writer.written))

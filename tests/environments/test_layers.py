@@ -139,3 +139,11 @@ def test_uv_sync_leaves_the_jobs_environment_in_the_checkout_alone(scripted, job
     )
     run = scripted.write("make.py", "print(1000)").branch().write("make.py", "print(5000)").check()
     assert times(run) == [1000, 5000] and list(scripted.root.glob(".venv/lib/*/site-packages/lib"))
+
+
+def test_packages_that_were_just_installed_for_both_sides_are_no_shared_export(live, job):
+    job.publish("lib", 7)
+    live.config("benchmarks: {net: {python: 'b.py:setup', requirements: r.txt, time_limit: 0.1s}}").write(
+        "r.txt", "lib"
+    )
+    assert not live.write("b.py", "import lib\ndef setup(): return lambda: lib.TIME").branch().gate().cases[0].error
