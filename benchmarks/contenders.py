@@ -42,7 +42,11 @@ def perfgate(folder: Path, budget: float, command: Sequence[str | Path] = (BIN /
     if case["mode"] != "paired" or result["verdict"] == "error":
         raise RuntimeError(done.stderr)
     latency = {key: case["latency"][key] for key in ("change", "low", "high", "base_us")}
-    facts = {"pairs": case["pairs"], "first_op": case["ops"][0]["op"], "waited_share": case.get("waited_share")}
+    facts = {
+        "pairs": case["pairs"],
+        "first_op": next((op["op"] for op in case["ops"]), None),
+        "waited_share": case.get("waited_share"),
+    }
     return {"verdict": result["verdict"], "seconds": seconds, **facts, **latency}
 
 
