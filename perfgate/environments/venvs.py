@@ -2,6 +2,7 @@
 
 import os
 import sys
+import venv
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -44,7 +45,9 @@ def uv_program() -> str:
 
 
 def create_venv(home: Path, python: Python, scratch: Scratch) -> Venv:
-    """Uses uv, which needs neither pip nor the `venv` module in that Python."""
+    if sys.platform != "win32" and os.path.realpath(python.path) == os.path.realpath(sys.executable):
+        venv.create(home, symlinks=True)  # It is far quicker than uv, but knows only the running Python.
+        return Venv(home)
     env = {name: value for name, value in child_environment().items() if not name.startswith(("UV_VENV", "PYTHON"))}
     cache = scratch.directory / "uv"  # The job's may not be writable.
     command = [uv_program(), "venv", "--quiet", "--no-project", "--no-config", f"--cache-dir={cache}"]

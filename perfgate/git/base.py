@@ -62,7 +62,7 @@ def _is_branch(repository: Repository, ref: str) -> bool:
 
 def _tips(repository: Repository, ref: str) -> list[str]:
     """Returns the commits of a ref, locally and on the remote, since either may be ahead."""
-    names = (ref, f"refs/remotes/{repository.remote}/{ref}") if ref != "HEAD" else (ref,)
+    names = (ref, f"refs/remotes/{repository.remote}/{ref}") if ref != "HEAD" and repository.remote else (ref,)
     return list(dict.fromkeys(filter(None, map(repository.commit, names))))
 
 

@@ -329,8 +329,8 @@ class CommitTree(Tree):
         (self.root / ".git/objects/info/alternates").write_bytes(os.fsencode(common / "objects"))
         if (common / "shallow").exists():
             shutil.copyfile(common / "shallow", self.root / ".git/shallow")
-        tags = source.output("for-each-ref", "--format=update %(refname) %(objectname)", "refs/tags")
-        own.output("update-ref", "--stdin", stdin=tags)
+        if tags := source.output("for-each-ref", "--format=update %(refname) %(objectname)", "refs/tags"):
+            own.output("update-ref", "--stdin", stdin=tags)
         (self.root / ".git/HEAD").write_bytes(self.commit.encode())
         env = {"GIT_INDEX_FILE": str(self.root / ".git/index"), "GIT_LFS_SKIP_SMUDGE": "1"}
         plain = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
