@@ -60,4 +60,5 @@ def declared_in(path: str, read: Read) -> Declared:
     try:
         return _reader_of(path)(path, read)
     except (ValueError, SyntaxError, AttributeError, KeyError, TypeError, configparser.Error, yaml.YAMLError) as error:
-        raise PerfgateError(f"cannot read the requirements in {path} ({error}). Correct the file") from error
+        cause = f"an entry lacks {error}" if isinstance(error, KeyError) else error
+        raise PerfgateError(f"cannot read the requirements in {path} ({cause}). Correct the file") from error

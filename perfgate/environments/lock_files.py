@@ -99,7 +99,7 @@ def _package(entry: Table, place: str | None, index: str | None, markers: Sequen
     """`place` is a URL, None for an index, or empty for a folder of the repository."""
     name, version = canonicalize_name(entry["name"]), entry.get("version")
     line = f"{name} @ {place}" if place else f"{name}=={version}" if place is None and version else ""
-    return Package(name, version, as_requirement(line), index, markers)
+    return Package(name, version, Requirement(line) if line else None, index, markers)
 
 
 def _of_uv(path: str, entry: Table) -> Package:

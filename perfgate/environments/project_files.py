@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from perfgate.environments.declared import UNGROUPED, Declared, Read, applies, for_here, name_of
+from perfgate.environments.declared import UNGROUPED, Declared, Read, applies, as_requirement, for_here, name_of
 from perfgate.environments.pip_files import as_text, beside, pip_lines
 from perfgate.system.job_python import job_python
 
@@ -70,6 +70,8 @@ def pyproject(path: str, read: Read, seen: frozenset[str] = frozenset()) -> Decl
         for entry in groups.get(group, []) if group not in outer else []:
             if isinstance(entry, dict):
                 yield from expand(canonicalize_name(entry["include-group"]), (*outer, group))
+            elif entry and not as_requirement(entry) and not entry.startswith("-e"):  # PDM lists folders so.
+                raise ValueError(f"'{entry}' is not a requirement")
             for wanted in for_here([entry] if isinstance(entry, str) else []):
                 source = for_here([sources.get(name_of(wanted), "")])
                 url = source[0].url if source else wanted.url

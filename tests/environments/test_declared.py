@@ -186,3 +186,15 @@ def test_a_requirements_file_outside_the_tree_is_installed_from_where_it_is():
 def test_a_wheel_of_another_version_is_not_met_by_what_is_installed():
     wheels = (as_requirement(f"wheels/numpy-{version}-py3-none-any.whl") for version in ("1.0", "2.0"))
     assert [is_met(each, job_with("numpy==2.0")) for each in wheels] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("path", "text", "cause"),
+    [
+        ("pyproject.toml", '[project]\ndependencies = ["numpy=2"]', "'numpy=2' is not a requirement"),
+        ("pylock.toml", '[[packages]]\nversion = "1"', "an entry lacks 'name'"),
+    ],
+)
+def test_a_package_that_cannot_be_read_is_not_passed_over(path, text, cause):
+    with pytest.raises(PerfgateError, match=cause):
+        read({path: text})
