@@ -38,14 +38,19 @@ class ChildMemory:
     def peak(self, role: Role) -> int:
         if role in self._workers:
             with suppress(psutil.Error):
-                now = sum(map(_own_peak, psutil.Process(self._workers[role]).children(recursive=True)))
-                self._peaks[role] = max(self._peaks[role], now)
+                self._peaks[role] = max(self._peaks[role], _added_by_children(psutil.Process(self._workers[role])))
         return self._peaks.get(role, 0)
 
 
-def _own_peak(child: psutil.Process) -> int:
-    """Leaves out what a child shares with others, as a fork does with its parent."""
-    with suppress(psutil.Error):
-        resident, peak = resident_and_peak(child.pid)
-        return int(child.memory_full_info().uss) + max(0, peak - resident)
-    return 0
+def _added_by_children(worker: psutil.Process) -> int:
+    """Counts what children share once, and not at all if they share it with the worker, as forks do."""
+    private = proportional = earlier = 0
+    for child in worker.children(recursive=True):
+        with suppress(psutil.Error):
+            (resident, peak), held = resident_and_peak(child.pid), child.memory_full_info()
+            private, proportional = private + held.uss, proportional + getattr(held, "pss", 0)
+            earlier += max(0, peak - resident)
+    if proportional:
+        own = worker.memory_full_info()
+        proportional -= own.rss - own.pss
+    return max(private, proportional) + earlier

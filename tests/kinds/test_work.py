@@ -57,6 +57,21 @@ def test_prepare_is_not_timed_and_both_sides_make_the_same_runs_and_tear_down(li
     assert case.latency.base_us < 5000
 
 
+def test_a_result_is_gone_before_the_next_run_and_a_default_outlives_a_prepare_that_returns_nothing(live):
+    source = """
+        import weakref
+        class Large: pass
+        def setup():
+            alive = weakref.WeakSet()
+            def run(steps=3):
+                assert steps == 3 and not alive
+                alive.add(made := Large())
+                return made
+            return {}.clear, run
+    """
+    assert not benchmark(live, source).branch().gate().cases[0].error
+
+
 def test_teardown_follows_a_failed_run_and_a_child_gets_an_empty_stdin(live, tmp_path):
     source = f"""
         import pathlib, subprocess
@@ -101,9 +116,15 @@ def test_cpu_time_and_memory_count_child_processes(live):
 
 def test_a_slower_start_and_more_memory_each_name_their_line(live, job):
     job.install("heavy", 1, {"heavy/__init__.py": "import time; time.sleep(0.4)"})
-    source = (
-        "import time\n{0[0]}\ndef setup():\n    time.sleep(0.01)\n    {0[1]}\n    {0[2]}\n    return lambda: len(held)"
-    )
+    source = """
+        import time
+        {0[0]}
+        def setup():
+            for _ in range(3000): pass
+            {0[1]}
+            {0[2]}
+            return lambda: len(held)
+    """
     budgets = ", ".join(f"{name}: {{max_regression: 30%}}" for name in ("cold_start", "load_time", "memory"))
     was, now = ("", "held = b''", "pass"), ("import heavy", "held = b'x' * (40 << 20)", "time.sleep(0.15)")
     case = changed(live, source, was, now, budgets=f"{WIDE}, {budgets}")

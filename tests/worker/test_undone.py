@@ -1,5 +1,7 @@
 """A run's work is finished before its clock stops, or the run is refused."""
 
+import array
+import io
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +13,7 @@ import pytest
 
 from perfgate.worker.contract import WorkerError
 from perfgate.worker.python.calling import Caller
-from perfgate.worker.python.undone import parts_of, refuse_undone_work
+from perfgate.worker.python.undone import lasting_suspects, refuse_undone_work
 
 
 class Loader:
@@ -39,6 +41,13 @@ def test_futures_are_waited_for_and_a_lazy_iterable_with_a_length_is_consumed():
     assert [Caller().call(each)[1] for each in (lambda: [1], lambda: np.ones(2), {}.keys)] == [None] * 3
 
 
+def test_a_result_that_holds_its_items_or_never_has_any_is_no_stream_but_a_pipe_is():
+    wrapper = type("Detections", (), {"__iter__": lambda _: iter([1])})
+    assert [Caller().call(each)[1] for each in (wrapper, lambda: array.array("h", [1]), io.StringIO)] == [None] * 3
+    assert Caller().call(lambda: io.StringIO("a\nb"))[1].items == 2
+    refuse_undone_work([array.array("h", bytes(1 << 22))], {}, 1000)
+
+
 @pytest.mark.parametrize(
     "make", [lambda: (x for x in "a"), Future, Loader, lambda: map(time.sleep, [0.002]), threading.current_thread]
 )
@@ -50,5 +59,5 @@ def test_work_deep_in_a_result_is_refused(make):
 def test_finished_work_and_what_earlier_runs_held_are_not():
     (done := Future()).set_result(1)
     kept = Reply(x for x in "a")
-    refuse_undone_work([done, Loader(0), np.ones(9), kept], parts_of([kept]), 10**9)
+    refuse_undone_work([done, Loader(0), np.ones(9), kept], lasting_suspects([kept]), 10**9)
     assert next(kept.body) == "a"

@@ -26,10 +26,10 @@ Costs = Mapping[Role, list[LineCost]]
 
 
 def with_cause(check: Check, measure: Measure, head: Series, base: Series | None, costs: Costs) -> Check:
-    """Adds the phase and the line to a check. An absolute limit is explained by the head's costliest line."""
+    """Adds the line to a check, or else the phase. An absolute limit is explained by the head's costliest line."""
     base = base if check.is_relative else None
     now, was = (median(each.value(measure) or 0 for each in side.samples) if side else 0 for side in (head, base))
-    sentences = [check.message, *([_slower_phase(head, base)] if base and base.live and measure is COLD_START else [])]
+    sentences = [check.message]
     cause = _costliest_line(measure, head, base, costs, now - was) if base is None or Role.BASE in costs else None
     children = [median(each.child_bytes for each in side.samples) if side else 0 for side in (base, head)]
     if measure is MEMORY and children[1] - children[0] > (now - was) / 2:
@@ -41,6 +41,8 @@ def with_cause(check: Check, measure: Measure, head: Series, base: Series | None
         imports = f", which imports {and_more(cause.imports)}," if cause.imports else ""
         amount = f"{'adds' if base else 'takes'} {WRITERS[measure.unit](cause.added)}"
         sentences.append(f"{cause.file}:{cause.line}{imports} {amount}: {shortened(cause.text.strip(), 100)}")
+    elif base and base.live and measure is COLD_START:
+        sentences.append(_slower_phase(head, base))
     elif costs.get(Role.HEAD):
         elsewhere = "other threads and later runs" if measure is MEMORY else "many lines"
         sentences.append(f"No single line of the start is behind it. Look at {elsewhere}")

@@ -24,7 +24,7 @@ from .own_files import Watch, cache_own_bytecode, is_own, module_files
 from .recorder import Recorder
 from .sessions import Sessions
 from .start_up import StartUpTracer
-from .undone import backlog, parts_of, refuse_a_backlog, refuse_undone_work
+from .undone import backlog, lasting_suspects, refuse_a_backlog, refuse_undone_work
 
 WORKER = Path(__file__).parent.parent
 VERSIONED = ("torch", "onnxruntime", "jax", "tensorflow", "transformers")
@@ -117,9 +117,10 @@ class Model(Workload):
             )
         self._run: Callable[[], Any] = functions[-1]
         if len(functions) == 2:
-            self.prepare = partial(self._prepare, *functions, _takes_an_argument(functions[1]))
+            self.prepare = partial(self._prepare, *functions, _argument_of(functions[1]))
         self._runs = self._backlog = 0
-        self._results: list[Any] = []  # Of the first two runs, until they have been looked through.
+        self._result: list[Any] = []  # That of the first or second run, until it has been looked through.
+        self._suspects: dict[int, object] = {}
 
     def _advance_setup(self) -> Any:
         """Runs a setup that yields up to its next `yield`, or to its end."""
@@ -127,11 +128,12 @@ class Model(Workload):
         with suppress(StopAsyncIteration):
             return next(steps, None) if inspect.isgenerator(steps) else self._caller.awaited(steps.__anext__())
 
-    def _prepare(self, prepare: Callable[[], Any], run: Callable[..., Any], takes_it: bool) -> None:
+    def _prepare(self, prepare: Callable[[], Any], run: Callable[..., Any], argument: str | None) -> None:
         self._run = run  # Lets go of the last run's argument.
         with _as_the_users_error():
             prepared = self._caller.finished(prepare())
-        self._run = partial(run, prepared) if takes_it else run
+        if argument == "required" or (argument and prepared is not None):
+            self._run = partial(run, prepared)
 
     def close(self) -> None:
         if self._teardown:
@@ -169,6 +171,7 @@ class Model(Workload):
 
     def _call(self, keep: Callable[[Any], None] | None = None) -> tuple[Any, Streamed | None]:
         self._runs += 1
+        self._result.clear()
         if self._runs > 2:
             return self._caller.call(self._run, keep)
         first_items: list[Any] = []
@@ -179,13 +182,15 @@ class Model(Workload):
                 keep(item)
 
         value, streamed = self._caller.call(self._run, keep_some)
-        self._results.append(value if streamed is None else first_items)
+        self._result.append(value if streamed is None else first_items)
         return value, streamed
 
     def after_runs(self, run_ns: int) -> None:
-        if len(self._results) == 2:
-            (first, second), self._results = self._results, []
-            refuse_undone_work(second, parts_of(first), run_ns)
+        if self._result and self._runs == 1:
+            self._suspects = lasting_suspects(self._result.pop())
+        elif self._result:
+            refuse_undone_work(self._result.pop(), self._suspects, run_ns)
+            self._suspects = {}
             self._backlog = backlog() if self._process.watch else 0
 
     def compilations(self) -> int:
@@ -208,11 +213,15 @@ class Model(Workload):
         return str(path)
 
 
-def _takes_an_argument(run: Callable[..., Any]) -> bool:
+def _argument_of(run: Callable[..., Any]) -> str | None:
+    """Says whether a function's first argument is "required" or "optional". None if it takes none."""
     with suppress(ValueError):  # A function in C may have no signature.
-        kinds = (each.kind for each in inspect.signature(run).parameters.values())
-        return any("POSITIONAL" in each.name for each in kinds)
-    return True
+        first = next(
+            (each for each in inspect.signature(run).parameters.values() if "POSITIONAL" in each.kind.name), None
+        )
+        is_required = first and first.default is first.empty and first.kind is not first.VAR_POSITIONAL
+        return "required" if is_required else "optional" if first else None
+    return "optional"
 
 
 def _imported(file: str, module: str | None) -> Any:

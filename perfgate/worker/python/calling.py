@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import array
 import asyncio
 from collections import deque
 from collections.abc import AsyncIterable, Awaitable, Iterable, Mapping, MappingView
 from concurrent.futures import Future
 from functools import lru_cache
-from io import IOBase
 from time import perf_counter_ns
 from typing import Any, Callable
 
@@ -17,6 +17,9 @@ from .libraries import waiting_for_devices
 
 # These hold their items already. Any other iterable may compute them as it goes, even if it has a length.
 CONTAINERS = (list, tuple, str, bytes, bytearray, memoryview, set, frozenset, deque, range, Mapping, MappingView)
+_PLAIN: list[Any] = [[], (), "", b"", set(), {}, {}.values(), {}.items(), array.array("b")]
+# An object that gives one of these to iterate over only wraps such a container.
+PLAIN_ITERATORS = {type(iter(each)) for each in _PLAIN}
 
 
 class Caller:
@@ -26,6 +29,7 @@ class Caller:
         self._queue = RunQueue()
         self._wait: Callable[[], None] | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
+        self._has_streamed = False
 
     def look_for_devices(self) -> None:
         self._wait = waiting_for_devices()
@@ -45,7 +49,7 @@ class Caller:
     def call(self, run: Callable[[], Any], keep: Callable[[Any], None] | None = None) -> tuple[Any, Streamed | None]:
         """Gives what was returned, or for a stream how it went. Each of a stream's items goes to `keep`."""
         value = self.awaited(run())
-        if not is_a_stream(value):
+        if (stream := stream_in(value)) is None:
             return self.finished(value), None
         count, first_ns, last_ns, queued_ns = 0, 0, 0, 0
 
@@ -58,19 +62,21 @@ class Caller:
             if keep:
                 keep(item)
 
-        async def take_all(stream: AsyncIterable[Any]) -> None:
+        async def take_all() -> None:
             async for item in stream:
                 take(item)
 
-        if isinstance(value, Iterable):
-            for item in value:
-                take(self.awaited(item))
+        if isinstance(stream, AsyncIterable) and not isinstance(stream, Iterable):
+            self.awaited(take_all())
         else:
-            self.awaited(take_all(value))
+            for item in stream:
+                take(self.awaited(item) if way_to_wait(type(item)) else item)  # type: ignore[arg-type]
         if self._wait:
             self._wait()
             last_ns = perf_counter_ns()
-        return None, Streamed(count, first_ns, last_ns, queued_ns)
+        # What never has items is a result like any other, such as a cursor after an insert.
+        self._has_streamed |= count > 0
+        return None, Streamed(count, first_ns, last_ns, queued_ns) if self._has_streamed else None
 
     def _run_in_the_loop(self, value: Awaitable[Any]) -> Any:
         if self._loop is None:
@@ -91,9 +97,28 @@ def way_to_wait(kind: type) -> str | None:
 
 @lru_cache(None)
 def _may_be_lazy(kind: type) -> bool:
-    return issubclass(kind, (Iterable, AsyncIterable)) and not issubclass(kind, (*CONTAINERS, IOBase))
+    return issubclass(kind, (Iterable, AsyncIterable)) and not issubclass(kind, CONTAINERS)
 
 
 def is_a_stream(value: Any) -> bool:
     """Whether iterating a value may do work. A tensor or a record can be iterated too, but its work is done."""
     return _may_be_lazy(type(value)) and not (hasattr(value, "shape") or hasattr(value, "model_dump"))  # type: ignore[arg-type]
+
+
+def stream_in(value: Any) -> Any:
+    """Gives what to iterate over to do a value's work, or None if that is done."""
+    if not is_a_stream(value):
+        return None
+    if not isinstance(value, Iterable):
+        return value
+    return None if type(items := iter(value)) in PLAIN_ITERATORS else _Remaining(items)
+
+
+class _Remaining:
+    """An iterator that need not have `__iter__` itself."""
+
+    def __init__(self, items: Any) -> None:
+        self._items = items
+
+    def __iter__(self) -> Any:
+        return self._items

@@ -13,15 +13,15 @@ from ..memory import resident_and_peak
 from ..tasks import RunQueue
 from .own_files import is_own
 
-MAX_LINES_A_CALL = 2000  # After these, a call's cost stays with the line that it has reached.
-MAX_LINES = 100_000
+MAX_VISITS = 200  # After these, a line of a loop is passed over, and its cost goes to the line before.
+MAX_MOVES = 100_000
 
 
 class StartUpTracer:
     """Charges each line with what happens until the next of the benchmark's own begins, imports included."""
 
     def __init__(self, root: Path) -> None:
-        self._root, self._queue, self._left = root, RunQueue(), MAX_LINES
+        self._root, self._queue, self._left = root, RunQueue(), MAX_MOVES
         self._is_own: dict[str, bool] = {}
         self._costs: dict[tuple[str, str, int], list[Any]] = {}
         self._phase, self._line = "", ("", 0)
@@ -45,7 +45,8 @@ class StartUpTracer:
         ]
 
     def _enter(self, frame: FrameType, *_: object) -> Any:
-        file, caller, lines = frame.f_code.co_filename, self._line, 0
+        file, caller = frame.f_code.co_filename, self._line
+        visits: dict[int, int] = {}
         if file not in self._is_own:
             self._is_own[file] = is_own(file, self._root)
         if not self._is_own[file]:
@@ -55,11 +56,11 @@ class StartUpTracer:
             return None
 
         def follow(frame: FrameType, event: str, _: object) -> Any:
-            nonlocal lines
             if event == "line":
-                self._move((file, frame.f_lineno))
-                lines, self._left = lines + 1, self._left - 1
-                frame.f_trace_lines = lines < MAX_LINES_A_CALL
+                count = visits[frame.f_lineno] = visits.get(frame.f_lineno, 0) + 1
+                if count <= MAX_VISITS or visits.get(self._line[1], 0) <= MAX_VISITS:
+                    self._move((file, frame.f_lineno))
+                    self._left -= 1
             elif event == "return":
                 self._move(caller)
             return follow

@@ -8,13 +8,14 @@ import inspect
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
+from io import IOBase
 from itertools import islice
 from time import perf_counter_ns
 from types import ModuleType
 from typing import Any
 
 from ..contract import WorkerError
-from .calling import CONTAINERS, is_a_stream, way_to_wait
+from .calling import CONTAINERS, is_a_stream, stream_in, way_to_wait
 
 MAX_PARTS = 5_000
 MAX_PARTS_OF_ONE = 200
@@ -46,6 +47,11 @@ def parts_of(value: Any) -> dict[int, tuple[Any, str]]:
     return found
 
 
+def lasting_suspects(value: Any) -> dict[int, object]:
+    """Keeps those parts of a first run's result that look like undone work, and not the result, which may be large."""
+    return {key: part for key, (part, _) in parts_of(value).items() if _is_pending(part) or is_a_stream(part)}
+
+
 def refuse_undone_work(value: Any, earlier: Mapping[int, object], run_ns: int) -> None:
     """Looks through a run's result. What an `earlier` run's held too is not this run's work."""
     # Whatever is under way must be seen before it ends, so the slower test comes last.
@@ -68,7 +74,7 @@ def _is_pending(part: Any) -> bool:
 
 
 def _computes_its_items(part: Any, run_ns: int) -> bool:
-    if not (is_a_stream(part) and isinstance(part, Iterable)):
+    if not (is_a_stream(part) and isinstance(part, Iterable)) or isinstance(part, IOBase):
         return False
     # Only the quickest of a few tries says anything on a busy machine. An iterator has just one.
     tries, limit = 1 if isinstance(part, Iterator) else 3, max(MIN_LAZY_NS, SHARE_OF_THE_RUN * run_ns)
@@ -78,7 +84,7 @@ def _computes_its_items(part: Any, run_ns: int) -> bool:
 def _outlasts(items: Iterable[Any], limit: float) -> bool:
     started = perf_counter_ns()
     try:
-        return any(perf_counter_ns() - started > limit for _ in items)
+        return any(perf_counter_ns() - started > limit for _ in stream_in(items) or ())
     except Exception:  # It only looked like something to iterate.
         return False
 
