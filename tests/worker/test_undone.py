@@ -2,6 +2,8 @@
 
 import array
 import io
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -54,6 +56,13 @@ def test_a_result_that_holds_its_items_or_never_has_any_is_no_stream_but_a_pipe_
 def test_work_deep_in_a_result_is_refused(make):
     with pytest.raises(WorkerError, match=r"result\['a'\]\.body\[0\]\.body is a .* would not be timed"):
         refuse_undone_work({"a": Reply([Reply(make())])}, {}, 1000)
+
+
+def test_a_process_that_still_runs_is_refused():
+    with subprocess.Popen([sys.executable, "-Sc", "input()"], stdin=subprocess.PIPE) as child:
+        with pytest.raises(WorkerError, match="result is a Popen"):
+            refuse_undone_work(child, {}, 1000)
+        child.kill()
 
 
 def test_finished_work_and_what_earlier_runs_held_are_not():

@@ -92,6 +92,8 @@ def way_to_wait(kind: type) -> str | None:
         return "await"
     if issubclass(kind, Future) or all(hasattr(kind, name) for name in ("result", "done", "add_done_callback")):
         return "result"
+    if all(hasattr(kind, name) for name in ("wait", "done", "add_done_callback")):  # As PyTorch's.
+        return "wait"
     return "get" if all(hasattr(kind, name) for name in ("get", "ready", "successful")) else None  # As a Pool's.
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import gc
 import inspect
+import subprocess
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
@@ -70,7 +71,8 @@ def _is_pending(part: Any) -> bool:
     if way_to_wait(kind):  # type: ignore[arg-type]
         return not any(getattr(part, name)() for name in ("done", "ready") if hasattr(kind, name))
     is_a_plan = kind.__name__ == "LazyFrame" or (hasattr(kind, "compute") and hasattr(kind, "__dask_graph__"))
-    return is_a_plan or (isinstance(part, threading.Thread) and part.is_alive())
+    is_alive = hasattr(kind, "is_alive") and hasattr(kind, "join") and part.is_alive()  # A thread or a process.
+    return is_a_plan or is_alive or (isinstance(part, subprocess.Popen) and part.poll() is None)
 
 
 def _computes_its_items(part: Any, run_ns: int) -> bool:
