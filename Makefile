@@ -11,7 +11,7 @@ demo: .venv/demo-ready
 	$(BIN)/perfgate demo
 
 test: .venv/dev-ready
-	$(BIN)/python -m pytest --numprocesses 3 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .
