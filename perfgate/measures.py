@@ -36,7 +36,7 @@ LATENCY = Measure(name="latency", unit="us", field="latency_us", of_runs=lambda 
 MEAN = Measure(name="mean", unit="us", field="mean_us", of_runs=np.mean, min_runs=20)
 P95 = Measure(name="p95", unit="us", field="p95_us", of_runs=_p95, min_runs=60)
 LOAD_TIME = Measure(name="load_time", unit="us", field="load_us", needs_a_fresh_process=True)
-_IN_A_WORKER = "It needs a `model` or a `python` benchmark, on a system that can measure it"
+_IN_A_WORKER = "It needs a benchmark that perfgate runs itself, on a system that can measure it"
 COLD_START = Measure(
     name="cold_start", unit="us", field="cold_start_us", needs_a_fresh_process=True, lacking=_IN_A_WORKER
 )

@@ -12,6 +12,9 @@ class Progress:
     def step(self, doing: str) -> None:
         pass
 
+    def counted(self, doing: str, done: int, total: int) -> None:
+        """A step with many parts has finished one more."""
+
     def sampled(self, cases: Sequence[str], number: int, min_s: float, max_s: float) -> None:
         """Those cases have `number` samples and need more, which will take a time between the two."""
 

@@ -206,9 +206,22 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     threads: dict[str, int] = {}  # By live side: how many threads and processes did a real part of a run's work.
     sweep: Sweep | None = None
     variant_of: str | None = None  # The case of which this one takes another branch.
+    suite: str | None = None  # The declared case in which this one was discovered.
     culprit: Culprit | None = None
     no_culprit: str | None = None  # Why there is none, though the case got slower.
     where: list[Where] = []  # By time added, largest first.
+
+
+class Suite(Struct, frozen=True, kw_only=True):
+    """What became of a suite's cases, beside their verdicts. The names are those within the suite."""
+
+    name: str
+    listing: str = ""  # A hash of the head's names, which all shards share.
+    new: list[str] = []
+    removed: list[str] = []
+    renamed: dict[str, str] = {}  # The new name for each old one.
+    skipped: dict[str, str] = {}  # At the head, with the reasons.
+    left_out: list[str] = []  # Those of a type that perfgate does not judge.
 
 
 class Shard(Struct, frozen=True):
@@ -225,6 +238,7 @@ class Result(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     warnings: list[str] = []
     cases: list[CaseResult] = []
+    suites: list[Suite] = []
     errors: list[str] = []  # Those that belong to no one case.
     loosened: list[str] = []  # Budgets and benchmarks that the change loosens or removes.
     baseline: str | None = None  # The ref as it was given.

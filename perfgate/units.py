@@ -50,7 +50,8 @@ def _parse(value: object, units: dict[str, float], what: str, example: str) -> f
 
 
 def time(microseconds: float) -> str:
-    return _scaled(microseconds, (("s", 1e6), ("ms", 1e3), ("µs", 1.0)))
+    units = ("s", 1e6), ("ms", 1e3), ("µs", 1.0)
+    return _scaled(microseconds, (*units, ("ns", 1e-3)) if 0 < abs(microseconds) < 0.0995 else units)
 
 
 def size(byte_count: float) -> str:

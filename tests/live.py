@@ -5,6 +5,7 @@ model's workers from an interpreter that earlier tests have used, and times each
 """
 
 import io
+import re
 import subprocess
 from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout
 from functools import cache
@@ -13,7 +14,7 @@ from unittest.mock import patch
 import typer.main
 
 from perfgate.cli.main import run_command
-from perfgate.run import forks, schedule, workers
+from perfgate.run import forks, schedule, timing, workers
 from perfgate.run.forks import ForkServer
 from perfgate.system import janitor
 from perfgate.system.scratch import Scratch
@@ -63,7 +64,8 @@ def quickly():
         patch.object(typer.main, "get_command", parser_of),
         patch.object(subprocess, "Popen", AnyProcessButTheJanitor),
         patch.object(forks, "ForkServer", SharedForkServer),
-        patch.multiple(workers, TIMING_S=0, PROFILING_S=dict.fromkeys(workers.PROFILING_S, 0), MAX_EXTENSIONS=0),
+        patch.multiple(workers, TIMING_S=0, PROFILING_S=dict.fromkeys(workers.PROFILING_S, 0)),
+        patch.object(timing, "MAX_EXTENSIONS", 0),
         patch.multiple(schedule, BLOCK_US=1_000, WARMUP_US=2_000),
     ):
         yield
@@ -78,7 +80,7 @@ def run_here(*arguments, cwd, env=None):
         redirect_stderr(io.StringIO()) as err,
     ):
         status = run_command([str(each) for each in arguments])
-    assert "Traceback" not in err.getvalue().split("Its last output")[0], err.getvalue()
+    assert "Traceback" not in re.split("Its last output|at the (head|base), ", err.getvalue())[0], err.getvalue()
     return Run(status, out.getvalue(), err.getvalue(), None)
 
 

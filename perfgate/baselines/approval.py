@@ -9,7 +9,7 @@ def allowed_sizes(approval: Approval, case: Case) -> dict[str, float]:
     """Returns the approved size of each relative check. One with no stated size gets zero, but counts as approved."""
     sizes = {name: size or 0.0 for name, size in _stated_sizes(approval, case).items()}
     # `--allow` gives every check the same rise in time. Runs that take twice as long are a drop of half in throughput.
-    if (size := sizes.get(THROUGHPUT.name)) and (size >= 1 or size in (approval.allow, sizes[LATENCY.name])):
+    if (size := sizes.get(THROUGHPUT.name)) and (size >= 1 or size in (approval.allow, sizes.get(LATENCY.name))):
         sizes[THROUGHPUT.name] = size / (1 + size)
     return sizes
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from perfgate.project import Project
 
 SECONDS_BETWEEN_LINES = 1.0  # Quicker pairs would flood a log.
+COUNTS_ARE_RARER = 10
 
 
 class _Display(Progress):
@@ -26,6 +27,10 @@ class _Display(Progress):
     def step(self, doing: str) -> None:
         self._show(one_line(doing))
         self._last_line = time.monotonic()
+
+    def counted(self, doing: str, done: int, total: int) -> None:
+        if time.monotonic() - self._last_line >= self._interval_s * COUNTS_ARE_RARER:
+            self.step(f"{doing}: {done} of {total}")
 
     def sampled(self, cases: Sequence[str], number: int, min_s: float, max_s: float) -> None:
         if time.monotonic() - self._last_line >= self._interval_s:

@@ -35,7 +35,8 @@ def demo(reports: arg.ResultReports) -> None:
 
 def init(
     models: Annotated[
-        list[Path] | None, Argument(metavar="[MODEL]...", help="[default: all in the repository]")
+        list[Path] | None,
+        Argument(metavar="[MODEL | FILE.py:setup]...", help="[default: all models and suites in the repository]"),
     ] = None,
     action: Annotated[
         str | None,
@@ -46,7 +47,7 @@ def init(
     ] = None,
     force: Annotated[bool, Option("--force", help="Overwrite an existing config and workflow.")] = False,
 ) -> None:
-    """Write a config from the models' real inputs, and a workflow."""
+    """Write a config for the repository's models and benchmarks, and a workflow."""
     from perfgate.commands.init.write import write_starting_files
 
     for line in write_starting_files(models or [], action, force):

@@ -11,10 +11,11 @@ from perfgate.git.line import line_between
 from perfgate.judge.case import alpha_of_each
 from perfgate.lineup.checkouts import Checkouts
 from perfgate.lineup.lineup import Lineup
+from perfgate.lineup.runnable import with_suites_listed
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
 from perfgate.result import CaseResult
-from perfgate.run.side import reason_of
+from perfgate.run.side import AbsentError, reason_of
 from perfgate.trials import run_trial
 
 State = Literal["good", "bad", "skip"]
@@ -34,16 +35,24 @@ def bisect(project: Project, good_ref: str, bad_ref: str, report_step: Callable[
     good, *commits = (commit.id for commit in line)
     if not commits:
         raise PerfgateError(f"'{good_ref}' is not an ancestor of '{bad_ref}'. Give the older, good commit first")
-    cases = [case.keeping(lambda rule: rule.limit == "max_regression") for case in project.runnable_cases("Bisect")]
+    checkouts = Checkouts(project)
+    listed = with_suites_listed(project, project.runnable_cases("Bisect"), lambda c: checkouts.side(c, commits[-1]))
+    cases = [case.keeping(lambda rule: rule.limit == "max_regression") for case in listed]
     # The error rate is for the whole search.
     alpha = alpha_of_each(cases, project.config.false_alarm_rate) / (math.log2(len(commits)) + 2)
-    passed, checkouts = [], Checkouts(project)
+    passed = []
     for case in cases:
         search = _Search(checkouts, case, alpha, report_step)
-        whole = search.compare(good, commits[-1])
+        try:
+            whole = search.compare(good, commits[-1])
+        except AbsentError:
+            report_step(f"{case.name} is left out, as {good[:7]} does not run it")
+            continue
         if whole.verdict == "fail":
             return search.narrow(good, commits, whole)
         passed.append(whole)
+    if not passed:
+        raise PerfgateError(f"'{good_ref}' runs none of these cases. Give a later commit that does")
     return Bisection([], passed)
 
 

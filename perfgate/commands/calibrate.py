@@ -14,6 +14,7 @@ from perfgate.judge.evidence import Series, log_ratios
 from perfgate.judge.measure_checks import reading_of
 from perfgate.kinds.sides import SideMaker, requirements_in
 from perfgate.lineup.lineup import Lineup
+from perfgate.lineup.runnable import with_suites_listed
 from perfgate.measures import LATENCY, Measure
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
@@ -29,22 +30,29 @@ MIN_BUDGET = 0.02  # Rebuilding a model can move its weights in memory, and its 
 
 
 def calibrate(project: Project, trials: int, slowdown: float | None) -> list[Calibration]:
-    alpha = alpha_of_each(project.config.select(project.options.select), project.config.false_alarm_rate)
-    sides = SideMaker(project.options, project.tree, None, project.config.shared_caches)
-    return [
-        _calibrate_case(project, sides, case, alpha, trials, slowdown) for case in project.runnable_cases("Calibrate")
-    ]
+    sides, selected = (
+        SideMaker(project.options, project.tree, None, project.config.shared_caches),
+        project.config.select(project.options.select),
+    )
+
+    def side_of(case: Case) -> Side:
+        wanted = Wanted(requirements_in(project.tree, case.benchmark))
+        return sides.make(Role.HEAD, project.tree, case, project.config, wanted)
+
+    runnable = project.runnable_cases("Calibrate")
+    cases = [case for case in with_suites_listed(project, runnable, side_of) if case.is_timed]
+    if not cases:
+        raise PerfgateError("only a case with a latency can be calibrated. Select another with -k")
+    alpha = alpha_of_each([*cases, *(c for c in selected if c not in runnable)], project.config.false_alarm_rate)
+    return [_calibrate_case(project, side_of(case), case, alpha, trials, slowdown) for case in cases]
 
 
 def _calibrate_case(
-    project: Project, sides: SideMaker, case: Case, alpha: float, trials: int, slowdown: float | None
+    project: Project, side: Side, case: Case, alpha: float, trials: int, slowdown: float | None
 ) -> Calibration:
     case = case.keeping(lambda rule: rule.limit == "max_regression" and not rule.is_exact)
     budget = case.latency_budget
     planted = slowdown or max(2 * budget, MIN_BUDGET)
-    side = sides.make(
-        Role.HEAD, project.tree, case, project.config, Wanted(requirements_in(project.tree, case.benchmark))
-    )
     unchanged, slowed, pairs, seconds = Counter[Verdict](), Counter[Verdict](), [], 0.0
     for _ in range(trials):
         started = time.monotonic()

@@ -4,6 +4,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from perfgate.config.case import Case
+from perfgate.config.selection import discovered_name, is_selected
 from perfgate.errors import PerfgateError
 from perfgate.git.line import line_of
 from perfgate.history.assemble import Assembler
@@ -12,6 +14,8 @@ from perfgate.history.recorded import from_recordings
 from perfgate.history.saved import from_results
 from perfgate.history_result import History
 from perfgate.kinds import kind_of
+from perfgate.lineup.checkouts import Checkouts
+from perfgate.lineup.runnable import with_suites_listed
 from perfgate.project import Project
 from perfgate.reports.json_file import read_result
 from perfgate.result import Result
@@ -25,15 +29,20 @@ def history(project: Project, range_: str, min_step: float, keep: Path | None, s
     if keep and saved_in:
         raise PerfgateError("--from measures nothing, so there is nothing to --keep. Give one of the two")
     started, date, line = time.monotonic(), now(), line_of(project.repository, range_)
-    selected = project.config.select(project.options.select)
-    cases = [case.keeping(lambda rule: rule.name == "latency") for case in selected]
+    selected, checkouts = project.config.select(project.options.select), Checkouts(project)
+    results = _results_in(project.options.cwd / saved_in) if saved_in else ()
+    if saved_in:
+        selected = [each for case in selected for each in _saved_cases(case, results, project.options.select)]
+    else:
+        selected = with_suites_listed(project, selected, lambda case: checkouts.side(case, line[-1].id))
+    if not (cases := [case.keeping(lambda rule: rule.name == "latency") for case in selected if case.is_timed]):
+        raise PerfgateError("a history is of latency, and no selected case has one. Select another with -k")
     alpha, runnable = project.config.false_alarm_rate / len(cases), [c for c in cases if kind_of(c.benchmark).can_run]
     found = [from_recordings(Assembler(project, c, line, min_step), alpha) for c in cases if c not in runnable]
     if saved_in:
-        results = _results_in(project.options.cwd / saved_in)
         found += [from_results(Assembler(project, case, line, min_step), results, alpha) for case in runnable]
     elif runnable:
-        found += measure(project, runnable, line, alpha, min_step, keep and project.options.cwd / keep)
+        found += measure(checkouts, runnable, line, alpha, min_step, keep and project.options.cwd / keep)
     by_name = {series.name: series for series in found}
     return History(
         series=[by_name[case.name] for case in cases],
@@ -46,6 +55,13 @@ def history(project: Project, range_: str, min_step: float, keep: Path | None, s
         seconds=time.monotonic() - started,
         version=__version__,
     )
+
+
+def _saved_cases(case: Case, results: Sequence[Result], select: Sequence[str]) -> list[Case]:
+    """Lists the selected cases that the results have of a suite, or else the declared one."""
+    names = dict.fromkeys(each.name for result in results for each in result.cases if each.suite == case.name)
+    found = [case.found(discovered_name(case, name)) for name in names] or [case]
+    return [each for each in found if is_selected(each, select)]
 
 
 def _results_in(folder: Path) -> Sequence[Result]:

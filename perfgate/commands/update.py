@@ -9,6 +9,7 @@ from msgspec import structs
 from perfgate.baselines.revise import describe_changes, with_approval, with_recordings
 from perfgate.baselines.store import Baseline, path_of, write_baseline
 from perfgate.config.case import Case
+from perfgate.config.selection import discovered_name, is_selected
 from perfgate.errors import PerfgateError
 from perfgate.gate import run_gate
 from perfgate.kinds.recipe import recipe
@@ -83,11 +84,15 @@ def _revised(
     name, declared = cases[0].benchmark_name, project.config.cases_of(cases[0].benchmark_name)
     own_recipe = project.recipe_of(name)
     by_name = {case.name: case for case in result.cases}
-    measured = [_usable(by_name.get(case.name), case.name, own_recipe) for case in cases]
+    select, suites = project.options.select, {each.name for each in result.suites}
+    plain = [case for case in cases if case.name not in suites and (case.name in by_name or is_selected(case, select))]
+    measured = [_usable(by_name.get(case.name), case.name, own_recipe) for case in plain]
     names = {case.name for case in cases}
+    found = (each for each in result.cases if each.suite in names and _is_named(each, cases, select))
+    measured += [_usable(each, each.name, own_recipe) for each in found]
     measured += [_usable(each, each.name, own_recipe) for each in result.cases if each.variant_of in names]
     new = with_recordings(old, name, own_recipe, measured)
-    if reason is None:
+    if reason is None or not measured:
         return new
     # Approving the whole config must not move the anchor of a benchmark that the change left alone.
     if (
@@ -96,7 +101,13 @@ def _revised(
         and all(case.verdict == "pass" and case.mode != "new" for case in measured)
     ):
         return new
-    return with_approval(new, reason, allow, measured, whole=len(cases) == len(declared))
+    return with_approval(new, reason, allow, measured, whole=all(is_selected(case, select) for case in declared))
+
+
+def _is_named(found: CaseResult, suites: Sequence[Case], select: Sequence[str]) -> bool:
+    """Whether `-k` selects a discovered case. A saved result may hold others too."""
+    suite = next(each for each in suites if each.name == found.suite)
+    return is_selected(suite.found(discovered_name(suite, found.name)), select)
 
 
 def _usable(measured: CaseResult | None, name: str, own_recipe: str) -> CaseResult:

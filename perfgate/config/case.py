@@ -1,13 +1,13 @@
 """One way of running a benchmark, with its rules."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from perfgate.config.advice import setting
-from perfgate.config.rules import MeasureRule, Rule
+from perfgate.config.rules import MeasureRule, Rule, fits, rules_for
 from perfgate.config.schema import Benchmark
-from perfgate.measures import Measure
+from perfgate.measures import LATENCY, Measure
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Case:
     named: str = ""  # Its key under `cases`.
     swept: tuple[str, ...] = ()  # The dimensions that have a list of sizes.
     branch: str | None = None  # A boolean input that is set, to take the branch that the default does not.
+    discovered: str = ""  # Its name within its suite.
+    suite: "Case | None" = field(default=None, compare=False, repr=False)  # The declared case that it was found in.
+    # For a suite: the settings of the cases whose names match each one's `named`.
+    patterns: "tuple[Case, ...]" = field(default=(), compare=False, repr=False)
 
     @cached_property
     def label(self) -> str:
@@ -33,13 +37,24 @@ class Case:
         return self.benchmark_name + self._label_with([])
 
     def _label_with(self, sizes: list[str]) -> str:
-        parts = ",".join(filter(None, (self.named, *sizes, self.branch and f"{self.branch}=true")))
+        parts = ",".join(filter(None, (self.named, *sizes, self.discovered, self.branch and f"{self.branch}=true")))
         return parts and f"[{parts}]"
 
     @property
     def plain(self) -> "Case":
         """The case that the config declares."""
-        return replace(self, branch=None) if self.branch else self
+        return self.suite or (replace(self, branch=None) if self.branch else self)
+
+    def pattern_for(self, name: str) -> "Case | None":
+        """Finds the first of a suite's patterns that a discovered name matches."""
+        return next((each for each in self.plain.patterns if fits(each.named, name)), None)
+
+    def found(self, name: str, measures: Collection[Measure] = (), of_the_suite: Collection[Measure] = ()) -> "Case":
+        """Makes the case that a suite has under `name`. It is judged on `measures`, out of all those of the suite."""
+        suite = self.plain
+        own = suite.pattern_for(name) or suite
+        rules = rules_for(own.rules, measures, of_the_suite) if measures else own.rules
+        return replace(suite, benchmark=own.benchmark, rules=rules, discovered=name, suite=suite, patterns=())
 
     @property
     def items(self) -> int | None:
@@ -52,12 +67,18 @@ class Case:
 
     @property
     def latency_budget(self) -> float:
+        """The `max_regression` of latency, or of the measure that a discovered case has in its place."""
         return self.rules[0].value
 
     @property
     def measures(self) -> list[Measure]:
         """The measures that have a budget."""
         return list(dict.fromkeys(rule.measure for rule in self.rules if isinstance(rule, MeasureRule)))
+
+    @property
+    def is_timed(self) -> bool:
+        """Whether its latency is judged. A suite may have cases that give only a size or a rate."""
+        return any(rule.name == LATENCY.name for rule in self.rules) or not self.discovered
 
     @property
     def has_modules(self) -> bool:

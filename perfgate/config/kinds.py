@@ -8,9 +8,9 @@ from pydantic import AfterValidator
 
 from perfgate.config.values import RepoPath, RepoPaths, Section, Words
 
-KEYS_OF_EVERY_KIND = ("budgets", "cases", "dims", "items", "machine", "noise", "requirements", "sources")
+KEYS_OF_EVERY_KIND = ("budgets", "cases", "items", "machine", "noise", "requirements", "sources")
 RUN_KEYS = "build extras time_limit timeout"
-MODEL_KEYS = "runtime threads options providers custom_ops library signature inputs sample"
+MODEL_KEYS = "dims runtime threads options providers custom_ops library signature inputs sample"
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,8 @@ class KindRow:
     noun: str
     keys: str  # Those that apply to it, beside KEYS_OF_EVERY_KIND.
     default_budget: float  # For latency's `max_regression`.
+    is_suite: bool = False  # Whether its cases are found in each tree, and not declared.
+    may_be_suite: bool = False  # Whether only a run can tell.
 
 
 def split_function(text: str) -> tuple[str, str]:
@@ -43,12 +45,18 @@ class KindKeys(Section):
 
     model: Annotated[RepoPath | None, KindRow("model", f"{RUN_KEYS} {MODEL_KEYS}", 0.05)] = None
     """An .onnx, .ort or .tflite file, from the repository root."""
-    python: Annotated[Function | None, KindRow("Python benchmark", f"{RUN_KEYS} threads", 0.05)] = None
+    python: Annotated[Function | None, KindRow("Python benchmark", f"{RUN_KEYS} dims threads", 0.05)] = None
     """A function that sets a benchmark up and returns its run, as in bench/chat.py:setup or package.module:setup."""
-    command: Annotated[Words, KindRow("command", f"{RUN_KEYS} part", 0.10)] = []
-    """A program that writes a trace to {trace}, or else to stdout."""
-    traces: Annotated[RepoPaths, KindRow("set of traces", "part separate_jobs", 0.10)] = []
+    command: Annotated[Words, KindRow("command", f"{RUN_KEYS} dims part", 0.10, may_be_suite=True)] = []
+    """A program that writes a trace or named results to {trace}, or else to stdout."""
+    traces: Annotated[RepoPaths, KindRow("set of traces", "dims part separate_jobs", 0.10)] = []
     """Traces recorded elsewhere. Together they are one recording, from one job."""
+    pytest: Annotated[Words, KindRow("pytest suite", f"{RUN_KEYS} threads", 0.10, is_suite=True)] = []
+    """pytest's own arguments. Each test that uses the `benchmark` fixture or mark is a case."""
+    asv: Annotated[RepoPath | None, KindRow("suite of asv", f"{RUN_KEYS} threads", 0.10, is_suite=True)] = None
+    """An asv.conf.json, or asv's folder of benchmarks."""
+    program: Annotated[Words, KindRow("program", f"{RUN_KEYS} dims threads", 0.10)] = []
+    """A command line. One run is its whole process."""
 
 
 KINDS = {key: row for key, field in KindKeys.model_fields.items() for row in field.metadata if isinstance(row, KindRow)}

@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import groupby, product
 from typing import Any
@@ -17,12 +16,11 @@ from perfgate.config.document import DocumentError, Mapping, line_of, parse
 from perfgate.config.kinds import KINDS
 from perfgate.config.rules import Rule, rules_of
 from perfgate.config.schema import Benchmark, ConfigFile
-from perfgate.errors import PerfgateError, closest, suggest
+from perfgate.config.selection import is_selected, may_hold, selects_nothing
+from perfgate.errors import PerfgateError, closest
 
 MAX_CASES = 10_000
 MAX_NAME_LENGTH = 80
-# A case that takes another branch is found only once its model is built, and is selected with the declared one.
-BRANCH_IN_A_NAME = re.compile(r"\[[^][,]*=true\]$|,[^][,]*=true(?=\]$)")
 
 
 @dataclass(frozen=True)
@@ -38,17 +36,15 @@ class Config:
     shared_caches: Sequence[str] = ()
 
     def select(self, patterns: Sequence[str]) -> list[Case]:
-        """The cases that `-k` names: by benchmark, by case, or with wildcards."""
+        """Lists the cases that `-k` names, and the suites that may hold a case which it names."""
         chosen: set[str] = set()
         for pattern in patterns:
-            glob = BRANCH_IN_A_NAME.sub("", pattern).replace("[", "[[]")
-            found = {
-                case.name
-                for case in self.cases
-                if fnmatchcase(case.benchmark_name, glob) or fnmatchcase(case.name, glob)
-            }
+            found = {case.name for case in self.cases if is_selected(case, [pattern])}
+            holders = [case for case in self.cases if may_hold(case, pattern)]
+            # Only a run tells whether a command is a suite, so one is tried only if nothing else is meant.
+            found |= {case.name for case in holders if case.benchmark.row.is_suite or not found}
             if not found:
-                raise PerfgateError(f"-k '{pattern}' selects nothing. {suggest(pattern, self.benchmarks)}")
+                raise PerfgateError(selects_nothing(pattern, self.benchmarks))
             chosen |= found
         return [case for case in self.cases if case.name in chosen or not patterns]
 
@@ -102,8 +98,12 @@ def build_config(data: Any, path: str) -> Config:
             if isinstance(settings.items, str) and settings.items not in settings.dims:
                 reason = f"`items` is '{settings.items}', but must be a number above 0 or a name from `dims`"
                 raise DocumentError(line_of(written, ["items"], line), reason)
-            cases += _swept(
-                Case(name, settings, {}, _rules(settings, written, line), frozenset(file.defaults.dims), named)
+            case = Case(name, settings, {}, _rules(settings, written, line), frozenset(file.defaults.dims), named)
+            patterns = tuple(_patterns(case, data["benchmarks"][name], written, line))
+            cases += (
+                _swept(replace(case, patterns=patterns))
+                if settings.takes("dims")
+                else [replace(case, patterns=patterns)]
             )
     warnings = _ignored_keys(file, data, path)
     return Config(path, file.false_alarm_rate, file.benchmarks, cases, file.baselines, warnings, file.shared_caches)
@@ -146,17 +146,32 @@ def _apply_defaults(data: dict[str, Any]) -> None:
 def _named_cases(benchmark: Benchmark, written: Any, line: int) -> dict[str, tuple[Benchmark, Any]]:
     """Gives each named case's settings, checked and as written. Without `cases` there is one, with no name."""
     found = {}
-    for named in benchmark.cases:
+    for named in (each for each in benchmark.cases if not _is_a_pattern(benchmark, each, written["cases"][each])):
         if not re.fullmatch(r"[^][,=]{1,80}", named) or not named.isprintable():
             reason = "a case's name must have 1 to 80 printable characters, with no brackets, commas or ="
             raise DocumentError(line_of(written, ["cases", named], line), reason)
         own = written["cases"][named]
         merged = own.over(written, deep=True)
-        del merged["cases"]
+        merged.pop("cases", None)
         if own.get("inputs"):  # An input's settings exclude one another, so they do not merge.
             merged["inputs"].update(own["inputs"])
         found[named] = Benchmark.model_validate(merged), merged
     return found or {"": (benchmark, written)}
+
+
+def _is_a_pattern(benchmark: Benchmark, key: str, own: Any) -> bool:
+    """Whether a key under `cases` stands for discovered names. A command can have named cases too."""
+    return benchmark.row.is_suite or (benchmark.row.may_be_suite and "*" in key and "dims" not in own)
+
+
+def _patterns(case: Case, benchmark: Any, written: Any, line: int) -> Iterator[Case]:
+    """Gives the settings under each pattern, over those of one declared case."""
+    for key, own in (benchmark.get("cases") or {}).items():
+        if _is_a_pattern(case.benchmark, key, own):
+            merged = own.over(written, deep=True)
+            merged.pop("cases", None)
+            settings = Benchmark.model_validate(merged)
+            yield replace(case, benchmark=settings, rules=_rules(settings, merged, line), named=key)
 
 
 def _rules(benchmark: Benchmark, written: Any, line: int) -> tuple[Rule, ...]:

@@ -3,6 +3,7 @@
 import math
 import operator
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby
 
 from perfgate.config.budgets import OpBudget, OutputsBudget
@@ -60,6 +61,13 @@ def _loosened_benchmark(head: Config, name: str, base: Config, old_name: str) ->
         for group in heirs or ([] if named else [cases]):
             lead = f"case '{group[0].named}': " if group[0].named else ""
             yield from (lead + change for change in _loosened_cases(group, old_group))
+
+
+def loosened_in_a_suite(case: Case, old_suite: Case, old_name: str) -> Iterator[str]:
+    """Compares the budgets of a discovered case, where a pattern under `cases` gives those of either side."""
+    if pattern := case.pattern_for(case.discovered) or old_suite.pattern_for(old_name):
+        now, was = (replace(each, dims={}) for each in (case.found(case.discovered), old_suite.found(old_name)))
+        yield from (f"{case.benchmark_name}: cases '{pattern.named}': {each}" for each in _loosened_cases([now], [was]))
 
 
 def _by_name(cases: list[Case]) -> dict[str, list[Case]]:

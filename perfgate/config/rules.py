@@ -2,8 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -128,6 +128,21 @@ def rules_of(benchmark: Benchmark, line_at: Callable[[Sequence[str | int]], int]
         for limit in OP_LIMITS:
             if (value := getattr(budget, limit)) is not None:
                 yield OpRule(ops=budget, limit=limit, value=value, line=line_at(["budgets", "ops", index, limit]))
+
+
+def rules_for(
+    rules: Sequence[Rule], measures: Collection[Measure], of_the_suite: Collection[Measure]
+) -> tuple[Rule, ...]:
+    """Picks the rules of a discovered case that gives `measures`. One with no budget of its own gets latency's."""
+
+    def applies(rule: Rule) -> bool:
+        measure = rule.measure if isinstance(rule, MeasureRule) else None
+        return measure in measures or (LATENCY in measures and measure not in of_the_suite)
+
+    latency, by_name = rules[0], {rule.name: rule for rule in rules}
+    assert isinstance(latency, MeasureRule)
+    main = [by_name.get(each.name) or replace(latency, measure=each) for each in MEASURES if each in measures]
+    return (*main, *(rule for rule in rules if applies(rule) and rule not in main))
 
 
 def selects(budget: OpBudget, kind: str, op: str, provider: str, shape: str) -> bool:

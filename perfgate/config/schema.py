@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
 
 from perfgate.config.budgets import Budgets
-from perfgate.config.kinds import KEYS_OF_EVERY_KIND, KINDS, KindKeys
+from perfgate.config.kinds import KEYS_OF_EVERY_KIND, KINDS, KindKeys, KindRow
 from perfgate.config.places import BASELINES_FOLDER
 from perfgate.config.values import Count, Percent, RepoPath, RepoPaths, Section, Time, Word, folder_inside, listed
 from perfgate.runtimes import RUNTIMES, runtime_for
@@ -107,13 +107,13 @@ class Settings(KindKeys, CaseSettings):
     extras: Annotated[list[str], BeforeValidator(listed, json_schema_input_type=str | list[str])] = []
     """The extras and groups of `requirements` to install, even if the job lacks them."""
     time_limit: Time = Field(default_factory=lambda: 60e6)
-    """For each case. 60s by default."""
+    """For each case, or for the whole of a suite. 60s by default, and for a suite at least 3s for each case."""
     timeout: Time | None = None
     """After how long a load, a run, a command or a build counts as hung."""
     noise: Percent = Field(default_factory=lambda: 0.15)
     """The standard deviation of the difference between two jobs. 15% by default."""
     cases: dict[str, CaseSettings] = {}
-    """Named ways of running the benchmark. Each may change some of its settings."""
+    """Named ways of running the benchmark, or patterns of a suite's cases. Each may change some settings."""
 
 
 class Benchmark(Settings):
@@ -137,6 +137,10 @@ class Benchmark(Settings):
     def kind(self) -> str:
         """The key that says what to run."""
         return next(key for key in KINDS if getattr(self, key))
+
+    @property
+    def row(self) -> KindRow:
+        return KINDS[self.kind]
 
     @property
     def subject(self) -> tuple[str, object]:

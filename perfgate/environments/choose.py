@@ -29,6 +29,7 @@ class Wanted(NamedTuple):
     own: "Requirements | None" = None
     others: "Sequence[Requirements | None]" = ()
     hides: bool = True  # Whether the packages that only the others list are absent.
+    only_the_job: bool = False  # Whether to start from the job's Python even if that lacks numpy.
 
 
 class Chosen(NamedTuple):
@@ -50,7 +51,7 @@ class Environments:
                 self._environments[key] = Environment(packages, tree, self._head, named)
             return self._environments[key]
 
-        for_programs = _for_programs()
+        for_programs = _for_programs(job_python() if wanted.only_the_job else python_with("numpy"))
         usual = python_with(runtime.module) if runtime else for_programs
         if named := self.options.python if role is Role.HEAD else self.options.baseline_python:
             path = _find(named)
@@ -77,9 +78,8 @@ def _find(named: str) -> str:
     return str(Path(found).absolute())
 
 
-def _for_programs() -> Python:
-    """Gives the Python of builds and commands. One without even numpy holds nothing of the user's."""
-    python = python_with("numpy")
+def _for_programs(python: Python) -> Python:
+    """Gives the Python of builds and commands: this one, unless it is perfgate's own and another is active."""
     is_chosen = "PERFGATE_PYTHON" in os.environ or job_python().path != sys.executable
     if not is_chosen and any(name in os.environ for name in ACTIVE_ENVIRONMENT):
         active = shutil.which("python")

@@ -15,7 +15,6 @@ from perfgate.history.versions import Chain, Versions
 from perfgate.history_result import Remark, Series
 from perfgate.kinds import kind_of
 from perfgate.lineup.checkouts import Checkouts
-from perfgate.project import Project
 from perfgate.stats.levels import Levels
 
 # How much is on disk at a time. The more versions are at hand, the fewer samples each needs.
@@ -23,9 +22,14 @@ MAX_MODELS, MAX_MODEL_BYTES, MAX_CHECKOUTS = 64, 4 << 30, 16
 
 
 def measure(
-    project: Project, cases: Sequence[Case], line: Sequence[Commit], alpha: float, min_step: float, keep: Path | None
+    checkouts: Checkouts,
+    cases: Sequence[Case],
+    line: Sequence[Commit],
+    alpha: float,
+    min_step: float,
+    keep: Path | None,
 ) -> list[Series]:
-    checkouts = Checkouts(project)
+    project = checkouts.project
     surveys = [Survey(Versions(checkouts, case, keep), alpha, min_step) for case in cases]
     are_files = all(kind_of(case.benchmark).inputs(case.benchmark).committed_artifact for case in cases)
     most = MAX_MODELS if are_files else MAX_CHECKOUTS

@@ -102,7 +102,7 @@ def conclude(criteria: Criteria, evidence: Evidence, outcomes: list[Judged]) -> 
         items=criteria.case.items,
         **_place_of(criteria.case),
     )
-    if not head.samples:
+    if not (head.samples and criteria.case.is_timed):
         return result
     account = account_of(criteria, evidence)
     blame, (ops, profiled) = account.blame(criteria.case.rules, outcomes), account.ops()
@@ -141,6 +141,8 @@ def failed(case: Case, message: str, mode: Mode = "paired") -> CaseResult:
 
 def _place_of(case: Case) -> dict[str, Any]:
     sweep = Sweep(case.sweep_name, {dim: case.dims[dim] for dim in case.swept}) if case.swept else None
+    if case.suite:
+        return {"suite": case.suite.name}
     return {"sweep": sweep, "variant_of": case.plain.name if case.branch else None}
 
 

@@ -34,7 +34,7 @@ MAX_INHERITED_DRIFT = 2
 
 
 def reading_of(measure: Measure) -> Reading:
-    return lambda sample: np.maximum(sample.values[measure], 1e-3)
+    return lambda sample: np.maximum(sample.values[measure], 1e-6)
 
 
 def gives(series: Series, measure: Measure) -> bool:
@@ -66,7 +66,7 @@ def _inverse(read: Reading) -> Reading:
 def incomparable(rule: Rule, evidence: Evidence) -> Judged | None:
     """Returns the outcome of a relative check that has no timings to compare, or None if it has them."""
     if evidence.identical:
-        return unmeasured(rule, "pass", "identical: the model, options and runtime are the base's", "same")
+        return unmeasured(rule, "pass", "identical: nothing that it depends on differs from the base", "same")
     if obstacle := evidence.obstacle:
         return not_compared(rule, obstacle)
     if evidence.base is None:

@@ -7,16 +7,24 @@ from itertools import groupby, zip_longest
 from msgspec.structs import replace
 
 from perfgate.judge.unexercised import flag_unexercised
-from perfgate.result import CaseResult, Result, worst
+from perfgate.result import CaseResult, Result, Suite, worst
 
 
 def finish(result: Result) -> Result:
     """Sets the overall verdict, flagging unmatched budgets and unexercised work unless this is only one shard."""
-    cases = result.cases
+    cases, errors = result.cases, result.errors
     if result.shard is None or result.shard.total == 1:
         cases = flag_unexercised(_flag_unmatched_budgets(result), result.open_benchmarks, not result.files)
-    verdict = "error" if result.errors else worst(case.verdict for case in cases)
-    return replace(result, cases=cases, verdict=verdict)
+        errors = errors or list(_suites_that_never_ran(result))
+    verdict = "error" if errors else worst(case.verdict for case in cases)
+    return replace(result, cases=cases, errors=errors, verdict=verdict)
+
+
+def _suites_that_never_ran(result: Result) -> Iterator[str]:
+    ran = {case.suite for case in result.cases}
+    for suite in (each for each in result.suites if each.name not in ran and each.skipped):
+        name, reason = next(iter(suite.skipped.items()))
+        yield f"{suite.name}: every benchmark was skipped, so nothing was compared. For {name}: {reason}"
 
 
 def _flag_unmatched_budgets(result: Result) -> list[CaseResult]:
@@ -53,6 +61,8 @@ def merge(results: Sequence[Result]) -> Result:
     merged = replace(
         ordered[0],
         cases=list(cases.values()),
+        suites=_merged_suites(ordered),
+        loosened=list(dict.fromkeys(each for result in ordered for each in result.loosened)),
         errors=list(dict.fromkeys(errors)),
         warnings=list(dict.fromkeys(warning for result in ordered for warning in result.warnings)),
         machine="; ".join(dict.fromkeys(result.machine for result in ordered)),
@@ -60,6 +70,14 @@ def merge(results: Sequence[Result]) -> Result:
         seconds=max(result.seconds for result in ordered),
     )
     return replace(finish(merged if errors else replace(merged, shard=None)), shard=None)
+
+
+def _merged_suites(results: Sequence[Result]) -> list[Suite]:
+    """Each shard lists the whole of a suite, but knows only of its own cases whether they are skipped."""
+    merged: dict[str, Suite] = {}
+    for suite in (each for result in results for each in result.suites):
+        merged[suite.name] = replace(suite, skipped=merged.get(suite.name, suite).skipped | suite.skipped)
+    return list(merged.values())
 
 
 def _with_variants(result: Result) -> list[list[CaseResult]]:
@@ -79,6 +97,9 @@ def _mismatches(results: Sequence[Result]) -> Iterator[str]:
             fault = f"given {numbers[number]} times. Give it once" if numbers[number] else "missing. Run its job again"
             yield f"shard {number}/{total} is {fault}"
     whole = [result for result in results if not result.errors]
+    listings = Counter(name for name, _ in {(each.name, each.listing) for result in whole for each in result.suites})
+    for name in (each for each, count in listings.items() if count > 1):
+        yield f"the shards found different cases in {name}, so some may not have run. Give every job the same packages"
     for what, values in (
         ("head commits", {result.head_commit for result in whole}),
         ("base commits", {result.base_commit for result in whole}),

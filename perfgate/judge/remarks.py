@@ -63,7 +63,7 @@ def _about_threads(case: Case, head: Series, base: Series) -> Iterator[str]:
 
 def notes_about(case: Case, evidence: Evidence) -> Iterator[str]:
     yield from (gap for profile in evidence.head.profiles[:1] for gap in profile.gaps())
-    if any(not sample.interleaved for sample in evidence.head.samples):
+    if any(sample.profile and not sample.interleaved for sample in evidence.head.samples):
         yield "Latency includes the profiler, as every run was profiled."
     if (waited := evidence.waited_share or 0) >= CROWDED:
         share = f"{round(waited, 1):.0%}"  # In tens, so that a sweep's cases say it once.

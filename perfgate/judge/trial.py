@@ -43,6 +43,7 @@ class Trial:
     def __init__(self, criteria: Criteria, evidence: Evidence, limit_s: float, rule: StoppingRule) -> None:
         self.criteria, self.evidence, self.limit_s, self._rule = criteria, evidence, limit_s, rule
         self.is_over, self.seconds, self.findings = False, 0.0, Findings()
+        self.latest_seconds = 0.0  # Of its latest sample.
         self.has_its_verdict = False  # From then on, samples only add to the explanation.
         self._outcomes: list[Judged] | None = None
         self._start_up_costs: Mapping[Role, list[LineCost]] = {}
@@ -76,7 +77,7 @@ class Trial:
 
     def add(self, samples: Mapping[Role, Sample], seconds: float, findings: Findings | None = None) -> None:
         """Takes one sample of each side. `seconds` and `findings` cover all samples so far."""
-        seconds_spent, self.seconds, self.findings = seconds - self.seconds, seconds, findings or self.findings
+        self.latest_seconds, self.seconds, self.findings = seconds - self.seconds, seconds, findings or self.findings
         is_futile = self.has_its_verdict and not all(sample.profile for sample in samples.values())
         for role, sample in samples.items():
             self.evidence.series[role].add(sample, only_to_explain=self.has_its_verdict)
@@ -87,11 +88,12 @@ class Trial:
                 if risk != self.criteria.risk:
                     self.criteria, self._outcomes = replace(self.criteria, risk=risk), None
         if self.has_its_verdict:
-            head, is_late = self.evidence.head, seconds + seconds_spent > self.limit_s
+            head, is_late = self.evidence.head, seconds + self.latest_seconds > self.limit_s
             profiles = len(head.profiles) + len(head.later_profiles)
             self.is_over = is_futile or is_late or not self._rule.wants_profiles(self, profiles)
 
-    def stop_explaining(self) -> None:
+    def stop(self) -> None:
+        """Ends it with the verdict that it has. Call it only once it has one, or at a scheduled look."""
         self.is_over = True
 
     @property

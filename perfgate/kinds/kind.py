@@ -56,6 +56,7 @@ class Installation:
             interpreter=environment.shared_python if is_bare else environment.python,
             shared_python=environment.shared_python,
             dependencies=self.dependencies,
+            discovered=case.discovered,
             env={**(variables if is_bare else environment.variables(variables)), **env},
             timeout_s=case.benchmark.timeout_s,
             **facts,
@@ -68,6 +69,7 @@ class Kind(ABC):
     can_run = True  # If not, `recorded` gives its samples.
     measured_by = "a trace"  # Stored timings stand in only for a kind that has the same.
     runs_against_any_base = False  # Whether the head's benchmark can be run against a commit that lacks it.
+    needs_only_the_job = False  # Whether it runs the project's own programs, with nothing of perfgate's environment.
     # From a commit that does not declare the case, these errors mean that it lacks it, and not that it is broken.
     absence_errors: tuple[type[SideError], ...] = ()
 
@@ -106,6 +108,10 @@ class Kind(ABC):
     def batch(self, case: Case) -> object:
         """Gives a value that is equal for cases that should be prepared and sampled together."""
         return case.name
+
+    def divides_among_shards(self, benchmark: Benchmark) -> bool:
+        """Whether it is surely a suite whose cases can run apart, so that each shard takes some of them."""
+        return benchmark.row.is_suite
 
     def prepares_early(self, benchmark: Benchmark) -> bool:
         """Whether to prepare its sides before any case runs, to learn if it is identical and needs no error rate."""

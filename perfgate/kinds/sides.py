@@ -88,7 +88,8 @@ class SideMaker:
         inputs, built = kind.inputs(benchmark), []
         if wanted.own and wanted.own.needs_the_tree:
             self._large_files.fetch_wheels(tree)
-        wanted = wanted._replace(hides=wanted.hides and self._hides.get(case.benchmark_name, True))
+        hides = wanted.hides and self._hides.get(case.benchmark_name, True)
+        wanted = wanted._replace(hides=hides, only_the_job=kind.needs_only_the_job)
         runs, builds = self._environments.choose(role, kind.runtime(benchmark), tree, benchmark.build, wanted)
         if runs.packages.hidden:
             self._hides[case.benchmark_name] = True

@@ -18,7 +18,7 @@ from perfgate.kinds import kind_named, kind_of
 from perfgate.kinds.dependencies import Dependencies
 from perfgate.kinds.sides import SideMaker, requirements_in
 from perfgate.lineup.lineage import Lineage
-from perfgate.lineup.lineup import Lineup
+from perfgate.lineup.lineup import Lineup, Tried
 from perfgate.lineup.other_configs import other_owner
 from perfgate.lineup.pins import with_unmet_pins
 from perfgate.lineup.reference import Reference
@@ -26,11 +26,13 @@ from perfgate.lineup.stored import Stored, Unusable, changed_input_files, record
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
 from perfgate.result import ExactChange, Mode
-from perfgate.run.side import OtherInputsError, RejectedInputsError, Side, SideError, UnequalSidesError
+from perfgate.run.side import AbsentError, OtherInputsError, RejectedInputsError, Side, SideError, UnequalSidesError
 from perfgate.system.job_python import python_with
+from perfgate.workspace.hashes import text_digest
 from perfgate.workspace.inputs import input_paths
 
 Faults = Mapping[Role, SideError]
+UNTRIED = Tried()
 WAIVE = "If nothing else helps, let this one change go unmeasured: `perfgate update -k {} --allow 0% --reason ...`"
 
 
@@ -44,15 +46,18 @@ class Chooser:
         self._lineage_of = cache(Lineage)
         self._requirements = cache(self._requirements_of)
 
-    def line_up(self, case: Case, faults: Faults) -> Lineup:
+    def line_up(self, case: Case, faults: Faults, tried: Tried = UNTRIED) -> Lineup:
         """Prepares a case's sides, but for those in `faults`, which do not run. Raises SideError on finding another."""
-        lineup, base = self._with_approval(self._head_alone(case)), self._base_of(case.benchmark_name)
-        if base is None or (base.nearest(case) is None and not kind_of(case.benchmark).runs_against_any_base):
+        if tried.head_fault:
+            raise tried.head_fault
+        faults = {Role.BASE: tried.base_fault, **faults} if tried.base_fault else faults
+        lineup, base = self._with_approval(self._head_alone(case)), self.base_of(case.benchmark_name)
+        if base is None or not _may_run(base, case):
             return lineup
         if any(rule.limit in ("max", "min") for rule in case.rules) and (earlier := recordings(base, case)):
             lineup = replace(lineup, history=None if earlier.series.machine else earlier.series)
         if side := self._side_at(base, Role.BASE, lineup, faults):
-            lineup = self._against_live(base, lineup, side)
+            lineup = self._against_live(base, lineup, replace(side, discovered=tried.old_name), tried)
         else:
             lineup = self._against_stored(base, lineup, faults.get(Role.BASE))
         lineup = _with_changes(base, lineup)
@@ -68,7 +73,19 @@ class Chooser:
             return self.sides.discover(case, self.project.config, self._requirements(case.benchmark_name))
         return [case]
 
-    def _base_of(self, benchmark: str) -> Reference | None:
+    def sides_of(self, case: Case) -> tuple[Side, Side | SideError | None]:
+        """Prepares the head and the base, without deciding anything. It gives a base's fault in its place."""
+        lineup, base = self._head_alone(case), self.base_of(case.benchmark_name)
+        head = lineup.live[Role.HEAD]
+        try:
+            side = self._side_at(base, Role.BASE, lineup, {}) if base and _may_run(base, case) else None
+        except SideError as error:
+            if error.role is Role.HEAD:
+                raise
+            return head, error
+        return head, with_unmet_pins(base, case.benchmark, head, side)[0] if base and side else None
+
+    def base_of(self, benchmark: str) -> Reference | None:
         return self.base.holding(benchmark) if self.base else None
 
     def _head_alone(self, case: Case) -> Lineup:
@@ -84,7 +101,7 @@ class Chooser:
 
     def _requirements_of(self, name: str) -> Wanted:
         """Reads the head's requirements and the base's."""
-        benchmark, base = self.project.config.benchmarks[name], self._base_of(name)
+        benchmark, base = self.project.config.benchmarks[name], self.base_of(name)
         has_it = base and (base.config is None or base.name_of(name))
         if own := requirements_in(self.project.tree, benchmark):
             own.refuse_unknown_extras()
@@ -94,7 +111,7 @@ class Chooser:
         if not self.options.compares:
             return lineup
         name = lineup.case.benchmark_name
-        base = self._base_of(name)
+        base = self.base_of(name)
         own, at_base = self.project.baseline_of(name), base.baseline(name) if base else None
         if isinstance(at_base, PerfgateError):
             lineup = _warned(lineup, f"The base's baseline was not read: {at_base}.")
@@ -124,7 +141,7 @@ class Chooser:
         own_dims = (reference.nearest(case) or case).dims
         return replace(side, own_dims=own_dims, has_the_case=has_the_case, must_match_outputs=is_new)
 
-    def _against_live(self, base: Reference, lineup: Lineup, side: Side) -> Lineup:
+    def _against_live(self, base: Reference, lineup: Lineup, side: Side, tried: Tried) -> Lineup:
         head, benchmark = lineup.live[Role.HEAD], lineup.case.benchmark
         side, problem = with_unmet_pins(base, benchmark, head, side)
         if problem and base.may_have(lineup.case):
@@ -133,7 +150,10 @@ class Chooser:
             return _warned(lineup, f"It is new, and was not compared, because {problem}.")
         if path := base.unreadable_requirements.get(lineup.case.benchmark_name):
             lineup = _warned(lineup, f"The base's {path} does not parse, so the head's was used for both.")
-        lineup = replace(lineup, changes=tuple(_edited_scripts(head, side)))
+        theirs = base.counterpart(lineup.case) or lineup.case
+        if not tried.is_affected and not any(setting_changes(lineup.case, theirs)):
+            return replace(lineup, mode="identical", live=lineup.live if _needs_a_sample(lineup.case) else {})
+        lineup = replace(lineup, changes=tuple(_edited_scripts(head, side, tried.file)))
         is_the_same = side.cannot_differ_from(head) and not Dependencies.of(side).unmet_pins
         if is_the_same and not self.options.always_measure:
             return replace(lineup, mode="identical", live=lineup.live if _must_run_anyway(base, lineup) else {})
@@ -150,6 +170,8 @@ class Chooser:
                     f"{fault}\nStored timings cannot be used instead" if fault else "there is nothing to compare with"
                 )
                 return _uncompared(lineup, f"{lead}: {stored.why}.\n{WAIVE.format(shlex.quote(case.benchmark_name))}")
+            if isinstance(fault, AbsentError):  # Its suite lists it as new.
+                return lineup
             kind = kind_of(case.benchmark)
             artifact = kind.inputs(case.benchmark).artifact
             is_news = fault and (base.config or kind.runs_against_any_base or (artifact and base.tree.find(artifact)))
@@ -203,10 +225,16 @@ class Chooser:
         )
 
 
+def _may_run(base: Reference, case: Case) -> bool:
+    return base.nearest(case) is not None or kind_of(case.benchmark).runs_against_any_base
+
+
 def _never_had(reference: Reference, case: Case, fault: SideError | None) -> bool:
     """Whether a case is new since a commit. One that it does not declare is new only if the commit is not broken."""
-    if not reference.may_have(case) or (
-        case.branch and isinstance(fault, OtherInputsError | RejectedInputsError | None)
+    if (
+        isinstance(fault, AbsentError)
+        or not reference.may_have(case)
+        or (case.branch and isinstance(fault, OtherInputsError | RejectedInputsError | None))
     ):
         return True
     if reference.must_compare(case) or not (kind := kind_of(case.benchmark)).can_run:
@@ -231,12 +259,20 @@ def _must_run_anyway(base: Reference, lineup: Lineup) -> bool:
         not (declared and declared.benchmark == benchmark and has_runtime)
         or bool(benchmark.devices or changed_input_files(base, case))
         or not all(map(base.tree.find, input_paths(benchmark, base.project.tree.find)))
-        or not all(rule.is_relative and not isinstance(rule, OpRule) for rule in case.rules)
+        or _needs_a_sample(case)
     )
 
 
-def _edited_scripts(head: Side, base: Side) -> Iterator[ExactChange]:
-    now, was = Dependencies.of(head).scripts, Dependencies.of(base).scripts
+def _needs_a_sample(case: Case) -> bool:
+    return not all(rule.is_relative and not isinstance(rule, OpRule) for rule in case.rules)
+
+
+def _edited_scripts(head: Side, base: Side, file: str) -> Iterator[ExactChange]:
+    """`file` is the one that defines a discovered case."""
+    now, was = (
+        {**each.scripts, **({file: text_digest(found)} if file and (found := each.tree.find(file)) else {})}
+        for each in map(Dependencies.of, (head, base))
+    )
     for path in (each for each in now if was.get(each, now[each]) != now[each]):
         yield ExactChange("setting", path, f"benchmark file {path} changed")
 

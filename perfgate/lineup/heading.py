@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from perfgate.baselines.store import path_of
 from perfgate.config.case import Case
 from perfgate.config.loosened import loosened
+from perfgate.config.selection import is_selected
 from perfgate.git.ci import is_in_ci
 from perfgate.lineup.reference import Reference
 from perfgate.project import Project
@@ -15,8 +16,10 @@ from perfgate.version import __version__
 
 
 def heading(project: Project, selected: list[Case]) -> Result:
-    config, options, names = project.config, project.options, {case.name for case in selected}
+    config, options = project.config, project.options
+    names = {case.name for case in selected if is_selected(case, options.select)}
     plan = [(case.name, [(rule.name, rule.value) for rule in case.rules]) for case in selected]
+    partly = list(options.select) if len(names) < len(selected) else []
     return Result(
         verdict="error",
         head_commit=project.repository.commit("HEAD"),
@@ -25,7 +28,7 @@ def heading(project: Project, selected: list[Case]) -> Result:
         false_alarm_rate=config.false_alarm_rate,
         strict=options.strict,
         shard=Shard(*options.shard) if options.shard else None,
-        plan=hashlib.sha256(repr(plan).encode()).hexdigest()[:16],
+        plan=hashlib.sha256(repr([*plan, *partly]).encode()).hexdigest()[:16],
         open_budgets=sorted({rule.line for case in config.cases if case.name not in names for rule in case.rules}),
         open_benchmarks=sorted({case.benchmark_name for case in config.cases if case.name not in names}),
         warnings=config.warnings,

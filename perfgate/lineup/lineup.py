@@ -16,8 +16,19 @@ from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Role
 from perfgate.result import CaseResult, ExactChange, Mode
 from perfgate.run.sampler import Subject
-from perfgate.run.side import Side
+from perfgate.run.side import Side, SideError
 from perfgate.stats.intervals import Risk
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tried:
+    """What one untimed run of a discovered case has shown."""
+
+    head_fault: SideError | None = None
+    base_fault: SideError | None = None
+    old_name: str = ""  # In the base's suite.
+    file: str = ""  # The one that defines it.
+    is_affected: bool = True
 
 
 @dataclass(frozen=True)
@@ -44,7 +55,8 @@ class Lineup:
         """Tells the runner what the budgets need of the live sides' samples."""
         case, outputs = self.case, self.case.benchmark.budgets.outputs
         rtol, findings = (outputs and outputs.rtol) or 0.0, Findings(packages=self._changed_packages())
-        return Subject(case.name, self.live, case.measures, case.has_modules, rtol, patience, findings)
+        has_ops = bool(case.benchmark.budgets.ops)
+        return Subject(case.name, self.live, case.measures, case.has_modules, has_ops, rtol, patience, findings)
 
     def _changed_packages(self) -> list[tuple[str, str, str]]:
         if Role.BASE not in self.live:

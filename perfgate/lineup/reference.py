@@ -91,6 +91,8 @@ class Reference:
 
     def declared(self, case: Case) -> Case | None:
         """Finds this commit's case of the same name, or else one of the same sizes whose name is gone."""
+        if case.suite:
+            return _within(self.declared(case.suite), case)
         name = self.name_of(case.benchmark_name)
         index = self._index(name, case.benchmark_name) if name else {}
         old_names = {new: old for old, new in self._renamed(case.benchmark_name).items()}
@@ -129,6 +131,8 @@ class Reference:
 
     def counterpart(self, case: Case) -> Case | None:
         """Gives this commit's own settings at the head's dimensions. It need not take those that it lacks."""
+        if case.suite:
+            return _within(self.counterpart(case.suite), case)
         if (nearest := self.nearest(case)) is None:
             return None
         renamed = {old: case.dims[new] for old, new in self._renamed(case.benchmark_name).items() if new in case.dims}
@@ -201,6 +205,11 @@ class Reference:
         from perfgate.environments.pins import moved_pins
 
         return moved_pins(self.tree, self.project.tree, project_folder(self.project.config.path) or "", named)
+
+
+def _within(suite: Case | None, case: Case) -> Case | None:
+    """Gives a discovered case with the settings that another commit's suite has for it."""
+    return suite and suite.found(case.discovered)
 
 
 def renamed_dims(was: Sequence[Case], now: Sequence[Case]) -> dict[str, str]:

@@ -59,7 +59,7 @@ def measures_of(samples: Sequence[Sample]) -> Measures:
     found = {each: [value for sample in samples if (value := sample.value(each)) is not None] for each in MEASURES}
     return Measures(
         **{
-            measure.field: round(median(values), 6 if measure.unit == "rate" else 3)
+            measure.field: round(median(values), 6 if measure.unit == "rate" or median(values) < 1 else 3)
             for measure, values in found.items()
             if values
         }

@@ -11,6 +11,11 @@ from perfgate.text import lines, one_line
 
 def render(result: Result) -> str:
     suites = [_suite(result, case) for case in result.cases]
+    for suite in (each for each in result.suites if each.skipped):
+        skipped = [TestCase(one_line(f"{suite.name} {name}"), classname=one_line(suite.name)) for name in suite.skipped]
+        for test, why in zip(skipped, suite.skipped.values(), strict=True):
+            test.add_skipped_info(one_line(why) or "skipped")
+        suites.append(_corrected(TestSuite(one_line(suite.name), skipped), 0.0))
     if result.errors:
         tests = [
             _test("perfgate", f"gate {n}", "error", error, error, result) for n, error in enumerate(result.errors, 1)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from perfgate.normalize.findings import agreement, described
-from perfgate.reports import explanation, sweeps, wording
+from perfgate.reports import explanation, suites, sweeps, wording
 from perfgate.result import CaseResult, Result, Verdict
 from perfgate.text import lines, one_line, shortened
 from perfgate.units import plural, time
@@ -55,11 +55,15 @@ def render(result: Result, limit_bytes: int | None = None) -> str:
     if line := agreement([each for case in cases if case not in urgent[:CASES_UP_FRONT] for each in case.outputs]):
         parts += limit.take([text(f"In the other cases: {line}" if urgent else line)])
     parts += limit.take(_listed("⚠️ **This change loosens the gate**", result.loosened))
+    parts += limit.take(_listed("**Suites**", suites.lists(result)))
     parts += limit.take(_listed("**Warnings**", wording.all_warnings(result)))
     if cases:
         grids = sweeps.grids_of(result.cases)
         in_a_grid = {case.name for grid in grids for case in grid.cases if case.verdict == "pass"}
-        rows = limit.take(_table_row(case) for case in cases if case.name not in in_a_grid)
+        unmeasured = {each.name for own in suites.summed_up(cases).values() for each in own if each.mode == "identical"}
+        rows = limit.take(
+            _table_row(case) for case in cases if case.name not in in_a_grid and case.name not in unmeasured
+        )
         tables = ["\n".join(["| | case | latency | change | budget |", "|---|---|---|---|---|", *rows])] if rows else []
         tables += limit.take(_grid_table(grid.name, block) for grid in grids for block in grid.blocks())
         first_of_a_grid = {grid.cases[0].name for grid in grids}

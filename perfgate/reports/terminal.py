@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from perfgate.errors import first_line
 from perfgate.normalize.findings import agreement
-from perfgate.reports import explanation, sweeps, wording
+from perfgate.reports import explanation, suites, sweeps, wording
 from perfgate.result import CaseResult, Result, Verdict
 from perfgate.text import for_log, lines, one_line
 from perfgate.units import time
@@ -25,6 +26,7 @@ STYLES: dict[Verdict, str] = {
     "error": "bold magenta",
 }
 BAR_CELLS = 10
+CASES_IN_FULL = 10  # Of those that were discovered, and did not pass.
 UNLIMITED_WIDTH = 10_000
 
 
@@ -112,20 +114,32 @@ def _parts(result: Result, explain_all: bool) -> Iterator[RenderableType]:
     grids = sweeps.grids_of(result.cases)
     for grid in grids:
         yield from _grid_parts(grid, said)
-    in_a_grid = {case.name for grid in grids for case in grid.cases if case.verdict == "pass"}
+    passes = suites.summed_up(result.cases)
+    for name, cases in passes.items():
+        yield _heading("pass", name, wording.tally(Result(verdict="pass", cases=cases)))
+        yield from _shared_by_passes(cases, said)
+    summed_up = {case.name for grid in grids for case in grid.cases if case.verdict == "pass"}
+    summed_up |= {case.name for cases in passes.values() for case in cases}
+    found = [case for case in wording.worst_first(result) if case.suite and case.verdict != "pass"]
+    in_brief = {case.name for case in found[CASES_IN_FULL:]}
+    rank = {case.name: place for place, case in enumerate(reversed(found))}
     # The worst comes last, where the eye lands when the run ends.
-    listed = sorted(
-        (case for case in result.cases if case.name not in in_a_grid), key=lambda case: list(STYLES).index(case.verdict)
-    )
-    for position, case in enumerate(listed, len(grids)):
+    listed = [case for case in result.cases if case.name not in summed_up]
+    listed.sort(key=lambda case: (list(STYLES).index(case.verdict), rank.get(case.name, len(rank))))
+    for position, case in enumerate(listed, len(grids) + len(passes)):
+        if case.name in in_brief:
+            yield _heading(case.verdict, case.name, "   ".join(wording.headline(case)) or first_line(case.error or ""))
+            continue
         if position and case.verdict != "pass":
             yield BLANK_LINE
         yield from case_parts(result, case, explain_all, said)
+    if listings := suites.lists(result):
+        yield Paragraph(lines("\n".join(["", *map(one_line, listings)])))
     if command := wording.approval_of_all(result):
         yield _intended(result, command)
     if result.loosened:
         yield Paragraph("\nThis change loosens the gate:", "bold yellow")
-        yield from (_indented(each) for each in result.loosened)
+        yield from (_indented(one_line(each)) for each in result.loosened)
     for error in result.errors:
         yield Paragraph([("\n", ""), ("ERROR", STYLES["error"]), (f"  {lines(error)}", "")])
     yield Paragraph(f"\n{wording.footer(result)}", STYLES[result.verdict])
@@ -141,8 +155,15 @@ def _grid_parts(grid: sweeps.Grid, said: set[str]) -> Iterator[RenderableType]:
                 one_line(row), *(Paragraph(sweeps.cell(case), STYLES[case.verdict]) if case else "" for case in cases)
             )
         yield _padded(table)
-    passed = [case for case in grid.cases if case.verdict == "pass"]
-    if changes := next((wording.exact_summary(case, 30) for case in passed if case.exact_changes), None):
+    yield from _shared_by_passes([case for case in grid.cases if case.verdict == "pass"], said)
+
+
+def _shared_by_passes(passed: list[CaseResult], said: set[str]) -> Iterator[RenderableType]:
+    """Yields what passes that have no line of their own would have said. Of a sweep's changes, one case's will do."""
+    changed = [case for case in passed if case.exact_changes]
+    for changes in dict.fromkeys(
+        wording.exact_summary(case, 30) for case in changed if case.suite or case is changed[0]
+    ):
         yield _indented(f"Exact changes: {changes}")
     if line := agreement([each for case in passed for each in case.outputs]):
         yield _indented(one_line(line))

@@ -28,14 +28,16 @@ MAX_CASES_NAMED = 3
 
 def worst_first(result: Result) -> list[CaseResult]:
     def rank(case: CaseResult) -> tuple[int, float]:
-        return -get_args(Verdict).index(case.verdict), -((case.latency and case.latency.change) or 0.0)
+        main = _check_in_place_of_latency(case)
+        size = main.value if main else case.latency and case.latency.change
+        return -get_args(Verdict).index(case.verdict), -(size or 0.0)
 
     return sorted(result.cases, key=rank)
 
 
 def state_of(case: CaseResult) -> str:
     """Returns a case's mode, or "waived" if an approval waived the comparison."""
-    check = latency_check(case)
+    check = latency_check(case) or _check_in_place_of_latency(case)
     return "waived" if check and check.reason == "waived" else case.mode
 
 
@@ -43,9 +45,16 @@ def latency_check(case: CaseResult) -> Check | None:
     return next((check for check in case.checks if check.name == "latency"), None)
 
 
+def _check_in_place_of_latency(case: CaseResult) -> Check | None:
+    """Gives the first check of a discovered case that has only a size or a rate."""
+    return case.checks[0] if case.suite and case.checks and not latency_check(case) else None
+
+
 def headline(case: CaseResult) -> list[str]:
     """Returns the times, the change and the budget, as far as they are known."""
     latency, check = case.latency, latency_check(case)
+    if (main := _check_in_place_of_latency(case)) and main.value is not None:
+        return [f"{main.name} {main.message}"]
     if latency is None or latency.base_us is None or latency.change is None:
         state = {"identical": "identical", "new": "new, not compared", "waived": "waived, not compared"}.get(
             state_of(case), "not compared"
@@ -93,7 +102,7 @@ def notable_checks(case: CaseResult) -> list[Check]:
         check
         for check in case.checks
         if check.verdict in ("inconclusive", "error")
-        or (check.verdict != "pass" and check.name != "latency")
+        or (check.verdict != "pass" and check.name != "latency" and check is not _check_in_place_of_latency(case))
         or (check.value is not None and check.value > check.budget and check.name.endswith("max_drift"))
     ]
 
@@ -158,7 +167,7 @@ def _approvable(result: Result) -> list[CaseResult]:
 def _approving(result: Result, failed: list[CaseResult]) -> str:
     words = ["perfgate", "update", *(() if result.config in CONFIG_PATHS else ("--config", result.config or ""))]
     failed_names = {case.name for case in failed}
-    in_part = {case.benchmark for case in result.cases if case.name not in failed_names}
+    in_part = {case.benchmark for case in result.cases if case.name not in failed_names} | {*result.open_benchmarks}
     for_each = len(failed) <= MAX_CASES_NAMED
     names = (case.name if for_each or case.benchmark in in_part else case.benchmark for case in failed)
     words += [word for name in dict.fromkeys(names) for word in ("-k", name)]

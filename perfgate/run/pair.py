@@ -45,6 +45,12 @@ class Runs(NamedTuple):
     def then(self, later: "Runs") -> "Runs":
         return Runs(*map(np.concatenate, zip(self, later, strict=True)))
 
+    def of_each(self, calls: int) -> "Runs":
+        """Divides the times of runs that each made that many calls."""
+        return self._replace(
+            **{name: getattr(self, name) / calls for name in ("times", "waits", "doubts", "cpu_times")}
+        )
+
     @property
     def cost_us(self) -> float:
         """The least that a run has taken, with its preparation."""
@@ -149,11 +155,11 @@ class Pair:
         return False
 
     def _ask_in_turn(self, do: str, arguments: Mapping[Role, Mapping[str, object]]) -> Replies:
-        return {role: self.ask(role, do, **arguments[role]) for role in self.workers}
+        return {role: self.ask(role, do, **arguments[role]) for role in self.workers if role in arguments}
 
     def _ask_together(self, do: str, arguments: Mapping[Role, Mapping[str, object]]) -> Replies:
         """Asks all sides at once. The head's reply is read first, so that a fault of every side is reported as its."""
         self.resume()
-        for role, worker in self.workers.items():
-            worker.send(do, **arguments[role])
-        return {role: self.workers[role].reply() for role in self.sides}
+        for role in (each for each in self.workers if each in arguments):
+            self.workers[role].send(do, **arguments[role])
+        return {role: self.workers[role].reply() for role in self.sides if role in arguments}

@@ -5,6 +5,7 @@ import shutil
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Profiling, Role, Sample
 from perfgate.normalize.start_up import LineCost
 from perfgate.options import RunOptions
+from perfgate.run.exploration import Exploration
 from perfgate.run.side import Side
 from perfgate.system.filenames import safe_name
 from perfgate.system.scratch import Scratch
@@ -30,6 +32,7 @@ class Subject:
     sides: Mapping[Role, Side]
     measures: Sequence[Measure] = ()  # Those that need more runs or fresh processes get them.
     needs_modules: bool = False  # Whether every profile must give its ops' modules.
+    needs_counts: bool = False  # Whether a budget is about ops, so that even a suite's case must be profiled.
     rtol: float = 0.0  # For comparing outputs.
     patience: float = 1.0  # Times the usual: how long disturbed workers run on, and how steady they must be.
     findings: Findings = field(default_factory=Findings)
@@ -69,6 +72,10 @@ class Sampler(ABC):
         if isinstance(outcome, PerfgateError):
             raise outcome
         return outcome
+
+    def explore(self, sides: Mapping[Role, Side], traces: bool, stack: ExitStack) -> Exploration | None:
+        """Lists each side's suite, or gives None if the head is no suite. It `traces` which cases a change affects."""
+        return None
 
     def trace_start_up(self, subject: Subject) -> Mapping[Role, list[LineCost]]:
         """Starts the head and the base once more, to find what each line of their code adds to the start."""

@@ -67,6 +67,7 @@ class Side:
     must_match_outputs: bool = False  # Whether only equal outputs can show that it does the same job as the head.
     size_bytes: int | None = None  # Of the files that are run.
     source: Source = NO_SOURCE  # Where the lines that its ops came from are looked up.
+    discovered: str = ""  # The case's name in this side's own suite.
     slowdown: float = 0.0  # A planted one, for calibration.
 
     def launched_as(self, launch_type: type[KindOfLaunch]) -> KindOfLaunch:
@@ -107,6 +108,10 @@ class OtherKindError(SideError):
 
 class UnequalSidesError(SideError):
     """The sides run, but are not separate or not alike, so that a comparison would hide a change."""
+
+
+class AbsentError(SideError):
+    """A side's suite lacks the case, or skips it."""
 
 
 class RefusedError(SideError):

@@ -1,6 +1,5 @@
 """Samples sides that run in workers. A new pair of workers gives one sample to each of the cases that it serves."""
 
-import os
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -13,7 +12,7 @@ import numpy as np
 from perfgate.errors import PerfgateError
 from perfgate.measures import COLD_START, CPU_TIME, LOAD_TIME, MEMORY
 from perfgate.normalize.profile import Profile
-from perfgate.normalize.sample import Profiling, Role, Sample, as_values
+from perfgate.normalize.sample import Profiling, Role, Sample
 from perfgate.normalize.start_up import LineCost
 from perfgate.run.child_memory import ChildMemory
 from perfgate.run.coverage import ProfiledModel, changing_shapes, has_random_ops, unexercised
@@ -22,16 +21,15 @@ from perfgate.run.outputs import OutputComparison
 from perfgate.run.pair import Pair, Runs
 from perfgate.run.profiles import ProfiledRuns, read_profiles
 from perfgate.run.sampler import Outcomes, Sampler, Samples, Subject
-from perfgate.run.schedule import ROBUST_ROUNDS, SLOW_RUN_US, VERY_SLOW_RUN_US, Plan, is_steady
+from perfgate.run.schedule import SLOW_RUN_US, VERY_SLOW_RUN_US, Plan
 from perfgate.run.side import SideError
-from perfgate.run.values import doubt_of, in_blocks, values_of
+from perfgate.run.timing import steady_rounds, timed_sample
 from perfgate.traces.trace import EventCapError
 
 TIMING_S = 0.04  # For each side of a pair, at the least.
 PROFILING_S = {Profiling.COUNTS: 0.01, Profiling.TIMES: 0.03}
 COARSE_CLOCK_S = 0.5  # For `cpu_time`, where its clock ticks about every 10 ms.
 MAX_PROFILED_RUNS = 100
-MAX_EXTENSIONS = 3
 
 
 class _SubjectError(Exception):
@@ -184,7 +182,7 @@ class _Visit:
         if pair.has_coarse_clocks and CPU_TIME in subject.measures:
             seconds = max(seconds, COARSE_CLOCK_S)
         plan = self._known(subject).first_plan(Plan.fit(run_us, seconds, min_runs))
-        timed = self._steady_rounds(plan, start_up_s + time.monotonic() - started, subject.patience)
+        timed = steady_rounds(pair, plan, start_up_s + time.monotonic() - started, subject.patience)
         return {role: self._sample_of(subject, role, runs, plan) for role, runs in timed.items()}
 
     def _sample_of(self, subject: Subject, role: Role, runs: Runs, plan: Plan) -> Sample:
@@ -204,30 +202,9 @@ class _Visit:
             LOAD_TIME: phases.get("load") if self._times_the_start else None,
             COLD_START: sum(phases.values()) if self._times_the_start and self._is_fresh else None,
         }
-        return Sample(
-            values_of(runs, plan, pair.has_coarse_clocks) | as_values(others),
-            runtime=pair.runtimes[role],
-            settings=status["settings"],
-            inputs=(self._known(subject).input_ids or {}).get(role, ()),
-            threads=round(float(np.median(runs.threads))),
-            cores=worker.launch.cores or os.cpu_count() or 1,
-            waited_share=float(runs.waits.sum() / (runs.waits.sum() + runs.times.sum())),
-            doubt=doubt_of(runs),
-            phases=phases,
-            child_bytes=child_bytes,
-        )
-
-    def _steady_rounds(self, plan: Plan, overhead_s: float, patience: float) -> dict[Role, Runs]:
-        """Times the plan's rounds, and repeats them in a disturbed pair while that is cheaper than a new pair."""
-        started, runs = time.monotonic(), self._pair.rounds(plan)
-        others = [role for role in runs if role not in (Role.HEAD, Role.ANCHOR)]
-        for _ in range(MAX_EXTENSIONS if others else 0):
-            head, *rest = (np.median(in_blocks(runs[role].times, plan), axis=1) for role in (Role.HEAD, *others))
-            is_long = len(head) >= ROBUST_ROUNDS and time.monotonic() - started > overhead_s * patience
-            if is_long or all(is_steady(head, each, patience) for each in rest):
-                break
-            runs = {role: runs[role].then(more) for role, more in self._pair.rounds(plan).items()}
-        return runs
+        inputs = (self._known(subject).input_ids or {}).get(role, ())
+        sample = timed_sample(pair, role, runs, plan, others)
+        return replace(sample, settings=status["settings"], inputs=inputs, phases=phases, child_bytes=child_bytes)
 
     def _profiled_runs(self, subject: Subject) -> ProfiledRuns:
         need, is_capped = self._wanted[subject], self._known(subject).cap_hits > 0

@@ -15,18 +15,45 @@ class WorkerError(Exception):
     """A failure whose message is already fit for the user."""
 
 
-class PythonSpec(TypedDict):
-    """How to import and set up a benchmark in Python."""
+class SetupSpec(TypedDict):
+    """How to set up a benchmark in Python."""
 
     module: str | None  # To import, if the benchmark is not named as a file.
     function: str
     arguments: dict[str, int]
     optional: list[str]  # The arguments that are left out if the function does not take them.
+
+
+class PythonSpec(TypedDict):
+    """How to import a side's own Python code."""
+
     root: str
+    site: str | None  # Where its build installed packages, if it did.
     import_from: list[str]
     startup: str  # The script that puts a forked worker in its side's environment.
     bytecode: str  # A folder for that of the side's own modules.
     seed: int
+
+
+class Listed(TypedDict):
+    """One case of a suite."""
+
+    name: str
+    file: str  # From the side's root.
+    measure: str  # "latency" or "memory".
+    signature: str  # A hash of its code and parameters. It survives a new name.
+
+
+class Outcome(TypedDict, total=False):
+    """How one case of a suite ended."""
+
+    state: str  # "ran", "skipped", "failed" or "absent".
+    message: str
+    is_affected: bool  # Whether it may have used anything that differs at the other side.
+    peak_bytes: int  # Of a program, which does not run in the worker itself.
+
+
+Hold = Callable[[Any], None]  # Sends a reply, and serves requests until the gate releases the worker.
 
 
 class Streamed(NamedTuple):
@@ -52,6 +79,8 @@ class Spec(TypedDict, total=False):
     signature: str | None  # LiteRT and TFLite only; None is the model's first.
     library: str | None  # TFLite only: its C library.
     python: PythonSpec
+    setup: SetupSpec
+    words: list[str]  # Of a suite: pytest's arguments, asv's folder, or a program's command line.
 
 
 class Input(TypedDict):
@@ -67,6 +96,7 @@ class Workload(ABC):
     """A model or benchmark that is loaded in a worker. These are all the calls that the worker's loop makes."""
 
     may_spawn = False  # Whether its runs may start any threads and child processes.
+    needs_numpy = True
     prepare: Callable[[], None] | None = None  # Is called, untimed, before every run.
 
     @staticmethod
@@ -138,3 +168,28 @@ class Workload(ABC):
     @abstractmethod
     def end_profile(self) -> str:
         """Writes a trace of every profiled run so far and returns its path."""
+
+
+class Suite(Workload):
+    """A workload with many cases. Its runs are those of the case that is entered."""
+
+    needs_numpy = False
+
+    @abstractmethod
+    def collect(self, files: list[str] | None, other_root: str | None, hold: Hold) -> None:
+        """Finds its cases, in these `files` or in all, and holds with the listing for the life of the process.
+
+        With `other_root`, it watches from now on for the use of anything that differs in that tree.
+        """
+
+    @abstractmethod
+    def try_case(self, name: str) -> Outcome:
+        """Runs one of its cases untimed, with its own checks."""
+
+    @abstractmethod
+    def enter(self, name: str, hold: Hold) -> Outcome:
+        """Sets one of its cases up, holds while it is timed, and finishes it. It may end without holding."""
+
+    @abstractmethod
+    def set_loops(self, loops: int) -> None:
+        """Has each run of the case that is entered call its function this many times."""

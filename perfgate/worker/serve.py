@@ -10,10 +10,10 @@ from contextlib import suppress
 from importlib import import_module
 from itertools import cycle
 from pathlib import Path
-from typing import Any, Callable
+from typing import IO, Any, Callable
 
 from . import forking
-from .contract import REPLY_MARK, Spec, WorkerError, Workload
+from .contract import REPLY_MARK, Outcome, Spec, Suite, WorkerError, Workload
 from .memory import PeakMemory, resident_libraries, shuffle_the_heap
 from .stopwatch import Stopwatch, Timing
 from .tasks import descendants, has_coarse_clocks, thread_ids
@@ -24,19 +24,34 @@ class Requests:
 
     workload: Workload
 
-    def __init__(self, request_descriptor: int = 0, reply_descriptor: int = 1) -> None:
-        self.descriptors = request_descriptor, reply_descriptor
+    def __init__(self, asked: IO[bytes], replies: IO[str]) -> None:
+        self._asked, self._replies = asked, replies
         self.phases: dict[str, int] = {}  # The nanoseconds of each part of its start.
         self.parents_libraries = 0
 
+    def serve(self, reply: Any = None) -> None:
+        """Sends any reply, and answers requests until `release`. A suite calls this again from inside each case."""
+        while True:
+            if reply is not None:  # A child that was just forked has been asked nothing yet.
+                self._replies.write(f"\n{REPLY_MARK}{json.dumps(reply)}\n")
+                self._replies.flush()
+            if not (line := self._asked.readline()):
+                os._exit(0)
+            request = json.loads(line)
+            if (do := request.pop("do")) == "release":
+                return
+            try:
+                reply = getattr(self, do)(**request)
+            except Exception as error:
+                reply = {"error": explain(error)}
+
     def preload(self, worker: str, **facts: Any) -> dict[str, Any]:
         """Readies this process to be forked, and says whether it can be."""
-        import_module("numpy")
         return {"can_fork": _workload_type(worker).preload(facts) and forking.can_fork()}
 
     def fork(self, requests: str, replies: str, log: str, cwd: str, env: dict[str, str]) -> dict[str, Any] | None:
         libraries = resident_libraries()
-        if child := forking.fork(requests, replies, log, *self.descriptors):
+        if child := forking.fork(requests, replies, log, self._asked.fileno(), self._replies.fileno()):
             return {"pid": child}
         self.parents_libraries = libraries
         os.chdir(cwd)
@@ -52,8 +67,8 @@ class Requests:
         forking.adopt_orphans()
         self.all_cores = os.sched_getaffinity(0) if sys.platform == "linux" else set()
         try:
-            self._in_phase("imports", lambda: (import_module("numpy"), _workload_type(spec["worker"])))
-            self.numpy, self.runtime = import_module("numpy"), _workload_type(spec["worker"])
+            self._in_phase("imports", lambda: _workload_type(spec["worker"]))
+            self.runtime = _workload_type(spec["worker"])
             if self.runtime.may_spawn:
                 self.stopwatch.tasks.note_endings()
             return {"runtime": self.runtime.version(spec), "has_coarse_clocks": has_coarse_clocks()}
@@ -80,7 +95,27 @@ class Requests:
         return {"load_ns": load_ns, "inputs": self.workload.inputs()}
 
     def feed(self, files: dict[str, str]) -> dict[str, Any]:
-        self.workload.feed({name: self.numpy.load(path, allow_pickle=False) for name, path in files.items()})
+        load = import_module("numpy").load
+        self.workload.feed({name: load(path, allow_pickle=False) for name, path in files.items()})
+        return {}
+
+    @property
+    def _suite(self) -> Suite:
+        assert isinstance(self.workload, Suite)
+        return self.workload
+
+    def collect(self, files: list[str] | None = None, other_root: str | None = None) -> None:
+        self._suite.collect(files, other_root, self.serve)
+
+    def try_case(self, name: str) -> Outcome:
+        return self._suite.try_case(name)
+
+    def enter(self, name: str) -> Outcome:
+        """If the case holds, this is the reply to `release`."""
+        return self._suite.enter(name, self.serve)
+
+    def set_loops(self, loops: int) -> dict[str, Any]:
+        self._suite.set_loops(loops)
         return {}
 
     def pin(self, cores: list[int]) -> dict[str, Any]:
@@ -164,6 +199,8 @@ class Requests:
 
 def _workload_type(worker: str) -> type[Workload]:
     found: type[Workload] = import_module(f".{worker}", __package__).Model
+    if found.needs_numpy:
+        import_module("numpy")
     return found
 
 
@@ -177,14 +214,4 @@ def main() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     gc.disable()
-    requests = Requests(asked.fileno(), replies.fileno())
-    for line in asked:
-        request = json.loads(line)
-        try:
-            reply = getattr(requests, request.pop("do"))(**request)
-        except Exception as error:
-            reply = {"error": explain(error)}
-        if reply is not None:  # A child that was just forked has been asked nothing yet.
-            replies.write(f"\n{REPLY_MARK}{json.dumps(reply)}\n")
-            replies.flush()
-    os._exit(0)
+    Requests(asked, replies).serve()

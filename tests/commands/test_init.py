@@ -52,3 +52,33 @@ def test_an_ignored_model_gets_a_hint_to_build_it(live):
     assert (
         "git ignores out/net[1].onnx" in run.out and "# build:" in config_of(live) and "# sources:" in config_of(live)
     )
+
+
+def test_suites_a_lock_file_and_a_compiled_package_are_found_without_a_model(live):
+    benchmark = "def test_a(\n    benchmark,\n): ..."
+    live.write("benchmarks/io/test_io.py", benchmark).write("tests/bench_b.py", benchmark).write("tests/test_c.py", "")
+    live.write("perf/asv.conf.json", "{}").write("uv.lock", "").write("third_party/x/test_x.py", benchmark)
+    live.write("bench/dot.cc", "#include <benchmark/benchmark.h>")
+    project = "[project]\nname = 'a'\noptional-dependencies = {test = [], docs = []}\n[dependency-groups]\nbench = []\n"
+    assert live.write("pyproject.toml", f"{project}[build-system]\nrequires = ['maturin']").run("init").status == 0
+    tests, asv = load_config(config_of(live).encode(), "").benchmarks.values()
+    assert (tests.pytest, asv.asv) == (["benchmarks", "tests/bench_b.py"], "perf/asv.conf.json")
+    assert (tests.build, tests.requirements) == ("pip install --no-deps .", "uv.lock")
+    assert "#   command: [build/" in config_of(live)
+    workflow = (live.root / ".github/workflows/perfgate.yml").read_text()
+    assert "pip install '.[test]' --group bench pytest asv-runner" in workflow and 'extras: ""' in workflow
+    if shutil.which("actionlint"):
+        subprocess.run(["actionlint"], cwd=live.root, check=True)
+
+
+def test_a_stub_is_an_error_until_it_is_filled_in(live):
+    live.commit()
+    assert "Write your benchmark in benchmarks/speed.py" in live.run("init").out
+    run = live.check()
+    assert run.status == 2 and "Write the work to be timed" in run.out
+
+
+def test_a_function_can_be_named(live):
+    assert live.write("bench/chat.py", "").run("init", "chat.py:setup", cwd="bench").status == 0
+    assert load_config(config_of(live).encode(), "").benchmarks["chat"].python == "bench/chat.py:setup"
+    assert live.run("init", "--force", "absent.py:setup").status == 2

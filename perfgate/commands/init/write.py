@@ -1,9 +1,11 @@
-"""Writes a project's first files from its models' real inputs."""
+"""Writes a project's first files from its models' real inputs, and from the benchmarks that it has."""
 
 import json
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -13,6 +15,7 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from packaging.version import Version
 
+from perfgate.commands.init.find import Found, google_benchmarks_in, packaging_of, suites_in
 from perfgate.config.places import CONFIG_PATHS
 from perfgate.config.schema import schema_text
 from perfgate.environments.declared import name_of
@@ -22,44 +25,66 @@ from perfgate.errors import PerfgateError, first_line
 from perfgate.git.base import default_ref
 from perfgate.git.repository import Repository
 from perfgate.git.trees import WorkingTree
+from perfgate.kinds import runnable_kind
 from perfgate.kinds.model.trying import try_model
 from perfgate.normalize.findings import described
-from perfgate.runtimes import MODEL_SUFFIXES, RUNTIMES, is_model, runtime_for
+from perfgate.runtimes import RUNTIMES, is_model, runtime_for
 from perfgate.system.job_python import job_python
 from perfgate.system.scratch import Scratch
 from perfgate.text import one_line
 
 SCHEMA_PATH = "configs/perfgate.schema.json"
 WORKFLOW_PATH = ".github/workflows/perfgate.yml"
+STUB_PATH = "benchmarks/speed.py"
+TOOLS = {"pytest": "pytest", "asv": "asv-runner", "python": "numpy"}  # What each kind may need beside the project.
 OLDEST_PYTHON = "3.11"
 UNKNOWN_ACTION = "OWNER/perfgate@COMMIT"
 
 
-def write_starting_files(models: Sequence[Path], action: str | None, force: bool) -> Iterator[str]:
+def write_starting_files(named: Sequence[Path], action: str | None, force: bool) -> Iterator[str]:
+    """`named` holds models and functions. Without any, it takes every model and suite in the repository."""
     repository = Repository.around(Path.cwd())
     root, branch = repository.root, default_ref(repository)
     if not force and (existing := next((path for path in CONFIG_PATHS if (root / path).exists()), None)):
         raise PerfgateError(f"{existing} exists already. Edit it, or pass --force to start again")
     with Scratch() as scratch:
-        tree = WorkingTree(repository, scratch)
-        known = tree.listed()
-        paths = [_inside(root, model) for model in models] or _models_among(known)
-        paths = paths or _models_among(repository.paths("ls-files", "--others", "-z"))  # Those that git ignores.
-        if not paths:
-            raise PerfgateError(f"found no model ({', '.join(MODEL_SUFFIXES)}). Name one: `perfgate init MODEL`")
+        tree, given = WorkingTree(repository, scratch), [_inside(root, each) for each in named]
+        known, packaging = tree.listed(), packaging_of(tree)
+        functions = [each for each in given if runnable_kind(each) == "python"]
+        suites = (
+            [_function(name, each, tree) for name, each in _named(functions).items()] if given else [*suites_in(tree)]
+        )
+        programs = [] if given else google_benchmarks_in(tree)
+        paths = [each for each in given if each not in functions] if given else _models_among(known)
+        if not (given or paths or suites):
+            paths = _models_among(repository.paths("ls-files", "--others", "-z"))  # Those that git ignores.
         found = []
         for name, path in _named(paths).items():
             found.append(tried := try_model(tree, name, path))
             yield f"{path} does not run: {tried.failure}" if tried.failure else f"{path} runs"
             yield from (f"Its {each.name} case does not run: {each.failure}" for each in tried.cases if each.failure)
-        if all(each.failure for each in found):
+        if found and not suites and all(each.failure for each in found):
             raise PerfgateError(
                 "no model runs, so nothing was written. Write the config by hand, with `dims` or `inputs`"
             )
         pinning = [path for path in known if USUAL_PLACES.fullmatch(path) and _pins_a_runtime(path, tree)]
-    action = action or _own_source() or UNKNOWN_ACTION
+    yield from (f"found {each.key}: {each.value}" for each in suites)
+    yield from (f"found Google Benchmark: {path}" for path in programs)
+    if needs_a_stub := not (found or suites or programs):
+        suites = [Found("speed", "python", f"{STUB_PATH}:setup")]
+    taken = {each.name.casefold() for each in found}
+    suites = [
+        replace(each, name=f"{each.name}-{each.key}") if each.name.casefold() in taken else each for each in suites
+    ]
+    action, keys = action or _own_source() or UNKNOWN_ACTION, {each.key for each in suites}
+    tools = [package for key, package in TOOLS.items() if key in keys]
     facts: dict[str, object] = {
         "benchmarks": found,
+        "suites": suites,
+        "programs": programs,
+        "packaging": packaging,
+        "install": shlex.join([*packaging.install, *tools]) if suites else "",
+        "stub": STUB_PATH,
         "branch": branch,
         "schema_name": Path(SCHEMA_PATH).name,
         # A lock file has the exact version, and a requirements file usually does.
@@ -72,6 +97,10 @@ def write_starting_files(models: Sequence[Path], action: str | None, force: bool
     files = {CONFIG_PATHS[0]: _render("perfgate.yaml", facts), SCHEMA_PATH: schema_text()}
     if force or not (root / WORKFLOW_PATH).exists():
         files[WORKFLOW_PATH] = _render("workflow.yml", facts)
+    else:
+        yield f"{WORKFLOW_PATH} exists already, and was left alone."
+    if needs_a_stub and not (root / STUB_PATH).exists():
+        files[STUB_PATH] = _render("stub.py", facts)
     for path, text in files.items():
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_bytes(text.encode())
@@ -80,7 +109,16 @@ def write_starting_files(models: Sequence[Path], action: str | None, force: bool
         yield f"In the workflow, replace {UNKNOWN_ACTION} with perfgate's repository on GitHub."
     for path in (each.path for each in found if each.is_ignored):
         yield f"git ignores {path}, so the base will not have it. Fill in its `build:` and `sources:`, or commit it."
+    if needs_a_stub:
+        yield f"No model or suite was found. Write your benchmark in {STUB_PATH}."
+    if programs:
+        yield f"In {CONFIG_PATHS[0]}, give the commands that build and run your Google Benchmark program."
     yield f"Next: perfgate check --baseline {branch}"
+
+
+def _function(name: str, function: str, tree: WorkingTree) -> Found:
+    tree.file(function.rpartition(":")[0])
+    return Found(name, "python", function)
 
 
 def _pins_a_runtime(path: str, tree: WorkingTree) -> bool:
@@ -104,7 +142,7 @@ def _inside(root: Path, model: Path) -> str:
 def _named(paths: list[str]) -> dict[str, str]:
     stems = [Path(path).stem.casefold() for path in paths]
     return {
-        (Path(path).stem if stems.count(stem) == 1 else re.sub(r"[/.]", "-", path))[-60:]: path
+        (Path(path).stem if stems.count(stem) == 1 else re.sub(r"[/.:]", "-", path))[-60:]: path
         for path, stem in zip(paths, stems, strict=True)
     }
 

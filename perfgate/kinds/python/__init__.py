@@ -2,13 +2,13 @@
 
 import posixpath
 import re
-from pathlib import Path
 
 from perfgate.config.case import Case
 from perfgate.config.kinds import split_function
 from perfgate.config.schema import Benchmark
 from perfgate.git.trees import Tree
 from perfgate.kinds.kind import Installation, Kind
+from perfgate.kinds.python.launch import python_spec, worker_variables
 from perfgate.options import RunOptions
 from perfgate.run.sampler import Sampler
 from perfgate.run.side import RefusedError, Side, WorkerLaunch
@@ -16,7 +16,7 @@ from perfgate.runtimes.lite import LITERT
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
 from perfgate.runtimes.runtime import Runtime
 from perfgate.system.scratch import Scratch
-from perfgate.worker.contract import PythonSpec, Spec
+from perfgate.worker.contract import SetupSpec, Spec
 from perfgate.workspace.hashes import fingerprint
 from perfgate.workspace.inputs import Inputs
 
@@ -34,8 +34,6 @@ ACTIVITIES = {
     "close": "tearing down the benchmark",
 }
 BENCHMARKS_FOLDER = re.compile(r"(^|/)(bench[^/]*|perf|performance|tests?)(/|$)")
-COMPILE_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "JAX_COMPILATION_CACHE_DIR", "NUMBA_CACHE_DIR")
-POOL_SIZES = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA", "RAYON")
 
 
 class Python(Kind):
@@ -68,29 +66,21 @@ class Python(Kind):
         path, is_file = next(iter(record.scripts), None), place.endswith(".py")
         if is_file and not path:
             raise tree.missing(place)
-        # Imports look beside the file, then in the root and in its src/, ahead of anything that is installed. A
-        # compiled package is whole only where its build installed it.
-        compiled = record.built_in.compiled_sites()
-        folders = [*compiled, *([(tree.root / place).parent] if is_file else []), tree.root, tree.root / "src"]
-        python = PythonSpec(
+        setup = SetupSpec(
             module=None if is_file else place,
             function=function,
             arguments=case.dims,
             optional=sorted({*case.shared_dims, *(each for each in case.dims if each == benchmark.items)}),
-            root=str(tree.root),
-            import_from=[str(folder) for folder in dict.fromkeys(folders) if folder.is_dir()],
-            startup=str(record.runs_in.startup_script),
-            bytecode=str(_compile_caches(tree) / "bytecode"),
-            seed=installation.seed,
         )
+        python = python_spec(installation, [(tree.root / place).parent] if is_file else [])
         spec = Spec(runtime=PYTHON.name, worker=PYTHON.worker, extra=PYTHON.extra, threads=benchmark.threads)
-        spec |= Spec(model=str(tree.root / path) if path else place, python=python)
+        spec |= Spec(model=str(tree.root / path) if path else place, python=python, setup=setup)
         # The build's products are not known, so its command stands for them.
         made_from = benchmark.build, {**record.sources.plain, **record.scripts}
         return installation.side(
             case,
             WorkerLaunch(spec=spec, cores=benchmark.threads, activities=ACTIVITIES, may_spawn=True),
-            _variables(benchmark.threads, installation.seed, tree),
+            worker_variables(benchmark.threads, installation.seed, tree),
             fingerprint=fingerprint(benchmark, *made_from) if benchmark.sources else None,
             runtime_folders=tuple(each for each in installation.view.runtime_folders("torch") if each.exists()),
         )
@@ -104,18 +94,6 @@ class Python(Kind):
     def prepares_early(self, benchmark: Benchmark) -> bool:
         """With a build it does not, as a later build could overwrite the files, and it would be built twice."""
         return not benchmark.build
-
-
-def _compile_caches(tree: Tree) -> Path:
-    return tree.scratch.once(("compile caches", tree), lambda: tree.new_directory("compiled"))
-
-
-def _variables(threads: int, seed: int, tree: Tree) -> dict[str, str]:
-    """Sets the size of thread pools, the hash seed, and compile caches that only this tree's processes share."""
-    caches = _compile_caches(tree)
-    sizes = (*(f"{library}_NUM_THREADS" for library in POOL_SIZES), "VECLIB_MAXIMUM_THREADS", "TF_NUM_INTRAOP_THREADS")
-    pools = dict.fromkeys(sizes if threads else (), str(threads))
-    return pools | {name: str(caches / name.lower()) for name in COMPILE_CACHES} | {"PYTHONHASHSEED": str(seed % 2**32)}
 
 
 KIND = Python()

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 
 from perfgate.kinds.dependencies import Dependencies
-from perfgate.kinds.python import COMPILE_CACHES
+from perfgate.kinds.python.launch import COMPILE_CACHES
 from perfgate.kinds.usage import Usage, check_usage
 from perfgate.normalize.findings import are_equal
 from perfgate.normalize.sample import Role

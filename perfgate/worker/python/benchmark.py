@@ -2,84 +2,36 @@
 
 from __future__ import annotations
 
-import gc
 import inspect
-import platform
-import runpy
 import sys
-import tempfile
-import traceback
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import lru_cache, partial
-from importlib import import_module, invalidate_caches
+from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import Any, Callable, ClassVar, Iterator
+from typing import Any, Callable
 
-from ..contract import Spec, Streamed, WorkerError, Workload
+from ..contract import Spec, Streamed, WorkerError
 from ..outputs import Items
-from .calling import Caller
-from .libraries import compilations, compiler_activity, govern_jax, govern_torch, seed_everything, when_imported
-from .own_files import Watch, cache_own_bytecode, is_own, module_files
-from .recorder import Recorder
-from .sessions import Sessions
+from .libraries import seed_everything
 from .start_up import StartUpTracer
 from .undone import backlog, lasting_suspects, refuse_a_backlog, refuse_undone_work
+from .workload import PythonWorkload, as_the_users_error, users_error
 
-WORKER = Path(__file__).parent.parent
-VERSIONED = ("torch", "onnxruntime", "jax", "tensorflow", "transformers")
 MAX_ITEMS_SEARCHED = 3
 
 
-class _Process:
-    """The side's imports and hooks, which every setup in this process shares."""
-
-    def __init__(self, spec: Spec, watches: bool) -> None:
-        python = spec["python"]
-        gc.enable()
-        sys.dont_write_bytecode = True
-        if not hasattr(sys, "perfgate_side"):
-            runpy.run_path(python["startup"], run_name="forked")
-        tempfile.tempdir = None  # A fork server may have looked up the job's.
-        cache_own_bytecode(Path(python["root"]), python["bytecode"])
-        sys.path[:0] = python["import_from"]
-        invalidate_caches()
-        self.watch, self.sessions = Watch(Path(python["root"])) if watches else None, Sessions(spec["threads"])
-        when_imported("onnxruntime", self.sessions.take_charge)
-        when_imported("jax", govern_jax)
-        when_imported("torch", lambda torch: govern_torch(torch, spec["threads"], python["seed"]))
-        self.module = lru_cache(None)(lambda: _imported(spec["model"], python["module"]))
-
-
-class Model(Workload):
+class Model(PythonWorkload):
     """A benchmark's setup function, and the run that it returned."""
-
-    may_spawn = True
-    _process: ClassVar[_Process]
-
-    @staticmethod
-    def version(spec: Spec) -> str:
-        return f"Python {platform.python_version()}"
-
-    @staticmethod
-    def preload(facts: dict[str, Any]) -> bool:
-        """Imports libraries for both sides to share. Gives false if that brought in a file of either side."""
-        for name in sorted(facts["modules"], key=lambda name: name.count(".")):
-            with suppress(Exception, SystemExit):  # The side that needs it will meet the fault itself.
-                import_module(name)
-        files = [file for file in module_files().values() if WORKER.parent not in Path(file).parents]
-        is_shared = not any(is_own(file, Path(tree)) for file in files for tree in facts["trees"])
-        return is_shared and sys.modules.keys().isdisjoint(facts["own_modules"])
 
     @classmethod
     def before_load(cls, spec: Spec, profile_to: str | None, watches: bool) -> None:
         """Imports the benchmark. Only its setup counts as load time."""
-        if not hasattr(cls, "_process"):
-            cls._process = _Process(spec, watches)
+        super().before_load(spec, profile_to, watches)
         cls._process.sessions.profile_to(profile_to)
         seed_everything(spec["python"]["seed"])
-        with _as_the_users_error():
-            cls._process.module()
+        with as_the_users_error():
+            _imported(spec["model"], spec["setup"]["module"])
         seed_everything(spec["python"]["seed"])
 
     @classmethod
@@ -97,13 +49,12 @@ class Model(Workload):
         return tracer.costs()
 
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
-        self._python, self._profile_to, self._caller = spec["python"], profile_to, Caller()
-        self._recorder: Recorder | None = None
-        name = self._python["function"]
-        setup = getattr(self._process.module(), name, None)
+        super().__init__(spec, profile_to)
+        self._setup, name = spec["setup"], spec["setup"]["function"]
+        setup = getattr(_imported(spec["model"], self._setup["module"]), name, None)
         if not callable(setup):
             raise WorkerError(f"{spec['model']} has no function '{name}'. Correct the part of `python` after the colon")
-        with _as_the_users_error():
+        with as_the_users_error():
             made = self._caller.awaited(setup(**self._arguments_for(setup)))
             self._teardown = made if inspect.isgenerator(made) or inspect.isasyncgen(made) else None
             made = self._advance_setup() if self._teardown else made
@@ -130,30 +81,21 @@ class Model(Workload):
 
     def _prepare(self, prepare: Callable[[], Any], run: Callable[..., Any], argument: str | None) -> None:
         self._run = run  # Lets go of the last run's argument.
-        with _as_the_users_error():
+        with as_the_users_error():
             prepared = self._caller.finished(prepare())
         if argument == "required" or (argument and prepared is not None):
             self._run = partial(run, prepared)
 
     def close(self) -> None:
         if self._teardown:
-            with _as_the_users_error():
+            with as_the_users_error():
                 self._advance_setup()
 
     def _arguments_for(self, setup: Callable[..., Any]) -> dict[str, int]:
         taken = inspect.signature(setup).parameters
         takes_any = any(each.kind is each.VAR_KEYWORD for each in taken.values())
-        given, optional = self._python["arguments"], self._python["optional"]
+        given, optional = self._setup["arguments"], self._setup["optional"]
         return {name: size for name, size in given.items() if takes_any or name in taken or name not in optional}
-
-    def settings(self) -> dict[str, str]:
-        found = {name: str(getattr(sys.modules[name], "__version__", "")) for name in VERSIONED if name in sys.modules}
-        return {**found, "torch.compile graphs": str(compilations())} if compilations() else found
-
-    def before_runs(self) -> None:
-        """Seeds again, so that both sides draw the same random numbers in each block."""
-        seed_everything(self._python["seed"])
-        self._caller.look_for_devices()
 
     def run(self) -> Streamed | None:
         try:
@@ -161,11 +103,11 @@ class Model(Workload):
                 return self._recorder.record(self._call)[1]  # type: ignore[no-any-return]
             return self._call()[1]
         except (Exception, SystemExit) as error:
-            raise _users_error(error) from error
+            raise users_error(error) from error
 
     def outputs(self) -> Any:
         items = Items()
-        with _as_the_users_error():
+        with as_the_users_error():
             value, streamed = self._call(items.add)
         return value if streamed is None else {"items": items.kept}
 
@@ -193,24 +135,9 @@ class Model(Workload):
             self._suspects = {}
             self._backlog = backlog() if self._process.watch else 0
 
-    def compilations(self) -> int:
-        return compiler_activity()
-
     def uses(self) -> dict[str, Any]:
-        watch = self._process.watch
-        assert watch
         refuse_a_backlog(backlog() - self._backlog, self._runs - 2)
-        return {**watch.usage(self._process.sessions.models), "sets_variables": watch.sets_variables}
-
-    def begin_profile(self) -> None:
-        self._recorder = Recorder(Path(self._python["root"]))
-
-    def end_profile(self) -> str:
-        assert self._recorder and self._profile_to
-        path = Path(f"{self._profile_to}.json")
-        self._recorder.write(path, self._process.sessions.end_profiles())
-        self._recorder = None
-        return str(path)
+        return super().uses()
 
 
 def _argument_of(run: Callable[..., Any]) -> str | None:
@@ -224,6 +151,7 @@ def _argument_of(run: Callable[..., Any]) -> str | None:
     return "optional"
 
 
+@lru_cache(None)
 def _imported(file: str, module: str | None) -> Any:
     if module:
         return import_module(module)
@@ -233,19 +161,3 @@ def _imported(file: str, module: str | None) -> Any:
     loaded = sys.modules[spec.name] = module_from_spec(spec)
     spec.loader.exec_module(loaded)
     return loaded
-
-
-@contextmanager
-def _as_the_users_error() -> Iterator[None]:
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        raise _users_error(error) from error
-
-
-def _users_error(error: BaseException) -> WorkerError:
-    """Describes an error with its traceback, less the frames that led from the worker to the benchmark."""
-    described = traceback.TracebackException.from_exception(error)
-    machinery = (str(WORKER), "<frozen importlib", str(Path(sys.modules["asyncio"].__file__ or "").parent))
-    described.stack[:] = [frame for frame in described.stack if not frame.filename.startswith(machinery)]
-    return WorkerError(f"{type(error).__name__}: {error}\n{''.join(described.format())}")

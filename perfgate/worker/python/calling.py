@@ -42,9 +42,12 @@ class Caller:
 
     def finished(self, value: Any) -> Any:
         value = self.awaited(value)
+        self.wait_for_devices()
+        return value
+
+    def wait_for_devices(self) -> None:
         if self._wait:
             self._wait()
-        return value
 
     def call(self, run: Callable[[], Any], keep: Callable[[Any], None] | None = None) -> tuple[Any, Streamed | None]:
         """Gives what was returned, or for a stream how it went. Each of a stream's items goes to `keep`."""

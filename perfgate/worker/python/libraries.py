@@ -49,7 +49,8 @@ def govern_torch(torch: Any, threads: int, seed: int) -> None:
 
 def seed_everything(seed: int) -> None:
     random.seed(seed)
-    sys.modules["numpy"].random.seed(seed % 2**32)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(seed % 2**32)
     if torch := sys.modules.get("torch"):
         (torch if torch.cuda.is_initialized() else torch.default_generator).manual_seed(seed)
 

@@ -14,6 +14,7 @@ from typing import Any, Iterable
 from ..held_files import held_files
 
 INSTALLED = {"site-packages", "dist-packages"}
+SOURCE_FOLDERS = ("", "src", "python", "lib")
 
 
 def is_own(file: str, root: Path) -> bool:
@@ -31,11 +32,25 @@ def module_files() -> dict[str, str]:
     return found
 
 
-def cache_own_bytecode(root: Path, folder: str) -> None:
-    """Keeps the bytecode of a side's own modules in `folder`. Else only the head would find some, and start sooner."""
+def original_of(installed: Path, site: Path, root: Path) -> Path | None:
+    """Finds the file of a tree that a build has copied into `site`, unchanged."""
+    if site in installed.parents:
+        for original in (root / folder / installed.relative_to(site) for folder in SOURCE_FOLDERS):
+            if original.is_file() and original.read_bytes() == installed.read_bytes():
+                return original
+    return None
+
+
+def load_own_code(root: Path, site: Path | None, folder: str) -> None:
+    """Keeps the bytecode of a side's own modules in `folder`. Else only the head would find some, and start sooner.
+
+    A module that the side's build installed in `site` gets its code from the tree, so that its lines can be named.
+    """
     get_code = SourceFileLoader.get_code
 
     def get_own_code(loader: SourceFileLoader, name: str) -> Any:
+        if site and (original := original_of(Path(loader.path), site, root)):
+            loader = SourceFileLoader(name, str(original))
         if not is_own(loader.path, root):
             return get_code(loader, name)
         usual = sys.pycache_prefix, sys.dont_write_bytecode

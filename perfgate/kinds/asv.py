@@ -1,0 +1,38 @@
+"""`asv:` names an asv.conf.json, or asv's folder of benchmarks. Each combination of parameters is a case."""
+
+import posixpath
+
+import json5
+
+from perfgate.config.case import Case
+from perfgate.errors import PerfgateError
+from perfgate.git.trees import Tree
+from perfgate.kinds.kind import Installation
+from perfgate.kinds.suite import SuiteKind
+
+CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
+
+
+class Asv(SuiteKind):
+    worker = "asv_suite"
+    measured_by = "asv"
+
+    def words(self, case: Case, installation: Installation) -> list[str]:
+        return [_benchmarks_folder(installation.view.own_path(case.benchmark.asv or ""), installation.tree)]
+
+
+def _benchmarks_folder(path: str, tree: Tree) -> str:
+    """Reads `benchmark_dir` from the config at or in `path`. Without a config, `path` is the folder."""
+    folder = path
+    if config := next(filter(tree.find, (path, *(f"{path}/{name}" for name in CONFIG_NAMES))), None):
+        try:
+            settings = json5.loads(tree.file(config).read_bytes(), encoding="utf-8-sig")
+            folder = posixpath.join(posixpath.dirname(config), settings.get("benchmark_dir", "benchmarks"))
+        except (ValueError, TypeError, AttributeError) as error:
+            raise PerfgateError(f"{config} is not asv's JSON in UTF-8 ({error}). Correct it") from error
+    if not (tree.root / folder).is_dir():
+        raise PerfgateError(f"there is no folder {folder}. Under `asv`, name asv.conf.json or its folder of benchmarks")
+    return posixpath.normpath(folder)
+
+
+KIND = Asv()

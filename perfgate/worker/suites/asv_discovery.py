@@ -1,0 +1,76 @@
+"""Finds the benchmarks of an asv suite, by the rules of asv_runner."""
+
+from __future__ import annotations
+
+import inspect
+import pkgutil
+import re
+from collections import Counter
+from importlib import import_module
+from itertools import product
+from types import ModuleType
+from typing import Any, Iterator, NamedTuple
+
+TYPE_IN_A_NAME = re.compile(r"(time|timeraw|peakmem|mem|track)_.|(Time|Timeraw|PeakMem|Mem|Track)[A-Z_].")
+
+
+class AsvBenchmark(NamedTuple):
+    """One function or method, with one combination of its parameters."""
+
+    name: str
+    type: str
+    module: ModuleType
+    owner: Any  # Its class, or None.
+    attribute: str
+    parameters: tuple[Any, ...] = ()
+
+    def sources(self) -> list[Any]:
+        """Lists the function, a new instance of any class, and the module. Settings are looked up in that order."""
+        holders = [self.owner()] if self.owner else []
+        return [getattr((*holders, self.module)[0], self.attribute), *holders, self.module]
+
+
+def setting(sources: list[Any], name: str, default: Any = None) -> Any:
+    return next((value for value in (getattr(each, name, None) for each in sources) if value is not None), default)
+
+
+def hooks(sources: list[Any], name: str) -> list[Any]:
+    """Lists every `setup` or `teardown`, innermost first. Their case does not matter."""
+    found = (getattr(each, key) for each in sources for key in dir(each) if key.lower() == name)
+    return [each for each in found if each is not None]
+
+
+def modules_of(package: str) -> Iterator[ModuleType]:
+    yield (module := import_module(package))
+    for each in pkgutil.iter_modules(getattr(module, "__path__", []), f"{package}."):
+        yield from modules_of(each.name)
+
+
+def benchmarks_in(module: ModuleType) -> Iterator[AsvBenchmark]:
+    for key, value in list(vars(module).items()):
+        if key.startswith("_"):
+            continue
+        if inspect.isclass(value) and not inspect.isabstract(value):
+            for name, method in inspect.getmembers(value, lambda m: inspect.isfunction(m) or inspect.ismethod(m)):
+                yield from _with_each_parameter(module, value, name, method)
+        elif inspect.isfunction(value):
+            yield from _with_each_parameter(module, None, key, value)
+
+
+def _with_each_parameter(module: ModuleType, owner: Any, attribute: str, function: Any) -> Iterator[AsvBenchmark]:
+    own_name = getattr(function, "benchmark_name", None)
+    if not (match := TYPE_IN_A_NAME.match(own_name.rpartition(".")[2] if own_name else attribute)):
+        return
+    parts = module.__name__.split(".", 1)[1:] + ([owner.__name__, attribute] if owner else [function.__name__])
+    plain = AsvBenchmark(own_name or ".".join(parts), (match[1] or match[2]).lower(), module, owner, attribute)
+    axes = list(setting(plain.sources(), "params", []))
+    axes = [list(each) for each in ([axes] if axes and not isinstance(axes[0], (tuple, list)) else axes)]
+    for values, labels in zip(product(*axes), product(*map(_labels, axes))):
+        yield plain._replace(name=plain.name + (f"({', '.join(labels)})" if axes else ""), parameters=values)
+
+
+def _labels(values: list[Any]) -> list[str]:
+    """Writes parameters without their addresses, and numbers those that then look alike."""
+    labels = [re.sub(r" at 0x[0-9a-fA-F]+(?=>)", "", " ".join(repr(each).split())) for each in values]
+    counts = Counter(labels)
+    return [f"{each} ({labels[:n].count(each)})" if counts[each] > 1 else each for n, each in enumerate(labels)]

@@ -1,0 +1,87 @@
+"""The `benchmark` fixture, with the calls that pytest-benchmark and pytest-codspeed offer."""
+
+from __future__ import annotations
+
+from functools import partial
+from time import perf_counter
+from typing import Any, Callable
+
+from .workload import Call, Measure, Target
+
+TIMES = ("min", "max", "mean", "median", "q1", "q3", "total")
+
+
+class Stats(dict):  # type: ignore[type-arg]
+    """The time of one call, under the names by which a test may read pytest-benchmark's figures."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__(dict.fromkeys(TIMES, seconds), stddev=0.0, iqr=0.0, ops=1 / seconds, rounds=1, iterations=1)
+        vars(self).update(self, stats=self, data=[seconds])
+
+
+class BenchmarkFixture:
+    """Hands one test's function to `measure`. Without that, it makes just the calls that the test asks for."""
+
+    enabled, disabled, skipped = True, False, False
+
+    def __init__(self, item: Any, measure: Measure | None) -> None:
+        self._measure = measure
+        self.name, self.fullname, self.group = item.name, item.nodeid, None
+        self.params = getattr(getattr(item, "callspec", None), "params", None)
+        self.extra_info: dict[str, Any] = {}
+        self.was_used = self.has_fixed_calls = False
+        self._target: Target | None = None
+
+    def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return self.measure(Target(partial(function, *args, **kwargs)))
+
+    def pedantic(
+        self,
+        target: Callable[..., Any],
+        args: tuple[Any, ...] = (),
+        kwargs: dict[str, Any] | None = None,
+        setup: Callable[[], Any] | None = None,
+        teardown: Callable[..., Any] | None = None,
+        rounds: int = 1,
+        warmup_rounds: int = 0,
+        iterations: int = 1,
+    ) -> Any:
+        """Calls `setup` before each call and `teardown` after it, both untimed."""
+        to_tear_down: list[Call] = []
+
+        def tear_down() -> None:
+            while to_tear_down:
+                to_tear_down.pop()()
+
+        def prepare() -> Call:
+            tear_down()
+            positional, named = (setup and setup()) or (args, kwargs or {})
+            to_tear_down.extend([partial(teardown, *positional, **named)] if teardown else [])
+            return partial(target, *positional, **named)
+
+        calls, self.has_fixed_calls = (rounds + warmup_rounds) * iterations, True
+        call, is_prepared = partial(target, *args, **(kwargs or {})), bool(setup or teardown)
+        result = self.measure(Target(call, prepare if is_prepared else None, calls == 1 and not is_prepared), calls)
+        tear_down()
+        return result
+
+    def measure(self, target: Target, calls: int = 1) -> Any:
+        if self.was_used:
+            raise RuntimeError("a test can use `benchmark` only once. Split it in two")
+        self.was_used, self._target = True, target
+        if self._measure:
+            return self._measure(target)
+        return [_prepared(target)() for _ in range(calls)][-1]
+
+    @property
+    def stats(self) -> Stats | None:
+        """Times one more call, for the few tests that read their own figures."""
+        if self._target and "_stats" not in vars(self):
+            call, started = _prepared(self._target), perf_counter()
+            call()
+            self._stats = Stats(max(perf_counter() - started, 1e-9))
+        return vars(self).get("_stats")
+
+
+def _prepared(target: Target) -> Call:
+    return target.prepare() if target.prepare else target.call

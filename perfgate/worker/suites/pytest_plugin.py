@@ -1,0 +1,163 @@
+"""The plugin that takes over pytest's loop of tests, and supplies the `benchmark` fixture."""
+
+from __future__ import annotations
+
+import inspect
+import io
+import os
+from contextlib import redirect_stderr, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Generator
+
+import pytest
+
+from ..contract import Hold, Listed, Outcome, WorkerError
+from ..python.workload import users_error
+from .pytest_fixture import BenchmarkFixture
+from .pytest_stand_ins import BLOCKED, StandIns
+from .workload import Measure, Target, signature_of
+
+FIXTURES = {"benchmark", "codspeed_benchmark"}
+LONGEST_REPORT = 3000
+# What the project's own options may not do here: spread tests over processes, skip them, or write reports.
+OPTIONS = {
+    **{"numprocesses": 0, "dist": "no", "distload": False, "tx": [], "looponfail": False},
+    **{"benchmark_skip": False, "benchmark_disable": False, "collectonly": False, "usepdb": False, "xmlpath": None},
+    **{"lf": False, "stepwise": False, "no_cov": True, "cov_source": [], "tbstyle": "short", "showlocals": False},
+}
+
+
+class Plugin:
+    """Lists a session's benchmarks, and then runs the tests that the gate asks for."""
+
+    def __init__(self, root: Path, files: list[str] | None, hold: Hold) -> None:
+        self._root, self._hold = root, hold
+        self._files = None if files is None else {root / each for each in files}
+        self._items: dict[str, Any] = {}
+        self._reports: list[Any] = []
+        self._errors: list[str] = []
+        self._skipped_files: dict[str, str] = {}
+        self._session: Any = None
+        self._fixture: BenchmarkFixture | None = None
+
+    def run_pytest(self, words: list[str], cache: str) -> None:
+        """Returns only by raising the reason why there is nothing to run."""
+        settings = f"cache_dir={cache}", "required_plugins=", "faulthandler_timeout=0"
+        own = [*(f"-pno:{name}" for name in BLOCKED), *(f"-o{each}" for each in settings)]
+        own += ["-W", "ignore::pytest.PytestAssertRewriteWarning"]  # A fork server has imported the plugins already.
+        with redirect_stderr(io.StringIO()) as said:
+            status = pytest.main([*own, *words], plugins=[StandIns(), self])
+        details = "\n".join([*self._errors, said.getvalue()]).strip()[-LONGEST_REPORT:]
+        raise WorkerError(f"pytest could not collect the suite, and ended with status {int(status)}\n{details}")
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_load_initial_conftests(self, early_config: Any) -> Generator[None, Any, None]:
+        _override(early_config.known_args_namespace)  # Coverage starts this early.
+        yield
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_cmdline_main(self, config: Any) -> Generator[None, Any, None]:
+        _override(config.option)
+        yield
+
+    def pytest_sessionstart(self, session: Any) -> None:
+        # Its alarm would ring while the other side has its turn.
+        if timeout := session.config.pluginmanager.get_plugin("timeout"):
+            session.config.pluginmanager.unregister(timeout)
+
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        is_a_module = collection_path.suffix == ".py" and collection_path.name != "__init__.py"
+        return True if self._files is not None and is_a_module and collection_path not in self._files else None
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed:
+            self._errors.append(f"{report.nodeid}: {report.longreprtext}")
+        elif report.skipped:
+            self._skipped_files[report.nodeid] = _reason_to_skip(report)
+
+    def pytest_internalerror(self, excrepr: object) -> None:
+        self._errors.append(str(excrepr))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtestloop(self, session: Any) -> bool:
+        if not self._errors:
+            self._session, cases = session, []
+            for item in filter(_is_a_benchmark, session.items):
+                file = Path(os.path.relpath(item.path, self._root)).as_posix()
+                # A parameter may be a path, and each side has its own.
+                test = item.nodeid.partition("::")[2].replace(f"{self._root}{os.sep}", "")
+                name, signature = f"{file}::{test}", signature_of(item.function, test.partition("[")[2])
+                self._items[name] = item
+                cases.append(Listed(name=name, file=file, measure="latency", signature=signature))
+            self._hold({"cases": list({each["name"]: each for each in cases}.values()), "skipped": self._skipped_files})
+        return True
+
+    def run_test(self, name: str, measure: Measure, is_tryout: bool) -> Outcome:
+        if name not in self._items:
+            return Outcome(state="absent")
+        outcome = self._run(self._items[name], measure)
+        if outcome["state"] != "failed" or not (self._fixture and self._fixture.has_fixed_calls):
+            return outcome
+        # Its checks may count the calls that it asked for. They are made once, in its tryout.
+        return self._run(self._items[name], None) if is_tryout else Outcome(state="ran")
+
+    def _run(self, item: Any, measure: Measure | None) -> Outcome:
+        self._reports, self._fixture = [], BenchmarkFixture(item, measure)
+        try:
+            # The next test is not known, so what a test shares with others stays until one comes that does not.
+            self._session._setupstate.teardown_exact(item)
+            item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+        except (Exception, pytest.fail.Exception) as error:
+            return Outcome(state="failed", message=str(users_error(error)))
+        for report in (each for each in self._reports if each.failed):
+            lines = report.longreprtext[-LONGEST_REPORT:].splitlines()
+            cause = next((line[1:].strip() for line in lines if line.startswith("E ")), "")
+            return Outcome(state="failed", message="\n".join([cause, *lines]).strip())
+        for report in (each for each in self._reports if each.skipped):
+            return Outcome(state="skipped", message=_reason_to_skip(report))
+        if not self._fixture.was_used:
+            return Outcome(state="skipped", message="the test does not call `benchmark`")
+        return Outcome(state="ran")
+
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        self._reports.append(report)
+
+    @pytest.hookimpl(hookwrapper=True, trylast=True)
+    def pytest_runtest_call(self, item: Any) -> Generator[None, Any, None]:
+        """Times the whole of a test that has the mark and not the fixture."""
+        if self._fixture and FIXTURES.isdisjoint(item.fixturenames):
+            call = item.runtest
+            if type(item) is pytest.Function and not inspect.iscoroutinefunction(item.obj):
+                call = partial(item.obj, **{name: item.funcargs[name] for name in item._fixtureinfo.argnames})
+            item.runtest = partial(self._fixture.measure, Target(call))
+        yield
+        vars(item).pop("runtest", None)
+
+    def tear_down(self) -> None:
+        with suppress(Exception, pytest.fail.Exception):  # The timings stand without it.
+            self._session._setupstate.teardown_exact(None)
+
+    @pytest.fixture
+    def benchmark(self) -> BenchmarkFixture | None:
+        return self._fixture
+
+    @pytest.fixture
+    def codspeed_benchmark(self) -> BenchmarkFixture | None:
+        return self._fixture
+
+
+def _override(options: Any) -> None:
+    vars(options).update({name: value for name, value in OPTIONS.items() if hasattr(options, name)})
+
+
+def _is_a_benchmark(item: Any) -> bool:
+    is_marked = any(map(item.get_closest_marker, FIXTURES))
+    return isinstance(item, pytest.Function) and (is_marked or not FIXTURES.isdisjoint(item.fixturenames))
+
+
+def _reason_to_skip(report: Any) -> str:
+    if hasattr(report, "wasxfail"):
+        return f"expected to fail: {report.wasxfail}".rstrip(": ")
+    reason = str(report.longrepr[2] if isinstance(report.longrepr, tuple) else report.longrepr)
+    return reason[len("Skipped: ") :] if reason.startswith("Skipped: ") else reason

@@ -1,0 +1,175 @@
+"""Times the function that a suite's case hands over, from inside that case."""
+
+from __future__ import annotations
+
+import gc
+import hashlib
+import inspect
+from abc import abstractmethod
+from collections import deque
+from concurrent.futures import Future
+from itertools import islice, repeat
+from pathlib import Path
+from time import perf_counter
+from types import CodeType, CoroutineType, GeneratorType
+from typing import Any, Callable, NamedTuple
+
+from ..contract import Hold, Outcome, Spec, Suite
+from ..python.libraries import seed_everything, when_imported
+from ..python.workload import PythonWorkload, users_error
+from .tracer import ChangeTracer
+from .tryouts import Tryouts
+
+LAZY = (GeneratorType, map, filter)
+MAX_ITEMS = 100_000  # A generator may have no end.
+# A later call may take another path than the first, so a tryout makes several.
+MIN_TRYOUT_CALLS, MAX_TRYOUT_CALLS, TRYOUT_S = 2, 1000, 0.01
+
+Call = Callable[[], Any]
+
+
+class Target(NamedTuple):
+    """What a case wants timed."""
+
+    call: Call
+    prepare: Callable[[], Call] | None = None  # Runs untimed before every call, and gives that call.
+    is_single_use: bool = False  # Whether a process may call it only once.
+    can_profile: bool = True
+    pauses_the_collector: bool = False  # As timeit does.
+    calls_in_one: int = 1  # How many calls of the benchmark each call makes.
+
+
+Measure = Callable[[Target], Any]  # Makes a target's calls, and gives the last one's result.
+
+
+class SuiteWorkload(PythonWorkload, Suite):
+    """Runs the cases of one suite in turn. A subclass finds them and sets them up."""
+
+    needs_numpy = False
+
+    def __init__(self, spec: Spec, profile_to: str | None) -> None:
+        super().__init__(spec, profile_to)
+        self._words, self._root = spec["words"], Path(spec["python"]["root"])
+        self._tracer: ChangeTracer | None = None
+        self._tryouts = Tryouts(self._try, self._tear_down, None)
+        when_imported("numpy", lambda numpy: numpy.random.seed(self._python["seed"] % 2**32))
+
+    @abstractmethod
+    def _collect(self, files: list[str] | None, hold: Hold) -> None:
+        """Holds with the `cases`, the names that are `skipped` with their reasons, and those that are `left_out`."""
+
+    @abstractmethod
+    def _run_case(self, name: str, measure: Measure, is_tryout: bool) -> Outcome:
+        """Sets a case up, hands its target to `measure`, and finishes it."""
+
+    def collect(self, files: list[str] | None, other_root: str | None, hold: Hold) -> None:
+        if other_root:
+            self._tracer = ChangeTracer(self._root, Path(other_root))
+            self._tryouts = Tryouts(self._try, self._tear_down, self._tracer)
+        seed_everything(self._python["seed"])
+        self._collect(files, hold)
+
+    def try_case(self, name: str) -> Outcome:
+        return self._tryouts.run(name)
+
+    def close(self) -> None:
+        self._tryouts.close()
+        self._tear_down()
+
+    def _tear_down(self) -> None:
+        """Undoes what cases have shared."""
+
+    def _try(self, name: str) -> Outcome:
+        def call_a_few_times(target: Target) -> Any:
+            self._take(target)
+            started, calls = perf_counter(), 1 if target.is_single_use or not self._tracer else MAX_TRYOUT_CALLS
+            self.before_runs()
+            for number in range(calls):
+                if number >= MIN_TRYOUT_CALLS and perf_counter() - started > TRYOUT_S:
+                    break
+                self.prepare() if self.prepare else None
+                self._make_calls()
+            return self._result_for_the_case()
+
+        seed_everything(self._python["seed"])
+        return self._run_case(name, call_a_few_times, True)
+
+    def enter(self, name: str, hold: Hold) -> Outcome:
+        def wait_to_be_timed(target: Target) -> Any:
+            self._take(target)
+            facts = {key: getattr(target, key) for key in ("is_single_use", "can_profile", "calls_in_one")}
+            hold({"state": "entered", "can_loop": not target.prepare, **facts})
+            return self._result_for_the_case()
+
+        seed_everything(self._python["seed"])
+        return self._run_case(name, wait_to_be_timed, False)
+
+    def _take(self, target: Target) -> None:
+        self._target, self._call, self._loops = target, target.call, 1
+        self._has_run = self._is_lazy = False
+        self._last: Any = None
+        self.prepare = self._prepare if target.prepare else None
+
+    def _prepare(self) -> None:
+        assert self._target.prepare
+        self._last, self._call = None, self._target.call
+        try:
+            self._call = self._target.prepare()
+        except (Exception, SystemExit) as error:
+            raise users_error(error) from error
+
+    def set_loops(self, loops: int) -> None:
+        self._loops = loops
+
+    def run(self) -> None:
+        try:
+            self._recorder.record(self._make_calls) if self._recorder else self._make_calls()
+        except BaseException as error:  # pytest's own outcomes are no Exceptions.
+            raise users_error(error) from error
+
+    def _make_calls(self) -> None:
+        call = self._call if self._has_run and not self._is_lazy else self._call_to_the_end
+        self._last = None
+        if pauses := self._target.pauses_the_collector and gc.isenabled():
+            gc.disable()
+        try:
+            for _ in repeat(None, self._loops - 1):
+                call()
+            self._last = call()
+        finally:
+            if pauses:
+                gc.enable()
+        self._caller.wait_for_devices()
+
+    def _call_to_the_end(self) -> Any:
+        """Makes a call, and does the work of a generator, coroutine or future that it returns."""
+        self._has_run, value = True, self._call()
+        if isinstance(value, LAZY):
+            self._is_lazy = True
+            deque(islice(value, MAX_ITEMS), maxlen=0)
+        elif isinstance(value, (CoroutineType, Future)):
+            self._is_lazy = True
+            self._caller.awaited(value)
+        return value
+
+    def _result_for_the_case(self) -> Any:
+        """Gives the last result, or a new one if that is used up or there was none."""
+        if self._has_run and not isinstance(self._last, (*LAZY, CoroutineType)):
+            result, self._last = self._last, None
+            return result
+        self.prepare() if self.prepare else None
+        return self._call()
+
+    def outputs(self) -> None:
+        """A suite checks its own results."""
+
+
+def signature_of(function: Any, parameters: str) -> str:
+    """Hashes a benchmark's code and parameters, but not its name or place."""
+
+    def facts(code: CodeType) -> object:
+        constants = [facts(each) if isinstance(each, CodeType) else repr(each) for each in code.co_consts]
+        return code.co_code, code.co_names, [each for each in constants if "<locals>" not in str(each)]
+
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return hashlib.sha256(repr((facts(code), parameters)).encode()).hexdigest()[:16] if code else ""

@@ -1,0 +1,87 @@
+"""A project's own asv benchmarks."""
+
+import pytest
+
+from tests.suites import LIBRARY, WIDE, by_name, edit
+
+pytestmark = pytest.mark.posix
+SUITE = """
+import pathlib
+import lib
+
+
+class Grid:
+    params = ([1, 2, 3], ["a"])
+
+    def setup_cache(self):
+        pathlib.Path("made").write_text("yes")
+        return {"key": 7}
+
+    def setup(self, cache, size, text):
+        if size == 2:
+            raise NotImplementedError("too large")
+        assert cache == {"key": 7} and pathlib.Path("made").exists() and not hasattr(self, "items")
+        self.items = [size]
+        lib.spin(3000)
+
+    def teardown(self, cache, size, text):
+        del self.items
+
+    def time_all(self, cache, size, text):
+        self.items.pop()
+        lib.parse()
+
+    time_all.skip_params = [(3, "a")]
+
+
+def timeraw_import():
+    return "lib.parse()", "import lib; lib.spin(5000)"
+
+
+def peakmem_load():
+    lib.load()
+
+
+def time_render():
+    lib.render()
+
+
+def track_count():
+    return 1
+"""
+LOAD = "\n\ndef load():\n    return b'x' * 1_000\n"
+
+
+def test_each_type_is_run_as_asv_defines_it(live):
+    live.config(f"benchmarks: {{g: {{asv: perf/asv.conf.json, {WIDE}}}}}").write("lib.py", LIBRARY + LOAD)
+    live.write("perf/asv.conf.json", '\ufeff{\r\n  // Where they are\r\n  "benchmark_dir": "marks",\r\n}')
+    live.write("perf/marks/__init__.py", "").write("perf/marks/paths.py", SUITE).branch()
+    run = edit(edit(live, "lib.py", "spin(200)", "spin(3000)"), "lib.py", "1_000", "100_000_000").check()
+    assert by_name(run, "verdict", "mode") == {
+        "paths.Grid.time_all(1, 'a')": ("fail", "paired"),
+        "paths.timeraw_import": ("fail", "paired"),
+        "paths.peakmem_load": ("fail", "paired"),
+        "paths.time_render": ("pass", "identical"),
+    }, run
+    grid, raw, peak, _ = run.result["cases"]
+    assert max(grid["latency"]["base_us"], raw["latency"]["base_us"]) < 2000, "no setup is timed"
+    assert ([check["name"] for check in peak["checks"]], peak["latency"]) == (["memory"], None)
+    (suite,) = run.result["suites"]
+    assert suite["left_out"] == ["paths.track_count"] and suite["skipped"]["paths.Grid.time_all(2, 'a')"] == "too large"
+    assert len(suite["skipped"]) == 2 and live.git("status", "--short") == "M lib.py"
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "message"),
+    [
+        ("asv.conf.json", "{benchmark_dir", "asv.conf.json is not asv's JSON"),
+        ("asv.conf.json", '{"benchmark_dir": "absent"}', "there is no folder"),
+        ("benchmarks/a.py", "import absent", "No module named 'absent'"),
+        ("benchmarks/a.py", "def time_a():\n    1 / 0", "ZeroDivisionError"),
+        ("benchmarks/a.py", "def track_a():\n    pass", "a.track_a is of a type"),
+    ],
+)
+def test_a_broken_suite_is_an_error(live, path, content, message):
+    live.config("benchmarks: {g: {asv: .}}").write("asv.conf.json", "{}").write("benchmarks/__init__.py", "")
+    run = live.write(path, content).branch().check()
+    assert run.status == 2 and message in run.out, run

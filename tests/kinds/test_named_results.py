@@ -1,0 +1,114 @@
+"""Commands that print named results, and how their cases are selected, divided and recorded."""
+
+import json
+import subprocess
+
+import pytest
+
+from tests.suites import by_name
+
+CONFIG = "benchmarks:\n  tool:\n    command: [cat, out.json]\n    sources: [out.json]\n"
+PROGRAM = """
+#include <benchmark/benchmark.h>
+#include <chrono>
+#include <fstream>
+static void spin(int us) {
+  auto end = std::chrono::steady_clock::now() + std::chrono::microseconds(us);
+  while (std::chrono::steady_clock::now() < end) {}
+}
+template <class T> void BM_Dot(benchmark::State& state) {
+  int us = 0;
+  std::ifstream("us") >> us;
+  for (auto _ : state) spin(us);
+}
+void BM_Gpu(benchmark::State& state) { state.SkipWithError("no GPU"); }
+BENCHMARK_TEMPLATE(BM_Dot, char*)->Arg(8);
+BENCHMARK(BM_Gpu);
+BENCHMARK_MAIN();
+"""
+
+
+def results(repo, **values):
+    rows = [{"name": name, "value": float(text.split()[0]), "unit": text.split()[1]} for name, text in values.items()]
+    return repo.write("out.json", json.dumps(rows))
+
+
+def test_each_value_is_judged_by_its_unit(live):
+    results(live.config(CONFIG), a="4 ms", b="9 MB", c="50 tokens/sec", d="4 ms", e="90 %", f="0.3 ns").branch()
+    run = results(live, a="8000 us", b="20 MB", c="20 tokens/sec", d="4.1 ms", e="10 %", f="0.9 ns").check()
+    checks = {name: [(c["name"], c["verdict"]) for c in own] for name, own in by_name(run, "checks").items()}
+    assert checks == {
+        "a": [("latency", "fail")],
+        "b": [("memory", "fail")],
+        "c": [("throughput", "fail")],
+        "d": [("latency", "pass")],
+        "f": [("latency", "fail")],
+    }
+    assert "memory 9.00 MB → 20.0 MB" in run.out and "does not judge their type: e" in run.out
+    assert live.run("update", "--reason", "larger").status == 0 and live.check().status == 0
+
+
+def test_a_value_of_zero_is_no_speed_up(live):
+    run = results(results(live.config(CONFIG), a="4 ms", b="1 ms").branch(), a="0 ms", b="1 ms").check()
+    assert by_name(run, "verdict") == {"a": "error", "b": "pass"} and "not a number above zero" in run.out
+
+
+def test_patterns_give_budgets_and_a_looser_one_is_shown(live):
+    results(live.config(CONFIG), ab="4 ms", b="4 ms").branch()
+    live.config(CONFIG + "    cases: {'a*': {budgets: {latency: {max_regression: 200%}}}, 'z*': {items: 2}}")
+    run = results(live, ab="8 ms", b="8 ms").check()
+    assert by_name(run, "verdict") == {"ab": "pass", "b": "fail"}
+    assert run.result["loosened"] == ["tool: cases 'a*': budget 'latency' loosened from 10% to 200%"]
+    assert "'z*' under `cases` applies to no case" in run.err
+
+
+def test_a_budget_that_no_case_gives_is_an_error(live):
+    run = results(live.config(CONFIG + "    budgets: {p95: {max: 1ms}}"), a="4 MB").branch().check()
+    assert run.status == 2 and "no case of the suite gives" in run.out
+
+
+def test_k_selects_among_discovered_names(live):
+    results(live.config(CONFIG), ab="4 ms", b="4 ms").branch()
+    assert list(by_name(live.check("-k", "tool[a*"), "verdict")) == ["ab"]
+    run = live.check("-k", "tool[b]", "-k", "tool[ac]")
+    assert run.status == 2 and "Did you mean 'tool[ab]'" in run.out
+
+
+def test_the_cases_share_one_error_rate(live):
+    results(live.config(CONFIG), **dict.fromkeys("abcdefghijklmnopqrst", "4 ms")).branch()
+    run = live.check()
+    assert sum(1 - each["low_confidence"] for each in by_name(run, "latency").values()) == pytest.approx(0.01)
+    assert "PASS  tool   20 passed" in run.out and "tool[a]" not in run.out
+
+
+def test_recordings_stand_in_for_each_case(live):
+    assert results(live.config(CONFIG), a="4 ms", b="4 ms").run("update").status == 0
+    run = results(live.branch(), a="40 ms", b="1 ms").check("--mode", "stored")
+    assert by_name(run, "verdict", "mode") == {"a": ("fail", "stored"), "b": ("pass", "stored")}
+
+
+def test_history_bisect_and_calibrate_take_discovered_cases(live):
+    live.config(CONFIG)
+    commits = [results(live, a="1 ms", b=f"{each} ms").commit() for each in (1, 1.001, 2, 2.001)]
+    series = json.loads(live.run("history", "main", "--seed", 0, "--json", "-").out)["series"]
+    assert {each["name"]: [step["commit"] for step in each["steps"]] for each in series} == {
+        "tool[a]": [],
+        "tool[b]": [commits[2]],
+    }
+    assert live.run("bisect", commits[0], "main").out.splitlines()[-1] == f"{commits[2]} is the first bad commit"
+    assert "caught 2 of 2" in live.run("calibrate", "-k", "tool[b]", "--trials", 2).out
+
+
+def test_a_real_google_benchmark_program_is_divided_among_shards(live, tmp_path):
+    build = ["c++", "-x", "c++", "-", "-lbenchmark", "-pthread", "-o", tmp_path / "bench"]
+    try:
+        subprocess.run(build, input=PROGRAM.encode(), check=True, capture_output=True)
+    except (OSError, subprocess.CalledProcessError):
+        pytest.skip("needs a C++ compiler and Google Benchmark")
+    command = f"command: ['{tmp_path}/bench', --benchmark_format=json], budgets: {{latency: {{max_regression: 100%}}}}"
+    live.config(f"benchmarks: {{k: {{{command}}}}}").write("us", "50").branch().write("us", "1000")
+    for number in (1, 2):
+        live.run("check", "--baseline", "main", "--shard", f"{number}/2", "--json", tmp_path / f"shards/{number}.json")
+    merged = json.loads(live.run("report", tmp_path / "shards", "--json", "-").out)
+    assert [(case["name"], case["verdict"]) for case in merged["cases"]] == [("k[BM_Dot<char*>/8]", "fail")]
+    assert merged["suites"][0]["skipped"] == {"BM_Gpu": "no GPU"}

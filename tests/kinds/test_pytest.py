@@ -1,0 +1,164 @@
+"""A project's own pytest benchmarks, run by the real pytest."""
+
+import json
+
+import pytest
+
+from tests.suites import TESTS, by_name, edit, pytest_suite
+
+pytestmark = pytest.mark.posix
+EVERY_FORM = """
+import asyncio
+import pytest
+from pytest_codspeed import BenchmarkFixture
+import lib
+
+
+@pytest.mark.parametrize("text", ["a b", "ü]"])
+def test_call(benchmark: BenchmarkFixture, text, unit):
+    benchmark.extra_info["text"] = text
+    assert benchmark(lambda n, function: function(), 1, function=lib.parse) > unit
+    assert benchmark.stats["mean"] == benchmark.stats.stats.min > 0
+
+
+def test_decorator(benchmark):
+    @benchmark
+    def result():
+        return lib.parse()
+
+    assert result > 0
+
+
+def test_pedantic(benchmark):
+    calls = []
+
+    def setup():
+        lib.spin(3000)
+        return ([1],), {}
+
+    benchmark.pedantic(lambda items: (items.pop(), calls.append(lib.parse())), setup=setup, rounds=3)
+    assert len(calls) == 3
+
+
+def test_single_use(benchmark):
+    items = [1]
+    benchmark.pedantic(lambda: (items.pop(), lib.parse()))
+
+
+@pytest.mark.benchmark(group="marked")
+def test_mark(unit):
+    lib.parse()
+
+
+class TestLazy:
+    def test_generator(self, benchmark):
+        assert len(list(benchmark(lambda: (lib.parse() for _ in range(1))))) == 1
+
+    def test_coroutine(self, benchmark):
+        async def parse():
+            return lib.parse()
+
+        assert asyncio.run(benchmark(parse)) > 0
+
+
+def test_that_is_no_benchmark():
+    assert False
+
+
+@pytest.mark.slow
+def test_deselected(benchmark):
+    assert False
+"""
+CONFTEST = """
+import pytest
+
+
+@pytest.fixture(scope="session")
+def unit():
+    return 1
+
+
+def pytest_benchmark_update_json(config, benchmarks, output_json):
+    pass
+"""
+OPTIONS = """
+[pytest]
+addopts = -n 2 --cov=lib --benchmark-skip --benchmark-columns min,max --codspeed --junitxml=out.xml --strict-markers
+markers = slow
+filterwarnings = error
+"""
+
+
+def test_every_form_of_benchmark_catches_a_slowdown_under_the_projects_own_options(live):
+    pytest_suite(live, EVERY_FORM).write("bench/conftest.py", CONFTEST).write("pytest.ini", OPTIONS)
+    edit(live, "perfgate.yaml", "pytest: bench", """pytest: 'bench -m "not slow"'""").branch()
+    run = edit(live, "lib.py", "spin(200)", "spin(3000)").check()
+    verdicts = by_name(run, "verdict")
+    assert (run.status, len(verdicts), set(verdicts.values())) == (1, 8, {"fail"}), run
+    assert run.case["name"] == "ops[bench/test_ops.py::test_call[a b]]"
+    assert by_name(run, "latency")["test_pedantic"]["base_us"] < 2000, "its setup is not timed"
+    assert live.git("status", "--short") == "M lib.py"
+
+
+def test_a_failure_names_its_line_and_its_command_approves_it_alone(live):
+    pytest_suite(live).branch()
+    run = edit(live, "lib.py", "    return spin(200)", "    time.sleep(0.003)\n    return spin(200)").check()
+    assert by_name(run, "verdict", "mode") == {"test_parse": ("fail", "paired"), "test_render": ("pass", "identical")}
+    assert (run.case["culprit"]["file"], run.case["culprit"]["text"]) == ("lib.py", "time.sleep(0.003)")
+    assert f"update -k '{run.case['name']}' --allow" in run.out
+    assert live.run("update", "-k", run.case["name"], "--allow", "9000%", "--reason", "safer").status == 0
+    assert list(live.baseline("ops")["approval"]["sizes"]) == [run.case["name"]]
+    assert by_name(live.check(), "verdict") == {"test_parse": "accepted", "test_render": "pass"}
+
+
+def test_a_call_of_nanoseconds_is_timed_in_a_loop(live):
+    pytest_suite(live).write("lib.py", "def parse():\n    return 1\n\n\nrender = parse\n").branch()
+    run = edit(live, "lib.py", "return 1", "return sum(range(50))").check("-k", "*parse]")
+    assert run.status == 1 and run.case["latency"]["base_us"] < 0.5 and len(run.result["cases"]) == 1, run
+
+
+def test_new_removed_renamed_and_skipped_benchmarks_are_listed(live):
+    extra = "\n\ndef test_{}(benchmark):\n    {}benchmark(lib.spin, {})\n".format
+    pytest_suite(live, "import pytest" + TESTS + extra("gone", "", 1) + extra("gpu", "", 2)).branch()
+    now = TESTS.replace("test_parse", "test_read") + extra("fresh", "", 3) + extra("gpu", "pytest.skip('no GPU'); ", 2)
+    run = edit(live.write("bench/test_ops.py", "import pytest" + now), "lib.py", "spin(200)", "spin(3000)").check()
+    assert by_name(run, "verdict", "mode") == {
+        "test_read": ("fail", "paired"),
+        "test_render": ("pass", "paired"),
+        "test_fresh": ("pass", "new"),
+    }
+    suite = json.loads(json.dumps(run.result["suites"][0]).replace("bench/test_ops.py::test_", ""))
+    assert [suite[key] for key in ("new", "removed", "renamed", "skipped")] == [
+        *(["fresh"], ["gone"], {"parse": "read"}, {"gpu": "no GPU"})
+    ]
+    assert [each.partition("::")[2] for each in run.result["loosened"]] == [
+        *("test_gone]: benchmark removed", "test_gpu]: newly skipped")
+    ]
+    assert "1 renamed: " in run.out and "benchmark file bench/test_ops.py changed" in run.out
+
+
+@pytest.mark.parametrize(
+    ("tests", "message"),
+    [
+        (TESTS.replace("parse) > 0", "parse) < 0"), "the benchmark failed: assert 200 < 0"),
+        ("import absent" + TESTS, "No module named 'absent'"),
+        ("def test_plain():\n    pass", "the suite has no benchmark"),
+        ("import pytest\npytestmark = pytest.mark.skip('later')" + TESTS, "every benchmark was skipped"),
+        (TESTS.replace("assert benchmark(lib.parse)", "__import__('os')._exit(0) #"), "test_parse"),
+    ],
+    ids=["assertion", "collection", "empty", "skipped", "exit"],
+)
+def test_a_broken_suite_is_an_error(live, tests, message):
+    run = pytest_suite(live).branch().write("bench/test_ops.py", tests).check()
+    assert run.status == 2 and message in run.out, run
+
+
+def test_a_benchmark_that_fails_only_at_the_base_is_not_passed(live):
+    edit(pytest_suite(live), "lib.py", "spin(200)", "0").branch()
+    run = pytest_suite(live).check()
+    assert by_name(run, "verdict") == {"test_parse": "error", "test_render": "pass"} and "at the base" in run.out
+
+
+def test_a_suite_that_the_base_lacks_is_new(live):
+    run = pytest_suite(live.branch()).check()
+    assert (run.status, set(by_name(run, "mode").values())) == (0, {"new"}), run
