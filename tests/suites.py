@@ -29,7 +29,7 @@ def test_parse(benchmark):
 def test_render(benchmark):
     assert benchmark(lib.render) > 0
 """
-WIDE = "budgets: {latency: {max_regression: 100%}}"
+WIDE = "budgets: {latency: {max_regression: 100%}}, time_limit: 5s"
 
 
 def pytest_suite(repo, tests=TESTS, settings=""):

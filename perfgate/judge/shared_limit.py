@@ -34,7 +34,9 @@ class SharedLimit:
         for trial in sorted(waiting, key=lambda each: (not _leans_to_fail(each), needs[each])):
             # Running out of time must not let a slowdown through that a little more would prove.
             has_overtime = _leans_to_fail(trial) and trial.verdict != "fail"
-            if needs[trial] <= left + has_overtime * (MAX_OVERTIME - 1) * self._limit_s:
+            if has_overtime and needs[trial] <= left + (MAX_OVERTIME - 1) * self._limit_s:
+                left -= _seconds_until(trial, trial.taken + 1)  # Noise may be all that it leans on.
+            elif needs[trial] <= left:
                 left -= needs[trial]
             else:
                 unlikely.append(trial)

@@ -50,7 +50,12 @@ class Chooser:
         """Prepares a case's sides, but for those in `faults`, which do not run. Raises SideError on finding another."""
         if tried.head_fault:
             raise tried.head_fault
-        faults = {Role.BASE: tried.base_fault, **faults} if tried.base_fault else faults
+        lineup = self._line_up(case, {Role.BASE: tried.base_fault, **faults} if tried.base_fault else faults, tried)
+        # A discovered case has been seen to run, so a new one is timed only for a limit of its own.
+        is_needless = case.suite and lineup.mode == "new" and not (self.options.always_measure or _needs_a_sample(case))
+        return replace(lineup, live={}) if is_needless else lineup
+
+    def _line_up(self, case: Case, faults: Faults, tried: Tried) -> Lineup:
         lineup, base = self._with_approval(self._head_alone(case)), self.base_of(case.benchmark_name)
         if base is None or not _may_run(base, case):
             return lineup

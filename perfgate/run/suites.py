@@ -140,7 +140,9 @@ class _Visit:
             self._set_loops(loops := math.ceil(loops * LOOP_US / max(run_us, 0.01)))
             run_us = slowest_us(self._pair.run_untimed(3))
         needs_longer = self._pair.has_coarse_clocks and CPU_TIME in subject.measures
-        seconds = workers.COARSE_CLOCK_S if needs_longer else max(workers.TIMING_S, self._start_up_s / 4)
+        # A pair that is slow to start is worth timing for a little longer.
+        usual_s = min(max(workers.TIMING_S, self._start_up_s / 4), 2 * workers.TIMING_S)
+        seconds = workers.COARSE_CLOCK_S if needs_longer else usual_s
         min_runs = max((measure.min_runs for measure in subject.measures), default=1)
         return Pace(loops, run_us, Plan.fit(max(run_us, 1), seconds, min_runs))
 

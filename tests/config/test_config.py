@@ -112,7 +112,7 @@ def test_names_and_arguments_stay_text():
         ("\tthreads: 2", 4, "tab"),
         ("    threads:\u00a02\n    noise: 1%", 4, "no-break space"),
         ("<<<<<<< HEAD", 4, "merge-conflict"),
-        ("    command: [x]", 2, "exactly one of model, python, command and traces"),
+        ("    command: [x]", 2, "exactly one of model, python, command, traces, pytest"),
         ("    runtime: tflite", 2, "needs `library:`"),
         ("  NET: {model: m.onnx}", 4, "only in case"),
         ("false_alarm_rate: 0%", 4, "between 0% and 50%"),

@@ -213,7 +213,7 @@ def test_bad_inputs_do_not_move_a_model_to_the_interpreter(apart, path):
 
 
 def cores_of_the_pool(spec, cores):
-    requests = Requests()
+    requests = Requests(sys.stdin.buffer, sys.stdout)
     requests.start({**spec, "worker": "lite.litert.model"})
     requests.load(None)
     requests.pin(cores)

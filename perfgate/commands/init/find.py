@@ -18,6 +18,7 @@ BENCHMARKS_FOLDER = re.compile(r"(.*?/)??(bench|perf)[^/]*(?=/)")
 OTHERS_CODE = re.compile(r"(^|/)(_?vendor\w*|third[-_]?party|3rdparty|extern\w*|site-packages|node_modules)/")
 COMPILES = re.compile(rb"maturin|scikit.build|mesonpy|ext.modules|[Cc]ython|setuptools.rust")
 FOR_BENCHMARKS = re.compile(r"bench\w*|perf\w*|test\w*")
+FOR_INSTALLING = re.compile(r"requirements([-_/](tests?|bench\w*))?\.txt")
 LOCK_FILES = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "requirements.txt")
 MAX_FILES_NAMED = 6
 
@@ -75,12 +76,13 @@ def packaging_of(tree: WorkingTree) -> Packaging:
     settings: dict[str, Any] = {}
     with suppress(ValueError):  # pip will say what is wrong with it.
         settings = tomllib.loads(pyproject.decode("utf-8-sig"))
-    is_a_package = bool(setup or "project" in settings or "poetry" in settings.get("tool", {}))
+    is_a_package = bool(setup or {"project", "build-system"} & settings.keys())
     extras = list(filter(FOR_BENCHMARKS.fullmatch, settings.get("project", {}).get("optional-dependencies", ())))
     install = [f".[{','.join(extras)}]" if extras else "."] if is_a_package else []
     for group in filter(FOR_BENCHMARKS.fullmatch, settings.get("dependency-groups", ())):
         install += ["--group", group]
-    install += ["-r", "requirements.txt"] if tree.find("requirements.txt") else []
+    install += [word for path in tree.listed() if FOR_INSTALLING.fullmatch(path) for word in ("-r", path)]
     build_settings = repr((settings.get("build-system"), settings.get("tool", {}).get("setuptools"))).encode()
     requirements = next(filter(tree.find, LOCK_FILES), "pyproject.toml" if "project" in settings else None)
-    return Packaging(requirements, is_a_package and bool(COMPILES.search(build_settings + setup)), install)
+    is_compiled = COMPILES.search(build_settings + setup) or any(path.endswith(".pyx") for path in tree.listed())
+    return Packaging(requirements, is_a_package and bool(is_compiled), install)

@@ -25,6 +25,7 @@ MACHINERY = ("importlib._bootstrap", "_frozen_importlib", "_pytest.", "pluggy.")
 STARTS_A_PROCESS = {"subprocess.Popen", "os.system", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.exec"}
 HIDES_WORK = {"_thread.start_new_thread", "_thread.start_joinable_thread", "sys.settrace"}
 OPENS_A_FILE = {"open", "sqlite3.connect", "ctypes.dlopen"}
+HEARD = {*STARTS_A_PROCESS, *HIDES_WORK, *OPENS_A_FILE, "import", "object.__getattr__"}
 # These read a function's code for its arguments or its kind, and those count as code of its module.
 READS_A_SIGNATURE = {"_signature_from_callable", "_has_code_flag", "_signature_is_functionlike"}
 VERSION_FILE = re.compile(r"_*version_*\.py")  # Build tools write it, and the other side borrows the head's.
@@ -87,7 +88,7 @@ class ChangeTracer:
         return compare_sources(file.read_bytes(), other.read_bytes())
 
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if self.is_hit or self._is_busy:
+        if event not in HEARD or self.is_hit or self._is_busy:
             return
         self._is_busy = True
         try:
