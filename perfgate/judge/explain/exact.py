@@ -20,10 +20,10 @@ def exact_changes(rows: list[OpChange], head: Series, base: Series) -> list[Exac
 
 
 def with_packages(changes: list[ExactChange], packages: list[tuple[str, str, str]]) -> list[ExactChange]:
-    """Adds the packages that differ, ahead of the other settings."""
+    """Adds the packages that differ, after the runtime and ahead of the other settings."""
     named = {name: ExactChange("setting", name, f"{name}: {was} → {now}") for name, was, now in packages}
     others = (each for each in changes if each.kind != "setting" or each.subject not in named)
-    return sorted([*named.values(), *others], key=rank_of)
+    return sorted([*named.values(), *others], key=lambda each: (rank_of(each), each.subject != "runtime"))
 
 
 def rank_of(change: ExactChange) -> int:
