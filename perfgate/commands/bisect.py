@@ -35,7 +35,7 @@ def bisect(project: Project, good_ref: str, bad_ref: str, report_step: Callable[
     good, *commits = (commit.id for commit in line)
     if not commits:
         raise PerfgateError(f"'{good_ref}' is not an ancestor of '{bad_ref}'. Give the older, good commit first")
-    checkouts = Checkouts(project)
+    checkouts = Checkouts(project, commits[-1])
     listed = with_suites_listed(project, project.runnable_cases("Bisect"), lambda c: checkouts.side(c, commits[-1]))
     cases = [case.keeping(lambda rule: rule.limit == "max_regression") for case in listed]
     # The error rate is for the whole search.

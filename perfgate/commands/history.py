@@ -29,7 +29,7 @@ def history(project: Project, range_: str, min_step: float, keep: Path | None, s
     if keep and saved_in:
         raise PerfgateError("--from measures nothing, so there is nothing to --keep. Give one of the two")
     started, date, line = time.monotonic(), now(), line_of(project.repository, range_)
-    selected, checkouts = project.config.select(project.options.select), Checkouts(project)
+    selected, checkouts = project.config.select(project.options.select), Checkouts(project, line[-1].id)
     results = _results_in(project.options.cwd / saved_in) if saved_in else ()
     if saved_in:
         selected = [each for case in selected for each in _saved_cases(case, results, project.options.select)]

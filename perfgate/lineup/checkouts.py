@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from fnmatch import fnmatchcase
 
 from perfgate.config.case import Case
@@ -14,9 +15,12 @@ from perfgate.kinds import kind_of
 from perfgate.kinds.dependencies import SHARED_LIBRARIES, as_globs
 from perfgate.kinds.recipe import recipe
 from perfgate.kinds.sides import SideMaker, requirements_in
+from perfgate.lineup.discovery import listing_of
 from perfgate.lineup.reference import Reference
+from perfgate.lineup.renames import old_names_in
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
+from perfgate.run.exploration import Listing
 from perfgate.run.side import Side
 from perfgate.workspace.hashes import source_paths, text_digest
 
@@ -27,8 +31,11 @@ EXECUTABLE = "100755"
 class Checkouts:
     """The commits that `history` or `bisect` has open, with their sides."""
 
-    def __init__(self, project: Project) -> None:
-        self.project = project
+    def __init__(self, project: Project, newest: str) -> None:
+        """The cases of a suite go by their names at the commit `newest`."""
+        self.project, self._newest = project, newest
+        self._listings: dict[tuple[str, str], Listing] = {}
+        self._old_names: dict[tuple[str, str], dict[str, str]] = {}
         self._maker = SideMaker(project.options, project.tree, None, project.config.shared_caches)
         self._open: dict[str, Reference] = {}
         self._sides: dict[tuple[str, str], Side] = {}
@@ -58,8 +65,25 @@ class Checkouts:
             at_the_head = requirements_in(project.tree, case.benchmark)
             wanted = Wanted(reference.requirements(case.benchmark_name), [at_the_head], hides=False)
             config = reference.config or project.config
-            self._sides[commit, case.name] = self._maker.make(Role.HEAD, reference.tree, own, config, wanted)
+            side = self._maker.make(Role.HEAD, reference.tree, own, config, wanted)
+            self._sides[commit, case.name] = replace(side, discovered=self._name_at(case, commit))
         return self._sides[commit, case.name]
+
+    def _name_at(self, case: Case, commit: str) -> str:
+        if not (suite := case.suite) or not suite.benchmark.row.is_suite or commit == self._newest:
+            return case.discovered
+        if (commit, suite.name) not in self._old_names:
+            was, now = (self._listing(suite, each) for each in (commit, self._newest))
+            self._old_names[commit, suite.name] = old_names_in(was, now)
+        return self._old_names[commit, suite.name].get(case.discovered, case.discovered)
+
+    def _listing(self, suite: Case, commit: str) -> Listing:
+        if (commit, suite.name) not in self._listings:
+            found = None
+            with suppress(PerfgateError):  # Running the case reports the fault.
+                found = listing_of(self.side(suite, commit), suite, self.project)
+            self._listings[commit, suite.name] = found or Listing({})
+        return self._listings[commit, suite.name]
 
     def identity(self, case: Case, commit: str) -> str:
         """Gives a hash that is the same for two commits only if they cannot differ in speed."""

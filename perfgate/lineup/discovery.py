@@ -1,6 +1,5 @@
 """Finds the cases of a suite on both sides, and learns from one untimed run what to do with each."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from perfgate.errors import PerfgateError
 from perfgate.kinds import shared_kind
 from perfgate.lineup.choose import Chooser
 from perfgate.lineup.lineup import Tried
+from perfgate.lineup.renames import old_names_in
 from perfgate.lineup.traceable import is_traceable
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
@@ -45,13 +45,17 @@ def discover_suite(chooser: Chooser, suite: Case, shard: tuple[int, int]) -> Dis
         if (exploration := _explore(project, suite, sides, traces, stack)) is None:
             return None
         own, theirs = exploration.listings[Role.HEAD], exploration.listings.get(Role.BASE)
-        listed, old_names = _cases_in(suite, own), _old_names(own, theirs or Listing({}))
+        listed, old_names = _cases_in(suite, own), old_names_in(theirs or Listing({}), own)
         chosen = [case for case in listed if is_selected(case, project.options.select)][shard[0] - 1 :: shard[1]]
         tryouts = _try_each(project, exploration, chosen, old_names)
     base_fault = other if isinstance(other, SideError) else exploration.base_fault
     tried, skipped = {}, {name: why for name, why in own.skipped.items() if is_selected(suite, project.options.select)}
-    removed = [name for name in (theirs.cases if theirs else ()) if name not in old_names.values()]
+    kept = set(old_names.values())
+    removed = [name for name in (theirs.cases if theirs else ()) if name not in kept]
     loosened = [f"{suite.found(name).name}: benchmark removed" for name in removed]
+    for name, old_name in old_names.items():
+        lost = (each for each in (theirs or own).cases[old_name].measures if each not in own.cases[name].measures)
+        loosened += [f"{suite.found(name).name}: no longer gives its {each.name}" for each in lost]
     old_suite = base.declared(suite) if base else None
     for case in chosen:
         name, at_head, at_base = case.discovered, *map(tryouts[case.discovered].get, (Role.HEAD, Role.BASE))
@@ -92,6 +96,13 @@ def cases_run_by(side: Side, suite: Case, project: Project) -> list[Case] | None
     return [case for case in chosen if tryouts[case.discovered][Role.HEAD].state != "skipped"]
 
 
+def listing_of(side: Side, suite: Case, project: Project) -> Listing | None:
+    """Collects one side's suite, and runs none of it."""
+    with ExitStack() as stack:
+        exploration = _explore(project, suite, {Role.HEAD: side}, False, stack)
+        return exploration.listings[Role.HEAD] if exploration else None
+
+
 def _explore(
     project: Project, suite: Case, sides: Mapping[Role, Side], traces: bool, stack: ExitStack
 ) -> Exploration | None:
@@ -125,22 +136,6 @@ def _cases_in(suite: Case, listing: Listing) -> list[Case]:
     for rule in (each for each in suite.rules[1:] if each.name not in applied):
         raise PerfgateError(f"no case of the suite gives what the budget '{rule.name}' limits. Remove the budget")
     return cases
-
-
-def _old_names(head: Listing, base: Listing) -> dict[str, str]:
-    """Gives the base's name for each of the head's cases. A renamed one is known by its code, or by its last part."""
-    found = {name: name for name in head.cases if name in base.cases}
-
-    def unique(listing: Listing, taken: set[str], by_code: bool) -> dict[str, str]:
-        rest = {name: entry for name, entry in listing.cases.items() if name not in taken and entry.signature}
-        keys = {name: entry.signature if by_code else name.partition("::")[2] for name, entry in rest.items()}
-        counts = Counter(keys.values())
-        return {key: name for name, key in keys.items() if key and counts[key] == 1}
-
-    for by_code in (False, True):
-        now, was = unique(head, set(found), by_code), unique(base, set(found.values()), by_code)
-        found |= {name: was[key] for key, name in now.items() if key in was}
-    return found
 
 
 def _unmatched(suite: Case, listing: Listing) -> Iterator[str]:

@@ -17,6 +17,7 @@ class Entry:
     measures: tuple[Measure, ...] = (LATENCY,)  # Those that it is there to give.
     file: str = ""  # The one that defines it, if that is known.
     signature: str = ""  # Equal for two cases with the same code and parameters.
+    place: str = ""  # Equal for two cases at the same position among one function's, in files with the same text.
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,8 @@ class Tryout(NamedTuple):
             return RefusedError(role, f"the benchmark failed: {self.message}")
         if self.state == "skipped":
             return AbsentError(role, f"the benchmark is skipped: {self.message}")
-        return AbsentError(role, "the suite has no such benchmark") if self.state == "absent" else None
+        absent = "the suite has no such benchmark. If its name changes from run to run, give it a fixed one"
+        return AbsentError(role, absent) if self.state == "absent" else None
 
 
 class Exploration(ABC):

@@ -1,15 +1,21 @@
 """Lists and tries the cases of suites that run in workers."""
 
+import hashlib
+import re
 from collections.abc import Mapping
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from perfgate.measures import MEASURES
 from perfgate.normalize.sample import Role
+from perfgate.run import workers
 from perfgate.run.exploration import Entry, Exploration, Listing, Tryout
 from perfgate.run.process import WorkerProcess
 from perfgate.run.side import Side, SideError
 from perfgate.system.scratch import Scratch
+
+TRACED_SLOWDOWN = 2
 
 
 class WorkerExploration(Exploration):
@@ -22,11 +28,11 @@ class WorkerExploration(Exploration):
             other = sides[Role.BASE if role is Role.HEAD else Role.HEAD] if traces else None
             worker.send("start", spec=worker.launch.spec)
             worker.send("load", profile_to=None)
-            worker.send("collect", other_root=other and str(other.root))
+            worker.send("collect", other_root=other and str(other.root), tryout_s=TRACED_SLOWDOWN * workers.TIMING_S)
         listings, base_fault = {}, None
         for role, worker in list(self._workers.items()):
             try:
-                listings[role] = _listing([worker.reply() for _ in range(3)][-1])
+                listings[role] = _listing([worker.reply() for _ in range(3)][-1], worker.side.root)
             except SideError as error:
                 del self._workers[role]
                 if role is Role.HEAD:
@@ -57,7 +63,17 @@ def tryout_of(reply: Mapping[str, Any], side: Side) -> Tryout:
     return Tryout(reply["state"], message, reply.get("is_affected", True))
 
 
-def _listing(reply: Mapping[str, Any]) -> Listing:
+def _listing(reply: Mapping[str, Any], root: Path) -> Listing:
     measures = {measure.name: (measure,) for measure in MEASURES}
-    cases = {each["name"]: Entry(measures[each["measure"]], each["file"], each["signature"]) for each in reply["cases"]}
+    by_function, places = dict[tuple[str, str], list[str]](), dict[str, str]()
+    for each in reply["cases"]:
+        by_function.setdefault((each["file"], re.split(r"[\[(]", each["name"])[0]), []).append(each["name"])
+    for (file, function), names in by_function.items():
+        if (root / file).is_file():
+            text = hashlib.sha256((root / file).read_bytes()).hexdigest()
+            places |= {name: f"{text} {function} {number} of {len(names)}" for number, name in enumerate(names)}
+    cases = {
+        each["name"]: Entry(measures[each["measure"]], each["file"], each["signature"], places.get(each["name"], ""))
+        for each in reply["cases"]
+    }
     return Listing(cases, reply.get("skipped", {}), reply.get("left_out", ()))

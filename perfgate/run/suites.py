@@ -8,6 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from perfgate.errors import PerfgateError
 from perfgate.measures import CPU_TIME, MEMORY
 from perfgate.normalize.sample import Profiling, Role, as_values
@@ -25,6 +27,7 @@ from perfgate.run.timing import steady_rounds, timed_sample
 
 LOOP_US = 200  # A quicker call is repeated within each run, so that reading the clocks adds little.
 ONE_RUN = Plan(0, 1, 1)
+USED_UP_RATIO, USED_UP_US = 10, 100
 
 
 class Pace(NamedTuple):
@@ -42,6 +45,8 @@ class SuiteSampler(Sampler):
         super().__init__(driver.options, driver.scratch)
         self.driver, self.paces = driver, dict[Subject, Pace]()
         self.files: dict[tuple[Path, str], str] = {}  # Where each case is defined, by its side's root and its name.
+        self.collects_all = False
+        self.has_asked_for_calls, self.is_single_use = set[Subject](), set[Subject]()
 
     def explore(self, sides: Mapping[Role, Side], traces: bool, stack: ExitStack) -> Exploration:
         return WorkerExploration(sides, traces, self.scratch, stack)
@@ -49,13 +54,14 @@ class SuiteSampler(Sampler):
     def sample(self, wanted: Mapping[Subject, Profiling]) -> Outcomes:
         served = [each for each in wanted if MEMORY in each.measures][:1] or list(wanted)
         started, found, seconds = time.monotonic(), dict[Subject, Samples | PerfgateError](), dict[Subject, float]()
-        at_fault = served
+        at_fault, is_partial = served, any(self.files_of(served, role) for role in served[0].sides)
         try:
             with ExitStack() as stack:
                 visit = _Visit(self, served, stack)
                 for subject in served:
                     at_fault, entered = [subject], time.monotonic()
-                    found[subject] = visit.sample(subject, wanted[subject])
+                    if outcome := visit.sample(subject, wanted[subject]):
+                        found[subject] = outcome
                     seconds[subject] = time.monotonic() - entered
                     self.options.progress.counted(f"cases in pair {subject.taken + 1}", len(found), len(served))
                 at_fault = served
@@ -63,9 +69,21 @@ class SuiteSampler(Sampler):
         except PerfgateError as error:  # The pair is lost, and the cases that it did not reach wait for the next.
             found |= dict.fromkeys(at_fault, error)
         shared_s = time.monotonic() - started - sum(seconds.values())
-        for subject, own_s in seconds.items():
-            subject.count_sample(own_s + shared_s / len(seconds))
+        for subject in [each for each, outcome in found.items() if isinstance(outcome, PerfgateError)]:
+            if subject in self.has_asked_for_calls - self.is_single_use:
+                self.is_single_use.add(subject)  # It may work for no more calls than it asked for.
+                del found[subject]
+            elif is_partial:
+                self.collects_all = True  # It may need something that another file does as it is collected.
+                del found[subject]
+        for subject in (each for each in seconds if each in found):
+            subject.count_sample(seconds[subject] + shared_s / len(seconds))
         return found
+
+    def files_of(self, subjects: list[Subject], role: Role) -> list[str] | None:
+        """Lists the only files that need collecting, once they are known."""
+        files = {self.files.get((side.root, side.discovered), "") for side in (each.sides[role] for each in subjects)}
+        return None if "" in files or self.collects_all else sorted(files)
 
 
 class _Visit:
@@ -78,30 +96,30 @@ class _Visit:
         self._pair = pair = Pair(self._first.sides, server, sampler.rng, sampler.scratch, stack)
         self._children = ChildMemory({role: each.pid for role, each in pair.workers.items() if self._is_fresh})
         pair.load(sampler.scratch.new_directory("profiles"), self._watches)
-        wanted = {role: {"files": self._files_of([each.sides[role] for each in served])} for role in pair.sides}
+        wanted = {role: {"files": sampler.files_of(served, role)} for role in pair.sides}
         for role, reply in pair.ask_untimed("collect", wanted).items():
             sampler.files.update({(pair.sides[role].root, each["name"]): each["file"] for each in reply["cases"]})
         self._start_up_s, self._sampled = (time.monotonic() - started) / len(served), 0
-
-    def _files_of(self, sides: list[Side]) -> list[str] | None:
-        """Lists the only files that need collecting, once they are known."""
-        files = {self._sampler.files.get((side.root, side.discovered), "") for side in sides}
-        return None if "" in files else sorted(files)
 
     def finish(self) -> None:
         if self._watches:
             self._driver.check_first_pair(self._pair, self._first)
 
-    def sample(self, subject: Subject, profiling: Profiling) -> Samples | SideError:
-        """Gives the error of a case that ends by itself. Raises one that leaves the pair of no further use."""
+    def sample(self, subject: Subject, profiling: Profiling) -> Samples | SideError | None:
+        """Gives the error of a case that ends by itself, and raises one that leaves the pair of no further use.
+
+        Gives None if the case turns out to need a new process for each call.
+        """
         pair, started = self._pair, time.monotonic()
         with self._children.watching() if self._is_fresh else nullcontext(), pair.warming_up():
             entries = pair.ask_untimed("enter", {role: {"name": s.discovered} for role, s in subject.sides.items()})
             inside = [role for role in subject.sides if entries[role]["state"] == "entered"]
             if len(inside) < len(entries):
                 return self._fault_in(entries | pair.ask_untimed("release", {role: {} for role in inside}), subject)
-            is_single_use = any(each["is_single_use"] for each in entries.values())
-            pace, first = (Pace(1, 0, ONE_RUN), None) if is_single_use else self._warm_up(subject, entries)
+            asked_calls = min(each["asked_calls"] for each in entries.values())
+            self._sampler.has_asked_for_calls |= {subject} if asked_calls else set()
+            is_single_use = subject in self._sampler.is_single_use or any(e["is_single_use"] for e in entries.values())
+            pace, warm_up = (Pace(1, 0, ONE_RUN), []) if is_single_use else self._warm_up(subject, entries)
         if self._watches and not self._is_fresh and not self._sampled:
             self._driver.prepare_forks(pair, subject)
         self._sampled += 1
@@ -110,18 +128,22 @@ class _Visit:
                 timed = pair.rounds(ONE_RUN)
         else:
             timed = steady_rounds(pair, pace.plan, self._start_up_s + time.monotonic() - started, subject.patience)
+        if not subject.taken and _is_used_up(warm_up[: min(asked_calls, 2)], timed, pace.loops):
+            self._sampler.is_single_use.add(subject)
+            pair.ask_untimed("release", {role: {} for role in timed})
+            return None
         samples, statuses = {}, pair.ask_all("status")
         for role, runs in timed.items():
             calls = entries[role]["calls_in_one"]
             sample = timed_sample(pair, role, runs.of_each(pace.loops * calls), pace.plan, {})
-            phases = {"first run": float(first[role].times[0]) / calls} if first else {}
+            phases = {"first run": float(warm_up[0][role].times[0]) / calls} if warm_up else {}
             samples[role] = replace(sample, settings=statuses[role]["settings"], phases=phases)
         is_wanted = profiling is Profiling.TIMES or (profiling is Profiling.COUNTS and subject.needs_counts)
         if is_wanted and not is_single_use and all(each["can_profile"] for each in entries.values()):
             samples = self._with_profiles(subject, samples, pace.run_us / pace.loops)
         return self._leave(subject, samples, statuses)
 
-    def _warm_up(self, subject: Subject, entries: Replies) -> tuple[Pace, Mapping[Role, Runs]]:
+    def _warm_up(self, subject: Subject, entries: Replies) -> tuple[Pace, list[dict[Role, Runs]]]:
         pair, pace = self._pair, self._sampler.paces.get(subject)
         replies = pair.ask_untimed("run", {role: {"count": 1} for role in pair.sides})
         batches = [{role: Runs.of([reply]) for role, reply in replies.items()}]
@@ -132,7 +154,7 @@ class _Visit:
             run_us = max(min(batch[role].cost_us for batch in batches) for role in pair.sides)
             pace = self._sampler.paces[subject] = self._pace(subject, run_us, entries)
         self._set_loops(pace.loops)
-        return pace, batches[0]
+        return pace, batches
 
     def _pace(self, subject: Subject, run_us: float, entries: Replies) -> Pace:
         loops = 1
@@ -180,3 +202,12 @@ class _Visit:
     def _fault_in(self, endings: Replies, subject: Subject) -> SideError:
         faults = (tryout_of(endings[role], side).fault(role) for role, side in subject.sides.items())
         return next(filter(None, faults))
+
+
+def _is_used_up(asked: list[dict[Role, Runs]], timed: Mapping[Role, Runs], loops: int) -> bool:
+    """Whether the first calls that a test asked for did work that later calls do not, as when they fill a cache."""
+    for role, runs in timed.items() if asked else ():
+        first_us, later_us = min(each[role].times[0] for each in asked), np.median(runs.times) / loops
+        if first_us > max(USED_UP_RATIO * later_us, USED_UP_US):
+            return True
+    return False

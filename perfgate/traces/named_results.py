@@ -4,8 +4,9 @@ import json
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from perfgate.measures import CPU_TIME, LATENCY, MEMORY, THROUGHPUT, Measure
 from perfgate.units import BYTES, MICROSECONDS
 
 HEAD_BYTES, FIRST_ROW_LENGTH = 1 << 16, 4000
+POSITION = ("family_index", "per_family_instance_index")  # Google Benchmark lets cases share a name.
 PLAIN_KEYS = ("name", "unit", "value")
 OPENING = re.compile(r'(?m)^\s*(\{\s*"(context|benchmarks)"\s*:|\[\s*\{)')
 LONG_TIMES = {"nanosecond": 1e-3, "microsecond": 1.0, "millisecond": 1e3, "second": 1e6, "minute": 6e7}
@@ -21,7 +23,9 @@ LONG_TIMES = {"nanosecond": 1e-3, "microsecond": 1.0, "millisecond": 1e3, "secon
 TIMES = {unit: scale for unit, scale in MICROSECONDS.items() if unit not in ("m", "h")} | LONG_TIMES
 SIZES = BYTES | {"byte": 1.0}
 RATE = re.compile(r"/s(ec(ond)?)?$")
-PER_CALL = re.compile(r"/(op|iter|iteration|call|run)$")
+PREFIXES = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
+PREFIXED = re.compile(r"([kmgt])(ops?|flops?|items?|tok(en)?s?|req(uest)?s?|it(er)?s?|rows?|msgs?)")
+ONE_RUN = re.compile(r"(op|it|iter|iteration|call|run)?")  # These all mean one run of the benchmark.
 # llama-bench's keys that describe the build or the outcome, and not the test.
 NOT_A_SETTING = re.compile(r"build_.*|model_(?!filename).*|test_time|(avg|stddev|samples)_.*|[cg]pu_info|backends")
 
@@ -35,6 +39,7 @@ class NamedResult:
     values: dict[Measure, list[float]] = field(default_factory=dict)  # One for each repetition.
     problem: str | None = None  # Why it has no values.
     is_error: bool = False
+    counted: dict[Measure, str] = field(default_factory=dict)  # What a unit counts, as "token" in "ms/token".
 
 
 def read_named_results(path: Path, name: str) -> dict[str, NamedResult] | None:
@@ -59,11 +64,15 @@ def read_named_results(path: Path, name: str) -> dict[str, NamedResult] | None:
 
 
 def _google(rows: Sequence[dict[str, Any]]) -> Iterator[tuple[str, NamedResult]]:
-    by_name: dict[str, list[dict[str, Any]]] = {}
+    by_case: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
     for row in rows:
         if row.get("run_type") != "aggregate" or row["aggregate_name"] == "median":
-            by_name.setdefault(row.get("run_name") or row["name"], []).append(row)
-    for name, own in by_name.items():
+            case = row.get("run_name") or row["name"], *(row.get(key, 0) for key in POSITION)
+            by_case.setdefault(case, []).append(row)
+    namesakes = Counter[str]()
+    for (shared_name, *_), own in sorted(by_case.items(), key=lambda each: each[0][1:]):
+        namesakes[shared_name] += 1
+        name = f"{shared_name} #{namesakes[shared_name]}" if namesakes[shared_name] > 1 else shared_name
         # A case may be set to report its aggregates alone.
         own = [row for row in own if row.get("run_type") != "aggregate"] or own
         if stopped := next((row for row in own if row.get("error_occurred") or row.get("skipped")), None):
@@ -99,24 +108,30 @@ def _llama(rows: Sequence[dict[str, Any]]) -> Iterator[tuple[str, NamedResult]]:
 def _plain(rows: Sequence[dict[str, Any]]) -> Iterator[tuple[str, NamedResult]]:
     """A name may come once for each measure, or several times for repetitions."""
     by_name: dict[str, dict[Measure, list[float]]] = {}
+    counted: dict[str, dict[Measure, str]] = {}
     for row in rows:
-        values = by_name.setdefault(str(row["name"]) or "unnamed", {})
+        values = by_name.setdefault(name := str(row["name"]) or "unnamed", {})
         if found := _measure_in(row["unit"]):
-            values.setdefault(found[0], []).append(float(math.nan if row["value"] is None else row["value"]) * found[1])
+            measure, scale, things = found
+            values.setdefault(measure, []).append(float(math.nan if row["value"] is None else row["value"]) * scale)
+            thing = things.removesuffix("s")
+            counted.setdefault(name, {})[measure] = "run" if ONE_RUN.fullmatch(thing) else thing
     for name, values in by_name.items():
-        yield name, _checked("named values", tuple(values), values)
+        yield name, replace(_checked("named values", tuple(values), values), counted=counted.get(name, {}))
 
 
-def _measure_in(unit: str) -> tuple[Measure, float] | None:
-    """Gives the measure that a unit is of, and the factor that converts it."""
+def _measure_in(unit: str) -> tuple[Measure, float, str] | None:
+    """Gives the measure that a unit is of, the factor that converts it, and what it counts."""
     unit = unicodedata.normalize("NFKC", unit).replace(" ", "").lower()
     if RATE.search(unit):
         amount = RATE.sub("", unit)
-        return THROUGHPUT, SIZES.get(amount, 1.0)
-    unit = PER_CALL.sub("", unit)
+        if prefixed := PREFIXED.fullmatch(amount):
+            return THROUGHPUT, PREFIXES[prefixed[1]], prefixed[2]
+        return (THROUGHPUT, SIZES[amount], "byte") if amount in SIZES else (THROUGHPUT, 1.0, amount)
+    unit, _, things = unit.partition("/")
     for measure, scales in ((LATENCY, TIMES), (MEMORY, SIZES)):
         if scale := scales.get(unit) or (len(unit) > 3 and scales.get(unit.removesuffix("s"))):
-            return measure, scale
+            return measure, scale, things
     return None
 
 

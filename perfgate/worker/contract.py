@@ -176,10 +176,11 @@ class Suite(Workload):
     needs_numpy = False
 
     @abstractmethod
-    def collect(self, files: list[str] | None, other_root: str | None, hold: Hold) -> None:
+    def collect(self, files: list[str] | None, other_root: str | None, tryout_s: float, hold: Hold) -> None:
         """Finds its cases, in these `files` or in all, and holds with the listing for the life of the process.
 
-        With `other_root`, it watches from now on for the use of anything that differs in that tree.
+        With `other_root`, it watches from now on for the use of anything that differs in that tree, and
+        `try_case` calls a case's function for `tryout_s` unless it sees such a use.
         """
 
     @abstractmethod

@@ -104,8 +104,8 @@ class Requests:
         assert isinstance(self.workload, Suite)
         return self.workload
 
-    def collect(self, files: list[str] | None = None, other_root: str | None = None) -> None:
-        self._suite.collect(files, other_root, self.serve)
+    def collect(self, files: list[str] | None = None, other_root: str | None = None, tryout_s: float = 0) -> None:
+        self._suite.collect(files, other_root, tryout_s, self.serve)
 
     def try_case(self, name: str) -> Outcome:
         return self._suite.try_case(name)

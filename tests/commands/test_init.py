@@ -71,6 +71,12 @@ def test_suites_a_lock_file_and_a_compiled_package_are_found_without_a_model(liv
         subprocess.run(["actionlint"], cwd=live.root, check=True)
 
 
+def test_benchmarks_are_found_under_either_fixture_and_the_projects_own_prefix(live):
+    live.write("pytest.ini", "[pytest]\npython_functions = bench_*").write("perf_b.py", "def bench_b(benchmark): ...")
+    live.write("test_a.py", "def test_a(n=(), *, codspeed_benchmark): ...").write("perf.py", "def run(benchmark): ...")
+    assert "found pytest: perf_b.py test_a.py\n" in live.run("init").out
+
+
 def test_a_stub_is_an_error_until_it_is_filled_in(live):
     live.commit()
     assert "Write your benchmark in benchmarks/speed.py" in live.run("init").out

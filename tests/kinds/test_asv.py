@@ -85,3 +85,17 @@ def test_a_broken_suite_is_an_error(live, path, content, message):
     live.config("benchmarks: {g: {asv: .}}").write("asv.conf.json", "{}").write("benchmarks/__init__.py", "")
     run = live.write(path, content).branch().check()
     assert run.status == 2 and message in run.out, run
+
+
+def test_a_parameter_may_be_a_path_and_a_class_with_another_setup_is_another_benchmark(live):
+    suite = """
+        import lib
+        def time_file(path): lib.render()
+        time_file.params = [__file__]
+        class {}:
+            def setup(self): self.size = {}
+            def time_it(self): lib.spin(self.size)
+    """.format
+    live.config(f"benchmarks: {{g: {{asv: marks, {WIDE}}}}}").write("lib.py", LIBRARY).write("marks/__init__.py", "")
+    run = live.write("marks/a.py", suite("Small", 1)).branch().write("marks/a.py", suite("Large", 3000)).check()
+    assert by_name(run, "mode") == {"a.time_file('marks/a.py')": "paired", "a.Large.time_it": "new"}

@@ -22,7 +22,7 @@ template <class T> void BM_Dot(benchmark::State& state) {
   for (auto _ : state) spin(us);
 }
 void BM_Gpu(benchmark::State& state) { state.SkipWithError("no GPU"); }
-BENCHMARK_TEMPLATE(BM_Dot, char*)->Arg(8);
+BENCHMARK_TEMPLATE(BM_Dot, char[2])->Arg(8);
 BENCHMARK(BM_Gpu);
 BENCHMARK_MAIN();
 """
@@ -46,6 +46,14 @@ def test_each_value_is_judged_by_its_unit(live):
     }
     assert "memory 9.00 MB → 20.0 MB" in run.out and "does not judge their type: e" in run.out
     assert live.run("update", "--reason", "larger").status == 0 and live.check().status == 0
+
+
+def test_a_changed_unit_is_converted_or_refused(live):
+    results(live.config(CONFIG), a="2 Mops/s", b="4000 ops/s", c="4 ms/token", d="4 ms").branch()
+    run = results(live, a="400 kops/s", b="4 kops/s", c="1 ms/byte", d="4 MB").check()
+    assert by_name(run, "verdict") == {"a": "fail", "b": "pass", "c": "error", "d": "error"}
+    assert "counts each token, and the head's each byte" in run.out
+    assert run.result["loosened"] == ["tool[d]: no longer gives its latency"]
 
 
 def test_a_value_of_zero_is_no_speed_up(live):
@@ -110,5 +118,5 @@ def test_a_real_google_benchmark_program_is_divided_among_shards(live, tmp_path)
     for number in (1, 2):
         live.run("check", "--baseline", "main", "--shard", f"{number}/2", "--json", tmp_path / f"shards/{number}.json")
     merged = json.loads(live.run("report", tmp_path / "shards", "--json", "-").out)
-    assert [(case["name"], case["verdict"]) for case in merged["cases"]] == [("k[BM_Dot<char*>/8]", "fail")]
+    assert [(case["name"], case["verdict"]) for case in merged["cases"]] == [("k[BM_Dot<char[2]>/8]", "fail")]
     assert merged["suites"][0]["skipped"] == {"BM_Gpu": "no GPU"}

@@ -9,6 +9,7 @@ from tests.suites import TESTS, by_name, edit, pytest_suite
 pytestmark = pytest.mark.posix
 EVERY_FORM = """
 import asyncio
+import functools
 import pytest
 from pytest_codspeed import BenchmarkFixture
 import lib
@@ -45,6 +46,25 @@ def test_single_use(benchmark):
     benchmark.pedantic(lambda: (items.pop(), lib.parse()))
 
 
+def test_few_inputs(benchmark):
+    items = [1, 2, 3]
+    benchmark.pedantic(lambda: (items.pop(), lib.parse()), rounds=3)
+
+
+def test_cold(benchmark):
+    benchmark.pedantic(functools.cache(lib.parse), setup=lambda: None)
+
+
+@pytest.fixture
+def looked_up(request):
+    return request.getfixturevalue("benchmark")
+
+
+@pytest.mark.parametrize("function", [lib.parse], ids=str)
+def test_looked_up(looked_up, function):
+    looked_up(function)
+
+
 @pytest.mark.benchmark(group="marked")
 def test_mark(unit):
     lib.parse()
@@ -78,6 +98,10 @@ def unit():
     return 1
 
 
+def pytest_configure(config):
+    assert config.pluginmanager.hasplugin("benchmark")
+
+
 def pytest_benchmark_update_json(config, benchmarks, output_json):
     pass
 """
@@ -94,7 +118,7 @@ def test_every_form_of_benchmark_catches_a_slowdown_under_the_projects_own_optio
     edit(live, "perfgate.yaml", "pytest: bench", """pytest: 'bench -m "not slow"'""").branch()
     run = edit(live, "lib.py", "spin(200)", "spin(3000)").check()
     verdicts = by_name(run, "verdict")
-    assert (run.status, len(verdicts), set(verdicts.values())) == (1, 8, {"fail"}), run
+    assert (run.status, len(verdicts), set(verdicts.values())) == (1, 11, {"fail"}), run
     assert run.case["name"] == "ops[bench/test_ops.py::test_call[a b]]"
     assert by_name(run, "latency")["test_pedantic"]["base_us"] < 2000, "its setup is not timed"
     assert live.git("status", "--short") == "M lib.py"
@@ -135,6 +159,34 @@ def test_new_removed_renamed_and_skipped_benchmarks_are_listed(live):
         *("test_gone]: benchmark removed", "test_gpu]: newly skipped")
     ]
     assert "1 renamed: " in run.out and "benchmark file bench/test_ops.py changed" in run.out
+
+
+def test_a_case_is_known_by_its_place_but_not_by_code_that_other_fixtures_feed(live):
+    tests = """
+        import pytest, lib
+        small, large = (pytest.fixture(lambda n=n: n, name=name) for name, n in (("small", 1), ("large", 3000)))
+        @pytest.mark.parametrize("size", [lib.SIZE])
+        def test_sized(benchmark, size): benchmark(lib.spin, size)
+    """
+    other = (
+        "import lib\nfrom test_ops import small, large\ndef test_{0}(benchmark, {0}): benchmark(lib.spin, {0})".format
+    )
+    edit(pytest_suite(live, tests), "lib.py", "time\n", "time\nSIZE = 100\n").write("bench/test_b.py", other("small"))
+    run = edit(live.branch(), "lib.py", "100", "3000").write("bench/test_b.py", other("large")).check()
+    assert by_name(run, "verdict", "mode") == {"test_large": ("pass", "new"), "test_sized[3000]": ("fail", "paired")}
+
+
+def test_a_benchmark_may_need_what_another_file_does_as_it_is_collected(live):
+    pytest_suite(live, "import builtins\ndef test_a(benchmark): benchmark(builtins.work)")
+    live.write("bench/test_first.py", "import builtins, lib\nbuiltins.work = lib.parse").branch()
+    assert edit(live, "lib.py", "spin(200)", "spin(3000)").check().case["verdict"] == "fail"
+
+
+def test_bisect_follows_a_renamed_benchmark(live):
+    good = pytest_suite(live).commit()
+    slow = edit(live, "lib.py", "spin(200)", "spin(3000)").commit()
+    edit(live, "bench/test_ops.py", "test_parse", "test_read").commit()
+    assert f"{slow} is the first bad commit" in live.run("bisect", good, "main", "-k", "*read]").out
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Mutates a library, and checks which cases of its suite are taken to be affected. None is timed."""
 
 import shutil
+from unittest.mock import patch
 
 import pytest
 
@@ -9,6 +10,7 @@ from perfgate.lineup.discovery import discover_suite
 from perfgate.lineup.reference import Reference
 from perfgate.options import RunOptions
 from perfgate.project import open_project
+from perfgate.run import workers
 from tests.live import quickly
 from tests.suites import edit, pytest_suite
 
@@ -87,6 +89,13 @@ def buffered():
         flush()
 
 
+def late():
+    return work(23)
+
+
+STEPS = [with_default] * 5 + [late]
+
+
 def lazy():
     import extra
 
@@ -101,7 +110,7 @@ def unused():
     return 22
 """
 TESTS = """
-import inspect, pathlib, subprocess, sys, tempfile, threading
+import inspect, itertools, os, pathlib, subprocess, sys, tempfile, threading
 import pytest
 import lib
 
@@ -124,6 +133,10 @@ def test_patched_1(benchmark, patched): benchmark(lib.work, lib.Parent.size)
 def test_patched_2(benchmark, patched): benchmark(lib.work, lib.Parent.size)
 def test_compiled(benchmark): benchmark(len, getattr(lib, "compiled").__code__.co_consts)
 def test_rare(benchmark): benchmark(lib.buffered)
+def test_cycle(benchmark):
+    steps = itertools.cycle(lib.STEPS)
+    benchmark(lambda: next(steps)())
+def test_listing(benchmark): benchmark(os.listdir, "pages")
 def test_lazy(benchmark): benchmark(lib.lazy)
 def test_prompt(benchmark): benchmark(len, pathlib.Path("prompt.md").read_text())
 def test_saved_1(benchmark): benchmark(getattr(lib, "save"), SHARED)
@@ -148,6 +161,7 @@ MUTANTS = {
     "patch in a shared fixture": ("lib.py", "size = 18", "size = 99", "patched_1 patched_2"),
     "never called but compiled": ("lib.py", "work(19)", "work(99)", "compiled"),
     "rarely called": ("lib.py", "work(20)", "work(99)", "rare"),
+    "called later, through a table": ("lib.py", "work(23)", "work(99)", "cycle"),
     "lazy import": ("extra.py", "5", "99", "lazy"),
     "prompt": ("prompt.md", "old", "longer", "prompt"),
     "file left by another case": ("lib.py", '"21"', '"99"', "saved_1 saved_2"),
@@ -166,11 +180,16 @@ MUTANTS = {
 def suite(live, tests=TESTS, settings=""):
     pytest_suite(live, tests, settings).write("lib.py", LIBRARY).write("extra.py", "SIZE = 5")
     live.write("bench/conftest.py", "import lib").write("pytest.ini", "[pytest]\naddopts = -p no:cacheprovider")
+    live.write("pages/a.md", "")
     return live.write("README.md", "old").write("prompt.md", "old").write("weights.bin", "old")
 
 
-def affected(repo, **options):
-    with quickly(), open_project(RunOptions(cwd=repo.root, **options)) as project:
+def affected(repo, timing_s=0, **options):
+    with (
+        quickly(),
+        patch.object(workers, "TIMING_S", timing_s),
+        open_project(RunOptions(cwd=repo.root, **options)) as project,
+    ):
         chooser = Chooser(project, Reference(project, repo.git("rev-parse", "main")))
         tried = discover_suite(chooser, project.config.cases[0], (1, 1)).tried
     assert not any(each.head_fault or each.base_fault for each in tried.values()), tried
@@ -182,6 +201,17 @@ def affected(repo, **options):
 def test_a_mutant_affects_the_cases_that_use_it(live, mutant):
     path, old, new, expected = MUTANTS[mutant]
     assert affected(edit(suite(live).branch(), path, old, new)) == expected
+
+
+def test_a_new_document_affects_the_case_that_lists_its_folder(live):
+    suite(live).branch().write("pages/b.md", "").commit()
+    assert affected(live) == "listing"
+
+
+def test_a_case_is_tried_for_as_long_as_it_would_be_timed(live):
+    pytest_suite(live, "import lib\ndef test_a(benchmark): benchmark(lambda: lib.buffered())")
+    live.write("lib.py", LIBRARY).branch()
+    assert affected(edit(live, "lib.py", "range(n)", "range(n + 1)"), timing_s=10) == ALL
 
 
 def test_work_in_other_processes_and_threads_is_always_measured(live):

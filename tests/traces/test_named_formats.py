@@ -49,6 +49,11 @@ def test_aggregates_count_only_where_there_is_nothing_else(read):
     assert found["BM_A"].values == {LATENCY: [2000], CPU_TIME: [1000]} and found["BM_B"].values[LATENCY] == [9000]
 
 
+def test_cases_that_share_a_name_stay_apart(read):
+    rows = [ROW | {"family_index": index, "real_time": index + 1} for index in (1, 0, 1)]
+    assert latencies(read({"context": {}, "benchmarks": rows})) == {"BM_A": 1000, "BM_A #2": 2000}
+
+
 def test_a_llama_bench_name_has_the_swept_options_alone(read):
     def row(threads):
         return {"build_commit": str(threads), "n_threads": threads, "n_batch": 8, "n_prompt": 0, "n_gen": 4}

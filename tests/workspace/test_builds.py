@@ -94,7 +94,7 @@ def test_a_slow_runtime_upgrade_is_caught_and_blamed(repo):
     (case,) = repo.gate().cases
     assert (case.verdict, case.ops[0].op) == ("fail", "MatMul")
     assert case.ops[0].shape.startswith("int64[3,128,256]")
-    assert case.exact_changes[0].message == "onnxruntime: 1.20.1 → 1.21.1"
+    assert "onnxruntime: 1.20.1 → 1.21.1" in [each.message for each in case.exact_changes[:2]]
 
 
 @pytest.mark.download

@@ -12,7 +12,8 @@ from typing import Any
 from perfgate.environments.own_packages import NOT_OWN
 from perfgate.git.trees import WorkingTree
 
-USES_THE_FIXTURE = re.compile(rb"def test\w*\([^)]*\bbenchmark\b|pytest\.mark\.benchmark")
+USES_THE_FIXTURE = rb"def (?:%s)\w*\((?:[^()]|\([^()]*\))*\b(?:codspeed_)?benchmark\b|pytest\.mark\.benchmark"
+PYTEST_CONFIGS = ("pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "tox.ini")
 COLLECTED_BY_DEFAULT = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
 BENCHMARKS_FOLDER = re.compile(r"(.*?/)??(bench|perf)[^/]*(?=/)")
 OTHERS_CODE = re.compile(r"(^|/)(_?vendor\w*|third[-_]?party|3rdparty|extern\w*|site-packages|node_modules)/")
@@ -44,7 +45,9 @@ class Packaging:
 def suites_in(tree: WorkingTree) -> Iterator[Found]:
     paths = [path for path in tree.listed() if not OTHERS_CODE.search(path)]
     modules = (path for path in paths if path.endswith(".py") and re.search("test|bench|perf", path))
-    if tests := [path for path in modules if USES_THE_FIXTURE.search(tree.read(path) or b"")]:
+    configured = re.findall(rb"python_functions *=(.*)", b"\n".join(tree.read(each) or b"" for each in PYTEST_CONFIGS))
+    uses_the_fixture = re.compile(USES_THE_FIXTURE % b"|".join(re.findall(rb"\w+", b" ".join([b"test", *configured]))))
+    if tests := [path for path in modules if uses_the_fixture.search(tree.read(path) or b"")]:
         yield Found("pytest", "pytest", shlex.join(_pytest_arguments(tests)))
     configs = [path for path in paths if re.fullmatch(r"asv\.conf\.jsonc?", posixpath.basename(path))]
     for path in configs:

@@ -42,6 +42,11 @@ class _Printed(Exploration):
         # Programs also report an error for a case that the machine cannot run. One that the base has too is that.
         if found[Role.HEAD].state == "failed" and (Role.BASE not in found or found[Role.BASE].state != "ran"):
             return {role: each._replace(state="skipped") for role, each in found.items()}
+        if all(each.state == "ran" for each in found.values()) and Role.BASE in found:
+            now, was = (self._results[role][names[role]].counted for role in (Role.HEAD, Role.BASE))
+            for measure in (each for each in now if was.get(each, now[each]) != now[each]):
+                why = f"its {measure.name} counts each {was[measure]}, and the head's each {now[measure]}"
+                found[Role.BASE] = Tryout("failed", f"{why}. Keep the unit, or give the result a new name")
         return found
 
 
@@ -116,7 +121,8 @@ class NamedCases(Sampler):
         launch, more = side.launched_as(CommandLaunch), []
         if is_google_benchmark(launch.words):
             more = [f"--benchmark_min_time={seconds}", "--benchmark_repetitions=1"]
-            pattern = "|".join(re.sub(r"[][\\.^$|()*+?{}]", r"\\\g<0>", name) for name in names or ())
+            # Its builds differ in how special characters are escaped, and a few more cases do no harm.
+            pattern = "|".join(re.sub(r"[][\\.^$|()*+?{}]", ".", re.sub(r" #\d+$", "", name)) for name in names or ())
             more += [f"--benchmark_filter=^({pattern})$"] if 0 < len(pattern) < LONGEST_FILTER else []
         with output_of(side, self.scratch, more, log) as output:
             return read_named_results(output, f"the output of {launch.described}")

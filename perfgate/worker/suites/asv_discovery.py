@@ -5,11 +5,13 @@ from __future__ import annotations
 import inspect
 import pkgutil
 import re
-from collections import Counter
 from importlib import import_module
 from itertools import product
+from pathlib import Path
 from types import ModuleType
 from typing import Any, Iterator, NamedTuple
+
+from .names import stable_labels
 
 TYPE_IN_A_NAME = re.compile(r"(time|timeraw|peakmem|mem|track)_.|(Time|Timeraw|PeakMem|Mem|Track)[A-Z_].")
 
@@ -46,18 +48,20 @@ def modules_of(package: str) -> Iterator[ModuleType]:
         yield from modules_of(each.name)
 
 
-def benchmarks_in(module: ModuleType) -> Iterator[AsvBenchmark]:
+def benchmarks_in(module: ModuleType, root: Path) -> Iterator[AsvBenchmark]:
     for key, value in list(vars(module).items()):
         if key.startswith("_"):
             continue
         if inspect.isclass(value) and not inspect.isabstract(value):
             for name, method in inspect.getmembers(value, lambda m: inspect.isfunction(m) or inspect.ismethod(m)):
-                yield from _with_each_parameter(module, value, name, method)
+                yield from _with_each_parameter(module, value, name, method, root)
         elif inspect.isfunction(value):
-            yield from _with_each_parameter(module, None, key, value)
+            yield from _with_each_parameter(module, None, key, value, root)
 
 
-def _with_each_parameter(module: ModuleType, owner: Any, attribute: str, function: Any) -> Iterator[AsvBenchmark]:
+def _with_each_parameter(
+    module: ModuleType, owner: Any, attribute: str, function: Any, root: Path
+) -> Iterator[AsvBenchmark]:
     own_name = getattr(function, "benchmark_name", None)
     if not (match := TYPE_IN_A_NAME.match(own_name.rpartition(".")[2] if own_name else attribute)):
         return
@@ -65,12 +69,6 @@ def _with_each_parameter(module: ModuleType, owner: Any, attribute: str, functio
     plain = AsvBenchmark(own_name or ".".join(parts), (match[1] or match[2]).lower(), module, owner, attribute)
     axes = list(setting(plain.sources(), "params", []))
     axes = [list(each) for each in ([axes] if axes and not isinstance(axes[0], (tuple, list)) else axes)]
-    for values, labels in zip(product(*axes), product(*map(_labels, axes))):
+    written = [stable_labels((" ".join(repr(each).split()) for each in axis), root) for axis in axes]
+    for values, labels in zip(product(*axes), product(*written)):
         yield plain._replace(name=plain.name + (f"({', '.join(labels)})" if axes else ""), parameters=values)
-
-
-def _labels(values: list[Any]) -> list[str]:
-    """Writes parameters without their addresses, and numbers those that then look alike."""
-    labels = [re.sub(r" at 0x[0-9a-fA-F]+(?=>)", "", " ".join(repr(each).split())) for each in values]
-    counts = Counter(labels)
-    return [f"{each} ({labels[:n].count(each)})" if counts[each] > 1 else each for n, each in enumerate(labels)]

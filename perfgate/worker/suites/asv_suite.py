@@ -16,8 +16,9 @@ from typing import Any
 from ..contract import Hold, Listed, Outcome
 from ..python.workload import as_the_users_error, users_error
 from .asv_discovery import AsvBenchmark, benchmarks_in, hooks, modules_of, setting
+from .names import signature_of
 from .raw_timer import RawTimer
-from .workload import Call, Measure, SuiteWorkload, Target, signature_of
+from .workload import Call, Measure, SuiteWorkload, Target
 
 MEASURES = {"time": "latency", "timeraw": "latency", "peakmem": "memory"}
 
@@ -29,7 +30,8 @@ class Model(SuiteWorkload):
         folder = self._root / self._words[0]
         sys.path.insert(0, str(folder.parent))
         with as_the_users_error():
-            self._benchmarks = {each.name: each for module in modules_of(folder.name) for each in benchmarks_in(module)}
+            found = (each for module in modules_of(folder.name) for each in benchmarks_in(module, self._root))
+            self._benchmarks = {each.name: each for each in found}
         self._private_caches: tuple[int, Path] | None = None  # With the process that made them.
         cases = [self._listed(each) for each in self._benchmarks.values() if each.type in MEASURES]
         hold(
@@ -38,11 +40,12 @@ class Model(SuiteWorkload):
 
     def _listed(self, benchmark: AsvBenchmark) -> Listed:
         function = getattr(benchmark.owner or benchmark.module, benchmark.attribute)
+        setups = hooks([function, benchmark.module], "setup")
         return Listed(
             name=benchmark.name,
             file=Path(os.path.relpath(benchmark.module.__file__ or ".", self._root)).as_posix(),
             measure=MEASURES[benchmark.type],
-            signature=signature_of(function, benchmark.name.partition("(")[2]),
+            signature=signature_of(function, benchmark.name.partition("(")[2], benchmark.owner, setups),
         )
 
     def _run_case(self, name: str, measure: Measure, is_tryout: bool) -> Outcome:

@@ -29,7 +29,7 @@ class BenchmarkFixture:
         self.name, self.fullname, self.group = item.name, item.nodeid, None
         self.params = getattr(getattr(item, "callspec", None), "params", None)
         self.extra_info: dict[str, Any] = {}
-        self.was_used = self.has_fixed_calls = False
+        self.was_used = False
         self._target: Target | None = None
 
     def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -59,9 +59,10 @@ class BenchmarkFixture:
             to_tear_down.extend([partial(teardown, *positional, **named)] if teardown else [])
             return partial(target, *positional, **named)
 
-        calls, self.has_fixed_calls = (rounds + warmup_rounds) * iterations, True
+        calls = (rounds + warmup_rounds) * iterations
         call, is_prepared = partial(target, *args, **(kwargs or {})), bool(setup or teardown)
-        result = self.measure(Target(call, prepare if is_prepared else None, calls == 1 and not is_prepared), calls)
+        is_single_use = calls == 1 and not is_prepared
+        result = self.measure(Target(call, prepare if is_prepared else None, is_single_use, asked_calls=calls), calls)
         tear_down()
         return result
 
@@ -72,6 +73,10 @@ class BenchmarkFixture:
         if self._measure:
             return self._measure(target)
         return [_prepared(target)() for _ in range(calls)][-1]
+
+    @property
+    def has_asked_for_calls(self) -> bool:
+        return bool(self._target and self._target.asked_calls)
 
     @property
     def stats(self) -> Stats | None:

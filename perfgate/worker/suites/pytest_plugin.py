@@ -14,12 +14,14 @@ import pytest
 
 from ..contract import Hold, Listed, Outcome, WorkerError
 from ..python.workload import users_error
+from .names import signature_of, stable_labels
 from .pytest_fixture import BenchmarkFixture
-from .pytest_stand_ins import BLOCKED, StandIns
-from .workload import Measure, Target, signature_of
+from .pytest_stand_ins import StandIns
+from .workload import Measure, Target
 
 FIXTURES = {"benchmark", "codspeed_benchmark"}
 LONGEST_REPORT = 3000
+CALLS_OF_A_MARKED_TEST = 2  # CodSpeed warms such a test up with one call, and measures the next.
 # What the project's own options may not do here: spread tests over processes, skip them, or write reports.
 OPTIONS = {
     **{"numprocesses": 0, "dist": "no", "distload": False, "tx": [], "looponfail": False},
@@ -44,7 +46,7 @@ class Plugin:
     def run_pytest(self, words: list[str], cache: str) -> None:
         """Returns only by raising the reason why there is nothing to run."""
         settings = f"cache_dir={cache}", "required_plugins=", "faulthandler_timeout=0"
-        own = [*(f"-pno:{name}" for name in BLOCKED), *(f"-o{each}" for each in settings)]
+        own = [f"-o{each}" for each in settings]
         own += ["-W", "ignore::pytest.PytestAssertRewriteWarning"]  # A fork server has imported the plugins already.
         with redirect_stderr(io.StringIO()) as said:
             status = pytest.main([*own, *words], plugins=[StandIns(), self])
@@ -83,21 +85,23 @@ class Plugin:
     def pytest_runtestloop(self, session: Any) -> bool:
         if not self._errors:
             self._session, cases = session, []
-            for item in filter(_is_a_benchmark, session.items):
-                file = Path(os.path.relpath(item.path, self._root)).as_posix()
-                # A parameter may be a path, and each side has its own.
-                test = item.nodeid.partition("::")[2].replace(f"{self._root}{os.sep}", "")
-                name, signature = f"{file}::{test}", signature_of(item.function, test.partition("[")[2])
-                self._items[name] = item
+            items = {self._name_of(each): each for each in session.items if _is_a_benchmark(each)}
+            self._items = dict(zip(stable_labels(items, self._root), items.values()))
+            for name, item in self._items.items():
+                file, _, test = name.partition("::")
+                signature = signature_of(item.function, test.partition("[")[2], item.cls)
                 cases.append(Listed(name=name, file=file, measure="latency", signature=signature))
-            self._hold({"cases": list({each["name"]: each for each in cases}.values()), "skipped": self._skipped_files})
+            self._hold({"cases": cases, "skipped": self._skipped_files})
         return True
+
+    def _name_of(self, item: Any) -> str:
+        return f"{Path(os.path.relpath(item.path, self._root)).as_posix()}::{item.nodeid.partition('::')[2]}"
 
     def run_test(self, name: str, measure: Measure, is_tryout: bool) -> Outcome:
         if name not in self._items:
             return Outcome(state="absent")
         outcome = self._run(self._items[name], measure)
-        if outcome["state"] != "failed" or not (self._fixture and self._fixture.has_fixed_calls):
+        if outcome["state"] != "failed" or not (self._fixture and self._fixture.has_asked_for_calls):
             return outcome
         # Its checks may count the calls that it asked for. They are made once, in its tryout.
         return self._run(self._items[name], None) if is_tryout else Outcome(state="ran")
@@ -126,11 +130,11 @@ class Plugin:
     @pytest.hookimpl(hookwrapper=True, trylast=True)
     def pytest_runtest_call(self, item: Any) -> Generator[None, Any, None]:
         """Times the whole of a test that has the mark and not the fixture."""
-        if self._fixture and FIXTURES.isdisjoint(item.fixturenames):
+        if self._fixture and not _uses_the_fixture(item):
             call = item.runtest
             if type(item) is pytest.Function and not inspect.iscoroutinefunction(item.obj):
                 call = partial(item.obj, **{name: item.funcargs[name] for name in item._fixtureinfo.argnames})
-            item.runtest = partial(self._fixture.measure, Target(call))
+            item.runtest = partial(self._fixture.measure, Target(call, asked_calls=CALLS_OF_A_MARKED_TEST))
         yield
         vars(item).pop("runtest", None)
 
@@ -153,7 +157,15 @@ def _override(options: Any) -> None:
 
 def _is_a_benchmark(item: Any) -> bool:
     is_marked = any(map(item.get_closest_marker, FIXTURES))
-    return isinstance(item, pytest.Function) and (is_marked or not FIXTURES.isdisjoint(item.fixturenames))
+    return isinstance(item, pytest.Function) and (is_marked or _uses_the_fixture(item))
+
+
+def _uses_the_fixture(item: Any) -> bool:
+    """Whether a test or one of its fixtures takes it as an argument, or looks it up by name."""
+    functions = [item.function, *(each[-1].func for each in item._fixtureinfo.name2fixturedefs.values())]
+    codes = filter(None, (getattr(inspect.unwrap(each), "__code__", None) for each in functions))
+    looked_up = (name for code in codes if "getfixturevalue" in code.co_names for name in code.co_consts)
+    return not FIXTURES.isdisjoint((*item.fixturenames, *looked_up))
 
 
 def _reason_to_skip(report: Any) -> str:

@@ -10,7 +10,7 @@ import pytest
 
 from .pytest_fixture import BenchmarkFixture
 
-BLOCKED = ("benchmark", "codspeed", "pytest_benchmark.plugin", "pytest_codspeed.plugin")
+PLUGINS = ("benchmark", "codspeed", "pytest_benchmark.plugin", "pytest_codspeed.plugin")
 FLAGS = "skip disable enable only disable-gc autosave save-data verbose quiet"
 OPTIONS = {
     "benchmark": "min-time max-time min-rounds timer calibration-precision warmup-iterations save json compare-fail "
@@ -54,6 +54,8 @@ class StandIns:
                 vars(sys.modules[package])[name.rpartition(".")[2]] = module
 
     def pytest_addhooks(self, pluginmanager: Any) -> None:
+        for name in PLUGINS:  # pytest does not load a plugin whose name is taken, and a conftest may ask for it.
+            pluginmanager.register(object(), name)
         for name in (each for each in vars(Hooks) if each.startswith("pytest_")):
             pytest.hookspec(getattr(Hooks, name))
         pluginmanager.add_hookspecs(Hooks)

@@ -21,11 +21,12 @@ from .source_changes import SourceChanges, compare_sources
 
 STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 WORKER = str(Path(__file__).parent.parent)
-MACHINERY = ("importlib._bootstrap", "_frozen_importlib", "_pytest.", "pluggy.")
+MACHINERY = ("importlib._bootstrap", "importlib.metadata", "_frozen_importlib", "_pytest.", "pluggy.")
 STARTS_A_PROCESS = {"subprocess.Popen", "os.system", "os.fork", "os.forkpty", "os.posix_spawn", "os.spawn", "os.exec"}
 HIDES_WORK = {"_thread.start_new_thread", "_thread.start_joinable_thread", "sys.settrace"}
 OPENS_A_FILE = {"open", "sqlite3.connect", "ctypes.dlopen"}
-HEARD = {*STARTS_A_PROCESS, *HIDES_WORK, *OPENS_A_FILE, "import", "object.__getattr__"}
+LISTS_A_FOLDER = {"os.listdir", "os.scandir"}
+HEARD = {*STARTS_A_PROCESS, *HIDES_WORK, *OPENS_A_FILE, *LISTS_A_FOLDER, "import", "object.__getattr__"}
 # These read a function's code for its arguments or its kind, and those count as code of its module.
 READS_A_SIGNATURE = {"_signature_from_callable", "_has_code_flag", "_signature_is_functionlike"}
 VERSION_FILE = re.compile(r"_*version_*\.py")  # Build tools write it, and the other side borrows the head's.
@@ -37,7 +38,7 @@ class ChangeTracer:
 
     def __init__(self, root: Path, other_root: Path) -> None:
         self._root, self._other_root, self._started_ns = root, other_root, time.time_ns()
-        self.is_hit = self._is_in_a_case = self._is_busy = False
+        self.is_hit = self.has_changed_functions = self._is_in_a_case = self._is_busy = False
         self._seen: dict[int, CodeType] = {}  # By id, since equal code in two files would be one key.
         self._changes: dict[str, SourceChanges | None] = {}
         self._changed_names: set[str] = set()
@@ -73,6 +74,7 @@ class ChangeTracer:
         if (changes := self._changes[code.co_filename]) is None:
             return
         self.is_hit |= changes.is_in_module_code
+        self.has_changed_functions |= bool(changes.functions)
         if code.co_flags & inspect.CO_OPTIMIZED:  # A function, and not the body of a module or a class.
             self.is_hit |= any(first <= code.co_firstlineno <= last for _, first, last in changes.functions)
             self._mentioned_names.update(code.co_names if self._is_in_a_case else ())
@@ -107,6 +109,9 @@ class ChangeTracer:
                 self._written.add(file)
             elif not file.endswith((".py", ".pyc")) or self._caller(sys._getframe(2)):
                 self._use_file(file)
+        elif event in LISTS_A_FOLDER and not isinstance(arguments[0], int):
+            if self._caller(sys._getframe(2)):
+                self._use_folder(Path(os.path.realpath(os.fsdecode(arguments[0] or "."))))
         elif event == "import" and arguments[1]:  # An extension module.
             self._use_file(os.path.realpath(arguments[1]))
         elif (event in STARTS_A_PROCESS or event in HIDES_WORK) and (caller := self._caller(sys._getframe(2))):
@@ -124,6 +129,14 @@ class ChangeTracer:
                 self.is_hit |= file.is_file() and not filecmp.cmp(file, other, shallow=False)
             # An earlier case that was hit may have left it.
             self.is_hit |= file.is_file() and file.stat().st_mtime_ns > self._started_ns and file.stat().st_size > 0
+
+    def _use_folder(self, folder: Path) -> None:
+        def names(each: Path) -> set[str]:
+            return {path.name for path in each.iterdir() if not path.name.startswith((".", "__pycache__"))}
+
+        if is_own(str(folder / "file"), self._root) and folder.is_dir():
+            other = self._other_root / folder.relative_to(self._root)
+            self.is_hit |= not other.is_dir() or names(folder) != names(other)
 
     def _caller(self, frame: FrameType | None, harmless: Collection[str] = ()) -> str | None:
         """Names the file of the code behind a call of the standard library. Gives None for imports and for pytest."""

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import gc
-import hashlib
-import inspect
 from abc import abstractmethod
 from collections import deque
 from concurrent.futures import Future
 from itertools import islice, repeat
 from pathlib import Path
 from time import perf_counter
-from types import CodeType, CoroutineType, GeneratorType
+from types import CoroutineType, GeneratorType
 from typing import Any, Callable, NamedTuple
 
 from ..contract import Hold, Outcome, Spec, Suite
@@ -22,8 +20,9 @@ from .tryouts import Tryouts
 
 LAZY = (GeneratorType, map, filter)
 MAX_ITEMS = 100_000  # A generator may have no end.
-# A later call may take another path than the first, so a tryout makes several.
-MIN_TRYOUT_CALLS, MAX_TRYOUT_CALLS, TRYOUT_S = 2, 1000, 0.01
+# A later call may take another path than the first, so a tryout makes about as many calls as timing would.
+MIN_TRYOUT_CALLS, MIN_SLOW_TRYOUT_CALLS, SLOW_TRYOUT_S = 8, 3, 1.0
+BRIEFLY = 0.1  # The share of a tryout's time that is spent while no changed function is loaded.
 
 Call = Callable[[], Any]
 
@@ -37,6 +36,7 @@ class Target(NamedTuple):
     can_profile: bool = True
     pauses_the_collector: bool = False  # As timeit does.
     calls_in_one: int = 1  # How many calls of the benchmark each call makes.
+    asked_calls: int = 0  # How many calls the test asks for, if it does. It may not work for more.
 
 
 Measure = Callable[[Target], Any]  # Makes a target's calls, and gives the last one's result.
@@ -52,6 +52,7 @@ class SuiteWorkload(PythonWorkload, Suite):
         self._words, self._root = spec["words"], Path(spec["python"]["root"])
         self._tracer: ChangeTracer | None = None
         self._tryouts = Tryouts(self._try, self._tear_down, None)
+        self._tryout_s = 0.0
         when_imported("numpy", lambda numpy: numpy.random.seed(self._python["seed"] % 2**32))
 
     @abstractmethod
@@ -62,9 +63,9 @@ class SuiteWorkload(PythonWorkload, Suite):
     def _run_case(self, name: str, measure: Measure, is_tryout: bool) -> Outcome:
         """Sets a case up, hands its target to `measure`, and finishes it."""
 
-    def collect(self, files: list[str] | None, other_root: str | None, hold: Hold) -> None:
+    def collect(self, files: list[str] | None, other_root: str | None, tryout_s: float, hold: Hold) -> None:
         if other_root:
-            self._tracer = ChangeTracer(self._root, Path(other_root))
+            self._tracer, self._tryout_s = ChangeTracer(self._root, Path(other_root)), tryout_s
             self._tryouts = Tryouts(self._try, self._tear_down, self._tracer)
         seed_everything(self._python["seed"])
         self._collect(files, hold)
@@ -82,22 +83,29 @@ class SuiteWorkload(PythonWorkload, Suite):
     def _try(self, name: str) -> Outcome:
         def call_a_few_times(target: Target) -> Any:
             self._take(target)
-            started, calls = perf_counter(), 1 if target.is_single_use or not self._tracer else MAX_TRYOUT_CALLS
             self.before_runs()
-            for number in range(calls):
-                if number >= MIN_TRYOUT_CALLS and perf_counter() - started > TRYOUT_S:
-                    break
+            started, calls = perf_counter(), 0
+            while not calls or self._may_yet_be_hit(calls, perf_counter() - started):
                 self.prepare() if self.prepare else None
                 self._make_calls()
+                calls += 1
             return self._result_for_the_case()
 
         seed_everything(self._python["seed"])
         return self._run_case(name, call_a_few_times, True)
 
+    def _may_yet_be_hit(self, calls: int, seconds: float) -> bool:
+        if not self._tracer or self._tracer.is_hit or self._target.is_single_use or calls == self._target.asked_calls:
+            return False
+        least = MIN_TRYOUT_CALLS if seconds < SLOW_TRYOUT_S else MIN_SLOW_TRYOUT_CALLS
+        return calls < least or seconds < self._tryout_s * (1 if self._tracer.has_changed_functions else BRIEFLY)
+
     def enter(self, name: str, hold: Hold) -> Outcome:
         def wait_to_be_timed(target: Target) -> Any:
             self._take(target)
-            facts = {key: getattr(target, key) for key in ("is_single_use", "can_profile", "calls_in_one")}
+            facts = {
+                key: getattr(target, key) for key in ("is_single_use", "can_profile", "calls_in_one", "asked_calls")
+            }
             hold({"state": "entered", "can_loop": not target.prepare, **facts})
             return self._result_for_the_case()
 
@@ -162,14 +170,3 @@ class SuiteWorkload(PythonWorkload, Suite):
 
     def outputs(self) -> None:
         """A suite checks its own results."""
-
-
-def signature_of(function: Any, parameters: str) -> str:
-    """Hashes a benchmark's code and parameters, but not its name or place."""
-
-    def facts(code: CodeType) -> object:
-        constants = [facts(each) if isinstance(each, CodeType) else repr(each) for each in code.co_consts]
-        return code.co_code, code.co_names, [each for each in constants if "<locals>" not in str(each)]
-
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    return hashlib.sha256(repr((facts(code), parameters)).encode()).hexdigest()[:16] if code else ""
