@@ -29,7 +29,7 @@ class _Display(Progress):
         self._last_line = time.monotonic()
 
     def counted(self, doing: str, done: int, total: int) -> None:
-        if time.monotonic() - self._last_line >= self._interval_s * COUNTS_ARE_RARER:
+        if done < total and time.monotonic() - self._last_line >= self._interval_s * COUNTS_ARE_RARER:
             self.step(f"{doing}: {done} of {total}")
 
     def sampled(self, cases: Sequence[str], number: int, min_s: float, max_s: float) -> None:

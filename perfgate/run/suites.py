@@ -172,12 +172,14 @@ class _Visit:
         self._pair.ask_untimed("set_loops", {role: {"loops": loops} for role in self._pair.sides})
 
     def _with_profiles(self, subject: Subject, samples: Samples, call_us: float) -> Samples:
-        pair, seconds = self._pair, workers.PROFILING_S[Profiling.TIMES]
-        plan = Plan.fit(max(call_us, LOOP_US), seconds, max_runs=workers.MAX_PROFILED_RUNS)
-        plan = ONE_RUN if call_us >= VERY_SLOW_RUN_US else plan
+        pair, plan, trial_runs = self._pair, ONE_RUN, int(call_us < VERY_SLOW_RUN_US)
         self._set_loops(1)
         self._driver.begin_profile(pair)
-        made = ProfiledRuns(pair.rounds(plan), ([True] * plan.dropped + [False] * plan.timed) * plan.rounds)
+        if trial_runs:  # Small calls take many times as long under the profiler.
+            run_us, seconds = slowest_us(pair.run_untimed(trial_runs)), workers.PROFILING_S[Profiling.TIMES]
+            plan = Plan.fit(max(run_us, LOOP_US), seconds, max_runs=workers.MAX_PROFILED_RUNS)
+        dropped = ([True] * plan.dropped + [False] * plan.timed) * plan.rounds
+        made = ProfiledRuns(pair.rounds(plan), dropped, trial_runs)
         traces = {role: Path(reply["path"]) for role, reply in pair.ask_all("end_profile").items()}
         for role, trace in traces.items():
             self._sampler.keep(trace, subject, role)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import sys
 from contextlib import ExitStack
@@ -38,6 +39,9 @@ class Recorder:
         with ExitStack() as stack:
             if self._torch:
                 stack.enter_context(self._torch.profiler.record_function(f"ProfilerStep#{len(self._runs)}"))
+            if gc.isenabled():  # The records themselves set it off, and its pause would be charged to some line.
+                gc.disable()
+                stack.callback(gc.enable)
             started = time_ns()
             sys.settrace(self._follower.enter if self._follows_calls else None)
             try:
