@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from perfgate.errors import PerfgateError
 from perfgate.traces import onnxruntime, pytorch
 from perfgate.traces.origin import NOWHERE, Frame, Origin, origin_in_name
-from perfgate.traces.trace import Node, Trace
+from perfgate.traces.trace import Node, Trace, extend
 
 OPENING = re.compile(rb'\s*\{\s*"perfgatePythonTrace"\s*:\s*1\b')
 FUNCTIONS_THREAD = 0
@@ -146,25 +146,32 @@ class _Merger:
             return
         starts = np.array([round(call.ts * 1000) for call in calls])
         spans = self._without_ops(starts, starts + [round(call.dur * 1000) for call in calls])
-        for call, origin, span in zip(calls, self._origins_at(starts), spans, strict=True):
+        for call, origin, *span in zip(calls, self._origins_at(starts), *(e.tolist() for e in spans), strict=True):
             self.trace.add(
                 Node("op", call.name, "python", "", call.args.get("place", ""), origin), FUNCTIONS_THREAD, *span
             )
-        # Each segment on one line takes its time out of the function's own event.
-        for number, span in zip(
-            self._marked.tolist(), self._without_ops(self._mark_ns[:-1], self._mark_ns[1:]), strict=False
-        ):
-            if (function := self._positions[number].function) and span[1]:
-                self.trace.parts.append(len(self.trace.events))
-                self.trace.add(
-                    Node("op", function[0], "python", "", function[1], self._origins[number]), FUNCTIONS_THREAD, *span
-                )
+        self._add_segments()
 
-    def _without_ops(self, starts: NDArray[np.int64], ends: NDArray[np.int64]) -> list[tuple[int, int]]:
-        """Returns each interval's start and duration, with the time spent in ops taken out."""
+    def _add_segments(self) -> None:
+        """Adds each stay on a line, which takes its time out of the function's own event. There may be very many."""
+        starts, durations = self._without_ops(self._mark_ns[:-1], self._mark_ns[1:])
+        numbers, nodes, trace = self._marked[:-1], np.full(len(self._positions), -1), self.trace
+        for number in dict.fromkeys(numbers[durations != 0].tolist()):
+            if function := self._positions[number].function:
+                node = Node("op", function[0], "python", "", function[1], self._origins[number])
+                nodes[number] = trace.nodes.number(node)
+        kept = np.flatnonzero((durations != 0) & (nodes[numbers] >= 0))
+        trace.parts += range(len(trace.events), len(trace.events) + len(kept))
+        extend(trace.event_node, nodes[numbers[kept]].tolist())
+        extend(trace.events.thread, [FUNCTIONS_THREAD] * len(kept))
+        extend(trace.events.start_ns, starts[kept].tolist())
+        extend(trace.events.duration_ns, durations[kept].tolist())
+
+    def _without_ops(self, starts: NDArray[np.int64], ends: NDArray[np.int64]) -> tuple[NDArray[np.int64], ...]:
+        """Returns the intervals' starts and durations, with the time spent in ops taken out."""
         began = self._run_starts[np.searchsorted(self._run_starts, starts, "right") - 1]
         starts, ends = (times - self._in_ops_before(times) + self._in_ops_before(began) for times in (starts, ends))
-        return list(zip(starts.tolist(), (ends - starts).tolist(), strict=True))
+        return starts, ends - starts
 
     def _in_ops_before(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
         if not self._covered:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import json
+import os
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -65,8 +66,11 @@ class Recorder:
 
     def _positions(self) -> dict[str, Any]:
         """The distinct positions, and when the run moved to which."""
-        numbers: dict[Position, int] = {}
-        marks = [(ns - self._started_ns, numbers.setdefault(at, len(numbers))) for ns, at in self._follower.marks]
+        numbers: dict[tuple[object, ...], tuple[int, Position]] = {}  # Code is slow to hash, so its id stands for it.
+        marks = [
+            (ns - self._started_ns, numbers.setdefault((id(at.function), *at[1:]), (len(numbers), at))[0])
+            for ns, at in self._follower.marks
+        ]
         modules = self._follower.module_paths()
         positions = [
             {
@@ -75,7 +79,7 @@ class Recorder:
                 "line": each.line,
                 "module": modules[each.module] if each.module >= 0 else None,
             }
-            for each in numbers
+            for _, each in numbers.values()
         ]
         return {"positions": positions, "marks": marks}
 
@@ -86,4 +90,4 @@ class Recorder:
 
 def _labels_of(code: CodeType) -> tuple[str, str]:
     name = getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
-    return name, f"{Path(code.co_filename).name}:{code.co_firstlineno}"
+    return name, f"{code.co_filename.rpartition(os.sep)[2]}:{code.co_firstlineno}"
