@@ -50,6 +50,7 @@ def stand_in(tmp_path_factory):
         patch.setenv("GITHUB_API_URL", server.url)
         patch.setenv("GIT_CONFIG_GLOBAL", str(home / "gitconfig"))
         patch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+        patch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")  # For the suites under test, which then start sooner.
         patch.setenv("PERFGATE_CACHE", str(home / "cache"))
         patch.setenv("PATH", os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]))
         yield server

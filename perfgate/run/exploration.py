@@ -32,7 +32,7 @@ class Listing:
 class Tryout(NamedTuple):
     """How one untimed run of a case ended."""
 
-    state: Literal["ran", "skipped", "failed", "absent"] = "ran"
+    state: Literal["ran", "skipped", "failed", "absent", "too slow"] = "ran"
     message: str = ""
     is_affected: bool = True  # False only if it surely used nothing that differs at the other side.
 

@@ -51,7 +51,10 @@ class WorkerExploration(Exploration):
             except SideError as error:
                 found[role] = Tryout("failed", error.reason)
                 del self._workers[role]
-        return found
+        if all(each.state == "too slow" for each in found.values()):
+            return {role: each._replace(state="skipped") for role, each in found.items()}
+        # The change may be what made one side too slow, so such a case is timed.
+        return {role: Tryout() if each.state == "too slow" else each for role, each in found.items()}
 
     def _close(self) -> None:
         for worker in self._workers.values():

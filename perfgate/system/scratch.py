@@ -24,6 +24,7 @@ TOKEN_VARIABLES = (
 )
 # A git hook sets these, and they would point a child's git at the user's index.
 GIT_LOCATION_VARIABLES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
+WITHHELD_VARIABLES = {*TOKEN_VARIABLES, *GIT_LOCATION_VARIABLES}
 LOG_TAIL_BYTES = 2000
 CREATE_NEW_PROCESS_GROUP = 0x200
 
@@ -52,11 +53,9 @@ class Process(Protocol):
 def child_environment() -> dict[str, str]:
     """This process's environment without the GitHub token, under whatever name it is held."""
     tokens = [token for name in TOKEN_VARIABLES if len(token := os.environ.get(name, "")) >= 8]
-    kept = {
-        name: value
-        for name, value in os.environ.items()
-        if name not in (*TOKEN_VARIABLES, *GIT_LOCATION_VARIABLES) and not any(token in value for token in tokens)
-    }
+    kept = {name: value for name, value in os.environ.items() if name not in WITHHELD_VARIABLES}
+    for token in tokens:
+        kept = {name: value for name, value in kept.items() if token not in value}
     return kept | {"ORT_DISABLE_TELEMETRY": "1"}
 
 

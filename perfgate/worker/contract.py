@@ -47,7 +47,7 @@ class Listed(TypedDict):
 class Outcome(TypedDict, total=False):
     """How one case of a suite ended."""
 
-    state: str  # "ran", "skipped", "failed" or "absent".
+    state: str  # "ran", "skipped", "failed", "absent" or "too slow".
     message: str
     is_affected: bool  # Whether it may have used anything that differs at the other side.
     peak_bytes: int  # Of a program, which does not run in the worker itself.

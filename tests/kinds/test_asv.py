@@ -99,3 +99,11 @@ def test_a_parameter_may_be_a_path_and_a_class_with_another_setup_is_another_ben
     live.config(f"benchmarks: {{g: {{asv: marks, {WIDE}}}}}").write("lib.py", LIBRARY).write("marks/__init__.py", "")
     run = live.write("marks/a.py", suite("Small", 1)).branch().write("marks/a.py", suite("Large", 3000)).check()
     assert by_name(run, "mode") == {"a.time_file('marks/a.py')": "paired", "a.Large.time_it": "new"}
+
+
+def test_a_benchmark_past_its_timeout_is_skipped_only_if_both_sides_are(live):
+    suite = "import time, lib\ntimeout = 0.03\ndef time_endless(): time.sleep(60)\ndef time_parse(): lib.parse()"
+    live.config(f"benchmarks: {{g: {{asv: marks, {WIDE}}}}}").write("lib.py", LIBRARY).write("marks/__init__.py", "")
+    run = edit(live.write("marks/a.py", suite).branch(), "lib.py", "return spin(200)", "time.sleep(0.1)").check()
+    assert by_name(run, "verdict") == {"a.time_parse": "fail"}
+    assert run.result["suites"][0]["skipped"] == {"a.time_endless": "it takes longer than its timeout of 0.03 s"}

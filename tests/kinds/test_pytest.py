@@ -113,7 +113,8 @@ filterwarnings = error
 """
 
 
-def test_every_form_of_benchmark_catches_a_slowdown_under_the_projects_own_options(live):
+def test_every_form_of_benchmark_catches_a_slowdown_under_the_projects_own_options(live, monkeypatch):
+    monkeypatch.delenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD")
     pytest_suite(live, EVERY_FORM).write("bench/conftest.py", CONFTEST).write("pytest.ini", OPTIONS)
     edit(live, "perfgate.yaml", "pytest: bench", """pytest: 'bench -m "not slow"'""").branch()
     run = edit(live, "lib.py", "spin(200)", "spin(3000)").check()
@@ -184,8 +185,9 @@ def test_a_benchmark_may_need_what_another_file_does_as_it_is_collected(live):
 
 def test_bisect_follows_a_renamed_benchmark(live):
     good = pytest_suite(live).commit()
-    slow = edit(live, "lib.py", "spin(200)", "spin(3000)").commit()
-    edit(live, "bench/test_ops.py", "test_parse", "test_read").commit()
+    slow = edit(
+        edit(live, "lib.py", "spin(200)", "spin(3000)"), "bench/test_ops.py", "test_parse", "test_read"
+    ).commit()
     assert f"{slow} is the first bad commit" in live.run("bisect", good, "main", "-k", "*read]").out
 
 

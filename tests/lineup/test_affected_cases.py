@@ -148,10 +148,12 @@ def test_thread(benchmark): benchmark(lambda: threading.Thread(target=len, args=
 def test_last(benchmark): benchmark(lib.plain)
 """
 ALL = "all"
+HARMLESS = [
+    ("lib.py", "  # plain", "\n    # moved\n"),
+    ("lib.py", "return 22", "return 99"),
+    ("README.md", "old", "new"),
+]
 MUTANTS = {
-    "comment": ("lib.py", "  # plain", "\n    # moved\n", ""),
-    "unused function": ("lib.py", "return 22", "return 99", ""),
-    "document": ("README.md", "old", "new", ""),
     "body": ("lib.py", "work(11)", "work(99)", "plain"),
     "wrapper": ("lib.py", "work(13)", "work(99)", ALL),
     "decorated": ("lib.py", "work(14)", "work(99)", "decorated"),
@@ -165,7 +167,7 @@ MUTANTS = {
     "lazy import": ("extra.py", "5", "99", "lazy"),
     "prompt": ("prompt.md", "old", "longer", "prompt"),
     "file left by another case": ("lib.py", '"21"', '"99"', "saved_1 saved_2"),
-    "test's body": ("bench/test_ops.py", "benchmark(lib.plain)", "benchmark(lib.unused)", "plain"),
+    "test's body": ("bench/test_ops.py", "benchmark(lib.plain)", "benchmark(lib.with_default)", "plain"),
     "constant": ("lib.py", "SIZE = 10", "SIZE = 99", ALL),
     "default": ("lib.py", "n=12", "n=99", ALL),
     "decorator": ("lib.py", "def compiled", "@twice\ndef compiled", ALL),
@@ -197,10 +199,21 @@ def affected(repo, timing_s=0, **options):
     return ALL if len(names) == len(tried) else " ".join(names)
 
 
-@pytest.mark.parametrize("mutant", MUTANTS)
-def test_a_mutant_affects_the_cases_that_use_it(live, mutant):
-    path, old, new, expected = MUTANTS[mutant]
-    assert affected(edit(suite(live).branch(), path, old, new)) == expected
+LOCAL = [name for name, mutant in MUTANTS.items() if mutant[-1] != ALL]
+
+
+@pytest.mark.parametrize("names", [LOCAL[:6], LOCAL[6:]])
+def test_mutants_affect_the_cases_that_use_them_and_no_others(live, names):
+    """No case uses two mutants of one half, and the other half shows that it is not affected without its own."""
+    suite(live).branch()
+    for change in (*HARMLESS, *(MUTANTS[name][:-1] for name in names)):
+        edit(live, *change)
+    assert sorted(affected(live).split()) == sorted(case for name in names for case in MUTANTS[name][-1].split())
+
+
+@pytest.mark.parametrize("name", [name for name in MUTANTS if name not in LOCAL])
+def test_a_mutant_that_any_case_may_use_affects_all(live, name):
+    assert affected(edit(suite(live).branch(), *MUTANTS[name][:-1])) == ALL
 
 
 def test_a_new_document_affects_the_case_that_lists_its_folder(live):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import pkgutil
 import re
 from importlib import import_module
@@ -46,6 +47,12 @@ def modules_of(package: str) -> Iterator[ModuleType]:
     yield (module := import_module(package))
     for each in pkgutil.iter_modules(getattr(module, "__path__", []), f"{package}."):
         yield from modules_of(each.name)
+
+
+def module_in(folder: Path, file: Path) -> ModuleType:
+    """Imports one file of the package that `folder` is."""
+    path = file.parent if file.stem == "__init__" else file.with_suffix("")
+    return import_module(".".join(Path(os.path.relpath(path, folder.parent)).parts))
 
 
 def benchmarks_in(module: ModuleType, root: Path) -> Iterator[AsvBenchmark]:

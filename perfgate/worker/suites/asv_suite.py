@@ -15,12 +15,13 @@ from typing import Any
 
 from ..contract import Hold, Listed, Outcome
 from ..python.workload import as_the_users_error, users_error
-from .asv_discovery import AsvBenchmark, benchmarks_in, hooks, modules_of, setting
+from .asv_discovery import AsvBenchmark, benchmarks_in, hooks, module_in, modules_of, setting
 from .names import signature_of
 from .raw_timer import RawTimer
 from .workload import Call, Measure, SuiteWorkload, Target
 
 MEASURES = {"time": "latency", "timeraw": "latency", "peakmem": "memory"}
+DEFAULT_TIMEOUT_S = 60
 
 
 class Model(SuiteWorkload):
@@ -30,7 +31,8 @@ class Model(SuiteWorkload):
         folder = self._root / self._words[0]
         sys.path.insert(0, str(folder.parent))
         with as_the_users_error():
-            found = (each for module in modules_of(folder.name) for each in benchmarks_in(module, self._root))
+            modules = modules_of(folder.name) if files is None else (module_in(folder, self._root / f) for f in files)
+            found = (each for module in modules for each in benchmarks_in(module, self._root))
             self._benchmarks = {each.name: each for each in found}
         self._private_caches: tuple[int, Path] | None = None  # With the process that made them.
         cases = [self._listed(each) for each in self._benchmarks.values() if each.type in MEASURES]
@@ -75,6 +77,7 @@ class Model(SuiteWorkload):
             return Outcome(state="skipped", message=str(error) or "its setup is not implemented")
         stack.callback(_call_each, teardowns, arguments)
         call, first = partial(sources[0], *arguments), iter([True])
+        timeout_s = float(setting(sources, "timeout", DEFAULT_TIMEOUT_S))
 
         def set_up_again() -> Call:
             if not next(first, False):
@@ -82,13 +85,14 @@ class Model(SuiteWorkload):
             return call
 
         if benchmark.type == "peakmem":
-            measure(Target(call, is_single_use=True))
+            measure(Target(call, is_single_use=True, timeout_s=timeout_s))
         elif benchmark.type == "timeraw":
             number = int(setting(sources, "number", 1)) or 1
             timer = stack.enter_context(RawTimer(call, number, setting(sources, "env", {}), self._python))
             measure(Target(timer.run, timer.start, can_profile=False, calls_in_one=number))
         else:
-            measure(Target(call, set_up_again if setups or teardowns else None, pauses_the_collector=True))
+            prepare = set_up_again if setups or teardowns else None
+            measure(Target(call, prepare, pauses_the_collector=True, timeout_s=timeout_s))
         return Outcome(state="ran")
 
     def _enter_the_cache(self, setup_cache: Any, setups: list[Any]) -> list[Any]:

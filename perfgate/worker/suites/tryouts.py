@@ -47,7 +47,7 @@ class Tryouts:
         if self._tracer:
             self._tracer.begin_case()
         outcome = self._run(name)
-        outcome["is_affected"] = self._tracer is None or self._tracer.end_case()
+        outcome["is_affected"] = self._tracer is None or self._tracer.end_case() or outcome["state"] == "too slow"
         return outcome
 
     def _fork(self) -> None:

@@ -15,6 +15,7 @@ from typing import Any, Callable, NamedTuple
 from ..contract import Hold, Outcome, Spec, Suite
 from ..python.libraries import seed_everything, when_imported
 from ..python.workload import PythonWorkload, users_error
+from .deadline import TooSlow, deadline
 from .tracer import ChangeTracer
 from .tryouts import Tryouts
 
@@ -22,6 +23,7 @@ LAZY = (GeneratorType, map, filter)
 MAX_ITEMS = 100_000  # A generator may have no end.
 # A later call may take another path than the first, so a tryout makes about as many calls as timing would.
 MIN_TRYOUT_CALLS, MIN_SLOW_TRYOUT_CALLS, SLOW_TRYOUT_S = 8, 3, 1.0
+TRACED_TIMEOUTS = 3  # The tracer slows a call.
 BRIEFLY = 0.1  # The share of a tryout's time that is spent while no changed function is loaded.
 
 Call = Callable[[], Any]
@@ -37,6 +39,7 @@ class Target(NamedTuple):
     pauses_the_collector: bool = False  # As timeit does.
     calls_in_one: int = 1  # How many calls of the benchmark each call makes.
     asked_calls: int = 0  # How many calls the test asks for, if it does. It may not work for more.
+    timeout_s: float | None = None  # After which its own tool gives it up.
 
 
 Measure = Callable[[Target], Any]  # Makes a target's calls, and gives the last one's result.
@@ -85,14 +88,21 @@ class SuiteWorkload(PythonWorkload, Suite):
             self._take(target)
             self.before_runs()
             started, calls = perf_counter(), 0
+            timeout_s = target.timeout_s and target.timeout_s * (TRACED_TIMEOUTS if self._tracer else 1)
             while not calls or self._may_yet_be_hit(calls, perf_counter() - started):
                 self.prepare() if self.prepare else None
-                self._make_calls()
+                with deadline(timeout_s):
+                    self._make_calls()
                 calls += 1
             return self._result_for_the_case()
 
         seed_everything(self._python["seed"])
-        return self._run_case(name, call_a_few_times, True)
+        try:
+            return self._run_case(name, call_a_few_times, True)
+        except TooSlow:
+            return Outcome(
+                state="too slow", message=f"it takes longer than its timeout of {self._target.timeout_s:g} s"
+            )
 
     def _may_yet_be_hit(self, calls: int, seconds: float) -> bool:
         if not self._tracer or self._tracer.is_hit or self._target.is_single_use or calls == self._target.asked_calls:
