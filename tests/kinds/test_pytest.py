@@ -117,7 +117,8 @@ def test_every_form_of_benchmark_catches_a_slowdown_under_the_projects_own_optio
     monkeypatch.delenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD")
     pytest_suite(live, EVERY_FORM).write("bench/conftest.py", CONFTEST).write("pytest.ini", OPTIONS)
     edit(live, "perfgate.yaml", "pytest: bench", """pytest: 'bench -m "not slow"'""").branch()
-    run = edit(live, "lib.py", "spin(200)", "spin(3000)").check()
+    # The cases that a process calls only once may need more pairs.
+    run = edit(live, "lib.py", "spin(200)", "spin(3000)").check("--time-limit", "40s")
     verdicts = by_name(run, "verdict")
     assert (run.status, len(verdicts), set(verdicts.values())) == (1, 11, {"fail"}), run
     assert run.case["name"] == "ops[bench/test_ops.py::test_call[a b]]"
