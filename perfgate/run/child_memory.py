@@ -47,7 +47,10 @@ def _added_by_children(worker: psutil.Process) -> int:
     private = proportional = earlier = 0
     for child in worker.children(recursive=True):
         with suppress(psutil.Error):
-            (resident, peak), held = resident_and_peak(child.pid), child.memory_full_info()
+            resident, peak = resident_and_peak(child.pid)
+            if (resident, peak) == resident_and_peak(worker.pid):
+                continue  # Until it starts its program, a spawned child runs in the worker's own memory.
+            held = child.memory_full_info()
             private, proportional = private + held.uss, proportional + getattr(held, "pss", 0)
             earlier += max(0, peak - resident)
     if proportional:
