@@ -5,8 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from statistics import fmean, median
 
-import numpy as np
-
 from perfgate.normalize.findings import OutputDifference
 from perfgate.normalize.profile import Profile
 from perfgate.normalize.sample import Role, Sample, by_job
@@ -43,7 +41,7 @@ class Series:
 
     def logs(self, read: Reading) -> list[float]:
         """Returns the log of the median reading: one for each live process, or for each recorded job."""
-        return [fmean(math.log(median_of(read(sample))) for sample in job) for job in by_job(self.samples)]
+        return [fmean([sample.logs(read)[1] for sample in job]) for job in by_job(self.samples)]
 
     def typical(self, read: Reading) -> float:
         return math.exp(median(self.logs(read)))
@@ -165,6 +163,6 @@ def log_ratios(head: Series, base: Series, read_head: Reading, read_base: Readin
     """Returns log(head / base) for each pair of processes, as a median that ignores disturbed rounds."""
     values = []
     for ours, theirs in zip(head.samples, base.samples, strict=True):
-        now, was = np.log(read_head(ours)), np.log(read_base(theirs))
+        now, was = ours.logs(read_head)[0], theirs.logs(read_base)[0]
         values.append(median_of(now - was) if ours.interleaved else median_of(now) - median_of(was))
     return values

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from msgspec import structs
@@ -33,6 +34,7 @@ NEGLIGIBLE_STEP = 0.005
 MAX_INHERITED_DRIFT = 2
 
 
+@cache
 def reading_of(measure: Measure) -> Reading:
     return lambda sample: np.maximum(sample.values[measure], 1e-6)
 
@@ -58,6 +60,7 @@ def _exact(series: Series, measure: Measure) -> float:
     return float(reading_of(measure)(series.samples[-1])[0])
 
 
+@cache
 def _inverse(read: Reading) -> Reading:
     """Inverts a rate into a time, as intervals are stricter at the lower end, where a time's false alarms lie."""
     return lambda sample: 1 / read(sample)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from statistics import median
 from typing import TypeVar, get_args
 
@@ -134,7 +135,8 @@ def _label(budget: OpBudget, keys: Sequence[Key]) -> str:
     return ", ".join(ops[:GROUPS_NAMED]) + (f" and {len(ops) - GROUPS_NAMED} more" if len(ops) > GROUPS_NAMED else "")
 
 
-def _reading(keys: Sequence[Key], credit_share: float = 0.0) -> Reading:
+@lru_cache(4096)  # A sample keeps what each reading gave.
+def _reading(keys: tuple[Key, ...], credit_share: float = 0.0) -> Reading:
     def read(sample: Sample) -> Floats:
         assert sample.profile
         runs = sample.profile.run_us
@@ -151,8 +153,8 @@ def _absolute(rule: Rule, budget: OpBudget, keys: list[Key], evidence: Evidence,
         interval = Interval.point(max(profile.calls(*keys) for profile in head.profiles))
     elif rule.limit == "max":
         usable = history and all(sample.profile and sample.profile.calls(*keys) for sample in history.samples)
-        logs = history.logs(_reading(keys)) if history and usable else []
-        interval = level(head, _reading(keys), logs, evidence.noise, risk)
+        logs = history.logs(_reading(tuple(keys))) if history and usable else []
+        interval = level(head, _reading(tuple(keys)), logs, evidence.noise, risk)
     else:
         share = _wait_share if rule.limit == "max_wait_share" else _time_share
         interval = fraction(head, [share(profile, keys) for profile in head.profiles], risk)

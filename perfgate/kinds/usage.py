@@ -112,7 +112,7 @@ def _unequal(head: Dependencies, own: Usage, other: Dependencies, theirs: Usage,
         if name in theirs.modules:
             continue
         is_left_over = (
-            head.tree.is_ignored(path) and _is_the_heads_own(path, head) and file.stat().st_ctime_ns < started
+            head.tree.is_ignored(path) and _is_the_heads_own(path, head) and file.stat().st_ctime_ns <= started
         )
         # A build may have found it up to date, and the other side may not have such a module yet.
         if is_left_over and (not head.inputs.benchmark.build or name in theirs.missed):

@@ -1,6 +1,7 @@
 """What one process measured. Runs within a process are not independent, so this is the unit of statistics."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, StrEnum, auto
 from typing import Self, cast
@@ -53,9 +54,9 @@ class Sample:
     waited_share: float = 0.0  # Of the runs' wall time: spent waiting for a core, and left out of the values.
     child_bytes: int = 0  # The part of its memory that child processes held.
     doubt: float = 0.0  # The log of how much longer a run may be than it reads, as too much may have been left out.
-    phases: Mapping[str, float] = field(
-        default_factory=dict
-    )  # Microseconds of the imports, the load and the first run.
+    # Microseconds of the imports, the load and the first run.
+    phases: Mapping[str, float] = field(default_factory=dict)
+    _logs: dict[object, tuple[Floats, float]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def of_profile(cls, profile: Profile) -> Self:
@@ -69,6 +70,12 @@ class Sample:
         """Adds throughput and size, which follow from the case. Stated `items` overrule a stream's own."""
         derived = {THROUGHPUT: items / self.values[LATENCY] * 1e6 if items else None, SIZE: size_bytes}
         return replace(self, values=self.values | as_values(derived))
+
+    def logs(self, read: "Callable[[Sample], Floats]") -> tuple[Floats, float]:
+        """Returns the logs of a reading, and the log of its median. They are cached, as every look asks again."""
+        if read not in self._logs:
+            self._logs[read] = np.log(values := read(self)), math.log(median_of(values))
+        return self._logs[read]
 
     def value(self, measure: Measure) -> float | None:
         return median_of(self.values[measure]) if measure in self.values else None

@@ -45,6 +45,11 @@ class Plan:
     def block(self) -> int:
         return self.dropped + self.timed
 
+    @property
+    def which_are_dropped(self) -> list[bool]:
+        """Says of each of a side's runs, in order, whether it is dropped."""
+        return ([True] * self.dropped + [False] * self.timed) * self.rounds
+
 
 def more_warmup(first_run_us: float) -> int:
     """Returns how many runs to drop after the first. The second still allocates, so only very slow models drop none."""

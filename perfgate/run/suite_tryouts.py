@@ -52,7 +52,11 @@ class WorkerExploration(Exploration):
                 found[role] = Tryout("failed", error.reason)
                 del self._workers[role]
         if all(each.state == "too slow" for each in found.values()):
-            return {role: each._replace(state="skipped") for role, each in found.items()}
+            # Sides that ran the same code until the timeout have no timing to compare under their own tool either.
+            if len(found) == 1 or not any(each.is_affected for each in found.values()):
+                return {role: each._replace(state="skipped") for role, each in found.items()}
+            fix = "Raise its `timeout`, or skip it"
+            return {role: Tryout("failed", f"{each.message}. {fix}") for role, each in found.items()}
         # The change may be what made one side too slow, so such a case is timed.
         return {role: Tryout() if each.state == "too slow" else each for role, each in found.items()}
 
@@ -71,9 +75,10 @@ def _listing(reply: Mapping[str, Any], root: Path) -> Listing:
     by_function, places = dict[tuple[str, str], list[str]](), dict[str, str]()
     for each in reply["cases"]:
         by_function.setdefault((each["file"], re.split(r"[\[(]", each["name"])[0]), []).append(each["name"])
+    files = {file for file, _ in by_function if (root / file).is_file()}
+    digests = {file: hashlib.sha256((root / file).read_bytes()).hexdigest() for file in files}
     for (file, function), names in by_function.items():
-        if (root / file).is_file():
-            text = hashlib.sha256((root / file).read_bytes()).hexdigest()
+        if text := digests.get(file):
             places |= {name: f"{text} {function} {number} of {len(names)}" for number, name in enumerate(names)}
     cases = {
         each["name"]: Entry(measures[each["measure"]], each["file"], each["signature"], places.get(each["name"], ""))

@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from contextlib import ExitStack, nullcontext
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from perfgate.run.schedule import LONG_RUN_US, VERY_SLOW_RUN_US, Plan
 from perfgate.run.side import Side, SideError
 from perfgate.run.suite_tryouts import WorkerExploration, tryout_of
 from perfgate.run.timing import steady_rounds, timed_sample
+from perfgate.worker.contract import Listed
 
 LOOP_US = 200  # A quicker call is repeated within each run, so that reading the clocks adds little.
 ONE_RUN = Plan(0, 1, 1)
@@ -38,15 +40,33 @@ class Pace(NamedTuple):
     plan: Plan
 
 
+class _Known:
+    """What earlier pairs have shown of one case."""
+
+    def __init__(self, _subject: Subject) -> None:
+        self.pace: Pace | None = None
+        self.has_asked_for_calls = self.is_single_use = False
+
+    def note_entries(self, entries: Replies) -> None:
+        self.has_asked_for_calls |= all(each["asked_calls"] for each in entries.values())
+        self.is_single_use |= any(each["is_single_use"] for each in entries.values())
+
+    def keep_pace(self, pace: Pace) -> Pace:
+        self.pace = pace
+        return pace
+
+    def use_once(self) -> None:
+        """Gives each of its later calls a new process."""
+        self.is_single_use = True
+
+
 class SuiteSampler(Sampler):
     """Samples subjects that are cases of one suite, or a single program."""
 
     def __init__(self, driver: Driver) -> None:
         super().__init__(driver.options, driver.scratch)
-        self.driver, self.paces = driver, dict[Subject, Pace]()
-        self.files: dict[tuple[Path, str], str] = {}  # Where each case is defined, by its side's root and its name.
-        self.collects_all = False
-        self.has_asked_for_calls, self.is_single_use = set[Subject](), set[Subject]()
+        self.driver, self.known, self._collects_all = driver, cache(_Known), False
+        self._files: dict[tuple[Path, str], str] = {}  # Where each case is defined, by its side's root and its name.
 
     def explore(self, sides: Mapping[Role, Side], traces: bool, stack: ExitStack) -> Exploration:
         return WorkerExploration(sides, traces, self.scratch, stack)
@@ -70,20 +90,23 @@ class SuiteSampler(Sampler):
             found |= dict.fromkeys(at_fault, error)
         shared_s = time.monotonic() - started - sum(seconds.values())
         for subject in [each for each, outcome in found.items() if isinstance(outcome, PerfgateError)]:
-            if subject in self.has_asked_for_calls - self.is_single_use:
-                self.is_single_use.add(subject)  # It may work for no more calls than it asked for.
+            if (known := self.known(subject)).has_asked_for_calls and not known.is_single_use:
+                known.use_once()  # It may work for no more calls than it asked for.
                 del found[subject]
             elif is_partial:
-                self.collects_all = True  # It may need something that another file does as it is collected.
+                self._collects_all = True  # It may need something that another file does as it is collected.
                 del found[subject]
         for subject in (each for each in seconds if each in found):
             subject.count_sample(seconds[subject] + shared_s / len(seconds))
         return found
 
+    def note_files(self, side: Side, cases: list[Listed]) -> None:
+        self._files |= {(side.root, each["name"]): each["file"] for each in cases}
+
     def files_of(self, subjects: list[Subject], role: Role) -> list[str] | None:
         """Lists the only files that need collecting, once they are known."""
-        files = {self.files.get((side.root, side.discovered), "") for side in (each.sides[role] for each in subjects)}
-        return None if "" in files or self.collects_all else sorted(files)
+        files = {self._files.get((side.root, side.discovered), "") for side in (each.sides[role] for each in subjects)}
+        return None if "" in files or self._collects_all else sorted(files)
 
 
 class _Visit:
@@ -98,7 +121,7 @@ class _Visit:
         pair.load(sampler.scratch.new_directory("profiles"), self._watches)
         wanted = {role: {"files": sampler.files_of(served, role)} for role in pair.sides}
         for role, reply in pair.ask_untimed("collect", wanted).items():
-            sampler.files.update({(pair.sides[role].root, each["name"]): each["file"] for each in reply["cases"]})
+            sampler.note_files(pair.sides[role], reply["cases"])
         self._start_up_s, self._sampled = (time.monotonic() - started) / len(served), 0
 
     def finish(self) -> None:
@@ -110,15 +133,14 @@ class _Visit:
 
         Gives None if the case turns out to need a new process for each call.
         """
-        pair, started = self._pair, time.monotonic()
+        pair, known, started = self._pair, self._sampler.known(subject), time.monotonic()
         with self._children.watching() if self._is_fresh else nullcontext(), pair.warming_up():
             entries = pair.ask_untimed("enter", {role: {"name": s.discovered} for role, s in subject.sides.items()})
             inside = [role for role in subject.sides if entries[role]["state"] == "entered"]
             if len(inside) < len(entries):
                 return self._fault_in(entries | pair.ask_untimed("release", {role: {} for role in inside}), subject)
-            asked_calls = min(each["asked_calls"] for each in entries.values())
-            self._sampler.has_asked_for_calls |= {subject} if asked_calls else set()
-            is_single_use = subject in self._sampler.is_single_use or any(e["is_single_use"] for e in entries.values())
+            known.note_entries(entries)
+            asked_calls, is_single_use = min(each["asked_calls"] for each in entries.values()), known.is_single_use
             pace, warm_up = (Pace(1, 0, ONE_RUN), []) if is_single_use else self._warm_up(subject, entries)
         if self._watches and not self._is_fresh and not self._sampled:
             self._driver.prepare_forks(pair, subject)
@@ -129,7 +151,7 @@ class _Visit:
         else:
             timed = steady_rounds(pair, pace.plan, self._start_up_s + time.monotonic() - started, subject.patience)
         if not subject.taken and _is_used_up(warm_up[: min(asked_calls, 2)], timed, pace.loops):
-            self._sampler.is_single_use.add(subject)
+            known.use_once()
             pair.ask_untimed("release", {role: {} for role in timed})
             return None
         samples, statuses = {}, pair.ask_all("status")
@@ -144,7 +166,7 @@ class _Visit:
         return self._leave(subject, samples, statuses)
 
     def _warm_up(self, subject: Subject, entries: Replies) -> tuple[Pace, list[dict[Role, Runs]]]:
-        pair, pace = self._pair, self._sampler.paces.get(subject)
+        pair, pace = self._pair, self._sampler.known(subject).pace
         replies = pair.ask_untimed("run", {role: {"count": 1} for role in pair.sides})
         batches = [{role: Runs.of([reply]) for role, reply in replies.items()}]
         is_long = pace.run_us >= LONG_RUN_US if pace else slowest_us(batches[0]) >= VERY_SLOW_RUN_US
@@ -152,7 +174,7 @@ class _Visit:
             batches += self._driver.warm_up(pair, batches[0])
         if pace is None:
             run_us = max(min(batch[role].cost_us for batch in batches) for role in pair.sides)
-            pace = self._sampler.paces[subject] = self._pace(subject, run_us, entries)
+            pace = self._sampler.known(subject).keep_pace(self._pace(subject, run_us, entries))
         self._set_loops(pace.loops)
         return pace, batches
 
@@ -178,8 +200,7 @@ class _Visit:
         if trial_runs:  # Small calls take many times as long under the profiler.
             run_us, seconds = slowest_us(pair.run_untimed(trial_runs)), workers.PROFILING_S[Profiling.TIMES]
             plan = Plan.fit(max(run_us, LOOP_US), seconds, max_runs=workers.MAX_PROFILED_RUNS)
-        dropped = ([True] * plan.dropped + [False] * plan.timed) * plan.rounds
-        made = ProfiledRuns(pair.rounds(plan), dropped, trial_runs)
+        made = ProfiledRuns(pair.rounds(plan), plan.which_are_dropped, trial_runs)
         traces = {role: Path(reply["path"]) for role, reply in pair.ask_all("end_profile").items()}
         for role, trace in traces.items():
             self._sampler.keep(trace, subject, role)

@@ -30,6 +30,7 @@ TIMING_S = 0.04  # For each side of a pair, at the least.
 PROFILING_S = {Profiling.COUNTS: 0.01, Profiling.TIMES: 0.03}
 COARSE_CLOCK_S = 0.5  # For `cpu_time`, where its clock ticks about every 10 ms.
 MAX_PROFILED_RUNS = 100
+MIN_RUN_US = 10  # Reading the clocks takes about this long, so no plan may count on quicker runs.
 
 
 class _SubjectError(Exception):
@@ -160,7 +161,7 @@ class _Visit:
         if not self._is_fresh:
             self._driver.prepare_forks(self._pair, subject)
         costs = [min(batch[role].cost_us for batch in batches) for role in subject.sides]
-        self._warm = subject, max(1.0, float(np.mean(costs)))
+        self._warm = subject, max(MIN_RUN_US, float(np.mean(costs)))
         return self._warm[1], sum(len(batch[Role.HEAD].times) for batch in batches)
 
     def _first_run(self, subject: Subject) -> dict[Role, Runs]:
@@ -215,8 +216,7 @@ class _Visit:
         is_brief = run_us >= (SLOW_RUN_US if need is Profiling.COUNTS else VERY_SLOW_RUN_US)
         if is_capped or (is_brief and not has_random_ops(self._driver.origins(subject.head).graph)):
             plan = Plan(0, 1, 1)
-        dropped = ([True] * plan.dropped + [False] * plan.timed) * plan.rounds
-        return ProfiledRuns(self._pair.rounds(plan), dropped, warm_up_runs)
+        return ProfiledRuns(self._pair.rounds(plan), plan.which_are_dropped, warm_up_runs)
 
     def _profile_together(self, subjects: list[Subject]) -> dict[Subject, dict[Role, Profile]]:
         made = []

@@ -9,5 +9,6 @@ Integers = NDArray[np.int64]
 
 def median_of(values: Floats) -> float:
     """Returns the median, ten times quicker than numpy does on short arrays."""
-    ordered = np.sort(values)
+    ordered = values.copy()
+    ordered.sort()
     return float(ordered[len(ordered) // 2] + ordered[(len(ordered) - 1) // 2]) / 2

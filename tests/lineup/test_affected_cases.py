@@ -227,6 +227,22 @@ def test_a_case_is_tried_for_as_long_as_it_would_be_timed(live):
     assert affected(edit(live, "lib.py", "range(n)", "range(n + 1)"), timing_s=10) == ALL
 
 
+def test_a_case_is_watched_past_the_calls_that_it_asks_for_without_its_noticing(live):
+    tests = """
+        import itertools, lib
+
+        def test_late(benchmark):
+            steps = itertools.cycle(lib.STEPS)
+            benchmark.pedantic(lambda: next(steps)(), rounds=2)
+
+        def test_counted(benchmark):
+            benchmark.pedantic(lib.seen.append, args=[1], rounds=2)
+            assert len(lib.seen) == 2
+    """
+    pytest_suite(live, tests).write("lib.py", LIBRARY).branch()
+    assert affected(edit(live, "lib.py", "work(23)", "work(99)")) == "late"
+
+
 def test_work_in_other_processes_and_threads_is_always_measured(live):
     assert affected(suite(live, TESTS + ELSEWHERE).branch()) == "child thread"
     assert affected(live, always_measure=True) == ALL

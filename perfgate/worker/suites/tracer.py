@@ -13,8 +13,9 @@ import time
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any, Collection
+from typing import Any, Callable, Collection
 
+from ..forking import can_fork
 from ..python.own_files import INSTALLED, is_own
 from ..tasks import descendants
 from .source_changes import SourceChanges, compare_sources
@@ -38,7 +39,7 @@ class ChangeTracer:
 
     def __init__(self, root: Path, other_root: Path) -> None:
         self._root, self._other_root, self._started_ns = root, other_root, time.time_ns()
-        self.is_hit = self.has_changed_functions = self._is_in_a_case = self._is_busy = False
+        self.is_hit = self._is_in_a_case = self._is_busy = False
         self._seen: dict[int, CodeType] = {}  # By id, since equal code in two files would be one key.
         self._changes: dict[str, SourceChanges | None] = {}
         self._changed_names: set[str] = set()
@@ -60,6 +61,28 @@ class ChangeTracer:
         self.is_hit |= not self._changed_names.isdisjoint(self._mentioned_names)
         return self.is_hit
 
+    def watch_in_a_fork(self, work: Callable[[], object]) -> None:
+        """Notes whether `work` is hit, and keeps none of its other effects. Work that cannot be watched is hit."""
+        self.is_hit = self.end_case() or not can_fork()
+        if not self.is_hit:
+            self._is_busy = True
+            child = os.fork()
+            self._is_busy = False
+            if not child:
+                self._watch_and_exit(work)
+            self.is_hit = os.waitpid(child, 0)[1] != 0
+        self.begin_case()
+
+    def _watch_and_exit(self, work: Callable[[], object]) -> None:
+        is_hit = True
+        try:
+            self.begin_case()
+            with suppress(Exception):  # Timing would meet the same error, and then make no such calls.
+                work()
+            is_hit = self.end_case()
+        finally:
+            os._exit(is_hit)
+
     def _on_call(self, frame: FrameType, _event: str, _argument: object) -> None:
         code = frame.f_code
         if id(code) not in self._seen and not self.is_hit:
@@ -74,7 +97,6 @@ class ChangeTracer:
         if (changes := self._changes[code.co_filename]) is None:
             return
         self.is_hit |= changes.is_in_module_code
-        self.has_changed_functions |= bool(changes.functions)
         if code.co_flags & inspect.CO_OPTIMIZED:  # A function, and not the body of a module or a class.
             self.is_hit |= any(first <= code.co_firstlineno <= last for _, first, last in changes.functions)
             self._mentioned_names.update(code.co_names if self._is_in_a_case else ())

@@ -33,7 +33,7 @@ class Tryouts:
             outcome: Outcome = self._child[1].recv()
         except (EOFError, OSError):
             outcome = Outcome(state="failed", message="its process crashed or exited", is_affected=True)
-        if outcome["is_affected"]:
+        if outcome["is_affected"] or outcome["state"] == "too slow":
             self.close()
         return outcome
 
@@ -47,7 +47,7 @@ class Tryouts:
         if self._tracer:
             self._tracer.begin_case()
         outcome = self._run(name)
-        outcome["is_affected"] = self._tracer is None or self._tracer.end_case() or outcome["state"] == "too slow"
+        outcome["is_affected"] = self._tracer is None or self._tracer.end_case()
         return outcome
 
     def _fork(self) -> None:

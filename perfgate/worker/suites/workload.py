@@ -24,7 +24,7 @@ MAX_ITEMS = 100_000  # A generator may have no end.
 # A later call may take another path than the first, so a tryout makes about as many calls as timing would.
 MIN_TRYOUT_CALLS, MIN_SLOW_TRYOUT_CALLS, SLOW_TRYOUT_S = 8, 3, 1.0
 TRACED_TIMEOUTS = 3  # The tracer slows a call.
-BRIEFLY = 0.1  # The share of a tryout's time that is spent while no changed function is loaded.
+UNASKED_CALLS_S = 10  # A call that its test did not ask for may never return.
 
 Call = Callable[[], Any]
 
@@ -87,13 +87,13 @@ class SuiteWorkload(PythonWorkload, Suite):
         def call_a_few_times(target: Target) -> Any:
             self._take(target)
             self.before_runs()
-            started, calls = perf_counter(), 0
-            timeout_s = target.timeout_s and target.timeout_s * (TRACED_TIMEOUTS if self._tracer else 1)
-            while not calls or self._may_yet_be_hit(calls, perf_counter() - started):
-                self.prepare() if self.prepare else None
-                with deadline(timeout_s):
-                    self._make_calls()
-                calls += 1
+            started, timeout_s = perf_counter(), target.timeout_s
+            timeout_s = timeout_s and timeout_s * (TRACED_TIMEOUTS if self._tracer else 1)
+            calls = self._call_until_hit(0, target.asked_calls, started, timeout_s)
+            if self._tracer and self._may_yet_be_hit(calls, started):
+                # Timing goes on past the calls that a test asks for. In a fork, these cannot upset its checks.
+                timeout_s = UNASKED_CALLS_S + TRACED_TIMEOUTS * (perf_counter() - started)
+                self._tracer.watch_in_a_fork(lambda: self._call_until_hit(calls, None, started, timeout_s))
             return self._result_for_the_case()
 
         seed_everything(self._python["seed"])
@@ -104,11 +104,21 @@ class SuiteWorkload(PythonWorkload, Suite):
                 state="too slow", message=f"it takes longer than its timeout of {self._target.timeout_s:g} s"
             )
 
-    def _may_yet_be_hit(self, calls: int, seconds: float) -> bool:
-        if not self._tracer or self._tracer.is_hit or self._target.is_single_use or calls == self._target.asked_calls:
+    def _call_until_hit(self, calls: int, most: int | None, started: float, timeout_s: float | None) -> int:
+        while not calls or (calls != most and self._may_yet_be_hit(calls, started)):
+            self.prepare() if self.prepare else None
+            with deadline(timeout_s):
+                self._make_calls()
+            calls += 1
+        return calls
+
+    def _may_yet_be_hit(self, calls: int, started: float) -> bool:
+        if not self._tracer or self._tracer.is_hit or self._target.is_single_use:
             return False
-        least = MIN_TRYOUT_CALLS if seconds < SLOW_TRYOUT_S else MIN_SLOW_TRYOUT_CALLS
-        return calls < least or seconds < self._tryout_s * (1 if self._tracer.has_changed_functions else BRIEFLY)
+        seconds = perf_counter() - started
+        return (
+            calls < (MIN_TRYOUT_CALLS if seconds < SLOW_TRYOUT_S else MIN_SLOW_TRYOUT_CALLS) or seconds < self._tryout_s
+        )
 
     def enter(self, name: str, hold: Hold) -> Outcome:
         def wait_to_be_timed(target: Target) -> Any:
