@@ -1,7 +1,8 @@
 """The real command line, git and runtimes, without the cost of a new perfgate process.
 
-A run here spares three things that only the tests of `repo` need: it cleans up without a second process, forks a
-model's workers from an interpreter that earlier tests have used, and times each pair briefly.
+A run here spares four things that only the tests of `repo` need: it cleans up without a second process, forks a
+model's workers from an interpreter that earlier tests have used, times each pair briefly, and takes no more pairs to
+learn the size of a failure.
 """
 
 import io
@@ -14,6 +15,7 @@ from unittest.mock import patch
 import typer.main
 
 from perfgate.cli.main import run_command
+from perfgate.judge import measure_checks
 from perfgate.run import forks, schedule, timing, workers
 from perfgate.run.forks import ForkServer
 from perfgate.system import janitor
@@ -65,6 +67,7 @@ def quickly():
         patch.object(subprocess, "Popen", AnyProcessButTheJanitor),
         patch.object(forks, "ForkServer", SharedForkServer),
         patch.multiple(workers, TIMING_S=0, PROFILING_S=dict.fromkeys(workers.PROFILING_S, 0)),
+        patch.object(measure_checks, "SIZE_PRECISION", 10),
         patch.object(timing, "MAX_EXTENSIONS", 0),
         patch.multiple(schedule, BLOCK_US=1_000, WARMUP_US=2_000),
     ):

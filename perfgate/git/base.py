@@ -20,7 +20,7 @@ def default_ref(repository: Repository) -> str:
 
 def find_base(repository: Repository, ref: str, edits_matter: Callable[[], bool] = lambda: True) -> str | None:
     """Finds the commit to compare with, or None. `edits_matter` says whether uncommitted changes count."""
-    tips, head = _tips(repository, ref), repository.commit("HEAD")
+    tips, head = _tips(repository, ref), repository.head
     if head is None:
         return None
     job, branch = CiJob.from_environment(), branch_name(ref)

@@ -94,6 +94,11 @@ class Repository:
             return named.decode().strip()
         return None
 
+    @cached_property
+    def head(self) -> str | None:
+        """The commit that was checked out when this run first asked."""
+        return self.commit("HEAD")
+
     def blob(self, object_id: str, name: str, to: Path | None = None) -> bytes:
         try:
             return self.output("cat-file", "blob", object_id, to=to)

@@ -17,6 +17,7 @@ from perfgate.system.scratch import Scratch
 
 LINK, SUBMODULE = "120000", "160000"
 MAX_LINKS = 16
+PATHS_A_CALL = 100  # A command line has a limit.
 
 
 class Entry(NamedTuple):
@@ -232,11 +233,13 @@ class WorkingTree(Tree):
     def _entries(self) -> dict[str, Entry]:
         listed = (line.split("\t", 1) for line in self.repository.paths("ls-files", "--stage", "-z"))
         entries = {path: Entry(*facts.split()[:2]) for facts, path in listed}
-        for path in self.repository.paths("ls-files", "--modified", "-z"):
-            if not os.path.lexists(self.root / path):
-                entries.pop(path, None)
-            elif entries[path].mode not in (LINK, SUBMODULE):
-                entries[path] = entries[path]._replace(id=self.repository.text("hash-object", "--", path))
+        modified = dict.fromkeys(self.repository.paths("ls-files", "--modified", "-z"))
+        for path in (each for each in modified if not os.path.lexists(self.root / each)):
+            entries.pop(path, None)
+        files = [path for path in modified if path in entries and entries[path].mode not in (LINK, SUBMODULE)]
+        for batch in (files[start : start + PATHS_A_CALL] for start in range(0, len(files), PATHS_A_CALL)):
+            ids = self.repository.text("hash-object", "--", *batch).split()
+            entries |= {path: entries[path]._replace(id=each) for path, each in zip(batch, ids, strict=True)}
         return entries
 
 
@@ -322,10 +325,9 @@ class CommitTree(Tree):
     def _check_out(self) -> None:
         """Writes out every file, with a repository that borrows the user's objects, for builds that ask git."""
         own, source = Repository(self.root), self.repository
-        own.text(
-            "init", "--quiet", "--template=", f"--object-format={source.text('rev-parse', '--show-object-format')}"
-        )
-        common = source.root / source.text("rev-parse", "--git-common-dir")
+        hashes, _, folder = source.text("rev-parse", "--show-object-format", "--git-common-dir").partition("\n")
+        own.text("init", "--quiet", "--template=", f"--object-format={hashes}")
+        common = source.root / folder
         (self.root / ".git/objects/info/alternates").write_bytes(os.fsencode(common / "objects"))
         if (common / "shallow").exists():
             shutil.copyfile(common / "shallow", self.root / ".git/shallow")

@@ -22,7 +22,7 @@ def heading(project: Project, selected: list[Case]) -> Result:
     partly = list(options.select) if len(names) < len(selected) else []
     return Result(
         verdict="error",
-        head_commit=project.repository.commit("HEAD"),
+        head_commit=project.repository.head,
         machine=this_host(),
         config=config.path,
         false_alarm_rate=config.false_alarm_rate,

@@ -69,7 +69,7 @@ class SideView:
     def _variables(self) -> dict[str, str]:
         variables = child_environment()
         if isinstance(self.tree, CommitTree):
-            head = self.tree.repository.commit("HEAD")
+            head = self.tree.repository.head
             for name, value in variables.items():
                 if name == "HOME":  # The side has its own.
                     continue
