@@ -17,6 +17,9 @@ inputs:
   strict:
     description: Whether an inconclusive check fails the step.
     default: "false"
+  explain:
+    description: Whether to find the edits that cause each failure, by running subsets of the change. It takes up to 10 minutes more.
+    default: "false"
   args:
     description: More options for `perfgate check`, split as a shell would but never run by one.
     default: ""
@@ -107,6 +110,7 @@ runs:
         SHARD: ${{ inputs.shard }}
         RESULTS: ${{ inputs.results }}
         STRICT: ${{ inputs.strict }}
+        EXPLAIN: ${{ inputs.explain }}
         ARGS: ${{ inputs.args }}
         NAME: ${{ inputs.name }}
         GITHUB_TOKEN: ${{ inputs.token }}
@@ -122,6 +126,7 @@ runs:
             "import os, shlex; print(end=''.join(w + chr(0) for w in shlex.split(os.environ['ARGS'])))" > "$reports/args"
           while IFS= read -r -d '' word; do words+=("$word"); done < "$reports/args"
           rm "$reports/args"
+          if [[ "$EXPLAIN" == true ]]; then words+=(--explain); fi
         fi
         if [[ "$STRICT" == true ]]; then words+=(--strict); fi
         # The status waits for the last step, so that the reports go out first.

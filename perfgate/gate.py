@@ -52,12 +52,18 @@ def run_gate(project: Project) -> Result:
         not_run = [_failed(case, "not run, as the base could not be prepared") for case in (*whole, *divided)]
         return replace(result, baseline=options.baseline, errors=[explain(error)], cases=not_run)
 
+    if options.explain:
+        project.tree.listed()  # Before a build can add files, which would pass for edits.
     gate, usual = _Gate(Chooser(project, base)), alpha_of_each(selected, config.false_alarm_rate)
     warnings = [*result.warnings, *(about_the_base(base, result.head_commit) if options.compares else ())]
     # Each shard has the share of the rate that its checks declare, and splits it among those that it measures.
     found = gate.check_declared(whole, usual * chances_to_err(rule for case in whole for rule in case.rules))
     for case in divided:
         found += gate.check_suite(case, usual / total, (number, total)) or []
+    if options.explain and gate.failures:
+        from perfgate.cause.explain import with_causes
+
+        found = with_causes(base, found, gate.failures)
     position = {case.name: place for place, case in enumerate(selected)}
     result = replace(
         result,
@@ -74,11 +80,12 @@ def run_gate(project: Project) -> Result:
 
 
 class _Gate:
-    """Checks declared cases, and keeps what it has found in those that are suites."""
+    """Checks declared cases, and keeps what it has found in suites and the evidence of failures."""
 
     def __init__(self, chooser: Chooser) -> None:
         self.chooser, self.project = chooser, chooser.project
         self.discoveries: list[Discovery] = []
+        self.failures: dict[str, tuple[Lineup, Trial]] = {}  # By case, if they are to be explained.
 
     def check_declared(self, declared: list[Case], rate: float) -> list[CaseResult]:
         cases = [each for case in declared for each in self.chooser.discover(case)]
@@ -148,6 +155,9 @@ class _Gate:
                     continue
                 result = trial if isinstance(trial, Exception) else _attempt(_result, project, alpha, lineup, trial)
                 if not isinstance(result, Exception):
+                    if project.options.explain and result.verdict == "fail":
+                        assert isinstance(lineup, Lineup) and isinstance(trial, Trial)
+                        self.failures[case.name] = lineup, trial
                     yield replace(result, machine=machine_of(case))
                 elif not (case.branch and isinstance(result, RejectedInputsError)):  # The declared case reports that.
                     yield self._error(case, result)

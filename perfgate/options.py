@@ -30,6 +30,8 @@ class RunOptions:
     time_limit_us: float | None = None
     always_measure: bool = False
     strict: bool = False
+    explain: bool = False
+    explain_limit_us: float | None = None
     shard: tuple[int, int] | None = None
     seed: int | None = None
     keep_traces: Path | None = None

@@ -108,18 +108,26 @@ class OpChange(Struct, frozen=True, kw_only=True):
         """Why the time changed, in a few words such as "more calls" or "slower"."""
         if self.moved_into or self.moved_out_of:
             return f"moved into {self.moved_into}" if self.moved_into else f"moved out of {self.moved_out_of}"
-        if not self.base_count or not self.head_count:
+        if bool(self.base_count) != bool(self.head_count):  # The calls on another thread are not counted.
             return "new" if self.head_count else "removed"
         if self.base_provider is not None:
             return f"moved from {self.base_provider}"
         if self.base_shape is not None:
             return "new shape"
-        from_calls = (self.head_count - self.base_count) * self.base_us / self.base_count
+        from_calls = (self.head_count - self.base_count) * self.base_us / (self.base_count or 1)
         if abs(from_calls) > abs(self.added_us - from_calls):
             return "more calls" if from_calls > 0 else "fewer calls"
         if self.noise_us is not None and abs(self.added_us - from_calls) <= self.noise_us:
             return WITHIN_NOISE
         return "slower" if self.added_us > from_calls else "faster"
+
+
+class CallSite(Struct, frozen=True):
+    """A line that calls other code."""
+
+    file: str
+    line: int
+    text: str
 
 
 class Culprit(Struct, frozen=True, kw_only=True):
@@ -138,6 +146,52 @@ class Culprit(Struct, frozen=True, kw_only=True):
     nodes: list[str] = []  # Only those whose origin is not known.
     is_opaque: bool = False
     check: str | None = None  # The op budget that it is over.
+    called_from: CallSite | None = None  # The edited line through which most of its added time is reached.
+    callee: str | None = None  # The library's or native function that has most of the line's time.
+
+
+class Size(Struct, frozen=True, kw_only=True):
+    """How much worse than the base something is, with its interval."""
+
+    change: float
+    low: float
+    high: float
+
+
+class EditedLines(Struct, frozen=True, kw_only=True):
+    """One hunk, or a whole file. It has no lines if it is binary, removed or only moved."""
+
+    file: str
+    line: int | None = None  # At the head. For lines that were only removed, the one before them.
+    end_line: int | None = None
+    removed: list[str] = []  # The first few lines, as with `added`.
+    added: list[str] = []
+
+
+class PackageChange(Struct, frozen=True):
+    """A package's version on each side. None where it is absent."""
+
+    name: str
+    base: str | None
+    head: str | None
+
+
+class CausePart(Size, frozen=True, kw_only=True):
+    """Some of the change's edits, and what they add to the base by themselves."""
+
+    edits: list[EditedLines] = []
+    packages: list[PackageChange] = []
+    count: int = 0  # A line of a requirements file and its package are one edit.
+
+
+class Cause(CausePart, frozen=True, kw_only=True):
+    """The edits that were shown by experiment to cause a failure."""
+
+    without: Size  # What the change adds without them.
+    parts: list[CausePart] = []  # If there are several independent causes: each one, largest first.
+    measure: str = "latency"
+    edits_in_change: int = 0
+    trials: int = 0
 
 
 class Profiled(Struct, frozen=True):
@@ -210,6 +264,8 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     culprit: Culprit | None = None
     no_culprit: str | None = None  # Why there is none, though the case got slower.
     where: list[Where] = []  # By time added, largest first.
+    cause: Cause | None = None  # Only with --explain, as is the next.
+    no_cause: str | None = None  # How far the search got.
 
 
 class Suite(Struct, frozen=True, kw_only=True):

@@ -1,8 +1,7 @@
 """The real command line, git and runtimes, without the cost of a new perfgate process.
 
-A run here spares four things that only the tests of `repo` need: it cleans up without a second process, forks a
-model's workers from an interpreter that earlier tests have used, times each pair briefly, and takes no more pairs to
-learn the size of a failure.
+A run here spares three things that only the tests of `repo` need: it cleans up without a second process, forks a
+model's workers from an interpreter that earlier tests have used, and times each pair briefly.
 """
 
 import io
@@ -67,7 +66,6 @@ def quickly():
         patch.object(subprocess, "Popen", AnyProcessButTheJanitor),
         patch.object(forks, "ForkServer", SharedForkServer),
         patch.multiple(workers, TIMING_S=0, PROFILING_S=dict.fromkeys(workers.PROFILING_S, 0)),
-        patch.object(measure_checks, "SIZE_PRECISION", 10),
         patch.object(timing, "MAX_EXTENSIONS", 0),
         patch.multiple(schedule, BLOCK_US=1_000, WARMUP_US=2_000),
     ):
@@ -90,9 +88,12 @@ def run_here(*arguments, cwd, env=None):
 class LiveRepo(Repo):
     """Runs the real command line in this process, on the real samplers."""
 
+    size_precision = 10  # Real timings are noisy, and no test waits to learn the exact size of a failure.
+
     def run(self, *arguments, env=None, cwd="."):
-        return run_here(*arguments, cwd=self.root / cwd, env=env)
+        with patch.object(measure_checks, "SIZE_PRECISION", self.size_precision):
+            return run_here(*arguments, cwd=self.root / cwd, env=env)
 
     def gate(self, **options):
-        with quickly():
+        with quickly(), patch.object(measure_checks, "SIZE_PRECISION", self.size_precision):
             return super().gate(**options)

@@ -13,6 +13,7 @@ from unittest.mock import patch
 import numpy as np
 
 from perfgate.config.kinds import KINDS
+from perfgate.judge.decision import SIZE_PRECISION
 from perfgate.kinds import kind_named
 from perfgate.normalize.profile import Group, Key, Profile
 from perfgate.normalize.sample import Profiling, Sample, values_of_runs
@@ -67,6 +68,8 @@ def scripted_timings():
 
 class ScriptedRepo(LiveRepo):
     """Runs the real command line in this process, on the scripted sampler."""
+
+    size_precision = SIZE_PRECISION
 
     def run(self, *arguments, **options):
         with scripted_timings():

@@ -72,6 +72,10 @@ RUN_OPTIONS = {
     "time_limit_us": _value(float, "--time-limit", "TIME", "For each case, as in 60s.", parser=_checked(parse_time)),
     "always_measure": _flag("--always-measure", "Measure even what is identical on both sides."),
     "strict": _flag("--strict", "Exit with 1 if a check is inconclusive."),
+    "explain": _flag("--explain", "Find the edits that cause each failure, by running subsets of the change."),
+    "explain_limit_us": _value(
+        float, "--explain-time-limit", "TIME", "For all of --explain. [default: 10m]", parser=_checked(parse_time)
+    ),
     "shard": _value(str, "--shard", "I/N", "Run every Nth case, from the Ith."),
     "seed": _value(int, "--seed", "N", "Seeds the inputs and the order of turns.", min=0),
     "keep_traces": _value(Path, "--keep-traces", "DIR", "Keep the profiles, which open in Perfetto."),

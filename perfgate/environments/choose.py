@@ -30,6 +30,7 @@ class Wanted(NamedTuple):
     others: "Sequence[Requirements | None]" = ()
     hides: bool = True  # Whether the packages that only the others list are absent.
     only_the_job: bool = False  # Whether to start from the job's Python even if that lacks numpy.
+    packages: Packages | None = None  # Those to use as they are, whatever the requirements say.
 
 
 class Chosen(NamedTuple):
@@ -57,7 +58,8 @@ class Environments:
             path = _find(named)
             runs = environment(Packages(probed(path) or Python(path)), path)
             return Chosen(runs, environment(Packages(for_programs)))
-        if own := wanted.own:
+        packages = wanted.packages
+        if not packages and (own := wanted.own):
             sides = [own, *filter(None, wanted.others)]
             key = usual, tuple(each.digest for each in sides), wanted.hides, own.needs_the_tree and tree
             if key not in self._packages:
@@ -65,8 +67,9 @@ class Environments:
 
                 announce = partial(self.options.progress.step, f"preparing the {role}'s packages")
                 self._packages[key] = packages_for(sides, usual, runtime, tree, wanted.hides, announce)
-            if (packages := self._packages[key]) != Packages(usual):
-                return Chosen(environment(packages), environment(packages))
+            packages = self._packages[key]
+        if packages and packages != Packages(usual):
+            return Chosen(environment(packages), environment(packages))
         return Chosen(environment(Packages(usual)), environment(Packages(for_programs)))
 
 

@@ -15,7 +15,7 @@ from perfgate.git.repository import Repository
 from perfgate.system.janitor import remove
 from perfgate.system.scratch import Scratch
 
-LINK, SUBMODULE = "120000", "160000"
+PLAIN, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
 MAX_LINKS = 16
 PATHS_A_CALL = 100  # A command line has a limit.
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from perfgate.reports import explanation, markdown, wording
-from perfgate.result import Result
+from perfgate.result import CaseResult, Check, Result
 from perfgate.text import for_log, one_line, shortened
 
 SUMMARY_BYTES = 1 << 20
 ANNOTATIONS_OF_A_LEVEL = 10
 LONGEST_ANNOTATION = 1000
+Place = tuple[str | None, int | None]  # A file and a line.
 NOWHERE = None, None
 LEVELS = {"error": "error", "fail": "error", "inconclusive": "warning", "accepted": "notice"}
 
@@ -48,23 +49,31 @@ def annotations(result: Result) -> str:
     return "".join(command for commands in by_level.values() for command in commands)
 
 
-def _findings(result: Result) -> Iterator[tuple[str, str, str, tuple[str | None, int | None]]]:
-    """Yields each annotation's level, title, message and location: the culprit's line, or else the budget's."""
+def _findings(result: Result) -> Iterator[tuple[str, str, str, Place]]:
+    """Yields each annotation's level, title, message and location. That is the budget's line, if no other is known."""
     yield from (("error", "the gate could not run", error, NOWHERE) for error in result.errors)
     for case in wording.worst_first(result):
         if case.error:
             yield "error", case.name, case.error, NOWHERE
-        row, culprit = explanation.most_added(case), case.culprit
+        row = explanation.most_added(case)
         for check in case.checks:
             if level := "error" if result.strict and check.verdict == "inconclusive" else LEVELS.get(check.verdict):
-                message = check.message + (f". Most added: {row.op} {row.shape}" if row else "")
+                message = explanation.summary(case, check) + (f". Most added: {row.op} {row.shape}" if row else "")
                 message += f". Approved: {case.approval_reason}" if check.verdict == "accepted" else ""
-                place: tuple[str | None, int | None] = result.config, check.line
-                if culprit and explanation.explains(case, check):
-                    message = f"{explanation.lead(case)} {check.name}: {message}"
-                    place = (culprit.file, culprit.line) if culprit.line else place
-                yield level, f"{case.name} {check.name}", message, place
+                for place in _places(case, check) or [(result.config, check.line)]:
+                    yield level, f"{case.name} {check.name}", message, place
     yield from (("warning", "the gate was loosened", each, NOWHERE) for each in result.loosened)
+
+
+def _places(case: CaseResult, check: Check) -> list[Place]:
+    """Finds a line for each cause, or else the culprit's. GitHub shows only the diff, so edited lines go first."""
+    if case.cause and check.verdict == "fail":
+        firsts = (next((each for each in part.edits if each.line), None) for part in case.cause.parts or [case.cause])
+        if places := [(edit.file, edit.line) for edit in firsts if edit]:
+            return list(places)
+    culprit = case.culprit if explanation.explains(case, check) else None
+    site = culprit and (culprit.called_from or culprit)
+    return [(site.file, site.line)] if site and site.line else []
 
 
 def _escaped(text: str) -> str:

@@ -10,7 +10,7 @@ from perfgate.config.case import Case
 from perfgate.environments.choose import Wanted
 from perfgate.errors import PerfgateError
 from perfgate.git.line import Commit
-from perfgate.git.trees import LINK, SUBMODULE
+from perfgate.git.trees import EXECUTABLE, LINK, SUBMODULE
 from perfgate.kinds import kind_of
 from perfgate.kinds.dependencies import SHARED_LIBRARIES, as_globs
 from perfgate.kinds.recipe import recipe
@@ -25,7 +25,6 @@ from perfgate.run.side import Side
 from perfgate.workspace.hashes import source_paths, text_digest
 
 EVERYTHING = "*"
-EXECUTABLE = "100755"
 
 
 class Checkouts:

@@ -14,7 +14,7 @@ from perfgate.config.loosened import counterpart_name
 from perfgate.config.places import project_folder
 from perfgate.environments.pin_files import may_move_a_pin
 from perfgate.errors import PerfgateError
-from perfgate.git.trees import Tree
+from perfgate.git.trees import CommitTree, Tree
 from perfgate.kinds import kind_of
 from perfgate.kinds.recipe import recipe
 from perfgate.kinds.sides import requirements_in
@@ -31,8 +31,11 @@ PROSE = re.compile(r"(?i).*\.(md|rst|adoc)|(.*/)?(readme|license|changelog|notic
 class Reference:
     """Another commit, seen from the head's config. Answers are cached, as a benchmark may have thousands of cases."""
 
-    def __init__(self, project: Project, commit: str, config_path: str | None = None) -> None:
-        self.project, self.commit, self.tree = project, commit, project.at(commit)
+    def __init__(
+        self, project: Project, commit: str, config_path: str | None = None, tree: CommitTree | None = None
+    ) -> None:
+        """A `tree` stands in for the commit's own files."""
+        self.project, self.commit, self.tree = project, commit, tree or project.at(commit)
         self.config: Config | None = None
         self.config_fault: str | None = None
         self.unreadable_requirements: dict[str, str] = {}  # By benchmark: the file.

@@ -77,6 +77,7 @@ class Profile:
     defects: list[str] = field(default_factory=list)
     by: Grouping = "shape"
     between_runs_us: float | None = None  # The median time from the end of a run to the start of the next.
+    sample_us: float = 0.0  # What one sample adds to a run's time, if Python's lines were sampled.
     log: Calls | None = None  # What the groups are sums of. Stored baselines keep none.
     places: Sequence[Place] = ()  # One for each label of the log, once they have been looked up.
     origin_by_name: Callable[[str], Origin] = origin_in_name  # For nodes whose origin is not in the trace.

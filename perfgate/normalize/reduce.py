@@ -1,5 +1,6 @@
 """`Trace` to `Profile`."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -46,10 +47,9 @@ def ungrouped(trace: Trace, warmup: int | LastRuns | None = None) -> Profile:
     # The pause after a warm-up run may hold the program's own setup.
     pauses = pauses_between(runs)[kept[:-1] & kept[1:]]
     between_us = median_of(pauses / 1000) if len(pauses) else None
-    run_us = wall_us - waits_us
-    return Profile(
-        trace.source, run_us, {}, count, True, trace.warnings, trace.defects, between_runs_us=between_us, log=log
-    )
+    run_us, sample_us = (wall_us - waits_us) / trace.calls_in_a_run, trace.sample_ns / 1000 / trace.calls_in_a_run
+    found = Profile(trace.source, run_us, {}, count, True, trace.warnings, trace.defects, between_runs_us=between_us)
+    return replace(found, log=log, sample_us=sample_us)
 
 
 def _kept_runs(count: int, warmup: int | LastRuns | None) -> NDArray[np.bool_]:
@@ -76,7 +76,11 @@ def _calls(trace: Trace, runs: Intervals, kept: NDArray[np.bool_], waits_us: Flo
     if waits_us.any():
         ops, wall_us = is_op[counted], runs.duration[kept] / 1000
         own_us[ops] = without_waits(own_us[ops], node_of[counted][ops], run_of[ops], waits_us, wall_us)
-    counts = np.where(np.isin(counted, trace.parts), 0.0, 1.0) if trace.parts else None
+    counts = None
+    if trace.counts or trace.calls_in_a_run > 1:
+        counts = np.ones(len(node_of))
+        counts[list(trace.counts)] = list(trace.counts.values())
+        counts, own_us = counts[counted] / trace.calls_in_a_run, own_us / trace.calls_in_a_run
     labels = list(trace.nodes.labels)
     return Calls(forms, labels, form_of, label_of, node_of, counted, run_of, own_us, counts, trace.pool)
 

@@ -61,20 +61,22 @@ class Source:
 
     def places_of(self, origins: Sequence[Origin]) -> list[Place]:
         """Finds each origin's innermost frame in the repository. It has no line if that line has changed since."""
+        return [path[0] for path in self.paths_of(origins)]
+
+    def paths_of(self, origins: Sequence[Origin]) -> list[tuple[Place, ...]]:
+        """Gives each origin's place, followed by those of its callers in the repository."""
         found = {frame: self._find(frame) for origin in origins for frame in origin.frames}
         lines = _lines_now({frame: each for frame, each in found.items() if each})
 
-        def place_of(origin: Origin) -> Place:
+        def path_of(origin: Origin) -> tuple[Place, ...]:
             stack = [(frame, each) for frame in reversed(origin.frames) if (each := found[frame])]
             roots = {each.root for _, each in stack if each.lines}
-            own = (
-                Place(origin.module, each.file, lines[frame])
-                for frame, each in stack
-                if each.root in roots or not roots
+            own = ((frame, each) for frame, each in stack if each.root in roots or not roots)
+            return tuple(Place(origin.module, each.file, lines[frame]) for frame, each in own) or (
+                Place(origin.module),
             )
-            return next(own, Place(origin.module))
 
-        return list(map(cache(place_of), origins))
+        return list(map(cache(path_of), origins))
 
     def _find_frame(self, frame: Frame) -> "_Found | None":
         path = frame.path.replace("\\", "/")

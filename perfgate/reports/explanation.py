@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from perfgate.measures import ABOUT_RUN_TIME
+from perfgate.reports import cause
 from perfgate.reports.wording import line_name, module_name, op_name, shape_text
 from perfgate.result import WITHIN_NOISE, CaseResult, Check, Culprit, OpChange
 from perfgate.text import one_line, shortened
@@ -33,13 +34,29 @@ class Row:
 
 def lead(case: CaseResult, code: Markup = str) -> str | None:
     """Returns a sentence on the culprit, or on why there is none. `code` marks up all user text in it."""
-    return sentence_about(case.culprit, code) if case.culprit else case.no_culprit
+    if (culprit := case.culprit) is None:
+        return None if case.cause else case.no_culprit
+    if not case.cause or culprit.check:
+        return sentence_about(culprit, code)
+    caller = f", called from {code(line_name(site.file, site.line))}" if (site := culprit.called_from) else ""
+    return f"The time goes to {subject_of(culprit, code)}{caller}.{_callee(culprit, code)}"
+
+
+def summary(case: CaseResult, check: Check) -> str:
+    """Returns a check's message, after what is known of its cause."""
+    said = [cause.in_one_line(case.cause)] if case.cause and check.verdict == "fail" else []
+    said += filter(None, [lead(case)]) if check.verdict != "pass" and explains(case, check) else []
+    return " ".join([*said, f"{check.name}: {check.message}"]) if said else check.message
+
+
+def _callee(culprit: Culprit, code: Markup) -> str:
+    return f" Most of that line's time is in {code(op_name(culprit.callee))}." if culprit.callee else ""
 
 
 def sentence_about(culprit: Culprit, code: Markup = str, verb: str = "adds") -> str:
     subject, has_a_place = subject_of(culprit, code), culprit.file or culprit.module is not None
     part = f", {culprit.part:.0%} of the change" if culprit.part is not None and 0 < culprit.part <= 1 else ""
-    amount = f"{verb} {time(culprit.added_us)}{part}"
+    amount = f"{verb} {time(culprit.added_us)} of profiled time{part}"
     if culprit.check:
         at = f" at {subject}" if has_a_place else ""
         said = [
@@ -52,7 +69,11 @@ def sentence_about(culprit: Culprit, code: Markup = str, verb: str = "adds") -> 
         said.append(f"Look at the {'node' if len(culprit.nodes) == 1 else 'nodes'} {names}.")
     if culprit.is_opaque:
         said.append("It is opaque: it runs many ops, and the profile cannot tell which of them changed.")
-    return " ".join([*said, "This change edits that line."] if culprit.is_edited else said)
+    if culprit.is_edited:
+        said.append("This change edits that line.")
+    elif site := culprit.called_from:
+        said.append(f"It is called from {code(line_name(site.file, site.line))}, which this change edits.")
+    return " ".join(said) + _callee(culprit, code)
 
 
 def subject_of(culprit: Culprit, code: Markup = str) -> str:

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 from junit_xml import TestCase, TestSuite
 
 from perfgate.reports import explanation, terminal, wording
-from perfgate.result import CaseResult, Check, Result, Verdict
+from perfgate.result import CaseResult, Result, Verdict
 from perfgate.text import lines, one_line
 
 
@@ -34,18 +34,14 @@ def _suite(result: Result, case: CaseResult) -> ElementTree.Element:
     details = "" if passed else terminal.as_text(terminal.case_parts(result, case, False, set()), None).strip()
     details = "\n".join([details, *case.warnings]).strip()
     tests = [
-        _test(case.name, check.name, check.verdict, _message(case, check), details, result) for check in case.checks
+        _test(case.name, check.name, check.verdict, explanation.summary(case, check), details, result)
+        for check in case.checks
     ]
     if case.error:
         tests.append(_test(case.name, "run", "error", case.error, details, result))
     properties = {"mode": case.mode, "base": result.base_commit or "none"}
     suite = TestSuite(one_line(case.name), tests, properties=properties, file=one_line(result.config or "") or None)
     return _corrected(suite, case.seconds)
-
-
-def _message(case: CaseResult, check: Check) -> str:
-    is_explained = check.verdict != "pass" and explanation.explains(case, check)
-    return f"{explanation.lead(case)} {check.name}: {check.message}" if is_explained else check.message
 
 
 def _test(case: str, check: str, verdict: Verdict, message: str, details: str, result: Result) -> TestCase:

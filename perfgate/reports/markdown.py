@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from perfgate.normalize.findings import agreement, described
-from perfgate.reports import explanation, suites, sweeps, wording
+from perfgate.reports import cause, explanation, suites, sweeps, wording
 from perfgate.result import CaseResult, Result, Verdict
 from perfgate.text import lines, one_line, shortened
 from perfgate.units import plural, time
@@ -122,7 +122,10 @@ def _cause(case: CaseResult) -> list[str]:
     if case.verdict == "pass":
         return []
     lead, quote = explanation.lead(case, code), explanation.quote(case)
-    return [lead if case.culprit and lead else text(lead or ""), fenced(quote) if quote else ""]
+    parts = list[str]()
+    for sentence, quoted in cause.statements(case):
+        parts += [text(sentence), fenced("\n".join(quoted)) if quoted else ""]
+    return [*parts, lead if case.culprit and lead else text(lead or ""), fenced(quote) if quote else ""]
 
 
 def _intended(result: Result, command: str) -> str:

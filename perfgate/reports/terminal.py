@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from perfgate.errors import first_line
 from perfgate.normalize.findings import agreement
-from perfgate.reports import explanation, suites, sweeps, wording
+from perfgate.reports import cause, explanation, suites, sweeps, wording
 from perfgate.result import CaseResult, Result, Verdict
 from perfgate.text import for_log, lines, one_line
 from perfgate.units import time
@@ -181,8 +181,11 @@ def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) 
     if case.verdict == "accepted":
         yield _indented(f"Approved: {case.approval_reason}", STYLES["accepted"])
     is_explained = explain or case.verdict != "pass"
+    for sentence, quoted in cause.statements(case):
+        yield _indented(f"\n{sentence}", "bold" if case.cause else "")
+        yield from (_indented(f"    {line}", "cyan") for line in quoted)
     if is_explained and (lead := explanation.lead(case)):
-        yield _indented(f"\n{lead}", "bold" if case.culprit else "")
+        yield _indented(f"\n{lead}", "bold" if case.culprit and not case.cause else "")
         yield from (_indented(f"    {line}", "cyan") for line in filter(None, [explanation.quote(case)]))
         yield from [BLANK_LINE] if wording.notable_checks(case) else []
     for check in wording.notable_checks(case):

@@ -9,9 +9,12 @@ from perfgate.options import RunOptions
 from perfgate.run.forks import ForkServer
 from perfgate.run.pair import Pair, Replies, Runs
 from perfgate.run.sampler import Samples, Subject
+from perfgate.run.schedule import Plan
 from perfgate.run.side import Side
 from perfgate.runtimes.graph import Graph
 from perfgate.system.scratch import Scratch
+
+MAX_PROFILED_RUNS = 100
 
 
 class Driver(ABC):
@@ -45,6 +48,10 @@ class Driver(ABC):
     def begin_profile(self, pair: Pair) -> bool:
         """Starts the profiler. Gives false if it has been recording since the load."""
         return False
+
+    def profile_plan(self, run_us: float, seconds: float) -> Plan:
+        """Plans a profile that lasts about `seconds` if every op is recorded."""
+        return Plan.fit(run_us, seconds, max_runs=MAX_PROFILED_RUNS)
 
     def check_first_pair(self, pair: Pair, subject: Subject) -> None:
         """Raises SideError if the timed runs show that the sides cannot be compared."""

@@ -162,7 +162,7 @@ class _Visit:
             samples[role] = replace(sample, settings=statuses[role]["settings"], phases=phases)
         is_wanted = profiling is Profiling.TIMES or (profiling is Profiling.COUNTS and subject.needs_counts)
         if is_wanted and not is_single_use and all(each["can_profile"] for each in entries.values()):
-            samples = self._with_profiles(subject, samples, pace.run_us / pace.loops)
+            samples = self._with_profiles(subject, samples, pace.run_us)
         return self._leave(subject, samples, statuses)
 
     def _warm_up(self, subject: Subject, entries: Replies) -> tuple[Pace, list[dict[Role, Runs]]]:
@@ -193,14 +193,11 @@ class _Visit:
     def _set_loops(self, loops: int) -> None:
         self._pair.ask_untimed("set_loops", {role: {"loops": loops} for role in self._pair.sides})
 
-    def _with_profiles(self, subject: Subject, samples: Samples, call_us: float) -> Samples:
-        pair, plan, trial_runs = self._pair, ONE_RUN, int(call_us < VERY_SLOW_RUN_US)
-        self._set_loops(1)
+    def _with_profiles(self, subject: Subject, samples: Samples, run_us: float) -> Samples:
+        pair, seconds = self._pair, workers.PROFILING_S[Profiling.TIMES]
         self._driver.begin_profile(pair)
-        if trial_runs:  # Small calls take many times as long under the profiler.
-            run_us, seconds = slowest_us(pair.run_untimed(trial_runs)), workers.PROFILING_S[Profiling.TIMES]
-            plan = Plan.fit(max(run_us, LOOP_US), seconds, max_runs=workers.MAX_PROFILED_RUNS)
-        made = ProfiledRuns(pair.rounds(plan), plan.which_are_dropped, trial_runs)
+        plan = self._driver.profile_plan(max(run_us, 1), seconds) if run_us < VERY_SLOW_RUN_US else ONE_RUN
+        made = ProfiledRuns(pair.rounds(plan), plan.which_are_dropped)
         traces = {role: Path(reply["path"]) for role, reply in pair.ask_all("end_profile").items()}
         for role, trace in traces.items():
             self._sampler.keep(trace, subject, role)

@@ -29,7 +29,6 @@ from perfgate.traces.trace import EventCapError
 TIMING_S = 0.04  # For each side of a pair, at the least.
 PROFILING_S = {Profiling.COUNTS: 0.01, Profiling.TIMES: 0.03}
 COARSE_CLOCK_S = 0.5  # For `cpu_time`, where its clock ticks about every 10 ms.
-MAX_PROFILED_RUNS = 100
 MIN_RUN_US = 10  # Reading the clocks takes about this long, so no plan may count on quicker runs.
 
 
@@ -212,7 +211,7 @@ class _Visit:
         run_us, warm_up_runs = self._warm_up(subject, briefly=is_capped)
         if not self._driver.begin_profile(self._pair) and is_capped:
             return ProfiledRuns(dict.fromkeys(subject.sides, Runs.one_unknown()), [False])
-        plan = Plan.fit(run_us, PROFILING_S[need], max_runs=MAX_PROFILED_RUNS)
+        plan = self._driver.profile_plan(run_us, PROFILING_S[need])
         is_brief = run_us >= (SLOW_RUN_US if need is Profiling.COUNTS else VERY_SLOW_RUN_US)
         if is_capped or (is_brief and not has_random_ops(self._driver.origins(subject.head).graph)):
             plan = Plan(0, 1, 1)

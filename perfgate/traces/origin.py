@@ -23,6 +23,7 @@ class Origin(NamedTuple):
 
     module: str | None = None  # Such as "blocks.0.attn". The top module's path is empty.
     frames: tuple[Frame, ...] = ()  # Innermost last.
+    callee: str | None = None  # The library's or native function that the last frame was in.
 
 
 NOWHERE = Origin()

@@ -2,53 +2,21 @@
 
 import io
 import re
+from collections import Counter
 from typing import BinaryIO
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from perfgate.errors import PerfgateError
 from perfgate.traces import onnxruntime, pytorch
-from perfgate.traces.origin import NOWHERE, Frame, Origin, origin_in_name
-from perfgate.traces.trace import Node, Trace, extend
+from perfgate.traces.origin import NOWHERE, Origin, origin_in_name
+from perfgate.traces.python_file import File
+from perfgate.traces.python_samples import OpClock, times_by_run
+from perfgate.traces.trace import Node, Trace
 
 OPENING = re.compile(rb'\s*\{\s*"perfgatePythonTrace"\s*:\s*1\b')
 FUNCTIONS_THREAD = 0
-
-
-class _Event(msgspec.Struct):
-    cat: str
-    name: str
-    ts: float
-    dur: float
-    args: dict[str, str]
-
-
-class _Session(msgspec.Struct, rename="camel"):
-    name: str
-    start_ns: int
-    profile: str
-
-
-class _Position(msgspec.Struct):
-    function: tuple[str, str] | None  # Its name and its place, as its events give them.
-    file: str | None
-    line: int
-    module: str | None
-
-    @property
-    def origin(self) -> Origin:
-        return Origin(self.module, (Frame(self.file, self.line),) if self.file else ())
-
-
-class _File(msgspec.Struct, rename="camel"):
-    start_ns: int
-    trace_events: list[_Event]
-    pytorch: str | None
-    sessions: list[_Session]
-    positions: list[_Position] = []
-    marks: list[tuple[int, int]] = []  # When the run moved to a position, and that position's number.
+Integers = NDArray[np.int64]
 
 
 def recognises(head: bytes) -> bool:
@@ -56,62 +24,56 @@ def recognises(head: bytes) -> bool:
 
 
 def read(stream: BinaryIO) -> list[Trace]:
-    try:
-        file = msgspec.json.decode(stream.read(), type=_File)
-    except msgspec.DecodeError as error:
-        raise PerfgateError(f"the trace is damaged or cut off ({error}). Record it again") from error
-    if not all(0 <= number < len(file.positions) for _, number in file.marks):
-        raise PerfgateError("the trace is damaged: it refers to a line that it does not list. Record it again")
-    merger = _Merger([event for event in file.trace_events if event.cat == "run"], file.positions, file.marks)
+    file = File.decode(stream.read())
+    merger = _Merger(file)
     if file.pytorch and '"cpu_op"' in file.pytorch:
         merger.add_pytorch(pytorch.read(io.BytesIO(file.pytorch.encode()))[0])
     for session in (each for each in file.sessions if '"model_run"' in each.profile):
         inner = onnxruntime.read(io.BytesIO(session.profile.encode()))[0]
         merger.add_session(inner, session.name, session.start_ns - file.start_ns)
-    merger.add_functions([event for event in file.trace_events if event.cat == "function"])
+    merger.add_runs()
     return [merger.trace]
 
 
 class _Merger:
     """Merges several profilers' events. Each gets its own threads, so that unequal clocks cannot nest them wrongly."""
 
-    def __init__(self, runs: list[_Event], positions: list[_Position], marks: list[tuple[int, int]]) -> None:
-        self.trace = Trace("python")
-        self._positions, self._origins = positions, [*(each.origin for each in positions), NOWHERE]
-        self._mark_ns, self._marked = np.array(marks, np.int64).reshape(-1, 2).T
+    def __init__(self, file: File) -> None:
+        self.trace = Trace("python", sample_ns=file.interval_ns, calls_in_a_run=file.calls_in_a_run)
+        self._file, self._origins = file, [each.origin._replace(callee=None) for each in file.positions]
         self._threads: dict[object, int] = {None: FUNCTIONS_THREAD}
         self._covered: list[tuple[int, int]] = []
-        for run in runs:
-            self.trace.runs.add(FUNCTIONS_THREAD, round(run.ts * 1000), round(run.dur * 1000))
-        self._run_starts = np.array(self.trace.runs.start_ns)
+        runs = [(round(each.ts * 1000), round(each.dur * 1000)) for each in file.trace_events if each.cat == "run"]
+        self._run_starts, self._run_durations = np.array(runs, np.int64).reshape(-1, 2).T
 
     def add_pytorch(self, inner: Trace) -> None:
         """Adds PyTorch's events, shifted so that each of its steps is centred on a run."""
-        steps, nodes = np.array(inner.runs.start_ns), list(inner.nodes)
-        count = min(len(steps), len(self._run_starts))
-        margins = (np.array(inner.runs.duration_ns[:count]) - self.trace.runs.duration_ns[:count]) // 2
+        steps, nodes, events = np.array(inner.runs.start_ns), list(inner.nodes), inner.events
+        count, own_starts = min(len(steps), len(self._run_starts)), np.array(events.start_ns)
+        margins = (np.array(inner.runs.duration_ns[:count]) - self._run_durations[:count]) // 2
         shifts = self._run_starts[:count] - margins - steps[:count]
-        step_of = np.clip(np.searchsorted(steps[:count], inner.events.start_ns, "right") - 1, 0, None)
+        step_of = np.clip(np.searchsorted(steps[:count], own_starts, "right") - 1, 0, None)
         for step in range(count):  # The two clocks differ a little, and no op may fall out of its run.
-            if len(own := np.array(inner.events.start_ns)[step_of == step]):
-                latest = self._run_starts[step] + self.trace.runs.duration_ns[step] - own.max()
+            if len(own := own_starts[step_of == step]):
+                latest = self._run_starts[step] + self._run_durations[step] - own.max()
                 shifts[step] = max(min(shifts[step], latest), self._run_starts[step] - own.min())
                 to_last_op = int(own.max() + shifts[step] - self._run_starts[step])
-                self.trace.runs.duration_ns[step] = max(self.trace.runs.duration_ns[step], to_last_op)
-        events = inner.events
-        starts, durations = np.array(events.start_ns) + shifts[step_of], np.array(events.duration_ns)
-        # The middle of the outermost op is farthest from the lines before and after, should the clocks disagree.
-        origins = self._origins_at((starts + durations // 2)[_outermost(np.array(events.thread), starts, durations)])
-        for number, thread, start, duration, origin in zip(
-            inner.event_node, events.thread, starts.tolist(), events.duration_ns, origins, strict=True
+                self._run_durations[step] = max(self._run_durations[step], to_last_op)
+        starts, durations = own_starts + shifts[step_of], np.array(events.duration_ns)
+        outer, outer_of = np.unique(_outermost(np.array(events.thread), starts, durations), return_inverse=True)
+        origins = self._origins_of(
+            [nodes[inner.event_node[each]].op for each in outer], starts[outer], durations[outer]
+        )
+        for number, thread, start, duration, holder in zip(
+            inner.event_node, events.thread, starts.tolist(), events.duration_ns, outer_of.tolist(), strict=True
         ):
-            self._add(nodes[number]._replace(origin=origin), ("pytorch", thread), start, duration)
+            self._add(nodes[number]._replace(origin=origins[holder]), ("pytorch", thread), start, duration)
         self.trace.defects += inner.defects
 
     def add_session(self, inner: Trace, name: str, shift_ns: int) -> None:
         """Adds an ONNX Runtime session's events, with modules from their names and the line that called it."""
         nodes, runs, events = list(inner.nodes), inner.runs, inner.events
-        callers = self._origins_at(np.array(runs.start_ns) + np.array(runs.duration_ns) // 2 + shift_ns)
+        callers = self._origins_of([name] * len(runs), np.array(runs.start_ns) + shift_ns, np.array(runs.duration_ns))
         for thread, start, duration, origin in zip(runs.thread, runs.start_ns, runs.duration_ns, callers, strict=True):
             call = Node("op", "InferenceSession.run", "python", name, name, origin)
             self._add(call, (id(inner), name, thread), start + shift_ns, duration)
@@ -130,9 +92,66 @@ class _Merger:
             )
         self.trace.defects += inner.defects
 
-    def _origins_at(self, times: NDArray[np.int64]) -> list[Origin]:
-        numbers = np.append(self._marked, -1)[np.searchsorted(self._mark_ns, times, "right") - 1]
-        return [self._origins[number] for number in numbers.tolist()]
+    def add_runs(self) -> None:
+        """Adds the runs that count, each with its functions' calls and the time of their lines outside the ops."""
+        file, first = self._file, int(bool(self._file.interval_ns))  # The traced run's own times are distorted.
+        starts, durations = self._run_starts[first:], self._run_durations[first:]
+        nodes = [each.function and _function(*each.function, each.origin) for each in file.positions]
+        times = times_by_run(file, starts, durations, OpClock(self._covered))
+        for start, duration, by_position, calls in zip(
+            starts.tolist(), durations.tolist(), times, self._calls(starts), strict=True
+        ):
+            self.trace.runs.add(FUNCTIONS_THREAD, start, duration)
+            spent = [(node, int(took_ns), 0) for number, took_ns in by_position.items() if (node := nodes[number])]
+            for node, took_ns, count in (*((node, 0, count) for node, count in calls.items()), *spent):
+                self.trace.counts[len(self.trace.events)] = count
+                self.trace.add(node, FUNCTIONS_THREAD, start, took_ns)
+                start += took_ns
+
+    def _calls(self, starts: Integers) -> list[dict[Node, int]]:
+        """Counts each function's calls in each run. The traced run stands for all that were sampled."""
+        file = self._file
+        if file.interval_ns:
+            counted = ((file.positions[number], count) for number, count in file.calls)
+            return [{_function(*at.function, at.origin): count for at, count in counted if at.function}] * len(starts)
+        found: list[dict[Node, int]] = [Counter() for _ in starts]
+        for event in (each for each in file.trace_events if each.cat == "function" and found):
+            run = max(0, int(np.searchsorted(starts, round(event.ts * 1000), "right")) - 1)
+            found[run][_function(event.name, event.args.get("place", ""), NOWHERE)] += 1
+        return found
+
+    def _origins_of(self, ops: list[str], starts: Integers, durations: Integers) -> list[Origin]:
+        """Finds the line that called each op. In a sampled run, that is the line of its twin in the traced run."""
+        file = self._file
+        # An op's middle is farthest from the lines before and after, should the clocks disagree.
+        marks = file.marks or [(each.start_ns, each.position) for each in file.steps if each.duration_ns]
+        found = self._origins_at(marks, starts + durations // 2)
+        if not file.interval_ns:
+            return found
+        # A sample that falls due inside an op is taken as the op returns.
+        due = np.array([each.due_ns for each in file.samples], np.int64)
+        was_sampled = np.searchsorted(due, starts + durations) > np.searchsorted(due, starts)
+        sampled = self._origins_at([(each.due_ns, each.position) for each in file.samples], starts + durations)
+        run_of, order = np.searchsorted(self._run_starts, starts, "right") - 1, np.argsort(starts, kind="stable")
+        traced = order[run_of[order] == 0].tolist() if marks else []
+        by_op: dict[str, set[Origin]] = {}
+        for each in traced:
+            by_op.setdefault(ops[each], set()).add(found[each])
+        run, twins = 0, iter(traced)
+        for each in order[run_of[order] > 0].tolist():
+            if run_of[each] != run:
+                run, twins = run_of[each], iter(traced)
+            if (twin := next(twins, None)) is not None and ops[twin] == ops[each]:
+                found[each] = found[twin]
+                continue
+            twins, known = iter(()), by_op.get(ops[each], set())  # This run has taken another path.
+            found[each] = next(iter(known)) if len(known) == 1 else sampled[each] if was_sampled[each] else NOWHERE
+        return found
+
+    def _origins_at(self, marks: list[tuple[int, int]], times: Integers) -> list[Origin]:
+        """Gives the origin of the latest mark before each time."""
+        origins = [*(self._origins[number] for _, number in marks), NOWHERE]
+        return [origins[each] for each in (np.searchsorted([when for when, _ in marks], times, "right") - 1).tolist()]
 
     def _add(self, node: Node, thread: object, start_ns: int, duration_ns: int) -> None:
         if len(self._run_starts) and start_ns >= self._run_starts[0]:  # Earlier ones are of the warm-up.
@@ -140,56 +159,12 @@ class _Merger:
             if node.kind == "op":
                 self._covered.append((start_ns, start_ns + duration_ns))
 
-    def add_functions(self, calls: list[_Event]) -> None:
-        """Adds Python calls on a clock that stops while an op runs, so that they keep only the time outside ops."""
-        if not calls:
-            return
-        starts = np.array([round(call.ts * 1000) for call in calls])
-        spans = self._without_ops(starts, starts + [round(call.dur * 1000) for call in calls])
-        for call, origin, *span in zip(calls, self._origins_at(starts), *(e.tolist() for e in spans), strict=True):
-            self.trace.add(
-                Node("op", call.name, "python", "", call.args.get("place", ""), origin), FUNCTIONS_THREAD, *span
-            )
-        self._add_segments()
 
-    def _add_segments(self) -> None:
-        """Adds each stay on a line, which takes its time out of the function's own event. There may be very many."""
-        starts, durations = self._without_ops(self._mark_ns[:-1], self._mark_ns[1:])
-        numbers, nodes, trace = self._marked[:-1], np.full(len(self._positions), -1), self.trace
-        for number in dict.fromkeys(numbers[durations != 0].tolist()):
-            if function := self._positions[number].function:
-                node = Node("op", function[0], "python", "", function[1], self._origins[number])
-                nodes[number] = trace.nodes.number(node)
-        kept = np.flatnonzero((durations != 0) & (nodes[numbers] >= 0))
-        trace.parts += range(len(trace.events), len(trace.events) + len(kept))
-        extend(trace.event_node, nodes[numbers[kept]].tolist())
-        extend(trace.events.thread, [FUNCTIONS_THREAD] * len(kept))
-        extend(trace.events.start_ns, starts[kept].tolist())
-        extend(trace.events.duration_ns, durations[kept].tolist())
-
-    def _without_ops(self, starts: NDArray[np.int64], ends: NDArray[np.int64]) -> tuple[NDArray[np.int64], ...]:
-        """Returns the intervals' starts and durations, with the time spent in ops taken out."""
-        began = self._run_starts[np.searchsorted(self._run_starts, starts, "right") - 1]
-        starts, ends = (times - self._in_ops_before(times) + self._in_ops_before(began) for times in (starts, ends))
-        return starts, ends - starts
-
-    def _in_ops_before(self, times: NDArray[np.int64]) -> NDArray[np.int64]:
-        if not self._covered:
-            return np.zeros_like(times)
-        starts, ends = np.array(sorted(self._covered)).T
-        ends = np.maximum.accumulate(ends)
-        starts[1:] = np.maximum(starts[1:], ends[:-1])
-        lengths = ends - starts
-        latest = np.maximum(np.searchsorted(starts, times, "right") - 1, 0)
-        found: NDArray[np.int64] = (np.cumsum(lengths) - lengths)[latest] + np.clip(
-            times - starts[latest], 0, lengths[latest]
-        )
-        return found
+def _function(name: str, place: str, origin: Origin) -> Node:
+    return Node("op", name, "python", "", place, origin)
 
 
-def _outermost(
-    threads: NDArray[np.int64], starts: NDArray[np.int64], durations: NDArray[np.int64]
-) -> NDArray[np.int64]:
+def _outermost(threads: Integers, starts: Integers, durations: Integers) -> Integers:
     """Finds, for each event, the outermost event that holds it on its thread."""
     found, outer = np.arange(len(starts)), -1
     thread_of, ends = threads.tolist(), (starts + durations).tolist()

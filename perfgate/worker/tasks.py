@@ -60,7 +60,7 @@ class Tasks:
     def snapshot(self) -> Snapshot:
         threads, self._ended = self._ended, {}
         for thread in self._own_threads:  # This brings the counters of one that is running up to date.
-            _clock_ns(thread, is_thread=True)
+            clock_ns(thread, is_thread=True)
         for thread, counters in self._counters.items():
             with suppress(OSError):
                 threads[thread] = _read(counters)
@@ -147,12 +147,13 @@ def _descendant_ns(pid: int) -> int:
     """Reads a process's processor time, with that of the children which it has waited for."""
     with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:  # noqa: PTH123
         ticks = list(map(int, file.read().rpartition(b")")[2].split()[11:15]))
-        return (_clock_ns(pid, is_thread=False) or sum(ticks[:2]) * NS_A_TICK) + sum(ticks[2:]) * NS_A_TICK
+        return (clock_ns(pid, is_thread=False) or sum(ticks[:2]) * NS_A_TICK) + sum(ticks[2:]) * NS_A_TICK
     return 0
 
 
-def _clock_ns(task: int, is_thread: bool) -> int:
+def clock_ns(task: int, is_thread: bool) -> int:
     """Reads a task's processor time. Linux derives its clock's id from its own, as in clock_getcpuclockid(3)."""
-    with suppress(OSError):
-        return time.clock_gettime_ns(~task << 3 | (6 if is_thread else 2))
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return time.clock_gettime_ns(~task << 3 | (6 if is_thread else 2))
     return 0

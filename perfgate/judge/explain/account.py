@@ -9,12 +9,12 @@ from perfgate.judge.decision import Judged
 from perfgate.judge.evidence import Series
 from perfgate.judge.explain.aligned import Profiles, align
 from perfgate.judge.explain.attribution import attribute
-from perfgate.judge.explain.blame import Blame, blame_budget, blame_slowdown
+from perfgate.judge.explain.blame import LOST_IN_NOISE, Blame, blame_budget, blame_slowdown
 from perfgate.judge.explain.ledger import Ledger
 from perfgate.judge.explain.places import where
 from perfgate.measures import ABOUT_RUN_TIME
 from perfgate.normalize.source import Where
-from perfgate.result import Latency, OpChange, Profiled
+from perfgate.result import WITHIN_NOISE, Latency, OpChange, Profiled
 
 
 @dataclass
@@ -50,7 +50,9 @@ class Account:
                 return found
         is_over = any(rule.subject in ABOUT_RUN_TIME and rule.limit == "max_regression" for rule, _ in over)
         if latency.base_us is not None and (is_over or (latency.low or 0) > 0):
-            return blame_slowdown(ledger, profiled_us, latency.head_us - latency.base_us)
+            found = blame_slowdown(ledger, profiled_us, latency.head_us - latency.base_us)
+            rows = [row for row in self.ops()[0] if row.op == found.culprit.op] if found.culprit else []
+            return LOST_IN_NOISE if rows and all(row.cause == WITHIN_NOISE for row in rows) else found
         return Blame()
 
     @cached_property
@@ -63,13 +65,4 @@ class Account:
         if not (self.base and latency and all(side.profiles and side.profiles[0].groups for side in (now, was))):
             return None
         job_noise = None if self.base.live else (latency.change or 0) - (latency.low or 0)
-        return Ledger(now, was, job_noise and job_noise / (1 + (latency.change or 0)), _overhead_us(now, was, latency))
-
-
-def _overhead_us(head: Profiles, base: Profiles, latency: Latency) -> float:
-    """Estimates what the profiler adds to each new call. Only the Python profiler adds it inside the calls."""
-    now, was = (side.profiles[0].calls(*side.profiles[0].groups) for side in (head, base))
-    if head.profiles[0].source != "python" or now <= was or latency.base_us is None:
-        return 0.0
-    inflation_us = head.run_us() - base.run_us() - (latency.head_us - latency.base_us)
-    return max(0.0, min(inflation_us / (now - was), (head.run_us() - latency.head_us) / now))
+        return Ledger(now, was, job_noise and job_noise / (1 + (latency.change or 0)))

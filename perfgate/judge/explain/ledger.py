@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -16,9 +17,11 @@ from perfgate.stats.student import t_quantile
 RUNS_TAIL, PROCESSES_TAIL = 0.005, 0.05
 MIN_UNCERTAINTY = 0.02  # An op's time differs by about this much between processes, however many runs each makes.
 UNCERTAINTY_OF_ONE_PROCESS = 0.15
+SAMPLING_ERRORS = 2.6  # Standard errors, for the same tail as that of the runs.
 UNCERTAINTY_OF_CALLS = 0.25  # About the time of calls that came or went.
 
 Heading = TypeVar("Heading", bound=Hashable)
+Site = tuple[Place, Place | None]  # An entry's place and its caller.
 
 
 class Entry(NamedTuple):
@@ -27,6 +30,8 @@ class Entry(NamedTuple):
     key: Key
     place: Place  # With the head's line numbers.
     node: str  # Only where the place is not known.
+    caller: Place | None = None  # The innermost line of its callers that the change edits.
+    callee: str | None = None
 
 
 class Difference(NamedTuple):
@@ -60,29 +65,29 @@ class _Table(NamedTuple):
 class Ledger:
     """A table of both sides' times by op, shape and source location, which compares any set of its rows."""
 
-    def __init__(self, head: Profiles, base: Profiles, job_noise: float | None, overhead_us: float = 0.0) -> None:
-        """Builds the table. `job_noise` is how far two jobs may differ, for sides that did not run in pairs.
-
-        `overhead_us` is what the profiler adds to the time of a call.
-        """
-        self.head, self._job_noise, self._overhead_us = head, job_noise, overhead_us
-        now, was = ([side.source.places_of(p.origins()) for p in side.profiles] for side in (head, base))
-        files = ({place.file for places in side for place in places if place.file} for side in (was, now))
+    def __init__(self, head: Profiles, base: Profiles, job_noise: float | None) -> None:
+        """Builds the table. `job_noise` is how far two jobs may differ, for sides that did not run in pairs."""
+        self.head, self._job_noise = head, job_noise
+        paths = [[side.source.paths_of(p.origins()) for p in side.profiles] for side in (base, head)]
+        files = ({place.file for each in side for path in each for place in path if place.file} for side in paths)
         self.lines = LineMap(base.source, head.source, *files)
-        moved = {place: self.lines.at_the_head(place) for place in {place for places in was for place in places}}
-        was = [[moved[place] for place in places] for places in was]
+        at_the_head = cache(self.lines.at_the_head)
+        was = [[self._site_of(tuple(map(at_the_head, path))) for path in each] for each in paths[0]]
+        now = [list(map(self._site_of, each)) for each in paths[1]]
+        # The variance that each microsecond of a run has, where its place is known only from samples.
+        self._sample_us = [
+            side.profiles[0].sample_us / sum(len(p.run_us) for p in side.profiles) for side in (head, base)
+        ]
         numbers: dict[Entry, int] = {}
         rows = [
-            [
-                list(_rows_of(profile, own, numbers, side.by_run))
-                for profile, own in zip(side.profiles, places, strict=True)
-            ]
-            for side, places in ((head, now), (base, was))
+            [list(_rows_of(each, own, numbers, side.by_run)) for each, own in zip(side.profiles, sites, strict=True)]
+            for side, sites in ((head, now), (base, was))
         ]
         self.entries = list(numbers)
         self._now, self._was = (
             _table_of(side, own, len(numbers)) for side, own in zip((head, base), rows, strict=True)
         )
+        self._is_sampled = np.array([each.key.provider == "python" and not each.key.shape for each in self.entries])
         self._edges = np.cumsum([0, *(len(p.run_us) if head.by_run else 1 for p in head.profiles)])
         self._guesses: list[dict[int, float]] = []  # Base time that was shared among entries without knowing how.
         self._is_counted = np.ones(len(numbers), bool)  # Whether every run makes as many calls of its key.
@@ -90,6 +95,13 @@ class Ledger:
             totals = np.array([side.calls[same_key].sum() for side in (self._now, self._was)])
             self._is_counted[same_key] = np.allclose(totals, totals.round(), rtol=0, atol=1e-3)
             self._match_moved_calls(same_key)
+
+    def _site_of(self, path: tuple[Place, ...]) -> Site:
+        callers = (Place(None, each.file, each.line) for each in path[1:] if each[1:] != path[0][1:])
+        return path[0], next((each for each in callers if self.is_edited(each)), None)
+
+    def is_edited(self, place: Place) -> bool | None:
+        return self.lines.is_edited(place.file, place.line) if place.file and place.line else None
 
     def split(
         self, heading_of: Callable[[Entry], Heading], among: Iterable[int] | None = None
@@ -102,7 +114,10 @@ class Ledger:
     def difference(self, numbers: Sequence[int]) -> Difference:
         rows = list(numbers)
         now, was = self._now.times_us[rows], self._was.times_us[rows]
-        found = self._of_columns(now.sum(axis=0), was.sum(axis=0))
+        sampled = self._is_sampled[rows]
+        found = self._of_columns(
+            now.sum(axis=0), was.sum(axis=0), [float(each[sampled].sum(axis=0).mean()) for each in (now, was)]
+        )
         chosen = set(rows)
         # Of time that was shared by guessing, these entries may really have had all.
         guessed = (guess for guess in self._guesses if not chosen.isdisjoint(guess))
@@ -115,17 +130,18 @@ class Ledger:
         is_exact = bool(self._is_counted[rows].all())
         from_calls = gained - lost - UNCERTAINTY_OF_CALLS * (gained + lost) if is_exact else -math.inf
         found = found._replace(from_calls_us=gained - lost if is_exact else 0.0)
-        least = max(measured, min(from_calls, found.added_us))
-        return found._replace(least_us=least - max(0.0, float(more.sum())) * self._overhead_us)
+        return found._replace(least_us=max(measured, min(from_calls, found.added_us)))
 
     def calls_added(self, numbers: Sequence[int]) -> float:
         return float((self._now.calls - self._was.calls)[list(numbers)].sum())
 
     def outside_ops(self) -> Difference:
         ops = [number for number, entry in enumerate(self.entries) if entry.key.kind == "op"]
-        return self._of_columns(*(side.run_us - side.times_us[ops].sum(axis=0) for side in (self._now, self._was)))
+        now, was = (side.run_us - side.times_us[ops].sum(axis=0) for side in (self._now, self._was))
+        return self._of_columns(now, was, [float(now.mean()), float(was.mean())])
 
-    def _of_columns(self, now: Floats, was: Floats) -> Difference:
+    def _of_columns(self, now: Floats, was: Floats, sampled_us: list[float]) -> Difference:
+        """`sampled_us` is the part of each side's mean, the head's first, that may come from samples."""
         base_us, head_us = float(was.mean()), float(now.mean())
         if self._job_noise is not None:
             noise = max(self._job_noise, MIN_UNCERTAINTY) * abs(base_us)
@@ -134,6 +150,9 @@ class Ledger:
             alone = UNCERTAINTY_OF_ONE_PROCESS * max(base_us, head_us)
             processes = _margin_of_error(by_process, PROCESSES_TAIL) if len(by_process) > 1 else alone
             noise = math.hypot(max(_margin_of_error(now - was, RUNS_TAIL), processes), MIN_UNCERTAINTY * base_us)
+        by_side = zip(self._sample_us, sampled_us, (self._now, self._was), strict=True)
+        variance = sum(each * max(0.0, own * (1 - own / side.run_us.mean())) for each, own, side in by_side if each)
+        noise = math.hypot(noise, SAMPLING_ERRORS * math.sqrt(variance))
         return Difference(base_us, head_us, noise, head_us - base_us - noise)
 
     def _match_moved_calls(self, rows: list[int]) -> None:
@@ -185,7 +204,7 @@ def _margin_of_error(differences: Floats, tail: float) -> float:
 
 
 def _rows_of(
-    profile: Profile, places: list[Place], numbers: dict[Entry, int], by_run: bool
+    profile: Profile, sites: list[Site], numbers: dict[Entry, int], by_run: bool
 ) -> Iterator[tuple[int, float, Floats]]:
     """Yields each node's entry number, its calls per run, and its time in each run or else its mean."""
     runs, log = len(profile.run_us), profile.log
@@ -200,7 +219,8 @@ def _rows_of(
     table = np.bincount(row * columns + column, log.own_us, len(pairs) * columns).reshape(-1, columns) * columns / runs
     for pair, calls, times in zip(pairs.tolist(), (np.bincount(row, log.counts) / runs).tolist(), table, strict=True):
         form, label = divmod(pair, len(log.labels))
-        entry = Entry(Key(*log.forms[form]), places[label], log.labels[label].name if places[label] == Place() else "")
+        (place, caller), (name, origin) = sites[label], log.labels[label]
+        entry = Entry(Key(*log.forms[form]), place, name if place == Place() else "", caller, origin.callee)
         yield numbers.setdefault(entry, len(numbers)), calls, times
 
 

@@ -7,6 +7,7 @@ from functools import cache
 from perfgate.normalize.source import Place, Source
 
 MIN_RENAME_SIMILARITY = 0.5
+MIN_EDIT_SIMILARITY = 0.6
 
 
 class LineMap:
@@ -15,6 +16,7 @@ class LineMap:
     def __init__(self, base: Source, head: Source, base_files: Iterable[str], head_files: Iterable[str]) -> None:
         """Detects renames among the given files, which are those that nodes came from."""
         self._base, self._head, self._diff = base, head, cache(self._diff_of)
+        self.is_edited = cache(self._is_edited)
         new = [file for file in head_files if not base.lines(file)]
         self._renamed = {
             old: now for old in base_files if not head.lines(old) and (now := self._most_similar(old, new))
@@ -27,7 +29,7 @@ class LineMap:
         file = self._renamed.get(place.file, place.file)
         return Place(place.module, file, place.line and self._line_at_the_head(place.file, file, place.line))
 
-    def is_edited(self, file: str, line: int) -> bool | None:
+    def _is_edited(self, file: str, line: int) -> bool | None:
         """Whether the change edits a line, beyond moving or indenting it. None without the base's source."""
         old = next((was for was, now in self._renamed.items() if now == file), file)
         if not (before := self._base.lines(old)):
@@ -41,12 +43,16 @@ class LineMap:
         tag, first, _, start, end = next(each for each in diff if each[1] < line <= each[2])
         if tag == "equal":
             return start + line - first
+        similarity = {n: SequenceMatcher(None, text, after[n - 1]).ratio() for n in range(start + 1, end + 1)}
+        replacement = max(similarity, key=similarity.__getitem__, default=None)
+        if replacement and similarity[replacement] >= MIN_EDIT_SIMILARITY:
+            return replacement
+        # A line that was edited where it stands, or whose text is common, has not moved to its twin.
         fresh = (number for kind, _, _, low, high in diff if kind != "equal" for number in range(low + 1, high + 1))
-        if moved := next((number for number in fresh if after[number - 1] == text), None):
-            return moved
-        return max(
-            range(start + 1, end + 1), key=lambda n: SequenceMatcher(None, text, after[n - 1]).ratio(), default=None
-        )
+        twins, before = [number for number in fresh if after[number - 1] == text], self._base.lines(old)
+        if before.count(text) > 1 or after.count(text) > 1:
+            twins = [each for each in twins if _function_around(after, each) == _function_around(before, line)]
+        return twins[0] if len(twins) == 1 else replacement
 
     def _diff_of(self, old: str, file: str) -> list[tuple[str, int, int, int, int]]:
         return list(SequenceMatcher(None, self._base.lines(old), self._head.lines(file), autojunk=False).get_opcodes())
@@ -57,3 +63,8 @@ class LineMap:
         }
         best = max(similarity, key=similarity.__getitem__, default=None)
         return best if best and similarity[best] >= MIN_RENAME_SIMILARITY else None
+
+
+def _function_around(lines: list[str], number: int) -> str | None:
+    definitions = (each for each in reversed(lines[:number]) if each.startswith(("def ", "async def ")))
+    return next((each.partition("(")[0] for each in definitions), None)

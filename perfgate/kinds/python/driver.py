@@ -12,11 +12,12 @@ from perfgate.run.driver import Driver
 from perfgate.run.forks import ForkServer, fork_server_for
 from perfgate.run.pair import Pair, Runs, slowest_us
 from perfgate.run.sampler import Subject
-from perfgate.run.schedule import more_warmup
+from perfgate.run.schedule import Plan, more_warmup
 from perfgate.run.side import OtherInputsError
 
 MAX_SETTLING_RUNS = 30
 STILL_SPEEDING_UP = 0.8
+SAMPLING_FACTOR, MAX_SAMPLED_RUNS = 3, 1000  # Samples need longer than a record of every op.
 
 
 class PythonDriver(Driver):
@@ -70,7 +71,11 @@ class PythonDriver(Driver):
 
     def begin_profile(self, pair: Pair) -> bool:
         pair.ask_all("begin_profile")
+        pair.run_untimed(1)  # The traced run, which the trace does not count among its runs.
         return True
+
+    def profile_plan(self, run_us: float, seconds: float) -> Plan:
+        return Plan.fit(run_us, SAMPLING_FACTOR * seconds, max_runs=MAX_SAMPLED_RUNS)
 
     def check_first_pair(self, pair: Pair, subject: Subject) -> None:
         used = {role: Usage.of_worker(reply) for role, reply in pair.ask_all("uses").items()}

@@ -11,7 +11,7 @@ from markupsafe import Markup, escape
 from perfgate import units
 from perfgate.history_result import History
 from perfgate.normalize.summary import TraceSummary
-from perfgate.reports import explanation, history_wording, suites, wording
+from perfgate.reports import cause, explanation, history_wording, suites, wording
 from perfgate.reports.html import gauges, listing, modules, operators, placement, samples, tree, waterfall
 from perfgate.reports.html.chart import Chart
 from perfgate.result import Result
@@ -57,6 +57,7 @@ def _environment() -> Environment:
         "history": history_wording,
         "Chart": Chart,
         "explanation": explanation,
+        "statements_of": cause.statements,
         "modules": modules,
         "suites": suites,
         "cases_of": listing.cases_of,

@@ -1,97 +1,99 @@
-"""Follows a run through the benchmark's own functions and lines, and through PyTorch's modules."""
+"""Traces one run, for what samples cannot tell: the calls of each function, and the line of each slow step."""
 
 from __future__ import annotations
 
-from pathlib import Path
+import signal
+import sys
+import threading
+from contextlib import contextmanager
 from time import time_ns
-from types import CodeType, FrameType
-from typing import Any, NamedTuple
+from types import FrameType
+from typing import Any, Iterator
 
-from .own_files import is_own
+from ..tasks import RunQueue
+from .positions import Position, Positions, function_of, stack_of
 
-MAX_CALLS = 200_000  # Past these, a call's time goes to its caller.
-MAX_MARKS = 400_000
-# A loop whose lines come this fast would mostly measure the following, so the rest of its function gets no line.
-TIGHT_LOOP_LINES, TIGHT_LOOP_NS = 128, 128 * 3000
-
-
-class Position(NamedTuple):
-    function: CodeType | None = None  # A lambda or a comprehension counts as part of the function around it.
-    file: str = ""
-    line: int = 0
-    module: int = -1  # Its number among those that were entered.
+SLOW_STEP_NS = 1500  # A quicker step's time would be mostly the tracer's own.
+MAYBE_PREEMPTED_NS = 100_000
+STEPS_AFTER_A_SLOW_ONE, TIMES_FOLLOWED = 24, 3
+MAX_STEPS, MAX_EVENTS = 200_000, 1_000_000  # Past either, calls are only counted.
 
 
 class Follower:
-    """`enter` is a function for sys.settrace."""
+    """A step lasts from one line, call or return to the next. It keeps the slow ones, and a few after each."""
 
-    def __init__(self, root: Path, module_type: type | None) -> None:
-        self._root, self._module_type = root, module_type
-        self.calls: list[tuple[CodeType, int, int]] = []
-        self.marks: list[tuple[int, Position]] = []  # Each holds until the next.
-        self._modules: dict[int, tuple[int, Any, int]] = {}  # By id: its number, itself, and its caller's number.
-        self._is_own: dict[CodeType, bool] = {}
-        self._now = Position()
+    def __init__(self, positions: Positions) -> None:
+        self._positions, self._queue = positions, RunQueue()
+        self.steps: list[tuple[int, int, Position, bool]] = []  # Start, duration, and whether in a native call.
+        self.uses_threads = self.uses_the_alarm = False
+        self._calls: dict[int, list[Any]] = {}  # By the code's id: itself, its count, and whether it is a function.
+        self._times_seen: dict[Position, int] = {}
+        self._to_keep, self._events_left = 0, MAX_EVENTS
 
-    def enter(self, frame: FrameType, *_: object) -> Any:
-        code, before = frame.f_code, self._now
-        is_ours = self._is_own.get(code)
-        if is_ours is None:
-            is_ours = self._is_own[code] = is_own(code.co_filename, self._root)
-        module = self._module_of(frame) if code.co_name == "forward" else None
-        if not (is_ours or module is not None) or (len(self.calls) >= MAX_CALLS and before.function):
-            return None
-        is_named = is_ours and not code.co_name.startswith("<")
-        inside = Position(
-            code if is_named else before.function,
-            *((code.co_filename, code.co_firstlineno) if is_ours else before[1:3]),
-            before.module if module is None else module,
-        )
-        started = checked = self._move(inside)
-        frame.f_trace_lines, lines = is_ours and len(self.marks) < MAX_MARKS, 0
+    @contextmanager
+    def following(self, caller: FrameType) -> Iterator[None]:
+        """Traces what `caller` calls."""
+        self._caller, self._waited_ns, self._entered_ns = caller, self._queue.waited_ns(), time_ns()
+        self._frame: FrameType | None = caller
+        self._line: int | None = None
+        self._native: Any = None
+        sys.settrace(self._on_call)
+        sys.setprofile(self._on_event)
+        try:
+            yield
+        finally:
+            sys.setprofile(None)
+            sys.settrace(None)
+            self.steps.append((time_ns(), 0, Position(), False))
+            self._frame = None
 
-        def follow(frame: FrameType, event: str, _: object) -> Any:
-            nonlocal lines, checked
-            if event == "line":
-                now, lines = self._move(Position(inside[0], inside[1], frame.f_lineno, inside[3])), lines + 1
-                if lines % TIGHT_LOOP_LINES == 0:
-                    if now - checked < TIGHT_LOOP_NS or len(self.marks) >= MAX_MARKS:
-                        frame.f_trace_lines = False
-                        self._move(inside._replace(line=0))
-                    checked = now
-            elif event == "return":
-                ended = self._move(before)
-                if is_named:
-                    self.calls.append((code, started, ended))
-            return follow
+    def calls(self) -> dict[tuple[str, str, int], int]:
+        """Counts the calls of each of the benchmark's own functions."""
+        counts: dict[tuple[str, str, int], int] = {}
+        for code, count, is_a_function in self._calls.values():
+            if is_a_function:
+                counts[function_of(code)] = counts.get(function_of(code), 0) + count
+        return counts
 
-        return follow
+    def _on_call(self, frame: FrameType, *_: object) -> Any:
+        self._on_event(frame, "call", None)
+        if id(code := frame.f_code) not in self._calls:
+            self.uses_threads |= code.co_filename == threading.__file__
+            if code.co_filename == signal.__file__ and code.co_name == "signal":
+                self.uses_the_alarm |= frame.f_locals.get("signalnum") == getattr(signal, "SIGALRM", None)
+            if not self._positions.is_own(code):
+                return None
+            is_a_function = self._positions.of(stack_of(frame, self._caller)).function == function_of(code)
+            self._calls[id(code)], self._entered_ns = [code, 0, is_a_function], time_ns()
+        self._calls[id(code)][1] += 1
+        return self._on_event if self._events_left > 0 else None
 
-    def module_paths(self) -> list[str]:
-        """By number. Where there are several outermost modules with others inside, each path starts with its class."""
-        entered = list(self._modules.values())
-        inner = {id(child) for _, module, _ in entered for child in module.modules() if child is not module}
-        roots = [module for _, module, caller in entered if caller < 0 and id(module) not in inner]
-        main = [root for root in roots if any(True for _ in root.children())] or roots[:1]
-        known: dict[int, str] = {}
-        for root in roots:
-            is_alone = len(main) == 1 and root is main[0]
-            for path, module in root.named_modules(prefix="" if is_alone else type(root).__name__):
-                known.setdefault(id(module), path)
-        paths: list[str] = []
-        for _, module, caller in entered:  # One that is made inside a forward is part of that module.
-            paths.append(known.get(id(module), paths[caller] if caller >= 0 else type(module).__name__))
-        return paths
+    def _on_event(self, frame: FrameType, event: str, argument: Any) -> None:
+        took_ns = time_ns() - self._entered_ns
+        self._events_left -= 1
+        if self._events_left < 0:
+            sys.setprofile(None)
+            frame.f_trace = None
+            return
+        if took_ns > SLOW_STEP_NS or self._to_keep:
+            self._keep_step(took_ns)
+        self._frame = frame.f_back if event == "return" else frame
+        self._line, self._native = self._frame and self._frame.f_lineno, argument if event == "c_call" else None
+        self._entered_ns = time_ns()
 
-    def _move(self, position: Position) -> int:
-        self._now, now = position, time_ns()
-        self.marks.append((now, position))
-        return now
-
-    def _module_of(self, frame: FrameType) -> int | None:
-        module = (
-            frame.f_locals.get(frame.f_code.co_varnames[0]) if self._module_type and frame.f_code.co_argcount else None
-        )
-        if self._module_type is None or not isinstance(module, self._module_type):
-            return None
-        return self._modules.setdefault(id(module), (len(self._modules), module, self._now.module))[0]
+    def _keep_step(self, took_ns: int) -> None:
+        position = self._positions.of(stack_of(self._frame, self._caller), self._line)
+        if is_native := bool(self._native and position.function and not position.callee):
+            owner = getattr(self._native, "__module__", None)
+            name = getattr(self._native, "__qualname__", "")
+            position = position._replace(callee=f"{owner}.{name}" if owner and owner != "builtins" else name)
+        if took_ns > MAYBE_PREEMPTED_NS:
+            before_ns, self._waited_ns = self._waited_ns, self._queue.waited_ns()
+            took_ns = max(0, took_ns - (self._waited_ns - before_ns))
+        self.steps.append((self._entered_ns, took_ns if took_ns > SLOW_STEP_NS else 0, position, is_native))
+        self._to_keep = max(0, self._to_keep - 1)
+        if took_ns > SLOW_STEP_NS and position.function and not position.callee:
+            seen = self._times_seen[position] = self._times_seen.get(position, 0) + 1
+            self._to_keep = STEPS_AFTER_A_SLOW_ONE if seen <= TIMES_FOLLOWED else self._to_keep
+        if len(self.steps) >= MAX_STEPS:
+            self._events_left = 0

@@ -1,35 +1,38 @@
-"""Records a benchmark's runs: its own functions, and PyTorch's ops if it uses them."""
+"""Records a benchmark's runs: traces the first, samples the others, and has PyTorch record its ops in all."""
 
 from __future__ import annotations
 
 import gc
 import json
-import os
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 from time import time_ns
-from types import CodeType
 from typing import Any, Callable
 
-from .follower import Follower, Position
+from .follower import Follower
 from .libraries import compiler_activity
+from .positions import Position, Positions
+from .sampler import INTERVAL_NS, Sampler
 
 LARGE_BLOCK_BYTES = 30 << 20
 
 
 class Recorder:
-    def __init__(self, root: Path) -> None:
-        self._root, self._started_ns = root, time_ns()
+    """One profile of one process."""
+
+    def __init__(self, root: Path, calls_in_a_run: int) -> None:
+        self._root, self._calls_in_a_run, self._started_ns = root, calls_in_a_run, time_ns()
         # Freeing a large block makes glibc keep freed memory, as it soon does in any long process. Until then,
         # the profiler's own allocations would cause page faults in ops that have not changed.
         for size in (LARGE_BLOCK_BYTES, LARGE_BLOCK_BYTES // 2):
             bytearray(size)
         self._runs: list[tuple[int, int]] = []
-        # torch.compile would take the hook for part of the model, and compile it.
-        self._follows_calls = not compiler_activity()
         self._torch = torch = sys.modules.get("torch")
-        self._follower = Follower(root, torch.nn.Module if torch else None)
+        self._positions = Positions(root, torch.nn.Module if torch else None)
+        self._follower = Follower(self._positions)
+        self._sampler: Sampler | None = None
+        self._numbers: dict[Position, int] = {}
         if torch:
             # torch.profiler wraps this one, and takes over a second to import the compiler.
             device = {"use_device": "cuda"} if torch.cuda.is_initialized() else {}
@@ -40,54 +43,68 @@ class Recorder:
         with ExitStack() as stack:
             if self._torch:
                 stack.enter_context(self._torch.profiler.record_function(f"ProfilerStep#{len(self._runs)}"))
+            return self._sampler.sample(run, self._runs) if self._sampler else self._trace(run)
+
+    def _trace(self, run: Callable[[], Any]) -> Any:
+        follower, started = self._follower, time_ns()
+        with ExitStack() as stack:
             if gc.isenabled():  # The records themselves set it off, and its pause would be charged to some line.
                 gc.disable()
                 stack.callback(gc.enable)
-            started = time_ns()
-            sys.settrace(self._follower.enter if self._follows_calls else None)
-            try:
-                return run()
-            finally:
-                sys.settrace(None)
-                self._runs.append((started, time_ns()))
+            if not compiler_activity():  # torch.compile would take the hooks for part of the model, and compile them.
+                stack.enter_context(follower.following(sys._getframe()))
+            result = run()
+        self._runs.append((started, time_ns()))
+        self._sampler = Sampler(self._positions, follower.uses_threads, follower.uses_the_alarm)
+        return result
 
     def write(self, path: Path, sessions: list[dict[str, Any]]) -> None:
-        """A Chrome trace of the runs and the functions, which holds the other profilers' files as text."""
+        """Writes a Chrome trace of the runs. It holds the samples, and the other profilers' files as text."""
         torch_trace = None
         if self._torch:
             self._profiler.__exit__(None, None, None)
             self._profiler.export_chrome_trace(str(path))
             torch_trace = path.read_text("utf-8", "replace")
-        events = [self._event("run", "run", "", start, end) for start, end in self._runs]
-        for code, start, end in sorted(self._follower.calls, key=lambda call: call[1]):
-            events.append(self._event("function", *_labels_of(code), start, end))
-        whole = {"perfgatePythonTrace": 1, "startNs": self._started_ns, "traceEvents": events, **self._positions()}
+        samples, zero = self._sampler.samples if self._sampler else [], self._started_ns
+        events = [self._event("run", "run", start, end - start) for start, end in self._runs]
+        for due, intervals, _, at in samples:  # Only for a viewer.
+            name = f"{at.function[0]}:{at.lines[0][1]}" if at.function else "other"
+            events.append(self._event("sample", name, due, intervals * INTERVAL_NS, thread=2))
+        calls = ((Position(function, (function[1:],)), count) for function, count in self._follower.calls().items())
+        whole = {
+            "perfgatePythonTrace": 1,
+            "startNs": zero,
+            "traceEvents": events,
+            "callsInARun": self._calls_in_a_run,
+            "intervalNs": INTERVAL_NS,
+            "calls": [(self._number_of(at), count) for at, count in calls],
+            "steps": [
+                (start - zero, took, self._number_of(at), native) for start, took, at, native in self._follower.steps
+            ],
+            "samples": [(due - zero, intervals, weight, self._number_of(at)) for due, intervals, weight, at in samples],
+            "positions": self._described_positions(),
+        }
         path.write_text(json.dumps({**whole, "pytorch": torch_trace, "sessions": sessions}), "ascii")
 
-    def _positions(self) -> dict[str, Any]:
-        """The distinct positions, and when the run moved to which."""
-        numbers: dict[tuple[object, ...], tuple[int, Position]] = {}  # Code is slow to hash, so its id stands for it.
-        marks = [
-            (ns - self._started_ns, numbers.setdefault((id(at.function), *at[1:]), (len(numbers), at))[0])
-            for ns, at in self._follower.marks
-        ]
-        modules = self._follower.module_paths()
-        positions = [
+    def _number_of(self, position: Position) -> int:
+        return self._numbers.setdefault(position, len(self._numbers))
+
+    def _described_positions(self) -> list[dict[str, Any]]:
+        modules, files = self._positions.module_paths(), {file for each in self._numbers for file, _ in each.lines}
+        files |= {each.function[1] for each in self._numbers if each.function}
+        paths = {file: Path(file).relative_to(self._root).as_posix() for file in files}
+        return [
             {
-                "function": _labels_of(each.function) if each.function else None,
-                "file": Path(each.file).relative_to(self._root).as_posix() if each.file else None,
-                "line": each.line,
-                "module": modules[each.module] if each.module >= 0 else None,
+                "function": function and (function[0], f"{paths[function[1]].rpartition('/')[2]}:{function[2]}"),
+                "file": paths[lines[0][0]] if lines else None,
+                "line": lines[0][1] if lines else 0,
+                "callers": [(paths[file], line) for file, line in lines[1:]],
+                "module": modules[module] if module >= 0 else None,
+                "callee": callee,
             }
-            for _, each in numbers.values()
+            for function, lines, module, callee in self._numbers
         ]
-        return {"positions": positions, "marks": marks}
 
-    def _event(self, category: str, name: str, place: str, start_ns: int, end_ns: int) -> dict[str, Any]:
-        times = {"ts": (start_ns - self._started_ns) / 1000, "dur": max(0, end_ns - start_ns) / 1000}
-        return {"ph": "X", "pid": 1, "tid": 1, "cat": category, "name": name, **times, "args": {"place": place}}
-
-
-def _labels_of(code: CodeType) -> tuple[str, str]:
-    name = getattr(code, "co_qualname", code.co_name).rpartition("<locals>.")[2]
-    return name, f"{code.co_filename.rpartition(os.sep)[2]}:{code.co_firstlineno}"
+    def _event(self, category: str, name: str, start_ns: int, took_ns: int, thread: int = 1) -> dict[str, Any]:
+        times = {"ts": (start_ns - self._started_ns) / 1000, "dur": max(0, took_ns) / 1000}
+        return {"ph": "X", "pid": 1, "tid": thread, "cat": category, "name": name, **times}

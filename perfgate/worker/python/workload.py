@@ -71,6 +71,7 @@ class PythonWorkload(Workload):
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         self._python, self._profile_to, self._caller = spec["python"], profile_to, Caller()
         self._recorder: Recorder | None = None
+        self._loops = 1  # How many calls each run makes.
 
     def settings(self) -> dict[str, str]:
         found = {name: str(getattr(sys.modules[name], "__version__", "")) for name in VERSIONED if name in sys.modules}
@@ -90,7 +91,7 @@ class PythonWorkload(Workload):
         return {**watch.usage(self._process.sessions.models), "sets_variables": watch.sets_variables}
 
     def begin_profile(self) -> None:
-        self._recorder = Recorder(Path(self._python["root"]))
+        self._recorder = Recorder(Path(self._python["root"]), self._loops)
 
     def end_profile(self) -> str:
         assert self._recorder and self._profile_to

@@ -1,0 +1,1 @@
+"""Finds the edits that cause a failure, by running the base with some of the change's edits applied."""

@@ -1,0 +1,144 @@
+"""Divides a change into edits, and applies any subset of them to the base."""
+
+import hashlib
+import os
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from perfgate.git.edited import EditedTree, NewFile
+from perfgate.git.lfs import POINTER
+from perfgate.git.trees import EXECUTABLE, LINK, PLAIN, CommitTree, Entry, WorkingTree
+
+HUNK_HEADER = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
+DIFF_OPTIONS = ("--patch", "--unified=0", "--inter-hunk-context=0", "--histogram", "--ignore-cr-at-eol", "-M")
+PIN = re.compile(rb"""\s*["']?([\w.-]+(\[.*\])?\s*([=<>~!]=|@)\s*[\w.].*|\S+\.whl)\s*""")
+MAX_TEXT_BYTES = 5 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """The smallest part of a change that is tried apart from the rest."""
+
+    kind: Literal["hunk", "file", "move", "package"]  # A move gives a file another name or mode.
+    name: str  # The file's path at the head, if it has one there, or else at the base. Or the package's name.
+    old_path: str = ""
+    start: int = 0  # How many of the base's lines come before it.
+    line: int = 0  # At the head: its first line, or for a removal the one before. 0 if it has no lines.
+    removed: Sequence[bytes] = ()
+    added: Sequence[bytes] = ()
+
+    @property
+    def end_line(self) -> int:
+        return self.line + max(0, len(self.added) - 1)
+
+    def covers(self, file: str | None, line: int | None) -> bool:
+        return self.name == file and line is not None and self.line <= line <= self.end_line
+
+
+class Change:
+    """The working tree's differences from the base, with its uncommitted and untracked files."""
+
+    def __init__(self, base: CommitTree, head: WorkingTree) -> None:
+        self._base, self._head = base, head
+        self._was, self._now = base.tracked(), dict(head.tracked())
+        # git lists a repository inside this one as a folder.
+        self._untracked = {path for path in head.listed() if path not in self._now and not path.endswith("/")}
+        self._now |= {path: _entry_of(head.root / path) for path in self._untracked}
+        self._old_texts: dict[str, list[bytes]] = {}
+        self.edits = list(self._find_edits())
+
+    def text_at_the_base(self, path: str) -> Sequence[bytes]:
+        """Gives the lines of a text file that the change edits."""
+        return self._old_texts.get(path, ())
+
+    def tree_with(self, chosen: Collection[Edit]) -> EditedTree:
+        """Makes a copy of the base with some edits applied."""
+        files, by_file = dict[str, NewFile | None](), dict[str, list[Edit]]()
+        for edit in (each for each in self.edits if each in chosen and each.kind != "package"):
+            by_file.setdefault(edit.name, []).append(edit)
+        for path, edits in by_file.items():
+            kinds, old = {each.kind for each in edits}, edits[0].old_path
+            files.setdefault(old or path, None)
+            if "file" in kinds:
+                found = (
+                    NewFile(self._now[path], self._head.root / path, path in self._untracked)
+                    if path in self._now
+                    else None
+                )
+                files[path] = found
+                continue
+            lines = list(self._old_texts[old])
+            for hunk in (each for each in reversed(edits) if each.kind == "hunk"):
+                lines[hunk.start : hunk.start + len(hunk.removed)] = hunk.added
+            content, mode = b"".join(lines), (self._now[path] if "move" in kinds else self._was[old]).mode
+            files[path if "move" in kinds else old] = NewFile(Entry(mode, hashlib.sha256(content).hexdigest()), content)
+        return EditedTree(self._base, files)
+
+    def _find_edits(self) -> Iterator[Edit]:
+        changed = sorted(path for path in {*self._was, *self._now} if self._was.get(path) != self._now.get(path))
+        self._base.prefetch(path for path in changed if path in self._was)
+        old_names = self._renames() if not self._now.keys() >= self._was.keys() else {}
+        for path in (each for each in changed if each not in old_names.values()):
+            old = old_names.get(path, path if path in self._was else "")
+            was, now = self._base_lines(old), self._head_lines(path)
+            self._old_texts |= {old: was} if was is not None else {}
+            hunks = self._hunks(old, path, was, now) if was is not None and now is not None else None
+            if hunks is None:
+                yield Edit("file", path, old, 0, int(bool(now)), was or (), now or ())
+                continue
+            if old != path or self._was[old].mode != self._now[path].mode:
+                yield Edit("move", path, old)
+            yield from hunks
+
+    def _renames(self) -> dict[str, str]:
+        """Gives the old path of each file that was moved."""
+        words = self._head.repository.paths("diff-index", "-z", "-M", "--diff-filter=R", self._base.commit)
+        return dict(zip(words[2::3], words[1::3], strict=True))
+
+    def _base_lines(self, path: str) -> list[bytes] | None:
+        if path not in self._was or self._was[path].mode not in (PLAIN, EXECUTABLE):
+            return None
+        repository, blob = self._base.repository, self._was[path].id
+        is_small = int(repository.text("cat-file", "-s", blob)) <= MAX_TEXT_BYTES
+        return _as_lines(repository.blob(blob, path)) if is_small else None
+
+    def _head_lines(self, path: str) -> list[bytes] | None:
+        is_a_file = path in self._now and self._now[path].mode in (PLAIN, EXECUTABLE)
+        file = self._head.find(path) if is_a_file else None
+        return _as_lines(file.read_bytes()) if file and file.stat().st_size <= MAX_TEXT_BYTES else None
+
+    def _hunks(self, old: str, path: str, was: list[bytes], now: list[bytes]) -> list[Edit] | None:
+        """Gives None for a file whose hunks do not make up its whole change, as when git filters it."""
+        arguments = "diff-index", *DIFF_OPTIONS, self._base.commit, "--", old, path
+        hunks, result = list[Edit](), list(was)
+        for header in HUNK_HEADER.finditer(self._head.repository.output(*arguments, env={"GIT_DIFF_OPTS": ""})):
+            first, gone, line, come = (int(each or 1) for each in header.groups())
+            start, added = first - bool(gone), now[line - 1 : line - 1 + come] if come else []
+            hunks += _one_pin_each(Edit("hunk", path, old, start, max(line, 1), was[start : start + gone], added))
+        for hunk in reversed(hunks):
+            result[hunk.start : hunk.start + len(hunk.removed)] = hunk.added
+        is_whole = [each.rstrip(b"\r\n") for each in result] == [each.rstrip(b"\r\n") for each in now]
+        return hunks if is_whole else None
+
+
+def _one_pin_each(hunk: Edit) -> list[Edit]:
+    """Splits a hunk in which every line changes one package's version."""
+    if len(hunk.removed) != len(hunk.added) or not all(map(PIN.fullmatch, (*hunk.removed, *hunk.added))):
+        return [hunk]
+    lines = enumerate(zip(hunk.removed, hunk.added, strict=True))
+    return [
+        Edit("hunk", hunk.name, hunk.old_path, hunk.start + n, hunk.line + n, [was], [now]) for n, (was, now) in lines
+    ]
+
+
+def _as_lines(content: bytes) -> list[bytes] | None:
+    """Splits text as git does. Gives None for a binary file, and for a pointer to one."""
+    return None if b"\0" in content or content.startswith(POINTER) else re.findall(rb"[^\n]*\n|[^\n]+", content)
+
+
+def _entry_of(untracked: Path) -> Entry:
+    mode = LINK if untracked.is_symlink() else EXECUTABLE if os.access(untracked, os.X_OK) else PLAIN
+    return Entry(mode, hashlib.sha256(os.fsencode(untracked)).hexdigest())

@@ -1,0 +1,146 @@
+"""Runs a variant against the plain base, in pairs."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from statistics import fmean, stdev
+
+from perfgate.cause.search import Edits, OutOfTimeError
+from perfgate.cause.variants import Variants
+from perfgate.errors import PerfgateError
+from perfgate.judge.evidence import Evidence, log_ratios
+from perfgate.judge.measure_checks import gives, reading_of
+from perfgate.judge.trial import StoppingRule, Trial
+from perfgate.kinds import shared_kind
+from perfgate.lineup.lineup import Lineup
+from perfgate.measures import LATENCY, Measure
+from perfgate.normalize.sample import Profiling, Role
+from perfgate.options import RunOptions
+from perfgate.run.side import AbsentError, Side
+from perfgate.stats.intervals import MIN_PAIRS, Interval, Risk, is_look, sequential
+from perfgate.trials import new_trial, sample_until_over
+
+RISK = Risk(0.01)
+QUICK_PAIRS, MAX_QUICK_PAIRS, MAX_PAIRS = 2, 10, 28
+STANDARD_ERRORS = 3  # A quick look ends once it is this far from its threshold.
+PRECISION = 0.2  # Of the whole slowdown.
+# Half of a rewritten loop may never end. A variant gets this many times as long as one pair of the check took.
+HANG_FACTOR, MIN_HANG_S = 10, 5
+
+
+def worsening(evidence: Evidence, measure: Measure) -> list[float]:
+    """Gives the log of how much worse the head is than the base, in each pair."""
+    if not (evidence.base and gives(evidence.head, measure) and gives(evidence.base, measure)):
+        raise PerfgateError(f"a side gives no {measure.name}")
+    logs = log_ratios(evidence.head, evidence.base, reading_of(measure), reading_of(measure))
+    return [-each for each in logs] if measure.higher_is_better else logs
+
+
+class _Until(StoppingRule):
+    """Stops once a test of the trial says so, and profiles nothing."""
+
+    min_samples = 1
+
+    def __init__(self, is_enough: Callable[[Trial], bool]) -> None:
+        self._is_enough = is_enough
+
+    def profiling(self, trial: Trial) -> Profiling:
+        return Profiling.NOTHING
+
+    def look(self, trial: Trial) -> tuple[bool, Risk]:
+        return self._is_enough(trial), RISK
+
+    def wants_profiles(self, trial: Trial, taken: int) -> bool:
+        return False
+
+
+class PairedExperiments:
+    """The experiments of one failed case. `count` says how many have been made."""
+
+    def __init__(self, variants: Variants, lineup: Lineup, check: Trial, measure: Measure, deadline: float) -> None:
+        self._variants, self._lineup, self._measure, self._deadline = variants, lineup, measure, deadline
+        self._case = lineup.case.keeping(lambda rule: rule.subject in (measure.name, LATENCY.name))
+        self._options: RunOptions = variants.options
+        self._hang_s = max(MIN_HANG_S, HANG_FACTOR * check.seconds / check.taken)
+        logs = worsening(check.evidence, measure)
+        self.total = sequential(logs, RISK) if len(logs) > 1 else Interval.point(logs[0])
+        self._spread = stdev(logs) if len(logs) > 1 else 0.0
+        self._measured: dict[Edits, Interval | None] = {}
+        self._broken: set[Edits] = set()
+        self.versions: dict[Edits, dict[str, str]] = {}  # Of the packages of each variant that ran.
+        self.count = 0
+
+    def exceeds(self, edits: Edits, threshold: float, care: int) -> bool | None:
+        def is_enough(logs: list[float]) -> bool:
+            if len(logs) < care * QUICK_PAIRS:
+                return False
+            spread = max(self._spread, stdev(logs) if len(logs) > 1 else 0.0)
+            is_clear = abs(fmean(logs) - threshold) >= STANDARD_ERRORS * spread / math.sqrt(len(logs))
+            return is_clear or len(logs) >= care * MAX_QUICK_PAIRS
+
+        logs = self._run(edits, is_enough)
+        return None if logs is None else fmean(logs) > threshold
+
+    def measure(self, edits: Edits) -> Interval | None:
+        def is_enough(logs: list[float]) -> bool:
+            if len(logs) < MIN_PAIRS or not is_look(len(logs)):
+                return False
+            found = sequential(logs, RISK)
+            size = max(self.total.estimate, found.estimate)
+            return len(logs) >= MAX_PAIRS or found.high - found.estimate <= PRECISION * size
+
+        if edits not in self._measured:
+            logs = self._run(edits, is_enough)
+            self._measured[edits] = (logs and (sequential(logs, RISK) if any(logs) else Interval.point(0.0))) or None
+        return self._measured[edits]
+
+    def _run(self, edits: Edits, is_enough: Callable[[list[float]], bool]) -> list[float] | None:
+        """Gives each pair's log ratio, or None if the variant does not build or run."""
+        if not edits:
+            return [0.0]
+        if edits in self._broken:
+            return None
+        base = self._side(frozenset(), Role.BASE)
+        self.count += 1
+        self._variants.announce(self._case, self.count, edits)
+        try:
+            side = self._side(edits, Role.HEAD)
+            logs = [0.0] if side.cannot_differ_from(base) else self._under_either_name(side, base, is_enough)
+        except PerfgateError:
+            self._seconds_left()  # It may have been cut short.
+            self._broken.add(edits)
+            return None
+        self.versions |= {frozenset(): dict(base.dependencies.versions()), edits: dict(side.dependencies.versions())}
+        return logs
+
+    def _side(self, edits: Edits, role: Role) -> Side:
+        side, like = self._variants.side(self._case, edits, self._seconds_left()), self._lineup.live[Role.BASE]
+        side = replace(side, role=role, discovered=like.discovered, timeout_s=min(self._hang_s, self._seconds_left()))
+        return replace(side, own_dims=like.own_dims, has_the_case=like.has_the_case) if role is Role.BASE else side
+
+    def _under_either_name(self, side: Side, base: Side, is_enough: Callable[[list[float]], bool]) -> list[float]:
+        """The variant may have the edit that renames a suite's case."""
+        try:
+            return self._sample(side, base, is_enough)
+        except AbsentError:
+            if side.discovered == self._case.discovered:
+                raise
+        return self._sample(replace(side, discovered=self._case.discovered), base, is_enough)
+
+    def _sample(self, side: Side, base: Side, is_enough: Callable[[list[float]], bool]) -> list[float]:
+        def has_enough(trial: Trial) -> bool:
+            return is_enough(worsening(trial.evidence, self._measure)) or not self._seconds_left()
+
+        lineup, scratch = Lineup.of_pair(self._case, side, base), self._variants.scratch
+        trial, subject = new_trial(lineup, RISK.alpha, self._options, _Until(has_enough)), lineup.new_subject()
+        for error in sample_until_over(
+            shared_kind(lineup.live).sampler(self._options, scratch), {subject: trial}
+        ).values():
+            raise error
+        return worsening(trial.evidence, self._measure)
+
+    def _seconds_left(self) -> float:
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise OutOfTimeError
+        return left

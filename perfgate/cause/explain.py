@@ -1,0 +1,160 @@
+"""Adds to each failed case of a check its cause, or the reason why none was found."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property, partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from perfgate.cause.edits import Change, Edit
+from perfgate.cause.experiments import PairedExperiments
+from perfgate.cause.hints import groups_in, suspicion_of
+from perfgate.cause.search import Edits, Finding, OutOfTimeError, Search
+from perfgate.cause.variants import Variants
+from perfgate.config.rules import MeasureRule
+from perfgate.errors import PerfgateError, explain, first_line
+from perfgate.judge.trial import Trial
+from perfgate.kinds.dependencies import Dependencies
+from perfgate.lineup.lineup import Lineup
+from perfgate.lineup.reference import Reference
+from perfgate.measures import LATENCY, Measure
+from perfgate.normalize.sample import Role
+from perfgate.result import CaseResult, Cause, CausePart, EditedLines, PackageChange, Size
+from perfgate.stats.intervals import Interval
+from perfgate.text import shortened
+from perfgate.units import plural
+
+DEFAULT_LIMIT_S = 600
+MAX_QUOTED_LINES, LONGEST_QUOTED_LINE = 6, 200
+RAISE_THE_LIMIT = "Raise --explain-time-limit"
+Failure = tuple[Lineup, Trial]
+
+
+def with_causes(
+    base: Reference | None, cases: Sequence[CaseResult], failures: Mapping[str, Failure]
+) -> list[CaseResult]:
+    """Explains the worst failure first. All of them share one time limit, and no verdict changes."""
+    explainer = _Explainer(base) if base else None
+    failed = sorted(
+        (each for each in cases if each.verdict == "fail"),
+        key=lambda each: -((each.latency and each.latency.change) or 0),
+    )
+    found = {}
+    for case in failed:
+        lineup, trial = failures[case.name]
+        if explainer and lineup.mode == "paired":
+            outcome = explainer.cause_of(case, lineup, trial)
+        elif lineup.mode == "identical":
+            outcome = "No edit causes this: nothing that the case depends on differs from the base."
+        else:
+            outcome = "The search for the cause needs a base that can be run, and this case has none."
+        found[case.name] = (
+            replace(case, cause=outcome) if isinstance(outcome, Cause) else replace(case, no_cause=outcome)
+        )
+    return [found.get(case.name, case) for case in cases]
+
+
+class _Explainer:
+    """Searches for one case's cause after another. They share the variants of their benchmark."""
+
+    def __init__(self, base: Reference) -> None:
+        self._base, limit_us = base, base.project.options.explain_limit_us
+        self._deadline = time.monotonic() + (limit_us / 1e6 if limit_us else DEFAULT_LIMIT_S)
+        self._variants: dict[str, Variants] = {}
+        self._known_causes: set[Edit] = set()
+
+    @cached_property
+    def _change(self) -> Change:
+        return Change(self._base.tree, self._base.project.tree)
+
+    def cause_of(self, case: CaseResult, lineup: Lineup, trial: Trial) -> Cause | str:
+        """Gives the cause, or else a sentence on how far the search got."""
+        if time.monotonic() >= self._deadline:
+            return f"No time was left to search for the cause. {RAISE_THE_LIMIT}."
+        try:
+            return self._search(case, lineup, trial)
+        except (PerfgateError, OSError, MemoryError) as error:
+            return f"The search for the cause stopped: {first_line(explain(error)).rstrip('.')}."
+
+    def _search(self, case: CaseResult, lineup: Lineup, trial: Trial) -> Cause | str:
+        if case.benchmark not in self._variants:
+            self._variants[case.benchmark] = Variants(self._base.holding(case.benchmark), self._change, lineup)
+        variants, (measure, budget) = self._variants[case.benchmark], _what_failed(lineup, trial)
+        experiments, edits = PairedExperiments(variants, lineup, trial, measure, self._deadline), variants.edits
+        if experiments.total.low <= 0:
+            return f"There is no cause to search for: its {measure.name} is not measurably worse than at the base."
+        head = Dependencies.of(lineup.live[Role.HEAD])
+        suspicion = cache(partial(suspicion_of, case=case, head=head, known_causes=frozenset(self._known_causes)))
+        search = Search(groups_in(self._change, edits), suspicion, experiments)
+        try:
+            finding = search.run(experiments.total.estimate, math.log1p(budget))
+            whole = None if finding else experiments.measure(frozenset(edits))
+        except OutOfTimeError:
+            left = f"{len(search.smallest)} of this change's {plural(len(edits), 'edit')}"
+            trials = plural(experiments.count, "trial")
+            return f"The search for the cause ran out of time after {trials}, with {left} left. {RAISE_THE_LIMIT}."
+        if finding:
+            self._known_causes.update(*(part.edits for part in finding.parts))
+            return _as_cause(finding, measure, edits, experiments)
+        if whole and whole.low > 0:
+            return (
+                f"No set of edits was confirmed as the cause in {plural(experiments.count, 'trial')}. "
+                "The timings may be too noisy, or many edits may each add a little."
+            )
+        problem = "is no slower than the base" if whole else "does not build or run"
+        return (
+            f"The base with all of this change's edits {problem}, "
+            "so the cause may lie in an ignored file or in the environment."
+        )
+
+
+def _what_failed(lineup: Lineup, trial: Trial) -> tuple[Measure, float]:
+    """Gives the measure of the first failed check and its relative budget. Latency stands in for ops and outputs."""
+    for rule, outcome in zip(lineup.case.rules, trial.outcomes, strict=True):
+        if outcome.check.verdict == "fail" and isinstance(rule, MeasureRule):
+            return rule.measure, rule.value if rule.is_relative else lineup.case.latency_budget
+    return LATENCY, lineup.case.latency_budget
+
+
+def _as_cause(finding: Finding, measure: Measure, edits: Sequence[Edit], experiments: PairedExperiments) -> Cause:
+    def described(chosen: Edits, size: Interval) -> dict[str, Any]:
+        was, now = experiments.versions[frozenset()], experiments.versions[chosen]
+        names = {each.name for each in chosen if each.kind == "package"}
+        names |= {name for name in {*was, *now} if was.get(name) != now.get(name)}
+        return {
+            "edits": [_as_lines(each) for each in edits if each in chosen and each.kind != "package"],
+            "packages": [PackageChange(name, was.get(name), now.get(name)) for name in sorted(names)],
+            "count": len(chosen),
+            **_as_change(size),
+        }
+
+    parts = [CausePart(**described(*part)) for part in finding.parts]
+    return Cause(
+        **described(frozenset().union(*(part.edits for part in finding.parts)), finding.together),
+        parts=parts if len(parts) > 1 else [],
+        without=Size(**_as_change(finding.without)),
+        measure=measure.name,
+        edits_in_change=len(edits),
+        trials=experiments.count,
+    )
+
+
+def _as_change(size: Interval) -> dict[str, float]:
+    found = size.exp(1)
+    return {"change": found.estimate, "low": found.low, "high": found.high}
+
+
+def _as_lines(edit: Edit) -> EditedLines:
+    def quoted(lines: Sequence[bytes]) -> list[str]:
+        texts = (each.decode("utf-8-sig", "replace").rstrip() for each in lines[:MAX_QUOTED_LINES])
+        return [shortened(each, LONGEST_QUOTED_LINE) for each in texts] + ["…"] * (len(lines) > MAX_QUOTED_LINES)
+
+    return EditedLines(
+        file=edit.name,
+        line=edit.line or None,
+        end_line=edit.end_line if edit.line else None,
+        removed=quoted(edit.removed),
+        added=quoted(edit.added),
+    )

@@ -1,0 +1,63 @@
+"""Guesses which edits are the likeliest cause, and which need each other. A wrong guess only costs time."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from enum import IntEnum
+
+from perfgate.cause.edits import Change, Edit
+from perfgate.environments.installed import normal_name
+from perfgate.kinds.dependencies import Dependencies
+from perfgate.lineup.reference import PROSE
+from perfgate.result import CaseResult
+
+NAME = re.compile(rb"[A-Za-z_]\w+")
+COMMENT = re.compile(rb"(^|\s)(# |// ).*")
+ASIDE = re.compile(r"(.*/)?(tests?|docs?|examples|\.github)/.*|(.*/)?test_[^/]*")
+
+
+class Suspicion(IntEnum):
+    NONE = 0
+    SOME = 1
+    RUNS = 2  # The profile has its lines, or it is the model.
+    NAMED = 3  # The profile blames it, or it is the cause of another case's failure.
+
+
+def suspicion_of(edit: Edit, case: CaseResult, head: Dependencies, known_causes: Collection[Edit]) -> Suspicion:
+    culprit = case.culprit
+    places = [(each.file, each.line) for each in (culprit, culprit and culprit.called_from) if each]
+    if edit in known_causes or any(edit.covers(*each) for each in places):
+        return Suspicion.NAMED
+    if edit.kind == "package":
+        library = normal_name(((culprit and culprit.callee) or "").partition(".")[0])
+        return Suspicion.NAMED if library == edit.name else Suspicion.SOME
+    if edit.name == head.inputs.artifact or any(edit.covers(row.file, row.line) for row in case.where):
+        return Suspicion.RUNS
+    if edit.name in head.scripts or any(row.file == edit.name for row in case.where):
+        return Suspicion.SOME
+    is_aside = PROSE.fullmatch(edit.name) or ASIDE.fullmatch(edit.name)
+    return Suspicion.SOME if head.covers(edit.name) and not is_aside else Suspicion.NONE
+
+
+def groups_in(change: Change, edits: Sequence[Edit]) -> list[list[Edit]]:
+    """Groups the edits that share a name which the change brings in or takes away, such as a function and its calls."""
+    code = [each for each in edits if not PROSE.fullmatch(each.name) and not ASIDE.fullmatch(each.name)]
+    touched = {each: (_names(each.removed), _names(each.added)) for each in code}
+    was, now = dict[str, set[bytes]](), dict[str, set[bytes]]()
+    for path, old_path in {each.name: each.old_path for each in code}.items():
+        lines, own = change.text_at_the_base(old_path), [each for each in code if each.name == path]
+        gone = {number for each in own for number in range(each.start, each.start + len(each.removed))}
+        kept = _names(line for number, line in enumerate(lines) if number not in gone)
+        was[path], now[path] = _names(lines), kept.union(*(touched[each][1] for each in own))
+    in_one_side = set[bytes]().union(*was.values()) ^ set[bytes]().union(*now.values())
+    group_of, first_to_use = {each: [each] for each in edits}, dict[tuple[str, bytes], Edit]()
+    for edit, (removed, added) in touched.items():
+        for name in (removed - now[edit.name]) | (added - was[edit.name]):
+            other = first_to_use.setdefault(("" if name in in_one_side else edit.name, name), edit)
+            if group_of[other] is not group_of[edit]:
+                merged = group_of[other] + group_of[edit]
+                group_of |= dict.fromkeys(merged, merged)
+    return list({id(group): group for group in group_of.values()}.values())
+
+
+def _names(lines: Iterable[bytes]) -> set[bytes]:
+    return {name for line in lines for name in NAME.findall(COMMENT.sub(b"", line))}

@@ -1,0 +1,59 @@
+"""Mixes two sides' packages by linking to their installed files, so that nothing is installed again."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from perfgate.environments.environment import Packages
+from perfgate.environments.installed import Distribution, installed_in
+from perfgate.environments.venvs import create_venv
+from perfgate.system.scratch import Scratch
+
+
+def can_be_mixed(*sides: Packages) -> bool:
+    """Whether neither side's layer holds a project that was built from that side's own files."""
+    return not any(each.local_origin and each.local_origin.is_dir() for s in sides for each in _layered(s).values())
+
+
+def differing(base: Packages, head: Packages) -> list[str]:
+    """Names the packages that are not the same on both sides."""
+
+    def identity(package: Distribution | None) -> object:
+        return package and (package.label, package.local_origin and package.content)
+
+    was, now = base.installed(), head.installed()
+    return sorted(
+        name
+        for name in {*was, *now}
+        if was.get(name) != now.get(name) and identity(was.get(name)) != identity(now.get(name))
+    )
+
+
+def mixed(base: Packages, head: Packages, from_the_head: Collection[str], scratch: Scratch) -> Packages:
+    """Gives the base's packages, with some replaced by the head's."""
+    if not from_the_head:
+        return base
+    python = head.python if head.layer else base.python
+    chosen = {name: each for name, each in _layered(base).items() if name not in from_the_head}
+    chosen |= {name: each for name, each in _layered(head).items() if name in from_the_head}
+    hidden = (base.hidden - {*from_the_head}) | (head.hidden & {*from_the_head})
+    if not chosen:
+        return Packages(python, None, hidden)
+    layer = create_venv(scratch.new_path("layer"), python, scratch)
+    for package in chosen.values():
+        _link(package, layer.site)
+    return Packages(python, layer, hidden, frozenset(each.metadata for each in chosen.values()))
+
+
+def _layered(packages: Packages) -> dict[str, Distribution]:
+    return installed_in([packages.layer.site] if packages.layer else [])
+
+
+def _link(package: Distribution, site: Path) -> None:
+    """Links file by file, as packages may share a folder."""
+    files = [Path(each) for each in package.files if "__pycache__" not in each]
+    compiled = {each.with_name("__pycache__") for each in files if each.suffix == ".py"}
+    for path in (each for each in (*files, *compiled) if (package.metadata.parent / each).exists()):
+        (site / path).parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            (site / path).symlink_to(package.metadata.parent / path)

@@ -1,0 +1,61 @@
+"""A commit with some of its files replaced, added or removed."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from perfgate.git.trees import EXECUTABLE, LINK, SUBMODULE, CommitTree, Entry
+
+
+class NewFile(NamedTuple):
+    entry: Entry
+    content: bytes | Path  # Or the file to copy.
+    is_untracked: bool = False
+
+
+class EditedTree(CommitTree):
+    """Writes the edited files at once, and the commit's others as they are asked for."""
+
+    def __init__(self, original: CommitTree, files: Mapping[str, NewFile | None]) -> None:
+        """None stands for a file that is removed."""
+        super().__init__(original.repository, original.commit, original.scratch)
+        self._original, self._files = original, files
+        self._write_edits()
+
+    @cached_property
+    def _entries(self) -> dict[str, Entry]:
+        kept = {path: entry for path, entry in self._original.tracked().items() if path not in self._files}
+        return kept | {path: file.entry for path, file in self._files.items() if file}
+
+    def _check_out(self) -> None:
+        super()._check_out()
+        self._write_edits()
+
+    def _write_edits(self) -> None:
+        for path, file in sorted(self._files.items(), key=lambda item: item[1] is not None):
+            # Where a link has taken a folder's place, writing would leave the tree.
+            for folder in (self.root / each for each in reversed(Path(path).parents[:-1])):
+                if folder.is_symlink():
+                    folder.unlink()
+            if (target := self.root / path).is_symlink() or target.is_file():
+                target.unlink()
+            if file and file.entry.mode != SUBMODULE:
+                shutil.rmtree(target, ignore_errors=True)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                _write(file, target)
+
+
+def _write(file: NewFile, target: Path) -> None:
+    if file.entry.mode == LINK and isinstance(file.content, Path):
+        target.symlink_to(file.content.readlink())
+        return
+    if isinstance(file.content, Path):
+        shutil.copyfile(file.content, target)
+    else:
+        target.write_bytes(file.content)
+    target.chmod(0o755 if file.entry.mode == EXECUTABLE else 0o644)
+    if file.is_untracked:  # An earlier build may have left it, and `make` must not take it to be up to date.
+        os.utime(target, (1e9, 1e9))

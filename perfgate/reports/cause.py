@@ -1,0 +1,84 @@
+"""What every report says about the edits that were shown to cause a failure."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from perfgate.reports.wording import line_name
+from perfgate.result import CaseResult, Cause, CausePart, EditedLines, Size
+from perfgate.text import one_line
+from perfgate.units import plural
+
+MAX_EDITS_SHOWN = 5
+
+
+class Statement(NamedTuple):
+    """A sentence that holds no user text, with the lines to quote under it."""
+
+    sentence: str
+    quoted: list[str]
+
+
+def statements(case: CaseResult) -> list[Statement]:
+    if (cause := case.cause) is None:
+        return [Statement(case.no_cause, [])] if case.no_cause else []
+    if not cause.parts:
+        return [Statement(summary(cause), _quoted(cause))]
+    parts = [
+        Statement(f"Cause {number} adds {_size(part)} alone.", _quoted(part))
+        for number, part in enumerate(cause.parts, 1)
+    ]
+    return [Statement(summary(cause), []), *parts]
+
+
+def summary(cause: Cause) -> str:
+    rest, it = cause.without, "it" if cause.count == 1 else "them"
+    what = "part of it" if rest.low > 0 and rest.change > cause.change / 4 else "it"
+    to = "" if cause.measure in ("latency", "throughput") else f" to its {cause.measure}"
+    if cause.edits_in_change == 1:
+        return f"This change's only edit causes it. Measured again, it adds {_size(cause)}{to}."
+    edits = f"{cause.count} of this change's {plural(cause.edits_in_change, 'edit')}"
+    lead = f"{edits} causes {what}. Alone, it adds" if it == "it" else f"{edits} cause {what}. Alone, they add"
+    if cause.parts:
+        lead = f"It has {len(cause.parts)} independent causes, in {edits}. Together, they add"
+    remainder = f"adds {_percent(rest.change)}" if rest.change > -0.005 else f"saves {_percent(-rest.change)}"
+    return f"{lead} {_size(cause)}{to}; without {it}, the change {remainder}."
+
+
+def in_one_line(cause: Cause) -> str:
+    names = [*map(_place_of, cause.edits), *(one_line(each.name) for each in cause.packages)]
+    more = f" and {len(names) - MAX_EDITS_SHOWN} more" if len(names) > MAX_EDITS_SHOWN else ""
+    return f"{summary(cause)} See {', '.join(names[:MAX_EDITS_SHOWN])}{more}."
+
+
+def _quoted(part: CausePart) -> list[str]:
+    shown = part.edits[:MAX_EDITS_SHOWN]
+    width = max((len(_place_of(each)) for each in shown), default=0)
+    lines = [line for each in shown for line in _lines_of(each, width)]
+    lines += [f"and {plural(len(part.edits) - len(shown), 'more edit')}"] if len(part.edits) > len(shown) else []
+    lines += [f"{each.name} {each.base or 'absent'} → {each.head or 'absent'}" for each in part.packages]
+    return list(map(one_line, lines))
+
+
+def _lines_of(edit: EditedLines, width: int) -> Iterator[str]:
+    signs, texts = "-" * len(edit.removed) + "+" * len(edit.added), [*edit.removed, *edit.added]
+    # The mark of a cut has no indentation of its own.
+    margin = min((len(each) - len(each.lstrip()) for each in texts if each.strip("… \t")), default=0)
+    diff = [
+        f"{sign} {text if text == '…' else text[margin:].expandtabs(4)}"
+        for sign, text in zip(signs, texts, strict=True)
+    ]
+    for number, line in enumerate(diff or [""]):
+        yield f"{'' if number else _place_of(edit):{width}}   {line}".rstrip()
+
+
+def _place_of(edit: EditedLines) -> str:
+    return line_name(edit.file, edit.line) + (f"-{edit.end_line}" if edit.end_line != edit.line else "")
+
+
+def _size(size: Size) -> str:
+    bounds = _percent(size.low), _percent(size.high)
+    return _percent(size.change) + (f" ({' … '.join(bounds)})" if size.low != size.high else "")
+
+
+def _percent(fraction: float) -> str:
+    return f"{round(100 * fraction):,}%"
