@@ -15,6 +15,7 @@ from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.kinds import shared_kind
 from perfgate.lineup.lineup import Lineup
 from perfgate.measures import LATENCY, Measure
+from perfgate.normalize.findings import are_equal
 from perfgate.normalize.sample import Profiling, Role
 from perfgate.options import RunOptions
 from perfgate.run.side import AbsentError, Side
@@ -63,6 +64,7 @@ class PairedExperiments:
         self._case = lineup.case.keeping(lambda rule: rule.subject in (measure.name, LATENCY.name))
         self._options: RunOptions = variants.options
         self._hang_s = max(MIN_HANG_S, HANG_FACTOR * check.seconds / check.taken)
+        self._keeps_outputs = are_equal(check.findings.outputs)
         logs = worsening(check.evidence, measure)
         self.total = sequential(logs, RISK) if len(logs) > 1 else Interval.point(logs[0])
         self._spread = stdev(logs) if len(logs) > 1 else 0.0
@@ -96,7 +98,7 @@ class PairedExperiments:
         return self._measured[edits]
 
     def _run(self, edits: Edits, is_enough: Callable[[list[float]], bool]) -> list[float] | None:
-        """Gives each pair's log ratio, or None if the variant does not build or run."""
+        """Gives each pair's log ratio, or None if the variant does not build, run or give the right outputs."""
         if not edits:
             return [0.0]
         if edits in self._broken:
@@ -130,6 +132,8 @@ class PairedExperiments:
 
     def _sample(self, side: Side, base: Side, is_enough: Callable[[list[float]], bool]) -> list[float]:
         def has_enough(trial: Trial) -> bool:
+            if self._keeps_outputs and trial.findings.outputs and not are_equal(trial.findings.outputs):
+                raise PerfgateError("it gives other outputs than both sides do, so it does another job")
             return is_enough(worsening(trial.evidence, self._measure)) or not self._seconds_left()
 
         lineup, scratch = Lineup.of_pair(self._case, side, base), self._variants.scratch

@@ -148,8 +148,9 @@ def _as_change(size: Interval) -> dict[str, float]:
 
 def _as_lines(edit: Edit) -> EditedLines:
     def quoted(lines: Sequence[bytes]) -> list[str]:
-        texts = (each.decode("utf-8-sig", "replace").rstrip() for each in lines[:MAX_QUOTED_LINES])
-        return [shortened(each, LONGEST_QUOTED_LINE) for each in texts] + ["…"] * (len(lines) > MAX_QUOTED_LINES)
+        texts = [each.decode("utf-8-sig", "replace").rstrip() for each in lines if each.strip()]
+        first = [shortened(each, LONGEST_QUOTED_LINE) for each in texts[:MAX_QUOTED_LINES]]
+        return first + ["…"] * (len(texts) > MAX_QUOTED_LINES)
 
     return EditedLines(
         file=edit.name,

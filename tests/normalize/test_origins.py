@@ -144,3 +144,14 @@ def test_a_repeated_line_moves_with_its_neighbours(source, lines):
         Origin("", (Frame("/old/net.py", n, text),)) for n, text in enumerate(["a()", "act()", "b()", "act()"], 1)
     ]
     assert [place.line for place in Source({"net.py": source.encode()}.get).places_of(origins)] == lines
+
+
+def test_the_edited_caller_of_a_slow_helper_is_named_and_annotated(live):
+    helper = "import time\n\ndef blur(size):\n    time.sleep(size / 1000)\n"
+    bench = "import helper\n\ndef warp():\n    helper.blur(1)\n    helper.blur(%d)\n\ndef setup():\n    return warp\n"
+    live.config("benchmarks: {net: {python: 'bench.py:setup'}}").write("helper.py", helper)
+    run = live.write("bench.py", bench % 0).branch().write("bench.py", bench % 12).check("--github")
+    culprit = run.case["culprit"]
+    assert (culprit["file"], culprit["line"], culprit["callee"]) == ("helper.py", 4, "time.sleep"), run
+    assert culprit["called_from"] == {"file": "bench.py", "line": 5, "text": "helper.blur(12)"}
+    assert "file=bench.py,line=5::helper.py:4 adds" in run.out

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 from functools import cache
+from itertools import accumulate
 
 from perfgate.normalize.source import Place, Source
 
@@ -51,11 +52,18 @@ class LineMap:
         fresh = (number for kind, _, _, low, high in diff if kind != "equal" for number in range(low + 1, high + 1))
         twins, before = [number for number in fresh if after[number - 1] == text], self._base.lines(old)
         if before.count(text) > 1 or after.count(text) > 1:
-            twins = [each for each in twins if _function_around(after, each) == _function_around(before, line)]
+            twins = [each for each in twins if _functions_of(after)[each - 1] == _functions_of(before)[line - 1]]
         return twins[0] if len(twins) == 1 else replacement
 
     def _diff_of(self, old: str, file: str) -> list[tuple[str, int, int, int, int]]:
-        return list(SequenceMatcher(None, self._base.lines(old), self._head.lines(file), autojunk=False).get_opcodes())
+        """Lines match only within a function of one name, unless that name is new or gone."""
+        sides = self._base.lines(old), self._head.lines(file)
+        shared = set(_functions_of(sides[0])) & set(_functions_of(sides[1]))
+        was, now = (
+            [(name in shared and name, text) for name, text in zip(_functions_of(each), each, strict=True)]
+            for each in sides
+        )
+        return list(SequenceMatcher(None, was, now, autojunk=False).get_opcodes())
 
     def _most_similar(self, old: str, files: list[str]) -> str | None:
         similarity = {
@@ -65,6 +73,7 @@ class LineMap:
         return best if best and similarity[best] >= MIN_RENAME_SIMILARITY else None
 
 
-def _function_around(lines: list[str], number: int) -> str | None:
-    definitions = (each for each in reversed(lines[:number]) if each.startswith(("def ", "async def ")))
-    return next((each.partition("(")[0] for each in definitions), None)
+def _functions_of(lines: list[str]) -> list[str]:
+    """Gives, for each line, the name of the latest function to have begun."""
+    names = (each.partition("(")[0].split()[-1] if each.startswith(("def ", "async def ")) else "" for each in lines)
+    return list(accumulate(names, lambda last, name: name or last))

@@ -15,6 +15,7 @@ from .positions import Position, Positions, function_of, stack_of
 
 SLOW_STEP_NS = 1500  # A quicker step's time would be mostly the tracer's own.
 MAYBE_PREEMPTED_NS = 100_000
+NOT_TIMED = 0
 STEPS_AFTER_A_SLOW_ONE, TIMES_FOLLOWED = 24, 3
 MAX_STEPS, MAX_EVENTS = 200_000, 1_000_000  # Past either, calls are only counted.
 
@@ -57,6 +58,7 @@ class Follower:
 
     def _on_call(self, frame: FrameType, *_: object) -> Any:
         self._on_event(frame, "call", None)
+        self._entered_ns = NOT_TIMED  # Only the tracer runs from here to the call's other hook.
         if id(code := frame.f_code) not in self._calls:
             self.uses_threads |= code.co_filename == threading.__file__
             if code.co_filename == signal.__file__ and code.co_name == "signal":
@@ -64,12 +66,12 @@ class Follower:
             if not self._positions.is_own(code):
                 return None
             is_a_function = self._positions.of(stack_of(frame, self._caller)).function == function_of(code)
-            self._calls[id(code)], self._entered_ns = [code, 0, is_a_function], time_ns()
+            self._calls[id(code)] = [code, 0, is_a_function]
         self._calls[id(code)][1] += 1
         return self._on_event if self._events_left > 0 else None
 
     def _on_event(self, frame: FrameType, event: str, argument: Any) -> None:
-        took_ns = time_ns() - self._entered_ns
+        took_ns = time_ns() - self._entered_ns if self._entered_ns else 0
         self._events_left -= 1
         if self._events_left < 0:
             sys.setprofile(None)
@@ -90,7 +92,9 @@ class Follower:
         if took_ns > MAYBE_PREEMPTED_NS:
             before_ns, self._waited_ns = self._waited_ns, self._queue.waited_ns()
             took_ns = max(0, took_ns - (self._waited_ns - before_ns))
-        self.steps.append((self._entered_ns, took_ns if took_ns > SLOW_STEP_NS else 0, position, is_native))
+        self.steps.append(
+            (self._entered_ns or time_ns(), took_ns if took_ns > SLOW_STEP_NS else 0, position, is_native)
+        )
         self._to_keep = max(0, self._to_keep - 1)
         if took_ns > SLOW_STEP_NS and position.function and not position.callee:
             seen = self._times_seen[position] = self._times_seen.get(position, 0) + 1

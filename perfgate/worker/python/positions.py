@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dis
+from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any, Iterable, Iterator, NamedTuple
@@ -21,6 +23,10 @@ class Position(NamedTuple):
     callee: str | None = None  # The library's or native function that the line is in.
 
 
+# The line that happens to set the collector off has not made its work.
+COLLECTING = Position(("gc.collect", "", 0))
+
+
 class Positions:
     """Reads stacks, and numbers the PyTorch modules that it meets in them."""
 
@@ -36,11 +42,14 @@ class Positions:
 
     def of(self, stack: Iterable[FrameType], line: int | None = None) -> Position:
         """The stack starts with its innermost frame, and `line` stands in for that frame's own."""
-        codes, lines, forwards, library = [], {}, [], None
+        lines: dict[tuple[str, int], None] = {}
+        codes, forwards, library = [], [], None
         for frame in stack:
-            if self.is_own(code := frame.f_code):
+            if (code := frame.f_code) is on_collection.__code__:
+                return COLLECTING
+            if self.is_own(code):
                 codes.append(code)
-                lines[code.co_filename, line or frame.f_lineno or code.co_firstlineno] = None
+                lines[code.co_filename, line or frame.f_lineno or _line_of_a_jump(code, frame.f_lasti)] = None
             elif not codes:
                 library = frame
             if code.co_name == "forward" and code.co_argcount:
@@ -51,8 +60,7 @@ class Positions:
             return Position(module=module)
         # A lambda or a comprehension counts as part of the function around it.
         code = next((each for each in codes if not each.co_name.startswith("<")), codes[-1])
-        callee = library and f"{library.f_globals.get('__name__')}.{name_of(library.f_code)}"
-        return Position(function_of(code), tuple(lines)[:MAX_CALLERS], module, callee)
+        return Position(function_of(code), tuple(lines)[:MAX_CALLERS], module, library and _name_of_callee(library))
 
     def module_paths(self) -> list[str]:
         """By number. Where there are several outermost modules with others inside, each path starts with its class."""
@@ -76,6 +84,24 @@ class Positions:
             if isinstance(module := frame.f_locals.get(frame.f_code.co_varnames[0]), self._module_type or ()):
                 number = self._modules.setdefault(id(module), (len(self._modules), module, number))[0]
         return number
+
+
+def on_collection(_phase: str, _facts: object) -> None:
+    """A callback for the garbage collector. Any call lets a sample be taken, so this one gets the collector's time."""
+
+
+@lru_cache(1024)
+def _line_of_a_jump(code: CodeType, offset: int) -> int:
+    """The jump back to the top of a loop may have no line of its own, and gets that of the loop."""
+    jumps = (each for each in dis.get_instructions(code) if each.opcode in (*dis.hasjrel, *dis.hasjabs))
+    target = next((each.argval for each in jumps if each.offset == offset), offset)
+    starts = (line for start, line in dis.findlinestarts(code) if line and start <= target)
+    return [code.co_firstlineno, *starts][-1]
+
+
+def _name_of_callee(frame: FrameType) -> str | None:
+    code = frame.f_code
+    return None if code.co_filename.startswith(WORKER) else f"{frame.f_globals.get('__name__')}.{name_of(code)}"
 
 
 def stack_of(frame: FrameType | None, below: FrameType | None = None) -> Iterator[FrameType]:

@@ -27,6 +27,8 @@ class Recorder:
         # the profiler's own allocations would cause page faults in ops that have not changed.
         for size in (LARGE_BLOCK_BYTES, LARGE_BLOCK_BYTES // 2):
             bytearray(size)
+        if gc.isenabled():  # The records would soon set off a full collection of all that the setup has left.
+            gc.collect()
         self._runs: list[tuple[int, int]] = []
         self._torch = torch = sys.modules.get("torch")
         self._positions = Positions(root, torch.nn.Module if torch else None)
@@ -68,7 +70,7 @@ class Recorder:
         samples, zero = self._sampler.samples if self._sampler else [], self._started_ns
         events = [self._event("run", "run", start, end - start) for start, end in self._runs]
         for due, intervals, _, at in samples:  # Only for a viewer.
-            name = f"{at.function[0]}:{at.lines[0][1]}" if at.function else "other"
+            name = at.function[0] if at.function else "other"
             events.append(self._event("sample", name, due, intervals * INTERVAL_NS, thread=2))
         calls = ((Position(function, (function[1:],)), count) for function, count in self._follower.calls().items())
         whole = {
@@ -91,11 +93,10 @@ class Recorder:
 
     def _described_positions(self) -> list[dict[str, Any]]:
         modules, files = self._positions.module_paths(), {file for each in self._numbers for file, _ in each.lines}
-        files |= {each.function[1] for each in self._numbers if each.function}
         paths = {file: Path(file).relative_to(self._root).as_posix() for file in files}
         return [
             {
-                "function": function and (function[0], f"{paths[function[1]].rpartition('/')[2]}:{function[2]}"),
+                "function": function and (function[0], function[1] and f"{Path(function[1]).name}:{function[2]}"),
                 "file": paths[lines[0][0]] if lines else None,
                 "line": lines[0][1] if lines else 0,
                 "callers": [(paths[file], line) for file, line in lines[1:]],

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dis
+import gc
 import signal
 import sys
 import threading
@@ -10,10 +12,11 @@ from types import FrameType
 from typing import Any, Callable
 
 from ..tasks import RunQueue
-from .positions import Position, Positions, stack_of
+from .positions import Position, Positions, on_collection, stack_of
 from .waits import Waits
 
 INTERVAL_NS = 200_000
+RESUME = dis.opmap.get("RESUME")  # Since Python 3.11.
 MIN_GAP_NS = 50_000  # After a sample, so that the run goes on however long that took.
 
 
@@ -38,6 +41,7 @@ class Sampler:
         if self._uses_threads or not self._has_the_alarm:  # A sample waits until another thread lets go of the GIL.
             sys.setswitchinterval(INTERVAL_NS / 1e9)
         self._waits.begin_run()
+        gc.callbacks.append(on_collection)
         self._waited_ns = self._queue.waited_ns()
         stop = self._take_the_alarm() if self._has_the_alarm else self._start_a_thread()
         started = time.time_ns()
@@ -48,6 +52,7 @@ class Sampler:
         finally:
             ended, self._caller = time.time_ns(), None
             stop()
+            gc.callbacks.remove(on_collection)
             sys.setswitchinterval(usual_switch)
             self._left_ns = max(self._due_ns - ended, 1000)
             runs.append((started, ended))
@@ -99,7 +104,14 @@ class Sampler:
             before_ns, self._waited_ns = self._waited_ns, self._queue.waited_ns()
             weight = max(0.0, 1 - (self._waited_ns - before_ns) / (intervals * INTERVAL_NS))
         own = list(stack_of(frame, self._caller))
+        if len(own) > 1 and self._positions.is_own(own[0].f_code) and _is_starting(own[0]):
+            del own[0]  # All that has run since the last chance of a sample was its caller's.
         others = [self._positions.of([*stack, *own]) for stack in self._waits.awaited_by(own, self._positions.is_own)]
         for position in others or [self._positions.of(own)]:
             self.samples.append((self._due_ns, intervals, weight / max(1, len(others)), position))
         self._due_ns += intervals * INTERVAL_NS
+
+
+def _is_starting(frame: FrameType) -> bool:
+    """Whether a frame is at its first instruction, or a generator at the one with which it resumes."""
+    return frame.f_lasti < 0 or frame.f_code.co_code[frame.f_lasti] == RESUME

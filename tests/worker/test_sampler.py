@@ -1,0 +1,110 @@
+"""Which line gets the time of real Python code, under the real profiler. Each slow line is marked."""
+
+import textwrap
+
+import pytest
+
+from perfgate.normalize.grouping import grouped
+from perfgate.normalize.reduce import normalize
+from perfgate.normalize.source import Source
+from perfgate.traces.formats import load_trace
+from perfgate.worker.python.recorder import Recorder
+
+pytestmark = pytest.mark.posix
+WORK = {
+    "a call in a tight loop": """
+        def run():
+            out = []
+            for word in ["Word" * 300] * 500:
+                if len(word) < 4000:
+                    out.append(word.upper().title().swapcase())  # slow
+    """,
+    "an operator in a loop": """
+        known = list(range(4000))
+        def run():
+            for number in range(4000, 4200):
+                if number in known:  # slow
+                    continue
+                str(number)
+    """,
+    "an operator at the end of a function": """
+        import numpy
+        square = numpy.ones((200, 200), int)
+        def product():
+            half = square[:, :]
+            return square @ half  # slow
+        def run():
+            result = product()
+            return str(result.shape)
+    """,
+    "a lambda": "run = lambda: sum(range(300_000))  # slow",
+    "an await beside a task that never ends": """
+        import asyncio
+        loop = asyncio.new_event_loop()
+        async def idle():
+            await asyncio.sleep(60)
+        async def fetch():
+            await asyncio.sleep(0.005)  # slow
+        async def handle():
+            await asyncio.gather(fetch(), fetch())
+        task = loop.create_task(idle())
+        def run():
+            loop.run_until_complete(handle())
+    """,
+    "another thread beside one that sleeps": """
+        import threading, time
+        def idle():
+            time.sleep(0.5)
+        def count():
+            for _ in range(300):
+                sum(range(1000))  # slow
+        threading.Thread(target=idle, daemon=True).start()
+        def run():
+            thread = threading.Thread(target=count)
+            thread.start()
+            thread.join()
+    """,
+    "code with an alarm of its own": """
+        import signal, time
+        def run():
+            usual = signal.signal(signal.SIGALRM, lambda *_: 1 / 0)
+            time.sleep(0.005)  # slow
+            signal.signal(signal.SIGALRM, usual)
+    """,
+}
+
+
+def profile_of(folder, source, runs=12, loops=1):
+    (folder / "work.py").write_text(source := textwrap.dedent(source))
+    exec(compile(source, str(folder / "work.py"), "exec"), namespace := {})
+    recorder, run = Recorder(folder, loops), namespace["run"]
+    for _ in range(runs):
+        recorder.record(lambda: [run() for _ in range(loops)])
+    recorder.write(folder / "trace.json", [])
+    return normalize(load_trace(folder / "trace.json"), 0)
+
+
+def by_line(profile, folder):
+    lines = grouped(profile, "line", Source.in_folder(folder).places_of(profile.origins()))
+    return {key.place.line: lines.times(key).sum() / lines.run_us.sum() for key in lines.groups}
+
+
+@pytest.mark.parametrize("name", WORK)
+def test_the_slow_line_gets_most_of_the_time(tmp_path, name):
+    shares = by_line(profile_of(tmp_path, WORK[name]), tmp_path)
+    slow = next(number for number, line in enumerate(WORK[name].splitlines(), 1) if "# slow" in line)
+    assert max(shares, key=shares.get) == slow, shares
+
+
+def test_small_calls_are_counted_exactly_and_not_made_to_look_slow(tmp_path):
+    source = """
+        import time
+        def small(each):
+            return each
+        def run():
+            [small(each) for each in range(5000)]
+            time.sleep(0.004)
+    """
+    profile = profile_of(tmp_path, source, runs=6, loops=2)
+    assert {key.op: group.calls for key, group in profile.groups.items() if group.calls} == {"run": 1, "small": 5000}
+    assert by_line(profile, tmp_path)[7] > 0.6 and len(profile.run_us) == 5
