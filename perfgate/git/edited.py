@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from perfgate.git.repository import Repository
 from perfgate.git.trees import EXECUTABLE, LINK, SUBMODULE, CommitTree, Entry
 
 
@@ -33,6 +34,11 @@ class EditedTree(CommitTree):
     def _check_out(self) -> None:
         super()._check_out()
         self._write_edits()
+        # A build may ask git which files there are.
+        files = self._files.items()
+        paths = (path for path, file in files if not file or not (file.is_untracked or file.entry.mode == SUBMODULE))
+        options = "--add", "--remove", "--replace", "-z", "--stdin"
+        Repository(self.root).output("update-index", *options, stdin=b"".join(os.fsencode(f"{p}\0") for p in paths))
 
     def _write_edits(self) -> None:
         for path, file in sorted(self._files.items(), key=lambda item: item[1] is not None):

@@ -67,3 +67,24 @@ def test_the_approval_still_fits_its_recipe(live):
 def test_a_newer_or_foreign_result_is_refused(scripted, content):
     run = scripted.write("result.json", content).run("report", "result.json")
     assert run.status == 2 and ("of format 2" if "format" in content else "no format number") in run.err
+
+
+def test_a_python_trace_in_which_every_run_was_traced_still_opens(tmp_path):
+    def event(category, name, start_us, took_us):
+        return {"cat": category, "name": name, "ts": start_us, "dur": took_us, "args": {"place": "net.py:1"}}
+
+    lines = [{"function": ["work", "net.py:1"], "file": "net.py", "line": line, "module": None} for line in (2, 3)]
+    trace = {
+        "perfgatePythonTrace": 1,
+        "startNs": 0,
+        "traceEvents": [
+            event(*each, start, 100) for start in (0, 500) for each in (("run", "run"), ("function", "work"))
+        ],
+        "positions": [*lines, {"function": None, "file": None, "line": 0, "module": None}],
+        "marks": [[1000 * (start + at), number] for start in (0, 500) for number, at in enumerate((0, 30, 100))],
+        "pytorch": None,
+        "sessions": [],
+    }
+    (tmp_path / "trace.json").write_text(json.dumps(trace))
+    (row,) = perfgate.read_trace(tmp_path / "trace.json", by="op").ops
+    assert (row.op, row.calls, row.median_us) == ("work", 1, 100)

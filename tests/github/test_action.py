@@ -210,3 +210,8 @@ def test_the_action_and_the_workflows_are_clean(linter):
         pytest.skip(f"needs {linter[0]}")
     done = subprocess.run(linter, cwd=PROJECT, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_explain_adds_the_cause_to_the_summary(slow_pull_request, github):
+    job = Job(*slow_pull_request, explain="true", comment="false")
+    assert job.status == 1 and "only edit causes it" in job.summary, job.log

@@ -76,4 +76,4 @@ class LineMap:
 def _functions_of(lines: list[str]) -> list[str]:
     """Gives, for each line, the name of the latest function to have begun."""
     names = (each.partition("(")[0].split()[-1] if each.startswith(("def ", "async def ")) else "" for each in lines)
-    return list(accumulate(names, lambda last, name: name or last))
+    return list(accumulate(names, lambda last, name: name or last, initial=""))[1:]

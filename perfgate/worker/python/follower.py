@@ -34,7 +34,8 @@ class Follower:
     @contextmanager
     def following(self, caller: FrameType) -> Iterator[None]:
         """Traces what `caller` calls."""
-        self._caller, self._waited_ns, self._entered_ns = caller, self._queue.waited_ns(), time_ns()
+        self._waited_ns, self._entered_ns = self._queue.waited_ns(), time_ns()
+        self._caller: FrameType | None = caller
         self._frame: FrameType | None = caller
         self._line: int | None = None
         self._native: Any = None
@@ -46,7 +47,7 @@ class Follower:
             sys.setprofile(None)
             sys.settrace(None)
             self.steps.append((time_ns(), 0, Position(), False))
-            self._frame = None
+            self._frame = self._caller = self._native = None  # They would keep the run's result alive.
 
     def calls(self) -> dict[tuple[str, str, int], int]:
         """Counts the calls of each of the benchmark's own functions."""

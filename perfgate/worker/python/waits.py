@@ -7,6 +7,7 @@ import sys
 import threading
 from types import CodeType, FrameType
 from typing import Any, Callable, Sequence
+from weakref import WeakSet
 
 from ..tasks import clock_ns
 from .positions import stack_of
@@ -24,12 +25,12 @@ class Waits:
     def __init__(self) -> None:
         self._ran_ns: dict[int, int] = {}  # By thread.
         self._older_tasks: set[Any] = set()
-        self._seen_tasks: set[Any] = set()
+        self._seen_tasks: WeakSet[Any] = WeakSet()
 
     def begin_run(self) -> None:
         """A task that an earlier run waited beside, and that is still there, is no part of this run's work."""
         self._older_tasks = {each for each in self._seen_tasks if not each.done()}
-        self._seen_tasks = set(self._older_tasks)
+        self._seen_tasks = WeakSet(self._older_tasks)
 
     def awaited_by(self, stack: Stack, is_own: Callable[[CodeType], bool]) -> list[Stack]:
         """Gives the stacks that the time belongs to. There are none if this thread is at work itself."""

@@ -6,11 +6,11 @@
       <property name="base" value="b469574c195d9b24777ab80711dcd6cce50e4c3f" />
     </properties>
     <testcase name="chat latency" classname="chat" time="0.707">
-      <failure type="fail" message="net.py:6 adds 16.1 ms, 99% of the change. This change edits that line. latency: 4.43 ms → 20.5 ms, +363% (+356% … +366%), budget +50%">net.py:6 adds 16.1 ms, 99% of the change. This change edits that line. latency: 4.43 ms → 20.5 ms, +363% (+356% … +366%), budget +50%
+      <failure type="fail" message="net.py:6 adds 16.1 ms of profiled time, 99% of the change. This change edits that line. latency: 4.43 ms → 20.5 ms, +363% (+356% … +366%), budget +50%">net.py:6 adds 16.1 ms of profiled time, 99% of the change. This change edits that line. latency: 4.43 ms → 20.5 ms, +363% (+356% … +366%), budget +50%
 
 FAIL  chat   4.43 ms → 20.5 ms   +363% (+356% … +366%)   budget +50%   903 → 195 items/s
 
-  net.py:6 adds 16.1 ms, 99% of the change. This change edits that line.
+  net.py:6 adds 16.1 ms of profiled time, 99% of the change. This change edits that line.
       time.sleep(0.005)
 
   FAIL  first_item: 1.15 ms → 5.16 ms, +350% (+338% … +356%), budget +50%
@@ -25,11 +25,11 @@ FAIL  chat   4.43 ms → 20.5 ms   +363% (+356% … +366%)   budget +50%   903 �
   Intended?  perfgate update -k chat --reason "..."   and commit baselines/</failure>
     </testcase>
     <testcase name="chat first_item" classname="chat" time="0.707">
-      <failure type="fail" message="net.py:6 adds 16.1 ms, 99% of the change. This change edits that line. first_item: 1.15 ms → 5.16 ms, +350% (+338% … +356%), budget +50%">net.py:6 adds 16.1 ms, 99% of the change. This change edits that line. first_item: 1.15 ms → 5.16 ms, +350% (+338% … +356%), budget +50%
+      <failure type="fail" message="net.py:6 adds 16.1 ms of profiled time, 99% of the change. This change edits that line. first_item: 1.15 ms → 5.16 ms, +350% (+338% … +356%), budget +50%">net.py:6 adds 16.1 ms of profiled time, 99% of the change. This change edits that line. first_item: 1.15 ms → 5.16 ms, +350% (+338% … +356%), budget +50%
 
 FAIL  chat   4.43 ms → 20.5 ms   +363% (+356% … +366%)   budget +50%   903 → 195 items/s
 
-  net.py:6 adds 16.1 ms, 99% of the change. This change edits that line.
+  net.py:6 adds 16.1 ms of profiled time, 99% of the change. This change edits that line.
       time.sleep(0.005)
 
   FAIL  first_item: 1.15 ms → 5.16 ms, +350% (+338% … +356%), budget +50%
@@ -48,7 +48,7 @@ FAIL  chat   4.43 ms → 20.5 ms   +363% (+356% … +366%)   budget +50%   903 �
 
 FAIL  chat   4.43 ms → 20.5 ms   +363% (+356% … +366%)   budget +50%   903 → 195 items/s
 
-  net.py:6 adds 16.1 ms, 99% of the change. This change edits that line.
+  net.py:6 adds 16.1 ms of profiled time, 99% of the change. This change edits that line.
       time.sleep(0.005)
 
   FAIL  first_item: 1.15 ms → 5.16 ms, +350% (+338% … +356%), budget +50%
@@ -67,7 +67,7 @@ FAIL  chat   4.43 ms → 20.5 ms   +363% (+356% … +366%)   budget +50%   903 �
 
 FAIL  chat   4.43 ms → 20.5 ms   +363% (+356% … +366%)   budget +50%   903 → 195 items/s
 
-  net.py:6 adds 16.1 ms, 99% of the change. This change edits that line.
+  net.py:6 adds 16.1 ms of profiled time, 99% of the change. This change edits that line.
       time.sleep(0.005)
 
   FAIL  first_item: 1.15 ms → 5.16 ms, +350% (+338% … +356%), budget +50%
