@@ -63,7 +63,7 @@ def run_gate(project: Project) -> Result:
     if options.explain and gate.failures:
         from perfgate.cause.explain import with_causes
 
-        found = with_causes(base, found, gate.failures)
+        found = with_causes(base, found, gate.failures, time.monotonic() - started)
     position = {case.name: place for place, case in enumerate(selected)}
     result = replace(
         result,

@@ -10,8 +10,10 @@ from perfgate.judge.stopping import UntilSettled
 from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.kinds import shared_kind
 from perfgate.lineup.lineup import Lineup
+from perfgate.normalize.sample import Profiling
 from perfgate.options import RunOptions
 from perfgate.run.sampler import Sampler, Subject
+from perfgate.run.side import ProfilerError
 from perfgate.system.scratch import Scratch
 from perfgate.text import and_more
 
@@ -80,8 +82,11 @@ def sample_until_over(
     progress, errors = sampler.options.progress, dict[Subject, PerfgateError]()
     progress.step(f"measuring {and_more([subject.name for subject in trials])}")
     while trials:
-        for subject, outcome in sampler.sample({each: trial.profiling for each, trial in trials.items()}).items():
-            if not isinstance(outcome, PerfgateError):
+        wanted = {each: trial.profiling if each.can_profile else Profiling.NOTHING for each, trial in trials.items()}
+        for subject, outcome in sampler.sample(wanted).items():
+            if isinstance(outcome, ProfilerError):  # The profiler may be at fault, and must not decide a verdict.
+                subject.stop_profiling(outcome)
+            elif not isinstance(outcome, PerfgateError):
                 items, sides = trials[subject].criteria.case.items, subject.sides
                 samples = {role: sample.completed(items, sides[role].size_bytes) for role, sample in outcome.items()}
                 trials[subject].add(samples, subject.seconds, subject.findings)

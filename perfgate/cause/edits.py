@@ -70,9 +70,7 @@ class Change:
                 )
                 files[path] = found
                 continue
-            lines = list(self._old_texts[old])
-            for hunk in (each for each in reversed(edits) if each.kind == "hunk"):
-                lines[hunk.start : hunk.start + len(hunk.removed)] = hunk.added
+            lines = _patched(self._old_texts[old], [each for each in edits if each.kind == "hunk"])
             content, mode = b"".join(lines), (self._now[path] if "move" in kinds else self._was[old]).mode
             files[path if "move" in kinds else old] = NewFile(Entry(mode, hashlib.sha256(content).hexdigest()), content)
         return EditedTree(self._base, files)
@@ -113,15 +111,21 @@ class Change:
     def _hunks(self, old: str, path: str, was: list[bytes], now: list[bytes]) -> list[Edit] | None:
         """Gives None for a file whose hunks do not make up its whole change, as when git filters it."""
         arguments = "diff-index", *DIFF_OPTIONS, self._base.commit, "--", old, path
-        hunks, result = list[Edit](), list(was)
+        hunks = list[Edit]()
         for header in HUNK_HEADER.finditer(self._head.repository.output(*arguments, env={"GIT_DIFF_OPTS": ""})):
             first, gone, line, come = (int(each or 1) for each in header.groups())
             start, added = first - bool(gone), now[line - 1 : line - 1 + come] if come else []
             hunks += _one_pin_each(Edit("hunk", path, old, start, max(line, 1), was[start : start + gone], added))
-        for hunk in reversed(hunks):
-            result[hunk.start : hunk.start + len(hunk.removed)] = hunk.added
-        is_whole = [each.rstrip(b"\r\n") for each in result] == [each.rstrip(b"\r\n") for each in now]
-        return hunks if is_whole else None
+        is_whole = [each.rstrip(b"\r\n") for each in _patched(was, hunks)] == [each.rstrip(b"\r\n") for each in now]
+        return hunks if is_whole and (hunks or self._was[old].id == self._now[path].id) else None
+
+
+def _patched(original: Sequence[bytes], hunks: Sequence[Edit]) -> list[bytes]:
+    lines = list(original)
+    for hunk in reversed(hunks):
+        lines[hunk.start : hunk.start + len(hunk.removed)] = hunk.added
+    # The line that was last may lack an end.
+    return [each if each.endswith(b"\n") else each + b"\n" for each in lines[:-1]] + lines[-1:]
 
 
 def _one_pin_each(hunk: Edit) -> list[Edit]:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from statistics import fmean, stdev
+from typing import NamedTuple
 
 from perfgate.cause.search import Edits, OutOfTimeError
 from perfgate.cause.variants import Variants
@@ -26,8 +27,14 @@ RISK = Risk(0.01)
 QUICK_PAIRS, MAX_QUICK_PAIRS, MAX_PAIRS = 2, 10, 28
 STANDARD_ERRORS = 3  # A quick look ends once it is this far from its threshold.
 PRECISION = 0.2  # Of the whole slowdown.
-# Half of a rewritten loop may never end. A variant gets this many times as long as one pair of the check took.
-HANG_FACTOR, MIN_HANG_S = 10, 5
+# Half of a rewritten loop may never end. No step of a variant may take much longer than the whole check did.
+MIN_HANG_S = 5
+BUILD_FACTOR = 3  # The check's own build of the head may have had little to do.
+
+
+class Times(NamedTuple):
+    check_s: float  # How long the whole check took.
+    deadline: float  # On the monotonic clock.
 
 
 def worsening(evidence: Evidence, measure: Measure) -> list[float]:
@@ -59,11 +66,11 @@ class _Until(StoppingRule):
 class PairedExperiments:
     """The experiments of one failed case. `count` says how many have been made."""
 
-    def __init__(self, variants: Variants, lineup: Lineup, check: Trial, measure: Measure, deadline: float) -> None:
-        self._variants, self._lineup, self._measure, self._deadline = variants, lineup, measure, deadline
+    def __init__(self, variants: Variants, lineup: Lineup, check: Trial, measure: Measure, times: Times) -> None:
+        self._variants, self._lineup, self._measure, self._deadline = variants, lineup, measure, times.deadline
         self._case = lineup.case.keeping(lambda rule: rule.subject in (measure.name, LATENCY.name))
         self._options: RunOptions = variants.options
-        self._hang_s = max(MIN_HANG_S, HANG_FACTOR * check.seconds / check.taken)
+        self._hang_s = max(MIN_HANG_S, times.check_s)
         self._keeps_outputs = are_equal(check.findings.outputs)
         logs = worsening(check.evidence, measure)
         self.total = sequential(logs, RISK) if len(logs) > 1 else Interval.point(logs[0])
@@ -117,7 +124,9 @@ class PairedExperiments:
         return logs
 
     def _side(self, edits: Edits, role: Role) -> Side:
-        side, like = self._variants.side(self._case, edits, self._seconds_left()), self._lineup.live[Role.BASE]
+        build_s = self._hang_s + BUILD_FACTOR * self._variants.base_build_s if edits else math.inf
+        side = self._variants.side(self._case, edits, min(build_s, self._seconds_left()))
+        like = self._lineup.live[Role.BASE]
         side = replace(side, role=role, discovered=like.discovered, timeout_s=min(self._hang_s, self._seconds_left()))
         return replace(side, own_dims=like.own_dims, has_the_case=like.has_the_case) if role is Role.BASE else side
 

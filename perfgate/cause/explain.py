@@ -9,8 +9,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from perfgate.cause.edits import Change, Edit
-from perfgate.cause.experiments import PairedExperiments
-from perfgate.cause.hints import groups_in, suspicion_of
+from perfgate.cause.experiments import PairedExperiments, Times
+from perfgate.cause.hints import groups_in, moves_in, suspicion_of
 from perfgate.cause.search import Edits, Finding, OutOfTimeError, Search
 from perfgate.cause.variants import Variants
 from perfgate.config.rules import MeasureRule
@@ -33,10 +33,10 @@ Failure = tuple[Lineup, Trial]
 
 
 def with_causes(
-    base: Reference | None, cases: Sequence[CaseResult], failures: Mapping[str, Failure]
+    base: Reference | None, cases: Sequence[CaseResult], failures: Mapping[str, Failure], check_s: float
 ) -> list[CaseResult]:
     """Explains the worst failure first. All of them share one time limit, and no verdict changes."""
-    explainer = _Explainer(base) if base else None
+    explainer = _Explainer(base, check_s) if base else None
     failed = sorted(
         (each for each in cases if each.verdict == "fail"),
         key=lambda each: -((each.latency and each.latency.change) or 0),
@@ -44,7 +44,10 @@ def with_causes(
     found = {}
     for case in failed:
         lineup, trial = failures[case.name]
-        if explainer and lineup.mode == "paired":
+        outcome: Cause | str
+        if all(each.name.startswith("outputs") for each in case.checks if each.verdict == "fail"):
+            outcome = "The search for the cause is for slowdowns, and only the outputs of this case have failed."
+        elif explainer and lineup.mode == "paired":
             outcome = explainer.cause_of(case, lineup, trial)
         elif lineup.mode == "identical":
             outcome = "No edit causes this: nothing that the case depends on differs from the base."
@@ -59,9 +62,9 @@ def with_causes(
 class _Explainer:
     """Searches for one case's cause after another. They share the variants of their benchmark."""
 
-    def __init__(self, base: Reference) -> None:
+    def __init__(self, base: Reference, check_s: float) -> None:
         self._base, limit_us = base, base.project.options.explain_limit_us
-        self._deadline = time.monotonic() + (limit_us / 1e6 if limit_us else DEFAULT_LIMIT_S)
+        self._times = Times(check_s, time.monotonic() + (DEFAULT_LIMIT_S if limit_us is None else limit_us / 1e6))
         self._variants: dict[str, Variants] = {}
         self._known_causes: set[Edit] = set()
 
@@ -71,7 +74,7 @@ class _Explainer:
 
     def cause_of(self, case: CaseResult, lineup: Lineup, trial: Trial) -> Cause | str:
         """Gives the cause, or else a sentence on how far the search got."""
-        if time.monotonic() >= self._deadline:
+        if time.monotonic() >= self._times.deadline:
             return f"No time was left to search for the cause. {RAISE_THE_LIMIT}."
         try:
             return self._search(case, lineup, trial)
@@ -82,22 +85,25 @@ class _Explainer:
         if case.benchmark not in self._variants:
             self._variants[case.benchmark] = Variants(self._base.holding(case.benchmark), self._change, lineup)
         variants, (measure, budget) = self._variants[case.benchmark], _what_failed(lineup, trial)
-        experiments, edits = PairedExperiments(variants, lineup, trial, measure, self._deadline), variants.edits
+        experiments, edits = PairedExperiments(variants, lineup, trial, measure, self._times), variants.edits
         if experiments.total.low <= 0:
             return f"There is no cause to search for: its {measure.name} is not measurably worse than at the base."
         head = Dependencies.of(lineup.live[Role.HEAD])
         suspicion = cache(partial(suspicion_of, case=case, head=head, known_causes=frozenset(self._known_causes)))
-        search = Search(groups_in(self._change, edits), suspicion, experiments)
+        search = Search(groups_in(self._change, edits), moves_in(edits), suspicion, experiments)
+        whole, is_late = None, False
         try:
-            finding = search.run(experiments.total.estimate, math.log1p(budget))
-            whole = None if finding else experiments.measure(frozenset(edits))
+            search.run(experiments.total.estimate, math.log1p(budget))
+            whole = None if search.finding else experiments.measure(frozenset(edits))
         except OutOfTimeError:
+            is_late = True
+        if finding := search.finding:
+            self._known_causes.update(*(part.edits for part in finding.parts))
+            return _as_cause(finding, measure, edits, experiments)
+        if is_late:
             left = f"{len(search.smallest)} of this change's {plural(len(edits), 'edit')}"
             trials = plural(experiments.count, "trial")
             return f"The search for the cause ran out of time after {trials}, with {left} left. {RAISE_THE_LIMIT}."
-        if finding:
-            self._known_causes.update(*(part.edits for part in finding.parts))
-            return _as_cause(finding, measure, edits, experiments)
         if whole and whole.low > 0:
             return (
                 f"No set of edits was confirmed as the cause in {plural(experiments.count, 'trial')}. "
@@ -106,12 +112,12 @@ class _Explainer:
         problem = "is no slower than the base" if whole else "does not build or run"
         return (
             f"The base with all of this change's edits {problem}, "
-            "so the cause may lie in an ignored file or in the environment."
+            "so the cause may lie in an ignored file, in a submodule's uncommitted files or in the environment."
         )
 
 
 def _what_failed(lineup: Lineup, trial: Trial) -> tuple[Measure, float]:
-    """Gives the measure of the first failed check and its relative budget. Latency stands in for ops and outputs."""
+    """Gives the measure of the first failed check and its relative budget. Latency stands in for an op's time."""
     for rule, outcome in zip(lineup.case.rules, trial.outcomes, strict=True):
         if outcome.check.verdict == "fail" and isinstance(rule, MeasureRule):
             return rule.measure, rule.value if rule.is_relative else lineup.case.latency_budget

@@ -1,6 +1,7 @@
-"""Guesses which edits are the likeliest cause, and which need each other. A wrong guess only costs time."""
+"""Guesses which edits are the likeliest cause, and which need each other."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum
 
@@ -12,6 +13,7 @@ from perfgate.result import CaseResult
 
 NAME = re.compile(rb"[A-Za-z_]\w+")
 COMMENT = re.compile(rb"(^|\s)(# |// ).*")
+MIN_MOVED_LENGTH = 3
 ASIDE = re.compile(r"(.*/)?(tests?|docs?|examples|\.github)/.*|(.*/)?test_[^/]*")
 
 
@@ -34,13 +36,12 @@ def suspicion_of(edit: Edit, case: CaseResult, head: Dependencies, known_causes:
         return Suspicion.RUNS
     if edit.name in head.scripts or any(row.file == edit.name for row in case.where):
         return Suspicion.SOME
-    is_aside = PROSE.fullmatch(edit.name) or ASIDE.fullmatch(edit.name)
-    return Suspicion.SOME if head.covers(edit.name) and not is_aside else Suspicion.NONE
+    return Suspicion.SOME if head.covers(edit.name) and _is_code(edit) else Suspicion.NONE
 
 
 def groups_in(change: Change, edits: Sequence[Edit]) -> list[list[Edit]]:
     """Groups the edits that share a name which the change brings in or takes away, such as a function and its calls."""
-    code = [each for each in edits if not PROSE.fullmatch(each.name) and not ASIDE.fullmatch(each.name)]
+    code = [each for each in edits if _is_code(each)]
     touched = {each: (_names(each.removed), _names(each.added)) for each in code}
     was, now = dict[str, set[bytes]](), dict[str, set[bytes]]()
     for path, old_path in {each.name: each.old_path for each in code}.items():
@@ -57,6 +58,27 @@ def groups_in(change: Change, edits: Sequence[Edit]) -> list[list[Edit]]:
                 merged = group_of[other] + group_of[edit]
                 group_of |= dict.fromkeys(merged, merged)
     return list({id(group): group for group in group_of.values()}.values())
+
+
+def moves_in(edits: Sequence[Edit]) -> list[tuple[Edit, Edit]]:
+    """Pairs the edits of which one takes lines away and the other puts them back elsewhere."""
+
+    def texts(lines: Sequence[bytes]) -> set[bytes]:
+        return {text for line in lines if len(text := COMMENT.sub(b"", line).strip()) >= MIN_MOVED_LENGTH}
+
+    code = [each for each in edits if _is_code(each)]
+    went = {each: texts(each.removed) - texts(each.added) for each in code}
+    came = {each: texts(each.added) - texts(each.removed) for each in code}
+    added_by: dict[bytes, list[Edit]] = {}
+    for each in code:
+        for text in came[each]:
+            added_by.setdefault(text, []).append(each)
+    shared = Counter((edit, other) for edit in code for text in went[edit] for other in added_by.get(text, ()))
+    return [(a, b) for (a, b), count in shared.items() if count > min(len(went[a]), len(came[b])) / 2]
+
+
+def _is_code(edit: Edit) -> bool:
+    return not (PROSE.fullmatch(edit.name) or ASIDE.fullmatch(edit.name))
 
 
 def _names(lines: Iterable[bytes]) -> set[bytes]:

@@ -1,7 +1,7 @@
 """Searches a change's edits for those that make a case slower, and confirms them in both directions."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from perfgate.cause.edits import Edit
@@ -46,42 +46,58 @@ class Finding(NamedTuple):
 
 
 class Search:
-    """One case's search. `smallest` is the smallest set so far that seemed to reproduce the slowdown."""
+    """One case's search. Should time run out, `finding` has what is confirmed, and `smallest` the best lead."""
 
     def __init__(
-        self, groups: Sequence[Sequence[Edit]], suspicion: Callable[[Edit], int], experiments: Experiments
+        self,
+        groups: Sequence[Sequence[Edit]],
+        ties: Iterable[Iterable[Edit]],
+        suspicion: Callable[[Edit], int],
+        experiments: Experiments,
     ) -> None:
+        """A group is tried whole at first. Tied edits, such as the halves of a move, are always searched whole."""
         self._groups, self._suspicion, self._experiments = groups, suspicion, experiments
         self._all = self.smallest = frozenset(edit for group in groups for edit in group)
+        self.finding: Finding | None = None
+        self._tied = {edit: frozenset([edit]) for edit in self._all}
+        for edits in ties:
+            self._tie(edits)
 
-    def run(self, total: float, budget: float) -> Finding | None:
-        """Looks for causes until the rest of the change is small and within `budget`."""
-        parts, pool, left, found = list[Part](), self._all, total, None
-        try:
-            while len(parts) < MAX_CAUSES and (part := self._one_cause(pool, left)):
-                parts.append(part)
-                pool = self._running_part_of(pool - part.edits, part.edits)
-                if (without := self._experiments.measure(pool)) is None:
-                    break
-                if without.high < total and without.estimate <= (1 - REAL_PART) * total:
-                    found = self._confirmed(parts, pool, without)
-                if without.low <= 0 or (left := without.estimate) <= min(budget, REAL_PART * total):
-                    break
-        except OutOfTimeError:
-            if found is None:
-                raise
-        return found
+    def run(self, total: float, budget: float) -> None:
+        """Looks for causes until the rest of the change is a small part of the `total`, and within `budget`."""
+        for _ in range(MAX_CAUSES):
+            if not (harmless := self._find_causes(total, budget)):
+                return
+            self._tie(harmless)
+
+    def _find_causes(self, total: float, budget: float) -> Edits | None:
+        """Sets `finding`. If a supposed cause is harmless together with other edits, it stops and gives them all."""
+        parts, pool, left, self.finding = list[Part](), self._all, total, None
+        while len(parts) < MAX_CAUSES and (part := self._one_cause(pool, left)):
+            parts.append(part)
+            pool = self._running_part_of(pool - part.edits, part.edits)
+            if (without := self._experiments.measure(pool)) is None:
+                break
+            for each in parts:
+                if harmless := self._with_its_offset(each, pool, total):
+                    self.finding = None
+                    return harmless
+            if without.high < total and without.estimate <= (1 - REAL_PART) * total:
+                self.finding = self._confirmed(parts, pool, without)
+            if without.low <= 0 or (left := without.estimate) <= min(budget, REAL_PART * total):
+                break
+        return None
 
     def _one_cause(self, pool: Edits, size: float) -> Part | None:
         """Searches again with more care if the first answer is not confirmed."""
         for care in (1, 2):
 
             def reproduces(edits: Edits, care: int = care) -> bool | None:
-                if held := self._experiments.exceeds(edits, REPRODUCES * size, care):
+                if held := self._experiments.exceeds(self._whole(edits) & pool, REPRODUCES * size, care):
                     self.smallest = min(self.smallest, edits, key=len)
                 return held
 
-            edits = Shrinker(reproduces, self._suspicion).smallest(self._groups_in(pool))
+            edits = self._whole(Shrinker(reproduces, self._suspicion).smallest(self._groups_in(pool))) & pool
             if part := self._without_passengers(edits, size):
                 return part
             if edits == pool:
@@ -96,11 +112,32 @@ class Search:
         for edit in (each for group in self._groups_in(edits) for each in group if len(edits) > 1):
             if (rest := self._experiments.measure(edits - {edit})) is None:
                 continue
-            if rest.estimate > (1 - REAL_PART) * alone.estimate:
+            is_half_a_move = len(self._tied[edit]) > 1 and rest.low > (1 + REAL_PART) * alone.estimate
+            if rest.estimate > (1 - REAL_PART) * alone.estimate and not is_half_a_move:
                 return self._without_passengers(edits - {edit}, size)
-            if rest.high >= alone.estimate:
+            if rest.high >= alone.estimate and not is_half_a_move:
                 return None
         return Part(edits, alone)
+
+    def _with_its_offset(self, part: Part, rest: Edits, total: float) -> Edits | None:
+        """Finds the edits with which a slow part is harmless, as when one adds a call and another removes the old one.
+
+        Gives them with the part, or None if there are none.
+        """
+        limit, files = (1 - REAL_PART) * part.alone.estimate, {each.name for each in part.edits}
+
+        def lowers_it(others: Edits) -> bool | None:
+            edits = part.edits | others
+            is_over = total > limit if edits == self._all else self._experiments.exceeds(edits, limit, 1)
+            return is_over is False or None  # Another cause among them says nothing about their subsets.
+
+        for others in (frozenset(each for each in rest if each.name in files), rest):
+            if others and lowers_it(others):
+                offset = Shrinker(lowers_it, lambda edit: edit.name in files).smallest(self._groups_in(others))
+                together = self._experiments.measure(part.edits | offset)
+                is_harmless = together and together.estimate < REAL_PART * min(part.alone.estimate, total)
+                return part.edits | offset if is_harmless else None
+        return None
 
     def _running_part_of(self, rest: Edits, cause: Edits) -> Edits:
         """Gives the rest of the change, less the edits that do not run without the cause."""
@@ -123,6 +160,13 @@ class Search:
                 return self._confirmed([each for each in parts if each is not part], rest | part.edits, with_it)
         together = self._experiments.measure(frozenset().union(*(each.edits for each in parts)))
         return Finding(sorted(parts, key=lambda each: -each.alone.estimate), together, without) if together else None
+
+    def _tie(self, edits: Iterable[Edit]) -> None:
+        whole = self._whole(edits)
+        self._tied |= dict.fromkeys(whole, whole)
+
+    def _whole(self, edits: Iterable[Edit]) -> Edits:
+        return frozenset[Edit]().union(*(self._tied[each] for each in edits))
 
     def _groups_in(self, edits: Edits) -> list[list[Edit]]:
         return list(filter(None, ([edit for edit in group if edit in edits] for group in self._groups)))

@@ -1,5 +1,6 @@
 """Makes sides from the base with some of the change's edits applied."""
 
+import time
 from collections import OrderedDict
 from dataclasses import replace
 
@@ -43,6 +44,7 @@ class Variants:
         folders = tuple(f"{folder}/" for folder in project.baseline_folders())
         files = (each for each in change.edits if not (each.name.startswith(folders) and each.name.endswith(".json")))
         self.edits = [*(each for each in files if each.name not in lists), *packages]
+        self.base_build_s = 0.0
         self._open = OrderedDict[Edits, tuple[Reference, Packages | None]]()
 
     def announce(self, case: Case, number: int, edits: Edits) -> None:
@@ -58,7 +60,10 @@ class Variants:
         own = replace(own, benchmark=own.benchmark.model_copy(update={"timeout": timeout_s * 1e6}))
         requirements = reference.requirements(case.benchmark_name) or self._own
         wanted = Wanted(requirements, [self._own, self._theirs], bool(self._was.hidden), packages=packages)
-        return self._maker.make(Role.BASE, reference.tree, own, reference.config or self._project.config, wanted)
+        started = time.monotonic()
+        side = self._maker.make(Role.BASE, reference.tree, own, reference.config or self._project.config, wanted)
+        self.base_build_s += 0 if edits else time.monotonic() - started
+        return side
 
     def _opened(self, edits: Edits) -> tuple[Reference, Packages | None]:
         if edits not in self._open:

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -42,13 +43,16 @@ class EditedTree(CommitTree):
 
     def _write_edits(self) -> None:
         for path, file in sorted(self._files.items(), key=lambda item: item[1] is not None):
-            # Where a link has taken a folder's place, writing would leave the tree.
-            for folder in (self.root / each for each in reversed(Path(path).parents[:-1])):
-                if folder.is_symlink():
-                    folder.unlink()
-            if (target := self.root / path).is_symlink() or target.is_file():
-                target.unlink()
-            if file and file.entry.mode != SUBMODULE:
+            folders = [self.root / each for each in Path(path).parents[:-1]]
+            # A file may be in a folder's place, and a link there would lead out of the tree.
+            for each in (*reversed(folders), target := self.root / path):
+                if each.is_symlink() or each.is_file():
+                    each.unlink()
+            if file is None:
+                with suppress(OSError):  # git has no empty folders, and Python would import one.
+                    for folder in folders:
+                        folder.rmdir()
+            elif file.entry.mode != SUBMODULE:
                 shutil.rmtree(target, ignore_errors=True)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 _write(file, target)

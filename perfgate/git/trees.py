@@ -236,10 +236,15 @@ class WorkingTree(Tree):
         modified = dict.fromkeys(self.repository.paths("ls-files", "--modified", "-z"))
         for path in (each for each in modified if not os.path.lexists(self.root / each)):
             entries.pop(path, None)
-        files = [path for path in modified if path in entries and entries[path].mode not in (LINK, SUBMODULE)]
+        files = [
+            path for path in modified if (self.root / path).is_file() and entries[path].mode not in (LINK, SUBMODULE)
+        ]
         for batch in (files[start : start + PATHS_A_CALL] for start in range(0, len(files), PATHS_A_CALL)):
             ids = self.repository.text("hash-object", "--", *batch).split()
             entries |= {path: entries[path]._replace(id=each) for path, each in zip(batch, ids, strict=True)}
+        for path in (each for each in modified if (self.root / each).is_symlink()):
+            target = self.repository.output("hash-object", "--stdin", stdin=os.fsencode((self.root / path).readlink()))
+            entries[path] = Entry(LINK, target.decode().strip())
         return entries
 
 

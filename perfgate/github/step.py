@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from perfgate.reports import explanation, markdown, wording
+from perfgate.reports import cause, explanation, markdown, wording
 from perfgate.result import CaseResult, Check, Result
 from perfgate.text import for_log, one_line, shortened
 
@@ -67,7 +67,7 @@ def _findings(result: Result) -> Iterator[tuple[str, str, str, Place]]:
 
 def _places(case: CaseResult, check: Check) -> list[Place]:
     """Finds a line for each cause, or else the culprit's. GitHub shows only the diff, so edited lines go first."""
-    if case.cause and check.verdict == "fail":
+    if case.cause and cause.explains(case.cause, check):
         firsts = (next((each for each in part.edits if each.line), None) for part in case.cause.parts or [case.cause])
         if places := [(edit.file, edit.line) for edit in firsts if edit]:
             return list(places)

@@ -93,7 +93,7 @@ def cases_run_by(side: Side, suite: Case, project: Project) -> list[Case] | None
         listed = _cases_in(suite, exploration.listings[Role.HEAD])
         chosen = [case for case in listed if is_selected(case, project.options.select)]
         tryouts = _try_each(project, exploration, chosen, {})
-    return [case for case in chosen if tryouts[case.discovered][Role.HEAD].state != "skipped"]
+    return [case for case in chosen if tryouts[case.discovered][Role.HEAD].state not in ("skipped", "too slow")]
 
 
 def listing_of(side: Side, suite: Case, project: Project) -> Listing | None:

@@ -12,6 +12,7 @@ from elftools.elf.elffile import ELFFile
 
 from perfgate.config.case import Case
 from perfgate.config.changes import setting_changes
+from perfgate.git.trees import LINK
 from perfgate.kinds.dependencies import Dependencies
 from perfgate.lineup.reference import PROSE, Reference
 from perfgate.run.side import Side
@@ -45,6 +46,7 @@ def is_traceable(base: Reference, suite: Case, head: Side, side: Side) -> bool:
     was, now = base.tree.tracked(), project.tree.tracked()
     changed = [path for path in {*was, *now} if was.get(path) != now.get(path) and not is_perfgates(path)]
     is_seen = all(SEEN_BY_THE_TRACER.fullmatch(path) or PROSE.fullmatch(path) for path in changed)
+    is_seen = is_seen and not any(side[path].mode == LINK for side in (was, now) for path in changed if path in side)
     return is_seen and (not (suite.benchmark.build and changed) or _built_the_same(suite.benchmark.build, head, side))
 
 

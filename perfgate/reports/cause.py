@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from perfgate.measures import ABOUT_RUN_TIME
 from perfgate.reports.wording import line_name
-from perfgate.result import CaseResult, Cause, CausePart, EditedLines, Size
+from perfgate.result import CaseResult, Cause, CausePart, Check, EditedLines, Size
 from perfgate.text import one_line
 from perfgate.units import plural
 
@@ -22,32 +23,40 @@ def statements(case: CaseResult) -> list[Statement]:
     if (cause := case.cause) is None:
         return [Statement(case.no_cause, [])] if case.no_cause else []
     if not cause.parts:
-        return [Statement(summary(cause), _quoted(cause))]
+        return [Statement(summary(case, cause), _quoted(cause))]
     parts = [
         Statement(f"Cause {number} adds {_size(part)} alone.", _quoted(part))
         for number, part in enumerate(cause.parts, 1)
     ]
-    return [Statement(summary(cause), []), *parts]
+    return [Statement(summary(case, cause), []), *parts]
 
 
-def summary(cause: Cause) -> str:
+def explains(cause: Cause, check: Check) -> bool:
+    """Whether a check failed for the measure that was searched, or for another that comes from the same runs."""
+    subject = check.name.split()[0]
+    return check.verdict == "fail" and (subject == cause.measure or {subject, cause.measure} <= ABOUT_RUN_TIME)
+
+
+def summary(case: CaseResult, cause: Cause) -> str:
     rest, it = cause.without, "it" if cause.count == 1 else "them"
-    what = "part of it" if rest.low > 0 and rest.change > cause.change / 4 else "it"
-    to = "" if cause.measure in ("latency", "throughput") else f" to its {cause.measure}"
+    is_all = all(explains(cause, each) for each in case.checks if each.verdict == "fail")
+    what = "it" if is_all else f"the change in {cause.measure}"
+    what = f"part of {what}" if rest.low > 0 and rest.change > cause.change / 4 else what
+    to = {"latency": "", "throughput": " to the time of an item"}.get(cause.measure, f" to {cause.measure}")
     if cause.edits_in_change == 1:
-        return f"This change's only edit causes it. Measured again, it adds {_size(cause)}{to}."
+        return f"This change's only edit causes {what}. Measured again, it adds {_size(cause)}{to}."
     edits = f"{cause.count} of this change's {plural(cause.edits_in_change, 'edit')}"
     lead = f"{edits} causes {what}. Alone, it adds" if it == "it" else f"{edits} cause {what}. Alone, they add"
     if cause.parts:
-        lead = f"It has {len(cause.parts)} independent causes, in {edits}. Together, they add"
+        lead = f"{edits} cause {what}, in {len(cause.parts)} independent ways. Together, they add"
     remainder = f"adds {_percent(rest.change)}" if rest.change > -0.005 else f"saves {_percent(-rest.change)}"
     return f"{lead} {_size(cause)}{to}; without {it}, the change {remainder}."
 
 
-def in_one_line(cause: Cause) -> str:
+def in_one_line(case: CaseResult, cause: Cause) -> str:
     names = [*map(_place_of, cause.edits), *(one_line(each.name) for each in cause.packages)]
     more = f" and {len(names) - MAX_EDITS_SHOWN} more" if len(names) > MAX_EDITS_SHOWN else ""
-    return f"{summary(cause)} See {', '.join(names[:MAX_EDITS_SHOWN])}{more}."
+    return f"{summary(case, cause)} See {', '.join(names[:MAX_EDITS_SHOWN])}{more}."
 
 
 def _quoted(part: CausePart) -> list[str]:
@@ -55,7 +64,9 @@ def _quoted(part: CausePart) -> list[str]:
     width = max((len(_place_of(each)) for each in shown), default=0)
     lines = [line for each in shown for line in _lines_of(each, width)]
     lines += [f"and {plural(len(part.edits) - len(shown), 'more edit')}"] if len(part.edits) > len(shown) else []
-    lines += [f"{each.name} {each.base or 'absent'} → {each.head or 'absent'}" for each in part.packages]
+    for each in part.packages:
+        now = "another file of that version" if each.head == each.base else each.head or "absent"
+        lines.append(f"{each.name} {each.base or 'absent'} → {now}")
     return list(map(one_line, lines))
 
 

@@ -44,7 +44,7 @@ def lead(case: CaseResult, code: Markup = str) -> str | None:
 
 def summary(case: CaseResult, check: Check) -> str:
     """Returns a check's message, after what is known of its cause."""
-    said = [cause.in_one_line(case.cause)] if case.cause and check.verdict == "fail" else []
+    said = [cause.in_one_line(case, case.cause)] if case.cause and cause.explains(case.cause, check) else []
     said += filter(None, [lead(case)]) if check.verdict != "pass" and explains(case, check) else []
     return " ".join([*said, f"{check.name}: {check.message}"]) if said else check.message
 

@@ -40,6 +40,8 @@ class Tryout(NamedTuple):
         """Gives the reason why a side cannot be timed, if there is one."""
         if self.state == "failed":
             return RefusedError(role, f"the benchmark failed: {self.message}")
+        if self.state == "too slow":
+            return RefusedError(role, f"{self.message}. Raise its `timeout`, or skip it")
         if self.state == "skipped":
             return AbsentError(role, f"the benchmark is skipped: {self.message}")
         absent = "the suite has no such benchmark. If its name changes from run to run, give it a fixed one"

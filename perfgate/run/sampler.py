@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from perfgate.errors import PerfgateError
+from perfgate.errors import PerfgateError, first_line
 from perfgate.measures import Measure
 from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Profiling, Role, Sample
@@ -38,6 +38,7 @@ class Subject:
     findings: Findings = field(default_factory=Findings)
     taken: int = 0
     seconds: float = 0.0
+    can_profile: bool = True
 
     @property
     def head(self) -> Side:
@@ -48,6 +49,10 @@ class Subject:
 
     def record(self, **findings: Any) -> None:
         self.findings = replace(self.findings, **findings)
+
+    def stop_profiling(self, error: PerfgateError) -> None:
+        self.can_profile = False
+        self.warn(f"A run failed under the profiler, so there are no more profiles: {first_line(str(error))}")
 
     def warn(self, warning: str) -> None:
         self.record(warnings=[*self.findings.warnings, warning])

@@ -118,6 +118,18 @@ class RefusedError(SideError):
     """The code in a side's worker raised an error. The worker is still alive."""
 
 
+class ProfilerError(SideError):
+    """A side that has run without the profiler failed under it."""
+
+
+@contextmanager
+def under_the_profiler() -> Iterator[None]:
+    try:
+        yield
+    except SideError as error:
+        raise ProfilerError(error.role, error.reason) from error
+
+
 def reason_of(error: Exception) -> str:
     """Gives the message without "at the head", for a place where there is no head or base to tell apart."""
     return error.reason if isinstance(error, SideError) else str(error)

@@ -53,10 +53,8 @@ class WorkerExploration(Exploration):
                 del self._workers[role]
         if all(each.state == "too slow" for each in found.values()):
             # Sides that ran the same code until the timeout have no timing to compare under their own tool either.
-            if len(found) == 1 or not any(each.is_affected for each in found.values()):
-                return {role: each._replace(state="skipped") for role, each in found.items()}
-            fix = "Raise its `timeout`, or skip it"
-            return {role: Tryout("failed", f"{each.message}. {fix}") for role, each in found.items()}
+            is_the_same = len(found) > 1 and not any(each.is_affected for each in found.values())
+            return {role: each._replace(state="skipped") for role, each in found.items()} if is_the_same else found
         # The change may be what made one side too slow, so such a case is timed.
         return {role: Tryout() if each.state == "too slow" else each for role, each in found.items()}
 

@@ -22,7 +22,7 @@ from perfgate.run.pair import Pair, Replies, Runs, slowest_us
 from perfgate.run.profiles import ProfiledRuns, read_profiles
 from perfgate.run.sampler import Outcomes, Sampler, Samples, Subject
 from perfgate.run.schedule import LONG_RUN_US, VERY_SLOW_RUN_US, Plan
-from perfgate.run.side import Side, SideError
+from perfgate.run.side import ProfilerError, Side, SideError, under_the_profiler
 from perfgate.run.suite_tryouts import WorkerExploration, tryout_of
 from perfgate.run.timing import steady_rounds, timed_sample
 from perfgate.worker.contract import Listed
@@ -90,6 +90,8 @@ class SuiteSampler(Sampler):
             found |= dict.fromkeys(at_fault, error)
         shared_s = time.monotonic() - started - sum(seconds.values())
         for subject in [each for each, outcome in found.items() if isinstance(outcome, PerfgateError)]:
+            if isinstance(found[subject], ProfilerError):
+                continue
             if (known := self.known(subject)).has_asked_for_calls and not known.is_single_use:
                 known.use_once()  # It may work for no more calls than it asked for.
                 del found[subject]
@@ -162,7 +164,8 @@ class _Visit:
             samples[role] = replace(sample, settings=statuses[role]["settings"], phases=phases)
         is_wanted = profiling is Profiling.TIMES or (profiling is Profiling.COUNTS and subject.needs_counts)
         if is_wanted and not is_single_use and all(each["can_profile"] for each in entries.values()):
-            samples = self._with_profiles(subject, samples, pace.run_us)
+            with under_the_profiler():
+                samples = self._with_profiles(subject, samples, pace.run_us)
         return self._leave(subject, samples, statuses)
 
     def _warm_up(self, subject: Subject, entries: Replies) -> tuple[Pace, list[dict[Role, Runs]]]:

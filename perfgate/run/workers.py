@@ -22,7 +22,7 @@ from perfgate.run.pair import Pair, Runs
 from perfgate.run.profiles import ProfiledRuns, read_profiles
 from perfgate.run.sampler import Outcomes, Sampler, Samples, Subject
 from perfgate.run.schedule import SLOW_RUN_US, VERY_SLOW_RUN_US, Plan
-from perfgate.run.side import SideError
+from perfgate.run.side import SideError, under_the_profiler
 from perfgate.run.timing import steady_rounds, timed_sample
 from perfgate.traces.trace import EventCapError
 
@@ -207,8 +207,12 @@ class _Visit:
         return replace(sample, settings=status["settings"], inputs=inputs, phases=phases, child_bytes=child_bytes)
 
     def _profiled_runs(self, subject: Subject) -> ProfiledRuns:
+        run_us, warm_up_runs = self._warm_up(subject, briefly=self._known(subject).cap_hits > 0)
+        with under_the_profiler():
+            return self._runs_after_a_warm_up(subject, run_us, warm_up_runs)
+
+    def _runs_after_a_warm_up(self, subject: Subject, run_us: float, warm_up_runs: int) -> ProfiledRuns:
         need, is_capped = self._wanted[subject], self._known(subject).cap_hits > 0
-        run_us, warm_up_runs = self._warm_up(subject, briefly=is_capped)
         if not self._driver.begin_profile(self._pair) and is_capped:
             return ProfiledRuns(dict.fromkeys(subject.sides, Runs.one_unknown()), [False])
         plan = self._driver.profile_plan(run_us, PROFILING_S[need])

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from perfgate.cause import experiments
 from tests.jobs import timed_by
 from tests.suites import TESTS, edit, pytest_suite
 
@@ -37,7 +38,7 @@ def test_the_guilty_edit_is_in_every_report_and_the_working_tree_is_left_alone(s
 def test_two_independent_causes_are_two(scripted):
     run = changed(scripted, ("KERNEL=7", "KERNEL=17"), ("BEAMS=0", "BEAMS=1")).check("--explain")
     parts = [(part["edits"][0]["line"], round(part["change"], 3)) for part in run.case["cause"]["parts"]]
-    assert parts == [(3, 1.0), (7, 0.5)] and "It has 2 independent causes" in run.out
+    assert parts == [(3, 1.0), (7, 0.5)] and "in 2 independent ways" in run.out
 
 
 def test_the_time_limit_leaves_the_verdict_alone(scripted):
@@ -54,6 +55,12 @@ def test_a_cause_in_an_ignored_file_blames_no_edit(scripted):
 def test_an_edit_of_the_config_is_a_cause_like_any(scripted):
     repo = changed(scripted).config(MODEL.replace("sh make.sh", "echo 5000"))
     assert [each.file for each in repo.gate(explain=True).cases[0].cause.edits] == ["perfgate.yaml"]
+
+
+def test_a_build_that_hangs_is_no_evidence(scripted, monkeypatch):
+    monkeypatch.setattr(experiments, "MIN_HANG_S", 1)
+    repo = changed(scripted, ("KERNEL=7", "KERNEL=11; [ $A = 2 ] || sleep 600"))
+    assert [each.line for each in repo.gate(explain=True).cases[0].cause.edits] == [1, 3]
 
 
 def test_one_package_among_several_is_named(scripted, job):

@@ -35,10 +35,11 @@ class MadeUp:
         return self.measured[edits]
 
 
-def causes(cost, seed, suspect=None, total=None):
+def causes(cost, seed, suspect=None, total=None, ties=()):
     experiments, edits = MadeUp(cost, seed), random.Random(seed).sample(EDITS, len(EDITS))
-    search = Search([[each] for each in edits], lambda edit: edit.name == str(suspect), experiments)
-    finding = search.run(math.log(total or cost(set(range(len(EDITS))))), math.log(1.05))
+    search = Search([[each] for each in edits], ties, lambda edit: edit.name == str(suspect), experiments)
+    search.run(math.log(total or cost(set(range(len(EDITS))))), math.log(1.05))
+    finding = search.finding
     return finding and [{int(each.name) for each in part.edits} for part in finding.parts], experiments.count
 
 
@@ -49,6 +50,10 @@ CHANGES = {
     "a small cause beside a huge one": (lambda s: (20 if 30 in s else 1) * (1.3 if 7 in s else 1), [{30}, {7}]),
     "one that needs an import": (lambda s: 1 if 7 not in s else 1.4 if 2 in s else None, [{2, 7}]),
     "one beside a rename in two places": (lambda s: None if (3 in s) != (9 in s) else 1.4 if 7 in s else 1, [{7}]),
+    "one beside a large call that was replaced": (lambda s: 1 + 0.45 * (7 in s) + 0.9 * ((3 in s) - (9 in s)), [{7}]),
+    "one beside a small call that was replaced": (lambda s: 1 + 0.5 * (7 in s) + 0.25 * ((3 in s) - (9 in s)), [{7}]),
+    "one beside a key that was renamed twice": (lambda s: 1 + (7 in s) + 5 * ((3 in s) != (9 in s)), [{7}]),
+    "one beside a speed-up": (lambda s: (2 if 7 in s else 1) * (0.75 if 9 in s else 1), [{7}]),
     "one that a harmless edit needs": (lambda s: 1.4 if 7 in s else None if 9 in s else 1, [{7}]),
 }
 
@@ -69,6 +74,13 @@ def test_an_edit_whose_cost_another_makes_up_for_is_not_named():
         return (1.5 if 3 in edits and 9 not in edits else 1) * (1.4 if 7 in edits else 1)
 
     assert [causes(cost, seed, suspect=3)[0] for seed in range(10)] == [[{7}]] * 10
+
+
+def test_half_of_a_move_is_not_named_though_it_costs_as_much_as_the_cause():
+    def cost(edits):
+        return 1 + 0.4 * ((7 in edits) + (3 in edits) - (9 in edits))
+
+    assert [causes(cost, seed, suspect=3, ties=[(EDITS[3], EDITS[9])])[0] for seed in range(10)] == [[{7}]] * 10
 
 
 def test_nothing_is_named_if_no_edit_reproduces_the_slowdown():

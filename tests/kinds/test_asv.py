@@ -109,8 +109,9 @@ def test_a_benchmark_past_its_timeout_is_skipped_only_if_both_sides_are(live):
     assert run.result["suites"][0]["skipped"] == {"a.time_endless": "it takes longer than its timeout of 0.03 s"}
 
 
-def test_a_changed_benchmark_past_its_timeout_on_both_sides_is_an_error(live):
+@pytest.mark.parametrize("mode", ["auto", "stored"])
+def test_a_changed_benchmark_past_its_timeout_on_every_side_is_an_error(live, mode):
     live.config(f"benchmarks: {{g: {{asv: marks, {WIDE}}}}}").write("marks/__init__.py", "")
     live.write("marks/a.py", "import time\ntimeout = 0.03\ndef time_endless(): time.sleep(60)").branch()
-    run = edit(live, "marks/a.py", "60", "600").check()
+    run = edit(live, "marks/a.py", "60", "600").check("--mode", mode)
     assert run.status == 2 and "Raise its `timeout`" in run.case["error"]

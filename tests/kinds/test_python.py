@@ -283,3 +283,9 @@ def test_compare_takes_two_files_and_their_sizes(tmp_path):
         == 1
     )
     assert "has no function 'set_up'" in run_here("show", "old.py:set_up", cwd=tmp_path).err
+
+
+def test_a_run_that_fails_only_under_the_profiler_still_gets_its_verdict(live):
+    bench = "import net, sys\ndef setup():\n    return lambda: 1 / 0 if sys.gettrace() else net.work()"
+    (case,) = changed(live, bench=bench).gate().cases
+    assert case.verdict == "fail" and "failed under the profiler" in case.warnings[0]

@@ -221,6 +221,16 @@ def test_a_new_document_affects_the_case_that_lists_its_folder(live):
     assert affected(live) == "listing"
 
 
+def test_a_module_that_is_read_as_data_or_reached_through_a_link_is_seen(live):
+    tests = "import pkgutil\ndef test_data(benchmark): benchmark(pkgutil.get_data, 'lib', 'a.py')\n"
+    pytest_suite(live, f"{tests}def test_other(benchmark): benchmark(abs, 1)").write("a.py", "").write("b.py", "")
+    (link := live.root / "link.py").symlink_to("a.py")
+    assert affected(live.branch().write("a.py", "A = 1")) == "data"
+    link.unlink()
+    link.symlink_to("b.py")
+    assert affected(live) == ALL
+
+
 def test_a_case_is_tried_for_as_long_as_it_would_be_timed(live):
     pytest_suite(live, "import lib\ndef test_a(benchmark): benchmark(lambda: lib.buffered())")
     live.write("lib.py", LIBRARY).branch()
@@ -229,7 +239,7 @@ def test_a_case_is_tried_for_as_long_as_it_would_be_timed(live):
 
 def test_a_case_is_watched_past_the_calls_that_it_asks_for_without_its_noticing(live):
     tests = """
-        import itertools, lib
+        import itertools, lib, pytest, tempfile
 
         def test_late(benchmark):
             steps = itertools.cycle(lib.STEPS)
@@ -238,6 +248,14 @@ def test_a_case_is_watched_past_the_calls_that_it_asks_for_without_its_noticing(
         def test_counted(benchmark):
             benchmark.pedantic(lib.seen.append, args=[1], rounds=2)
             assert len(lib.seen) == 2
+
+        @pytest.fixture(scope="module")
+        def log():
+            return tempfile.TemporaryFile(buffering=0)
+
+        def test_logged(benchmark, log):
+            benchmark.pedantic(log.write, args=[b"."], rounds=2)
+            assert log.tell() == 2
     """
     pytest_suite(live, tests).write("lib.py", LIBRARY).branch()
     assert affected(edit(live, "lib.py", "work(23)", "work(99)")) == "late"

@@ -1,6 +1,8 @@
 """Which line gets the time of real Python code, under the real profiler. Each slow line is marked."""
 
 import textwrap
+import threading
+from unittest.mock import patch
 
 import pytest
 
@@ -64,6 +66,47 @@ WORK = {
             thread.start()
             thread.join()
     """,
+    "a pool's job beside a heartbeat": """
+        import threading, time
+        from concurrent.futures import ThreadPoolExecutor
+        def beat():
+            for _ in range(300):
+                time.sleep(0.0005)
+        def job():
+            time.sleep(0.005)  # slow
+        threading.Thread(target=beat, daemon=True).start()
+        def run():
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(job).result()
+    """,
+    "an await beside tasks that are cancelled": """
+        import asyncio
+        async def idle():
+            await asyncio.sleep(60)
+        async def fetch():
+            await asyncio.sleep(0.005)  # slow
+        async def handle():
+            others = [asyncio.create_task(idle()) for _ in range(3)]
+            await asyncio.wait_for(fetch(), 60)
+        def run():
+            asyncio.run(handle())
+    """,
+    "a native sleep that must not be interrupted": """
+        import ctypes
+        library = ctypes.CDLL(None)
+        def run():
+            assert library.usleep(5000) == 0  # slow
+    """,
+    "an operator after very many calls": """
+        words = list(range(3_000_000))
+        def step(number):
+            return number
+        def run():
+            for number in range(60_000):
+                step(number)
+            found = -1 in words  # slow
+            return step(found)
+    """,
     "code with an alarm of its own": """
         import signal, time
         def run():
@@ -74,7 +117,7 @@ WORK = {
 }
 
 
-def profile_of(folder, source, runs=12, loops=1):
+def profile_of(folder, source, runs=8, loops=1):
     (folder / "work.py").write_text(source := textwrap.dedent(source))
     exec(compile(source, str(folder / "work.py"), "exec"), namespace := {})
     recorder, run = Recorder(folder, loops), namespace["run"]
@@ -89,9 +132,12 @@ def by_line(profile, folder):
     return {key.place.line: lines.times(key).sum() / lines.run_us.sum() for key in lines.groups}
 
 
+@pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("name", WORK)
-def test_the_slow_line_gets_most_of_the_time(tmp_path, name):
-    shares = by_line(profile_of(tmp_path, WORK[name]), tmp_path)
+def test_the_slow_line_gets_most_of_the_time(tmp_path, name, threads):
+    """Alone, a run that only computes is sampled by the signal. The test runner may have threads of its own."""
+    with patch.object(threading, "active_count", return_value=threads):
+        shares = by_line(profile_of(tmp_path, WORK[name]), tmp_path)
     slow = next(number for number, line in enumerate(WORK[name].splitlines(), 1) if "# slow" in line)
     assert max(shares, key=shares.get) == slow, shares
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import signal
 import sys
-import threading
 from contextlib import contextmanager
 from time import time_ns
 from types import FrameType
@@ -17,7 +16,9 @@ SLOW_STEP_NS = 1500  # A quicker step's time would be mostly the tracer's own.
 MAYBE_PREEMPTED_NS = 100_000
 NOT_TIMED = 0
 STEPS_AFTER_A_SLOW_ONE, TIMES_FOLLOWED = 24, 3
-MAX_STEPS, MAX_EVENTS = 200_000, 1_000_000  # Past either, calls are only counted.
+# After so many events, only the lines of functions that have had few calls are traced.
+FULL_EVENTS, FEW_CALLS = 200_000, 100
+MAX_STEPS, MAX_EVENTS = 200_000, 5_000_000  # Past either, calls are only counted.
 
 
 class Follower:
@@ -26,10 +27,10 @@ class Follower:
     def __init__(self, positions: Positions) -> None:
         self._positions, self._queue = positions, RunQueue()
         self.steps: list[tuple[int, int, Position, bool]] = []  # Start, duration, and whether in a native call.
-        self.uses_threads = self.uses_the_alarm = False
+        self.uses_the_alarm = False
         self._calls: dict[int, list[Any]] = {}  # By the code's id: itself, its count, and whether it is a function.
         self._times_seen: dict[Position, int] = {}
-        self._to_keep, self._events_left = 0, MAX_EVENTS
+        self._to_keep = self._events = 0
 
     @contextmanager
     def following(self, caller: FrameType) -> Iterator[None]:
@@ -49,6 +50,10 @@ class Follower:
             self.steps.append((time_ns(), 0, Position(), False))
             self._frame = self._caller = self._native = None  # They would keep the run's result alive.
 
+    @property
+    def is_cut_short(self) -> bool:
+        return self._events > MAX_EVENTS
+
     def calls(self) -> dict[tuple[str, str, int], int]:
         """Counts the calls of each of the benchmark's own functions."""
         counts: dict[tuple[str, str, int], int] = {}
@@ -59,25 +64,26 @@ class Follower:
 
     def _on_call(self, frame: FrameType, *_: object) -> Any:
         self._on_event(frame, "call", None)
-        self._entered_ns = NOT_TIMED  # Only the tracer runs from here to the call's other hook.
+        self._entered_ns = NOT_TIMED  # The next event is the call's other hook, or comes after code that is not traced.
         if id(code := frame.f_code) not in self._calls:
-            self.uses_threads |= code.co_filename == threading.__file__
             if code.co_filename == signal.__file__ and code.co_name == "signal":
                 self.uses_the_alarm |= frame.f_locals.get("signalnum") == getattr(signal, "SIGALRM", None)
             if not self._positions.is_own(code):
                 return None
             is_a_function = self._positions.of(stack_of(frame, self._caller)).function == function_of(code)
             self._calls[id(code)] = [code, 0, is_a_function]
-        self._calls[id(code)][1] += 1
-        return self._on_event if self._events_left > 0 else None
+        calls = self._calls[id(code)]
+        calls[1] += 1
+        return self._on_event if self._events < (MAX_EVENTS if calls[1] <= FEW_CALLS else FULL_EVENTS) else None
 
     def _on_event(self, frame: FrameType, event: str, argument: Any) -> None:
         took_ns = time_ns() - self._entered_ns if self._entered_ns else 0
-        self._events_left -= 1
-        if self._events_left < 0:
+        self._events += 1
+        if self._events == FULL_EVENTS or self._events > MAX_EVENTS:
             sys.setprofile(None)
-            frame.f_trace = None
-            return
+            if self._events > MAX_EVENTS:
+                frame.f_trace = None
+                return
         if took_ns > SLOW_STEP_NS or self._to_keep:
             self._keep_step(took_ns)
         self._frame = frame.f_back if event == "return" else frame
@@ -101,4 +107,4 @@ class Follower:
             seen = self._times_seen[position] = self._times_seen.get(position, 0) + 1
             self._to_keep = STEPS_AFTER_A_SLOW_ONE if seen <= TIMES_FOLLOWED else self._to_keep
         if len(self.steps) >= MAX_STEPS:
-            self._events_left = 0
+            self._events = MAX_EVENTS

@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import json
 import sys
+import threading
 from contextlib import ExitStack
 from pathlib import Path
 from time import time_ns
@@ -14,8 +15,10 @@ from .follower import Follower
 from .libraries import compiler_activity
 from .positions import Position, Positions
 from .sampler import INTERVAL_NS, Sampler
+from .timers import alarm_is_free
 
 LARGE_BLOCK_BYTES = 30 << 20
+LATE_INTERVALS = 3
 
 
 class Recorder:
@@ -48,7 +51,7 @@ class Recorder:
             return self._sampler.sample(run, self._runs) if self._sampler else self._trace(run)
 
     def _trace(self, run: Callable[[], Any]) -> Any:
-        follower, started = self._follower, time_ns()
+        follower, waits, started = self._follower, _times_waited(), time_ns()
         with ExitStack() as stack:
             if gc.isenabled():  # The records themselves set it off, and its pause would be charged to some line.
                 gc.disable()
@@ -57,7 +60,8 @@ class Recorder:
                 stack.enter_context(follower.following(sys._getframe()))
             result = run()
         self._runs.append((started, time_ns()))
-        self._sampler = Sampler(self._positions, follower.uses_threads, follower.uses_the_alarm)
+        only_computes = _times_waited() == waits and threading.active_count() == 1
+        self._sampler = Sampler(self._positions, only_computes and alarm_is_free() and not follower.uses_the_alarm)
         return result
 
     def write(self, path: Path, sessions: list[dict[str, Any]]) -> None:
@@ -68,6 +72,10 @@ class Recorder:
             self._profiler.export_chrome_trace(str(path))
             torch_trace = path.read_text("utf-8", "replace")
         samples, zero = self._sampler.samples if self._sampler else [], self._started_ns
+        if self._follower.is_cut_short:  # A sample that came very late may be of an earlier line, which was not traced.
+            samples = [
+                (*each[:3], each[3] if each[1] < LATE_INTERVALS else Position(each[3].function)) for each in samples
+            ]
         events = [self._event("run", "run", start, end - start) for start, end in self._runs]
         for due, intervals, _, at in samples:  # Only for a viewer.
             name = at.function[0] if at.function else "other"
@@ -109,3 +117,12 @@ class Recorder:
     def _event(self, category: str, name: str, start_ns: int, took_ns: int, thread: int = 1) -> dict[str, Any]:
         times = {"ts": (start_ns - self._started_ns) / 1000, "dur": max(0, took_ns) / 1000}
         return {"ph": "X", "pid": 1, "tid": thread, "cat": category, "name": name, **times}
+
+
+def _times_waited() -> int:
+    """Counts how often this process has given up its core to wait for something."""
+    if sys.platform == "win32":
+        return 0
+    import resource
+
+    return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw

@@ -1,13 +1,13 @@
-"""Finds the threads or coroutines that a waiting thread waits for."""
+"""Divides the time since the last sample among the threads that ran, and whatever the run was waiting for."""
 
 from __future__ import annotations
 
 import asyncio
 import sys
 import threading
+from time import perf_counter_ns
 from types import CodeType, FrameType
-from typing import Any, Callable, Sequence
-from weakref import WeakSet
+from typing import Any, Callable, Iterator, Sequence
 
 from ..tasks import clock_ns
 from .positions import stack_of
@@ -15,70 +15,84 @@ from .positions import stack_of
 # The modules in which a thread stands while it waits.
 WAITS_FOR_EVENTS = ("selectors", "asyncio.windows_events")
 WAITS = ("threading", "queue", *WAITS_FOR_EVENTS)
-WAITS_FOR_TASKS = {"wait", "wait_for", "__aexit__"}  # Functions of asyncio.
 Stack = Sequence[FrameType]  # Innermost first.
 
 
 class Waits:
-    """Keeps what it takes to tell the threads and tasks that do a run's work from those that idle beside it."""
+    """Belongs to the thread that makes the runs, and is asked from the sampler's."""
 
-    def __init__(self) -> None:
-        self._ran_ns: dict[int, int] = {}  # By thread.
-        self._older_tasks: set[Any] = set()
-        self._seen_tasks: WeakSet[Any] = WeakSet()
+    def __init__(self, is_own: Callable[[CodeType], bool]) -> None:
+        self._is_own, self._runner = is_own, threading.get_ident()
 
     def begin_run(self) -> None:
-        """A task that an earlier run waited beside, and that is still there, is no part of this run's work."""
-        self._older_tasks = {each for each in self._seen_tasks if not each.done()}
-        self._seen_tasks = WeakSet(self._older_tasks)
+        self._ran_ns, self._asked_ns = _processor_times(), perf_counter_ns()
+        # A thread that is already in the benchmark's code runs beside the run, as a heartbeat does.
+        self._older = {ident for ident, frame in sys._current_frames().items() if self._has_own(stack_of(frame))}
 
-    def awaited_by(self, stack: Stack, is_own: Callable[[CodeType], bool]) -> list[Stack]:
-        """Gives the stacks that the time belongs to. There are none if this thread is at work itself."""
+    def divide(self, own: Stack) -> list[tuple[Stack, float]]:
+        """Gives each stack's share of the time. `own` is that of the run's thread."""
+        before_ns, self._ran_ns = self._ran_ns, _processor_times()
+        asked_ns, self._asked_ns = self._asked_ns, perf_counter_ns()
+        frames = sys._current_frames().items()
+        stacks: dict[int, Stack] = {i: own if i == self._runner else list(stack_of(frame)) for i, frame in frames}
+        del stacks[threading.get_ident()]
+        ran_ns = {each: self._ran_ns.get(each, 0) - before_ns.get(each, 0) for each in stacks}
+        whole_ns = max(self._asked_ns - asked_ns, sum(ran_ns.values()), 1)
+        shares = [
+            (stacks[each] if each == self._runner else self._called_from(own, stacks[each]), took_ns / whole_ns)
+            for each, took_ns in ran_ns.items()
+            if took_ns > 0
+        ]
+        awaited, idle = self._awaited(own, stacks), 1 - sum(share for _, share in shares)
+        return [*shares, *((stack, idle / len(awaited)) for stack in awaited)]
 
-        def has_own_code(each: Stack) -> bool:
-            return any(is_own(frame.f_code) for frame in each)
+    def _called_from(self, own: Stack, other: Stack) -> Stack:
+        """Another thread's time outside the benchmark's code has no line. It may just have left the slow one."""
+        return [*other, *own] if self._has_own(other) else []
 
-        module = _module_of(stack[0]) if stack else ""
-        if module not in WAITS:
-            return []
-        threads = {ident: list(stack_of(frame)) for ident, frame in sys._current_frames().items()}
-        threads = {
-            ident: each for ident, each in threads.items() if stack[0] not in each and _module_of(each[0]) not in WAITS
-        }
-        ran = self._have_run()
-        busy: list[Stack] = [each for ident, each in threads.items() if ident in ran]
-        leaves, parents = self._suspended(stack) if module in WAITS_FOR_EVENTS else ([], [])
-        choices = busy, leaves, parents, threads.values()
-        return next(filter(None, (list(filter(has_own_code, each)) for each in choices)), [])
+    def _awaited(self, own: Stack, stacks: dict[int, Stack]) -> list[Stack]:
+        """Finds where the run stands while nothing runs: in a thread's job, in a task, or at its own line."""
+        if _module_of(own) not in WAITS:
+            return [own]
+        jobs = (stack for ident, stack in stacks.items() if ident not in {self._runner, *self._older})
+        if jobs_at_work := [[*each, *own] for each in jobs if _module_of(each) not in WAITS and self._has_own(each)]:
+            return list(jobs_at_work)
+        # An event loop runs until one future is done.
+        callers = (each for each in own if each.f_code.co_name == "run_until_complete")
+        future = next((each.f_locals.get("future") for each in callers), None)
+        return list(_stacks_of(future, own)) if _module_of(own) in WAITS_FOR_EVENTS else [own]
 
-    def _have_run(self) -> set[int | None]:
-        """Finds the threads that have had a core since the last call."""
-        before, threads = self._ran_ns, [each for each in threading.enumerate() if each.ident and each.native_id]
-        self._ran_ns = {each.ident or 0: clock_ns(each.native_id or 0, is_thread=True) for each in threads}
-        return {ident for ident, now in self._ran_ns.items() if now > before.get(ident, now)}
-
-    def _suspended(self, stack: Stack) -> tuple[list[Stack], list[Stack]]:
-        """Gives the stacks of the tasks that wait for something outside, and of those that wait for other tasks."""
-        loop = next((each.f_locals.get("self") for each in stack if each.f_code.co_name == "_run_once"), None)
-        tasks = asyncio.all_tasks(loop) if loop else set()
-        self._seen_tasks |= tasks
-        leaves: list[Stack] = []
-        parents: list[Stack] = []
-        for task in tasks - self._older_tasks:
-            frames, awaited = _awaits_of(task.get_coro()), getattr(task, "_fut_waiter", None)
-            in_asyncio = (each.f_code.co_name for each in frames if _module_of(each).startswith("asyncio.task"))
-            is_a_parent = isinstance(awaited, asyncio.Task) or hasattr(awaited, "_children")
-            (parents if is_a_parent or not WAITS_FOR_TASKS.isdisjoint(in_asyncio) else leaves).append(frames)
-        return leaves, parents
+    def _has_own(self, stack: Stack | Iterator[FrameType]) -> bool:
+        return any(self._is_own(frame.f_code) for frame in stack)
 
 
-def _awaits_of(coroutine: Any) -> Stack:
-    frames = []
-    while frame := getattr(coroutine, "cr_frame", None) or getattr(coroutine, "gi_frame", None):
-        frames.append(frame)
-        coroutine = getattr(coroutine, "cr_await", None) or getattr(coroutine, "gi_yieldfrom", None)
-    return frames[::-1]
+def _stacks_of(future: Any, callers: Stack) -> Iterator[Stack]:
+    """Follows a future to the tasks that must all end before it does, and yields where each of those stands."""
+    frames: list[FrameType] = []
+    awaited = list(getattr(future, "_children", ()))  # Of `gather`.
+    if isinstance(future, asyncio.Task):
+        coroutine: Any = future.get_coro()
+        while frame := getattr(coroutine, "cr_frame", None):
+            frames.insert(0, frame)
+            coroutine = coroutine.cr_await
+        awaited = [getattr(future, "_fut_waiter", None)]
+        if _module_of(frames).startswith("asyncio."):  # `wait_for` and a task group wait through a future of their own.
+            awaited += [frames[0].f_locals.get("fut"), *getattr(frames[0].f_locals.get("self"), "_tasks", ())]
+    pending = [
+        each for each in awaited if (isinstance(each, asyncio.Task) or hasattr(each, "_children")) and not each.done()
+    ]
+    for each in pending:
+        yield from _stacks_of(each, [*frames, *callers])
+    if not pending:
+        yield [*frames, *callers]
 
 
-def _module_of(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__"))
+def _processor_times() -> dict[int, int]:
+    """Gives each thread's by its id. They are zero where the system does not say."""
+    return {
+        each.ident or 0: clock_ns(each.native_id, is_thread=True) for each in threading.enumerate() if each.native_id
+    }
+
+
+def _module_of(stack: Stack) -> str:
+    return str(stack[0].f_globals.get("__name__")) if stack else ""

@@ -104,7 +104,10 @@ class Plugin:
         if outcome["state"] != "failed" or not (self._fixture and self._fixture.has_asked_for_calls):
             return outcome
         # Its checks may count the calls that it asked for. They are made once, in its tryout.
-        return self._run(self._items[name], None) if is_tryout else Outcome(state="ran")
+        if not is_tryout:
+            return Outcome(state="ran")
+        self.tear_down()  # A shared fixture may have counted the calls so far.
+        return self._run(self._items[name], None)
 
     def _run(self, item: Any, measure: Measure | None) -> Outcome:
         self._reports, self._fixture = [], BenchmarkFixture(item, measure)

@@ -61,8 +61,13 @@ class ChangeTracer:
         self.is_hit |= not self._changed_names.isdisjoint(self._mentioned_names)
         return self.is_hit
 
+    def give_up(self) -> None:
+        """Stops tracing. From then on, anything may differ."""
+        self.is_hit = True
+        sys.settrace(None)
+
     def watch_in_a_fork(self, work: Callable[[], object]) -> None:
-        """Notes whether `work` is hit, and keeps none of its other effects. Work that cannot be watched is hit."""
+        """Notes whether `work` is hit, and keeps none of its effects on memory. Work that cannot be watched is hit."""
         self.is_hit = self.end_case() or not can_fork()
         if not self.is_hit:
             self._is_busy = True
@@ -166,7 +171,9 @@ class ChangeTracer:
             file, module = frame.f_code.co_filename, str(frame.f_globals.get("__name__"))
             # Within a case, the worker may be calling a function of the standard library that it was handed.
             is_the_workers = file.startswith(WORKER) and not self._is_in_a_case
-            if is_the_workers or module.startswith(MACHINERY) or frame.f_code.co_name in harmless:
+            # A loader also reads files that are no import, as for pkgutil.get_data.
+            is_machinery = module.startswith(MACHINERY) and frame.f_code.co_name != "get_data"
+            if is_the_workers or is_machinery or frame.f_code.co_name in harmless:
                 return None
             if not (file.startswith(("<frozen", STANDARD_LIBRARY)) and INSTALLED.isdisjoint(Path(file).parts)):
                 return file

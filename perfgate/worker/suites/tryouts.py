@@ -48,6 +48,10 @@ class Tryouts:
             self._tracer.begin_case()
         outcome = self._run(name)
         outcome["is_affected"] = self._tracer is None or self._tracer.end_case()
+        if self._tracer and outcome["state"] == "too slow":  # The tracer may be what made it so.
+            self._tracer.give_up()
+            was_hit, outcome = outcome["is_affected"], self._run(name)
+            outcome["is_affected"] = was_hit or outcome["state"] != "too slow"
         return outcome
 
     def _fork(self) -> None:

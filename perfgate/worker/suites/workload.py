@@ -23,7 +23,6 @@ LAZY = (GeneratorType, map, filter)
 MAX_ITEMS = 100_000  # A generator may have no end.
 # A later call may take another path than the first, so a tryout makes about as many calls as timing would.
 MIN_TRYOUT_CALLS, MIN_SLOW_TRYOUT_CALLS, SLOW_TRYOUT_S = 8, 3, 1.0
-TRACED_TIMEOUTS = 3  # The tracer slows a call.
 UNASKED_CALLS_S = 10  # A call that its test did not ask for may never return.
 
 Call = Callable[[], Any]
@@ -87,12 +86,11 @@ class SuiteWorkload(PythonWorkload, Suite):
         def call_a_few_times(target: Target) -> Any:
             self._take(target)
             self.before_runs()
-            started, timeout_s = perf_counter(), target.timeout_s
-            timeout_s = timeout_s and timeout_s * (TRACED_TIMEOUTS if self._tracer else 1)
-            calls = self._call_until_hit(0, target.asked_calls, started, timeout_s)
+            started = perf_counter()
+            calls = self._call_until_hit(0, target.asked_calls, started, target.timeout_s)
             if self._tracer and self._may_yet_be_hit(calls, started):
-                # Timing goes on past the calls that a test asks for. In a fork, these cannot upset its checks.
-                timeout_s = UNASKED_CALLS_S + TRACED_TIMEOUTS * (perf_counter() - started)
+                # Timing goes on past the calls that a test asks for. Its checks must not count these.
+                timeout_s = UNASKED_CALLS_S + perf_counter() - started
                 self._tracer.watch_in_a_fork(lambda: self._call_until_hit(calls, None, started, timeout_s))
             return self._result_for_the_case()
 
