@@ -1,12 +1,13 @@
 """The real command line, git and runtimes, without the cost of a new perfgate process.
 
-A run here spares three things that only the tests of `repo` need: it cleans up without a second process, forks a
-model's workers from an interpreter that earlier tests have used, and times each pair briefly.
+A run here spares three things that only the tests of `repo` need: it cleans up without a second process, forks
+later workers from an interpreter that earlier tests have used, and times each pair briefly.
 """
 
 import io
 import re
 import subprocess
+import sys
 from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout
 from functools import cache
 from unittest.mock import patch
@@ -49,10 +50,11 @@ class ServerScratch(Scratch):
 
 class SharedForkServer:
     def __new__(cls, side, env, scratch, preload):
-        if preload:  # It would hold what one benchmark imports.
+        if preload and side.shared_python != sys.executable:  # Its packages are one test's own.
             return ForkServer(side, env, scratch, preload)
         read = {name: value for name, value in env.items() if not forks.UNREAD_AT_START.fullmatch(name)}
         key = side.interpreter, side.launch.spec["worker"], frozenset((read | {"PYTEST_CURRENT_TEST": ""}).items())
+        key += tuple(frozenset(preload.get(name, ())) for name in ("modules", "own_modules"))
         if key not in FORK_SERVERS:
             FORK_SERVERS[key] = ForkServer(side, env, UNTIL_THE_LAST_TEST.enter_context(ServerScratch()), preload)
         return FORK_SERVERS[key]

@@ -72,8 +72,10 @@ def sequential(values: Sequence[float], risk: Risk) -> Interval:
     data = np.asarray(values)
     earlier = {*takewhile(lambda size: size < len(data), looks()), risk.extra_look or len(data)}
     sizes = np.array(sorted({size for size in earlier if size < len(data)} | {len(data)}), dtype=np.float64)
-    means = np.array([data[: int(size)].mean() for size in sizes])
-    errors = np.array([data[: int(size)].std(ddof=1) for size in sizes]) / np.sqrt(sizes)
+    # Sums of differences from the first value lose no digits, and are zero if all values are equal.
+    ends, offsets = sizes.astype(np.int64) - 1, data - data[0]
+    sums, squares = offsets.cumsum()[ends], (offsets**2).cumsum()[ends]
+    means, errors = data[0] + sums / sizes, np.sqrt(np.maximum(squares - sums**2 / sizes, 0) / (sizes - 1) / sizes)
     shares = spent_at(np.arange(len(sizes), dtype=np.float64))
     if risk.is_last_look:
         shares[-1] = 1 - shares[:-1].sum()

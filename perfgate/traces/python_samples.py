@@ -42,12 +42,13 @@ def times_by_run(file: File, starts: Integers, durations: Integers, clock: OpClo
     when, positions, weights = _ticks(file, clock) if file.interval_ns else _marks(file, clock)
     edges = [*np.searchsorted(when, starts).tolist(), len(when)]
     batches = list(_batches(edges, MIN_INTERVALS if file.interval_ns else 0))
-    table = np.zeros((len(batches), len(file.positions)))  # The mean time of a run, in each batch.
+    table = np.zeros((len(batches), len(file.positions)))  # A run's mean time in each batch, less its waits for a core.
     for row, runs in zip(table, batches, strict=True):
         own = slice(edges[runs.start], edges[runs.stop])
         row += np.bincount(positions[own], weights[own], len(row))
-        row *= whole_ns[runs].mean() / max(row.sum(), 1e-9)
-    for source, target, share in _corrections(file, clock, table.mean(axis=0)) if batches else ():
+        row *= file.interval_ns / (runs.stop - runs.start) or 1
+    sizes = [each.stop - each.start for each in batches]
+    for source, target, share in _corrections(file, clock, np.average(table, 0, sizes)) if batches else ():
         table[:, target] += share * table[:, source]
         table[:, source] *= 1 - share
     for row, runs in zip(table, batches, strict=True):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import array
-import asyncio
 from collections import deque
 from collections.abc import AsyncIterable, Awaitable, Iterable, Mapping, MappingView
 from concurrent.futures import Future
@@ -28,7 +27,7 @@ class Caller:
     def __init__(self) -> None:
         self._queue = RunQueue()
         self._wait: Callable[[], None] | None = None
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._loop: Any = None
         self._has_streamed = False
 
     def look_for_devices(self) -> None:
@@ -83,6 +82,8 @@ class Caller:
 
     def _run_in_the_loop(self, value: Awaitable[Any]) -> Any:
         if self._loop is None:
+            import asyncio  # It is slow to import, and few benchmarks need it.
+
             self._loop = asyncio.new_event_loop()
             asyncio.set_event_loop(self._loop)
         return self._loop.run_until_complete(value)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import asyncio
 import gc
 import inspect
 import subprocess
+import sys
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
@@ -93,7 +93,8 @@ def _outlasts(items: Iterable[Any], limit: float) -> bool:
 
 def backlog() -> int:
     """Counts the futures, tasks and threads that have not ended."""
-    futures = (each for each in gc.get_objects() if issubclass(type(each), (Future, asyncio.Future)))
+    kinds = Future, getattr(sys.modules.get("asyncio"), "Future", Future)
+    futures = (each for each in gc.get_objects() if issubclass(type(each), kinds))
     return sum(not each.done() for each in futures) + threading.active_count()
 
 

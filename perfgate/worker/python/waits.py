@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import sys
 import threading
 from time import perf_counter_ns
@@ -70,7 +69,7 @@ def _stacks_of(future: Any, callers: Stack) -> Iterator[Stack]:
     """Follows a future to the tasks that must all end before it does, and yields where each of those stands."""
     frames: list[FrameType] = []
     awaited = list(getattr(future, "_children", ()))  # Of `gather`.
-    if isinstance(future, asyncio.Task):
+    if _is_a_task(future):
         coroutine: Any = future.get_coro()
         while frame := getattr(coroutine, "cr_frame", None):
             frames.insert(0, frame)
@@ -78,13 +77,15 @@ def _stacks_of(future: Any, callers: Stack) -> Iterator[Stack]:
         awaited = [getattr(future, "_fut_waiter", None)]
         if _module_of(frames).startswith("asyncio."):  # `wait_for` and a task group wait through a future of their own.
             awaited += [frames[0].f_locals.get("fut"), *getattr(frames[0].f_locals.get("self"), "_tasks", ())]
-    pending = [
-        each for each in awaited if (isinstance(each, asyncio.Task) or hasattr(each, "_children")) and not each.done()
-    ]
+    pending = [each for each in awaited if (_is_a_task(each) or hasattr(each, "_children")) and not each.done()]
     for each in pending:
         yield from _stacks_of(each, [*frames, *callers])
     if not pending:
         yield [*frames, *callers]
+
+
+def _is_a_task(future: object) -> bool:
+    return hasattr(future, "get_coro")
 
 
 def _processor_times() -> dict[int, int]:

@@ -114,7 +114,7 @@ def users_error(error: BaseException) -> WorkerError:
     if isinstance(error, WorkerError):
         return WorkerError(str(error))
     described = traceback.TracebackException.from_exception(error)
-    folders = (str(Path(sys.modules[name].__file__ or "").parent) for name in ("asyncio", "importlib"))
+    folders = (str(Path(traceback.__file__).with_name(name)) for name in ("asyncio", "importlib"))
     machinery = (str(WORKER), "<frozen importlib", *folders)
     described.stack[:] = [frame for frame in described.stack if not frame.filename.startswith(machinery)]
     return WorkerError(f"{type(error).__name__}: {error}\n{''.join(described.format())}")
