@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import textwrap
@@ -54,7 +55,7 @@ class Repo:
     def create(cls, root):
         root.mkdir(parents=True)
         repo = cls(root)
-        repo.git("init", "--quiet")
+        repo.git("init", "--quiet", "--template=")
         return repo
 
     def git(self, *arguments):
@@ -79,8 +80,8 @@ class Repo:
 
     def commit(self, message="change"):
         self.git("add", "--all")
-        self.git("commit", "--quiet", "--allow-empty", "--message", message)
-        return self.git("rev-parse", "HEAD")
+        said = self.git("-c", "core.abbrev=no", "commit", "--allow-empty", "--message", message)
+        return re.search(r" (\w{40,})\]", said)[1]
 
     def branch(self, name="feature"):
         """Commits what there is, then starts a branch."""

@@ -25,7 +25,7 @@ def find_base(repository: Repository, ref: str, edits_matter: Callable[[], bool]
         return None
     job, branch = CiJob.from_environment(), branch_name(ref)
     if job.commit in (head, ""):
-        parents = repository.parents(head)
+        parents = repository.parents(head) if job.commit else []
         if job.merge_target == branch and job.stated_base:
             return repository.ensure(job.stated_base)
         if job.merge_target == branch and job.commit and len(parents) == 2 and head != job.proposed_commit:
@@ -45,13 +45,13 @@ def find_base(repository: Repository, ref: str, edits_matter: Callable[[], bool]
 
 def _before_the_tip(repository: Repository, head: str, ref: str, edits_matter: Callable[[], bool]) -> str:
     """Finds the base when the head is on the baseline branch: the last pushed commit, or in CI the parent."""
-    if not _is_branch(repository, ref) or repository.text("branch", "--show-current") not in ("", branch_name(ref)):
+    if repository.text("branch", "--show-current") not in ("", branch_name(ref)) or not _is_branch(repository, ref):
         return head
     pushed = repository.commit(f"refs/remotes/{repository.remote}/{branch_name(ref)}")
     if pushed and (fork := repository.maybe("merge-base", head, pushed)) and fork != head:
         return fork
-    parents = repository.parents(head)
-    is_the_change = parents and is_in_ci() and (repository.is_clean() or not edits_matter())
+    parents = repository.parents(head) if is_in_ci() else []
+    is_the_change = parents and (repository.is_clean() or not edits_matter())
     return repository.ensure(parents[0]) if is_the_change else head
 
 

@@ -53,7 +53,7 @@ class Repository:
                     input=stdin,
                     stdout=file if to else subprocess.PIPE,
                     stderr=subprocess.PIPE,
-                    env=with_settings(child_environment(), access) | settings | (env or {}),
+                    env=with_settings(self._variables, access) | settings | (env or {}),
                     timeout=FETCH_TIMEOUT_S,
                     check=False,
                 )
@@ -185,6 +185,10 @@ class Repository:
             except PerfgateError as error:
                 raise PerfgateError(f"commit {commit[:7]} is not in this clone. Fetch it first ({error})") from error
         return commit
+
+    @cached_property
+    def _variables(self) -> dict[str, str]:
+        return child_environment()
 
     @cached_property
     def _credentials(self) -> list[Setting]:

@@ -10,6 +10,8 @@ from itertools import product
 
 import pytest
 
+from perfgate.errors import PerfgateError
+from perfgate.git.repository import Repository
 from tests.ort_profiles import profile_text
 from tests.scripted import ScriptedRepo
 
@@ -23,6 +25,8 @@ BASES = ("runs", "broken", "lacks it")
 BASELINES = ("none", "current", "outdated", "other machine", "damaged")
 APPROVALS = {"none": None, "too small": "10%", "large enough": "450%", "waiver": "0%", "lapsed": "450%"}
 MODES = ("auto", "paired", "stored")
+ABOUT_COMMITS = {"rev-parse", "rev-list", "cat-file", "ls-tree", "diff-tree", "merge-base", "show-ref", "for-each-ref"}
+ABOUT_COMMITS |= {"branch", "remote", "config"}
 FAIL, ERROR = (1, None), (2, None)
 
 
@@ -65,6 +69,25 @@ def updated(tmp_path_factory):
     return update
 
 
+def remember_the_commits(monkeypatch, repo):
+    """Has git answer each question about the commits once, for the many checks of a test that makes no more."""
+    ask, answers = Repository.output, {}
+
+    def output(repository, *arguments, to=None, **options):
+        if repository.root != repo.root or arguments[0] not in ABOUT_COMMITS:
+            return ask(repository, *arguments, to=to, **options)
+        if arguments not in answers:
+            try:
+                answers[arguments] = ask(repository, *arguments, **options)
+            except PerfgateError as error:
+                answers[arguments] = error
+        if isinstance(answer := answers[arguments], PerfgateError):
+            raise answer
+        return to.write_bytes(answer) if to else answer
+
+    monkeypatch.setattr(Repository, "output", output)
+
+
 def is_distinct(source, base, baseline):
     """Traces are never run, and a base that lacks the benchmark reads no baseline.
 
@@ -80,7 +103,7 @@ def is_distinct(source, base, baseline):
 @pytest.mark.parametrize(
     ("source", "base", "baseline"), [row for row in product(SOURCES, BASES, BASELINES) if is_distinct(*row)]
 )
-def test_a_fivefold_slowdown_exits_with_0_only_for_a_reason(scripted, updated, source, base, baseline):
+def test_a_fivefold_slowdown_exits_with_0_only_for_a_reason(scripted, updated, monkeypatch, source, base, baseline):
     repo, config = scripted, config_of(source)
     recorded = 9000 if baseline == "outdated" else 1000
     set_time(repo.config(config).write(".gitignore", "built.onnx"), recorded).commit()
@@ -95,6 +118,7 @@ def test_a_fivefold_slowdown_exits_with_0_only_for_a_reason(scripted, updated, s
         repo.config("benchmarks: {other: {traces: elsewhere.json}}")
     set_time(repo.branch().config(config), 5000)
 
+    remember_the_commits(monkeypatch, repo)
     found, wanted = {}, {}
     for approval, size in APPROVALS.items():
         shutil.rmtree(repo.root / "baselines", ignore_errors=True)

@@ -40,8 +40,9 @@ class ChangeTracer:
     def __init__(self, root: Path, other_root: Path) -> None:
         self._root, self._other_root, self._started_ns = root, other_root, time.time_ns()
         self.is_hit = self._is_in_a_case = self._is_busy = False
-        self._seen: dict[int, CodeType] = {}  # By id, since equal code in two files would be one key.
+        self._seen: dict[int, CodeType] = {}  # By address, since equal code in two files would be one key.
         self._changes: dict[str, SourceChanges | None] = {}
+        self._libraries: set[str] = set()  # The files of code that is not the side's own.
         self._changed_names: set[str] = set()
         self._mentioned_names: set[str] = set()
         self._written: set[str] = set()
@@ -89,9 +90,11 @@ class ChangeTracer:
             os._exit(is_hit)
 
     def _on_call(self, frame: FrameType, _event: str, _argument: object) -> None:
-        code = frame.f_code
-        if id(code) not in self._seen and not self.is_hit:
-            self._seen[id(code)], was_busy, self._is_busy = code, self._is_busy, True
+        # Reading `f_code` and calling `id` are audited, which makes them slow.
+        if self.is_hit or frame.f_globals.get("__file__") in self._libraries:
+            return
+        if (address := object.__hash__(code := frame.f_code)) not in self._seen:
+            self._seen[address], was_busy, self._is_busy = code, self._is_busy, True
             self._use_code(code)
             self._is_busy = was_busy
 
@@ -100,6 +103,7 @@ class ChangeTracer:
             self._changes[code.co_filename] = found = self._changes_in(code.co_filename)
             self._changed_names.update(name for name, *_ in (found.functions if found else ()) if name[:2] != "__")
         if (changes := self._changes[code.co_filename]) is None:
+            self._libraries.add(code.co_filename)
             return
         self.is_hit |= changes.is_in_module_code
         if code.co_flags & inspect.CO_OPTIMIZED:  # A function, and not the body of a module or a class.
