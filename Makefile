@@ -10,8 +10,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/demo-ready
 	$(BIN)/perfgate demo
 
+# A third worker uses the time that tests spend waiting. An idle OpenBLAS pool would spin in every process.
 test: .venv/dev-ready
-	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 3 --dist worksteal $(ARGS)
 
 lint: .venv/dev-ready
 	$(BIN)/ruff check .

@@ -87,7 +87,7 @@ def test_external_data_is_part_of_the_model_and_memory_is_measured(live):
     weights = live.root / "weights.bin"
     weights.write_bytes(bytes(weights.stat().st_size))
     assert live.gate(time_limit="1s").cases[0].mode == "paired"
-    save(5_000_000)
+    save(3_000_000)
     verdicts = {check.name: check.verdict for check in live.gate(time_limit="1s").cases[0].checks}
     assert verdicts == {"latency": "fail", "memory": "fail", "load_time max": "pass", "p95 max": "pass"}
 
