@@ -206,5 +206,5 @@ def _result(project: Project, alpha: float, lineup: Lineup, trial: Trial) -> Cas
         own = run_trial(alone, alpha, project.options, project.scratch)
         result = with_absolute_checks_of(own.result(), result)
     series = own.evidence.head
-    recorded = recorded_head(case.dims, head.fingerprint if head else None, series.samples, series.live)
+    recorded = recorded_head(case.sizes, head.fingerprint if head else None, series.samples, series.live)
     return replace(result, recipe=project.recipe_of(case.benchmark_name), recorded=recorded)

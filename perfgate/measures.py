@@ -32,9 +32,14 @@ def _p95(runs_us: NDArray[np.float64]) -> float | None:
     return float(np.percentile(runs_us, 95)) if runs_us.size > 1 else None
 
 
+def _p99(runs_us: NDArray[np.float64]) -> float | None:
+    return float(np.percentile(runs_us, 99)) if runs_us.size >= P99.min_runs else None
+
+
 LATENCY = Measure(name="latency", unit="us", field="latency_us", of_runs=lambda runs: np.median(runs, axis=1))
 MEAN = Measure(name="mean", unit="us", field="mean_us", of_runs=np.mean, min_runs=20)
 P95 = Measure(name="p95", unit="us", field="p95_us", of_runs=_p95, min_runs=60)
+P99 = Measure(name="p99", unit="us", field="p99_us", of_runs=_p99, min_runs=300, lacking="It needs 300 or more runs")
 LOAD_TIME = Measure(name="load_time", unit="us", field="load_us", needs_a_fresh_process=True)
 _IN_A_WORKER = "It needs a benchmark that perfgate runs itself, on a system that can measure it"
 COLD_START = Measure(
@@ -45,14 +50,18 @@ CPU_TIME = Measure(name="cpu_time", unit="us", field="cpu_us", lacking=_IN_A_WOR
 MEMORY = Measure(name="memory", unit="bytes", field="peak_bytes", needs_a_fresh_process=True, max_job_noise=0.02)
 
 SIZE = Measure(name="size", unit="bytes", field="size_bytes", is_exact=True, lacking="Only a `model` has a size")
-_OF_A_STREAM = "It needs a `python` benchmark whose run yields two or more items"
+_OF_A_STREAM = "It needs a `python` run that yields two or more items, or a server that streams them"
 FIRST_ITEM = Measure(name="first_item", unit="us", field="first_item_us", lacking=_OF_A_STREAM)
 PER_ITEM = Measure(name="per_item", unit="us", field="per_item_us", lacking=_OF_A_STREAM)
 THROUGHPUT = Measure(
     name="throughput", unit="rate", field="throughput", higher_is_better=True, lacking="Set `items`, or yield them"
 )
+ERRORS = Measure(name="errors", unit="share", field="errors", lacking="It needs a `server`, or a `load`")
 
-MEASURES = (LATENCY, MEAN, P95, LOAD_TIME, MEMORY, SIZE, FIRST_ITEM, PER_ITEM, THROUGHPUT, CPU_TIME, COLD_START)
+MEASURES = (
+    *(LATENCY, MEAN, P95, P99, LOAD_TIME, MEMORY, SIZE),
+    *(FIRST_ITEM, PER_ITEM, THROUGHPUT, CPU_TIME, COLD_START, ERRORS),
+)
 
 
 class Measures(Struct, frozen=True, omit_defaults=True):
@@ -69,6 +78,8 @@ class Measures(Struct, frozen=True, omit_defaults=True):
     throughput: float | None = None  # Items a second.
     cpu_us: float | None = None
     cold_start_us: float | None = None
+    p99_us: float | None = None
+    errors: float | None = None  # The share of requests that failed.
 
     def get(self, measure: Measure) -> float | None:
         value: float | None = getattr(self, measure.field)

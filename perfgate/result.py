@@ -214,7 +214,7 @@ class ExactChange(Struct, frozen=True):
 class Recorded(Struct, frozen=True):
     """What `update` stores of the head."""
 
-    dims: dict[str, int]
+    dims: dict[str, int | float]
     fingerprint: str | None
     runtime: str
     settings: dict[str, str]
@@ -227,7 +227,7 @@ class Sweep(Struct, frozen=True):
     """A case's place among those that differ from it only in their sizes."""
 
     name: str
-    sizes: dict[str, int]
+    sizes: dict[str, int | float]
 
 
 class CaseResult(Struct, frozen=True, kw_only=True):
@@ -258,6 +258,7 @@ class CaseResult(Struct, frozen=True, kw_only=True):
     items: float | None = None  # How many things one run handles.
     waited_share: float | None = None  # Of the runs' wall time: spent waiting for a core, and left out.
     threads: dict[str, int] = {}  # By live side: how many threads and processes did a real part of a run's work.
+    load: dict[str, int | float] = {}  # Its `clients` or its `rate`, if it ran under load.
     sweep: Sweep | None = None
     variant_of: str | None = None  # The case of which this one takes another branch.
     suite: str | None = None  # The declared case in which this one was discovered.

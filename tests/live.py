@@ -18,6 +18,8 @@ from perfgate.cli.main import run_command
 from perfgate.judge import measure_checks
 from perfgate.run import forks, schedule, timing, workers
 from perfgate.run.forks import ForkServer
+from perfgate.run.load import plan as load_plan
+from perfgate.run.load import sampler as load_sampler
 from perfgate.system import janitor
 from perfgate.system.scratch import Scratch
 from tests.repos import Repo, Run
@@ -68,6 +70,8 @@ def quickly():
         patch.object(subprocess, "Popen", AnyProcessButTheJanitor),
         patch.object(forks, "ForkServer", SharedForkServer),
         patch.multiple(workers, TIMING_S=0, PROFILING_S=dict.fromkeys(workers.PROFILING_S, 0)),
+        patch.object(load_sampler, "TIMING_S", 0),
+        patch.multiple(load_plan, TURN_S=0.01, WAVES=2, ARRIVALS_S=0),
         patch.object(timing, "MAX_EXTENSIONS", 0),
         patch.multiple(schedule, BLOCK_US=1_000, WARMUP_US=2_000),
     ):

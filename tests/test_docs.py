@@ -66,7 +66,18 @@ def test_the_commands_page_runs_on_the_smallest_config(repo):
 def test_every_config_loads():
     examples = [
         text
-        for page in ("config", "budgets", "builds", "baselines", "recipes", "inputs", "python", "outputs", "suites")
+        for page in (
+            "config",
+            "budgets",
+            "builds",
+            "baselines",
+            "recipes",
+            "inputs",
+            "python",
+            "outputs",
+            "suites",
+            "servers",
+        )
         for text in blocks(f"docs/{page}.md", "yaml")
     ]
     for text in [*examples, read("configs/perfgate.yaml")]:

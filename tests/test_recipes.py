@@ -13,6 +13,7 @@ from onnx import TensorProto, helper
 
 from tests.onnx_models import model_of, stack
 from tests.repos import PROJECT
+from tests.served_models import encoder, write_llama
 
 pytestmark = pytest.mark.posix
 SECTIONS = dict(
@@ -104,6 +105,25 @@ def test_a_sweep_of_one_op(live):
         "--time-limit", "1s"
     )
     assert list(verdicts(run).values()) == ["fail"] * 4
+
+
+def checks(run):
+    assert run.status == 1, run
+    return {check["name"]: check["verdict"] for check in run.case["checks"]}
+
+
+def test_a_fastapi_server(live):
+    source = (with_recipe(live, "A FastAPI server").root / "serve.py").read_text()
+    live.write("models/encoder.onnx", encoder(12)).branch().write("serve.py", source.replace("BATCH = 8", "BATCH = 1"))
+    assert checks(live.check("-k", "embed[clients=8]", "--time-limit", "30s"))["throughput"] == "fail"
+
+
+@pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama-server")
+def test_llama_server(live):
+    config = (with_recipe(live, "llama-server").root / "perfgate.yaml").read_text()
+    write_llama(live.root / "models/chat.gguf")
+    run = live.branch().config(config.replace("--parallel 8", "--parallel 1")).check("--time-limit", "30s")
+    assert checks(run)["first_item"] == "fail" and "Outputs are equal" in run.out, run
 
 
 IN_C = """

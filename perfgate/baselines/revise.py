@@ -17,7 +17,9 @@ from perfgate.units import percent, plural, time
 KEPT_RECORDINGS = 10
 
 
-def recorded_head(dims: dict[str, int], fingerprint: str | None, samples: list[Sample], live: bool) -> Recorded | None:
+def recorded_head(
+    dims: dict[str, int | float], fingerprint: str | None, samples: list[Sample], live: bool
+) -> Recorded | None:
     """Reduces the head's samples to what `update` stores, or None if a live run took too few."""
     if live and len(samples) < MIN_PAIRS:
         return None

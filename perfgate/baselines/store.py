@@ -46,7 +46,7 @@ class StoredOp(Struct, frozen=True):
 class StoredCase(Struct, frozen=True, omit_defaults=True):
     """One case's recordings, laid out as in a baseline file."""
 
-    dims: dict[str, int]
+    dims: dict[str, int | float]
     recordings: Annotated[list[Measures], Meta(min_length=1)]
     profiled_us: list[Amount]
     ops: list[StoredOp]
@@ -59,7 +59,7 @@ class StoredCase(Struct, frozen=True, omit_defaults=True):
             raise ValueError("latency_us must be above zero")
 
     @classmethod
-    def of(cls, dims: dict[str, int], recordings: list[Recording], inputs: str) -> "StoredCase":
+    def of(cls, dims: dict[str, int | float], recordings: list[Recording], inputs: str) -> "StoredCase":
         times = [{op.key: op.time_us for op in recording.ops} for recording in recordings]
         newest = {op.key: op for recording in recordings for op in recording.ops}
         ops = [

@@ -34,6 +34,17 @@ class RateBudget(Section):
         return self
 
 
+class ErrorsBudget(Section):
+    max: Percent | None = None
+    """The share of requests that may fail."""
+
+    @model_validator(mode="after")
+    def _can_fail(self) -> Self:
+        if (self.max or 0) >= 1:
+            raise ValueError("no more than 100% of requests can fail, so this budget could never fail. Lower it")
+        return self
+
+
 class OutputsBudget(Section):
     atol: Tolerance | None = None
     """Every value must lie within atol + rtol × |the base's value|."""
@@ -84,10 +95,11 @@ class OpBudget(Section):
 
 class Budgets(Section):
     latency: TimeBudget = Field(default_factory=TimeBudget)
-    """The median run. max_regression is 5% unless set, or 10% for `command` and `traces`."""
+    """The median run. max_regression is 5% for a model or a Python benchmark, 15% under load, and else 10%."""
     mean: TimeBudget = Field(default_factory=TimeBudget)
     """The mean run, which sees a slowdown that hits only some runs."""
     p95: TimeBudget = Field(default_factory=TimeBudget)
+    p99: TimeBudget = Field(default_factory=TimeBudget)
     load_time: TimeBudget = Field(default_factory=TimeBudget)
     cold_start: TimeBudget = Field(default_factory=TimeBudget)
     """In a new process: the imports, the load or setup, and the first run."""
@@ -103,6 +115,8 @@ class Budgets(Section):
     """The mean time between a stream's later items."""
     throughput: RateBudget = Field(default_factory=RateBudget)
     """Items a second."""
+    errors: ErrorsBudget = Field(default_factory=ErrorsBudget)
+    """Requests that fail under load. Without this budget, any failure is an error."""
     outputs: OutputsBudget | None = None
     """How far the head's outputs may differ from the base's."""
     ops: list[OpBudget] = []

@@ -20,17 +20,23 @@ class Case:
     rules: tuple[Rule, ...]
     shared_dims: frozenset[str] = frozenset()  # From `defaults`, so not every model need have them.
     named: str = ""  # Its key under `cases`.
-    swept: tuple[str, ...] = ()  # The dimensions that have a list of sizes.
+    load: dict[str, int | float] = field(default_factory=dict)  # Its `clients` or its `rate`, if it runs under load.
+    swept: tuple[str, ...] = ()  # The keys of `sizes` that have a list of values.
     branch: str | None = None  # A boolean input that is set, to take the branch that the default does not.
     discovered: str = ""  # Its name within its suite.
     suite: "Case | None" = field(default=None, compare=False, repr=False)  # The declared case that it was found in.
     # For a suite: the settings of the cases whose names match each one's `named`.
     patterns: "tuple[Case, ...]" = field(default=(), compare=False, repr=False)
 
+    @property
+    def sizes(self) -> dict[str, int | float]:
+        """Its dimensions and its load. Both sides run at the head's."""
+        return {**self.dims, **self.load}
+
     @cached_property
     def label(self) -> str:
         """The part of its name in brackets, as in "[decode,batch_size=8]"."""
-        return self._label_with([f"{dim}={self.dims[dim]}" for dim in sorted(self.swept)])
+        return self._label_with([f"{dim}={self.sizes[dim]}" for dim in sorted(self.swept)])
 
     @property
     def sweep_name(self) -> str:
@@ -58,6 +64,11 @@ class Case:
 
     @property
     def items(self) -> int | None:
+        """How many things are handled in the time of one run. Under load, runs overlap, so that is not known."""
+        return None if self.load else self.stated_items
+
+    @property
+    def stated_items(self) -> int | None:
         items = self.benchmark.items
         return self.dims.get(items) if isinstance(items, str) else items
 

@@ -12,7 +12,7 @@ NOT_SHOWN = {
     "cases",  # Each case's own settings are compared.
     "timeout",
 }
-SHOWN_BY_ENTRY = ("inputs", "options", "dims")
+SHOWN_BY_ENTRY = ("inputs", "options", "dims", "load")
 
 
 class SettingChange(NamedTuple):
@@ -29,7 +29,8 @@ def setting_changes(head: Case, base: Case) -> Iterator[SettingChange]:
 
 
 def _settings(case: Case) -> dict[str, Any]:
-    keys = case.benchmark.model_dump(exclude=NOT_SHOWN, exclude_none=True, warnings=False) | {"dims": case.dims}
+    keys = case.benchmark.model_dump(exclude=NOT_SHOWN, exclude_none=True, by_alias=True, warnings=False)
+    keys |= {"dims": case.dims, "load": case.load}
     entries = {key: keys.pop(key) for key in SHOWN_BY_ENTRY}
     return keys | {f"{key}.{name}": value for key, section in entries.items() for name, value in section.items()}
 

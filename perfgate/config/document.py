@@ -1,10 +1,13 @@
 """YAML to plain data that remembers its lines.
 
 Scalars stay text, for the schema to type. So a benchmark can be called `on` or `1.0`, and an
-argument `010` reaches its command unchanged.
+argument `010` reaches its command unchanged. Only a request's `json` has no schema, and is typed as JSON would be.
 """
 
+import json
+import re
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import yaml
@@ -14,6 +17,7 @@ from perfgate.text import conflict_line, line_at
 MAX_BYTES = 1 << 20
 MAX_VALUES = 200_000
 MAX_DEPTH = 32
+JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9]\d{0,99})(\.\d+)?(e[+-]?\d\d?)?", re.ASCII | re.IGNORECASE)
 
 
 class DocumentError(Exception):
@@ -90,7 +94,7 @@ class _Builder:
     def __init__(self) -> None:
         self.values = 0
 
-    def build(self, node: yaml.Node, depth: int) -> Any:
+    def build(self, node: yaml.Node, depth: int, keys: tuple[str, ...] = ()) -> Any:
         self.values += 1
         line = node.start_mark.line + 1
         if self.values > MAX_VALUES:
@@ -98,23 +102,26 @@ class _Builder:
         if depth > MAX_DEPTH:
             raise DocumentError(line, f"it nests deeper than the limit of {MAX_DEPTH}, or contains itself")
         if isinstance(node, yaml.MappingNode):
-            return self.mapping(node, depth)
+            return self.mapping(node, depth, keys)
         if isinstance(node, yaml.SequenceNode):
             items = Items()
             for index, item in enumerate(node.value):
-                items.append(self.build(item, depth + 1))
+                items.append(self.build(item, depth + 1, keys))
                 items.lines[index] = item.start_mark.line + 1
             return items
+        is_plain = isinstance(node, yaml.ScalarNode) and node.style is None
+        if is_plain and ("request", "json") in pairwise(keys) and JSON_LITERAL.fullmatch(node.value):
+            return json.loads(node.value.lower())
         return None if node.tag.endswith(":null") else node.value
 
-    def mapping(self, node: yaml.MappingNode, depth: int) -> Mapping:
+    def mapping(self, node: yaml.MappingNode, depth: int, keys: tuple[str, ...]) -> Mapping:
         own, inherited, seen = Mapping(), Mapping(), dict[str, int]()
         previous: yaml.Node | None = None
         for key_node, value_node in node.value:
             key, line = key_node.value, key_node.start_mark.line + 1
             if not isinstance(key, str):
                 raise DocumentError(line, 'a key must be plain text. Quote a value such as "{trace}"')
-            value = self.build(value_node, depth + 1)
+            value = self.build(value_node, depth + 1, keys if key_node.tag.endswith(":merge") else (*keys, key))
             if value is None and key[:1].isdigit() and previous and str(previous.value).isdigit():
                 number = f"{previous.value},{key}"
                 raise DocumentError(line, f"'{number}' has a decimal comma. Write {number.replace(',', '.')}")

@@ -41,11 +41,11 @@ Function = Annotated[str, AfterValidator(_function_name)]
 
 
 class KindKeys(Section):
-    """The keys that say what to run. A benchmark has exactly one."""
+    """The keys that say what to run. A benchmark has exactly one, apart from any that its kind takes as a setting."""
 
     model: Annotated[RepoPath | None, KindRow("model", f"{RUN_KEYS} {MODEL_KEYS}", 0.05)] = None
     """An .onnx, .ort or .tflite file, from the repository root."""
-    python: Annotated[Function | None, KindRow("Python benchmark", f"{RUN_KEYS} dims threads", 0.05)] = None
+    python: Annotated[Function | None, KindRow("Python benchmark", f"{RUN_KEYS} dims threads load", 0.05)] = None
     """A function that sets a benchmark up and returns its run, as in bench/chat.py:setup or package.module:setup."""
     command: Annotated[Words, KindRow("command", f"{RUN_KEYS} dims part", 0.10, may_be_suite=True)] = []
     """A program that writes a trace or named results to {trace}, or else to stdout."""
@@ -57,6 +57,8 @@ class KindKeys(Section):
     """An asv.conf.json, or asv's folder of benchmarks."""
     program: Annotated[Words, KindRow("program", f"{RUN_KEYS} dims threads", 0.10)] = []
     """A command line. One run is its whole process."""
+    server: Annotated[Words, KindRow("server", f"{RUN_KEYS} dims threads load ready request python", 0.15)] = []
+    """A command line that serves on the loopback port {port}. Its client is `request` or `python`."""
 
 
 KINDS = {key: row for key, field in KindKeys.model_fields.items() for row in field.metadata if isinstance(row, KindRow)}

@@ -91,7 +91,10 @@ def build_config(data: Any, path: str) -> Config:
         folded_names.add(name.casefold())
         for named, (settings, written) in _named_cases(benchmark, data["benchmarks"][name], line).items():
             sweep = math.prod(len(sizes) for sizes in settings.dims.values() if isinstance(sizes, list))
-            if len(cases) + sweep > MAX_CASES:
+            if (load := settings.applied_load) and load.levels[0].keys() & settings.dims.keys():
+                reason = f"`dims` and `load` both have '{next(iter(load.levels[0]))}'. Rename the dimension"
+                raise DocumentError(line_of(written, ["dims"], line), reason)
+            if len(cases) + sweep * (len(load.levels) if load else 1) > MAX_CASES:
                 raise DocumentError(
                     line, f"this exceeds the limit of {MAX_CASES:,} cases. List fewer sizes under `dims`"
                 )
@@ -185,8 +188,10 @@ def _rules(benchmark: Benchmark, written: Any, line: int) -> tuple[Rule, ...]:
 def _swept(case: Case) -> Iterator[Case]:
     fixed = {dim: size for dim, size in case.benchmark.dims.items() if isinstance(size, int)}
     swept = {dim: dict.fromkeys(sizes) for dim, sizes in case.benchmark.dims.items() if isinstance(sizes, list)}
-    for sizes in product(*swept.values()):
-        yield replace(case, dims=fixed | dict(zip(swept, sizes, strict=True)), swept=tuple(swept))
+    levels = load.levels if (load := case.benchmark.applied_load) else [{}]
+    names = (*swept, *(levels[0] if load and load.is_swept else ()))
+    for sizes, level in product(product(*swept.values()), levels):
+        yield replace(case, dims=fixed | dict(zip(swept, sizes, strict=True)), load=level, swept=names)
 
 
 def _located(error: ErrorDetails, data: Any) -> DocumentError:

@@ -50,11 +50,11 @@ def _loosened_benchmark(head: Config, name: str, base: Config, old_name: str) ->
     now, was = _by_name(cases), _by_name(old_cases)
     for named, old_group in was.items():
         # Cases that gained or changed their names are known by their sizes.
-        old_sizes = old_group[0].dims.items()
+        old_sizes = old_group[0].sizes.items()
         heirs = (
             [now[named]]
             if named in now
-            else [each for key, each in now.items() if key not in was and old_sizes <= each[0].dims.items()]
+            else [each for key, each in now.items() if key not in was and old_sizes <= each[0].sizes.items()]
         )
         if not heirs and named:
             yield f"case '{named}' removed"
@@ -75,12 +75,18 @@ def _by_name(cases: list[Case]) -> dict[str, list[Case]]:
 
 
 def _loosened_cases(cases: list[Case], old_cases: list[Case]) -> Iterator[str]:
-    names = set(old_cases[0].dims)
-    kept = {frozenset(item for item in case.dims.items() if item[0] in names) for case in cases}
+    names = set(old_cases[0].sizes)
+    kept = {frozenset(item for item in case.sizes.items() if item[0] in names) for case in cases}
     for case in old_cases:
-        if frozenset(case.dims.items()) not in kept:
-            yield f"no longer runs with {', '.join(f'{dim}={n}' for dim, n in case.dims.items())}"
+        if frozenset(case.sizes.items()) not in kept:
+            yield f"no longer runs with {', '.join(f'{dim}={n}' for dim, n in case.sizes.items())}"
     rules = {rule.name: rule for rule in cases[0].rules}
+    if (
+        (errors := rules.get("errors max"))
+        and errors.value
+        and "errors max" not in (r.name for r in old_cases[0].rules)
+    ):
+        yield f"{limit_text(errors)} of requests may now fail"
     for was in old_cases[0].rules:
         now = rules.get(was.name)
         if now is None:

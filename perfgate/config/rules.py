@@ -10,7 +10,7 @@ from typing import Literal
 from perfgate.config.budgets import OpBudget, OutputsBudget
 from perfgate.config.kinds import KINDS
 from perfgate.config.schema import Benchmark
-from perfgate.measures import LATENCY, MEASURES, Measure
+from perfgate.measures import LATENCY, MEASURES, THROUGHPUT, Measure
 from perfgate.units import Unit
 
 Limit = Literal["max_regression", "max_drift", "max", "min", "max_count", "max_share", "max_wait_share"]
@@ -112,11 +112,12 @@ class OpRule(Rule):
 
 def rules_of(benchmark: Benchmark, line_at: Callable[[Sequence[str | int]], int]) -> Iterator[Rule]:
     """Lists a benchmark's rules. The first is always latency's `max_regression`."""
+    defaults = _default_budgets(benchmark)
     for measure in MEASURES:
         for limit in MEASURE_LIMITS:
             value = getattr(getattr(benchmark.budgets, measure.name), limit, None)
-            if value is None and measure is LATENCY and limit == "max_regression":
-                value = KINDS[benchmark.kind].default_budget
+            if value is None and limit == "max_regression":
+                value = defaults.get(measure)
             if value is not None:
                 yield MeasureRule(
                     measure=measure, limit=limit, value=value, line=line_at(["budgets", measure.name, limit])
@@ -128,6 +129,16 @@ def rules_of(benchmark: Benchmark, line_at: Callable[[Sequence[str | int]], int]
         for limit in OP_LIMITS:
             if (value := getattr(budget, limit)) is not None:
                 yield OpRule(ops=budget, limit=limit, value=value, line=line_at(["budgets", "ops", index, limit]))
+
+
+def _default_budgets(benchmark: Benchmark) -> dict[Measure, float]:
+    """Gives each default `max_regression`. Among many clients, a few can starve while the median looks well."""
+    if not (load := benchmark.applied_load):
+        return {LATENCY: benchmark.row.default_budget}
+    own = benchmark.budgets.latency.max_regression
+    latency = KINDS["server"].default_budget if own is None else own
+    same_slowdown = float(f"{latency / (1 + latency):.2g}")
+    return {LATENCY: latency} | ({THROUGHPUT: min(same_slowdown, 0.99)} if load.clients else {})
 
 
 def rules_for(

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 from perfgate.config.budgets import Budgets
 from perfgate.config.kinds import KEYS_OF_EVERY_KIND, KINDS, KindKeys, KindRow
 from perfgate.config.places import BASELINES_FOLDER
+from perfgate.config.serving import Load, Requests, UrlPath
 from perfgate.config.values import Count, Percent, RepoPath, RepoPaths, Section, Time, Word, folder_inside, listed
 from perfgate.runtimes import RUNTIMES, runtime_for
 from perfgate.runtimes.onnxruntime import CPU, ONNXRUNTIME
@@ -76,10 +77,16 @@ class CaseSettings(Section):
     """Real inputs: an .npz file with an array for each input's name, or an ONNX `test_data_set_0` folder."""
     items: Annotated[int, Field(gt=0)] | str | None = Field(default=None, union_mode="left_to_right")
     """How many things one run handles: a number, or the name of a dimension."""
+    request: Requests = []
+    """What to send to the `server`. Those of a list are sent in turn."""
+    load: Load | None = None
+    """How many requests to make at once, or how often."""
     budgets: Budgets = Field(default_factory=Budgets)
 
 
 class Settings(KindKeys, CaseSettings):
+    ready: UrlPath | None = None
+    """A path that succeeds once the `server` is ready."""
     separate_jobs: bool = False
     """Whether each file of `traces` comes from a job of its own."""
     part: Annotated[int, Field(ge=1)] | None = None
@@ -121,9 +128,12 @@ class Benchmark(Settings):
 
     @model_validator(mode="after")
     def _can_be_run(self) -> Self:
-        if len([key for key in KINDS if getattr(self, key)]) != 1:
+        if len(self._kinds()) != 1:
             *others, last = KINDS
             raise ValueError(f"give exactly one of {', '.join(others)} and {last}")
+        has_requests = self.request or (self.cases and all(each.request for each in self.cases.values()))
+        if self.server and bool(has_requests) == bool(self.python):
+            raise ValueError("a server needs one client. Give `request`, or `python` for a function that calls it")
         if not self.model:
             return self
         runtime = self.model_runtime
@@ -133,10 +143,19 @@ class Benchmark(Settings):
             raise ValueError("providers and custom_ops apply only to ONNX Runtime. Remove them from this benchmark")
         return self
 
+    def _kinds(self) -> list[str]:
+        given = [key for key in KINDS if getattr(self, key)]
+        return [key for key in given if not any(key in KINDS[other].keys.split() for other in given)]
+
     @property
     def kind(self) -> str:
         """The key that says what to run."""
-        return next(key for key in KINDS if getattr(self, key))
+        return self._kinds()[0]
+
+    @property
+    def applied_load(self) -> Load | None:
+        """The load that it runs under, if any. A server has one client by default."""
+        return (self.load or (Load(clients=1) if self.server else None)) if self.takes("load") else None
 
     @property
     def row(self) -> KindRow:

@@ -66,8 +66,9 @@ class Section(BaseModel):
     def _known_keys_only(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in data:
-            if key not in cls.model_fields and not cls.is_free_key(key):
-                text = f"unknown key '{key}'. {suggest(key, cls.model_fields)}"
+            if key not in known and not cls.is_free_key(key):
+                text = f"unknown key '{key}'. {suggest(key, known)}"
                 raise PydanticCustomError("unknown_key", "{text}", {"text": text, "key": key})
         return {key: value for key, value in data.items() if value is not None}

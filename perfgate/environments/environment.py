@@ -19,6 +19,7 @@ from perfgate.system.scratch import Scratch
 
 STARTUP = Path(__file__).parent / "startup/side.py"
 USAGE_VARIABLE = "PERFGATE_USAGE"  # Names a file to which each Python appends the modules that it imported.
+SERVER_USAGE_VARIABLE = "PERFGATE_SERVER_USAGE"  # The same, for a Python that is killed in the end.
 MAX_SCRIPT_BYTES = 2000  # The scripts that installers write are far smaller.
 
 

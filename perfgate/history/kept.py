@@ -58,7 +58,7 @@ class Keep:
 
     def __init__(self, folder: Path | None, case: Case, scratch: Scratch) -> None:
         inputs = case.benchmark.model_dump(include={"inputs", "sample"}, exclude_defaults=True, warnings=False)
-        self._folder = folder and folder / f"{safe_name(case.name)}-{digest([case.name, case.dims, inputs], 12)}"
+        self._folder = folder and folder / f"{safe_name(case.name)}-{digest([case.name, case.sizes, inputs], 12)}"
         self._scratch = scratch
 
     def read_all(self) -> dict[str, Measurement]:

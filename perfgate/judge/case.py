@@ -140,10 +140,10 @@ def failed(case: Case, message: str, mode: Mode = "paired") -> CaseResult:
 
 
 def _place_of(case: Case) -> dict[str, Any]:
-    sweep = Sweep(case.sweep_name, {dim: case.dims[dim] for dim in case.swept}) if case.swept else None
+    sweep = Sweep(case.sweep_name, {dim: case.sizes[dim] for dim in case.swept}) if case.swept else None
     if case.suite:
         return {"suite": case.suite.name}
-    return {"sweep": sweep, "variant_of": case.plain.name if case.branch else None}
+    return {"load": case.load, "sweep": sweep, "variant_of": case.plain.name if case.branch else None}
 
 
 def _latency(criteria: Criteria, evidence: Evidence) -> Latency:

@@ -39,6 +39,10 @@ class Series:
     def profiles(self) -> list[Profile]:
         return [sample.profile for sample in self.samples if sample.profile]
 
+    @property
+    def is_client_bound(self) -> bool:
+        return 2 * sum(sample.is_client_bound for sample in self.samples) > len(self.samples)
+
     def logs(self, read: Reading) -> list[float]:
         """Returns the log of the median reading: one for each live process, or for each recorded job."""
         return [fmean([sample.logs(read)[1] for sample in job]) for job in by_job(self.samples)]

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import cache
+from statistics import fmean
 
 import numpy as np
 from msgspec import structs
@@ -22,9 +23,9 @@ from perfgate.judge.decision import (
     unmeasured,
     what_would_settle,
 )
-from perfgate.judge.evidence import Evidence, Reading, Series, level, ratio
+from perfgate.judge.evidence import Evidence, Reading, Series, fraction, level, ratio
 from perfgate.judge.first_run import times_a_cache
-from perfgate.measures import ABOUT_RUN_TIME, CPU_TIME, LATENCY, Measure
+from perfgate.measures import ABOUT_RUN_TIME, CPU_TIME, ERRORS, LATENCY, Measure
 from perfgate.stats.intervals import Interval, Risk
 
 # A change that is surely smaller than this counts as adding nothing to drift that is already there.
@@ -32,6 +33,10 @@ NEGLIGIBLE_STEP = 0.005
 # Past this many times its limit, drift fails unless the change is shown to add nothing. Steps too small to
 # measure one by one would otherwise add up for ever.
 MAX_INHERITED_DRIFT = 2
+SLOW_CLIENT = (
+    "the client was the bottleneck, so a slower server would not show. Give each request more work, lower the load, "
+    "or make the client quicker"
+)
 
 
 @cache
@@ -88,7 +93,7 @@ def _from_another_machine(rule: Rule, stored: Series) -> Judged | None:
 
 
 def judge_measure(rule: MeasureRule, evidence: Evidence, risk: Risk, allowed: float | None) -> Judged:
-    head, base, measure, read = evidence.head, evidence.base, rule.measure, reading_of(rule.measure)
+    head, base, measure = evidence.head, evidence.base, rule.measure
     if not gives(head, measure):
         return unmeasured(rule, "error", f"this source gives no {measure.name}. {measure.lacking}")
     if not rule.is_relative:
@@ -100,6 +105,14 @@ def judge_measure(rule: MeasureRule, evidence: Evidence, risk: Risk, allowed: fl
         return not_compared(
             rule, f"the base's timings hold no {measure.name}. Record them again with `perfgate update`"
         )
+    outcome = _relative(rule, evidence, base, risk, allowed)
+    # A slow client hides what the base could have done. A head that is slower even so has failed.
+    is_hidden = (base if base.live else head).is_client_bound and measure.name in ABOUT_RUN_TIME - {CPU_TIME.name}
+    return not_compared(rule, SLOW_CLIENT) if is_hidden and outcome.check.verdict != "fail" else outcome
+
+
+def _relative(rule: MeasureRule, evidence: Evidence, base: Series, risk: Risk, allowed: float | None) -> Judged:
+    head, measure, read = evidence.head, rule.measure, reading_of(rule.measure)
     step = change_in(measure, head, base, evidence, risk)
     if rule.limit == "max_drift":
         return _drift(rule, evidence, base, step, risk, approved=allowed is not None)
@@ -117,6 +130,10 @@ def _absolute(rule: MeasureRule, evidence: Evidence, risk: Risk) -> Judged:
     head, measure, history = evidence.head, rule.measure, evidence.history
     if measure.is_exact:
         return _against_budget(rule, Interval.point(_exact(head, measure)), "", risk, None, head)
+    if measure is ERRORS:
+        shares = [sample.value(measure) or 0.0 for sample in head.samples]
+        found = fraction(head, shares, risk) if rule.value else Interval.point(fmean(shares))
+        return _against_budget(rule, found, "", risk, None, head)
     read = _inverse(reading_of(measure)) if measure.higher_is_better else reading_of(measure)
     earlier = history.logs(read) if history and gives(history, measure) else []
     own = level(head, read, earlier, min(evidence.noise, measure.max_job_noise), risk)

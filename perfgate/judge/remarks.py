@@ -29,6 +29,8 @@ def warnings_about(case: Case, evidence: Evidence, checks: list[Check]) -> Itera
     yield from (text for profile in head.profiles + (base.profiles if base else []) for text in profile.warnings)
     yield from warnings_about_outputs(evidence.outputs)
     yield from warnings_about_first_runs(head, base, COLD_START in case.measures)
+    if head.is_client_bound and not (base and base.is_client_bound):
+        yield "The client was the bottleneck at the head, so its server is quicker than it reads."
     if base is None:
         return
     if base.live and head.samples:

@@ -99,7 +99,7 @@ class Reference:
         name = self.name_of(case.benchmark_name)
         index = self._index(name, case.benchmark_name) if name else {}
         old_names = {new: old for old, new in self._renamed(case.benchmark_name).items()}
-        sizes = frozenset((old_names.get(dim, dim), size) for dim, size in case.dims.items())
+        sizes = frozenset((old_names.get(dim, dim), size) for dim, size in case.sizes.items())
         return index.get(case.plain.label) or index.get(sizes)
 
     def _renamed_dims(self, benchmark: str) -> dict[str, str]:
@@ -133,20 +133,21 @@ class Reference:
         return replace(first, benchmark=first.benchmark.model_copy(update=kept | changed))
 
     def counterpart(self, case: Case) -> Case | None:
-        """Gives this commit's own settings at the head's dimensions. It need not take those that it lacks."""
+        """Gives this commit's own settings at the head's dimensions and load. It may ignore a new dimension."""
         if case.suite:
             return _within(self.counterpart(case.suite), case)
         if (nearest := self.nearest(case)) is None:
             return None
         renamed = {old: case.dims[new] for old, new in self._renamed(case.benchmark_name).items() if new in case.dims}
         optional = nearest.shared_dims | (case.dims.keys() - nearest.dims.keys())
-        return replace(nearest, dims=nearest.dims | case.dims | renamed, shared_dims=optional, branch=case.branch)
+        dims = nearest.dims | case.dims | renamed
+        return replace(nearest, dims=dims, load=case.load, shared_dims=optional, branch=case.branch)
 
     def _index_of(self, name: str, name_at_the_head: str) -> dict[object, Case]:
         cases = self.config.cases_of(name) if self.config else []
         kept = {case.label for case in self.project.config.cases_of(name_at_the_head)}
         index: dict[object, Case] = {(case.named,): case for case in reversed(cases)}
-        index |= {frozenset(case.dims.items()): case for case in cases if case.label not in kept}
+        index |= {frozenset(case.sizes.items()): case for case in cases if case.label not in kept}
         return index | {case.label: case for case in cases}
 
     def baseline_path(self, benchmark: str) -> str:

@@ -21,7 +21,7 @@ class Stored:
 
     series: Series
     machine: MachineRecordings
-    dims: dict[str, int]
+    dims: dict[str, int | float]
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def stand_in(reference: Reference, case: Case, was_asked_for: bool) -> Stored | 
             f"the recordings in {path} were not made from the model at {reference.commit[:7]}. {RECORD_AGAIN}{hint}"
         )
     if (
-        stored.dims != case.dims
+        stored.dims != case.sizes
         or (theirs.benchmark.inputs, theirs.benchmark.sample) != (case.benchmark.inputs, case.benchmark.sample)
         or changed_input_files(reference, case)
     ):

@@ -15,7 +15,7 @@ class Block:
     """A table of cases, with one dimension across and all the others down."""
 
     across: str
-    columns: list[int]
+    columns: list[int | float]
     rows: dict[str, list[CaseResult | None]]
 
 
@@ -35,7 +35,7 @@ class Grid:
         places = [(case, case.sweep.sizes) for case in self.cases if case.sweep]
         *down, across = places[0][1]
         columns = sorted({sizes[across] for _, sizes in places})
-        cells: dict[str, dict[int, CaseResult]] = {}
+        cells: dict[str, dict[float, CaseResult]] = {}
         for case, sizes in places:
             cells.setdefault(", ".join(f"{dim}={sizes[dim]}" for dim in down), {})[sizes[across]] = case
         parts = (columns[start : start + MAX_COLUMNS] for start in range(0, len(columns), MAX_COLUMNS))

@@ -42,6 +42,13 @@ class ChildMemory:
         return self._peaks.get(role, 0)
 
 
+def largest_peak(worker: int) -> int:
+    """Gives the most that any one of a worker's descendants has held, with the libraries that it shares."""
+    with suppress(psutil.Error):
+        return max((resident_and_peak(each.pid)[1] for each in psutil.Process(worker).children(True)), default=0)
+    return 0
+
+
 def _added_by_children(worker: psutil.Process) -> int:
     """Counts what children share once, and not at all if they share it with the worker, as forks do."""
     private = proportional = earlier = 0

@@ -38,6 +38,9 @@ class Driver(ABC):
     def feed(self, pair: Pair, subject: Subject) -> None:
         """Gives the workers a subject's inputs."""
 
+    def check_setup(self, pair: Pair, subject: Subject) -> None:
+        """Raises SideError if the first pair's loads and first runs show that the sides are not separate."""
+
     @abstractmethod
     def warm_up(self, pair: Pair, first: Mapping[Role, Runs]) -> list[dict[Role, Runs]]:
         """Makes the untimed runs that follow the `first`."""

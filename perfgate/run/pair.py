@@ -1,7 +1,7 @@
 """One worker for each side, taking turns in short blocks."""
 
 import random
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,9 +10,10 @@ import numpy as np
 
 from perfgate.normalize.sample import Role
 from perfgate.run.forks import ForkServer
+from perfgate.run.ports import refuse_a_shared_port
 from perfgate.run.process import WorkerProcess
 from perfgate.run.schedule import Plan, turn_orders
-from perfgate.run.side import Side
+from perfgate.run.side import Side, SideError
 from perfgate.stats.arrays import Floats
 from perfgate.system.cores import choose_cores
 from perfgate.system.scratch import Scratch
@@ -104,10 +105,7 @@ class Pair:
         # Threads that a first run starts keep the cores that it had.
         self.ask_untimed("pin", pins if self.has_pools and not self._may_spawn else {r: {"cores": []} for r in pins})
         yield
-        for worker in self.workers.values():
-            worker.find_children()
-        # Some pools start only with the first run.
-        (self._ask_in_turn if self._suspends else self._ask_together)("pin", pins)
+        self.pin({role: each["cores"] for role, each in pins.items()})  # Some pools start only with the first run.
 
     def ask_untimed(self, do: str, arguments: Mapping[Role, Mapping[str, object]]) -> Replies:
         """Asks all sides at the same time, unless their pools would compete or their start is timed."""
@@ -136,9 +134,21 @@ class Pair:
         if not self._suspends:
             return worker.ask(do, **arguments)
         worker.set_suspended(False)
-        reply = worker.ask(do, **arguments)
+        try:
+            reply = worker.ask(do, **arguments)
+        except SideError:
+            self.refuse_a_shared_port({})  # It may have waited for the other side's server, which is suspended.
+            raise
         worker.set_suspended(True)
         return reply
+
+    def refuse_a_shared_port(self, connected_to: Mapping[Role, Collection[int]]) -> None:
+        refuse_a_shared_port({role: worker.pid for role, worker in self.workers.items()}, connected_to)
+
+    def pin(self, cores: Mapping[Role, list[int]]) -> None:
+        for worker in self.workers.values():
+            worker.find_children()
+        (self._ask_in_turn if self._suspends else self._ask_together)("pin", {r: {"cores": cores[r]} for r in cores})
 
     def resume(self) -> None:
         for worker in self.workers.values() if self._suspends else ():

@@ -1,4 +1,4 @@
-"""Times a pair that is warm, and makes each side's runs a sample."""
+"""Runs and times a pair, and makes each side's runs a sample."""
 
 import os
 import time
@@ -8,11 +8,25 @@ import numpy as np
 
 from perfgate.measures import Measure
 from perfgate.normalize.sample import Role, Sample, as_values
+from perfgate.run.outputs import OutputComparison
 from perfgate.run.pair import Pair, Runs
+from perfgate.run.sampler import Subject
 from perfgate.run.schedule import ROBUST_ROUNDS, Plan, is_steady
 from perfgate.run.values import doubt_of, in_blocks, values_of
+from perfgate.system.scratch import Scratch
 
 MAX_EXTENSIONS = 3
+
+
+def first_run(pair: Pair, subject: Subject, comparison: OutputComparison, scratch: Scratch) -> dict[Role, Runs]:
+    """Makes one run of each side, whose outputs are compared in a subject's first two pairs."""
+    if subject.taken >= 2 or Role.BASE not in subject.sides:
+        return pair.run_untimed(1)
+    folders = {role: {"folder": str(scratch.new_directory("outputs"))} for role in subject.sides}
+    replies = pair.ask_untimed("save_outputs", folders)
+    comparison.add({role: reply["outputs"] for role, reply in replies.items()}, is_first=not subject.taken)
+    subject.record(outputs=comparison.found)
+    return {role: Runs.of([reply]) for role, reply in replies.items()}
 
 
 def steady_rounds(pair: Pair, plan: Plan, overhead_s: float, patience: float) -> dict[Role, Runs]:

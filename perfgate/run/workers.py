@@ -23,7 +23,7 @@ from perfgate.run.profiles import ProfiledRuns, read_profiles
 from perfgate.run.sampler import Outcomes, Sampler, Samples, Subject
 from perfgate.run.schedule import SLOW_RUN_US, VERY_SLOW_RUN_US, Plan
 from perfgate.run.side import SideError, under_the_profiler
-from perfgate.run.timing import steady_rounds, timed_sample
+from perfgate.run.timing import first_run, steady_rounds, timed_sample
 from perfgate.traces.trace import EventCapError
 
 TIMING_S = 0.04  # For each side of a pair, at the least.
@@ -156,6 +156,7 @@ class _Visit:
         with self._pair.warming_up(), self._watching():
             self._driver.feed(self._pair, subject)
             first = self._first_run(subject)
+            self._driver.check_setup(self._pair, subject)
             batches = [first, *([] if briefly else self._driver.warm_up(self._pair, first))]
         if not self._is_fresh:
             self._driver.prepare_forks(self._pair, subject)
@@ -164,16 +165,10 @@ class _Visit:
         return self._warm[1], sum(len(batch[Role.HEAD].times) for batch in batches)
 
     def _first_run(self, subject: Subject) -> dict[Role, Runs]:
-        """Makes one run of each side, whose outputs are compared in a subject's first two pairs."""
-        if subject.taken >= 2 or Role.BASE not in subject.sides or subject in self._gave_outputs:
+        if subject in self._gave_outputs:
             return self._pair.run_untimed(1)
-        folders = {role: {"folder": str(self.scratch.new_directory("outputs"))} for role in subject.sides}
-        replies = self._pair.ask_untimed("save_outputs", folders)
-        comparison = self._known(subject).outputs
-        comparison.add({role: reply["outputs"] for role, reply in replies.items()}, is_first=not subject.taken)
-        subject.record(outputs=comparison.found)
         self._gave_outputs.add(subject)
-        return {role: Runs.of([reply]) for role, reply in replies.items()}
+        return first_run(self._pair, subject, self._known(subject).outputs, self.scratch)
 
     def _timed(self, subject: Subject, seconds: float, start_up_s: float) -> Samples:
         started, pair, warm = time.monotonic(), self._pair, self._warm

@@ -22,6 +22,15 @@ def choose_cores(needed: list[int], rng: random.Random) -> list[int]:
     return ordered[: max(needed)] if max(needed) <= len(ordered) else []
 
 
+def share_cores(for_the_server: int | None, rng: random.Random) -> tuple[list[int], list[int]]:
+    """Picks a server's cores, by default all but one, and another for its client. Gives none if there are too few."""
+    if sys.platform != "linux" or for_the_server == 0:
+        return [], []
+    wanted = for_the_server or max(1, len(os.sched_getaffinity(0)) - 1)
+    cores = choose_cores([wanted + 1], rng)
+    return cores[1:], cores[:1]
+
+
 def _siblings(core: int) -> str:
     path = Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list")
     return path.read_text() if path.exists() else str(core)

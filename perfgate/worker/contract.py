@@ -35,6 +35,37 @@ class PythonSpec(TypedDict):
     seed: int
 
 
+class ServerSpec(TypedDict):
+    """How to start a side's server."""
+
+    words: list[str]  # With {port} still in them.
+    env: dict[str, str]
+    cwd: str
+    port: int
+    cores: list[int]  # To start on. None leaves that to the system.
+    ready: str | None  # A path.
+    speaks_http: bool
+    timeout_s: float
+
+
+class RequestSpec(TypedDict):
+    """One HTTP request."""
+
+    method: str
+    path: str
+    headers: dict[str, str]
+    text: str | None  # The body, unless that is a file.
+    file: str | None
+
+
+class Turn(TypedDict, total=False):
+    """One side's share of a round under load. It has `clients` and `count`, or else `arrivals`."""
+
+    clients: int
+    count: int  # The clients send no more once this many requests have ended.
+    arrivals: list[float]  # Seconds from the start.
+
+
 class Listed(TypedDict):
     """One case of a suite."""
 
@@ -81,6 +112,9 @@ class Spec(TypedDict, total=False):
     python: PythonSpec
     setup: SetupSpec
     words: list[str]  # Of a suite: pytest's arguments, asv's folder, or a program's command line.
+    server: ServerSpec
+    url: str  # Of the server that it is the client of.
+    requests: list[RequestSpec]
 
 
 class Input(TypedDict):
@@ -151,6 +185,10 @@ class Workload(ABC):
     def after_runs(self, run_ns: int) -> None:
         """Is called, untimed, after each block of runs, with the time of the last."""
 
+    def take_turn(self, turn: Turn) -> Callable[[], list[Any]]:
+        """Prepares a turn under load. Gives a function that takes it, and lists how each request went."""
+        raise WorkerError("it cannot run under load")
+
     def compilations(self) -> int:
         """Counts what it has compiled so far. Warm-up goes on while that grows."""
         return 0
@@ -161,6 +199,10 @@ class Workload(ABC):
     def uses(self) -> dict[str, Any]:
         """Lists the files that it has `read` or `written`, its `modules` with their files, and those it `missed`."""
         return {"read": held_files()}
+
+    def inspect(self) -> dict[str, Any]:
+        """Tells what is known of its sockets and its children. Raises if one that it needs has died."""
+        return {}
 
     def begin_profile(self) -> None:
         """Starts the profiler, unless the load has."""

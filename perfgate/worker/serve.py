@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any, Callable
 
 from . import forking
-from .contract import REPLY_MARK, Outcome, Spec, Suite, WorkerError, Workload
+from .contract import REPLY_MARK, Outcome, Spec, Suite, Turn, WorkerError, Workload
 from .memory import PeakMemory, resident_libraries, shuffle_the_heap
 from .stopwatch import Stopwatch, Timing
 from .tasks import descendants, has_coarse_clocks, thread_ids
@@ -141,6 +141,18 @@ class Requests:
             timings[number] = timing._replace(own=timing.own + spun, cpu=timing.cpu + spun)
         return {"timings": timings, "compilations": self.workload.compilations()}
 
+    def apply_load(self, turn: Turn) -> dict[str, Any]:
+        """Takes a turn under load, and says how busy that kept this process."""
+        self.workload.before_runs()
+        take, requests = self.workload.take_turn(turn), []
+        (timing,) = self.stopwatch.time(lambda: requests.extend(take()), 1)
+        return {"requests": requests, "cpu_ns": timing.cpu, "own_ns": timing.own}
+
+    def processor_time(self) -> dict[str, Any]:
+        """Gives that of all threads and descendants so far, but for the thread that answers."""
+        self.stopwatch.tasks.find()
+        return {"ns": self.stopwatch.tasks.snapshot().ran}
+
     def save_outputs(self, folder: str) -> dict[str, Any]:
         """Makes one run, and saves what it returned."""
         from .outputs import save  # It needs numpy, whose absence `start` explains.
@@ -176,6 +188,9 @@ class Requests:
 
     def uses(self) -> dict[str, Any]:
         return self.workload.uses()
+
+    def inspect(self) -> dict[str, Any]:
+        return self.workload.inspect()
 
     def begin_profile(self) -> dict[str, Any]:
         self.workload.begin_profile()

@@ -17,8 +17,8 @@ NOT_IN_A_RECIPE = {
     *("model", "traces", "library", "custom_ops", "sources", "requirements"),
     *("machine", "separate_jobs", "time_limit", "timeout", "noise", "budgets", "items"),
 }
-# The head's inputs drive both sides, and a build counts by what it makes.
-NOT_IN_A_FINGERPRINT = NOT_IN_A_RECIPE | {"dims", "inputs", "sample", "cases", "build", "command", "part"}
+# The head's inputs and load drive both sides, and a build counts by what it makes.
+NOT_IN_A_FINGERPRINT = NOT_IN_A_RECIPE | {"dims", "inputs", "sample", "cases", "build", "command", "part", "load"}
 
 
 def fingerprint(benchmark: Benchmark, *made_from: Any) -> str:

@@ -38,4 +38,5 @@ def sample_paths(sample: str | None, exists: Callable[[str], object]) -> list[st
 
 
 def input_paths(settings: Benchmark | CaseSettings, exists: Callable[[str], object]) -> list[str]:
-    return [*(spec.file for spec in settings.inputs.values() if spec.file), *sample_paths(settings.sample, exists)]
+    files = [*(spec.file for spec in settings.inputs.values()), *(each.file for each in settings.request)]
+    return [*filter(None, files), *sample_paths(settings.sample, exists)]

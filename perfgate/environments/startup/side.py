@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 USAGE_VARIABLE = "PERFGATE_USAGE"
+SERVER_USAGE_VARIABLE = "PERFGATE_SERVER_USAGE"
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -111,6 +112,24 @@ def log_usage(path: str, finder: SideFinder, earlier: set[str]) -> None:
         log.write(os.fsencode("".join(lines)))
 
 
+def log_as_found(path: str, finder: SideFinder) -> None:
+    """Writes the same lines as each module is looked for, since a server never ends by itself."""
+    find = finder.find_spec
+
+    def find_and_log(name: str, *rest: Any) -> ModuleSpec | None:
+        spec = None
+        try:
+            spec = find(name, *rest)
+            return spec
+        finally:
+            if spec is None or (spec.has_location and spec.origin):
+                file = os.path.abspath(spec.origin) if spec and spec.origin else ""
+                with open(path, "ab") as log:
+                    log.write(os.fsencode(f"{name}\t{file}\0"))
+
+    vars(finder)["find_spec"] = find_and_log
+
+
 def run_shadowed_sitecustomize() -> None:
     from importlib.util import module_from_spec
 
@@ -140,5 +159,7 @@ def enter(
         sys.path[:] = dict.fromkeys(each and finder.remapped(each) for each in (*sys.path, *finder.roots))
         if os.environ.get(USAGE_VARIABLE):
             atexit.register(log_usage, os.environ[USAGE_VARIABLE], finder, set(sys.modules))
+        if os.environ.get(SERVER_USAGE_VARIABLE):
+            log_as_found(os.environ[SERVER_USAGE_VARIABLE], finder)
     if __name__ == "sitecustomize":
         run_shadowed_sitecustomize()

@@ -30,7 +30,7 @@ PYTHON = Runtime(
 ACTIVITIES = {
     "start": "starting the runtime",
     "load": "setting up the benchmark",
-    **dict.fromkeys(("run", "save_outputs", "uses"), "running the benchmark"),
+    **dict.fromkeys(("run", "save_outputs", "uses", "inspect"), "running the benchmark"),
     "close": "tearing down the benchmark",
 }
 BENCHMARKS_FOLDER = re.compile(r"(^|/)(bench[^/]*|perf|performance|tests?)(/|$)")
@@ -77,19 +77,23 @@ class Python(Kind):
         spec |= Spec(model=str(tree.root / path) if path else place, python=python, setup=setup)
         # The build's products are not known, so its command stands for them.
         made_from = benchmark.build, {**record.sources.plain, **record.scripts}
+        launch = WorkerLaunch(spec=spec, cores=benchmark.threads, activities=ACTIVITIES, may_spawn=True)
+        if case.load:
+            from perfgate.kinds.under_load import load_launch
+
+            launch = load_launch(case, launch)
         return installation.side(
             case,
-            WorkerLaunch(spec=spec, cores=benchmark.threads, activities=ACTIVITIES, may_spawn=True),
+            launch,
             worker_variables(benchmark.threads, installation.seed, tree),
             fingerprint=fingerprint(benchmark, *made_from) if benchmark.sources else None,
             runtime_folders=tuple(each for each in installation.view.runtime_folders("torch") if each.exists()),
         )
 
     def sampler(self, options: RunOptions, scratch: Scratch) -> Sampler:
-        from perfgate.kinds.python.driver import PythonDriver
-        from perfgate.run.workers import WorkerSampler
+        from perfgate.kinds.python.sampler import PythonSampler
 
-        return WorkerSampler(PythonDriver(options, scratch))
+        return PythonSampler(options, scratch)
 
     def prepares_early(self, benchmark: Benchmark) -> bool:
         """With a build it does not, as a later build could overwrite the files, and it would be built twice."""

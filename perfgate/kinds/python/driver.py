@@ -38,6 +38,13 @@ class PythonDriver(Driver):
     def can_stop_profiler(self, pair: Pair) -> bool:
         return True
 
+    def check_setup(self, pair: Pair, subject: Subject) -> None:
+        if len(pair.sides) > 1 and not subject.taken:
+            replies = pair.ask_untimed("inspect", {role: {} for role in pair.sides})
+            connected_to = {role: reply.get("connected_to", []) for role, reply in replies.items()}
+            if any(connected_to.values()):
+                pair.refuse_a_shared_port(connected_to)
+
     def warm_up(self, pair: Pair, first: Mapping[Role, Runs]) -> list[dict[Role, Runs]]:
         """Runs all sides in step, until none is compiling or still getting quicker. They may keep state."""
         batches, unsettled = list[dict[Role, Runs]](), set(pair.sides)

@@ -1,15 +1,12 @@
 """A series over commits: a line with its band, and a mark for each step, approval and broken commit."""
 
-import math
 from dataclasses import dataclass
 from itertools import groupby
 
 from perfgate.history_result import History, Point, Series
-from perfgate.reports.html.scale import Scale
+from perfgate.reports.html.scale import Scale, round_values
 
 MARGIN = 0.1
-MAX_TICKS = 6
-TICK_SIZES = (1, 2, 5)
 
 
 @dataclass(frozen=True)
@@ -40,12 +37,8 @@ class Chart:
         return self.y(self._levels.get(commit, 0.0))
 
     def ticks(self) -> list[tuple[float, str]]:
-        low, high = min(self._bounds), max(self._bounds)
-        least = (high - low) / MAX_TICKS
-        sizes = (each * 10.0 ** (math.floor(math.log10(least)) + power) for power in (0, 1) for each in TICK_SIZES)
-        size = next(each for each in sizes if each >= least)
-        numbers = range(math.ceil(low / size), math.floor(high / size) + 1)
-        return [(self.y(n * size), f"{round(n * size * 100, 3):+g}%" if n else "0") for n in numbers]
+        values = round_values(min(self._bounds), max(self._bounds))
+        return [(self.y(each), f"{round(each * 100, 3):+g}%" if each else "0") for each in values]
 
     def segments(self) -> list[Segment]:
         """Returns the parts of the line between gaps. Each version's level holds until the next version."""

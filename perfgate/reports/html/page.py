@@ -14,6 +14,7 @@ from perfgate.normalize.summary import TraceSummary
 from perfgate.reports import cause, explanation, history_wording, suites, wording
 from perfgate.reports.html import gauges, listing, modules, operators, placement, samples, tree, waterfall
 from perfgate.reports.html.chart import Chart
+from perfgate.reports.html.curves import curves_of
 from perfgate.result import Result
 from perfgate.text import lines, one_line
 
@@ -49,6 +50,7 @@ def _environment() -> Environment:
         "signed_time": tree.signed_time,
         "percent": units.percent,
         "calls": units.count,
+        "rate": units.rate,
         "plural": units.plural,
         "keep_lines": lambda text: escape(lines(text)),
     }
@@ -56,6 +58,7 @@ def _environment() -> Environment:
         "wording": wording,
         "history": history_wording,
         "Chart": Chart,
+        "curves_of": curves_of,
         "explanation": explanation,
         "statements_of": cause.statements,
         "modules": modules,

@@ -4,6 +4,9 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+MAX_TICKS = 6
+TICK_SIZES = (1, 2, 5)
+
 
 class Span(NamedTuple):
     """The start and width of a bar, in percent of the chart's width."""
@@ -27,3 +30,11 @@ class Scale:
     def between(self, one: float, other: float) -> Span:
         start, end = sorted((self.at(one), self.at(other)))
         return Span(start, round(end - start, 2))
+
+
+def round_values(low: float, high: float) -> list[float]:
+    """Chooses the values at which to mark an axis."""
+    least = (high - low) / MAX_TICKS
+    sizes = (each * 10.0 ** (math.floor(math.log10(least)) + power) for power in (0, 1) for each in TICK_SIZES)
+    size = next(each for each in sizes if each >= least)
+    return [number * size for number in range(math.ceil(low / size), math.floor(high / size) + 1)]

@@ -9,14 +9,17 @@ from functools import lru_cache, partial
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from typing import Any, Callable
+from typing import TYPE_CHECKING, Any, Callable
 
-from ..contract import Spec, Streamed, WorkerError
+from ..contract import Spec, Streamed, Turn, WorkerError
 from ..outputs import Items
 from .libraries import seed_everything
 from .start_up import StartUpTracer
 from .undone import backlog, lasting_suspects, refuse_a_backlog, refuse_undone_work
 from .workload import PythonWorkload, as_the_users_error, users_error
+
+if TYPE_CHECKING:
+    from ..load.loops import Threads
 
 MAX_ITEMS_SEARCHED = 3
 
@@ -50,7 +53,9 @@ class Model(PythonWorkload):
 
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         super().__init__(spec, profile_to)
-        self._setup, name = spec["setup"], spec["setup"]["function"]
+        self._setup, name, self._url = spec["setup"], spec["setup"]["function"], spec.get("url")
+        self._threads: Threads | None = None
+        self._is_async = False
         setup = getattr(_imported(spec["model"], self._setup["module"]), name, None)
         if not callable(setup):
             raise WorkerError(f"{spec['model']} has no function '{name}'. Correct the part of `python` after the colon")
@@ -86,15 +91,42 @@ class Model(PythonWorkload):
         if argument == "required" or (argument and prepared is not None):
             self._run = partial(run, prepared)
 
+    def take_turn(self, turn: Turn) -> Callable[[], list[Any]]:
+        from ..load import loops  # asyncio is slow to import.
+
+        def prepared() -> Callable[[], Any]:
+            self.prepare() if self.prepare else None
+            return self._run
+
+        def describe(error: BaseException) -> str:
+            return str(users_error(error))
+
+        caller, runs = self._caller, [prepared() for _ in range(loops.most_requests(turn))]
+        self._runs += len(runs)
+        if self._is_async:
+            calls = [partial(caller.call_in_a_task, run) for run in runs]
+            return lambda: caller.awaited(loops.take_in_tasks(turn, calls, describe))
+        threads = self._threads = self._threads or loops.Threads()
+        return partial(threads.take, turn, [partial(caller.call_in_a_thread, run) for run in runs], describe)
+
+    def _end_threads(self) -> None:
+        if self._threads:
+            self._threads.close()
+        self._threads = None
+
     def close(self) -> None:
+        self._end_threads()
         if self._teardown:
             with as_the_users_error():
                 self._advance_setup()
 
-    def _arguments_for(self, setup: Callable[..., Any]) -> dict[str, int]:
+    def _arguments_for(self, setup: Callable[..., Any]) -> dict[str, Any]:
         taken = inspect.signature(setup).parameters
         takes_any = any(each.kind is each.VAR_KEYWORD for each in taken.values())
-        given, optional = self._setup["arguments"], self._setup["optional"]
+        given, optional = (
+            {**self._setup["arguments"], **({"url": self._url} if self._url else {})},
+            self._setup["optional"],
+        )
         return {name: size for name, size in given.items() if takes_any or name in taken or name not in optional}
 
     def run(self) -> Streamed | None:
@@ -123,7 +155,9 @@ class Model(PythonWorkload):
             if keep:
                 keep(item)
 
+        awaited_before = self._caller.awaited_in_the_loop
         value, streamed = self._caller.call(self._run, keep_some)
+        self._is_async |= self._caller.awaited_in_the_loop > awaited_before
         self._result.append(value if streamed is None else first_items)
         return value, streamed
 
@@ -136,6 +170,7 @@ class Model(PythonWorkload):
             self._backlog = backlog() if self._process.watch else 0
 
     def uses(self) -> dict[str, Any]:
+        self._end_threads()
         refuse_a_backlog(backlog() - self._backlog, self._runs - 2)
         return super().uses()
 

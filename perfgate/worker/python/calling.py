@@ -29,6 +29,7 @@ class Caller:
         self._wait: Callable[[], None] | None = None
         self._loop: Any = None
         self._has_streamed = False
+        self.awaited_in_the_loop = 0
 
     def look_for_devices(self) -> None:
         self._wait = waiting_for_devices()
@@ -80,13 +81,41 @@ class Caller:
         self._has_streamed |= count > 0
         return None, Streamed(count, first_ns, last_ns, queued_ns) if self._has_streamed else None
 
+    def call_in_a_thread(self, run: Callable[[], Any]) -> Streamed | None:
+        return self.call(run)[1]
+
+    async def call_in_a_task(self, run: Callable[[], Any]) -> Streamed | None:
+        """Does as `call` does, while the loop is running other calls."""
+        value = await _result_of(run())
+        stream, moments = stream_in(value), []
+        if isinstance(stream, AsyncIterable) and not isinstance(stream, Iterable):
+            moments = [perf_counter_ns() async for _ in stream]
+        for item in stream if isinstance(stream, Iterable) else ():
+            await _result_of(item)
+            moments.append(perf_counter_ns())
+        self.wait_for_devices()
+        if moments:
+            return Streamed(len(moments), moments[0], moments[-1], 0)
+        return Streamed(0, 0, 0, 0) if stream is not None and self._has_streamed else None
+
     def _run_in_the_loop(self, value: Awaitable[Any]) -> Any:
+        self.awaited_in_the_loop += 1
         if self._loop is None:
             import asyncio  # It is slow to import, and few benchmarks need it.
 
             self._loop = asyncio.new_event_loop()
             asyncio.set_event_loop(self._loop)
         return self._loop.run_until_complete(value)
+
+
+async def _result_of(value: Any) -> Any:
+    import asyncio
+
+    while way := way_to_wait(type(value)):  # type: ignore[arg-type]
+        value = await (
+            value if way == "await" else asyncio.get_running_loop().run_in_executor(None, getattr(value, way))
+        )
+    return value
 
 
 @lru_cache(None)

@@ -22,6 +22,10 @@ def is_own(file: str, root: Path) -> bool:
     return root in path.parents and INSTALLED.isdisjoint(path.parts)
 
 
+def is_local(host: str) -> bool:
+    return host in ("localhost", "::1", "0.0.0.0", "") or host.startswith(("127.", "::ffff:127."))
+
+
 def module_files() -> dict[str, str]:
     """By name, in the order that their imports ended. Asking a lazy module for an attribute would load more."""
     found = {}
@@ -72,6 +76,7 @@ class Watch:
         self._written: set[str] = set()
         self._imported_before = set(sys.modules)
         self._by_forks = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self.ports: set[int] = set()  # Those that it has connected to.
         self.sets_variables = False  # Libraries read some as they are imported, so those imports cannot be shared.
         sys.addaudithook(self._hear)
 
@@ -92,6 +97,8 @@ class Watch:
             for part in command if isinstance(command, (list, tuple)) else [command]:
                 for word in os.fsdecode(part).split():
                     self._note(word)
+        elif event == "socket.connect" and isinstance(arguments[1], tuple) and is_local(str(arguments[1][0])):
+            self.ports.add(arguments[1][1])
         elif event in ("os.putenv", "os.unsetenv"):
             caller = sys._getframe(1)
             while caller.f_back and caller.f_globals.get("__name__") in ("os", "collections.abc", "_collections_abc"):

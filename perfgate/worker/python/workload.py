@@ -90,6 +90,9 @@ class PythonWorkload(Workload):
         assert watch
         return {**watch.usage(self._process.sessions.models), "sets_variables": watch.sets_variables}
 
+    def inspect(self) -> dict[str, Any]:
+        return {"connected_to": sorted(self._process.watch.ports) if self._process.watch else []}
+
     def begin_profile(self) -> None:
         self._recorder = Recorder(Path(self._python["root"]), self._loops)
 

@@ -6,13 +6,13 @@ import os
 import subprocess
 import sys
 import tempfile
-from typing import IO, Any
+from typing import Any
 
 from ..contract import Hold, Outcome, WorkerError
+from ..logs import output_of
 from .workload import Measure, SuiteWorkload, Target
 
 USAGE_VARIABLE = "PERFGATE_USAGE"
-LONGEST_OUTPUT = 2000
 # Linux counts a parent's memory in its child's peak. So a small shell forks the program, and leaves it to the worker.
 THROUGH_A_SHELL = 'exec 3<&0; { read _ <&3; exec "$@" 3<&- >/dev/null; } & echo $!'
 
@@ -68,9 +68,3 @@ def bytecode_variables(folder: str) -> dict[str, str]:
     """Gives variables under which each side compiles its Python once. Else only the head might find bytecode."""
     kept = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     return {**kept, "PYTHONPYCACHEPREFIX": folder}
-
-
-def output_of(log: IO[bytes]) -> str:
-    log.seek(0)
-    text = log.read()[-LONGEST_OUTPUT:].decode(errors="replace").strip()
-    return text and f". Its last output:\n{text}"

@@ -10,7 +10,8 @@ import textwrap
 from typing import Any, Callable, Mapping
 
 from ..contract import PythonSpec, WorkerError
-from .program import bytecode_variables, output_of
+from ..logs import output_of
+from .program import bytecode_variables
 
 # timeit reads its timer right before and right after the statement. This one tells the worker, and waits for it.
 SCRIPT = """

@@ -1,0 +1,1 @@
+"""Samples servers and functions under load."""

@@ -1,0 +1,104 @@
+"""Turns one side's requests under load into the values of its measures."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from perfgate.measures import ERRORS, FIRST_ITEM, LATENCY, MEAN, P95, P99, PER_ITEM, THROUGHPUT, Measure
+from perfgate.normalize.sample import as_values
+from perfgate.run.load.plan import LoadPlan
+from perfgate.stats.arrays import Floats
+from perfgate.worker.load.loops import Outcome
+
+BUSY_CLIENT = 0.8  # Of one core.
+CLIENTS_PART = 0.5  # Of a request's time.
+
+
+class TakenTurn:
+    """The requests of one turn. Times are microseconds."""
+
+    def __init__(self, reply: Mapping[str, Any], plan: LoadPlan, slowdown: float = 0.0) -> None:
+        """`slowdown` plants a known one, for calibration."""
+        made = sorted(map(Outcome._make, reply["requests"]), key=lambda each: each.ended)
+        self.made, self.errors = len(made), [each.error for each in made if each.error]
+        self.cpu_us, self.own_us, self._scale = reply["cpu_ns"] / 1000, reply["own_ns"] / 1000, (1 + slowdown) / 1000
+        if plan.clients:
+            # The load is whole from when the server has filled until the first client stops.
+            inside, later = made[plan.clients : plan.clients + plan.timed], made[plan.clients + plan.timed :]
+            start, end = made[plan.clients - 1].ended, inside[-1].ended
+            self.timed = inside + [each for each in later if each.due < start]  # Those starved throughout.
+        else:
+            inside = self.timed = made
+            quickest = min(each.ended - each.due for each in made)
+            start, end = 0, max(round(plan.timed / plan.rate * 1e9), made[-1].ended - quickest)
+        self.answered = [each for each in inside if not each.error]
+        self.span_us = max(1, end - start) * self._scale
+
+    def times(self, moment: str) -> Floats:
+        """Gives the time until a moment of each request. It is infinite if it failed, and NaN if it has no such."""
+        moments = np.array([np.inf if each.error else getattr(each, moment) for each in self.timed], np.float64)
+        return np.asarray((moments - [each.due for each in self.timed]) * self._scale)
+
+    def between_items(self) -> Floats:
+        gaps = np.array([each.items for each in self.timed], np.float64) - 1
+        with np.errstate(divide="ignore", invalid="ignore"):
+            each_gap = np.where(gaps > 0, (self.times("last_item") - self.times("first_item")) / gaps, np.nan)
+        return np.where([bool(each.error) for each in self.timed], np.inf, each_gap)
+
+
+@dataclass
+class Traffic:
+    """One side's timed turns in one pair."""
+
+    turns: Sequence[TakenTurn]
+
+    @property
+    def requests(self) -> int:
+        return sum(turn.made for turn in self.turns)
+
+    @cached_property
+    def errors(self) -> list[str]:
+        return [error for turn in self.turns for error in turn.errors]
+
+    @property
+    def is_all_failures(self) -> bool:
+        return not any(turn.answered for turn in self.turns)
+
+    @property
+    def streams_items(self) -> bool:
+        return all(each.items for turn in self.turns for each in turn.answered)
+
+    def values(self, items: int | None) -> dict[Measure, Floats]:
+        """`items` is how many each request handles, or None to count those of its stream."""
+        latencies = _with_failures_slowest([turn.times("ended") for turn in self.turns])
+        pooled, found = np.concatenate(latencies), dict[Measure, Any]()
+        for measure in (MEAN, P95, P99):
+            found[measure] = measure.of_runs(pooled) if measure is MEAN or len(pooled) >= measure.min_runs else None
+        streams = {
+            FIRST_ITEM: [turn.times("first_item") for turn in self.turns],
+            PER_ITEM: [turn.between_items() for turn in self.turns],
+        }
+        for measure, by_turn in {LATENCY: latencies, **streams}.items():
+            known = [each[~np.isnan(each)] for each in _with_failures_slowest(by_turn)]
+            found[measure] = np.array(list(map(np.median, known))) if all(map(len, known)) else None
+        # All turns count, as a median of them would pass over a stall that comes now and then.
+        handled = sum(items or each.items or 0 for turn in self.turns for each in turn.answered)
+        found[THROUGHPUT] = handled / sum(turn.span_us for turn in self.turns) * 1e6
+        return as_values(found | {ERRORS: len(self.errors) / self.requests})
+
+    @property
+    def is_client_bound(self) -> bool:
+        """Whether the client had no time to spare, or took most of each request's time itself."""
+        cpu_us, own_us = sum(turn.cpu_us for turn in self.turns), sum(turn.own_us for turn in self.turns)
+        answered = [each for turn in self.turns for each in turn.answered]
+        mean_us = float(np.mean([each.ended - each.due for each in answered])) / 1000
+        return cpu_us > BUSY_CLIENT * own_us or cpu_us / self.requests > CLIENTS_PART * mean_us
+
+
+def _with_failures_slowest(by_turn: list[Floats]) -> list[Floats]:
+    """Counts each failed request as the slowest that was answered, so that a quick error gains nothing."""
+    answered = np.concatenate([each[np.isfinite(each)] for each in by_turn])
+    return [np.where(np.isinf(each), answered.max() if len(answered) else np.nan, each) for each in by_turn]

@@ -1,0 +1,1 @@
+"""Starts servers, and sends many requests at once."""

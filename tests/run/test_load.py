@@ -1,0 +1,84 @@
+"""The measures of a side under load, from made-up requests."""
+
+import random
+
+import pytest
+
+from perfgate.measures import ERRORS, FIRST_ITEM, LATENCY, P95, P99, PER_ITEM, THROUGHPUT
+from perfgate.run.load.plan import LoadPlan
+from perfgate.run.load.values import TakenTurn, Traffic
+
+MS = 1_000_000
+
+
+def request(due, ended, error=None, stream=(None, None, None)):
+    first, last, items = stream
+    return [due * MS, due * MS, ended * MS, first and first * MS, last and last * MS, items, error]
+
+
+def turn(requests, plan, cpu_ms=0):
+    own_ns = max(each[2] for each in requests)
+    return TakenTurn({"requests": requests, "cpu_ns": cpu_ms * MS, "own_ns": own_ns}, plan)
+
+
+def values(*turns, items=1):
+    return {measure: list(found) for measure, found in Traffic(turns).values(items).items()}
+
+
+def batches(ends, clients=4):
+    return [request(due, ended) for due, ended in zip([0, *ends], ends, strict=False) for _ in range(clients)]
+
+
+def test_a_closed_loop_leaves_out_filling_and_draining():
+    found = values(turn(batches([50, 60, 70, 71])[:-1], LoadPlan(4, 0, 8)))
+    assert (found[LATENCY], found[THROUGHPUT]) == ([10_000], [pytest.approx(400)])
+
+
+def test_a_stall_in_one_turn_of_many_costs_throughput():
+    plan = LoadPlan(4, 0, 8)
+    found = values(*[turn(batches([10, 20, 30]), plan)] * 9, turn(batches([10, 220, 230]), plan))
+    assert found[THROUGHPUT] == [pytest.approx(200)] and found[P95] > [10_000] and P99 not in found
+
+
+def test_clients_that_starve_behind_one_count():
+    hog, starved = [request(n, n + 1) for n in range(12)], [request(0, 13 + n) for n in range(3)]
+    taken = turn(hog + starved, LoadPlan(4, 0, 8))
+    assert values(taken)[THROUGHPUT] == [pytest.approx(1000)] and max(taken.times("ended")) == 15_000
+
+
+def test_quick_failures_make_nothing_look_quicker():
+    plan = LoadPlan(0, 100, 10)
+    found = values(turn([request(10 * n, 10 * n + (1 if n > 3 else 9), "busy" * (n > 3)) for n in range(10)], plan))
+    assert (found[LATENCY], found[THROUGHPUT], found[ERRORS]) == ([9000], [pytest.approx(40)], [0.6])
+
+
+def test_an_open_loop_that_falls_behind_loses_throughput():
+    found = values(turn([request(10 * n, 20 * (n + 1)) for n in range(10)], LoadPlan(0, 100, 10)))
+    assert found[LATENCY] == [65_000] and found[THROUGHPUT] < [60]
+
+
+def test_a_streams_items_are_counted_unless_they_are_stated():
+    taken = turn([request(n, n + 10, stream=(n + 3, n + 9, 4)) for n in range(0, 100, 10)], LoadPlan(0, 100, 10))
+    found = values(taken, items=None)
+    assert (found[FIRST_ITEM], found[PER_ITEM], found[THROUGHPUT]) == ([3000], [2000], [pytest.approx(400)])
+    assert values(taken, items=2)[THROUGHPUT] == [pytest.approx(200)]
+
+
+@pytest.mark.parametrize(
+    ("clients", "cpu_ms", "is_bound"), [(4, 20, False), (4, 27, True), (1, 12, False), (1, 18, True)]
+)
+def test_a_client_is_the_bottleneck_if_it_is_busy_or_takes_most_of_a_request(clients, cpu_ms, is_bound):
+    taken = turn(batches([10, 20, 30], clients), LoadPlan(clients, 0, 2 * clients), cpu_ms)
+    assert Traffic([taken]).is_client_bound is is_bound
+
+
+@pytest.mark.parametrize(("clients", "rate"), [(8, 0), (0, 5)])
+def test_a_percentile_gets_enough_requests(clients, rate):
+    plan = LoadPlan.fit(clients, rate, 20, 1, P99.min_runs)
+    assert plan.timed * plan.rounds >= 300 and plan.rounds % 2 == 0
+
+
+def test_arrivals_follow_from_the_seed():
+    plan = LoadPlan.fit(0, 400, 0, 1, 1)
+    first, again, other = (plan.turn(random.Random(seed))["arrivals"] for seed in (1, 1, 2))
+    assert first == again == sorted(first) != other and len(first) == 100 and 0.2 < first[-1] <= 0.25
