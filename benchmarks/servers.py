@@ -117,9 +117,10 @@ def with_hey(root: Path, seconds: int = 3) -> dict[str, float]:
                 said = subprocess.run([*hey, f"{duration}s", "-d", body, url], capture_output=True, text=True).stdout
         finally:
             server.kill()
-    assert "Error distribution" not in said and re.findall(r"\[(\d+)\]\s+\d+ responses", said) == ["200"], said
-    rate, latency_s = (float(re.findall(each, said)[0]) for each in (r"Requests/sec:\s+(\S+)", r"50% in (\S+)"))
-    return {"throughput": rate * request.body.get("max_tokens", 1), "latency_us": latency_s * 1e6}
+    assert re.findall(r"\[(\d+)\]\s+\d+ responses", said) == ["200"], said
+    figures = r"\[200\]\s+(\d+)", r"Total:\s+(\S+)", r"50% in (\S+)"
+    answered, total_s, latency_s = (float(re.findall(each, said)[0]) for each in figures)
+    return {"throughput": answered / total_s * request.body.get("max_tokens", 1), "latency_us": latency_s * 1e6}
 
 
 def spread(rows: list[dict[str, Any]], name: str, scale: float = 1) -> str:

@@ -55,7 +55,7 @@ class Subject:
         self.warn(f"A run failed under the profiler, so there are no more profiles: {first_line(str(error))}")
 
     def warn(self, warning: str) -> None:
-        self.record(warnings=[*self.findings.warnings, warning])
+        self.record(warnings=list(dict.fromkeys([*self.findings.warnings, warning])))
 
 
 Outcomes = Mapping[Subject, Samples | PerfgateError]

@@ -185,8 +185,8 @@ class Workload(ABC):
     def after_runs(self, run_ns: int) -> None:
         """Is called, untimed, after each block of runs, with the time of the last."""
 
-    def take_turn(self, turn: Turn) -> Callable[[], list[Any]]:
-        """Prepares a turn under load. Gives a function that takes it, and lists how each request went."""
+    def take_turn(self, turn: Turn) -> Callable[[], Any]:
+        """Prepares a turn under load. Gives a function that takes it, and gives its start and its requests."""
         raise WorkerError("it cannot run under load")
 
     def compilations(self) -> int:

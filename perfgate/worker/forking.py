@@ -10,17 +10,22 @@ from contextlib import suppress
 from .tasks import thread_ids
 
 PR_SET_CHILD_SUBREAPER = 36
+DEVICES = ("/dev/nvidia", "/dev/dri", "/dev/kfd", "/dev/accel", "/dev/dxg", "/dev/neuron", "/dev/vfio")
 
 
 def can_fork() -> bool:
     """A thread or a device would not survive in the child."""
-    if sys.platform != "linux" or len(thread_ids()) > 1:
-        return False
+    return sys.platform == "linux" and len(thread_ids()) == 1 and not holds_a_device(os.getpid())
+
+
+def holds_a_device(pid: int) -> bool:
+    """Whether a process has a GPU or another accelerator open, on Linux."""
     targets = []
-    for descriptor in os.listdir("/proc/self/fd"):  # noqa: PTH208
-        with suppress(OSError):
-            targets.append(os.readlink(f"/proc/self/fd/{descriptor}"))
-    return not any(each.startswith(("/dev/nvidia", "/dev/dri", "/dev/kfd", "/dev/accel")) for each in targets)
+    with suppress(OSError):
+        for descriptor in os.listdir(f"/proc/{pid}/fd"):  # noqa: PTH208
+            with suppress(OSError):
+                targets.append(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
+    return any(each.startswith(DEVICES) for each in targets)
 
 
 def fork(requests: str, replies: str, log: str, request_descriptor: int, reply_descriptor: int) -> int:

@@ -144,9 +144,9 @@ class Requests:
     def apply_load(self, turn: Turn) -> dict[str, Any]:
         """Takes a turn under load, and says how busy that kept this process."""
         self.workload.before_runs()
-        take, requests = self.workload.take_turn(turn), []
-        (timing,) = self.stopwatch.time(lambda: requests.extend(take()), 1)
-        return {"requests": requests, "cpu_ns": timing.cpu, "own_ns": timing.own}
+        take, taken = self.workload.take_turn(turn), []
+        (timing,) = self.stopwatch.time(lambda: taken.extend(take()), 1)
+        return {"started_ns": taken[0], "requests": taken[1], "cpu_ns": timing.cpu, "own_ns": timing.own}
 
     def processor_time(self) -> dict[str, Any]:
         """Gives that of all threads and descendants so far, but for the thread that answers."""

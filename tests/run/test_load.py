@@ -6,6 +6,7 @@ import pytest
 
 from perfgate.measures import ERRORS, FIRST_ITEM, LATENCY, P95, P99, PER_ITEM, THROUGHPUT
 from perfgate.run.load.plan import LoadPlan
+from perfgate.run.load.slices import on_its_clock, own_clock
 from perfgate.run.load.values import TakenTurn, Traffic
 
 MS = 1_000_000
@@ -22,7 +23,7 @@ def turn(requests, plan, cpu_ms=0):
 
 
 def values(*turns, items=1):
-    return {measure: list(found) for measure, found in Traffic(turns).values(items).items()}
+    return {measure: list(found) for measure, found in Traffic(turns, 0).values(items).items()}
 
 
 def batches(ends, clients=4):
@@ -32,6 +33,12 @@ def batches(ends, clients=4):
 def test_a_closed_loop_leaves_out_filling_and_draining():
     found = values(turn(batches([50, 60, 70, 71])[:-1], LoadPlan(4, 0, 8)))
     assert (found[LATENCY], found[THROUGHPUT]) == ([10_000], [pytest.approx(400)])
+
+
+@pytest.mark.parametrize("timed", [8, 9, 10, 11])
+def test_throughput_does_not_depend_on_where_a_turn_ends_among_uneven_batches(timed):
+    requests = batches([10, 20, 30, 40, 50], 3) + batches([5, 15, 25, 35, 45], 1)
+    assert values(turn(requests, LoadPlan(4, 0, timed)))[THROUGHPUT] == [pytest.approx(400)]
 
 
 def test_a_stall_in_one_turn_of_many_costs_throughput():
@@ -69,7 +76,7 @@ def test_a_streams_items_are_counted_unless_they_are_stated():
 )
 def test_a_client_is_the_bottleneck_if_it_is_busy_or_takes_most_of_a_request(clients, cpu_ms, is_bound):
     taken = turn(batches([10, 20, 30], clients), LoadPlan(clients, 0, 2 * clients), cpu_ms)
-    assert Traffic([taken]).is_client_bound is is_bound
+    assert Traffic([taken], 0).is_client_bound is is_bound
 
 
 @pytest.mark.parametrize(("clients", "rate"), [(8, 0), (0, 5)])
@@ -82,3 +89,9 @@ def test_arrivals_follow_from_the_seed():
     plan = LoadPlan.fit(0, 400, 0, 1, 1)
     first, again, other = (plan.turn(random.Random(seed))["arrivals"] for seed in (1, 1, 2))
     assert first == again == sorted(first) != other and len(first) == 100 and 0.2 < first[-1] <= 0.25
+
+
+def test_a_sliced_servers_clock_stands_while_it_is_suspended():
+    clock = own_clock([each * MS for each in (1000, 1030, 1060, 1090, 1120, 1150)])
+    reply = on_its_clock({"started_ns": 990 * MS, "requests": [request(0, 140, stream=(50, 80, 2))]}, clock)
+    assert list(reply["requests"][0]) == request(0, 70, stream=(30, 40, 2))

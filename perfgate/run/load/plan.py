@@ -2,14 +2,14 @@
 
 import math
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from perfgate.worker.contract import Turn
 
 TURN_S = 0.1  # Short, so that both sides of a round meet the same disturbance.
 MIN_ROUNDS = 2
 WAVES, WAVES_IF_SLOW = 4, 2  # Requests for each client in a turn, beside the one that fills the server.
-SLOW_WAVE_S = 0.25
+SLOW_WAVE_S = 0.1
 ARRIVALS_S, MIN_ARRIVALS = 0.25, 10  # A queue needs longer to build up than a closed loop does to settle.
 
 
@@ -21,6 +21,7 @@ class LoadPlan:
     rate: float
     timed: int  # Requests in each turn.
     rounds: int = 1
+    is_slow: bool = False  # Whether filling the server takes long enough to warm it up.
 
     @classmethod
     def smallest(cls, clients: int, rate: float) -> "LoadPlan":
@@ -30,13 +31,16 @@ class LoadPlan:
     @classmethod
     def fit(cls, clients: int, rate: float, per_second: float, seconds: float, min_requests: int) -> "LoadPlan":
         """Plans about `seconds` for a side that answers `per_second` requests in a closed loop."""
+        is_slow = clients > SLOW_WAVE_S * per_second
         if clients:
-            wave_s = clients / per_second
-            timed = clients * max(WAVES if wave_s < SLOW_WAVE_S else WAVES_IF_SLOW, round(TURN_S / wave_s))
+            timed = clients * max(WAVES_IF_SLOW if is_slow else WAVES, round(TURN_S * per_second / clients))
         else:
             timed = max(MIN_ARRIVALS, round(rate * ARRIVALS_S))
         rounds = max(MIN_ROUNDS, round(seconds * (rate or per_second) / timed), math.ceil(min_requests / timed))
-        return cls(clients, rate, timed, rounds + rounds % 2)
+        return cls(clients, rate, timed, rounds + rounds % 2, is_slow)
+
+    def in_one_turn(self) -> "LoadPlan":
+        return replace(self, timed=self.timed * MIN_ROUNDS, rounds=1)
 
     def turn(self, rng: random.Random) -> Turn:
         """Makes one round's turn, which every side takes. Arrivals are a Poisson process with a known count."""

@@ -6,25 +6,41 @@ from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from functools import cache
 
-from perfgate.measures import COLD_START, CPU_TIME, LOAD_TIME, MEMORY, Measure
+from perfgate.measures import (
+    COLD_START,
+    CPU_TIME,
+    ERRORS,
+    FIRST_ITEM,
+    LATENCY,
+    LOAD_TIME,
+    MEAN,
+    MEMORY,
+    P95,
+    P99,
+    PER_ITEM,
+    THROUGHPUT,
+    Measure,
+)
 from perfgate.normalize.sample import Profiling, Role, Sample, as_values
 from perfgate.run.child_memory import ChildMemory
 from perfgate.run.driver import Driver
 from perfgate.run.load.launch import LoadLaunch
 from perfgate.run.load.plan import LoadPlan
 from perfgate.run.load.servers import Servers, as_perfgates
-from perfgate.run.load.values import TakenTurn, Traffic
+from perfgate.run.load.turns import Turns
+from perfgate.run.load.values import Traffic, share_failed
 from perfgate.run.outputs import OutputComparison
 from perfgate.run.pair import Pair
 from perfgate.run.sampler import OneByOne, Samples, Subject
-from perfgate.run.schedule import turn_orders
 from perfgate.run.side import Side, SideError
 from perfgate.run.timing import first_run
+from perfgate.stats.arrays import Floats
 from perfgate.system.cores import choose_cores
 from perfgate.units import plural
-from perfgate.worker.contract import Turn
 
 TIMING_S = 0.8  # For each side of a pair, at the least.
+# In a busy server, a timer moves time from one part of a request to another, and leaves the whole as it is.
+BY_SLICES, BY_WHOLE_TURNS = (LATENCY, MEAN, THROUGHPUT, CPU_TIME), (P95, P99, FIRST_ITEM, PER_ITEM)
 ELSEWHERE = (
     "The server's port is held by a process that it did not start, such as a container's. That process is not pinned "
     "or suspended, and its memory and processor time are not known."
@@ -45,6 +61,10 @@ class _Known:
     def __init__(self, subject: Subject) -> None:
         self.outputs = OutputComparison(subject.rtol)
         self.plan: LoadPlan | None = None
+        self.was_sliced = False  # Whether slices suited the last pair.
+
+    def note_slicing(self, did_suit: bool) -> None:
+        self.was_sliced = did_suit
 
     def keep_plan(self, plan: LoadPlan) -> LoadPlan:
         self.plan = plan
@@ -84,6 +104,7 @@ class _Visit:
         clients = {role: self._client(role, side) for role, side in subject.sides.items()}
         forks = None if self._is_fresh and not servers else self._driver.fork_server(replace(subject, sides=clients))
         self._pair = Pair(clients, forks, self._rng, self._scratch, self._stack, self._times_the_start)
+        self._turns = Turns(self._pair, servers, self._rng)
         if servers:
             self._stack.callback(servers.resume)  # A client's teardown may call its server.
         pids = {role: each.pid for role, each in self._pair.workers.items()}
@@ -112,16 +133,31 @@ class _Visit:
         return as_perfgates(side, launch) if launch.is_perfgates else replace(side, launch=launch)
 
     def _under_load(self) -> Samples:
-        pair, servers = self._pair, self._servers
         with self._memory.watching() if self._is_fresh else nullcontext():
             plan = self._warm_up()
-        cpu_before = {role: servers.ask(role, "processor_time")["ns"] for role in pair.sides} if servers else {}
-        traffic = {role: Traffic(turns) for role, turns in self._rounds(plan).items()}
-        for role in (each for each in traffic if traffic[each].is_all_failures):
-            raise SideError(role, f"every request failed. The first: {traffic[role].errors[0]}")
+        whole, sliced = self._timed(plan)
         # Unless every side streams, throughput counts requests on all.
-        items = self._launch.items or (None if all(each.streams_items for each in traffic.values()) else 1)
-        return {role: self._sample(role, each, items, cpu_before.get(role, 0)) for role, each in traffic.items()}
+        items = self._launch.items or (None if all(each.streams_items for each in (whole or sliced).values()) else 1)
+        samples = {}
+        for role in self._pair.sides:
+            values = whole[role].values(items) if whole else {}
+            if sliced:
+                in_slices = sliced[role].values(items)
+                values |= {measure: in_slices[measure] for measure in BY_SLICES}
+                values[ERRORS] = share_failed([each[role] for each in (whole, sliced) if each])
+            samples[role] = self._sample(role, values, not sliced and whole[role].is_client_bound)
+        return samples
+
+    def _timed(self, plan: LoadPlan) -> tuple[dict[Role, Traffic], dict[Role, Traffic]]:
+        """Gives the traffic of whole turns and of a sliced one. Either may be empty."""
+        turns, known, subject = self._turns, self._known, self._subject
+        may_slice = plan.is_slow and len(subject.sides) > 1
+        needs_whole = any(each in BY_WHOLE_TURNS for each in subject.measures)
+        whole = turns.whole(plan) if needs_whole or not known.was_sliced else {}
+        is_tried = may_slice and (not whole or turns.were_paced_by_cores(whole))
+        sliced = turns.sliced(plan.in_one_turn()) if is_tried else {}
+        known.note_slicing(bool(sliced) and turns.were_paced_by_cores(sliced))
+        return (whole, sliced) if known.was_sliced else (whole or turns.whole(plan), {})
 
     def _warm_up(self) -> LoadPlan:
         """Sets the clients up, and runs them alone and then under load. Gives the plan that every pair shares."""
@@ -132,23 +168,27 @@ class _Visit:
         self._driver.warm_up(pair, first)
         self._driver.prepare_forks(pair, subject)
         self._pin()
-        plan = self._known.plan
-        if plan is None:
-            plan = LoadPlan.smallest(launch.clients, launch.rate)
-            start_up_s, least = time.monotonic() - self._started, max((m.min_runs for m in subject.measures), default=1)
-            for _ in range(2):  # The first turn is cold.
-                turns = [turn for (turn,) in self._rounds(replace(plan, rounds=1)).values()]
-                slowest = min(plan.timed / turn.span_us * 1e6 for turn in turns)
-                # A pair that is slow to start is worth timing for longer.
-                plan = LoadPlan.fit(launch.clients, launch.rate, slowest, max(TIMING_S, start_up_s / 4), least)
-                if not launch.clients:
-                    break
-            self._known.keep_plan(plan)
-        else:
-            self._rounds(replace(plan, rounds=1) if launch.clients else LoadPlan.smallest(0, launch.rate))
+        if (plan := self._known.plan) is None:
+            plan = self._known.keep_plan(self._planned())
+        elif not plan.is_slow:
+            self._turns.untimed(replace(plan, rounds=1) if launch.clients else LoadPlan.smallest(0, launch.rate))
         if servers:
             self._pin()  # Some pools start only under load.
         return plan
+
+    def _planned(self) -> LoadPlan:
+        """Takes a turn or two, which warm the sides up, to learn how quick the slowest is."""
+        clients, rate = self._launch.clients, self._launch.rate
+        # A pair that is slow to start is worth timing for longer.
+        seconds = max(TIMING_S, (time.monotonic() - self._started) / 4)
+        least = max((measure.min_runs for measure in self._subject.measures), default=1)
+
+        def after(plan: LoadPlan) -> LoadPlan:
+            slowest_us = max(turn.span_us for (turn,) in self._turns.untimed(replace(plan, rounds=1)).values())
+            return LoadPlan.fit(clients, rate, plan.timed / slowest_us * 1e6, seconds, least)
+
+        rough = after(LoadPlan.smallest(clients, rate))
+        return rough if rate or rough.is_slow else after(rough)
 
     def _pin(self) -> None:
         if self._servers:
@@ -157,23 +197,7 @@ class _Visit:
         cores = self._servers.client_cores if self._servers else choose_cores([wanted], self._rng)
         self._pair.pin(dict.fromkeys(self._pair.sides, cores))
 
-    def _rounds(self, plan: LoadPlan) -> dict[Role, list[TakenTurn]]:
-        taken: dict[Role, list[TakenTurn]] = {role: [] for role in self._pair.sides}
-        for order in turn_orders(list(taken), plan.rounds, self._rng):
-            turn = plan.turn(self._rng)
-            for role in order:
-                taken[role].append(self._take(role, turn, plan))
-        return taken
-
-    def _take(self, role: Role, turn: Turn, plan: LoadPlan) -> TakenTurn:
-        with self._servers.awake(role) if self._servers else nullcontext():
-            taken = TakenTurn(self._pair.ask(role, "apply_load", turn=turn), plan, self._pair.sides[role].slowdown)
-        if taken.errors and not self._launch.tolerates_failures:
-            failed = f"{len(taken.errors)} of {plural(taken.made, 'request')} failed under load"
-            raise SideError(role, f"{failed}. To allow some, add an `errors` budget. The first: {taken.errors[0]}")
-        return taken
-
-    def _sample(self, role: Role, traffic: Traffic, items: int | None, cpu_before_ns: int) -> Sample:
+    def _sample(self, role: Role, values: dict[Measure, Floats], is_client_bound: bool) -> Sample:
         status, servers = self._pair.ask(role, "status"), self._servers
         phases = {name: ns / 1000 for name, ns in status["phases"].items()}
         others: dict[Measure, float | None] = {}
@@ -181,22 +205,21 @@ class _Visit:
             peak = status["peak_bytes"] or self._pair.workers[role].peak_bytes_on_windows()
             children = max(self._memory.peak(role), status["ended_children_bytes"])
             others[MEMORY] = peak + children if peak and self._is_fresh else None
-            others[CPU_TIME] = sum(turn.cpu_us for turn in traffic.turns) / traffic.requests or None
         elif servers.ask(role, "inspect")["holds_its_port"]:
-            cpu_ns = servers.ask(role, "processor_time")["ns"] - cpu_before_ns
-            others = {MEMORY: servers.peak_bytes(role), CPU_TIME: cpu_ns / 1000 / traffic.requests or None}
-        elif not self._subject.taken:
+            others[MEMORY] = servers.peak_bytes(role)
+        else:
+            values = {measure: each for measure, each in values.items() if measure is not CPU_TIME}
             self._subject.warn(ELSEWHERE)
         if servers:
             phases = {"load": self._ready_us[role], "first run": phases["first run"]}
         if self._times_the_start:
             others |= {LOAD_TIME: phases["load"], COLD_START: sum(phases.values())}
         return Sample(
-            traffic.values(items) | as_values(others),
+            values | as_values(others),
             runtime=self._pair.runtimes[role],
             settings=status["settings"],
             phases=phases,
-            is_client_bound=bool(servers) and traffic.is_client_bound,
+            is_client_bound=bool(servers) and is_client_bound,
         )
 
 

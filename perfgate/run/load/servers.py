@@ -32,9 +32,8 @@ GRACE_S = 10  # The worker reports a server that is late, with its log, before t
 
 def as_perfgates(side: Side, launch: WorkerLaunch) -> Side:
     """Makes a side whose worker runs under perfgate's own interpreter, with nothing of the side's code."""
-    return replace(
-        side, launch=launch, interpreter=sys.executable, shared_python=sys.executable, env=child_environment()
-    )
+    env = child_environment() | {"OPENBLAS_NUM_THREADS": "1"}  # A pool of threads would forbid a fork.
+    return replace(side, launch=launch, interpreter=sys.executable, shared_python=sys.executable, env=env)
 
 
 def _server_of(side: Side) -> Server:

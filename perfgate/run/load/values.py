@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from perfgate.measures import ERRORS, FIRST_ITEM, LATENCY, MEAN, P95, P99, PER_ITEM, THROUGHPUT, Measure
+from perfgate.measures import CPU_TIME, ERRORS, FIRST_ITEM, LATENCY, MEAN, P95, P99, PER_ITEM, THROUGHPUT, Measure
 from perfgate.normalize.sample import as_values
 from perfgate.run.load.plan import LoadPlan
 from perfgate.stats.arrays import Floats
@@ -30,12 +30,23 @@ class TakenTurn:
             inside, later = made[plan.clients : plan.clients + plan.timed], made[plan.clients + plan.timed :]
             start, end = made[plan.clients - 1].ended, inside[-1].ended
             self.timed = inside + [each for each in later if each.due < start]  # Those starved throughout.
+            # Requests end in batches, so one that overlaps an end of the turn counts by its part within.
+            parts = [
+                (each, _part_within(each, start, end)) for each in (*inside, *(e for e in later if e.due >= start))
+            ]
         else:
             inside = self.timed = made
             quickest = min(each.ended - each.due for each in made)
             start, end = 0, max(round(plan.timed / plan.rate * 1e9), made[-1].ended - quickest)
+            parts = [(each, 1.0) for each in made]
+        self._answered_parts = [(each, part) for each, part in parts if not each.error]
+        self.length_us = (made[-1].ended - min(each.due for each in made)) / 1000
         self.answered = [each for each in inside if not each.error]
         self.span_us = max(1, end - start) * self._scale
+
+    def handled(self, items: int | None) -> float:
+        """Counts the items of its span. `items` is how many each request has, or None to count those of its stream."""
+        return sum(part * (items or each.items or 0) for each, part in self._answered_parts)
 
     def times(self, moment: str) -> Floats:
         """Gives the time until a moment of each request. It is infinite if it failed, and NaN if it has no such."""
@@ -54,10 +65,15 @@ class Traffic:
     """One side's timed turns in one pair."""
 
     turns: Sequence[TakenTurn]
+    cpu_us: float  # The server's, or without one the worker's.
 
     @property
     def requests(self) -> int:
         return sum(turn.made for turn in self.turns)
+
+    @property
+    def cores_busy(self) -> float:
+        return self.cpu_us / max(1, sum(turn.length_us for turn in self.turns))
 
     @cached_property
     def errors(self) -> list[str]:
@@ -72,7 +88,6 @@ class Traffic:
         return all(each.items for turn in self.turns for each in turn.answered)
 
     def values(self, items: int | None) -> dict[Measure, Floats]:
-        """`items` is how many each request handles, or None to count those of its stream."""
         latencies = _with_failures_slowest([turn.times("ended") for turn in self.turns])
         pooled, found = np.concatenate(latencies), dict[Measure, Any]()
         for measure in (MEAN, P95, P99):
@@ -85,9 +100,9 @@ class Traffic:
             known = [each[~np.isnan(each)] for each in _with_failures_slowest(by_turn)]
             found[measure] = np.array(list(map(np.median, known))) if all(map(len, known)) else None
         # All turns count, as a median of them would pass over a stall that comes now and then.
-        handled = sum(items or each.items or 0 for turn in self.turns for each in turn.answered)
+        handled = sum(turn.handled(items) for turn in self.turns)
         found[THROUGHPUT] = handled / sum(turn.span_us for turn in self.turns) * 1e6
-        return as_values(found | {ERRORS: len(self.errors) / self.requests})
+        return as_values(found | {ERRORS: share_failed([self]), CPU_TIME: self.cpu_us / self.requests or None})
 
     @property
     def is_client_bound(self) -> bool:
@@ -96,6 +111,15 @@ class Traffic:
         answered = [each for turn in self.turns for each in turn.answered]
         mean_us = float(np.mean([each.ended - each.due for each in answered])) / 1000
         return cpu_us > BUSY_CLIENT * own_us or cpu_us / self.requests > CLIENTS_PART * mean_us
+
+
+def _part_within(request: Outcome, start: int, end: int) -> float:
+    length = request.ended - request.due
+    return max(0, min(request.ended, end) - max(request.due, start)) / length if length else 1.0
+
+
+def share_failed(traffic: Sequence[Traffic]) -> Floats:
+    return np.array([sum(len(each.errors) for each in traffic) / sum(each.requests for each in traffic)])
 
 
 def _with_failures_slowest(by_turn: list[Floats]) -> list[Floats]:

@@ -18,6 +18,7 @@ from typing import Any
 import psutil
 
 from ..contract import Spec, WorkerError, Workload
+from ..forking import holds_a_device
 from ..logs import output_of
 
 LOOPBACK = "127.0.0.1"
@@ -101,7 +102,12 @@ class Model(Workload):
 
     def inspect(self) -> dict[str, Any]:
         self.run()
-        return {"log": output_of(self._log), "holds_its_port": self._port in self._ports()}
+        has_a_device = any(holds_a_device(each.pid) for each in self._family())
+        return {
+            "log": output_of(self._log),
+            "holds_its_port": self._port in self._ports(),
+            "has_a_device": has_a_device,
+        }
 
     def uses(self) -> dict[str, Any]:
         """Lists the files that the server holds. Its Pythons have logged their imports themselves."""

@@ -30,13 +30,29 @@ class _Request:
         """Makes the request and reads all of its reply, which it adds to any `outputs`."""
         spec = self._spec
         try:
-            async with session.request(
-                spec["method"], self._url, data=self._body, headers=spec["headers"], allow_redirects=False
-            ) as reply:
+            async with await self._start(session) as reply:
                 return await self._read(reply, outputs)
         except (WorkerError, aiohttp.ClientError, OSError, ValueError) as error:
             why = error if isinstance(error, WorkerError) else f"{type(error).__name__}: {error}"
             raise WorkerError(f"{spec['method']} {spec['path']}: {why}") from None
+
+    async def _start(self, session: aiohttp.ClientSession) -> aiohttp.ClientResponse:
+        """Sends it again if the server had closed a connection that was kept, as llama-server does after a stream."""
+        method, headers = self._spec["method"], self._spec["headers"]
+        while True:
+            attempt = {"was_kept": False}
+            try:
+                return await session.request(
+                    method,
+                    self._url,
+                    data=self._body,
+                    headers=headers,
+                    allow_redirects=False,
+                    trace_request_ctx=attempt,
+                )
+            except aiohttp.ClientConnectionError:
+                if not attempt["was_kept"]:
+                    raise
 
     async def _read(self, reply: aiohttp.ClientResponse, outputs: list[Any] | None) -> Streamed | None:
         if 300 <= reply.status < 400:
@@ -76,6 +92,10 @@ async def _read_events(reply: aiohttp.ClientResponse, reader: EventReader, outpu
     return Streamed(len(items), first_ns, last_ns, 0)
 
 
+async def _note_a_kept_connection(_session: object, context: Any, _details: object) -> None:
+    context.trace_request_ctx["was_kept"] = True
+
+
 class Model(Workload):
     """A client whose run makes each request once."""
 
@@ -103,7 +123,7 @@ class Model(Workload):
         self._in_a_session(send_each)
         return found[0] if len(found) == 1 else tuple(found)
 
-    def take_turn(self, turn: Turn) -> Callable[[], list[Any]]:
+    def take_turn(self, turn: Turn) -> Callable[[], Any]:
         requests = list(islice(self._in_turn, most_requests(turn)))
         return lambda: self._in_a_session(
             lambda session: take_in_tasks(turn, [partial(each.send, session) for each in requests], str)
@@ -113,8 +133,11 @@ class Model(Workload):
         """Connects anew, as a server that was suspended closes idle connections when it wakes."""
 
         async def in_a_session() -> Any:
-            unlimited, patient = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout()
-            async with aiohttp.ClientSession(connector=unlimited, timeout=patient, trust_env=False) as session:
+            unlimited, patient, hooks = aiohttp.TCPConnector(limit=0), aiohttp.ClientTimeout(), aiohttp.TraceConfig()
+            hooks.on_connection_reuseconn.append(_note_a_kept_connection)
+            async with aiohttp.ClientSession(
+                connector=unlimited, timeout=patient, trust_env=False, trace_configs=[hooks]
+            ) as session:
                 return await work(session)
 
         return self._loop.run_until_complete(in_a_session())

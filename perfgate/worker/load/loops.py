@@ -32,6 +32,11 @@ class Outcome(NamedTuple):
     error: str | None
 
 
+class Taken(NamedTuple):
+    started: int  # By perf_counter_ns.
+    outcomes: list[Outcome]
+
+
 def most_requests(turn: Turn) -> int:
     return len(turn["arrivals"]) if "arrivals" in turn else turn["count"] + turn["clients"] - 1
 
@@ -77,7 +82,7 @@ class Threads:
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(MAX_THREADS)
 
-    def take(self, turn: Turn, calls: Sequence[Call], describe: Callable[[BaseException], str]) -> list[Outcome]:
+    def take(self, turn: Turn, calls: Sequence[Call], describe: Callable[[BaseException], str]) -> Taken:
         log = _Log(turn, calls, describe)
 
         def send(call: Call, due: int) -> int:
@@ -100,15 +105,13 @@ class Threads:
             jobs = [self._pool.submit(client, barrier) for _ in range(turn["clients"])]
         for job in jobs:
             job.result()
-        return log.outcomes
+        return Taken(log.started, log.outcomes)
 
     def close(self) -> None:
         self._pool.shutdown()
 
 
-async def take_in_tasks(
-    turn: Turn, calls: Sequence[AsyncCall], describe: Callable[[BaseException], str]
-) -> list[Outcome]:
+async def take_in_tasks(turn: Turn, calls: Sequence[AsyncCall], describe: Callable[[BaseException], str]) -> Taken:
     log, loop = _Log(turn, calls, describe), asyncio.get_running_loop()
 
     async def send(call: AsyncCall, due: int) -> int:
@@ -132,4 +135,4 @@ async def take_in_tasks(
         await asyncio.gather(*map(asyncio.wrap_future, await loop.run_in_executor(None, dispatch)))
     else:
         await asyncio.gather(*(client() for _ in range(turn["clients"])))
-    return log.outcomes
+    return Taken(log.started, log.outcomes)

@@ -91,7 +91,7 @@ class Model(PythonWorkload):
         if argument == "required" or (argument and prepared is not None):
             self._run = partial(run, prepared)
 
-    def take_turn(self, turn: Turn) -> Callable[[], list[Any]]:
+    def take_turn(self, turn: Turn) -> Callable[[], Any]:
         from ..load import loops  # asyncio is slow to import.
 
         def prepared() -> Callable[[], Any]:
