@@ -58,7 +58,7 @@ EDITS = {
     ("llama", "1 slot"): [("perfgate.yaml", "--parallel 8", "--parallel 1")],
 }
 MANY = ("none", "20% less throughput")
-WIDER = 1216  # hey measures a loss of about 20% with this feed-forward size.
+WIDER = 1248  # The feed-forward size that costs about 20% of the throughput.
 
 
 def project(folder: Path, server: str, change: str) -> Path:
@@ -68,6 +68,7 @@ def project(folder: Path, server: str, change: str) -> Path:
     (root / "models").mkdir(parents=True)
     recipe = RECIPES.read_text("utf-8").split(f"## {SERVERS[server]}\n")[1].split("\n## ")[0]
     for name, text in re.findall(r"^`(\S+)`:\n\n```\w+\n(.*?)^```", recipe, re.MULTILINE | re.DOTALL):
+        text = re.sub(r" +first_item:.*\n", "", text) if change in MANY else text
         (root / name).write_text(text.replace("[1, 8]", "8"))
     if server == "fastapi":
         (root / "models/encoder.onnx").write_bytes(encoder().SerializeToString())
@@ -138,8 +139,8 @@ def main() -> None:
     rows: dict[str, list[dict[str, Any]]] = json.loads(log.read_text()) if log.exists() else {}
     for trial in range(arguments.trials):
         for (server, change), root in roots.items():
-            wanted = {"perfgate": (trial + 1 if change in MANY else min(trial + 1, 2), check)}
-            wanted["hey"] = (trial // 4 + 1 if change in MANY else 0, with_hey)
+            wanted = {"perfgate": (trial + 1 if change in MANY else 1, check)}
+            wanted["hey"] = (trial // 4 + 1 if change == "none" else 0, with_hey)
             for tool, (count, measure) in wanted.items():
                 if len(own := rows.setdefault(f"{server} | {change} | {tool}", [])) < count:
                     own.append(measure(root))

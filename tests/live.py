@@ -70,7 +70,7 @@ def quickly():
         patch.object(subprocess, "Popen", AnyProcessButTheJanitor),
         patch.object(forks, "ForkServer", SharedForkServer),
         patch.multiple(workers, TIMING_S=0, PROFILING_S=dict.fromkeys(workers.PROFILING_S, 0)),
-        patch.object(load_sampler, "TIMING_S", 0),
+        patch.multiple(load_sampler, TIMING_S=0, SHARE_OF_THE_START=0),
         patch.multiple(load_plan, TURN_S=0.01, WAVES=2, ARRIVALS_S=0),
         patch.object(timing, "MAX_EXTENSIONS", 0),
         patch.multiple(schedule, BLOCK_US=1_000, WARMUP_US=2_000),

@@ -115,14 +115,14 @@ def checks(run):
 def test_a_fastapi_server(live):
     source = (with_recipe(live, "A FastAPI server").root / "serve.py").read_text()
     live.write("models/encoder.onnx", encoder(12)).branch().write("serve.py", source.replace("BATCH = 8", "BATCH = 1"))
-    assert checks(live.check("-k", "embed[clients=8]", "--time-limit", "30s"))["throughput"] == "fail"
+    assert checks(live.check("-k", "embed[clients=8]", "--time-limit", "10s"))["throughput"] == "fail"
 
 
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama-server")
 def test_llama_server(live):
     config = (with_recipe(live, "llama-server").root / "perfgate.yaml").read_text()
-    write_llama(live.root / "models/chat.gguf")
-    run = live.branch().config(config.replace("--parallel 8", "--parallel 1")).check("--time-limit", "30s")
+    write_llama(live.root / "models/chat.gguf", layers=1)
+    run = live.branch().config(config.replace("--parallel 8", "--parallel 1")).check("--time-limit", "10s")
     assert checks(run)["first_item"] == "fail" and "Outputs are equal" in run.out, run
 
 

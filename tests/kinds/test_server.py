@@ -224,3 +224,11 @@ def test_recordings_of_a_server_stand_in_only_at_the_same_load(live):
     assert (run.status, run.case["mode"]) == (1, "stored"), run
     run = live.config((live.root / "perfgate.yaml").read_text().replace("200.5", "100")).check("--mode", "stored")
     assert run.status == 2 and "other inputs" in run.case["error"], run
+
+
+def test_slow_requests_are_sliced_only_while_the_servers_do_not_wait(live, monkeypatch):
+    """In slices, a sleep would pass while its server is suspended, and count only by half."""
+    monkeypatch.setattr("perfgate.run.load.plan.SLOW_WAVE_S", 0)
+    slow = "answer = lambda handler, body: (%s, handler.reply({}))"
+    run = serving(live, "", slow % "sum(range(200_000))", slow % "time.sleep(0.05)").check()
+    assert run.status == 1 and all(each["latency_us"] > 50_000 for each in run.case["samples"]["head"]), run

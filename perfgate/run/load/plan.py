@@ -40,7 +40,8 @@ class LoadPlan:
         return cls(clients, rate, timed, rounds + rounds % 2, is_slow)
 
     def in_one_turn(self) -> "LoadPlan":
-        return replace(self, timed=self.timed * MIN_ROUNDS, rounds=1)
+        """Plans a sliced turn. It needs fewer requests, as both sides meet the same disturbances."""
+        return replace(self, timed=self.timed * min(MIN_ROUNDS, self.rounds // MIN_ROUNDS), rounds=1)
 
     def turn(self, rng: random.Random) -> Turn:
         """Makes one round's turn, which every side takes. Arrivals are a Poisson process with a known count."""

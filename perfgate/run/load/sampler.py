@@ -39,6 +39,7 @@ from perfgate.system.cores import choose_cores
 from perfgate.units import plural
 
 TIMING_S = 0.8  # For each side of a pair, at the least.
+SHARE_OF_THE_START = 0.25  # A pair that is slow to start is worth timing for longer.
 # In a busy server, a timer moves time from one part of a request to another, and leaves the whole as it is.
 BY_SLICES, BY_WHOLE_TURNS = (LATENCY, MEAN, THROUGHPUT, CPU_TIME), (P95, P99, FIRST_ITEM, PER_ITEM)
 ELSEWHERE = (
@@ -61,10 +62,10 @@ class _Known:
     def __init__(self, subject: Subject) -> None:
         self.outputs = OutputComparison(subject.rtol)
         self.plan: LoadPlan | None = None
-        self.was_sliced = False  # Whether slices suited the last pair.
+        self.suits_slices = False  # As far as the latest turns have shown.
 
     def note_slicing(self, did_suit: bool) -> None:
-        self.was_sliced = did_suit
+        self.suits_slices = did_suit
 
     def keep_plan(self, plan: LoadPlan) -> LoadPlan:
         self.plan = plan
@@ -136,6 +137,8 @@ class _Visit:
         with self._memory.watching() if self._is_fresh else nullcontext():
             plan = self._warm_up()
         whole, sliced = self._timed(plan)
+        for role, traffic in (each for found in (whole, sliced) for each in found.items() if each[1].is_all_failures):
+            raise SideError(role, f"every request failed. The first: {traffic.errors[0]}")
         # Unless every side streams, throughput counts requests on all.
         items = self._launch.items or (None if all(each.streams_items for each in (whole or sliced).values()) else 1)
         samples = {}
@@ -151,13 +154,15 @@ class _Visit:
     def _timed(self, plan: LoadPlan) -> tuple[dict[Role, Traffic], dict[Role, Traffic]]:
         """Gives the traffic of whole turns and of a sliced one. Either may be empty."""
         turns, known, subject = self._turns, self._known, self._subject
-        may_slice = plan.is_slow and len(subject.sides) > 1
         needs_whole = any(each in BY_WHOLE_TURNS for each in subject.measures)
-        whole = turns.whole(plan) if needs_whole or not known.was_sliced else {}
-        is_tried = may_slice and (not whole or turns.were_paced_by_cores(whole))
+        whole = turns.whole(plan) if needs_whole or not known.suits_slices else {}
+        is_tried = self._may_slice(plan) and (not whole or turns.were_paced_by_cores(whole))
         sliced = turns.sliced(plan.in_one_turn()) if is_tried else {}
         known.note_slicing(bool(sliced) and turns.were_paced_by_cores(sliced))
-        return (whole, sliced) if known.was_sliced else (whole or turns.whole(plan), {})
+        return (whole, sliced) if known.suits_slices else (whole or turns.whole(plan), {})
+
+    def _may_slice(self, plan: LoadPlan) -> bool:
+        return plan.is_slow and len(self._subject.sides) > 1
 
     def _warm_up(self) -> LoadPlan:
         """Sets the clients up, and runs them alone and then under load. Gives the plan that every pair shares."""
@@ -179,13 +184,15 @@ class _Visit:
     def _planned(self) -> LoadPlan:
         """Takes a turn or two, which warm the sides up, to learn how quick the slowest is."""
         clients, rate = self._launch.clients, self._launch.rate
-        # A pair that is slow to start is worth timing for longer.
-        seconds = max(TIMING_S, (time.monotonic() - self._started) / 4)
+        seconds = max(TIMING_S, SHARE_OF_THE_START * (time.monotonic() - self._started))
         least = max((measure.min_runs for measure in self._subject.measures), default=1)
 
         def after(plan: LoadPlan) -> LoadPlan:
-            slowest_us = max(turn.span_us for (turn,) in self._turns.untimed(replace(plan, rounds=1)).values())
-            return LoadPlan.fit(clients, rate, plan.timed / slowest_us * 1e6, seconds, least)
+            traffic = self._turns.whole(replace(plan, rounds=1))
+            slowest_us = max(each.turns[0].span_us for each in traffic.values())
+            fitted = LoadPlan.fit(clients, rate, plan.timed / slowest_us * 1e6, seconds, least)
+            self._known.note_slicing(self._may_slice(fitted) and self._turns.were_paced_by_cores(traffic))
+            return fitted
 
         rough = after(LoadPlan.smallest(clients, rate))
         return rough if rate or rough.is_slow else after(rough)

@@ -59,9 +59,7 @@ class Turns:
         found = {}
         for role, turns in taken.items():
             cpu_us = after[role] - before[role] if self._servers else sum(turn.cpu_us for turn in turns)
-            if (traffic := Traffic(turns, cpu_us)).is_all_failures:
-                raise SideError(role, f"every request failed. The first: {traffic.errors[0]}")
-            found[role] = traffic
+            found[role] = Traffic(turns, cpu_us)
         return found
 
     def _processor_us(self) -> dict[Role, float]:

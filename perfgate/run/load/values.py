@@ -31,9 +31,8 @@ class TakenTurn:
             start, end = made[plan.clients - 1].ended, inside[-1].ended
             self.timed = inside + [each for each in later if each.due < start]  # Those starved throughout.
             # Requests end in batches, so one that overlaps an end of the turn counts by its part within.
-            parts = [
-                (each, _part_within(each, start, end)) for each in (*inside, *(e for e in later if e.due >= start))
-            ]
+            overlapping = inside + [each for each in later if each.due >= start]
+            parts = [(each, _part_within(each, start, end)) for each in overlapping]
         else:
             inside = self.timed = made
             quickest = min(each.ended - each.due for each in made)
