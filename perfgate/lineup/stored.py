@@ -12,6 +12,7 @@ from perfgate.system.machine import host_with
 from perfgate.workspace.hashes import file_digest
 from perfgate.workspace.inputs import input_paths
 
+INPUT_KEYS = ("inputs", "sample", "request")
 RECORD_AGAIN = "Run `perfgate update` on the base branch, and commit the result"
 
 
@@ -73,7 +74,7 @@ def stand_in(reference: Reference, case: Case, was_asked_for: bool) -> Stored | 
         )
     if (
         stored.dims != case.sizes
-        or (theirs.benchmark.inputs, theirs.benchmark.sample) != (case.benchmark.inputs, case.benchmark.sample)
+        or any(getattr(theirs.benchmark, key) != getattr(case.benchmark, key) for key in INPUT_KEYS)
         or changed_input_files(reference, case)
     ):
         return Unusable(f"the recordings in {path} were made on other inputs")

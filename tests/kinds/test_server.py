@@ -232,3 +232,13 @@ def test_slow_requests_are_sliced_only_while_the_servers_do_not_wait(live, monke
     slow = "answer = lambda handler, body: (%s, handler.reply({}))"
     run = serving(live, "", slow % "sum(range(200_000))", slow % "time.sleep(0.05)").check()
     assert run.status == 1 and all(each["latency_us"] > 50_000 for each in run.case["samples"]["head"]), run
+
+
+@pytest.mark.parametrize("key", ["n", "size"], ids=["lighter requests", "another API"])
+def test_the_base_gets_the_heads_requests_unless_it_refuses_them(live, key):
+    echo = "answer = lambda handler, body: (time.sleep(0.004), handler.reply({'size': body[%r]}))"
+    serving(live, "", echo % "n", echo % key, "request: {json: {n: 9}}")
+    config = (live.root / "perfgate.yaml").read_text().replace("n: 9", f"{key}: 2")
+    run = live.config(config).check("--time-limit", "1ms")
+    assert run.case["outputs"][0]["max_abs_error"] == (7 if key == "size" else 0), run
+    assert ("The base refused the head's requests" in run.err) == (key == "size")

@@ -32,11 +32,12 @@ from perfgate.run.load.values import Traffic, share_failed
 from perfgate.run.outputs import OutputComparison
 from perfgate.run.pair import Pair
 from perfgate.run.sampler import OneByOne, Samples, Subject
-from perfgate.run.side import Side, SideError
+from perfgate.run.side import RefusedError, Side, SideError
 from perfgate.run.timing import first_run
 from perfgate.stats.arrays import Floats
 from perfgate.system.cores import choose_cores
 from perfgate.units import plural
+from perfgate.worker.contract import RequestSpec, Spec
 
 TIMING_S = 0.8  # For each side of a pair, at the least.
 SHARE_OF_THE_START = 0.25  # A pair that is slow to start is worth timing for longer.
@@ -62,7 +63,16 @@ class _Known:
     def __init__(self, subject: Subject) -> None:
         self.outputs = OutputComparison(subject.rtol)
         self.plan: LoadPlan | None = None
+        self._sides, self._send_their_own = subject.sides, set[Role]()
         self.suits_slices = False  # As far as the latest turns have shown.
+
+    def requests_of(self, role: Role) -> list[RequestSpec]:
+        """Gives the head's if it can, so that a change to lighter requests hides nothing."""
+        own, heads = _own_requests(self._sides[role]), _own_requests(self._sides[Role.HEAD])
+        return heads if own and heads and role not in self._send_their_own else own
+
+    def let_send_its_own(self, role: Role) -> None:
+        self._send_their_own.add(role)
 
     def note_slicing(self, did_suit: bool) -> None:
         self.suits_slices = did_suit
@@ -80,8 +90,20 @@ class LoadSampler(OneByOne):
         self.driver, self.known = driver, cache(_Known)
 
     def take(self, subject: Subject, profiling: Profiling) -> Samples:
-        with ExitStack() as stack:
-            return _Visit(self, subject, stack).samples()
+        known = self.known(subject)
+        try:
+            with ExitStack() as stack:
+                return _Visit(self, subject, stack).samples()
+        except RefusedError as error:
+            if subject.taken or known.requests_of(error.role) == _own_requests(subject.sides[error.role]):
+                raise
+            known.let_send_its_own(error.role)
+            subject.warn(f"The {error.role} refused the head's requests, and was sent those of its own config.")
+        return self.take(subject, profiling)
+
+
+def _own_requests(side: Side) -> list[RequestSpec]:
+    return side.launched_as(LoadLaunch).spec.get("requests", [])
 
 
 class _Visit:
@@ -130,7 +152,8 @@ class _Visit:
     def _client(self, role: Role, side: Side) -> Side:
         launch = side.launched_as(LoadLaunch)
         if self._servers:
-            launch = replace(launch, spec=launch.spec | {"url": self._servers.url(role)})
+            to_send = Spec(url=self._servers.url(role), requests=self._known.requests_of(role))
+            launch = replace(launch, spec=launch.spec | to_send)
         return as_perfgates(side, launch) if launch.is_perfgates else replace(side, launch=launch)
 
     def _under_load(self) -> Samples:
