@@ -71,6 +71,9 @@ def headline(case: CaseResult) -> list[str]:
     was, now = (typical(case, side, THROUGHPUT) for side in ("base", "head"))
     if case.items:
         was, now = case.items / latency.base_us * 1e6, case.items / latency.head_us * 1e6
+    drop = next((each.value for each in case.checks if each.name == THROUGHPUT.name), None)
+    if case.load and was and now and drop is not None:  # Their ratio is then that of the pairs, as in the check.
+        was, now = math.sqrt(was * now / (1 - drop)), math.sqrt(was * now * (1 - drop))
     if was and now:
         parts.append(f"{rate(was)} → {rate(now)} items/s")
     return [*parts, "against stored timings"] if case.mode == "stored" else parts

@@ -9,7 +9,7 @@ from perfgate.result import CaseResult, Result
 from perfgate.units import rate, time
 
 SIDES = ("base", "head")
-HEADROOM = 1.1
+HEADROOM = 1.15
 
 
 class Point(NamedTuple):
