@@ -10,7 +10,7 @@ from typing import Literal
 from perfgate.config.budgets import OpBudget, OutputsBudget
 from perfgate.config.kinds import KINDS
 from perfgate.config.schema import Benchmark
-from perfgate.measures import LATENCY, MEASURES, THROUGHPUT, Measure
+from perfgate.measures import LATENCY, MEAN, MEASURES, THROUGHPUT, Measure
 from perfgate.units import Unit
 
 Limit = Literal["max_regression", "max_drift", "max", "min", "max_count", "max_share", "max_wait_share"]
@@ -132,13 +132,13 @@ def rules_of(benchmark: Benchmark, line_at: Callable[[Sequence[str | int]], int]
 
 
 def _default_budgets(benchmark: Benchmark) -> dict[Measure, float]:
-    """Gives each default `max_regression`. Among many clients, a few can starve while the median looks well."""
+    """Gives each default `max_regression`. Under load, many requests can suffer while the median looks well."""
     if not (load := benchmark.applied_load):
         return {LATENCY: benchmark.row.default_budget}
     own = benchmark.budgets.latency.max_regression
     latency = KINDS["server"].default_budget if own is None else own
     same_slowdown = float(f"{latency / (1 + latency):.2g}")
-    return {LATENCY: latency} | ({THROUGHPUT: min(same_slowdown, 0.99)} if load.clients else {})
+    return {LATENCY: latency} | ({THROUGHPUT: min(same_slowdown, 0.99)} if load.clients else {MEAN: 2 * latency})
 
 
 def rules_for(

@@ -94,6 +94,9 @@ def _from_another_machine(rule: Rule, stored: Series) -> Judged | None:
 
 def judge_measure(rule: MeasureRule, evidence: Evidence, risk: Risk, allowed: float | None) -> Judged:
     head, base, measure = evidence.head, evidence.base, rule.measure
+    if not gives(head, measure) and base and base.live and base.samples and gives(base, measure):
+        lost = f"the base gives {measure.name}, and the head no longer does"
+        return unmeasured(rule, "error", f"{lost}. If that is intended, remove the budget")
     if not gives(head, measure):
         return unmeasured(rule, "error", f"this source gives no {measure.name}. {measure.lacking}")
     if not rule.is_relative:

@@ -1,7 +1,10 @@
 """`server:` gives a command line that serves on a port. Its client is `request`, or a `python` function."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
+from typing import Any
 
 from perfgate.config.case import Case
 from perfgate.config.schema import Benchmark
@@ -64,12 +67,30 @@ class Server(Kind):
             under_load = load_launch(case, side.launched_as(WorkerLaunch), server=server)
             return replace(side, launch=under_load, fingerprint=None)
         spec = Spec(runtime="server", worker="load.http", extra="", model="", threads=1)
-        spec["requests"] = [_spec_of(each, tree) for each in benchmark.request]
+        spec["requests"] = [_spec_of(_sized(each, case.dims), tree) for each in benchmark.request]
         client = WorkerLaunch(spec=spec, cores=1, activities=ACTIVITIES)
         return installation.side(case, load_launch(case, client, server=server, is_perfgates=True), {})
 
     def sampler(self, options: RunOptions, scratch: Scratch) -> Sampler:
         return LoadSampler(ClientDriver(options, scratch))
+
+
+def _sized(request: Request, dims: Mapping[str, int]) -> Request:
+    """Fills in a case's sizes. In the body, text that is only a dimension's name becomes a number."""
+    sizes = {f"{{{dim}}}": size for dim, size in dims.items()}
+
+    def in_text(text: str) -> str:
+        return reduce(lambda filled, name: filled.replace(name, str(sizes[name])), sizes, text)
+
+    def in_json(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: in_json(each) for key, each in value.items()}
+        if isinstance(value, str):
+            return sizes.get(value, in_text(value))
+        return list(map(in_json, value)) if isinstance(value, list) else value
+
+    headers = {name: in_text(value) for name, value in request.headers.items()}
+    return request.model_copy(update={"path": in_text(request.path), "headers": headers, "body": in_json(request.body)})
 
 
 def _spec_of(request: Request, tree: Tree) -> RequestSpec:

@@ -115,6 +115,7 @@ class Spec(TypedDict, total=False):
     server: ServerSpec
     url: str  # Of the server that it is the client of.
     requests: list[RequestSpec]
+    timeout_s: float  # For each of them.
 
 
 class Input(TypedDict):

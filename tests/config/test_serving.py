@@ -37,7 +37,7 @@ def test_a_list_of_loads_makes_cases():
     [
         ("load: {clients: 8}", {"latency": 0.15, "throughput": 0.13}),
         ("budgets: {latency: {max_regression: 25%}}", {"latency": 0.25, "throughput": 0.2}),
-        ("load: {rate: 5/s}", {"latency": 0.15}),
+        ("load: {rate: 5/s}", {"latency": 0.15, "mean": 0.3}),
     ],
 )
 def test_default_budgets(more, budgets):

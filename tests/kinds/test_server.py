@@ -100,6 +100,7 @@ def test_the_first_item_of_a_stream_is_the_first_with_text(live):
     [
         ("handler.reply('busy', 503)", 'POST /: the server answered 503 Service Unavailable: "busy"'),
         ("handler.reply({'detail': 'busy'})", "unlike the first reply, this one lacks echo"),
+        ("None", "POST /: ServerDisconnectedError"),
         ("handler.reply({}, 307, Location='http://127.0.0.1:9/')", "the server redirects to http://127.0.0.1:9/"),
         ("(print('out of memory', flush=True), os._exit(3))", "exited with status 3. Its last output:\nout of memory"),
     ],
@@ -107,6 +108,23 @@ def test_the_first_item_of_a_stream_is_the_first_with_text(live):
 def test_a_failed_request_is_an_error(live, reply, said):
     run = serving(live, "load: {clients: 4}", head=SOME_FAIL % reply).check()
     assert run.status == 2 and "at the head" in run.case["error"] and said in run.case["error"], run
+
+
+def test_a_stream_that_is_cut_short_is_an_error(live):
+    head = (STREAM % 0).replace('    send("[DONE]")', '    next(numbers) or send("[DONE]")')
+    run = serving(live, "", STREAM % 0, head).check()
+    assert run.status == 2 and "this one lacks a closing event" in run.case["error"], run
+
+
+def test_a_request_that_is_never_answered_is_named(live):
+    run = serving(live, "timeout: 3s", head=SOME_FAIL % "time.sleep(60)").check()
+    assert run.status == 2 and "POST /: there was no whole reply within 3 s" in run.case["error"], run
+
+
+def test_sizes_are_filled_into_a_request(live):
+    head = "answer = lambda handler, body: handler.reply([handler.path, body], 400)"
+    run = serving(live, "dims: {n: 7}", head=head, client="request: {path: '/{n}', json: ['{n}', 'a{n}']}").check()
+    assert '["/7", [7, "a7"]]' in run.case["error"], run
 
 
 def test_failures_that_are_allowed_have_a_budget(live):

@@ -30,7 +30,7 @@ def batches(ends, clients=4):
     return [request(due, ended) for due, ended in zip([0, *ends], ends, strict=False) for _ in range(clients)]
 
 
-def test_a_closed_loop_leaves_out_filling_and_draining():
+def test_a_closed_loop_is_timed_while_the_server_is_full():
     found = values(turn(batches([50, 60, 70, 71])[:-1], LoadPlan(4, 0, 8)))
     assert (found[LATENCY], found[THROUGHPUT]) == ([10_000], [pytest.approx(400)])
 
@@ -47,10 +47,21 @@ def test_a_stall_in_one_turn_of_many_costs_throughput():
     assert found[THROUGHPUT] == [pytest.approx(200)] and found[P95] > [10_000] and P99 not in found
 
 
+def test_a_stall_that_outlasts_its_turn_counts_in_full():
+    plan, usual = LoadPlan(4, 0, 8), batches([10, 20, 30, 40])[:-1]
+    found = values(*[turn([*usual[:-1], request(30, 430)], plan)] * 30)
+    assert found[P99] == [400_000] and found[THROUGHPUT] == [pytest.approx(88)]
+
+
+def test_slow_requests_among_quick_ones_do_not_mean_that_the_server_fell_behind():
+    found = values(turn([request(10 * n, 10 * n + (5 if n % 3 else 300)) for n in range(27)], LoadPlan(0, 100, 27)))
+    assert found[THROUGHPUT] == [pytest.approx(100)]
+
+
 def test_clients_that_starve_behind_one_count():
     hog, starved = [request(n, n + 1) for n in range(12)], [request(0, 13 + n) for n in range(3)]
     taken = turn(hog + starved, LoadPlan(4, 0, 8))
-    assert values(taken)[THROUGHPUT] == [pytest.approx(1000)] and max(taken.times("ended")) == 15_000
+    assert values(taken)[THROUGHPUT] == [pytest.approx(880)] and max(taken.times("ended")) == 15_000
 
 
 def test_quick_failures_make_nothing_look_quicker():
@@ -61,7 +72,7 @@ def test_quick_failures_make_nothing_look_quicker():
 
 def test_an_open_loop_that_falls_behind_loses_throughput():
     found = values(turn([request(10 * n, 20 * (n + 1)) for n in range(10)], LoadPlan(0, 100, 10)))
-    assert found[LATENCY] == [65_000] and found[THROUGHPUT] < [60]
+    assert found[LATENCY] == [65_000] and found[THROUGHPUT] == [pytest.approx(50)]
 
 
 def test_a_streams_items_are_counted_unless_they_are_stated():

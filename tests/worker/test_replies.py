@@ -3,7 +3,7 @@
 import pytest
 
 from perfgate.worker.contract import WorkerError
-from perfgate.worker.load.replies import EventReader, fields_of, item_in, outputs_of
+from perfgate.worker.load.replies import EventReader, closes_a_stream, item_in, outputs_of, traits_of
 
 CHAT = (
     b': a comment\r\n\r\ndata: {"choices": [{"delta": {"role": "assistant", "content": null}}]}\r\n\r\n'
@@ -39,10 +39,20 @@ def test_an_error_in_a_stream(event):
         items(CHAT + event + b"\n\n")
 
 
-def test_an_error_field_is_a_failure_unless_it_is_a_result():
-    assert fields_of(b'{"error": 0.25, "a": []}') == {"error", "a"} and fields_of(b"\xff[") == set()
+@pytest.mark.parametrize("error", [b'"full"', b'["full"]', b'{"message": "full"}'])
+def test_an_error_field_is_a_failure_unless_it_is_a_result(error):
+    assert traits_of(b'{"error": [0.25], "a": []}') > {"error", "a"} and traits_of(b"\xff[") == {"a body"}
     with pytest.raises(WorkerError, match="full"):
-        fields_of(b'{"error": "full"}')
+        traits_of(b'{"error": %s}' % error)
+
+
+def test_a_list_of_errors_is_a_loss_only_if_the_first_reply_had_none():
+    assert traits_of(b'{"data": 1}') - traits_of(b'{"data": null, "errors": ["full"]}') == {"an empty `errors`"}
+
+
+def test_which_events_close_a_stream():
+    assert all(map(closes_a_stream, [b"[DONE]", b'{"done": true}', b'{"type": "response.completed"}']))
+    assert not any(map(closes_a_stream, [b'{"done": false}', b'{"choices": [{"text": "a"}]}']))
 
 
 def test_outputs_of_a_reply():

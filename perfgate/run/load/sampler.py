@@ -28,7 +28,7 @@ from perfgate.run.load.launch import LoadLaunch
 from perfgate.run.load.plan import LoadPlan
 from perfgate.run.load.servers import Servers, as_perfgates
 from perfgate.run.load.turns import Turns
-from perfgate.run.load.values import Traffic, share_failed
+from perfgate.run.load.values import Traffic
 from perfgate.run.outputs import OutputComparison
 from perfgate.run.pair import Pair
 from perfgate.run.sampler import OneByOne, Samples, Subject
@@ -64,6 +64,7 @@ class _Known:
         self.outputs = OutputComparison(subject.rtol)
         self.plan: LoadPlan | None = None
         self._sides, self._send_their_own = subject.sides, set[Role]()
+        self.may_slice = len(subject.sides) > 1
         self.suits_slices = False  # As far as the latest turns have shown.
 
     def requests_of(self, role: Role) -> list[RequestSpec]:
@@ -75,7 +76,10 @@ class _Known:
         self._send_their_own.add(role)
 
     def note_slicing(self, did_suit: bool) -> None:
-        self.suits_slices = did_suit
+        self.suits_slices = did_suit and self.may_slice
+
+    def forbid_slicing(self) -> None:
+        self.may_slice = False
 
     def keep_plan(self, plan: LoadPlan) -> LoadPlan:
         self.plan = plan
@@ -152,7 +156,9 @@ class _Visit:
     def _client(self, role: Role, side: Side) -> Side:
         launch = side.launched_as(LoadLaunch)
         if self._servers:
-            to_send = Spec(url=self._servers.url(role), requests=self._known.requests_of(role))
+            to_send = Spec(
+                url=self._servers.url(role), requests=self._known.requests_of(role), timeout_s=side.timeout_s
+            )
             launch = replace(launch, spec=launch.spec | to_send)
         return as_perfgates(side, launch) if launch.is_perfgates else replace(side, launch=launch)
 
@@ -160,7 +166,7 @@ class _Visit:
         with self._memory.watching() if self._is_fresh else nullcontext():
             plan = self._warm_up()
         whole, sliced = self._timed(plan)
-        for role, traffic in (each for found in (whole, sliced) for each in found.items() if each[1].is_all_failures):
+        for role, traffic in (each for each in whole.items() if each[1].is_all_failures):
             raise SideError(role, f"every request failed. The first: {traffic.errors[0]}")
         # Unless every side streams, throughput counts requests on all.
         items = self._launch.items or (None if all(each.streams_items for each in (whole or sliced).values()) else 1)
@@ -169,8 +175,7 @@ class _Visit:
             values = whole[role].values(items) if whole else {}
             if sliced:
                 in_slices = sliced[role].values(items)
-                values |= {measure: in_slices[measure] for measure in BY_SLICES}
-                values[ERRORS] = share_failed([each[role] for each in (whole, sliced) if each])
+                values = {ERRORS: in_slices[ERRORS]} | values | {measure: in_slices[measure] for measure in BY_SLICES}
             samples[role] = self._sample(role, values, not sliced and whole[role].is_client_bound)
         return samples
 
@@ -179,13 +184,12 @@ class _Visit:
         turns, known, subject = self._turns, self._known, self._subject
         needs_whole = any(each in BY_WHOLE_TURNS for each in subject.measures)
         whole = turns.whole(plan) if needs_whole or not known.suits_slices else {}
-        is_tried = self._may_slice(plan) and (not whole or turns.were_paced_by_cores(whole))
+        is_tried = plan.is_slow and known.may_slice and (not whole or turns.were_paced_by_cores(whole))
         sliced = turns.sliced(plan.in_one_turn()) if is_tried else {}
+        if any(each.errors for each in sliced.values()):  # To a server with a deadline, they look twice as long.
+            known.forbid_slicing()
         known.note_slicing(bool(sliced) and turns.were_paced_by_cores(sliced))
         return (whole, sliced) if known.suits_slices else (whole or turns.whole(plan), {})
-
-    def _may_slice(self, plan: LoadPlan) -> bool:
-        return plan.is_slow and len(self._subject.sides) > 1
 
     def _warm_up(self) -> LoadPlan:
         """Sets the clients up, and runs them alone and then under load. Gives the plan that every pair shares."""
@@ -214,7 +218,7 @@ class _Visit:
             traffic = self._turns.whole(replace(plan, rounds=1))
             slowest_us = max(each.turns[0].span_us for each in traffic.values())
             fitted = LoadPlan.fit(clients, rate, plan.timed / slowest_us * 1e6, seconds, least)
-            self._known.note_slicing(self._may_slice(fitted) and self._turns.were_paced_by_cores(traffic))
+            self._known.note_slicing(fitted.is_slow and self._turns.were_paced_by_cores(traffic))
             return fitted
 
         rough = after(LoadPlan.smallest(clients, rate))

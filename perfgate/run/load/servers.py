@@ -27,13 +27,14 @@ ACTIVITIES = {
     "close": "stopping the server",
 }
 DYING_S = 0.1  # A server closes its connections a little before it ends.
-GRACE_S = 10  # The worker reports a server that is late, with its log, before the worker itself counts as hung.
+GRACE_S = 10  # A worker reports a server that is late before it counts as hung itself.
 
 
 def as_perfgates(side: Side, launch: WorkerLaunch) -> Side:
     """Makes a side whose worker runs under perfgate's own interpreter, with nothing of the side's code."""
     env = child_environment() | {"OPENBLAS_NUM_THREADS": "1"}  # A pool of threads would forbid a fork.
-    return replace(side, launch=launch, interpreter=sys.executable, shared_python=sys.executable, env=env)
+    python, timeout_s = sys.executable, side.timeout_s + GRACE_S
+    return replace(side, launch=launch, interpreter=python, shared_python=python, env=env, timeout_s=timeout_s)
 
 
 def _server_of(side: Side) -> Server:
@@ -87,7 +88,7 @@ class Servers:
             timeout_s=side.timeout_s,
         )
         launch = WorkerLaunch(spec=spec, cores=1, activities=ACTIVITIES, may_spawn=True)
-        return replace(as_perfgates(side, launch), timeout_s=side.timeout_s + GRACE_S)
+        return as_perfgates(side, launch)
 
     def start(self) -> dict[Role, float]:
         """Waits until all are ready, and gives the microseconds that each took."""

@@ -39,11 +39,14 @@ class Turns:
         return self._traffic(lambda: self.untimed(plan))
 
     def sliced(self, plan: LoadPlan) -> dict[Role, Traffic]:
+        """Takes one turn in slices. Its failed requests are left to the caller."""
+
         def take() -> Taken:
             assert self._servers
-            order = self._rng.sample(list(self._pair.sides), len(self._pair.sides))
+            sides = self._pair.sides
+            order = self._rng.sample(list(sides), len(sides))
             replies = take_in_slices(self._pair, self._servers, order, plan.turn(self._rng))
-            return {role: [self._checked(role, reply, plan)] for role, reply in replies.items()}
+            return {role: [TakenTurn(reply, plan, sides[role].slowdown)] for role, reply in replies.items()}
 
         return self._traffic(take)
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import fmean, median
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from perfgate.worker.load.loops import Outcome
 
 BUSY_CLIENT = 0.8  # Of one core.
 CLIENTS_PART = 0.5  # Of a request's time.
+Parts = list[tuple[Outcome, float]]  # Requests, each with the part of it that lies in a span of time.
 
 
 class TakenTurn:
@@ -25,27 +27,16 @@ class TakenTurn:
         made = sorted(map(Outcome._make, reply["requests"]), key=lambda each: each.ended)
         self.made, self.errors = len(made), [each.error for each in made if each.error]
         self.cpu_us, self.own_us, self._scale = reply["cpu_ns"] / 1000, reply["own_ns"] / 1000, (1 + slowdown) / 1000
-        if plan.clients:
-            # The load is whole from when the server has filled until the first client stops.
-            inside, later = made[plan.clients : plan.clients + plan.timed], made[plan.clients + plan.timed :]
-            start, end = made[plan.clients - 1].ended, inside[-1].ended
-            self.timed = inside + [each for each in later if each.due < start]  # Those starved throughout.
-            # Requests end in batches, so one that overlaps an end of the turn counts by its part within.
-            overlapping = inside + [each for each in later if each.due >= start]
-            parts = [(each, _part_within(each, start, end)) for each in overlapping]
-        else:
-            inside = self.timed = made
-            quickest = min(each.ended - each.due for each in made)
-            start, end = 0, max(round(plan.timed / plan.rate * 1e9), made[-1].ended - quickest)
-            parts = [(each, 1.0) for each in made]
-        self._answered_parts = [(each, part) for each, part in parts if not each.error]
+        self.timed = made[plan.clients :]  # The first to end filled the server.
+        self.answered = [each for each in self.timed if not each.error]
         self.length_us = (made[-1].ended - min(each.due for each in made)) / 1000
-        self.answered = [each for each in inside if not each.error]
-        self.span_us = max(1, end - start) * self._scale
+        span, self._parts = _span_of_clients(made, plan) if plan.clients else _span_of_arrivals(made, plan)
+        self.span_us = max(1, span) * self._scale
+        self.planned_us = plan.timed / plan.rate * 1e6 if plan.rate else 0.0
 
     def handled(self, items: int | None) -> float:
         """Counts the items of its span. `items` is how many each request has, or None to count those of its stream."""
-        return sum(part * (items or each.items or 0) for each, part in self._answered_parts)
+        return sum(part * (items or each.items or 0) for each, part in self._parts if not each.error)
 
     def times(self, moment: str) -> Floats:
         """Gives the time until a moment of each request. It is infinite if it failed, and NaN if it has no such."""
@@ -100,8 +91,12 @@ class Traffic:
             found[measure] = np.array(list(map(np.median, known))) if all(map(len, known)) else None
         # All turns count, as a median of them would pass over a stall that comes now and then.
         handled = sum(turn.handled(items) for turn in self.turns)
-        found[THROUGHPUT] = handled / sum(turn.span_us for turn in self.turns) * 1e6
-        return as_values(found | {ERRORS: share_failed([self]), CPU_TIME: self.cpu_us / self.requests or None})
+        found[THROUGHPUT] = (
+            handled / max(sum(t.span_us for t in self.turns), sum(t.planned_us for t in self.turns)) * 1e6
+        )
+        return as_values(
+            found | {ERRORS: len(self.errors) / self.requests, CPU_TIME: self.cpu_us / self.requests or None}
+        )
 
     @property
     def is_client_bound(self) -> bool:
@@ -112,13 +107,26 @@ class Traffic:
         return cpu_us > BUSY_CLIENT * own_us or cpu_us / self.requests > CLIENTS_PART * mean_us
 
 
+def _span_of_clients(made: list[Outcome], plan: LoadPlan) -> tuple[float, Parts]:
+    """Gives the time from when the server has filled until the first client stops, with its requests."""
+    timed, start, end = made[plan.clients :], made[plan.clients - 1].ended, made[plan.clients + plan.timed - 1].ended
+    # Requests end in batches, so one that overlaps an end counts by its part within. One that starved does not.
+    parts = [(each, _part_within(each, start, end)) for each in timed if each.due >= start or each.ended <= end]
+    # By Little's law. It sees all of a stall that outlasts the turn.
+    each_takes = fmean(each.ended - each.due for each in timed) / plan.clients
+    return max(end - start, each_takes * sum(part for _, part in parts)), parts
+
+
+def _span_of_arrivals(made: list[Outcome], plan: LoadPlan) -> tuple[float, Parts]:
+    """Gives the time over which requests arrived, and as much more as the server fell behind."""
+    times, third = [each.ended - each.due for each in sorted(made, key=lambda each: each.due)], len(made) // 3
+    behind = (median(times[-third:]) - median(times[:third])) * len(made) / (len(made) - third) if third else 0
+    return plan.timed / plan.rate * 1e9 + behind, [(each, 1.0) for each in made]
+
+
 def _part_within(request: Outcome, start: int, end: int) -> float:
     length = request.ended - request.due
     return max(0, min(request.ended, end) - max(request.due, start)) / length if length else 1.0
-
-
-def share_failed(traffic: Sequence[Traffic]) -> Floats:
-    return np.array([sum(len(each.errors) for each in traffic) / sum(each.requests for each in traffic)])
 
 
 def _with_failures_slowest(by_turn: list[Floats]) -> list[Floats]:

@@ -13,6 +13,7 @@ LONGEST_QUOTE = 300
 _FIELDS = msgspec.json.Decoder(Dict[str, msgspec.Raw])
 # Where OpenAI's completions and chats, and the servers that follow them, put what was generated.
 _GENERATED = ("text", "content", "reasoning", "reasoning_content", "refusal", "tool_calls", "audio")
+_CLOSING = ("done", "stop", "finished", "finish_reason", "generated_text")  # As in Ollama, llama.cpp and TGI.
 
 
 def quoted(body: bytes) -> str:
@@ -28,20 +29,30 @@ def parsed(body: bytes) -> Any:
     return body
 
 
-def fields_of(body: bytes) -> set[str]:
-    """Names the fields of a JSON object, without the cost of reading their values. Raises if one is an error."""
+def traits_of(body: bytes) -> set[str]:
+    """Names what a reply has, such as a JSON object's fields, whose values it skips. Raises if it is an error."""
     try:
         fields = _FIELDS.decode(body)
     except (msgspec.DecodeError, UnicodeDecodeError):
-        return set()
-    if "error" in fields and _is_an_error(parsed(bytes(fields["error"]))):
+        return {"a body"} if body else set()
+    error, errors = (name in fields and _is_an_error(parsed(bytes(fields[name]))) for name in ("error", "errors"))
+    if error:
         raise WorkerError(f"the server answered with an error: {quoted(body)}")
-    return set(fields)
+    # `errors` may be what the model is asked to find, so it counts only if it is unusual.
+    return {"a body", *fields, *(() if errors else ["an empty `errors`"])}
 
 
 def _is_an_error(value: Any) -> bool:
     """A number under that name may be a result, such as a model's loss."""
+    if isinstance(value, list):
+        return any(map(_is_an_error, value))
     return value is True or (isinstance(value, (str, dict)) and bool(value))
+
+
+def closes_a_stream(data: bytes) -> bool:
+    """Whether a stream's last event says that it is complete."""
+    value = parsed(data)
+    return item_in(data) is None or (isinstance(value, dict) and any(value.get(each) for each in _CLOSING))
 
 
 def outputs_of(body: bytes) -> Any:
