@@ -23,7 +23,7 @@ from perfgate.run.ports import free_ports
 from tests.served_models import encoder, write_llama
 
 RECIPES = Path(__file__).parents[1] / "docs/recipes.md"
-SERVERS = {"fastapi": "A FastAPI server", "llama": "llama-server"}
+SERVERS = {"fastapi": "A FastAPI server", "llama": "An LLM server"}
 # After each batch, the server spins for a quarter of the processor time that it has used since the last spin.
 SPIN = """import time
 

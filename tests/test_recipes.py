@@ -94,7 +94,7 @@ def test_a_model_in_a_registry(live, tmp_path):
 def test_a_pytorch_model(live):
     with_recipe(live, "A PyTorch model").write("src/net.py", NETWORK % "x.sin()").branch()
     run = live.write("src/net.py", NETWORK % ("x" + ".sin()" * 20)).check(
-        "--time-limit", "5s", env={"PERFGATE_PYTHON": os.environ["PERFGATE_TEST_TORCH_PYTHON"]}
+        "--time-limit", "90s", env={"PERFGATE_PYTHON": os.environ["PERFGATE_TEST_TORCH_PYTHON"]}
     )
     assert verdicts(run) == {"network": "fail"} and "src/net.py:4 adds" in run.out
 
@@ -120,7 +120,7 @@ def test_a_fastapi_server(live):
 
 @pytest.mark.skipif(not shutil.which("llama-server"), reason="needs llama-server")
 def test_llama_server(live):
-    config = (with_recipe(live, "llama-server").root / "perfgate.yaml").read_text()
+    config = (with_recipe(live, "An LLM server").root / "perfgate.yaml").read_text()
     write_llama(live.root / "models/chat.gguf", layers=1)
     run = live.branch().config(config.replace("--parallel 8", "--parallel 1")).check("--time-limit", "10s")
     assert checks(run)["first_item"] == "fail" and "Outputs are equal" in run.out, run

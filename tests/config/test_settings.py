@@ -27,7 +27,7 @@ def test_a_changed_build_is_shown(scripted):
 
 def test_every_key_is_shown_unless_it_is_listed_as_irrelevant():
     (base,) = config("net: {model: a.onnx}").cases
-    for key in Benchmark.model_fields.keys() - NOT_SHOWN - {"dims"}:
+    for key in Benchmark.model_fields.keys() - NOT_SHOWN - {"dims", "load"}:  # Each case has its own.
         value = {"x": 1} if key in ("inputs", "options") else "other"
         head = type(base)("net", base.benchmark.model_copy(update={key: value}), {}, base.rules)
         assert [change.key.split(".")[0] for change in setting_changes(head, base)] == [key]

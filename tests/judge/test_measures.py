@@ -43,7 +43,7 @@ def test_size_is_exact(scripted, budget, head, verdict):
 
 
 def test_a_stream_budget_on_a_model_is_an_error(scripted):
-    assert "whose run yields" in check_of(scripted, "first_item: {max_regression: 5%}", "1001")["message"]
+    assert "run that yields" in check_of(scripted, "first_item: {max_regression: 5%}", "1001")["message"]
 
 
 @pytest.mark.parametrize(

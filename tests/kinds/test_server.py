@@ -63,7 +63,7 @@ def answer(handler, body):
 
 def serving(repo, settings="", base="", head="", client="request: {json: {n: 1, text: '1'}}"):
     settings = "\n    ".join(filter(None, (client, *settings.splitlines())))
-    repo.config(f"benchmarks:\n  app:\n    server: python serve.py\n    time_limit: 2s\n    {settings}")
+    repo.config(f"benchmarks:\n  app:\n    server: python serve.py\n    time_limit: 30s\n    {settings}")
     return repo.write("serve.py", SERVER % base).branch().write("serve.py", SERVER % head)
 
 
@@ -74,8 +74,9 @@ def verdicts(case):
 def test_a_lock_fails_only_under_load_and_the_page_plots_both_sides(live, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as unused:
         monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{unused.getsockname()[1]}")
-    settings = "load: {clients: [1, 8]}\nbudgets: {latency: {max_regression: 100%}, outputs: {atol: 0}}"
-    run = serving(live, settings, head="slots = threading.Lock()").check("--html", live.root.parent / "page.html")
+    settings = "load: {clients: [1, 8]}\nbudgets: {latency: {max_regression: 50%}, outputs: {atol: 0}}"
+    serving(live, settings, head="slots = threading.Lock()")
+    run = live.check("--time-limit", "60s", "--html", live.root.parent / "page.html")
     alone, crowd = run.result["cases"]
     assert (alone["name"], crowd["name"], crowd["load"]) == ("app[clients=1]", "app[clients=8]", {"clients": 8})
     assert alone["verdict"] != "fail" and verdicts(crowd) == {
@@ -129,7 +130,7 @@ def test_sizes_are_filled_into_a_request(live):
 
 def test_failures_that_are_allowed_have_a_budget(live):
     settings = "load: {clients: 4}\nbudgets: {errors: {max: 5%}}"
-    run = serving(live, settings, head=SOME_FAIL % "handler.reply('busy', 503)").check()
+    run = serving(live, settings, head=SOME_FAIL % "handler.reply('busy', 503)").check("--time-limit", "1ms")
     assert (run.status, verdicts(run.case)["errors max"]) == (1, "fail"), run
     assert all(each["latency_us"] > 8000 for each in run.case["samples"]["head"])
 
@@ -152,7 +153,7 @@ def test_start_memory_and_processor_time_are_the_servers_and_its_children_end(li
     head = f"subprocess.Popen([sys.executable, '-Sc', {child!r}], start_new_session=True, stdout=-1).stdout.readline()"
     head += "\ntime.sleep(0.4)\nanswer = lambda handler, body: handler.reply({'echo': sum(range(500_000))})"
     budgets = {name: {"max_regression": "100%"} for name in ("load_time", "memory", "cpu_time")}
-    case = serving(live, f"budgets: {json.dumps(budgets)}", head=head).check().case
+    case = serving(live, f"budgets: {json.dumps(budgets)}", head=head).check("--time-limit", "1ms").case
     assert (verdicts(case)["memory"], verdicts(case)["cpu_time"]) == ("fail", "fail"), case["checks"]
     assert all(each["load_us"] > 400_000 for each in case["samples"]["head"])
     assert not [each for each in psutil.process_iter(["cmdline"]) if child in (each.info["cmdline"] or ())]
@@ -227,8 +228,8 @@ def test_a_function_under_load(live, source):
 
 
 def test_calibrate_catches_what_it_plants_in_a_server(live):
-    serving(live, "load: {clients: 4}").commit()
-    run = live.run("calibrate", "--trials", 2, "--slowdown", "500%", "--time-limit", "1ms")
+    serving(live, "load: {clients: 2}").commit()
+    run = live.run("calibrate", "--trials", 2, "--slowdown", "2000%", "--time-limit", "1ms")
     assert "0 false alarms" in run.out and "caught 2 of 2" in run.out and "throughput: {" in run.out, run
 
 

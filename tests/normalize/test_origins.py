@@ -132,7 +132,7 @@ def test_eager_pytorch_ops_have_their_module_and_line(tmp_path):
     python = os.environ["PERFGATE_TEST_TORCH_PYTHON"]
     run = run_here("show", "bench.py:setup", "--by", "line", "--python", python, "--json", "-", cwd=tmp_path)
     first, *others = json.loads(run.out)["ops"]
-    assert {row["module"] for row in others} <= {"blocks.*", "blocks", "", None}
+    assert {row["module"] for row in others} <= {"blocks.*", "blocks.0", "blocks.1", "blocks", "", None}
     assert (first["module"], first["file"], first["line"]) == ("blocks.*", "bench.py", 7), run
 
 

@@ -22,7 +22,7 @@ CULPRIT = Culprit(
     op="MatMul", module="blocks.*.attn", file="net.py", line=9, added_us=180, part=0.9, text="p = f(x)", layers=(3, 3)
 )
 WHERE = [Where("blocks.*.attn", "net.py", 9, 900, 1080), Where("blocks.*.ff", "net.py", 20, 50, 51)]
-LEAD = "net.py:9 in blocks.*.attn (3 of 3) adds 180 µs, 90% of the change."
+LEAD = "net.py:9 in blocks.*.attn (3 of 3) adds 180 µs of profiled time, 90% of the change."
 
 
 def summary_of(trace):

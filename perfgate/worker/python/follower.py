@@ -36,6 +36,7 @@ class Follower:
     def following(self, caller: FrameType) -> Iterator[None]:
         """Traces what `caller` calls."""
         self._waited_ns, self._entered_ns = self._queue.waited_ns(), time_ns()
+        self._left_ns = self._entered_ns  # When the last step that was timed ended.
         self._caller: FrameType | None = caller
         self._frame: FrameType | None = caller
         self._line: int | None = None
@@ -77,7 +78,9 @@ class Follower:
         return self._on_event if self._events < (MAX_EVENTS if calls[1] <= FEW_CALLS else FULL_EVENTS) else None
 
     def _on_event(self, frame: FrameType, event: str, argument: Any) -> None:
-        took_ns = time_ns() - self._entered_ns if self._entered_ns else 0
+        if self._entered_ns:
+            self._left_ns = time_ns()
+        took_ns = self._left_ns - self._entered_ns if self._entered_ns else 0
         self._events += 1
         if self._events == FULL_EVENTS or self._events > MAX_EVENTS:
             sys.setprofile(None)
@@ -89,6 +92,8 @@ class Follower:
         self._frame = frame.f_back if event == "return" else frame
         self._line, self._native = self._frame and self._frame.f_lineno, argument if event == "c_call" else None
         self._entered_ns = time_ns()
+        if self._entered_ns - self._left_ns > MAYBE_PREEMPTED_NS:  # A wait between two steps belongs to neither.
+            self._waited_ns, self._entered_ns = self._queue.waited_ns(), time_ns()
 
     def _keep_step(self, took_ns: int) -> None:
         position = self._positions.of(stack_of(self._frame, self._caller), self._line)
