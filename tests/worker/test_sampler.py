@@ -134,8 +134,10 @@ def by_line(profile, folder):
 
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("name", WORK)
-def test_the_slow_line_gets_most_of_the_time(tmp_path, name, threads):
+def test_the_slow_line_gets_most_of_the_time(tmp_path, monkeypatch, name, threads):
     """Alone, a run that only computes is sampled by the signal. The test runner may have threads of its own."""
+    # On a slow machine every step counts as slow, and the trace would be cut short.
+    monkeypatch.setattr("perfgate.worker.python.follower.SLOW_STEP_NS", 20_000)
     slow = next(number for number, line in enumerate(WORK[name].splitlines(), 1) if "# slow" in line)
     for _ in range(2):  # One profile misleads if the machine halves its speed just after the traced run.
         with patch.object(threading, "active_count", return_value=threads):
