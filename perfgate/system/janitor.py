@@ -21,10 +21,11 @@ def kill_tree(pid: int) -> None:
 
 def kill_marked(variable: str) -> None:
     """Ends every process that was started with this variable, and its group. Only Linux shows them."""
-    for listing in Path("/proc").glob("[0-9]*/environ"):
+    # A glob would raise for a process that ends while it looks.
+    for folder in Path("/proc").iterdir() if sys.platform == "linux" else ():
         with suppress(OSError):
-            if os.fsencode(variable) in listing.read_bytes().split(b"\0"):
-                kill_tree(pid := int(listing.parent.name))
+            if folder.name.isdigit() and os.fsencode(variable) in (folder / "environ").read_bytes().split(b"\0"):
+                kill_tree(pid := int(folder.name))
                 os.kill(pid, signal.SIGKILL)
 
 
