@@ -135,7 +135,9 @@ def _absolute(rule: MeasureRule, evidence: Evidence, risk: Risk) -> Judged:
         return _against_budget(rule, Interval.point(_exact(head, measure)), "", risk, None, head)
     if measure is ERRORS:
         shares = [sample.value(measure) or 0.0 for sample in head.samples]
-        found = fraction(head, shares, risk) if rule.value else Interval.point(fmean(shares))
+        # Failures come in bursts, which widen the interval. So the share that did fail decides in the end.
+        may_wait = rule.value and not risk.is_last_look
+        found = fraction(head, shares, risk) if may_wait else Interval.point(fmean(shares))
         return _against_budget(rule, found, "", risk, None, head)
     read = _inverse(reading_of(measure)) if measure.higher_is_better else reading_of(measure)
     earlier = history.logs(read) if history and gives(history, measure) else []

@@ -104,8 +104,11 @@ def _corrections(file: File, clock: OpClock, sampled_ns: Floats) -> Iterator[tup
     on_a_line: dict[object, list[int]] = {}
     for number, position in enumerate(positions):
         on_a_line.setdefault(_line_of(position), []).append(number)
+    # Tracing only adds time, so sampled runs that took longer show that the machine has slowed down since.
+    span_ns = steps[-1].start_ns - steps[0].start_ns if steps else 0
+    slowdown = max(1.0, sampled_ns.sum() / span_ns) if span_ns > 0 else 1.0
     for target, indexes in visits.items():
-        missing_ns = traced_ns[target] - FIRST_STEP_OVERHEAD_NS - sampled_ns[target]
+        missing_ns = slowdown * traced_ns[target] - FIRST_STEP_OVERHEAD_NS - sampled_ns[target]
         if steps[indexes[0]].is_native:
             sources = [each for each in on_a_line[_line_of(positions[target])] if not positions[each].callee]
         else:

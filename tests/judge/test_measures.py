@@ -6,7 +6,7 @@ import pytest
 from perfgate.errors import PerfgateError
 from perfgate.judge.case import Criteria, judge
 from perfgate.judge.evidence import Evidence, Series
-from perfgate.measures import LATENCY
+from perfgate.measures import ERRORS, LATENCY
 from perfgate.normalize.sample import Sample
 from perfgate.stats.intervals import Risk
 from tests.repos import MODEL_CONFIG
@@ -85,3 +85,12 @@ def test_a_crowded_machine_cannot_tell_what_threads_gain(threads, head_us, waite
 def test_a_drop_that_could_never_happen_is_no_budget():
     with pytest.raises(PerfgateError, match="could never fail"):
         case_with("{throughput: {max_regression: 100%}}")
+
+
+def test_failures_in_one_pair_fail_a_budget_that_their_share_exceeds():
+    def series(*shares):
+        return Series([Sample({LATENCY: np.full(3, 1000.0), ERRORS: np.array([each])}) for each in shares])
+
+    criteria = Criteria(case_with("{errors: {max: 1%}}"), Risk(0.01, is_last_look=True))
+    outcomes = judge(criteria, Evidence(series(0, 0, 0.3, 0, 0, 0), series(*[0] * 6)))
+    assert (outcomes[-1].check.verdict, outcomes[-1].check.value) == ("fail", pytest.approx(0.05))

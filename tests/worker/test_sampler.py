@@ -134,18 +134,20 @@ def by_line(profile, folder):
 
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("name", WORK)
-def test_the_slow_line_gets_most_of_the_time(tmp_path, monkeypatch, name, threads):
+def test_the_slow_line_gets_most_of_the_time(tmp_path, name, threads):
     """Alone, a run that only computes is sampled by the signal. The test runner may have threads of its own."""
-    # On a slow machine every step counts as slow, and the trace would be cut short.
-    monkeypatch.setattr("perfgate.worker.python.follower.SLOW_STEP_NS", 20_000)
     slow = next(number for number, line in enumerate(WORK[name].splitlines(), 1) if "# slow" in line)
-    for _ in range(2):  # One profile misleads if the machine halves its speed just after the traced run.
+    for _ in range(4):  # One profile misleads if the machine changes its speed during the traced run.
         with patch.object(threading, "active_count", return_value=threads):
             shares = by_line(profile_of(tmp_path, WORK[name]), tmp_path)
         if max(shares, key=shares.get) == slow:
             break
-    # An operator gets only the time that it had in the traced run, and the next line keeps the rest.
-    assert shares.get(slow, 0) > 0.2 if "operator" in name else max(shares, key=shares.get) == slow, shares
+    assert max(shares, key=shares.get) == slow, shares
+
+
+def test_a_late_operator_keeps_its_time_where_every_step_is_slow(tmp_path, monkeypatch):
+    monkeypatch.setattr("perfgate.worker.python.follower.SLOW_STEP_NS", 50)
+    assert by_line(profile_of(tmp_path, WORK["an operator after very many calls"]), tmp_path).get(8, 0) > 0.1
 
 
 def test_small_calls_are_counted_exactly_and_not_made_to_look_slow(tmp_path):

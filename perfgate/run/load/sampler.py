@@ -43,6 +43,10 @@ TIMING_S = 0.8  # For each side of a pair, at the least.
 SHARE_OF_THE_START = 0.25  # A pair that is slow to start is worth timing for longer.
 # In a busy server, a timer moves time from one part of a request to another, and leaves the whole as it is.
 BY_SLICES, BY_WHOLE_TURNS = (LATENCY, MEAN, THROUGHPUT, CPU_TIME), (P95, P99, FIRST_ITEM, PER_ITEM)
+FAILED_IN_SLICES = (
+    "Requests failed while the servers took a turn in slices, which can itself cause that. "
+    "The turn was taken again whole, as were all later ones."
+)
 ELSEWHERE = (
     "The server's port is held by a process that it did not start, such as a container's. That process is not pinned "
     "or suspended, and its memory and processor time are not known."
@@ -188,6 +192,7 @@ class _Visit:
         sliced = turns.sliced(plan.in_one_turn()) if is_tried else {}
         if any(each.errors for each in sliced.values()):  # To a server with a deadline, they look twice as long.
             known.forbid_slicing()
+            subject.warn(FAILED_IN_SLICES)
         known.note_slicing(bool(sliced) and turns.were_paced_by_cores(sliced))
         return (whole, sliced) if known.suits_slices else (whole or turns.whole(plan), {})
 

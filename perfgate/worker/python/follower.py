@@ -13,6 +13,8 @@ from ..tasks import RunQueue
 from .positions import Position, Positions, function_of, stack_of
 
 SLOW_STEP_NS = 1500  # A quicker step's time would be mostly the tracer's own.
+# After so many kept steps, a step must be twice as slow to be kept. On a slow machine, every step would be.
+STEPS_AT_ONE_LIMIT = 20_000
 MAYBE_PREEMPTED_NS = 100_000
 NOT_TIMED = 0
 STEPS_AFTER_A_SLOW_ONE, TIMES_FOLLOWED = 24, 3
@@ -31,6 +33,7 @@ class Follower:
         self._calls: dict[int, list[Any]] = {}  # By the code's id: itself, its count, and whether it is a function.
         self._times_seen: dict[Position, int] = {}
         self._to_keep = self._events = 0
+        self._slow_ns = SLOW_STEP_NS
 
     @contextmanager
     def following(self, caller: FrameType) -> Iterator[None]:
@@ -87,7 +90,7 @@ class Follower:
             if self._events > MAX_EVENTS:
                 frame.f_trace = None
                 return
-        if took_ns > SLOW_STEP_NS or self._to_keep:
+        if took_ns > self._slow_ns or self._to_keep:
             self._keep_step(took_ns)
         self._frame = frame.f_back if event == "return" else frame
         self._line, self._native = self._frame and self._frame.f_lineno, argument if event == "c_call" else None
@@ -105,11 +108,12 @@ class Follower:
             before_ns, self._waited_ns = self._waited_ns, self._queue.waited_ns()
             took_ns = max(0, took_ns - (self._waited_ns - before_ns))
         self.steps.append(
-            (self._entered_ns or time_ns(), took_ns if took_ns > SLOW_STEP_NS else 0, position, is_native)
+            (self._entered_ns or time_ns(), took_ns if took_ns > self._slow_ns else 0, position, is_native)
         )
         self._to_keep = max(0, self._to_keep - 1)
-        if took_ns > SLOW_STEP_NS and position.function and not position.callee:
+        if took_ns > self._slow_ns and position.function and not position.callee:
             seen = self._times_seen[position] = self._times_seen.get(position, 0) + 1
             self._to_keep = STEPS_AFTER_A_SLOW_ONE if seen <= TIMES_FOLLOWED else self._to_keep
+        self._slow_ns = SLOW_STEP_NS << len(self.steps) // STEPS_AT_ONE_LIMIT
         if len(self.steps) >= MAX_STEPS:
             self._events = MAX_EVENTS
