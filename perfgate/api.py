@@ -22,7 +22,7 @@ from perfgate.project import open_project
 from perfgate.reports import terminal
 from perfgate.reports.wording import all_warnings
 from perfgate.result import Result
-from perfgate.run.recorded import read_profile
+from perfgate.run.recorded import read_profiles
 from perfgate.units import parse_percent, parse_time
 
 StrPath = str | os.PathLike[str]
@@ -118,7 +118,8 @@ def read_trace(
     """As `perfgate show`, for one trace in any supported format. Raises PerfgateError if it is unusable."""
     if by not in get_args(Grouping):
         raise PerfgateError(f"by is op, shape, node, provider, module or line, not '{by}'")
-    profile = for_reading(read_profile(Path(path), part, warmup), by, Source.around(Path(path)))
+    ((_, whole),) = read_profiles([Path(path)], part, warmup)
+    profile = for_reading(whole, by, Source.around(Path(path)))
     return replace(summarize([profile]), files=[os.fspath(path)])
 
 

@@ -3,8 +3,8 @@
 Times are microseconds a run, and changes are fractions.
 """
 
-from collections.abc import Iterable
-from typing import Literal, get_args
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
@@ -14,6 +14,7 @@ from perfgate.normalize.findings import FedInput, OutputDifference, Unexercised
 from perfgate.normalize.profile import NodeTime, PoolSplit
 from perfgate.normalize.recording import Recording
 from perfgate.normalize.source import Where
+from perfgate.traces.trace import Kind
 from perfgate.units import Unit
 
 FORMAT = 1
@@ -326,3 +327,9 @@ class Result(Struct, frozen=True, kw_only=True):
     def ok(self) -> bool:
         """Whether `perfgate check` would exit with 0."""
         return self.exit_status == 0
+
+
+def deciding_kind(added_us: Mapping[Any, float], profiled_us: float) -> Kind:
+    """Gives the kind of event that explains a change: a device's, if those add most of it, and else the ops."""
+    on_a_device: tuple[Kind, ...] = ("kernel", "api")
+    return next((kind for kind in on_a_device if added_us.get(kind, 0) >= profiled_us / 2 > 0), "op")

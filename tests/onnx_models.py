@@ -57,3 +57,23 @@ def scanning():
     body = helper.make_graph([helper.make_node("Sin", ["row"], ["out"])], "body", *ends)
     scan = helper.make_node("Scan", ["x"], ["y"], body=body, num_scan_inputs=1)
     return model_of([scan], *[[(name, TensorProto.FLOAT, [20, 4096])] for name in "xy"])
+
+
+def mlp(width, rows=32, last="Tanh", is_named=True):
+    """Two MatMuls, whose work grows with `width`."""
+    steps = [
+        ("MatMul", ["x", "up"], "/mlp/up/MatMul"),
+        ("Relu", ["t0"], "/mlp/act/Relu"),
+        ("MatMul", ["t1", "down"], "/mlp/down/MatMul"),
+        (last, ["t2"], f"/head/{last}"),
+    ]
+    nodes = [
+        helper.make_node(op, inputs, [f"t{number}"], name if is_named else None)
+        for number, (op, inputs, name) in enumerate(steps)
+    ]
+    random = np.random.default_rng(0)
+    weights = {
+        "up": random.random((32, width), np.float32) / 32,
+        "down": random.random((width, 32), np.float32) / width,
+    }
+    return model_of(nodes, *[[(name, TensorProto.FLOAT, [rows, 32])] for name in ("x", "t3")], weights, opset=17)

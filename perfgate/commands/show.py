@@ -12,7 +12,7 @@ from perfgate.normalize.reading import for_reading
 from perfgate.normalize.source import Source
 from perfgate.normalize.summary import TraceSummary, summarize
 from perfgate.options import RunOptions
-from perfgate.run.recorded import find_traces, read_profile
+from perfgate.run.recorded import find_traces, read_profiles
 
 
 def summarize_paths(
@@ -24,7 +24,7 @@ def summarize_paths(
     options: RunOptions,
 ) -> TraceSummary:
     traces = find_traces([path for path in paths if not runnable_kind(path)], Path())
-    profiles = [for_reading(read_profile(path, part, warmup), by, Source.around(path)) for path in traces]
+    profiles = [for_reading(each, by, Source.around(path)) for path, each in read_profiles(traces, part, warmup)]
     inputs = []
     for model in filter(runnable_kind, paths):
         # Only a model needs the config's types and the runner, which are slow to import.

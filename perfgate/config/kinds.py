@@ -10,7 +10,8 @@ from perfgate.config.values import RepoPath, RepoPaths, Section, Words
 
 KEYS_OF_EVERY_KIND = ("budgets", "cases", "items", "machine", "noise", "requirements", "sources")
 RUN_KEYS = "build extras time_limit timeout"
-MODEL_KEYS = "dims runtime threads options providers custom_ops library signature inputs sample"
+COMMAND_KEYS = f"{RUN_KEYS} dims part deploy cool_down"
+MODEL_KEYS = "dims runtime threads options providers plugins custom_ops library signature inputs sample"
 
 
 @dataclass(frozen=True)
@@ -44,10 +45,10 @@ class KindKeys(Section):
     """The keys that say what to run. A benchmark has exactly one, apart from any that its kind takes as a setting."""
 
     model: Annotated[RepoPath | None, KindRow("model", f"{RUN_KEYS} {MODEL_KEYS}", 0.05)] = None
-    """An .onnx, .ort or .tflite file, from the repository root."""
+    """An .onnx, .ort or .tflite file, or OpenVINO's .xml, from the repository root."""
     python: Annotated[Function | None, KindRow("Python benchmark", f"{RUN_KEYS} dims threads load", 0.05)] = None
     """A function that sets a benchmark up and returns its run, as in bench/chat.py:setup or package.module:setup."""
-    command: Annotated[Words, KindRow("command", f"{RUN_KEYS} dims part", 0.10, may_be_suite=True)] = []
+    command: Annotated[Words, KindRow("command", COMMAND_KEYS, 0.10, may_be_suite=True)] = []
     """A program that writes a trace or named results to {trace}, or else to stdout."""
     traces: Annotated[RepoPaths, KindRow("set of traces", "dims part separate_jobs", 0.10)] = []
     """Traces recorded elsewhere. Together they are one recording, from one job."""

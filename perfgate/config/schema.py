@@ -1,6 +1,7 @@
 """Every key of the config. The JSON Schema for editors is generated from these models."""
 
 import json
+import re
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_validator
@@ -11,13 +12,15 @@ from perfgate.config.places import BASELINES_FOLDER
 from perfgate.config.serving import Load, Requests, UrlPath
 from perfgate.config.values import Count, Percent, RepoPath, RepoPaths, Section, Time, Word, folder_inside, listed
 from perfgate.runtimes import RUNTIMES, runtime_for
-from perfgate.runtimes.onnxruntime import CPU, ONNXRUNTIME
+from perfgate.runtimes.onnxruntime import CPU, ONNXRUNTIME, usual_plugins
 from perfgate.runtimes.runtime import Runtime
 
 if TYPE_CHECKING:
     RuntimeName = str
 else:
     RuntimeName = Literal[tuple(RUNTIMES)]
+
+OPENVINO_PROPERTY = r"[A-Z][A-Z\d_]+"
 
 
 class InputSpec(Section):
@@ -46,7 +49,7 @@ class InputSpec(Section):
 
 
 class RuntimeOptions(Section):
-    """The runtime's settings. A key with a dot is an ONNX Runtime session config entry."""
+    """The runtime's settings. One with a dot is ONNX Runtime's session config entry, and one in capitals OpenVINO's."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -60,10 +63,12 @@ class RuntimeOptions(Section):
     use_deterministic_compute: bool | None = None
     xnnpack: bool | None = None
     """LiteRT and TFLite: false runs the builtin kernels."""
+    device: str | None = None
+    """OpenVINO: the device to compile for. CPU by default."""
 
     @classmethod
     def is_free_key(cls, key: str) -> bool:
-        return "." in key
+        return "." in key or bool(re.fullmatch(OPENVINO_PROPERTY, key))
 
 
 class CaseSettings(Section):
@@ -103,10 +108,16 @@ class Settings(KindKeys, CaseSettings):
         BeforeValidator(listed, json_schema_input_type=str | list[str | dict[str, dict[str, Word]]]),
     ] = [CPU]
     """Execution providers in order: a name, or a name with its options."""
+    plugins: RepoPaths = []
+    """Plugin providers to register: a module, or a library's path. One with the usual name needs no entry."""
     custom_ops: RepoPaths = []
     """Custom-op libraries for ONNX Runtime."""
     build: str | None = None
     """A shell command, run in each side's tree, for a model that is not committed."""
+    deploy: str | None = None
+    """A shell command that puts a side's files on the device, after its build. {side} is that side's name."""
+    cool_down: Time | None = None
+    """How long to wait before each run of `command`."""
     sources: RepoPaths = []
     """What `build`, `python`, `command` or `traces` depends on."""
     requirements: RepoPath | None = None
@@ -139,8 +150,8 @@ class Benchmark(Settings):
         runtime = self.model_runtime
         if runtime.needs_library and not self.library:
             raise ValueError(f"`runtime: {runtime.name}` needs `library:`, the path of its C library")
-        if not runtime.has_providers and (self.providers != [CPU] or self.custom_ops):
-            raise ValueError("providers and custom_ops apply only to ONNX Runtime. Remove them from this benchmark")
+        if not runtime.has_providers and (self.providers != [CPU] or self.custom_ops or self.plugins):
+            raise ValueError("plugins, providers and custom_ops apply only to ONNX Runtime. Remove them here")
         return self
 
     def _kinds(self) -> list[str]:
@@ -177,7 +188,17 @@ class Benchmark(Settings):
             raise ValueError(
                 f"no runtime is known for '{self.model}'. Add `runtime:` with one of {', '.join(RUNTIMES)}"
             )
-        return runtime
+        return runtime.with_plugins(self.plugin_modules) if runtime.has_providers else runtime
+
+    @property
+    def plugin_libraries(self) -> list[str]:
+        return [each for each in self.plugins if re.search(r"/|\.(so[.\d]*|dll|dylib)$", each)]
+
+    @property
+    def plugin_modules(self) -> list[str]:
+        """The modules that `plugins` names, and those that a plugin for one of its providers would have."""
+        usual = (module for name, _ in self.provider_options for module in usual_plugins(name))
+        return [*(each for each in self.plugins if each not in self.plugin_libraries), *usual]
 
     @property
     def timeout_s(self) -> float:
@@ -186,7 +207,7 @@ class Benchmark(Settings):
     @property
     def devices(self) -> list[str]:
         """What it runs on apart from the CPU. Recordings name the first, so `providers` counts for any kind."""
-        return (self.model_runtime if self.model else ONNXRUNTIME).devices(self.provider_options)
+        return (self.model_runtime if self.model else ONNXRUNTIME).devices(self.provider_options, self.options.device)
 
     @property
     def provider_options(self) -> list[tuple[str, dict[str, str]]]:
@@ -217,7 +238,7 @@ class ConfigFile(Section):
 
 def json_schema() -> dict[str, Any]:
     schema = ConfigFile.model_json_schema()
-    for section, free in ((schema, r"^(x-|\.)"), (schema["$defs"]["RuntimeOptions"], r"\.")):
+    for section, free in ((schema, r"^(x-|\.)"), (schema["$defs"]["RuntimeOptions"], rf"\.|^{OPENVINO_PROPERTY}$")):
         section.update(additionalProperties=False, patternProperties={free: {}})
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 

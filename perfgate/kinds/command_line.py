@@ -7,15 +7,16 @@ from pathlib import Path
 
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
-from perfgate.workspace.variables import SideView
+from perfgate.kinds.kind import Installation
+from perfgate.workspace.devices import SIDE
 
 
-def words_for(as_written: Sequence[str], case: Case, view: SideView) -> list[str]:
-    """Fills in the case's sizes, and leads paths into the side's own tree."""
-    words = list(map(view.remapped, as_written))
+def words_for(as_written: Sequence[str], case: Case, installation: Installation) -> list[str]:
+    """Fills in the case's sizes and the side's name, and leads paths into the side's own tree."""
+    words = list(map(installation.view.remapped, as_written))
     for dim, size in case.dims.items():
         words = [word.replace(f"{{{dim}}}", str(size)) for word in words]
-    return words
+    return [SIDE.sub(installation.name, word) for word in words]
 
 
 def find_program(word: str, root: Path, env: Mapping[str, str]) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perfgate.environments.environment import Environment
@@ -105,3 +106,8 @@ class Dependencies:
 def scripts_among(words: Sequence[str], tree: Tree) -> list[str]:
     """Finds the scripts of a tree that a command line names."""
     return [word for word in words if re.search(r"\.(py|sh)$", word) and tree.find(word)]
+
+
+def models_among(sources: Sequence[str], tree: Tree) -> list[Path]:
+    """Finds the ONNX models that `sources` covers, which can complete a trace."""
+    return [tree.root / path for path in source_paths(sources, tree, must_match=False) if path.endswith(".onnx")]

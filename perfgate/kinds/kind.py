@@ -17,6 +17,7 @@ from perfgate.run.sampler import Sampler
 from perfgate.run.side import Launch, Side, SideError
 from perfgate.runtimes.runtime import Runtime
 from perfgate.system.scratch import Scratch
+from perfgate.workspace.devices import Step
 from perfgate.workspace.inputs import Inputs
 from perfgate.workspace.variables import SideView
 
@@ -26,7 +27,9 @@ class Installation:
     """One side's tree, environment and variables, once its build has run."""
 
     role: Role
+    name: str  # For {side}. No other version in the run has it.
     dependencies: Dependencies
+    build: Step | None
     built: list[Path]  # A copy of the artifact's files, if the build makes one.
     seed: int
 
@@ -70,6 +73,7 @@ class Kind(ABC):
     measured_by = "a trace"  # Stored timings stand in only for a kind that has the same.
     runs_against_any_base = False  # Whether the head's benchmark can be run against a commit that lacks it.
     needs_only_the_job = False  # Whether it runs the project's own programs, with nothing of perfgate's environment.
+    shares_a_device = False  # Whether it puts a side's files back on a device before that side's turn.
     # From a commit that does not declare the case, these errors mean that it lacks it, and not that it is broken.
     absence_errors: tuple[type[SideError], ...] = ()
 

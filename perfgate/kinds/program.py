@@ -17,7 +17,7 @@ class Program(SuiteKind):
         return Inputs(benchmark, arguments=benchmark.program)
 
     def words(self, case: Case, installation: Installation) -> list[str]:
-        program, *arguments = words_for(case.benchmark.program, case, installation.view)
+        program, *arguments = words_for(case.benchmark.program, case, installation)
         variables = installation.environment.variables(installation.view.variables)
         return [find_program(program, installation.tree.root, variables), *arguments]
 

@@ -40,7 +40,7 @@ def recipe(
             (path, entry) for path, entry in tree.tracked().items() if not path.startswith(f"{BASELINES_FOLDER}/")
         )
         made_from.append({path: entry.id for path, entry in entries if not is_baseline(path)})
-    named = [benchmark.requirements, benchmark.library, *benchmark.custom_ops]
+    named = [benchmark.requirements, benchmark.library, *benchmark.custom_ops, *benchmark.plugin_libraries]
     named += [inputs.script] if inputs.script and tree.find(inputs.script) else []
     named += [path for each in (benchmark, *benchmark.cases.values()) for path in input_paths(each, tree.find)]
     # What a build makes, or the machine provides, is not the same everywhere.

@@ -50,7 +50,7 @@ class Server(Kind):
     def side(self, case: Case, installation: Installation) -> Side:
         benchmark, tree = case.benchmark, installation.tree
         env = installation.environment.variables(installation.view.variables)
-        program, *arguments = words_for(benchmark.server, case, installation.view)
+        program, *arguments = words_for(benchmark.server, case, installation)
         threads = benchmark.threads if "threads" in benchmark.model_fields_set else None
         server = launch.Server(
             words=[find_program(program, tree.root, env), *arguments],

@@ -22,6 +22,7 @@ from perfgate.options import RunOptions
 from perfgate.run.side import Side, SideError, blaming
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
 from perfgate.workspace.builds import Builds, Shell
+from perfgate.workspace.devices import SIDE_VARIABLE, SOMEWHERE, Devices, Step
 from perfgate.workspace.hashes import text_digest
 from perfgate.workspace.large_files import LargeFiles
 from perfgate.workspace.variables import SideView
@@ -41,7 +42,7 @@ def requirements_in(tree: Tree, benchmark: Benchmark, path: str | None = None) -
     kind = kind_of(benchmark)
     runtime, inputs = kind.runtime(benchmark) or ONNXRUNTIME, kind.inputs(benchmark)
     found = Requirements.read(path, tree.read, runtime.packages, benchmark.extras, wheels_in(tree))
-    return found.of_the_runtime_alone() if found and inputs.committed_artifact and not inputs.libraries else found
+    return found.of_the_runtime_alone() if found and inputs.committed_artifact and not inputs.runs_other_code else found
 
 
 class SideMaker:
@@ -57,6 +58,7 @@ class SideMaker:
         self._builds = Builds(options.progress, head.scratch, self._large_files)
         self._view_of, self.source_of = cache(partial(SideView, shared_caches=shared_caches)), cache(_source_in)
         self._sources = cache(lambda patterns, tree, must_match, *_version: Sources.of(patterns, tree, must_match))
+        self._devices, self._uploaded_by = Devices.of(head.scratch), dict[str, Tree]()
         self._hides: dict[str, bool] = {}  # By benchmark, for those that have hidden a package.
 
     def discover(self, case: Case, config: Config | None = None, wanted: Wanted | None = None) -> list[Case]:
@@ -85,7 +87,7 @@ class SideMaker:
 
     def _install(self, role: Role, tree: Tree, case: Case, config: Config | None, wanted: Wanted) -> Installation:
         benchmark, kind, view = case.benchmark, kind_of(case.benchmark), self._view_of(tree)
-        inputs, built = kind.inputs(benchmark), []
+        inputs, built, step, name = kind.inputs(benchmark), [], None, self._devices.name_of(tree, role)
         if wanted.own and wanted.own.needs_the_tree:
             self._large_files.fetch_wheels(tree)
         hides = wanted.hides and self._hides.get(case.benchmark_name, True)
@@ -99,9 +101,13 @@ class SideMaker:
         if benchmark.build and kind.can_run:
             others = [kind_of(each).inputs(each) for each in (config.benchmarks.values() if config else ())]
             variables = builds.variables(view.variables, " ".join([benchmark.build, *inputs.arguments])) | {
-                USAGE_VARIABLE: str(builds.usage_log)
+                USAGE_VARIABLE: str(builds.usage_log),
+                SIDE_VARIABLE: name,
             }
-            built = self._builds.build(role, view, inputs, Shell(variables, builds.packages.python.sites), others)
+            shell = Shell(variables, builds.packages.python.sites)
+            built, step = self._builds.build(role, view, inputs, shell, others), shell.step(benchmark, view)
+            if not (kind.shares_a_device or inputs.artifact):
+                self._refuse_a_shared_place(step)
             if builds.built_packages() and not inputs.artifact and not runs.is_named:
                 runs = builds  # They differ if another environment than perfgate's is active.
         if not kind.scripts(benchmark, tree):
@@ -119,7 +125,16 @@ class SideMaker:
             sources=self._sources(patterns, tree, must_match, self.builds_run, len(tree.borrowed)),
             scripts={path: text_digest(tree.file(path)) for path in kind.scripts(benchmark, tree)},
         )
-        return Installation(role=role, dependencies=dependencies, built=built, seed=self._seed)
+        return Installation(role=role, name=name, dependencies=dependencies, build=step, built=built, seed=self._seed)
+
+    def _refuse_a_shared_place(self, step: Step) -> None:
+        for place in sorted(self._devices.places_of([step]) - {SOMEWHERE}):
+            if self._uploaded_by.setdefault(place, step.tree) is not step.tree:
+                raise SideError(
+                    Role.HEAD,
+                    f"each side's build sends its files to `{place}`, so both sides would run the same. "
+                    "Put {side} in that path",
+                )
 
     def advice(self, benchmark: Benchmark, error: str) -> str:
         """Gives likely causes to append to a benchmark's error."""

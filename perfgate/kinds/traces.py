@@ -6,6 +6,7 @@ from typing import NoReturn
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import Tree
+from perfgate.kinds.dependencies import models_among
 from perfgate.kinds.kind import Installation, Kind
 from perfgate.normalize.sample import Sample
 from perfgate.options import RunOptions
@@ -27,7 +28,9 @@ class Traces(Kind):
     def recorded(self, case: Case, tree: Tree) -> list[Sample]:
         benchmark = case.benchmark
         files = [tree.file(os.path.relpath(path, tree.root)) for path in find_traces(benchmark.traces, tree.root)]
-        return read_samples(files, benchmark.part, benchmark.separate_jobs)
+        return read_samples(
+            files, benchmark.part, benchmark.separate_jobs, models=models_among(benchmark.sources, tree)
+        )
 
 
 KIND = Traces()

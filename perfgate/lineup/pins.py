@@ -34,5 +34,5 @@ def with_unmet_pins(reference: Reference, benchmark: Benchmark, head: Side, base
         # A model uses its runtime. Only a run can tell what that or the user's native code loads.
         if own := [pin for pin in unmet if pin.was and pin.packages & {*runtime.packages} and not head.runtime_folders]:
             problem = moved_pin_error(own, record)
-        record = replace(record, unmet_pins=[pin for pin in unmet if pin.is_condas or record.inputs.libraries])
+        record = replace(record, unmet_pins=[pin for pin in unmet if pin.is_condas or record.inputs.runs_other_code])
     return replace(base, dependencies=record), problem

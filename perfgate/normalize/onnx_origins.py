@@ -6,7 +6,7 @@ from functools import cached_property
 
 from perfgate.runtimes.graph import Graph, GraphNode
 from perfgate.runtimes.onnx_graph import metadata_of
-from perfgate.traces.onnxruntime import KERNEL_OF
+from perfgate.traces.onnxruntime_devices import KERNEL_OF
 from perfgate.traces.origin import FUSION_SUFFIX, NOWHERE, Frame, Origin, origin_in_name
 
 STACK_FRAME = re.compile(r'File "(.*)", line (\d{1,9}), in .*(?:\r?\n(?! *File ")(.*))?')
@@ -26,8 +26,10 @@ class NodeOrigins:
         if name in self._ambiguous:
             return NOWHERE
         if name not in self._known:
-            node = self._named(name) or self._named(name.partition(KERNEL_OF)[0])
-            self._known[name] = origin_of(node) if node else origin_in_name(name)
+            # A device's work is named after its node, and OpenVINO names some nodes after their outputs.
+            own = name.partition(KERNEL_OF)[0]
+            node = self._named(name) or self._named(own) or next(iter(self.graph.producers.get(own, ())), None)
+            self._known[name] = origin_of(node) if node else origin_in_name(own)
         return self._known[name]
 
     def needs_tracing(self, names: Iterable[str]) -> bool:

@@ -1,6 +1,8 @@
 """`Trace` to `Profile`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +15,7 @@ from perfgate.normalize.preemption import without_waits
 from perfgate.normalize.profile import Grouping, Profile
 from perfgate.normalize.timeline import Intervals, outermost_runs, pauses_between, runs_of, self_times
 from perfgate.stats.arrays import Floats, Integers, median_of
-from perfgate.traces.trace import Means, Nodes, Trace
+from perfgate.traces.trace import MeanRow, Means, Node, Nodes, Trace
 
 SUBGRAPH_OPS = frozenset({"If", "Loop", "Scan", "IF", "WHILE"})
 
@@ -50,6 +52,19 @@ def ungrouped(trace: Trace, warmup: int | LastRuns | None = None) -> Profile:
     run_us, sample_us = (wall_us - waits_us) / trace.calls_in_a_run, trace.sample_ns / 1000 / trace.calls_in_a_run
     found = Profile(trace.source, run_us, {}, count, True, trace.warnings, trace.defects, between_runs_us=between_us)
     return replace(found, log=log, sample_us=sample_us)
+
+
+def mean_profile(profiles: Sequence[Profile]) -> Profile:
+    """Makes one profile of means from several, in which each counts alike."""
+    rows = []
+    for log, runs in ((each.log, len(each.run_us) * len(profiles)) for each in profiles if each.log):
+        calls, times = (np.bincount(log.node, weights) / runs for weights in (log.counts, log.own_us))
+        for node in np.flatnonzero(calls).tolist():
+            form, label = log.forms[log.form_of[node]], log.labels[log.label_of[node]]
+            rows.append(MeanRow(Node(*form, *label), float(calls[node]), float(times[node])))
+    warnings = list(dict.fromkeys(text for each in profiles for text in each.warnings))
+    means = Means(sum(each.runs for each in profiles), fmean(each.run_us.mean() for each in profiles), rows)
+    return _from_means(Trace(profiles[0].source, warnings=warnings), means)
 
 
 def _kept_runs(count: int, warmup: int | LastRuns | None) -> NDArray[np.bool_]:

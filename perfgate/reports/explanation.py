@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from perfgate.measures import ABOUT_RUN_TIME
 from perfgate.reports import cause
 from perfgate.reports.wording import line_name, module_name, op_name, shape_text
-from perfgate.result import WITHIN_NOISE, CaseResult, Check, Culprit, OpChange
+from perfgate.result import WITHIN_NOISE, CaseResult, Check, Culprit, OpChange, deciding_kind
 from perfgate.text import one_line, shortened
+from perfgate.traces.trace import Kind
 from perfgate.units import count, time
 
 MAX_SLOWER_ROWS, MAX_FASTER_ROWS = 6, 4
@@ -111,13 +112,20 @@ def profiled_change_us(case: CaseResult) -> float | None:
     return None if profiled is None or profiled.base_us is None else profiled.head_us - profiled.base_us
 
 
+def summed_kind(case: CaseResult) -> Kind:
+    """Gives the kind of event whose rows make up the profiled change."""
+    added = {kind: sum(op.added_us for op in case.ops if op.kind == kind) for kind in {op.kind for op in case.ops}}
+    return deciding_kind(added, profiled_change_us(case) or 0)
+
+
 def rows(case: CaseResult) -> list[Row]:
     """Lists the ops that gained and lost most, and then the rest. Together they make the profiled change."""
     total = profiled_change_us(case)
     if total is None or not case.ops:
         return []
     by_op: dict[str, list[OpChange]] = {}
-    for op in (op for op in case.ops if op.kind == "op"):
+    kind = summed_kind(case)
+    for op in (op for op in case.ops if op.kind == kind):
         by_op.setdefault(op.op, []).append(op)
     added = {name: sum(op.added_us for op in own) for name, own in by_op.items()}
     least = MIN_PART_OF_CHANGE * max([abs(total), *(abs(op.added_us) for own in by_op.values() for op in own)])
@@ -134,8 +142,8 @@ def rows(case: CaseResult) -> list[Row]:
     rest = total - sum(op.added_us for op in shown)
     found = [_row(op, op.added_us / total if total > 0 else None) for op in shown]
     found.append(Row("other", "", "", rest, rest / total if total > 0 else None))
-    on_device = [op for op in case.ops if op.kind != "op" and op.added_us > least][:3]
-    return found + [_row(op, None) for op in on_device]
+    on_device = [op for op in case.ops if op.kind not in ("op", kind) and op.added_us > least][:3]
+    return found + [_row(op, None, is_summed=False) for op in on_device]
 
 
 def _of_one_op(shapes: list[OpChange], least_us: float) -> Iterator[OpChange]:
@@ -147,7 +155,7 @@ def _of_one_op(shapes: list[OpChange], least_us: float) -> Iterator[OpChange]:
         yield from shapes
         return
     yield OpChange(
-        kind="op",
+        kind=first.kind,
         op=first.op,
         provider=first.provider,
         shape=f"{len(shapes)} shapes",
@@ -159,10 +167,11 @@ def _of_one_op(shapes: list[OpChange], least_us: float) -> Iterator[OpChange]:
     )
 
 
-def _row(op: OpChange, part: float | None) -> Row:
+def _row(op: OpChange, part: float | None, is_summed: bool = True) -> Row:
     calls = (
         count(op.head_count) if op.head_count == op.base_count else f"{count(op.base_count)} → {count(op.head_count)}"
     )
-    remark = op.cause if op.kind == "op" else f"{op.cause}; {op.kind} time, not part of the sum"
+    remark = op.cause if op.kind == "op" else f"{op.cause}; device time"
+    remark = remark if is_summed else f"{op.cause}; {op.kind} time, not part of the sum"
     remark += "; opaque" if op.is_opaque else ""
     return Row(op_name(op.op), shape_text(op.shape), calls, op.added_us, part, one_line(remark))

@@ -10,9 +10,9 @@ from perfgate.errors import PerfgateError
 from perfgate.normalize.profile import Profile
 from perfgate.normalize.reduce import LastRuns, normalize
 from perfgate.normalize.sample import Role
+from perfgate.normalize.trace_sets import files_in, load_traces
 from perfgate.run.pair import Runs
 from perfgate.system.janitor import remove
-from perfgate.traces.formats import load_trace
 from perfgate.traces.trace import EventCapError
 
 
@@ -25,12 +25,15 @@ class ProfiledRuns:
     warm_up: int = 0  # How many runs came before them.
 
 
-def read_profiles(traces: Mapping[Role, Path], parts: Sequence[ProfiledRuns]) -> list[dict[Role, Profile]]:
-    """The parts are the last runs of each trace, in order. The traces are removed."""
+def divide_traces(
+    traces: Mapping[Role, Path], parts: Sequence[ProfiledRuns], models: Mapping[Role, Path] | None = None
+) -> list[dict[Role, Profile]]:
+    """Makes a profile of each part. They are the last runs of each trace, in order. The traces are removed."""
     found: list[dict[Role, Profile]] = [{} for _ in parts]
     try:
         for role, path in traces.items():
-            trace, later = load_trace(path), sum(part.warm_up + len(part.dropped) for part in parts)
+            ((_, trace),) = load_traces(files_in(path), models=[models[role]] if models else ())
+            later = sum(part.warm_up + len(part.dropped) for part in parts)
             for part, profiles in zip(parts, found, strict=True):
                 later -= part.warm_up + len(part.dropped)
                 kept, runs = ~np.array(part.dropped), part.runs[role]

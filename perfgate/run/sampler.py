@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +95,8 @@ class Sampler(ABC):
         if self.options.keep_traces:
             folder = self.options.cwd / self.options.keep_traces / safe_name(subject.name)
             folder.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(trace, folder / f"{role}-{subject.taken + 1}{trace.suffix}")
+            copy = partial(shutil.copytree, dirs_exist_ok=True) if trace.is_dir() else shutil.copyfile
+            copy(trace, folder / f"{role}-{subject.taken + 1}{trace.suffix}")
 
 
 class OneByOne(Sampler):

@@ -19,7 +19,7 @@ from perfgate.run.child_memory import ChildMemory
 from perfgate.run.driver import Driver
 from perfgate.run.exploration import Exploration
 from perfgate.run.pair import Pair, Replies, Runs, slowest_us
-from perfgate.run.profiles import ProfiledRuns, read_profiles
+from perfgate.run.profiles import ProfiledRuns, divide_traces
 from perfgate.run.sampler import Outcomes, Sampler, Samples, Subject
 from perfgate.run.schedule import LONG_RUN_US, VERY_SLOW_RUN_US, Plan
 from perfgate.run.side import ProfilerError, Side, SideError, under_the_profiler
@@ -204,7 +204,7 @@ class _Visit:
         traces = {role: Path(reply["path"]) for role, reply in pair.ask_all("end_profile").items()}
         for role, trace in traces.items():
             self._sampler.keep(trace, subject, role)
-        (profiles,) = read_profiles(traces, [made])
+        (profiles,) = divide_traces(traces, [made])
         return {role: replace(sample, profile=profiles[role]) for role, sample in samples.items()}
 
     def _leave(self, subject: Subject, samples: Samples, statuses: Replies) -> Samples | SideError:

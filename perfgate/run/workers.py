@@ -19,7 +19,7 @@ from perfgate.run.coverage import ProfiledModel, changing_shapes, has_random_ops
 from perfgate.run.driver import Driver
 from perfgate.run.outputs import OutputComparison
 from perfgate.run.pair import Pair, Runs
-from perfgate.run.profiles import ProfiledRuns, read_profiles
+from perfgate.run.profiles import ProfiledRuns, divide_traces
 from perfgate.run.sampler import Outcomes, Sampler, Samples, Subject
 from perfgate.run.schedule import SLOW_RUN_US, VERY_SLOW_RUN_US, Plan
 from perfgate.run.side import SideError, under_the_profiler
@@ -262,4 +262,5 @@ class _Visit:
         traces = {role: Path(reply["path"]) for role, reply in self._pair.ask_all("end_profile").items()}
         for role, trace in traces.items():
             self._sampler.keep(trace, first, role)
-        return read_profiles(traces, made)
+        models = {role: Path(worker.launch.spec["model"]) for role, worker in self._pair.workers.items()}
+        return divide_traces(traces, made, models)

@@ -4,9 +4,10 @@ from pathlib import PurePath
 
 from perfgate.runtimes.lite import LITERT, TFLITE
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
+from perfgate.runtimes.openvino import OPENVINO
 from perfgate.runtimes.runtime import Runtime
 
-RUNTIMES = {runtime.name: runtime for runtime in (ONNXRUNTIME, LITERT, TFLITE)}
+RUNTIMES = {runtime.name: runtime for runtime in (ONNXRUNTIME, LITERT, TFLITE, OPENVINO)}
 MODEL_SUFFIXES = {suffix: runtime for runtime in RUNTIMES.values() for suffix in runtime.suffixes}
 
 

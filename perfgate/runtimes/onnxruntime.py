@@ -4,7 +4,7 @@ from perfgate.runtimes.onnx_files import external_data
 from perfgate.runtimes.onnx_graph import read_graph
 from perfgate.runtimes.runtime import Runtime
 
-CPU = "CPUExecutionProvider"
+CPU, QNN = "CPUExecutionProvider", "QNNExecutionProvider"
 GPU_PROVIDERS = frozenset(
     f"{name}ExecutionProvider" for name in ("CUDA", "Tensorrt", "ROCM", "MIGraphX", "Dml", "WebGpu")
 )
@@ -21,8 +21,8 @@ ONNXRUNTIME = Runtime(
     read_graph=read_graph,
     can_stop_profiler=True,
     has_providers=True,
-    devices=lambda providers: [name for name, _ in providers if name != CPU],
-    trace_sources=("onnxruntime", "etw"),
+    devices=lambda providers, _: [name for name, _ in providers if name != CPU],
+    trace_sources=("onnxruntime", "etw", "qnn"),
     names_file="onnx_names.txt",
     fusions={
         r".*Gelu": r"Erf|Tanh|Sigmoid|Gelu",
@@ -34,3 +34,9 @@ ONNXRUNTIME = Runtime(
         r"QLinear.*|QGemm": r"DequantizeLinear",
     },
 )
+
+
+def usual_plugins(provider: str) -> list[str]:
+    """Names the modules in which a provider's plugin is usually shipped, as onnxruntime_qnn is for QNN."""
+    short = provider.removesuffix("ExecutionProvider").lower()
+    return [f"onnxruntime_ep_{short}", f"onnxruntime_{short}"] if provider != CPU and short.isalnum() else []

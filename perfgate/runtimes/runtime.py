@@ -1,7 +1,7 @@
 """All that the gate knows about one runtime."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal
@@ -25,11 +25,16 @@ class Runtime:
     can_stop_profiler: bool = False  # On one thread, so that timing needs no second load.
     needs_library: bool = False
     has_providers: bool = False
-    # From the providers with their options: the devices that a run uses, apart from the CPU.
-    devices: Callable[[list[tuple[str, dict[str, str]]]], list[str]] = lambda _: []
+    # From the providers with their options, and the option `device`: those that a run uses, apart from the CPU.
+    devices: Callable[[list[tuple[str, dict[str, str]]], str | None], list[str]] = lambda *_: []
     trace_sources: tuple[str, ...] = ()  # The kinds of trace that use its operator names.
     names_file: str | None = None
     fusions: Mapping[str, str] = field(default_factory=dict)  # A fused op, and the ops that replace it if it is lost.
+
+    def with_plugins(self, modules: Sequence[str]) -> "Runtime":
+        """Counts the packages of some modules among those that provide it."""
+        names = (each.replace("_", "-").lower() for each in modules)
+        return replace(self, packages=tuple(dict.fromkeys((*self.packages, *names)))) if modules else self
 
     def companions(self, model: Path) -> list[str]:
         """Lists the other files that a model may load, as paths from its folder."""

@@ -4,7 +4,8 @@ import codecs
 import gzip
 import json
 import zlib
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO, cast
@@ -16,36 +17,32 @@ HEAD_BYTES = 1 << 20
 MAX_DECOMPRESSED_BYTES = 2 << 30
 LISTED_PARTS = 5
 BINARY_READERS = ("etw",)
-TEXT_READERS = ("own", "python", "onnxruntime", "pytorch", "benchmark_model", "perf_test")
+TEXT_READERS = ("own", "python", "onnxruntime", "pytorch", "qnn", "benchmark_model", "perf_test")
 
 REFUSED = {
-    b"Unit of Measurement": "this is the QNN provider's CSV, which perfgate does not read. "
-    "Use ONNX Runtime's JSON profile of the same run",
     b"version https://git-lfs": "this is a Git LFS pointer, not a trace. Run `git lfs pull`",
     b"schemas.microsoft.com/win/2004/08/events": "this is a text export of an ETW trace. Give the .etl file itself",
 }
 UNKNOWN = (
     "this is not a trace that perfgate knows, and holds no ONNX Runtime events. It reads ONNX Runtime "
-    "JSON profiles and .etl files, PyTorch profiler traces, and the output of benchmark_model "
+    "JSON profiles and .etl files, QNN's CSV, PyTorch profiler traces, and the output of benchmark_model "
     "and onnxruntime_perf_test"
 )
 
 
 def load_trace(path: Path, part: int | None = None, name: str | None = None) -> Trace:
     """Reads one part of a file, counted from 1. By default it is the first, with a note of any others."""
-    name = name or str(path)
-    try:
-        parts = _read_parts(path)
+    with naming(name or str(path)), ExitStack() as stack:
+        reader, stream, head = _opened(path, stack)
+        if not head.strip():
+            raise PerfgateError(
+                "the file is empty. A process that is killed before it ends profiling leaves it so; record it again"
+            )
+        if reader is None:
+            raise PerfgateError(next((why for mark, why in REFUSED.items() if mark in head[:4096]), UNKNOWN))
+        parts: list[Trace] = _module(reader).read(stream)
         if not 1 <= (part or 1) <= len(parts):
             raise PerfgateError(f"there is no part {part}; it holds {len(parts)}")
-    except PerfgateError as error:
-        raise type(error)(f"{name}: {error}") from error
-    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise PerfgateError(f"{name}: the gzip data is damaged or cut off ({error}). Copy it again") from error
-    except OSError as error:
-        raise PerfgateError(f"{name}: {error.strerror}") from error
-    except (OverflowError, RecursionError, UnicodeError) as error:
-        raise PerfgateError(f"{name}: the trace is damaged ({error}). Record it again") from error
     trace = parts[(part or 1) - 1]
     if part is None and len(parts) > 1:
         titles = "; ".join(f"{number}: {each.title}" for number, each in enumerate(parts[:LISTED_PARTS], 1))
@@ -58,32 +55,51 @@ def load_trace(path: Path, part: int | None = None, name: str | None = None) -> 
     return trace
 
 
-def _read_parts(path: Path) -> list[Trace]:
-    with ExitStack() as stack:
-        stream: BinaryIO = stack.enter_context(path.open("rb"))
-        if _peek(stream).startswith(b"\x1f\x8b"):
-            stream = cast(BinaryIO, stack.enter_context(_Inflated(stream)))
-        head = _peek(stream)
-        if not head.strip():
-            raise PerfgateError(
-                "the file is empty. A process that is killed before it ends profiling leaves it so; record it again"
-            )
-        reader = _reader_for(head, BINARY_READERS)
-        if reader is None:
-            encoding = json.detect_encoding(head)
-            head = head.decode(encoding, "replace").encode()
-            if encoding != "utf-8":
-                stream = cast(BinaryIO, codecs.EncodedFile(stream, "utf-8", encoding, "replace"))
-            reader = _reader_for(head, TEXT_READERS)
-        if reader is None:
-            raise PerfgateError(next((why for mark, why in REFUSED.items() if mark in head[:4096]), UNKNOWN))
-        parts: list[Trace] = reader.read(stream)
-        return parts
+def format_of(path: Path) -> str | None:
+    """Names the reader that would take a file, if any would."""
+    with suppress(PerfgateError), naming(""), ExitStack() as stack:
+        return _opened(path, stack)[0]
+    return None
 
 
-def _reader_for(head: bytes, names: tuple[str, ...]) -> Any:
-    readers = (import_module(f"perfgate.traces.{name}") for name in names)
-    return next((reader for reader in readers if reader.recognises(head)), None)
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Turns whatever goes wrong with a file into an error that starts with its name."""
+    try:
+        yield
+    except PerfgateError as error:
+        raise type(error)(f"{name}: {error}") from error
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise PerfgateError(f"{name}: the gzip data is damaged or cut off ({error}). Copy it again") from error
+    except OSError as error:
+        raise PerfgateError(f"{name}: {error.strerror}") from error
+    except (OverflowError, RecursionError, UnicodeError) as error:
+        raise PerfgateError(f"{name}: the trace is damaged ({error}). Record it again") from error
+
+
+def _opened(path: Path, stack: ExitStack) -> tuple[str | None, BinaryIO, bytes]:
+    """Gives the name of a file's reader, its content and the start of that. Text comes as UTF-8."""
+    stream: BinaryIO = stack.enter_context(path.open("rb"))
+    if _peek(stream).startswith(b"\x1f\x8b"):
+        stream = cast(BinaryIO, stack.enter_context(_Inflated(stream)))
+    head = _peek(stream)
+    if not head.strip():
+        return None, stream, head
+    if reader := _reader_for(head, BINARY_READERS):
+        return reader, stream, head
+    encoding = json.detect_encoding(head)
+    head = head.decode(encoding, "replace").encode()
+    if encoding != "utf-8":
+        stream = cast(BinaryIO, codecs.EncodedFile(stream, "utf-8", encoding, "replace"))
+    return _reader_for(head, TEXT_READERS), stream, head
+
+
+def _reader_for(head: bytes, names: tuple[str, ...]) -> str | None:
+    return next((name for name in names if _module(name).recognises(head)), None)
+
+
+def _module(reader: str) -> Any:
+    return import_module(f"perfgate.traces.{reader}")
 
 
 def _peek(stream: BinaryIO) -> bytes:

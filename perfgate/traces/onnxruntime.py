@@ -2,15 +2,15 @@
 
 import re
 from bisect import bisect_right
-from collections import Counter
 from functools import lru_cache
 from typing import BinaryIO
 
 import msgspec
 
 from perfgate.errors import PerfgateError
-from perfgate.runtimes.onnxruntime import CPU, GPU_PROVIDERS
+from perfgate.runtimes.onnxruntime import GPU_PROVIDERS
 from perfgate.traces.odd_events import OddEvents
+from perfgate.traces.onnxruntime_devices import link_device_events
 from perfgate.traces.onnxruntime_events import (
     DEVICE_CATEGORIES,
     NO_VALUE,
@@ -25,7 +25,6 @@ from perfgate.traces.onnxruntime_pool import log_pool
 from perfgate.traces.trace import EventCapError, Form, Node, Trace, extend
 
 EVENT_CAP = 1_000_000
-KERNEL_OF = ": "  # Between the name of a node and that of a kernel which it launched.
 MAX_RUNS_TO_CAPTURE = 4
 FIRST_EVENTS = re.compile(rb'\s*\[\s*\{.{0,20000}?"cat"\s*:\s*"(Session|Node)"', re.DOTALL)
 
@@ -55,7 +54,7 @@ def read(stream: BinaryIO) -> list[Trace]:
         raise _capped("later events were dropped")
     reader.odd.report(reader.trace)
     _join_capturing_runs(reader.trace)
-    reader.link_device_events()
+    link_device_events(reader.device_events, reader.trace)
     return [reader.trace]
 
 
@@ -148,35 +147,6 @@ class _Reader:
             raise _capped(f"{event.args.dropped_event_count} events were dropped")
         elif event.cat != "Session":
             self.odd.unknown[event.cat] += 1
-
-    def link_device_events(self) -> None:
-        if not self.device_events:
-            return
-        trace, nodes = self.trace, list(self.trace.nodes)
-        calls = sorted(zip(trace.events.start_ns, trace.events.duration_ns, trace.event_node, strict=True))
-        calls_by_name: dict[str, list[tuple[int, int, int]]] = {}
-        for call in calls:
-            calls_by_name.setdefault(nodes[call[2]].name, []).append(call)
-        totals, seen = Counter(event.name for event in self.device_events), Counter[str]()
-        for event in sorted(self.device_events, key=lambda event: event.ts):
-            start, args = event.ts * 1000, event.args
-            node = Node("kernel" if event.cat == "Kernel" else "api", event.name, name=event.name)
-            parent_name = (args.parent_name or args.parent_ort_event_name).removesuffix(NODE_SUFFIX)
-            if own := calls_by_name.get(parent_name):
-                # CUDA kernels run after their node has returned, so the last call to begin launched it.
-                start, _, number = own[max(0, bisect_right(own, (start + 1,)) - 1)]
-                node = nodes[number]._replace(kind=node.kind, name=f"{parent_name}{KERNEL_OF}{event.name}")
-            elif own := calls_by_name.get(event.name.rsplit("&", 2)[0]):
-                # WebGPU's clock is its own, so only the order says which call an event belongs to.
-                start, _, number = own[seen[event.name] * len(own) // totals[event.name]]
-                seen[event.name] += 1
-                node = nodes[number]._replace(kind=node.kind, name=event.name)
-            elif calls and event.tid != -1:
-                # Vitis AI names no node, but its events lie within the partition's call.
-                begun, lasted, number = calls[bisect_right(calls, (start + 1,)) - 1]
-                if begun <= start <= begun + lasted and nodes[number].provider != CPU:
-                    node = node._replace(provider=nodes[number].provider, shape=nodes[number].shape)
-            trace.add(node, event.tid, start, event.dur * 1000)
 
 
 def _form(call: Event) -> Form:

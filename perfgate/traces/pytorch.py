@@ -47,7 +47,7 @@ def read(stream: BinaryIO) -> list[Trace]:
     trace = Trace("pytorch")
     spans = _spans(stream.read(), trace)
     _drop_untimed(spans, trace)
-    ops, device = spans["op"], spans["device"]
+    ops, device = spans["op"], _launched_while_recording(spans["device"], spans["call"], trace.warnings)
     if not ops and not device:
         raise PerfgateError(
             "this Chrome trace holds no PyTorch ops or kernels. "
@@ -130,6 +130,15 @@ def _drop_untimed(spans: dict[str, list[Span]], trace: Trace) -> None:
     for role, listed in spans.items():
         spans[role] = [span for span in listed if span.start > 0]
     trace.defects.append(f"Left out {plural(len(at_zero), 'event')} without times: the profiler wrote a start of zero.")
+
+
+def _launched_while_recording(device: list[Span], calls: list[Span], warnings: list[str]) -> list[Span]:
+    """Drops device work that was launched before the first recorded call. Correlation ids count up."""
+    first = min((call.event.args.correlation for call in calls if call.event.args.correlation), default=0)
+    kept = [work for work in device if (work.event.args.correlation or first) >= first]
+    if early := len(device) - len(kept):
+        warnings.append(f"Left out {plural(early, 'event')} of the GPU whose launch came before the recording began.")
+    return kept
 
 
 def _launched(

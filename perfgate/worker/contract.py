@@ -105,7 +105,10 @@ class Spec(TypedDict, total=False):
     model: str  # An absolute path, as are the other paths.
     threads: int  # 0 leaves it to the runtime.
     providers: list[tuple[str, dict[str, str]]]  # ONNX Runtime only, each with its options.
-    custom_ops: list[str]  # ONNX Runtime only.
+    custom_ops: list[str]  # ONNX Runtime only, as are the next three.
+    plugin_modules: list[str]  # To register, if they are installed.
+    needed_modules: list[str]  # Those of them that must be.
+    plugin_libraries: list[str]
     options: dict[str, Any]  # As in the config. One that the runtime does not know is an error.
     signature: str | None  # LiteRT and TFLite only; None is the model's first.
     library: str | None  # TFLite only: its C library.
@@ -210,7 +213,7 @@ class Workload(ABC):
 
     @abstractmethod
     def end_profile(self) -> str:
-        """Writes a trace of every profiled run so far and returns its path."""
+        """Writes a trace of every profiled run so far and returns its path, or that of a folder with its parts."""
 
 
 class Suite(Workload):

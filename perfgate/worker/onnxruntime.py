@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import difflib
 import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
 
+from . import onnxruntime_plugins as plugins
 from .contract import Input, Spec, WorkerError, Workload
 from .string_model import constant_strings
 
@@ -18,6 +20,7 @@ OPTIMIZATION_LEVELS = {
     "extended": "ORT_ENABLE_EXTENDED",
     "all": "ORT_ENABLE_ALL",
 }
+QNN = "QNNExecutionProvider"
 NUMPY_NAMES = {"float": "float32", "double": "float64"}
 # ONNX's numbers for the types that numpy lacks. Their inputs arrive as raw bits.
 RAW_TYPES = {
@@ -41,7 +44,8 @@ class Model(Workload):
     @staticmethod
     def version(spec: Spec) -> str:
         commit = re.search(r"git-commit-id=(\w+)", ort.get_build_info())
-        return f"onnxruntime {ort.__version__}" + (f" ({commit[1][:7]})" if commit else "")
+        others = "".join(f", {each.__name__} {plugins.version_of(each)}" for each in plugins.modules_of(spec))
+        return f"onnxruntime {ort.__version__}" + (f" ({commit[1][:7]})" if commit else "") + others
 
     @staticmethod
     def preload(facts: dict[str, Any]) -> bool:
@@ -57,17 +61,23 @@ class Model(Workload):
         options = _session_options(spec, None)
         options.optimized_model_filepath = path
         options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "weights")
-        _new_session(spec, options)
+        _new_session(spec, options, None)
 
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
-        asked, available = [name for name, _ in spec["providers"]], ort.get_available_providers()
+        plugins.register(spec)
+        asked = [name for name, _ in spec["providers"]]
+        available = list(dict.fromkeys([*ort.get_available_providers(), *plugins.devices()]))
         for name in asked:
             if name not in available:
                 known = {_short(each): each for each in ort.get_all_providers()}
                 guess = [] if name in known.values() else difflib.get_close_matches(_short(name), known, 1)
-                fix = f"Did you mean '{known[guess[0]]}'?" if guess else "Install a build of onnxruntime that has it"
+                fix = f"Did you mean '{known[guess[0]]}'?" if guess else _how_to_get(name, spec)
                 raise WorkerError(f"provider '{name}' is not available; there are {', '.join(available)}. {fix}")
-        self.session = _new_session(spec, _session_options(spec, profile_to))
+        self._folder = Path(profile_to) if profile_to and QNN in asked else None  # For its CSV and the JSON.
+        if self._folder:
+            self._folder.mkdir()
+            profile_to = str(self._folder / "profile")
+        self.session = _new_session(spec, _session_options(spec, profile_to), profile_to)
         self.session.disable_fallback()
         for name in asked:
             if name not in self.session.get_providers():
@@ -105,15 +115,33 @@ class Model(Workload):
         return dict(zip(self.output_names, self.call(self.output_names, self.values)))
 
     def end_profile(self) -> str:
-        return str(self.session.end_profiling())
+        path = self.session.end_profiling()
+        return str(self._folder if self._folder and (self._folder / "profile.csv").exists() else path)
 
 
 def _short(provider: str) -> str:
     return provider.lower().replace("executionprovider", "")
 
 
-def _new_session(spec: Spec, options: Any) -> Any:
-    names, settings = [name for name, _ in spec["providers"]], [each for _, each in spec["providers"]]
+def _how_to_get(provider: str, spec: Spec) -> str:
+    if spec["plugin_libraries"] or plugins.modules_of(spec):
+        return "No plugin found a device for it. Check its driver"
+    package = {QNN: ", onnxruntime-qnn", "WebGpuExecutionProvider": ", onnxruntime-ep-webgpu"}.get(provider)
+    return f"Install its plugin{package or ' and list it under `plugins`'}, or a build of onnxruntime that has it"
+
+
+def _for_qnn(settings: dict[str, str], profile_to: str | None) -> dict[str, str]:
+    """Turns QNN's own profiler on for a profile, and off for timing."""
+    kept = {key: value for key, value in settings.items() if not key.startswith("profiling_")}
+    return {**kept, "profiling_level": "detailed", "profiling_file_path": f"{profile_to}.csv"} if profile_to else kept
+
+
+def _new_session(spec: Spec, options: Any, profile_to: str | None) -> Any:
+    names = [name for name, _ in spec["providers"]]
+    settings = [_for_qnn(own, profile_to) if name == QNN else own for name, own in spec["providers"]]
+    if any(name in plugins.devices() for name in names):
+        plugins.add_providers(options, list(zip(names, settings)))
+        return ort.InferenceSession(spec["model"], options)
     return ort.InferenceSession(spec["model"], options, providers=names, provider_options=settings)
 
 

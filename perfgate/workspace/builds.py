@@ -15,6 +15,7 @@ from perfgate.normalize.sample import Role
 from perfgate.options import Progress
 from perfgate.run.side import SideError, blaming
 from perfgate.system.scratch import Scratch
+from perfgate.workspace.devices import SIDE, SIDE_VARIABLE, Devices, Step
 from perfgate.workspace.inputs import Inputs
 from perfgate.workspace.large_files import LargeFiles
 from perfgate.workspace.variables import SideView
@@ -36,6 +37,12 @@ class Shell(NamedTuple):
 
     variables: Mapping[str, str]
     job_sites: Sequence[str]  # The folders of the job's packages, which it must leave alone.
+
+    def step(self, benchmark: Benchmark, view: SideView) -> Step:
+        as_written = benchmark.build or ""
+        command = SIDE.sub(self.variables[SIDE_VARIABLE], view.remapped(as_written))
+        timeout_s = benchmark.timeout_s if benchmark.timeout else max(BUILD_TIMEOUT_S, benchmark.timeout_s)
+        return Step("build", as_written, view.tree, command, self.variables, timeout_s)
 
 
 @dataclass(frozen=True)
@@ -161,12 +168,10 @@ class Builds:
         }
 
     def _run(self, benchmark: Benchmark, role: Role, view: SideView, shell: Shell) -> None:
-        command, self.count = benchmark.build or "", self.count + 1
-        self.progress.step(f"building at the {role}: {command}")
-        timeout_s = benchmark.timeout_s if benchmark.timeout else max(BUILD_TIMEOUT_S, benchmark.timeout_s)
+        self.count += 1
+        self.progress.step(f"building at the {role}: {benchmark.build}")
         try:
-            what, env = f"the build `{command}`", shell.variables
-            self.scratch.run(what, view.remapped(command), view.tree.whole(), env, timeout_s)
+            Devices.of(self.scratch).run(shell.step(benchmark, view))
         except PerfgateError as error:
             # It may have read a Git LFS pointer that `sources` does not list.
             if not self._large_files.fetch_the_rest(view.tree, error):

@@ -18,11 +18,17 @@ class Inputs:
     script: str | None = None  # The file that defines the benchmark.
     arguments: Sequence[str] = ()  # The command line that is run.
     libraries: Sequence[str] = ()  # Native code that is loaded.
+    modules: Sequence[str] = ()  # Installed ones that the artifact's runtime is told to load.
     needs_tree: bool = True  # Whether a run uses files of its tree other than the artifact.
 
     @property
     def committed_artifact(self) -> str | None:
         return None if self.benchmark.build else self.artifact
+
+    @property
+    def runs_other_code(self) -> bool:
+        """Whether an artifact's runtime loads code of the user's, which may need any package."""
+        return bool(self.libraries or self.modules)
 
     @property
     def is_whole_tree(self) -> bool:

@@ -30,7 +30,9 @@ class LargeFiles:
         if not (pointers := self._left_in(tree)):
             return
         benchmark = inputs.benchmark
-        words = re.split(r"""[\s"'=;|&<>()]+""", " ".join([benchmark.build or "", *inputs.arguments]))
+        words = re.split(
+            r"""[\s"'=;|&<>()]+""", " ".join([benchmark.build or "", benchmark.deploy or "", *inputs.arguments])
+        )
         named = {posixpath.normpath(word) for word in words if word} - {"."}
         sources = set(source_paths(benchmark.sources, tree, must_match=False))
         self._fill(

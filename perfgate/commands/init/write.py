@@ -129,6 +129,8 @@ def _pins_a_runtime(path: str, tree: WorkingTree) -> bool:
 
 
 def _models_among(paths: list[str]) -> list[str]:
+    # Most .xml files are no models, and OpenVINO's have their weights beside them.
+    paths = [path for path in paths if not path.lower().endswith(".xml") or f"{path[:-4]}.bin" in paths]
     return [path for path in paths if is_model(path) and not {"site-packages", "node_modules"} & set(path.split("/"))]
 
 

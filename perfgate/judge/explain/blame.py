@@ -8,7 +8,8 @@ from perfgate.judge.explain.culprit import MOSTLY, REAL_PART, culprit_among, lar
 from perfgate.judge.explain.ledger import Entry, Ledger
 from perfgate.normalize.layers import family_of
 from perfgate.normalize.source import Place
-from perfgate.result import Culprit
+from perfgate.result import Culprit, deciding_kind
+from perfgate.runtimes.onnxruntime import GPU_PROVIDERS
 from perfgate.units import time
 
 ONE_OF_MANY = 0.4
@@ -37,8 +38,8 @@ def blame_slowdown(ledger: Ledger, profiled_us: float, timed_us: float) -> Blame
         return Blame(None, f"{CANNOT_TELL}: the slowdown hardly shows with the profiler on.", True)
     change_us = max(shown_us, timed_us)
     # While a device works, the host's time goes to whichever op waits for it.
-    on_a_device = "kernel" in kinds and ledger.difference(kinds["kernel"]).added_us >= MOSTLY * profiled_us
-    entries, part_us = kinds.get("kernel" if on_a_device else "op", []), REAL_PART * change_us
+    deciding = deciding_kind({kind: ledger.difference(own).added_us for kind, own in kinds.items()}, profiled_us)
+    entries, part_us = kinds.get(deciding, []), REAL_PART * change_us
     locations = _by_location(ledger, entries)
     location = _most_certain(ledger, locations, part_us)
     if location and not _is_one_of_many(ledger, location, entries):
@@ -48,11 +49,14 @@ def blame_slowdown(ledger: Ledger, profiled_us: float, timed_us: float) -> Blame
     ops = ledger.split(lambda entry: entry.key.op, (number for number in entries if number not in swapped))
     outside, op = ledger.outside_ops(), _most_certain(ledger, ops, part_us)
     # The profiler's own work on a call falls outside the ops, so more calls explain time that is added there.
-    if outside.least_us > 0 and outside.added_us >= MOSTLY * change_us and ledger.calls_added(entries) < 1:
+    is_outside = deciding == "op" and outside.least_us > 0 and outside.added_us >= MOSTLY * change_us
+    if is_outside and ledger.calls_added(entries) < 1:
         added = f"{time(outside.added_us)} of profiled time was added outside"
         # A Python benchmark may run its ops in another process, or in a library that has no profiler.
         if ledger.head.profiles[0].source == "python" or not entries:
             return Blame(None, f"{CANNOT_TELL}: {added} the code that it can see.")
+        if len(kinds) == 1 and any(ledger.entries[number].key.provider in GPU_PROVIDERS for number in entries):
+            return Blame(None, f"{CANNOT_TELL}: it does not time the GPU, and {added} the operators' launches.")
         return Blame(None, f"No operator caused this: {added} them.")
     if op:
         return Blame(culprit_among(ledger, op, profiled_us), None, may_be_located)

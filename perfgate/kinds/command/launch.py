@@ -1,17 +1,24 @@
-"""Runs one side's command once, and finds the file that it wrote."""
+"""Runs one side's command once, and finds what it wrote."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from perfgate.environments.environment import USAGE_VARIABLE
 from perfgate.errors import PerfgateError
+from perfgate.kinds.command.device import REPEATED, refuse_a_lost_connection, separate, share_a_place
 from perfgate.kinds.command_line import find_program
-from perfgate.kinds.usage import Usage
+from perfgate.kinds.usage import Usage, check_usage
+from perfgate.normalize.sample import Role
+from perfgate.normalize.trace_sets import files_in
+from perfgate.run.sampler import Subject
 from perfgate.run.side import Launch, Side, SideError, blaming
 from perfgate.system.janitor import remove
 from perfgate.system.scratch import Scratch
+from perfgate.workspace.devices import SIDE, Devices, Step
+from perfgate.workspace.remote_calls import NAMES_A_TOOL, RemoteCall, watching
 
 TRACE = "{trace}"
 
@@ -25,10 +32,13 @@ class CommandLaunch(Launch):
     words: list[str]  # With the case's sizes filled in.
     as_written: str
     part: int | None
+    steps: Sequence[Step] = ()  # Its `build` and its `deploy`.
+    cool_down_s: float = 0.0
+    models: Sequence[Path] = ()  # Those that can complete its trace.
 
     @property
     def process(self) -> object:
-        return self.words
+        return self.words, [step.command for step in self.steps], self.cool_down_s
 
     @property
     def described(self) -> str:
@@ -40,33 +50,61 @@ def is_google_benchmark(words: Sequence[str]) -> bool:
     return "--benchmark_format=json" in words or f"--benchmark_out={TRACE}" in words
 
 
-@contextmanager
-def output_of(side: Side, scratch: Scratch, more: Sequence[str] = (), usage_log: Path | None = None) -> Iterator[Path]:
-    """Runs the command with `more` words, and gives its trace or its stdout for a while. Any error is the side's."""
-    launch, folder = side.launched_as(CommandLaunch), scratch.new_directory("trace")
-    env = {**side.env, USAGE_VARIABLE: str(usage_log)} if usage_log else side.env
-    path, what = folder / "trace.json", launch.described
-    with blaming(side.role):
-        program, *words = (word.replace(TRACE, str(path)) for word in launch.words)
-        words = [find_program(program, side.root, side.env), *words, *more]
-        try:
-            scratch.run(what, words, side.root, env, side.timeout_s, None if TRACE in what else path)
-        except PerfgateError as error:
-            raise CommandError(side.role, str(error)) from error
-        yield _written(folder, path, what)
-    remove(folder)
+class Runner:
+    """Runs commands, each on a device that holds its own side's files."""
+
+    def __init__(self, scratch: Scratch) -> None:
+        self._scratch, self._devices = scratch, Devices.of(scratch)
+        self._asked: dict[Path, object] = {}  # By tree: what its latest run asked of a device.
+
+    @contextmanager
+    def output_of(
+        self, side: Side, more: Sequence[str] = (), usage_log: Path | None = None, rest_s: float = 0
+    ) -> Iterator[Path]:
+        """Runs the command with `more` words, and gives its stdout, its trace or a folder of them for a while."""
+        launch, folder = side.launched_as(CommandLaunch), self._scratch.new_directory("trace")
+        variables = {**side.env, USAGE_VARIABLE: str(usage_log)} if usage_log else side.env
+        path, what = folder / "trace.json", launch.described
+        with blaming(side.role):
+            self._devices.restore(launch.steps)
+            time.sleep(rest_s)
+            with watching(variables, self._scratch) as (env, calls):
+                program, *words = (word.replace(TRACE, str(path)) for word in launch.words)
+                words = [find_program(program, side.root, env), *words, *more]
+                try:
+                    self._scratch.run(what, words, side.root, env, side.timeout_s, None if TRACE in what else path)
+                except PerfgateError as error:
+                    raise CommandError(side.role, str(error)) from error
+            # Profilers take the path as a prefix or a folder as often as a name.
+            if not (files := files_in(folder)):
+                raise PerfgateError(f"{what} wrote nothing at {TRACE}. Have it write a trace or a folder of them there")
+            refuse_a_lost_connection(calls, files, what, self._scratch)
+            self._asked[side.root] = _asked_of_a_device(launch, calls)
+            yield files[0] if len(files) == 1 else folder
+        remove(folder)
+
+    def check_first_turns(self, subject: Subject, logs: Mapping[Role, Path]) -> bool:
+        """Raises if the sides' first runs show that they are not separate. Gives false if they must be made again."""
+        sides = subject.sides
+        check_usage(sides, {role: _usage_of(sides[role], log) for role, log in logs.items()})
+        apart = {role: side for role, side in sides.items() if role is Role.HEAD or side.root != subject.head.root}
+        steps = {role: side.launched_as(CommandLaunch).steps for role, side in apart.items()}
+        ran_the_same = separate({role: self._asked[side.root] for role, side in apart.items()}, steps, self._devices)
+        if share_a_place(steps, self._devices):
+            subject.warn(REPEATED)
+        return not ran_the_same
 
 
-def usage_of(side: Side, log: Path) -> Usage:
+def _asked_of_a_device(launch: CommandLaunch, calls: Sequence[RemoteCall]) -> object:
+    """Gives a value that is equal for runs which had a device do the same. It is empty if a run was its side's own."""
+    if SIDE.search(launch.as_written) or any(call.uploads for call in calls):
+        return None
+    is_remote = NAMES_A_TOOL.fullmatch(Path(launch.words[0]).name)  # A tool that is run by its path has no wrapper.
+    return sorted(call.words for call in calls if not call.fetches_code) or (is_remote and launch.words)
+
+
+def _usage_of(side: Side, log: Path) -> Usage:
     """Gives what a run logged, with its program and the files that its arguments may name."""
     program, *words = side.launched_as(CommandLaunch).words
     named = [str(side.root / word.rpartition("=")[2]) for word in words]
     return Usage.of_log(log, [find_program(program, side.root, side.env), *named])
-
-
-def _written(folder: Path, path: Path, what: str) -> Path:
-    """Finds the trace. Profilers take the path as a prefix or a folder as often as a name."""
-    files = [path] if path.is_file() else [each for each in folder.rglob("*") if each.is_file()]
-    if len(files) != 1:
-        raise PerfgateError(f"{what} wrote {len(files)} files at {TRACE}. Have it write exactly one trace there")
-    return files[0]

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from perfgate.errors import PerfgateError
-from perfgate.kinds.command.launch import CommandLaunch, is_google_benchmark, output_of, usage_of
-from perfgate.kinds.usage import check_usage
+from perfgate.kinds.command.launch import CommandLaunch, Runner, is_google_benchmark
 from perfgate.measures import LATENCY, THROUGHPUT
 from perfgate.normalize.sample import Profiling, Role, Sample, as_values
+from perfgate.normalize.trace_sets import files_in
 from perfgate.options import RunOptions
 from perfgate.run.exploration import Entry, Exploration, Listing, Tryout
 from perfgate.run.sampler import Outcomes, Sampler, Samples, Subject
@@ -57,7 +57,7 @@ class NamedCases(Sampler):
         super().__init__(options, scratch)
         self._orders: list[list[Role]] = []
         self._takes_turns: bool | None = None
-        self._has_checked_usage = False
+        self._runner, self._has_checked_usage, self._rest_s = Runner(scratch), False, 0.0
 
     def explore(self, sides: Mapping[Role, Side], traces: bool, stack: ExitStack) -> Exploration | None:
         if (own := self._run(sides[Role.HEAD], None, LISTING_S)) is None:
@@ -90,13 +90,13 @@ class NamedCases(Sampler):
             started = self.clock()
             if self._takes_turns:
                 # This finds no case, so that only its start takes time.
-                with suppress(PerfgateError), output_of(subject.head, self.scratch, ["--benchmark_filter=^$"]):
+                with suppress(PerfgateError), self._runner.output_of(subject.head, ["--benchmark_filter=^$"]):
                     pass
                 self._takes_turns = self.clock() - started < QUICK_START_S
         return self._takes_turns
 
     def _sample_together(self, group: Sequence[Subject], rounds: int) -> Outcomes:
-        sides = group[0].sides
+        sides, self._rest_s = group[0].sides, group[0].head.launched_as(CommandLaunch).cool_down_s
         logs = {role: self.scratch.new_path("usage") for role in sides if not self._has_checked_usage}
         printed: dict[Role, list[tuple[Results, float]]] = {role: [] for role in sides}
         for _ in range(rounds):
@@ -107,7 +107,8 @@ class NamedCases(Sampler):
                 results = self._results(sides[role], names, TURN_S, logs.get(role))
                 printed[role].append((results, (time.monotonic() - started) * 1e6))
         if logs:
-            check_usage(sides, {role: usage_of(sides[role], log) for role, log in logs.items()})
+            if not self._runner.check_first_turns(group[0], logs):
+                return self._sample_together(group, rounds)
             self._has_checked_usage = True
         return {subject: _samples(subject, printed) for subject in group}
 
@@ -124,8 +125,13 @@ class NamedCases(Sampler):
             # Its builds differ in how special characters are escaped, and a few more cases do no harm.
             pattern = "|".join(re.sub(r"[][\\.^$|()*+?{}]", ".", re.sub(r" #\d+$", "", name)) for name in names or ())
             more += [f"--benchmark_filter=^({pattern})$"] if 0 < len(pattern) < LONGEST_FILTER else []
-        with output_of(side, self.scratch, more, log) as output:
-            return read_named_results(output, f"the output of {launch.described}")
+        with self._runner.output_of(side, more, log, self._rest_s) as output:
+            what = f"the output of {launch.described}"
+            found = [each for file in files_in(output) if (each := read_named_results(file, what)) is not None]
+            results = {name: result for each in found for name, result in each.items()}
+            if len(results) < sum(map(len, found)):
+                raise PerfgateError(f"{what} has results of the same name in two files. Give each its own")
+        return results if found else None
 
 
 def _listing(results: Results) -> Listing:

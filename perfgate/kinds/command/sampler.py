@@ -3,17 +3,18 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 
-from perfgate.kinds.command.launch import CommandLaunch, output_of, usage_of
+from perfgate.kinds.command.launch import CommandLaunch, Runner
 from perfgate.kinds.command.named import NamedCases
-from perfgate.kinds.usage import check_usage
 from perfgate.normalize.sample import Profiling, Role
+from perfgate.normalize.trace_sets import files_in
 from perfgate.options import RunOptions
 from perfgate.run.exploration import Exploration
-from perfgate.run.recorded import read_sample
+from perfgate.run.recorded import read_one_sample
 from perfgate.run.sampler import OneByOne, Outcomes, Samples, Subject
 from perfgate.run.schedule import turn_orders
-from perfgate.run.side import Side
+from perfgate.run.side import Side, UnequalSidesError
 from perfgate.system.scratch import Scratch
+from perfgate.units import plural
 
 
 class CommandSampler(OneByOne):
@@ -22,7 +23,7 @@ class CommandSampler(OneByOne):
     def __init__(self, options: RunOptions, scratch: Scratch) -> None:
         super().__init__(options, scratch)
         self.orders: dict[Subject, list[list[Role]]] = {}
-        self._named = NamedCases(options, scratch)
+        self._named, self._runner = NamedCases(options, scratch), Runner(scratch)
 
     def explore(self, sides: Mapping[Role, Side], traces: bool, stack: ExitStack) -> Exploration | None:
         return self._named.explore(sides, traces, stack)
@@ -33,12 +34,16 @@ class CommandSampler(OneByOne):
     def take(self, subject: Subject, profiling: Profiling) -> Samples:
         orders = self.orders[subject] = self.orders.get(subject) or turn_orders(list(subject.sides), 2, self.rng)
         samples, logs = {}, {role: self.scratch.new_path("usage") for role in subject.sides if not subject.taken}
+        rest_s, counts = subject.head.launched_as(CommandLaunch).cool_down_s, {}
         for role in orders.pop():
             side, launch = subject.sides[role], subject.sides[role].launched_as(CommandLaunch)
-            with output_of(side, self.scratch, usage_log=logs.get(role)) as trace:
-                self.keep(trace, subject, role)
-                sample = read_sample(trace, launch.part, name=f"the trace of {launch.described}")
+            with self._runner.output_of(side, (), logs.get(role), rest_s) as output:
+                self.keep(output, subject, role)
+                name = f"the trace of {launch.described}"
+                sample, counts[role] = read_one_sample(files_in(output), launch.part, launch.models, name)
             samples[role] = sample.slowed(side.slowdown)
-        if logs:
-            check_usage(subject.sides, {role: usage_of(subject.sides[role], log) for role, log in logs.items()})
-        return samples
+        for role in (each for each in counts if counts[each] != counts[Role.HEAD]):
+            written = f"the command wrote {plural(counts[role], 'trace')}, and the head's {counts[Role.HEAD]}"
+            raise UnequalSidesError(role, f"{written}. Make each model a benchmark of its own")
+        is_valid = not logs or self._runner.check_first_turns(subject, logs)
+        return samples if is_valid else self.take(subject, profiling)

@@ -30,11 +30,14 @@ class Model(Kind):
     measured_by = "a runtime's worker"
 
     def inputs(self, benchmark: Benchmark) -> Inputs:
-        libraries = [*benchmark.custom_ops, *filter(None, [benchmark.library])]
+        libraries = [*benchmark.custom_ops, *benchmark.plugin_libraries, *filter(None, [benchmark.library])]
         # A provider's options can name files, such as a compiler's settings.
         named = (*libraries, *input_paths(benchmark, lambda _: False), *(own for _, own in benchmark.provider_options))
         companions = benchmark.model_runtime.companions
-        return Inputs(benchmark, benchmark.model, companions, libraries=libraries, needs_tree=any(named))
+        modules = [each for each in benchmark.plugins if each not in libraries]
+        return Inputs(
+            benchmark, benchmark.model, companions, libraries=libraries, modules=modules, needs_tree=any(named)
+        )
 
     def runtime(self, benchmark: Benchmark) -> Runtime:
         return benchmark.model_runtime
@@ -53,13 +56,15 @@ class Model(Kind):
 
     def side(self, case: Case, installation: Installation) -> Side:
         benchmark, view, (launch, files) = case.benchmark, installation.view, _launch(case, installation)
-        libraries = [Path(path) for path in (*launch.spec["custom_ops"], launch.spec["library"]) if path]
+        spec = launch.spec
+        libraries = [Path(path) for path in (*spec["custom_ops"], *spec["plugin_libraries"], spec["library"]) if path]
         values = (value for _, options in benchmark.provider_options for value in options.values())
         named = (view.own_path(value) for value in values if 0 < len(value) < 250)
         settings_files = [view.tree.file(path) for path in named if view.tree.find(path)]
         # A build may install the runtime itself.
         site, module = installation.environment.site, benchmark.model_runtime.module
-        own_runtime = (site,) if site and (site / module).exists() else ()
+        is_built = site and any((site / each).exists() for each in (module, *spec["plugin_modules"]))
+        own_runtime = (site,) if site and is_built else ()
         side = installation.side(
             case,
             launch,
@@ -109,6 +114,9 @@ def _launch(case: Case, installation: Installation) -> tuple[ModelLaunch, list[P
         model=str(files[0]),
         threads=benchmark.threads,
         providers=[(name, {k: view.remapped(v) for k, v in own.items()}) for name, own in benchmark.provider_options],
+        plugin_modules=benchmark.plugin_modules,
+        needed_modules=[each for each in benchmark.plugin_modules if each in benchmark.plugins],
+        plugin_libraries=list(map(library, benchmark.plugin_libraries)),
         custom_ops=list(map(library, benchmark.custom_ops)),
         options=benchmark.options.model_dump(exclude_none=True),
         signature=benchmark.signature,

@@ -59,7 +59,7 @@ class ModelDriver(Driver):
     def check_first_pair(self, pair: Pair, subject: Subject) -> None:
         """Only native code of the user's, or a package that conda moved, can differ unseen."""
         records = list(map(Dependencies.of, subject.sides.values()))
-        if any(each.inputs.libraries or each.unmet_pins for each in records):
+        if any(each.inputs.runs_other_code or each.unmet_pins for each in records):
             check_usage(subject.sides, {role: Usage.of_worker(each) for role, each in pair.ask_all("uses").items()})
 
     def locate_nodes(self, pair: Pair, taken: Sequence[Samples]) -> None:

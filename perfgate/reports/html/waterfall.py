@@ -41,7 +41,8 @@ def of_change(case: CaseResult) -> Waterfall | None:
         return None
     # An operator may be called "other" too, but it has calls.
     end = next(position for position, row in enumerate(rows) if not row.calls)
-    in_ops = sum(op.added_us for op in case.ops if op.kind == "op")
+    kind = explanation.summed_kind(case)
+    in_ops = sum(op.added_us for op in case.ops if op.kind == kind)
     return _stack(rows[:end], in_ops, total, rows[end + 1 :])
 
 

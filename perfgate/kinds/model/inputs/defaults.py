@@ -171,10 +171,13 @@ def _categories(dtype: str, shape: tuple[int, ...], uses: list[Use]) -> Values |
 
 
 def with_known_shape(tensor: Input, graph: Graph) -> Input:
-    """The runtime gives no shape for a sequence's elements, nor for an input that declares none."""
+    """Adds what a runtime may leave out: the names of open dimensions, or the shape of a sequence's elements."""
+    shape = graph.input_shapes.get(tensor["name"])
+    if shape and len(shape) == len(tensor["shape"]):
+        sizes = zip(tensor["shape"], shape, strict=True)
+        return {**tensor, "shape": [name if size is None and isinstance(name, str) else size for size, name in sizes]}
     if tensor["shape"] or tensor["name"] not in graph.input_shapes:
         return tensor
-    shape = graph.input_shapes[tensor["name"]]
     for node in (use.node for use in graph.uses(tensor["name"]) if use.operand == 0 and shape is None):
         weights = graph.constant(node, 1).dims
         if node.op in ("MatMul", "Gemm") and len(weights) >= 2:

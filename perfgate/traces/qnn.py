@@ -1,0 +1,96 @@
+"""Reads the CSV that ONNX Runtime's QNN provider writes, which times each node on the NPU in cycles."""
+
+import csv
+import io
+import re
+from dataclasses import dataclass, field
+from typing import BinaryIO
+
+from perfgate.errors import PerfgateError
+from perfgate.runtimes.onnxruntime import ONNXRUNTIME, QNN
+from perfgate.traces.trace import Node, Trace
+
+HEADER = re.compile(rb'\s*"?Msg Timestamp"?,.*Unit of Measurement')
+NODE_NUMBER = re.compile(r"[: ]OpId_\d+(?: \(\w+\))?$")
+LOADING = ("FINALIZE", "INIT")
+ON_THE_NPU, WHOLE_CALL = "Accelerator (execute) time", "QNN (execute) time"
+# Each call of a partition is one of these, with its nodes inside. So its own time is what they leave.
+PARTITION = Node("op", "QNN overhead", QNN)
+
+
+@dataclass
+class Call:
+    """One call of one partition."""
+
+    nodes: list[tuple[str, int, str]] = field(default_factory=list)  # Each one's name, time and unit.
+    on_the_npu: dict[str, int] = field(default_factory=dict)  # By unit.
+    whole_us: int = 0
+
+    def node_times_ns(self) -> list[int]:
+        cycles, us = self.on_the_npu.get("CYCLES"), self.on_the_npu.get("US")
+        if any(unit != "US" for *_, unit in self.nodes) and not (cycles and us is not None):
+            raise PerfgateError(f"a run lacks its two rows '{ON_THE_NPU}', so its cycles have no time. Record it again")
+        times = [1000 * time * (1 if unit == "US" else (us or 0) / (cycles or 1)) for _, time, unit in self.nodes]
+        fit = min(1, 1000 * self.whole_us / max(1, sum(times)))  # Nodes may overlap on the NPU's threads.
+        return [int(each * fit) for each in times]
+
+
+def recognises(head: bytes) -> bool:
+    return HEADER.match(head) is not None
+
+
+def read(stream: BinaryIO) -> list[Trace]:
+    trace, now_ns = Trace("qnn"), 0
+    for run in _runs(calls_in(stream, trace)):
+        trace.runs.add(0, now_ns, 1000 * sum(call.whole_us for call in run))
+        for call in run:
+            trace.add(PARTITION, 0, now_ns, 1000 * call.whole_us)
+            start_ns, now_ns = now_ns, now_ns + 1000 * call.whole_us
+            for (name, *_), took_ns in zip(call.nodes, call.node_times_ns(), strict=True):
+                trace.add(Node("op", _op_in(name), QNN, "", name), 0, start_ns, took_ns)
+                start_ns += took_ns
+        now_ns += 1000
+    return [trace]
+
+
+def calls_in(stream: BinaryIO, trace: Trace) -> list[Call]:
+    """Reads the calls of the file's last session, adding warnings and defects to `trace`."""
+    calls, call = list[Call](), Call()
+    rows = csv.reader(io.StringIO(stream.read().decode(errors="replace"), newline=None))
+    try:
+        for row in (each for each in rows if len(each) >= 7 and each[0].strip() != "Msg Timestamp"):
+            _, message, time, unit, _, _, *name = row
+            what = ",".join(name).rstrip(", \t")
+            if message in LOADING and calls:
+                calls, call = [], Call()
+                trace.warnings[:] = ["The provider has appended to this CSV, so only its last session was read."]
+            elif message == "NODE":
+                call.nodes.append((NODE_NUMBER.sub("", what), int(time), unit))
+            elif what.removesuffix(" (cycles)") == ON_THE_NPU:
+                call.on_the_npu[unit] = int(time)
+            elif what == WHOLE_CALL:
+                calls.append(Call(call.nodes, call.on_the_npu, int(time)))
+                call = Call()
+    except (ValueError, csv.Error) as error:
+        raise PerfgateError(f"line {rows.line_num} is damaged ({error}). Record the profile again") from error
+    if call != Call():
+        trace.defects.append("The profile is cut off, so only its complete runs were read.")
+    return calls
+
+
+def _runs(calls: list[Call]) -> list[list[Call]]:
+    """Groups calls into runs. A model in several partitions calls each once in a run."""
+    runs, seen = list[list[Call]](), set[tuple[str, ...]]()
+    for call in calls:
+        if (names := tuple(name for name, *_ in call.nodes)) in seen or not runs:
+            runs.append([])
+            seen.clear()
+        runs[-1].append(call)
+        seen.add(names)
+    return runs
+
+
+def _op_in(name: str) -> str:
+    """Finds an op's type in a node's name, where exporters put it, or else gives the name."""
+    words = re.findall(r"[A-Z][A-Za-z]+", name.rpartition("/")[2])
+    return next((word for word in reversed(words) if word in ONNXRUNTIME.known_names("ops")), name)

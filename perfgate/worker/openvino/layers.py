@@ -1,0 +1,82 @@
+"""Describes the layers that OpenVINO has compiled a model into, in the terms of the model itself."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections import Counter
+from typing import Any, Iterable, NamedTuple
+
+MAIN_OPS = re.compile(r".*(MatMul|Convolution|Attention|Sequence|Cell).*")
+NOT_OPS = ("Parameter", "Constant", "Result")
+TYPES = {"f32": "float", "f64": "double", "f16": "float16", "bf16": "bfloat16", "boolean": "bool"}
+COUNTER = re.compile(r"_\d+$")  # In the names that OpenVINO makes up. It differs from one load to the next.
+
+
+class Layer(NamedTuple):
+    """One layer, which may do the work of several of the model's ops."""
+
+    op: str  # The main one of those, or the layer's own type if it has none.
+    shape: str
+    node: str
+    kernel: str  # With its precision.
+    fused: tuple[str, ...]  # The other ops.
+
+    @property
+    def label(self) -> str:
+        return f"{self.node}: {self.kernel}" + (f", with {' + '.join(self.fused)}" if self.fused else "")
+
+
+def layers_of(model: Any, compiled: Any) -> dict[str, Layer]:
+    """Describes each layer by its name. `model` should have the shapes that were fed, as `compiled` may have none."""
+    ops = {op.friendly_name: op for op in model.get_ordered_ops() if op.get_type_name() not in NOT_OPS}
+    found = {}
+    for layer in compiled.get_runtime_model().get_ordered_ops():
+        facts = layer.get_rt_info()
+        kind, names, kernel = (
+            facts[key].astype(str) if key in facts else ""
+            for key in ("layerType", "originalLayersNames", "primitiveType")
+        )
+        parts = [ops[name] for name in dict.fromkeys(names.split(",")) if name in ops]
+        # A layer that only converts another's input or output may carry that one's name.
+        if not parts or (kind in ("Reorder", "Convert") and parts[0].get_type_name() != kind):
+            found[layer.friendly_name] = Layer(kind, _shape_of(layer), _stable(layer), kernel, ())
+            continue
+        main = max(parts, key=lambda op: (bool(MAIN_OPS.fullmatch(op.get_type_name())), _size_of(op)))
+        fused = tuple(op.get_type_name() for op in parts if op is not main)
+        found[layer.friendly_name] = Layer(main.get_type_name(), _shape_of(main), _stable(main), kernel, fused)
+    return found
+
+
+def settings_of(layers: Iterable[Layer]) -> dict[str, str]:
+    """Sums up the kernels and the fusions of each op, for the report to show what changed."""
+    kernels: dict[str, set[str]] = {}
+    fusions: dict[str, Counter[str]] = {}
+    for layer in layers:
+        kernels.setdefault(layer.op, set()).add(layer.kernel)
+        fusions.setdefault(layer.op, Counter()).update(layer.fused)
+    found = {f"kernels of {op}": ", ".join(sorted(own)) for op, own in kernels.items()}
+    for op, own in fusions.items():
+        found[f"fused into {op}"] = ", ".join(f"{count} {name}" for name, count in sorted(own.items()))
+    return {name: value for name, value in found.items() if value}
+
+
+def _stable(op: Any) -> str:
+    name: str = op.friendly_name
+    return COUNTER.sub("", name) if re.fullmatch(r"[A-Za-z]+_\d{4,}", name) else name
+
+
+def _size_of(op: Any) -> int:
+    return sum(math.prod(each.get_shape()) for each in op.inputs() if each.get_partial_shape().is_static)
+
+
+def _shape_of(op: Any) -> str:
+    def tensors(ports: list[Any]) -> str:
+        typed = ((each.get_element_type().get_type_name(), each.get_partial_shape()) for each in ports)
+        return ", ".join(_type_name(name) + str(shape) for name, shape in typed if name not in ("dynamic", "undefined"))
+
+    return f"{tensors(op.inputs())} -> {tensors(op.outputs())}".strip()
+
+
+def _type_name(name: str) -> str:
+    return TYPES.get(name) or re.sub(r"^u(?=\d)", "uint", re.sub(r"^i(?=\d)", "int", name))
