@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests.boards import SSHD, serving_a_board
 from tests.git_server import GitServer
 from tests.github_stand_in import GitHubStandIn
 from tests.jobs import Job
@@ -113,3 +114,11 @@ def git_server(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     with GitServer(tmp_path / "server") as server:
         yield server
+
+
+@pytest.fixture
+def board(tmp_path, monkeypatch):
+    if not SSHD.exists():
+        pytest.skip("needs OpenSSH's server")
+    with serving_a_board(tmp_path / "board", monkeypatch) as served:
+        yield served

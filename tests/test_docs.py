@@ -77,6 +77,7 @@ def test_every_config_loads():
             "outputs",
             "suites",
             "servers",
+            "devices",
         )
         for text in blocks(f"docs/{page}.md", "yaml")
     ]

@@ -1,5 +1,6 @@
 """Each recipe's files, as the manual gives them, catch a slowdown."""
 
+import json
 import os
 import re
 import shutil
@@ -11,14 +12,14 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from tests.onnx_models import model_of, stack
+from tests.onnx_models import mlp, model_of, stack
+from tests.phones import Phone
 from tests.repos import PROJECT
 from tests.served_models import encoder, write_llama
 
 pytestmark = pytest.mark.posix
-SECTIONS = dict(
-    re.findall(r"^## (.*)\n((?:.*\n)*?)(?=## |\Z)", (PROJECT / "docs/recipes.md").read_text("utf-8"), re.MULTILINE)
-)
+PAGES = "".join((PROJECT / f"docs/{page}.md").read_text("utf-8") for page in ("devices", "recipes"))
+SECTIONS = dict(re.findall(r"^## (.*)\n((?:.*\n)*?)(?=## |\Z)", PAGES, re.MULTILINE))
 NETWORK = "import torch\nclass Network(torch.nn.Module):\n    def forward(self, x):\n        return %s\n"
 
 
@@ -124,6 +125,25 @@ def test_llama_server(live):
     write_llama(live.root / "models/chat.gguf", layers=1)
     run = live.branch().config(config.replace("--parallel 8", "--parallel 1")).check("--time-limit", "10s")
     assert checks(run)["first_item"] == "fail" and "Outputs are equal" in run.out, run
+
+
+def test_a_phone(live, tmp_path, monkeypatch):
+    phone = Phone(tmp_path / "phone", monkeypatch)
+    monkeypatch.setattr("perfgate.kinds.command.launch.sleep", (rests := []).append)
+    run = with_recipe(live, "A phone").write("model.tflite", "10").branch().write("model.tflite", "50").check()
+    assert verdicts(run) == {"phone": "fail"} and len(phone.pushes) == 2
+    assert rests.count(2) == 2 * run.case["pairs"]
+
+
+def test_a_board_over_ssh_and_the_loss_of_its_connection(live, board):
+    with_recipe(live, "A board over ssh").write("models/net.onnx", mlp(32)).branch()
+    run = live.write("models/net.onnx", mlp(8192)).check()
+    assert verdicts(run) == {"board": "fail"} and run.case["culprit"]["op"] == "MatMul", run
+    assert sorted(each.name for each in (board.home / "bench").iterdir()) == ["base", "head"]
+    # The whole profile has arrived by then, and the pipe hides ssh's status.
+    cut = "ssh board 'python3 bench/{side}/on_board.py bench/{side}/net.onnx; kill -9 $PPID' | cat"
+    run = live.config(json.dumps({"benchmarks": {"board": {"command": ["sh", "-c", cut]}}})).check()
+    assert run.status == 2 and "exit status 255. Check the connection" in run.case["error"], run
 
 
 IN_C = """

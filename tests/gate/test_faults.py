@@ -95,7 +95,7 @@ def test_a_worker_that_floods_stdout_changes_nothing(repo, temp):
             "exit status 3. Its last output:\nthe reason",
         ),
         ("benchmarks: {net: {command: [no-such-program]}}", "cannot start 'no-such-program'"),
-        ("benchmarks: {net: {command: [echo, '{trace}']}}", "wrote 0 files"),
+        ("benchmarks: {net: {command: [echo, '{trace}']}}", "wrote nothing"),
         ("benchmarks: {net: {command: [sleep, 600], timeout: 1s}}", "did not end within 1 s"),
     ],
 )

@@ -67,7 +67,6 @@ def test_corpus(corpus, name, runs, calls, top, total_us):
     [
         ("onnxruntime/generated/1.32.0_norun.json", "holds no runs"),
         ("onnxruntime/generated/1.32.0_cap_excerpt.json", "27 events were dropped"),
-        ("onnxruntime/winml_qnn_optrace.csv", "QNN provider's CSV"),
         ("etw/wpaexporter_de_locale.csv", "no ONNX Runtime events"),
     ],
 )

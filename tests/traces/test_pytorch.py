@@ -413,3 +413,19 @@ def test_self_times_match_key_averages_on_a_live_run(tmp_path):
     assert ("aten::conv2d", "float[2,3,32,32], float[8,3,3,3], float[8]") in {
         (node.op, node.shape) for node in trace.nodes
     }
+
+
+def test_a_kernel_that_was_launched_before_the_recording_counts_in_no_step(tmp_path):
+    def span(category, name, start, length, **args):
+        return {"ph": "X", "cat": category, "name": name, "ts": 5e6 + start, "dur": length, "args": args}
+
+    events = [span("kernel", "early", 300, 400, correlation=7)]
+    for step in range(2):
+        events += [
+            span("user_annotation", f"ProfilerStep#{step}", 1000 * step, 900),
+            span("cuda_runtime", "cudaLaunchKernel", 1000 * step + 5, 5, correlation=50 + step),
+            span("kernel", "gemm", 1000 * step + 700, 200, correlation=50 + step),
+        ]
+    (tmp_path / "t.json").write_text(json.dumps({"traceEvents": events}))
+    profile = normalize(load_trace(tmp_path / "t.json"), 0)
+    assert profile.times(*profile.groups).tolist() == [200, 200] and "before the recording" in profile.warnings[0]

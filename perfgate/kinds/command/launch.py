@@ -1,10 +1,10 @@
 """Runs one side's command once, and finds what it wrote."""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from time import sleep
 
 from perfgate.environments.environment import USAGE_VARIABLE
 from perfgate.errors import PerfgateError
@@ -67,7 +67,7 @@ class Runner:
         path, what = folder / "trace.json", launch.described
         with blaming(side.role):
             self._devices.restore(launch.steps)
-            time.sleep(rest_s)
+            sleep(rest_s)
             with watching(variables, self._scratch) as (env, calls):
                 program, *words = (word.replace(TRACE, str(path)) for word in launch.words)
                 words = [find_program(program, side.root, env), *words, *more]
@@ -76,7 +76,7 @@ class Runner:
                 except PerfgateError as error:
                     raise CommandError(side.role, str(error)) from error
             # Profilers take the path as a prefix or a folder as often as a name.
-            if not (files := files_in(folder)):
+            if not (files := files_in(path if path.is_file() else folder)):
                 raise PerfgateError(f"{what} wrote nothing at {TRACE}. Have it write a trace or a folder of them there")
             refuse_a_lost_connection(calls, files, what, self._scratch)
             self._asked[side.root] = _asked_of_a_device(launch, calls)
