@@ -24,7 +24,7 @@ inputs:
     description: More options for `perfgate check`, split as a shell would but never run by one.
     default: ""
   extras:
-    description: Runtimes to install unless the job's Python has them already, from onnx and litert. No installed package is changed.
+    description: Runtimes to install unless the job's Python has them already, from onnx, litert and openvino. No installed package is changed.
     default: onnx
   name:
     description: Names the artifact and the comment. Give each job of a matrix its own.
@@ -52,6 +52,9 @@ outputs:
   reports:
     description: The folder that holds result.json, junit.xml, report.md and report.html.
     value: ${{ steps.gate.outputs.reports }}
+  artifact:
+    description: The name under which the reports are uploaded.
+    value: ${{ steps.gate.outputs.artifact }}
 
 runs:
   using: composite
@@ -60,9 +63,8 @@ runs:
       shell: bash
       env:
         EXTRAS: ${{ inputs.extras }}
-      run: | # zizmor: ignore[github-env] It adds only a folder that this step has just made.
-        home="$(mktemp -d "$RUNNER_TEMP/perfgate-install.XXXXXX")"
-        cd "$home" # A folder of the repository must not pass for a package.
+      run: | # zizmor: ignore[github-env] It adds only a folder that this action has made.
+        cd "$(mktemp -d "$RUNNER_TEMP/perfgate-install.XXXXXX")" # A folder of the repository must not pass for a package.
         job="$(command -v python || command -v python3 || true)"
         for own in "$job" python3.14 python3.13 python3.12 python3.11 ""; do
           if "$own" -c "import sys; sys.exit(sys.version_info < (3, 11))" 2> /dev/null; then break; fi
@@ -72,28 +74,8 @@ runs:
           exit 2
         fi
 
-        # A missing runtime goes into the job's Python only if no package there has to change. Otherwise perfgate keeps it.
-        extras=""
-        for row in "onnx onnxruntime onnxruntime onnx" "litert ai_edge_litert ai-edge-litert"; do
-          read -r -a words <<< "$row"
-          if [[ "$EXTRAS" != *"${words[0]}"* ]] ||
-            "$job" -c "import importlib.util as u; u.find_spec('${words[1]}').origin[0]" 2> /dev/null; then continue; fi
-          if ! { "$job" -m pip list --format=freeze > installed.txt &&
-            "$job" -m pip install --quiet --constraint installed.txt "${words[@]:2}"; } 2> /dev/null; then
-            extras="$extras,${words[0]}"
-          fi
-        done
-
-        unset PIP_CONSTRAINT PIP_USER PIP_TARGET PIP_PREFIX # These are meant for the job's own packages.
-        "$own" -I -m venv environment
-        touch environment/perfgate-only
-        scripts="$home/environment/bin"
-        if [[ ! -d "$scripts" ]]; then scripts="$home/environment/Scripts"; fi
-        "$scripts/python" -I -m pip install --quiet --disable-pip-version-check "$GITHUB_ACTION_PATH${extras:+[${extras#,}]}"
-        # Only the command goes on the PATH, so that `python` stays the job's.
-        mkdir command
-        cp "$scripts"/perfgate* command
-        echo "$home/command" >> "$GITHUB_PATH"
+        "$own" -I -c "import sys; sys.path[:0] = sys.argv[1:2]; from perfgate.github.install import main; main(*sys.argv[2:])" \
+          "$GITHUB_ACTION_PATH" "$job" "$EXTRAS" >> "$GITHUB_PATH"
 
         # git before 2.38 reads this setting only from a file.
         if [[ "$(git -C "$GITHUB_WORKSPACE" -c safe.directory="$GITHUB_WORKSPACE" rev-parse 2>&1)" == *safe.directory* ]]; then
@@ -135,15 +117,23 @@ runs:
           --markdown "$reports/report.md" --html "$reports/report.html" || status=$?
         echo "status=$status" >> "$GITHUB_OUTPUT"
 
-    - name: Upload the reports
-      # This version of upload-artifact does not run on GitHub Enterprise Server.
+    # This version of upload-artifact runs only on GitHub's own servers. The runner fetches a nested action at set-up,
+    # whatever its `if` says, but what a local action uses only when that runs.
+    - name: Prepare the upload
       if: github.server_url == 'https://github.com' || endsWith(github.server_url, '.ghe.com')
-      uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+      continue-on-error: true
+      shell: bash
+      run: |
+        mkdir -p "$GITHUB_WORKSPACE/.perfgate-upload"
+        cp "$GITHUB_ACTION_PATH/perfgate/github/upload/action.yml" "$GITHUB_WORKSPACE/.perfgate-upload"
+
+    - name: Upload the reports
+      if: github.server_url == 'https://github.com' || endsWith(github.server_url, '.ghe.com')
+      uses: ./.perfgate-upload # zizmor: ignore[self-repository] It lies in the workspace.
       continue-on-error: true
       with:
         name: ${{ steps.gate.outputs.artifact }}
         path: ${{ steps.gate.outputs.reports }}
-        overwrite: true
 
     - name: Comment
       if: inputs.comment == 'true' && inputs.shard == ''
@@ -159,4 +149,6 @@ runs:
       shell: bash
       env:
         STATUS: ${{ steps.gate.outputs.status }}
-      run: exit "${STATUS:-2}"
+      run: |
+        rm -rf "$GITHUB_WORKSPACE/.perfgate-upload"
+        exit "${STATUS:-2}"

@@ -76,6 +76,8 @@ class History(Struct, frozen=True, kw_only=True):
     series: list[Series] = []
     range: str = ""
     commits: list[str] = []  # The whole first-parent line, oldest first.
+    first_date: str = ""  # Of the first of those commits, in ISO 8601.
+    last_date: str = ""
     min_step: float = USUAL_MIN_STEP
     false_alarm_rate: float = 0.01
     errors: list[str] = []  # Those that belong to no one series.

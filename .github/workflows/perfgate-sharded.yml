@@ -13,7 +13,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        shard: [1, 2, 3, 4]
+        shard: [1/4, 2/4, 3/4, 4/4]
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
@@ -23,8 +23,16 @@ jobs:
         with:
           python-version: "3.12"
       - uses: ./ # zizmor: ignore[self-repository] actionlint does not know $/ yet.
+        id: gate
         with:
-          shard: ${{ matrix.shard }}/${{ strategy.job-total }}
+          shard: ${{ matrix.shard }}
+      # The action uploads its reports only on GitHub's own servers. Use the version that your server has.
+      - uses: actions/upload-artifact@b7c566a772e6b6bfb58ed0dc250532a479d7789f # v6.0.0
+        if: always()
+        with:
+          name: ${{ steps.gate.outputs.artifact }}
+          path: ${{ steps.gate.outputs.reports }}
+          overwrite: true
 
   verdict:
     needs: shard

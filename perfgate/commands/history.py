@@ -48,6 +48,8 @@ def history(project: Project, range_: str, min_step: float, keep: Path | None, s
         series=[by_name[case.name] for case in cases],
         range=range_,
         commits=[commit.id for commit in line],
+        first_date=line[0].date,
+        last_date=line[-1].date,
         min_step=min_step,
         false_alarm_rate=project.config.false_alarm_rate,
         machine=this_host() if runnable and not saved_in else "",

@@ -27,7 +27,7 @@ WANTS_PRERELEASES = re.compile(r"^--pre\b", re.MULTILINE)
 def as_pip_would(requirement_files: Sequence[str], scratch: Scratch) -> tuple[list[str], dict[str, str]]:
     """Gives the options and the environment for `uv pip install`. What the user has set for uv itself stays."""
     env, text = child_environment(), "\n".join(requirement_files)
-    settings = dict(scratch.once(_pip_settings, lambda: _pip_settings(env)))
+    settings = pip_settings(scratch)
     env |= _trusting(settings.get("cert"), env, scratch)
     if OWN_INDEX.search(text):  # For pip, the file's index overrules every other. For uv, a variable would.
         settings.pop("index-url", None)
@@ -40,6 +40,10 @@ def as_pip_would(requirement_files: Sequence[str], scratch: Scratch) -> tuple[li
     is_on = {key for key, value in settings.items() if value.lower() in ("1", "true", "yes", "on")}
     options = ["--no-index"] * ("no-index" in is_on)
     return options + ["--prerelease=allow"] * bool("pre" in is_on or WANTS_PRERELEASES.search(text)), env
+
+
+def pip_settings(scratch: Scratch) -> dict[str, str]:
+    return dict(scratch.once(_ask_pip, lambda: _ask_pip(child_environment())))
 
 
 def _trusting(pips_bundle: str | None, env: dict[str, str], scratch: Scratch) -> dict[str, str]:
@@ -55,7 +59,7 @@ def _trusting(pips_bundle: str | None, env: dict[str, str], scratch: Scratch) ->
     return {"SSL_CERT_FILE": str(bundle)}
 
 
-def _pip_settings(env: dict[str, str]) -> dict[str, str]:
+def _ask_pip(env: dict[str, str]) -> dict[str, str]:
     """pip itself knows where its files are. A Python without pip has only the variables."""
     command = [job_python().path, "-I", "-m", "pip", "config", "list"]
     listing = subprocess.run(command, env=env, capture_output=True, text=True, check=False).stdout

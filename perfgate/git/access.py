@@ -12,10 +12,10 @@ WORKSPACES = ("GITHUB_WORKSPACE", "CI_PROJECT_DIR")
 
 
 def with_settings(env: Mapping[str, str], settings: Sequence[Setting]) -> dict[str, str]:
-    first, added = int(env.get("GIT_CONFIG_COUNT") or 0), dict[str, str]()
-    for slot, (key, value) in enumerate(settings, first):
-        added |= {f"GIT_CONFIG_KEY_{slot}": key, f"GIT_CONFIG_VALUE_{slot}": value, "GIT_CONFIG_COUNT": str(slot + 1)}
-    return {**env, **added}
+    """Adds git settings as `git -c` passes them on. git before 2.31 reads no other variable for that."""
+    quoted = ("'" + f"{key}={value}".replace("'", "'\\''") + "'" for key, value in settings)
+    given = " ".join(filter(None, (env.get("GIT_CONFIG_PARAMETERS"), *quoted)))
+    return {**env, "GIT_CONFIG_PARAMETERS": given} if settings else dict(env)
 
 
 def trust_in(folder: Path) -> list[Setting]:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Collection
@@ -14,6 +15,7 @@ from perfgate.errors import PerfgateError
 from perfgate.git.access import Setting, credentials, trust_in, with_settings
 from perfgate.system.scratch import child_environment
 
+OLDEST_GIT, FETCHES_FROM_STDIN = (2, 25), (2, 29)
 FETCH_TIMEOUT_S = 600
 HOW_TO_FETCH = "Check that the remote can be reached, and that the job has a token for it"
 
@@ -30,6 +32,9 @@ class Repository:
 
     @classmethod
     def around(cls, folder: Path) -> "Repository":
+        if (version := cls(folder).version) < OLDEST_GIT:
+            needed, found = (".".join(map(str, each)) for each in (OLDEST_GIT, version))
+            raise PerfgateError(f"perfgate needs git {needed} or later, and this is {found}. Install a newer git")
         try:
             return cls(Path(cls(folder).text("rev-parse", "--show-toplevel")).resolve())
         except PerfgateError as error:
@@ -43,7 +48,7 @@ class Repository:
         self, *arguments: str, stdin: bytes = b"", env: dict[str, str] | None = None, to: Path | None = None
     ) -> bytes:
         """Runs git and returns its stdout. Every call gets credentials, as in a partial clone any may fetch."""
-        access = [*trust_in(self.root), *([] if arguments[0] == "config" else self._credentials)]
+        access = [*trust_in(self.root), *([] if arguments[0] in ("config", "version") else self._credentials)]
         settings = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1"}
         try:
             with (to or Path(os.devnull)).open("wb") as file:
@@ -95,6 +100,10 @@ class Repository:
         return None
 
     @cached_property
+    def version(self) -> tuple[int, ...]:
+        return tuple(map(int, re.findall(r"\d+", self.text("version"))[:2]))
+
+    @cached_property
     def head(self) -> str | None:
         """The commit that was checked out when this run first asked."""
         return self.commit("HEAD")
@@ -113,7 +122,7 @@ class Repository:
 
     def prefetch(self, object_ids: Collection[str]) -> None:
         """Fetches a partial clone's missing objects in one request instead of one at a time."""
-        if not object_ids or not self.is_partial:
+        if not object_ids or not self.is_partial or self.version < FETCHES_FROM_STDIN:
             return
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--filter=blob:none")
         try:

@@ -331,14 +331,14 @@ class CommitTree(Tree):
         """Writes out every file, with a repository that borrows the user's objects, for builds that ask git."""
         own, source = Repository(self.root), self.repository
         hashes, _, folder = source.text("rev-parse", "--show-object-format", "--git-common-dir").partition("\n")
-        own.text("init", "--quiet", "--template=", f"--object-format={hashes}")
+        own.output("init", "--quiet", "--template=", env={"GIT_DEFAULT_HASH": hashes})
         common = source.root / folder
         (self.root / ".git/objects/info/alternates").write_bytes(os.fsencode(common / "objects"))
         if (common / "shallow").exists():
             shutil.copyfile(common / "shallow", self.root / ".git/shallow")
         if tags := source.output("for-each-ref", "--format=update %(refname) %(objectname)", "refs/tags"):
             own.output("update-ref", "--stdin", stdin=tags)
-        (self.root / ".git/HEAD").write_bytes(self.commit.encode())
+        own.text("update-ref", "--no-deref", "HEAD", self.commit)
         env = {"GIT_INDEX_FILE": str(self.root / ".git/index"), "GIT_LFS_SKIP_SMUDGE": "1"}
         plain = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
         source.output(*plain, "read-tree", "--no-recurse-submodules", self.commit, env=env)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from perfgate.reports import cause, explanation, markdown, wording
+from perfgate.reports import cause, checks, explanation, markdown, wording
 from perfgate.result import CaseResult, Check, Result
 from perfgate.text import for_log, one_line, shortened
 
@@ -56,7 +56,7 @@ def _findings(result: Result) -> Iterator[tuple[str, str, str, Place]]:
         if case.error:
             yield "error", case.name, case.error, NOWHERE
         row = explanation.most_added(case)
-        for check in case.checks:
+        for check in checks.worst_first(case.checks):
             if level := "error" if result.strict and check.verdict == "inconclusive" else LEVELS.get(check.verdict):
                 message = explanation.summary(case, check) + (f". Most added: {row.op} {row.shape}" if row else "")
                 message += f". Approved: {case.approval_reason}" if check.verdict == "accepted" else ""

@@ -47,6 +47,7 @@ class Measurement(Struct, kw_only=True):
     depends_on: list[str]  # Patterns of paths. A later commit that changes none is the same version.
     identity: str = ""  # Equal for equal versions. Empty if it could not be built.
     fault: str | None = None
+    is_absent: bool = False  # Whether the fault is only that the commit lacks the case.
     borrowed_settings: str | None = None  # A hash of the head's settings and files, if the commit lacks its own.
     gap: str | None = None  # Why it cannot be run beside the versions before it.
     panels: dict[str, dict[str, float]] = {}  # By a unique id: each version's log of microseconds, by its identity.

@@ -1,6 +1,6 @@
 """Builds each case's series by running its versions now."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise, starmap, takewhile
 from pathlib import Path
 
@@ -48,12 +48,21 @@ def measure(
 
 def _series(survey: Survey, assembler: Assembler) -> Series:
     versions, name = survey.versions, assembler.case.name
-    broken, fit = [Remark(each.commit, each.fault) for each in versions.listed if each.fault], Levels(versions.panels())
+    broken = [Remark(each.commit, each.fault) for each in versions.listed if each.fault and not each.is_absent]
     if outage := versions.outage():
         return Series(name=name, error=f"nothing runs in this job, not even what ran before: {outage}")
     if not (chains := versions.chains()):
-        return Series(name=name, broken=broken, error=f"no version in this range runs. The last: {broken[-1].text}")
-    return replace(assembler.series([_segment(survey, each, fit, each is chains[0]) for each in chains]), broken=broken)
+        last = broken[-1].text if broken else versions.listed[-1].fault
+        return Series(name=name, broken=broken, error=f"no version in this range runs. The last: {last}")
+    fit = Levels(versions.panels())
+    series = assembler.series([_segment(survey, each, fit, each is chains[0]) for each in chains])
+    return replace(series, broken=broken, notes=list(_absences(versions.listed)))
+
+
+def _absences(listed: Sequence[Measurement]) -> Iterator[str]:
+    for before, version in pairwise(listed):
+        if before.is_absent != version.is_absent:
+            yield f"The case {'is gone' if version.is_absent else 'appears'} at {version.commit[:7]}."
 
 
 def _segment(survey: Survey, chain: Chain, fit: Levels, is_first: bool) -> Segment:

@@ -34,7 +34,7 @@ class Survey:
             versions.checkouts.project.options,
         )
         self._rng = random.Random(self._options.seed)
-        self._tests_made = 0
+        self._tests_made, self._tested = 0, set[str]()
         self._failures = Counter[str]()
         self._creep_looks = Counter[str]()
 
@@ -68,6 +68,10 @@ class Survey:
             self._screen(chain[0], [*fresh, *([before] if self._is_open(before) else [])])
             return True
         tests = {n: test for n, pair in enumerate(pairwise(chain)) if (test := self.test_of(*pair))}
+        for before, version in (chain[n : n + 2] for n, test in tests.items() if test.is_undecided(self.min_step)):
+            if version.commit not in self._tested:  # An earlier job found it too noisy, and this one may be quieter.
+                self._test(before, version)
+                return True
         known = {n: (test.estimate, max(test.error, 1e-3)) for n, test in tests.items()}
         chances = chances_of_jumps(names, panels, fit, math.log1p(SOUGHT_STEP * self.min_step), known)
         is_new = [version.identity not in self.versions.ran_before for version in chain]
@@ -145,6 +149,7 @@ class Survey:
         rule = UntilStepIsClear(self.alpha * (1 - CREEP_SHARE) * share, self.min_step)
         trial = self._runner.trial(before.commit, version.commit, rule)
         self._tests_made += 1
+        self._tested.add(version.commit)
         self.versions.add_test(before, version, rule.outcome(trial), latency_logs(trial))
 
     def _is_open(self, version: Measurement) -> bool:
@@ -156,12 +161,12 @@ class Survey:
         try:
             self._runner.panel([version.commit])
         except VersionError as own:
-            self.versions.mark_broken(version, own.reason)
+            self.versions.mark_broken(version, own.error)
             return
         self._failures[version.commit] += 1
         is_first = any(version is chain[0] for chain in self.versions.chains())
         is_unlike = isinstance(fault.error, OtherInputsError | InputsError | OtherKindError) and not is_first
         if self._failures[version.commit] > (MAX_GAP_RETRIES if is_unlike else MAX_CRASH_RETRIES):
-            self.versions.mark_broken(version, fault.reason)
+            self.versions.mark_broken(version, fault.error)
         elif is_unlike:
             self.versions.mark_gap(version, fault.reason)

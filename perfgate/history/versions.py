@@ -44,20 +44,28 @@ class Versions:
         """Takes the next commit of the line."""
         if self.listed and not self.checkouts.may_change(commit, self.listed[-1].depends_on):
             return
-        if (found := self._kept.get(commit.id)) is None:
+        if (found := self._kept.get(commit.id)) is None or self._was_misjudged(found):
             found = self._kept[commit.id] = self._examine(commit.id)
             self._unsaved.append(found)
         self.listed.append(found)
 
+    def _was_misjudged(self, kept: Measurement) -> bool:
+        """Whether a version that was kept as broken only lacks the head's files, or has them under other names."""
+        if not kept.fault or kept.identity or not kept.borrowed_settings:
+            return False
+        case, commit = self.case, kept.commit
+        return self.checkouts.lacks(case, commit) or self.checkouts.had_other_paths(case, commit)
+
     def _examine(self, commit: str) -> Measurement:
-        reference, identity, fault = self.checkouts.reference(commit), "", None
+        reference, identity, fault, is_absent = self.checkouts.reference(commit), "", None, False
         try:
             if reference.config_fault:
                 raise PerfgateError(f"its config does not parse: {reference.config_fault}")
             identity = self.checkouts.identity(self.case, commit)
-            fault = next((each.fault for each in self.listed if each.identity == identity), None)
+            alike = ((each.fault, each.is_absent) for each in self.listed if each.identity == identity)
+            fault, is_absent = next(alike, (None, False))
         except PerfgateError as error:
-            fault = first_line(reason_of(error))
+            fault, is_absent = first_line(reason_of(error)), self.checkouts.lacks(self.case, commit, error)
         borrowed = None if reference.name_of(self.case.benchmark_name) else self._settings
         return Measurement(
             case=self.case.name,
@@ -65,6 +73,7 @@ class Versions:
             depends_on=self.checkouts.depends_on(self.case, commit),
             identity=identity,
             fault=fault,
+            is_absent=is_absent,
             borrowed_settings=self._settings_and_files if reference.tree.borrowed else borrowed,
         )
 
@@ -79,9 +88,10 @@ class Versions:
         version.tests[before.identity] = test
         self.add_panels(version, [{before.identity: 0.0, version.identity: round(log, 5)} for log in logs])
 
-    def mark_broken(self, version: Measurement, fault: str) -> None:
+    def mark_broken(self, version: Measurement, error: PerfgateError) -> None:
+        is_absent = self.checkouts.lacks(self.case, version.commit, error)
         for each in (each for each in self.listed if each.identity == version.identity):
-            each.fault = first_line(fault)
+            each.fault, each.is_absent = first_line(reason_of(error)), is_absent
             self._unsaved.append(each)
 
     def mark_gap(self, version: Measurement, why: str) -> None:

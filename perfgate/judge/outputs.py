@@ -13,7 +13,7 @@ from perfgate.normalize.findings import OutputDifference, agreement
 from perfgate.text import and_more
 from perfgate.units import small
 
-MAX_WARNINGS = 5
+MAX_WARNINGS, MAX_FAULTS = 5, 6
 
 
 def judge_outputs(rule: OutputsRule, evidence: Evidence, is_approved: bool) -> Judged:
@@ -28,7 +28,8 @@ def judge_outputs(rule: OutputsRule, evidence: Evidence, is_approved: bool) -> J
             return unmeasured(rule, "error", f"there is no output '{pattern}'. {suggest(pattern, names)}")
     chosen = [each for each in evidence.outputs if any(_selects(pattern, each.name) for pattern in budget.names or "*")]
     if faults := [fault for each in chosen for fault in _faults(rule, each)]:
-        message = faults[0] + (f"; and {len(faults) - 1} more" if len(faults) > 1 else "")
+        rest = f"; and {len(faults) - MAX_FAULTS} more, in the JSON" if len(faults) > MAX_FAULTS else ""
+        message = "; ".join(faults[:MAX_FAULTS]) + rest
         outcome = (
             unmeasured(rule, "accepted", message, "approved") if is_approved else unmeasured(rule, "fail", message)
         )

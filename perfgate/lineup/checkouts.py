@@ -5,8 +5,10 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 from perfgate.config.case import Case
+from perfgate.config.schema import Benchmark
 from perfgate.environments.choose import Wanted
 from perfgate.errors import PerfgateError
 from perfgate.git.line import Commit
@@ -16,13 +18,17 @@ from perfgate.kinds.dependencies import SHARED_LIBRARIES, as_globs
 from perfgate.kinds.recipe import recipe
 from perfgate.kinds.sides import SideMaker, requirements_in
 from perfgate.lineup.discovery import listing_of
+from perfgate.lineup.moved import has, with_earlier_paths
 from perfgate.lineup.reference import Reference
 from perfgate.lineup.renames import old_names_in
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
 from perfgate.run.exploration import Listing
-from perfgate.run.side import Side
+from perfgate.run.side import AbsentError, Side
 from perfgate.workspace.hashes import source_paths, text_digest
+
+if TYPE_CHECKING:
+    from perfgate.environments.requirements import Requirements
 
 EVERYTHING = "*"
 
@@ -39,6 +45,7 @@ class Checkouts:
         self._open: dict[str, Reference] = {}
         self._sides: dict[tuple[str, str], Side] = {}
         self._identities: dict[tuple[str, str], str] = {}
+        self._moved: dict[tuple[str, str], Benchmark] = {}
         self.removed: set[str] = set()
 
     def __len__(self) -> int:
@@ -56,17 +63,49 @@ class Checkouts:
 
     def own_case(self, case: Case, commit: str) -> Case:
         """Gives a case with that commit's settings, or the head's if it has none, at the head's sizes."""
-        return self.reference(commit).counterpart(case) or case
+        reference = self.reference(commit)
+        own = reference.counterpart(case) or case
+        if reference.name_of(case.benchmark_name):
+            return own
+        if (key := (commit, case.name)) not in self._moved:
+            self._moved[key] = with_earlier_paths(own.benchmark, self.project.tree, reference.tree)
+        return replace(own, benchmark=self._moved[key])
+
+    def lacks(self, case: Case, commit: str, fault: PerfgateError | None = None) -> bool:
+        """Whether a commit is from before a case existed, so that a `fault` there does not mean that it is broken."""
+        reference, benchmark = self.reference(commit), self.own_case(case, commit).benchmark
+        if isinstance(fault, AbsentError):
+            return True
+        if reference.name_of(case.benchmark_name) or reference.config_fault:
+            return False
+        kind, head = kind_of(benchmark), self.project.tree
+        if reference.tree.borrowed and isinstance(fault, kind.absence_errors):
+            return True
+        inputs = kind.inputs(benchmark)
+        if inputs.committed_artifact:
+            return not reference.tree.find(inputs.committed_artifact)
+        words = [*inputs.arguments, *(benchmark.build or "").split()]
+        needed = [path for path in (*benchmark.sources, *words) if has(head, path)]
+        return not all(has(reference.tree, path) for path in needed)
+
+    def had_other_paths(self, case: Case, commit: str) -> bool:
+        self.own_case(case, commit)
+        return self._moved.get((commit, case.name), case.benchmark) != case.benchmark
 
     def side(self, case: Case, commit: str) -> Side:
         if (commit, case.name) not in self._sides:
             reference, own, project = self.reference(commit), self.own_case(case, commit), self.project
             at_the_head = requirements_in(project.tree, case.benchmark)
-            wanted = Wanted(reference.requirements(case.benchmark_name), [at_the_head], hides=False)
+            wanted = Wanted(self._requirements(case, commit), [at_the_head], hides=False)
             config = reference.config or project.config
             side = self._maker.make(Role.HEAD, reference.tree, own, config, wanted)
             self._sides[commit, case.name] = replace(side, discovered=self._name_at(case, commit))
         return self._sides[commit, case.name]
+
+    def _requirements(self, case: Case, commit: str) -> "Requirements | None":
+        reference, own = self.reference(commit), self.own_case(case, commit).benchmark
+        is_moved = not reference.name_of(case.benchmark_name) and own.requirements != case.benchmark.requirements
+        return requirements_in(reference.tree, own) if is_moved else reference.requirements(case.benchmark_name)
 
     def _name_at(self, case: Case, commit: str) -> str:
         if not (suite := case.suite) or not suite.benchmark.row.is_suite or commit == self._newest:
@@ -88,7 +127,7 @@ class Checkouts:
         """Gives a hash that is the same for two commits only if they cannot differ in speed."""
         if (commit, case.name) not in self._identities:
             side, reference = self.side(case, commit), self.reference(commit)
-            wanted, made_from, tree = reference.requirements(case.benchmark_name), side.fingerprint, reference.tree
+            wanted, made_from, tree = self._requirements(case, commit), side.fingerprint, reference.tree
             if made_from is None:
                 made_from = recipe(self.own_case(case, commit).benchmark, tree, self.project.baseline_folders, True)
                 made_from += repr([path for path, entry in tree.tracked().items() if entry.mode == EXECUTABLE])

@@ -115,7 +115,10 @@ def profiled_change_us(case: CaseResult) -> float | None:
 def summed_kind(case: CaseResult) -> Kind:
     """Gives the kind of event whose rows make up the profiled change."""
     added = {kind: sum(op.added_us for op in case.ops if op.kind == kind) for kind in {op.kind for op in case.ops}}
-    return deciding_kind(added, profiled_change_us(case) or 0)
+    kind = deciding_kind(added, total := profiled_change_us(case) or 0)
+    return (
+        kind if added.get(kind, 0) <= 2 * total else "op"
+    )  # If it adds far more, the run did not wait for the device.
 
 
 def rows(case: CaseResult) -> list[Row]:

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 
 from perfgate.history_result import History, Series, Step
-from perfgate.reports.explanation import Markup, subject_of
+from perfgate.reports.explanation import Markup, sentence_about, subject_of
 from perfgate.reports.wording import op_name
-from perfgate.text import one_line
-from perfgate.units import change, percent, plural
+from perfgate.text import and_more, one_line, shortened
+from perfgate.units import change, percent, plural, time
 
 MAX_REMARKS = 5
+TO_SETTLE_A_RUN = "To settle that, raise --time-limit or use a quieter machine. With --keep, the next run tries again."
+TO_SETTLE_RECORDINGS = "To settle that, record each version in more jobs."
 
 
 def interval(low: float, high: float) -> str:
@@ -28,7 +30,17 @@ def cause(step: Step, code: Markup = str) -> str:
         return "cannot tell"
     if not culprit.file and not culprit.module:
         return code(op_name(culprit.op))
-    return f"{code(op_name(culprit.op))} at {subject_of(culprit, code)}"
+    # A speed-up's culprit is in the version before it, whose line may be gone.
+    before = f" in {step.before[:7]}" if step.change < 0 and culprit.file and step.before else ""
+    return f"{code(op_name(culprit.op))} at {subject_of(culprit, code)}{before}"
+
+
+def explanation(step: Step) -> str:
+    if (culprit := step.culprit) is None:
+        return "The profile cannot tell what caused this."
+    if step.change > 0:
+        return sentence_about(culprit)
+    return f"Before this commit, {subject_of(culprit)} took {time(culprit.added_us)} more of profiled time."
 
 
 def headline(series: Series) -> str:
@@ -47,16 +59,22 @@ def remarks(series: Series) -> Iterator[str]:
             f"{creep.commit[:7]}, in changes that are each too small to be a step."
         )
     undecided = [
-        f"{commits_of(each)} measured {change(each.change)} ({interval(each.low, each.high)})"
+        f"{commits_of(each)} ({shortened(subject(each), 70)}) measured {change(each.change)} "
+        f"({interval(each.low, each.high)})"
         for each in series.undecided
     ]
+    by_fault: dict[str, list[str]] = {}
+    for each in series.broken:
+        by_fault.setdefault(each.text, []).append(each.commit[:7])
     for lead, texts in (
         ("Too noisy to tell", undecided),
-        ("Skipped as broken", [f"{each.commit[:7]}, as {each.text}" for each in series.broken]),
+        ("Skipped as broken", [f"{and_more(commits)}, as {fault}" for fault, commits in by_fault.items()]),
         ("Gap", [f"{each.commit[:7]} is not compared with what came before, as {each.text}" for each in series.gaps]),
     ):
-        yield from (one_line(f"{lead}: {text.rstrip('.')}.") for text in texts[:MAX_REMARKS])
-        yield from [f"{lead}: {len(texts) - MAX_REMARKS} more, in the JSON."] * (len(texts) > MAX_REMARKS)
+        yield from [f"{lead}: {len(texts) - MAX_REMARKS} earlier ones, in the JSON."] * (len(texts) > MAX_REMARKS)
+        yield from (one_line(f"{lead}: {text.rstrip('.')}.") for text in texts[-MAX_REMARKS:])
+        if texts and texts is undecided:
+            yield TO_SETTLE_A_RUN if series.is_paired else TO_SETTLE_RECORDINGS
     yield from series.notes
 
 

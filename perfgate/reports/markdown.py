@@ -64,7 +64,10 @@ def render(result: Result, limit_bytes: int | None = None) -> str:
         rows = limit.take(
             _table_row(case) for case in cases if case.name not in in_a_grid and case.name not in unmeasured
         )
-        tables = ["\n".join(["| | case | latency | change | budget |", "|---|---|---|---|---|", *rows])] if rows else []
+        measured = "measured" if any(map(wording.leading_check, cases)) else "latency"
+        tables = (
+            ["\n".join([f"| | case | {measured} | change | budget |", "|---|---|---|---|---|", *rows])] if rows else []
+        )
         tables += limit.take(_grid_table(grid.name, block) for grid in grids for block in grid.blocks())
         first_of_a_grid = {grid.cases[0].name for grid in grids}
         explained = limit.take(
@@ -98,7 +101,7 @@ class _SizeLimit:
 
 
 def _in_brief(result: Result, case: CaseResult) -> str:
-    parts = [f"{MARKS[case.verdict]} {code(case.name)} " + " · ".join(wording.headline(case))]
+    parts = [f"{MARKS[case.verdict]} {code(case.name)} " + " · ".join(_headline(case))]
     if case.error:
         parts.append(fenced(case.error))
     if case.verdict == "accepted":
@@ -110,12 +113,18 @@ def _in_brief(result: Result, case: CaseResult) -> str:
         parts.append(
             f"**Most added:** {code(row.op)} {code(row.shape)} +{time(row.added_us)}{part} ({text(row.remark)})"
         )
-    findings = [f"{code(check.name)}: {text(check.message)}" for check in wording.notable_checks(case)[:3]]
+    notable, more = wording.findings(case)
+    findings = [f"{code(check.name)}: {text(check.message)}" for check in notable] + ([text(more)] if more else [])
     parts.append("\n".join(f"- {each}" for each in findings + [f"Op {text(each)}" for each in wording.diagnoses(case)]))
     if command := wording.approval_command(result, case):
         parts.append(_intended(result, command))
     parts.append(text(wording.absolute_advice(result, case) or ""))
     return "\n\n".join(filter(None, parts))
+
+
+def _headline(case: CaseResult) -> list[str]:
+    parts = wording.headline(case)
+    return [text(parts[0]), *parts[1:]] if wording.leading_check(case) else parts  # A check's name is the user's text.
 
 
 def _cause(case: CaseResult) -> list[str]:
@@ -154,7 +163,7 @@ def _in_full(case: CaseResult) -> str:
 
 
 def _table_row(case: CaseResult) -> str:
-    cells = [*wording.headline(case), "", "", ""][:3]
+    cells = [*_headline(case), "", "", ""][:3]
     return f"| {MARKS[case.verdict]} {case.verdict} | {code(case.name)} | {' | '.join(cells)} |"
 
 
@@ -163,8 +172,12 @@ def _grid_table(name: str, block: sweeps.Block) -> str:
         [f"{code(name)} by {code(block.across)}", *map(str, block.columns)],
         ["---", *("--:" for _ in block.columns)],
     ]
-    table += [[code(row), *(sweeps.cell(case) if case else "" for case in cases)] for row, cases in block.rows.items()]
+    table += [[code(row), *(_cell(case) if case else "" for case in cases)] for row, cases in block.rows.items()]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in table)
+
+
+def _cell(case: CaseResult) -> str:
+    return text(sweeps.cell(case)) if wording.leading_check(case) else sweeps.cell(case)
 
 
 def _listed(title: str, items: list[str]) -> Iterator[str]:

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
-from perfgate.reports import wording
+from perfgate.reports import checks, wording
 from perfgate.result import CaseResult, Verdict, worst
+from perfgate.text import one_line, shortened
 from perfgate.units import change
 
 MIN_CASES = 3
 MAX_COLUMNS = 8
+LONGEST_NAME = 20
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ def grids_of(cases: list[CaseResult]) -> list[Grid]:
 
 def cell(case: CaseResult) -> str:
     measured = change(case.latency.change) if case.latency and case.latency.change is not None else ""
+    if main := wording.leading_check(case):
+        measured = f"{shortened(one_line(main.name), LONGEST_NAME)} {checks.value_text(main)}".strip()
     if case.verdict == "pass":
         return measured or wording.state_of(case)
     return f"{wording.LABELS[case.verdict]} {measured}".strip()

@@ -120,9 +120,9 @@ def _parts(result: Result, explain_all: bool) -> Iterator[RenderableType]:
         yield from _shared_by_passes(cases, said)
     summed_up = {case.name for grid in grids for case in grid.cases if case.verdict == "pass"}
     summed_up |= {case.name for cases in passes.values() for case in cases}
-    found = [case for case in wording.worst_first(result) if case.suite and case.verdict != "pass"]
-    in_brief = {case.name for case in found[CASES_IN_FULL:]}
-    rank = {case.name: place for place, case in enumerate(reversed(found))}
+    found = [case for case in wording.worst_first(result) if case.verdict != "pass"]
+    in_brief = {case.name for case in [each for each in found if each.suite][CASES_IN_FULL:]}
+    rank = {case.name: place for place, case in enumerate(reversed(found)) if not case.error}
     # The worst comes last, where the eye lands when the run ends.
     listed = [case for case in result.cases if case.name not in summed_up]
     listed.sort(key=lambda case: (list(STYLES).index(case.verdict), rank.get(case.name, len(rank))))

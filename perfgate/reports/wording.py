@@ -9,6 +9,7 @@ from typing import get_args
 from perfgate.config.places import CONFIG_PATHS
 from perfgate.measures import SIZE, THROUGHPUT, Measure
 from perfgate.normalize.findings import FedInput, agreement, described
+from perfgate.reports import checks
 from perfgate.result import CaseResult, Check, Result, Verdict
 from perfgate.text import and_more, one_line, shortened
 from perfgate.units import change, percent, plural, rate, size, time
@@ -23,13 +24,13 @@ TALLY_WORDS = {
 }
 MIN_SIZE_CHANGE = 0.01
 LONGEST_SHAPE = 120
-MAX_CASES_NAMED = 3
+MAX_CASES_NAMED = MAX_FINDINGS = 3
 
 
 def worst_first(result: Result) -> list[CaseResult]:
     def rank(case: CaseResult) -> tuple[int, float]:
-        main = _check_in_place_of_latency(case)
-        size = main.value if main else case.latency and case.latency.change
+        main = leading_check(case)
+        size = checks.severity(main) if main else case.latency and case.latency.change
         return -get_args(Verdict).index(case.verdict), -(size or 0.0)
 
     return sorted(result.cases, key=rank)
@@ -50,11 +51,21 @@ def _check_in_place_of_latency(case: CaseResult) -> Check | None:
     return case.checks[0] if case.suite and case.checks and not latency_check(case) else None
 
 
+def leading_check(case: CaseResult) -> Check | None:
+    """Gives the check that a case is ranked and headlined by, unless that is its latency's."""
+    main = checks.deciding(case)
+    return main if main and main.name != "latency" and (main.value is not None or main.verdict != "pass") else None
+
+
 def headline(case: CaseResult) -> list[str]:
-    """Returns the times, the change and the budget, as far as they are known."""
+    """Returns what was measured, its change and its budget, for the check that decided the verdict."""
     latency, check = case.latency, latency_check(case)
-    if (main := _check_in_place_of_latency(case)) and main.value is not None:
+    if (main := leading_check(case)) and main is _check_in_place_of_latency(case) and main.value is not None:
         return [f"{main.name} {main.message}"]
+    if main:
+        limits = ", ".join(filter(None, (checks.budget_text(main), checks.approval_text(main))))
+        parts = [one_line(main.name), *([checks.interval_text(main), limits] if main.value is not None else [])]
+        return parts + ([f"latency {change(latency.change)}"] if latency and latency.change is not None else [])
     if latency is None or latency.base_us is None or latency.change is None:
         state = {"identical": "identical", "new": "new, not compared", "waived": "waived, not compared"}.get(
             state_of(case), "not compared"
@@ -100,14 +111,24 @@ def changes_outputs(case: CaseResult) -> bool:
 
 
 def notable_checks(case: CaseResult) -> list[Check]:
-    """Returns the checks worth listing that the headline does not already cover."""
+    """Returns the checks worth listing that the headline does not say in full, worst first."""
+    in_the_headline = _check_in_place_of_latency(case) or latency_check(case)
+    if (leading_check(case) or in_the_headline) is not in_the_headline:
+        in_the_headline = None
     return [
         check
-        for check in case.checks
+        for check in checks.worst_first(case.checks)
         if check.verdict in ("inconclusive", "error")
-        or (check.verdict != "pass" and check.name != "latency" and check is not _check_in_place_of_latency(case))
+        or (check.verdict != "pass" and check is not in_the_headline)
         or (check.value is not None and check.value > check.budget and check.name.endswith("max_drift"))
     ]
+
+
+def findings(case: CaseResult) -> tuple[list[Check], str]:
+    """Returns the few notable checks that a summary has room for, and a line that names the others."""
+    found = notable_checks(case)
+    rest = [f"{check.name} ({check.verdict})" for check in found[MAX_FINDINGS:]]
+    return found[:MAX_FINDINGS], f"And {plural(len(rest), 'more check')}: {and_more(rest)}." if rest else ""
 
 
 def op_name(op: str) -> str:
@@ -174,10 +195,10 @@ def _approving(result: Result, failed: list[CaseResult]) -> str:
     for_each = len(failed) <= MAX_CASES_NAMED
     names = (case.name if for_each or case.benchmark in in_part else case.benchmark for case in failed)
     words += [word for name in dict.fromkeys(names) for word in ("-k", name)]
-    checks = [check for case in failed for check in _failed_relative(case)]
-    if [check.name for check in checks] == ["latency"]:
+    over = [check for case in failed for check in _failed_relative(case)]
+    if [check.name for check in over] == ["latency"]:
         # Never 0%, which would waive the comparison.
-        words += ["--allow", f"{max(1, math.ceil(round((checks[0].size_to_approve or 0) * 100, 6)))}%"]
+        words += ["--allow", f"{max(1, math.ceil(round((over[0].size_to_approve or 0) * 100, 6)))}%"]
     return one_line(shlex.join(words)) + ' --reason "..."'
 
 

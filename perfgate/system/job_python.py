@@ -26,7 +26,7 @@ found = [name for name in sys.argv[1:] if getattr(importlib.util.find_spec(name)
 sites = [each for each in sys.path if each in (*site.getsitepackages(), site.USER_SITE)]
 print("\\n" + json.dumps([sys.executable, platform.python_version(), sys.prefix, sys.path, sites, found]))
 """
-PROBED_MODULES = ("numpy", "onnxruntime", "ai_edge_litert")
+PROBED_MODULES = ("numpy", "onnxruntime", "ai_edge_litert", "openvino")
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from typing import IO, Any, Protocol, Self, TypeVar
 
 from perfgate.errors import PerfgateError
 from perfgate.system import janitor
+from perfgate.text import QUOTES_OUTPUT
 
 TOKEN_VARIABLES = (
     "GITHUB_TOKEN",
@@ -184,4 +185,4 @@ def log_tail(log: Path) -> str:
     with log.open("rb") as stream:
         stream.seek(max(0, log.stat().st_size - LOG_TAIL_BYTES))
         lines = stream.read().decode(errors="replace").strip().splitlines()[-12:]
-    return ". Its last output:\n" + "\n".join(lines) if lines else ""
+    return f"{QUOTES_OUTPUT}\n" + "\n".join(lines) if lines else ""

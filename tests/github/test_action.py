@@ -33,6 +33,7 @@ class Job:
         env = (
             os.environ | env | {"GITHUB_ACTIONS": "true", "GITHUB_ACTION_PATH": str(PROJECT), "RUNNER_TEMP": str(temp)}
         )
+        env.pop("RUNNER_TOOL_CACHE", None)
         env |= {"GITHUB_OUTPUT": str(temp / "output"), "GITHUB_STEP_SUMMARY": str(temp / "summary")}
         env |= {"GITHUB_PATH": str(temp / "path"), "GITHUB_WORKSPACE": env.get("GITHUB_WORKSPACE", str(clone.root))}
         self.values["github.server_url"], self.env = env.get("GITHUB_SERVER_URL", "https://github.com"), env
@@ -51,13 +52,14 @@ class Job:
 
     def run(self, step, root, env):
         if "uses" in step:
+            assert (Path(env["GITHUB_WORKSPACE"]) / step["uses"] / "action.yml").is_file()
             self.uploads.append({name: self.fill(str(value)) for name, value in step["with"].items()})
             return
         Path(env["GITHUB_OUTPUT"]).write_text("")
         done = subprocess.run(
             ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", step["run"]],
             cwd=root / self.fill(step.get("working-directory", ".")),
-            env=env | {name: self.fill(value) for name, value in step["env"].items()},
+            env=env | {name: self.fill(value) for name, value in step.get("env", {}).items()},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -128,6 +130,12 @@ def test_a_failure_is_annotated_and_its_reports_are_uploaded(slow_pull_request, 
     assert "\n::error title=perfgate%3A net latency,file=perfgate.yaml,line=2::MatMul" in job.log
     names = sorted(each.name for each in Path(job.uploads[0]["path"]).iterdir())
     assert names == ["junit.xml", "report.html", "report.md", "result.json"]
+    assert slow_pull_request[0].git("status", "--porcelain") == ""
+
+
+def test_setting_the_action_up_fetches_no_other_action():
+    """A runner fetches those whatever their condition, and an Enterprise Server may lack them."""
+    assert [step["uses"] for step in ACTION["runs"]["steps"] if "uses" in step] == ["./.perfgate-upload"]
 
 
 @pytest.mark.parametrize(

@@ -207,3 +207,45 @@ def test_an_approval_after_a_gap_in_saved_results_does_not_cover_an_earlier_step
             scripted.run("check", "--baseline", "HEAD^", "--json", tmp_path / f"results/{number}.json")
     steps = history(scripted, "HEAD", "--from", tmp_path / "results")["steps"]
     assert [step["approval_reason"] for step in steps] == [None, "wider"]
+
+
+def test_a_model_is_followed_through_its_moves(scripted):
+    commits = commits_of(scripted, [100, 200])
+    scripted.git("mv", "net.onnx", "first.onnx")
+    commits += [scripted.commit(), scripted.write("first.onnx", "400").commit()]
+    (scripted.root / "models").mkdir()
+    scripted.git("mv", "first.onnx", "models")
+    commits.append(scripted.commit())
+    scripted.config("benchmarks: {net: {model: models/first.onnx}}")
+    series = history(scripted, "main")
+    assert steps_of(series, commits) == [(1, 1), (3, 1)] and series["broken"] == []
+    assert steps_of(history(scripted, f"{commits[0]}..{commits[1]}"), commits) == [(1, 1)]
+
+
+def test_a_folder_of_sources_is_followed_through_its_move(scripted):
+    commits = [scripted.write("old/bench.py", time).commit() for time in ("100", "200")]
+    scripted.git("mv", "old", "new")
+    commits.append(scripted.commit())
+    scripted.config("benchmarks: {net: {python: 'new/bench.py:setup', sources: [new/]}}")
+    assert steps_of(history(scripted, "main"), commits) == [(1, 1)]
+
+
+@pytest.mark.parametrize("keys", ["model: net.onnx", "model: out.onnx, build: cp net.onnx out.onnx"])
+def test_commits_from_before_a_case_are_not_broken_even_if_they_were_kept_as_such(scripted, tmp_path, keys):
+    commits = commits_of(scripted, [None, None, "broken", 100])
+    scripted.config(f"benchmarks: {{net: {{{keys}}}}}")
+    for _ in range(2):
+        series = history(scripted, "main", "--keep", tmp_path / "kept")
+        assert [each["commit"] for each in series["broken"]] == [commits[2]]
+        assert series["notes"] == [f"The case appears at {commits[2][:7]}."]
+        for file in tmp_path.glob("kept/*/*.json"):  # As release 2 wrote them.
+            file.write_text(json.dumps(json.loads(file.read_text()) | {"is_absent": False}))
+
+
+def test_a_kept_change_that_was_too_noisy_is_tested_again(scripted, tmp_path):
+    commits = commits_of(scripted.config(MODEL_CONFIG), [100, 130])
+    history(scripted, "main", "--keep", tmp_path / "kept")
+    (file,) = tmp_path.glob(f"kept/*/{commits[1]}.json")
+    file.write_text(file.read_text().replace('"is_sure": true', '"is_sure": false'))
+    series = history(scripted, "main", "--keep", tmp_path / "kept")
+    assert steps_of(series, commits) == [(1, 0.3)] and series["undecided"] == []

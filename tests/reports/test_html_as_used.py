@@ -91,7 +91,7 @@ def test_a_click_on_a_step_opens_its_comparison(view):
     marks = {"approvals": [Remark(commits[3], HOSTILE)], "broken": [Remark(commits[1], HOSTILE)]}
     series = [Series(name=HOSTILE, points=points, steps=[step], **marks), Series(name="other", error="nothing runs")]
     page = view(History(series=series, commits=commits, range="main"))
-    assert page.locator(".waterfall").count() == 0 and not page.locator(".unstyled").is_visible()
+    assert not page.locator(".waterfall").is_visible() and not page.locator(".unstyled").is_visible()
     start, later = (each.bounding_box() for each in page.locator(".point").all())
     assert later["x"] > start["x"] and later["y"] < start["y"]
     page.locator(".jump circle").click()

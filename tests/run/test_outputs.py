@@ -98,6 +98,11 @@ def test_an_outputs_budget(live, budget, by, verdict):
     assert gated(live, budget, scaled(1), scaled(by)).verdict == verdict
 
 
+def test_every_limit_that_an_output_breaks_is_named(live):
+    message = gated(live, "{atol: 1e-4, min_cosine: 0.9}", scaled(1), scaled(-1)).checks[-1].message
+    assert "beyond atol" in message and "below 0.9" in message
+
+
 def test_without_a_budget_nans_are_a_warning_at_the_top_of_the_comment(live):
     case = gated(live, "null", scaled(1), scaled(np.nan))
     assert case.verdict == "pass" and "The output y changed: it has 999 NaNs" in case.warnings[0]

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from perfgate.reports import checks
 from perfgate.reports.html.scale import Scale, Span
 from perfgate.result import Check
-from perfgate.units import WRITERS, percent
 
 MARGIN = 0.08
 
@@ -27,6 +27,7 @@ class Gauge:
     zero: float
     estimate: float
     interval: Span
+    beyond: Span  # Where the check fails.
     budget: Mark
     approved: Mark | None
 
@@ -36,15 +37,22 @@ def of(check: Check) -> Gauge | None:
     if check.value is None:
         return None
     low, high = (check.value if bound is None else bound for bound in (check.low, check.high))
-    scale = Scale([0.0, check.budget, check.allowed, check.value, low, high], MARGIN)
-    relative = check.unit == "change"
-    budget = f"budget +{percent(check.budget)}" if relative else f"limit {WRITERS[check.unit](check.budget)}"
+    budget, allowed, value, low, high = (
+        checks.as_shown(check, each or 0.0) for each in (check.budget, check.allowed, check.value, low, high)
+    )
+    scale = Scale([0.0, budget, allowed, value, low, high], MARGIN)
+    limit = scale.at(budget)
     return Gauge(
         zero=scale.at(0.0),
-        estimate=scale.at(check.value),
+        estimate=scale.at(value),
         interval=scale.between(low, high),
-        budget=Mark(scale.at(check.budget), budget),
-        approved=None
-        if check.allowed is None
-        else Mark(scale.at(check.allowed), f"approved +{percent(check.allowed)}"),
+        beyond=Span(0.0, limit) if checks.higher_is_better(check) else Span(limit, round(100 - limit, 2)),
+        budget=Mark(limit, checks.budget_text(check)),
+        approved=None if check.allowed is None else Mark(scale.at(allowed), checks.approval_text(check)),
     )
+
+
+def confidences(check: Check) -> tuple[float | None, float | None]:
+    """Gives those of the lower and the upper bound as they are shown. The stricter is on the side of a pass."""
+    stored = check.low_confidence, check.high_confidence
+    return stored[::-1] if checks.higher_is_better(check) else stored

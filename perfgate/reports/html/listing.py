@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from perfgate.measures import THROUGHPUT
 from perfgate.reports import wording
 from perfgate.result import CaseResult, Result
 
@@ -30,6 +31,13 @@ def cases_of(result: Result) -> list[Listed]:
     for position, case in enumerate(cases):
         is_news = position < CASES_OPEN and case.verdict != "pass" and not is_a_copy(case)
         is_open = len(cases) == 1 or is_news or case is first_failure
-        words = wording.tally(Result(verdict=case.verdict, cases=[case])).removeprefix("1 ")
-        listed.append(Listed(case, is_open, is_open or position < CASES_WHOLE, words))
+        listed.append(Listed(case, is_open, is_open or position < CASES_WHOLE, _words_for(case)))
     return listed
+
+
+def _words_for(case: CaseResult) -> str:
+    """Lists a case's state and what it shows once it is opened: its checks, ops, modules and files."""
+    state = wording.tally(Result(verdict=case.verdict, cases=[case])).removeprefix("1 ")
+    places = (name for each in case.where for name in (each.module, wording.line_name(each.file, each.line)))
+    names = [*(check.name for check in case.checks), *(op.op for op in case.ops), *places]
+    return " ".join(dict.fromkeys(filter(None, [state, *names, THROUGHPUT.name if case.items else ""])))

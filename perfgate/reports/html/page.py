@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from functools import cache
 from importlib.resources import files
 
@@ -11,12 +12,13 @@ from markupsafe import Markup, escape
 from perfgate import units
 from perfgate.history_result import History
 from perfgate.normalize.summary import TraceSummary
-from perfgate.reports import cause, explanation, history_wording, suites, wording
+from perfgate.reports import cause, checks, explanation, history_wording, suites, wording
 from perfgate.reports.html import gauges, listing, modules, operators, placement, samples, tree, waterfall
 from perfgate.reports.html.chart import Chart
 from perfgate.reports.html.curves import curves_of
+from perfgate.reports.html.sizes import size_plots
 from perfgate.result import Result
-from perfgate.text import lines, one_line
+from perfgate.text import QUOTES_OUTPUT, lines, one_line
 
 PACKAGE = "perfgate.reports.html"
 TEMPLATES = {Result: "result", TraceSummary: "trace", History: "history"}
@@ -52,13 +54,16 @@ def _environment() -> Environment:
         "calls": units.count,
         "rate": units.rate,
         "plural": units.plural,
-        "keep_lines": lambda text: escape(lines(text)),
+        "keep_lines": _keeping_lines,
+        "prose": _as_prose,
     }
     environment.globals |= {
         "wording": wording,
         "history": history_wording,
         "Chart": Chart,
+        "checks": checks,
         "curves_of": curves_of,
+        "size_plots": size_plots,
         "explanation": explanation,
         "statements_of": cause.statements,
         "modules": modules,
@@ -72,6 +77,16 @@ def _environment() -> Environment:
         "waterfall": waterfall,
     }
     return environment
+
+
+def _keeping_lines(text: str) -> Markup:
+    return text if isinstance(text, Markup) else escape(lines(text))
+
+
+def _as_prose(message: str) -> Markup:
+    """Sets what a message has in backticks as code. A program's output that it quotes stays as it is."""
+    own, mark, quoted = message.partition(QUOTES_OUTPUT)
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(lines(own))))) + _keeping_lines(mark + quoted)
 
 
 def _printable(value: object) -> object:

@@ -22,8 +22,10 @@ function wordsOf(input) {
 
 function readLine([label, remark, cells, within], parent) {
   // A line is found by its parents' words too, so "matmul 384" finds a shape of an op.
-  const text = `${parent?.text ?? ""} ${label} ${remark}`.toLowerCase();
-  const line = { label, remark, cells, parent, text, depth: parent ? parent.depth + 1 : 0, open: false, kept: true };
+  // A module is also found by its dotted path.
+  const path = parent ? `${parent.path}.${label}` : label;
+  const text = `${parent?.text ?? ""} ${path} ${remark}`.toLowerCase();
+  const line = { label, remark, cells, parent, path, text, depth: parent ? parent.depth + 1 : 0, open: false, kept: true };
   line.within = within.map((each) => readLine(each, line));
   return line;
 }
@@ -72,7 +74,9 @@ class BrowsableTable {
   }
 
   filter(words) {
-    keepMatches(this.lines, words);
+    // Every line has what a column's heading names.
+    const headings = this.columns.map(({ heading }) => heading.replaceAll(" ", "_"));
+    keepMatches(this.lines, words.filter((word) => !headings.includes(word)));
     this.start = 0;
     this.draw();
   }
@@ -152,13 +156,16 @@ function offerCaseFilter(input) {
   input.oninput = () => {
     const words = wordsOf(input);
     cases.forEach((each, position) => (each.hidden = !words.every((word) => texts[position].includes(word))));
+    const shown = cases.filter((each) => !each.hidden).length;
+    const status = shown ? `${shown} of ${cases.length} cases` : "No case matches";
+    document.getElementById("cases-found").textContent = words.length ? status : "";
   };
   // After Back, the browser refills the field without an input event, and only once the page is shown.
   addEventListener("pageshow", () => setTimeout(input.oninput));
 }
 
 function openLinked(hash) {
-  const linked = document.getElementById(hash.slice(1));
+  const linked = document.getElementById(hash.slice(1))?.closest("details");
   if (linked) linked.open = true;
 }
 

@@ -38,3 +38,12 @@ def round_values(low: float, high: float) -> list[float]:
     sizes = (each * 10.0 ** (math.floor(math.log10(least)) + power) for power in (0, 1) for each in TICK_SIZES)
     size = next(each for each in sizes if each >= least)
     return [number * size for number in range(math.ceil(low / size), math.floor(high / size) + 1)]
+
+
+def spaced(labels: Iterable[tuple[float, str]], gap: float) -> list[tuple[float, str]]:
+    """Keeps each label that lies at least `gap` from those before it."""
+    kept: list[tuple[float, str]] = []
+    for at, label in labels:
+        if all(abs(at - other) >= gap for other, _ in kept):
+            kept.append((at, label))
+    return kept

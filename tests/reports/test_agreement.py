@@ -1,0 +1,121 @@
+"""Every report ranks and headlines a case by the check that decided it, and the page's parts agree with its words."""
+
+import pytest
+from msgspec.structs import replace
+
+from perfgate.github.step import annotations
+from perfgate.measures import Measures
+from perfgate.normalize.profile import NodeTime
+from perfgate.normalize.source import Where
+from perfgate.reports import junit, markdown, terminal
+from perfgate.result import CaseResult, Latency, Sweep
+from tests.reports.made_up import case, check, op, result
+
+QUICKER = Latency(base_us=2000, head_us=1948, change=-0.026, low=-0.04, high=-0.01)
+LATE = check(name="first_item", budget=0.3, value=2.82, low=2.7, high=2.9)
+STREAM = case("stream", latency=QUICKER, checks=[check(verdict="pass", value=-0.026), LATE])
+OTHERS = [case(f"other{number}") for number in range(10)]
+
+
+def middle(locator):
+    box = locator.bounding_box()
+    return box["x"] + box["width"] / 2
+
+
+def test_the_failed_check_gives_the_rank_and_the_headline(view):
+    found, headline = result(*OTHERS[:8], STREAM, *OTHERS[8:]), ["+282% (+270% … +290%)", "budget +30%"]
+    page = view(found)
+    assert page.locator(".case h2").first.inner_text() == "stream"
+    assert page.locator(".headline").first.locator("span").all_inner_texts() == [
+        "first_item",
+        *headline,
+        "latency -2.6%",
+    ]
+    assert [line for line in terminal.render(found).splitlines() if line.startswith("FAIL")][-1].startswith(
+        "   ".join(["FAIL  stream", "first_item", *headline])
+    )
+    assert markdown.render(found).split("\n\n")[1].startswith(" · ".join(["❌ `stream` first&#95;item", *headline]))
+    assert "FAIL  stream   first_item   +282%" in junit.render(found)
+    assert "stream first_item" in annotations(found).splitlines()[0]
+
+
+def test_a_failed_latency_is_still_listed_under_a_worse_measure():
+    text = terminal.render(result(case(checks=[check(), LATE])))
+    assert "encoder   first_item" in text and "FAIL  latency: too slow" in text
+
+
+@pytest.mark.parametrize(
+    ("failed", "label"),
+    [
+        (check(name="throughput", budget=0.1, value=0.4, low=0.35, high=0.45), "budget -10%"),
+        (check(name="throughput min", unit="rate", budget=9000, value=5060, low=5000, high=5100), "at least 9,000/s"),
+    ],
+)
+def test_a_failing_throughput_lies_in_the_shaded_zone_on_the_left(view, failed, label):
+    gauge = view(result(case(checks=[failed]))).locator(".gauge")
+    zone, dot = gauge.locator(".beyond").bounding_box(), middle(gauge.locator(".estimate"))
+    assert zone["x"] < dot < zone["x"] + zone["width"] <= middle(gauge.locator(".budget")) + 1
+    assert label in gauge.text_content()
+
+
+def test_a_summary_puts_failures_first_and_names_the_rest(view):
+    checks = [check(verdict="inconclusive"), *(check(name=name) for name in ("mean", "p95", "p99", "memory"))]
+    found = result(case(checks=checks))
+    findings = view(found).locator(".finding").all_inner_texts()
+    assert [each.split()[0] for each in findings] == ["FAIL"] * 3 + ["And"] and "memory (fail)" in findings[-1]
+    assert "And 2 more checks: memory (fail)" in markdown.render(found)
+
+
+def test_the_filters_find_what_the_page_prints_and_say_if_nothing_matches(view):
+    where = [Where(f"blocks.*.{part}", "net.py", line, 10, 20) for part, line in (("attn", 9), ("ff", 20))]
+    served = case("served", checks=[check(), check(name="throughput", verdict="pass")])
+    page = view(result(case(where=where), served, *OTHERS))
+    page.get_by_label("Filter: Modules").fill("blocks.*.attn")
+    assert page.locator(".modules .label").all_inner_texts() == ["blocks.*", "attn"]
+    for words, names, status in (
+        ("blocks.*.attn", ["encoder"], "1 of 12 cases"),
+        ("throughput", ["served"], "1 of 12 cases"),
+        ("absent", [], "No case matches"),
+    ):
+        page.get_by_label("Filter cases").fill(words)
+        assert (page.locator(".case:visible h2").all_inner_texts(), page.inner_text("#cases-found")) == (names, status)
+
+
+def test_a_sweep_is_plotted_against_its_size(view):
+    def at(size, slowdown):
+        latency = Latency(base_us=100 * size, head_us=100 * size * slowdown, change=slowdown - 1, low=0, high=2)
+        sizes = {"sweep": Sweep("net", {"n": size}), "samples": {"head": [Measures(1)]}}
+        return case(f"net[n={size}]", latency=latency, verdict="fail" if slowdown > 1 else "pass", **sizes)
+
+    plot = view(result(at(64, 2), at(1, 1), at(8, 1))).locator(".sizes")
+    base, head = ([each.bounding_box() for each in plot.locator(f".{side} circle").all()] for side in ("base", "head"))
+    assert "median latency against n" in plot.inner_text() and plot.locator("circle.fail").count() == 1
+    assert base[0]["x"] < base[1]["x"] < base[2]["x"] and head[2]["y"] < base[2]["y"] < base[1]["y"] == head[1]["y"]
+
+
+def test_renumbered_nodes_are_the_same_nodes(view):
+    nodes = {
+        f"{side}_nodes": [NodeTime(f"MatMul_{number}", 1, 5) for number in numbers]
+        for side, numbers in (("base", (2, 4)), ("head", (4, 6)))
+    }
+    page = view(result(case(ops=[replace(op("MatMul", "float[8]", 10, 10), **nodes)])))
+    page.get_by_label("Filter: Operators").fill("matmul_")
+    rows = page.locator(".operators .depth-2").all_inner_texts()
+    assert [row.split()[:4] for row in rows] == [
+        ["MatMul_4", "was", "MatMul_2", "1"],
+        ["MatMul_6", "was", "MatMul_4", "1"],
+    ]
+
+
+def test_backticks_become_code_except_in_a_programs_own_output(view):
+    error = "the build `make <x>` failed. Its last output:\n`a` is <b>"
+    broken = CaseResult(name="b", benchmark="b", verdict="error", mode="paired", error=error)
+    page = view(result(broken, case(checks=[check(message="raise `time_limit`")], notes=["set `noise`"])))
+    assert page.inner_text(".fault") == "the build make <x> failed. Its last output:\n`a` is <b>"
+    assert page.inner_text("main").count("`") == 2 and page.inner_text(".check code") == "time_limit"
+
+
+def test_each_time_says_whether_it_is_a_median_or_a_mean(view):
+    page = view(result(case(where=[Where("a", "net.py", 9, 10, 20)])))
+    assert page.inner_text(".headline").startswith("median") and "median" in page.inner_text(".samples h3")
+    assert all("mean" in page.inner_text(f".{part} h3") for part in ("waterfall", "operators", "modules", "pool"))
