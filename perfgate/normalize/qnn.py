@@ -21,6 +21,7 @@ from perfgate.traces.trace import Form, Node, Trace
 COUNTER = re.compile(r"(_token)?_\d+$")  # The runtime adds one each time that it rewrites a node.
 MATRIX_OPS = {"MatMul", "Gemm", "Conv", "ConvTranspose"}
 ACTIVATIONS = {"Relu", "LeakyRelu", "PRelu", "Clip", "Tanh", "Sigmoid", "HardSigmoid", "HardSwish", "Gelu", "Elu"}
+BETWEEN = {"Add", "QuantizeLinear", "DequantizeLinear"}  # With one computed input, these may lie between the two.
 NO_MODEL = (
     "QNN's profile has no shapes, and its ops are guessed from their names. "
     "To have both, put the .onnx model beside the CSV, or list it under `sources`."
@@ -112,11 +113,29 @@ def _node(own: GraphNode, types: dict[str, str]) -> Node:
 
 
 def _with_activations_fused(own: list[GraphNode | None], events: list[_Event], graph: Graph) -> list[int]:
-    """Gives an activation's time to the matrix op before it. The NPU fuses them, and may book all on the later."""
+    """Gives the time of a bias and an activation to the matrix op before them. The NPU may book it on any of them."""
     times, place = [each.took_ns for each in events], {node: at for at, node in enumerate(own)}
     for at, node in enumerate(own):
-        if node and node.op in ACTIVATIONS and len(graph.consumers[node.inputs[0]]) == 1:
-            for before in graph.producers.get(node.inputs[0], ()):
-                if before.op in MATRIX_OPS and before in place:
-                    times[place[before]], times[at] = times[place[before]] + times[at], 0
+        if (
+            node
+            and (node.op in ACTIVATIONS or node.op == "Add")
+            and (main := _fused_into(node, graph))
+            and main in place
+        ):
+            times[place[main]], times[at] = times[place[main]] + times[at], 0
     return times
+
+
+def _fused_into(node: GraphNode, graph: Graph) -> GraphNode | None:
+    """Finds the matrix op whose result goes to this node and nowhere else."""
+    if node.op in MATRIX_OPS:
+        return node
+    computed = [name for name in node.inputs if name and not _is_constant(name, graph)]
+    if node.op not in {*ACTIVATIONS, *BETWEEN} or len(computed) != 1 or len(graph.consumers[computed[0]]) != 1:
+        return None
+    return next((_fused_into(before, graph) for before in graph.producers.get(computed[0], ())), None)
+
+
+def _is_constant(tensor: str, graph: Graph) -> bool:
+    quantized = (each.inputs[0] for each in graph.producers.get(tensor, ()) if each.op == "DequantizeLinear")
+    return any(each in graph.constants for each in (tensor, *quantized))

@@ -4,13 +4,15 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from perfgate.errors import PerfgateError
 from perfgate.git.trees import Tree
 from perfgate.normalize.sample import Role
 from perfgate.system.scratch import Scratch
-from perfgate.workspace.remote_calls import NAMES_A_TOOL, watching
+from perfgate.workspace.remote_calls import NAMES_A_TOOL, RemoteCall, first_loss, watching
 
 SIDE_VARIABLE = "PERFGATE_SIDE"
 SIDE = re.compile(r"(?<!\$)\{side\}")
+CHECK_THE_CONNECTION = "Check the connection to the device"
 SOMEWHERE = "the device"  # Stands for what a step may have written, where that was not seen.
 
 
@@ -37,6 +39,7 @@ class Devices:
         self._scratch = scratch
         self._names: dict[object, str] = {}
         self._written: dict[Step, set[str]] = {}
+        self._calls: dict[Step, list[RemoteCall]] = {}
         self._last_writer: dict[str, Step] = {}
 
     @classmethod
@@ -57,6 +60,7 @@ class Devices:
         places = {place for call in calls for place in call.destinations}
         if not places and (step.key == "deploy" or (not calls and NAMES_A_TOOL.search(step.as_written))):
             places = {step.variables[SIDE_VARIABLE] if step.names_its_side else SOMEWHERE}
+        self._calls[step] = calls
         self._written[step] = self._written.get(step, set()) | places
         self._last_writer |= dict.fromkeys(self._written[step], step)
 
@@ -67,6 +71,10 @@ class Devices:
     def places_of(self, steps: Sequence[Step]) -> set[str]:
         return {place for step in steps for place in self._written.get(step, ())}
 
+    def names_in(self, steps: Sequence[Step]) -> set[str]:
+        """Lists the names that some steps have sent to a device."""
+        return {name for step in steps for call in self._calls.get(step, ()) for name in call.names}
+
     def restore(self, steps: Sequence[Step]) -> None:
         """Runs those of a side's steps that have not run yet, or whose files another side has replaced."""
         has_run = False
@@ -74,3 +82,6 @@ class Devices:
             is_stale = any(self._last_writer.get(place) not in steps for place in self._written.get(step, ()))
             if has_run := has_run or is_stale or step not in self._written:
                 self.run(step)
+            if lost := first_loss(self._calls[step]):
+                what = f"in the {step.key} `{step.as_written}`, {lost.describe_failure()}"
+                raise PerfgateError(f"{what}, so the device may hold old files. {CHECK_THE_CONNECTION}")

@@ -5,7 +5,7 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
@@ -23,6 +23,7 @@ status=$?
 exit $status
 """
 ADB_UPLOADS = {"push", "sync", "install", "install-multiple"}
+ADB_SHELLS = {"shell", "exec-out"}
 CONNECTION_LOST = 255
 
 
@@ -48,6 +49,18 @@ class RemoteCall(NamedTuple):
         return self.is_fed and not self.fetches_code and "--sender" not in " ".join(self.words)  # As rsync downloads.
 
     @property
+    def runs_a_program(self) -> bool:
+        return not self.fetches_code if self.tool == "ssh" else not ADB_SHELLS.isdisjoint(self.words)
+
+    @property
+    def names(self) -> set[str]:
+        """The names of files and folders among its words."""
+        return set(re.findall(r"[\w.-]+", " ".join(self.words)))
+
+    def describe_failure(self) -> str:
+        return f"`{' '.join((self.tool, *self.words))}` failed with exit status {self.status}"
+
+    @property
     def destinations(self) -> set[str]:
         """Names what it may have written, so that two calls that write the same file share a name."""
         if not self.uploads:
@@ -56,6 +69,13 @@ class RemoteCall(NamedTuple):
             return {" ".join(self.words)}
         target = PurePosixPath(self.words[-1])
         return {str(target), *(str(target / name) for name in self.local_names)}
+
+
+def first_loss(calls: Sequence[RemoteCall]) -> RemoteCall | None:
+    """Finds an upload that failed or a call that lost its connection, unless another try of it succeeded."""
+    succeeded = {(call.words, call.local_names) for call in calls if not call.status}
+    failed = (call for call in calls if call.status and (call.words, call.local_names) not in succeeded)
+    return next((e for e in failed if e.uploads or (e.status == CONNECTION_LOST and "reboot" not in e.names)), None)
 
 
 @contextmanager

@@ -40,6 +40,25 @@ def test_a_lost_fusion_and_the_threads_are_exact_changes(live, with_plugins):
     assert "threads: 1 → 2" in changes
 
 
+GROWING_CACHE = """
+import openvino as ov, openvino.opset13 as ops
+from openvino.op.util import Variable, VariableInfo
+info = VariableInfo()
+info.data_shape, info.data_type, info.variable_id = ov.PartialShape([-1, 4]), ov.Type.f32, "cache"
+token, cache = ops.parameter([1, 4], ov.Type.f32, name="token"), Variable(info)
+tokens = ops.concat([ops.read_value(token, cache), token], 0)
+ov.save_model(ov.Model([ops.result(ops.shape_of(tokens))], [ops.assign(tokens, cache)], [token]), "net.xml")
+"""
+
+
+def test_state_is_reset_and_layers_that_take_no_time_are_counted_whole(live, with_plugins, plugins_python):
+    subprocess.run([plugins_python, "-c", GROWING_CACHE], cwd=live.root, check=True)
+    live.config("benchmarks: {net: {model: net.xml}}").branch()
+    run = live.check(*with_plugins, "--always-measure", "--time-limit", "1s")
+    assert run.case["recorded"]["settings"]["state"] == "reset before every run", run
+    assert {op["head_count"] % 1 for op in run.case["ops"]} == {0} and run.case["exact_changes"] == []
+
+
 @pytest.mark.parametrize(
     ("options", "said"), [("device: NPU", "device 'NPU' is not available"), ("NO_SUCH_HINT: 1", "NO_SUCH_HINT")]
 )

@@ -71,6 +71,7 @@ class Forge:
         self.folder, self.token, self.store = folder, token, folder / "store"
         self.remote = f"http://team:{token}@127.0.0.1:3000/{NAME}.git"
         shutil.copytree(PROJECT / "perfgate", folder / "action/perfgate", ignore=shutil.ignore_patterns("__pycache__"))
+        self.store.mkdir()
         for name in ("action.yml", "pyproject.toml"):
             shutil.copy(PROJECT / name, folder / "action")
         for name, (inputs, script) in STAND_INS.items():

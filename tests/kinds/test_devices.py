@@ -44,7 +44,7 @@ def test_files_in_a_place_of_their_own_are_pushed_once_for_each_side(live, phone
     ],
 )
 def test_files_in_a_shared_place_are_pushed_again_for_each_turn(live, phone, keys):
-    live.write("push.sh", PUSH.format("m")).write("run.sh", RUN.format("m"))
+    live.write("push.sh", PUSH.format("m")).write("run.sh", RUN.format("m") + " --log=$$")
     live.write("by_other_means.sh", f"cp model {phone.folder}/device/m")
     run = check(live, **{"command": RUN.format("m")} | keys)
     assert is_five_times_slower(run) and "share a place on the device" in run.err, run
@@ -56,11 +56,32 @@ def test_a_command_that_pushes_for_itself_is_built_once(live, phone):
     assert is_five_times_slower(run) and (phone.folder / "device/builds").read_text() == "\n\n", run
 
 
-@pytest.mark.parametrize("keys", [{}, {"deploy": PUSH.format("{side}")}])
-def test_sides_that_run_one_file_on_the_device_are_an_error(live, phone, keys):
+@pytest.mark.parametrize(
+    ("keys", "said"),
+    [
+        ({}, "runs the same on the device"),
+        ({"deploy": PUSH.format("{side}.m")}, "does not run head.m"),
+        ({"deploy": PUSH.format("{side}.m"), "command": RUN.format("m") + " --log={side}.txt"}, "does not run head.m"),
+    ],
+)
+def test_sides_that_run_one_file_on_the_device_are_an_error(live, phone, keys, said):
     (phone.folder / "device/m").write_text("10")
-    run = check(live, command=RUN.format("m"), **keys)
-    assert run.status == 2 and "runs the same on the device" in run.case["error"], run
+    run = check(live, **{"command": RUN.format("m")} | keys)
+    assert run.status == 2 and said in run.case["error"], run
+
+
+@pytest.mark.parametrize("key", ["deploy", "command"])
+def test_a_push_that_fails_is_an_error_though_the_script_goes_on(live, phone, key):
+    for side in ("base", "head"):
+        (phone.folder / "device" / side).write_text("10")
+    push, run = "adb push absent /data/local/tmp/{side}", RUN.format("{side}")
+    run = check(live, **{"command": run, key: f"{push}; true" if key == "deploy" else ["sh", "-c", f"{push}; {run}"]})
+    assert run.status == 2 and "`adb push absent /data/local/tmp/head` failed" in run.case["error"], run
+
+
+def test_a_call_that_runs_nothing_on_the_device_is_no_reason_to_refuse(live, phone):
+    unseen = f"{PUSH.format('m')} && {RUN.format('m')}".replace("adb", str(phone.folder / "bin/adb"))
+    assert is_five_times_slower(check(live, command=["sh", "-c", f"adb wait-for-device; {unseen}"]))
 
 
 def test_a_program_whose_builds_push_to_one_place_is_an_error(live, phone):
@@ -108,7 +129,7 @@ def test_a_device_that_warms_up_favours_neither_side(live, phone):
     [
         ({"c.json": profile_text([[("Conv", 4000)]] * 3)}, 1, "Conv"),
         ({"notes.txt": "other words"}, 0, "PASS"),
-        ({"c.json": "# Not a trace"}, 2, "wrote 3 traces, and the head's 2"),
+        ({"c.json": "# Not a trace"}, 2, "wrote 3 traces, and the head's first run 2"),
         ({"c.json": ""}, 2, "the file is empty"),
     ],
 )

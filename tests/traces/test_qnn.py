@@ -4,6 +4,7 @@ import io
 import json
 
 import pytest
+from onnx import helper
 
 from perfgate.errors import PerfgateError
 from perfgate.normalize.grouping import grouped
@@ -98,3 +99,12 @@ def test_the_totals_of_real_files(corpus, name, runs, rows, cycles):
     assert (len(calls), len(nodes), sum(nodes)) == (runs, rows, cycles)
     ((_, profile),) = read_profiles([corpus / "onnxruntime" / name], None, 0)
     assert (len(profile.run_us), len(profile.log.event)) == (runs, rows + runs)
+
+
+def test_an_activation_gives_its_time_to_its_matmul_across_a_bias(tmp_path):
+    model = mlp(32)
+    model.graph.node[1].input[0] = "biased"
+    model.graph.node.insert(1, helper.make_node("Add", ["t0", "down"], ["biased"], "/mlp/up/Add"))
+    (tmp_path / "net.onnx").write_bytes(model.SerializeToString())
+    _, found = times(tmp_path, call({"/mlp/up/MatMul/MatMulAddFusion": 100, "/mlp/act/Relu": 3000}) * 2)
+    assert (found["MatMul"], found["Relu"]) == (310, 0)

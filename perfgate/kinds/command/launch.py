@@ -17,7 +17,7 @@ from perfgate.run.sampler import Subject
 from perfgate.run.side import Launch, Side, SideError, blaming
 from perfgate.system.janitor import remove
 from perfgate.system.scratch import Scratch
-from perfgate.workspace.devices import SIDE, Devices, Step
+from perfgate.workspace.devices import Devices, Step
 from perfgate.workspace.remote_calls import NAMES_A_TOOL, RemoteCall, watching
 
 TRACE = "{trace}"
@@ -55,7 +55,7 @@ class Runner:
 
     def __init__(self, scratch: Scratch) -> None:
         self._scratch, self._devices = scratch, Devices.of(scratch)
-        self._asked: dict[Path, object] = {}  # By tree: what its latest run asked of a device.
+        self._ran: dict[Path, list[RemoteCall]] = {}  # By tree: what its latest run started on a device.
 
     @contextmanager
     def output_of(
@@ -79,7 +79,7 @@ class Runner:
             if not (files := files_in(path if path.is_file() else folder)):
                 raise PerfgateError(f"{what} wrote nothing at {TRACE}. Have it write a trace or a folder of them there")
             refuse_a_lost_connection(calls, files, what, self._scratch)
-            self._asked[side.root] = _asked_of_a_device(launch, calls)
+            self._ran[side.root] = _programs_on_a_device(launch, calls)
             yield files[0] if len(files) == 1 else folder
         remove(folder)
 
@@ -89,18 +89,17 @@ class Runner:
         check_usage(sides, {role: _usage_of(sides[role], log) for role, log in logs.items()})
         apart = {role: side for role, side in sides.items() if role is Role.HEAD or side.root != subject.head.root}
         steps = {role: side.launched_as(CommandLaunch).steps for role, side in apart.items()}
-        ran_the_same = separate({role: self._asked[side.root] for role, side in apart.items()}, steps, self._devices)
+        ran_the_same = separate({role: self._ran[side.root] for role, side in apart.items()}, steps, self._devices)
         if share_a_place(steps, self._devices):
             subject.warn(REPEATED)
         return not ran_the_same
 
 
-def _asked_of_a_device(launch: CommandLaunch, calls: Sequence[RemoteCall]) -> object:
-    """Gives a value that is equal for runs which had a device do the same. It is empty if a run was its side's own."""
-    if SIDE.search(launch.as_written) or any(call.uploads for call in calls):
-        return None
-    is_remote = NAMES_A_TOOL.fullmatch(Path(launch.words[0]).name)  # A tool that is run by its path has no wrapper.
-    return sorted(call.words for call in calls if not call.fetches_code) or (is_remote and launch.words)
+def _programs_on_a_device(launch: CommandLaunch, calls: Sequence[RemoteCall]) -> list[RemoteCall]:
+    """Lists the calls by which a run started a program on a device, unless it sent files there itself."""
+    if not calls and (tool := NAMES_A_TOOL.fullmatch(Path(launch.words[0]).name)):  # By its path, it has no wrapper.
+        calls = [RemoteCall(tool[1].lower(), 0, False, tuple(launch.words[1:]), ())]
+    return [] if any(call.uploads for call in calls) else [call for call in calls if call.runs_a_program]
 
 
 def _usage_of(side: Side, log: Path) -> Usage:

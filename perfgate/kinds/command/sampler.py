@@ -23,6 +23,7 @@ class CommandSampler(OneByOne):
     def __init__(self, options: RunOptions, scratch: Scratch) -> None:
         super().__init__(options, scratch)
         self.orders: dict[Subject, list[list[Role]]] = {}
+        self._counts: dict[Subject, int] = {}  # How many traces one run writes.
         self._named, self._runner = NamedCases(options, scratch), Runner(scratch)
 
     def explore(self, sides: Mapping[Role, Side], traces: bool, stack: ExitStack) -> Exploration | None:
@@ -42,8 +43,10 @@ class CommandSampler(OneByOne):
                 name = f"the trace of {launch.described}"
                 sample, counts[role] = read_one_sample(files_in(output), launch.part, launch.models, name)
             samples[role] = sample.slowed(side.slowdown)
-        for role in (each for each in counts if counts[each] != counts[Role.HEAD]):
-            written = f"the command wrote {plural(counts[role], 'trace')}, and the head's {counts[Role.HEAD]}"
-            raise UnequalSidesError(role, f"{written}. Make each model a benchmark of its own")
+        usual = self._counts.setdefault(subject, counts[Role.HEAD])
+        for role in (each for each in counts if counts[each] != usual):
+            written = f"the command wrote {plural(counts[role], 'trace')}, and the head's first run {usual}"
+            fix = "Have it remove the traces of earlier runs, or make each model a benchmark of its own"
+            raise UnequalSidesError(role, f"{written}. {fix}")
         is_valid = not logs or self._runner.check_first_turns(subject, logs)
         return samples if is_valid else self.take(subject, profiling)

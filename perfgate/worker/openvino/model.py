@@ -10,7 +10,7 @@ import openvino as ov
 
 from ..contract import Input, Spec, WorkerError, Workload
 from .counters import Counters
-from .layers import Layer, layers_of, settings_of
+from .layers import NOT_OPS, Layer, layers_of, settings_of
 
 SHOWN = {"EXECUTION_DEVICES": "device", "INFERENCE_PRECISION_HINT": "precision", "INFERENCE_NUM_THREADS": "threads"}
 
@@ -37,6 +37,8 @@ class Model(Workload):
         self._model = core.read_model(spec["model"])
         self._compiled = core.compile_model(self._model, device, {**properties, "PERF_COUNT": bool(profile_to)})
         self._request = self._compiled.create_infer_request()
+        if self._request.query_state():  # A cache that grew with every run would soon hide all other work.
+            self.prepare = self._request.reset_state
         self._profile_to, self._counters = profile_to, Counters(self._means_us) if profile_to else None
         self._arrays: dict[str, Any] = {}
         self._ran: dict[str, Layer] = {}  # The layers that the counters have shown, as the counters describe them.
@@ -50,6 +52,7 @@ class Model(Workload):
     def settings(self) -> dict[str, str]:
         supported = self._compiled.get_property("SUPPORTED_PROPERTIES")
         found = {name: _as_text(self._compiled.get_property(key)) for key, name in SHOWN.items() if key in supported}
+        found.update({"state": "reset before every run"} if self.prepare else {})
         return {**found, **settings_of(self._layers().values())}
 
     def feed(self, arrays: dict[str, Any]) -> None:
@@ -78,7 +81,8 @@ class Model(Workload):
         return str(path)
 
     def _means_us(self) -> dict[str, float]:
-        rows = [each for each in self._request.profiling_info if each.status == each.Status.EXECUTED]
+        # A layer counts as not run whenever its mean is under a microsecond, so its status says nothing.
+        rows = [each for each in self._request.profiling_info if each.node_type not in NOT_OPS]
         for row in (each for each in rows if each.node_name not in self._ran):
             self._ran[row.node_name] = Layer(row.node_type, "", row.node_name, row.exec_type, ())
         return {each.node_name: each.real_time.total_seconds() * 1e6 for each in rows}
