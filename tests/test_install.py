@@ -64,5 +64,7 @@ def test_pip_installs_it_from_git(tmp_path, repo):
     scripts = new_environment(tmp_path)
     pip = (sys.executable, "-m", "pip", "--python", "venv", "install", "--quiet", "--no-compile")
     url = repo.root.as_uri().replace("file://", "file://localhost")  # Older pips want a host.
-    succeed(*pip, f"perfgate[onnx] @ git+{url}", cwd=tmp_path)
+    succeed(*pip, "--no-deps", f"perfgate @ git+{url}", cwd=tmp_path)
+    # uv is far quicker at adding what the installed package declares.
+    succeed(find_uv_bin(), "pip", "install", "--python", "venv", "perfgate[onnx]", cwd=tmp_path)
     assert "The gate caught it" in succeed(scripts / "perfgate", "demo", cwd=tmp_path)

@@ -11,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
+from uv import find_uv_bin
 
 from tests.onnx_models import mlp, model_of, stack
 from tests.phones import Phone
@@ -208,7 +209,8 @@ def test_a_compiled_package(repo, backend, tmp_path):
     if not shutil.which(compiler):
         pytest.skip(f"needs {compiler}")
     module, files = BACKENDS[backend]
-    project = f'[build-system]\nrequires = ["{backend}", "cffi"]\nbuild-backend = "{module}"\n'
+    cffi = ["cffi"] if backend == "maturin" else []
+    project = f'[build-system]\nrequires = {[backend, *cffi]}\nbuild-backend = "{module}"\n'
     project += '[project]\nname = "fast"\nversion = "1"\n[tool.maturin]\nbindings = "cffi"\nmodule-name = "fast._core"'
     for name, text in ({"pyproject.toml": project, "fast/__init__.py": "from ._core import work"} | files).items():
         repo.write(name, text)
@@ -217,10 +219,11 @@ def test_a_compiled_package(repo, backend, tmp_path):
         repo.write(path, f'#include "a.h"{code}')
         path, code = "a.h", "#define MICROSECONDS {}"
     repo.write(path, code.replace("{}", "1000")).branch()
-    venv.create(job := tmp_path / "job", with_pip=True, symlinks=True)
-    subprocess.run([job / "bin/pip", "install", "--quiet", "numpy", "cffi", repo.root], check=True)
+    venv.create(job := tmp_path / "job", symlinks=True)
+    install = [find_uv_bin(), "pip", "install", "--quiet", "--python", job]
+    subprocess.run([*install, "pip", "numpy", *cffi, repo.root], check=True)
     repo.write(path, code.replace("{}", "9000"))
     before = {each: each.stat().st_mtime_ns for each in job.rglob("RECORD")}
-    run = repo.check("--time-limit", "3s", env={"PERFGATE_PYTHON": str(job / "bin/python")})
+    run = repo.check("--time-limit", "3s", env={"PERFGATE_PYTHON": str(job / "bin/python"), "PIP_COMPILE": "0"})
     assert verdicts(run) == {"work": "fail"} and run.case["latency"]["change"] > 3, run
     assert before == {each: each.stat().st_mtime_ns for each in job.rglob("RECORD")}
