@@ -37,8 +37,8 @@ def start_up(folder: Path) -> None:
 
 def latency(folder: Path) -> None:
     """The gate's figure over that of a plain loop in a process of its own, the two taking turns."""
-    sizes = {"tiny": (layer_stack(2, 8), 9), "2 ms": (layer_stack(), 9), "slow": (layer_stack(12, 4096, 1280), 1)}
-    for name, threads in (("tiny", 1), ("2 ms", 1), ("2 ms", 2), ("slow", 1)):
+    sizes = {"tiny": (layer_stack(2, 8), 9), "small": (layer_stack(), 9), "slow": (layer_stack(12, 4096, 1280), 1)}
+    for name, threads in (("tiny", 1), ("small", 1), ("small", 2), ("slow", 1)):
         model, trials = sizes[name]
         (folder / "net.onnx").write_bytes(model.SerializeToString())
         (folder / "perfgate.yaml").write_text(f"benchmarks: {{net: {{model: net.onnx, threads: {threads}}}}}")

@@ -1,6 +1,7 @@
-"""Verdicts on a PyTorch model: python -m benchmarks.pytorch FOLDER [PYTHON]
+"""Verdicts on a PyTorch model: python -m benchmarks.pytorch FOLDER [PYTHON [TRIALS]]
 
-PYTHON is an interpreter with torch and pytest-benchmark, by default this one. Trials of all tools alternate.
+PYTHON is an interpreter with torch and pytest-benchmark, by default this one. perfgate gets TRIALS trials,
+50 by default and a multiple of 5. Trials of all tools alternate.
 """
 
 import json
@@ -61,24 +62,24 @@ def with_torch_timer(root: Path, python: str) -> Outcome:
     return {"verdict": "fail" if change > BUDGET else "pass", "seconds": first + second, "change": change}
 
 
+PEER_TRIALS = 5
 TOOLS = {
-    "perfgate": (with_perfgate, 50),
-    "pytest-benchmark": (with_pytest_benchmark, 5),
-    "torch.utils.benchmark": (with_torch_timer, 5),
+    "perfgate": with_perfgate,
+    "pytest-benchmark": with_pytest_benchmark,
+    "torch.utils.benchmark": with_torch_timer,
 }
 
 
-def main(folder: Path, python: str) -> None:
+def main(folder: Path, python: str, trials: int) -> None:
     files = dict.fromkeys(("net.py", "base.py"), MODEL.format(variant=0, layers=40).encode())
     files |= {"perfgate.yaml": b"benchmarks: {net: {python: 'net.py:setup'}}", "test_net.py": PYTEST.encode()}
     root, imports = repository(folder / "pytorch", files), []
     rows: dict[tuple[str, int], list[Outcome]] = {(tool, layers): [] for tool in TOOLS for layers in (40, 44)}
-    for number in range(50):
+    for number in range(trials):
         for (tool, layers), found in rows.items():
-            trial, trials = TOOLS[tool]
-            if number % (50 // trials) == 0:
+            if tool == "perfgate" or number % (trials // PEER_TRIALS) == 0:
                 (root / "net.py").write_text(MODEL.format(variant=number + 1, layers=layers))
-                found.append(trial(root, python))
+                found.append(TOOLS[tool](root, python))
                 print(tool, layers, found[-1], file=sys.stderr, flush=True)
         if number % 10 == 0:
             imports.append(timed(root, python, "-c", "import torch")[0])
@@ -93,4 +94,5 @@ def main(folder: Path, python: str) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve(), sys.argv[2] if len(sys.argv) > 2 else sys.executable)
+    python, trials = *sys.argv[2:], *(sys.executable, "50")[len(sys.argv) - 2 :]
+    main(Path(sys.argv[1]).resolve(), python, int(trials))

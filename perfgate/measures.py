@@ -24,7 +24,7 @@ class Measure:
     needs_a_fresh_process: bool = False  # One that was not forked, and has done nothing else.
     is_exact: bool = False  # If so, one look settles it.
     higher_is_better: bool = False
-    lacking: str = "Remove the budget, or use one that does"  # The advice for a source that does not give it.
+    lacking: str = "Remove the budget, or use one that does"  # The advice for a benchmark that does not give it.
     max_job_noise: float = float("inf")  # Caps the config's `noise`.
 
 

@@ -15,7 +15,7 @@ from perfgate.config.schema import RuntimeOptions, Settings
 from tests.onnx_models import stack
 from tests.repos import PROJECT
 
-PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", *sorted(PROJECT.glob("docs/*.md"))]
+PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", *sorted(PROJECT.glob("docs/**/*.md"))]
 
 
 def read(page):
@@ -78,6 +78,7 @@ def test_every_config_loads():
             "suites",
             "servers",
             "devices",
+            "reference/environments",
         )
         for text in blocks(f"docs/{page}.md", "yaml")
     ]
@@ -95,7 +96,7 @@ def test_every_key_command_input_and_public_name_is_described():
         assert [name for name in names if not re.search(rf"`{name}\b|^ *{name}:", read(page), re.MULTILINE)] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(PROJECT).as_posix())
 def test_options_and_links_exist(page):
     commands = get_command(app).commands
     for name, rest in re.findall(r"perfgate (\w+)((?: [^\n`|]*)?)", read(page)):

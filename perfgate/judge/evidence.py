@@ -75,7 +75,7 @@ class Evidence:
         """Why the sides cannot be compared, though they should be."""
         sources = sorted({sample.source for series in self.series.values() for sample in series.samples} - {""})
         if len(sources) > 1:
-            return f"these are different kinds of source ({' and '.join(sources)}). Use one profiler for both"
+            return f"these are from different profilers ({' and '.join(sources)}). Use one profiler for both"
         if self.base and not self.fed_like_the_head(self.base):
             return "the stored timings were recorded on other inputs. Record them again with `perfgate update`"
         return self.no_base

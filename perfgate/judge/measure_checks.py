@@ -98,7 +98,7 @@ def judge_measure(rule: MeasureRule, evidence: Evidence, risk: Risk, allowed: fl
         lost = f"the base gives {measure.name}, and the head no longer does"
         return unmeasured(rule, "error", f"{lost}. If that is intended, remove the budget")
     if not gives(head, measure):
-        return unmeasured(rule, "error", f"this source gives no {measure.name}. {measure.lacking}")
+        return unmeasured(rule, "error", f"this benchmark gives no {measure.name}. {measure.lacking}")
     if not rule.is_relative:
         return _absolute(rule, evidence, risk)
     if outcome := incomparable(rule, evidence):

@@ -113,7 +113,7 @@ def _cannot_apply(rule: Rule, budget: OpBudget, evidence: Evidence, all_keys: li
     }
     for what, is_missing in lacks.items():
         if is_missing:
-            return f"this source gives no {what}. Remove the budget, or record with a source that does"
+            return f"this profiler gives no {what}. Remove the budget, or record with a profiler that does"
     return None if keys else misspelling(budget, known, profiles[0].source)
 
 

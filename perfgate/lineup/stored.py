@@ -63,7 +63,7 @@ def stand_in(reference: Reference, case: Case, was_asked_for: bool) -> Stored | 
     if isinstance(fault := reference.baseline(name), PerfgateError):
         return Unusable(str(fault))
     if kind_of(theirs.benchmark).measured_by != kind_of(case.benchmark).measured_by:
-        return Unusable("a model, a Python benchmark and a trace are different kinds of source")
+        return Unusable("a model, a Python benchmark and a trace cannot be compared with each other")
     if stored is None:
         return Unusable(f"there is no recording of it in {path}. {RECORD_AGAIN}")
     if not reference.is_recorded_in(name):

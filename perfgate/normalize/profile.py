@@ -69,7 +69,7 @@ class Profile:
     """One process's run times, and its op times by key."""
 
     source: str
-    run_us: Floats  # One value a run kept; for a source without samples, the one mean.
+    run_us: Floats  # One value a run kept; for a profiler without samples, the one mean.
     groups: dict[Key, Group]
     runs: int  # How many runs that stands for.
     has_samples: bool = True
@@ -107,7 +107,7 @@ class Profile:
         return max(float(self.run_us.sum()), work) / len(self.run_us)
 
     def gaps(self) -> list[str]:
-        """Lists what this source does not give, in words for a report."""
+        """Lists what this profiler does not give, in words for a report."""
         said = []
         if not self.groups:
             said.append(f"This {self.source} trace gives latency only, with no operators.")

@@ -24,7 +24,7 @@ class OpSummary(msgspec.Struct, frozen=True, gc=False):
     node: str
     calls: int
     total_us: float
-    median_us: float | None  # Like `p95_us` and `spread`, None for a source without samples.
+    median_us: float | None  # Like `p95_us` and `spread`, None for a profiler without samples.
     p95_us: float | None
     spread: float | None  # The interquartile range over the median.
     share: float
@@ -53,7 +53,7 @@ class TraceSummary(msgspec.Struct, frozen=True, kw_only=True):
     format: int = 1
     source: str
     runs: int
-    run_us: float  # The median run with the profiler on; the mean, for a source without samples.
+    run_us: float  # The median run with the profiler on; the mean, for a profiler without samples.
     warnings: list[str]
     ops: list[OpSummary]
     inputs: list[FedInput] = []  # What a model was fed.

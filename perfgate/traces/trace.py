@@ -22,7 +22,7 @@ class EventCapError(PerfgateError):
 
 
 class Node(NamedTuple):
-    """Something that ran. A field that the source does not give is empty."""
+    """Something that ran. A field that the profiler does not give is empty."""
 
     kind: Kind
     op: str  # Free of hashes and counters, so that it is the same in the next process.
@@ -129,7 +129,7 @@ class MeanRow(NamedTuple):
 
 
 class Means(NamedTuple):
-    """All that a source without samples gives. Warm-up is already left out, where it could be."""
+    """All that a profiler without samples gives. Warm-up is already left out, where it could be."""
 
     runs: int
     latency_us: float

@@ -1,6 +1,6 @@
 """The whole decision on seeded, unkind noise: the real stopping rule and comparator, with made-up processes.
 
-`python -m tests.judge.simulation` prints the table in docs/method.md.
+`python -m tests.judge.simulation` prints the table in docs/reference/simulation.md.
 """
 
 from collections import Counter

@@ -113,7 +113,7 @@ def test_different_kinds_of_source_are_never_compared(live):
     live.config(TRACES).write("trace", WRITERS["onnxruntime"](900)).run("update")
     live.branch().write("old", WRITERS["onnxruntime"](900)).write("trace", WRITERS["pytorch"](100))
     for run in (live.check(), live.run("compare", "old", "trace")):
-        assert run.status == 2 and "different kinds of source (onnxruntime and pytorch)" in run.out
+        assert run.status == 2 and "different profilers (onnxruntime and pytorch)" in run.out
 
 
 def test_the_files_of_one_job_are_one_recording_unless_the_user_says_otherwise(live):
