@@ -22,7 +22,7 @@ from benchmarks.workspace import model_bytes, repository
 EACH_SHAPE = '[{op: "*", each: shape, max_regression: 10%}]'
 # The model's rows and width, or None for MiniLM, and its further settings.
 WORK = {
-    "2 ms": ((112, 128), ""),
+    "small": ((112, 128), ""),
     "10 ms": ((900, 128), ""),
     "10 ms, 2 threads": ((900, 128), "threads: 2"),
     "250 ms": ((1600, 512), ""),
@@ -58,13 +58,15 @@ class Condition:
 
 CONDITIONS = [
     *(
-        Condition(tool, "2 ms", slower, 250 if (tool, slower, machine) == ("perfgate", False, "quiet") else 10, machine)
+        Condition(
+            tool, "small", slower, 250 if (tool, slower, machine) == ("perfgate", False, "quiet") else 10, machine
+        )
         for machine in ("quiet", "loaded")
         for slower in (False, True)
         for tool in ("perfgate", "release 1", "pytest-benchmark", "asv")
     ),
-    Condition("perfgate without forks", "2 ms", False, 40),
-    Condition("pyperf", "2 ms", True, 5),
+    Condition("perfgate without forks", "small", False, 40),
+    Condition("pyperf", "small", True, 5),
     Condition("perfgate", "MiniLM, every shape", False, 50),
     *(Condition(tool, "MiniLM, 12 sizes", False, 3) for tool in ("perfgate", "release 1")),
     *(Condition(tool, "250 ms", True, 3) for tool in ("perfgate", "release 1")),
