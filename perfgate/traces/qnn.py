@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
@@ -10,7 +11,8 @@ from perfgate.errors import PerfgateError
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME, QNN
 from perfgate.traces.trace import Node, Trace
 
-HEADER = re.compile(rb'\s*"?Msg Timestamp"?,.*Unit of Measurement')
+HEADER = re.compile(rb"(?i)\s*(?=.*Event Identifier).*Unit of Measurement")
+COLUMNS = ("message", "time", "unit of measurement", "event identifier")
 NODE_NUMBER = re.compile(r"[: ]OpId_\d+(?: \(\w+\))?$")
 LOADING = ("FINALIZE", "INIT")
 ON_THE_NPU, WHOLE_CALL = "Accelerator (execute) time", "QNN (execute) time"
@@ -56,11 +58,11 @@ def read(stream: BinaryIO) -> list[Trace]:
 def calls_in(stream: BinaryIO, trace: Trace) -> list[Call]:
     """Reads the calls of the file's last session, adding warnings and defects to `trace`."""
     calls, call = list[Call](), Call()
-    rows = csv.reader(io.StringIO(stream.read().decode(errors="replace"), newline=None))
+    text = stream.read().decode(errors="replace").lstrip()
+    separator = max(",;\t", key=text.partition("\n")[0].count)
+    rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     try:
-        for row in (each for each in rows if len(each) >= 7 and each[0].strip() != "Msg Timestamp"):
-            _, message, time, unit, _, _, *name = row
-            what = ",".join(name).rstrip(", \t")
+        for message, time, unit, what in _cells(rows):
             if message in LOADING and calls:
                 calls, call = [], Call()
                 trace.warnings[:] = ["The provider has appended to this CSV, so only its last session was read."]
@@ -76,6 +78,16 @@ def calls_in(stream: BinaryIO, trace: Trace) -> list[Call]:
     if call != Call():
         trace.defects.append("The profile is cut off, so only its complete runs were read.")
     return calls
+
+
+def _cells(rows: Iterator[list[str]]) -> Iterator[list[str]]:
+    """Gives the `COLUMNS` of each whole row. The provider does not quote the commas in an identifier."""
+    header = [each.strip().lower() for each in next(rows)]
+    places = [header.index(name) for name in COLUMNS]
+    for row in (each for each in rows if len(each) >= len(header)):
+        name = slice(places[-1], places[-1] + 1 + len(row) - len(header))
+        row[name] = [",".join(row[name]).rstrip(", \t")]
+        yield [row[place].strip() for place in places]
 
 
 def _runs(calls: list[Call]) -> list[list[Call]]:

@@ -108,3 +108,11 @@ def test_an_activation_gives_its_time_to_its_matmul_across_a_bias(tmp_path):
     (tmp_path / "net.onnx").write_bytes(model.SerializeToString())
     _, found = times(tmp_path, call({"/mlp/up/MatMul/MatMulAddFusion": 100, "/mlp/act/Relu": 3000}) * 2)
     assert (found["MatMul"], found["Relu"]) == (310, 0)
+
+
+@pytest.mark.parametrize("separator", [";", "\t", ", "])
+def test_a_spreadsheet_may_change_the_separator_and_add_a_column(tmp_path, separator):
+    lines = (HEADER + call({"/a/Conv": 1000}) * 2).splitlines()
+    (path := tmp_path / "qnn.csv").write_text("".join(f"{line},note\n" for line in lines).replace(",", separator))
+    ((_, profile),) = read_profiles([path], None, 0)
+    assert profile.run_us.tolist() == [150, 150]
