@@ -46,6 +46,6 @@ jobs:
           git -c user.name="github-actions[bot]" -c user.email="41898282+github-actions[bot]@users.noreply.github.com" \
             commit --message "Record baselines on the CI machine"
           gh auth setup-git
-          git push --set-upstream origin HEAD
+          git push --no-verify --set-upstream origin HEAD # Git LFS's hook would upload the models again.
           gh pr create --base "$GITHUB_REF_NAME" --title "Record baselines on the CI machine" \
             --body "Timings of $GITHUB_SHA. No approval changes. If the checks have not started, approve their run."

@@ -175,7 +175,7 @@ def test_slower_later_items_fail_per_item_and_throughput_but_not_first_item(live
         "throughput": "fail",
         "throughput min": "pass",
     }
-    assert "items/s" in run.out and "budget -30%" in run.out
+    assert "net   per_item   +" in run.out and "/s → " in run.out and "budget -30%" in run.out
 
 
 def test_a_coroutine_is_awaited(tmp_path):
