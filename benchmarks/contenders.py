@@ -1,7 +1,6 @@
 """One verdict from each tool, with its defaults, on a repository whose working tree holds the head's model."""
 
 import json
-import os
 import shutil
 import sys
 from collections.abc import Sequence
@@ -127,7 +126,6 @@ def _outcome(failed: bool, seconds: float, change: float) -> Outcome:
 TOOLS = {
     "perfgate": perfgate,
     "perfgate without forks": lambda *given: perfgate(*given, ["env", "PERFGATE_FORK=0", BIN / "perfgate"]),
-    "release 1": lambda *given: perfgate(*given, [os.environ["PERFGATE_RELEASE_1"]]),
     "pytest-benchmark": pytest_benchmark,
     "asv": asv,
     "pyperf": pyperf,

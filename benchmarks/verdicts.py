@@ -1,4 +1,4 @@
-"""How often each tool is right, and how long it takes: python -m benchmarks.verdicts FOLDER --release PERFGATE
+"""How often each tool is right, and how long it takes: python -m benchmarks.verdicts FOLDER
 
 Trials of all conditions alternate, and each is saved as it ends, so a run can be stopped and taken up again.
 """
@@ -63,13 +63,13 @@ CONDITIONS = [
         )
         for machine in ("quiet", "loaded")
         for slower in (False, True)
-        for tool in ("perfgate", "release 1", "pytest-benchmark", "asv")
+        for tool in ("perfgate", "pytest-benchmark", "asv")
     ),
     Condition("perfgate without forks", "small", False, 40),
     Condition("pyperf", "small", True, 5),
     Condition("perfgate", "MiniLM, every shape", False, 50),
-    *(Condition(tool, "MiniLM, 12 sizes", False, 3) for tool in ("perfgate", "release 1")),
-    *(Condition(tool, "250 ms", True, 3) for tool in ("perfgate", "release 1")),
+    Condition("perfgate", "MiniLM, 12 sizes", False, 3),
+    Condition("perfgate", "250 ms", True, 3),
     Condition("perfgate", "10 ms", False, 10),
     *(Condition("perfgate", "10 ms", slower, 100, "crowded") for slower in (False, True)),
     *(Condition("perfgate", "10 ms, 2 threads", slower, 10 if slower else 30, "crowded") for slower in (False, True)),
@@ -102,19 +102,16 @@ def table(saved: list[dict[str, Any]]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--release", help="the perfgate command of release 1; without it, its rows are left out")
     parser.add_argument("--minutes", type=float, default=float("inf"), help="stop after this long; 0 only prints")
     parser.add_argument("--only", default="", help="a regular expression for the names of conditions")
     arguments = parser.parse_args()
-    os.environ.update(ORT_DISABLE_TELEMETRY="1", PERFGATE_RELEASE_1=arguments.release or "")
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     folder, end = arguments.folder.resolve(), time.monotonic() + arguments.minutes * 60
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "trials.jsonl").open("a+", buffering=1) as log:
         log.seek(0)
         saved = [json.loads(line) for line in log]
-        chosen = [
-            c for c in CONDITIONS if re.search(arguments.only, c.name) and (arguments.release or c.tool != "release 1")
-        ]
+        chosen = [each for each in CONDITIONS if re.search(arguments.only, each.name)]
         left = [(c, n) for c in chosen for n in range([row["condition"] for row in saved].count(c.name), c.trials)]
         left.sort(key=lambda each: (each[1] + 0.5) / each[0].trials)
 
