@@ -56,7 +56,11 @@ def _series(survey: Survey, assembler: Assembler) -> Series:
         return Series(name=name, broken=broken, error=f"no version in this range runs. The last: {last}")
     fit = Levels(versions.panels())
     series = assembler.series([_segment(survey, each, fit, each is chains[0]) for each in chains])
-    return replace(series, broken=broken, notes=list(_absences(versions.listed)))
+    notes = list(_absences(versions.listed))
+    if lent_to := versions.last_lent_to():
+        lacking = f"Up to {lent_to[:7]}, the benchmark's file did not exist, so today's was run against the old code."
+        notes.append(f"{lacking} A change inside an earlier benchmark does not show.")
+    return replace(series, broken=broken, notes=notes)
 
 
 def _absences(listed: Sequence[Measurement]) -> Iterator[str]:

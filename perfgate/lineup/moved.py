@@ -1,7 +1,5 @@
 """Fits the head's settings to a commit that has none of its own."""
 
-from functools import cache
-
 from perfgate.config.path_keys import with_paths
 from perfgate.config.schema import Benchmark
 from perfgate.git.renames import Renames
@@ -16,11 +14,11 @@ def has(tree: Tree, path: str) -> bool:
 
 def with_earlier_paths(benchmark: Benchmark, head: Tree, tree: CommitTree) -> Benchmark:
     """Gives each path that was moved since a commit the name that it had there."""
-    renames = cache(lambda: Renames(tree.repository, tree.commit))
+    renames = Renames(tree.repository, tree.commit)
 
     def earlier(path: str) -> str:
-        if has(tree, path) or not has(head, path):
+        if not has(head, path) or (has(tree, path) and not (path in tree.tracked() and renames.is_reused(path))):
             return path
-        return next((name for name in renames().earlier_names(path.rstrip("/")) if has(tree, name)), path)
+        return next((name for name in reversed(renames.other_names(path)) if has(tree, name)), path)
 
     return with_paths(benchmark, earlier)

@@ -249,3 +249,43 @@ def test_a_kept_change_that_was_too_noisy_is_tested_again(scripted, tmp_path):
     file.write_text(file.read_text().replace('"is_sure": true', '"is_sure": false'))
     series = history(scripted, "main", "--keep", tmp_path / "kept")
     assert steps_of(series, commits) == [(1, 0.3)] and series["undecided"] == []
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "python: 'new.bench:setup'",
+        "python: './new/bench.py:setup', sources: [new/*.py]",
+        "model: out.onnx, build: cat ./new/bench.py>out.onnx, sources: [new/bench.py]",
+    ],
+)
+@pytest.mark.parametrize("is_committed", [True, False])
+def test_a_move_is_followed_however_the_config_names_the_file(scripted, keys, is_committed):
+    commits = [scripted.write("old/bench.py", time).commit() for time in ("100", "200")]
+    scripted.git("mv", "old", "new")
+    commits += [scripted.commit()] if is_committed else []
+    series = history(scripted.config(f"benchmarks: {{net: {{{keys}}}}}"), "main")
+    assert steps_of(series, commits) == [(1, 1)] and series["broken"] == series["notes"] == []
+
+
+def test_a_move_is_followed_to_commits_ahead_of_the_checkout(scripted):
+    commits = commits_of(scripted, [100])
+    scripted.git("mv", "net.onnx", "later.onnx")
+    commits += [scripted.commit(), scripted.write("later.onnx", "200").commit()]
+    scripted.git("checkout", "--quiet", commits[0])
+    assert steps_of(history(scripted.config(MODEL_CONFIG), "main"), commits) == [(2, 1)]
+
+
+def test_a_file_is_followed_past_another_that_had_its_name(scripted):
+    scripted.write("net.onnx", "9000")
+    commits = [scripted.write("next.onnx", time).commit() for time in ("100", "200")]
+    for names in (("net.onnx", "retired.onnx"), ("next.onnx", "net.onnx")):
+        scripted.git("mv", *names)
+        commits.append(scripted.commit())
+    assert steps_of(history(scripted.config(MODEL_CONFIG), "main"), commits) == [(1, 1)]
+
+
+def test_a_history_says_which_commits_ran_todays_benchmark(scripted):
+    commits = [scripted.write(name, "100").commit() for name in ("lib.py", "bench.py")]
+    (note,) = history(scripted.config("benchmarks: {net: {python: 'bench.py:setup'}}"), "main")["notes"]
+    assert note.startswith(f"Up to {commits[0][:7]}, the benchmark's file did not exist")
