@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from itertools import zip_longest
 from pathlib import Path
 
 from perfgate.reports import cause, checks, explanation, markdown, wording
@@ -12,6 +13,7 @@ SUMMARY_BYTES = 1 << 20
 ANNOTATIONS_OF_A_LEVEL = 10
 LONGEST_ANNOTATION = 1000
 Place = tuple[str | None, int | None]  # A file and a line.
+Finding = tuple[str, str, str, Place]  # With its level, title and message.
 NOWHERE = None, None
 LEVELS = {"error": "error", "fail": "error", "inconclusive": "warning", "accepted": "notice"}
 
@@ -49,20 +51,25 @@ def annotations(result: Result) -> str:
     return "".join(command for commands in by_level.values() for command in commands)
 
 
-def _findings(result: Result) -> Iterator[tuple[str, str, str, Place]]:
-    """Yields each annotation's level, title, message and location. That is the budget's line, if no other is known."""
+def _findings(result: Result) -> Iterator[Finding]:
+    """Yields the annotations. One whose line is not known goes on its budget's line."""
     yield from (("error", "the gate could not run", error, NOWHERE) for error in result.errors)
-    for case in wording.worst_first(result):
-        if case.error:
-            yield "error", case.name, case.error, NOWHERE
-        row = explanation.most_added(case)
-        for check in checks.worst_first(case.checks):
-            if level := "error" if result.strict and check.verdict == "inconclusive" else LEVELS.get(check.verdict):
-                message = explanation.summary(case, check) + (f". Most added: {row.op} {row.shape}" if row else "")
-                message += f". Approved: {case.approval_reason}" if check.verdict == "accepted" else ""
-                for place in _places(case, check) or [(result.config, check.line)]:
-                    yield level, f"{case.name} {check.name}", message, place
+    # Few are shown, so every case gets one before any gets a second.
+    for each_cases_next in zip_longest(*(_of_a_case(result, case) for case in wording.worst_first(result))):
+        yield from filter(None, each_cases_next)
     yield from (("warning", "the gate was loosened", each, NOWHERE) for each in result.loosened)
+
+
+def _of_a_case(result: Result, case: CaseResult) -> Iterator[Finding]:
+    if case.error:
+        yield "error", case.name, case.error, NOWHERE
+    row, main = explanation.most_added(case), checks.deciding(case)
+    for check in sorted(checks.worst_first(case.checks), key=lambda check: check is not main):
+        if level := "error" if result.strict and check.verdict == "inconclusive" else LEVELS.get(check.verdict):
+            message = explanation.summary(case, check) + (f". Most added: {row.op} {row.shape}" if row else "")
+            message += f". Approved: {case.approval_reason}" if check.verdict == "accepted" else ""
+            for place in _places(case, check) or [(result.config, check.line)]:
+                yield level, f"{case.name} {check.name}", message, place
 
 
 def _places(case: CaseResult, check: Check) -> list[Place]:

@@ -108,14 +108,14 @@ def measured(
 
 def describe(rule: Rule, interval: Interval, allowed: float | None = None) -> str:
     write = WRITERS[rule.unit]
-    if rule.is_relative and isinstance(rule, MeasureRule) and rule.measure.higher_is_better:
-        bounds = f"{write(-interval.high)} … {write(-interval.low)}"
-        approved = "" if allowed is None else f", approved -{units.percent(allowed)}"
-        return f"{write(-interval.estimate)} ({bounds}), budget -{units.percent(rule.value)}{approved}"
-    bounds = "" if interval.low == interval.high else f" ({write(interval.low)} … {write(interval.high)})"
-    budget = f"budget +{units.percent(rule.value)}" if rule.is_relative else f"limit {write(rule.value)}"
-    approval = "" if allowed is None else f", approved +{units.percent(allowed)}"
-    return f"{write(interval.estimate)}{bounds}, {budget}{approval}"
+    higher_is_better = isinstance(rule, MeasureRule) and rule.measure.higher_is_better
+    sign, factor = ("-", -1) if rule.is_relative and higher_is_better else ("+", 1)
+    low, high = sorted((factor * interval.low, factor * interval.high))
+    bounds = "" if low == high else f" ({write(low)} … {write(high)})"
+    limit = f"{'at least' if higher_is_better else 'limit'} {write(rule.value)}"
+    budget = f"budget {sign}{units.percent(rule.value)}" if rule.is_relative else limit
+    approval = "" if allowed is None else f", approved {sign}{units.percent(allowed)}"
+    return f"{write(factor * interval.estimate)}{bounds}, {budget}{approval}"
 
 
 def samples_to_settle(interval: Interval, limit: float, samples: int) -> int:

@@ -9,7 +9,7 @@ from perfgate.errors import suggest
 from perfgate.judge.decision import Judged, not_compared, unmeasured
 from perfgate.judge.evidence import Evidence
 from perfgate.judge.measure_checks import incomparable
-from perfgate.normalize.findings import OutputDifference, agreement
+from perfgate.normalize.findings import OutputDifference, agreement, cosine_text
 from perfgate.text import and_more
 from perfgate.units import small
 
@@ -62,7 +62,7 @@ def _faults(rule: OutputsRule, found: OutputDifference) -> Iterator[str]:
         written = " and ".join(f"{key} {small(value)}" for key, value in limits.items())
         yield f"{found.name} differs by up to {small(found.max_abs_error or 0)}, beyond {written}"
     if budget.min_cosine is not None and found.cosine is not None and found.cosine < budget.min_cosine:
-        yield f"{found.name} has a cosine of {found.cosine:.6g}, below {budget.min_cosine:.10g}"
+        yield f"{found.name} has a cosine of {cosine_text(found.cosine)}, below {budget.min_cosine:.10g}"
 
 
 def warnings_about_outputs(outputs: list[OutputDifference]) -> Iterator[str]:

@@ -105,7 +105,12 @@ def agreement(outputs: list[OutputDifference]) -> str | None:
     error, cosine = max(each.max_abs_error or 0 for each in compared), min(each.cosine or 0 for each in compared)
     found = "Outputs are equal" if not error else f"Outputs agree to {small(error)}"
     if any(each.differs for each in compared):
-        found = f"Outputs differ by up to {small(error)}, with a cosine of {math.floor(cosine * 1e6) / 1e6:.6g}"
+        found = f"Outputs differ by up to {small(error)}, with a cosine of {cosine_text(cosine)}"
     left_out = [each.name for each in outputs if each.max_abs_error is None and not each.is_random]
     found += f"; {and_more(random)} is random, and cannot be compared" if random else ""
     return f"{found}; {and_more(left_out)} was not compared." if left_out else f"{found}."
+
+
+def cosine_text(cosine: float) -> str:
+    """Rounds down, so that outputs which differ never show a cosine of 1."""
+    return f"{math.floor(cosine * 1e6) / 1e6:.6g}"

@@ -29,7 +29,8 @@ def severity(check: Check) -> float:
 
 
 def worst_first(checks: list[Check]) -> list[Check]:
-    return sorted(checks, key=lambda check: (-get_args(Verdict).index(check.verdict), -severity(check)))
+    """Puts what the change made worse before absolute limits, which the base may have broken too."""
+    return sorted(checks, key=lambda c: (-get_args(Verdict).index(c.verdict), not c.is_relative, -severity(c)))
 
 
 def deciding(case: CaseResult) -> Check | None:
@@ -38,8 +39,9 @@ def deciding(case: CaseResult) -> Check | None:
     if case.verdict == "pass" or not alike:
         return next(iter(case.checks), None)
 
-    def weight(check: Check) -> tuple[bool, float]:
-        return bool(measure_of(check)), severity(check) * (LATENCY_LEADS if check.name == "latency" else 1)
+    def weight(check: Check) -> tuple[bool, bool, float]:
+        size = severity(check) * (LATENCY_LEADS if check.name == "latency" else 1)
+        return bool(measure_of(check)), check.is_relative, size
 
     return max(alike, key=weight)
 

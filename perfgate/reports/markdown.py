@@ -18,13 +18,20 @@ CLOSING_BYTES = 400  # Kept free for the closing tag, the footer and the note of
 
 
 def text(words: str) -> str:
-    """Escapes prose that may hold user text. An invisible space stops GitHub from linking @name and #12."""
-    escaped = re.sub(
-        r"[\\`*_\[\]<>|~&$!]|:(?=[/\w])|(?<=www)\.",
-        lambda m: f"&#{ord(m[0])};",
-        shortened(one_line(words), LONGEST_TEXT),
-    )
+    """Escapes prose that may hold user text."""
+    return _escaped(shortened(one_line(words), LONGEST_TEXT))
+
+
+def _escaped(words: str) -> str:
+    """An invisible space stops GitHub from linking @name and #12."""
+    escaped = re.sub(r"[\\`*_\[\]<>|~&$!]|:(?=[/\w])|(?<=www)\.", lambda m: f"&#{ord(m[0])};", words)
     return re.sub(r"@|(?<!&)#", lambda mark: f"{mark[0]}\u200b", escaped)
+
+
+def message(words: str) -> str:
+    """Escapes one of perfgate's own sentences, in which backticks mark code."""
+    parts = wording.CODE_SPAN.split(shortened(one_line(words), LONGEST_TEXT))
+    return "".join((code if number % 2 else _escaped)(part) for number, part in enumerate(parts))
 
 
 def code(name: str, longest: int = LONGEST_TEXT) -> str:
@@ -68,7 +75,7 @@ def render(result: Result, limit_bytes: int | None = None) -> str:
         tables = (
             ["\n".join([f"| | case | {measured} | change | budget |", "|---|---|---|---|---|", *rows])] if rows else []
         )
-        tables += limit.take(_grid_table(grid.name, block) for grid in grids for block in grid.blocks())
+        tables += limit.take(_grid_table(grid, block) for grid in grids for block in grid.blocks())
         first_of_a_grid = {grid.cases[0].name for grid in grids}
         explained = limit.take(
             _in_full(case)
@@ -114,7 +121,7 @@ def _in_brief(result: Result, case: CaseResult) -> str:
             f"**Most added:** {code(row.op)} {code(row.shape)} +{time(row.added_us)}{part} ({text(row.remark)})"
         )
     notable, more = wording.findings(case)
-    findings = [f"{code(check.name)}: {text(check.message)}" for check in notable] + ([text(more)] if more else [])
+    findings = [f"{code(check.name)}: {message(check.message)}" for check in notable] + ([text(more)] if more else [])
     parts.append("\n".join(f"- {each}" for each in findings + [f"Op {text(each)}" for each in wording.diagnoses(case)]))
     if command := wording.approval_command(result, case):
         parts.append(_intended(result, command))
@@ -144,7 +151,7 @@ def _intended(result: Result, command: str) -> str:
 def _in_full(case: CaseResult) -> str:
     parts = [f"#### {code(case.name)}", fenced(case.error) if case.error else "", *_cause(case)]
     parts.append(
-        "\n".join(f"- {MARKS[check.verdict]} {code(check.name)}: {text(check.message)}" for check in case.checks)
+        "\n".join(f"- {MARKS[check.verdict]} {code(check.name)}: {message(check.message)}" for check in case.checks)
     )
     if case.verdict != "pass" and (rows := explanation.rows(case)):
         total = time(explanation.profiled_change_us(case) or 0)
@@ -159,7 +166,7 @@ def _in_full(case: CaseResult) -> str:
         parts.append("**Inputs:** " + "; ".join(map(code, described(case.inputs))))
     if case.exact_changes:
         parts.append(f"**Exact changes:** {text(wording.exact_summary(case))}")
-    return "\n\n".join(filter(None, parts + [f"*Note:* {text(note)}" for note in case.notes]))
+    return "\n\n".join(filter(None, parts + [f"*Note:* {message(note)}" for note in case.notes]))
 
 
 def _table_row(case: CaseResult) -> str:
@@ -167,22 +174,22 @@ def _table_row(case: CaseResult) -> str:
     return f"| {MARKS[case.verdict]} {case.verdict} | {code(case.name)} | {' | '.join(cells)} |"
 
 
-def _grid_table(name: str, block: sweeps.Block) -> str:
+def _grid_table(grid: sweeps.Grid, block: sweeps.Block) -> str:
     table = [
-        [f"{code(name)} by {code(block.across)}", *map(str, block.columns)],
+        [f"{code(grid.name)} by {code(block.across)}", *map(str, block.columns)],
         ["---", *("--:" for _ in block.columns)],
     ]
-    table += [[code(row), *(_cell(case) if case else "" for case in cases)] for row, cases in block.rows.items()]
+    table += [[code(row), *(_cell(grid, case) if case else "" for case in cases)] for row, cases in block.rows.items()]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in table)
 
 
-def _cell(case: CaseResult) -> str:
-    return text(sweeps.cell(case)) if wording.leading_check(case) else sweeps.cell(case)
+def _cell(grid: sweeps.Grid, case: CaseResult) -> str:
+    return text(grid.cell(case)) if wording.leading_check(case) else grid.cell(case)
 
 
 def _listed(title: str, items: list[str]) -> Iterator[str]:
     # The leading entity keeps an item such as "- x" or "1. x" from starting a block of its own.
-    bullets = [f"- &#8203;{text(item)}" for item in items]
+    bullets = [f"- &#8203;{message(item)}" for item in items]
     if bullets:
         yield f"{title}\n\n" + "\n".join(bullets[:MAX_LISTED])
     if rest := bullets[MAX_LISTED:]:

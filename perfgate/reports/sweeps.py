@@ -1,6 +1,7 @@
 """Lays the cases of a sweep out as a grid."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from perfgate.reports import checks, wording
 from perfgate.result import CaseResult, Verdict, worst
@@ -46,6 +47,21 @@ class Grid:
             for part in parts
         ]
 
+    def cell(self, case: CaseResult) -> str:
+        """Gives a case's verdict and change. If any cell is about another measure than latency, all name theirs."""
+        measured = change(case.latency.change) if case.latency and case.latency.change is not None else ""
+        if main := wording.leading_check(case):
+            measured = f"{shortened(one_line(main.name), LONGEST_NAME)} {checks.value_text(main)}".strip()
+        elif measured and self._has_other_measures:
+            measured = f"latency {measured}"
+        if case.verdict == "pass":
+            return measured or wording.state_of(case)
+        return f"{wording.LABELS[case.verdict]} {measured}".strip()
+
+    @cached_property
+    def _has_other_measures(self) -> bool:
+        return any(map(wording.leading_check, self.cases))
+
 
 def grids_of(cases: list[CaseResult]) -> list[Grid]:
     sweeps: dict[tuple[str, ...], list[CaseResult]] = {}
@@ -53,12 +69,3 @@ def grids_of(cases: list[CaseResult]) -> list[Grid]:
         if case.sweep and case.sweep.sizes:
             sweeps.setdefault((case.sweep.name, *case.sweep.sizes), []).append(case)
     return [Grid(name, members) for (name, *_), members in sweeps.items() if len(members) >= MIN_CASES]
-
-
-def cell(case: CaseResult) -> str:
-    measured = change(case.latency.change) if case.latency and case.latency.change is not None else ""
-    if main := wording.leading_check(case):
-        measured = f"{shortened(one_line(main.name), LONGEST_NAME)} {checks.value_text(main)}".strip()
-    if case.verdict == "pass":
-        return measured or wording.state_of(case)
-    return f"{wording.LABELS[case.verdict]} {measured}".strip()

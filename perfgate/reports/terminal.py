@@ -152,7 +152,7 @@ def _grid_parts(grid: sweeps.Grid, said: set[str]) -> Iterator[RenderableType]:
         table = new_table(one_line(block.across), *sizes, right=sizes)
         for row, cases in block.rows.items():
             table.add_row(
-                one_line(row), *(Paragraph(sweeps.cell(case), STYLES[case.verdict]) if case else "" for case in cases)
+                one_line(row), *(Paragraph(grid.cell(case), STYLES[case.verdict]) if case else "" for case in cases)
             )
         yield _padded(table)
     yield from _shared_by_passes([case for case in grid.cases if case.verdict == "pass"], said)

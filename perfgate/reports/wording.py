@@ -1,6 +1,7 @@
 """What every report says, before any markup."""
 
 import math
+import re
 import shlex
 from collections import Counter
 from statistics import median
@@ -22,6 +23,7 @@ TALLY_WORDS = {
     "new": "new (not compared)",
     "waived": "waived (not compared)",
 }
+CODE_SPAN = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 MIN_SIZE_CHANGE = 0.01
 LONGEST_SHAPE = 120
 MAX_CASES_NAMED = MAX_FINDINGS = 3

@@ -7,7 +7,7 @@ from perfgate.github.step import annotations
 from perfgate.measures import Measures
 from perfgate.normalize.profile import NodeTime
 from perfgate.normalize.source import Where
-from perfgate.reports import junit, markdown, terminal
+from perfgate.reports import checks, junit, markdown, terminal
 from perfgate.result import CaseResult, Latency, Sweep
 from tests.reports.made_up import case, check, op, result
 
@@ -119,3 +119,24 @@ def test_each_time_says_whether_it_is_a_median_or_a_mean(view):
     page = view(result(case(where=[Where("a", "net.py", 9, 10, 20)])))
     assert page.inner_text(".headline").startswith("median") and "median" in page.inner_text(".samples h3")
     assert all("mean" in page.inner_text(f".{part} h3") for part in ("waterfall", "operators", "modules", "pool"))
+
+
+def test_every_failed_case_gets_an_annotation_before_any_gets_two():
+    many = case("many", checks=[check(name=f"ops {number}", value=9.0) for number in range(12)])
+    assert all(f"{each.name} " in annotations(result(many, *OTHERS[:5])) for each in OTHERS[:5])
+
+
+def test_what_the_change_made_worse_goes_before_an_absolute_limit():
+    failed = case(checks=[check(name="memory max", unit="bytes", budget=1e6, value=4e7, low=4e7, high=4e7), check()])
+    assert checks.deciding(failed).name == checks.worst_first(failed.checks)[0].name == "latency"
+
+
+def test_a_grid_of_several_measures_names_each():
+    fine = case(verdict="pass", latency=QUICKER)
+    cases = [replace(each, name=f"n{n}", sweep=Sweep("net", {"n": n})) for n, each in enumerate([fine, fine, STREAM])]
+    assert "| latency -2.6% | latency -2.6% | FAIL first" in markdown.render(result(*cases))
+
+
+def test_backticks_become_code_in_markdown():
+    advised = case(checks=[check(verdict="inconclusive", message="raise `time_limit`, not `<b>`")])
+    assert "raise `time_limit`, not <code>&#60;b&#62;</code>" in markdown.render(result(advised))

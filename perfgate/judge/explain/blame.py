@@ -34,6 +34,8 @@ def blame_slowdown(ledger: Ledger, profiled_us: float, timed_us: float) -> Blame
     kinds = ledger.split(lambda entry: entry.key.kind)
     in_ops = ledger.difference(kinds.get("op", []))
     shown_us = profiled_us + in_ops.added_us - in_ops.measured_us
+    if shown_us <= 0 and timed_us <= 0:
+        return Blame(None, f"{CANNOT_TELL}: it covers whole runs, and those are no slower. Try --explain.", True)
     if shown_us <= max(0.0, REAL_PART * timed_us):
         return Blame(None, f"{CANNOT_TELL}: the slowdown hardly shows with the profiler on.", True)
     change_us = max(shown_us, timed_us)

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import re
 from functools import cache
 from importlib.resources import files
 
@@ -86,7 +85,7 @@ def _keeping_lines(text: str) -> Markup:
 def _as_prose(message: str) -> Markup:
     """Sets what a message has in backticks as code. A program's output that it quotes stays as it is."""
     own, mark, quoted = message.partition(QUOTES_OUTPUT)
-    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(lines(own))))) + _keeping_lines(mark + quoted)
+    return Markup(wording.CODE_SPAN.sub(r"<code>\1</code>", str(escape(lines(own))))) + _keeping_lines(mark + quoted)
 
 
 def _printable(value: object) -> object:
