@@ -15,6 +15,7 @@ from perfgate.traces.python_samples import OpClock, times_by_run
 from perfgate.traces.trace import Node, Trace
 
 OPENING = re.compile(rb'\s*\{\s*"perfgatePythonTrace"\s*:\s*1\b')
+PYTORCH_ZERO = re.compile(r'"baseTimeNanoseconds":\s*(\d{1,19})')
 FUNCTIONS_THREAD = 0
 Integers = NDArray[np.int64]
 
@@ -47,11 +48,10 @@ class _Merger:
         self._run_starts, self._run_durations = np.array(runs, np.int64).reshape(-1, 2).T
 
     def add_pytorch(self, inner: Trace) -> None:
-        """Adds PyTorch's events, shifted so that each of its steps is centred on a run."""
+        """Adds PyTorch's events, each in the run that its step holds."""
         steps, nodes, events = np.array(inner.runs.start_ns), list(inner.nodes), inner.events
         count, own_starts = min(len(steps), len(self._run_starts)), np.array(events.start_ns)
-        margins = (np.array(inner.runs.duration_ns[:count]) - self._run_durations[:count]) // 2
-        shifts = self._run_starts[:count] - margins - steps[:count]
+        shifts = self._clock_shifts(inner, count)
         step_of = np.clip(np.searchsorted(steps[:count], own_starts, "right") - 1, 0, None)
         for step in range(count):  # The two clocks differ a little, and no op may fall out of its run.
             if len(own := own_starts[step_of == step]):
@@ -107,6 +107,19 @@ class _Merger:
                 self.trace.counts[len(self.trace.events)] = count
                 self.trace.add(node, FUNCTIONS_THREAD, start, took_ns)
                 start += took_ns
+
+    def _clock_shifts(self, inner: Trace, count: int) -> Integers:
+        """Gives the offset of PyTorch's clock in each step, corrected only as far as needed for it to hold its run.
+
+        It starts from the last step, because the first has a long lead-in and says little about the clocks.
+        """
+        zero = PYTORCH_ZERO.search(self._file.pytorch or "")
+        shift, shifts = (int(zero[1]) if zero else 0) - self._file.start_ns, np.zeros(count, np.int64)
+        for step in reversed(range(count)):
+            latest = int(self._run_starts[step]) - inner.runs.start_ns[step]
+            earliest = latest + int(self._run_durations[step]) - inner.runs.duration_ns[step]
+            shift = shifts[step] = min(max(shift, earliest), latest)
+        return shifts
 
     def _calls(self, starts: Integers) -> list[dict[Node, int]]:
         """Counts each function's calls in each run. The traced run stands for all that were sampled."""
