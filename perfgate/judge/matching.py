@@ -1,6 +1,6 @@
 """Matches the base's groups with the head's, and works out what a change took away."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -97,3 +97,13 @@ class Netting:
         credit = (sum(self._removed.values()) - removed) * (added - removed) / (sum(self._added.values()) - removed)
         # Time saved elsewhere pays for new calls only. It must not hide old calls that got slower.
         return moved + (min(credit, added - removed) if moved or any(match.base for match in matches) else credit)
+
+
+def match_rows(base: Sequence[Profile], head: Sequence[Profile]) -> Iterator[Match]:
+    """Gives the rows of a report: pairs by run order where both sides have as many groups, and else single groups."""
+    for match in match_groups(base, head):
+        if len(match.base) == len(match.head):
+            yield from (Match((was,), (now,)) for was, now in zip(match.base, match.head, strict=True))
+        else:
+            yield from (Match((was,), ()) for was in match.base)
+            yield from (Match((), (now,)) for now in match.head)

@@ -20,15 +20,17 @@ CALLS = st.builds(
     lines=st.just(LINES),
     shape=st.sampled_from(["float[8]", "float[16]"]),
 )
+NEW_SHAPES = st.sampled_from([None, None, "float[32]"])
 
 
 @settings(max_examples=80)
 @given(
-    st.lists(st.tuples(CALLS, st.sampled_from([0.3, 1, 1, 2, 8])), min_size=1, max_size=7),
+    st.lists(st.tuples(CALLS, st.sampled_from([0.3, 1, 1, 2, 8]), NEW_SHAPES), min_size=1, max_size=7),
     st.sampled_from([0.002, 0.2]),
 )
 def test_a_culprit_has_only_its_own_time_and_never_just_noise(calls, noise):
-    base, head = [call for call, _ in calls], [call._replace(us=call.us * by) for call, by in calls]
+    base = [call for call, _, _ in calls]
+    head = [call._replace(us=call.us * by, shape=resized or call.shape) for call, by, resized in calls]
     case = outcome(side(base, LINES, noise), side(head, LINES, noise, seed=1))
     if (culprit := case.culprit) is None:
         return
@@ -52,6 +54,12 @@ def test_a_shape_is_not_credited_with_its_whole_op():
     assert (culprit.shape, round(culprit.added_us)) == ("float[8]", 140)
 
 
+def test_a_new_shape_is_credited_only_with_what_it_adds_to_the_old_one():
+    base, head = [Call("Gemm", 100, shape="float[8]")], [Call("Gemm", 140, shape="float[12]")]
+    case = outcome(side(base, noise=0), side(head, noise=0))
+    assert (case.culprit.shape, round(case.culprit.added_us), round(case.ops[0].added_us)) == ("float[12]", 40, 40)
+
+
 def test_a_module_is_not_credited_with_its_whole_line():
     def model(by):
         sizes = {"a": 100, "b": 100, "c": 100, "d": 100, "wide": 400, "last": 200}
@@ -59,6 +67,14 @@ def test_a_module_is_not_credited_with_its_whole_line():
 
     culprit = outcome(side(model(1), LINES, 0), side(model(8), LINES, 0)).culprit
     assert (culprit.line, culprit.module, round(culprit.added_us)) == (1, "", 7000)
+
+
+def test_a_module_is_not_credited_with_ops_of_its_line_that_have_no_module():
+    def model(outside, inside):
+        return [Call("Conv", outside, None, 1, LINES), Call("Conv", inside, "wide", 1, LINES)]
+
+    culprit = outcome(side(model(50, 100), LINES, 0), side(model(400, 250), LINES, 0)).culprit
+    assert (culprit.line, culprit.module, round(culprit.added_us)) == (1, "", 500)
 
 
 def test_no_operator_is_cleared_where_none_could_be_seen():

@@ -1,14 +1,13 @@
 """Divides the change in profiled time among the operators."""
 
 from collections.abc import Iterator
-from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from perfgate.judge.explain.aligned import Profiles
 from perfgate.judge.explain.ledger import Ledger
-from perfgate.judge.matching import Match, match_groups
+from perfgate.judge.matching import Match, match_rows
 from perfgate.normalize.details import details
 from perfgate.normalize.profile import Key, NodeTime, PoolSplit
 from perfgate.result import OpChange, Profiled
@@ -27,7 +26,7 @@ class _Sums(NamedTuple):
 def attribute(head: Profiles, base: Profiles, ledger: Ledger | None) -> tuple[list[OpChange], Profiled]:
     by_key = ledger.split(lambda entry: entry.key) if ledger else {}
     rows = []
-    for match in chain.from_iterable(map(_one_to_one, match_groups(base.profiles, head.profiles))):
+    for match in match_rows(base.profiles, head.profiles):
         entries = [number for key in {*match.base, *match.head} for number in by_key.get(key, ())]
         rows.append(_row(match, base, head, ledger.difference(entries).noise_us if ledger else None))
     rows = sorted(_with_moves_into_partitions(rows), key=lambda row: -row.added_us)
@@ -54,15 +53,6 @@ def _with_moves_into_partitions(rows: list[OpChange]) -> Iterator[OpChange]:
             yield row
         else:
             yield replace(row, moved_into=came) if row.head_count < row.base_count else replace(row, moved_out_of=went)
-
-
-def _one_to_one(match: Match) -> Iterator[Match]:
-    """Splits a match into pairs by run order if both sides have as many groups, and else into single groups."""
-    if len(match.base) == len(match.head):
-        yield from (Match((was,), (now,)) for was, now in zip(match.base, match.head, strict=True))
-    else:
-        yield from (Match((was,), ()) for was in match.base)
-        yield from (Match((), (now,)) for now in match.head)
 
 
 def _row(match: Match, base: Profiles, head: Profiles, noise_us: float | None) -> OpChange:

@@ -32,7 +32,7 @@ def culprit_among(
 ) -> Culprit:
     place, layers, entries = _place_of(ledger, entries) if is_located else (Place(), None, entries)
     op, of_the_op, _ = largest(ledger, lambda entry: entry.key.op, entries)
-    key, of_the_shape, share = largest(ledger, lambda entry: entry.key, of_the_op)
+    key, of_the_shape, share = largest(ledger, ledger.row_of, of_the_op)
     has_a_shape = share > MOSTLY and key.shape not in ("", VARIES)
     if not (place.file or place.module):  # Then the op and its shape are what is named.
         has_a_shape &= not check and (of_the_shape == of_the_op or ledger.difference(of_the_shape).least_us > 0)
@@ -68,7 +68,7 @@ def _place_of(ledger: Ledger, entries: list[int]) -> tuple[Place, tuple[int, int
     module = common_parent(each.place.module for each in large)
     own = [n for n in entries if not module or is_within(module, ledger.entries[n].place.module or "")] or entries
     if added_by(own) <= MOSTLY * whole_us:
-        large, module, own = rows, common_parent(each.place.module for each in rows), entries
+        large, module, own = rows, common_parent(each.place.module or "" for each in rows), entries
     layers = (rows[0].slower, rows[0].in_all) if len(large) == 1 and rows[0].slower and rows[0].in_all > 1 else None
     return rows[0].place._replace(module=module), layers, own
 

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from perfgate.judge.explain.aligned import Profiles
 from perfgate.judge.explain.lines import LineMap
+from perfgate.judge.matching import match_rows
 from perfgate.normalize.profile import Key, Profile
 from perfgate.normalize.source import Place
 from perfgate.stats.arrays import Floats, Integers
@@ -67,7 +68,7 @@ class Ledger:
 
     def __init__(self, head: Profiles, base: Profiles, job_noise: float | None) -> None:
         """Builds the table. `job_noise` is how far two jobs may differ, for sides that did not run in pairs."""
-        self.head, self._job_noise = head, job_noise
+        self.head, self._base, self._job_noise = head, base, job_noise
         paths = [[side.source.paths_of(p.origins()) for p in side.profiles] for side in (base, head)]
         files = ({place.file for each in side for path in each for place in path if place.file} for side in paths)
         self.lines = LineMap(base.source, head.source, *files)
@@ -99,6 +100,14 @@ class Ledger:
     def _site_of(self, path: tuple[Place, ...]) -> Site:
         callers = (Place(None, each.file, each.line) for each in path[1:] if each[1:] != path[0][1:])
         return path[0], next((each for each in callers if self.is_edited(each)), None)
+
+    def row_of(self, entry: Entry) -> Key:
+        """Gives the report's row that an entry is in. A shape that was replaced is in the row of its replacement."""
+        return self._replacements.get(entry.key, entry.key)
+
+    @cached_property
+    def _replacements(self) -> dict[Key, Key]:
+        return {old: row.key for row in match_rows(self._base.profiles, self.head.profiles) for old in row.base}
 
     def is_edited(self, place: Place) -> bool | None:
         return self.lines.is_edited(place.file, place.line) if place.file and place.line else None
