@@ -56,11 +56,17 @@ def _series(survey: Survey, assembler: Assembler) -> Series:
         return Series(name=name, broken=broken, error=f"no version in this range runs. The last: {last}")
     fit = Levels(versions.panels())
     series = assembler.series([_segment(survey, each, fit, each is chains[0]) for each in chains])
-    notes = list(_absences(versions.listed))
-    if lent_to := versions.last_lent_to():
-        lacking = f"Up to {lent_to[:7]}, the benchmark's file did not exist, so today's was run against the old code."
-        notes.append(f"{lacking} A change inside an earlier benchmark does not show.")
-    return replace(series, broken=broken, notes=notes)
+    return replace(series, broken=broken, notes=[*_absences(versions.listed), *_borrowing(versions)])
+
+
+def _borrowing(versions: Versions) -> Iterator[str]:
+    if lent_to := [number for number, each in enumerate(versions.listed) if versions.ran_todays_file(each)]:
+        later = versions.listed[lent_to[-1] + 1 :]
+        when = f"Before {later[0].commit[:7]}" if later else "In these commits"
+        yield (
+            f"{when}, the benchmark's file did not exist, so today's was run against the old code. "
+            "A change inside an earlier benchmark does not show."
+        )
 
 
 def _absences(listed: Sequence[Measurement]) -> Iterator[str]:

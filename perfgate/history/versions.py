@@ -116,10 +116,9 @@ class Versions:
         faults = (each.fault for each in self.listed if each.fault and each.identity in self.ran_before)
         return next(faults, None) if self._ran_up_to < 0 else None
 
-    def last_lent_to(self) -> str | None:
-        """Gives the newest commit that ran the head's copy of the benchmark's file, for lack of its own."""
-        lent = [each for each in self.listed if each.borrowed_settings == self._settings_and_files and not each.fault]
-        return lent[-1].commit if lent else None
+    def ran_todays_file(self, version: Measurement) -> bool:
+        """Whether a version ran the head's copy of the benchmark's file, for lack of its own."""
+        return version.borrowed_settings == self._settings_and_files and not version.fault
 
     def panels(self) -> list[Panel]:
         return [panel for each in self._kept.values() for panel in each.panels.values()]

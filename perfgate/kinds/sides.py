@@ -23,7 +23,7 @@ from perfgate.run.side import Side, SideError, blaming
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
 from perfgate.workspace.builds import Builds, Shell
 from perfgate.workspace.devices import SIDE_VARIABLE, SOMEWHERE, Devices, Step
-from perfgate.workspace.hashes import text_digest
+from perfgate.workspace.hashes import matches, text_digest
 from perfgate.workspace.large_files import LargeFiles
 from perfgate.workspace.variables import SideView
 
@@ -117,6 +117,8 @@ class SideMaker:
                     tree.borrow(path, source)
         patterns = tuple(benchmark.sources if inputs.libraries or not inputs.artifact else ())
         must_match = role is Role.HEAD and kind.runs_against_any_base
+        if must_match and tree is not self._head:  # Another commit may do without one of today's files.
+            patterns = tuple(p for p in patterns if matches(p, tree) or not matches(p, self._head))
         dependencies = Dependencies(
             inputs=inputs,
             view=view,

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from perfgate.history_result import History, Series, Step
 from perfgate.reports import history_wording as words
-from perfgate.reports.markdown import code, fenced, text
+from perfgate.reports.markdown import code, fenced, message, text
 from perfgate.reports.terminal import UNLIMITED_WIDTH, as_text, new_table
 from perfgate.text import one_line, shortened
 from perfgate.units import change
@@ -63,7 +63,7 @@ def render(history: History) -> str:
     """Renders a history as Markdown."""
     parts = [f"### perfgate: {text(words.tally(history))}", *map(fenced, history.errors)]
     for series in history.series:
-        parts.append(f"#### {code(series.name)}\n\n{text(words.headline(series))}")
+        parts.append(f"#### {code(series.name)}\n\n{message(words.headline(series))}")
         headings = _headings(series)
         rows = [headings, ("---",) * len(headings)] if series.steps else []
         for step in series.steps:
@@ -73,7 +73,7 @@ def render(history: History) -> str:
                 (words.commits_of(step), step.date[:10], *size, words.cause(step, code), *said)[: len(headings)]
             )
         parts.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
-        parts.append("\n".join(f"- {text(remark)}" for remark in words.remarks(series)))
+        parts.append("\n".join(f"- {message(remark)}" for remark in words.remarks(series)))
     return "\n\n".join([*filter(None, parts), f"<sub>{words.footer(history)}</sub>"]) + "\n"
 
 

@@ -79,10 +79,12 @@ def remarks(series: Series) -> Iterator[str]:
 
 
 def tally(history: History) -> str:
-    if history.errors:
+    failed = sum(bool(each.error) for each in history.series)
+    if history.errors or (failed and failed == len(history.series)):
         return "the history could not be made"
     steps = sum(len(each.steps) for each in history.series)
-    return f"{plural(steps, 'step')} of at least {percent(history.min_step)} in {one_line(history.range)}"
+    found = f"{plural(steps, 'step')} of at least {percent(history.min_step)} in {one_line(history.range)}"
+    return f"{found}; {plural(failed, 'case')} could not be measured" if failed else found
 
 
 def footer(history: History) -> str:

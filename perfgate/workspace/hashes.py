@@ -46,6 +46,10 @@ def source_paths(patterns: Iterable[str], tree: Tree, must_match: bool) -> list[
     return found
 
 
+def matches(pattern: str, tree: Tree) -> bool:
+    return bool(source_paths([pattern], tree, must_match=False))
+
+
 def text_digest(path: Path) -> str:
     """Hashes a file, with a text file's line ends made uniform, as they depend on where git checked it out."""
     with path.open("rb") as file:

@@ -288,4 +288,15 @@ def test_a_file_is_followed_past_another_that_had_its_name(scripted):
 def test_a_history_says_which_commits_ran_todays_benchmark(scripted):
     commits = [scripted.write(name, "100").commit() for name in ("lib.py", "bench.py")]
     (note,) = history(scripted.config("benchmarks: {net: {python: 'bench.py:setup'}}"), "main")["notes"]
-    assert note.startswith(f"Up to {commits[0][:7]}, the benchmark's file did not exist")
+    assert note.startswith(f"Before {commits[1][:7]}, the benchmark's file did not exist")
+
+
+def test_a_commit_that_does_without_one_of_todays_sources_is_measured(scripted):
+    commits = [scripted.write("bench.py", time).commit() for time in ("100", "200")]
+    commits.append(scripted.write("helper.py", "").commit())
+    config = "benchmarks: {net: {python: 'bench.py:setup', sources: [bench.py, %s]}}"
+    series = history(scripted.config(config % "helper.py"), "main")
+    assert steps_of(series, commits) == [(1, 1)] and series["notes"] == []
+    run = scripted.config(config % "misspelt.py").run("history", "main")
+    assert run.status == 2 and "matches no file" in run.out, run
+    assert "the history could not be made" in run.out and "0 steps" not in run.out
