@@ -13,7 +13,7 @@ def has(tree: Tree, path: str) -> bool:
 
 
 def with_earlier_paths(benchmark: Benchmark, head: Tree, tree: CommitTree) -> Benchmark:
-    """Gives each path that was moved since a commit the name that it had there."""
+    """Gives each path that was moved between the head and a commit the name that it has there."""
     renames = Renames(tree.repository, tree.commit)
 
     def earlier(path: str) -> str:
