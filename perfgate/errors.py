@@ -1,12 +1,40 @@
 """The one error that users see."""
 
 import errno
+import os
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
+# CI systems put the names of commits, branches and jobs in these, and errors need to give them.
+PUBLIC_NAME = re.compile(r"(GITHUB|RUNNER|CI|GIT)_")
+SHORTEST_SECRET = 6
 
 
 class PerfgateError(Exception):
     """The gate could not do its job. The message names the cause and the fix."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redacted(message))
+
+
+def redacted(text: str) -> str:
+    """Replaces the values of environment variables with their names. Errors quote programs, and reports get shared."""
+    values = [(line, name) for name, value in os.environ.items() for line in value.splitlines() if line in text]
+    for value, name in sorted(values, key=lambda pair: -len(pair[0])):
+        if _may_be_secret(name, value):
+            text = text.replace(value, f"${name}")
+    return text
+
+
+def _may_be_secret(name: str, value: str) -> bool:
+    if len(value) < SHORTEST_SECRET or os.path.lexists(value):
+        return False
+    if SECRET_NAME.search(name):
+        return True
+    is_word_or_version = re.fullmatch(r"[A-Za-z][a-z]*|[\d.]+", value)
+    return not (is_word_or_version or PUBLIC_NAME.match(name))
 
 
 def first_line(error: BaseException | str) -> str:
@@ -30,10 +58,11 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def explain(error: BaseException) -> str:
-    """Words for a failure of the machine, which any step can meet."""
+    """Describes any error for the user."""
     if isinstance(error, MemoryError):
         return "perfgate ran out of memory. Use smaller inputs or a shorter trace"
     if isinstance(error, OSError):
         fix = ". Free some space, or point TMPDIR at a larger disk" if error.errno == errno.ENOSPC else ""
-        return f"{error.filename}: {error.strerror}{fix}" if error.filename else f"{error.strerror or error}{fix}"
-    return str(error)
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error.strerror or str(error)
+        return redacted(cause + fix)
+    return redacted(str(error))

@@ -17,7 +17,7 @@ from perfgate.cli import gating, looking, starting
 from perfgate.cli.groups import with_groups_spread
 from perfgate.cli.old_reports import empty_old_reports
 from perfgate.cli.output import print_err, print_out
-from perfgate.errors import PerfgateError, explain
+from perfgate.errors import PerfgateError, explain, redacted
 from perfgate.version import __version__
 
 COULD_NOT_RUN = 2
@@ -98,7 +98,7 @@ def run_command(arguments: Sequence[str] | None = None) -> int:
         message = explain(error)
     except Exception:
         # Python's own status would be 1, which means that a budget failed.
-        message = f"this is a bug in perfgate {__version__}. Please report it:\n{traceback.format_exc()}"
+        message = f"this is a bug in perfgate {__version__}. Please report it:\n{redacted(traceback.format_exc())}"
     with suppress(OSError):
         print_err(f"error: {message}")
     return status

@@ -74,7 +74,9 @@ class Sampler(ABC):
         """Takes at most one sample of each subject, in a new process for each side. One left out can be asked again."""
 
     def sample_one(self, subject: Subject, profiling: Profiling) -> Samples:
-        outcome = self.sample({subject: profiling})[subject]
+        outcome = None
+        while outcome is None:
+            outcome = self.sample({subject: profiling}).get(subject)
         if isinstance(outcome, PerfgateError):
             raise outcome
         return outcome

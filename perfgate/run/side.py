@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from perfgate.errors import PerfgateError
+from perfgate.errors import PerfgateError, redacted
 from perfgate.normalize.sample import Role
 from perfgate.normalize.source import NO_SOURCE, Source
 from perfgate.worker.contract import Spec
@@ -58,7 +58,7 @@ class Side:
     interpreter: str
     shared_python: str  # One with its dependencies and nothing of its own. Sides with the same packages share it.
     dependencies: SideDependencies
-    env: Mapping[str, str]
+    env: Mapping[str, str] = field(repr=False)
     timeout_s: float
     fingerprint: str | None = None  # A hash of all that could change a timing but the runtime. None if unknown.
     runtime_folders: tuple[Path, ...] = ()  # In its own tree, if it takes the runtime from there.
@@ -87,7 +87,8 @@ class SideError(PerfgateError):
 
     def __init__(self, role: Role, reason: str) -> None:
         super().__init__(f"at the {role}, {reason}")
-        self.role, self.reason = role, reason
+        self.role = role
+        self.reason = redacted(reason)
 
 
 class InputsError(SideError):

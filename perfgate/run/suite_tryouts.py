@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from perfgate.errors import redacted
 from perfgate.measures import MEASURES
 from perfgate.normalize.sample import Role
 from perfgate.run import workers
@@ -65,7 +66,7 @@ class WorkerExploration(Exploration):
 
 def tryout_of(reply: Mapping[str, Any], side: Side) -> Tryout:
     message = reply.get("message", "").replace(f"{side.root}/", "").strip()
-    return Tryout(reply["state"], message, reply.get("is_affected", True))
+    return Tryout(reply["state"], redacted(message), reply.get("is_affected", True))
 
 
 def _listing(reply: Mapping[str, Any], root: Path) -> Listing:

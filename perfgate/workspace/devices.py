@@ -24,7 +24,7 @@ class Step:
     as_written: str
     tree: Tree
     command: str
-    variables: Mapping[str, str] = field(compare=False)
+    variables: Mapping[str, str] = field(compare=False, repr=False)
     timeout_s: float = field(compare=False)
 
     @property

@@ -1,7 +1,7 @@
 """How a side is put under load."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from perfgate.run.side import WorkerLaunch
 
@@ -11,7 +11,7 @@ class Server:
     """How to start a side's server."""
 
     words: list[str]
-    env: Mapping[str, str]
+    env: Mapping[str, str] = field(repr=False)
     bytecode: str  # A folder for that of its Python code.
     usage_variable: str  # Has each Python log its imports.
     ready: str | None
