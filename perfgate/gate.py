@@ -36,7 +36,18 @@ Done = TypeVar("Done")
 Ready = dict[str, tuple[Lineup, int]]  # By case: its line-up, and how many builds had run when that was made.
 
 
-def run_gate(project: Project) -> Result:
+class Listener:
+    """Is told of verdicts before the check ends. This one does nothing."""
+
+    def decided(self, case: CaseResult) -> None:
+        pass
+
+    def stopped(self, partial: Result) -> None:
+        """The check is ending early, and `partial` holds all that it had decided."""
+
+
+def run_gate(project: Project, listener: Listener | None = None) -> Result:
+    listener = listener or Listener()
     started, config, options = time.monotonic(), project.config, project.options
     selected = config.select(options.select)
     number, total = options.shard or (1, 1)
@@ -54,16 +65,22 @@ def run_gate(project: Project) -> Result:
 
     if options.explain:
         project.tree.listed()  # Before a build can add files, which would pass for edits.
-    gate, usual = _Gate(Chooser(project, base)), alpha_of_each(selected, config.false_alarm_rate)
+    gate, usual = _Gate(Chooser(project, base), listener), alpha_of_each(selected, config.false_alarm_rate)
     warnings = [*result.warnings, *(about_the_base(base, result.head_commit) if options.compares else ())]
-    # Each shard has the share of the rate that its checks declare, and splits it among those that it measures.
-    found = gate.check_declared(whole, usual * chances_to_err(rule for case in whole for rule in case.rules))
-    for case in divided:
-        found += gate.check_suite(case, usual / total, (number, total)) or []
-    if options.explain and gate.failures:
-        from perfgate.cause.explain import with_causes
+    try:
+        # Each shard has the share of the rate that its checks declare, and splits it among those that it measures.
+        found = gate.check_declared(whole, usual * chances_to_err(rule for case in whole for rule in case.rules))
+        for case in divided:
+            found += gate.check_suite(case, usual / total, (number, total)) or []
+        gate.decided = {each.name: each for each in found}
+        if options.explain and gate.failures:
+            from perfgate.cause.explain import with_causes
 
-        found = with_causes(base, found, gate.failures, time.monotonic() - started)
+            found = with_causes(base, found, gate.failures, time.monotonic() - started)
+    except BaseException as stop:
+        partial = replace(result, cases=list(gate.decided.values()), errors=[explain(stop)], warnings=warnings)
+        listener.stopped(replace(partial, baseline=ref, base_commit=commit, seconds=time.monotonic() - started))
+        raise
     position = {case.name: place for place, case in enumerate(selected)}
     result = replace(
         result,
@@ -82,7 +99,9 @@ def run_gate(project: Project) -> Result:
 class _Gate:
     """Checks declared cases, and keeps what it has found in suites and the evidence of failures."""
 
-    def __init__(self, chooser: Chooser) -> None:
+    def __init__(self, chooser: Chooser, listener: Listener) -> None:
+        self._listener = listener
+        self.decided: dict[str, CaseResult] = {}
         self.chooser, self.project = chooser, chooser.project
         self.discoveries: list[Discovery] = []
         self.failures: dict[str, tuple[Lineup, Trial]] = {}  # By case, if they are to be explained.
@@ -122,6 +141,12 @@ class _Gate:
         found = {each.name: each for each in self._check(cases, alpha, ready, discovery.tried)}
         return [found[case.name] for case in cases]
 
+    def _note(self, result: CaseResult) -> CaseResult:
+        if result.name not in self.decided:
+            self._listener.decided(result)
+        self.decided[result.name] = result
+        return result
+
     def _prepare(self, cases: Sequence[Case], tried: Mapping[str, Tried]) -> Ready:
         """Lines cases up before any is run, to learn which are identical."""
         ready: Ready = {}
@@ -143,7 +168,8 @@ class _Gate:
         while cases:
             lineups = [line_up(case) for case in cases]
             runnable = [each for each in lineups if isinstance(each, Lineup)]
-            trials, again = iter(run_trials(runnable, alpha, project.options, project.scratch)), []
+            outcomes = run_trials(runnable, alpha, project.options, project.scratch, lambda t: self._note(t.result()))
+            trials, again = iter(outcomes), []
             for case, lineup in zip(cases, lineups, strict=True):
                 trial = next(trials) if isinstance(lineup, Lineup) else lineup
                 if isinstance(trial, SideError) and chooser.sides.stop_hiding(case, trial):
@@ -158,9 +184,9 @@ class _Gate:
                     if project.options.explain and result.verdict == "fail":
                         assert isinstance(lineup, Lineup) and isinstance(trial, Trial)
                         self.failures[case.name] = lineup, trial
-                    yield replace(result, machine=machine_of(case))
+                    yield self._note(replace(result, machine=machine_of(case)))
                 elif not (case.branch and isinstance(result, RejectedInputsError)):  # The declared case reports that.
-                    yield self._error(case, result)
+                    yield self._note(self._error(case, result))
             cases, ready = again, {}
 
     def _error(self, case: Case, error: Exception) -> CaseResult:

@@ -1,7 +1,7 @@
 """The sampling loop: asks for samples of each case until its trial is over."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from perfgate.errors import PerfgateError
@@ -38,7 +38,11 @@ def run_trial(lineup: Lineup, alpha: float, options: RunOptions, scratch: Scratc
 
 
 def run_trials(
-    lineups: Sequence[Lineup], alpha: float, options: RunOptions, scratch: Scratch
+    lineups: Sequence[Lineup],
+    alpha: float,
+    options: RunOptions,
+    scratch: Scratch,
+    on_verdict: Callable[[Trial], object] | None = None,
 ) -> list[Trial | Exception]:
     """Gives each line-up's finished trial, or what went wrong. Those that can share their processes do.
 
@@ -58,7 +62,7 @@ def run_trials(
             group = {subject: trials[subject] for subject in subjects[start : start + most]}
             try:
                 sampler = shared_kind(subjects[0].sides).sampler(options, scratch)
-                errors |= sample_until_over(sampler, group, limit)
+                errors |= sample_until_over(sampler, group, limit, on_verdict)
                 for subject, trial in group.items():
                     if subject not in errors and trial.failed_at_start_up:
                         with suppress(PerfgateError):  # The verdict stands without its cause.
@@ -76,7 +80,10 @@ def _limit_of_a_suite(lineups: Sequence[Lineup], options: RunOptions) -> float:
 
 
 def sample_until_over(
-    sampler: Sampler, trials: dict[Subject, Trial], limit: SharedLimit | None = None
+    sampler: Sampler,
+    trials: dict[Subject, Trial],
+    limit: SharedLimit | None = None,
+    on_verdict: Callable[[Trial], object] | None = None,
 ) -> dict[Subject, PerfgateError]:
     """Samples trials that the caller built, until each ends. Gives the errors of those that failed."""
     progress, errors = sampler.options.progress, dict[Subject, PerfgateError]()
@@ -90,6 +97,8 @@ def sample_until_over(
                 items, sides = trials[subject].criteria.case.items, subject.sides
                 samples = {role: sample.completed(items, sides[role].size_bytes) for role, sample in outcome.items()}
                 trials[subject].add(samples, subject.seconds, subject.findings)
+                if on_verdict and trials[subject].has_its_verdict:
+                    on_verdict(trials[subject])
             elif trials[subject].has_its_verdict:
                 trials[subject].stop()
             else:

@@ -26,13 +26,16 @@ def check(
 ) -> None:
     """Gate the working tree against the commit that it started from."""
 
+    from perfgate.cli.verdicts import VerdictPrinter
+    from perfgate.gate import run_gate
+
+    printer = VerdictPrinter()
+
     def run() -> "Result":
-        from perfgate.gate import run_gate
-
         with opened(options, warns=False) as project:  # The result carries the warnings.
-            return run_gate(project)
+            return run_gate(project, printer)
 
-    raise Exit(deliver(run, reports, github))
+    raise Exit(deliver(run, reports, github, get_partial=lambda: printer.partial))
 
 
 def update(

@@ -61,7 +61,7 @@ class Interrupted(BaseException):
     """Raised on SIGINT or SIGTERM."""
 
     def __init__(self, number: int) -> None:
-        super().__init__(f"interrupted by {signal.Signals(number).name}, with no verdict")
+        super().__init__(f"interrupted by {signal.Signals(number).name}")
         self.number = number
 
 

@@ -67,17 +67,34 @@ def write_reports(report: "Result | TraceSummary | History", reports: Reports) -
         raise PerfgateError("\n".join(faults))
 
 
-def deliver(get_result: "Callable[[], Result]", reports: Reports, github: bool, explain_all: bool = False) -> int:
-    """Gets a result, reports it and returns the exit status. Reports are written even if the run raises."""
-    from perfgate.reports import terminal as terminal_report
-    from perfgate.reports.wording import all_warnings
+def deliver(
+    get_result: "Callable[[], Result]",
+    reports: Reports,
+    github: bool,
+    explain_all: bool = False,
+    get_partial: "Callable[[], Result | None]" = lambda: None,
+) -> int:
+    """Gets a result, reports it and returns the exit status. If the run raises, it reports what was decided."""
     from perfgate.result import Result
 
     try:
         result = get_result()
     except BaseException as error:
-        _publish(Result(verdict="error", errors=[explain(error)]), reports, github)
+        if partial := get_partial():
+            _report(partial, reports, github, explain_all)
+        else:
+            _publish(Result(verdict="error", errors=[explain(error)]), reports, github)
         raise
+    _report(result, reports, github, explain_all)
+    if result.verdict == "error" and (STDOUT in reports.values() or not _both_streams_are_read_together()):
+        print_err(f"error: {first_error(result)}")
+    return result.exit_status
+
+
+def _report(result: "Result", reports: Reports, github: bool, explain_all: bool) -> None:
+    from perfgate.reports import terminal as terminal_report
+    from perfgate.reports.wording import all_warnings
+
     for warning in all_warnings(result):
         print_err(f"warning: {warning}")
     try:
@@ -85,9 +102,6 @@ def deliver(get_result: "Callable[[], Result]", reports: Reports, github: bool, 
             write_to(sys.stdout, terminal_report.render(result, terminal(), explain_all))
     finally:
         _publish(result, reports, github)
-    if result.verdict == "error" and (STDOUT in reports.values() or not _both_streams_are_read_together()):
-        print_err(f"error: {first_error(result)}")
-    return result.exit_status
 
 
 def _both_streams_are_read_together() -> bool:

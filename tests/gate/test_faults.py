@@ -117,7 +117,7 @@ def test_a_stopped_update_leaves_the_baseline_whole_and_nothing_behind(repo, tem
     if number != "SIGKILL":
         assert (gate.returncode, errors.splitlines()[-1]) == (
             128 + signal.Signals[number],
-            f"error: interrupted by {number}, with no verdict",
+            f"error: interrupted by {number}",
         )
     assert repo.git("status", "--porcelain") == ""
 
@@ -170,3 +170,23 @@ def test_an_input_over_the_limit_is_refused_before_it_is_allocated(repo):
     repo.branch().config(MODEL_CONFIG + "    dims: {rows: 100000000}").write("net.onnx", stack(rows="rows"))
     run = repo.check(before=["sh", "-c", 'ulimit -v 2000000; exec "$@"', "sh"])
     assert run.status == 2 and "over the limit of 268,435,456 elements" in run.out
+
+
+@pytest.mark.parametrize("stage", ["measuring", "explaining"])
+def test_a_stopped_check_reports_what_it_had_decided(repo, temp, stage):
+    marker, hang = repo.root.parent / "reached", f"touch {repo.root.parent / 'reached'}; sleep 600"
+    # The search's variants are neither the head nor the base.
+    script = f"case $PERFGATE_SIDE in v*) {hang};; esac; cat timings.json"
+    benchmarks = {"net": {"command": ["sh", "-c", script]}}
+    if stage == "measuring":
+        benchmarks["later"] = {"command": ["sh", "-c", hang]}
+    repo.config(json.dumps({"benchmarks": benchmarks})).timings(100).branch().timings(500)
+    path = repo.root.parent / "result.json"
+    gate = start(repo, {"TMPDIR": str(temp)}, "check", "--baseline", "main", "--explain", "--json", path)
+    wait_until(marker.exists)
+    gate.terminate()
+    errors = gate.communicate(timeout=60)[1]
+    result = json.loads(path.read_text())
+    assert (gate.returncode, result["verdict"], result["errors"]) == (143, "error", ["interrupted by SIGTERM"])
+    assert (result["cases"][0]["name"], result["cases"][0]["verdict"]) == ("net", "fail")
+    assert errors.index("FAIL  net") < errors.index("interrupted")

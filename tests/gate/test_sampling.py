@@ -42,6 +42,6 @@ def test_an_inconclusive_check_names_its_real_cause(scripted, head, said):
 def test_a_log_shows_each_slow_pair_with_the_time_left(scripted, monkeypatch):
     monkeypatch.setattr("perfgate.cli.progress.SECONDS_BETWEEN_LINES", 0)
     run = scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", "1010").check()
-    assert run.err.splitlines()[1:] == [
+    assert run.err.splitlines()[1:-1] == [
         f"net: pair {n} done, about {5 - n} s left, or up to {60 - n} s if unclear" for n in range(1, 5)
     ]
