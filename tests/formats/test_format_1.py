@@ -23,7 +23,11 @@ def holds(new, old):
 
 
 @pytest.mark.parametrize(
-    "name", ["baseline.json", "result.json", "python/baseline.json", "python/result.json", "history.json"]
+    "name",
+    [
+        "history.json",
+        *(f"{folder}/{name}.json" for folder in (".", "python", "suite") for name in ("baseline", "result")),
+    ],
 )
 def test_nothing_is_lost_on_reading(name):
     path = FILES / name
@@ -52,6 +56,16 @@ def test_the_approval_of_a_python_benchmark_still_fits_its_recipe(live):
     live.write("net.py", slow.replace("0.005", "0.002")).branch().write("net.py", slow)
     (case,) = live.write("baselines/chat.json", (FILES / "python/baseline.json").read_bytes()).gate().cases
     assert (case.checks[0].verdict, case.approval_reason) == ("accepted", "It thinks for longer")
+
+
+def test_the_approval_of_a_suite_still_fits_its_recipe(live):
+    for name in ("perfgate.yaml", "bench_ops.py"):
+        shutil.copy(FILES / "suite" / name, live.root)
+    slow = (FILES / "suite/lib.py").read_text()
+    live.write("lib.py", slow.replace("0.005", "0.001")).branch().write("lib.py", slow)
+    live.write("baselines/ops.json", (FILES / "suite/baseline.json").read_bytes())
+    (case,) = live.gate(select="*test_parse*").cases
+    assert (case.verdict, case.approval_reason) == ("accepted", "It parses more")
 
 
 def test_the_approval_still_fits_its_recipe(live):

@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
+from perfgate.lineup.checkouts import Checkouts
+from perfgate.options import RunOptions
+from perfgate.project import open_project
 from tests.onnx_models import model_of
 from tests.ort_profiles import profile_text
 
@@ -127,3 +130,35 @@ def test_the_hashes_of_baselines_and_kept_histories_are_those_of_format_1(script
     (kept,) = (scripted.root.parent / "kept").glob("*/*.json")
     identity = json.loads(kept.read_bytes())["identity"]
     assert (scripted.baseline()["recipe"], machine["fingerprint"], kept.parent.name, identity) == SCRIPTED_HASHES[kind]
+
+
+OF_RELEASE_3 = {
+    "pytest": "{pytest: src -m quick, sources: [src], cases: {'*a*': {threads: 2}}}",
+    "pytest without sources": "{pytest: src, build: 'true'}",
+    "asv": "{asv: src, sources: [src], threads: 2}",
+    "program": "{program: [cat, '{n}'], dims: {n: 3}, sources: [src]}",
+    "server": "{server: [cat, '{port}'], request: {path: /, json: {a: 1}}, load: {clients: 2}, sources: [src]}",
+    "python under load": "{python: 'src/bench.py:setup', load: {rate: 5/s}, sources: [src]}",
+    "deploy": "{command: [cat, '{side}'], deploy: 'true', cool_down: 1s, sources: [src]}",
+    "plugins": "{model: src/bench.py, runtime: onnxruntime, plugins: [src/plugin.so]}",
+}
+# The recipe, and the identity under which `history --keep` stores a commit.
+HASHES_OF_RELEASE_3 = {
+    "python under load": ("fc2749206c9c3a22c7e1f5f911b7d84b", "0ab7f4cd7562c921"),
+    "deploy": ("a76bd19a60968c280f1d77740a14d20d", "1a88b0a60e1edf59"),
+    "pytest": ("c5f46406bdfe272a07a46fa54ea7a15b", "b9cb344685069efd"),
+    "pytest without sources": ("0c70cc67dd232d04663491e021bf7cc8", "aad8814b4b2239d4"),
+    "asv": ("fed30b4919da3db0998cb644021e8675", "331263750c6fd543"),
+    "program": ("581346e083821d9caa4b6f8b048d3583", "f258374cb1f365e2"),
+    "server": ("e3dd88836e3bd43315c1c5a7710489c4", "724ebfc11daca7dc"),
+    "plugins": ("7d27d764939ba337302f7c3df5f7d405", "99598476df110228"),
+}
+
+
+@pytest.mark.parametrize("kind", OF_RELEASE_3)
+def test_the_hashes_of_release_3s_kinds_stay(repo, kind):
+    repo.write("src/bench.py", "100").write("src/plugin.so", "code")
+    commit = repo.config(f"benchmarks:\n  net: {OF_RELEASE_3[kind]}").commit()
+    with open_project(RunOptions(cwd=repo.root)) as project:
+        found = project.recipe_of("net"), Checkouts(project, commit).identity(project.config.cases[0], commit)
+    assert found == HASHES_OF_RELEASE_3[kind]

@@ -19,7 +19,7 @@ def test_every_released_option_key_and_name_is_still_there():
     assert set((HERE / "surface.txt").read_text("utf-8").splitlines()) - set(surface()) == set()
 
 
-@pytest.mark.parametrize("folder", [".", "python"])
+@pytest.mark.parametrize("folder", [".", "python", "suite"])
 @pytest.mark.parametrize(
     ("name", "flags"), [("terminal.txt", []), ("report.md", ["--markdown", "-"]), ("junit.xml", ["--junit", "-"])]
 )
