@@ -19,7 +19,7 @@ from typing import Any
 
 from benchmarks.workspace import BIN, git, timed
 from perfgate.config.load import load_config
-from perfgate.run.ports import free_ports
+from perfgate.run.servers import free_ports
 from tests.served_models import encoder, write_llama
 
 RECIPES = Path(__file__).parents[1] / "docs/recipes.md"

@@ -3,6 +3,8 @@
 import errno
 import os
 import re
+import shlex
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -34,7 +36,8 @@ def _may_be_secret(name: str, value: str) -> bool:
     if SECRET_NAME.search(name):
         return True
     is_word_or_version = re.fullmatch(r"[A-Za-z][a-z]*|[\d.]+", value)
-    return not (is_word_or_version or PUBLIC_NAME.match(name))
+    is_an_argument = value in shlex.join(sys.argv)
+    return not (is_word_or_version or is_an_argument or PUBLIC_NAME.match(name))
 
 
 def first_line(error: BaseException | str) -> str:

@@ -10,10 +10,9 @@ from perfgate.judge.stopping import UntilSettled
 from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.kinds import shared_kind
 from perfgate.lineup.lineup import Lineup
-from perfgate.normalize.sample import Profiling
 from perfgate.options import RunOptions
 from perfgate.run.sampler import Sampler, Subject
-from perfgate.run.side import ProfilerError
+from perfgate.run.side import process_key
 from perfgate.system.scratch import Scratch
 from perfgate.text import and_more
 
@@ -53,9 +52,8 @@ def run_trials(
     limit = SharedLimit(_limit_of_a_suite(lineups, options), trials.values()) if is_suite else None
     most = len(trials) if is_suite else MAX_CASES_A_PAIR
     sharing: dict[str, list[Subject]] = {}
-    for subject in (each for each in trials if each.sides):
-        processes = [(s.role, s.launch.process, s.interpreter, s.root, s.timeout_s) for s in subject.sides.values()]
-        sharing.setdefault(repr(processes), []).append(subject)
+    for subject in (subject for subject in trials if subject.sides):
+        sharing.setdefault(process_key(subject.sides), []).append(subject)
     errors: dict[Subject, Exception] = {}
     for subjects in sharing.values():
         for start in range(0, len(subjects), most):
@@ -89,11 +87,9 @@ def sample_until_over(
     progress, errors = sampler.options.progress, dict[Subject, PerfgateError]()
     progress.step(f"measuring {and_more([subject.name for subject in trials])}")
     while trials:
-        wanted = {each: trial.profiling if each.can_profile else Profiling.NOTHING for each, trial in trials.items()}
+        wanted = {each: trial.profiling for each, trial in trials.items()}
         for subject, outcome in sampler.sample(wanted).items():
-            if isinstance(outcome, ProfilerError):  # The profiler may be at fault, and must not decide a verdict.
-                subject.stop_profiling(outcome)
-            elif not isinstance(outcome, PerfgateError):
+            if not isinstance(outcome, PerfgateError):
                 items, sides = trials[subject].criteria.case.items, subject.sides
                 samples = {role: sample.completed(items, sides[role].size_bytes) for role, sample in outcome.items()}
                 trials[subject].add(samples, subject.seconds, subject.findings)

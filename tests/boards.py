@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
-from perfgate.run.ports import free_ports
+from perfgate.run.servers import free_ports
 
 SSHD = Path("/usr/sbin/sshd")
 SERVER = """

@@ -7,7 +7,6 @@ later workers from an interpreter that earlier tests have used, and times each p
 import io
 import re
 import subprocess
-import sys
 from contextlib import ExitStack, chdir, contextmanager, redirect_stderr, redirect_stdout
 from functools import cache
 from unittest.mock import patch
@@ -16,10 +15,10 @@ import typer.main
 
 from perfgate.cli.main import run_command
 from perfgate.judge import measure_checks
-from perfgate.run import forks, schedule, timing, workers
+from perfgate.run import forks, profiles, schedule, timing
 from perfgate.run.forks import ForkServer
 from perfgate.run.load import plan as load_plan
-from perfgate.run.load import sampler as load_sampler
+from perfgate.run.load import turns
 from perfgate.system import janitor
 from perfgate.system.scratch import Scratch
 from tests.repos import Repo, Run
@@ -51,14 +50,11 @@ class ServerScratch(Scratch):
 
 
 class SharedForkServer:
-    def __new__(cls, side, env, scratch, preload):
-        if preload and side.shared_python != sys.executable:  # Its packages are one test's own.
-            return ForkServer(side, env, scratch, preload)
-        read = {name: value for name, value in env.items() if not forks.UNREAD_AT_START.fullmatch(name)}
-        key = side.interpreter, side.launch.spec["worker"], frozenset((read | {"PYTEST_CURRENT_TEST": ""}).items())
-        key += tuple(frozenset(preload.get(name, ())) for name in ("modules", "own_modules"))
+    def __new__(cls, command, env, worker, timeout_s, scratch):
+        key = *command, worker, forks._read_at_start(env | {"PYTEST_CURRENT_TEST": ""})
         if key not in FORK_SERVERS:
-            FORK_SERVERS[key] = ForkServer(side, env, UNTIL_THE_LAST_TEST.enter_context(ServerScratch()), preload)
+            lasting = UNTIL_THE_LAST_TEST.enter_context(ServerScratch())
+            FORK_SERVERS[key] = ForkServer(command, env, worker, timeout_s, lasting)
         return FORK_SERVERS[key]
 
 
@@ -69,10 +65,10 @@ def quickly():
         patch.object(typer.main, "get_command", parser_of),
         patch.object(subprocess, "Popen", AnyProcessButTheJanitor),
         patch.object(forks, "ForkServer", SharedForkServer),
-        patch.multiple(workers, TIMING_S=0, PROFILING_S=dict.fromkeys(workers.PROFILING_S, 0)),
-        patch.multiple(load_sampler, TIMING_S=0, SHARE_OF_THE_START=0),
+        patch.object(profiles, "PROFILING_S", dict.fromkeys(profiles.PROFILING_S, 0)),
+        patch.multiple(turns, TIMING_S=0, SHARE_OF_THE_START=0),
         patch.multiple(load_plan, TURN_S=0.01, WAVES=2, ARRIVALS_S=0),
-        patch.object(timing, "MAX_EXTENSIONS", 0),
+        patch.multiple(timing, TIMING_S=0, MAX_EXTENSIONS=0),
         patch.multiple(schedule, BLOCK_US=1_000, WARMUP_US=2_000),
     ):
         yield

@@ -133,7 +133,7 @@ def test_a_phone(live, tmp_path, monkeypatch):
     monkeypatch.setattr("perfgate.kinds.command.launch.sleep", (rests := []).append)
     run = with_recipe(live, "A phone").write("model.tflite", "10").branch().write("model.tflite", "50").check()
     assert verdicts(run) == {"phone": "fail"} and len(phone.pushes) == 2
-    assert rests.count(2) == 2 * run.case["pairs"]
+    assert rests.count(2) == 2 * (1 + run.case["pairs"])
 
 
 def test_a_board_over_ssh_and_the_loss_of_its_connection(live, board):
@@ -141,10 +141,9 @@ def test_a_board_over_ssh_and_the_loss_of_its_connection(live, board):
     run = live.write("models/net.onnx", mlp(8192)).check()
     assert verdicts(run) == {"board": "fail"} and run.case["culprit"]["op"] == "MatMul", run
     assert sorted(each.name for each in (board.home / "bench").iterdir()) == ["base", "head"]
-    # The whole profile has arrived by then, and the pipe hides ssh's status.
-    cut = "ssh board 'python3 bench/{side}/on_board.py bench/{side}/net.onnx; kill -9 $PPID' | cat"
-    run = live.config(json.dumps({"benchmarks": {"board": {"command": ["sh", "-c", cut]}}})).check()
-    assert run.status == 2 and "exit status 255. Check the connection" in run.case["error"], run
+    cut = "ssh board 'python3 bench/{side}/on_board.py bench/{side}/net.onnx; kill -9 $PPID'"
+    run = live.config(json.dumps({"benchmarks": {"board": {"command": cut}}})).check()
+    assert run.status == 2 and "exit status 255" in run.case["error"], run
 
 
 IN_C = """

@@ -14,6 +14,7 @@ from perfgate.judge.evidence import Evidence, log_ratios
 from perfgate.judge.measure_checks import gives, reading_of
 from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.kinds import shared_kind
+from perfgate.kinds.dependencies import are_identical
 from perfgate.lineup.lineup import Lineup
 from perfgate.measures import LATENCY, Measure
 from perfgate.normalize.findings import are_equal
@@ -115,7 +116,7 @@ class PairedExperiments:
         self._variants.announce(self._case, self.count, edits)
         try:
             side = self._side(edits, Role.HEAD)
-            logs = [0.0] if side.cannot_differ_from(base) else self._under_either_name(side, base, is_enough)
+            logs = [0.0] if are_identical(base, side) else self._under_either_name(side, base, is_enough)
         except PerfgateError:
             self._seconds_left()  # It may have been cut short.
             self._broken.add(edits)

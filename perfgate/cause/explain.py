@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from typing import Any
 
@@ -18,7 +18,8 @@ from perfgate.errors import PerfgateError, explain, first_line
 from perfgate.judge.trial import Trial
 from perfgate.kinds.dependencies import Dependencies
 from perfgate.lineup.lineup import Lineup
-from perfgate.lineup.reference import Reference
+from perfgate.lineup.sides import Sides
+from perfgate.lineup.version import Version
 from perfgate.measures import LATENCY, Measure
 from perfgate.normalize.sample import Role
 from perfgate.result import CaseResult, Cause, CausePart, EditedLines, PackageChange, Size
@@ -33,15 +34,14 @@ Failure = tuple[Lineup, Trial]
 
 
 def with_causes(
-    base: Reference | None, cases: Sequence[CaseResult], failures: Mapping[str, Failure], check_s: float
-) -> list[CaseResult]:
-    """Explains the worst failure first. All of them share one time limit, and no verdict changes."""
-    explainer = _Explainer(base, check_s) if base else None
+    base: Version | None, sides: Sides, cases: Sequence[CaseResult], failures: Mapping[str, Failure], check_s: float
+) -> Iterator[CaseResult]:
+    """Yields each failed case with its cause, the worst first. They share one time limit, and no verdict changes."""
+    explainer = _Explainer(base, sides, check_s) if base else None
     failed = sorted(
         (each for each in cases if each.verdict == "fail"),
         key=lambda each: -((each.latency and each.latency.change) or 0),
     )
-    found = {}
     for case in failed:
         lineup, trial = failures[case.name]
         outcome: Cause | str
@@ -53,17 +53,16 @@ def with_causes(
             outcome = "No edit causes this: nothing that the case depends on differs from the base."
         else:
             outcome = "The search for the cause needs a base that can be run, and this case has none."
-        found[case.name] = (
-            replace(case, cause=outcome) if isinstance(outcome, Cause) else replace(case, no_cause=outcome)
-        )
-    return [found.get(case.name, case) for case in cases]
+        yield replace(case, cause=outcome) if isinstance(outcome, Cause) else replace(case, no_cause=outcome)
 
 
 class _Explainer:
     """Searches for one case's cause after another. They share the variants of their benchmark."""
 
-    def __init__(self, base: Reference, check_s: float) -> None:
-        self._base, limit_us = base, base.project.options.explain_limit_us
+    def __init__(self, base: Version, sides: Sides, check_s: float) -> None:
+        self._base = base
+        self._sides = sides
+        limit_us = base.project.options.explain_limit_us
         self._times = Times(check_s, time.monotonic() + (DEFAULT_LIMIT_S if limit_us is None else limit_us / 1e6))
         self._variants: dict[str, Variants] = {}
         self._known_causes: set[Edit] = set()
@@ -83,7 +82,9 @@ class _Explainer:
 
     def _search(self, case: CaseResult, lineup: Lineup, trial: Trial) -> Cause | str:
         if case.benchmark not in self._variants:
-            self._variants[case.benchmark] = Variants(self._base.holding(case.benchmark), self._change, lineup)
+            self._variants[case.benchmark] = Variants(
+                self._base.holding(case.benchmark), self._sides, self._change, lineup
+            )
         variants, (measure, budget) = self._variants[case.benchmark], _what_failed(lineup, trial)
         experiments, edits = PairedExperiments(variants, lineup, trial, measure, self._times), variants.edits
         if experiments.total.low <= 0:

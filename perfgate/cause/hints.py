@@ -8,7 +8,7 @@ from enum import IntEnum
 from perfgate.cause.edits import Change, Edit
 from perfgate.environments.installed import normal_name
 from perfgate.kinds.dependencies import Dependencies
-from perfgate.lineup.reference import PROSE
+from perfgate.lineup.version import PROSE
 from perfgate.result import CaseResult
 
 NAME = re.compile(rb"[A-Za-z_]\w+")

@@ -7,15 +7,15 @@ from dataclasses import replace
 from perfgate.cause.edits import Change, Edit
 from perfgate.cause.search import Edits
 from perfgate.config.case import Case
-from perfgate.environments.choose import Wanted
 from perfgate.environments.environment import Packages
 from perfgate.environments.formats import is_for_pip
-from perfgate.environments.mixed import can_be_mixed, differing, mixed
+from perfgate.environments.mixed import differing, mixed
 from perfgate.errors import PerfgateError
 from perfgate.kinds.dependencies import Dependencies
-from perfgate.kinds.sides import SideMaker, requirements_in
+from perfgate.kinds.sides import requirements_in
 from perfgate.lineup.lineup import Lineup
-from perfgate.lineup.reference import Reference
+from perfgate.lineup.sides import Sides
+from perfgate.lineup.version import Version
 from perfgate.normalize.sample import Role
 from perfgate.options import Progress
 from perfgate.run.side import Side
@@ -27,17 +27,22 @@ MAX_OPEN_TREES = 4  # Beside the plain base.
 class Variants:
     """The variants of one benchmark. Each is built in a tree of its own, and none in the working tree."""
 
-    def __init__(self, base: Reference, change: Change, lineup: Lineup) -> None:
-        self._base, self._change, self._project = base, change, base.project
-        project = base.project
-        self.options, self.scratch = replace(project.options, progress=Progress(), keep_traces=None), project.scratch
-        self._maker = SideMaker(self.options, project.tree, base.tree, project.config.shared_caches)
-        self._own = requirements_in(project.tree, lineup.case.benchmark)
-        self._theirs = base.requirements(lineup.case.benchmark_name)
+    def __init__(self, base: Version, sides: Sides, change: Change, lineup: Lineup) -> None:
+        self._base = base
+        self._sides = sides
+        self._change = change
+        self._project = project = base.project
+        self.options = replace(project.options, progress=Progress(), keep_traces=None)
+        self.scratch = project.scratch
+        requirements = (
+            requirements_in(project.tree, lineup.case.benchmark),
+            base.requirements(lineup.case.benchmark_name),
+        )
+        self._requirements = list(filter(None, requirements))
         records = [Dependencies.of(lineup.live[role]) for role in (Role.BASE, Role.HEAD)]
-        self._was, self._now = (each.runs_in.packages for each in records)
-        is_named = any(each.runs_in.is_named for each in records)
-        self._mixes = bool(self._own or self._theirs) and not is_named and can_be_mixed(self._was, self._now)
+        self._was, self._now = (record.runs_in.packages for record in records)
+        are_fixed = any(record.runs_in.named or record.runs_in.packages.has_local_projects for record in records)
+        self._mixes = bool(self._requirements) and not are_fixed
         packages = [Edit("package", name) for name in differing(self._was, self._now)] if self._mixes else []
         # The packages stand for the lines of the files that list them, unless the build reads those too.
         lists = self._package_lists() if packages and not any(e.built_in.built_packages() for e in records) else set()
@@ -45,7 +50,7 @@ class Variants:
         files = (each for each in change.edits if not (each.name.startswith(folders) and each.name.endswith(".json")))
         self.edits = [*(each for each in files if each.name not in lists), *packages]
         self.base_build_s = 0.0
-        self._open = OrderedDict[Edits, tuple[Reference, Packages | None]]()
+        self._open = OrderedDict[Edits, tuple[Version, Packages | None]]()
 
     def announce(self, case: Case, number: int, edits: Edits) -> None:
         doing = f"explaining {case.name}: trial {number}, with {len(edits)} of {plural(len(self.edits), 'edit')}"
@@ -56,28 +61,23 @@ class Variants:
         reference, packages = self._opened(edits)
         if reference.config_fault and edits:
             raise PerfgateError(reference.config_fault)
-        own = reference.counterpart(case) or case
-        own = replace(own, benchmark=own.benchmark.model_copy(update={"timeout": timeout_s * 1e6}))
-        requirements = reference.requirements(case.benchmark_name) or self._own
-        wanted = Wanted(requirements, [self._own, self._theirs], bool(self._was.hidden), packages=packages)
         started = time.monotonic()
-        side = self._maker.make(Role.BASE, reference.tree, own, reference.config or self._project.config, wanted)
+        side = self._sides.of(reference, Role.BASE, case, packages, timeout_s)
         self.base_build_s += 0 if edits else time.monotonic() - started
         return side
 
-    def _opened(self, edits: Edits) -> tuple[Reference, Packages | None]:
+    def _opened(self, edits: Edits) -> tuple[Version, Packages | None]:
         if edits not in self._open:
             tree, config = self._change.tree_with(edits), self._base.config
             path = config.path if config and tree.find(config.path) else None
             names = [each.name for each in edits if each.kind == "package"]
             packages = mixed(self._was, self._now, names, tree.scratch) if self._mixes else None
-            self._open[edits] = Reference(self._project, self._base.commit, path, tree), packages
+            self._open[edits] = Version(self._project, self._base.commit, path, tree), packages
         self._open.move_to_end(edits)
         for old in [each for each in self._open if each][:-MAX_OPEN_TREES]:
             self._open.pop(old)[0].tree.remove()
         return self._open[edits]
 
     def _package_lists(self) -> set[str]:
-        named = [each for each in (self._own, self._theirs) if each]
-        paths = {path for each in named for path in (each.path, *each.files)}
+        paths = {path for each in self._requirements for path in (each.path, *each.files)}
         return {path for path in paths if is_for_pip(path) or "lock" in path.rpartition("/")[2]}

@@ -9,9 +9,10 @@ from perfgate.config.case import Case
 from perfgate.errors import PerfgateError, first_line
 from perfgate.git.line import line_between
 from perfgate.judge.case import alpha_of_each
+from perfgate.kinds.dependencies import are_identical
 from perfgate.lineup.checkouts import Checkouts
 from perfgate.lineup.lineup import Lineup
-from perfgate.lineup.runnable import with_suites_listed
+from perfgate.lineup.runnable import probed_cases
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
 from perfgate.result import CaseResult
@@ -36,7 +37,7 @@ def bisect(project: Project, good_ref: str, bad_ref: str, report_step: Callable[
     if not commits:
         raise PerfgateError(f"'{good_ref}' is not an ancestor of '{bad_ref}'. Give the older, good commit first")
     checkouts = Checkouts(project, commits[-1])
-    listed = with_suites_listed(project, project.runnable_cases("Bisect"), lambda c: checkouts.side(c, commits[-1]))
+    listed = probed_cases(project, project.runnable_cases("Bisect"), lambda case: checkouts.ends(case, good))
     cases = [case.keeping(lambda rule: rule.limit == "max_regression") for case in listed]
     # The error rate is for the whole search.
     alpha = alpha_of_each(cases, project.config.false_alarm_rate) / (math.log2(len(commits)) + 2)
@@ -94,10 +95,9 @@ class _Search:
 
     def compare(self, older: str, newer: str) -> CaseResult:
         """Runs two commits in pairs. The time limit is raised, which costs time only where the answer is close."""
-        head, options = self.checkouts.side(self.case, newer), self.project.options
-        base = replace(self.checkouts.side(self.case, older), role=Role.BASE)
-        lineup = (
-            Lineup(self.case, "identical") if head.cannot_differ_from(base) else Lineup.of_pair(self.case, head, base)
-        )
+        options = self.project.options
+        head = self.checkouts.side(self.case, newer)
+        base = self.checkouts.side(self.case, older, Role.BASE)
+        lineup = Lineup(self.case, "identical") if are_identical(head, base) else Lineup.of_pair(self.case, head, base)
         limit_us = MORE_TIME_WHEN_CLOSE * (options.time_limit_us or self.case.benchmark.time_limit)
         return run_trial(lineup, self.alpha, replace(options, time_limit_us=limit_us), self.project.scratch).result()

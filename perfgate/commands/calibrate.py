@@ -7,14 +7,13 @@ from dataclasses import replace
 from statistics import fmean, stdev
 
 from perfgate.config.case import Case
-from perfgate.environments.choose import Wanted
 from perfgate.errors import PerfgateError
 from perfgate.judge.case import alpha_of_each
 from perfgate.judge.evidence import Series, log_ratios
 from perfgate.judge.measure_checks import reading_of
-from perfgate.kinds.sides import SideMaker, requirements_in
 from perfgate.lineup.lineup import Lineup
-from perfgate.lineup.runnable import with_suites_listed
+from perfgate.lineup.runnable import probed_cases
+from perfgate.lineup.sides import Sides
 from perfgate.measures import LATENCY, Measure
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
@@ -30,21 +29,15 @@ MIN_BUDGET = 0.02  # Rebuilding a model can move its weights in memory, and its 
 
 
 def calibrate(project: Project, trials: int, slowdown: float | None) -> list[Calibration]:
-    sides, selected = (
-        SideMaker(project.options, project.tree, None, project.config.shared_caches),
-        project.config.select(project.options.select),
-    )
-
-    def side_of(case: Case) -> Side:
-        wanted = Wanted(requirements_in(project.tree, case.benchmark))
-        return sides.make(Role.HEAD, project.tree, case, project.config, wanted)
-
+    sides = Sides(project)
+    selected = project.config.select(project.options.select)
     runnable = project.runnable_cases("Calibrate")
-    cases = [case for case in with_suites_listed(project, runnable, side_of) if case.is_timed]
+    listed = probed_cases(project, runnable, lambda case: {Role.HEAD: sides.of_the_head(case)})
+    cases = [case for case in listed if case.is_timed]
     if not cases:
         raise PerfgateError("only a case with a latency can be calibrated. Select another with -k")
     alpha = alpha_of_each([*cases, *(c for c in selected if c not in runnable)], project.config.false_alarm_rate)
-    return [_calibrate_case(project, side_of(case), case, alpha, trials, slowdown) for case in cases]
+    return [_calibrate_case(project, sides.of_the_head(case), case, alpha, trials, slowdown) for case in cases]
 
 
 def _calibrate_case(

@@ -15,8 +15,10 @@ from perfgate.judge.evidence import Series
 from perfgate.judge.overall import finish
 from perfgate.judge.trial import Trial
 from perfgate.kinds import runnable_kind
+from perfgate.kinds.dependencies import are_identical
 from perfgate.kinds.standalone import Standalone, standalone_config
 from perfgate.lineup.lineup import Lineup
+from perfgate.lineup.probes import refuse_what_cannot_be_timed
 from perfgate.normalize.sample import Role
 from perfgate.normalize.source import Source
 from perfgate.options import RunOptions
@@ -39,7 +41,9 @@ def compare_files(
     with Scratch() as scratch:
         if runs:
             sides = [Standalone(each, settings, options, scratch) for each in (head, base)]
-            config, lineups = sides[0].config, list(_of_runnables(sides[0], sides[1], options))
+            config = sides[0].config
+            lineups = list(_of_runnables(sides[0], sides[1], options))
+            refuse_what_cannot_be_timed(lineups[0].live, lineups[0].case.name, options, scratch)
         else:
             config = standalone_config(head, {**settings, "dims": {}})
             lineups = [_of_traces(base, head, config.cases[0], warmup)]
@@ -75,9 +79,9 @@ def _result(lineup: Lineup, trial: Trial | Exception) -> CaseResult | None:
 def _of_runnables(head: Standalone, base: Standalone, options: RunOptions) -> Iterator[Lineup]:
     for declared, theirs in zip(head.config.cases, base.config.cases, strict=True):
         was = dataclasses.replace(base.side(Role.BASE, theirs), has_the_case=not declared.swept)
-        for case in head.discover(declared):
+        for case in head.variants(declared):
             now = head.side(Role.HEAD, case)
-            is_identical = now.cannot_differ_from(was) and not options.always_measure
+            is_identical = are_identical(now, was) and not options.always_measure
             yield Lineup(case, "identical", {Role.HEAD: now}) if is_identical else Lineup.of_pair(case, now, was)
 
 

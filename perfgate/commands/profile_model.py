@@ -7,6 +7,7 @@ from typing import Any
 from perfgate.errors import PerfgateError
 from perfgate.kinds import kind_of
 from perfgate.kinds.standalone import Standalone
+from perfgate.lineup.probes import refuse_what_cannot_be_timed
 from perfgate.normalize.findings import FedInput, unexercised_warning
 from perfgate.normalize.profile import Grouping, Profile
 from perfgate.normalize.reading import for_reading
@@ -25,6 +26,7 @@ def profile_model(
         if others:
             raise PerfgateError("`show` profiles one size at a time. Give each --dim one size, or sweep with `compare`")
         subject = Subject(case.name, {Role.HEAD: named.side(Role.HEAD, case)})
+        refuse_what_cannot_be_timed(subject.sides, case.name, options, scratch)
         samples = kind_of(case.benchmark).sampler(options, scratch).sample_one(subject, Profiling.TIMES)
         profile, found = samples[Role.HEAD].profile, subject.findings
         if profile is None:

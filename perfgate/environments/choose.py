@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -32,6 +32,13 @@ class Wanted(NamedTuple):
     only_the_job: bool = False  # Whether to start from the job's Python even if that lacks numpy.
     packages: Packages | None = None  # Those to use as they are, whatever the requirements say.
 
+    @property
+    def id(self) -> str | None:
+        """Equal for two sides that ask for the same packages."""
+        if self.packages:
+            return repr((sorted(self.packages.hidden), self.packages.contents))
+        return self.own.digest if self.own else None
+
 
 class Chosen(NamedTuple):
     runs: Environment
@@ -42,14 +49,23 @@ class Environments:
     """Makes each environment of a run once."""
 
     def __init__(self, options: RunOptions, head: Tree) -> None:
-        self.options, self._head = options, head
+        self.options = options
+        self._head = head
+        self._bare = cache(self._bare_python)
         self._packages: dict[object, Packages] = {}
         self._environments: dict[object, Environment] = {}
+
+    def _bare_python(self, packages: Packages) -> str:
+        """Gives a Python with some packages and nothing of any tree, which sides with equal packages share."""
+        if not (packages.layer or packages.hidden):
+            return packages.python.path
+        scratch = self._head.scratch
+        return packages.overlay(scratch.new_path("packages"), scratch, None).python
 
     def choose(self, role: Role, runtime: Runtime | None, tree: Tree, build: str | None, wanted: Wanted) -> Chosen:
         def environment(packages: Packages, named: str | None = None) -> Environment:
             if (key := (packages, tree, build, named)) not in self._environments:
-                self._environments[key] = Environment(packages, tree, self._head, named)
+                self._environments[key] = Environment(packages, tree, self._head, named, partial(self._bare, packages))
             return self._environments[key]
 
         for_programs = _for_programs(job_python() if wanted.only_the_job else python_with("numpy"))

@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -16,10 +16,9 @@ from perfgate.environments.venvs import Venv, create_venv
 from perfgate.git.trees import Tree
 from perfgate.system.job_python import Python, lies_in_an_environment
 from perfgate.system.scratch import Scratch
+from perfgate.worker import usage
 
 STARTUP = Path(__file__).parent / "startup/side.py"
-USAGE_VARIABLE = "PERFGATE_USAGE"  # Names a file to which each Python appends the modules that it imported.
-SERVER_USAGE_VARIABLE = "PERFGATE_SERVER_USAGE"  # The same, for a Python that is killed in the end.
 MAX_SCRIPT_BYTES = 2000  # The scripts that installers write are far smaller.
 
 
@@ -40,11 +39,11 @@ class Packages:
         own = {name: each for name, each in installed_in(self.python.package_path).items() if name not in self.hidden}
         return own | installed_in([self.layer.site] if self.layer else [])
 
-    def interpreter(self, scratch: Scratch) -> str:
-        """Gives a Python with these packages and nothing of any tree. It is the same for equal packages."""
-        if not (self.layer or self.hidden):
-            return self.python.path
-        return scratch.once(self, lambda: self.overlay(scratch.new_path("packages"), scratch, None)).python
+    @property
+    def has_local_projects(self) -> bool:
+        """Whether the layer holds a project that was built from one side's own files."""
+        layered = installed_in([self.layer.site] if self.layer else []).values()
+        return any(package.local_origin and package.local_origin.is_dir() for package in layered)
 
     def overlay(self, home: Path, scratch: Scratch, side: dict[str, Any] | None) -> Venv:
         """Makes an empty environment that sees these packages."""
@@ -64,30 +63,31 @@ class Packages:
                 folder = (package.metadata.parent / file.removesuffix("/__init__.py")).parent
                 hidden.setdefault(str(folder), set()).add(module)
         sites = [*([str(self.layer.site)] if self.layer else []), *self.python.sites]
-        arguments = python, self.python.prefix if is_entered else "", sites, hidden, side
+        arguments = python, self.python.prefix if is_entered else "", sites, hidden, side, usage.__file__
         return f"{STARTUP.read_text('utf-8')}\nenter{arguments!a}\n"
 
 
 class Environment:
     """Where one build of one tree runs, with its commands and workers. Nothing is made until it is needed."""
 
-    def __init__(self, packages: Packages, tree: Tree, head: Tree, named: str | None = None) -> None:
-        """A Python that is `named` on the command line runs as it is, with no environment over it."""
-        self.packages, self._tree, self._head, self._named = packages, tree, head, named
+    def __init__(self, packages: Packages, tree: Tree, head: Tree, named: str | None, bare: Callable[[], str]) -> None:
+        """A Python that is `named` on the command line runs as it is. `bare` makes one with only these packages."""
+        self.packages = packages
+        self.named = named
+        self._tree = tree
+        self._head = head
+        self._bare = bare
+        self._lacked_log = tree.scratch.new_path("lacked")
         self.usage_log = tree.scratch.new_path("usage")  # Lists the modules that its build imported.
 
     @property
-    def is_named(self) -> bool:
-        return self._named is not None
-
-    @property
     def python(self) -> str:
-        return self._named or self._venv.python
+        return self.named or self._venv.python
 
     @property
     def shared_python(self) -> str:
         """A Python with the side's dependencies alone."""
-        return self._named or self.packages.interpreter(self._tree.scratch)
+        return self.named or self._bare()
 
     @property
     def site(self) -> Path | None:
@@ -107,10 +107,14 @@ class Environment:
         found = installed_in(filter(None, (self.site, layer.site if layer else None))).values()
         return [each.metadata.parent for each in found if each.is_compiled_here]
 
-    def own_modules(self) -> set[str]:
-        """Names the modules that it does not take from the job, though the job may have them."""
-        built = (name for each in self.built_packages().values() for name in each.outermost_modules)
-        return {*self.own_packages.sources, *built}
+    def compiled_modules(self) -> set[str]:
+        """Names the repository's extension modules that its build installed, or without one that the job has."""
+        built = [package for package in self.built_packages().values() if package.local_origin]
+        return set().union(*(package.compiled_modules for package in built)) if built else self.own_packages.compiled
+
+    def lacked(self) -> list[str]:
+        """Lists the modules and the files for lack of which one of its Pythons has failed."""
+        return os.fsdecode(self._lacked_log.read_bytes()).split("\0")[:-1] if self._lacked_log.exists() else []
 
     def versions(self) -> dict[str, str]:
         """Gives the version of each package, apart from those that were built from a folder."""
@@ -128,7 +132,7 @@ class Environment:
         }
         if "DIST_EXTRA_CONFIG" not in job:
             variables["DIST_EXTRA_CONFIG"] = str(STARTUP.with_name("setuptools.cfg"))
-        if not self._named:
+        if not self.named:
             home = str(self._venv.home)
             variables["VIRTUAL_ENV"] = home
             to_the_job = {"UV_PROJECT_ENVIRONMENT": home, "UV_PYTHON": self.python, "UV_SYSTEM_PYTHON": "0"}
@@ -150,10 +154,10 @@ class Environment:
 
     @cached_property
     def startup_script(self) -> Path:
-        """Puts any other Python on this side, such as one that was started by its path, or a forked worker."""
-        side = self._side | {"own_site": "" if self._named else str(self._venv.site)}
+        """Puts any other Python on this side, such as one that was started by its path."""
+        side = self._side | {"own_site": "" if self.named else str(self._venv.site)}
         script = self._tree.new_directory("startup") / "sitecustomize.py"
-        script.write_text(self.packages.startup_code(self.python, side, not self._named), "utf-8")
+        script.write_text(self.packages.startup_code(self.python, side, not self.named), "utf-8")
         return script
 
     @cached_property
@@ -162,7 +166,7 @@ class Environment:
         folders = (Path(each).resolve() for each in self.packages.python.package_path)
         copies = [str(each) for each in folders if not each.is_relative_to(head) or lies_in_an_environment(each, head)]
         copies += own.other_checkouts
-        places = {"head": str(head), "own": str(self._tree.root), "copies": copies}
+        places = {"head": str(head), "own": str(self._tree.root), "copies": copies, "lacked_log": str(self._lacked_log)}
         return {**places, "sources": own.sources, "roots": sorted(own.roots)}
 
     @cached_property

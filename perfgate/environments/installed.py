@@ -87,6 +87,10 @@ class Distribution:
         return {name: path for name, path in names.items() if all(map(str.isidentifier, name.split(".")))}
 
     @property
+    def compiled_modules(self) -> set[str]:
+        return {name for name, path in self.modules.items() if not path.endswith(".py")}
+
+    @property
     def outermost_modules(self) -> dict[str, str]:
         """Those that lie in no other. A namespace package is shared, so it is not among them."""
         modules = self.modules

@@ -10,11 +10,6 @@ from perfgate.environments.venvs import create_venv
 from perfgate.system.scratch import Scratch
 
 
-def can_be_mixed(*sides: Packages) -> bool:
-    """Whether neither side's layer holds a project that was built from that side's own files."""
-    return not any(each.local_origin and each.local_origin.is_dir() for s in sides for each in _layered(s).values())
-
-
 def differing(base: Packages, head: Packages) -> list[str]:
     """Names the packages that are not the same on both sides."""
 
@@ -42,7 +37,7 @@ def mixed(base: Packages, head: Packages, from_the_head: Collection[str], scratc
     layer = create_venv(scratch.new_path("layer"), python, scratch)
     for package in chosen.values():
         _link(package, layer.site)
-    return Packages(python, layer, hidden, frozenset(each.metadata for each in chosen.values()))
+    return Packages(python, layer, hidden, tuple(sorted(package.metadata for package in chosen.values())))
 
 
 def _layered(packages: Packages) -> dict[str, Distribution]:

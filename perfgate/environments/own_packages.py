@@ -2,8 +2,9 @@
 
 import posixpath
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from perfgate.environments.installed import Distribution, installed_in, normal_name
@@ -16,6 +17,11 @@ PROJECT_NAME = {
     "pyproject.toml": r"""(?ms)^\[(?:project|tool\.poetry)\](?:(?!^\[).)*?^\s*name\s*=\s*["']([\w.-]+)""",
     "setup.cfg": r"(?ms)^\[metadata\](?:(?!^\[).)*?^name\s*[=:]\s*([\w.-]+)",
     "setup.py": r"""(?s)\bsetup\(.*?\bname\s*=\s*["']([\w.-]+)""",
+}
+# These give their programs their own names.
+OTHER_PROJECT_NAME = {
+    "Cargo.toml": r"""(?ms)^\[package\](?:(?!^\[).)*?^name\s*=\s*["']([\w.-]+)""",
+    "go.mod": r"(?m)^module\s+(?:\S*/)?([\w.-]+)",
 }
 
 
@@ -45,7 +51,7 @@ def own_packages(tree: Tree, head_tree: Tree, python: Python) -> OwnPackages:
                 if source := _source_of(path, package, folder, head_tree):
                     root = f"/{source}".removesuffix(f"/{path.removesuffix('/__init__.py')}")
                     found.roots.update([root[1:]] if root != f"/{source}" else [])
-            found.compiled |= _compiled_in(package)
+            found.compiled |= package.compiled_modules
             if origin and not is_from_here and package.origin.get("dir_info", {}).get("editable"):
                 found.other_checkouts.append(str(origin))
                 found.sources |= {name: at for name, at in packages.items() if Path(at).is_relative_to(folder)}
@@ -56,7 +62,7 @@ def own_packages(tree: Tree, head_tree: Tree, python: Python) -> OwnPackages:
             owners = [each for each in installed.values() if f"{name}/__init__.py" in each.files]
             if not owners or _shares_content(copy, head / source):
                 found.sources[name] = source
-                found.compiled.update(*map(_compiled_in, owners))
+                found.compiled.update(*(owner.compiled_modules for owner in owners))
     return found
 
 
@@ -69,16 +75,24 @@ def _own_modules(package: Distribution) -> Iterator[tuple[str, str]]:
     return ((name, path) for name, path in package.outermost_modules.items() if "editable" not in name)
 
 
-def _compiled_in(package: Distribution) -> set[str]:
-    return {name for name, path in package.modules.items() if not path.endswith(".py")}
+def is_the_repositorys(package: Distribution, head: Tree) -> bool:
+    """Whether an installed package came from the working tree, or has the name of a project there."""
+    origin = package.local_origin
+    is_from_here = origin and origin.is_dir() and _is_source(origin, head.repository.root)
+    return bool(is_from_here) or package.name in project_names(head)
 
 
-def projects_in(tree: Tree) -> Iterator[tuple[str, str]]:
+@lru_cache(maxsize=4)
+def project_names(tree: Tree) -> set[str]:
+    return {name for name, _ in projects_in(tree, {**PROJECT_NAME, **OTHER_PROJECT_NAME})}
+
+
+def projects_in(tree: Tree, patterns: Mapping[str, str] = PROJECT_NAME) -> Iterator[tuple[str, str]]:
     """Gives the name and the folder of each project."""
-    paths = [path for path in tree.tracked() if posixpath.basename(path) in PROJECT_NAME and not NOT_OWN.search(path)]
+    paths = [path for path in tree.tracked() if posixpath.basename(path) in patterns and not NOT_OWN.search(path)]
     for path in paths:
         text = (tree.read(path) or b"").decode("utf-8-sig", "replace")
-        if name := re.search(PROJECT_NAME[posixpath.basename(path)], text):
+        if name := re.search(patterns[posixpath.basename(path)], text):
             yield normal_name(name[1]), posixpath.dirname(path) or "."
 
 

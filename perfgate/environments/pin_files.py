@@ -20,9 +20,7 @@ def wheels_in(tree: Tree) -> dict[str, str]:
 
 def may_move_a_pin(base: Tree, head: Tree, named: list[str]) -> bool:
     """Whether two trees differ in any such file."""
-    was, now = base.tracked(), head.tracked()
-    changed = (path for path in {*was, *head.listed()} if was.get(path) != now.get(path) or path not in was)
     return any(
         path in named or path.endswith(INCLUDED_SUFFIXES) or USUAL_PLACES.fullmatch(posixpath.basename(path))
-        for path in changed
+        for path in head.changed_since(base)
     )

@@ -121,7 +121,7 @@ def _deciding(pins: list[Pin]) -> set[Pin]:
 
 def _is_readable(tree: Tree, path: str) -> bool:
     try:
-        return bool(tree.find(path) and tree.scratch.once((tree, path), lambda: declared_in(path, tree.read)))
+        return bool(tree.find(path) and declared_in(path, tree.read))
     except PerfgateError:
         return False
 

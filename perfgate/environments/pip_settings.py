@@ -6,6 +6,7 @@ import ssl
 import subprocess
 import sys
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from perfgate.system.job_python import job_python
@@ -27,7 +28,7 @@ WANTS_PRERELEASES = re.compile(r"^--pre\b", re.MULTILINE)
 def as_pip_would(requirement_files: Sequence[str], scratch: Scratch) -> tuple[list[str], dict[str, str]]:
     """Gives the options and the environment for `uv pip install`. What the user has set for uv itself stays."""
     env, text = child_environment(), "\n".join(requirement_files)
-    settings = pip_settings(scratch)
+    settings = pip_settings()
     env |= _trusting(settings.get("cert"), env, scratch)
     if OWN_INDEX.search(text):  # For pip, the file's index overrules every other. For uv, a variable would.
         settings.pop("index-url", None)
@@ -42,8 +43,8 @@ def as_pip_would(requirement_files: Sequence[str], scratch: Scratch) -> tuple[li
     return options + ["--prerelease=allow"] * bool("pre" in is_on or WANTS_PRERELEASES.search(text)), env
 
 
-def pip_settings(scratch: Scratch) -> dict[str, str]:
-    return dict(scratch.once(_ask_pip, lambda: _ask_pip(child_environment())))
+def pip_settings() -> dict[str, str]:
+    return dict(_ask_pip(job_python().path, frozenset(child_environment().items())))
 
 
 def _trusting(pips_bundle: str | None, env: dict[str, str], scratch: Scratch) -> dict[str, str]:
@@ -59,9 +60,11 @@ def _trusting(pips_bundle: str | None, env: dict[str, str], scratch: Scratch) ->
     return {"SSL_CERT_FILE": str(bundle)}
 
 
-def _ask_pip(env: dict[str, str]) -> dict[str, str]:
-    """pip itself knows where its files are. A Python without pip has only the variables."""
-    command = [job_python().path, "-I", "-m", "pip", "config", "list"]
+@lru_cache(maxsize=1)
+def _ask_pip(python: str, variables: frozenset[tuple[str, str]]) -> dict[str, str]:
+    """Reads pip's settings, from pip itself. A Python without pip has only the variables."""
+    env = dict(variables)
+    command = [python, "-I", "-m", "pip", "config", "list"]
     listing = subprocess.run(command, env=env, capture_output=True, text=True, check=False).stdout
     found = re.findall(r"^(global|install)\.([\w-]+)=(['\"].*)$", listing, re.MULTILINE)
     from_files = {key: str(ast.literal_eval(value)) for _, key, value in sorted(found)}

@@ -62,6 +62,12 @@ class Tree(ABC):
         """The files that are tracked, or would be after `git add --all`."""
         return list(self.tracked())
 
+    def changed_since(self, other: "Tree") -> set[str]:
+        """Lists the paths at which two trees differ, with the files that this one has not yet added to git."""
+        was = other.tracked()
+        now = self.tracked()
+        return {path for path in {*was, *self.listed()} if path not in was or was[path] != now.get(path)}
+
     def holds(self, path: str) -> bool:
         """Whether git tracks the file that a path leads to, here or in a submodule."""
         real = (self.root / path).resolve()

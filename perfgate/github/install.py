@@ -44,7 +44,7 @@ class Installer:
         if subprocess.run([job, "-c", HAS_MODULE, module], capture_output=True, check=False).returncode == 0:
             return True
         installed = self._scratch.new_path("installed")
-        constraints = [str(installed), *pip_settings(self._scratch).get("constraint", "").split()]
+        constraints = [str(installed), *pip_settings().get("constraint", "").split()]
         try:
             self._scratch.run("listing packages", [job, "-c", FREEZE], Path.cwd(), os.environ, 60, installed)
             self._install(job, [*(f"--constraint={each}" for each in constraints), *packages])
@@ -73,7 +73,7 @@ class Installer:
     def _install(self, python: str, words: list[str]) -> None:
         options, env = as_pip_would([], self._scratch)
         env = {name: value for name, value in env.items() if name not in FOR_THE_JOB_ONLY}
-        uv = self._scratch.once("uv", lambda: _cached([b"uv"], lambda home: self._get_uv(home, env))) / "bin" / "uv"
+        uv = _cached([b"uv"], lambda home: self._get_uv(home, env)) / "bin" / "uv"
         command = [str(uv), "pip", "install", "--quiet", f"--python={python}", *options, *words]
         self._scratch.run("installing perfgate", command, Path.cwd(), env, 3600)
 

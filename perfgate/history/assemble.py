@@ -14,7 +14,7 @@ from perfgate.git.line import Commit
 from perfgate.history.creep import CreepTest
 from perfgate.history.kept import StepTest
 from perfgate.history_result import Creep, Point, Remark, Series, Step
-from perfgate.lineup.reference import Reference
+from perfgate.lineup.version import Version
 from perfgate.project import Project
 
 
@@ -113,7 +113,7 @@ class Assembler:
         return found
 
     def _approval_at(self, commit: str) -> Approval | None:
-        baseline = Reference(self.project, commit).baseline(self.case.benchmark_name)
+        baseline = Version(self.project, commit).baseline(self.case.benchmark_name)
         return baseline.approval if isinstance(baseline, Baseline) else None
 
 

@@ -16,8 +16,8 @@ from perfgate.history_result import Series
 from perfgate.judge import evidence
 from perfgate.judge.case import Criteria, conclude
 from perfgate.judge.measure_checks import reading_of
-from perfgate.lineup.reference import Reference
 from perfgate.lineup.stored import recordings
+from perfgate.lineup.version import Version
 from perfgate.measures import LATENCY
 from perfgate.stats.intervals import MISS_RATE, Interval, Risk
 
@@ -65,7 +65,7 @@ def _versions(assembler: Assembler) -> list[_Recorded]:
     found: list[_Recorded] = []
     case = assembler.case
     for commit in (assembler.line[0].id, *assembler.writing):
-        reference = Reference(assembler.project, commit)
+        reference = Version(assembler.project, commit)
         baseline, stored = reference.baseline(case.benchmark_name), recordings(reference, case)
         if isinstance(baseline, Baseline) and stored:
             machine = next(name for name, entry in baseline.machines.items() if entry is stored.machine)

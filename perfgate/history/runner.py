@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -76,7 +75,7 @@ class VersionRunner:
 
     def _side(self, commit: str, role: Role) -> Side:
         with self._naming_faults({Role.HEAD: commit}):
-            return replace(self.checkouts.side(self.case, commit), role=role)
+            return self.checkouts.side(self.case, commit, role)
 
     @contextmanager
     def _naming_faults(self, roles: Mapping[Role, str]) -> Iterator[None]:

@@ -11,10 +11,11 @@ from perfgate.history.kept import Measurement, StepTest
 from perfgate.history.runner import VersionError, VersionRunner
 from perfgate.history.steps import UntilStepIsClear, latency_logs
 from perfgate.history.versions import Chain, Versions
-from perfgate.run.side import InputsError, OtherInputsError, OtherKindError
+from perfgate.run.side import InputsError, OtherInputsError, OtherKindError, UnequalSidesError
 from perfgate.stats.jumps import chances_of_jumps
 from perfgate.stats.levels import Levels
 
+CANNOT_BE_COMPARED = (InputsError, OtherInputsError, OtherKindError, UnequalSidesError)
 SCREENINGS = 2  # Processes of each version.
 MAX_SCREENINGS = 12
 WORTH_A_TEST, WORTH_ANOTHER_LOOK, WORTH_A_LOOK = 0.6, 0.25, 0.03  # Chances of a step.
@@ -165,7 +166,7 @@ class Survey:
             return
         self._failures[version.commit] += 1
         is_first = any(version is chain[0] for chain in self.versions.chains())
-        is_unlike = isinstance(fault.error, OtherInputsError | InputsError | OtherKindError) and not is_first
+        is_unlike = isinstance(fault.error, CANNOT_BE_COMPARED) and not is_first
         if self._failures[version.commit] > (MAX_GAP_RETRIES if is_unlike else MAX_CRASH_RETRIES):
             self.versions.mark_broken(version, fault.error)
         elif is_unlike:

@@ -10,6 +10,7 @@ from perfgate.git.line import Commit
 from perfgate.history.kept import Keep, Measurement, StepTest
 from perfgate.kinds import kind_of
 from perfgate.lineup.checkouts import Checkouts
+from perfgate.lineup.states import Claim, claim_of
 from perfgate.run.side import reason_of
 from perfgate.stats.levels import Panel
 from perfgate.workspace.hashes import digest, text_digest
@@ -53,11 +54,13 @@ class Versions:
         """Whether a version that was kept as broken only lacks the head's files, or has them under other names."""
         if not kept.fault or kept.identity or not kept.borrowed_settings:
             return False
-        case, commit = self.case, kept.commit
-        return self.checkouts.lacks(case, commit) or self.checkouts.had_other_paths(case, commit)
+        version = self.checkouts.version(kept.commit)
+        is_moved = version.own_case(self.case).benchmark != self.case.benchmark
+        return is_moved or claim_of(version, self.case) is Claim.NOTHING
 
     def _examine(self, commit: str) -> Measurement:
-        reference, identity, fault, is_absent = self.checkouts.reference(commit), "", None, False
+        reference = self.checkouts.version(commit)
+        identity = ""
         try:
             if reference.config_fault:
                 raise PerfgateError(f"its config does not parse: {reference.config_fault}")

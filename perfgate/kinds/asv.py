@@ -14,7 +14,7 @@ CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
 
 
 class Asv(SuiteKind):
-    worker = "asv_suite"
+    worker = "asv_suite:AsvSuite"
     measured_by = "asv"
 
     def words(self, case: Case, installation: Installation) -> list[str]:

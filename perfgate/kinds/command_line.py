@@ -2,21 +2,23 @@
 
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.kinds.kind import Installation
-from perfgate.workspace.devices import SIDE
+from perfgate.workspace.devices import filled_in
 
 
-def words_for(as_written: Sequence[str], case: Case, installation: Installation) -> list[str]:
-    """Fills in the case's sizes and the side's name, and leads paths into the side's own tree."""
-    words = list(map(installation.view.remapped, as_written))
-    for dim, size in case.dims.items():
-        words = [word.replace(f"{{{dim}}}", str(size)) for word in words]
-    return [SIDE.sub(installation.name, word) for word in words]
+def command_line_for(case: Case, installation: Installation) -> list[str]:
+    """Fills in the case's sizes and the side's name, leads paths into the side's tree, and finds the program."""
+    as_written = installation.dependencies.inputs.arguments
+    program, *arguments = (
+        filled_in(installation.view.remapped(word), case.dims, installation.name) for word in as_written
+    )
+    variables = installation.environment.variables(installation.view.variables)
+    return [find_program(program, installation.tree.root, variables), *arguments]
 
 
 def find_program(word: str, root: Path, env: Mapping[str, str]) -> str:
@@ -24,7 +26,8 @@ def find_program(word: str, root: Path, env: Mapping[str, str]) -> str:
     suffixes = ["", *filter(None, env.get("PATHEXT", "").split(";"))]
     folders = env.get("PATH", "").split(os.pathsep) if Path(word).name == word else [""]
     if sys.platform == "win32":
-        folders, suffixes = ["", *folders], suffixes if Path(word).suffix else suffixes[1:]
+        folders.insert(0, "")
+        suffixes = suffixes if Path(word).suffix else suffixes[1:]
     for candidate in (root / folder / (word + suffix) for folder in folders for suffix in suffixes):
         if candidate.is_file() and os.access(candidate, os.X_OK):
             return str(candidate)

@@ -1,5 +1,6 @@
 """The record of what one side of a benchmark depends on. `identical`, `history`, `bisect` and `--keep` all use it."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING
 from perfgate.environments.environment import Environment
 from perfgate.git.trees import SUBMODULE, Tree
 from perfgate.run.side import Side
+from perfgate.workspace.devices import Step
 from perfgate.workspace.hashes import digest, source_paths, text_digest
 from perfgate.workspace.inputs import Inputs
 from perfgate.workspace.variables import SideView
@@ -59,6 +61,8 @@ class Dependencies:
     view: SideView
     runs_in: Environment
     built_in: Environment
+    packages_id: str | None  # Stands for the packages that it was given. None is the job's.
+    steps: Sequence[Step]  # Those that may put its files where another side's go too.
     sources: Sources
     scripts: Mapping[str, str]  # The files that define the benchmark, with their hashes.
     unmet_pins: "Sequence[MovedPin]" = ()  # Those that moved after this side, though it has the head's version.
@@ -92,15 +96,31 @@ class Dependencies:
             yield f"package {package.name}", package.content if package.local_origin else package.label
 
     def _of_native_code(self) -> Iterator[tuple[str, object]]:
-        """A library may load any other, so the committed ones count, and all that a build could make one from."""
+        """Hashes every committed shared library and, if there is a build, its inputs."""
         if not self.inputs.libraries:
             return
-        tree, is_built = self.tree, bool(self.inputs.benchmark.build)
+        tree = self.tree
+        is_built = bool(self.inputs.benchmark.build)
         yield from (*self.sources.plain.items(), *self.sources.dot_files.items())
         for path, entry in tree.tracked().items():
             is_a_library = any(fnmatchcase(path, each) for each in SHARED_LIBRARIES)
             if (is_built and self.inputs.is_whole_tree) or (is_a_library and path not in self.inputs.libraries):
                 yield path, entry.id
+
+
+def identity_of(side: Side, files: str) -> str:
+    """Hashes all that could make a side's speed differ from another's. `files` is a hash of its files and settings."""
+    record = Dependencies.of(side)
+    takes_packages_from_its_tree = side.runtime_folders or record.runs_in.packages.has_local_projects
+    facts = files + record.digest, record.packages_id, str(side.root) if takes_packages_from_its_tree else None
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
+def are_identical(one: Side, other: Side) -> bool:
+    """Whether two sides cannot differ in speed. That is known only of those that have a fingerprint."""
+    if not (one.fingerprint and other.fingerprint) or Dependencies.of(other).unmet_pins:
+        return False
+    return identity_of(one, one.fingerprint) == identity_of(other, other.fingerprint)
 
 
 def scripts_among(words: Sequence[str], tree: Tree) -> list[str]:

@@ -2,7 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,25 +15,27 @@ from perfgate.git.trees import Tree
 from perfgate.kinds.dependencies import Dependencies
 from perfgate.normalize.sample import Role, Sample
 from perfgate.options import RunOptions
+from perfgate.run.forks import ForkServers
 from perfgate.run.sampler import Sampler
-from perfgate.run.side import Launch, Side, SideError
+from perfgate.run.side import Launch, Side
 from perfgate.runtimes.runtime import Runtime
 from perfgate.system.scratch import Scratch
-from perfgate.workspace.devices import Step
+from perfgate.workspace.devices import Device
 from perfgate.workspace.inputs import Inputs
 from perfgate.workspace.variables import SideView
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Installation:
     """One side's tree, environment and variables, once its build has run."""
 
     role: Role
     name: str  # For {side}. No other version in the run has it.
     dependencies: Dependencies
-    build: Step | None
     built: list[Path]  # A copy of the artifact's files, if the build makes one.
     seed: int
+    device: Device
+    forks: ForkServers
 
     @property
     def view(self) -> SideView:
@@ -45,22 +49,26 @@ class Installation:
     def environment(self) -> Environment:
         return self.dependencies.runs_in
 
+    def turn(self, program: str) -> Callable[[], AbstractContextManager[None]] | None:
+        """Returns what puts the side's files back before each turn of a program, which may run them elsewhere."""
+        steps = self.dependencies.steps
+        return partial(self.device.turn, steps, program) if steps else None
+
     def side(self, case: Case, launch: Launch, env: Mapping[str, str], is_bare: bool = False, **facts: Any) -> Side:
         """Makes a side that runs here, with `env` among its variables. `facts` are optional fields of `Side`.
 
         One that `is_bare` runs none of its tree's Python code, and so needs only its dependencies.
         """
-        environment, variables = self.environment, self.view.variables
+        variables = self.view.variables if is_bare else self.environment.variables(self.view.variables)
         return Side(
             role=self.role,
             kind=case.benchmark.kind,
             launch=launch,
             root=self.tree.root,
-            interpreter=environment.shared_python if is_bare else environment.python,
-            shared_python=environment.shared_python,
+            interpreter=self.environment.shared_python if is_bare else self.environment.python,
             dependencies=self.dependencies,
             discovered=case.discovered,
-            env={**(variables if is_bare else environment.variables(variables)), **env},
+            env={**variables, **env},
             timeout_s=case.benchmark.timeout_s,
             **facts,
         )
@@ -70,12 +78,11 @@ class Kind(ABC):
     """One way of declaring and running a benchmark. Its module holds an instance named `KIND`."""
 
     can_run = True  # If not, `recorded` gives its samples.
+    needs_a_probe = True
     measured_by = "a trace"  # Stored timings stand in only for a kind that has the same.
     runs_against_any_base = False  # Whether the head's benchmark can be run against a commit that lacks it.
     needs_only_the_job = False  # Whether it runs the project's own programs, with nothing of perfgate's environment.
-    shares_a_device = False  # Whether it puts a side's files back on a device before that side's turn.
-    # From a commit that does not declare the case, these errors mean that it lacks it, and not that it is broken.
-    absence_errors: tuple[type[SideError], ...] = ()
+    reads_only_its_sources = False  # Whether reading a tracked file that `sources` leaves out is an error.
 
     def inputs(self, benchmark: Benchmark) -> Inputs:
         """Lists the files and programs that a benchmark's settings name."""
@@ -93,8 +100,8 @@ class Kind(ABC):
         """Lists the head's files that a tree without the benchmark's scripts is given, to run against its own code."""
         return []
 
-    def discover(self, case: Case, install: Callable[[], Installation]) -> list[Case]:
-        """Lists the cases that a declared one stands for in a tree. `install` builds that tree."""
+    def variants(self, case: Case, side: Callable[[], Side]) -> list[Case]:
+        """Lists the cases that a declared one stands for. `side` makes the head's side of it."""
         return [case]
 
     @abstractmethod

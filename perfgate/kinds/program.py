@@ -1,15 +1,18 @@
 """`program:` gives a command line. One run is its whole process, whose output is not read."""
 
+from dataclasses import replace
+
 from perfgate.config.case import Case
 from perfgate.config.schema import Benchmark
-from perfgate.kinds.command_line import find_program, words_for
+from perfgate.kinds.command_line import command_line_for
 from perfgate.kinds.kind import Installation
 from perfgate.kinds.suite import SuiteKind
+from perfgate.run.side import Side, WorkerLaunch
 from perfgate.workspace.inputs import Inputs
 
 
 class Program(SuiteKind):
-    worker = "program"
+    worker = "program:Program"
     measured_by = "a whole process"
     runs_against_any_base = False
 
@@ -17,9 +20,11 @@ class Program(SuiteKind):
         return Inputs(benchmark, arguments=benchmark.program)
 
     def words(self, case: Case, installation: Installation) -> list[str]:
-        program, *arguments = words_for(case.benchmark.program, case, installation)
-        variables = installation.environment.variables(installation.view.variables)
-        return [find_program(program, installation.tree.root, variables), *arguments]
+        return command_line_for(case, installation)
+
+    def side(self, case: Case, installation: Installation) -> Side:
+        side = super().side(case, installation)
+        return replace(side, turn=installation.turn(side.launched_as(WorkerLaunch).spec["words"][0]))
 
 
 KIND = Program()

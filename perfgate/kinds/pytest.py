@@ -6,7 +6,7 @@ from perfgate.kinds.suite import SuiteKind
 
 
 class Pytest(SuiteKind):
-    worker = "pytest_suite"
+    worker = "pytest_suite:PytestSuite"
     measured_by = "pytest"
 
     def words(self, case: Case, installation: Installation) -> list[str]:

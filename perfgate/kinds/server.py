@@ -9,33 +9,37 @@ from typing import Any
 from perfgate.config.case import Case
 from perfgate.config.schema import Benchmark
 from perfgate.config.serving import Request
-from perfgate.environments.environment import SERVER_USAGE_VARIABLE
 from perfgate.git.trees import Tree
 from perfgate.kinds import python
-from perfgate.kinds.command_line import find_program, words_for
+from perfgate.kinds.command_line import command_line_for
 from perfgate.kinds.kind import Installation, Kind
-from perfgate.kinds.python.launch import python_spec, worker_variables
-from perfgate.kinds.under_load import ClientDriver, load_launch
+from perfgate.kinds.python.launch import load_of, python_spec, worker_variables
+from perfgate.kinds.separation import check_usage
+from perfgate.measures import COLD_START, LOAD_TIME
+from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
-from perfgate.run.load import launch
-from perfgate.run.load.sampler import LoadSampler
-from perfgate.run.sampler import Sampler
-from perfgate.run.side import RefusedError, Side, WorkerLaunch
+from perfgate.run.driver import Driver, own_case
+from perfgate.run.sampler import Sampler, Subject
+from perfgate.run.session import Session
+from perfgate.run.side import RefusedError, Server, Side, WorkerLaunch
+from perfgate.run.workers import WorkerSampler
 from perfgate.runtimes.runtime import Runtime
 from perfgate.system.scratch import Scratch
-from perfgate.worker.contract import RequestSpec, Spec
+from perfgate.worker.contract import CaseSpec, RequestSpec, Spec
 from perfgate.workspace.inputs import Inputs
 
 ACTIVITIES = {
-    **dict.fromkeys(("start", "load"), "starting the client"),
-    **dict.fromkeys(("run", "save_outputs"), "making the first request"),
+    "start": "starting the client",
+    "load": "starting the client",
+    "apply_load": "running under load",
+    **dict.fromkeys(("run", "try_runs", "save_outputs"), "making the first request"),
 }
 
 
-class Server(Kind):
+class ServerKind(Kind):
     measured_by = "a server's client"
     needs_only_the_job = True
-    absence_errors = (RefusedError,)
+    reads_only_its_sources = True
 
     def inputs(self, benchmark: Benchmark) -> Inputs:
         return replace(python.KIND.inputs(benchmark), arguments=benchmark.server)
@@ -48,31 +52,63 @@ class Server(Kind):
         return python.KIND.scripts(benchmark, tree) if benchmark.python else []
 
     def side(self, case: Case, installation: Installation) -> Side:
-        benchmark, tree = case.benchmark, installation.tree
-        env = installation.environment.variables(installation.view.variables)
-        program, *arguments = words_for(benchmark.server, case, installation)
-        threads = benchmark.threads if "threads" in benchmark.model_fields_set else None
-        server = launch.Server(
-            words=[find_program(program, tree.root, env), *arguments],
-            env=env | worker_variables(threads or 0, installation.seed, tree),
-            bytecode=python_spec(installation)["bytecode"],
-            usage_variable=SERVER_USAGE_VARIABLE,
-            ready=benchmark.ready,
-            cores=threads,
-        )
+        benchmark = case.benchmark
+        server = _server(case, installation)
         if benchmark.python:
             one_thread = benchmark.model_copy(update={"threads": 1})
-            alone = replace(case, benchmark=one_thread, load={}, shared_dims=frozenset(case.dims))
+            alone = replace(case, benchmark=one_thread, shared_dims=frozenset(case.dims))
             side = python.KIND.side(alone, installation)
-            under_load = load_launch(case, side.launched_as(WorkerLaunch), server=server)
-            return replace(side, launch=under_load, fingerprint=None)
-        spec = Spec(runtime="server", worker="load.http", extra="", model="", threads=1)
-        spec["requests"] = [_spec_of(_sized(each, case.dims), tree) for each in benchmark.request]
-        client = WorkerLaunch(spec=spec, cores=1, activities=ACTIVITIES)
-        return installation.side(case, load_launch(case, client, server=server, is_perfgates=True), {})
+            launch = replace(side.launched_as(WorkerLaunch), load=load_of(case), server=server)
+            return replace(side, launch=launch, fingerprint=None)
+        requests = [_spec_of(_sized(request, case.dims), installation.tree) for request in benchmark.request]
+        launch = WorkerLaunch(
+            spec=Spec(runtime="server", worker="load.http:HttpClient", extra="", model="", threads=1),
+            entry=CaseSpec(requests=requests, timeout_s=benchmark.timeout_s),
+            cores=1,
+            activities=ACTIVITIES,
+            forks=installation.forks,
+            load=load_of(case),
+            server=server,
+            is_perfgates=True,
+        )
+        return installation.side(case, launch, {})
 
     def sampler(self, options: RunOptions, scratch: Scratch) -> Sampler:
-        return LoadSampler(ClientDriver(options, scratch))
+        return WorkerSampler(options, scratch, check_usage, HeadsRequests())
+
+
+class HeadsRequests(Driver):
+    """Sends every side the head's requests if it takes them, so that a change to lighter ones hides nothing."""
+
+    def __init__(self) -> None:
+        self._send_their_own: set[tuple[Subject, Role]] = set()
+
+    def cases(self, session: Session, subject: Subject) -> Mapping[Role, CaseSpec]:
+        return {role: self._case(subject, role) for role in subject.sides}
+
+    def falls_back(self, subject: Subject, error: RefusedError) -> bool:
+        if subject.taken or self._case(subject, error.role) == own_case(subject.sides[error.role]):
+            return False
+        self._send_their_own.add((subject, error.role))
+        subject.warn(f"The {error.role} refused the head's requests, and was sent those of its own config.")
+        return True
+
+    def _case(self, subject: Subject, role: Role) -> CaseSpec:
+        own = own_case(subject.sides[role])
+        heads = own_case(subject.head).get("requests")
+        takes_the_heads = "requests" in own and (subject, role) not in self._send_their_own
+        return own | CaseSpec(requests=heads) if heads and takes_the_heads else own
+
+
+def _server(case: Case, installation: Installation) -> Server:
+    benchmark = case.benchmark
+    threads = benchmark.threads if "threads" in benchmark.model_fields_set else None
+    env = installation.environment.variables(installation.view.variables) | worker_variables(threads or 0, installation)
+    env["PYTHONDONTWRITEBYTECODE"] = "1"
+    if LOAD_TIME in case.measures or COLD_START in case.measures:
+        # Otherwise only the head might find bytecode, and start sooner. The probe fills this folder.
+        env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": python_spec(installation)["bytecode"]}
+    return Server(words=command_line_for(case, installation), env=env, ready=benchmark.ready, cores=threads)
 
 
 def _sized(request: Request, dims: Mapping[str, int]) -> Request:
@@ -94,7 +130,8 @@ def _sized(request: Request, dims: Mapping[str, int]) -> Request:
 
 
 def _spec_of(request: Request, tree: Tree) -> RequestSpec:
-    text, headers = None if request.body is None else json.dumps(request.body), dict(request.headers)
+    text = None if request.body is None else json.dumps(request.body)
+    headers = dict(request.headers)
     if (text or request.file) and "content-type" not in map(str.lower, headers):
         is_json = text or str(request.file).endswith(".json")
         headers["Content-Type"] = "application/json" if is_json else "application/octet-stream"
@@ -103,4 +140,4 @@ def _spec_of(request: Request, tree: Tree) -> RequestSpec:
     return RequestSpec(method=method, path=request.path, headers=headers, text=text, file=file)
 
 
-KIND = Server()
+KIND = ServerKind()

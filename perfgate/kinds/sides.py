@@ -1,16 +1,16 @@
 """Makes a case in a tree ready to run: chooses its environment, runs its build, and has its kind find its files."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from perfgate.config.case import Case
 from perfgate.config.load import Config
 from perfgate.config.schema import Benchmark
-from perfgate.environments.choose import Environments, Wanted
-from perfgate.environments.environment import USAGE_VARIABLE
+from perfgate.environments.choose import Chosen, Environments, Wanted
+from perfgate.environments.environment import Environment
 from perfgate.environments.pin_files import wheels_in
 from perfgate.git.trees import Tree
 from perfgate.kinds import kind_of
@@ -19,18 +19,18 @@ from perfgate.kinds.kind import Installation
 from perfgate.normalize.sample import Role
 from perfgate.normalize.source import Source
 from perfgate.options import RunOptions
+from perfgate.run.forks import ForkServers
 from perfgate.run.side import Side, SideError, blaming
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
+from perfgate.worker.usage import LOG_VARIABLE
 from perfgate.workspace.builds import Builds, Shell
-from perfgate.workspace.devices import SIDE_VARIABLE, SOMEWHERE, Devices, Step
+from perfgate.workspace.devices import SIDE_VARIABLE, Device, Step, filled_in
 from perfgate.workspace.hashes import matches, text_digest
 from perfgate.workspace.large_files import LargeFiles
 from perfgate.workspace.variables import SideView
 
 if TYPE_CHECKING:
     from perfgate.environments.requirements import Requirements
-
-MISSING_MODULE = "No module named"
 
 
 def requirements_in(tree: Tree, benchmark: Benchmark, path: str | None = None) -> "Requirements | None":
@@ -40,7 +40,8 @@ def requirements_in(tree: Tree, benchmark: Benchmark, path: str | None = None) -
     from perfgate.environments.requirements import Requirements
 
     kind = kind_of(benchmark)
-    runtime, inputs = kind.runtime(benchmark) or ONNXRUNTIME, kind.inputs(benchmark)
+    runtime = kind.runtime(benchmark) or ONNXRUNTIME
+    inputs = kind.inputs(benchmark)
     found = Requirements.read(path, tree.read, runtime.packages, benchmark.extras, wheels_in(tree))
     return found.of_the_runtime_alone() if found and inputs.committed_artifact and not inputs.runs_other_code else found
 
@@ -52,102 +53,127 @@ class SideMaker:
         self, options: RunOptions, head: Tree, base: Tree | None = None, shared_caches: Sequence[str] = ()
     ) -> None:
         """`base` is the one tree that the head is compared with, if there is just one."""
-        self._head, self._seed = head, options.seed or 0
+        self._head = head
+        self._seed = options.seed or 0
+        self._device = Device(head.scratch, options.progress)
+        self._forks = ForkServers(head.scratch)
         self._environments = Environments(options, head)
         self._large_files = LargeFiles(head, base, options.progress)
-        self._builds = Builds(options.progress, head.scratch, self._large_files)
-        self._view_of, self.source_of = cache(partial(SideView, shared_caches=shared_caches)), cache(_source_in)
+        self._builds = Builds(options.progress, self._device, self._large_files)
+        self._view_of = cache(partial(SideView, shared_caches=shared_caches))
         self._sources = cache(lambda patterns, tree, must_match, *_version: Sources.of(patterns, tree, must_match))
-        self._devices, self._uploaded_by = Devices.of(head.scratch), dict[str, Tree]()
-        self._hides: dict[str, bool] = {}  # By benchmark, for those that have hidden a package.
-
-    def discover(self, case: Case, config: Config | None = None, wanted: Wanted | None = None) -> list[Case]:
-        """Lists the head's cases for a declared one."""
-        install = partial(self._install, Role.HEAD, self._head, case, config, wanted or Wanted())
-        return kind_of(case.benchmark).discover(case, install)
+        self._chosen: dict[str, dict[Tree, Chosen]] = {}  # By benchmark.
+        self._sees_all: set[tuple[str, Tree]] = set()  # The sides from which no package is hidden.
+        self.source_of = cache(_source_in)
 
     def make(
         self, role: Role, tree: Tree, case: Case, config: Config | None = None, wanted: Wanted | None = None
     ) -> Side:
-        """`config` is the tree's own."""
-        with blaming(role):
-            side = kind_of(case.benchmark).side(case, self._install(role, tree, case, config, wanted or Wanted()))
+        """Makes a side. `config` is the tree's own."""
+        try:
+            with blaming(role):
+                side = kind_of(case.benchmark).side(case, self._install(role, tree, case, config, wanted or Wanted()))
+        except SideError:
+            if self.stop_hiding(case.benchmark_name):
+                return self.make(role, tree, case, config, wanted)
+            raise
         return replace(side, source=self.source_of(tree))
 
-    @property
-    def builds_run(self) -> int:
-        """How many builds have run. Any of them may change the files of a side that was made before it."""
-        return self._builds.count
+    def stop_hiding(self, benchmark: str) -> bool:
+        """Shows all of the job's packages to each side that failed for lack of a module. Says if there was one."""
+        chosen = self._chosen.get(benchmark, {})
+        needy = {(benchmark, tree) for tree, both in chosen.items() if any(map(_may_need_what_is_hidden, both))}
+        is_new = not needy <= self._sees_all
+        self._sees_all |= needy
+        return is_new
 
-    def stop_hiding(self, case: Case, fault: SideError) -> bool:
-        """Lets a benchmark see all of the job's packages, if it may need one that it does not declare."""
-        if is_worth_it := MISSING_MODULE in fault.reason and self._hides.get(case.benchmark_name, False):
-            self._hides[case.benchmark_name] = False
-        return is_worth_it
+    def advice(self, case: Case) -> str:
+        """Gives likely causes to append to a case's error, from what its sides' Pythons failed to find."""
+        benchmark = case.benchmark
+        chosen = self._chosen.get(case.benchmark_name, {})
+        lacked = {
+            (tree, name) for tree, both in chosen.items() for environment in both for name in environment.lacked()
+        }
+        advice = ""
+        if any(not Path(name).is_absolute() for _, name in lacked):
+            declare = "list it under `requirements` or `extras`" if benchmark.requirements else "set `requirements`"
+            advice += f"\nIf the module is a dependency, {declare}, so that each side gets its own packages. "
+            advice += "If it is compiled or generated, add a `build` that makes it"
+        if any(self._view_of(tree).folders.is_in_its_cache(Path(name)) for tree, name in lacked):
+            advice += "\nEach side has its own cache folder. List the downloads that they share under `shared_caches`"
+        kind = kind_of(benchmark)
+        return advice + (self._large_files.hint() if kind.can_run and not kind.inputs(benchmark).artifact else "")
 
     def _install(self, role: Role, tree: Tree, case: Case, config: Config | None, wanted: Wanted) -> Installation:
-        benchmark, kind, view = case.benchmark, kind_of(case.benchmark), self._view_of(tree)
-        inputs, built, step, name = kind.inputs(benchmark), [], None, self._devices.name_of(tree, role)
-        if wanted.own and wanted.own.needs_the_tree:
-            self._large_files.fetch_wheels(tree)
-        hides = wanted.hides and self._hides.get(case.benchmark_name, True)
-        wanted = wanted._replace(hides=hides, only_the_job=kind.needs_only_the_job)
-        runs, builds = self._environments.choose(role, kind.runtime(benchmark), tree, benchmark.build, wanted)
-        if runs.packages.hidden:
-            self._hides[case.benchmark_name] = True
+        benchmark = case.benchmark
+        kind = kind_of(benchmark)
+        inputs = kind.inputs(benchmark)
+        view = self._view_of(tree)
+        name = self._device.name_of(tree, role)
+        runs, builds = self._choose(role, tree, case, wanted)
         if not inputs.committed_artifact or inputs.libraries:
             tree.whole()
             self._large_files.fetch_for(inputs, tree)
+        built: list[Path] = []
+        steps = []
         if benchmark.build and kind.can_run:
-            others = [kind_of(each).inputs(each) for each in (config.benchmarks.values() if config else ())]
-            variables = builds.variables(view.variables, " ".join([benchmark.build, *inputs.arguments])) | {
-                USAGE_VARIABLE: str(builds.usage_log),
-                SIDE_VARIABLE: name,
-            }
+            variables = builds.variables(view.variables, " ".join([benchmark.build, *inputs.arguments]))
+            variables |= {LOG_VARIABLE: str(builds.usage_log), SIDE_VARIABLE: name}
             shell = Shell(variables, builds.packages.python.sites)
-            built, step = self._builds.build(role, view, inputs, shell, others), shell.step(benchmark, view)
-            if not (kind.shares_a_device or inputs.artifact):
-                self._refuse_a_shared_place(step)
-            if builds.built_packages() and not inputs.artifact and not runs.is_named:
+            others = [kind_of(other).inputs(other) for other in (config.benchmarks.values() if config else ())]
+            built = self._builds.build(role, view, inputs, shell, others)
+            if builds.built_packages() and not inputs.artifact and not runs.named:
                 runs = builds  # They differ if another environment than perfgate's is active.
-        if not kind.scripts(benchmark, tree):
-            for path in kind.to_lend(benchmark, self._head):
-                is_inside = (tree.root / path).resolve().is_relative_to(tree.root)
-                if is_inside and (source := self._head.find(path)) and not tree.find(path):
-                    tree.borrow(path, source)
-        patterns = tuple(benchmark.sources if inputs.libraries or not inputs.artifact else ())
-        must_match = role is Role.HEAD and kind.runs_against_any_base
-        if must_match and tree is not self._head:  # Another commit may do without one of today's files.
-            patterns = tuple(p for p in patterns if matches(p, tree) or not matches(p, self._head))
+            if not builds.built_packages():
+                steps.append(shell.step(benchmark, view))
+        if benchmark.deploy:
+            command = filled_in(view.remapped(benchmark.deploy), case.dims, name)
+            variables = runs.variables(view.variables, benchmark.deploy) | {SIDE_VARIABLE: name}
+            steps.append(Step("deploy", benchmark.deploy, tree, command, variables, benchmark.timeout_s))
+        self._lend_the_benchmark(benchmark, tree)
         dependencies = Dependencies(
             inputs=inputs,
             view=view,
             runs_in=runs,
             built_in=builds,
-            sources=self._sources(patterns, tree, must_match, self.builds_run, len(tree.borrowed)),
+            packages_id=runs.named or wanted.id,
+            steps=steps,
+            sources=self._sources_of(benchmark, tree, role),
             scripts={path: text_digest(tree.file(path)) for path in kind.scripts(benchmark, tree)},
         )
-        return Installation(role=role, name=name, dependencies=dependencies, build=step, built=built, seed=self._seed)
+        return Installation(role, name, dependencies, built, self._seed, self._device, self._forks)
 
-    def _refuse_a_shared_place(self, step: Step) -> None:
-        for place in sorted(self._devices.places_of([step]) - {SOMEWHERE}):
-            if self._uploaded_by.setdefault(place, step.tree) is not step.tree:
-                raise SideError(
-                    Role.HEAD,
-                    f"each side's build sends its files to `{place}`, so both sides would run the same. "
-                    "Put {side} in that path",
-                )
+    def _choose(self, role: Role, tree: Tree, case: Case, wanted: Wanted) -> Chosen:
+        kind = kind_of(case.benchmark)
+        if wanted.own and wanted.own.needs_the_tree:
+            self._large_files.fetch_wheels(tree)
+        hides = wanted.hides and (case.benchmark_name, tree) not in self._sees_all
+        wanted = wanted._replace(hides=hides, only_the_job=kind.needs_only_the_job)
+        chosen = self._environments.choose(role, kind.runtime(case.benchmark), tree, case.benchmark.build, wanted)
+        self._chosen.setdefault(case.benchmark_name, {})[tree] = chosen
+        return chosen
 
-    def advice(self, benchmark: Benchmark, error: str) -> str:
-        """Gives likely causes to append to a benchmark's error."""
-        kind, advice = kind_of(benchmark), ""
-        if MISSING_MODULE in error:
-            declare = "list it under `requirements` or `extras`" if benchmark.requirements else "set `requirements`"
-            advice += f"\nIf the module is a dependency, {declare}, so that each side gets its own packages. "
-            advice += "If it is compiled or generated, add a `build` that makes it"
-        if re.search(r"/own-\d+/(home/\.)?cache", error):
-            advice += "\nEach side has its own cache folder. List the downloads that they share under `shared_caches`"
-        return advice + (self._large_files.hint() if kind.can_run and not kind.inputs(benchmark).artifact else "")
+    def _lend_the_benchmark(self, benchmark: Benchmark, tree: Tree) -> None:
+        """Gives a tree that lacks the benchmark's own files those of the head."""
+        kind = kind_of(benchmark)
+        for path in () if kind.scripts(benchmark, tree) else kind.to_lend(benchmark, self._head):
+            is_inside = (tree.root / path).resolve().is_relative_to(tree.root)
+            if is_inside and (source := self._head.find(path)) and not tree.find(path):
+                tree.borrow(path, source)
+
+    def _sources_of(self, benchmark: Benchmark, tree: Tree, role: Role) -> Sources:
+        kind = kind_of(benchmark)
+        inputs = kind.inputs(benchmark)
+        patterns = tuple(benchmark.sources if inputs.libraries or not inputs.artifact else ())
+        must_match = role is Role.HEAD and kind.runs_against_any_base
+        if must_match and tree is not self._head:  # Another commit may do without one of today's files.
+            patterns = tuple(each for each in patterns if matches(each, tree) or not matches(each, self._head))
+        # Any build may have changed the files.
+        return self._sources(patterns, tree, must_match, self._builds.count, len(tree.borrowed))
+
+
+def _may_need_what_is_hidden(environment: Environment) -> bool:
+    return bool(environment.packages.hidden) and any(not Path(name).is_absolute() for name in environment.lacked())
 
 
 def _source_in(tree: Tree) -> Source:

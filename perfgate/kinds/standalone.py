@@ -51,8 +51,8 @@ class Standalone:
         self._tree = Folder(root, scratch)
         self._sides = SideMaker(options, self._tree)
 
-    def discover(self, case: Case) -> list[Case]:
-        return self._sides.discover(case)
+    def variants(self, case: Case) -> list[Case]:
+        return kind_of(case.benchmark).variants(case, lambda: self.side(Role.HEAD, case))
 
     def side(self, role: Role, case: Case) -> Side:
         try:

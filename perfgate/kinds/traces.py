@@ -18,6 +18,7 @@ CANNOT_RUN = "at that commit the benchmark is a set of traces, which cannot be r
 
 class Traces(Kind):
     can_run = False
+    needs_a_probe = False
 
     def side(self, case: Case, installation: Installation) -> NoReturn:
         raise PerfgateError(CANNOT_RUN)

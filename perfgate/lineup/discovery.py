@@ -1,144 +1,146 @@
-"""Finds the cases of a suite on both sides, and learns from one untimed run what to do with each."""
+"""Finds the cases that a batch of declared ones holds, and what their probes show of each."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from perfgate.config.case import Case
 from perfgate.config.loosened import loosened_in_a_suite
 from perfgate.config.selection import is_selected
-from perfgate.errors import PerfgateError
-from perfgate.kinds import shared_kind
-from perfgate.lineup.choose import Chooser
-from perfgate.lineup.lineup import Tried
-from perfgate.lineup.renames import old_names_in
-from perfgate.lineup.traceable import is_traceable
+from perfgate.errors import PerfgateError, redacted
+from perfgate.kinds import kind_of
+from perfgate.lineup.lineup import Facts
+from perfgate.lineup.listings import cases_in, marks_in, old_names_in
+from perfgate.lineup.plan import Planner
+from perfgate.lineup.probes import Faults, Probes
+from perfgate.lineup.unchanged import is_unchanged
 from perfgate.normalize.sample import Role
-from perfgate.project import Project
 from perfgate.result import Suite
-from perfgate.run.exploration import Exploration, Listing, Tryout
-from perfgate.run.side import OtherKindError, Side, SideError
+from perfgate.run.side import AbsentError, Side, SkippedError, process_key
+from perfgate.worker.contract import Listing
 from perfgate.workspace.hashes import digest
 
+Shard = tuple[int, int]
 
-@dataclass(frozen=True)
+
+@dataclass
 class Discovery:
-    """What a declared case turned out to hold."""
+    """The cases that this run is to judge, with the facts about each by its name."""
 
-    summary: Suite
-    listed: Sequence[Case]  # All of the head's.
-    cases: Sequence[Case]  # Those that this run is to judge.
-    tried: Mapping[str, Tried]  # By the name of each of those.
+    cases: list[Case] = field(default_factory=list)
+    facts: dict[str, Facts] = field(default_factory=dict)
+    summary: Suite | None = None  # If the batch is a suite, as are the next three.
+    listed: Sequence[Case] = ()  # All of the head's.
     loosened: Sequence[str] = ()
     warnings: Sequence[str] = ()
 
-
-def discover_suite(chooser: Chooser, suite: Case, shard: tuple[int, int]) -> Discovery | None:
-    """Gives None for a command that turns out to write a trace."""
-    project, base = chooser.project, chooser.base_of(suite.benchmark_name)
-    head, other = chooser.sides_of(suite)
-    if isinstance(other, Side) and other.kind != head.kind:
-        other = OtherKindError(Role.BASE, "this benchmark is of another kind")
-    sides = {Role.HEAD: head, Role.BASE: other} if isinstance(other, Side) else {Role.HEAD: head}
-    traces = bool(base and isinstance(other, Side) and is_traceable(base, suite, head, other))
-    with ExitStack() as stack:
-        if (exploration := _explore(project, suite, sides, traces, stack)) is None:
-            return None
-        own, theirs = exploration.listings[Role.HEAD], exploration.listings.get(Role.BASE)
-        listed, old_names = _cases_in(suite, own), old_names_in(theirs or Listing({}), own)
-        chosen = [case for case in listed if is_selected(case, project.options.select)][shard[0] - 1 :: shard[1]]
-        tryouts = _try_each(project, exploration, chosen, old_names)
-    base_fault = other if isinstance(other, SideError) else exploration.base_fault
-    tried, skipped = {}, {name: why for name, why in own.skipped.items() if is_selected(suite, project.options.select)}
-    kept = set(old_names.values())
-    removed = [name for name in (theirs.cases if theirs else ()) if name not in kept]
-    loosened = [f"{suite.found(name).name}: benchmark removed" for name in removed]
-    for name, old_name in old_names.items():
-        lost = (each for each in (theirs or own).cases[old_name].measures if each not in own.cases[name].measures)
-        loosened += [f"{suite.found(name).name}: no longer gives its {each.name}" for each in lost]
-    old_suite = base.declared(suite) if base else None
-    for case in chosen:
-        name, at_head, at_base = case.discovered, *map(tryouts[case.discovered].get, (Role.HEAD, Role.BASE))
-        assert at_head
-        if at_head.state == "skipped":
-            skipped[name] = at_head.message
-            loosened += [f"{case.name}: newly skipped"] if at_base and at_base.state == "ran" else []
-            continue
-        tried[case.name] = Tried(
-            head_fault=at_head.fault(Role.HEAD),
-            base_fault=at_base.fault(Role.BASE) if at_base else base_fault,
-            old_name=old_names.get(name, name),
-            file=own.cases[name].file,
-            is_affected=not at_base or at_head.is_affected or at_base.is_affected,
-        )
-        loosened += loosened_in_a_suite(case, old_suite, old_names[name]) if old_suite and name in old_names else ()
-    summary = Suite(
-        name=suite.name,
-        listing=digest(list(own.cases), 16),
-        new=[name for name in own.cases if theirs and name not in old_names],
-        removed=removed,
-        renamed={old: new for new, old in old_names.items() if old != new},
-        skipped=skipped,
-        left_out=list(own.left_out),
-    )
-    cases = [case for case in chosen if case.name in tried]
-    return Discovery(summary, listed, cases, tried, list(dict.fromkeys(loosened)), list(_unmatched(suite, own)))
+    def add(self, case: Case, facts: Facts) -> None:
+        self.cases.append(case)
+        self.facts[case.name] = facts
 
 
-def cases_run_by(side: Side, suite: Case, project: Project) -> list[Case] | None:
-    """Lists the selected cases that one side's suite has and does not skip. None if it is no suite."""
-    with ExitStack() as stack:
-        if (exploration := _explore(project, suite, {Role.HEAD: side}, False, stack)) is None:
-            return None
-        listed = _cases_in(suite, exploration.listings[Role.HEAD])
-        chosen = [case for case in listed if is_selected(case, project.options.select)]
-        tryouts = _try_each(project, exploration, chosen, {})
-    return [case for case in chosen if tryouts[case.discovered][Role.HEAD].state not in ("skipped", "too slow")]
-
-
-def listing_of(side: Side, suite: Case, project: Project) -> Listing | None:
-    """Collects one side's suite, and runs none of it."""
-    with ExitStack() as stack:
-        exploration = _explore(project, suite, {Role.HEAD: side}, False, stack)
-        return exploration.listings[Role.HEAD] if exploration else None
-
-
-def _explore(
-    project: Project, suite: Case, sides: Mapping[Role, Side], traces: bool, stack: ExitStack
-) -> Exploration | None:
-    if suite.benchmark.row.is_suite:
-        project.options.progress.step(f"collecting {suite.name}")
-    return shared_kind(sides).sampler(project.options, project.scratch).explore(sides, traces, stack)
-
-
-def _try_each(
-    project: Project, exploration: Exploration, cases: Sequence[Case], old_names: Mapping[str, str]
-) -> dict[str, Mapping[Role, Tryout]]:
-    found: dict[str, Mapping[Role, Tryout]] = {}
-    for name in (case.discovered for case in cases):
-        names = {Role.HEAD: name, Role.BASE: old_names[name]} if name in old_names else {Role.HEAD: name}
-        absent = {Role.BASE: Tryout("absent")} if Role.BASE in exploration.listings else {}
-        found[name] = absent | dict(exploration.try_case(names))
-        project.options.progress.counted(f"running each case of {cases[0].plain.name} once", len(found), len(cases))
+def discover(planner: Planner, batch: Sequence[Case], shard: Shard) -> Discovery:
+    """Makes the batch's sides, and probes those that will run. A case's error is among its facts."""
+    found = Discovery()
+    to_probe: dict[str, list[tuple[Case, dict[Role, Side]]]] = {}
+    for case in batch:
+        found.facts[case.name] = Facts()
+        with suppress(PerfgateError, OSError, MemoryError):  # Lining the case up reports it.
+            if kind_of(case.benchmark).needs_a_probe and (sides := planner.sides_to_probe(case)):
+                to_probe.setdefault(process_key(sides), []).append((case, sides))
+    for group in to_probe.values():
+        first, sides = group[0]
+        try:
+            with Probes(sides, first.name, planner.project.options, planner.project.scratch) as probes:
+                suite = _Suite(planner, first, sides, probes, shard) if probes.listings[Role.HEAD] else None
+                faults = probes.try_cases(suite.sides if suite else [sides for _, sides in group])
+            if suite:
+                return suite.discovery(faults)
+            shared = probes.judge()
+            for (case, _), own in zip(group, faults, strict=True):
+                found.facts[case.name] = Facts(own | shared)
+        except PerfgateError as error:
+            found.facts |= {case.name: Facts({Role.HEAD: error}) for case, _ in group}
+    # A declared case that may have been a suite is there to report why it is not.
+    select = planner.project.options.select
+    found.cases = [case for case in batch if is_selected(case, select) or Role.HEAD in found.facts[case.name].faults]
     return found
 
 
-def _cases_in(suite: Case, listing: Listing) -> list[Case]:
-    """Makes the cases of a listing. Raises an error if there are none, or if a budget would apply to none."""
-    if not listing.cases:
-        hints = [f"{name} was skipped: {why}" for name, why in listing.skipped.items()]
-        hints += [f"{name} is of a type or unit that perfgate does not judge" for name in listing.left_out]
-        hint = hints[0] if hints else f"Check `{suite.benchmark.kind}` in the config"
-        raise PerfgateError(f"the suite has no benchmark, so there is nothing to compare. {hint}")
-    measures = {measure for entry in listing.cases.values() for measure in entry.measures}
-    cases = [suite.found(name, entry.measures, measures) for name, entry in listing.cases.items()]
-    applied = {rule.name for case in cases for rule in case.rules}
-    for rule in (each for each in suite.rules[1:] if each.name not in applied):
-        raise PerfgateError(f"no case of the suite gives what the budget '{rule.name}' limits. Remove the budget")
-    return cases
+class _Suite:
+    """The two versions of a suite, matched case by case."""
 
+    def __init__(self, planner: Planner, suite: Case, sides: Mapping[Role, Side], probes: Probes, shard: Shard) -> None:
+        self._planner = planner
+        self._suite = suite
+        self._own_sides = sides
+        self._probes = probes
+        self._own = probes.listings[Role.HEAD] or Listing()
+        self._theirs = probes.listings.get(Role.BASE)
+        self._old_names = {}
+        if self._theirs:
+            was = marks_in(self._theirs, sides[Role.BASE].root)
+            self._old_names = old_names_in(was, marks_in(self._own, sides[Role.HEAD].root))
+        self._listed = cases_in(suite, self._own)
+        selected = [case for case in self._listed if is_selected(case, planner.project.options.select)]
+        self._chosen = selected[shard[0] - 1 :: shard[1]]
+        self.sides = list(map(self._sides_of, self._chosen))
 
-def _unmatched(suite: Case, listing: Listing) -> Iterator[str]:
-    used = {pattern.named for pattern in map(suite.pattern_for, listing.cases) if pattern}
-    for pattern in (each for each in suite.patterns if each.named not in used):
-        yield f"{suite.name}: the pattern '{pattern.named}' under `cases` applies to no case. `*` matches any text."
+    def _sides_of(self, case: Case) -> dict[Role, Side]:
+        names = {Role.HEAD: case.discovered, Role.BASE: self._old_names.get(case.discovered, case.discovered)}
+        return {role: replace(side, discovered=names[role]) for role, side in self._own_sides.items()}
+
+    def discovery(self, tried: Sequence[Faults]) -> Discovery:
+        suite = self._suite
+        found = Discovery(listed=self._listed, warnings=list(self._unmatched_patterns()))
+        shared = self._probes.judge()
+        base = self._planner.base_of(suite.benchmark_name)
+        has_base = base and self._theirs and not shared
+        unchanged = bool(base and has_base and is_unchanged(base, suite, self._own_sides, self._probes.usage))
+        skipped = dict(self._own.skipped) if is_selected(suite, self._planner.project.options.select) else {}
+        loosened = list(self._what_is_gone())
+        old_suite = base.declared(suite) if base else None
+        for case, faults in zip(self._chosen, tried, strict=True):
+            name = case.discovered
+            if isinstance(fault := faults.get(Role.HEAD), SkippedError):
+                skipped[name] = fault.why
+                if self._theirs and Role.BASE not in faults:
+                    loosened.append(f"{case.name}: newly skipped")
+                continue
+            if name in self._old_names and old_suite:
+                loosened += loosened_in_a_suite(case, old_suite, self._old_names[name])
+            # A new case is new, whatever else is wrong with the base.
+            faults = shared | faults if isinstance(faults.get(Role.BASE), AbsentError) else faults | shared
+            found.add(case, Facts(faults, self._old_names.get(name, name), self._own.cases[name].file, unchanged))
+        found.loosened = list(dict.fromkeys(loosened))
+        found.summary = self._summary({name: redacted(why) for name, why in skipped.items()})
+        return found
+
+    def _removed(self) -> list[str]:
+        kept = set(self._old_names.values())
+        return [name for name in (self._theirs.cases if self._theirs else ()) if name not in kept]
+
+    def _what_is_gone(self) -> Iterator[str]:
+        for name in self._removed():
+            yield f"{self._suite.found(name).name}: benchmark removed"
+        for name, old_name in self._old_names.items():
+            for measure in (self._theirs or self._own).cases[old_name].measures:
+                if measure not in self._own.cases[name].measures:
+                    yield f"{self._suite.found(name).name}: no longer gives its {measure}"
+
+    def _summary(self, skipped: dict[str, str]) -> Suite:
+        return Suite(
+            name=self._suite.name,
+            listing=digest(list(self._own.cases), 16),
+            new=[name for name in self._own.cases if self._theirs and name not in self._old_names],
+            removed=self._removed(),
+            renamed={old: new for new, old in self._old_names.items() if old != new},
+            skipped=skipped,
+            left_out=list(self._own.left_out),
+        )
+
+    def _unmatched_patterns(self) -> Iterator[str]:
+        suite = self._suite
+        used = {pattern.named for pattern in map(suite.pattern_for, self._own.cases) if pattern}
+        for pattern in (pattern for pattern in suite.patterns if pattern.named not in used):
+            yield f"{suite.name}: the pattern '{pattern.named}' under `cases` applies to no case. `*` matches any text."

@@ -8,7 +8,7 @@ from perfgate.config.case import Case
 from perfgate.config.loosened import loosened
 from perfgate.config.selection import is_selected
 from perfgate.git.ci import is_in_ci
-from perfgate.lineup.reference import Reference
+from perfgate.lineup.version import Version
 from perfgate.project import Project
 from perfgate.result import Result, Shard
 from perfgate.system.machine import now, this_host
@@ -39,7 +39,7 @@ def heading(project: Project, selected: list[Case]) -> Result:
     )
 
 
-def about_the_base(base: Reference | None, head: str | None) -> Iterator[str]:
+def about_the_base(base: Version | None, head: str | None) -> Iterator[str]:
     if base is None:
         yield "There is no earlier commit, so nothing was compared."
         return
@@ -51,7 +51,7 @@ def about_the_base(base: Reference | None, head: str | None) -> Iterator[str]:
         yield "The base is the head's own commit, so only uncommitted changes were compared. Try --baseline HEAD^."
 
 
-def loosened_since(base: Reference) -> Iterator[str]:
+def loosened_since(base: Version) -> Iterator[str]:
     project = base.project
     yield from loosened(project.config, base.config) if base.config else ()
     for name in project.config.benchmarks:

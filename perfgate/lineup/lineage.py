@@ -11,13 +11,13 @@ from functools import cache
 from perfgate.baselines.store import Approval, Baseline, parse_baseline, path_of
 from perfgate.errors import PerfgateError
 from perfgate.git.base import DEEPER
-from perfgate.lineup.reference import Reference
+from perfgate.lineup.version import Version
 
 CLOCK_ERROR_S = 86_400
 
 
 @dataclass(frozen=True)
-class Version:
+class BaselineVersion:
     """A baseline file as one commit left it."""
 
     commit: str
@@ -28,9 +28,9 @@ class Version:
 class Lineage:
     """The past of the base's baseline files, followed through renames."""
 
-    def __init__(self, base: Reference) -> None:
+    def __init__(self, base: Version) -> None:
         self.base, self.repository = base, base.project.repository
-        self._reference_at = cache(lambda commit: Reference(base.project, commit))
+        self._reference_at = cache(lambda commit: Version(base.project, commit))
         self._read = cache(self._read_baseline)
         self.is_spent = cache(self._is_spent)
         self.anchor = cache(self._anchor)
@@ -42,7 +42,7 @@ class Lineage:
         if isinstance(at_base, Baseline) and at_base.approval == approval:
             return True
 
-        def is_among(versions: list[Version]) -> bool:
+        def is_among(versions: list[BaselineVersion]) -> bool:
             # An approval may also have come and gone on a branch that was merged.
             on_any_branch = (
                 self._read(commit, path)
@@ -53,12 +53,12 @@ class Lineage:
 
         return is_among(self._versions(benchmark, approval, is_among))
 
-    def _anchor(self, benchmark: str) -> Reference:
+    def _anchor(self, benchmark: str) -> Version:
         """Finds the commit that first brought in the base's approval, or with none the baseline file."""
         baseline = self.base.baseline(benchmark)
         approval = baseline.approval if isinstance(baseline, Baseline) else None
 
-        def has_its_start(versions: list[Version]) -> bool:
+        def has_its_start(versions: list[BaselineVersion]) -> bool:
             return any(each.baseline is None for each in versions) or bool(
                 versions and self._has_parent(versions[-1].commit)
             )
@@ -74,8 +74,8 @@ class Lineage:
         return self._reference_at(anchor)
 
     def _versions(
-        self, benchmark: str, approval: Approval | None, suffice: Callable[[list[Version]], bool]
-    ) -> list[Version]:
+        self, benchmark: str, approval: Approval | None, suffice: Callable[[list[BaselineVersion]], bool]
+    ) -> list[BaselineVersion]:
         """Lists versions, newest first. It deepens a shallow clone until they suffice, or predate the approval."""
         for depth in DEEPER:
             versions = self._visible(benchmark)
@@ -84,18 +84,18 @@ class Lineage:
             self.repository.fetch(self.base.commit, depth=depth)
         return self._visible(benchmark)
 
-    def _visible(self, benchmark: str) -> list[Version]:
-        versions: list[Version] = []
+    def _visible(self, benchmark: str) -> list[BaselineVersion]:
+        versions: list[BaselineVersion] = []
         start, path = self.base.commit, self.base.baseline_path(benchmark)
         while commits := self.repository.text("rev-list", "--first-parent", start, "--", path).split():
             self.repository.prefetch_versions(path, start)
-            versions += [Version(commit, path, self._read(commit, path)) for commit in commits]
+            versions += [BaselineVersion(commit, path, self._read(commit, path)) for commit in commits]
             start = self.repository.commit(f"{commits[-1]}^") or ""
             if not start or not (path := self._earlier_path(benchmark, versions[-1], start) or ""):
                 break
         return versions
 
-    def _earlier_path(self, benchmark: str, first: Version, parent: str) -> str | None:
+    def _earlier_path(self, benchmark: str, first: BaselineVersion, parent: str) -> str | None:
         """Finds where the baseline was before a commit that renamed its benchmark, its folder or the file alone."""
         by_config = self._reference_at(parent).baseline_path(benchmark)
         if by_config != first.path and self._read(parent, by_config):

@@ -9,6 +9,7 @@ from perfgate.baselines.approval import allowed_sizes, covers, waived_checks
 from perfgate.baselines.store import Approval
 from perfgate.config.case import Case
 from perfgate.config.rules import Rule
+from perfgate.errors import PerfgateError
 from perfgate.judge.case import Criteria
 from perfgate.judge.evidence import Evidence, Series
 from perfgate.judge.explain.exact import rank_of
@@ -20,15 +21,17 @@ from perfgate.run.side import Side, SideError
 from perfgate.stats.intervals import Risk
 
 
-@dataclass(frozen=True, kw_only=True)
-class Tried:
-    """What one untimed run of a discovered case has shown."""
+@dataclass(frozen=True)
+class Facts:
+    """What the probes have shown of one case."""
 
-    head_fault: SideError | None = None
-    base_fault: SideError | None = None
+    faults: Mapping[Role, PerfgateError] = field(default_factory=dict)  # Of the sides that do not run.
     old_name: str = ""  # In the base's suite.
     file: str = ""  # The one that defines it.
-    is_affected: bool = True
+    is_unchanged: bool = False  # Whether the change leaves its whole suite as it was.
+
+    def with_fault(self, fault: SideError) -> "Facts":
+        return replace(self, faults={**self.faults, fault.role: fault})
 
 
 @dataclass(frozen=True)

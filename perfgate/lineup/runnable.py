@@ -1,26 +1,57 @@
 """Lists the cases for a command that runs single versions, with each suite replaced by the cases in it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from itertools import compress
 
 from perfgate.config.case import Case
 from perfgate.config.selection import is_selected, selects_nothing
 from perfgate.errors import PerfgateError
-from perfgate.lineup.discovery import cases_run_by
+from perfgate.kinds import kind_of
+from perfgate.lineup.listings import cases_in
+from perfgate.lineup.probes import Probes
+from perfgate.normalize.sample import Role
 from perfgate.project import Project
-from perfgate.run.side import Side, reason_of
+from perfgate.run.side import Side, SkippedError, TooSlowError, reason_of
+
+SidesOf = Callable[[Case], Mapping[Role, Side]]
 
 
-def with_suites_listed(project: Project, cases: Sequence[Case], side_of: Callable[[Case], Side]) -> list[Case]:
-    """`side_of` gives the version whose suites count."""
-    listed, select = [], project.options.select
+def probed_cases(project: Project, cases: Sequence[Case], sides_of: SidesOf) -> list[Case]:
+    """Probes the selected cases. The head's suites count, and any base only shows if the sides are separate."""
+    listed = []
+    select = project.options.select
     for case in cases:
-        row, found = case.benchmark.row, None
-        try:
-            found = cases_run_by(side_of(case), case, project) if row.is_suite or row.may_be_suite else None
-        except PerfgateError as error:
-            if row.is_suite:  # A command may well write a trace, and running it will report the fault.
+        found = None
+        if kind_of(case.benchmark).needs_a_probe:
+            try:
+                found = _probe(project, case, sides_of)
+            except PerfgateError as error:
                 raise PerfgateError(f"{case.name}: {reason_of(error)}") from error
-        listed += [case] * is_selected(case, select) if found is None else found
+        if found is not None:
+            listed += found
+        elif is_selected(case, select):
+            listed.append(case)
     if cases and not listed:
         raise PerfgateError(selects_nothing(select[0], ()) if select else "every benchmark was skipped")
     return listed
+
+
+def _probe(project: Project, case: Case, sides_of: SidesOf) -> list[Case] | None:
+    """Returns the cases that a suite runs, or None for any other benchmark."""
+    try:
+        sides = sides_of(case)
+        with Probes(sides, case.name, project.options, project.scratch) as probes:
+            listing = probes.listings[Role.HEAD]
+            found = cases_in(case, listing) if listing else [case]
+            chosen = [each for each in found if is_selected(each, project.options.select)]
+            named = [{role: replace(s, discovered=each.discovered) for role, s in sides.items()} for each in chosen]
+            faults = probes.try_cases(named)
+    except PerfgateError:
+        if case.benchmark.row.is_suite:
+            raise
+        return None  # Other versions may run, and running this one will report the fault.
+    if shared := probes.judge().get(Role.HEAD):
+        raise shared
+    runs = [not isinstance(own.get(Role.HEAD), SkippedError | TooSlowError) for own in faults]
+    return list(compress(chosen, runs)) if listing else None

@@ -7,7 +7,7 @@ from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.judge.evidence import Series
 from perfgate.kinds import kind_of
-from perfgate.lineup.reference import Reference
+from perfgate.lineup.version import Version
 from perfgate.system.machine import host_with
 from perfgate.workspace.hashes import file_digest
 from perfgate.workspace.inputs import input_paths
@@ -34,7 +34,7 @@ def machine_of(case: Case) -> str:
     return case.benchmark.machine or host_with(next(iter(case.benchmark.devices), None))
 
 
-def recordings(reference: Reference, case: Case) -> Stored | None:
+def recordings(reference: Version, case: Case) -> Stored | None:
     """Finds a case's recordings, of any recipe. They are from this kind of machine, if any are."""
     baseline, machine = reference.baseline(case.benchmark_name), machine_of(case)
     if not isinstance(baseline, Baseline):
@@ -56,7 +56,7 @@ def recordings(reference: Reference, case: Case) -> Stored | None:
     )
 
 
-def stand_in(reference: Reference, case: Case, was_asked_for: bool) -> Stored | Unusable:
+def stand_in(reference: Version, case: Case, was_asked_for: bool) -> Stored | Unusable:
     """Finds recordings that can replace a run. Another machine's decide nothing, so they serve only if asked for."""
     name, path = case.benchmark_name, reference.baseline_path(case.benchmark_name)
     theirs, stored = reference.nearest(case) or case, recordings(reference, case)
@@ -83,7 +83,7 @@ def stand_in(reference: Reference, case: Case, was_asked_for: bool) -> Stored | 
     return stored
 
 
-def changed_input_files(reference: Reference, case: Case) -> list[str]:
+def changed_input_files(reference: Version, case: Case) -> list[str]:
     """Lists the head's input files that the reference has with other content."""
     trees = (reference.tree, reference.project.tree)
     paths = input_paths(case.benchmark, reference.project.tree.find)

@@ -1,13 +1,19 @@
-"""The command that starts a worker, and the pipes to it."""
+"""Typed requests to a worker, and the pipes that carry them."""
 
 import json
 import threading
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
 from queue import SimpleQueue
-from typing import IO, Any
+from typing import IO, Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
+
+import msgspec
 
 import perfgate.worker
-from perfgate.worker.contract import REPLY_MARK
+from perfgate.worker.contract import REPLY_MARK, WorkerError
+from perfgate.worker.serve import Requests
 
 # Imports the worker's folder under a name that no user's module has, and leaves the rest of perfgate out of reach.
 BOOTSTRAP = """
@@ -18,30 +24,55 @@ sys.modules[spec.name] = importlib.util.module_from_spec(spec)
 importlib.import_module("perfgate_worker.serve").main()
 """
 
+Arguments = ParamSpec("Arguments")
+Reply = TypeVar("Reply")
+_type_hints = cache(get_type_hints)
+
 
 def worker_command(python: str) -> list[str]:
     return [python, "-X", "utf8", "-c", BOOTSTRAP, perfgate.worker.__file__]
 
 
+@dataclass(frozen=True)
+class Call(Generic[Reply]):
+    """One request, with the type of its reply."""
+
+    name: str
+    arguments: tuple[Any, ...] = field(repr=False)
+    reply_type: type[Reply]
+
+
+def call(
+    method: Callable[Concatenate[Requests, Arguments], Reply], *arguments: Arguments.args, **_: Arguments.kwargs
+) -> Call[Reply]:
+    """Makes a request from a method of the worker's `Requests`, and its positional arguments."""
+    return Call(method.__name__, arguments, _type_hints(method)["return"])
+
+
 class Channel:
-    """Sends a worker JSON requests, and collects its replies on a thread so that waiting can time out."""
+    """Sends a worker requests, and collects its replies on a thread so that waiting can time out."""
 
     def __init__(self, requests: IO[bytes] | None, replies: IO[bytes] | None) -> None:
         assert requests and replies
-        self._requests, self._replies = requests, SimpleQueue[bytes | None]()
+        self._requests = requests
+        self._replies = SimpleQueue[bytes | None]()
         threading.Thread(target=self._listen, args=[replies], daemon=True).start()
 
-    def send(self, do: str, **arguments: Any) -> None:
+    def send(self, request: Call[Any]) -> None:
         with suppress(OSError):  # If it has died, `reply` says so.
-            self._requests.write(json.dumps({"do": do, **arguments}).encode() + b"\n")
+            self._requests.write(json.dumps([request.name, request.arguments]).encode() + b"\n")
             self._requests.flush()
 
-    def reply(self, timeout_s: float) -> dict[str, Any] | None:
-        """Gives the next reply, or None once the worker has gone. Raises queue.Empty if it hangs."""
+    def reply(self, request: Call[Reply], timeout_s: float) -> Reply:
+        """Reads the next reply. Raises WorkerError if the request failed, Empty if it hangs, EOFError if it died."""
         line = self._replies.get(timeout=timeout_s)
         if line is None:
             self._replies.put(None)
-        return None if line is None else dict(json.loads(line))
+            raise EOFError
+        message = json.loads(line)
+        if "error" in message:
+            raise WorkerError(message["error"])
+        return msgspec.convert(message["reply"], request.reply_type)
 
     def _listen(self, replies: IO[bytes]) -> None:
         mark = REPLY_MARK.encode()

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,17 +11,10 @@ from msgspec.structs import replace
 from perfgate.normalize.findings import OutputDifference
 from perfgate.normalize.sample import Role
 from perfgate.system.janitor import remove
+from perfgate.worker.contract import Saved
 
 PIECE = 1 << 20
 ROUNDING = 1e-5  # Of an output's largest value. Threads that add in another order differ by less.
-
-
-class Saved(TypedDict):
-    """One output that a worker saved. It has no file if it cannot be compared."""
-
-    name: str
-    dtype: str
-    file: str | None
 
 
 class OutputComparison:
@@ -29,20 +22,21 @@ class OutputComparison:
 
     def __init__(self, rtol: float) -> None:
         self._rtol = rtol
-        self._first_base: list[Saved] | None = None
+        self._first_base: list[Saved] = []
+        self.pairs_seen = 0
         self.found: list[OutputDifference] = []
 
-    def add(self, saved: Mapping[Role, list[Saved]], is_first: bool) -> None:
+    def add(self, saved: Mapping[Role, list[Saved]]) -> None:
         """Takes a pair's outputs, and removes the files that it does not need later."""
-        earlier, self._first_base = self._first_base, saved[Role.BASE] if is_first else None
-        if is_first:
+        if self.pairs_seen:
+            self.found = with_randomness(self.found, self._first_base, saved[Role.BASE])
+            finished = [self._first_base, *saved.values()]
+        else:
             self.found = differences(saved[Role.HEAD], saved[Role.BASE], self._rtol)
-        elif earlier is not None:
-            self.found = with_randomness(self.found, earlier, saved[Role.BASE])
-        done = (
-            each for outputs in (earlier or [], *saved.values()) if outputs is not self._first_base for each in outputs
-        )
-        for file in filter(None, (each["file"] for each in done)):
+            self._first_base = saved[Role.BASE]
+            finished = [outputs for role, outputs in saved.items() if role is not Role.BASE]
+        self.pairs_seen += 1
+        for file in filter(None, (output["file"] for outputs in finished for output in outputs)):
             remove(Path(file))
 
 

@@ -1,124 +1,115 @@
 """The gate's end of a worker process."""
 
-import os
-import signal
-import subprocess
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from itertools import cycle
+from pathlib import Path
 from queue import Empty
+from subprocess import PIPE
 from typing import Any, Self
 
-import psutil
-
-from perfgate.run.channel import Channel, worker_command
+from perfgate.run.channel import Call, Channel, Reply, call, worker_command
+from perfgate.run.family import ProcessFamily, set_affinity
 from perfgate.run.forks import ForkServer
-from perfgate.run.side import RefusedError, Side, SideError, WorkerLaunch
-from perfgate.system.scratch import Process, Scratch, log_tail
+from perfgate.run.side import RefusedError, Side, SideError, WorkerLaunch, blaming
+from perfgate.system.scratch import Scratch, child_environment, log_tail
+from perfgate.worker.contract import WorkerError
+from perfgate.worker.serve import Requests
+from perfgate.worker.tasks import thread_ids
+from perfgate.worker.usage import LOG_VARIABLE, PROBE_VARIABLE
 
 TEARDOWN_S = 10.0
+GRACE_S = 10  # perfgate's client reports a request that is late before it counts as hung itself.
+RUNS_THE_SIDE = {"run", "try_runs", "save_outputs"}
+
+
+def command_of(side: Side) -> tuple[list[str], dict[str, str]]:
+    """Returns the command line and the variables of a side's worker."""
+    if side.launched_as(WorkerLaunch).is_perfgates:
+        # A pool of threads would forbid a fork.
+        return worker_command(sys.executable), child_environment() | {"OPENBLAS_NUM_THREADS": "1"}
+    return worker_command(side.interpreter), dict(side.env)
+
+
+def start_worker(
+    side: Side, variables: dict[str, str], log: Path, scratch: Scratch, server: ForkServer | None
+) -> tuple[ProcessFamily, Channel]:
+    """Starts a worker with some more `variables`, by a fork if that can be done."""
+    command, env = command_of(side)
+    env |= variables
+    with log.open("wb") as output:
+        forked = server.fork(side.root, env, log) if server else None
+        process = forked or scratch.spawn(command, cwd=side.root, env=env, stdin=PIPE, stdout=PIPE, stderr=output)
+    return ProcessFamily(process, scratch), Channel(process.stdin, process.stdout)
 
 
 class WorkerProcess:
-    """One side's worker: sends it requests, suspends it, and ends it with its children."""
+    """One side's worker. Its failures are raised as errors of that side."""
 
-    def __init__(self, side: Side, scratch: Scratch, server: ForkServer | None = None) -> None:
-        self.side, self._scratch, self._log = side, scratch, scratch.new_path("log")
+    def __init__(self, side: Side, scratch: Scratch, server: ForkServer | None = None, is_probe: bool = False) -> None:
+        self.side = side
         self.launch = side.launched_as(WorkerLaunch)
-        self._asked: list[str] = []
+        self.usage_log = scratch.new_path("usage")
+        self._log = scratch.new_path("log")
+        self._unanswered: list[Call[Any]] = []
         self._is_hung = False
-        self._strays: list[psutil.Process] = []  # Descendants that have left its process group.
-        env = {**side.env, **scratch.mark} if self.launch.may_spawn else side.env
-        with self._log.open("wb") as log:
-            self._process: Process = (server and server.fork(side, env, self._log)) or scratch.spawn(
-                worker_command(side.interpreter),
-                cwd=side.root,
-                env=env,
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=log,
-            )
-        self._channel = Channel(self._process.stdin, self._process.stdout)
+        self._older_threads: set[int] = set()
+        variables = {LOG_VARIABLE: str(self.usage_log)}
+        if is_probe:
+            variables[PROBE_VARIABLE] = "1"
+        self.family, self._channel = start_worker(side, variables, self._log, scratch, server)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.find_children()
-        for stray in self._strays:
-            with suppress(psutil.Error):
-                stray.kill()
-            self._scratch.forget(stray.pid)
-        self._scratch.stop(self._process)
+        self.family.kill()
 
-    def find_children(self) -> None:
-        """Notes the descendants that a signal to its process group would miss."""
-        with suppress(psutil.Error):
-            for child in psutil.Process(self._process.pid).children(recursive=True) if self.launch.may_spawn else ():
-                with suppress(OSError):
-                    if child not in self._strays and (
-                        sys.platform == "win32" or os.getpgid(child.pid) != self._process.pid
-                    ):
-                        self._strays.append(child)
-                        self._scratch.watch(child.pid)
+    def ask(self, request: Call[Reply]) -> Reply:
+        turn = self.side.turn if request.name in RUNS_THE_SIDE else None
+        with blaming(self.side.role), turn() if turn else nullcontext():
+            self.send(request)
+            return self.reply(request)
 
-    def ask(self, do: str, **arguments: Any) -> dict[str, Any]:
-        self.send(do, **arguments)
-        return self.reply()
+    def send(self, request: Call[Any]) -> None:
+        if request.name == "load":
+            self._older_threads = thread_ids(self.family.process.pid)
+        self._unanswered.append(request)
+        self._channel.send(request)
 
-    def send(self, do: str, **arguments: Any) -> None:
-        self._asked.append(do)
-        self._channel.send(do, **arguments)
-
-    def reply(self) -> dict[str, Any]:
-        doing, timeout = self.launch.activities.get(self._asked.pop(0), "profiling"), self.side.timeout_s
+    def reply(self, request: Call[Reply]) -> Reply:
+        self._unanswered.remove(request)
+        doing = self.launch.activities.get(request.name, "running the benchmark")
+        timeout_s = self.side.timeout_s + (GRACE_S if self.launch.is_perfgates else 0)
         try:
-            reply = self._channel.reply(timeout)
+            return self._channel.reply(request, timeout_s)
         except Empty:
             self._is_hung = True
-            message = f"the worker hung for {timeout:.0f} s while {doing}. If it is only slow, raise `timeout`"
+            message = f"the worker hung for {timeout_s:.0f} s while {doing}. If it is only slow, raise `timeout`"
             raise SideError(self.side.role, message) from None
-        if reply is None:
-            raise SideError(self.side.role, f"the worker {self._death()} while {doing}{log_tail(self._log)}")
-        if "error" in reply:
-            reason = reply["error"].replace(f"{self.side.root}/", "").strip()
-            raise RefusedError(self.side.role, f"{doing} failed: {reason}")
-        return reply
+        except EOFError:
+            ending = self.family.how_it_ended(5) or "stopped answering"
+            raise SideError(self.side.role, f"the worker {ending} while {doing}{log_tail(self._log)}") from None
+        except WorkerError as error:
+            reason = str(error).replace(f"{self.side.root}/", "").strip()
+            raise RefusedError(self.side.role, f"{doing} failed: {reason}") from None
 
     def close_quietly(self) -> None:
-        """Asks for its teardown, and gives that and any earlier request a little time."""
-        self.send("close")
-        with suppress(Empty):
-            for _ in self._asked if not self._is_hung else ():
-                self._channel.reply(min(TEARDOWN_S, self.side.timeout_s))
+        """Asks for its teardown after a failure, and gives that and any earlier request a little time."""
+        self.send(call(Requests.close))
+        for request in () if self._is_hung else self._unanswered:
+            with suppress(WorkerError):
+                try:
+                    self._channel.reply(request, min(TEARDOWN_S, self.side.timeout_s))
+                except (Empty, EOFError):
+                    return
 
-    @property
-    def pid(self) -> int:
-        return self._process.pid
-
-    def peak_bytes_on_windows(self) -> int:
-        # A venv's python.exe is only a launcher, so the interpreter may be its child.
-        return max(int(getattr(each.memory_info(), "peak_wset", 0)) for each in self._family())
-
-    def set_suspended(self, suspended: bool) -> None:
-        if sys.platform != "win32":
-            with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGSTOP if suspended else signal.SIGCONT)
-        with suppress(psutil.Error):
-            for each in {*self._strays, *(self._family() if sys.platform == "win32" else ())}:
-                with suppress(psutil.Error):
-                    each.suspend() if suspended else each.resume()
-
-    def _family(self) -> list[psutil.Process]:
-        process = psutil.Process(self._process.pid)
-        return [process, *process.children()] if psutil.WINDOWS else [process]
-
-    def _death(self) -> str:
-        try:
-            status = self._process.wait(5)
-        except subprocess.TimeoutExpired:
-            return "stopped answering"
-        if status >= 0:
-            return f"exited with status {status}"
-        if -status == getattr(signal, "SIGKILL", None):
-            return "was killed (SIGKILL), most likely for lack of memory,"
-        return f"crashed ({signal.strsignal(-status)})"
+    def pin(self, cores: list[int]) -> None:
+        """Confines it to some cores. A model's threads get one each, as it is known which of them work."""
+        if self.launch.may_spawn:
+            self.family.pin(cores)
+            return
+        main = self.family.process.pid
+        set_affinity([main], cores[:1])
+        for thread, core in zip(sorted(thread_ids(main) - self._older_threads), cycle(cores[1:])):
+            set_affinity([thread], [core])

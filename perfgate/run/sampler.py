@@ -4,25 +4,28 @@ import random
 import shutil
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from perfgate.errors import PerfgateError, first_line
+from perfgate.errors import PerfgateError
 from perfgate.measures import Measure
 from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Profiling, Role, Sample
 from perfgate.normalize.start_up import LineCost
 from perfgate.options import RunOptions
-from perfgate.run.exploration import Exploration
 from perfgate.run.side import Side
+from perfgate.run.usage import Usage
 from perfgate.system.filenames import safe_name
 from perfgate.system.scratch import Scratch
 
+if TYPE_CHECKING:
+    from perfgate.run.probe import Probe
+
 Samples = dict[Role, Sample]
+UsageCheck = Callable[[Mapping[Role, Side], Mapping[Role, Usage]], None]
 
 
 @dataclass(eq=False)
@@ -39,58 +42,69 @@ class Subject:
     findings: Findings = field(default_factory=Findings)
     taken: int = 0
     seconds: float = 0.0
-    can_profile: bool = True
 
     @property
     def head(self) -> Side:
         return self.sides[Role.HEAD]
 
+    @property
+    def min_runs(self) -> int:
+        return max((measure.min_runs for measure in self.measures), default=1)
+
     def count_sample(self, seconds: float) -> None:
-        self.taken, self.seconds = self.taken + 1, self.seconds + seconds
+        self.taken += 1
+        self.seconds += seconds
 
     def record(self, **findings: Any) -> None:
         self.findings = replace(self.findings, **findings)
-
-    def stop_profiling(self, error: PerfgateError) -> None:
-        self.can_profile = False
-        self.warn(f"A run failed under the profiler, so there are no more profiles: {first_line(str(error))}")
 
     def warn(self, warning: str) -> None:
         self.record(warnings=list(dict.fromkeys([*self.findings.warnings, warning])))
 
 
-Outcomes = Mapping[Subject, Samples | PerfgateError]
+Outcomes = dict[Subject, Samples | PerfgateError]
+
+
+def clock() -> float:
+    """Reads the seconds by which the cost of samples is counted."""
+    return time.monotonic()
 
 
 class Sampler(ABC):
     """Runs sides to take samples of them. Its caller decides how many to take."""
 
-    def __init__(self, options: RunOptions, scratch: Scratch) -> None:
-        self.options, self.scratch = options, scratch
+    def __init__(self, options: RunOptions, scratch: Scratch, check_usage: UsageCheck) -> None:
+        """`check_usage` raises SideError if what the sides' processes loaded shows that they cannot be compared."""
+        self.options = options
+        self.scratch = scratch
         self.rng = random.Random(options.seed)
+        self._check_usage = check_usage
+        self._checked: set[object] = set()
+
+    @abstractmethod
+    def probe(self, side: Side) -> "Probe":
+        """Makes a probe of one side. It starts nothing yet."""
 
     @abstractmethod
     def sample(self, wanted: Mapping[Subject, Profiling]) -> Outcomes:
-        """Takes at most one sample of each subject, in a new process for each side. One left out can be asked again."""
+        """Takes one sample of each subject, in a new process for each side, or gives the reason why it could not."""
 
     def sample_one(self, subject: Subject, profiling: Profiling) -> Samples:
-        outcome = None
-        while outcome is None:
-            outcome = self.sample({subject: profiling}).get(subject)
+        outcome = self.sample({subject: profiling})[subject]
         if isinstance(outcome, PerfgateError):
             raise outcome
         return outcome
-
-    def explore(self, sides: Mapping[Role, Side], traces: bool, stack: ExitStack) -> Exploration | None:
-        """Lists each side's suite, or gives None if the head is no suite. It `traces` which cases a change affects."""
-        return None
 
     def trace_start_up(self, subject: Subject) -> Mapping[Role, list[LineCost]]:
         """Starts the head and the base once more, to find what each line of their code adds to the start."""
         return {}
 
-    def clock(self) -> float:
-        return time.monotonic()
+    def check_loaded(self, sides: Mapping[Role, Side], used: Mapping[Role, Usage]) -> None:
+        """Checks what one pair's processes loaded, unless an earlier pair loaded just the same."""
+        key = frozenset((sides[role].root, usage) for role, usage in used.items())
+        if key not in self._checked:
+            self._check_usage(sides, used)
+            self._checked.add(key)
 
     def keep(self, trace: Path, subject: Subject, role: Role) -> None:
         """Copies a trace to the folder of --keep-traces, if there is one."""
@@ -99,21 +113,3 @@ class Sampler(ABC):
             folder.mkdir(parents=True, exist_ok=True)
             copy = partial(shutil.copytree, dirs_exist_ok=True) if trace.is_dir() else shutil.copyfile
             copy(trace, folder / f"{role}-{subject.taken + 1}{trace.suffix}")
-
-
-class OneByOne(Sampler):
-    """A sampler that gives each subject processes of its own."""
-
-    def sample(self, wanted: Mapping[Subject, Profiling]) -> Outcomes:
-        found: dict[Subject, Samples | PerfgateError] = {}
-        for subject, profiling in wanted.items():
-            started = self.clock()
-            try:
-                found[subject] = self.take(subject, profiling)
-            except PerfgateError as error:
-                found[subject] = error
-            subject.count_sample(self.clock() - started)
-        return found
-
-    @abstractmethod
-    def take(self, subject: Subject, profiling: Profiling) -> Samples: ...

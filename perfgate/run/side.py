@@ -1,19 +1,22 @@
 """One of the things being compared, ready to run."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from perfgate.errors import PerfgateError, redacted
 from perfgate.normalize.sample import Role
 from perfgate.normalize.source import NO_SOURCE, Source
-from perfgate.worker.contract import Spec
+from perfgate.worker.contract import CaseSpec, Outcome, Spec
+
+if TYPE_CHECKING:
+    from perfgate.run.forks import ForkServers
 
 
 class Launch:
-    """How a side is started. Each kind has a subclass, which only its own sampler looks into."""
+    """How a side is started. Only the sampler of its kind looks into it."""
 
     @property
     def process(self) -> object:
@@ -22,24 +25,47 @@ class Launch:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Server:
+    """How to start a side's server."""
+
+    words: list[str]  # With {port} still in them.
+    env: Mapping[str, str] = field(repr=False)
+    ready: str | None  # A path.
+    cores: int | None  # 0 leaves that to the system, and None takes all but the client's.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Load:
+    """How many requests are made at once: of a function in the worker, or of a server."""
+
+    clients: int
+    rate: float  # Requests a second, if there are no `clients`.
+    items: int | None  # In each request, if the config says.
+    tolerates_failures: bool
+
+
+@dataclass(frozen=True, kw_only=True)
 class WorkerLaunch(Launch):
     """Starts a side in a worker process."""
 
     spec: Spec
+    entry: CaseSpec = field(default_factory=CaseSpec, repr=False)
     cores: int  # To pin it to. 0 leaves that to the system.
     activities: Mapping[str, str]  # By request: what the worker was doing, for an error's message.
     may_spawn: bool = False  # Whether its runs may start any threads and child processes.
+    is_suite: bool = False  # If so, its start is no part of any case.
+    forks: "ForkServers | None" = None  # Only a worker that runs none of its side's code may be forked.
+    load: Load | None = None
+    server: Server | None = None
+    is_perfgates: bool = False  # Whether it is perfgate's own client, which runs under perfgate's Python.
 
     @property
     def process(self) -> object:
-        return self.spec
+        return id(self) if self.load else self.spec
 
 
 class SideDependencies(Protocol):
     """As much of a side's record of dependencies as it takes to compare two."""
-
-    @property
-    def digest(self) -> str: ...
 
     def versions(self) -> Mapping[str, str]: ...
 
@@ -56,11 +82,10 @@ class Side:
     launch: Launch
     root: Path  # Its working directory.
     interpreter: str
-    shared_python: str  # One with its dependencies and nothing of its own. Sides with the same packages share it.
     dependencies: SideDependencies
     env: Mapping[str, str] = field(repr=False)
     timeout_s: float
-    fingerprint: str | None = None  # A hash of all that could change a timing but the runtime. None if unknown.
+    fingerprint: str | None = None  # A hash of its files and settings. None if it is not known which files count.
     runtime_folders: tuple[Path, ...] = ()  # In its own tree, if it takes the runtime from there.
     own_dims: Mapping[str, int] | None = None  # The sizes that its own config gives, where they differ.
     has_the_case: bool = True  # False if its own config lacks the size that the head asks for.
@@ -69,17 +94,17 @@ class Side:
     source: Source = NO_SOURCE  # Where the lines that its ops came from are looked up.
     discovered: str = ""  # The case's name in this side's own suite.
     slowdown: float = 0.0  # A planted one, for calibration.
+    # Is entered around each of its turns, if it must first put its files in a place that the sides share.
+    turn: Callable[[], AbstractContextManager[None]] | None = field(default=None, repr=False)
 
     def launched_as(self, launch_type: type[KindOfLaunch]) -> KindOfLaunch:
         assert isinstance(self.launch, launch_type)
         return self.launch
 
-    def cannot_differ_from(self, other: "Side") -> bool:
-        mine, theirs = (
-            (s.fingerprint, s.dependencies.digest, s.shared_python, s.runtime_folders, s.slowdown)
-            for s in (self, other)
-        )
-        return self.fingerprint is not None and mine == theirs
+
+def process_key(sides: Mapping[Role, Side]) -> str:
+    """Returns a key that is equal for the cases that one pair of processes can serve."""
+    return repr([(s.role, s.launch.process, s.interpreter, s.root, s.timeout_s) for s in sides.values()])
 
 
 class SideError(PerfgateError):
@@ -108,27 +133,42 @@ class OtherKindError(SideError):
 
 
 class UnequalSidesError(SideError):
-    """The sides run, but are not separate or not alike, so that a comparison would hide a change."""
+    """The sides run, but are not alike, so that a comparison would hide a change."""
 
 
 class AbsentError(SideError):
-    """A side's suite lacks the case, or skips it."""
+    """A side's suite lacks the case."""
+
+
+class SkippedError(AbsentError):
+    """A side's suite skips the case."""
+
+    def __init__(self, role: Role, why: str) -> None:
+        super().__init__(role, f"the benchmark is skipped: {why}")
+        self.why = redacted(why)
 
 
 class RefusedError(SideError):
-    """The code in a side's worker raised an error. The worker is still alive."""
+    """A side's own code started, and then failed."""
 
 
-class ProfilerError(SideError):
-    """A side that has run without the profiler failed under it."""
+class TooSlowError(RefusedError):
+    """A case ran past the timeout that its suite gives it."""
 
 
-@contextmanager
-def under_the_profiler() -> Iterator[None]:
-    try:
-        yield
-    except SideError as error:
-        raise ProfilerError(error.role, error.reason) from error
+def raise_for(outcome: Outcome, side: Side) -> None:
+    """Raises the error that an outcome stands for, if it stands for one."""
+    message = outcome.message.replace(f"{side.root}/", "").strip()
+    match outcome.state:
+        case "failed":
+            raise RefusedError(side.role, f"the benchmark failed: {message}")
+        case "too slow":
+            raise TooSlowError(side.role, f"{message}. Raise its `timeout`, or skip it")
+        case "skipped":
+            raise SkippedError(side.role, message)
+        case "absent":
+            fix = "If its name changes from run to run, give it a fixed one"
+            raise AbsentError(side.role, f"the suite has no such benchmark. {fix}")
 
 
 def reason_of(error: Exception) -> str:

@@ -1,54 +1,95 @@
-"""Runs and times a pair, and makes each side's runs a sample."""
+"""Warms a pair's case up, plans its rounds, and times them."""
 
-import os
+import math
 import time
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from perfgate.measures import Measure
-from perfgate.normalize.sample import Role, Sample, as_values
-from perfgate.run.outputs import OutputComparison
+from perfgate.normalize.sample import Role
 from perfgate.run.pair import Pair, Runs
-from perfgate.run.sampler import Subject
-from perfgate.run.schedule import ROBUST_ROUNDS, Plan, is_steady
-from perfgate.run.values import doubt_of, in_blocks, values_of
-from perfgate.system.scratch import Scratch
+from perfgate.run.schedule import ROBUST_ROUNDS, VERY_SLOW_RUN_US, Plan, is_steady, more_warmup
+from perfgate.run.values import in_blocks
+from perfgate.worker.serve import Ran
 
+TIMING_S = 0.04  # For each side of a pair, at the least.
+COARSE_CLOCK_S = 0.5  # For `cpu_time`, where its clock ticks about every 10 ms.
+MIN_RUN_US = 10  # Reading the clocks takes about this long, so no plan may count on quicker runs.
+LOOP_US = 200  # A quicker call is repeated within each run, so that reading the clocks adds little.
+MAX_SETTLING_RUNS = 30
+STILL_SPEEDING_UP = 0.8
 MAX_EXTENSIONS = 3
+USED_UP_RATIO = 10
+USED_UP_US = 100
+
+Batch = Mapping[Role, Ran]  # As many untimed runs of each side.
 
 
-def first_run(pair: Pair, subject: Subject, comparison: OutputComparison, scratch: Scratch) -> dict[Role, Runs]:
-    """Makes one run of each side, whose outputs are compared in a subject's first two pairs."""
-    if subject.taken >= 2 or Role.BASE not in subject.sides:
-        return pair.run_untimed(1)
-    folders = {role: {"folder": str(scratch.new_directory("outputs"))} for role in subject.sides}
-    replies = pair.ask_untimed("save_outputs", folders)
-    comparison.add({role: reply["outputs"] for role, reply in replies.items()}, is_first=not subject.taken)
-    subject.record(outputs=comparison.found)
-    return {role: Runs.of([reply]) for role, reply in replies.items()}
+class Pace(NamedTuple):
+    """How a case is timed. Its first pair decides that for all."""
+
+    loops: int  # The calls in each run.
+    run_us: float
+    plan: Plan
 
 
-def steady_rounds(pair: Pair, plan: Plan, overhead_s: float, patience: float) -> dict[Role, Runs]:
+ONE_CALL = Pace(1, 0, Plan(0, 1, 1))
+
+
+def run_us_of(*batches: Batch) -> float:
+    """Returns the least that a run of the slowest side has cost, with its preparation."""
+    timings = ([timing for batch in batches for timing in batch[role].timings] for role in batches[0])
+    return max(min(timing.own + timing.prepared for timing in of_a_side) for of_a_side in timings) / 1000
+
+
+def warm_up(pair: Pair, first: Batch, pace: Pace | None) -> list[Batch]:
+    """Runs all sides in step, until none is compiling or still getting quicker. Returns the runs from the first on."""
+    batches = [first]
+    if pace and pace.run_us >= VERY_SLOW_RUN_US and not any(ran.compilations for ran in first.values()):
+        return batches
+    unsettled = set(pair.sides)
+    while unsettled and len(batches) <= MAX_SETTLING_RUNS:
+        batches.append(pair.run_untimed(1))
+        unsettled = {role for role in unsettled if _is_settling(batches[-2][role], batches[-1][role])}
+    if (count := more_warmup(run_us_of(batches[-1])) - len(batches) + 1) > 0:
+        batches.append(pair.run_untimed(count))
+    return batches
+
+
+def _is_settling(earlier: Ran, later: Ran) -> bool:
+    is_quicker = later.timings[0].own < STILL_SPEEDING_UP * earlier.timings[0].own
+    return is_quicker or later.compilations != earlier.compilations
+
+
+def find_pace(pair: Pair, warm: list[Batch], can_loop: bool, seconds: float, min_runs: int) -> Pace:
+    loops = 1
+    run_us = run_us_of(*warm)
+    while can_loop and run_us < LOOP_US / 2:
+        loops = math.ceil(loops * LOOP_US / max(run_us, 0.01))
+        run_us = run_us_of(pair.run_untimed(3, loops))
+    run_us = max(run_us, MIN_RUN_US)
+    return Pace(loops, run_us, Plan.fit(run_us, seconds, min_runs))
+
+
+def steady_rounds(pair: Pair, pace: Pace, overhead_s: float, patience: float) -> dict[Role, Runs]:
     """Times the plan's rounds, and repeats them in a disturbed pair while that is cheaper than a new pair."""
-    started, runs = time.monotonic(), pair.rounds(plan)
+    started = time.monotonic()
+    runs = pair.rounds(pace.plan, pace.loops)
     others = [role for role in runs if role not in (Role.HEAD, Role.ANCHOR)]
-    for _ in range(MAX_EXTENSIONS if others else 0):
-        head, *rest = (np.median(in_blocks(runs[role].times, plan), axis=1) for role in (Role.HEAD, *others))
+    for _ in range(MAX_EXTENSIONS if others and pace is not ONE_CALL else 0):
+        head, *rest = (np.median(in_blocks(runs[role].times, pace.plan), axis=1) for role in (Role.HEAD, *others))
         is_long = len(head) >= ROBUST_ROUNDS and time.monotonic() - started > overhead_s * patience
-        if is_long or all(is_steady(head, each, patience) for each in rest):
+        if is_long or all(is_steady(head, other, patience) for other in rest):
             break
-        runs = {role: runs[role].then(more) for role, more in pair.rounds(plan).items()}
+        runs = {role: runs[role].then(more) for role, more in pair.rounds(pace.plan, pace.loops).items()}
     return runs
 
 
-def timed_sample(pair: Pair, role: Role, runs: Runs, plan: Plan, others: Mapping[Measure, float | None]) -> Sample:
-    """Makes a sample of a side's runs. `others` are the measures that do not come from those."""
-    return Sample(
-        values_of(runs, plan, pair.has_coarse_clocks) | as_values(others),
-        runtime=pair.runtimes[role],
-        threads=round(float(np.median(runs.threads))),
-        cores=pair.workers[role].launch.cores or os.cpu_count() or 1,
-        waited_share=float(runs.waits.sum() / (runs.waits.sum() + runs.times.sum())),
-        doubt=doubt_of(runs),
-    )
+def is_used_up(asked: list[Batch], timed: Mapping[Role, Runs], loops: int) -> bool:
+    """Whether the first calls that a test asked for did work that later calls do not, as when they fill a cache."""
+    for role, runs in timed.items() if asked else ():
+        first_us = min(batch[role].timings[0].own for batch in asked) / 1000
+        if first_us > max(USED_UP_RATIO * np.median(runs.times) / loops, USED_UP_US):
+            return True
+    return False

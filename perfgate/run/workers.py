@@ -1,266 +1,230 @@
-"""Samples sides that run in workers. A new pair of workers gives one sample to each of the cases that it serves."""
+"""Samples sides that run in workers. A new session gives one sample to each of the cases that it serves."""
 
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, nullcontext
-from dataclasses import replace
+from collections.abc import Mapping
+from contextlib import ExitStack
 from functools import cache
-from pathlib import Path
 
-import numpy as np
-
-from perfgate.errors import PerfgateError
-from perfgate.measures import COLD_START, CPU_TIME, LOAD_TIME, MEMORY
-from perfgate.normalize.profile import Profile
-from perfgate.normalize.sample import Profiling, Role, Sample
+from perfgate.errors import PerfgateError, first_line
+from perfgate.measures import COLD_START, LOAD_TIME
+from perfgate.normalize.sample import Profiling, Role
 from perfgate.normalize.start_up import LineCost
-from perfgate.run.child_memory import ChildMemory
-from perfgate.run.coverage import ProfiledModel, changing_shapes, has_random_ops, unexercised
-from perfgate.run.driver import Driver
+from perfgate.options import RunOptions
+from perfgate.run import sampler
+from perfgate.run.channel import call
+from perfgate.run.driver import Driver, Profiles, own_case
 from perfgate.run.outputs import OutputComparison
 from perfgate.run.pair import Pair, Runs
-from perfgate.run.profiles import ProfiledRuns, divide_traces
-from perfgate.run.sampler import Outcomes, Sampler, Samples, Subject
-from perfgate.run.schedule import SLOW_RUN_US, VERY_SLOW_RUN_US, Plan
-from perfgate.run.side import SideError, under_the_profiler
-from perfgate.run.timing import first_run, steady_rounds, timed_sample
+from perfgate.run.probe import WorkerProbe
+from perfgate.run.profiles import ProfiledRuns, divide_traces, end_profiles, profiled_runs
+from perfgate.run.sampler import Outcomes, Sampler, Samples, Subject, UsageCheck
+from perfgate.run.session import Purpose, Session
+from perfgate.run.side import RefusedError, Side, SideError, WorkerLaunch
+from perfgate.run.timing import ONE_CALL
+from perfgate.run.visit import Learnt, Visit
+from perfgate.system.scratch import Scratch
 from perfgate.traces.trace import EventCapError
-
-TIMING_S = 0.04  # For each side of a pair, at the least.
-PROFILING_S = {Profiling.COUNTS: 0.01, Profiling.TIMES: 0.03}
-COARSE_CLOCK_S = 0.5  # For `cpu_time`, where its clock ticks about every 10 ms.
-MIN_RUN_US = 10  # Reading the clocks takes about this long, so no plan may count on quicker runs.
+from perfgate.worker.serve import Requests
 
 
-class _SubjectError(Exception):
-    def __init__(self, subject: Subject, error: PerfgateError) -> None:
-        self.subject, self.error = subject, error
-
-
-class _Known:
-    """What earlier pairs have shown of one subject."""
-
-    def __init__(self, subject: Subject) -> None:
-        self.input_ids: Mapping[Role, tuple[str, ...]] | None = None
-        self.outputs, self.cap_hits = OutputComparison(subject.rtol), 0
-        self._plan: Plan | None = None
-
-    def keep_inputs(self, ids: Mapping[Role, tuple[str, ...]]) -> None:
-        self.input_ids = ids
-
-    def first_plan(self, plan: Plan) -> Plan:
-        """Gives the first plan that it was offered, so that every pair is timed alike."""
-        self._plan = self._plan or plan
-        return self._plan
-
-    def count_cap_hit(self) -> None:
-        self.cap_hits += 1
+class ProfilerError(SideError):
+    """A side that has run without the profiler failed under it."""
 
 
 class WorkerSampler(Sampler):
-    """Samples subjects in shared pairs of workers. Those of one call must differ in nothing but their inputs."""
+    """Samples subjects in shared sessions. Those of one call must be able to share their processes."""
 
-    def __init__(self, driver: Driver) -> None:
-        super().__init__(driver.options, driver.scratch)
-        self.driver, self.known, self.profiles_fit_together = driver, cache(_Known), True
+    def __init__(self, options: RunOptions, scratch: Scratch, check_usage: UsageCheck, driver: Driver) -> None:
+        super().__init__(options, scratch, check_usage)
+        self._driver = driver
+        self._learnt = cache(lambda subject: Learnt(OutputComparison(subject.rtol)))
+        self._may_collect_part = True
+
+    def probe(self, side: Side) -> WorkerProbe:
+        return WorkerProbe(side, self.rng, self.scratch)
 
     def sample(self, wanted: Mapping[Subject, Profiling]) -> Outcomes:
-        # A kept trace must hold one case only.
-        alone = [each for each in wanted if self.needs_a_fresh_process(each) or self.options.keep_traces]
-        served = alone[:1] or self.rng.sample(list(wanted), len(wanted))
-        try:
-            with ExitStack() as stack:
-                visit = _Visit(self, {subject: wanted[subject] for subject in served}, stack)
-                samples = visit.samples()
-        except _SubjectError as fault:
-            return {fault.subject: fault.error}
-        except PerfgateError as error:
-            return dict.fromkeys(served, error)
-        self.profiles_fit_together &= not visit.hit_the_cap
-        shared_s = time.monotonic() - visit.started - sum(visit.seconds.values())
-        for subject in served:
-            subject.count_sample(visit.seconds[subject] + shared_s / len(served))
-        return samples
+        outcomes: Outcomes = {}
+        while waiting := [subject for subject in wanted if subject not in outcomes]:
+            outcomes |= self._serve({subject: wanted[subject] for subject in self._next_to_serve(waiting)})
+        return outcomes
 
     def trace_start_up(self, subject: Subject) -> Mapping[Role, list[LineCost]]:
-        with ExitStack() as stack:
-            sides = {role: subject.sides[role] for role in (Role.HEAD, Role.BASE) if role in subject.sides}
-            pair = Pair(sides, None, self.rng, self.scratch, stack, in_turn=True)
-            return {role: [LineCost(*each) for each in pair.ask(role, "trace_start_up")["costs"]] for role in sides}
-
-    def needs_a_fresh_process(self, subject: Subject) -> bool:
-        return self.options.records or any(each.needs_a_fresh_process for each in subject.measures)
-
-
-class _Visit:
-    """The life of one pair of workers."""
-
-    def __init__(self, sampler: WorkerSampler, wanted: Mapping[Subject, Profiling], stack: ExitStack) -> None:
-        self._sampler, self._driver, self._known, self.scratch = sampler, sampler.driver, sampler.known, sampler.scratch
-        self._wanted, self._first = wanted, next(iter(wanted))
-        self.seconds, self.started, self.hit_the_cap = dict.fromkeys(wanted, 0.0), time.monotonic(), False
-        self._is_fresh = sampler.needs_a_fresh_process(self._first)
-        server = None if self._is_fresh else self._driver.fork_server(self._first)
-        measures, sides = self._first.measures, self._first.sides
-        in_turn = LOAD_TIME in measures or COLD_START in measures
-        self._pair, self._times_the_start = Pair(sides, server, sampler.rng, self.scratch, stack, in_turn), in_turn
-        self._times_the_start |= len(sides) == 1
-        spawning = {role: each.pid for role, each in self._pair.workers.items() if each.launch.may_spawn}
-        self._children = ChildMemory(spawning if self._is_fresh else {})
-        self._watching = self._children.watching if spawning and self._is_fresh else nullcontext
-        self._warm: tuple[Subject, float] | None = None  # The subject that was fed last, and its run's microseconds.
-        self._gave_outputs: set[Subject] = set()
-        self._settings: dict[Role, dict[str, str]] = {}  # Some show only under the profiler.
-
-    def samples(self) -> dict[Subject, Samples]:
-        """Loads the pair, and times and profiles every subject in it."""
-        wanted, pair, driver = self._wanted, self._pair, self._driver
-        to_profile = [each for each, need in wanted.items() if need is not Profiling.NOTHING]
-        # Profiling before timing saves a load.
-        profiles_first = not self._is_fresh and self._sampler.profiles_fit_together and driver.can_stop_profiler(pair)
-        folder = self.scratch.new_directory("profiles") if to_profile and profiles_first else None
-        with self._watching():
-            loads = pair.load(folder, watches=not self._first.taken)
-        start_up_s = (time.monotonic() - self.started) / len(wanted)
-        for subject in (each for each in wanted if self._known(each).input_ids is None):
-            with self._serving(subject):
-                self._known(subject).keep_inputs(driver.choose_inputs(pair, subject, loads))
-        profiles = self._profile_together(to_profile) if folder else {}
-        # A pair that is slow to start is worth timing for longer.
-        seconds = max(TIMING_S, max(load["load_ns"] for load in loads.values()) / 4e9 / len(wanted))
-        found = {}
-        for subject in wanted:
-            with self._serving(subject):
-                found[subject] = self._timed(subject, seconds, start_up_s)
-        if not self._first.taken:
-            driver.check_first_pair(pair, self._first)
-        for subject in to_profile:
-            with self._serving(subject):
-                found[subject] = self._with_profiles(subject, found[subject], profiles.get(subject))
-        if to_locate := [found[each] for each in to_profile if wanted[each] is Profiling.TIMES or each.needs_modules]:
-            driver.locate_nodes(pair, to_locate)
-        return found
-
-    @contextmanager
-    def _serving(self, subject: Subject) -> Iterator[None]:
-        """Charges the time and any error to one subject."""
-        started = time.monotonic()
-        try:
-            yield
-        except PerfgateError as error:
-            raise _SubjectError(subject, error) from error
-        self.seconds[subject] += time.monotonic() - started
-
-    def _warm_up(self, subject: Subject, briefly: bool = False) -> tuple[float, int]:
-        """Feeds the pair and runs it. Gives a warm run's microseconds, and how many runs the head made."""
-        with self._pair.warming_up(), self._watching():
-            self._driver.feed(self._pair, subject)
-            first = self._first_run(subject)
-            self._driver.check_setup(self._pair, subject)
-            batches = [first, *([] if briefly else self._driver.warm_up(self._pair, first))]
-        if not self._is_fresh:
-            self._driver.prepare_forks(self._pair, subject)
-        costs = [min(batch[role].cost_us for batch in batches) for role in subject.sides]
-        self._warm = subject, max(MIN_RUN_US, float(np.mean(costs)))
-        return self._warm[1], sum(len(batch[Role.HEAD].times) for batch in batches)
-
-    def _first_run(self, subject: Subject) -> dict[Role, Runs]:
-        if subject in self._gave_outputs:
-            return self._pair.run_untimed(1)
-        self._gave_outputs.add(subject)
-        return first_run(self._pair, subject, self._known(subject).outputs, self.scratch)
-
-    def _timed(self, subject: Subject, seconds: float, start_up_s: float) -> Samples:
-        started, pair, warm = time.monotonic(), self._pair, self._warm
-        run_us = warm[1] if warm and warm[0] is subject and warm[1] >= SLOW_RUN_US else self._warm_up(subject)[0]
-        min_runs = max((measure.min_runs for measure in subject.measures), default=1)
-        if pair.has_coarse_clocks and CPU_TIME in subject.measures:
-            seconds = max(seconds, COARSE_CLOCK_S)
-        plan = self._known(subject).first_plan(Plan.fit(run_us, seconds, min_runs))
-        timed = steady_rounds(pair, plan, start_up_s + time.monotonic() - started, subject.patience)
-        return {role: self._sample_of(subject, role, runs, plan) for role, runs in timed.items()}
-
-    def _sample_of(self, subject: Subject, role: Role, runs: Runs, plan: Plan) -> Sample:
-        pair, worker, is_alone = self._pair, self._pair.workers[role], len(self._wanted) == 1
-        if np.mean(runs.items == 0) >= 0.5:
-            raise SideError(
-                role,
-                "the run's stream gave no items, so no work was timed. If the first runs use up its input, "
-                "make the input anew in `prepare`",
-            )
-        status = pair.ask(role, "status")
-        phases = {name: ns / 1000 for name, ns in status["phases"].items()} if is_alone else {}
-        peak = status["peak_bytes"] or worker.peak_bytes_on_windows() or None
-        child_bytes = max(self._children.peak(role), status["ended_children_bytes"])
-        others = {
-            MEMORY: peak + child_bytes if peak and is_alone else None,
-            LOAD_TIME: phases.get("load") if self._times_the_start else None,
-            COLD_START: sum(phases.values()) if self._times_the_start and self._is_fresh else None,
-        }
-        inputs = (self._known(subject).input_ids or {}).get(role, ())
-        sample = timed_sample(pair, role, runs, plan, others)
-        return replace(sample, settings=status["settings"], inputs=inputs, phases=phases, child_bytes=child_bytes)
-
-    def _profiled_runs(self, subject: Subject) -> ProfiledRuns:
-        run_us, warm_up_runs = self._warm_up(subject, briefly=self._known(subject).cap_hits > 0)
-        with under_the_profiler():
-            return self._runs_after_a_warm_up(subject, run_us, warm_up_runs)
-
-    def _runs_after_a_warm_up(self, subject: Subject, run_us: float, warm_up_runs: int) -> ProfiledRuns:
-        need, is_capped = self._wanted[subject], self._known(subject).cap_hits > 0
-        if not self._driver.begin_profile(self._pair) and is_capped:
-            return ProfiledRuns(dict.fromkeys(subject.sides, Runs.one_unknown()), [False])
-        plan = self._driver.profile_plan(run_us, PROFILING_S[need])
-        is_brief = run_us >= (SLOW_RUN_US if need is Profiling.COUNTS else VERY_SLOW_RUN_US)
-        if is_capped or (is_brief and not has_random_ops(self._driver.origins(subject.head).graph)):
-            plan = Plan(0, 1, 1)
-        return ProfiledRuns(self._pair.rounds(plan), plan.which_are_dropped, warm_up_runs)
-
-    def _profile_together(self, subjects: list[Subject]) -> dict[Subject, dict[Role, Profile]]:
-        made = []
-        for subject in subjects:
-            with self._serving(subject):
-                made.append(self._profiled_runs(subject))
-        try:
-            return dict(zip(subjects, self._read(subjects[0], made), strict=True))
-        except EventCapError:
-            self.hit_the_cap = True
+        sides = {role: side for role, side in subject.sides.items() if side.role is not Role.ANCHOR}
+        if subject.head.launched_as(WorkerLaunch).load:
             return {}
+        with ExitStack() as stack:
+            pair = Pair(sides, self.rng, self.scratch, stack, is_fresh=True, in_turn=True, is_probe=False)
+            pair.ask_each({role: call(Requests.start, worker.launch.spec) for role, worker in pair.workers.items()})
+            costs = pair.ask_each({role: call(Requests.trace_start_up, own_case(side)) for role, side in sides.items()})
+        return {role: [LineCost(*cost) for cost in costs[role]] for role in sides}
 
-    def _profile_apart(self, subject: Subject) -> dict[Role, Profile]:
-        while (hits := self._known(subject).cap_hits) < 2:
-            self._pair.load(self.scratch.new_directory("profiles"))
-            try:
-                return self._read(subject, [self._profiled_runs(subject)])[0]
-            except EventCapError:
-                self._known(subject).count_cap_hit()
-                fate = "there are no op times" if hits else "one cold run a process was profiled"
-                subject.warn(f"The model's runs overflow the profiler's cap on events, so {fate}.")
-        return {}
+    def _next_to_serve(self, waiting: list[Subject]) -> list[Subject]:
+        """Chooses the next session's subjects. A suite's keep their order, as one may need what another did."""
+        if alone := list(filter(self._needs_a_fresh_process, waiting)):
+            return alone[:1]
+        return waiting if waiting[0].head.discovered else self.rng.sample(waiting, len(waiting))
 
-    def _with_profiles(self, subject: Subject, samples: Samples, made: dict[Role, Profile] | None) -> Samples:
-        """Adds profiles to samples, taking them now if none were `made`, and notes the work that did not run."""
-        if not (profiles := made or self._profile_apart(subject)):
-            return samples
-        origins = {role: self._driver.origins(side) for role, side in subject.sides.items()}
-        if not subject.taken:
-            models, inputs = (
-                {r: ProfiledModel(origins[r].graph, each) for r, each in profiles.items()},
-                subject.findings.inputs,
-            )
-            subject.record(unexercised=unexercised(models[Role.HEAD], models.get(Role.BASE), inputs))
-            if warning := changing_shapes(models[Role.HEAD], inputs):
-                subject.warn(warning)
-        named = {role: replace(profile, origin_by_name=origins[role]) for role, profile in profiles.items()}
-        return {
-            r: replace(each, profile=named[r], settings=each.settings | self._settings[r])
-            for r, each in samples.items()
-        }
+    def _needs_a_fresh_process(self, subject: Subject) -> bool:
+        records_everything = self.options.records and not subject.head.discovered
+        return records_everything or any(measure.needs_a_fresh_process for measure in subject.measures)
 
-    def _read(self, first: Subject, made: list[ProfiledRuns]) -> list[dict[Role, Profile]]:
-        self._settings = {role: self._pair.ask(role, "status")["settings"] for role in first.sides}
-        traces = {role: Path(reply["path"]) for role, reply in self._pair.ask_all("end_profile").items()}
+    def _purpose(self, served: list[Subject]) -> Purpose:
+        first = served[0]
+        times_the_start = LOAD_TIME in first.measures or COLD_START in first.measures
+        times_the_start |= self.options.records and bool(first.head.launched_as(WorkerLaunch).load)
+        files = {}
+        if self._may_collect_part and all(self._learnt(subject).files for subject in served):
+            files = {role: sorted({self._learnt(subject).files[role] for subject in served}) for role in first.sides}
+        return Purpose(is_fresh=self._needs_a_fresh_process(first), times_the_start=times_the_start, files=files)
+
+    def _serve(self, wanted: Mapping[Subject, Profiling]) -> Outcomes:
+        """Runs one session. A failure ends it, and the subjects that it did not reach are left out."""
+        served = list(wanted)
+        started = sampler.clock()
+        session = Session(served[0].sides, self._purpose(served), self.rng, self.scratch)
+        found: dict[Subject, Samples] = {}
+        seconds: dict[Subject, float] = {}
+        to_profile: dict[Subject, Profiling] = {}
+        failures: Outcomes = {}
+        at_fault = served
+        try:
+            with session:
+                start_up_s = (sampler.clock() - started) / len(served)
+                for subject, need in wanted.items():
+                    at_fault = [subject]
+                    entered = sampler.clock()
+                    found[subject], need = self._visit(session, subject, need, start_up_s, len(served) == 1)
+                    if need is not Profiling.NOTHING:
+                        to_profile[subject] = need
+                    seconds[subject] = sampler.clock() - entered
+                    self.options.progress.counted(f"cases in pair {subject.taken + 1}", len(found), len(served))
+                at_fault = served
+        except PerfgateError as error:
+            failures = {subject: error for subject in at_fault if not self._falls_back(subject, error, session)}
+            found = {subject: samples for subject, samples in found.items() if subject not in at_fault}
+        try:
+            if found:
+                self.check_loaded(session.sides, session.usage())
+                self._add_profiles_from_load(found, {each: need for each, need in to_profile.items() if each in found})
+        except PerfgateError as error:
+            return dict.fromkeys(served, error)
+        shared_s = sampler.clock() - started - sum(seconds.values())
+        for subject in found:
+            subject.count_sample(seconds[subject] + shared_s / len(found))
+        return {**found, **failures}
+
+    def _visit(
+        self, session: Session, subject: Subject, need: Profiling, start_up_s: float, is_alone: bool
+    ) -> tuple[Samples, Profiling]:
+        """Samples one subject. Also returns the profile that it still needs, if this session could not take it."""
+        learnt = self._learnt(subject)
+        learnt.files = learnt.files or _files_of(subject, session)
+        with session.explaining_errors():
+            visit = Visit(session, subject, learnt, self._driver.cases(session, subject))
+            samples = visit.measure(start_up_s, is_alone)
+        for role, sample in samples.items():
+            sample.inputs = self._driver.input_ids(subject, role)
+        is_needless = need is Profiling.COUNTS and session.launch.is_suite and not subject.needs_counts
+        can_profile = learnt.can_profile and all(traits.can_profile for traits in visit.traits.values())
+        if is_needless or not can_profile or learnt.pace in (None, ONE_CALL):
+            need = Profiling.NOTHING
+        if need is not Profiling.NOTHING and not any(each.needs_profiler_at_load for each in visit.statuses.values()):
+            _attach({subject: samples}, self._read(session, {subject: self._profile(session, subject, need, 0)}))
+            need = Profiling.NOTHING
+        return visit.leave(samples), need
+
+    def _falls_back(self, subject: Subject, error: PerfgateError, session: Session) -> bool:
+        """Gives up something that perfgate added and that may have caused an error. Says whether there was any."""
+        learnt = self._learnt(subject)
+        if isinstance(error, ProfilerError):
+            self._stop_profiling(subject, error)
+        elif learnt.has_asked_for_calls and learnt.pace is not ONE_CALL:
+            learnt.pace = ONE_CALL  # It may work for no more calls than it asked for.
+        elif session.purpose.files:
+            self._may_collect_part = False  # It may need something that another file does as it is collected.
+        else:
+            return isinstance(error, RefusedError) and self._driver.falls_back(subject, error)
+        return True
+
+    def _stop_profiling(self, subject: Subject, error: PerfgateError) -> None:
+        self._learnt(subject).can_profile = False
+        subject.warn(f"A run failed under the profiler, so there are no more profiles: {first_line(error)}")
+
+    def _profile(self, session: Session, subject: Subject, need: Profiling, warm_up: int) -> ProfiledRuns:
+        pace = self._learnt(subject).pace
+        assert pace
+        try:
+            return profiled_runs(session, pace, need, warm_up, not self._driver.varies_from_run_to_run(subject))
+        except SideError as error:
+            raise ProfilerError(error.role, error.reason) from error
+
+    def _read(self, session: Session, made: Mapping[Subject, ProfiledRuns]) -> Profiles:
+        traces = end_profiles(session)
         for role, trace in traces.items():
-            self._sampler.keep(trace, first, role)
-        models = {role: Path(worker.launch.spec["model"]) for role, worker in self._pair.workers.items()}
-        return divide_traces(traces, made, models)
+            self.keep(trace, next(iter(made)), role)
+        return dict(zip(made, divide_traces(session, traces, list(made.values())), strict=True))
+
+    def _add_profiles_from_load(self, found: Mapping[Subject, Samples], wanted: Mapping[Subject, Profiling]) -> None:
+        """Profiles subjects in a session that is not timed. A model's cases share one trace, if it can hold them."""
+        if not wanted:
+            return
+        first = next(iter(wanted))
+        is_apart = self.options.keep_traces or first.head.launched_as(WorkerLaunch).may_spawn
+        if len(wanted) == 1 or not is_apart:
+            try:
+                self._profile_from_load(found, wanted)
+                return
+            except (SideError, EventCapError) as error:
+                if len(wanted) == 1 and not self._tries_a_shorter_profile(first, error):
+                    return
+        for subject, need in wanted.items():
+            self._add_profiles_from_load(found, {subject: need})
+
+    def _tries_a_shorter_profile(self, subject: Subject, error: PerfgateError) -> bool:
+        learnt = self._learnt(subject)
+        if not isinstance(error, EventCapError):
+            self._stop_profiling(subject, error)
+            return False
+        learnt.can_profile = not learnt.overflows
+        learnt.overflows = True
+        fate = "one cold run a process was profiled" if learnt.can_profile else "there are no op times"
+        subject.warn(f"The model's runs overflow the profiler's cap on events, so {fate}.")
+        return learnt.can_profile
+
+    def _profile_from_load(self, found: Mapping[Subject, Samples], wanted: Mapping[Subject, Profiling]) -> None:
+        purpose = Purpose(profile_folder=self.scratch.new_directory("profiles"))
+        with Session(next(iter(wanted)).sides, purpose, self.rng, self.scratch) as session:
+            made: dict[Subject, ProfiledRuns] = {}
+            for subject, need in wanted.items():
+                if made:
+                    session.leave()
+                learnt = self._learnt(subject)
+                warm = Visit(session, subject, learnt, self._driver.cases(session, subject)).warm_up(learnt.overflows)
+                if learnt.overflows and not session.launch.may_spawn:
+                    made[subject] = ProfiledRuns({role: Runs.of(ran) for role, ran in warm[0].items()}, [False])
+                else:
+                    warm_up = sum(len(batch[Role.HEAD].timings) for batch in warm)
+                    made[subject] = self._profile(session, subject, need, warm_up)
+            statuses = session.pair.ask_all(call(Requests.status))
+            profiles = self._read(session, made)
+            to_locate = [each for each, need in wanted.items() if need is Profiling.TIMES or each.needs_modules]
+            self._driver.complete(session, profiles, to_locate)
+        _attach(found, profiles)
+        for role, sample in ((role, sample) for subject in wanted for role, sample in found[subject].items()):
+            sample.settings |= statuses[role].settings  # Some show only under the profiler.
+
+
+def _files_of(subject: Subject, session: Session) -> dict[Role, str]:
+    """Finds the file that defines a subject in each side's suite. Returns none unless every side has one."""
+    files = {}
+    for role, side in subject.sides.items():
+        listing = session.loaded[role].listing
+        if listing and side.discovered in listing.cases:
+            files[role] = listing.cases[side.discovered].file
+    return files if len(files) == len(subject.sides) else {}
+
+
+def _attach(found: Mapping[Subject, Samples], profiles: Profiles) -> None:
+    for subject, by_role in profiles.items():
+        for role, profile in by_role.items():
+            found[subject][role].profile = profile

@@ -4,7 +4,7 @@ from perfgate.runtimes.runtime import Runtime
 
 LITERT = Runtime(
     name="litert",
-    worker="lite.litert.model",
+    worker="lite.litert.model:Model",
     module="ai_edge_litert",
     extra="litert",
     suffixes=(".tflite",),
@@ -15,7 +15,7 @@ LITERT = Runtime(
 
 TFLITE = Runtime(
     name="tflite",
-    worker="lite.tflite.model",
+    worker="lite.tflite.model:Model",
     module="numpy",
     extra="onnx",
     needs_library=True,

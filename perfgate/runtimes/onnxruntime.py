@@ -12,14 +12,13 @@ BUILDS = "acl armnn azure cann coreml directml gpu migraphx openvino qnn rocm si
 
 ONNXRUNTIME = Runtime(
     name="onnxruntime",
-    worker="onnxruntime",
+    worker="onnxruntime:OnnxModel",
     module="onnxruntime",
     extra="onnx",
     suffixes=(".onnx", ".ort"),
     packages=("onnxruntime", *(f"onnxruntime-{build}" for build in BUILDS.split())),
     find_companions=external_data,
     read_graph=read_graph,
-    can_stop_profiler=True,
     has_providers=True,
     devices=lambda providers, _: [name for name, _ in providers if name != CPU],
     trace_sources=("onnxruntime", "etw", "qnn"),

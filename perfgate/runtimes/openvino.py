@@ -14,7 +14,7 @@ def _is_its_own_format(model: Path) -> bool:
 
 OPENVINO = Runtime(
     name="openvino",
-    worker="openvino.model",
+    worker="openvino.model:OpenVinoModel",
     module="openvino",
     extra="openvino",
     suffixes=(".xml",),

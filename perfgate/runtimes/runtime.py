@@ -15,14 +15,13 @@ class Runtime:
     """A library that runs models, with the worker module that drives it."""
 
     name: str  # As `runtime:` in the config.
-    worker: str  # The module within `perfgate.worker` that runs its models.
+    worker: str  # The module within `perfgate.worker` and the class that run its models.
     module: str  # What the worker's interpreter must be able to import.
     extra: str  # perfgate's extra that installs that module.
     suffixes: tuple[str, ...] = ()  # Of the models that it runs unless the config names another runtime.
     packages: tuple[str, ...] = ()  # The distributions that provide it.
     find_companions: Callable[[Path], list[str]] | None = None
     read_graph: Callable[[Path], Graph] = lambda _: Graph()
-    can_stop_profiler: bool = False  # On one thread, so that timing needs no second load.
     needs_library: bool = False
     has_providers: bool = False
     # From the providers with their options, and the option `device`: those that a run uses, apart from the CPU.

@@ -5,12 +5,11 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import IO, Any, Protocol, Self, TypeVar
+from typing import IO, Any, Protocol, Self
 
 from perfgate.errors import PerfgateError
 from perfgate.system import janitor
@@ -26,6 +25,7 @@ TOKEN_VARIABLES = (
 # A git hook sets these, and they would point a child's git at the user's index.
 GIT_LOCATION_VARIABLES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 WITHHELD_VARIABLES = {*TOKEN_VARIABLES, *GIT_LOCATION_VARIABLES}
+MARK_VARIABLE = "PERFGATE_RUN"  # By this, the janitor finds descendants even once they have lost their parent.
 LOG_TAIL_BYTES = 2000
 CREATE_NEW_PROCESS_GROUP = 0x200
 
@@ -36,7 +36,6 @@ def detached(platform: str) -> dict[str, Any]:
 
 
 DETACHED = detached(sys.platform)
-Made = TypeVar("Made")
 
 
 class Process(Protocol):
@@ -67,7 +66,6 @@ class Scratch:
         self.directory = Path(tempfile.mkdtemp(prefix="perfgate-")).resolve()
         self.started_ns = self.directory.stat().st_ctime_ns  # By the clock that dates files.
         self._numbers = count()
-        self._made_once: dict[object, Any] = {}
         self._lasting: list[Process] = []
         self._janitor = subprocess.Popen(
             [sys.executable, "-I", "-S", janitor.__file__],
@@ -77,25 +75,13 @@ class Scratch:
             **DETACHED,
         )
         self.remove_later(self.directory)
+        self._notify("marked", f"{MARK_VARIABLE}={self.directory}")
         return self
 
     def __exit__(self, *_: object) -> None:
         for process in self._lasting:
             self.stop(process)
         self._janitor.communicate()
-
-    @cached_property
-    def mark(self) -> dict[str, str]:
-        """A variable by which the janitor finds a worker's descendants, even once they have lost their parent."""
-        self._notify("marked", f"PERFGATE_RUN={self.directory}")
-        return {"PERFGATE_RUN": str(self.directory)}
-
-    def once(self, key: object, make: Callable[[], Made]) -> Made:
-        """For a helper that serves the whole run."""
-        if key not in self._made_once:
-            self._made_once[key] = make()
-        made: Made = self._made_once[key]
-        return made
 
     def new_path(self, stem: str) -> Path:
         return self.directory / f"{stem}-{next(self._numbers)}"
@@ -123,8 +109,9 @@ class Scratch:
         finally:
             janitor.put_back(aside, path)
 
-    def spawn(self, command: str | Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
-        """Text is a shell command. Every process from here is handed to `stop`."""
+    def spawn(self, command: str | Sequence[str], env: Mapping[str, str], **options: Any) -> "subprocess.Popen[bytes]":
+        """Starts a program, or a shell if `command` is text. Every process from here is handed to `stop`."""
+        options["env"] = {**env, MARK_VARIABLE: str(self.directory)}
         try:
             process = subprocess.Popen(command, shell=isinstance(command, str), **DETACHED, **options)
         except OSError as error:
@@ -181,8 +168,8 @@ class Scratch:
         self._janitor.stdin.flush()
 
 
-def log_tail(log: Path) -> str:
+def log_tail(log: Path, heading: str = QUOTES_OUTPUT) -> str:
     with log.open("rb") as stream:
         stream.seek(max(0, log.stat().st_size - LOG_TAIL_BYTES))
         lines = stream.read().decode(errors="replace").strip().splitlines()[-12:]
-    return f"{QUOTES_OUTPUT}\n" + "\n".join(lines) if lines else ""
+    return f"{heading}\n" + "\n".join(lines) if lines else ""

@@ -5,9 +5,8 @@ from __future__ import annotations
 import ctypes
 import os
 import sys
-from contextlib import suppress
 
-from .tasks import thread_ids
+from .tasks import open_files, thread_ids
 
 PR_SET_CHILD_SUBREAPER = 36
 DEVICES = ("/dev/nvidia", "/dev/dri", "/dev/kfd", "/dev/accel", "/dev/dxg", "/dev/neuron", "/dev/vfio")
@@ -15,17 +14,11 @@ DEVICES = ("/dev/nvidia", "/dev/dri", "/dev/kfd", "/dev/accel", "/dev/dxg", "/de
 
 def can_fork() -> bool:
     """A thread or a device would not survive in the child."""
-    return sys.platform == "linux" and len(thread_ids()) == 1 and not holds_a_device(os.getpid())
+    return sys.platform == "linux" and len(thread_ids()) == 1 and not _holds_a_device()
 
 
-def holds_a_device(pid: int) -> bool:
-    """Whether a process has a GPU or another accelerator open, on Linux."""
-    targets = []
-    with suppress(OSError):
-        for descriptor in os.listdir(f"/proc/{pid}/fd"):  # noqa: PTH208
-            with suppress(OSError):
-                targets.append(os.readlink(f"/proc/{pid}/fd/{descriptor}"))
-    return any(each.startswith(DEVICES) for each in targets)
+def _holds_a_device() -> bool:
+    return any(file.startswith(DEVICES) for file in open_files(os.getpid()))
 
 
 def fork(requests: str, replies: str, log: str, request_descriptor: int, reply_descriptor: int) -> int:
@@ -44,7 +37,7 @@ def fork(requests: str, replies: str, log: str, request_descriptor: int, reply_d
 
 
 def adopt_orphans() -> None:
-    """A helper that detaches itself then stays this process's descendant, to be counted, frozen and ended with it."""
+    """Makes this process a subreaper, so that daemonised children stay its descendants."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 

@@ -38,7 +38,7 @@ RAW_TYPES = {
 }
 
 
-class Model(Workload):
+class OnnxModel(Workload):
     """One InferenceSession."""
 
     @staticmethod
@@ -48,12 +48,11 @@ class Model(Workload):
         return f"onnxruntime {ort.__version__}" + (f" ({commit[1][:7]})" if commit else "") + others
 
     @staticmethod
-    def preload(facts: dict[str, Any]) -> bool:
+    def preload() -> None:
         """Makes a first session, which registers every op."""
         options = ort.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 3
         ort.InferenceSession(constant_strings(np.array([""])), options, providers=["CPUExecutionProvider"])
-        return True
 
     @staticmethod
     def save_optimised(spec: Spec, path: str) -> None:

@@ -11,6 +11,8 @@ from typing import Any, Iterator
 
 import numpy as np
 
+from .contract import Saved
+
 MAX_ARRAYS = 2000
 MAX_DEPTH = 12
 MAX_STREAMED_BYTES = 256 << 20
@@ -31,9 +33,9 @@ class Items:
         self.kept.append(parts[""] if list(parts) == [""] else {name.lstrip("."): each for name, each in parts.items()})
 
 
-def save(value: Any, folder: Path) -> list[dict[str, Any]]:
+def save(value: Any, folder: Path) -> list[Saved]:
     """Saves each array in a value and returns its entry. One that cannot be compared has no file."""
-    saved: list[dict[str, Any]] = []
+    saved: list[Saved] = []
     for name, array, dtype in _leaves("", value, 0):
         if len(saved) == MAX_ARRAYS:
             return [*saved, {"name": "all further outputs", "dtype": "many", "file": None}]

@@ -6,226 +6,237 @@ import gc
 import json
 import os
 import sys
-from contextlib import suppress
+from functools import partial
 from importlib import import_module
-from itertools import cycle
 from pathlib import Path
-from typing import IO, Any, Callable
+from typing import IO, Any, Callable, NamedTuple
 
 from . import forking
-from .contract import REPLY_MARK, Outcome, Spec, Suite, Turn, WorkerError, Workload
+from .contract import REPLY_MARK, Answer, CaseSpec, Input, Listing, Outcome, Saved, Spec, Turn, WorkerError, Workload
 from .memory import PeakMemory, resident_libraries, shuffle_the_heap
 from .stopwatch import Stopwatch, Timing
-from .tasks import descendants, has_coarse_clocks, thread_ids
+from .tasks import has_coarse_clocks
+from .usage import own_log
+
+NO_REPLY: Any = object()
+
+
+class Started(NamedTuple):
+    runtime: str  # With its version.
+    has_coarse_clocks: bool
+
+
+class Loaded(NamedTuple):
+    inputs: list[Input]
+    listing: Listing | None  # Of a suite.
+
+
+class Ran(NamedTuple):
+    timings: list[Timing]
+    compilations: int  # So far.
+    outputs: list[Saved] = []  # noqa: RUF012
+
+
+class TurnTaken(NamedTuple):
+    answers: list[Answer]
+    timing: Timing  # Of the whole turn, in the client.
+
+
+class Status(NamedTuple):
+    peak_bytes: int | None
+    ended_children_bytes: int
+    phases: dict[str, int]  # The nanoseconds of each part of the worker's start.
+    settings: dict[str, str]
+    needs_profiler_at_load: bool
 
 
 class Requests:
-    """One method for each request that the gate can make."""
+    """One method for each request that the gate can make. Their signatures are the protocol."""
 
     workload: Workload
 
     def __init__(self, asked: IO[bytes], replies: IO[str]) -> None:
-        self._asked, self._replies = asked, replies
-        self.phases: dict[str, int] = {}  # The nanoseconds of each part of its start.
-        self.parents_libraries = 0
+        self._asked = asked
+        self._replies = replies
+        self._phases: dict[str, int] = {}
+        self._parents_libraries = 0
 
-    def serve(self, reply: Any = None) -> None:
-        """Sends any reply, and answers requests until `release`. A suite calls this again from inside each case."""
-        while True:
-            if reply is not None:  # A child that was just forked has been asked nothing yet.
-                self._replies.write(f"\n{REPLY_MARK}{json.dumps(reply)}\n")
-                self._replies.flush()
-            if not (line := self._asked.readline()):
-                os._exit(0)
-            request = json.loads(line)
-            if (do := request.pop("do")) == "release":
+    def serve(self, reply: object = NO_REPLY) -> None:
+        """Sends any reply, and answers requests until `leave`. Each case calls this again from inside itself."""
+        if reply is not NO_REPLY:
+            self._send({"reply": reply})
+        for line in self._asked:
+            name, arguments = json.loads(line)
+            if name == "leave":
                 return
             try:
-                reply = getattr(self, do)(**request)
+                reply = getattr(self, name)(*arguments)
             except Exception as error:
-                reply = {"error": explain(error)}
+                self._send({"error": str(error) if isinstance(error, WorkerError) else _described(error)})
+                continue
+            if reply is not NO_REPLY:
+                self._send({"reply": reply})
+        os._exit(0)
 
-    def preload(self, worker: str, **facts: Any) -> dict[str, Any]:
+    def _send(self, message: dict[str, object]) -> None:
+        self._replies.write(f"\n{REPLY_MARK}{json.dumps(message)}\n")
+        self._replies.flush()
+
+    def preload(self, worker: str) -> bool:
         """Readies this process to be forked, and says whether it can be."""
-        return {"can_fork": _workload_type(worker).preload(facts) and forking.can_fork()}
+        _workload_type(worker).preload()
+        return forking.can_fork()
 
-    def fork(self, requests: str, replies: str, log: str, cwd: str, env: dict[str, str]) -> dict[str, Any] | None:
+    def fork(self, requests: str, replies: str, log: str, cwd: str, env: dict[str, str]) -> int:
+        """Forks a worker that speaks through two named pipes, and returns its process id."""
         libraries = resident_libraries()
         if child := forking.fork(requests, replies, log, self._asked.fileno(), self._replies.fileno()):
-            return {"pid": child}
-        self.parents_libraries = libraries
+            return child
+        self._parents_libraries = libraries
         os.chdir(cwd)
         os.environ.clear()
         os.environ.update(env)
-        return None
+        return NO_REPLY  # type: ignore[no-any-return]
 
-    def reap(self, child: int, waits: bool) -> dict[str, Any]:
-        return {"status": forking.reap(child, waits)}
+    def reap(self, child: int, waits: bool) -> int | None:
+        return forking.reap(child, waits)
 
-    def start(self, spec: Spec) -> dict[str, Any]:
-        self.spec, self.stopwatch, self.memory = spec, Stopwatch(), PeakMemory()
+    def start(self, spec: Spec) -> Started:
+        """Imports the runtime."""
+        self._spec = spec
+        self._stopwatch = Stopwatch()
+        self._memory = PeakMemory()
         forking.adopt_orphans()
-        self.all_cores = os.sched_getaffinity(0) if sys.platform == "linux" else set()
         try:
-            self._in_phase("imports", lambda: _workload_type(spec["worker"]))
-            self.runtime = _workload_type(spec["worker"])
-            if self.runtime.may_spawn:
-                self.stopwatch.tasks.note_endings()
-            return {"runtime": self.runtime.version(spec), "has_coarse_clocks": has_coarse_clocks()}
-        except ModuleNotFoundError as error:
-            raise WorkerError(
-                f"{error.name} is not installed for {sys.executable}. "
-                f"Install perfgate with its extra, perfgate[{spec['extra']}], or the runtime itself"
-            ) from error
+            self._in_phase("imports", partial(_workload_type, spec["worker"]))
         except ImportError as error:
-            numpy = getattr(sys.modules.get("numpy"), "__version__", "")
-            raise WorkerError(
-                f"{spec['runtime']} is installed for {sys.executable}, but cannot be imported: "
-                f"{str(error).strip() or 'it gives no reason'}. Check that it was built for numpy {numpy}. "
-                "onnxruntime before 1.19 needs numpy<2"
-            ) from error
+            raise WorkerError(_why_not_imported(error, spec)) from error
+        self._type = _workload_type(spec["worker"])
+        if self._type.may_spawn:
+            self._stopwatch.tasks.note_endings()
+        return Started(self._type.version(spec), has_coarse_clocks())
 
-    def load(self, profile_to: str | None, watches: bool = False) -> dict[str, Any]:
-        self.close()  # Two copies of a large model may not fit.
-        self.older_threads = thread_ids()
-        self.pin([])
-        self.padding = shuffle_the_heap()
-        self._in_phase("imports", lambda: self.runtime.before_load(self.spec, profile_to, watches))
-        load_ns = self._in_phase("load", lambda: setattr(self, "workload", self.runtime(self.spec, profile_to)))
-        return {"load_ns": load_ns, "inputs": self.workload.inputs()}
+    def load(self, profile_to: str | None, files: list[str] | None) -> Loaded:
+        """Loads the model, imports the benchmark, or collects the suite from these `files` or from all."""
+        self._padding = shuffle_the_heap()
+        self._in_phase("imports", partial(self._type.before_load, self._spec, profile_to))
+        self._in_phase("load", lambda: setattr(self, "workload", self._type(self._spec, profile_to)))
+        self.workload.collect(files, lambda listing: self.serve(Loaded([], listing)))
+        return Loaded(self.workload.inputs(), None)
 
-    def feed(self, files: dict[str, str]) -> dict[str, Any]:
-        load = import_module("numpy").load
-        self.workload.feed({name: load(path, allow_pickle=False) for name, path in files.items()})
-        return {}
+    def enter(self, case: CaseSpec) -> Outcome:
+        """Sets a case up. If its state is then "entered", the runs are its own until `leave`."""
+        if "files" in case:
+            load = import_module("numpy").load
+            self.workload.feed({name: load(path, allow_pickle=False) for name, path in case["files"].items()})
+        self._in_phase("load", partial(self.workload.set_up, case))
+        return self.workload.run_case(case, lambda traits: self.serve(Outcome("entered", traits=traits)))
 
-    @property
-    def _suite(self) -> Suite:
-        assert isinstance(self.workload, Suite)
-        return self.workload
+    def leave(self) -> Outcome:
+        """Lets the case make its own checks and its teardown. `enter` then returns the reply."""
+        raise WorkerError("no case was entered")
 
-    def collect(self, files: list[str] | None = None, other_root: str | None = None, tryout_s: float = 0) -> None:
-        self._suite.collect(files, other_root, tryout_s, self.serve)
+    def try_runs(self) -> Outcome:
+        self.workload.before_runs(1)
+        return self.workload.try_runs()
 
-    def try_case(self, name: str) -> Outcome:
-        return self._suite.try_case(name)
-
-    def enter(self, name: str) -> Outcome:
-        """If the case holds, this is the reply to `release`."""
-        return self._suite.enter(name, self.serve)
-
-    def set_loops(self, loops: int) -> dict[str, Any]:
-        self._suite.set_loops(loops)
-        return {}
-
-    def pin(self, cores: list[int]) -> dict[str, Any]:
-        """Confines the workload to some cores. No cores lets go."""
-        if sys.platform != "linux":
-            return {}
-        if self.runtime.may_spawn:  # Any of its threads may be the busy ones, so each may use every core.
-            threads = [*thread_ids(), *(each for child in descendants(os.getpid()) for each in thread_ids(child))]
-            wanted = dict.fromkeys(threads, set(cores) or self.all_cores)
-        else:
-            pool = zip(sorted(thread_ids() - self.older_threads), cycle(cores[1:]))
-            wanted = {0: set(cores[:1]) or self.all_cores, **{thread: {core} for thread, core in pool}}
-        for thread, allowed in wanted.items():
-            with suppress(OSError):
-                os.sched_setaffinity(thread, allowed)
-        return {}
-
-    def run(self, count: int, slowdown: float = 0.0) -> dict[str, Any]:
-        """Times some runs. `slowdown` plants a known one, for calibration, by spinning after the runs."""
-        timings = self._time(self.workload.run, count)
+    def run(self, count: int, loops: int, slowdown: float) -> Ran:
+        """Times some runs of `loops` calls each. `slowdown` plants a known one, for calibration, by spinning."""
+        timings = self._time(self.workload.run, count, loops)
         for number, timing in enumerate(timings if slowdown else ()):
-            spun = self.stopwatch.spin(timing.own * slowdown)
+            spun = self._stopwatch.spin(timing.own * slowdown)
             timings[number] = timing._replace(own=timing.own + spun, cpu=timing.cpu + spun)
-        return {"timings": timings, "compilations": self.workload.compilations()}
+        return Ran(timings, self.workload.compilations())
 
-    def apply_load(self, turn: Turn) -> dict[str, Any]:
-        """Takes a turn under load, and says how busy that kept this process."""
-        self.workload.before_runs()
-        take, taken = self.workload.take_turn(turn), []
-        (timing,) = self.stopwatch.time(lambda: taken.extend(take()), 1)
-        return {"started_ns": taken[0], "requests": taken[1], "cpu_ns": timing.cpu, "own_ns": timing.own}
-
-    def processor_time(self) -> dict[str, Any]:
-        """Gives that of all threads and descendants so far, but for the thread that answers."""
-        self.stopwatch.tasks.find()
-        return {"ns": self.stopwatch.tasks.snapshot().ran}
-
-    def save_outputs(self, folder: str) -> dict[str, Any]:
+    def save_outputs(self, folder: str) -> Ran:
         """Makes one run, and saves what it returned."""
         from .outputs import save  # It needs numpy, whose absence `start` explains.
 
         returned: list[Any] = []
-        timings = self._time(lambda: returned.append(self.workload.outputs()), 1)
-        return {"timings": timings, "outputs": save(returned[0], Path(folder))}
+        timings = self._time(lambda: returned.append(self.workload.outputs()), 1, 1)
+        return Ran(timings, self.workload.compilations(), save(returned[0], Path(folder)))
 
-    def _time(self, run: Callable[[], object], count: int) -> list[Timing]:
-        self.workload.before_runs()
-        timings = self.stopwatch.time(run, count, self.workload.prepare)
-        self.workload.after_runs(timings[-1].own)
-        if "first run" not in self.phases:
-            self.phases["first run"] = timings[0].own
-            self.memory.look()
-        return timings
+    def apply_load(self, turn: Turn) -> TurnTaken:
+        self.workload.before_runs(1)
+        take = self.workload.take_turn(turn)
+        answers: list[Answer] = []
+        (timing,) = self._stopwatch.time(lambda: answers.extend(take()), 1)
+        return TurnTaken(answers, timing)
 
-    def _in_phase(self, phase: str, work: Callable[[], object]) -> int:
-        """Times a part of the start. Only the first load is one."""
-        (timing,) = self.stopwatch.time(work, 1)
-        if "load" not in self.phases:
-            self.phases[phase] = self.phases.get(phase, 0) + timing.own
-        self.memory.look()
-        return timing.own
+    def status(self) -> Status:
+        peak = self._memory.look()
+        if peak and self._parents_libraries:
+            peak += max(0, self._parents_libraries - resident_libraries())
+        children = self._memory.of_ended_children()
+        return Status(peak, children, self._phases, self.workload.settings(), self.workload.needs_profiler_at_load())
 
-    def close(self) -> dict[str, Any]:
+    def begin_profile(self, profile_to: str, loops: int) -> bool:
+        return self.workload.begin_profile(profile_to, loops)
+
+    def end_profile(self) -> str:
+        return self.workload.end_profile()
+
+    def save_optimised(self, path: str) -> None:
+        del self.workload  # Two copies of a large model may not fit.
+        self._type.save_optimised(self._spec, path)
+
+    def trace_start_up(self, case: CaseSpec) -> list[list[Any]]:
+        return self._type.trace_start_up(self._spec, case)
+
+    def close(self) -> None:
+        """Logs where its modules came from, and tears the workload down."""
+        own_log().add_modules()
         if workload := vars(self).pop("workload", None):
             workload.close()
-        return {}
 
-    def trace_start_up(self) -> dict[str, Any]:
-        return {"costs": self.runtime.trace_start_up(self.spec)}
+    def _time(self, run: Callable[[], object], count: int, loops: int) -> list[Timing]:
+        self.workload.before_runs(loops)
+        timings = self._stopwatch.time(run, count, self.workload.prepare)
+        if "first run" not in self._phases:
+            self._phases["first run"] = timings[0].own
+            self._memory.look()
+        return timings
 
-    def uses(self) -> dict[str, Any]:
-        return self.workload.uses()
-
-    def inspect(self) -> dict[str, Any]:
-        return self.workload.inspect()
-
-    def begin_profile(self) -> dict[str, Any]:
-        self.workload.begin_profile()
-        return {}
-
-    def save_optimised(self, path: str) -> dict[str, Any]:
-        vars(self).pop("workload", None)
-        self.runtime.save_optimised(self.spec, path)
-        return {}
-
-    def status(self) -> dict[str, Any]:
-        peak = self.memory.look()
-        if peak and self.parents_libraries:
-            peak += max(0, self.parents_libraries - resident_libraries())
-        facts = {"peak_bytes": peak, "ended_children_bytes": self.memory.of_ended_children(), "phases": self.phases}
-        return {**facts, "settings": self.workload.settings()}
-
-    def end_profile(self) -> dict[str, Any]:
-        return {"path": self.workload.end_profile()}
+    def _in_phase(self, phase: str, work: Callable[[], object]) -> None:
+        """Does some work, and adds its time to a part of the start if the first run is still to come."""
+        if "first run" in self._phases:
+            work()
+            return
+        (timing,) = self._stopwatch.time(work, 1)
+        self._phases[phase] = self._phases.get(phase, 0) + timing.own
+        self._memory.look()
 
 
 def _workload_type(worker: str) -> type[Workload]:
-    found: type[Workload] = import_module(f".{worker}", __package__).Model
+    module, _, name = worker.partition(":")
+    found: type[Workload] = getattr(import_module(f".{module}", __package__), name)
     if found.needs_numpy:
         import_module("numpy")
     return found
 
 
-def explain(error: Exception) -> str:
-    return str(error) if isinstance(error, WorkerError) else f"{type(error).__name__}: {error}"
+def _described(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def _why_not_imported(error: ImportError, spec: Spec) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        return (
+            f"{error.name} is not installed for {sys.executable}. "
+            f"Install perfgate with its extra, perfgate[{spec['extra']}], or the runtime itself"
+        )
+    numpy = getattr(sys.modules.get("numpy"), "__version__", "")
+    return (
+        f"{spec['runtime']} is installed for {sys.executable}, but cannot be imported: "
+        f"{str(error).strip() or 'it gives no reason'}. Check that it was built for numpy {numpy}. "
+        "onnxruntime before 1.19 needs numpy<2"
+    )
 
 
 def main() -> None:
     # The workload and its children get an empty stdin, and print to the log.
-    asked, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "w", encoding="ascii")
+    asked = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "w", encoding="ascii")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     gc.disable()

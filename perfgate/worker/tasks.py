@@ -65,7 +65,7 @@ class Tasks:
             with suppress(OSError):
                 threads[thread] = _read(counters)
         ran = time.process_time_ns() - time.thread_time_ns() + _ended_children_ns()
-        return Snapshot(ran + sum(map(_descendant_ns, self._children)), threads)
+        return Snapshot(ran + sum(map(processor_ns, self._children)), threads)
 
     def have_run_since(self, earlier: Snapshot) -> bool:
         """Whether a new snapshot might differ. With many idle threads, this is far quicker than taking one."""
@@ -118,6 +118,15 @@ def descendants(pid: int) -> Iterator[int]:
                 yield from descendants(child)
 
 
+def open_files(pid: int) -> Iterator[str]:
+    """Lists the files that a process has open for reading, on Linux."""
+    with suppress(OSError):
+        for entry in list(os.scandir(f"/proc/{pid}/fd")):
+            with suppress(OSError):
+                if entry.stat(follow_symlinks=False).st_mode & 0o400:
+                    yield os.readlink(entry)
+
+
 def has_coarse_clocks() -> bool:
     """Whether processor time advances in ticks of milliseconds, as on Windows and under gVisor."""
     return len({time.thread_time_ns() for _ in range(200)}) < 4
@@ -143,7 +152,7 @@ def _ended_children_ns() -> int:
     return int((ended.ru_utime + ended.ru_stime) * 1e9)
 
 
-def _descendant_ns(pid: int) -> int:
+def processor_ns(pid: int) -> int:
     """Reads a process's processor time, with that of the children which it has waited for."""
     with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:  # noqa: PTH123
         ticks = list(map(int, file.read().rpartition(b")")[2].split()[11:15]))

@@ -14,8 +14,7 @@ from perfgate.git.lfs import is_pointer
 from perfgate.normalize.sample import Role
 from perfgate.options import Progress
 from perfgate.run.side import SideError, blaming
-from perfgate.system.scratch import Scratch
-from perfgate.workspace.devices import SIDE, SIDE_VARIABLE, Devices, Step
+from perfgate.workspace.devices import SIDE_VARIABLE, Device, Step, filled_in
 from perfgate.workspace.inputs import Inputs
 from perfgate.workspace.large_files import LargeFiles
 from perfgate.workspace.variables import SideView
@@ -40,7 +39,7 @@ class Shell(NamedTuple):
 
     def step(self, benchmark: Benchmark, view: SideView) -> Step:
         as_written = benchmark.build or ""
-        command = SIDE.sub(self.variables[SIDE_VARIABLE], view.remapped(as_written))
+        command = filled_in(view.remapped(as_written), {}, self.variables[SIDE_VARIABLE])
         timeout_s = benchmark.timeout_s if benchmark.timeout else max(BUILD_TIMEOUT_S, benchmark.timeout_s)
         return Step("build", as_written, view.tree, command, self.variables, timeout_s)
 
@@ -55,8 +54,10 @@ class _HeadBuild:
 class Builds:
     """Runs each build once in each tree, and again only if another build may have overwritten its files."""
 
-    def __init__(self, progress: Progress, scratch: Scratch, large_files: LargeFiles) -> None:
-        self.progress, self.scratch, self._large_files = progress, scratch, large_files
+    def __init__(self, progress: Progress, device: Device, large_files: LargeFiles) -> None:
+        self.progress = progress
+        self._device = device
+        self._large_files = large_files
         self._built: dict[object, Artifacts | PerfgateError] = {}
         self._newest: dict[Path, object] = {}  # By tree: the key of the build that ran last.
         self._at_the_head: dict[str | None, _HeadBuild] = {}  # By command.
@@ -125,7 +126,7 @@ class Builds:
             return
         with ExitStack() as stack:
             for word in made_elsewhere:
-                stack.enter_context(self.scratch.setting_aside(head.view.tree.root / word))
+                stack.enter_context(head.view.tree.scratch.setting_aside(head.view.tree.root / word))
             with blaming(Role.HEAD):
                 self._run(benchmark, Role.HEAD, head.view, head.shell)
                 for word in made_elsewhere:
@@ -135,7 +136,7 @@ class Builds:
                         )
 
     def _run_for(self, sharing: list[Inputs], role: Role, view: SideView, shell: Shell) -> Artifacts:
-        tree, first, scratch = view.tree, sharing[0].benchmark, self.scratch.directory
+        tree, first, scratch = view.tree, sharing[0].benchmark, view.tree.scratch.directory
         owners = {each.artifact: each.companions for each in sharing if each.artifact}
         places = {model: tree.whole() / view.remapped(model) for model in owners}
         private = {model: view.folders.counterpart(places[model]) for model in owners if Path(model).is_absolute()}
@@ -154,7 +155,7 @@ class Builds:
         if leftovers := set(filter(None, (_own_entry(places[model], view) for model in unwritten()))):
             with ExitStack() as stack:
                 for leftover in leftovers:
-                    stack.enter_context(self.scratch.setting_aside(leftover))
+                    stack.enter_context(tree.scratch.setting_aside(leftover))
                 self._run(first, role, view, shell)
                 missing = [model for model, place in places.items() if not place.is_file()]
         else:
@@ -171,7 +172,7 @@ class Builds:
         self.count += 1
         self.progress.step(f"building at the {role}: {benchmark.build}")
         try:
-            Devices.of(self.scratch).run(shell.step(benchmark, view))
+            self._device.run(shell.step(benchmark, view))
         except PerfgateError as error:
             # It may have read a Git LFS pointer that `sources` does not list.
             if not self._large_files.fetch_the_rest(view.tree, error):

@@ -1,19 +1,33 @@
-"""Keeps each side's files on a device its own, though all sides share that device."""
+"""Runs `build` and `deploy`, and repeats before a side's turn those that may write where another side's do."""
 
+import os
 import re
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from perfgate.errors import PerfgateError
-from perfgate.git.trees import Tree
+from perfgate.git.trees import CommitTree, Tree
 from perfgate.normalize.sample import Role
+from perfgate.options import Progress
 from perfgate.system.scratch import Scratch
-from perfgate.workspace.remote_calls import NAMES_A_TOOL, RemoteCall, first_loss, watching
 
 SIDE_VARIABLE = "PERFGATE_SIDE"
 SIDE = re.compile(r"(?<!\$)\{side\}")
-CHECK_THE_CONNECTION = "Check the connection to the device"
-SOMEWHERE = "the device"  # Stands for what a step may have written, where that was not seen.
+SHARED = ""  # The place of every step that does not name its side.
+NAMES_A_REMOTE_TOOL = re.compile(r"(^|[\s;&|(/])(adb|ssh|scp|sftp|rsync)(\.exe)?\s")
+
+
+def filled_in(text: str, dims: Mapping[str, int], side: str) -> str:
+    """Puts a case's sizes and a side's name in the place of theirs."""
+    for dim, size in dims.items():
+        text = text.replace(f"{{{dim}}}", str(size))
+    return SIDE.sub(side, text)
+
+
+def names_its_side(text: str) -> bool:
+    return bool(SIDE.search(text)) or SIDE_VARIABLE in text
 
 
 @dataclass(frozen=True)
@@ -28,23 +42,22 @@ class Step:
     timeout_s: float = field(compare=False)
 
     @property
-    def names_its_side(self) -> bool:
-        return bool(SIDE.search(self.as_written)) or SIDE_VARIABLE in self.as_written
+    def place(self) -> str:
+        """Where it may write: under its side's name if each of its commands has that, and otherwise anywhere."""
+        commands = filter(str.strip, re.split(r"&&|;|\n", self.as_written))
+        return self.variables[SIDE_VARIABLE] if all(map(names_its_side, commands)) else SHARED
 
 
-class Devices:
-    """Knows which step last wrote to each place on a device. One serves a whole run."""
+class Device:
+    """All that lies outside the sides' own folders, such as a phone. One serves a whole run."""
 
-    def __init__(self, scratch: Scratch) -> None:
+    def __init__(self, scratch: Scratch, progress: Progress) -> None:
+        self._progress = progress
+        self._repeated: set[str] = set()
         self._scratch = scratch
-        self._names: dict[object, str] = {}
-        self._written: dict[Step, set[str]] = {}
-        self._calls: dict[Step, list[RemoteCall]] = {}
-        self._last_writer: dict[str, Step] = {}
-
-    @classmethod
-    def of(cls, scratch: Scratch) -> "Devices":
-        return scratch.once(cls, lambda: cls(scratch))
+        self._names: dict[Tree, str] = {}
+        self._holders: dict[str, list[Step]] = {}  # By place: the steps that wrote to it last.
+        self._local_builds: set[str] = set()  # Those whose products are read where they were made.
 
     def name_of(self, tree: Tree, role: Role) -> str:
         """Gives a tree the name of its first role, unless another version has that."""
@@ -54,34 +67,50 @@ class Devices:
         return self._names[tree]
 
     def run(self, step: Step) -> None:
-        with watching(step.variables, self._scratch) as (env, calls):
-            what = f"the {step.key} `{step.as_written}`"
-            self._scratch.run(what, step.command, step.tree.whole(), env, step.timeout_s)
-        places = {place for call in calls for place in call.destinations}
-        if not places and (step.key == "deploy" or (not calls and NAMES_A_TOOL.search(step.as_written))):
-            places = {step.variables[SIDE_VARIABLE] if step.names_its_side else SOMEWHERE}
-        self._calls[step] = calls
-        self._written[step] = self._written.get(step, set()) | places
-        self._last_writer |= dict.fromkeys(self._written[step], step)
+        # A push that fails must not leave an old file to be measured.
+        stops_at_errors = step.key == "deploy" and sys.platform != "win32"
+        command = f"set -e\n{step.command}" if stops_at_errors else step.command
+        what = f"the {step.key} `{step.as_written}`"
+        self._scratch.run(what, command, step.tree.whole(), step.variables, step.timeout_s)
+        self._holders[step.place] = [step]
 
-    def take_as_shared(self, step: Step) -> None:
-        """Counts a step as writing where all others may, though it was not seen to."""
-        self._written[step] = {SOMEWHERE}
+    @contextmanager
+    def turn(self, steps: Sequence[Step], program: str) -> Iterator[None]:
+        """Runs again those of a side's steps whose files another's may have replaced, for a turn of `program`."""
+        steps = [step for step in steps if step.key == "deploy" or step.as_written not in self._local_builds]
+        stale = [step for step in steps if step not in self._holders.get(step.place, ())]
+        builds = [step for step in steps if step.key == "build"]
+        self._repeat([step for step in stale if step in builds])
+        with self._watching_products(builds[0], program) if builds else nullcontext():
+            self._repeat([step for step in stale if step not in builds])
+            for step in steps:
+                self._holders[step.place] = steps
+            yield
 
-    def places_of(self, steps: Sequence[Step]) -> set[str]:
-        return {place for step in steps for place in self._written.get(step, ())}
-
-    def names_in(self, steps: Sequence[Step]) -> set[str]:
-        """Lists the names that some steps have sent to a device."""
-        return {name for step in steps for call in self._calls.get(step, ()) for name in call.names}
-
-    def restore(self, steps: Sequence[Step]) -> None:
-        """Runs those of a side's steps that have not run yet, or whose files another side has replaced."""
-        has_run = False
+    def _repeat(self, steps: Sequence[Step]) -> None:
         for step in steps:
-            is_stale = any(self._last_writer.get(place) not in steps for place in self._written.get(step, ()))
-            if has_run := has_run or is_stale or step not in self._written:
-                self.run(step)
-            if lost := first_loss(self._calls[step]):
-                what = f"in the {step.key} `{step.as_written}`, {lost.describe_failure()}"
-                raise PerfgateError(f"{what}, so the device may hold old files. {CHECK_THE_CONNECTION}")
+            if step.place == SHARED and SHARED in self._holders and step.as_written not in self._repeated:
+                self._repeated.add(step.as_written)
+                why = "it may put files where the other side's go. To avoid that, give each of its commands {side}"
+                self._progress.step(f"repeating the {step.key} `{step.as_written}` before each turn, as {why}")
+            self.run(step)
+
+    @contextmanager
+    def _watching_products(self, build: Step, program: str) -> Iterator[None]:
+        """Notes a build as local if a file that it made is read meanwhile, which its access time shows."""
+        products = [] if NAMES_A_REMOTE_TOOL.search(build.as_written) else _products_of(build)
+        for file in products:
+            os.utime(file, ns=(0, file.stat().st_mtime_ns))
+        yield
+        if Path(program) in products or any(file.is_file() and file.stat().st_atime_ns for file in products):
+            self._local_builds.add(build.as_written)
+
+
+def _products_of(build: Step) -> list[Path]:
+    """Lists the untracked files of a fresh checkout. In the working tree, they could be anything."""
+    tree = build.tree
+    if not isinstance(tree, CommitTree):
+        return []
+    files = (Path(folder, name) for folder, _, names in os.walk(tree.root) for name in names)
+    untracked = (file for file in files if not tree.holds(str(file)) and not file.is_symlink())
+    return [file for file in untracked if {".git", "__pycache__"}.isdisjoint(file.parts)]

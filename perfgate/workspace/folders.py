@@ -71,13 +71,13 @@ class PrivateFolders:
         """Gives the place that stands for `path` on this side, if it lies in one of the job's folders."""
         return next((own / path.relative_to(job) for job, own in self._own.items() if job in path.parents), path)
 
-    def hold_files(self) -> bool:
-        walked = (
-            Path(folder, name) for own in self._own.values() for folder, _, names in os.walk(own) for name in names
-        )
-        with suppress(OSError):
-            return any(not file.is_symlink() and file.stat().st_size for file in walked)
-        return True
+    def is_in_its_cache(self, path: Path) -> bool:
+        return any(path.resolve().is_relative_to(self._own[cache]) for cache in self._job_caches if path.is_absolute())
+
+    @cached_property
+    def compiled(self) -> Path:
+        """The folder for its bytecode and for the caches of compilers."""
+        return self._tree.new_directory("compiled")
 
 
 def mirror(folder: Path, target: Path, in_place: Mapping[Path, Path]) -> None:

@@ -62,7 +62,7 @@ def test_a_package_that_the_change_adds_is_absent_at_the_base_unless_it_needs_it
     scripted.commit()
     scripted.git("checkout", "main")
     scripted.write("make.py", USES_BOTH).branch("declares").write("requirements.txt", "lib")
-    assert scripted.check().case["mode"] == "identical"
+    assert scripted.check().case["checks"][0]["reason"] == "within_budget"
 
 
 def test_a_locks_own_index_and_pips_way_with_extra_indexes_are_followed(scripted, job, tmp_path):

@@ -78,7 +78,7 @@ def test_an_approval_of_twice_the_time_allows_half_the_throughput(head_us, verdi
 
 def test_a_clock_that_never_ticked_gives_no_cpu_time():
     def cpu_time(ticks):
-        runs = Runs.one_unknown()._replace(times=np.ones(4), cpu_times=np.array(ticks, float))
+        runs = Runs(*np.zeros((len(Runs._fields), 1)))._replace(times=np.ones(4), cpu_times=np.array(ticks, float))
         return values_of(runs._replace(to_first_item=np.ones(4), items=np.ones(4)), Plan(0, 1, 4), True).get(CPU_TIME)
 
     assert (cpu_time([0] * 4), cpu_time([0, 0, 10_000, 0])) == (None, [2500])

@@ -61,7 +61,7 @@ def test_each_type_is_run_as_asv_defines_it(live):
         "paths.Grid.time_all(1, 'a')": ("fail", "paired"),
         "paths.timeraw_import": ("fail", "paired"),
         "paths.peakmem_load": ("fail", "paired"),
-        "paths.time_render": ("pass", "identical"),
+        "paths.time_render": ("pass", "paired"),
     }, run
     grid, raw, peak, _ = run.result["cases"]
     assert max(grid["latency"]["base_us"], raw["latency"]["base_us"]) < 2000, "no setup is timed"
@@ -101,12 +101,11 @@ def test_a_parameter_may_be_a_path_and_a_class_with_another_setup_is_another_ben
     assert by_name(run, "mode") == {"a.time_file('marks/a.py')": "paired", "a.Large.time_it": "new"}
 
 
-def test_a_benchmark_past_its_timeout_is_skipped_only_if_both_sides_are(live):
+def test_a_benchmark_past_its_timeout_is_timed_unless_both_sides_are(live):
     suite = "import time, lib\ntimeout = 0.03\ndef time_endless(): time.sleep(60)\ndef time_parse(): lib.parse()"
     live.config(f"benchmarks: {{g: {{asv: marks, {WIDE}}}}}").write("lib.py", LIBRARY).write("marks/__init__.py", "")
     run = edit(live.write("marks/a.py", suite).branch(), "lib.py", "return spin(200)", "time.sleep(0.1)").check()
-    assert by_name(run, "verdict") == {"a.time_parse": "fail"}
-    assert run.result["suites"][0]["skipped"] == {"a.time_endless": "it takes longer than its timeout of 0.03 s"}
+    assert by_name(run, "verdict") == {"a.time_endless": "error", "a.time_parse": "fail"}
 
 
 @pytest.mark.parametrize("mode", ["auto", "stored"])

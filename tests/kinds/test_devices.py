@@ -30,7 +30,7 @@ def is_five_times_slower(run):
 def test_files_in_a_place_of_their_own_are_pushed_once_for_each_side(live, phone, key):
     run = check(live, command=RUN.format("{side}"), **{key: PUSH.format("$PERFGATE_SIDE")})
     assert is_five_times_slower(run) and sorted(phone.pushes) == ["/data/local/tmp/base", "/data/local/tmp/head"], run
-    assert "share a place" not in run.err
+    assert "before each turn" not in run.err
 
 
 @pytest.mark.parametrize(
@@ -47,36 +47,37 @@ def test_files_in_a_shared_place_are_pushed_again_for_each_turn(live, phone, key
     live.write("push.sh", PUSH.format("m")).write("run.sh", RUN.format("m") + " --log=$$")
     live.write("by_other_means.sh", f"cp model {phone.folder}/device/m")
     run = check(live, **{"command": RUN.format("m")} | keys)
-    assert is_five_times_slower(run) and "share a place on the device" in run.err, run
-
-
-def test_a_command_that_pushes_for_itself_is_built_once(live, phone):
-    command = ["sh", "-c", f"{PUSH.format('m')} && {RUN.format('m')}"]
-    run = check(live, command=command, build="adb shell 'echo >> builds'")
-    assert is_five_times_slower(run) and (phone.folder / "device/builds").read_text() == "\n\n", run
+    assert is_five_times_slower(run) and "before each turn" in run.err, run
 
 
 @pytest.mark.parametrize(
-    ("keys", "said"),
+    ("build", "command"),
     [
-        ({}, "runs the same on the device"),
-        ({"deploy": PUSH.format("{side}.m")}, "does not run head.m"),
-        ({"deploy": PUSH.format("{side}.m"), "command": RUN.format("m") + " --log={side}.txt"}, "does not run head.m"),
+        ("cp model built", "sh run.sh"),
+        ("mkdir -p out; sed s/built/model/ run.sh > out/run; chmod +x out/run", "out/run"),
     ],
+    ids=["read", "started"],
 )
-def test_sides_that_run_one_file_on_the_device_are_an_error(live, phone, keys, said):
+def test_a_build_whose_product_is_used_in_the_checkout_runs_once_a_side(live, tmp_path, build, command):
+    live.write("run.sh", """#!/bin/sh\necho '[{"name": "a", "unit": "ms", "value": '$(cat built)'}]'""")
+    run = check(
+        live.write(".gitignore", "built\nout"), build=f"echo >> {tmp_path}/builds.log; {build}", command=command
+    )
+    assert is_five_times_slower(run) and (tmp_path / "builds.log").read_text() == "\n\n", run
+
+
+@pytest.mark.parametrize("keys", [{}, {"deploy": PUSH.format("{side}.m")}])
+def test_sides_that_run_one_file_on_the_device_are_an_error(live, phone, keys):
     (phone.folder / "device/m").write_text("10")
-    run = check(live, **{"command": RUN.format("m")} | keys)
-    assert run.status == 2 and said in run.case["error"], run
+    run = check(live, command=RUN.format("m"), **keys)
+    assert run.status == 2 and "runs the same on the device" in run.case["error"], run
 
 
-@pytest.mark.parametrize("key", ["deploy", "command"])
-def test_a_push_that_fails_is_an_error_though_the_script_goes_on(live, phone, key):
+def test_a_push_that_fails_is_an_error_though_the_script_goes_on(live, phone):
     for side in ("base", "head"):
         (phone.folder / "device" / side).write_text("10")
-    push, run = "adb push absent /data/local/tmp/{side}", RUN.format("{side}")
-    run = check(live, **{"command": run, key: f"{push}; true" if key == "deploy" else ["sh", "-c", f"{push}; {run}"]})
-    assert run.status == 2 and "`adb push absent /data/local/tmp/head` failed" in run.case["error"], run
+    run = check(live, command=RUN.format("{side}"), deploy="adb push absent /data/local/tmp/{side}; true")
+    assert run.status == 2 and "the deploy `adb push absent" in run.case["error"], run
 
 
 def test_a_call_that_runs_nothing_on_the_device_is_no_reason_to_refuse(live, phone):
@@ -84,9 +85,11 @@ def test_a_call_that_runs_nothing_on_the_device_is_no_reason_to_refuse(live, pho
     assert is_five_times_slower(check(live, command=["sh", "-c", f"adb wait-for-device; {unseen}"]))
 
 
-def test_a_program_whose_builds_push_to_one_place_is_an_error(live, phone):
-    run = check(live, program=RUN.format("m"), build=PUSH.format("m"))
-    assert run.status == 2 and "Put {side} in that path" in run.case["error"], run
+def test_a_program_gets_its_own_files_back_whatever_tool_put_them_there(live, tmp_path, monkeypatch):
+    monkeypatch.setenv("SHARED", str(tmp_path / "shared"))
+    live.write("put.sh", "cp model $SHARED").write("run.sh", "sleep 0.0$(cat $SHARED)")
+    run = check(live, "80", program="sh run.sh", build="sh put.sh", time_limit="1s")
+    assert run.status == 1 and run.case["latency"]["change"] > 2, run
 
 
 def test_two_benchmarks_may_use_the_same_place(live, phone):

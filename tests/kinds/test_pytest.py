@@ -129,7 +129,7 @@ def test_every_form_of_benchmark_catches_a_slowdown_under_the_projects_own_optio
 def test_a_failure_names_its_line_and_its_command_approves_it_alone(live):
     pytest_suite(live).branch()
     run = edit(live, "lib.py", "    return spin(200)", "    time.sleep(0.003)\n    return spin(200)").check()
-    assert by_name(run, "verdict", "mode") == {"test_parse": ("fail", "paired"), "test_render": ("pass", "identical")}
+    assert by_name(run, "verdict", "mode") == {"test_parse": ("fail", "paired"), "test_render": ("pass", "paired")}
     assert (run.case["culprit"]["file"], run.case["culprit"]["text"]) == ("lib.py", "time.sleep(0.003)")
     assert f"update -k '{run.case['name']}' --allow" in run.out
     assert live.run("update", "-k", run.case["name"], "--allow", "9000%", "--reason", "safer").status == 0

@@ -245,14 +245,6 @@ def test_recordings_of_a_server_stand_in_only_at_the_same_load(live):
     assert run.status == 2 and "other inputs" in run.case["error"], run
 
 
-def test_slow_requests_are_sliced_only_while_the_servers_do_not_wait(live, monkeypatch):
-    """In slices, a sleep would pass while its server is suspended, and count only by half."""
-    monkeypatch.setattr("perfgate.run.load.plan.SLOW_WAVE_S", 0)
-    slow = "answer = lambda handler, body: (%s, handler.reply({}))"
-    run = serving(live, "", slow % "sum(range(200_000))", slow % "time.sleep(0.05)").check()
-    assert run.status == 1 and all(each["latency_us"] > 50_000 for each in run.case["samples"]["head"]), run
-
-
 @pytest.mark.parametrize("key", ["n", "size"], ids=["lighter requests", "another API"])
 def test_the_base_gets_the_heads_requests_unless_it_refuses_them(live, key):
     echo = "answer = lambda handler, body: (time.sleep(0.004), handler.reply({'size': body[%r]}))"

@@ -53,7 +53,7 @@ def test_prepare_is_not_timed_and_both_sides_make_the_same_runs_and_tear_down(li
     """
     case = changed(live, source, 0, 0.02)
     counts = (tmp_path / "runs").read_text().split()
-    assert len(counts) == 2 * case.pairs >= 10 and counts[::2] == counts[1::2]
+    assert len(counts) == 2 * (1 + case.pairs) >= 10 and counts[::2] == counts[1::2]
     assert case.latency.base_us < 5000
 
 

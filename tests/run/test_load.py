@@ -6,20 +6,22 @@ import pytest
 
 from perfgate.measures import ERRORS, FIRST_ITEM, LATENCY, P95, P99, PER_ITEM, THROUGHPUT
 from perfgate.run.load.plan import LoadPlan
-from perfgate.run.load.slices import on_its_clock, own_clock
 from perfgate.run.load.values import TakenTurn, Traffic
+from perfgate.worker.contract import Answer
+from perfgate.worker.serve import TurnTaken
+from perfgate.worker.stopwatch import Timing
 
 MS = 1_000_000
 
 
 def request(due, ended, error=None, stream=(None, None, None)):
     first, last, items = stream
-    return [due * MS, due * MS, ended * MS, first and first * MS, last and last * MS, items, error]
+    return Answer(due * MS, due * MS, ended * MS, first and first * MS, last and last * MS, items, error)
 
 
 def turn(requests, plan, cpu_ms=0):
     own_ns = max(each[2] for each in requests)
-    return TakenTurn({"requests": requests, "cpu_ns": cpu_ms * MS, "own_ns": own_ns}, plan)
+    return TakenTurn(TurnTaken(requests, Timing(own_ns, 0, cpu=cpu_ms * MS)), plan)
 
 
 def values(*turns, items=1):
@@ -100,9 +102,3 @@ def test_arrivals_follow_from_the_seed():
     plan = LoadPlan.fit(0, 400, 0, 1, 1)
     first, again, other = (plan.turn(random.Random(seed))["arrivals"] for seed in (1, 1, 2))
     assert first == again == sorted(first) != other and len(first) == 100 and 0.2 < first[-1] <= 0.25
-
-
-def test_a_sliced_servers_clock_stands_while_it_is_suspended():
-    clock = own_clock([each * MS for each in (1000, 1030, 1060, 1090, 1120, 1150)])
-    reply = on_its_clock({"started_ns": 990 * MS, "requests": [request(0, 140, stream=(50, 80, 2))]}, clock)
-    assert list(reply["requests"][0]) == request(0, 70, stream=(30, 40, 2))

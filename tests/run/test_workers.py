@@ -51,7 +51,7 @@ def test_one_interpreter_and_one_load_a_worker_serve_a_whole_sweep(live):
     run, loads = spied(unchanged(live, WIDE + "    dims: {n: [8, 16, 32]}"))
     cases = run.result["cases"]
     assert len({interpreter for interpreter, _, _ in loads}) == 1
-    assert len({worker for _, worker, _ in loads}) == len(loads) == 2 * max(case["pairs"] for case in cases)
+    assert len({worker for _, worker, _ in loads}) == len(loads) == 2 * (1 + max(case["pairs"] for case in cases))
     assert [profiled for _, _, profiled in loads].count("True") == 2
     assert [{op["shape"][:9] for op in case["ops"]} for case in cases] == [{"float[8,1"}, {"float[16,"}, {"float[32,"}]
     assert all(op["head_count"] == 1 for case in cases for op in case["ops"])
@@ -72,7 +72,7 @@ def test_workers_are_fresh_interpreters_where_a_fork_would_not_do(live, settings
     run, loads = spied(
         unchanged(live, settings), more, **{name: value.format(root=live.root) for name, value in env.items()}
     )
-    assert run.status == 0 and all(interpreter == worker for interpreter, worker, _ in loads)
+    assert run.status == 0 and all(first == worker for first, worker, profiled in loads if profiled == "False")
 
 
 def test_a_size_that_fails_costs_the_others_nothing(live):

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import random
 import sys
 import weakref
 
@@ -10,8 +11,14 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
+from perfgate.kinds.model.driver import ModelDriver
+from perfgate.kinds.standalone import Standalone
+from perfgate.normalize.sample import Role
+from perfgate.options import RunOptions
+from perfgate.run.sampler import Subject
+from perfgate.run.session import Purpose, Session
+from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import WorkerError
-from perfgate.worker.serve import Requests
 from perfgate.worker.tasks import thread_ids
 from tests import tflite_models as models
 from tests.live import run_here
@@ -212,23 +219,19 @@ def test_bad_inputs_do_not_move_a_model_to_the_interpreter(apart, path):
     assert apart(api_after_bad_inputs, spec_for("litert", models.lookup(path))) == "CompiledModel"
 
 
-def cores_of_the_pool(spec, cores):
-    requests = Requests(sys.stdin.buffer, sys.stdout)
-    requests.start({**spec, "worker": "lite.litert.model"})
-    requests.load(None)
-    requests.pin(cores)
-    requests.workload.feed(ones_for(requests.workload))
-    requests.run(2)
-    pool = [os.sched_getaffinity(thread) for thread in thread_ids() - requests.older_threads]
-    requests.pin([])
-    return pool
-
-
 @pytest.mark.skipif(sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs two cores to pin")
 @REFUSED_AT_THE_LOAD_OR_THE_RUN
-def test_the_threads_asked_for_keep_their_own_cores(apart, path, build):
+def test_the_threads_asked_for_keep_their_own_cores(path, build):
     cores = sorted(os.sched_getaffinity(0))[:2]
-    assert apart(cores_of_the_pool, spec_for("litert", build(path), threads=3), cores) == [{cores[1]}] * 2
+    with Scratch() as scratch:
+        named = Standalone(str(build(path)), {"threads": 3}, RunOptions(), scratch)
+        subject = Subject("net", {Role.HEAD: named.side(Role.HEAD, named.config.cases[0])})
+        with Session(subject.sides, Purpose(), random.Random(0), scratch) as session:
+            session.pair.pin(cores)
+            session.enter(ModelDriver(0).cases(session, subject))
+            session.pair.run_untimed(2)
+            threads = thread_ids(session.pair.workers[Role.HEAD].family.process.pid)
+            assert sorted(map(sorted, map(os.sched_getaffinity, threads))) == [cores[:1], cores[1:], cores[1:]]
 
 
 def engines_left_alive(spec, profile_to):

@@ -9,14 +9,14 @@ import atexit
 import os
 import site
 import sys
-from importlib.machinery import FileFinder, ModuleSpec, PathFinder
+from importlib.machinery import FileFinder, ModuleSpec, PathFinder, SourceFileLoader
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-USAGE_VARIABLE = "PERFGATE_USAGE"
-SERVER_USAGE_VARIABLE = "PERFGATE_SERVER_USAGE"
+LOG_VARIABLE = "PERFGATE_USAGE"
+MAX_CAUSES = 10
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -26,13 +26,26 @@ def is_within(path: str, folder: str) -> bool:
 class SideFinder:
     """Corrects what the other finders find, where that is the head's code or an installed copy of the repository's."""
 
-    def __init__(
-        self, head: str, own: str, own_site: str, sources: dict[str, str | None], copies: list[str], roots: list[str]
-    ) -> None:
-        self.roots = [os.path.normpath(os.path.join(own, each)) for each in roots]
-        self.head, self.own, self.sources, self.copies = head, own, sources, copies
-        self.installed_here = {name.partition(".")[0] for name in os.listdir(own_site)} if own_site else set()
+    def __init__(self, side: dict[str, Any]) -> None:
+        self.head: str = side["head"]
+        self.own: str = side["own"]
+        self.sources: dict[str, str | None] = side["sources"]
+        self.copies: list[str] = side["copies"]
+        self.lacked_log: str = side["lacked_log"]
+        self.roots = [os.path.normpath(os.path.join(self.own, root)) for root in side["roots"]]
+        installed = os.listdir(side["own_site"]) if side["own_site"] else []
+        self.installed_here = {name.partition(".")[0] for name in installed}
         self.missed: set[str] = set()
+
+    def note_failure(self, error: BaseException | None) -> None:
+        """Logs the module or the file for lack of which an error, or one that led to it, was raised."""
+        for _ in range(MAX_CAUSES):
+            is_a_file = isinstance(error, FileNotFoundError) and isinstance(error.filename, str)
+            if isinstance(error, ModuleNotFoundError) or is_a_file:
+                name = os.path.abspath(error.filename) if is_a_file else str(error.name)  # type: ignore[union-attr]
+                with open(self.lacked_log, "ab") as log:
+                    log.write(os.fsencode(name) + b"\0")
+            error = error and (error.__cause__ or error.__context__)
 
     def remapped(self, path: str) -> str:
         """Turns a path in the working tree to the side's own. An environment inside the working tree stays."""
@@ -98,36 +111,11 @@ def hide(modules: dict[str, set[str]]) -> None:
         sys.path_importer_cache.pop(folder, None)
 
 
-def log_usage(path: str, finder: SideFinder, earlier: set[str]) -> None:
-    """Appends a line for each module that was imported, with its file, or that was looked for in vain."""
-    lines = [f"{name}\t\0" for name in finder.missed]
-    for name, module in list(sys.modules.items()):
-        try:  # Asking a lazy module for an attribute would load more.
-            file = object.__getattribute__(module, "__dict__").get("__file__")
-        except (AttributeError, TypeError):
-            continue
-        if isinstance(file, str) and name not in earlier:
-            lines.append(f"{name}\t{os.path.abspath(file)}\0")
-    with open(path, "ab") as log:
-        log.write(os.fsencode("".join(lines)))
-
-
-def log_as_found(path: str, finder: SideFinder) -> None:
-    """Writes the same lines as each module is looked for, since a server never ends by itself."""
-    find = finder.find_spec
-
-    def find_and_log(name: str, *rest: Any) -> ModuleSpec | None:
-        spec = None
-        try:
-            spec = find(name, *rest)
-            return spec
-        finally:
-            if spec is None or (spec.has_location and spec.origin):
-                file = os.path.abspath(spec.origin) if spec and spec.origin else ""
-                with open(path, "ab") as log:
-                    log.write(os.fsencode(f"{name}\t{file}\0"))
-
-    vars(finder)["find_spec"] = find_and_log
+def start_usage_log(file: str) -> None:
+    """Runs the worker's module that logs what this process uses. This Python cannot import it."""
+    module: dict[str, Any] = {"__name__": "perfgate_usage"}
+    exec(SourceFileLoader("perfgate_usage", file).get_code("perfgate_usage") or "", module)
+    module["own_log"]()
 
 
 def run_shadowed_sitecustomize() -> None:
@@ -140,9 +128,9 @@ def run_shadowed_sitecustomize() -> None:
 
 
 def enter(
-    python: str, job_prefix: str, sites: list[str], hidden: dict[str, set[str]], side: dict[str, Any] | None
+    python: str, job_prefix: str, sites: list[str], hidden: dict[str, set[str]], side: dict[str, Any] | None, usage: str
 ) -> None:
-    """Is run by the environment's .pth file, through PYTHONPATH in any other Python, or by a forked worker."""
+    """Is run by the environment's .pth file, or through PYTHONPATH in any other Python."""
     if __name__ == "sitecustomize" and sys.prefix == job_prefix and os.name == "posix" and hasattr(sys, "orig_argv"):
         os.execv(python, [python, *sys.orig_argv[1:]])  # The job's Python was started by its path.
     if __name__ == "_perfgate_side":
@@ -150,16 +138,13 @@ def enter(
         for folder in sites:
             site.addsitedir(folder)
     if side and not hasattr(sys, "perfgate_side"):
-        finder = vars(sys)["perfgate_side"] = SideFinder(**side)
+        finder = vars(sys)["perfgate_side"] = SideFinder(side)
+        sys.path[:] = dict.fromkeys(path and finder.remapped(path) for path in (*sys.path, *finder.roots))
         sys.meta_path.insert(0, finder)
-        if __name__ == "forked" and side["own_site"]:
-            sys.executable, sys.prefix = python, os.path.dirname(os.path.dirname(python))
-            sys.path.insert(next((n for n, each in enumerate(sys.path) if each in sites), 0), side["own_site"])
-            site.addsitedir(side["own_site"])
-        sys.path[:] = dict.fromkeys(each and finder.remapped(each) for each in (*sys.path, *finder.roots))
-        if os.environ.get(USAGE_VARIABLE):
-            atexit.register(log_usage, os.environ[USAGE_VARIABLE], finder, set(sys.modules))
-        if os.environ.get(SERVER_USAGE_VARIABLE):
-            log_as_found(os.environ[SERVER_USAGE_VARIABLE], finder)
+        atexit.register(lambda: finder.note_failure(getattr(sys, "last_value", None)))
+        if os.environ.get(LOG_VARIABLE):
+            start_usage_log(usage)
     if __name__ == "sitecustomize":
+        # A .pth file that ran later may have put an editable install's finder first.
+        sys.meta_path.sort(key=lambda finder: finder is not getattr(sys, "perfgate_side", None))
         run_shadowed_sitecustomize()

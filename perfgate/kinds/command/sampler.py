@@ -1,52 +1,143 @@
 """Runs the sides' commands one at a time, in balanced random order."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack
+import hashlib
+import time
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
-from perfgate.kinds.command.launch import CommandLaunch, Runner
-from perfgate.kinds.command.named import NamedCases
-from perfgate.normalize.sample import Profiling, Role
+import numpy as np
+
+from perfgate.errors import PerfgateError
+from perfgate.kinds.command.launch import CommandLaunch, Results, is_google_benchmark, named_results_in, output_of
+from perfgate.kinds.command.probe import CommandProbe, result_of
+from perfgate.measures import LATENCY, THROUGHPUT
+from perfgate.normalize.sample import Profiling, Role, Sample, as_values
 from perfgate.normalize.trace_sets import files_in
 from perfgate.options import RunOptions
-from perfgate.run.exploration import Exploration
+from perfgate.run import sampler
 from perfgate.run.recorded import read_one_sample
-from perfgate.run.sampler import OneByOne, Outcomes, Samples, Subject
+from perfgate.run.sampler import Outcomes, Sampler, Samples, Subject, UsageCheck
 from perfgate.run.schedule import turn_orders
-from perfgate.run.side import Side, UnequalSidesError
+from perfgate.run.side import Side, SideError, UnequalSidesError
+from perfgate.run.usage import Usage
 from perfgate.system.scratch import Scratch
 from perfgate.units import plural
+from perfgate.worker.usage import LOG_VARIABLE
+
+TURN_S = 0.02  # Google Benchmark's least time for a case.
+ROUNDS = 4  # For one of its cases.
+QUICK_START_S = 0.1  # A program that starts more slowly runs all of its cases in one process.
+STALE_AFTER = 3  # Runs that give the same bytes.
 
 
-class CommandSampler(OneByOne):
-    """Takes a sample from each trace, and leaves named results to `NamedCases`."""
+class Turn(NamedTuple):
+    """What one run of a command gave: named results, or else the sample of its traces."""
 
-    def __init__(self, options: RunOptions, scratch: Scratch) -> None:
-        super().__init__(options, scratch)
-        self.orders: dict[Subject, list[list[Role]]] = {}
-        self._counts: dict[Subject, int] = {}  # How many traces one run writes.
-        self._named, self._runner = NamedCases(options, scratch), Runner(scratch)
+    results: Results | None
+    sample: Sample | None
+    trace_count: int
+    elapsed_us: float
 
-    def explore(self, sides: Mapping[Role, Side], traces: bool, stack: ExitStack) -> Exploration | None:
-        return self._named.explore(sides, traces, stack)
+
+class CommandSampler(Sampler):
+    """One run gives a sample to every case. Google Benchmark's sides take short turns on one case instead."""
+
+    def __init__(self, options: RunOptions, scratch: Scratch, check_usage: UsageCheck) -> None:
+        super().__init__(options, scratch, check_usage)
+        self._orders: dict[Subject, list[list[Role]]] = {}
+        self._trace_counts: dict[Subject, int] = {}  # How many one run of the head writes.
+        self._latest_outputs = deque[bytes](maxlen=STALE_AFTER)
+        self._takes_turns: bool | None = None
+
+    def probe(self, side: Side) -> CommandProbe:
+        return CommandProbe(side, self.scratch)
 
     def sample(self, wanted: Mapping[Subject, Profiling]) -> Outcomes:
-        return self._named.sample(wanted) if next(iter(wanted)).head.discovered else super().sample(wanted)
+        subjects = list(wanted)
+        first = subjects[0]
+        if self._takes_turns is None:
+            self._takes_turns = self._starts_quickly(first)
+        takes_turns = self._takes_turns
+        groups = [subjects] if first.head.discovered and not takes_turns else [[subject] for subject in subjects]
+        found: Outcomes = {}
+        for group in groups:
+            started = sampler.clock()
+            try:
+                turns = self._take_turns(group, ROUNDS if takes_turns else 1)
+                found |= {subject: _samples(subject, turns) for subject in group}
+            except PerfgateError as error:
+                found |= dict.fromkeys(group, error)
+            for subject in group:
+                subject.count_sample((sampler.clock() - started) / len(group))
+            self.options.progress.counted(f"cases in pair {group[0].taken}", len(found), len(subjects))
+        return found
 
-    def take(self, subject: Subject, profiling: Profiling) -> Samples:
-        orders = self.orders[subject] = self.orders.get(subject) or turn_orders(list(subject.sides), 2, self.rng)
-        samples, logs = {}, {role: self.scratch.new_path("usage") for role in subject.sides if not subject.taken}
-        rest_s, counts = subject.head.launched_as(CommandLaunch).cool_down_s, {}
-        for role in orders.pop():
-            side, launch = subject.sides[role], subject.sides[role].launched_as(CommandLaunch)
-            with self._runner.output_of(side, (), logs.get(role), rest_s) as output:
-                self.keep(output, subject, role)
-                name = f"the trace of {launch.described}"
-                sample, counts[role] = read_one_sample(files_in(output), launch.part, launch.models, name)
-            samples[role] = sample.slowed(side.slowdown)
-        usual = self._counts.setdefault(subject, counts[Role.HEAD])
-        for role in (each for each in counts if counts[each] != usual):
-            written = f"the command wrote {plural(counts[role], 'trace')}, and the head's first run {usual}"
+    def _starts_quickly(self, subject: Subject) -> bool:
+        if not all(is_google_benchmark(side.launched_as(CommandLaunch).words) for side in subject.sides.values()):
+            return False
+        started = time.monotonic()
+        # This finds no case, so that only its start takes time.
+        with suppress(PerfgateError), output_of(subject.head, ["--benchmark_filter=^$"], {}, self.scratch):
+            pass
+        return time.monotonic() - started < QUICK_START_S
+
+    def _take_turns(self, group: Sequence[Subject], rounds: int) -> dict[Role, list[Turn]]:
+        first = group[0]
+        logs = {role: self.scratch.new_path("usage") for role in first.sides}
+        turns: dict[Role, list[Turn]] = {role: [] for role in first.sides}
+        for _ in range(rounds):
+            self._orders[first] = self._orders.get(first) or turn_orders(list(first.sides), 2, self.rng)
+            for role in self._orders[first].pop():
+                turns[role].append(self._run(group, role, logs[role]))
+        self.check_loaded(first.sides, {role: Usage.of_logs([log]) for role, log in logs.items()})
+        usual = self._trace_counts.setdefault(first, turns[Role.HEAD][0].trace_count)
+        for role in (role for role in turns if turns[role][0].trace_count != usual):
+            written = (
+                f"the command wrote {plural(turns[role][0].trace_count, 'trace')}, and the head's first run {usual}"
+            )
             fix = "Have it remove the traces of earlier runs, or make each model a benchmark of its own"
             raise UnequalSidesError(role, f"{written}. {fix}")
-        is_valid = not logs or self._runner.check_first_turns(subject, logs)
-        return samples if is_valid else self.take(subject, profiling)
+        return turns
+
+    def _run(self, group: Sequence[Subject], role: Role, log: Path) -> Turn:
+        side = group[0].sides[role]
+        launch = side.launched_as(CommandLaunch)
+        options = launch.options_for([subject.sides[role].discovered for subject in group], TURN_S)
+        started = time.monotonic()
+        with output_of(side, options, {LOG_VARIABLE: str(log)}, self.scratch) as output:
+            elapsed_us = (time.monotonic() - started) * 1e6
+            if launch.deploy:
+                self._refuse_a_stale_result(output, launch)
+            if side.discovered:
+                return Turn(named_results_in(output, launch), None, 0, elapsed_us)
+            self.keep(output, group[0], role)
+            name = f"the trace of {launch.described}"
+            return Turn(None, *read_one_sample(files_in(output), launch.part, launch.models, name), elapsed_us)
+
+    def _refuse_a_stale_result(self, output: Path, launch: CommandLaunch) -> None:
+        """A script that loses its device may go on to fetch the result of an earlier run."""
+        self._latest_outputs.append(hashlib.sha256(b"".join(map(Path.read_bytes, files_in(output)))).digest())
+        if self._latest_outputs.count(self._latest_outputs[0]) == STALE_AFTER:
+            same = f"{launch.described} gave the very same result {STALE_AFTER} times, so that is not of these runs"
+            raise SideError(Role.HEAD, f"{same}. Check the connection to the device")
+
+
+def _samples(subject: Subject, turns: Mapping[Role, Sequence[Turn]]) -> Samples | SideError:
+    try:
+        return {role: _sample(side, turns[role]).slowed(side.slowdown) for role, side in subject.sides.items()}
+    except SideError as error:
+        return error
+
+
+def _sample(side: Side, turns: Sequence[Turn]) -> Sample:
+    if turns[0].sample:
+        return turns[0].sample
+    rounds = [result_of(side, turn.results) for turn in turns]
+    given = (measure for measure in rounds[0].values if all(measure in result.values for result in rounds))
+    values = {measure: np.array([np.median(result.values[measure]) for result in rounds]) for measure in given}
+    # Every sample has a latency, even where it is not judged.
+    elapsed = 1e6 / values[THROUGHPUT] if THROUGHPUT in values else np.array([turn.elapsed_us for turn in turns])
+    return Sample(as_values({LATENCY: elapsed} | values), interleaved=len(rounds) > 1, source=rounds[0].source)

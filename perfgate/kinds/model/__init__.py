@@ -10,24 +10,27 @@ from perfgate.kinds.kind import Installation, Kind
 from perfgate.kinds.model.launch import ModelLaunch
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
+from perfgate.run.channel import call
 from perfgate.run.sampler import Sampler
 from perfgate.run.side import Side
 from perfgate.runtimes.runtime import Runtime
 from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import Spec
+from perfgate.worker.serve import Requests
 from perfgate.workspace.hashes import file_digest, fingerprint
 from perfgate.workspace.inputs import Inputs, input_paths, sample_paths
 
 ACTIVITIES = {
     "start": "starting the runtime",
     "load": "loading the model",
-    "feed": "setting the inputs",
+    "enter": "setting the inputs",
     **dict.fromkeys(("run", "save_outputs"), "running the model"),
 }
 
 
 class Model(Kind):
     measured_by = "a runtime's worker"
+    needs_a_probe = False
 
     def inputs(self, benchmark: Benchmark) -> Inputs:
         libraries = [*benchmark.custom_ops, *benchmark.plugin_libraries, *filter(None, [benchmark.library])]
@@ -42,9 +45,9 @@ class Model(Kind):
     def runtime(self, benchmark: Benchmark) -> Runtime:
         return benchmark.model_runtime
 
-    def discover(self, case: Case, install: Callable[[], Installation]) -> list[Case]:
+    def variants(self, case: Case, side: Callable[[], Side]) -> list[Case]:
         """Adds a case for each boolean input that selects a branch, and that the user left open."""
-        launch = _launch(case, install())[0]
+        launch = side().launched_as(ModelLaunch)
         flags = launch.graph.branch_flags()
         if flags and launch.sample_files:
             from perfgate.kinds.model.inputs.files import names_in_sample
@@ -55,17 +58,20 @@ class Model(Kind):
         return [case, *(replace(case, branch=name) for name in left_open)]
 
     def side(self, case: Case, installation: Installation) -> Side:
-        benchmark, view, (launch, files) = case.benchmark, installation.view, _launch(case, installation)
+        benchmark = case.benchmark
+        view = installation.view
+        launch, files = _launch(case, installation)
         spec = launch.spec
         libraries = [Path(path) for path in (*spec["custom_ops"], *spec["plugin_libraries"], spec["library"]) if path]
         values = (value for _, options in benchmark.provider_options for value in options.values())
         named = (view.own_path(value) for value in values if 0 < len(value) < 250)
         settings_files = [view.tree.file(path) for path in named if view.tree.find(path)]
         # A build may install the runtime itself.
-        site, module = installation.environment.site, benchmark.model_runtime.module
+        site = installation.environment.site
+        module = benchmark.model_runtime.module
         is_built = site and any((site / each).exists() for each in (module, *spec["plugin_modules"]))
         own_runtime = (site,) if site and is_built else ()
-        side = installation.side(
+        return installation.side(
             case,
             launch,
             {"OPENBLAS_NUM_THREADS": "1"},  # numpy's own pool would spin on the cores that are being measured.
@@ -74,13 +80,13 @@ class Model(Kind):
             runtime_folders=view.runtime_folders(module) + own_runtime,
             size_bytes=sum(file.stat().st_size for file in files),
         )
-        return replace(side, shared_python=side.interpreter)
 
     def sampler(self, options: RunOptions, scratch: Scratch) -> Sampler:
         from perfgate.kinds.model.driver import ModelDriver
+        from perfgate.kinds.separation import check_usage
         from perfgate.run.workers import WorkerSampler
 
-        return WorkerSampler(ModelDriver(options, scratch))
+        return WorkerSampler(options, scratch, check_usage, ModelDriver(options.seed or 0))
 
     def batch(self, case: Case) -> object:
         return case.benchmark.model, case.benchmark.build
@@ -92,12 +98,15 @@ class Model(Kind):
         from perfgate.run.process import WorkerProcess
 
         with WorkerProcess(side, scratch) as worker:
-            return str(worker.ask("start", spec=worker.launch.spec)["runtime"])
+            return worker.ask(call(Requests.start, worker.launch.spec)).runtime
 
 
 def _launch(case: Case, installation: Installation) -> tuple[ModelLaunch, list[Path]]:
     """Finds a side's files. Gives its launch, and the model with the files that it loads."""
-    benchmark, view, tree, runtime = case.benchmark, installation.view, installation.tree, case.benchmark.model_runtime
+    benchmark = case.benchmark
+    view = installation.view
+    tree = installation.tree
+    runtime = benchmark.model_runtime
     is_head = installation.role is Role.HEAD
 
     def library(path: str) -> str:
@@ -126,6 +135,7 @@ def _launch(case: Case, installation: Installation) -> tuple[ModelLaunch, list[P
         spec=spec,
         cores=0 if benchmark.devices or benchmark.options.execution_mode == "parallel" else benchmark.threads,
         activities=ACTIVITIES,
+        forks=None if benchmark.devices else installation.forks,
         case=case,
         input_files={name: tree.file(path) for name, path in inputs.items() if is_head or tree.find(path)},
         sample_files=tuple(tree.file(path) for path in sample if is_head or tree.find(path)),

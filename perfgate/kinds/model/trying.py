@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from perfgate.errors import PerfgateError
 from perfgate.git.repository import FetchError
 from perfgate.git.trees import WorkingTree
+from perfgate.kinds.model.coverage import noise_pins
 from perfgate.kinds.model.inputs.common import CommonFeed, Loaded
 from perfgate.kinds.model.inputs.dimensions import SEQUENCE
 from perfgate.kinds.model.inputs.feed import CACHE_FLAG, Feed, make_feed
@@ -13,9 +14,10 @@ from perfgate.kinds.standalone import standalone_config
 from perfgate.normalize.findings import FedInput
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
-from perfgate.run.coverage import noise_pins
+from perfgate.run.channel import call
 from perfgate.run.process import WorkerProcess
 from perfgate.run.side import RefusedError, reason_of
+from perfgate.worker.serve import Requests
 
 PAST_TOKENS = 128
 
@@ -48,8 +50,8 @@ def try_model(tree: WorkingTree, name: str, path: str) -> Tried:
     try:
         side = SideMaker(RunOptions(), tree).make(Role.HEAD, tree, standalone_config(path, {}, "model").cases[0])
         with WorkerProcess(side, tree.scratch) as worker:
-            worker.ask("start", spec=worker.launch.spec)
-            loaded = Loaded(worker, side, worker.ask("load", profile_to=None)["inputs"])
+            worker.ask(call(Requests.start, worker.launch.spec))
+            loaded = Loaded(worker, side, worker.ask(call(Requests.load, None, None)).inputs)
             feed = CommonFeed({Role.HEAD: loaded}, 0, tree.scratch).feeds[Role.HEAD]
             cases = _decoder_cases(loaded, feed, tree)
     except (PerfgateError, FetchError) as error:

@@ -8,21 +8,21 @@ from perfgate.config.kinds import split_function
 from perfgate.config.schema import Benchmark
 from perfgate.git.trees import Tree
 from perfgate.kinds.kind import Installation, Kind
-from perfgate.kinds.python.launch import python_spec, worker_variables
+from perfgate.kinds.python.launch import load_of, python_sampler, python_side, python_spec
 from perfgate.options import RunOptions
 from perfgate.run.sampler import Sampler
-from perfgate.run.side import RefusedError, Side, WorkerLaunch
+from perfgate.run.side import Side, WorkerLaunch
 from perfgate.runtimes.lite import LITERT
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
 from perfgate.runtimes.runtime import Runtime
 from perfgate.system.scratch import Scratch
-from perfgate.worker.contract import SetupSpec, Spec
+from perfgate.worker.contract import CaseSpec, Spec
 from perfgate.workspace.hashes import fingerprint
 from perfgate.workspace.inputs import Inputs
 
 PYTHON = Runtime(
     name="python",
-    worker="python.benchmark",
+    worker="python.benchmark:PythonBenchmark",
     module="numpy",
     extra="onnx",
     packages=("torch", "jax", "jaxlib", "tensorflow", "transformers", *ONNXRUNTIME.packages, *LITERT.packages),
@@ -30,7 +30,9 @@ PYTHON = Runtime(
 ACTIVITIES = {
     "start": "starting the runtime",
     "load": "setting up the benchmark",
-    **dict.fromkeys(("run", "save_outputs", "uses", "inspect"), "running the benchmark"),
+    "enter": "setting up the benchmark",
+    "apply_load": "running under load",
+    "leave": "tearing down the benchmark",
     "close": "tearing down the benchmark",
 }
 BENCHMARKS_FOLDER = re.compile(r"(^|/)(bench[^/]*|perf|performance|tests?)(/|$)")
@@ -39,7 +41,7 @@ BENCHMARKS_FOLDER = re.compile(r"(^|/)(bench[^/]*|perf|performance|tests?)(/|$)"
 class Python(Kind):
     measured_by = "a Python worker"
     runs_against_any_base = True
-    absence_errors = (RefusedError,)
+    reads_only_its_sources = True
 
     def inputs(self, benchmark: Benchmark) -> Inputs:
         place = split_function(benchmark.python or "")[0]
@@ -61,42 +63,42 @@ class Python(Kind):
         return [*scripts, *(path for path in head.listed() if path.startswith(folders))]
 
     def side(self, case: Case, installation: Installation) -> Side:
-        benchmark, tree, record = case.benchmark, installation.tree, installation.dependencies
+        benchmark = case.benchmark
+        tree = installation.tree
+        record = installation.dependencies
         place, function = split_function(benchmark.python or "")
-        path, is_file = next(iter(record.scripts), None), place.endswith(".py")
+        path = next(iter(record.scripts), None)
+        is_file = place.endswith(".py")
         if is_file and not path:
             raise tree.missing(place)
-        setup = SetupSpec(
-            module=None if is_file else place,
-            function=function,
-            arguments=case.dims,
-            optional=sorted({*case.shared_dims, *(each for each in case.dims if each == benchmark.items)}),
-        )
-        python = python_spec(installation, [(tree.root / place).parent] if is_file else [])
         spec = Spec(runtime=PYTHON.name, worker=PYTHON.worker, extra=PYTHON.extra, threads=benchmark.threads)
-        spec |= Spec(model=str(tree.root / path) if path else place, python=python, setup=setup)
+        spec |= Spec(
+            model=str(tree.root / path) if path else place, module=None if is_file else place, function=function
+        )
+        spec["python"] = python_spec(installation, [(tree.root / place).parent] if is_file else [])
+        optional = {*case.shared_dims, *(dim for dim in case.dims if dim == benchmark.items)}
+        launch = WorkerLaunch(
+            spec=spec,
+            entry=CaseSpec(arguments=case.dims, optional=sorted(optional)),
+            cores=benchmark.threads,
+            activities=ACTIVITIES,
+            may_spawn=True,
+            load=load_of(case) if case.load else None,
+        )
         # The build's products are not known, so its command stands for them.
         made_from = benchmark.build, {**record.sources.plain, **record.scripts}
-        launch = WorkerLaunch(spec=spec, cores=benchmark.threads, activities=ACTIVITIES, may_spawn=True)
-        if case.load:
-            from perfgate.kinds.under_load import load_launch
-
-            launch = load_launch(case, launch)
-        return installation.side(
-            case,
-            launch,
-            worker_variables(benchmark.threads, installation.seed, tree),
-            fingerprint=fingerprint(benchmark, *made_from) if benchmark.sources else None,
-            runtime_folders=tuple(each for each in installation.view.runtime_folders("torch") if each.exists()),
+        return python_side(
+            case, installation, launch, fingerprint(benchmark, *made_from) if benchmark.sources else None
         )
 
     def sampler(self, options: RunOptions, scratch: Scratch) -> Sampler:
-        from perfgate.kinds.python.sampler import PythonSampler
+        return python_sampler(options, scratch)
 
-        return PythonSampler(options, scratch)
+    def batch(self, case: Case) -> object:
+        return case.benchmark_name
 
     def prepares_early(self, benchmark: Benchmark) -> bool:
-        """With a build it does not, as a later build could overwrite the files, and it would be built twice."""
+        """Returns false if it has a build, since a later build could overwrite its files and it would run twice."""
         return not benchmark.build
 
 

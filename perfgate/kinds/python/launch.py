@@ -3,36 +3,59 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from perfgate.git.trees import Tree
+from perfgate.config.case import Case
 from perfgate.kinds.kind import Installation
+from perfgate.options import RunOptions
+from perfgate.run.sampler import Sampler
+from perfgate.run.side import Load, Side, WorkerLaunch
+from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import PythonSpec
 
 COMPILE_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "JAX_COMPILATION_CACHE_DIR", "NUMBA_CACHE_DIR")
-POOL_SIZES = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA", "RAYON")
+POOLS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA", "RAYON")
+POOL_SIZES = (*(f"{library}_NUM_THREADS" for library in POOLS), "VECLIB_MAXIMUM_THREADS", "TF_NUM_INTRAOP_THREADS")
 
 
 def python_spec(installation: Installation, first_folders: Sequence[Path] = ()) -> PythonSpec:
-    """Imports look in `first_folders`, the root and its src/, ahead of anything that is installed."""
-    tree, record = installation.tree, installation.dependencies
+    """Has imports look in `first_folders`, the root and its src/, ahead of anything that is installed."""
+    root = installation.tree.root
+    built_in = installation.dependencies.built_in
     # A compiled package is whole only where its build installed it.
-    folders = [*record.built_in.compiled_sites(), *first_folders, tree.root, tree.root / "src"]
+    folders = [*built_in.compiled_sites(), *first_folders, root, root / "src"]
     return PythonSpec(
-        root=str(tree.root),
-        site=str(record.built_in.site) if record.built_in.built_packages() else None,
+        root=str(root),
+        site=str(built_in.site) if built_in.built_packages() else None,
         import_from=[str(folder) for folder in dict.fromkeys(folders) if folder.is_dir()],
-        startup=str(record.runs_in.startup_script),
-        bytecode=str(_compile_caches(tree) / "bytecode"),
+        bytecode=str(installation.view.folders.compiled / "bytecode"),
         seed=installation.seed,
     )
 
 
-def _compile_caches(tree: Tree) -> Path:
-    return tree.scratch.once(("compile caches", tree), lambda: tree.new_directory("compiled"))
-
-
-def worker_variables(threads: int, seed: int, tree: Tree) -> dict[str, str]:
+def worker_variables(threads: int, installation: Installation) -> dict[str, str]:
     """Sets the size of thread pools, the hash seed, and compile caches that only this tree's processes share."""
-    caches = _compile_caches(tree)
-    sizes = (*(f"{library}_NUM_THREADS" for library in POOL_SIZES), "VECLIB_MAXIMUM_THREADS", "TF_NUM_INTRAOP_THREADS")
-    pools = dict.fromkeys(sizes if threads else (), str(threads))
-    return pools | {name: str(caches / name.lower()) for name in COMPILE_CACHES} | {"PYTHONHASHSEED": str(seed % 2**32)}
+    variables = dict.fromkeys(POOL_SIZES if threads else (), str(threads))
+    variables |= {name: str(installation.view.folders.compiled / name.lower()) for name in COMPILE_CACHES}
+    return variables | {"PYTHONHASHSEED": str(installation.seed % 2**32)}
+
+
+def python_side(case: Case, installation: Installation, launch: WorkerLaunch, fingerprint: str | None = None) -> Side:
+    variables = worker_variables(case.benchmark.threads, installation)
+    folders = tuple(folder for folder in installation.view.runtime_folders("torch") if folder.exists())
+    return installation.side(case, launch, variables, fingerprint=fingerprint, runtime_folders=folders)
+
+
+def python_sampler(options: RunOptions, scratch: Scratch) -> Sampler:
+    from perfgate.kinds.separation import check_usage
+    from perfgate.run.driver import Driver
+    from perfgate.run.workers import WorkerSampler
+
+    return WorkerSampler(options, scratch, check_usage, Driver())
+
+
+def load_of(case: Case) -> Load:
+    return Load(
+        clients=int(case.load.get("clients", 0)),
+        rate=case.load.get("rate", 0.0),
+        items=case.stated_items,
+        tolerates_failures=case.benchmark.budgets.errors.max is not None,
+    )

@@ -2,7 +2,7 @@
 
 import math
 import random
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from perfgate.worker.contract import Turn
 
@@ -38,10 +38,6 @@ class LoadPlan:
             timed = max(MIN_ARRIVALS, round(rate * ARRIVALS_S))
         rounds = max(MIN_ROUNDS, round(seconds * (rate or per_second) / timed), math.ceil(min_requests / timed))
         return cls(clients, rate, timed, rounds + rounds % 2, is_slow)
-
-    def in_one_turn(self) -> "LoadPlan":
-        """Plans a sliced turn. It needs fewer requests, as both sides meet the same disturbances."""
-        return replace(self, timed=self.timed * min(MIN_ROUNDS, self.rounds // MIN_ROUNDS), rounds=1)
 
     def turn(self, rng: random.Random) -> Turn:
         """Makes one round's turn, which every side takes. Arrivals are a Poisson process with a known count."""

@@ -1,77 +1,90 @@
 """Has the sides of one pair take turns under load."""
 
-import random
-from collections.abc import Callable, Mapping
 from contextlib import nullcontext
-from typing import Any
+from dataclasses import replace
 
 from perfgate.normalize.sample import Role
-from perfgate.run.load.launch import LoadLaunch
+from perfgate.run.channel import call
 from perfgate.run.load.plan import LoadPlan
-from perfgate.run.load.servers import Servers
-from perfgate.run.load.slices import take_in_slices
 from perfgate.run.load.values import TakenTurn, Traffic
-from perfgate.run.pair import Pair
 from perfgate.run.schedule import turn_orders
+from perfgate.run.session import Session
 from perfgate.run.side import SideError
+from perfgate.system.cores import choose_cores
 from perfgate.units import plural
+from perfgate.worker.serve import Requests
 
-SATURATED = 0.95  # Of the time on each of a server's cores.
-Taken = dict[Role, list[TakenTurn]]
+TIMING_S = 0.8  # For each side of a pair, at the least.
+SHARE_OF_THE_START = 0.25  # A pair that is slow to start is worth timing for longer.
 
 
 class Turns:
-    """Takes turns with a pair of clients, and with their servers if they have any."""
+    """Takes turns with a session's clients, and with their servers if they have any."""
 
-    def __init__(self, pair: Pair, servers: Servers | None, rng: random.Random) -> None:
-        self._pair, self._servers, self._rng = pair, servers, rng
+    def __init__(self, session: Session) -> None:
+        assert session.launch.load
+        self._session = session
+        self._servers = session.servers
+        self._load = session.launch.load
 
-    def untimed(self, plan: LoadPlan) -> Taken:
-        taken: Taken = {role: [] for role in self._pair.sides}
-        for order in turn_orders(list(taken), plan.rounds, self._rng):
-            turn = plan.turn(self._rng)
-            for role in order:
-                with self._servers.awake(role) if self._servers else nullcontext():
-                    taken[role].append(self._checked(role, self._pair.ask(role, "apply_load", turn=turn), plan))
-        return taken
+    def warm_up(self, plan: LoadPlan | None, start_up_s: float, min_requests: int) -> LoadPlan:
+        """Pins the sides, and takes a turn or two. Without a plan, it makes one from how quick the slowest was."""
+        self._pin()
+        smallest = LoadPlan.smallest(self._load.clients, self._load.rate)
+        if plan is None:
+            seconds = max(TIMING_S, SHARE_OF_THE_START * start_up_s)
+            plan = self._fitted_after(smallest, seconds, min_requests)
+            if plan.clients and not plan.is_slow:
+                plan = self._fitted_after(plan, seconds, min_requests)
+        elif not plan.is_slow:
+            self._take(replace(plan, rounds=1) if plan.clients else smallest)
+        if self._servers:
+            self._pin()  # Some pools start only under load.
+        return plan
 
-    def whole(self, plan: LoadPlan) -> dict[Role, Traffic]:
-        return self._traffic(lambda: self.untimed(plan))
-
-    def sliced(self, plan: LoadPlan) -> dict[Role, Traffic]:
-        """Takes one turn in slices. Its failed requests are left to the caller."""
-
-        def take() -> Taken:
-            assert self._servers
-            sides = self._pair.sides
-            order = self._rng.sample(list(sides), len(sides))
-            replies = take_in_slices(self._pair, self._servers, order, plan.turn(self._rng))
-            return {role: [TakenTurn(reply, plan, sides[role].slowdown)] for role, reply in replies.items()}
-
-        return self._traffic(take)
-
-    def were_paced_by_cores(self, traffic: Mapping[Role, Traffic]) -> bool:
-        """Whether every server kept all of its cores busy, and so did not wait for a timer, a device or its client."""
-        if not (servers := self._servers) or not servers.cores:
-            return False
-        are_busy = all(each.cores_busy >= SATURATED * len(servers.cores) for each in traffic.values())
-        return are_busy and not any(servers.ask(role, "inspect")["has_a_device"] for role in traffic)
-
-    def _traffic(self, take: Callable[[], Taken]) -> dict[Role, Traffic]:
-        before, taken, after = self._processor_us(), take(), self._processor_us()
+    def timed(self, plan: LoadPlan) -> dict[Role, Traffic]:
+        before = self._processor_us()
+        taken = self._take(plan)
+        after = self._processor_us()
         found = {}
         for role, turns in taken.items():
-            cpu_us = after[role] - before[role] if self._servers else sum(turn.cpu_us for turn in turns)
+            cpu_us: float | None = sum(turn.cpu_us for turn in turns)
+            if self._servers:
+                start, end = before[role], after[role]
+                cpu_us = None if start is None or end is None else end - start
             found[role] = Traffic(turns, cpu_us)
+            if found[role].is_all_failures:
+                raise SideError(role, f"every request failed. The first: {found[role].errors[0]}")
         return found
 
-    def _processor_us(self) -> dict[Role, float]:
-        servers = self._servers
-        return {role: servers.ask(role, "processor_time")["ns"] / 1000 for role in self._pair.sides} if servers else {}
+    def _fitted_after(self, plan: LoadPlan, seconds: float, min_requests: int) -> LoadPlan:
+        slowest_us = max(turns[0].span_us for turns in self._take(replace(plan, rounds=1)).values())
+        return LoadPlan.fit(plan.clients, plan.rate, plan.timed / slowest_us * 1e6, seconds, min_requests)
 
-    def _checked(self, role: Role, reply: Mapping[str, Any], plan: LoadPlan) -> TakenTurn:
-        taken = TakenTurn(reply, plan, self._pair.sides[role].slowdown)
-        if taken.errors and not self._pair.sides[Role.HEAD].launched_as(LoadLaunch).tolerates_failures:
-            failed = f"{len(taken.errors)} of {plural(taken.made, 'request')} failed under load"
-            raise SideError(role, f"{failed}. To allow some, add an `errors` budget. The first: {taken.errors[0]}")
+    def _take(self, plan: LoadPlan) -> dict[Role, list[TakenTurn]]:
+        session = self._session
+        taken: dict[Role, list[TakenTurn]] = {role: [] for role in session.sides}
+        session.pair.suspend()
+        for order in turn_orders(list(taken), plan.rounds, session.rng):
+            request = call(Requests.apply_load, plan.turn(session.rng))
+            for role in order:
+                with self._servers.awake(role) if self._servers else nullcontext():
+                    turn = TakenTurn(session.pair.ask(role, request), plan, session.sides[role].slowdown)
+                if turn.errors and not self._load.tolerates_failures:
+                    failed = f"{len(turn.errors)} of {plural(turn.made, 'request')} failed under load"
+                    fix = "To allow some, add an `errors` budget"
+                    raise SideError(role, f"{failed}. {fix}. The first: {turn.errors[0]}")
+                taken[role].append(turn)
         return taken
+
+    def _pin(self) -> None:
+        session = self._session
+        if self._servers:
+            self._servers.pin()
+            session.pair.pin(self._servers.client_cores)
+        else:
+            session.pair.pin(choose_cores([session.launch.cores * self._load.clients], session.rng))
+
+    def _processor_us(self) -> dict[Role, float | None]:
+        servers = self._servers.by_role if self._servers else {}
+        return {role: server.family.processor_us() for role, server in servers.items()}

@@ -1,6 +1,6 @@
 """Turns one side's requests under load into the values of its measures."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean, median
@@ -12,24 +12,27 @@ from perfgate.measures import CPU_TIME, ERRORS, FIRST_ITEM, LATENCY, MEAN, P95, 
 from perfgate.normalize.sample import as_values
 from perfgate.run.load.plan import LoadPlan
 from perfgate.stats.arrays import Floats
-from perfgate.worker.load.loops import Outcome
+from perfgate.worker.contract import Answer
+from perfgate.worker.serve import TurnTaken
 
 BUSY_CLIENT = 0.8  # Of one core.
 CLIENTS_PART = 0.5  # Of a request's time.
-Parts = list[tuple[Outcome, float]]  # Requests, each with the part of it that lies in a span of time.
+Parts = list[tuple[Answer, float]]  # Requests, each with the part of it that lies in a span of time.
 
 
 class TakenTurn:
     """The requests of one turn. Times are microseconds."""
 
-    def __init__(self, reply: Mapping[str, Any], plan: LoadPlan, slowdown: float = 0.0) -> None:
+    def __init__(self, reply: TurnTaken, plan: LoadPlan, slowdown: float = 0.0) -> None:
         """`slowdown` plants a known one, for calibration."""
-        made = sorted(map(Outcome._make, reply["requests"]), key=lambda each: each.ended)
-        self.made, self.errors = len(made), [each.error for each in made if each.error]
-        self.cpu_us, self.own_us, self._scale = reply["cpu_ns"] / 1000, reply["own_ns"] / 1000, (1 + slowdown) / 1000
+        made = sorted(reply.answers, key=lambda answer: answer.ended)
+        self.made = len(made)
+        self.errors = [answer.error for answer in made if answer.error]
+        self.cpu_us = reply.timing.cpu / 1000
+        self.own_us = reply.timing.own / 1000
+        self._scale = (1 + slowdown) / 1000
         self.timed = made[plan.clients :]  # The first to end filled the server.
         self.answered = [each for each in self.timed if not each.error]
-        self.length_us = (made[-1].ended - min(each.due for each in made)) / 1000
         span, self._parts = _span_of_clients(made, plan) if plan.clients else _span_of_arrivals(made, plan)
         self.span_us = max(1, span) * self._scale
         self.planned_us = plan.timed / plan.rate * 1e6 if plan.rate else 0.0
@@ -55,15 +58,11 @@ class Traffic:
     """One side's timed turns in one pair."""
 
     turns: Sequence[TakenTurn]
-    cpu_us: float  # The server's, or without one the worker's.
+    cpu_us: float | None  # The server's, or without one the worker's.
 
     @property
     def requests(self) -> int:
         return sum(turn.made for turn in self.turns)
-
-    @property
-    def cores_busy(self) -> float:
-        return self.cpu_us / max(1, sum(turn.length_us for turn in self.turns))
 
     @cached_property
     def errors(self) -> list[str]:
@@ -94,9 +93,9 @@ class Traffic:
         found[THROUGHPUT] = (
             handled / max(sum(t.span_us for t in self.turns), sum(t.planned_us for t in self.turns)) * 1e6
         )
-        return as_values(
-            found | {ERRORS: len(self.errors) / self.requests, CPU_TIME: self.cpu_us / self.requests or None}
-        )
+        found[ERRORS] = len(self.errors) / self.requests
+        found[CPU_TIME] = self.cpu_us / self.requests if self.cpu_us else None
+        return as_values(found)
 
     @property
     def is_client_bound(self) -> bool:
@@ -107,7 +106,7 @@ class Traffic:
         return cpu_us > BUSY_CLIENT * own_us or cpu_us / self.requests > CLIENTS_PART * mean_us
 
 
-def _span_of_clients(made: list[Outcome], plan: LoadPlan) -> tuple[float, Parts]:
+def _span_of_clients(made: list[Answer], plan: LoadPlan) -> tuple[float, Parts]:
     """Gives the time from when the server has filled until the first client stops, with its requests."""
     timed, start, end = made[plan.clients :], made[plan.clients - 1].ended, made[plan.clients + plan.timed - 1].ended
     # Requests end in batches, so one that overlaps an end counts by its part within. One that starved does not.
@@ -117,14 +116,14 @@ def _span_of_clients(made: list[Outcome], plan: LoadPlan) -> tuple[float, Parts]
     return max(end - start, each_takes * sum(part for _, part in parts)), parts
 
 
-def _span_of_arrivals(made: list[Outcome], plan: LoadPlan) -> tuple[float, Parts]:
+def _span_of_arrivals(made: list[Answer], plan: LoadPlan) -> tuple[float, Parts]:
     """Gives the time over which requests arrived, and as much more as the server fell behind."""
     times, third = [each.ended - each.due for each in sorted(made, key=lambda each: each.due)], len(made) // 3
     behind = (median(times[-third:]) - median(times[:third])) * len(made) / (len(made) - third) if third else 0
     return plan.timed / plan.rate * 1e9 + behind, [(each, 1.0) for each in made]
 
 
-def _part_within(request: Outcome, start: int, end: int) -> float:
+def _part_within(request: Answer, start: int, end: int) -> float:
     length = request.ended - request.due
     return max(0, min(request.ended, end) - max(request.due, start)) / length if length else 1.0
 

@@ -1,1 +1,1 @@
-"""Starts servers, and sends many requests at once."""
+"""Sends many requests at once."""

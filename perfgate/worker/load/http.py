@@ -11,7 +11,7 @@ from typing import Any, Awaitable, Callable, NamedTuple
 
 import aiohttp
 
-from ..contract import RequestSpec, Spec, Streamed, Turn, WorkerError, Workload
+from ..contract import Answer, CaseSpec, RequestSpec, Spec, Streamed, Turn, WorkerError, Workload
 from .loops import most_requests, take_in_tasks
 from .replies import EventReader, closes_a_stream, item_in, outputs_of, quoted, traits_of
 
@@ -95,7 +95,7 @@ class _Request:
             raise WorkerError(f"unlike the first reply, this one lacks {', '.join(sorted(lacking))}: {quoted(body)}")
 
 
-class Model(Workload):
+class HttpClient(Workload):
     """A client whose run makes each request once."""
 
     @staticmethod
@@ -103,12 +103,12 @@ class Model(Workload):
         return "a server"
 
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
-        self._requests = [_Request(spec["url"], each) for each in spec["requests"]]
-        self._timeout = aiohttp.ClientTimeout(total=spec["timeout_s"])
-        self._in_turn, self._loop = cycle(self._requests), asyncio.new_event_loop()
+        self._loop = asyncio.new_event_loop()
 
-    def settings(self) -> dict[str, str]:
-        return {}
+    def set_up(self, case: CaseSpec) -> None:
+        self._requests = [_Request(case["url"], request) for request in case["requests"]]
+        self._in_turn = cycle(self._requests)
+        self._timeout = aiohttp.ClientTimeout(total=case["timeout_s"])
 
     def run(self) -> None:
         self.outputs()
@@ -123,7 +123,7 @@ class Model(Workload):
         self._connected(send_each)
         return found[0] if len(found) == 1 else tuple(found)
 
-    def take_turn(self, turn: Turn) -> Callable[[], Any]:
+    def take_turn(self, turn: Turn) -> Callable[[], list[Answer]]:
         requests = list(islice(self._in_turn, most_requests(turn)))
         return lambda: self._connected(
             lambda sessions: take_in_tasks(turn, [partial(each.send, sessions) for each in requests], str)
@@ -141,6 +141,3 @@ class Model(Workload):
                 return await work(_Sessions(kept, single))
 
         return self._loop.run_until_complete(with_sessions())
-
-    def end_profile(self) -> str:
-        raise WorkerError("a server cannot be profiled")

@@ -11,30 +11,13 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter_ns
-from typing import Any, Awaitable, Callable, Iterator, NamedTuple, Optional, Sequence
+from typing import Any, Awaitable, Callable, Iterator, Optional, Sequence
 
-from ..contract import Streamed, Turn
+from ..contract import Answer, Streamed, Turn
 
 MAX_THREADS = 1024
 Call = Callable[[], Optional[Streamed]]
 AsyncCall = Callable[[], Awaitable[Optional[Streamed]]]
-
-
-class Outcome(NamedTuple):
-    """How one request went. The moments are nanoseconds from the start of its turn."""
-
-    due: int
-    sent: int
-    ended: int
-    first_item: int | None  # None if it is no stream, as are the next two.
-    last_item: int | None
-    items: int | None
-    error: str | None
-
-
-class Taken(NamedTuple):
-    started: int  # By perf_counter_ns.
-    outcomes: list[Outcome]
 
 
 def most_requests(turn: Turn) -> int:
@@ -45,15 +28,17 @@ class _Log:
     """Hands out a turn's calls, and notes how each went."""
 
     def __init__(self, turn: Turn, calls: Sequence[Any], describe: Callable[[BaseException], str]) -> None:
-        self._turn, self._calls, self._describe = turn, iter(calls), describe
-        self.outcomes: list[Outcome] = []
+        self._turn = turn
+        self._calls = iter(calls)
+        self._describe = describe
+        self.answers: list[Answer] = []
         self.started = perf_counter_ns()
 
     def start(self) -> None:
         self.started = perf_counter_ns()
 
     def calls_of_a_client(self) -> Iterator[Any]:
-        while len(self.outcomes) < self._turn["count"] and (call := next(self._calls, None)):
+        while len(self.answers) < self._turn["count"] and (call := next(self._calls, None)):
             yield call
 
     def arrivals(self) -> Iterator[tuple[Any, int]]:
@@ -72,7 +57,7 @@ class _Log:
             stream = result.first_item_ns - zero, result.last_item_ns - zero, result.items or None
         elif isinstance(result, Streamed):
             error = "its stream gave no items"
-        self.outcomes.append(Outcome._make((due - zero, sent - zero, ended - zero, *stream, error)))
+        self.answers.append(Answer._make((due - zero, sent - zero, ended - zero, *stream, error)))
         return ended
 
 
@@ -82,7 +67,7 @@ class Threads:
     def __init__(self) -> None:
         self._pool = ThreadPoolExecutor(MAX_THREADS)
 
-    def take(self, turn: Turn, calls: Sequence[Call], describe: Callable[[BaseException], str]) -> Taken:
+    def take(self, turn: Turn, calls: Sequence[Call], describe: Callable[[BaseException], str]) -> list[Answer]:
         log = _Log(turn, calls, describe)
 
         def send(call: Call, due: int) -> int:
@@ -105,13 +90,15 @@ class Threads:
             jobs = [self._pool.submit(client, barrier) for _ in range(turn["clients"])]
         for job in jobs:
             job.result()
-        return Taken(log.started, log.outcomes)
+        return log.answers
 
     def close(self) -> None:
         self._pool.shutdown()
 
 
-async def take_in_tasks(turn: Turn, calls: Sequence[AsyncCall], describe: Callable[[BaseException], str]) -> Taken:
+async def take_in_tasks(
+    turn: Turn, calls: Sequence[AsyncCall], describe: Callable[[BaseException], str]
+) -> list[Answer]:
     log, loop = _Log(turn, calls, describe), asyncio.get_running_loop()
 
     async def send(call: AsyncCall, due: int) -> int:
@@ -135,4 +122,4 @@ async def take_in_tasks(turn: Turn, calls: Sequence[AsyncCall], describe: Callab
         await asyncio.gather(*map(asyncio.wrap_future, await loop.run_in_executor(None, dispatch)))
     else:
         await asyncio.gather(*(client() for _ in range(turn["clients"])))
-    return Taken(log.started, log.outcomes)
+    return log.answers

@@ -15,7 +15,7 @@ from .layers import NOT_OPS, Layer, layers_of, settings_of
 SHOWN = {"EXECUTION_DEVICES": "device", "INFERENCE_PRECISION_HINT": "precision", "INFERENCE_NUM_THREADS": "threads"}
 
 
-class Model(Workload):
+class OpenVinoModel(Workload):
     """One compiled model, with one request."""
 
     @staticmethod

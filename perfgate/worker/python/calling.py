@@ -28,8 +28,11 @@ class Caller:
         self._queue = RunQueue()
         self._wait: Callable[[], None] | None = None
         self._loop: Any = None
+        self.begin_case()
+
+    def begin_case(self) -> None:
         self._has_streamed = False
-        self.awaited_in_the_loop = 0
+        self.is_async = False  # Whether a run has needed the event loop.
 
     def look_for_devices(self) -> None:
         self._wait = waiting_for_devices()
@@ -54,7 +57,7 @@ class Caller:
         value = self.awaited(run())
         if (stream := stream_in(value)) is None:
             return self.finished(value), None
-        count, first_ns, last_ns, queued_ns = 0, 0, 0, 0
+        count = first_ns = last_ns = queued_ns = 0
 
         def take(item: Any) -> None:
             nonlocal count, first_ns, last_ns, queued_ns
@@ -99,7 +102,7 @@ class Caller:
         return Streamed(0, 0, 0, 0) if stream is not None and self._has_streamed else None
 
     def _run_in_the_loop(self, value: Awaitable[Any]) -> Any:
-        self.awaited_in_the_loop += 1
+        self.is_async = True
         if self._loop is None:
             import asyncio  # It is slow to import, and few benchmarks need it.
 

@@ -101,3 +101,10 @@ def compiler_activity() -> int:
     """Gives a number that grows whenever torch.compile looks at a function, even if it makes no graph."""
     counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
     return int(sum(counters.get("frames", {}).values())) + compilations()
+
+
+def forget_compiled_graphs() -> None:
+    """Resets torch.compile, which would compile a function for any size once it has seen two."""
+    if compiler_activity():
+        sys.modules["torch._dynamo"].reset()
+        sys.modules["torch._dynamo.utils"].counters.clear()

@@ -8,34 +8,36 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
+from ..usage import own_log
+
 DAY_NS = 86_400 * 10**9
 
 
 class Sessions:
     """The InferenceSessions that a benchmark has made."""
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, profile_to: str | None) -> None:
+        """A session can be profiled only from its start, so `profile_to` is given before any is made."""
         self.threads = threads
-        self._profile_to: str | None = None
-        self.models: list[str] = []  # The files that were loaded.
+        self.count = 0
+        self._profile_to = profile_to
         self._profiled: list[tuple[str, Any]] = []
-
-    def profile_to(self, path: str | None) -> None:
-        """Has the sessions that are made from now on write profiles, or not."""
-        self._profile_to = path
 
     def take_charge(self, ort: Any) -> None:
         original = ort.InferenceSession.__init__
 
         @wraps(original)
         def create(session: Any, path_or_bytes: Any, sess_options: Any = None, *others: Any, **named: Any) -> None:
-            options, is_file = sess_options or ort.SessionOptions(), isinstance(path_or_bytes, (str, os.PathLike))
+            options = sess_options or ort.SessionOptions()
+            is_file = isinstance(path_or_bytes, (str, os.PathLike))
             options.intra_op_num_threads = options.intra_op_num_threads or self.threads
             if self._profile_to:
                 options.enable_profiling = True
                 options.profile_file_prefix = f"{self._profile_to}-session{len(self._profiled)}"
             original(session, path_or_bytes, options, *others, **named)
-            self.models += [os.fspath(path_or_bytes)] if is_file else []
+            self.count += 1
+            if is_file:
+                own_log().add("read", str(Path(path_or_bytes).absolute()))
             if self._profile_to:
                 options.enable_profiling = False  # The benchmark may use its options again.
                 self._profiled.append((Path(path_or_bytes).name if is_file else "a model in memory", session))
@@ -51,5 +53,5 @@ class Sessions:
             if (path := Path(session.end_profiling())).is_file():
                 found.append({"name": name, "startNs": started, "profile": path.read_text("utf-8", "replace")})
                 path.unlink()
-        self._profiled, self._profile_to = [], None
+        self._profiled = []
         return found

@@ -13,7 +13,7 @@ from io import IOBase
 from itertools import islice
 from time import perf_counter_ns
 from types import ModuleType
-from typing import Any
+from typing import Any, Callable
 
 from ..contract import WorkerError
 from .calling import CONTAINERS, is_a_stream, stream_in, way_to_wait
@@ -22,7 +22,7 @@ MAX_PARTS = 5_000
 MAX_PARTS_OF_ONE = 200
 # Going through a result is far quicker than making it. One that takes longer than both of these makes its items then.
 SHARE_OF_THE_RUN, MIN_LAZY_NS = 0.25, 500_000
-MIN_BACKLOG = 4
+RUNS_TO_CONFIRM = 8
 
 
 def parts_of(value: Any) -> dict[int, tuple[Any, str]]:
@@ -91,16 +91,23 @@ def _outlasts(items: Iterable[Any], limit: float) -> bool:
         return False
 
 
-def backlog() -> int:
+def _backlog() -> int:
     """Counts the futures, tasks and threads that have not ended."""
     kinds = Future, getattr(sys.modules.get("asyncio"), "Future", Future)
     futures = (each for each in gc.get_objects() if issubclass(type(each), kinds))
     return sum(not each.done() for each in futures) + threading.active_count()
 
 
-def refuse_a_backlog(grown_by: int, runs: int) -> None:
-    if grown_by >= max(MIN_BACKLOG, runs / 2):
+def refuse_a_backlog(run: Callable[[], object]) -> None:
+    """Makes a run. If that leaves work under way, it makes more to see whether such work piles up."""
+    before = _backlog()
+    run()
+    if (after := _backlog()) <= before:
+        return
+    for _ in range(RUNS_TO_CONFIRM):
+        run()
+    if (grown_by := _backlog() - after) >= RUNS_TO_CONFIRM / 2:
         raise WorkerError(
-            f"{runs} runs left {grown_by} futures, tasks or threads unfinished, so their work was not timed. "
-            "Have the run wait for all that it starts"
+            f"{RUNS_TO_CONFIRM} runs left {grown_by} futures, tasks or threads unfinished, "
+            "so their work was not timed. Have the run wait for all that it starts"
         )

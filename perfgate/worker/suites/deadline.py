@@ -5,13 +5,9 @@ from __future__ import annotations
 import signal
 import sys
 from contextlib import contextmanager
-from types import FrameType
 from typing import Iterator
 
-from ..python.positions import stack_of
-from . import tracer
-
-LONGEST_S, RETRY_S = 10**8, 0.001
+LONGEST_S = 10**8
 
 
 class TooSlow(BaseException):
@@ -25,14 +21,11 @@ def deadline(seconds: float | None) -> Iterator[None]:
         yield
         return
 
-    def ring(_signal: int, frame: FrameType | None) -> None:
-        # An error inside the tracer would switch that off, as if the benchmark had.
-        if not any(each.f_code.co_filename == tracer.__file__ for each in stack_of(frame, caller)):
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            raise TooSlow
+    def ring(*_: object) -> None:
+        raise TooSlow
 
-    caller, usual = sys._getframe(2), signal.signal(signal.SIGALRM, ring)
-    signal.setitimer(signal.ITIMER_REAL, min(seconds, LONGEST_S), RETRY_S)
+    usual = signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, min(seconds, LONGEST_S))
     try:
         yield
     finally:

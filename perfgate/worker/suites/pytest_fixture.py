@@ -6,6 +6,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any, Callable
 
+from ..contract import Traits
 from .workload import Call, Measure, Target
 
 TIMES = ("min", "max", "mean", "median", "q1", "q3", "total")
@@ -26,7 +27,9 @@ class BenchmarkFixture:
 
     def __init__(self, item: Any, measure: Measure | None) -> None:
         self._measure = measure
-        self.name, self.fullname, self.group = item.name, item.nodeid, None
+        self.name = item.name
+        self.fullname = item.nodeid
+        self.group = None
         self.params = getattr(getattr(item, "callspec", None), "params", None)
         self.extra_info: dict[str, Any] = {}
         self.was_used = False
@@ -60,33 +63,32 @@ class BenchmarkFixture:
             return partial(target, *positional, **named)
 
         calls = (rounds + warmup_rounds) * iterations
-        call, is_prepared = partial(target, *args, **(kwargs or {})), bool(setup or teardown)
-        is_single_use = calls == 1 and not is_prepared
-        result = self.measure(Target(call, prepare if is_prepared else None, is_single_use, asked_calls=calls), calls)
+        is_prepared = bool(setup or teardown)
+        traits = Traits(is_single_use=calls == 1 and not is_prepared, asked_calls=calls)
+        call = partial(target, *args, **(kwargs or {}))
+        result = self.measure(Target(call, prepare if is_prepared else None, traits), calls)
         tear_down()
         return result
 
     def measure(self, target: Target, calls: int = 1) -> Any:
         if self.was_used:
             raise RuntimeError("a test can use `benchmark` only once. Split it in two")
-        self.was_used, self._target = True, target
+        self.was_used = True
+        self._target = target
         if self._measure:
             return self._measure(target)
-        return [_prepared(target)() for _ in range(calls)][-1]
+        return [target.prepared()() for _ in range(calls)][-1]
 
     @property
     def has_asked_for_calls(self) -> bool:
-        return bool(self._target and self._target.asked_calls)
+        return bool(self._target and self._target.traits.asked_calls)
 
     @property
     def stats(self) -> Stats | None:
         """Times one more call, for the few tests that read their own figures."""
         if self._target and "_stats" not in vars(self):
-            call, started = _prepared(self._target), perf_counter()
+            call = self._target.prepared()
+            started = perf_counter()
             call()
             self._stats = Stats(max(perf_counter() - started, 1e-9))
         return vars(self).get("_stats")
-
-
-def _prepared(target: Target) -> Call:
-    return target.prepare() if target.prepare else target.call

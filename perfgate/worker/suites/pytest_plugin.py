@@ -8,12 +8,13 @@ import os
 from contextlib import redirect_stderr, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Generator
+from typing import Any, Callable, Generator
 
 import pytest
 
-from ..contract import Hold, Listed, Outcome, WorkerError
-from ..python.workload import users_error
+from ..contract import Entry, Listing, Outcome, Traits, WorkerError
+from ..python.workload import note_failure, users_error
+from ..usage import is_a_probe
 from .names import signature_of, stable_labels
 from .pytest_fixture import BenchmarkFixture
 from .pytest_stand_ins import StandIns
@@ -33,8 +34,9 @@ OPTIONS = {
 class Plugin:
     """Lists a session's benchmarks, and then runs the tests that the gate asks for."""
 
-    def __init__(self, root: Path, files: list[str] | None, hold: Hold) -> None:
-        self._root, self._hold = root, hold
+    def __init__(self, root: Path, files: list[str] | None, hold: Callable[[Listing], None]) -> None:
+        self._root = root
+        self._hold = hold
         self._files = None if files is None else {root / each for each in files}
         self._items: dict[str, Any] = {}
         self._reports: list[Any] = []
@@ -47,7 +49,6 @@ class Plugin:
         """Returns only by raising the reason why there is nothing to run."""
         settings = f"cache_dir={cache}", "required_plugins=", "faulthandler_timeout=0"
         own = [f"-o{each}" for each in settings]
-        own += ["-W", "ignore::pytest.PytestAssertRewriteWarning"]  # A fork server has imported the plugins already.
         with redirect_stderr(io.StringIO()) as said:
             status = pytest.main([*own, *words], plugins=[StandIns(), self])
         details = "\n".join([*self._errors, said.getvalue()]).strip()[-LONGEST_REPORT:]
@@ -56,7 +57,9 @@ class Plugin:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_load_initial_conftests(self, early_config: Any) -> Generator[None, Any, None]:
         _override(early_config.known_args_namespace)  # Coverage starts this early.
-        yield
+        outcome = yield
+        if outcome.excinfo:
+            note_failure(outcome.excinfo[1])
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_cmdline_main(self, config: Any) -> Generator[None, Any, None]:
@@ -78,54 +81,55 @@ class Plugin:
         elif report.skipped:
             self._skipped_files[report.nodeid] = _reason_to_skip(report)
 
+    def pytest_exception_interact(self, call: Any) -> None:
+        note_failure(call.excinfo.value)
+
     def pytest_internalerror(self, excrepr: object) -> None:
         self._errors.append(str(excrepr))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
         if not self._errors:
-            self._session, cases = session, []
-            items = {self._name_of(each): each for each in session.items if _is_a_benchmark(each)}
+            self._session = session
+            items = {self._name_of(item): item for item in session.items if _is_a_benchmark(item)}
             self._items = dict(zip(stable_labels(items, self._root), items.values()))
-            for name, item in self._items.items():
-                file, _, test = name.partition("::")
-                signature = signature_of(item.function, test.partition("[")[2], item.cls)
-                cases.append(Listed(name=name, file=file, measure="latency", signature=signature))
-            self._hold({"cases": cases, "skipped": self._skipped_files})
+            cases = {name: _entry(name, item) for name, item in self._items.items()}
+            self._hold(Listing(cases, self._skipped_files))
         return True
 
     def _name_of(self, item: Any) -> str:
         return f"{Path(os.path.relpath(item.path, self._root)).as_posix()}::{item.nodeid.partition('::')[2]}"
 
-    def run_test(self, name: str, measure: Measure, is_tryout: bool) -> Outcome:
+    def run_test(self, name: str, measure: Measure) -> Outcome:
         if name not in self._items:
-            return Outcome(state="absent")
+            return Outcome("absent")
         outcome = self._run(self._items[name], measure)
-        if outcome["state"] != "failed" or not (self._fixture and self._fixture.has_asked_for_calls):
+        if outcome.state != "failed" or not (self._fixture and self._fixture.has_asked_for_calls):
             return outcome
-        # Its checks may count the calls that it asked for. They are made once, in its tryout.
-        if not is_tryout:
-            return Outcome(state="ran")
+        # Its checks may count the calls that it asked for. They are made once, in the probe.
+        if not is_a_probe():
+            return Outcome("ran")
         self.tear_down()  # A shared fixture may have counted the calls so far.
         return self._run(self._items[name], None)
 
     def _run(self, item: Any, measure: Measure | None) -> Outcome:
-        self._reports, self._fixture = [], BenchmarkFixture(item, measure)
+        self._reports = []
+        self._fixture = BenchmarkFixture(item, measure)
         try:
             # The next test is not known, so what a test shares with others stays until one comes that does not.
             self._session._setupstate.teardown_exact(item)
             item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
         except (Exception, pytest.fail.Exception) as error:
-            return Outcome(state="failed", message=str(users_error(error)))
+            return Outcome("failed", str(users_error(error)))
         for report in (each for each in self._reports if each.failed):
             lines = report.longreprtext[-LONGEST_REPORT:].splitlines()
             cause = next((line[1:].strip() for line in lines if line.startswith("E ")), "")
-            return Outcome(state="failed", message="\n".join([cause, *lines]).strip())
+            return Outcome("failed", "\n".join([cause, *lines]).strip())
         for report in (each for each in self._reports if each.skipped):
-            return Outcome(state="skipped", message=_reason_to_skip(report))
+            return Outcome("skipped", _reason_to_skip(report))
         if not self._fixture.was_used:
-            return Outcome(state="skipped", message="the test does not call `benchmark`")
-        return Outcome(state="ran")
+            return Outcome("skipped", "the test does not call `benchmark`")
+        return Outcome("ran")
 
     def pytest_runtest_logreport(self, report: Any) -> None:
         self._reports.append(report)
@@ -137,7 +141,8 @@ class Plugin:
             call = item.runtest
             if type(item) is pytest.Function and not inspect.iscoroutinefunction(item.obj):
                 call = partial(item.obj, **{name: item.funcargs[name] for name in item._fixtureinfo.argnames})
-            item.runtest = partial(self._fixture.measure, Target(call, asked_calls=CALLS_OF_A_MARKED_TEST))
+            target = Target(call, traits=Traits(asked_calls=CALLS_OF_A_MARKED_TEST))
+            item.runtest = partial(self._fixture.measure, target)
         yield
         vars(item).pop("runtest", None)
 
@@ -156,6 +161,11 @@ class Plugin:
 
 def _override(options: Any) -> None:
     vars(options).update({name: value for name, value in OPTIONS.items() if hasattr(options, name)})
+
+
+def _entry(name: str, item: Any) -> Entry:
+    file, _, test = name.partition("::")
+    return Entry(file=file, signature=signature_of(item.function, test.partition("[")[2], item.cls))
 
 
 def _is_a_benchmark(item: Any) -> bool:

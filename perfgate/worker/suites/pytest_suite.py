@@ -3,35 +3,28 @@
 from __future__ import annotations
 
 import sys
-from importlib import import_module
-from typing import TYPE_CHECKING
+from importlib.util import find_spec
+from typing import Callable
 
-from ..contract import Hold, Outcome, WorkerError
+from ..contract import Listing, Outcome, WorkerError
+from ..python.workload import note_failure
 from .workload import Measure, SuiteWorkload
 
-if TYPE_CHECKING:
-    from .pytest_plugin import Plugin
 
-
-class Model(SuiteWorkload):
+class PytestSuite(SuiteWorkload):
     """A pytest session that stays open, and runs one test when it is asked to."""
 
-    _plugin: Plugin | None = None
-
-    def _collect(self, files: list[str] | None, hold: Hold) -> None:
-        try:
-            import_module("pytest")
-        except ModuleNotFoundError as error:
-            raise WorkerError(f"{error}. Install pytest beside the project, for {sys.base_prefix}") from error
+    def collect(self, files: list[str] | None, hold: Callable[[Listing], None]) -> None:
+        if not find_spec("pytest"):
+            note_failure(ModuleNotFoundError(name="pytest"))
+            raise WorkerError(f"No module named 'pytest'. Install pytest beside the project, for {sys.base_prefix}")
         from .pytest_plugin import Plugin
 
         self._plugin = Plugin(self._root, files, hold)
         self._plugin.run_pytest(self._words, f"{self._python['bytecode']}-pytest")
 
-    def _run_case(self, name: str, measure: Measure, is_tryout: bool) -> Outcome:
-        assert self._plugin
-        return self._plugin.run_test(name, measure, is_tryout)
+    def _run_case(self, name: str, measure: Measure) -> Outcome:
+        return self._plugin.run_test(name, measure)
 
-    def _tear_down(self) -> None:
-        if self._plugin:
-            self._plugin.tear_down()
+    def close(self) -> None:
+        self._plugin.tear_down()

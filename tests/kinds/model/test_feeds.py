@@ -65,12 +65,13 @@ def test_a_changed_input_file_is_tried_though_the_model_is_identical(live):
     [
         ("threads: 4", "threads: 1 → 4"),
         ("options: {graph_optimization: basic}", "options.graph_optimization: unset → basic"),
-        ("inputs: {mask: {fill: 0}}", "inputs.mask: unset → {fill: 0}"),
+        ("inputs: {x: {fill: 0}}", "inputs.x: unset → {fill: 0}"),
     ],
 )
 def test_a_changed_setting_is_shown_though_the_check_passes(scripted, setting, said):
-    scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", "1001")
-    run = scripted.config(f"{MODEL_CONFIG}    {setting}").check()
+    config = f"{MODEL_CONFIG}    dims: {{n: 1}}\n"
+    scripted.config(config).write("net.onnx", "1000").branch().write("net.onnx", "1001")
+    run = scripted.config(f"{config}    {setting}").check()
     assert run.status == 0 and said in run.out and said in run.err
 
 

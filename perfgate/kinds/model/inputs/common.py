@@ -17,12 +17,14 @@ from perfgate.kinds.model.inputs.generate import generate
 from perfgate.kinds.model.launch import ModelLaunch
 from perfgate.normalize.findings import FedInput, described
 from perfgate.normalize.sample import Role
+from perfgate.run.channel import call
 from perfgate.run.process import WorkerProcess
 from perfgate.run.sampler import Subject
 from perfgate.run.side import InputsError, OtherInputsError, RefusedError, RejectedInputsError, Side, SideError, blaming
 from perfgate.system.scratch import Scratch
 from perfgate.text import and_more
-from perfgate.worker.contract import Input
+from perfgate.worker.contract import CaseSpec, Input
+from perfgate.worker.serve import Requests
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,13 @@ class Loaded:
         return self.side.launched_as(ModelLaunch)
 
     def run_on(self, feed: Feed) -> None:
-        self.worker.ask("feed", files=feed.files)
-        self.worker.ask("run", count=1)
+        self.worker.ask(call(Requests.enter, CaseSpec(files=feed.files)))
+        try:
+            self.worker.ask(call(Requests.run, 1, 1, 0.0))
+        except RefusedError:
+            self.worker.ask(call(Requests.leave))
+            raise
+        self.worker.ask(call(Requests.leave))
 
 
 class CommonFeed:

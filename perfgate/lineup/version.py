@@ -1,4 +1,4 @@
-"""A commit that the head is held against: its config, its requirements and its stored baselines."""
+"""One version of the repository other than the working tree: its config, its requirements and its baselines."""
 
 import re
 from collections.abc import Sequence
@@ -12,12 +12,14 @@ from perfgate.config.case import Case
 from perfgate.config.load import Config, load_config
 from perfgate.config.loosened import counterpart_name
 from perfgate.config.places import project_folder
+from perfgate.config.schema import Benchmark
 from perfgate.environments.pin_files import may_move_a_pin
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import CommitTree, Tree
 from perfgate.kinds import kind_of
 from perfgate.kinds.recipe import recipe
 from perfgate.kinds.sides import requirements_in
+from perfgate.lineup.moved import with_earlier_paths
 from perfgate.lineup.other_configs import earlier_path, other_owner
 from perfgate.project import Project, configs_among
 
@@ -28,14 +30,16 @@ if TYPE_CHECKING:
 PROSE = re.compile(r"(?i).*\.(md|rst|adoc)|(.*/)?(readme|license|changelog|notice|codeowners)(\.txt)?")
 
 
-class Reference:
+class Version:
     """Another commit, seen from the head's config. Answers are cached, as a benchmark may have thousands of cases."""
 
     def __init__(
         self, project: Project, commit: str, config_path: str | None = None, tree: CommitTree | None = None
     ) -> None:
         """A `tree` stands in for the commit's own files."""
-        self.project, self.commit, self.tree = project, commit, tree or project.at(commit)
+        self.project = project
+        self.commit = commit
+        self.tree = tree or project.at(commit)
         self.config: Config | None = None
         self.config_fault: str | None = None
         self.unreadable_requirements: dict[str, str] = {}  # By benchmark: the file.
@@ -53,17 +57,18 @@ class Reference:
         self.moved_pins = cache(self._moved_pins)
         self._renamed = cache(self._renamed_dims)
         self.holding = cache(self._holding)
+        self._moved: dict[tuple[str, str], Benchmark] = {}  # By benchmark and label.
         self._index = cache(self._index_of)
         self._keeps_a_case = cache(lambda name: any(map(self.declared, project.config.cases_of(name))))
 
-    def _holding(self, benchmark: str) -> "Reference":
+    def _holding(self, benchmark: str) -> "Version":
         """Gives this commit as seen through the config that a benchmark was moved from, if it was."""
         if self.config_fault or self.name_of(benchmark):
             return self
         subject = self.project.config.benchmarks[benchmark].subject
         for other in (each for each in self._all_configs if benchmark in each.benchmarks):
             if other.benchmarks[benchmark].subject == subject:
-                return Reference(self.project, self.commit, other.path)
+                return Version(self.project, self.commit, other.path)
         return self
 
     @cached_property
@@ -132,6 +137,15 @@ class Reference:
         kept = {"threads": shared.threads, "options": shared.options}
         return replace(first, benchmark=first.benchmark.model_copy(update=kept | changed))
 
+    def own_case(self, case: Case) -> Case:
+        """Gives a case with this version's settings. If it has none, the head's follow the files that were moved."""
+        own = self.counterpart(case) or case
+        if self.name_of(case.benchmark_name):
+            return own
+        if (key := (case.benchmark_name, case.label)) not in self._moved:
+            self._moved[key] = with_earlier_paths(own.benchmark, self.project.tree, self.tree)
+        return replace(own, benchmark=self._moved[key])
+
     def counterpart(self, case: Case) -> Case | None:
         """Gives this commit's own settings at the head's dimensions and load. It may ignore a new dimension."""
         if case.suite:
@@ -194,8 +208,11 @@ class Reference:
 
     def _requirements(self, benchmark: str) -> "Requirements | None":
         """Reads this commit's requirements, from the head's path if its own config names none."""
-        head, name = self.project.config.benchmarks[benchmark], self.name_of(benchmark)
-        own = self.config.benchmarks[name] if self.config and name else head
+        head = self.project.config.benchmarks[benchmark]
+        if self.config and (name := self.name_of(benchmark)):
+            own = self.config.benchmarks[name]
+        else:
+            own = with_earlier_paths(head, self.project.tree, self.tree) if head.requirements else head
         try:
             return requirements_in(self.tree, own, head.requirements)
         except PerfgateError:  # It must not block the change that corrects it.

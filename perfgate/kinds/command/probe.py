@@ -1,0 +1,68 @@
+"""Probes a command with one run, which lists its named results and tries them all."""
+
+from pathlib import Path
+
+from perfgate.kinds.command.launch import CommandLaunch, Results, named_results_in, output_of
+from perfgate.run.probe import Probe, ReportedError, Tryout
+from perfgate.run.side import Side, SideError, raise_for
+from perfgate.run.usage import Usage, add_to_log
+from perfgate.system.scratch import Scratch
+from perfgate.traces.named_results import NamedResult
+from perfgate.worker.contract import Entry, Listing, Outcome
+from perfgate.worker.usage import LOG_VARIABLE, PROBE_VARIABLE
+
+LISTING_S = 0.001  # Google Benchmark's least time for a case. Every version takes seconds with no unit.
+
+
+class CommandProbe(Probe):
+    can_overlap = False  # The sides may share a device.
+
+    def __init__(self, side: Side, scratch: Scratch) -> None:
+        self._side = side
+        self._scratch = scratch
+        self._log = scratch.new_path("usage")
+        self._results: Results | None = None
+
+    def list_cases(self) -> Listing | None:
+        launch = self._side.launched_as(CommandLaunch)
+        _log_the_command_line(self._side, self._log)
+        variables = {LOG_VARIABLE: str(self._log), PROBE_VARIABLE: "1"}
+        with output_of(self._side, launch.options_for((), LISTING_S), variables, self._scratch) as output:
+            self._results = named_results_in(output, launch)
+        if self._results is None:
+            return None
+        measures = {name: [measure.name for measure in result.measures] for name, result in self._results.items()}
+        cases = {name: Entry(names) for name, names in measures.items() if names}
+        return Listing(cases, left_out=[name for name in measures if name not in cases])
+
+    def try_case(self, side: Side, saves_outputs: bool) -> Tryout:
+        if not side.discovered:
+            return Tryout()
+        return Tryout(
+            counted={measure.name: thing for measure, thing in result_of(side, self._results).counted.items()}
+        )
+
+    def close(self, error: BaseException | None = None) -> Usage:
+        return Usage.of_logs([self._log])
+
+
+def result_of(side: Side, results: Results | None) -> NamedResult:
+    """Finds a side's case among the results of a run. Raises SideError if it has no value there."""
+    if results is None:
+        what = side.launched_as(CommandLaunch).described
+        raise SideError(side.role, f"{what} gave no named results. Have both sides print the same format")
+    if side.discovered not in results:
+        raise_for(Outcome("absent"), side)
+    result = results[side.discovered]
+    if result.problem is not None and result.is_error:
+        raise ReportedError(side.role, result.problem)
+    if result.problem is not None:
+        raise_for(Outcome("skipped", result.problem), side)
+    return result
+
+
+def _log_the_command_line(side: Side, log: Path) -> None:
+    """Logs the program, and the files that its arguments may name, since a native program logs nothing."""
+    program, *arguments = side.launched_as(CommandLaunch).words
+    add_to_log(log, "started", [program])
+    add_to_log(log, "read", [program, *(side.root / word.rpartition("=")[2] for word in arguments)])

@@ -1,0 +1,67 @@
+"""Makes cases from a suite's listing, and matches those of two versions."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from perfgate.config.case import Case
+from perfgate.errors import PerfgateError
+from perfgate.measures import MEASURES
+from perfgate.worker.contract import Listing
+from perfgate.workspace.hashes import file_digest
+
+
+class Marks(NamedTuple):
+    """The ways to recognise a case under another name, the surest first. One that does not apply is empty."""
+
+    name_in_its_file: str  # For one that has moved to another file.
+    signature: str  # For one that has a new name.
+    position: str  # Among one function's cases, in a file with this text. For a parameter that comes from elsewhere.
+
+
+def marks_in(listing: Listing, root: Path) -> dict[str, Marks]:
+    by_function: dict[tuple[str, str], list[str]] = {}
+    for name, entry in listing.cases.items():
+        by_function.setdefault((entry.file, re.split(r"[\[(]", name)[0]), []).append(name)
+    marks = {}
+    for (file, function), names in by_function.items():
+        text = file_digest(root / file) if (root / file).is_file() else ""
+        for number, name in enumerate(names):
+            signature = listing.cases[name].signature
+            position = text and f"{text} {function} {number} of {len(names)}"
+            marks[name] = Marks(signature and name.partition("::")[2], signature, position)
+    return marks
+
+
+def old_names_in(old: Mapping[str, Marks], new: Mapping[str, Marks]) -> dict[str, str]:
+    """Gives the old name of each case in `new` that has one."""
+    found = {name: name for name in new if name in old}
+    for way in range(len(Marks._fields)):
+        was = _by_unique_mark(old, set(found.values()), way)
+        found |= {name: was[mark] for mark, name in _by_unique_mark(new, found, way).items() if mark in was}
+    return found
+
+
+def _by_unique_mark(cases: Mapping[str, Marks], taken: Collection[str], way: int) -> dict[str, str]:
+    marks = {name: marks[way] for name, marks in cases.items() if name not in taken}
+    counts = Counter(marks.values())
+    return {mark: name for name, mark in marks.items() if mark and counts[mark] == 1}
+
+
+def cases_in(suite: Case, listing: Listing) -> list[Case]:
+    """Makes the cases of a listing. Raises an error if there are none, or if a budget would apply to none."""
+    if not listing.cases:
+        hints = [f"{name} was skipped: {why}" for name, why in listing.skipped.items()]
+        hints += [f"{name} is of a type or unit that perfgate does not judge" for name in listing.left_out]
+        hint = hints[0] if hints else f"Check `{suite.benchmark.kind}` in the config"
+        raise PerfgateError(f"the suite has no benchmark, so there is nothing to compare. {hint}")
+    by_name = {measure.name: measure for measure in MEASURES}
+    measures = {name: [by_name[measure] for measure in entry.measures] for name, entry in listing.cases.items()}
+    of_the_suite = {measure for own in measures.values() for measure in own}
+    cases = [suite.found(name, own, of_the_suite) for name, own in measures.items()]
+    applied = {rule.name for case in cases for rule in case.rules}
+    for rule in (rule for rule in suite.rules[1:] if rule.name not in applied):
+        raise PerfgateError(f"no case of the suite gives what the budget '{rule.name}' limits. Remove the budget")
+    return cases

@@ -1,0 +1,288 @@
+"""Decides what a case is compared with."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+from perfgate.baselines.approval import waived_checks
+from perfgate.baselines.store import path_of
+from perfgate.config.case import Case
+from perfgate.config.changes import setting_changes
+from perfgate.config.rules import OpRule
+from perfgate.errors import PerfgateError
+from perfgate.judge.evidence import Series
+from perfgate.kinds import kind_named, kind_of, shared_kind
+from perfgate.kinds.dependencies import Dependencies, are_identical
+from perfgate.lineup.lineage import Lineage
+from perfgate.lineup.lineup import Facts, Lineup
+from perfgate.lineup.other_configs import other_owner
+from perfgate.lineup.pins import with_unmet_pins
+from perfgate.lineup.sides import Sides
+from perfgate.lineup.states import Claim, NotRunError, State, claim_of, state_of, way_to_judge
+from perfgate.lineup.stored import Stored, Unusable, changed_input_files, recordings, stand_in
+from perfgate.lineup.version import Version
+from perfgate.normalize.sample import Role
+from perfgate.project import Project
+from perfgate.result import ExactChange, Mode
+from perfgate.run.side import AbsentError, OtherInputsError, Side, SideError, reason_of
+from perfgate.system.job_python import python_with
+from perfgate.workspace.hashes import text_digest
+from perfgate.workspace.inputs import input_paths
+
+WAIVE = "If nothing else helps, let this one change go unmeasured: `perfgate update -k {} --allow 0% --reason ...`"
+
+
+class Planner:
+    """Lines up the head's cases against one base."""
+
+    def __init__(self, project: Project, base: Version | None) -> None:
+        self.project = project
+        self.sides = Sides(project, base)
+        self._base = base
+        self._options = project.options
+        self._lineage_of = cache(Lineage)
+
+    def base_of(self, benchmark: str) -> Version | None:
+        return self._base.holding(benchmark) if self._base else None
+
+    def variants(self, case: Case) -> list[Case]:
+        """Lists the head's cases for one that the config declares."""
+        with suppress(PerfgateError, OSError, MemoryError):  # The declared case then reports it.
+            return kind_of(case.benchmark).variants(case, lambda: self.sides.of_the_head(case))
+        return [case]
+
+    def sides_to_probe(self, case: Case) -> dict[Role, Side]:
+        """Makes the head and the base, if that can be made. Returns none if they are identical and need no run."""
+        head = self.sides.of_the_head(case)
+        base = self.base_of(case.benchmark_name)
+        side = self._side_at(base, Role.BASE, case, head, Facts()) if base else None
+        if not isinstance(side, Side):
+            return {Role.HEAD: head}
+        if are_identical(head, side) and not self._options.always_measure:
+            return {Role.HEAD: head} if base and _must_run_anyway(base, case, head) else {}
+        return {Role.HEAD: head, Role.BASE: side}
+
+    def line_up(self, case: Case, facts: Facts) -> Lineup:
+        """Plans one case from what is known of its sides. Raises the reason if it cannot be judged."""
+        if Role.HEAD in facts.faults:
+            raise facts.faults[Role.HEAD]
+        lineup = self._with_approval(self._head_alone(case))
+        if (base := self.base_of(case.benchmark_name)) and _may_run(base, case):
+            lineup = self._against(base, lineup, facts)
+        # A discovered case has been seen to run, so a new one is timed only for a limit of its own.
+        is_needless = (
+            case.suite and lineup.mode == "new" and not (self._options.always_measure or _needs_a_sample(case))
+        )
+        return replace(lineup, live={}) if is_needless else lineup
+
+    def _head_alone(self, case: Case) -> Lineup:
+        kind = kind_of(case.benchmark)
+        if kind.can_run:
+            return Lineup(case, "new", {Role.HEAD: self.sides.of_the_head(case)})
+        tree = self.project.tree
+        series = Series(kind.recorded(case, tree), live=False, source=self.sides.maker.source_of(tree))
+        return Lineup(case, "new", recorded={Role.HEAD: series})
+
+    def _with_approval(self, lineup: Lineup) -> Lineup:
+        if not self._options.compares:
+            return lineup
+        name = lineup.case.benchmark_name
+        base = self.base_of(name)
+        own = self.project.baseline_of(name)
+        at_base = base.baseline(name) if base else None
+        if isinstance(at_base, PerfgateError):
+            lineup = _warned(lineup, f"The base's baseline was not read: {at_base}.")
+        if own is None or own.approval is None or (own.config and other_owner(self.project, name, own)):
+            return lineup
+        if at_base and not isinstance(at_base, PerfgateError) and at_base.approval == own.approval:
+            return lineup
+        approval = f"The approval in {path_of(self.project.config, name)}"
+        if own.approval.recipe != self.project.recipe_of(name):
+            return _warned(lineup, f"{approval} has lapsed, as the benchmark changed after it was written.")
+        if base and self._lineage_of(base).is_spent(name):
+            return _warned(lineup, f"{approval} was used by an earlier change, and does not apply again.")
+        return replace(lineup, approval=own.approval)
+
+    def _against(self, base: Version, lineup: Lineup, facts: Facts) -> Lineup:
+        case = lineup.case
+        if any(rule.limit in ("max", "min") for rule in case.rules) and (earlier := recordings(base, case)):
+            lineup = replace(lineup, history=None if earlier.series.machine else earlier.series)
+        side = self._side_at(base, Role.BASE, case, lineup.live.get(Role.HEAD), facts)
+        if isinstance(side, Side):
+            lineup = self._against_live(base, lineup, replace(side, discovered=facts.old_name), facts)
+        else:
+            lineup = self._without_a_live_base(base, lineup, side)
+        lineup = _with_changes(base, lineup)
+        drifts = any(rule.limit == "max_drift" for rule in case.rules)
+        if lineup.mode in ("paired", "stored") and drifts and base.nearest(case):
+            return self._with_anchor(base, lineup, facts)
+        return lineup
+
+    def _side_at(
+        self, version: Version, role: Role, case: Case, head: Side | None, facts: Facts
+    ) -> Side | PerfgateError:
+        """Makes a version's side, or returns the reason why it will not run."""
+        if role in facts.faults:
+            return facts.faults[role]
+        can_run = head and _may_run(version, case) and kind_of(version.own_case(case).benchmark).can_run
+        if not (head and can_run) or self._options.mode == "stored":
+            return NotRunError("there is nothing to compare with")
+        try:
+            side = self.sides.of(version, role, case)
+            shared_kind({Role.HEAD: head, role: side})
+            side = with_unmet_pins(version, case.benchmark, head, side) if role is Role.BASE else side
+        except SideError as error:
+            if error.role is Role.HEAD:
+                raise
+            return error
+        has_the_case = not case.branch and version.must_compare(case)
+        own_dims = (version.nearest(case) or case).dims
+        must_match = _may_do_another_job(version, case, head, side)
+        return replace(side, own_dims=own_dims, has_the_case=has_the_case, must_match_outputs=must_match)
+
+    def _against_live(self, base: Version, lineup: Lineup, side: Side, facts: Facts) -> Lineup:
+        case = lineup.case
+        head = lineup.live[Role.HEAD]
+        if path := base.unreadable_requirements.get(case.benchmark_name):
+            lineup = _warned(lineup, f"The base's {path} does not parse, so the head's was used for both.")
+        if facts.is_unchanged and not any(setting_changes(case, base.own_case(case))):
+            return replace(lineup, mode="identical", live=lineup.live if _needs_a_sample(case) else {})
+        lineup = replace(lineup, changes=tuple(_edited_scripts(head, side, facts.file)))
+        if are_identical(head, side) and not self._options.always_measure:
+            return replace(lineup, mode="identical", live=lineup.live if _must_run_anyway(base, case, head) else {})
+        return replace(lineup, mode="paired", live={**lineup.live, Role.BASE: side})
+
+    def _without_a_live_base(self, base: Version, lineup: Lineup, fault: PerfgateError) -> Lineup:
+        case = lineup.case
+        way = way_to_judge(base, case, fault)
+        if way == "refused":
+            return _uncompared(lineup, reason_of(fault))
+        stored = self._stand_in(base, case, fault)
+        if isinstance(stored, Stored):
+            return self._against_stored(lineup, stored, fault)
+        if way == "stored":
+            lead = fault if isinstance(fault, NotRunError) else f"{fault}\nStored timings cannot be used instead"
+            return _uncompared(lineup, f"{lead}: {stored.why}.\n{WAIVE.format(shlex.quote(case.benchmark_name))}")
+        is_plainly_new = base.config is None and claim_of(base, case) is Claim.NOTHING
+        if is_plainly_new or isinstance(fault, AbsentError | NotRunError):
+            return lineup
+        return _warned(lineup, f"It is new, and was not compared, because {fault}")
+
+    def _against_stored(self, lineup: Lineup, stored: Stored, fault: PerfgateError) -> Lineup:
+        was_run = not isinstance(fault, NotRunError)
+        if self._options.mode == "paired":
+            cause = fault if was_run else "recorded traces cannot be run in pairs."
+            raise PerfgateError(f"{cause}\nUse --mode auto to compare with the stored timings instead")
+        if was_run:
+            lineup = _warned(lineup, f"The stored baseline stands in for the base, because {fault}")
+        mode: Mode = "identical" if self._is_as_recorded(lineup.live.get(Role.HEAD), stored) else "stored"
+        return replace(lineup, mode=mode, recorded={**lineup.recorded, Role.BASE: stored.series})
+
+    def _stand_in(self, version: Version, case: Case, fault: PerfgateError) -> Stored | Unusable:
+        if isinstance(fault, OtherInputsError):
+            return Unusable("its recordings are of other inputs too")
+        was_asked_for = not kind_of(case.benchmark).can_run or self._options.mode == "stored"
+        return stand_in(version, case, was_asked_for)
+
+    def _is_as_recorded(self, head: Side | None, stored: Stored) -> bool:
+        if head is None or head.fingerprint is None or head.runtime_folders or self._options.always_measure:
+            return False
+        if head.fingerprint != stored.machine.fingerprint:
+            return False
+        return kind_named(head.kind).runtime_version(head, self.project.scratch) == stored.machine.runtime
+
+    def _with_anchor(self, base: Version, lineup: Lineup, facts: Facts) -> Lineup:
+        case = lineup.case
+        name = case.benchmark_name
+        baseline = base.baseline(name)
+        if baseline is None and self.project.baseline_of(name):  # This change brings the first one.
+            return replace(lineup, anchor_is_base=True)
+        if baseline is None or isinstance(baseline, PerfgateError):
+            missing = "`max_drift` needs a baseline to measure from. Run `perfgate update`, and commit the result"
+            return replace(lineup, no_anchor=str(baseline or missing))
+        anchor = self._lineage_of(base).anchor(name)
+        if anchor.commit == base.commit:
+            return replace(lineup, anchor_is_base=True)
+        head = lineup.live[Role.HEAD] if lineup.mode == "paired" else None
+        side = self._side_at(anchor, Role.ANCHOR, case, head, facts)
+        if isinstance(side, Side) and are_identical(lineup.live[Role.BASE], side):
+            return replace(lineup, anchor_is_base=True)
+        if isinstance(side, Side):
+            return replace(lineup, live={**lineup.live, Role.ANCHOR: side})
+        if isinstance(stored := self._stand_in(anchor, case, side), Stored):
+            return replace(lineup, recorded={**lineup.recorded, Role.ANCHOR: stored.series})
+        if anchor.name_of(name) and state_of(anchor, case, side) is State.ABSENT:
+            return lineup
+        not_run = f"the anchor, {anchor.commit[:7]}, cannot be run and has no usable stored timings"
+        return replace(lineup, no_anchor=not_run if isinstance(side, NotRunError) else str(side))
+
+
+def _may_run(version: Version, case: Case) -> bool:
+    return version.nearest(case) is not None or kind_of(case.benchmark).runs_against_any_base
+
+
+def _may_do_another_job(version: Version, case: Case, head: Side, side: Side) -> bool:
+    """Whether a version runs a Python benchmark that is not its own, or at a size that it has no argument for."""
+    own = Dependencies.of(side)
+    if not own.scripts or not kind_of(case.benchmark).reads_only_its_sources:
+        return False
+    if version.may_have(case):
+        return not version.must_compare(case) and version.lacks_dims_of(case)
+    return own.scripts != Dependencies.of(head).scripts or not version.tree.borrowed.isdisjoint(own.scripts)
+
+
+def _uncompared(lineup: Lineup, why: str) -> Lineup:
+    """Raises the reason why a case cannot be compared, unless an approval waives every comparison."""
+    waived = waived_checks(lineup.approval, lineup.case)
+    if any(rule.is_relative and rule.name not in waived for rule in lineup.case.rules):
+        raise PerfgateError(why)
+    return _warned(replace(lineup, no_base=why), "It was not compared with the base, as an approval waives that.")
+
+
+def _must_run_anyway(base: Version, case: Case, head: Side) -> bool:
+    """Whether an identical head must run, for an absolute limit or for something that it asks for and might not get."""
+    benchmark = case.benchmark
+    declared = base.declared(case)
+    runtime = kind_of(benchmark).runtime(benchmark)
+    usual = python_with(module := runtime.module if runtime else "numpy")
+    environment = Dependencies.of(head).runs_in
+    has_runtime = usual.has(module) or environment.packages.layer or environment.packages.python != usual
+    has_inputs = all(map(base.tree.find, input_paths(benchmark, base.project.tree.find)))
+    is_as_at_the_base = declared and declared.benchmark == benchmark and not changed_input_files(base, case)
+    return not (is_as_at_the_base and has_runtime and has_inputs) or bool(benchmark.devices) or _needs_a_sample(case)
+
+
+def _needs_a_sample(case: Case) -> bool:
+    return not all(rule.is_relative and not isinstance(rule, OpRule) for rule in case.rules)
+
+
+def _edited_scripts(head: Side, base: Side, file: str) -> Iterator[ExactChange]:
+    """Lists the benchmark's own files that changed. `file` is the one that defines a discovered case."""
+
+    def hashes(side: Side) -> dict[str, str]:
+        record = Dependencies.of(side)
+        found = file and record.tree.find(file)
+        return {**record.scripts, file: text_digest(found)} if found else dict(record.scripts)
+
+    was = hashes(base)
+    for path, now in hashes(head).items():
+        if was.get(path, now) != now:
+            yield ExactChange("setting", path, f"benchmark file {path} changed")
+
+
+def _with_changes(base: Version, lineup: Lineup) -> Lineup:
+    case = lineup.case
+    theirs = base.declared(case) or base.counterpart(case) or case
+    changes = [ExactChange("setting", key, f"{key}: {was} → {now}") for key, was, now in setting_changes(case, theirs)]
+    changes += [ExactChange("setting", path, f"input file {path} changed") for path in changed_input_files(base, case)]
+    changes += lineup.changes
+    if changes and lineup.mode in ("paired", "stored"):
+        listed = "; ".join(change.message for change in changes)
+        lineup = _warned(lineup, f"Its settings changed, which can hide a slower model: {listed}.")
+    return replace(lineup, changes=tuple(changes))
+
+
+def _warned(lineup: Lineup, warning: str) -> Lineup:
+    return replace(lineup, warnings=(*lineup.warnings, warning))

@@ -1,0 +1,126 @@
+"""Probes the sides of cases that share a process, and judges their records."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Self, TypeVar
+
+from perfgate.kinds import shared_kind
+from perfgate.kinds.separation import check_usage
+from perfgate.normalize.findings import are_equal
+from perfgate.normalize.sample import Role
+from perfgate.options import RunOptions
+from perfgate.run.outputs import differences
+from perfgate.run.probe import ReportedError, Tryout
+from perfgate.run.side import OtherInputsError, RefusedError, Side, SideError, SkippedError, TooSlowError
+from perfgate.run.usage import Usage
+from perfgate.system.parallel import in_parallel
+from perfgate.system.scratch import Scratch
+from perfgate.worker.contract import Listing
+
+Done = TypeVar("Done")
+Faults = dict[Role, SideError]
+Tried = dict[Role, Tryout | SideError]
+
+
+class Probes:
+    """One untimed process for each side. Entering it starts them, and raises any error of the head's."""
+
+    def __init__(self, sides: Mapping[Role, Side], name: str, options: RunOptions, scratch: Scratch) -> None:
+        sampler = shared_kind(sides).sampler(options, scratch)
+        self._sides = sides
+        self._name = name
+        self._progress = options.progress
+        # The side that was built last goes first, as its files are then the ones on any device.
+        self._probes = {role: sampler.probe(side) for role, side in reversed(list(sides.items()))}
+        self.listings: dict[Role, Listing | None] = {}
+        self.faults: Faults = {}  # Of the sides that did not start.
+        self.usage: dict[Role, Usage] = {}
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.push(self)
+            self._progress.step(f"probing {self._name}")
+            listed = self._each({role: partial(_attempt, probe.list_cases) for role, probe in self._probes.items()})
+            self.faults = {role: found for role, found in listed.items() if isinstance(found, SideError)}
+            self.listings = {role: found for role, found in listed.items() if not isinstance(found, SideError)}
+            if Role.HEAD in self.faults:
+                raise self.faults[Role.HEAD]
+            stack.pop_all()
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        with ExitStack() as stack:
+            for role in self._probes:
+                stack.callback(self._close, role, error)
+
+    def _close(self, role: Role, error: BaseException | None) -> None:
+        closed = _attempt(partial(self._probes[role].close, error))
+        if isinstance(closed, SideError):
+            self.faults.setdefault(role, closed)
+        else:
+            self.usage[role] = closed
+
+    def try_cases(self, cases: Sequence[Mapping[Role, Side]]) -> list[Faults]:
+        """Runs each case once on each of its sides that started, and returns the faults of each."""
+        tried: list[Tried] = [{} for _ in cases]
+
+        def try_all(role: Role) -> None:
+            for number, sides in enumerate(cases):
+                if role in sides:
+                    saves_outputs = any(side.must_match_outputs for side in sides.values())
+                    tried[number][role] = _attempt(partial(self._probes[role].try_case, sides[role], saves_outputs))
+                if role is Role.HEAD:
+                    self._progress.counted(f"probing {self._name}", number + 1, len(cases))
+
+        self._each({role: partial(try_all, role) for role in self._probes if role in self.listings})
+        return [_faults_in(found, sides) for found, sides in zip(tried, cases, strict=True)]
+
+    def judge(self) -> Faults:
+        """Once they have ended, returns the faults that concern all of their cases."""
+        used = {role: usage for role, usage in self.usage.items() if role not in self.faults}
+        if Role.HEAD in used and (problem := _attempt(partial(check_usage, {r: self._sides[r] for r in used}, used))):
+            return {**self.faults, problem.role: problem}
+        return self.faults
+
+    def _each(self, calls: Mapping[Role, Callable[[], Done]]) -> dict[Role, Done]:
+        if all(probe.can_overlap for probe in self._probes.values()):
+            return in_parallel(calls)
+        return {role: call() for role, call in calls.items()}
+
+
+def _attempt(step: Callable[[], Done]) -> Done | SideError:
+    try:
+        return step()
+    except SideError as error:
+        return error
+
+
+def _faults_in(tried: Tried, sides: Mapping[Role, Side]) -> Faults:
+    """Judges one case's tryouts together, since what one side's fault means can depend on the other's."""
+    faults = {role: found for role, found in tried.items() if isinstance(found, SideError)}
+    head = tried[Role.HEAD]
+    base = tried.get(Role.BASE)
+    if isinstance(head, ReportedError) and not isinstance(base, Tryout):
+        return {Role.HEAD: SkippedError(Role.HEAD, head.why)}
+    if not all(isinstance(found, TooSlowError) for found in tried.values()):
+        # The change may be what made one side too slow, so such a case is timed.
+        faults = {role: fault for role, fault in faults.items() if not isinstance(fault, TooSlowError)}
+    if isinstance(head, Tryout) and isinstance(base, Tryout):
+        for measure, thing in head.counted.items():
+            if base.counted.get(measure, thing) != thing:
+                why = f"its {measure} counts each {base.counted[measure]}, and the head's each {thing}"
+                faults[Role.BASE] = RefusedError(Role.BASE, f"{why}. Keep the unit, or give the result a new name")
+        if sides[Role.BASE].must_match_outputs and not are_equal(outputs := differences(head.outputs, base.outputs)):
+            why = "it gives other outputs" if outputs else "its run returns nothing to compare"
+            faults[Role.BASE] = OtherInputsError(Role.BASE, f"the benchmark may not do the same job: {why}")
+    return faults
+
+
+def refuse_what_cannot_be_timed(sides: Mapping[Role, Side], name: str, options: RunOptions, scratch: Scratch) -> None:
+    """Probes the sides of one case, for a command that has no other side to fall back on. Raises any fault."""
+    if shared_kind(sides).needs_a_probe:
+        with Probes(sides, name, options, scratch) as probes:
+            (faults,) = probes.try_cases([sides])
+        if faults := faults | probes.judge():
+            raise faults.get(Role.HEAD) or faults[Role.BASE]

@@ -1,0 +1,85 @@
+"""The tables that say what state a side is in, and in which mode a case is then compared."""
+
+from enum import Enum, auto
+from typing import Literal
+
+from perfgate.config.case import Case
+from perfgate.errors import PerfgateError
+from perfgate.kinds import kind_of
+from perfgate.lineup.moved import has
+from perfgate.lineup.version import Version
+from perfgate.run.side import AbsentError, OtherInputsError, RefusedError, RejectedInputsError, UnequalSidesError
+
+
+class Claim(Enum):
+    """How much of a case an earlier version has, going by its config and its files."""
+
+    CASE = auto()  # It declares the case, or its config does not parse.
+    BENCHMARK = auto()  # It declares the benchmark, at other sizes.
+    OTHER_BRANCH = auto()  # It declares the model, and the case sets a flag that selects a branch.
+    FILES = auto()  # It does not declare the benchmark, but has the files that the head's settings name.
+    BORROWED = auto()  # It was lent the head's benchmark, to run against its own code.
+    NOTHING = auto()
+
+
+class State(Enum):
+    RUNS = auto()
+    ABSENT = auto()  # It never had the case.
+    BROKEN = auto()
+    UNEQUAL = auto()  # It runs, but comparing with it would hide a change.
+
+
+class NotRunError(PerfgateError):
+    """A side was not tried, as only stored timings are to be used, or it has nothing that can be run."""
+
+
+# The faults which mean that a version lacks a case. Any other means that it is broken or unequal.
+LACKS_THE_CASE: dict[Claim, tuple[type[PerfgateError], ...]] = {
+    Claim.CASE: (AbsentError,),
+    Claim.BENCHMARK: (AbsentError, NotRunError, OtherInputsError, RefusedError),
+    Claim.OTHER_BRANCH: (AbsentError, NotRunError, OtherInputsError, RejectedInputsError),
+    Claim.FILES: (AbsentError,),
+    Claim.BORROWED: (AbsentError, RefusedError),
+    Claim.NOTHING: (PerfgateError,),
+}
+
+Way = Literal["paired", "stored", "new", "refused"]
+# By the base's state: the way to judge a benchmark that the base declares, and one that it does not.
+WAYS: dict[State, tuple[Way, Way]] = {
+    State.RUNS: ("paired", "paired"),
+    State.ABSENT: ("new", "new"),
+    State.BROKEN: ("stored", "new"),
+    State.UNEQUAL: ("refused", "new"),
+}
+
+
+def claim_of(version: Version, case: Case) -> Claim:
+    if not (version.config_fault or version.name_of(case.benchmark_name)):
+        return _claim_by_files(version, case)
+    if case.branch:
+        return Claim.OTHER_BRANCH
+    return Claim.CASE if version.must_compare(case) or not kind_of(case.benchmark).can_run else Claim.BENCHMARK
+
+
+def _claim_by_files(version: Version, case: Case) -> Claim:
+    benchmark = version.own_case(case).benchmark
+    inputs = kind_of(benchmark).inputs(benchmark)
+    if inputs.committed_artifact:
+        return Claim.FILES if version.tree.find(inputs.committed_artifact) else Claim.NOTHING
+    named = [*benchmark.sources, *inputs.arguments, *(benchmark.build or "").split()]
+    if not all(has(version.tree, path) for path in named if has(version.project.tree, path)):
+        return Claim.NOTHING
+    return Claim.BORROWED if version.tree.borrowed else Claim.FILES
+
+
+def state_of(version: Version, case: Case, fault: PerfgateError | None) -> State:
+    if fault is None:
+        return State.RUNS
+    if isinstance(fault, LACKS_THE_CASE[claim_of(version, case)]):
+        return State.ABSENT
+    return State.UNEQUAL if isinstance(fault, UnequalSidesError) else State.BROKEN
+
+
+def way_to_judge(version: Version, case: Case, fault: PerfgateError | None) -> Way:
+    if_declared, if_not = WAYS[state_of(version, case, fault)]
+    return if_declared if version.may_have(case) else if_not

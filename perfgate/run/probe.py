@@ -1,0 +1,101 @@
+"""One untimed process of a side, which finds its cases, what they load and how they behave."""
+
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from perfgate.normalize.sample import Role
+from perfgate.run.channel import call
+from perfgate.run.driver import own_case
+from perfgate.run.session import Purpose, Session
+from perfgate.run.side import RefusedError, Side, SideError, raise_for
+from perfgate.run.usage import Usage
+from perfgate.system.scratch import Scratch
+from perfgate.worker.contract import Listing, Saved
+from perfgate.worker.serve import Requests
+
+
+class Tryout(NamedTuple):
+    """What one untimed run of a case gave."""
+
+    outputs: list[Saved] = []  # noqa: RUF012
+    counted: Mapping[str, str] = {}  # By measure: what a result counts, such as tokens, if its unit says.
+
+
+class ReportedError(RefusedError):
+    """A program reported an error for a case, as it also does for one that the machine cannot run."""
+
+    def __init__(self, role: Role, why: str) -> None:
+        super().__init__(role, f"the benchmark failed: {why}")
+        self.why = why
+
+
+class Probe(ABC):
+    """Runs one side with every hook. Its failures are raised as errors of that side."""
+
+    can_overlap = True  # Whether the other side's may run at the same time.
+
+    @abstractmethod
+    def list_cases(self) -> Listing | None:
+        """Starts the side. Returns the cases that it holds, or None if it is no suite."""
+
+    @abstractmethod
+    def try_case(self, side: Side, saves_outputs: bool) -> Tryout:
+        """Runs the case of a side that shares this one's process."""
+
+    @abstractmethod
+    def close(self, error: BaseException | None = None) -> Usage:
+        """Ends it, and returns all that it has used."""
+
+
+class WorkerProbe(Probe):
+    """Probes in a session of one side, and starts another if a case leaves that in no state to go on."""
+
+    def __init__(self, side: Side, rng: random.Random, scratch: Scratch) -> None:
+        self._side = side
+        self._rng = random.Random(rng.random())
+        self._scratch = scratch
+        self._session: Session | None = None
+        self._logs: list[Path] = []
+        self.can_overlap = side.turn is None
+
+    def list_cases(self) -> Listing | None:
+        return self._opened().loaded[self._side.role].listing
+
+    def try_case(self, side: Side, saves_outputs: bool) -> Tryout:
+        session = self._opened()
+        try:
+            with session.explaining_errors():
+                return self._run(session, side, saves_outputs)
+        except SideError as error:
+            if not session.is_between_cases:
+                self.close(error)
+            raise
+
+    def _run(self, session: Session, side: Side, saves_outputs: bool) -> Tryout:
+        outputs = []
+        session.enter({side.role: own_case(side)})
+        if saves_outputs:
+            folder = self._scratch.new_directory("outputs")
+            outputs = session.pair.ask(side.role, call(Requests.save_outputs, str(folder))).outputs
+        raise_for(session.pair.ask(side.role, call(Requests.try_runs)), side)
+        session.log_what_is_held()
+        session.leave()
+        return Tryout(outputs)
+
+    def close(self, error: BaseException | None = None) -> Usage:
+        session, self._session = self._session, None
+        if session:
+            session.__exit__(type(error) if error else None, error, None)
+        return Usage.of_logs(self._logs)
+
+    def _opened(self) -> Session:
+        if self._session is None:
+            session = Session({self._side.role: self._side}, Purpose(is_probe=True), self._rng, self._scratch)
+            try:
+                self._session = session.__enter__()
+            finally:
+                self._logs += session.logs.get(self._side.role, ())
+        return self._session

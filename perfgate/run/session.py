@@ -1,0 +1,143 @@
+"""The life of one pair of workers: they start and load once, and then enter and leave one case after another."""
+
+import random
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from perfgate.normalize.sample import Role
+from perfgate.run.channel import call
+from perfgate.run.child_memory import ChildMemory
+from perfgate.run.pair import Pair
+from perfgate.run.side import Side, SideError, WorkerLaunch, raise_for
+from perfgate.run.usage import Usage, add_to_log
+from perfgate.system.scratch import Scratch
+from perfgate.worker.contract import CaseSpec, Outcome
+from perfgate.worker.serve import Requests
+
+if TYPE_CHECKING:
+    from perfgate.run.process import WorkerProcess
+    from perfgate.run.servers import ServerProcess, Servers
+
+
+@dataclass(frozen=True, kw_only=True)
+class Purpose:
+    """What a session is for. By default it times runs, and has no hook."""
+
+    is_probe: bool = False
+    is_fresh: bool = False  # Whether its memory or its start counts, so that it may not be forked.
+    times_the_start: bool = False
+    profile_folder: Path | None = None  # If the profiler must run from the load on.
+    files: Mapping[Role, list[str]] = field(default_factory=dict)  # The only ones of a suite that need collecting.
+
+
+class Session:
+    """One worker for each side, and for a server's client the server too. Entering it starts and loads them."""
+
+    def __init__(self, sides: Mapping[Role, Side], purpose: Purpose, rng: random.Random, scratch: Scratch) -> None:
+        self.sides = sides
+        self.purpose = purpose
+        self.rng = rng
+        self.scratch = scratch
+        self.launch = next(iter(sides.values())).launched_as(WorkerLaunch)
+        self.servers: Servers | None = None
+        self.logs: dict[Role, list[Path]] = {}  # Of what each side's processes have used.
+        self.is_between_cases = True  # If not, after an error it is of no further use.
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            self._start(stack)
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
+        self._stack.__exit__(kind, error, None)
+
+    def _start(self, stack: ExitStack) -> None:
+        purpose = self.purpose
+        if self.launch.server:
+            from perfgate.run.servers import Servers
+
+            self.servers = Servers(self.sides, self.rng, self.scratch, purpose.is_probe)
+            self.logs = {role: [server.usage_log] for role, server in self.servers.by_role.items()}
+            self.servers.start(stack, purpose.times_the_start)
+        is_fresh = purpose.is_fresh and not self.servers
+        options = {"is_fresh": is_fresh, "in_turn": purpose.times_the_start, "is_probe": purpose.is_probe}
+        self.pair = pair = Pair(self.sides, self.rng, self.scratch, stack, **options)
+        for role, worker in pair.workers.items():
+            if not worker.launch.is_perfgates:
+                self.logs.setdefault(role, []).append(worker.usage_log)
+        self.started = pair.ask_each({role: call(Requests.start, w.launch.spec) for role, w in pair.workers.items()})
+        stack.push(lambda kind, *_: self._close(kind))
+        measured = self.servers.by_role if self.servers else pair.workers
+        is_watched = self.servers or (purpose.is_fresh and self.launch.may_spawn)
+        self.children = ChildMemory({role: owner.family for role, owner in measured.items() if is_watched})
+        loads = {}
+        for role in self.sides:
+            profile_to = str(purpose.profile_folder / role) if purpose.profile_folder else None
+            loads[role] = call(Requests.load, profile_to, purpose.files.get(role))
+        with self.watching_memory():
+            self.loaded = pair.ask_each(loads)
+
+    def watching_memory(self) -> AbstractContextManager[None]:
+        return self.children.watching() if self.purpose.is_fresh else nullcontext()
+
+    def enter(self, cases: Mapping[Role, CaseSpec]) -> dict[Role, Outcome]:
+        """Has each side set its case up."""
+        self.is_between_cases = False
+        if self.servers:
+            cases = {role: cases[role] | CaseSpec(url=server.url) for role, server in self.servers.by_role.items()}
+        requests = {role: call(Requests.enter, case) for role, case in cases.items()}
+        return self._checked(self.pair.ask_each(requests, computes=True))
+
+    def leave(self) -> dict[Role, Outcome]:
+        """Lets each side's case make its own checks and its teardown."""
+        if self.servers:
+            self.servers.resume()  # A client's teardown may call its server.
+        return self._checked(self.pair.ask_all(call(Requests.leave), computes=True))
+
+    def _checked(self, outcomes: dict[Role, Outcome]) -> dict[Role, Outcome]:
+        self.is_between_cases = all(outcome.state != "entered" for outcome in outcomes.values())
+        for role, side in self.sides.items():
+            raise_for(outcomes[role], side)
+        return outcomes
+
+    @contextmanager
+    def explaining_errors(self) -> Iterator[None]:
+        """Adds what a server has said to its client's error."""
+        try:
+            yield
+        except SideError as error:
+            if self.servers:
+                raise self.servers.by_role[error.role].explained(error) from None
+            raise
+
+    def log_what_is_held(self) -> None:
+        """Notes the files that each side's processes hold now, and in a probe the ports on which they listen."""
+        owners: list[WorkerProcess | ServerProcess] = list(self.pair.workers.values())
+        owners += self.servers.by_role.values() if self.servers else ()
+        for owner in owners:
+            owner.family.log_held_files(owner.usage_log)
+            if self.purpose.is_probe:
+                add_to_log(owner.usage_log, "listening", owner.family.listening_ports())
+
+    def usage(self) -> dict[Role, Usage]:
+        """Reads what each side has used. That is complete once the session has ended."""
+        return {role: Usage.of_logs(self.logs.get(role, ())) for role in self.sides}
+
+    def _close(self, failure: type[BaseException] | None) -> bool:
+        """Has each side undo its setup. After a failure, only those that can still answer do, and may fail too."""
+        if failure and not issubclass(failure, Exception):
+            return False
+        if self.servers:
+            self.servers.resume()
+        self.log_what_is_held()
+        if failure is None:
+            self.pair.ask_all(call(Requests.close))
+        else:
+            self.pair.resume()
+            for worker in self.pair.workers.values():
+                worker.close_quietly()
+        return False

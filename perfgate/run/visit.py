@@ -1,0 +1,235 @@
+"""One case in one session: enter, warm up, rounds, profile, leave."""
+
+import os
+import sys
+import time
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from perfgate.measures import COLD_START, CPU_TIME, LOAD_TIME, MEMORY, Measure
+from perfgate.normalize.sample import Role, Sample, as_values
+from perfgate.run import family, timing
+from perfgate.run.channel import call
+from perfgate.run.child_memory import own_peak
+from perfgate.run.outputs import OutputComparison
+from perfgate.run.pair import Runs
+from perfgate.run.sampler import Samples, Subject
+from perfgate.run.session import Session
+from perfgate.run.side import RefusedError, SideError
+from perfgate.run.timing import ONE_CALL, Batch, Pace
+from perfgate.run.values import doubt_of, values_of
+from perfgate.system.cores import choose_cores
+from perfgate.units import plural
+from perfgate.worker.contract import CaseSpec
+from perfgate.worker.serve import Requests, Status
+
+if TYPE_CHECKING:
+    from perfgate.run.load.plan import LoadPlan
+    from perfgate.run.servers import Servers
+
+ELSEWHERE = (
+    "The server's port is held by a process that it did not start, such as a container's. That process is not pinned "
+    "or suspended, and its memory and processor time are not known."
+)
+
+
+class UsedUpError(RefusedError):
+    """A case's later calls skip the work of those that its test asked for."""
+
+
+@dataclass
+class Learnt:
+    """What earlier pairs have shown of one subject."""
+
+    outputs: OutputComparison
+    pace: Pace | None = None
+    load_plan: "LoadPlan | None" = None
+    files: dict[Role, str] = field(default_factory=dict)  # Where each side's suite defines it.
+    has_asked_for_calls: bool = False
+    can_profile: bool = True
+    overflows: bool = False  # Whether a whole profile of it has more events than the profiler keeps.
+
+
+class Visit:
+    """Takes one sample of a subject. Making it enters the case."""
+
+    def __init__(self, session: Session, subject: Subject, learnt: Learnt, cases: Mapping[Role, CaseSpec]) -> None:
+        self._session = session
+        self._pair = session.pair
+        self._subject = subject
+        self._learnt = learnt
+        self._cores = choose_cores([worker.launch.cores for worker in self._pair.workers.values()], session.rng)
+        # The sides warm up on any core, except that the threads which a model's first run starts keep its cores.
+        self._pair.pin(self._cores if self._pair.has_pools and not session.launch.may_spawn else [])
+        self._entered = time.monotonic()
+        with session.watching_memory():
+            self.traits = {role: outcome.traits for role, outcome in session.enter(cases).items()}
+        self._setup_s = time.monotonic() - self._entered
+        learnt.has_asked_for_calls = all(traits.asked_calls for traits in self.traits.values())
+        if any(traits.is_single_use for traits in self.traits.values()):
+            learnt.pace = ONE_CALL
+
+    def warm_up(self, is_brief: bool = False) -> list[Batch]:
+        """Makes the untimed runs, and then pins the sides to the same cores."""
+        session = self._session
+        with session.watching_memory():
+            warm = [] if self._learnt.pace is ONE_CALL else [self._first_run()]
+            if warm and not is_brief and not session.launch.is_perfgates:
+                warm = timing.warm_up(self._pair, warm[0], self._learnt.pace)
+        if not session.launch.load:
+            self._pair.pin(self._cores)  # Some pools start only with the first run.
+        return warm
+
+    def _first_run(self) -> Batch:
+        """Makes one run of each side, whose outputs are compared in a subject's first two pairs."""
+        comparison = self._learnt.outputs
+        purpose = self._session.purpose
+        has_outputs = Role.BASE in self._pair.sides and not self._session.launch.is_suite
+        if comparison.pairs_seen >= 2 or purpose.profile_folder or not has_outputs:
+            return self._pair.run_untimed(1)
+        folders = {role: str(self._session.scratch.new_directory("outputs")) for role in self._pair.sides}
+        requests = {role: call(Requests.save_outputs, folder) for role, folder in folders.items()}
+        first = self._pair.ask_each(requests, computes=True)
+        comparison.add({role: ran.outputs for role, ran in first.items()})
+        self._subject.record(outputs=comparison.found)
+        return first
+
+    def measure(self, start_up_s: float, is_alone: bool) -> Samples:
+        """Warms up and times the case. `start_up_s` is its share of the time that the session took to start."""
+        warm = self.warm_up()
+        samples = self._under_load(start_up_s) if self._session.launch.load else self._timed(warm, start_up_s)
+        self.statuses = self._pair.ask_all(call(Requests.status))
+        for role, sample in samples.items():
+            first_us = warm[0][role].timings[0].own / 1000 / self.traits[role].calls_in_one if warm else None
+            samples[role] = self._with_its_process(sample, role, first_us, is_alone)
+        return samples
+
+    def leave(self, samples: Samples) -> Samples:
+        """Leaves the case, and adds a program's memory, which is known only then."""
+        for role, outcome in self._session.leave().items():
+            if self.traits[role].runs_in_children and role in samples:
+                children = self._session.children.peak(role)
+                peak = None if children is None else max(outcome.peak_bytes or 0, children)
+                samples[role].values |= as_values({MEMORY: peak or None})
+        return samples
+
+    def _timed(self, warm: list[Batch], start_up_s: float) -> Samples:
+        learnt = self._learnt
+        subject = self._subject
+        is_first = learnt.pace is None
+        pace = learnt.pace = learnt.pace or self._find_pace(warm, start_up_s)
+        overhead_s = start_up_s + time.monotonic() - self._entered
+        with self._session.watching_memory() if pace is ONE_CALL else nullcontext():
+            timed = timing.steady_rounds(self._pair, pace, overhead_s, subject.patience)
+        asked_calls = min(2, *(traits.asked_calls for traits in self.traits.values()))
+        if is_first and timing.is_used_up(warm[:asked_calls], timed, pace.loops):
+            raise UsedUpError(Role.HEAD, "its later calls skip the work of its first")
+        return {role: self._sample_of(role, runs, pace) for role, runs in timed.items()}
+
+    def _find_pace(self, warm: list[Batch], start_up_s: float) -> Pace:
+        # A pair that is slow to start is worth timing for longer.
+        seconds = max(timing.TIMING_S, (start_up_s + self._setup_s) / 4)
+        if self._session.launch.is_suite:
+            seconds = min(seconds, 2 * timing.TIMING_S)
+        if self._has_coarse_clocks and CPU_TIME in self._subject.measures:
+            seconds = max(seconds, timing.COARSE_CLOCK_S)
+        can_loop = all(traits.can_loop for traits in self.traits.values())
+        return timing.find_pace(self._pair, warm, can_loop, seconds, self._subject.min_runs)
+
+    @property
+    def _has_coarse_clocks(self) -> bool:
+        return any(started.has_coarse_clocks for started in self._session.started.values())
+
+    def _sample_of(self, role: Role, runs: Runs, pace: Pace) -> Sample:
+        if np.mean(runs.items == 0) >= 0.5:
+            fix = "If the first runs use up its input, make the input anew in `prepare`"
+            raise SideError(role, f"the run's stream gave no items, so no work was timed. {fix}")
+        runs = runs.of_each(pace.loops * self.traits[role].calls_in_one)
+        return Sample(
+            values_of(runs, pace.plan, self._has_coarse_clocks),
+            threads=round(float(np.median(runs.threads))),
+            cores=self._pair.workers[role].launch.cores or os.cpu_count() or 1,
+            waited_share=float(runs.waits.sum() / (runs.waits.sum() + runs.times.sum())),
+            doubt=doubt_of(runs),
+        )
+
+    def _under_load(self, start_up_s: float) -> Samples:
+        from perfgate.run.load.turns import Turns
+
+        session = self._session
+        turns = Turns(session)
+        start_up_s += time.monotonic() - self._entered
+        with session.watching_memory():
+            plan = self._learnt.load_plan = turns.warm_up(self._learnt.load_plan, start_up_s, self._subject.min_runs)
+        traffic = turns.timed(plan)
+        items = session.launch.load.items if session.launch.load else None
+        if not items and not all(of_a_side.streams_items for of_a_side in traffic.values()):
+            items = 1  # Unless every side streams, throughput counts requests on all.
+        if session.servers and not self._subject.taken:
+            self._subject.record(notes=[*self._subject.findings.notes, _cores_note(session.servers)])
+        return {
+            role: Sample(of_a_side.values(items), is_client_bound=bool(session.servers) and of_a_side.is_client_bound)
+            for role, of_a_side in traffic.items()
+        }
+
+    def _with_its_process(self, sample: Sample, role: Role, first_us: float | None, is_alone: bool) -> Sample:
+        """Adds what is known of a side's whole process: its runtime, its memory and its start."""
+        session = self._session
+        status = self.statuses[role]
+        has_its_own_start = is_alone and not session.launch.is_suite
+        phases = {name: ns / 1000 for name, ns in status.phases.items()} if has_its_own_start else {}
+        if session.servers:
+            phases = {"load": session.servers.ready_us.get(role, 0.0)}
+        if first_us is not None:
+            phases.setdefault("first run", first_us)
+        children = session.children.peak(role)
+        if children is not None and not session.servers:
+            children = max(children, status.ended_children_bytes)
+        found: dict[Measure, float | None] = {}
+        if is_alone and children is not None and not self.traits[role].runs_in_children:
+            own = self._own_peak(role, status)
+            found[MEMORY] = own and own + children
+        if has_its_own_start and (session.purpose.times_the_start or (len(session.sides) == 1 and not session.servers)):
+            found[LOAD_TIME] = phases["load"]
+            found[COLD_START] = sum(phases.values()) if session.purpose.is_fresh else None
+        unknown = self._unknown_measures(role)
+        values = {
+            measure: each for measure, each in (sample.values | as_values(found)).items() if measure not in unknown
+        }
+        runtime = session.started[role].runtime
+        return replace(
+            sample, values=values, runtime=runtime, settings=status.settings, phases=phases, child_bytes=children or 0
+        )
+
+    def _own_peak(self, role: Role, status: Status) -> int | None:
+        if servers := self._session.servers:
+            return own_peak(servers.by_role[role].family.process.pid)
+        # On Windows, a virtual environment's python.exe only starts the interpreter.
+        members = self._pair.workers[role].family.members()[:2]
+        return status.peak_bytes or max(filter(None, map(own_peak, members)), default=None)
+
+    def _unknown_measures(self, role: Role) -> set[Measure]:
+        """Names the measures whose values would leave out part of the work."""
+        if servers := self._session.servers:
+            server = servers.by_role[role]
+            server.raise_if_dead(0)
+            if server.port in server.family.listening_ports():
+                return set()
+            self._subject.warn(ELSEWHERE)
+            return {MEMORY, CPU_TIME}
+        if family.HAS_PROC:
+            return set()
+        # Then a worker sees only the children that have ended, and on Windows none.
+        is_windows = sys.platform == "win32"
+        has_children = len(self._pair.workers[role].family.descendants()) > is_windows
+        return {CPU_TIME} if has_children or (is_windows and self.traits[role].runs_in_children) else set()
+
+
+def _cores_note(servers: "Servers") -> str:
+    if not servers.client_cores:
+        return "The server and its client were not given separate cores."
+    return f"The server had {plural(len(servers.cores), 'core')}, and its client another."
