@@ -41,11 +41,11 @@ class Job:
             (self.site / path).write_text(text)
         return self
 
-    def publish(self, name, *versions, requires=(), index=None):
+    def publish(self, name, *versions, requires=(), index=None, time=None):
         (folder := (index or self.index) / name).mkdir(parents=True, exist_ok=True)
         for version in versions:
             with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as archive:
-                for path, text in files_of(name, version, _timed(name, version), requires).items():
+                for path, text in files_of(name, version, _timed(name, version, time), requires).items():
                     archive.writestr(path, text)
         links = (f'<a href="{each.name}">{each.name}</a>' for each in folder.glob("*.whl"))
         (folder / "index.html").write_text("".join(links))
@@ -59,8 +59,8 @@ class Job:
         return {each: each.stat().st_mtime_ns for each in found}
 
 
-def _timed(name, version):
-    return {f"{name}/__init__.py": f"TIME = {version}000\n"}
+def _timed(name, version, time=None):
+    return {f"{name}/__init__.py": f"TIME = {time or 1000 * version}\n"}
 
 
 def timed_by(repo, code, settings=""):

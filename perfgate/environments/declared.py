@@ -1,11 +1,13 @@
 """The packages that a file asks for, in the same form for every kind of file."""
 
+import platform
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import PurePosixPath
+from typing import Any
 
 from packaging.markers import Marker, UndefinedEnvironmentName
 from packaging.requirements import Requirement
@@ -14,7 +16,26 @@ from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel
 from perfgate.system.job_python import job_python
 
 Read = Callable[[str], bytes | None]  # Gives a file of one tree, by its path.
-UNGROUPED = ""  # The group of the packages that are never installed as a whole.
+UNGROUPED = "*"  # The group of the packages that are never installed as a whole.
+Table = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class ForUv:
+    """The part of a file that is left for uv to read."""
+
+    installs: bool = False  # Whether only uv can tell where the file's packages come from.
+    options: Mapping[str, str] = field(default_factory=dict)  # The one that selects each extra or group.
+    settings: Table = field(default_factory=dict)  # Such as `sources`, `index` and `conflicts`.
+    pins: Sequence[Requirement] = ()  # Overrides, and the versions of a lock among which uv chooses.
+
+    def conflict(self, group: str, others: Collection[str]) -> bool:
+        """Whether an extra or group may not be installed together with some others."""
+        for conflict in self.settings.get("conflicts", []):
+            names = {canonicalize_name(each.get("extra") or each.get("group", "")) for each in conflict}
+            if group in names and not names.isdisjoint(others):
+                return True
+        return False
 
 
 @dataclass(frozen=True)
@@ -24,18 +45,16 @@ class Declared:
     required: Sequence[Requirement] = ()
     optional: Mapping[str, Sequence[Requirement]] = field(default_factory=dict)  # By extra or group.
     constraints: Sequence[Requirement] = ()
-    overrides: Sequence[Requirement] = ()
-    indexes: Mapping[str, str] = field(
-        default_factory=dict
-    )  # Where the file names one: by package, or by a lock's pin.
-    index_options: Sequence[str] = ()  # For uv: the indexes that the project names for all packages.
     conda: Sequence[Requirement] = ()  # uv cannot install these.
-    is_locked: bool = False  # Whether every dependency of a dependency is listed too.
+    indexes: Mapping[str, str] = field(default_factory=dict)  # For each package that has its own.
+    index_options: Sequence[str] = ()  # The indexes that Poetry or PDM has for all packages, as options for uv.
+    is_locked: bool = False
+    for_uv: ForUv = field(default_factory=ForUv)
 
     @property
     def everything(self) -> list[Requirement]:
         optional = (each for group in self.optional.values() for each in group)
-        return [*self.required, *optional, *self.constraints, *self.overrides, *self.conda]
+        return [*self.required, *optional, *self.constraints, *self.for_uv.pins, *self.conda]
 
 
 def name_of(requirement: Requirement) -> str:
@@ -64,19 +83,23 @@ def for_here(lines: Iterable[str]) -> list[Requirement]:
     return [each for each in map(as_requirement, lines) if each and applies(each.marker)]
 
 
-def applies(marker: object, extras: Collection[str] | None = None) -> bool:
-    """Whether a marker fits this machine and the job's Python. Without `extras`, any extra may be wanted."""
+def applies(marker: object, extra: str | None = None) -> bool:
+    """Whether a marker fits this machine and the job's Python. Without an `extra`, any may be wanted."""
     if not marker:
         return True
-    named = re.findall(r"""\bextra\s*==\s*["']([^"']*)""", text := str(marker))
-    # uv writes an extra that conflicts with another as extra-3-app-cpu.
-    wanted = [each for each in named if extras is None or any(f"-{each}".endswith(f"-{own}") for own in extras)]
-    return any(_evaluate(text, job_python().version, extra) for extra in wanted + [""] * (extras is None or not wanted))
+    named = re.findall(r"""\bextra\s*==\s*["']([^"']*)""", str(marker))
+    extras = ["", *named] if extra is None else [extra]
+    return any(_evaluate(str(marker), job_python().version, each) for each in extras)
 
 
 @cache
 def _evaluate(marker: str, python: str, extra: str) -> bool:
-    here = {"python_full_version": python, "python_version": ".".join(python.split(".")[:2]), "extra": extra}
+    here = {
+        "python_full_version": python,
+        "python_version": ".".join(python.split(".")[:2]),
+        "platform_release": ".".join(re.findall(r"\d+", platform.release())[:3]) or "0",  # It is compared as a version.
+        "extra": extra,
+    }
     with suppress(UndefinedEnvironmentName, KeyError):
         return Marker(marker).evaluate(here)
     return True

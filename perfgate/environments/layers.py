@@ -1,29 +1,24 @@
 """Installs, with uv, only those of a side's packages that differ from the job's. Such a folder is a layer."""
 
 import hashlib
-import re
 import shutil
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from packaging.requirements import Requirement
 
 from perfgate.environments.declared import name_of
 from perfgate.environments.installed import Distribution, installed_in
-from perfgate.environments.own_packages import projects_in
-from perfgate.environments.pip_settings import as_pip_would
+from perfgate.environments.own_packages import project_names
 from perfgate.environments.requirements import Requirements, is_met
-from perfgate.environments.venvs import Venv, cache_directory, create_venv, uv_program
-from perfgate.errors import PerfgateError
+from perfgate.environments.uv import Uv
+from perfgate.environments.venvs import Venv, create_venv
 from perfgate.git.trees import Tree
 from perfgate.system.job_python import Python
-from perfgate.system.scratch import Scratch
 
-INSTALL_TIMEOUT_S = 3600
 STUB_MARK = "perfgate-stub"
-INDEX_VARIABLES = ("UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL", "UV_INDEX", "UV_FIND_LINKS")
 
 
 @dataclass(frozen=True)
@@ -33,77 +28,84 @@ class Layer:
     python: Python
     requirements: Requirements
     wanted: Sequence[Requirement]
+    groups: Sequence[str]  # The extras and groups that are wanted as a whole.
     also: Sequence[str]  # What perfgate's worker needs, and the requirements leave out.
     upgraded: Collection[str]  # Packages whose range moved, for which the job's version may fit and yet be too old.
 
     def installed(self, tree: Tree) -> Venv:
-        """Gives the layer, from the cache if it can. One that points into a tree is good for this run only."""
-        from filelock import FileLock
+        """Returns the layer, from the cache if it can. One that points into a tree is good for this run only."""
+        from perfgate.environments.layer_cache import cached
 
-        scratch = tree.scratch
         if self.requirements.needs_the_tree:
-            # uv would reuse the wheel that it built from a folder, unless the project file has changed.
-            afresh = [f"--reinstall-package={name}" for name, _ in projects_in(tree)]
-            return self._install(scratch.new_path("layer"), tree.whole(), scratch, afresh)
+            return self._install(tree, tree.scratch.new_path("layer"))
         job = sorted((each.name, each.label) for each in installed_in(self.python.package_path).values())
-        facts = self.python.path, job, self.requirements.digest, list(map(str, self.wanted)), self.also
+        facts = self.python.path, job, self.requirements.digest, list(map(str, self.wanted)), self.groups, self.also
         digest = hashlib.sha256(repr([facts, sorted(self.upgraded)]).encode()).hexdigest()[:20]
-        home = cache_directory() / f"python{self.python.version}-{digest}"
-        home.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{home}.lock"):
-            if not (home / "complete").exists():
-                shutil.rmtree(home, ignore_errors=True)
-                source = scratch.new_directory("requirements")
-                for name, text in self.requirements.files.items():
-                    (source / name).parent.mkdir(parents=True, exist_ok=True)
-                    (source / name).write_text(text, encoding="utf-8")
-                self._install(home, source, scratch)
-                (home / "complete").touch()
-        return Venv(home)
+        return cached(f"python{self.python.version}-{digest}", partial(self._install, tree))
 
-    def _install(self, home: Path, source: Path, scratch: Scratch, more: Sequence[str] = ()) -> Venv:
+    def _install(self, tree: Tree, home: Path) -> Venv:
         """uv does not look beyond one environment, so it is shown the job's packages as stubs with no files."""
-        venv, job = create_venv(home, self.python, scratch), installed_in(self.python.package_path)
-        requirements, declared = self.requirements, self.requirements.declared
-        for package in job.values():
+        venv = create_venv(home, self.python, tree.scratch)
+        for package in installed_in(self.python.package_path).values():
             _write_stub(package, venv.site)
-        options, env = as_pip_would(list(requirements.files.values()), scratch)
-        options += [*more, *declared.index_options, *["--index-strategy=first-index"] * bool(declared.index_options)]
-        command = [uv_program(), "pip", "install", "--quiet", "--compile-bytecode", *options, "--python", venv.python]
-
-        def run(*arguments: str) -> None:
-            scratch.run(f"installing {requirements.path}", [*command, *arguments], source, env, INSTALL_TIMEOUT_S)
-
-        def listing(option: str, wanted: Sequence[Requirement]) -> list[str]:
-            (path := scratch.new_path("list").with_suffix(".txt")).write_text("\n".join(map(str, wanted)), "utf-8")
-            return [option, str(path)] if wanted else []
-
-        by_index: dict[str, list[Requirement]] = {}
-        for each in (each for each in self.wanted if each.url or not is_met(each, job)):
-            index = declared.indexes.get(str(each)) or declared.indexes.get(name_of(each)) or ""
-            by_index.setdefault(index, []).append(each)
-        for index, wanted in by_index.items():
-            if index:
-                arguments = ["--no-deps", *listing("--requirement", wanted)]
-                with suppress(PerfgateError):  # A job that has a mirror of its own may not reach the file's index.
-                    if all(str(each) in declared.indexes for each in wanted) and any(map(env.get, INDEX_VARIABLES)):
-                        run(*arguments)
-                        continue
-                run(*arguments, "--default-index" if re.match(r"\w+://", index) else "--find-links", index)
-            elif declared.is_locked:
-                run("--no-deps", *listing("--requirement", wanted))
-        rest = [*self.also]
-        if requirements.files:
-            rest += ["--requirement", str(source / requirements.path)]
-        elif not declared.is_locked:
-            rest += listing("--requirement", self.wanted)
-        if rest:
-            limits = [] if requirements.files else listing("--constraint", declared.constraints)
-            limits += listing("--override", declared.overrides)
-            run(*rest, *limits, *(f"--upgrade-package={name}" for name in self.upgraded))
+        uv = Uv(self.requirements, tree, venv)
+        if self.requirements.files:
+            self._install_pips_file(uv)
+        else:
+            if self.requirements.declared.for_uv.installs:
+                self._install_uvs_file(uv)
+            self._install_what_is_lacking(uv)
         for mark in venv.site.glob(f"*/{STUB_MARK}"):
             shutil.rmtree(mark.parent)
         return venv
+
+    @property
+    def _upgrades(self) -> list[str]:
+        return [f"--upgrade-package={name}" for name in self.upgraded]
+
+    def _install_pips_file(self, uv: Uv) -> None:
+        options = self._upgrades
+        if self.requirements.needs_the_tree:
+            # uv would reuse the wheel that it built from a folder, unless the project file has changed.
+            options += [f"--reinstall-package={name}" for name in project_names(uv.tree)]
+        uv.install("--requirement", self.requirements.path, *self.also, *options)
+
+    def _install_uvs_file(self, uv: Uv) -> None:
+        """Has uv read the file, and install the wanted packages from the sources that it gives."""
+        declared = self.requirements.declared
+        path = self.requirements.path
+        names = set(map(name_of, self.wanted))
+        groups = list(self.groups)
+        for group, listed in declared.optional.items():
+            if names.intersection(map(name_of, listed)) and not declared.for_uv.conflict(group, groups):
+                groups.append(group)
+        options = list(dict.fromkeys(filter(None, map(declared.for_uv.options.get, groups))))
+        in_groups = (each for group in declared.for_uv.options for each in declared.optional[group])
+        unwanted = {*self.requirements.left_out, *map(name_of, in_groups)} - names
+        if not declared.is_locked:
+            excluded = uv.listing("--excludes", [*unwanted, *project_names(uv.tree) - names])
+            uv.install("--requirement", path, *options, *excluded, *self._upgrades)
+        elif path.endswith("uv.lock"):
+            exported = uv.tree.scratch.new_directory("lock") / "pylock.toml"
+            options += [f"--prune={name}" for name in unwanted]
+            uv.run("export", "--frozen", "--no-emit-local", "--no-default-groups", f"-o{exported}", *options)
+            uv.install_lock(str(exported))
+        elif not self.requirements.left_out:  # uv can leave nothing out of a pylock.toml.
+            uv.install_lock(path, *(declared.for_uv.options[group] for group in self.groups))
+
+    def _install_what_is_lacking(self, uv: Uv) -> None:
+        declared = self.requirements.declared
+        there = installed_in([uv.venv.site])
+        wanted = [each for each in self.wanted if each.url or name_of(each) not in project_names(uv.tree)]
+        options = [*uv.listing("--constraint", declared.constraints), *declared.index_options]
+        if not declared.for_uv.installs:
+            options += self._upgrades
+        lacking = (each for each in (*wanted, *declared.constraints) if not is_met(each, there))
+        for index in dict.fromkeys(filter(None, (declared.indexes.get(name_of(each)) for each in lacking))):
+            options += ["--index", index]
+        if "--index" in options:
+            options.append("--index-strategy=unsafe-first-match")
+        uv.install(*uv.listing("--requirement", [*wanted, *self.also]), *options)
 
 
 def _write_stub(package: Distribution, site: Path) -> None:

@@ -1,206 +1,148 @@
-"""Reads the lock files of uv, Poetry and PDM, and pylock.toml.
+"""Reads the lock files of uv, Poetry and PDM, and pylock.toml, as flat lists of pins.
 
-A lock lists every version that some system, Python, extra or group needs. So it is read as a graph, and walked from
-the project's own dependencies.
+The project says which packages are wanted, and the lock says which versions. Following dependencies is left to uv.
 """
 
 import re
 import tomllib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import cache
-from typing import Any, NamedTuple
 from urllib.parse import parse_qs
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from perfgate.environments.declared import UNGROUPED, Declared, Read, applies, as_requirement, name_of
+from perfgate.environments.declared import UNGROUPED, Declared, ForUv, Read, Table, applies, for_here, name_of
 from perfgate.environments.pip_files import as_text, beside
-from perfgate.environments.project_files import fits, git_url, local_url, pyproject
+from perfgate.environments.project_files import pyproject, uv_options
+from perfgate.environments.tables import ARCHIVES, fits, git_url, local_url
 from perfgate.system.job_python import job_python
 
-Table = Mapping[str, Any]
 # Most of a lock is lists of files with their hashes, which are slow to parse and not needed here.
 FILE_LISTS = re.compile(r"^(?:wheels|files) = \[\n(?: .*\n)*\]$|^\[metadata\.files\]\n(?s:.*)", re.MULTILINE)
-
-
-class Edge(NamedTuple):
-    name: str
-    extras: Sequence[str] = ()
-    marker: object = None
-    versions: str = "*"
-
-
-@dataclass(eq=False)
-class Package:
-    name: str
-    version: str | None
-    wanted: Requirement | None  # None for a folder of the repository.
-    index: str | None
-    markers: Sequence[object]  # It is for this machine if any fits.
-    edges: dict[str, list[Edge]] = field(default_factory=dict)  # By extra. Its own are under "".
+GROUP_TEST = re.compile(r"""["']([^"']*)["']\s+(not\s+)?in\s+(?:extras|dependency_groups)""")
 
 
 def lock_file(path: str, read: Read) -> Declared:
-    entries = _entries(read(path) or b"")
-    if any(isinstance(each.get("source"), dict) and "type" not in each["source"] for each in entries):
-        packages = [_of_uv(path, each) for each in entries]
-        roots, options = _roots_of_uv(packages, entries), list[str]()
-    else:
-        packages = _with_extras_merged([_of_poetry_or_pdm(path, each) for each in entries], entries)
-        project = pyproject(beside(path, "pyproject.toml"), read)
-        # Only PDM's lock does not say which index a package is from.
-        roots, options = _roots_of_project(project), list(project.index_options) * path.endswith("pdm.lock")
-    here = [each for each in packages if any(map(applies, each.markers))]
-    by_name: dict[str, list[Package]] = {}
-    for package in sorted(here, key=lambda each: Version(each.version or "0"), reverse=True):
-        by_name.setdefault(package.name, []).append(package)
-    if not any(roots.values()):
-        is_main = {
-            canonicalize_name(each["name"])
-            for each in entries
-            if not each.get("optional") and {"main", "default"} & {*each.get("groups", [each.get("category", "main")])}
-        }
-        roots = {"": [Edge(name) for name in by_name if name in is_main]}
-    reached = {group: _reached(edges, by_name, group) for group, edges in roots.items()}
-    groups = {group: [each.wanted for each in found if each.wanted] for group, found in reached.items()}
-    required = groups.pop("")
-    # The job may have installed any other package of the lock by other means.
-    known = {each.name for found in reached.values() for each in found}
-    rest = (choices[0].wanted for name, choices in by_name.items() if name not in known)
-    groups[UNGROUPED] = list(filter(None, rest))
-    indexes = {str(each.wanted): each.index for each in here if each.index}
-    return Declared(required, groups, indexes=indexes, index_options=options, is_locked=True)
+    lock = _parsed(read(path) or b"")
+    entries = [entry for entry in lock.get("package", []) if _is_for_here(entry)]
+    entries.sort(key=lambda entry: Version(entry.get("version", "0")), reverse=True)
+    locked = [(pin, entry) for entry in entries if (pin := _pin(path, entry))]
+    project_path = beside(path, "pyproject.toml")
+    is_uvs = path.endswith("uv.lock") and read(project_path) is not None
+    project = _root_of(lock) if is_uvs else pyproject(project_path, read)
+    versions: dict[str, list[tuple[Requirement, Table]]] = {}
+    for pin, entry in locked:
+        versions.setdefault(name_of(pin), []).append((pin, entry))
+
+    def pinned(roots: Sequence[Requirement]) -> list[Requirement]:
+        """Gives each of the project's dependencies the newest version in the lock that fits it."""
+        found = []
+        for root in (root for root in roots if name_of(root) in versions):
+            choices = versions[name_of(root)]
+            fitting = (pin for pin, entry in choices if root.specifier.contains(entry.get("version", "0"), True))
+            found.append(Requirement(str(next(fitting, choices[0][0]))))
+            found[-1].extras = root.extras
+        return found
+
+    required = pinned(project.required)
+    groups = {group: pinned(roots) for group, roots in project.optional.items()}
+    if not project.everything and not is_uvs:
+        required = [choices[0][0] for choices in versions.values() if _is_in_the_main_group(choices[0][1])]
+    roots = {name_of(root) for group in (required, *groups.values()) for root in group}
+    rest = [each[0][0] for name, each in versions.items() if name not in roots and not (is_uvs and len(each) > 1)]
+    groups[UNGROUPED] = [*groups.get(UNGROUPED, []), *rest]
+    sources = ((name_of(pin), entry.get("source", {})) for pin, entry in locked)
+    return Declared(
+        required,
+        groups,
+        constraints=[*rest, *(versions[name][0][0] for name in sorted(roots) if len(versions[name]) == 1)],
+        indexes={name: source["url"] for name, source in sources if source.get("type") == "legacy"},
+        index_options=project.index_options if path.endswith("pdm.lock") else (),  # It names no package's index.
+        is_locked=True,
+        for_uv=ForUv(is_uvs, project.for_uv.options, project.for_uv.settings, [pin for pin, _ in locked]),
+    )
 
 
 @cache
-def _entries(content: bytes) -> list[Table]:
-    return list(tomllib.loads(FILE_LISTS.sub("", as_text(content))).get("package", []))
+def _parsed(content: bytes) -> Table:
+    return tomllib.loads(FILE_LISTS.sub("", as_text(content)))
 
 
-def _reached(roots: Iterable[Edge], by_name: Mapping[str, list[Package]], group: str) -> list[Package]:
-    """Walks the graph. Where several versions of a package fit, the first edge to it takes the newest."""
-    chosen, followed, edges = dict[str, Package](), set[tuple[str, str]](), list(roots)
-    for edge in (each for each in edges if applies(each.marker, [group])):
-        choices = by_name.get(name := canonicalize_name(edge.name), [])
-        if len(choices) > 1:
-            choices = [each for each in choices if not each.version or fits(each.version, edge.versions)] or choices
-            choices = [each for each in choices if any(applies(m, [group]) for m in each.markers)] or choices
-        for extra in ("", *map(canonicalize_name, edge.extras)) if choices else ():
-            if (name, extra) not in followed:
-                followed.add((name, extra))
-                edges += chosen.setdefault(name, choices[0]).edges.get(extra, [])
-    return list(chosen.values())
+def _is_for_here(entry: Table) -> bool:
+    if isinstance(entry.get("extras"), list):  # PDM writes a package again for each set of its extras.
+        return False
+    markers = entry.get("resolution-markers") or entry.get("markers") or entry.get("marker") or ""
+    if isinstance(markers, dict):  # Poetry's, by group.
+        markers = [markers.get(group, "") for group in entry.get("groups") or markers]
+    fits_the_python = fits(job_python().version, entry.get("python-versions", "*"))
+    return fits_the_python and any(map(applies, markers if isinstance(markers, list) else [markers]))
 
 
-def _package(entry: Table, place: str | None, index: str | None, markers: Sequence[object]) -> Package:
-    """`place` is a URL, None for an index, or empty for a folder of the repository."""
-    name, version = canonicalize_name(entry["name"]), entry.get("version")
-    line = f"{name} @ {place}" if place else f"{name}=={version}" if place is None and version else ""
-    return Package(name, version, Requirement(line) if line else None, index, markers)
+def _is_in_the_main_group(entry: Table) -> bool:
+    groups = entry.get("groups", [entry.get("category", "main")])
+    return not entry.get("optional") and ("main" in groups or "default" in groups)
 
 
-def _of_uv(path: str, entry: Table) -> Package:
-    source = entry.get("source", {})
-    if "git" in source:
-        url, _, commit = source["git"].partition("#")
+def _root_of(lock: Table) -> Declared:
+    """Reads the project's own entry in uv.lock, which gives a version wherever the lock has several."""
+
+    def roots(edges: Sequence[Table]) -> list[Requirement]:
+        edges = [edge for edge in edges if applies(edge.get("marker"))]
+        return for_here(f"{edge['name']}=={edge['version']}" if "version" in edge else edge["name"] for edge in edges)
+
+    root: Table = next((entry for entry in lock.get("package", []) if "." in entry.get("source", {}).values()), {})
+    extras = root.get("optional-dependencies", {})
+    groups = root.get("dev-dependencies") or lock.get("manifest", {}).get("dependency-groups", {})
+    optional = {name: roots([*extras.get(name, []), *groups.get(name, [])]) for name in (*extras, *groups)}
+    for_uv = ForUv(options=uv_options(extras, groups), settings={"conflicts": lock.get("conflicts", [])})
+    return Declared(roots(root.get("dependencies", [])), optional, for_uv=for_uv)
+
+
+def _pin(path: str, entry: Table) -> Requirement | None:
+    """Writes an entry of any tool's lock as a requirement. Returns None for a folder of the repository."""
+    name = canonicalize_name(entry["name"])
+    facts = {**entry, **entry.get("source", {}), **entry.get("archive", {}), **entry.get("vcs", {})}
+    place = facts.get("git") or facts.get("url") or facts.get("path", "")
+    if "git" in facts or facts.get("type") == "git":
+        url, _, commit = place.partition("#")
         repository, _, query = url.partition("?")
-        place = git_url(repository, commit, parse_qs(query).get("subdirectory", [None])[0])
-    elif "url" in source:
-        place = source["url"] + f"#subdirectory={source.get('subdirectory')}" * ("subdirectory" in source)
-    else:
-        place = local_url(path, source["path"]) if "path" in source else ""
-    index = source.get("registry")
-    package = _package(entry, None if index else place, index, entry.get("resolution-markers", [""]))
-    lists = {"": entry.get("dependencies", [])} | entry.get("optional-dependencies", {})
-    for group, edges in (*lists.items(), *entry.get("dev-dependencies", {}).items()):
-        package.edges.setdefault(group, []).extend(
-            Edge(each["name"], each.get("extra", ()), each.get("marker"), each.get("version", "*")) for each in edges
-        )
-    return package
-
-
-def _roots_of_uv(packages: list[Package], entries: list[Table]) -> dict[str, list[Edge]]:
-    """Each member of a workspace is a group of its own name, as `uv sync` installs only the root."""
-    roots: dict[str, list[Edge]] = {"": []}
-    for package, entry in zip(packages, entries, strict=True):
-        if folder := entry.get("source", {}).get("editable") or entry.get("source", {}).get("virtual"):
-            for group, edges in package.edges.items():
-                roots.setdefault(group or ("" if folder == "." else package.name), []).extend(edges)
-    return roots
-
-
-def _of_poetry_or_pdm(path: str, entry: Table) -> Package:
-    source, markers = entry.get("source", {}), entry.get("markers") or entry.get("marker") or ""
-    url = source.get("url") or entry.get("url") or entry.get("path")
-    if "git" in entry or source.get("type") == "git":
-        commit = source.get("resolved_reference") or entry.get("revision") or source.get("reference")
-        place: str | None = git_url(url or entry["git"], commit, (source or entry).get("subdirectory"))
-    elif url is None or source.get("type") == "legacy":
-        place = None
-    else:
-        place = url if "://" in url else local_url(path, url) if url.endswith((".whl", ".tar.gz", ".zip")) else ""
-    by_group = [markers.get(each, "") for each in entry.get("groups") or markers] if isinstance(markers, dict) else None
-    package = _package(entry, place, url if place is None else None, by_group or [markers])
-    needs = entry.get("dependencies", {})
-    if isinstance(needs, list):
-        package.edges[""] = list(_edges_to(filter(None, map(as_requirement, needs))))
-        return package
-    extras = {e: {_first_name(line) for line in lines} for e, lines in entry.get("extras", {}).items()}
-    for name, value in needs.items():
-        for choice in value if isinstance(value, list) else [value]:
-            facts = choice if isinstance(choice, dict) else {"version": choice}
-            owners = [e for e, names in extras.items() if _first_name(name) in names] if facts.get("optional") else [""]
-            marker = re.sub(r"""\bextra\s*==\s*["'][^"']*["']""", "os_name != ''", facts.get("markers", ""))
-            edge = Edge(name, facts.get("extras", ()), marker, facts.get("version", "*"))
-            for extra in owners if fits(job_python().version, facts.get("python", "*")) else ():
-                package.edges.setdefault(extra and canonicalize_name(extra), []).append(edge)
-    return package
-
-
-def _first_name(line: str) -> str:
-    return canonicalize_name(re.split(r"[^\w.-]", line)[0])
-
-
-def _with_extras_merged(packages: list[Package], entries: list[Table]) -> list[Package]:
-    """PDM writes a package again for each set of its extras."""
-    is_again: Callable[[Table], bool] = lambda entry: isinstance(entry.get("extras"), list)  # noqa: E731
-    plain = [package for package, entry in zip(packages, entries, strict=True) if not is_again(entry)]
-    for package, entry in zip(packages, entries, strict=True):
-        for own in (each for each in plain if each.name == package.name) if is_again(entry) else ():
-            own.edges.update({canonicalize_name(extra): package.edges.get("", []) for extra in entry["extras"]})
-    return plain
-
-
-def _roots_of_project(project: Declared) -> dict[str, list[Edge]]:
-    groups = {name: wanted for name, wanted in project.optional.items() if name != UNGROUPED}
-    return {group: list(_edges_to(wanted)) for group, wanted in (groups | {"": project.required}).items()}
-
-
-def _edges_to(requirements: Iterable[Requirement]) -> Iterator[Edge]:
-    for each in requirements:
-        yield Edge(name_of(each), sorted(each.extras), each.marker, str(each.specifier) or "*")
+        commits = (commit, *map(facts.get, ("commit-id", "resolved_reference", "revision", "reference")))
+        folder = facts.get("subdirectory") or parse_qs(query).get("subdirectory", [None])[0]
+        return Requirement(f"{name} @ {git_url(repository, next(filter(None, commits), None), folder)}")
+    if place and facts.get("type") != "legacy":
+        if "://" in place:
+            folder = f"#subdirectory={facts['subdirectory']}" if "subdirectory" in facts else ""
+            return Requirement(f"{name} @ {place}{folder}")
+        return Requirement(f"{name} @ {local_url(path, place)}") if place.endswith(ARCHIVES) else None
+    is_a_folder = not facts.keys().isdisjoint(("editable", "virtual", "directory"))
+    return None if is_a_folder or "version" not in facts else Requirement(f"{name}=={facts['version']}")
 
 
 def pylock(path: str, read: Read) -> Declared:
-    data = tomllib.loads(as_text(read(path) or b""))
-    groups = {name: list[Requirement]() for name in ("", *data.get("extras", []), *data.get("dependency-groups", []))}
-    indexes: dict[str, str] = {}
-    for entry in (each for each in data.get("packages", []) if "directory" not in each):
-        archive, vcs = entry.get("archive"), entry.get("vcs")
-        place = archive and (archive.get("url") or local_url(path, archive["path"]))
-        place = git_url(vcs["url"], vcs["commit-id"], vcs.get("subdirectory")) if vcs else place
-        if wanted := _package(entry, place, None, ()).wanted:
-            indexes |= {str(wanted): entry["index"]} if "index" in entry else {}
-            for group, members in groups.items():
-                chosen = [group] if group else data.get("default-groups", [])
-                members += [wanted] * applies(_with_groups_decided(entry.get("marker", ""), chosen))
-    return Declared(groups.pop(""), groups, indexes=indexes, is_locked=True)
+    lock = tomllib.loads(as_text(read(path) or b""))
+    locked = [(pin, entry) for entry in lock.get("packages", []) if (pin := _pin(path, entry))]
+    options = uv_options(lock.get("extras", []), lock.get("dependency-groups", []))
+
+    def in_groups(chosen: Sequence[str]) -> list[Requirement]:
+        return [pin for pin, entry in locked if applies(_with_groups_decided(entry.get("marker", ""), chosen))]
+
+    return Declared(
+        in_groups(lock.get("default-groups", [])),
+        {group: in_groups([group]) for group in options},
+        indexes={name_of(pin): entry["index"] for pin, entry in locked if "index" in entry},
+        is_locked=True,
+        # uv would also build and install a folder of the repository.
+        for_uv=ForUv(len(locked) == len(lock.get("packages", [])), options),
+    )
 
 
 def _with_groups_decided(marker: str, chosen: Sequence[str]) -> str:
     """Replaces each test such as `'gpu' in extras` by one that is always true, or always false."""
-    test = r"""["']([^"']*)["']\s+(not\s+)?in\s+(?:extras|dependency_groups)"""
-    return re.sub(test, lambda found: f"os_name {'!=' if (found[1] in chosen) != bool(found[2]) else '=='} ''", marker)
+
+    def decided(test: re.Match[str]) -> str:
+        holds = test[1] not in chosen if test[2] else test[1] in chosen
+        return "os_name != ''" if holds else "os_name == ''"
+
+    return GROUP_TEST.sub(decided, marker)

@@ -35,6 +35,7 @@ class Requirements:
     extras: Sequence[str] = ()  # The extras and groups that the config names.
     files: Mapping[str, str] = field(default_factory=dict)  # A file for pip and those that it includes, by path.
     wheels: Mapping[str, str] = field(default_factory=dict)  # The content's id for each wheel in the tree.
+    left_out: Collection[str] = ()  # The file's packages that the benchmark cannot use.
 
     @classmethod
     def read(
@@ -50,15 +51,20 @@ class Requirements:
         """Leaves out all that a committed model cannot use. A file for pip is always installed as it is."""
         if self.files:
             return self
-        declared = self.declared
-        lists = declared.required, declared.constraints, declared.overrides, declared.conda
-        required, constraints, overrides, conda, *optional = (
-            [each for each in wanted if name_of(each) in self.runtime]
-            for wanted in (*lists, *declared.optional.values())
+
+        def kept(listed: Sequence[Requirement]) -> list[Requirement]:
+            return [each for each in listed if name_of(each) in self.runtime]
+
+        whole = self.declared
+        declared = replace(
+            whole,
+            required=kept(whole.required),
+            optional={group: kept(listed) for group, listed in whole.optional.items()},
+            constraints=kept(whole.constraints),
+            conda=kept(whole.conda),
+            for_uv=replace(whole.for_uv, pins=kept(whole.for_uv.pins)),
         )
-        groups = dict(zip(declared.optional, optional, strict=True))
-        kept = Declared(required, groups, constraints, overrides, declared.indexes, declared.index_options, conda)
-        return replace(self, declared=kept)
+        return replace(self, declared=declared, left_out={*map(name_of, whole.everything)} - {*self.runtime})
 
     def lacks_a_folder(self, job: Installed, tree: Tree) -> bool:
         """Whether it lists a project that each side must install. The job's editable install serves for all."""
@@ -89,6 +95,7 @@ class Requirements:
             groups = {"required": self.declared.required, **self.declared.optional}
             wanted |= {f"{each} in {group}" for group, members in groups.items() for each in members}
             wanted |= {*self.extras, *self.declared.indexes.values(), *self.declared.index_options}
+            wanted.add(repr(self.declared.for_uv.settings))
         wheels = sorted(self.wheels.values()) if self.needs_the_tree else []
         return hashlib.sha256(repr([sorted(wanted), wheels]).encode()).hexdigest()[:20]
 
@@ -97,37 +104,45 @@ class Requirements:
         """Whether a copy of the files would not do, as they point at others or lie outside the tree."""
         outside = any(Path(name).is_absolute() or name.startswith("..") for name in self.files)
         places = [*(each.url or "/" for each in self.declared.everything), *self.declared.index_options[1::2]]
+        uv = self.declared.for_uv.settings
+        places += [*uv.get("find-links", []), *(index.get("url", "/") for index in uv.get("index", []))]
         is_local = any(":" not in each and not each.startswith("/") for each in places)
         return outside or is_local or any(LOCAL.search(text) for text in self.files.values())
 
-    def wanted(self, job: Installed, sides: Sequence["Requirements"]) -> list[Requirement]:
-        """Lists what this side must have. `sides` holds it and those that it is compared with.
-
-        An extra or group is wanted if the config names it, or if the job has all that some side lists in it. Of the
-        others, only the packages that the job has are wanted, and the runtime.
-        """
-        declared, optional = self.declared, self.declared.optional
+    def groups_in_use(self, job: Installed, sides: Sequence["Requirements"]) -> list[str]:
+        """Lists the extras and groups that the config names, or that the job has in full as some side lists them."""
 
         def job_has(group: str, is_exact: bool) -> bool:
             listed = filter(None, (side.declared.optional.get(group) for side in sides))
             return any(all(is_met(each, job) if is_exact else name_of(each) in job for each in own) for own in listed)
 
-        in_use = [each for each in self.extras if each in optional]
-        in_use += [name for exact in (True, False) for name in optional if name != UNGROUPED and job_has(name, exact)]
-        lists = [optional[name] for name in in_use]
+        groups = [group for group in self.declared.optional if group != UNGROUPED]
+        in_use = [group for group in self.extras if group in groups]
+        for group in (group for is_exact in (True, False) for group in groups if job_has(group, is_exact)):
+            if group not in in_use and not self.declared.for_uv.conflict(group, in_use):
+                in_use.append(group)
+        return in_use
+
+    def wanted(self, job: Installed, sides: Sequence["Requirements"]) -> list[Requirement]:
+        """Lists what this side must have. `sides` holds it and those that it is compared with.
+
+        Of the extras and groups that are not in use, only the packages that the job has are wanted, and the runtime.
+        """
+        declared = self.declared
+        lists = [declared.optional[group] for group in self.groups_in_use(job, sides)]
         # A lock's groups may hold another build of a required package, such as torch for the CPU.
         lists.insert(len(lists) if declared.is_locked else 0, declared.required)
-        rest = [*optional.values(), [each for each in declared.conda if name_of(each) in self.runtime]]
-        lists += [[each for each in group if name_of(each) in job and each not in declared.conda] for group in rest]
+        lists += [[each for each in group if name_of(each) in job] for group in declared.optional.values()]
         if not any(name_of(each) in self.runtime for group in lists for each in group):
-            holder = next((group for group in rest if any(name_of(each) in self.runtime for each in group)), [])
-            is_whole = declared.is_locked and holder is not optional.get(UNGROUPED)
-            lists.append([each for each in holder if is_whole or name_of(each) in self.runtime])
+            from_conda = [each for each in declared.conda if "===" not in str(each)]
+            groups = (*declared.optional.values(), from_conda)
+            runtimes = ([each for each in group if name_of(each) in self.runtime] for group in groups)
+            lists.append(next(filter(None, runtimes), []))
         # Groups may conflict, so the first to name a package decides it.
         chosen: dict[str, list[Requirement]] = {}
         for group in lists:
             taken = set(chosen)
-            for each in (each for each in group if "===" not in str(each) or each not in declared.conda):
+            for each in group:
                 if name_of(each) not in taken or (not declared.is_locked and _adds_to(each, chosen, job)):
                     chosen.setdefault(name_of(each), []).append(each)
         return list(dict.fromkeys(each for group in chosen.values() for each in group))

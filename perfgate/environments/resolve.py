@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from packaging.requirements import Requirement
 
-from perfgate.environments.declared import applies, as_requirement, name_of
+from perfgate.environments.declared import applies, as_requirement, for_here, name_of
 from perfgate.environments.environment import Packages
 from perfgate.environments.installed import installed_in
 from perfgate.environments.layers import Layer
@@ -29,42 +29,47 @@ def packages_for(
     announce: Callable[[], None],
 ) -> Packages:
     """Gives packages that meet the first side's requirements. The `usual` Python's serve as they are, if they can."""
-    own, job = sides[0], installed_in(usual.package_path)
-    limits = [each for each in own.declared.constraints if name_of(each) in job]
-    agree = all(each.digest == own.digest for each in sides)
-    if (
-        agree
-        and not own.lacks_a_folder(job, tree)
-        and all(is_met(each, job) for each in (*own.wanted(job, sides), *limits))
-    ):
+    own = sides[0]
+    if all(side.digest == own.digest for side in sides) and _has_it_all(usual, own, tree):
         return Packages(usual)
     python = job_python()
     job = installed_in(python.package_path)
-    wanted, *others = (each.wanted(job, sides) for each in sides)
-    names, also = set(map(name_of, wanted)), []
-    if not own.declared.is_locked and any(OLD_ONNXRUNTIME.match(str(each)) for each in wanted):
+    wanted, *others = (side.wanted(job, sides) for side in sides)
+    limits, *other_limits = ([*side.wanted(job, sides), *side.declared.constraints] for side in sides)
+    upgraded = {name for other in other_limits for name in moved_ranges(other, limits) if not own.declared.is_locked}
+    also = _for_the_worker(own, wanted, python, runtime)
+    announce()
+    layer = Layer(python, own, wanted, own.groups_in_use(job, sides), also, upgraded).installed(tree)
+    added = installed_in([layer.site])
+    hidden: set[str] = set()
+    if hides and {name_of(each) for other in others for each in other} - set(map(name_of, wanted)):
+        elsewhere = set().union(*(_with_dependencies(other, job) for other in others))
+        needed = [*wanted, *for_here(runtime.packages if runtime else ())]
+        hidden = (elsewhere & job.keys()) - _with_dependencies(needed, job | added) - ALWAYS_THERE
+    contents = frozenset(
+        (name, each.label, str(each.origin), each.local_origin and tree) for name, each in added.items()
+    )
+    return Packages(python, layer if added else None, frozenset(hidden), contents or None)
+
+
+def _has_it_all(python: Python, requirements: Requirements, tree: Tree) -> bool:
+    job = installed_in(python.package_path)
+    limits = [each for each in requirements.declared.constraints if name_of(each) in job]
+    wanted = requirements.wanted(job, [requirements])
+    return not requirements.lacks_a_folder(job, tree) and all(is_met(each, job) for each in (*wanted, *limits))
+
+
+def _for_the_worker(own: Requirements, wanted: list[Requirement], python: Python, runtime: Runtime | None) -> list[str]:
+    """Lists what perfgate's worker needs beyond the requirements."""
+    names = set(map(name_of, wanted))
+    also = []
+    if (own.left_out or not own.declared.is_locked) and any(OLD_ONNXRUNTIME.match(str(each)) for each in wanted):
         also.append("numpy<2")
     if "numpy" not in names and not python.has("numpy"):
         also.append("numpy")
     if runtime and runtime.module != "numpy" and not python.has(runtime.module) and names.isdisjoint(own.runtime):
         also.append(runtime.packages[0])
-    own_limits, *limited = (
-        [*pins, *side.declared.constraints] for side, pins in zip(sides, (wanted, *others), strict=True)
-    )
-    layer, upgraded = None, {name for other in limited for name in moved_ranges(other, own_limits)}
-    if also or own.needs_the_tree or not own.declared.is_locked or not all(is_met(each, job) for each in wanted):
-        announce()
-        layer = Layer(python, own, wanted, also, upgraded).installed(tree)
-    added, hidden = installed_in([layer.site] if layer else []), set[str]()
-    if hides and any(name_of(each) not in names for other in others for each in other):
-        elsewhere = set().union(*(_with_dependencies(other, job) for other in others))
-        hidden = (elsewhere & job.keys()) - _with_dependencies(wanted, job | added) - ALWAYS_THERE
-    if runtime and runtime.module != "numpy":
-        hidden -= _with_dependencies(filter(None, map(as_requirement, runtime.packages)), job | added)
-    contents = frozenset(
-        (name, each.label, str(each.origin), each.local_origin and tree) for name, each in added.items()
-    )
-    return Packages(python, layer if added else None, frozenset(hidden), contents or None)
+    return also
 
 
 def _with_dependencies(wanted: Iterable[Requirement], installed: Installed) -> set[str]:
@@ -75,5 +80,5 @@ def _with_dependencies(wanted: Iterable[Requirement], installed: Installed) -> s
             if (name_of(each), extra) not in seen:
                 seen.add((name_of(each), extra))
                 lines = found.requires if (found := installed.get(name_of(each))) else []
-                queue += [needed for needed in map(as_requirement, lines) if needed and applies(needed.marker, [extra])]
+                queue += [needed for needed in map(as_requirement, lines) if needed and applies(needed.marker, extra)]
     return {name for name, _ in seen}

@@ -53,13 +53,15 @@ def runtime_pins(path, content, encoding="utf-8"):
 
 @pytest.mark.parametrize("tool", LOCKS)
 def test_a_lock_gives_the_one_version_for_this_python(tool):
-    assert wanted({"any.lock": LOCKS[tool]}) == ["onnxruntime==1.21.1"]
+    files = {f"{tool.partition(',')[0].lower()}.lock": LOCKS[tool], "pyproject.toml": ""}
+    assert wanted(files) == ["onnxruntime==1.21.1"]
 
 
 def test_poetrys_constraints_by_python():
     choices = '[{version = "1.19.2", python = "<3.10"}, {version = "1.21.1", python = "^3.10"}]'
-    table = f'[tool.poetry.dependencies]\npython = "^3.9"\nonnxruntime = {choices}\na = "^0.4.1"\nb = "~2"'
-    assert wanted({"pyproject.toml": table}) == ["a<0.5,>=0.4.1", "b<3,>=2", "onnxruntime==1.21.1"]
+    table = f'[tool.poetry.dependencies]\npython = "^3.9"\nonnxruntime = {choices}\n'
+    table += 'a = "^0.4.1"\nb = "~2"\nc = "=1.2.3"'
+    assert wanted({"pyproject.toml": table}) == ["a<0.5,>=0.4.1", "b<3,>=2", "c==1.2.3", "onnxruntime==1.21.1"]
 
 
 @pytest.mark.parametrize(
@@ -169,12 +171,19 @@ packages = [
 
 
 @pytest.mark.parametrize("path", [*GRAPHS, "pylock.toml"])
-def test_a_lock_gives_all_that_the_project_needs_and_no_more(path):
+def test_a_lock_gives_the_versions_of_what_the_project_lists_and_of_what_the_job_has(path):
     source = 'source = {registry = "i"}' * (path == "uv.lock")
     leaves = "".join(f'\n[[package]]\nname = "{name}"\nversion = "1"\n{source}' for name in ("b", "w", "tool"))
     files = {path: GRAPHS[path] + leaves if path in GRAPHS else PYLOCK, "pyproject.toml": ROOTS}
     needed = ["a==1", "b==1", str(as_requirement(f"far @ {GIT}"))]
-    assert (wanted(files), wanted(files, ["tool==2"])) == (needed, [*needed, "tool==1"])
+    assert [each.replace("[x]", "") for each in wanted(files, ["b==2"])] == needed
+    assert wanted(files, ["b==2", "tool==2"])[3:] == ["tool==1"]
+
+
+def test_a_kernels_release_is_compared_as_a_version(monkeypatch):
+    monkeypatch.setattr("platform.release", lambda: "6.8.0-1021-azure")
+    lines = "new; platform_release >= '20.0'\nold; platform_release < '20.0'"
+    assert wanted({"requirements.txt": lines}) == ["old"]
 
 
 def test_a_requirements_file_outside_the_tree_is_installed_from_where_it_is():

@@ -1,18 +1,22 @@
 """With `requirements`, each side has the packages that it lists, and only the differences are installed."""
 
+import os
 import ssl
+import subprocess
 from functools import partial
 from http.server import SimpleHTTPRequestHandler
 
 import pytest
 import trustme
 
+from perfgate.environments import layer_cache
 from tests.jobs import timed_by, times
 from tests.loopback_server import LoopbackServer
 from tests.repos import Repo
 
 pytestmark = pytest.mark.posix
 USES_BOTH = "import big, lib; print(lib.TIME)"
+APP = '[project]\nname = "app"\nversion = "1"\n'
 LOCKED = '[[package]]\nname = "big"\nversion = "1"\n[[package]]\nname = "lib"\nversion = "{}"'
 
 
@@ -101,10 +105,102 @@ def test_a_new_pin_of_a_dependencys_dependency_leaves_the_base_the_newest(script
     assert times(run) == [1000, 5000]
 
 
-def test_a_projects_own_index_serves_any_package(scripted, job, tmp_path):
+def test_a_projects_own_index_serves_any_package(scripted, job, tmp_path, monkeypatch):
+    monkeypatch.delenv("UV_NO_CONFIG")
     job.install("big", 1).install("lib", 5).publish("lib", 1, index=tmp_path / "own")
     project = f'[project]\ndependencies = ["lib=={{}}"]\n[[tool.uv.index]]\nurl = "{(tmp_path / "own").as_uri()}"'
     assert times(bumped(scripted, "pyproject.toml", project).check()) == [1000, 5000]
+
+
+BY_EXTRA = """
+[project]
+name = "app"
+version = "1"
+requires-python = ">=3.11"
+optional-dependencies = {cpu = ["lib==VERSION"], gpu = ["lib==VERSION"]}
+[tool.uv]
+conflicts = [[{extra = "cpu"}, {extra = "gpu"}]]
+sources.lib = [{index = "gpu", extra = "gpu"}, {index = "cpu", extra = "cpu"}]
+index = [{name = "cpu", url = "CPU", explicit = true}, {name = "gpu", url = "GPU", explicit = true}]
+"""
+
+
+@pytest.mark.parametrize("path", ["pyproject.toml", "uv.lock", "pylock.toml"])
+def test_a_package_comes_from_the_index_of_its_extra(scripted, job, tmp_path, monkeypatch, path):
+    monkeypatch.delenv("UV_NO_CONFIG")
+    job.install("lib", 5).publish("lib", 1, 5, index=tmp_path / "cpu")
+    job.publish("lib", 1, 5, index=tmp_path / "gpu", time=9000)
+    project = BY_EXTRA.replace("CPU", (tmp_path / "cpu").as_uri()).replace("GPU", (tmp_path / "gpu").as_uri())
+
+    def pin(version):
+        scripted.write("pyproject.toml", project.replace("VERSION", str(version)))
+        subprocess.run(["uv", "export", "-q", "--extra=cpu", "--no-emit-project", "-opylock.toml"], cwd=scripted.root)
+        return scripted
+
+    extras = "" if path == "pylock.toml" else ", extras: [cpu]"
+    timed_by(pin(1), "import lib; print(lib.TIME)", f"requirements: {path}{extras}").branch()
+    assert times(pin(5).check()) == [1000, 5000]
+
+
+@pytest.mark.parametrize("path", ["pyproject.toml", "uv.lock"])
+def test_committed_wheels_are_found_by_the_projects_links(scripted, job, monkeypatch, path):
+    monkeypatch.delenv("UV_NO_CONFIG")
+    job.install("lib", 5).publish("lib", 1, 5, index=scripted.root / "wheels")
+    project = APP + 'dependencies = ["lib=={}"]\n[tool.uv]\nfind-links = ["wheels/lib"]'
+
+    def pin(version):
+        scripted.write("pyproject.toml", project.format(version))
+        subprocess.run(["uv", "lock", "-q", "--no-index"], cwd=scripted.root, check=True)
+        return scripted
+
+    timed_by(pin(1), "import lib; print(lib.TIME)", f"requirements: {path}").branch()
+    assert times(pin(5).check()) == [1000, 5000]
+
+
+def test_a_lock_may_give_only_the_urls_of_wheels(scripted, job, tmp_path):
+    job.install("big", 1).install("lib", 5).publish("lib", 1, 5, index=tmp_path / "files")
+    wheel = f'{{{{url = "{(tmp_path / "files").as_uri()}/lib/lib-{{0}}-py3-none-any.whl", hashes = {{{{}}}}}}}}'
+    lock = 'lock-version = "1.0"\ncreated-by = "pip"\n[[packages]]\nname = "lib"\nversion = "{0}"\n'
+    lock += f"wheels = [{wheel}]"
+    assert times(bumped(scripted, "pylock.toml", lock).check()) == [1000, 5000]
+
+
+@pytest.mark.download
+def test_a_project_gets_the_version_of_uv_that_it_requires(scripted):
+    project = APP + 'dependencies = ["six=={}"]\n[tool.uv]\nrequired-version = "0.10.0"'
+    code = "import six; print(1000 if six.__version__ == '1.15.0' else 5000)"
+    assert times(bumped(scripted, "pyproject.toml", project, code, ("1.15.0", "1.16.0")).check()) == [1000, 5000]
+
+
+def test_a_cached_package_that_has_lost_a_file_is_installed_again(scripted, job, tmp_path):
+    job.install("big", 1).install("lib", 5).publish("lib", 1)
+    env = {"PERFGATE_CACHE": str(tmp_path / "cache")}
+    bumped(scripted, "requirements.txt", "lib=={}").check(env=env)
+    (module,) = tmp_path.glob("cache/*/lib/*/site-packages/lib/__init__.py")
+    module.unlink()
+    assert times(scripted.check(env=env)) == [1000, 5000]
+
+
+def test_a_cache_that_cannot_be_written_to_is_named(scripted, job, tmp_path):
+    job.install("big", 1).install("lib", 5).publish("lib", 1)
+    (tmp_path / "a file").touch()
+    run = bumped(scripted, "requirements.txt", "lib=={}").check(env={"PERFGATE_CACHE": str(tmp_path / "a file/cache")})
+    assert run.status == 2 and "Set PERFGATE_CACHE" in run.case["error"]
+
+
+def test_the_cache_drops_the_layers_that_were_used_longest_ago(tmp_path, monkeypatch):
+    monkeypatch.setenv("PERFGATE_CACHE", str(tmp_path))
+    monkeypatch.setattr(layer_cache, "MAX_BYTES", 2500)
+
+    def install(home):
+        home.mkdir()
+        (home / "weights").write_bytes(bytes(1000))
+
+    for age, name in enumerate(("python-used", "python-unused")):
+        os.utime(layer_cache.cached(name, install).home / "complete", (age, age))
+    layer_cache.cached("python-used", install)
+    layer_cache.cached("python-new", install)
+    assert {each.parent.name for each in tmp_path.glob("*/weights")} == {"python-used", "python-new"}
 
 
 def test_a_lock_that_does_not_parse_at_the_base_does_not_block_its_repair(scripted, job):

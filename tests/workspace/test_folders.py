@@ -54,9 +54,5 @@ def test_a_model_that_is_built_in_the_home_is_found_in_the_sides_own(scripted, h
 
 def test_a_missing_cache_names_the_setting_that_shares_it(scripted, home):
     (home / ".cache/data/weights").touch()
-    assert (
-        "`shared_caches`"
-        in slowed(scripted, "import os, sys; sys.tracebacklimit = 0; open(os.path.expanduser('~/.cache/data/weights'))")
-        .check()
-        .out
-    )
+    code = "import os, sys; sys.tracebacklimit = 0; open(os.path.expanduser('~/.cache/data/weights'))"
+    assert "`shared_caches`" in slowed(scripted, code).check().out

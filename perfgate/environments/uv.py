@@ -1,0 +1,69 @@
+"""Runs uv, with the job's settings for pip and the project's for uv."""
+
+import posixpath
+import tomllib
+from collections.abc import Iterable
+from importlib.metadata import version
+from typing import Any
+
+from packaging.specifiers import SpecifierSet
+
+from perfgate.environments.pip_files import as_text
+from perfgate.environments.pip_settings import as_pip_would
+from perfgate.environments.requirements import Requirements
+from perfgate.environments.venvs import Venv, uv_program
+from perfgate.errors import PerfgateError
+from perfgate.git.trees import Tree
+
+INSTALL_TIMEOUT_S = 3600
+INDEX_VARIABLES = ("UV_INDEX_URL", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX_URL", "UV_INDEX", "UV_FIND_LINKS")
+
+
+class Uv:
+    """Installs one file's packages into one environment."""
+
+    def __init__(self, requirements: Requirements, tree: Tree, venv: Venv) -> None:
+        self.tree = tree
+        self.venv = venv
+        self._path = requirements.path
+        self._options, self._env = as_pip_would(list(requirements.files.values()), tree.scratch)
+        self._program = [uv_program(), "--quiet"]
+        # A file for pip has nothing to do with a project's settings for uv.
+        self._project = tree.scratch.directory
+        if not requirements.files:
+            self._project = (tree.root / self._path).parent
+            required = _required_version(tree, posixpath.dirname(self._path))
+            if not SpecifierSet(required).contains(version("uv")):
+                self._program += ["tool", "run", "--no-config", f"--from=uv{required}", "uv", "--quiet"]
+
+    def run(self, *arguments: str) -> None:
+        command = [*self._program, f"--project={self._project}", *arguments]
+        self.tree.scratch.run(f"installing {self._path}", command, self.tree.whole(), self._env, INSTALL_TIMEOUT_S)
+
+    def install(self, *arguments: str) -> None:
+        self.run("pip", "install", "--compile-bytecode", *self._options, "--python", self.venv.python, *arguments)
+
+    def install_lock(self, path: str, *options: str) -> None:
+        """Installs from the URLs in a pylock.toml. A job that has a mirror may be unable to reach them."""
+        try:
+            self.install("--requirement", path, *options)
+        except PerfgateError:
+            if not any(map(self._env.get, INDEX_VARIABLES)):
+                raise
+
+    def listing(self, option: str, lines: Iterable[object]) -> list[str]:
+        """Writes some lines to a file, and returns the option that names it."""
+        path = self.tree.scratch.new_path("list").with_suffix(".txt")
+        path.write_text("\n".join(map(str, lines)), "utf-8")
+        return [option, str(path)]
+
+
+def _required_version(tree: Tree, folder: str) -> str:
+    """Returns the versions of uv that a project allows."""
+
+    def settings(name: str) -> dict[str, Any]:
+        return tomllib.loads(as_text(tree.read(posixpath.join(folder, name)) or b""))
+
+    uv = settings("uv.toml") or settings("pyproject.toml").get("tool", {}).get("uv", {})
+    required: str = uv.get("required-version", "")
+    return f"=={required}" if required[:1].isdigit() else required
