@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+RunMode = Literal["auto", "paired", "stored"]
+
 
 class Progress:
     """Is told what a run is doing. This one shows nothing."""
@@ -24,7 +26,7 @@ class RunOptions:
     baseline: str | None = None  # None is the default branch.
     config: Path | None = None
     select: Sequence[str] = ()
-    mode: Literal["auto", "paired", "stored"] = "auto"
+    mode: RunMode = "auto"
     python: str | None = None
     baseline_python: str | None = None
     time_limit_us: float | None = None

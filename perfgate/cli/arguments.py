@@ -2,31 +2,15 @@
 
 import re
 from collections.abc import Callable, Sequence
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
 from perfgate.cli.groups import Group
-from perfgate.options import RunOptions
+from perfgate.options import RunMode, RunOptions
 from perfgate.reports.formats import HISTORY_FORMATS, REPORT_FORMATS, ReportFormat
 from perfgate.units import parse_percent, parse_time
-
-
-class ModeChoice(StrEnum):
-    auto = "auto"
-    paired = "paired"
-    stored = "stored"
-
-
-class GroupingChoice(StrEnum):
-    op = "op"
-    shape = "shape"
-    node = "node"
-    provider = "provider"
-    module = "module"
-    line = "line"
 
 
 def _checked(parse: Callable[[object], float]) -> Callable[[str], float]:
@@ -64,9 +48,7 @@ RUN_OPTIONS = {
         Path, "--config", "FILE", "[default: the nearest configs/perfgate.yaml or perfgate.yaml, from here up]"
     ),
     "select": _value(list[str], "-k", "NAME", "Only this benchmark or case. Takes wildcards, and can be repeated."),
-    "mode": _option(
-        ModeChoice, ModeChoice.auto, help="Run the base now, use its stored timings, or run it if possible."
-    ),
+    "mode": _option(RunMode, "auto", help="Run the base now, use its stored timings, or run it if possible."),
     "baseline_python": _value(str, "--baseline-python", "PATH", "The interpreter for the base."),
     "python": _value(str, "--python", "PATH", "The interpreter for the head. It needs only numpy and the runtime."),
     "time_limit_us": _value(float, "--time-limit", "TIME", "For each case, as in 60s.", parser=_checked(parse_time)),

@@ -3,7 +3,7 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
@@ -16,6 +16,8 @@ from perfgate.options import RunOptions
 if TYPE_CHECKING:
     from perfgate.result import Result
 
+RowKind = Literal["op", "shape", "node", "provider", "module", "line"]
+
 
 def show(
     paths: Annotated[
@@ -23,7 +25,7 @@ def show(
         Argument(metavar="PATH...", help="Traces, folders or globs, or a model or FILE.py:FUNCTION to profile."),
     ],
     *,
-    by: Annotated[arg.GroupingChoice, Option(help="What a row is.")] = arg.GroupingChoice.shape,
+    by: Annotated[RowKind, Option(help="What a row is.")] = "shape",
     warmup: arg.Warmup = None,
     part: arg.Part = None,
     top: Annotated[int, Option(min=0, metavar="N", help="Rows to print; 0 is all.")] = 40,
@@ -35,7 +37,7 @@ def show(
     from perfgate.commands.show import summarize_paths
     from perfgate.reports import profile_table
 
-    summary = summarize_paths(paths, by.value, warmup, part, settings, options)
+    summary = summarize_paths(paths, by, warmup, part, settings, options)
     for warning in summary.warnings:
         print_err(f"warning: {warning}")
     write_reports(summary, reports)

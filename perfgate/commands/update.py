@@ -24,13 +24,7 @@ def update(project: Project, source: Result | None, reason: str | None, allow: f
     selected = config.select(project.options.select)
     names = list(dict.fromkeys(case.benchmark_name for case in selected))
     # Read first: a broken file should not cost a whole measurement.
-    olds = {name: project.baseline_of(name) for name in names}
-    for name, old in olds.items():
-        if old and (owner := other_owner(project, name, old)):
-            raise PerfgateError(
-                f"{path_of(config, name)} belongs to the benchmark '{name}' of {owner}, so nothing was recorded. "
-                f"Give {config.path} a folder of its own, as in `baselines: baselines/other`"
-            )
+    olds = {name: _own_baseline(project, name) for name in names}
     in_git = {name: _recipe_in_git(project, name) for name in names}
     result = source or _measure(project, compares=reason is not None and allow is None)
     if result.errors:
@@ -58,6 +52,17 @@ def update(project: Project, source: Result | None, reason: str | None, allow: f
             yield f"{relative} belongs to no benchmark in {config.path}, and was left alone"
     if faults:
         raise PerfgateError("\n".join(faults))
+
+
+def _own_baseline(project: Project, name: str) -> Baseline | None:
+    config = project.config
+    baseline = project.baseline_of(name)
+    if baseline and (owner := other_owner(project, name, baseline)):
+        raise PerfgateError(
+            f"{path_of(config, name)} belongs to the benchmark '{name}' of {owner}, so nothing was recorded. "
+            f"Give {config.path} a folder of its own, as in `baselines: baselines/other`"
+        )
+    return baseline
 
 
 def _recipe_in_git(project: Project, name: str) -> str | None:

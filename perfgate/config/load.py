@@ -90,26 +90,24 @@ def build_config(data: Any, path: str) -> Config:
             raise DocumentError(line, f"'{name}' differs from another name only in case. Rename one")
         folded_names.add(name.casefold())
         for named, (settings, written) in _named_cases(benchmark, data["benchmarks"][name], line).items():
-            sweep = math.prod(len(sizes) for sizes in settings.dims.values() if isinstance(sizes, list))
-            if (load := settings.applied_load) and load.levels[0].keys() & settings.dims.keys():
-                reason = f"`dims` and `load` both have '{next(iter(load.levels[0]))}'. Rename the dimension"
-                raise DocumentError(line_of(written, ["dims"], line), reason)
-            if len(cases) + sweep * (len(load.levels) if load else 1) > MAX_CASES:
-                raise DocumentError(
-                    line, f"this exceeds the limit of {MAX_CASES:,} cases. List fewer sizes under `dims`"
-                )
-            if isinstance(settings.items, str) and settings.items not in settings.dims:
-                reason = f"`items` is '{settings.items}', but must be a number above 0 or a name from `dims`"
-                raise DocumentError(line_of(written, ["items"], line), reason)
+            _check_sweep(settings, written, line, MAX_CASES - len(cases))
             case = Case(name, settings, {}, _rules(settings, written, line), frozenset(file.defaults.dims), named)
-            patterns = tuple(_patterns(case, data["benchmarks"][name], written, line))
-            cases += (
-                _swept(replace(case, patterns=patterns))
-                if settings.takes("dims")
-                else [replace(case, patterns=patterns)]
-            )
+            case = replace(case, patterns=tuple(_patterns(case, data["benchmarks"][name], written, line)))
+            cases += _swept(case) if settings.takes("dims") else [case]
     warnings = _ignored_keys(file, data, path)
     return Config(path, file.false_alarm_rate, file.benchmarks, cases, file.baselines, warnings, file.shared_caches)
+
+
+def _check_sweep(settings: Benchmark, written: Any, line: int, most_cases: int) -> None:
+    sweep = math.prod(len(sizes) for sizes in settings.dims.values() if isinstance(sizes, list))
+    if (load := settings.applied_load) and load.levels[0].keys() & settings.dims.keys():
+        reason = f"`dims` and `load` both have '{next(iter(load.levels[0]))}'. Rename the dimension"
+        raise DocumentError(line_of(written, ["dims"], line), reason)
+    if sweep * (len(load.levels) if load else 1) > most_cases:
+        raise DocumentError(line, f"this exceeds the limit of {MAX_CASES:,} cases. List fewer sizes under `dims`")
+    if isinstance(settings.items, str) and settings.items not in settings.dims:
+        reason = f"`items` is '{settings.items}', but must be a number above 0 or a name from `dims`"
+        raise DocumentError(line_of(written, ["items"], line), reason)
 
 
 def _ignored_keys(file: ConfigFile, data: Any, path: str) -> list[str]:

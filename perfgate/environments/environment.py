@@ -2,7 +2,9 @@
 
 import os
 import shlex
+import subprocess
 import sys
+import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -174,17 +176,30 @@ class Environment:
         venv = self.packages.overlay(self._tree.new_directory("environment"), self._tree.scratch, self._side)
         owners = [*([self.packages.layer.python] if self.packages.layer else []), self.packages.python.path]
         for script in (each for owner in owners for each in _scripts_of(owner)):
-            if not os.path.lexists(launcher := venv.scripts / script.name):
-                command = shlex.join([venv.python, str(script)])
-                launcher.write_bytes(os.fsencode(f'#!/bin/sh\nexec {command} "$@"\n'))
-                launcher.chmod(0o755)
+            _write_launcher(script, venv)
         return venv
 
 
+def _write_launcher(script: Path, venv: Venv) -> None:
+    """Has one of the job's programs run in another environment's Python. A script that is there already stays."""
+    command = [venv.python, str(script)]
+    if script.suffix == ".exe":
+        launcher = venv.scripts / f"{script.stem}.cmd"
+        text = f"@{subprocess.list2cmdline(command)} %*\r\n"
+    else:
+        launcher = venv.scripts / script.name
+        text = f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n'
+    if not os.path.lexists(launcher):
+        launcher.write_bytes(os.fsencode(text))
+        launcher.chmod(0o755)
+
+
 def _scripts_of(python: str) -> Iterator[Path]:
-    """Finds the programs beside a Python that would start it, such as pip and pytest."""
+    """Finds the programs of a Python that would start it, such as pip and pytest."""
     folder = Path(python).parent
-    for script in folder.iterdir() if sys.platform != "win32" else ():
+    # On Windows, each is a zip file that Python can run, behind a small program.
+    yield from filter(zipfile.is_zipfile, (*folder.glob("*.exe"), *folder.glob("Scripts/*.exe")))
+    for script in folder.iterdir():
         with suppress(OSError):
             start = script.read_bytes() if script.stat().st_size < MAX_SCRIPT_BYTES else b""
             if start.startswith(b"#!") and os.fsencode(folder / "python") in b"".join(start.splitlines()[:2]):

@@ -56,6 +56,7 @@ def own_packages(tree: Tree, head_tree: Tree, python: Python) -> OwnPackages:
                 found.other_checkouts.append(str(origin))
                 found.sources |= {name: at for name, at in packages.items() if Path(at).is_relative_to(folder)}
     sites = [each for each in map(Path, python.package_path) if not _is_source(each, head)]
+    found.roots.update(_linked_roots(set(map(Path, python.package_path)).difference(sites), head))
     for name, source in packages.items():
         copy = next((site / name for site in sites if (site / name / "__init__.py").is_file()), None)
         if copy and name not in found.sources:
@@ -64,6 +65,15 @@ def own_packages(tree: Tree, head_tree: Tree, python: Python) -> OwnPackages:
                 found.sources[name] = source
                 found.compiled.update(*(owner.compiled_modules for owner in owners))
     return found
+
+
+def _linked_roots(folders: set[Path], head: Path) -> Iterator[str]:
+    """Finds the folders of the tree that a strict editable install links to, from a folder that no other side has."""
+    for folder in folders:
+        for link in filter(Path.is_symlink, (*folder.glob("*.py"), *folder.glob("*/__init__.py"))):
+            root = link.resolve().parents[len(link.relative_to(folder).parts) - 1]
+            if root.is_relative_to(head):
+                yield root.relative_to(head).as_posix()
 
 
 def _is_source(folder: Path, head: Path) -> bool:

@@ -76,19 +76,24 @@ def judge_ops(rule: OpRule, evidence: Evidence, risk: Risk, allowed: float | Non
     if outcome := incomparable(rule, evidence):
         return outcome
     assert evidence.base and whole.base
-    if not all(profile.groups for profile in whole.base.profiles):
-        return not_compared(rule, "the base's trace gives latency only, so there are no op times to compare")
-    if budget.module is not None and not gives_modules(whole.base):
-        why = "the base's profile names none" if whole.base.live else "a stored baseline keeps none"
-        return not_compared(rule, f"this budget compares a module's time, but {why}")
-    if budget.module is not None and not any(profile.groups for profile in evidence.base.profiles):
+    if why := _cannot_compare(budget, whole.base, evidence.base, keys):
+        return not_compared(rule, why)
+    findings = _relative(rule, budget, evidence, evidence.base, risk, allowed)
+    return _worst_of(rule, findings, risk, allowed, evidence.head)
+
+
+def _cannot_compare(budget: OpBudget, base: Series, in_the_module: Series, keys: list[Key]) -> str | None:
+    if not all(profile.groups for profile in base.profiles):
+        return "the base's trace gives latency only, so there are no op times to compare"
+    if budget.module is not None and not gives_modules(base):
+        why = "the base's profile names none" if base.live else "a stored baseline keeps none"
+        return f"this budget compares a module's time, but {why}"
+    if budget.module is not None and not any(profile.groups for profile in in_the_module.profiles):
         waive = "If it is new or was renamed, waive this once with `perfgate update --allow 0% --reason ...`"
-        return not_compared(rule, f"the base has no module '{budget.module}' to compare with. {waive}")
-    if len(evidence.base.profiles) < len(evidence.base.samples) or _lost_rare_ops(evidence.base, keys):
-        return not_compared(rule, "the baseline holds no times for these ops. Record it again with `perfgate update`")
-    return _worst_of(
-        rule, _relative(rule, budget, evidence, evidence.base, risk, allowed), risk, allowed, evidence.head
-    )
+        return f"the base has no module '{budget.module}' to compare with. {waive}"
+    if len(in_the_module.profiles) < len(in_the_module.samples) or _lost_rare_ops(in_the_module, keys):
+        return "the baseline holds no times for these ops. Record it again with `perfgate update`"
+    return None
 
 
 def _lost_rare_ops(base: Series, keys: list[Key]) -> bool:

@@ -6,11 +6,10 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from perfgate.config.case import Case
 from perfgate.config.schema import Benchmark
-from perfgate.environments.environment import Environment
 from perfgate.git.trees import Tree
 from perfgate.kinds.dependencies import Dependencies
 from perfgate.normalize.sample import Role, Sample
@@ -22,51 +21,39 @@ from perfgate.runtimes.runtime import Runtime
 from perfgate.system.scratch import Scratch
 from perfgate.workspace.devices import Device
 from perfgate.workspace.inputs import Inputs
-from perfgate.workspace.variables import SideView
+
+if TYPE_CHECKING:
+    from perfgate.run.driver import Driver
 
 
-@dataclass(frozen=True)
-class Installation:
+@dataclass(frozen=True, kw_only=True)
+class Installation(Dependencies):
     """One side's tree, environment and variables, once its build has run."""
 
     role: Role
     name: str  # For {side}. No other version in the run has it.
-    dependencies: Dependencies
     built: list[Path]  # A copy of the artifact's files, if the build makes one.
     seed: int
     device: Device
     forks: ForkServers
 
-    @property
-    def view(self) -> SideView:
-        return self.dependencies.view
-
-    @property
-    def tree(self) -> Tree:
-        return self.view.tree
-
-    @property
-    def environment(self) -> Environment:
-        return self.dependencies.runs_in
-
     def turn(self, program: str) -> Callable[[], AbstractContextManager[None]] | None:
         """Returns what puts the side's files back before each turn of a program, which may run them elsewhere."""
-        steps = self.dependencies.steps
-        return partial(self.device.turn, steps, program) if steps else None
+        return partial(self.device.turn, self.steps, program) if self.steps else None
 
     def side(self, case: Case, launch: Launch, env: Mapping[str, str], is_bare: bool = False, **facts: Any) -> Side:
         """Makes a side that runs here, with `env` among its variables. `facts` are optional fields of `Side`.
 
         One that `is_bare` runs none of its tree's Python code, and so needs only its dependencies.
         """
-        variables = self.view.variables if is_bare else self.environment.variables(self.view.variables)
+        variables = self.view.variables if is_bare else self.runs_in.variables(self.view.variables)
         return Side(
             role=self.role,
             kind=case.benchmark.kind,
             launch=launch,
             root=self.tree.root,
-            interpreter=self.environment.shared_python if is_bare else self.environment.python,
-            dependencies=self.dependencies,
+            interpreter=self.runs_in.shared_python if is_bare else self.runs_in.python,
+            dependencies=self,
             discovered=case.discovered,
             env={**variables, **env},
             timeout_s=case.benchmark.timeout_s,
@@ -108,9 +95,17 @@ class Kind(ABC):
     def side(self, case: Case, installation: Installation) -> Side:
         """Makes a case ready to run."""
 
-    @abstractmethod
     def sampler(self, options: RunOptions, scratch: Scratch) -> Sampler:
         """Makes what runs this kind's sides."""
+        from perfgate.kinds.separation import check_usage
+        from perfgate.run.driver import Driver
+        from perfgate.run.workers import WorkerSampler
+
+        return WorkerSampler(options, scratch, check_usage, self.driver(options) or Driver())
+
+    def driver(self, options: RunOptions) -> "Driver | None":
+        """Makes what chooses the inputs of its workers, if they need choosing."""
+        return None
 
     def recorded(self, case: Case, tree: Tree) -> list[Sample]:
         """Reads the samples that were taken elsewhere."""

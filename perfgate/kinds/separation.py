@@ -189,9 +189,9 @@ def _left_over(head: Record, other: Record) -> Iterator[str]:
     """Finds a module that an earlier step of the job left in the working tree, and that the other side lacks."""
     tree = head.declared.tree
     for name, file in head.usage.modules.items():
-        if name in other.usage.modules or not Path(file).is_relative_to(tree.root):
+        if name in other.usage.modules or not Path(file).resolve().is_relative_to(tree.root):
             continue
-        path = Path(file).relative_to(tree.root).as_posix()
+        path = Path(file).resolve().relative_to(tree.root).as_posix()
         is_older = Path(file).stat().st_ctime_ns <= tree.scratch.started_ns if Path(file).exists() else False
         # A build may have found it up to date, and the other side may not have such a module yet.
         is_lacked = not head.declared.inputs.benchmark.build or name in other.usage.missed

@@ -14,17 +14,14 @@ from perfgate.kinds import python
 from perfgate.kinds.command_line import command_line_for
 from perfgate.kinds.kind import Installation, Kind
 from perfgate.kinds.python.launch import load_of, python_spec, worker_variables
-from perfgate.kinds.separation import check_usage
 from perfgate.measures import COLD_START, LOAD_TIME
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
 from perfgate.run.driver import Driver, own_case
-from perfgate.run.sampler import Sampler, Subject
+from perfgate.run.sampler import Subject
 from perfgate.run.session import Session
 from perfgate.run.side import RefusedError, Server, Side, WorkerLaunch
-from perfgate.run.workers import WorkerSampler
 from perfgate.runtimes.runtime import Runtime
-from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import CaseSpec, RequestSpec, Spec
 from perfgate.workspace.inputs import Inputs
 
@@ -73,8 +70,8 @@ class ServerKind(Kind):
         )
         return installation.side(case, launch, {})
 
-    def sampler(self, options: RunOptions, scratch: Scratch) -> Sampler:
-        return WorkerSampler(options, scratch, check_usage, HeadsRequests())
+    def driver(self, options: RunOptions) -> Driver:
+        return HeadsRequests()
 
 
 class HeadsRequests(Driver):
@@ -103,7 +100,7 @@ class HeadsRequests(Driver):
 def _server(case: Case, installation: Installation) -> Server:
     benchmark = case.benchmark
     threads = benchmark.threads if "threads" in benchmark.model_fields_set else None
-    env = installation.environment.variables(installation.view.variables) | worker_variables(threads or 0, installation)
+    env = installation.runs_in.variables(installation.view.variables) | worker_variables(threads or 0, installation)
     env["PYTHONDONTWRITEBYTECODE"] = "1"
     if LOAD_TIME in case.measures or COLD_START in case.measures:
         # Otherwise only the head might find bytecode, and start sooner. The probe fills this folder.

@@ -14,7 +14,7 @@ from perfgate.environments.environment import Environment
 from perfgate.environments.pin_files import wheels_in
 from perfgate.git.trees import Tree
 from perfgate.kinds import kind_of
-from perfgate.kinds.dependencies import Dependencies, Sources
+from perfgate.kinds.dependencies import Sources
 from perfgate.kinds.kind import Installation
 from perfgate.normalize.sample import Role
 from perfgate.normalize.source import Source
@@ -131,7 +131,13 @@ class SideMaker:
             variables = runs.variables(view.variables, benchmark.deploy) | {SIDE_VARIABLE: name}
             steps.append(Step("deploy", benchmark.deploy, tree, command, variables, benchmark.timeout_s))
         self._lend_the_benchmark(benchmark, tree)
-        dependencies = Dependencies(
+        return Installation(
+            role=role,
+            name=name,
+            built=built,
+            seed=self._seed,
+            device=self._device,
+            forks=self._forks,
             inputs=inputs,
             view=view,
             runs_in=runs,
@@ -141,7 +147,6 @@ class SideMaker:
             sources=self._sources_of(benchmark, tree, role),
             scripts={path: text_digest(tree.file(path)) for path in kind.scripts(benchmark, tree)},
         )
-        return Installation(role, name, dependencies, built, self._seed, self._device, self._forks)
 
     def _choose(self, role: Role, tree: Tree, case: Case, wanted: Wanted) -> Chosen:
         kind = kind_of(case.benchmark)

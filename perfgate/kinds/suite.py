@@ -4,11 +4,8 @@ from abc import abstractmethod
 
 from perfgate.config.case import Case
 from perfgate.kinds.kind import Installation, Kind
-from perfgate.kinds.python.launch import python_sampler, python_side, python_spec
-from perfgate.options import RunOptions
-from perfgate.run.sampler import Sampler
+from perfgate.kinds.python.launch import python_side, python_spec
 from perfgate.run.side import Side, WorkerLaunch
-from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import Spec
 
 ACTIVITIES = {
@@ -37,6 +34,3 @@ class SuiteKind(Kind):
         spec |= Spec(python=python_spec(installation), words=self.words(case, installation))
         launch = WorkerLaunch(spec=spec, cores=threads, activities=ACTIVITIES, may_spawn=True, is_suite=True)
         return python_side(case, installation, launch)
-
-    def sampler(self, options: RunOptions, scratch: Scratch) -> Sampler:
-        return python_sampler(options, scratch)

@@ -9,9 +9,7 @@ from perfgate.git.trees import Tree
 from perfgate.kinds.dependencies import models_among
 from perfgate.kinds.kind import Installation, Kind
 from perfgate.normalize.sample import Sample
-from perfgate.options import RunOptions
 from perfgate.run.recorded import find_traces, read_samples
-from perfgate.system.scratch import Scratch
 
 CANNOT_RUN = "at that commit the benchmark is a set of traces, which cannot be run"
 
@@ -21,9 +19,6 @@ class Traces(Kind):
     needs_a_probe = False
 
     def side(self, case: Case, installation: Installation) -> NoReturn:
-        raise PerfgateError(CANNOT_RUN)
-
-    def sampler(self, options: RunOptions, scratch: Scratch) -> NoReturn:
         raise PerfgateError(CANNOT_RUN)
 
     def recorded(self, case: Case, tree: Tree) -> list[Sample]:

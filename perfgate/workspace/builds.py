@@ -93,9 +93,9 @@ class Builds:
         shared = {} if view.is_head else digests(shared_files(sharing, view, shell.variables))
         committed = digests(committed_artifacts(others, view))
         arguments = {word: _state(root / word) for word in untracked_arguments(sharing, view)}
-        installed = None if view.is_head else installed_records(shell.job_sites)
+        installed = installed_records(shell.job_sites)
         models = self._run_for(sharing, role, view, shell)
-        if installed is not None and (changed := installed.items() ^ installed_records(shell.job_sites).items()):
+        if changed := installed.items() ^ installed_records(shell.job_sites).items():
             raise SideError(
                 Role.HEAD,
                 f"{min(changed)[0].parent} was replaced by the {role}'s build, so both sides would run the same. "

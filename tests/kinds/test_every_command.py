@@ -12,7 +12,12 @@ RUNNABLE = {
     "built model": ("model: out.onnx, build: cp times out.onnx, sources: [times]", "times"),
     "python": ("python: 'bench.py:setup', sources: [bench.py]", "bench.py"),
     "command": ("command: [bench, times], sources: [times]", "times"),
+    "pytest": ("pytest: times", "times"),
+    "asv": ("asv: suite", "suite/times"),
+    "program": ("program: [bench, times]", "times"),
+    "server": ("server: [serve, times], request: {path: /}", "times"),
 }
+SUITES = ("pytest", "asv")
 KINDS = RUNNABLE | {"traces": ("traces: trace.json, sources: [trace.json], noise: 2%", "trace.json")}
 
 
@@ -23,7 +28,7 @@ def commit(repo, kind, microseconds):
     if kind == "traces":
         assert repo.write(file, profile_text([[("MatMul", microseconds)]] * 3)).run("update").status == 0
     else:
-        repo.write(file, f"{microseconds}\n")
+        repo.write(file, f"parse: {microseconds}\n" if kind in SUITES else f"{microseconds}\n")
     return repo.commit()
 
 
@@ -35,7 +40,8 @@ def test_check_fails_a_slowdown_until_update_approves_it(scripted, kind):
     commit(scripted, kind, 3000)
     run = scripted.check()
     assert (run.status, run.case["mode"]) == (1, "stored" if kind == "traces" else "paired")
-    assert (run.case["latency"]["change"], run.case["culprit"]["op"]) == (pytest.approx(2), "MatMul")
+    assert run.case["latency"]["change"] == pytest.approx(2)
+    assert kind == "server" or run.case["culprit"]["op"] == "MatMul"
     assert "allows +2" in scripted.run("update", "--reason", "wider").out
     assert scripted.check().case["checks"][0]["reason"] == "approved"
 

@@ -86,7 +86,7 @@ def test_a_lock_fails_only_under_load_and_the_page_plots_both_sides(live, monkey
     }
     assert [each["name"] for each in crowd["outputs"]] == ["echo.n", "echo.text"]
     assert all(each["throughput"] <= 130 for each in crowd["samples"]["head"])
-    assert (live.root.parent / "page.html").read_text().count("<title>head, clients=") == 2
+    assert (live.root.parent / "page.html").read_text().count("] at the head: ") == 2
 
 
 def test_the_first_item_of_a_stream_is_the_first_with_text(live):

@@ -1,8 +1,12 @@
 """What the sides really used is checked for anything that would hide a change."""
 
+import os
+import zipfile
+from pathlib import Path
+
 import pytest
 
-from tests.jobs import timed_by
+from tests.jobs import timed_by, times
 from tests.ort_profiles import profile_text
 
 pytestmark = pytest.mark.posix
@@ -97,3 +101,58 @@ def test_what_a_custom_op_may_link_keeps_it_from_being_identical(scripted, setti
         "identical",
         "paired",
     ]
+
+
+def test_only_a_probe_has_a_hook(live, tmp_path):
+    log = tmp_path / "hooks"
+    source = f"""
+        import os, sys
+        sys.audit("open", "/unheard", "r", 0)
+        is_heard = os.path.exists(log := os.environ["PERFGATE_USAGE"]) and b"/unheard" in open(log, "rb").read()
+        os.system(f"echo {{is_heard}} {{bool(sys.getprofile() or sys.gettrace())}} >>{log}")
+        def setup(): return lambda: None
+    """
+    assert not error_of(live.config(CONFIG).write("bench.py", source).branch().write("bench.py", source + "\n"))
+    processes = log.read_text().splitlines()
+    assert [line.split()[0] for line in processes[:2]] == ["True"] * 2 and set(processes[2:]) == {"False False"}
+
+
+def test_a_command_that_the_job_installed_from_the_repository_is_an_error(live, job, tmp_path, monkeypatch):
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/net").write_text("#!/bin/sh")
+    (tmp_path / "bin/net").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+    live.config("benchmarks: {net: {program: [net]}}").write("Cargo.toml", '[package]\nname = "net"').branch()
+    assert "one installed copy of the repository's code" in error_of(live.write("main.rs", "slower"))
+
+
+def test_one_copy_of_a_changed_file_on_both_sides_is_an_error(live, tmp_path):
+    module = "# Long enough to be no other file by chance.\n" * 3
+    (tmp_path / "kernel.py").write_text(module)
+    os.utime(tmp_path / "kernel.py", (0, 0))
+    live.config(CONFIG).write("bench.py", f"import sys; sys.path.insert(0, {str(tmp_path)!r}); import kernel{SETUP}")
+    live.write("lib/kernel.py", module).branch().write("lib/kernel.py", f"{module}slower = True")
+    assert "which is one copy of lib/kernel.py" in error_of(live)
+
+
+def test_a_side_that_falls_back_on_the_jobs_version_of_its_package_is_an_error(live, job):
+    job.install("lib", 5).publish("lib", 1)
+    source = f"import sys; sys.path.insert(0, {str(job.site)!r}); import lib{SETUP}"
+    live.config(CONFIG.replace("time_limit", "requirements: r.txt, time_limit")).write("bench.py", source)
+    live.write("r.txt", "lib==1").branch().write("r.txt", "lib==5")
+    assert "the base loaded the job's lib in place of its own version" in error_of(live)
+
+
+def test_a_strict_editable_install_leads_each_side_to_its_own_code(scripted, job):
+    timed_by(scripted, "import net").write("lib/net/__init__.py", "print(1000)").branch()
+    (link := scripted.root / "build/links/net/__init__.py").parent.mkdir(parents=True)
+    link.symlink_to(scripted.root / "lib/net/__init__.py")
+    (job.site / "links.pth").write_text(str(link.parent.parent))
+    assert times(scripted.write("lib/net/__init__.py", "print(5000)").check()) == [1000, 5000]
+
+
+def test_on_windows_the_jobs_pip_installs_into_the_sides_environment(scripted, job):
+    with zipfile.ZipFile(Path(job.python).with_name("tool.exe"), "w") as program:
+        program.writestr("__main__.py", "import sys; print(1000 if sys.prefix in __file__ else 5000)")
+    code = "import os, sys; os.system(open(sys.prefix + '/bin/tool.cmd').read().strip('@ %*\\n'))"
+    assert round(timed_by(scripted, code).branch().check("--always-measure").case["latency"]["head_us"]) == 5000

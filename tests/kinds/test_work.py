@@ -114,6 +114,13 @@ def test_cpu_time_and_memory_count_child_processes(live):
     assert failed(case, "cpu_time").value > 2 and "Its child processes hold 2" in failed(case, "memory").message
 
 
+def test_without_proc_the_processor_time_of_children_is_unknown_and_never_zero(live, monkeypatch):
+    monkeypatch.setattr("perfgate.run.family.HAS_PROC", False)
+    source = "import subprocess\ndef setup(): return lambda child=subprocess.Popen(['sleep', '60']): {}"
+    case = changed(live, source, 0, 1, budgets=f"{WIDE}, cpu_time: {{max_regression: 900%}}")
+    assert case.verdict == "error" and "gives no cpu_time" in case.checks[-1].message
+
+
 def test_a_slower_start_and_more_memory_each_name_their_line(live, job):
     job.install("heavy", 1, {"heavy/__init__.py": "import time; time.sleep(0.4)"})
     source = """

@@ -87,7 +87,7 @@ def test_a_sweep_is_plotted_against_its_size(view):
         sizes = {"sweep": Sweep("net", {"n": size}), "samples": {"head": [Measures(1)]}}
         return case(f"net[n={size}]", latency=latency, verdict="fail" if slowdown > 1 else "pass", **sizes)
 
-    plot = view(result(at(64, 2), at(1, 1), at(8, 1))).locator(".sizes")
+    plot = view(result(at(64, 2), at(1, 1), at(8, 1))).locator(".curves")
     base, head = ([each.bounding_box() for each in plot.locator(f".{side} circle").all()] for side in ("base", "head"))
     assert "median latency against n" in plot.inner_text() and plot.locator("circle.fail").count() == 1
     assert base[0]["x"] < base[1]["x"] < base[2]["x"] and head[2]["y"] < base[2]["y"] < base[1]["y"] == head[1]["y"]

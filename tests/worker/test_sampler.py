@@ -2,10 +2,12 @@
 
 import textwrap
 import threading
+from collections import Counter
 from unittest.mock import patch
 
 import pytest
 
+from perfgate.judge.stopping import PROFILES_TO_EXPLAIN
 from perfgate.normalize.grouping import grouped
 from perfgate.normalize.reduce import normalize
 from perfgate.normalize.source import Source
@@ -137,11 +139,10 @@ def by_line(profile, folder):
 def test_the_slow_line_gets_most_of_the_time(tmp_path, name, threads):
     """Alone, a run that only computes is sampled by the signal. The test runner may have threads of its own."""
     slow = next(number for number, line in enumerate(WORK[name].splitlines(), 1) if "# slow" in line)
-    for _ in range(4):  # One profile misleads if the machine changes its speed during the traced run.
+    shares = Counter()
+    for _ in range(PROFILES_TO_EXPLAIN):  # As many as an explanation rests on.
         with patch.object(threading, "active_count", return_value=threads):
-            shares = by_line(profile_of(tmp_path, WORK[name]), tmp_path)
-        if max(shares, key=shares.get) == slow:
-            break
+            shares.update(by_line(profile_of(tmp_path, WORK[name]), tmp_path))
     assert max(shares, key=shares.get) == slow, shares
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from importlib import metadata
@@ -26,7 +26,7 @@ from perfgate.git.base import default_ref
 from perfgate.git.repository import Repository
 from perfgate.git.trees import WorkingTree
 from perfgate.kinds import runnable_kind
-from perfgate.kinds.model.trying import try_model
+from perfgate.kinds.model.trying import Tried, try_model
 from perfgate.normalize.findings import described
 from perfgate.runtimes import RUNTIMES, is_model, runtime_for
 from perfgate.system.job_python import job_python
@@ -58,11 +58,7 @@ def write_starting_files(named: Sequence[Path], action: str | None, force: bool)
         paths = [each for each in given if each not in functions] if given else _models_among(known)
         if not (given or paths or suites):
             paths = _models_among(repository.paths("ls-files", "--others", "-z"))  # Those that git ignores.
-        found = []
-        for name, path in _named(paths).items():
-            found.append(tried := try_model(tree, name, path))
-            yield f"{path} does not run: {tried.failure}" if tried.failure else f"{path} runs"
-            yield from (f"Its {each.name} case does not run: {each.failure}" for each in tried.cases if each.failure)
+        found = yield from _try_models(tree, paths)
         if found and not suites and all(each.failure for each in found):
             raise PerfgateError(
                 "no model runs, so nothing was written. Write the config by hand, with `dims` or `inputs`"
@@ -94,6 +90,27 @@ def write_starting_files(named: Sequence[Path], action: str | None, force: bool)
         "python": max(job_python().version.rpartition(".")[0], OLDEST_PYTHON, key=Version),
         "extras": ",".join(sorted({runtime.extra for runtime in map(runtime_for, paths) if runtime})),
     }
+    yield from _write(root, facts, force, needs_a_stub)
+    for path in (each.path for each in found if each.is_ignored):
+        yield f"git ignores {path}, so the base will not have it. Fill in its `build:` and `sources:`, or commit it."
+    if needs_a_stub:
+        yield f"No model or suite was found. Write your benchmark in {STUB_PATH}."
+    if programs:
+        yield f"In {CONFIG_PATHS[0]}, give the commands that build and run your Google Benchmark program."
+    yield f"Next: perfgate check --baseline {branch}"
+
+
+def _try_models(tree: WorkingTree, paths: list[str]) -> Generator[str, None, list[Tried]]:
+    found = []
+    for name, path in _named(paths).items():
+        tried = try_model(tree, name, path)
+        found.append(tried)
+        yield f"{path} does not run: {tried.failure}" if tried.failure else f"{path} runs"
+        yield from (f"Its {case.name} case does not run: {case.failure}" for case in tried.cases if case.failure)
+    return found
+
+
+def _write(root: Path, facts: dict[str, object], force: bool, needs_a_stub: bool) -> Iterator[str]:
     files = {CONFIG_PATHS[0]: _render("perfgate.yaml", facts), SCHEMA_PATH: schema_text()}
     if force or not (root / WORKFLOW_PATH).exists():
         files[WORKFLOW_PATH] = _render("workflow.yml", facts)
@@ -105,15 +122,8 @@ def write_starting_files(named: Sequence[Path], action: str | None, force: bool)
         (root / path).parent.mkdir(parents=True, exist_ok=True)
         (root / path).write_bytes(text.encode())
         yield f"wrote {path}"
-    if action == UNKNOWN_ACTION and WORKFLOW_PATH in files:
+    if facts["action"] == UNKNOWN_ACTION and WORKFLOW_PATH in files:
         yield f"In the workflow, replace {UNKNOWN_ACTION} with perfgate's repository on GitHub."
-    for path in (each.path for each in found if each.is_ignored):
-        yield f"git ignores {path}, so the base will not have it. Fill in its `build:` and `sources:`, or commit it."
-    if needs_a_stub:
-        yield f"No model or suite was found. Write your benchmark in {STUB_PATH}."
-    if programs:
-        yield f"In {CONFIG_PATHS[0]}, give the commands that build and run your Google Benchmark program."
-    yield f"Next: perfgate check --baseline {branch}"
 
 
 def _function(name: str, function: str, tree: WorkingTree) -> Found:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from perfgate.config.case import Case
 from perfgate.config.schema import Benchmark, InputSpec
@@ -11,7 +12,6 @@ from perfgate.kinds.model.launch import ModelLaunch
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
 from perfgate.run.channel import call
-from perfgate.run.sampler import Sampler
 from perfgate.run.side import Side
 from perfgate.runtimes.runtime import Runtime
 from perfgate.system.scratch import Scratch
@@ -19,6 +19,9 @@ from perfgate.worker.contract import Spec
 from perfgate.worker.serve import Requests
 from perfgate.workspace.hashes import file_digest, fingerprint
 from perfgate.workspace.inputs import Inputs, input_paths, sample_paths
+
+if TYPE_CHECKING:
+    from perfgate.run.driver import Driver
 
 ACTIVITIES = {
     "start": "starting the runtime",
@@ -67,7 +70,7 @@ class Model(Kind):
         named = (view.own_path(value) for value in values if 0 < len(value) < 250)
         settings_files = [view.tree.file(path) for path in named if view.tree.find(path)]
         # A build may install the runtime itself.
-        site = installation.environment.site
+        site = installation.runs_in.site
         module = benchmark.model_runtime.module
         is_built = site and any((site / each).exists() for each in (module, *spec["plugin_modules"]))
         own_runtime = (site,) if site and is_built else ()
@@ -81,12 +84,10 @@ class Model(Kind):
             size_bytes=sum(file.stat().st_size for file in files),
         )
 
-    def sampler(self, options: RunOptions, scratch: Scratch) -> Sampler:
+    def driver(self, options: RunOptions) -> "Driver":
         from perfgate.kinds.model.driver import ModelDriver
-        from perfgate.kinds.separation import check_usage
-        from perfgate.run.workers import WorkerSampler
 
-        return WorkerSampler(options, scratch, check_usage, ModelDriver(options.seed or 0))
+        return ModelDriver(options.seed or 0)
 
     def batch(self, case: Case) -> object:
         return case.benchmark.model, case.benchmark.build

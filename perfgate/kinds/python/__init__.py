@@ -8,14 +8,11 @@ from perfgate.config.kinds import split_function
 from perfgate.config.schema import Benchmark
 from perfgate.git.trees import Tree
 from perfgate.kinds.kind import Installation, Kind
-from perfgate.kinds.python.launch import load_of, python_sampler, python_side, python_spec
-from perfgate.options import RunOptions
-from perfgate.run.sampler import Sampler
+from perfgate.kinds.python.launch import load_of, python_side, python_spec
 from perfgate.run.side import Side, WorkerLaunch
 from perfgate.runtimes.lite import LITERT
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
 from perfgate.runtimes.runtime import Runtime
-from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import CaseSpec, Spec
 from perfgate.workspace.hashes import fingerprint
 from perfgate.workspace.inputs import Inputs
@@ -65,9 +62,8 @@ class Python(Kind):
     def side(self, case: Case, installation: Installation) -> Side:
         benchmark = case.benchmark
         tree = installation.tree
-        record = installation.dependencies
         place, function = split_function(benchmark.python or "")
-        path = next(iter(record.scripts), None)
+        path = next(iter(installation.scripts), None)
         is_file = place.endswith(".py")
         if is_file and not path:
             raise tree.missing(place)
@@ -86,13 +82,10 @@ class Python(Kind):
             load=load_of(case) if case.load else None,
         )
         # The build's products are not known, so its command stands for them.
-        made_from = benchmark.build, {**record.sources.plain, **record.scripts}
+        made_from = benchmark.build, {**installation.sources.plain, **installation.scripts}
         return python_side(
             case, installation, launch, fingerprint(benchmark, *made_from) if benchmark.sources else None
         )
-
-    def sampler(self, options: RunOptions, scratch: Scratch) -> Sampler:
-        return python_sampler(options, scratch)
 
     def batch(self, case: Case) -> object:
         return case.benchmark_name

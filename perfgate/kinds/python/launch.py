@@ -5,10 +5,7 @@ from pathlib import Path
 
 from perfgate.config.case import Case
 from perfgate.kinds.kind import Installation
-from perfgate.options import RunOptions
-from perfgate.run.sampler import Sampler
 from perfgate.run.side import Load, Side, WorkerLaunch
-from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import PythonSpec
 
 COMPILE_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "JAX_COMPILATION_CACHE_DIR", "NUMBA_CACHE_DIR")
@@ -19,7 +16,7 @@ POOL_SIZES = (*(f"{library}_NUM_THREADS" for library in POOLS), "VECLIB_MAXIMUM_
 def python_spec(installation: Installation, first_folders: Sequence[Path] = ()) -> PythonSpec:
     """Has imports look in `first_folders`, the root and its src/, ahead of anything that is installed."""
     root = installation.tree.root
-    built_in = installation.dependencies.built_in
+    built_in = installation.built_in
     # A compiled package is whole only where its build installed it.
     folders = [*built_in.compiled_sites(), *first_folders, root, root / "src"]
     return PythonSpec(
@@ -42,14 +39,6 @@ def python_side(case: Case, installation: Installation, launch: WorkerLaunch, fi
     variables = worker_variables(case.benchmark.threads, installation)
     folders = tuple(folder for folder in installation.view.runtime_folders("torch") if folder.exists())
     return installation.side(case, launch, variables, fingerprint=fingerprint, runtime_folders=folders)
-
-
-def python_sampler(options: RunOptions, scratch: Scratch) -> Sampler:
-    from perfgate.kinds.separation import check_usage
-    from perfgate.run.driver import Driver
-    from perfgate.run.workers import WorkerSampler
-
-    return WorkerSampler(options, scratch, check_usage, Driver())
 
 
 def load_of(case: Case) -> Load:

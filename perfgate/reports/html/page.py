@@ -14,8 +14,7 @@ from perfgate.normalize.summary import TraceSummary
 from perfgate.reports import cause, checks, explanation, history_wording, suites, wording
 from perfgate.reports.html import gauges, listing, modules, operators, placement, samples, tree, waterfall
 from perfgate.reports.html.chart import Chart
-from perfgate.reports.html.curves import curves_of
-from perfgate.reports.html.sizes import size_plots
+from perfgate.reports.html.curves import plots_of
 from perfgate.result import Result
 from perfgate.text import QUOTES_OUTPUT, lines, one_line
 
@@ -51,7 +50,6 @@ def _environment() -> Environment:
         "signed_time": tree.signed_time,
         "percent": units.percent,
         "calls": units.count,
-        "rate": units.rate,
         "plural": units.plural,
         "keep_lines": _keeping_lines,
         "prose": _as_prose,
@@ -61,8 +59,7 @@ def _environment() -> Environment:
         "history": history_wording,
         "Chart": Chart,
         "checks": checks,
-        "curves_of": curves_of,
-        "size_plots": size_plots,
+        "plots_of": plots_of,
         "explanation": explanation,
         "statements_of": cause.statements,
         "modules": modules,

@@ -2,11 +2,9 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 
 from perfgate.normalize.profile import PoolSplit
 from perfgate.reports.html.operators import Operators, provider_name
-from perfgate.reports.html.scale import Scale, Span
 from perfgate.reports.html.table import Table, cell, line, table
 from perfgate.reports.wording import op_name, shape_text
 from perfgate.result import OpChange
@@ -14,7 +12,6 @@ from perfgate.text import shortened
 from perfgate.units import time
 
 PHASES = ("serial", "distribution", "run", "wait")
-MAX_POOLS_DRAWN = 4
 
 
 @dataclass
@@ -23,14 +20,6 @@ class Provider:
     head_us: float = 0.0
     base_count: float = 0.0
     head_count: float = 0.0
-
-
-@dataclass(frozen=True)
-class PoolBar:
-    side: str
-    phases: dict[str, Span]
-    total_us: float
-    wait_share: float
 
 
 def providers(operators: Operators) -> dict[str, Provider]:
@@ -47,28 +36,21 @@ def providers(operators: Operators) -> dict[str, Provider]:
     return dict(sorted(found.items(), key=lambda item: -item[1].head_us)) if any(found) else {}
 
 
-def pool_bars(operators: Operators) -> list[tuple[OpChange, list[PoolBar]]]:
-    """Lays out thread-pool bars on one scale: groups with a diagnosis first, and then the longest."""
-    groups = [group for group in operators.groups if _pools(group)]
-    groups = sorted(groups, key=lambda group: (not group.diagnosis, -max(group.base_us, group.head_us)))
-    groups = groups[:MAX_POOLS_DRAWN]
-    scale = Scale([0.0, *(sum(_times(pool)) for group in groups for pool in _pools(group).values())])
-    return [(group, [_bar(side, pool, scale) for side, pool in _pools(group).items()]) for group in groups]
-
-
 def pool_table(operators: Operators) -> Table:
     lines = []
     for group in operators.groups:
-        label = f"{op_name(group.op) or provider_name(group.provider)} {shape_text(group.shape)} {only_node(group)}"
+        label = f"{op_name(group.op) or provider_name(group.provider)} {shape_text(group.shape)} {_only_node(group)}"
         for side, pool in _pools(group).items():
             sizes = shortened(", ".join(map(str, pool.block_sizes)), 40)
             remark = f"blocks of {sizes}" if sizes else "no parallel loop"
-            cells = [*(cell(us, time) for us in _times(pool)), cell(pool.balance, "{:.0%}".format)]
+            cells = [cell(us, time) for us in (pool.serial_us, pool.distribution_us, pool.run_us, pool.wait_us)]
+            cells.append(cell(pool.balance, "{:.0%}".format))
+            remark += f" · {pool.wait_share:.0%} waiting"
             lines.append(line(label, f"{side} · {remark}" if operators.compared else remark, cells))
     return table("op", (*PHASES, "balance"), lines, "wait")
 
 
-def only_node(group: OpChange) -> str:
+def _only_node(group: OpChange) -> str:
     """Returns the name of a group's only node, which tells apart groups that share an op and a shape."""
     nodes = group.head_nodes or group.base_nodes
     return nodes[0].name if len(nodes) == 1 else ""
@@ -76,12 +58,3 @@ def only_node(group: OpChange) -> str:
 
 def _pools(group: OpChange) -> dict[str, PoolSplit]:
     return {side: pool for side, pool in (("base", group.base_pool), ("head", group.head_pool)) if pool}
-
-
-def _times(pool: PoolSplit) -> tuple[float, ...]:
-    return pool.serial_us, pool.distribution_us, pool.run_us, pool.wait_us
-
-
-def _bar(side: str, pool: PoolSplit, scale: Scale) -> PoolBar:
-    spans = [scale.between(*ends) for ends in pairwise(accumulate(_times(pool), initial=0.0))]
-    return PoolBar(side, dict(zip(PHASES, spans, strict=True)), sum(_times(pool)), pool.wait_share)

@@ -10,7 +10,7 @@ from subprocess import DEVNULL, PIPE
 
 from ..contract import Outcome, Traits, WorkerError
 from ..logs import output_of
-from ..usage import LOG_VARIABLE
+from ..usage import LOG_VARIABLE, own_log
 from .workload import Measure, SuiteWorkload, Target
 
 # Linux counts a parent's memory in its child's peak. So a small shell forks the program, and leaves it to the worker.
@@ -24,6 +24,7 @@ class Program(SuiteWorkload):
         self._env = bytecode_variables(self._python["bytecode"])
         self._peak_bytes: int | None = None
         self._is_warm = False
+        own_log().add("started", self._words[0])
         with tempfile.TemporaryFile() as self._log:
             measure(Target(self._run_program, traits=Traits(can_profile=False, runs_in_children=True)))
         return Outcome("ran", peak_bytes=self._peak_bytes)

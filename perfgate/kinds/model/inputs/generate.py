@@ -56,13 +56,17 @@ def _values(name: str, dtype: str, shape: tuple[int, ...], spec: InputSpec, rand
         return Values(filled, f"{spec.fill}, by `fill`")
     if dtype == "string":
         return Values(random.choice(["north", "east", "south", "west"], shape), "seeded words, by default", True)
-    kind = np.dtype(dtype).kind
     if spec.range:
         low, high = spec.range
         given = f"seeded from {low:g} up to {high:g}, by `range`"
-        if kind in "iub":
+        if np.dtype(dtype).kind in "iub":
             return Values(random.integers(math.ceil(low), math.ceil(high), shape, dtype), given, True)
         return Values(np.asarray(random.uniform(low, high, shape)).astype(dtype), given, True)
+    return _by_default(name, dtype, shape, random)
+
+
+def _by_default(name: str, dtype: str, shape: tuple[int, ...], random: np.random.Generator) -> Values:
+    kind = np.dtype(dtype).kind
     if "mask" in name:
         return Values(np.ones(shape, dtype), "ones, by its name")
     if kind in "fc":
