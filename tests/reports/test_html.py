@@ -178,7 +178,7 @@ def test_many_cases_are_built_only_when_opened(view):
 def test_many_groups_are_paged(view):
     page = view(result(case(ops=[op("MatMul", f"float[{n}]", 10, 5010 - n, head_pool=POOL) for n in range(5000)])))
     page.locator(".operators tbody button").click()
-    page.get_by_role("button", name="Next").first.click()
+    page.get_by_role("button", name="Next").click()
     assert page.get_by_role("status").inner_text() == "41–80 of 5,001"
     assert labels(page)[:2] == ["MatMul", "float[39]"]
     assert page.locator("*").count() < 1200
