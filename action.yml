@@ -20,6 +20,9 @@ inputs:
   explain:
     description: Whether to find the edits that cause each failure, by running subsets of the change. It takes up to 10 minutes more.
     default: "false"
+  jobs:
+    description: How many pairs of processes may run at once. By default, as many as the cores and the memory allow.
+    default: ""
   args:
     description: More options for `perfgate check`, split as a shell would but never run by one.
     default: ""
@@ -93,6 +96,7 @@ runs:
         RESULTS: ${{ inputs.results }}
         STRICT: ${{ inputs.strict }}
         EXPLAIN: ${{ inputs.explain }}
+        JOBS: ${{ inputs.jobs }}
         ARGS: ${{ inputs.args }}
         NAME: ${{ inputs.name }}
         GITHUB_TOKEN: ${{ inputs.token }}
@@ -108,6 +112,7 @@ runs:
             "import os, shlex; print(end=''.join(w + chr(0) for w in shlex.split(os.environ['ARGS'])))" > "$reports/args"
           while IFS= read -r -d '' word; do words+=("$word"); done < "$reports/args"
           rm "$reports/args"
+          if [[ -n "$JOBS" ]]; then words+=("--jobs=$JOBS"); fi
           if [[ "$EXPLAIN" == true ]]; then words+=(--explain); fi
         fi
         if [[ "$STRICT" == true ]]; then words+=(--strict); fi

@@ -40,6 +40,7 @@ def check(
     seed: int | None = None,
     cwd: StrPath | None = None,
     explain: bool = False,
+    jobs: int | None = None,
 ) -> Result:
     """As `perfgate check`, in the repository around `cwd`.
 
@@ -50,7 +51,7 @@ def check(
         raise PerfgateError(f"mode is auto, paired or stored, not '{mode}'")
     where = _in_a_repository(config, select, time_limit, seed, cwd)
     options = dataclasses.replace(where, baseline=baseline, mode=mode, always_measure=always_measure, strict=strict)
-    with open_project(dataclasses.replace(options, explain=explain)) as project:
+    with open_project(dataclasses.replace(options, explain=explain, jobs=jobs)) as project:
         return run_gate(project)
 
 

@@ -1,6 +1,8 @@
 """One check of the working tree: makes each case's sides, probes them, plans, measures and judges."""
 
+import dataclasses
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -26,11 +28,12 @@ from perfgate.lineup.version import Version
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
 from perfgate.result import CaseResult, Result
-from perfgate.run.side import RejectedInputsError, SideError
+from perfgate.run.side import AbsentError, RejectedInputsError, SideError
 from perfgate.trials import run_trial, run_trials
 
 Done = TypeVar("Done")
 WHOLE = (1, 1)
+SCREENED_TO_AFFECTED = 0.25  # The ratio of their shares of a suite's false-alarm rate.
 
 
 class Listener:
@@ -111,7 +114,7 @@ class _Gate:
             found = discover(self._planner, batch, shard)
         if found.summary:
             self._suites.append(found)
-            alpha = self._alpha_of_each_measured(found.cases, found.facts, alpha * chances_to_err(batch[0].rules))
+            alpha = _weigh(found, alpha * chances_to_err(batch[0].rules))
         self._order |= {case.name: len(self._order) + number for number, case in enumerate(found.cases)}
         cases = found.cases
         while cases:
@@ -212,6 +215,19 @@ class _Gate:
             may_be_elsewhere = unlisted and (options.shard or not unlisted.isdisjoint(self._results))
             if not (may_be_elsewhere or any(is_selected(case, [pattern]) for case in known)):
                 yield selects_nothing(pattern, (case.name for case in known))
+
+
+def _weigh(suite: Discovery, rate: float) -> float:
+    """Splits a suite's false-alarm rate, mostly among the affected cases. Returns the share of each of their checks."""
+    checks = Counter[bool]()
+    for case in suite.cases:
+        facts = suite.facts[case.name]
+        is_new = isinstance(facts.faults.get(Role.BASE), AbsentError)
+        checks[facts.is_affected] += chances_to_err(rule for rule in case.rules if not (is_new and rule.is_relative))
+    weight = min(1, SCREENED_TO_AFFECTED * checks[True] / checks[False]) if checks[True] and checks[False] else 1
+    for name, facts in suite.facts.items():
+        suite.facts[name] = facts if facts.is_affected else dataclasses.replace(facts, weight=weight)
+    return rate / max(1, checks[True] + weight * checks[False])
 
 
 def _attempt(step: Callable[..., Done], *arguments: object) -> Done | Exception:

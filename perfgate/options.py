@@ -35,6 +35,7 @@ class RunOptions:
     explain: bool = False
     explain_limit_us: float | None = None
     shard: tuple[int, int] | None = None
+    jobs: int | None = None  # How many pairs may run at once. None is as many as the cores and the memory allow.
     seed: int | None = None
     keep_traces: Path | None = None
     cwd: Path = field(default_factory=Path.cwd)

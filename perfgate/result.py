@@ -21,7 +21,7 @@ FORMAT = 1
 WITHIN_NOISE = "within noise"
 Verdict = Literal["pass", "accepted", "inconclusive", "fail", "error"]
 # Why a relative check lets a change through. One that has none of these is an error.
-Reason = Literal["within_budget", "same", "approved", "new", "waived", "undecided", "other_machine"]
+Reason = Literal["within_budget", "same", "unaffected", "approved", "new", "waived", "undecided", "other_machine"]
 Mode = Literal["paired", "stored", "identical", "new"]
 
 

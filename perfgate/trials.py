@@ -1,17 +1,16 @@
 """The sampling loop: asks for samples of each case until its trial is over."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from perfgate.errors import PerfgateError
-from perfgate.judge.shared_limit import SharedLimit
 from perfgate.judge.stopping import UntilSettled
 from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.kinds import shared_kind
 from perfgate.lineup.lineup import Lineup
 from perfgate.options import RunOptions
-from perfgate.run.sampler import Sampler, Subject
+from perfgate.run.lanes import sample_in_lanes
+from perfgate.run.sampler import Sampler, Samples, Subject
 from perfgate.run.side import process_key
 from perfgate.system.scratch import Scratch
 from perfgate.text import and_more
@@ -20,13 +19,12 @@ MAX_CASES_A_PAIR = 24  # Their profiles go into one trace.
 SECONDS_A_CASE = 3  # Of a suite with no `time_limit`, if that is more than the default.
 
 
-def new_trial(
-    lineup: Lineup, alpha: float, options: RunOptions, rule: StoppingRule | None = None, shares_its_limit: bool = False
-) -> Trial:
+def new_trial(lineup: Lineup, alpha: float, options: RunOptions, rule: StoppingRule | None = None) -> Trial:
     """Makes a trial that by default runs until the case's checks are settled."""
-    criteria, limit_s = lineup.criteria(alpha), (options.time_limit_us or lineup.case.benchmark.time_limit) / 1e6
+    criteria = lineup.criteria(alpha)
+    limit_s = (options.time_limit_us or lineup.case.benchmark.time_limit) / 1e6
     rule = rule or UntilSettled(criteria, lineup.mode == "identical", options.thorough)
-    return Trial(criteria, lineup.new_evidence(), math.inf if shares_its_limit else limit_s, rule)
+    return Trial(criteria, lineup.new_evidence(), limit_s, rule)
 
 
 def run_trial(lineup: Lineup, alpha: float, options: RunOptions, scratch: Scratch) -> Trial:
@@ -48,8 +46,8 @@ def run_trials(
     Several cases of a suite also share one time limit.
     """
     is_suite = len(lineups) > 1 and all(each.case.suite for each in lineups)
-    trials = {each.new_subject(): new_trial(each, alpha, options, shares_its_limit=is_suite) for each in lineups}
-    limit = SharedLimit(_limit_of_a_suite(lineups, options), trials.values()) if is_suite else None
+    trials = {each.new_subject(is_brief=not options.thorough): new_trial(each, alpha, options) for each in lineups}
+    limit_s = _limit_of_a_suite(lineups, options) if is_suite else None
     most = len(trials) if is_suite else MAX_CASES_A_PAIR
     sharing: dict[str, list[Subject]] = {}
     for subject in (subject for subject in trials if subject.sides):
@@ -60,7 +58,7 @@ def run_trials(
             group = {subject: trials[subject] for subject in subjects[start : start + most]}
             try:
                 sampler = shared_kind(subjects[0].sides).sampler(options, scratch)
-                errors |= sample_until_over(sampler, group, limit, on_verdict)
+                errors |= sample_until_over(sampler, group, limit_s, on_verdict)
                 for subject, trial in group.items():
                     if subject not in errors and trial.failed_at_start_up:
                         with suppress(PerfgateError):  # The verdict stands without its cause.
@@ -79,30 +77,47 @@ def _limit_of_a_suite(lineups: Sequence[Lineup], options: RunOptions) -> float:
 
 def sample_until_over(
     sampler: Sampler,
-    trials: dict[Subject, Trial],
-    limit: SharedLimit | None = None,
+    trials: Mapping[Subject, Trial],
+    shared_limit_s: float | None = None,
     on_verdict: Callable[[Trial], object] | None = None,
 ) -> dict[Subject, PerfgateError]:
     """Samples trials that the caller built, until each ends. Gives the errors of those that failed."""
-    progress, errors = sampler.options.progress, dict[Subject, PerfgateError]()
+    progress = sampler.options.progress
     progress.step(f"measuring {and_more([subject.name for subject in trials])}")
-    while trials:
-        wanted = {each: trial.profiling for each, trial in trials.items()}
-        for subject, outcome in sampler.sample(wanted).items():
+    errors: dict[Subject, PerfgateError] = {}
+    going = dict(trials)
+    while going:
+        lanes = sample_in_lanes(sampler, {subject: trial.profiling for subject, trial in going.items()})
+        if shared_limit_s is not None:
+            _share_out(shared_limit_s - sum(subject.seconds for subject in trials), going)
+        for subject, outcome in (item for outcomes in lanes for item in outcomes.items()):
+            trial = trials[subject]
+            if trial.is_over or subject in errors:
+                continue
             if not isinstance(outcome, PerfgateError):
-                items, sides = trials[subject].criteria.case.items, subject.sides
-                samples = {role: sample.completed(items, sides[role].size_bytes) for role, sample in outcome.items()}
-                trials[subject].add(samples, subject.seconds, subject.findings)
-                if on_verdict and trials[subject].has_its_verdict:
-                    on_verdict(trials[subject])
-            elif trials[subject].has_its_verdict:
-                trials[subject].stop()
+                trial.add(_completed(outcome, subject, trial), subject.seconds, subject.findings)
+                if on_verdict and trial.has_its_verdict:
+                    on_verdict(trial)
+            elif trial.has_its_verdict:
+                trial.stop()
             else:
                 errors[subject] = outcome
-        if limit:
-            limit.ration([trial for subject, trial in trials.items() if not trial.is_over and subject not in errors])
-        trials = {subject: trial for subject, trial in trials.items() if not trial.is_over and subject not in errors}
-        if taken := max((subject.taken for subject in trials), default=0):
-            min_s, max_s = map(sum, zip(*(trial.seconds_left() for trial in trials.values()), strict=True))
-            progress.sampled([subject.name for subject in trials], taken, min_s, limit.seconds_left if limit else max_s)
+        going = {subject: trial for subject, trial in going.items() if not trial.is_over and subject not in errors}
+        if going:
+            min_s, max_s = map(sum, zip(*(trial.seconds_left() for trial in going.values()), strict=True))
+            progress.sampled([subject.name for subject in going], max(each.taken for each in going), min_s, max_s)
     return errors
+
+
+def _completed(samples: Samples, subject: Subject, trial: Trial) -> Samples:
+    items = trial.criteria.case.items
+    return {role: sample.completed(items, subject.sides[role].size_bytes) for role, sample in samples.items()}
+
+
+def _share_out(seconds_left: float, trials: Mapping[Subject, Trial]) -> None:
+    """Sets the limits of trials that share one, so that each has time for as many more samples as the others."""
+    costs = {subject: subject.seconds / max(subject.taken, 1) for subject in trials}
+    samples_left = seconds_left / (sum(costs.values()) or 1)
+    for subject, trial in trials.items():
+        if samples_left >= 0 or not trial.taken:
+            trial.limit_s = subject.seconds + max(samples_left, 0) * costs[subject]

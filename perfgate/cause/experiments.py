@@ -25,7 +25,9 @@ from perfgate.stats.intervals import MIN_PAIRS, Interval, Risk, is_look, sequent
 from perfgate.trials import new_trial, sample_until_over
 
 RISK = Risk(0.01)
-QUICK_PAIRS, MAX_QUICK_PAIRS, MAX_PAIRS = 2, 10, 28
+QUICK_PAIRS = 2
+MAX_QUICK_PAIRS = 10
+MAX_PAIRS = 25
 STANDARD_ERRORS = 3  # A quick look ends once it is this far from its threshold.
 PRECISION = 0.2  # Of the whole slowdown.
 # Half of a rewritten loop may never end. No step of a variant may take much longer than the whole check did.
@@ -121,7 +123,7 @@ class PairedExperiments:
             self._seconds_left()  # It may have been cut short.
             self._broken.add(edits)
             return None
-        self.versions |= {frozenset(): dict(base.dependencies.versions()), edits: dict(side.dependencies.versions())}
+        self.versions |= {frozenset(): dict(base.dependencies.versions), edits: dict(side.dependencies.versions)}
         return logs
 
     def _side(self, edits: Edits, role: Role) -> Side:
@@ -146,11 +148,10 @@ class PairedExperiments:
                 raise PerfgateError("it gives other outputs than both sides do, so it does another job")
             return is_enough(worsening(trial.evidence, self._measure)) or not self._seconds_left()
 
-        lineup, scratch = Lineup.of_pair(self._case, side, base), self._variants.scratch
-        trial, subject = new_trial(lineup, RISK.alpha, self._options, _Until(has_enough)), lineup.new_subject()
-        for error in sample_until_over(
-            shared_kind(lineup.live).sampler(self._options, scratch), {subject: trial}
-        ).values():
+        lineup = Lineup.of_pair(self._case, side, base, self._lineup.facts.is_self_contained)
+        trial = new_trial(lineup, RISK.alpha, self._options, _Until(has_enough))
+        sampler = shared_kind(lineup.live).sampler(self._options, self._variants.scratch)
+        for error in sample_until_over(sampler, {lineup.new_subject(is_brief=True): trial}).values():
             raise error
         return worsening(trial.evidence, self._measure)
 

@@ -52,13 +52,14 @@ RUN_OPTIONS = {
     "baseline_python": _value(str, "--baseline-python", "PATH", "The interpreter for the base."),
     "python": _value(str, "--python", "PATH", "The interpreter for the head. It needs only numpy and the runtime."),
     "time_limit_us": _value(float, "--time-limit", "TIME", "For each case, as in 60s.", parser=_checked(parse_time)),
-    "always_measure": _flag("--always-measure", "Measure even what is identical on both sides."),
+    "always_measure": _flag("--always-measure", "Give the full test even to what is identical or unaffected."),
     "strict": _flag("--strict", "Exit with 1 if a check is inconclusive."),
     "explain": _flag("--explain", "Find the edits that cause each failure, by running subsets of the change."),
     "explain_limit_us": _value(
         float, "--explain-time-limit", "TIME", "For all of --explain. [default: 10m]", parser=_checked(parse_time)
     ),
     "shard": _value(str, "--shard", "I/N", "Run every Nth case, from the Ith."),
+    "jobs": _value(int, "--jobs", "N", "How many pairs may run at once. [default: one for each core]", min=1),
     "seed": _value(int, "--seed", "N", "Seeds the inputs and the order of turns.", min=0),
     "keep_traces": _value(Path, "--keep-traces", "DIR", "Keep the profiles, which open in Perfetto."),
 }
@@ -139,4 +140,4 @@ Github = Annotated[
     ),
 ]
 # What every command that measures takes.
-MEASURING = ("python", "time_limit_us", "seed")
+MEASURING = ("python", "time_limit_us", "jobs", "seed")

@@ -24,7 +24,7 @@ from perfgate.stats.intervals import MISS_RATE
 from perfgate.stats.sensitivity import resolvable
 from perfgate.trials import run_trial
 
-QUICK_PAIRS = 10
+QUICK_PAIRS = 9
 MIN_BUDGET = 0.02  # Rebuilding a model can move its weights in memory, and its time by about half this.
 
 

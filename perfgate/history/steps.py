@@ -17,9 +17,9 @@ from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.measures import LATENCY
 from perfgate.normalize.sample import Profiling
 from perfgate.result import CaseResult, Latency
-from perfgate.stats.intervals import MISS_RATE, Interval, Risk, is_look, sequential
+from perfgate.stats.intervals import MISS_RATE, Interval, Risk, is_look, pairs_to_fail, sequential
 
-MAX_PAIRS = 57
+MAX_PAIRS = 51
 MAX_PROFILES = 10
 SURELY_FOUND, GIVING_UP_ERRORS = 1.5, 3  # A step of this many times the smallest is hardly ever given up on.
 
@@ -47,7 +47,8 @@ class UntilStepIsClear(StoppingRule):
         # Giving up cannot cause a false step, so it needs no scheduled look.
         size = abs(test.estimate)
         is_small = size < self.min_step and size + GIVING_UP_ERRORS * test.error < SURELY_FOUND * self.min_step
-        return is_spent or is_small or (is_look(taken) and test.is_step(self.min_step)), trial.criteria.risk
+        is_due = is_look(taken) and taken >= pairs_to_fail(self.alpha)
+        return is_spent or is_small or (is_due and test.is_step(self.min_step)), trial.criteria.risk
 
     def wants_profiles(self, trial: Trial, taken: int) -> bool:
         if taken >= MAX_PROFILES or not (test := self._test(trial)).is_step(self.min_step):

@@ -1,7 +1,8 @@
 """Judges one case: every rule against the evidence so far, and then the explanation."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from dataclasses import replace as replace_fields
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -12,16 +13,18 @@ from perfgate.errors import first_line
 from perfgate.judge.decision import Judged, not_compared, unmeasured
 from perfgate.judge.evidence import Evidence, Series, ratio, threads_of
 from perfgate.judge.explain.exact import exact_changes
-from perfgate.judge.measure_checks import centred, judge_measure, reading_of
+from perfgate.judge.measure_checks import centred, judge_measure, judge_screen, reading_of
 from perfgate.judge.outputs import judge_outputs
 from perfgate.judge.remarks import notes_about, warnings_about
 from perfgate.measures import LATENCY
 from perfgate.normalize.recording import measures_of
 from perfgate.result import CaseResult, Latency, Mode, Sweep, worst
-from perfgate.stats.intervals import MISS_RATE, Risk
+from perfgate.stats.intervals import MIN_PAIRS, MISS_RATE, Risk
 
 if TYPE_CHECKING:
     from perfgate.judge.explain.account import Account
+
+CLEAR = 0.05  # A check that a bound with this error rate puts over its budget is never left inconclusive.
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class Criteria:
     reason: str | None = None  # The approval's.
     waived: frozenset[str] = frozenset()  # The checks that the approval lets go without a comparison.
     covers_the_case: bool = False  # Whether the approval was written for this case, and not only for others.
+    is_screened: bool = False  # Whether a short screen may pass it, as the case ran no changed code.
 
 
 def chances_to_err(rules: Iterable[Rule]) -> int:
@@ -46,7 +50,29 @@ def alpha_of_each(cases: Sequence[Case], false_alarm_rate: float) -> float:
 
 
 def judge(criteria: Criteria, evidence: Evidence) -> list[Judged]:
-    return [_require_reason(rule, _judge_rule(rule, criteria, evidence), criteria) for rule in criteria.case.rules]
+    rules = criteria.case.rules
+    if criteria.is_screened and 0 < len(evidence.head.samples) < MIN_PAIRS:
+        return [judge_screen(rule, evidence) for rule in rules]
+    outcomes = [_require_reason(rule, _judge_rule(rule, criteria, evidence), criteria) for rule in rules]
+    if not criteria.risk.is_last_look or any(outcome.check.verdict == "fail" for outcome in outcomes):
+        return outcomes
+    are_clear = leans_over(criteria, evidence, outcomes, CLEAR)
+    return [
+        _out_of_time(outcome) if is_clear and rule.limit != "max_drift" else outcome
+        for rule, outcome, is_clear in zip(rules, outcomes, are_clear, strict=True)
+    ]
+
+
+def leans_over(criteria: Criteria, evidence: Evidence, outcomes: list[Judged], alpha: float) -> Iterator[bool]:
+    """Says of each check whether it is undecided, though an ordinary bound at that error rate is over its limit."""
+    ordinary = replace_fields(criteria, risk=Risk(alpha, is_only_look=True))
+    for rule, outcome in zip(criteria.case.rules, outcomes, strict=True):
+        yield outcome.wants_more and _judge_rule(rule, ordinary, evidence).check.verdict == "fail"
+
+
+def _out_of_time(outcome: Judged) -> Judged:
+    message = f"it is very likely over its budget, but the time ran out before that was sure: {outcome.check.message}"
+    return Judged(replace(outcome.check, verdict="error", message=message, reason=None))
 
 
 def _judge_rule(rule: Rule, criteria: Criteria, evidence: Evidence) -> Judged:
@@ -152,6 +178,8 @@ def _latency(criteria: Criteria, evidence: Evidence) -> Latency:
         return Latency(head_us=head.typical(read))
     change = ratio(head, base, read, read, evidence.noise, criteria.risk)
     base_us, head_us = centred(base.typical(read), head.typical(read), change)
+    if criteria.is_screened and len(head.samples) < MIN_PAIRS:  # A screen gives no interval.
+        return Latency(base_us=base_us, head_us=head_us, change=change.estimate)
     return Latency(
         base_us=base_us,
         head_us=head_us,

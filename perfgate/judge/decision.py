@@ -22,7 +22,6 @@ class Judged:
 
     check: Check
     wants_more: bool = False
-    samples_to_fail: float = math.inf  # About how many would settle a check whose estimate is over its limit.
     size_is_vague: bool = False  # It has failed, but more samples would say better by how much.
     lacks_comparison: bool = False  # An error that an approval can waive.
     ops: tuple[str, ...] = ()  # Those that an op budget's verdict is about.
@@ -84,7 +83,6 @@ def measured(
     alpha: float,
     allowed: float | None = None,
     size_to_approve: float | None = None,
-    needs: float = math.inf,
 ) -> Judged:
     check = Check(
         name=rule.name,
@@ -102,8 +100,7 @@ def measured(
         line=rule.line,
         reason=REASONS.get(verdict) if rule.is_relative else None,
     )
-    wants_more = verdict == "inconclusive" and interval.can_narrow
-    return Judged(check, wants_more, needs if wants_more else math.inf)
+    return Judged(check, wants_more=verdict == "inconclusive" and interval.can_narrow)
 
 
 def describe(rule: Rule, interval: Interval, allowed: float | None = None) -> str:
@@ -118,13 +115,9 @@ def describe(rule: Rule, interval: Interval, allowed: float | None = None) -> st
     return f"{write(factor * interval.estimate)}{bounds}, {budget}{approval}"
 
 
-def samples_to_settle(interval: Interval, limit: float, samples: int) -> int:
+def _samples_to_settle(interval: Interval, limit: float, samples: int) -> int:
     gap = max(abs(limit - interval.estimate), 1e-12)
     return max(samples + 1, math.ceil(samples * (_margin_towards(interval, limit) / gap) ** 2))
-
-
-def samples_to_fail(interval: Interval, limit: float, samples: int) -> float:
-    return samples_to_settle(interval, limit, samples) if interval.estimate > limit else math.inf
 
 
 def what_would_settle(rule: Rule, interval: Interval, limit: float, samples: int) -> str:
@@ -135,7 +128,7 @@ def what_would_settle(rule: Rule, interval: Interval, limit: float, samples: int
             f"Jobs differ by too much to tell. {more} three or more separate jobs, "
             f"or set {noise} lower if this machine is steadier"
         )
-    needed = samples_to_settle(interval, limit, samples)
+    needed = _samples_to_settle(interval, limit, samples)
     enough = f"About {needed} samples would settle it, and {samples} were taken; raise {time_limit}"
     precise_margin = max(rule.value, 0.02) / 2 if rule.is_relative else rule.value / 20
     if (interval.high - interval.low) / 2 > precise_margin:

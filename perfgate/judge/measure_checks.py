@@ -18,21 +18,22 @@ from perfgate.judge.decision import (
     limit_with,
     measured,
     not_compared,
-    samples_to_fail,
     size_to_approve,
     unmeasured,
     what_would_settle,
 )
-from perfgate.judge.evidence import Evidence, Reading, Series, fraction, level, ratio
+from perfgate.judge.evidence import Evidence, Reading, Series, fraction, level, ratio, uncertainty
 from perfgate.judge.first_run import times_a_cache
 from perfgate.measures import ABOUT_RUN_TIME, CPU_TIME, ERRORS, LATENCY, Measure
-from perfgate.stats.intervals import Interval, Risk
+from perfgate.stats.intervals import MISS_RATE, Interval, Risk
 
 # A change that is surely smaller than this counts as adding nothing to drift that is already there.
 NEGLIGIBLE_STEP = 0.005
 # Past this many times its limit, drift fails unless the change is shown to add nothing. Steps too small to
 # measure one by one would otherwise add up for ever.
 MAX_INHERITED_DRIFT = 2
+SCREEN_SHARE = 0.5  # Of the budget. A screen that reads more leads to the full test.
+UNAFFECTED = "unaffected: it ran no changed code, and a short screen showed no slowdown"
 SLOW_CLIENT = (
     "the client was the bottleneck, so a slower server would not show. Give each request more work, lower the load, "
     "or make the client quicker"
@@ -114,6 +115,22 @@ def judge_measure(rule: MeasureRule, evidence: Evidence, risk: Risk, allowed: fl
     return not_compared(rule, SLOW_CLIENT) if is_hidden and outcome.check.verdict != "fail" else outcome
 
 
+def judge_screen(rule: Rule, evidence: Evidence) -> Judged:
+    """Passes a case that ran no changed code if its first pair shows nothing, or else if the next two do."""
+    assert isinstance(rule, MeasureRule) and evidence.base
+    pairs = list(zip(evidence.head.samples, evidence.base.samples, strict=True))
+
+    def shows_nothing(head: Series, base: Series) -> bool:
+        if not (gives(head, rule.measure) and gives(base, rule.measure)):
+            return False
+        change = change_in(rule.measure, head, base, evidence, Risk(MISS_RATE)).estimate
+        return change + uncertainty(head, base)[1] <= SCREEN_SHARE * rule.value
+
+    if len(pairs) != 2 and all(shows_nothing(Series([head]), Series([base])) for head, base in pairs[-2:]):
+        return unmeasured(rule, "pass", UNAFFECTED, "unaffected")
+    return replace(unmeasured(rule, "inconclusive", "the screen was not enough", "undecided"), wants_more=True)
+
+
 def _relative(rule: MeasureRule, evidence: Evidence, base: Series, risk: Risk, allowed: float | None) -> Judged:
     head, measure, read = evidence.head, rule.measure, reading_of(rule.measure)
     step = change_in(measure, head, base, evidence, risk)
@@ -148,7 +165,7 @@ def _absolute(rule: MeasureRule, evidence: Evidence, risk: Risk) -> Judged:
     verdict, message, taken = decide(own, limit), describe(rule, rate), len(head.samples)
     if verdict == "inconclusive":
         message += f". {what_would_settle(replace(rule, value=limit), own, limit, taken)}"
-    return measured(rule, verdict, rate, message, risk.alpha, needs=samples_to_fail(own, limit, taken))
+    return measured(rule, verdict, rate, message, risk.alpha)
 
 
 def centred(base: float, head: float, change: Interval) -> tuple[float, float]:
@@ -165,9 +182,7 @@ def _against_budget(
     if verdict == "inconclusive":
         message += f". {what_would_settle(rule, interval, limit, taken)}"
     size = size_to_approve(interval, is_a_drop) if rule.is_relative else None
-    return measured(
-        rule, verdict, interval, message, risk.alpha, allowed, size, samples_to_fail(interval, limit, taken)
-    )
+    return measured(rule, verdict, interval, message, risk.alpha, allowed, size)
 
 
 def _drift(rule: MeasureRule, evidence: Evidence, base: Series, step: Interval, risk: Risk, approved: bool) -> Judged:
@@ -196,10 +211,7 @@ def _drift(rule: MeasureRule, evidence: Evidence, base: Series, step: Interval, 
         return measured(rule, "fail", drift, message, risk.alpha)
     question, limit = (step, 0.0) if verdict == "fail" else (drift, rule.value)
     message += f". {what_would_settle(rule, question, limit, taken)}"
-    needs = max(samples_to_fail(step, 0.0, taken) if step.low <= 0 else 0, samples_to_fail(question, limit, taken))
-    return measured(
-        rule, "inconclusive", replace(drift, can_narrow=question.can_narrow), message, risk.alpha, needs=needs
-    )
+    return measured(rule, "inconclusive", replace(drift, can_narrow=question.can_narrow), message, risk.alpha)
 
 
 def _without_an_anchor(rule: MeasureRule, evidence: Evidence, approved: bool) -> Judged:

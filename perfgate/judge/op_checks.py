@@ -1,6 +1,5 @@
 """Checks on operators."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -19,7 +18,6 @@ from perfgate.judge.decision import (
     limit_with,
     measured,
     not_compared,
-    samples_to_fail,
     unmeasured,
     what_would_settle,
 )
@@ -224,12 +222,7 @@ def _worst_of(rule: Rule, findings: list[Finding], risk: Risk, allowed: float | 
     elif alike:
         more = f" and {len(alike) - GROUPS_NAMED} more" if len(alike) > GROUPS_NAMED else ""
         message += f". Also {'; '.join(alike[:GROUPS_NAMED])}{more}"
-    undecided = [each for each in findings if each.verdict == "inconclusive"]
-    needs = min(
-        (samples_to_fail(each.interval, limit_with(each.limit, allowed), len(head.samples)) for each in undecided),
-        default=math.inf,
-    )
     over = [each.interval.estimate for each in findings if each.interval.high > each.limit]
     size = max([0.0, *over]) if rule.is_relative else None
-    judged = measured(rule, first.verdict, first.interval, message, risk.alpha / len(findings), allowed, size, needs)
+    judged = measured(rule, first.verdict, first.interval, message, risk.alpha / len(findings), allowed, size)
     return replace(judged, ops=first.ops)

@@ -5,73 +5,93 @@ from dataclasses import replace
 from statistics import fmean
 
 from perfgate.config.rules import OpRule
-from perfgate.judge.case import Criteria, account_of, judge
+from perfgate.judge.case import CLEAR, Criteria, account_of, leans_over
 from perfgate.judge.measure_checks import reading_of
 from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.measures import LATENCY
 from perfgate.normalize.sample import Profiling
-from perfgate.stats.intervals import MIN_PAIRS, Risk, is_look
+from perfgate.stats.intervals import MIN_PAIRS, Risk, is_look, pairs_to_fail
 
+PAIRS_TO_PASS = 9  # A slowdown that only 30% of processes have is then missed by under 5% of checks.
 PROFILES_TO_EXPLAIN = 3
 MAX_PROFILES_TO_EXPLAIN = 12  # While the culprit is uncertain.
 # Once one check has failed, the verdict stands. The others get this many samples to settle.
-PAIRS_AFTER_A_FAILURE = 10
-MAX_OVERTIME = 3  # Times the time limit, for a check that more samples would probably fail.
+PAIRS_AFTER_A_FAILURE = 9
+MAX_OVERTIME = 3  # Times the time limit, for a check that is likely to be over its budget.
+LIKELY = 0.25  # The error rate of the bound that says so.
+PAIRS_FOR_A_CLEAR_SLOWDOWN = 25  # However long they take.
 
 
 class UntilSettled(StoppingRule):
     """Stops at the first scheduled look that settles every check, or at the time limit."""
 
     def __init__(self, criteria: Criteria, identical: bool = False, thorough: bool = False) -> None:
-        """Sets how much to sample. A `thorough` rule profiles every sample and takes at least five."""
+        """Sets how much to sample. A `thorough` rule profiles every sample, and takes enough for a recording."""
         # An identical model is run only to hold it to absolute limits, and one process settles a count.
         timed = [rule for rule in criteria.case.rules if not rule.is_exact and not (identical and rule.is_relative)]
         self._profiles_all = thorough or any(isinstance(rule, OpRule) for rule in timed)
-        self.min_samples = MIN_PAIRS if timed or thorough else 1
+        self.min_samples = MIN_PAIRS if (timed or thorough) and not criteria.is_screened else 1
 
     def profiling(self, trial: Trial) -> Profiling:
-        """Asks for one profile, which gives the exact changes, and for more only while the head looks slower."""
-        head, base = trial.evidence.head, trial.evidence.base
+        """Asks for one profile, which gives the exact changes, and for more only while the head is over budget."""
+        head = trial.evidence.head
+        base = trial.evidence.base
         if self._profiles_all:
             return Profiling.TIMES
         if not head.samples:
             return Profiling.COUNTS
-        if base is None or len(head.profiles) >= PROFILES_TO_EXPLAIN:
+        is_in_the_screen = trial.criteria.is_screened and trial.taken < MIN_PAIRS - 1
+        if base is None or is_in_the_screen or len(head.profiles) >= PROFILES_TO_EXPLAIN:
             return Profiling.NOTHING
         now, was = (fmean(series.logs(reading_of(LATENCY))) for series in (head, base))
-        return Profiling.TIMES if math.expm1(now - was) > trial.criteria.case.latency_budget / 2 else Profiling.NOTHING
+        return Profiling.TIMES if math.expm1(now - was) > trial.criteria.case.latency_budget else Profiling.NOTHING
 
     def look(self, trial: Trial) -> tuple[bool, Risk]:
-        taken, risk, seconds_each = trial.taken, trial.criteria.risk, trial.seconds / trial.taken
-        is_due = taken == self.min_samples or is_look(taken)
-        if trial.seconds + seconds_each <= trial.limit_s:
+        risk = trial.criteria.risk
+        if trial.criteria.is_screened and trial.taken < MIN_PAIRS:
+            return trial.verdict == "pass", risk
+        is_due = trial.taken == self.min_samples or is_look(trial.taken)
+        if trial.has_time_for_another():
             return is_due and _is_settled(trial), risk
-        affordable = MAX_OVERTIME * trial.limit_s / seconds_each
-        if not (is_due or risk.extra_look is None or taken + 1 > affordable):
+        # Past the time limit, there is one look at once and one when the overtime ends.
+        has_overtime = trial.has_time_for_another(MAX_OVERTIME)
+        if not is_due and risk.extra_look and (has_overtime or trial.seconds > MAX_OVERTIME * trial.limit_s):
             return False, risk
-        stops = not _is_about_to_fail(trial, affordable)
-        return stops, replace(risk, extra_look=risk.extra_look or taken, is_last_look=stops)
+        stops = not _needs_overtime(trial, has_overtime)
+        return stops, replace(risk, extra_look=risk.extra_look or trial.taken, is_last_look=stops)
 
     def wants_profiles(self, trial: Trial, taken: int) -> bool:
-        base, criteria = trial.evidence.base, trial.criteria
-        if not (base and base.live and 0 < taken < MAX_PROFILES_TO_EXPLAIN and trial.verdict in ("fail", "accepted")):
+        base = trial.evidence.base
+        if not (base and base.live and taken < MAX_PROFILES_TO_EXPLAIN and trial.verdict in ("fail", "accepted")):
             return False
-        return account_of(criteria, trial.evidence).blame(criteria.case.rules, trial.outcomes).is_unsettled
+        rules = trial.criteria.case.rules
+        return taken > 0 and account_of(trial.criteria, trial.evidence).blame(rules, trial.outcomes).is_unsettled
 
 
 def _is_settled(trial: Trial) -> bool:
     if trial.verdict == "error":
         return True
+    if trial.verdict == "fail" and not _has_enough_to_fail(trial):
+        return False
     if any(outcome.size_is_vague for outcome in trial.outcomes):
         return False
     if trial.verdict == "fail" and trial.taken >= PAIRS_AFTER_A_FAILURE:
         return True
+    passes_on_timings = trial.verdict != "fail" and any(each.check.high_confidence for each in trial.outcomes)
+    if passes_on_timings and trial.taken < PAIRS_TO_PASS:
+        return False
     return not any(outcome.wants_more for outcome in trial.outcomes)
 
 
-def _is_about_to_fail(trial: Trial, affordable: float) -> bool:
-    if trial.verdict != "inconclusive" or affordable < trial.taken + 1:
+def _has_enough_to_fail(trial: Trial) -> bool:
+    is_exact = any(each.check.verdict == "fail" and not each.check.low_confidence for each in trial.outcomes)
+    return is_exact or trial.taken >= pairs_to_fail(trial.criteria.risk.alpha)
+
+
+def _needs_overtime(trial: Trial, has_overtime: bool) -> bool:
+    """Whether to go on past the time limit. Whatever a last look would newly fail goes on, while it may."""
+    if trial.verdict == "fail":
+        return not _has_enough_to_fail(trial)
+    if trial.verdict != "inconclusive" or not (has_overtime or trial.taken < PAIRS_FOR_A_CLEAR_SLOWDOWN):
         return False
-    # Whatever a last look would fail goes on instead. So the rest of the rate is spent only once.
-    at_last = judge(replace(trial.criteria, risk=replace(trial.criteria.risk, is_last_look=True)), trial.evidence)
-    return any(each.check.verdict == "fail" or each.samples_to_fail <= affordable for each in at_last)
+    return any(leans_over(trial.criteria, trial.evidence, trial.outcomes, LIKELY if has_overtime else CLEAR))

@@ -41,11 +41,16 @@ class Trial:
     """Collects one case's samples until its stopping rule has a verdict, and then profiles to explain that."""
 
     def __init__(self, criteria: Criteria, evidence: Evidence, limit_s: float, rule: StoppingRule) -> None:
-        self.criteria, self.evidence, self.limit_s, self._rule = criteria, evidence, limit_s, rule
-        self.is_over, self.seconds, self.findings = False, 0.0, Findings()
-        self.latest_seconds = 0.0  # Of its latest sample.
+        self.criteria = criteria
+        self.evidence = evidence
+        self.limit_s = limit_s
+        self.is_over = False
+        self.seconds = 0.0
+        self.findings = Findings()
+        self._rule = rule
         self.has_its_verdict = False  # From then on, samples only add to the explanation.
         self._outcomes: list[Judged] | None = None
+        self._conclusion: CaseResult | None = None
         self._start_up_costs: Mapping[Role, list[LineCost]] = {}
 
     @property
@@ -66,6 +71,10 @@ class Trial:
     def profiling(self) -> Profiling:
         return Profiling.TIMES if self.has_its_verdict else self._rule.profiling(self)
 
+    def has_time_for_another(self, limits: float = 1) -> bool:
+        """Whether one more sample would end within that many times the time limit."""
+        return self.seconds + self.seconds / self.taken <= limits * self.limit_s
+
     def seconds_left(self) -> tuple[float, float]:
         """Estimates the time until its next look, and until its time limit."""
         taken, least, to_limit = self.taken, self._rule.min_samples, self.limit_s - self.seconds
@@ -77,7 +86,9 @@ class Trial:
 
     def add(self, samples: Mapping[Role, Sample], seconds: float, findings: Findings | None = None) -> None:
         """Takes one sample of each side. `seconds` and `findings` cover all samples so far."""
-        self.latest_seconds, self.seconds, self.findings = seconds - self.seconds, seconds, findings or self.findings
+        self._conclusion = None
+        self.seconds = seconds
+        self.findings = findings or self.findings
         is_futile = self.has_its_verdict and not all(sample.profile for sample in samples.values())
         for role, sample in samples.items():
             self.evidence.series[role].add(sample, only_to_explain=self.has_its_verdict)
@@ -88,9 +99,9 @@ class Trial:
                 if risk != self.criteria.risk:
                     self.criteria, self._outcomes = replace(self.criteria, risk=risk), None
         if self.has_its_verdict:
-            head, is_late = self.evidence.head, seconds + self.latest_seconds > self.limit_s
+            head = self.evidence.head
             profiles = len(head.profiles) + len(head.later_profiles)
-            self.is_over = is_futile or is_late or not self._rule.wants_profiles(self, profiles)
+            self.is_over = is_futile or not self.has_time_for_another() or not self._rule.wants_profiles(self, profiles)
 
     def stop(self) -> None:
         """Ends it with the verdict that it has. Call it only once it has one, or at a scheduled look."""
@@ -110,7 +121,7 @@ class Trial:
         self._start_up_costs = costs
 
     def result(self) -> CaseResult:
-        result = conclude(self.criteria, self.evidence, self.outcomes)
+        result = self._conclusion = self._conclusion or conclude(self.criteria, self.evidence, self.outcomes)
         if failed := self.failed_at_start_up:
             from perfgate.judge.explain.start_up import with_cause
 

@@ -81,6 +81,7 @@ class Dependencies:
         known = (self.sources.plain, self.sources.dot_files, self.scripts)
         return self.inputs.is_whole_tree or any(path in each for each in known)
 
+    @cached_property
     def versions(self) -> Mapping[str, str]:
         return self.runs_in.versions()
 
@@ -120,7 +121,7 @@ def are_identical(one: Side, other: Side) -> bool:
     """Whether two sides cannot differ in speed. That is known only of those that have a fingerprint."""
     if not (one.fingerprint and other.fingerprint) or Dependencies.of(other).unmet_pins:
         return False
-    return identity_of(one, one.fingerprint) == identity_of(other, other.fingerprint)
+    return identity_of(one, one.content or one.fingerprint) == identity_of(other, other.content or other.fingerprint)
 
 
 def scripts_among(words: Sequence[str], tree: Tree) -> list[str]:

@@ -15,6 +15,7 @@ class Program(SuiteKind):
     worker = "program:Program"
     measured_by = "a whole process"
     runs_against_any_base = False
+    shows_what_it_runs = False
 
     def inputs(self, benchmark: Benchmark) -> Inputs:
         return Inputs(benchmark, arguments=benchmark.program)

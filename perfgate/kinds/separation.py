@@ -153,12 +153,12 @@ def _installed_for_both(head: Record, other: Record) -> Iterator[str]:
 
 def _copied_for_both(head: Record, other: Record) -> Iterator[str]:
     """Finds one version of a changed file that both sides took from elsewhere, in place of their own."""
-    shared: dict[str, list[Path]] = {}
-    for file in map(Path, head.usage.real_paths & other.usage.real_paths):
-        shared.setdefault(file.name, []).append(file)
+    shared: dict[str, list[str]] = {}
+    for name in head.usage.real_paths & other.usage.real_paths:
+        shared.setdefault(name.rpartition(os.sep)[2], []).append(name)
     own = {*head.read_in(head.root), *other.read_in(other.root)}
     for path in head.declared.tree.changed_since(other.declared.tree) - own:
-        for file in shared.get(Path(path).name, ()) if CODE.search(path) else ():
+        for file in map(Path, shared.get(Path(path).name, ())) if CODE.search(path) else ():
             content = file.read_bytes() if file.is_file() and not str(file).startswith(WORKER) else b""
             if len(content) >= MIN_COPY_BYTES and content in (
                 record.declared.tree.read(path) for record in (head, other)
@@ -175,7 +175,7 @@ def _written_for_both(head: Record, other: Record) -> Iterator[str]:
         both |= reader.usage.real_paths & set(map(os.path.realpath, writer.usage.written))
     for file in sorted(file for file in both if not file.startswith((*NOT_FILES, *shared))):
         with suppress(OSError):
-            status = Path(file).stat()
+            status = os.stat(file)  # noqa: PTH116
             is_new = status.st_mtime_ns > scratch.started_ns and status.st_size
             if is_new and Path(file).is_file() and "__pycache__" not in file:
                 yield (
@@ -210,7 +210,7 @@ def _compiled_only_in(having: Record, lacking: Record) -> Iterator[str]:
     own_folders = [having.root, *having.declared.built_in.compiled_sites()]
     for name, file in having.usage.modules.items():
         is_done_without = name in lacking.usage.missed or lacking.usage.modules.get(name, "").endswith(".py")
-        is_its_own = any(map(Path(file).is_relative_to, own_folders)) if is_done_without else False
-        if is_its_own and COMPILED.search(file) and not lies_in_an_environment(Path(file), having.root):
+        is_compiled_here = COMPILED.search(file) and any(map(Path(file).is_relative_to, own_folders))
+        if is_done_without and is_compiled_here and not lies_in_an_environment(Path(file), having.root):
             only = f"only the {having.side.role} ran a compiled {name}"
             yield f"{only}. Check that `build` makes it at the {role} too, or waive the comparison if it cannot"

@@ -64,12 +64,16 @@ class SideMaker:
         self._sources = cache(lambda patterns, tree, must_match, *_version: Sources.of(patterns, tree, must_match))
         self._chosen: dict[str, dict[Tree, Chosen]] = {}  # By benchmark.
         self._sees_all: set[tuple[str, Tree]] = set()  # The sides from which no package is hidden.
+        self._latest: dict[tuple[Role, Tree], tuple[object, Side]] = {}  # With what it was made from.
         self.source_of = cache(_source_in)
 
     def make(
         self, role: Role, tree: Tree, case: Case, config: Config | None = None, wanted: Wanted | None = None
     ) -> Side:
-        """Makes a side. `config` is the tree's own."""
+        """Makes a side. `config` is the tree's own. The cases of a suite differ only in their names, and share one."""
+        asked = replace(case, discovered="", rules=()), config, wanted, len(self._sees_all)
+        if (latest := self._latest.get((role, tree))) and latest[0] == (*asked, self._builds.count):
+            return replace(latest[1], discovered=case.discovered)
         try:
             with blaming(role):
                 side = kind_of(case.benchmark).side(case, self._install(role, tree, case, config, wanted or Wanted()))
@@ -77,7 +81,9 @@ class SideMaker:
             if self.stop_hiding(case.benchmark_name):
                 return self.make(role, tree, case, config, wanted)
             raise
-        return replace(side, source=self.source_of(tree))
+        side = replace(side, source=self.source_of(tree))
+        self._latest[role, tree] = (*asked, self._builds.count), side
+        return side
 
     def stop_hiding(self, benchmark: str) -> bool:
         """Shows all of the job's packages to each side that failed for lack of a module. Says if there was one."""

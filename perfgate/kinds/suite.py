@@ -23,6 +23,7 @@ class SuiteKind(Kind):
     worker: str
     runs_against_any_base = True
     needs_only_the_job = True
+    shows_what_it_runs = True
 
     @abstractmethod
     def words(self, case: Case, installation: Installation) -> list[str]:

@@ -12,8 +12,8 @@ from perfgate.kinds import kind_of
 from perfgate.lineup.lineup import Facts
 from perfgate.lineup.listings import cases_in, marks_in, old_names_in
 from perfgate.lineup.plan import Planner
-from perfgate.lineup.probes import Faults, Probes
-from perfgate.lineup.unchanged import is_unchanged
+from perfgate.lineup.probes import Probes, Tried
+from perfgate.lineup.reach import Reach, reach_of
 from perfgate.normalize.sample import Role
 from perfgate.result import Suite
 from perfgate.run.side import AbsentError, Side, SkippedError, process_key
@@ -34,10 +34,6 @@ class Discovery:
     loosened: Sequence[str] = ()
     warnings: Sequence[str] = ()
 
-    def add(self, case: Case, facts: Facts) -> None:
-        self.cases.append(case)
-        self.facts[case.name] = facts
-
 
 def discover(planner: Planner, batch: Sequence[Case], shard: Shard) -> Discovery:
     """Makes the batch's sides, and probes those that will run. A case's error is among its facts."""
@@ -53,18 +49,27 @@ def discover(planner: Planner, batch: Sequence[Case], shard: Shard) -> Discovery
         try:
             with Probes(sides, first.name, planner.project.options, planner.project.scratch) as probes:
                 suite = _Suite(planner, first, sides, probes, shard) if probes.listings[Role.HEAD] else None
-                faults = probes.try_cases(suite.sides if suite else [sides for _, sides in group])
+                tried = probes.try_cases(suite.sides if suite else [sides for _, sides in group])
             if suite:
-                return suite.discovery(faults)
+                return suite.discovery(tried)
             shared = probes.judge()
-            for (case, _), own in zip(group, faults, strict=True):
-                found.facts[case.name] = Facts(own | shared)
+            is_affected = bool(shared) or _reach(planner, first, sides, probes) is Reach.EVERYTHING
+            for (case, _), own in zip(group, tried, strict=True):
+                facts = Facts(own.faults | shared, is_affected=is_affected, is_self_contained=probes.is_self_contained)
+                found.facts[case.name] = facts
         except PerfgateError as error:
             found.facts |= {case.name: Facts({Role.HEAD: error}) for case, _ in group}
     # A declared case that may have been a suite is there to report why it is not.
     select = planner.project.options.select
     found.cases = [case for case in batch if is_selected(case, select) or Role.HEAD in found.facts[case.name].faults]
     return found
+
+
+def _reach(planner: Planner, case: Case, sides: Mapping[Role, Side], probes: Probes) -> Reach:
+    base = planner.base_of(case.benchmark_name)
+    if not base or Role.BASE not in probes.usage or not kind_of(case.benchmark).shows_what_it_runs:
+        return Reach.EVERYTHING
+    return reach_of(base, case, sides, probes.usage)
 
 
 class _Suite:
@@ -90,17 +95,16 @@ class _Suite:
         names = {Role.HEAD: case.discovered, Role.BASE: self._old_names.get(case.discovered, case.discovered)}
         return {role: replace(side, discovered=names[role]) for role, side in self._own_sides.items()}
 
-    def discovery(self, tried: Sequence[Faults]) -> Discovery:
+    def discovery(self, tried: Sequence[Tried]) -> Discovery:
         suite = self._suite
         found = Discovery(listed=self._listed, warnings=list(self._unmatched_patterns()))
         shared = self._probes.judge()
         base = self._planner.base_of(suite.benchmark_name)
-        has_base = base and self._theirs and not shared
-        unchanged = bool(base and has_base and is_unchanged(base, suite, self._own_sides, self._probes.usage))
+        reach = Reach.EVERYTHING if shared else _reach(self._planner, suite, self._own_sides, self._probes)
         skipped = dict(self._own.skipped) if is_selected(suite, self._planner.project.options.select) else {}
         loosened = list(self._what_is_gone())
         old_suite = base.declared(suite) if base else None
-        for case, faults in zip(self._chosen, tried, strict=True):
+        for case, (faults, ran_the_same) in zip(self._chosen, tried, strict=True):
             name = case.discovered
             if isinstance(fault := faults.get(Role.HEAD), SkippedError):
                 skipped[name] = fault.why
@@ -111,7 +115,15 @@ class _Suite:
                 loosened += loosened_in_a_suite(case, old_suite, self._old_names[name])
             # A new case is new, whatever else is wrong with the base.
             faults = shared | faults if isinstance(faults.get(Role.BASE), AbsentError) else faults | shared
-            found.add(case, Facts(faults, self._old_names.get(name, name), self._own.cases[name].file, unchanged))
+            found.cases.append(case)
+            found.facts[case.name] = Facts(
+                faults,
+                self._old_names.get(name, name),
+                self._own.cases[name].file,
+                is_unchanged=reach is Reach.NOTHING,
+                is_affected=reach is Reach.EVERYTHING or not ran_the_same,
+                is_self_contained=self._probes.is_self_contained,
+            )
         found.loosened = list(dict.fromkeys(loosened))
         found.summary = self._summary({name: redacted(why) for name, why in skipped.items()})
         return found

@@ -8,11 +8,12 @@ from msgspec import structs
 from perfgate.baselines.approval import allowed_sizes, covers, waived_checks
 from perfgate.baselines.store import Approval
 from perfgate.config.case import Case
-from perfgate.config.rules import Rule
+from perfgate.config.rules import MeasureRule, Rule
 from perfgate.errors import PerfgateError
 from perfgate.judge.case import Criteria
 from perfgate.judge.evidence import Evidence, Series
 from perfgate.judge.explain.exact import rank_of
+from perfgate.kinds import kind_of
 from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Role
 from perfgate.result import CaseResult, ExactChange, Mode
@@ -29,6 +30,9 @@ class Facts:
     old_name: str = ""  # In the base's suite.
     file: str = ""  # The one that defines it.
     is_unchanged: bool = False  # Whether the change leaves its whole suite as it was.
+    is_affected: bool = True  # False if it ran none of the code that changed.
+    is_self_contained: bool = False  # Whether its processes left files, ports and devices alone.
+    weight: float = 1.0  # Of its checks, when the false-alarm rate is split.
 
     def with_fault(self, fault: SideError) -> "Facts":
         return replace(self, faults={**self.faults, fault.role: fault})
@@ -49,22 +53,33 @@ class Lineup:
     changes: tuple[ExactChange, ...] = ()  # To the way that the case is run.
     approval: Approval | None = None
     warnings: tuple[str, ...] = ()
+    facts: Facts = field(default_factory=Facts)
 
     @classmethod
-    def of_pair(cls, case: Case, head: Side, base: Side) -> "Lineup":
-        return cls(case, "paired", {Role.HEAD: head, Role.BASE: base})
+    def of_pair(cls, case: Case, head: Side, base: Side, is_self_contained: bool = False) -> "Lineup":
+        return cls(case, "paired", {Role.HEAD: head, Role.BASE: base}, facts=Facts(is_self_contained=is_self_contained))
 
-    def new_subject(self, patience: float = 1.0) -> Subject:
+    def new_subject(self, patience: float = 1.0, is_brief: bool = False) -> Subject:
         """Tells the runner what the budgets need of the live sides' samples."""
-        case, outputs = self.case, self.case.benchmark.budgets.outputs
-        rtol, findings = (outputs and outputs.rtol) or 0.0, Findings(packages=self._changed_packages())
-        has_ops = bool(case.benchmark.budgets.ops)
-        return Subject(case.name, self.live, case.measures, case.has_modules, has_ops, rtol, patience, findings)
+        case = self.case
+        budgets = case.benchmark.budgets
+        return Subject(
+            case.name,
+            self.live,
+            case.measures,
+            needs_modules=case.has_modules,
+            needs_counts=bool(budgets.ops),
+            rtol=(budgets.outputs and budgets.outputs.rtol) or 0.0,
+            patience=patience,
+            is_brief=is_brief,
+            is_self_contained=self.facts.is_self_contained or not kind_of(case.benchmark).needs_a_probe,
+            findings=Findings(packages=self._changed_packages()),
+        )
 
     def _changed_packages(self) -> list[tuple[str, str, str]]:
         if Role.BASE not in self.live:
             return []
-        was, now = (self.live[role].dependencies.versions() for role in (Role.BASE, Role.HEAD))
+        was, now = (self.live[role].dependencies.versions for role in (Role.BASE, Role.HEAD))
         names = sorted(name for name in {*was, *now} if was.get(name) != now.get(name))
         # One that both sides have is the likelier cause.
         names.sort(key=lambda name: not (name in was and name in now))
@@ -78,10 +93,19 @@ class Lineup:
         return structs.replace(result, warnings=[*self.warnings, *result.warnings], exact_changes=changes)
 
     def criteria(self, alpha: float) -> Criteria:
-        if self.approval is None:
-            return Criteria(self.case, Risk(alpha))
-        allowed, waived = allowed_sizes(self.approval, self.case), waived_checks(self.approval, self.case)
-        return Criteria(self.case, Risk(alpha), allowed, self.approval.reason, waived, covers(self.approval, self.case))
+        case = self.case
+        can_screen = all(isinstance(rule, MeasureRule) and rule.is_relative for rule in case.rules)
+        is_screened = can_screen and self.mode == "paired" and not self.facts.is_affected
+        criteria = Criteria(case, Risk(alpha * self.facts.weight), is_screened=is_screened)
+        if (approval := self.approval) is None:
+            return criteria
+        return replace(
+            criteria,
+            allowed=allowed_sizes(approval, case),
+            reason=approval.reason,
+            waived=waived_checks(approval, case),
+            covers_the_case=covers(approval, case),
+        )
 
     @property
     def measured_rules(self) -> list[Rule]:

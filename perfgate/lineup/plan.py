@@ -68,7 +68,7 @@ class Planner:
         """Plans one case from what is known of its sides. Raises the reason if it cannot be judged."""
         if Role.HEAD in facts.faults:
             raise facts.faults[Role.HEAD]
-        lineup = self._with_approval(self._head_alone(case))
+        lineup = self._with_approval(replace(self._head_alone(case), facts=facts))
         if (base := self.base_of(case.benchmark_name)) and _may_run(base, case):
             lineup = self._against(base, lineup, facts)
         # A discovered case has been seen to run, so a new one is timed only for a limit of its own.

@@ -1,9 +1,10 @@
 """Probes the sides of cases that share a process, and judges their records."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from functools import partial
-from typing import Self, TypeVar
+from functools import cached_property, partial
+from typing import NamedTuple, Self, TypeVar
 
 from perfgate.kinds import shared_kind
 from perfgate.kinds.separation import check_usage
@@ -17,10 +18,20 @@ from perfgate.run.usage import Usage
 from perfgate.system.parallel import in_parallel
 from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import Listing
+from perfgate.worker.forking import DEVICES
 
 Done = TypeVar("Done")
 Faults = dict[Role, SideError]
-Tried = dict[Role, Tryout | SideError]
+Tryouts = dict[Role, Tryout | SideError]
+# Processes may write these beside each other.
+HARMLESS = re.compile(r"^/dev/|\.pyc\b|cache\.pickle$")
+
+
+class Tried(NamedTuple):
+    """What one untimed run of a case on each side has shown."""
+
+    faults: Faults
+    ran_the_same: bool  # Whether both are known to have called the same Python code, equally often.
 
 
 class Probes:
@@ -61,9 +72,9 @@ class Probes:
         else:
             self.usage[role] = closed
 
-    def try_cases(self, cases: Sequence[Mapping[Role, Side]]) -> list[Faults]:
-        """Runs each case once on each of its sides that started, and returns the faults of each."""
-        tried: list[Tried] = [{} for _ in cases]
+    def try_cases(self, cases: Sequence[Mapping[Role, Side]]) -> list[Tried]:
+        """Runs each case once on each of its sides that started."""
+        tried: list[Tryouts] = [{} for _ in cases]
 
         def try_all(role: Role) -> None:
             for number, sides in enumerate(cases):
@@ -74,7 +85,17 @@ class Probes:
                     self._progress.counted(f"probing {self._name}", number + 1, len(cases))
 
         self._each({role: partial(try_all, role) for role in self._probes if role in self.listings})
-        return [_faults_in(found, sides) for found, sides in zip(tried, cases, strict=True)]
+        return [Tried(_faults_in(own, sides), _ran_the_same(own)) for own, sides in zip(tried, cases, strict=True)]
+
+    @cached_property
+    def is_self_contained(self) -> bool:
+        """Once they have ended, says whether two processes of one side could run at once without meeting."""
+        for usage in self.usage.values():
+            has_written = not all(map(HARMLESS.search, usage.written))
+            has_a_device = any(file.startswith(DEVICES) for file in usage.read)
+            if has_written or has_a_device or usage.started or usage.listening or usage.connected:
+                return False
+        return True
 
     def judge(self) -> Faults:
         """Once they have ended, returns the faults that concern all of their cases."""
@@ -96,7 +117,12 @@ def _attempt(step: Callable[[], Done]) -> Done | SideError:
         return error
 
 
-def _faults_in(tried: Tried, sides: Mapping[Role, Side]) -> Faults:
+def _ran_the_same(tried: Tryouts) -> bool:
+    head, base = (found.code if isinstance(found := tried.get(role), Tryout) else "" for role in (Role.HEAD, Role.BASE))
+    return bool(head) and head == base
+
+
+def _faults_in(tried: Tryouts, sides: Mapping[Role, Side]) -> Faults:
     """Judges one case's tryouts together, since what one side's fault means can depend on the other's."""
     faults = {role: found for role, found in tried.items() if isinstance(found, SideError)}
     head = tried[Role.HEAD]
@@ -121,6 +147,6 @@ def refuse_what_cannot_be_timed(sides: Mapping[Role, Side], name: str, options: 
     """Probes the sides of one case, for a command that has no other side to fall back on. Raises any fault."""
     if shared_kind(sides).needs_a_probe:
         with Probes(sides, name, options, scratch) as probes:
-            (faults,) = probes.try_cases([sides])
-        if faults := faults | probes.judge():
+            (tried,) = probes.try_cases([sides])
+        if faults := tried.faults | probes.judge():
             raise faults.get(Role.HEAD) or faults[Role.BASE]

@@ -46,12 +46,12 @@ def _probe(project: Project, case: Case, sides_of: SidesOf) -> list[Case] | None
             found = cases_in(case, listing) if listing else [case]
             chosen = [each for each in found if is_selected(each, project.options.select)]
             named = [{role: replace(s, discovered=each.discovered) for role, s in sides.items()} for each in chosen]
-            faults = probes.try_cases(named)
+            tried = probes.try_cases(named)
     except PerfgateError:
         if case.benchmark.row.is_suite:
             raise
         return None  # Other versions may run, and running this one will report the fault.
     if shared := probes.judge().get(Role.HEAD):
         raise shared
-    runs = [not isinstance(own.get(Role.HEAD), SkippedError | TooSlowError) for own in faults]
+    runs = [not isinstance(own.faults.get(Role.HEAD), SkippedError | TooSlowError) for own in tried]
     return list(compress(chosen, runs)) if listing else None

@@ -23,6 +23,7 @@ TALLY_WORDS = {
     "new": "new (not compared)",
     "waived": "waived (not compared)",
 }
+PASSES = ("unaffected", "identical", "new", "waived")  # Those that are counted apart.
 CODE_SPAN = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 MIN_SIZE_CHANGE = 0.01
 LONGEST_SHAPE = 120
@@ -39,9 +40,9 @@ def worst_first(result: Result) -> list[CaseResult]:
 
 
 def state_of(case: CaseResult) -> str:
-    """Returns a case's mode, or "waived" if an approval waived the comparison."""
+    """Returns a case's mode, or "waived" or "unaffected" if that is why it passed."""
     check = latency_check(case) or _check_in_place_of_latency(case)
-    return "waived" if check and check.reason == "waived" else case.mode
+    return check.reason if check and check.reason in ("waived", "unaffected") else case.mode
 
 
 def latency_check(case: CaseResult) -> Check | None:
@@ -74,10 +75,9 @@ def headline(case: CaseResult) -> list[str]:
         )
         speed = [f"{rate(now)} items/s"] if (now := typical(case, "head", THROUGHPUT)) else []
         return [time(latency.head_us), state, *speed] if latency else [] if case.error else [state]
-    parts = [
-        f"{time(latency.base_us)} → {time(latency.head_us)}",
-        f"{change(latency.change)} ({change(latency.low or 0)} … {change(latency.high or 0)})",
-    ]
+    is_screened = state_of(case) == "unaffected"
+    bounds = "unaffected" if is_screened else f"{change(latency.low or 0)} … {change(latency.high or 0)}"
+    parts = [f"{time(latency.base_us)} → {time(latency.head_us)}", f"{change(latency.change)} ({bounds})"]
     if check:
         approved = f", approved +{percent(check.allowed)}" if check.verdict != "pass" and check.allowed else ""
         parts.append(f"budget +{percent(check.budget)}{approved}")
@@ -213,10 +213,9 @@ def absolute_advice(result: Result, case: CaseResult) -> str | None:
 
 def tally(result: Result) -> str:
     states = Counter[str](
-        state_of(case) if case.verdict == "pass" and state_of(case) in ("identical", "new", "waived") else case.verdict
-        for case in result.cases
+        state_of(case) if case.verdict == "pass" and state_of(case) in PASSES else case.verdict for case in result.cases
     )
-    order = ("error", "fail", "inconclusive", "accepted", "pass", "identical", "new", "waived")
+    order = ("error", "fail", "inconclusive", "accepted", "pass", *PASSES)
     return ", ".join(f"{states[s]} {TALLY_WORDS.get(s, s)}" for s in order if states[s]) or "no cases"
 
 

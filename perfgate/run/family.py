@@ -102,9 +102,9 @@ class ProcessFamily:
 
 
 def set_affinity(threads: Iterable[int], cores: Iterable[int]) -> None:
-    """Confines threads to some cores, on Linux. No cores gives them all of this process's."""
+    """Confines threads to some cores, on Linux. No cores gives them all of the calling thread's."""
     if sys.platform == "linux":
-        allowed = set(cores) or os.sched_getaffinity(os.getpid())
+        allowed = set(cores) or os.sched_getaffinity(0)
         for thread in threads:
             with suppress(OSError):
                 os.sched_setaffinity(thread, allowed)

@@ -22,6 +22,7 @@ class Tryout(NamedTuple):
 
     outputs: list[Saved] = []  # noqa: RUF012
     counted: Mapping[str, str] = {}  # By measure: what a result counts, such as tokens, if its unit says.
+    code: str = ""  # A hash of the side's own Python code that it ran, if that is known.
 
 
 class ReportedError(RefusedError):
@@ -80,10 +81,12 @@ class WorkerProbe(Probe):
         if saves_outputs:
             folder = self._scratch.new_directory("outputs")
             outputs = session.pair.ask(side.role, call(Requests.save_outputs, str(folder))).outputs
-        raise_for(session.pair.ask(side.role, call(Requests.try_runs)), side)
-        session.log_what_is_held()
+        outcome = session.pair.ask(side.role, call(Requests.try_runs))
+        raise_for(outcome, side)
+        if not side.discovered:  # For a suite, once at its end is enough.
+            session.log_what_is_held()
         session.leave()
-        return Tryout(outputs)
+        return Tryout(outputs, code=outcome.code)
 
     def close(self, error: BaseException | None = None) -> Usage:
         session, self._session = self._session, None

@@ -1,6 +1,7 @@
 """The gate's end of a worker process."""
 
 import sys
+from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from itertools import cycle
 from pathlib import Path
@@ -16,7 +17,7 @@ from perfgate.system.scratch import Scratch, child_environment, log_tail
 from perfgate.worker.contract import WorkerError
 from perfgate.worker.serve import Requests
 from perfgate.worker.tasks import thread_ids
-from perfgate.worker.usage import LOG_VARIABLE, PROBE_VARIABLE
+from perfgate.worker.usage import LOG_VARIABLE
 
 TEARDOWN_S = 10.0
 GRACE_S = 10  # perfgate's client reports a request that is late before it counts as hung itself.
@@ -46,7 +47,9 @@ def start_worker(
 class WorkerProcess:
     """One side's worker. Its failures are raised as errors of that side."""
 
-    def __init__(self, side: Side, scratch: Scratch, server: ForkServer | None = None, is_probe: bool = False) -> None:
+    def __init__(
+        self, side: Side, scratch: Scratch, server: ForkServer | None = None, variables: Mapping[str, str] = {}
+    ) -> None:
         self.side = side
         self.launch = side.launched_as(WorkerLaunch)
         self.usage_log = scratch.new_path("usage")
@@ -54,9 +57,7 @@ class WorkerProcess:
         self._unanswered: list[Call[Any]] = []
         self._is_hung = False
         self._older_threads: set[int] = set()
-        variables = {LOG_VARIABLE: str(self.usage_log)}
-        if is_probe:
-            variables[PROBE_VARIABLE] = "1"
+        variables = {**variables, LOG_VARIABLE: str(self.usage_log)}
         self.family, self._channel = start_worker(side, variables, self._log, scratch, server)
 
     def __enter__(self) -> Self:

@@ -15,7 +15,7 @@ from perfgate.run.channel import call
 from perfgate.run.pair import Runs
 from perfgate.run.schedule import SLOW_RUN_US, VERY_SLOW_RUN_US, Plan
 from perfgate.run.session import Session
-from perfgate.run.timing import ONE_CALL, Pace
+from perfgate.run.timing import ONE_RUN, Pace
 from perfgate.system.janitor import remove
 from perfgate.traces.trace import EventCapError
 from perfgate.worker.serve import Requests
@@ -47,7 +47,7 @@ def profiled_runs(session: Session, pace: Pace, need: Profiling, warm_up: int, m
     else:
         plan = Plan.fit(pace.run_us, PROFILING_S[need], max_runs=MAX_PROFILED_RUNS)
     if may_be_brief and pace.run_us >= (SLOW_RUN_US if need is Profiling.COUNTS else VERY_SLOW_RUN_US):
-        plan = ONE_CALL.plan
+        plan = ONE_RUN
     return ProfiledRuns(pair.rounds(plan, pace.loops), plan.which_are_dropped, warm_up)
 
 

@@ -39,9 +39,12 @@ class Subject:
     needs_counts: bool = False  # Whether a budget is about ops, so that even a suite's case must be profiled.
     rtol: float = 0.0  # For comparing outputs.
     patience: float = 1.0  # Times the usual: how long disturbed workers run on, and how steady they must be.
+    is_brief: bool = False  # Whether its first pairs are to be short.
+    is_self_contained: bool = False  # Whether its processes leave files, ports and devices alone.
     findings: Findings = field(default_factory=Findings)
     taken: int = 0
     seconds: float = 0.0
+    peak_bytes: int = 0  # The most that the processes of one pair have held together.
 
     @property
     def head(self) -> Side:
@@ -88,6 +91,10 @@ class Sampler(ABC):
     @abstractmethod
     def sample(self, wanted: Mapping[Subject, Profiling]) -> Outcomes:
         """Takes one sample of each subject, in a new process for each side, or gives the reason why it could not."""
+
+    def can_overlap(self, wanted: Mapping[Subject, Profiling]) -> bool:
+        """Whether each pair of these subjects needs only one core, and may run beside other pairs."""
+        return False
 
     def sample_one(self, subject: Subject, profiling: Profiling) -> Samples:
         outcome = self.sample({subject: profiling})[subject]

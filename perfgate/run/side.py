@@ -67,6 +67,7 @@ class WorkerLaunch(Launch):
 class SideDependencies(Protocol):
     """As much of a side's record of dependencies as it takes to compare two."""
 
+    @property
     def versions(self) -> Mapping[str, str]: ...
 
 
@@ -86,6 +87,7 @@ class Side:
     env: Mapping[str, str] = field(repr=False)
     timeout_s: float
     fingerprint: str | None = None  # A hash of its files and settings. None if it is not known which files count.
+    content: str | None = None  # The same without its checkout's path, if its build may have written that into them.
     runtime_folders: tuple[Path, ...] = ()  # In its own tree, if it takes the runtime from there.
     own_dims: Mapping[str, int] | None = None  # The sizes that its own config gives, where they differ.
     has_the_case: bool = True  # False if its own config lacks the size that the head asks for.

@@ -9,11 +9,13 @@ import numpy as np
 
 from perfgate.normalize.sample import Role
 from perfgate.run.pair import Pair, Runs
-from perfgate.run.schedule import ROBUST_ROUNDS, VERY_SLOW_RUN_US, Plan, is_steady, more_warmup
+from perfgate.run.schedule import ROBUST_ROUNDS, VERY_SLOW_RUN_US, Plan, is_steady
 from perfgate.run.values import in_blocks
 from perfgate.worker.serve import Ran
 
 TIMING_S = 0.04  # For each side of a pair, at the least.
+BRIEF_S = 0.003  # The same for a check's first pairs, after which most cases are decided.
+BRIEF_PAIRS = 9
 COARSE_CLOCK_S = 0.5  # For `cpu_time`, where its clock ticks about every 10 ms.
 MIN_RUN_US = 10  # Reading the clocks takes about this long, so no plan may count on quicker runs.
 LOOP_US = 200  # A quicker call is repeated within each run, so that reading the clocks adds little.
@@ -27,14 +29,14 @@ Batch = Mapping[Role, Ran]  # As many untimed runs of each side.
 
 
 class Pace(NamedTuple):
-    """How a case is timed. Its first pair decides that for all."""
+    """What one run of a case is. Its first pair decides that for all."""
 
     loops: int  # The calls in each run.
     run_us: float
-    plan: Plan
 
 
-ONE_CALL = Pace(1, 0, Plan(0, 1, 1))
+ONE_CALL = Pace(1, 0)
+ONE_RUN = Plan(0, 1, 1)
 
 
 def run_us_of(*batches: Batch) -> float:
@@ -43,17 +45,18 @@ def run_us_of(*batches: Batch) -> float:
     return max(min(timing.own + timing.prepared for timing in of_a_side) for of_a_side in timings) / 1000
 
 
-def warm_up(pair: Pair, first: Batch, pace: Pace | None) -> list[Batch]:
+def settle(pair: Pair, first: Batch, pace: Pace | None) -> list[Batch]:
     """Runs all sides in step, until none is compiling or still getting quicker. Returns the runs from the first on."""
     batches = [first]
-    if pace and pace.run_us >= VERY_SLOW_RUN_US and not any(ran.compilations for ran in first.values()):
+    is_at_pace = pace and (
+        pace.run_us >= VERY_SLOW_RUN_US or STILL_SPEEDING_UP * run_us_of(first) * pace.loops < pace.run_us
+    )
+    if is_at_pace and not any(ran.compilations for ran in first.values()):
         return batches
     unsettled = set(pair.sides)
     while unsettled and len(batches) <= MAX_SETTLING_RUNS:
         batches.append(pair.run_untimed(1))
         unsettled = {role for role in unsettled if _is_settling(batches[-2][role], batches[-1][role])}
-    if (count := more_warmup(run_us_of(batches[-1])) - len(batches) + 1) > 0:
-        batches.append(pair.run_untimed(count))
     return batches
 
 
@@ -62,27 +65,28 @@ def _is_settling(earlier: Ran, later: Ran) -> bool:
     return is_quicker or later.compilations != earlier.compilations
 
 
-def find_pace(pair: Pair, warm: list[Batch], can_loop: bool, seconds: float, min_runs: int) -> Pace:
+def find_pace(pair: Pair, warm: list[Batch], can_loop: bool) -> Pace:
     loops = 1
     run_us = run_us_of(*warm)
     while can_loop and run_us < LOOP_US / 2:
         loops = math.ceil(loops * LOOP_US / max(run_us, 0.01))
         run_us = run_us_of(pair.run_untimed(3, loops))
-    run_us = max(run_us, MIN_RUN_US)
-    return Pace(loops, run_us, Plan.fit(run_us, seconds, min_runs))
+    return Pace(loops, max(run_us, MIN_RUN_US))
 
 
-def steady_rounds(pair: Pair, pace: Pace, overhead_s: float, patience: float) -> dict[Role, Runs]:
+def steady_rounds(
+    pair: Pair, plan: Plan, loops: int, overhead_s: float, patience: float, is_brief: bool
+) -> dict[Role, Runs]:
     """Times the plan's rounds, and repeats them in a disturbed pair while that is cheaper than a new pair."""
     started = time.monotonic()
-    runs = pair.rounds(pace.plan, pace.loops)
+    runs = pair.rounds(plan, loops)
     others = [role for role in runs if role not in (Role.HEAD, Role.ANCHOR)]
-    for _ in range(MAX_EXTENSIONS if others and pace is not ONE_CALL else 0):
-        head, *rest = (np.median(in_blocks(runs[role].times, pace.plan), axis=1) for role in (Role.HEAD, *others))
-        is_long = len(head) >= ROBUST_ROUNDS and time.monotonic() - started > overhead_s * patience
+    for _ in range(MAX_EXTENSIONS if others and plan is not ONE_RUN else 0):
+        head, *rest = (np.median(in_blocks(runs[role].times, plan), axis=1) for role in (Role.HEAD, *others))
+        is_long = (is_brief or len(head) >= ROBUST_ROUNDS) and time.monotonic() - started > overhead_s * patience
         if is_long or all(is_steady(head, other, patience) for other in rest):
             break
-        runs = {role: runs[role].then(more) for role, more in pair.rounds(pace.plan, pace.loops).items()}
+        runs = {role: runs[role].then(more) for role, more in pair.rounds(plan, loops).items()}
     return runs
 
 

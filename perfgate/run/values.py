@@ -33,6 +33,8 @@ def doubt_of(runs: Runs) -> float:
 
 def _of_a_stream(runs: Runs, plan: Plan) -> dict[Measure, Floats]:
     """Computes the measures of a stream, leaving out any that some run does not give."""
+    if np.isnan(runs.items).all():
+        return {}
     with np.errstate(divide="ignore", invalid="ignore"):
         per_item = np.where(runs.items > 1, (runs.to_last_item - runs.to_first_item) / (runs.items - 1), np.nan)
     rate = np.where(runs.items > 0, runs.items / runs.times * 1e6, np.nan)

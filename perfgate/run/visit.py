@@ -18,9 +18,10 @@ from perfgate.run.child_memory import own_peak
 from perfgate.run.outputs import OutputComparison
 from perfgate.run.pair import Runs
 from perfgate.run.sampler import Samples, Subject
+from perfgate.run.schedule import Plan, more_warmup
 from perfgate.run.session import Session
 from perfgate.run.side import RefusedError, SideError
-from perfgate.run.timing import ONE_CALL, Batch, Pace
+from perfgate.run.timing import ONE_CALL, ONE_RUN, Batch, Pace
 from perfgate.run.values import doubt_of, values_of
 from perfgate.system.cores import choose_cores
 from perfgate.units import plural
@@ -62,6 +63,7 @@ class Visit:
         self._pair = session.pair
         self._subject = subject
         self._learnt = learnt
+        self._is_brief = subject.is_brief and subject.taken < timing.BRIEF_PAIRS
         self._cores = choose_cores([worker.launch.cores for worker in self._pair.workers.values()], session.rng)
         # The sides warm up on any core, except that the threads which a model's first run starts keep its cores.
         self._pair.pin(self._cores if self._pair.has_pools and not session.launch.may_spawn else [])
@@ -73,13 +75,20 @@ class Visit:
         if any(traits.is_single_use for traits in self.traits.values()):
             learnt.pace = ONE_CALL
 
-    def warm_up(self, is_brief: bool = False) -> list[Batch]:
-        """Makes the untimed runs, and then pins the sides to the same cores."""
+    def warm_up(self, is_minimal: bool = False, start_up_s: float = 0.0) -> list[Batch]:
+        """Makes the untimed runs, which show the case's pace, and then pins the sides to the same cores."""
         session = self._session
+        learnt = self._learnt
+        self._seconds = self._seconds_to_time(start_up_s)
         with session.watching_memory():
-            warm = [] if self._learnt.pace is ONE_CALL else [self._first_run()]
-            if warm and not is_brief and not session.launch.is_perfgates:
-                warm = timing.warm_up(self._pair, warm[0], self._learnt.pace)
+            warm = [] if learnt.pace is ONE_CALL else [self._first_run()]
+            if warm and not is_minimal and not session.launch.is_perfgates:
+                warm = timing.settle(self._pair, warm[0], learnt.pace)
+                can_loop = all(traits.can_loop for traits in self.traits.values())
+                pace = learnt.pace = learnt.pace or timing.find_pace(self._pair, warm, can_loop)
+                done = len(warm) - 1 if pace.loops == 1 else 0
+                if (count := more_warmup(pace.run_us, self._seconds) - done) > 0:
+                    warm.append(self._pair.run_untimed(count, pace.loops))
         if not session.launch.load:
             self._pair.pin(self._cores)  # Some pools start only with the first run.
         return warm
@@ -100,9 +109,11 @@ class Visit:
 
     def measure(self, start_up_s: float, is_alone: bool) -> Samples:
         """Warms up and times the case. `start_up_s` is its share of the time that the session took to start."""
-        warm = self.warm_up()
+        warm = self.warm_up(start_up_s=start_up_s)
         samples = self._under_load(start_up_s) if self._session.launch.load else self._timed(warm, start_up_s)
         self.statuses = self._pair.ask_all(call(Requests.status))
+        held = sum((status.peak_bytes or 0) + status.ended_children_bytes for status in self.statuses.values())
+        self._subject.peak_bytes = max(self._subject.peak_bytes, held)
         for role, sample in samples.items():
             first_us = warm[0][role].timings[0].own / 1000 / self.traits[role].calls_in_one if warm else None
             samples[role] = self._with_its_process(sample, role, first_us, is_alone)
@@ -118,39 +129,38 @@ class Visit:
         return samples
 
     def _timed(self, warm: list[Batch], start_up_s: float) -> Samples:
-        learnt = self._learnt
         subject = self._subject
-        is_first = learnt.pace is None
-        pace = learnt.pace = learnt.pace or self._find_pace(warm, start_up_s)
+        pace = self._learnt.pace or ONE_CALL
+        plan = ONE_RUN if pace is ONE_CALL else Plan.fit(pace.run_us, self._seconds, subject.min_runs)
         overhead_s = start_up_s + time.monotonic() - self._entered
         with self._session.watching_memory() if pace is ONE_CALL else nullcontext():
-            timed = timing.steady_rounds(self._pair, pace, overhead_s, subject.patience)
+            timed = timing.steady_rounds(self._pair, plan, pace.loops, overhead_s, subject.patience, self._is_brief)
         asked_calls = min(2, *(traits.asked_calls for traits in self.traits.values()))
-        if is_first and timing.is_used_up(warm[:asked_calls], timed, pace.loops):
+        if not subject.taken and timing.is_used_up(warm[:asked_calls], timed, pace.loops):
             raise UsedUpError(Role.HEAD, "its later calls skip the work of its first")
-        return {role: self._sample_of(role, runs, pace) for role, runs in timed.items()}
+        return {role: self._sample_of(role, runs, plan, pace.loops) for role, runs in timed.items()}
 
-    def _find_pace(self, warm: list[Batch], start_up_s: float) -> Pace:
-        # A pair that is slow to start is worth timing for longer.
-        seconds = max(timing.TIMING_S, (start_up_s + self._setup_s) / 4)
+    def _seconds_to_time(self, start_up_s: float) -> float:
+        """Chooses how long each side runs. A pair that is slow to start is worth timing for longer."""
+        start_up_s += self._setup_s
+        seconds = max(timing.BRIEF_S, start_up_s / 8) if self._is_brief else max(timing.TIMING_S, start_up_s / 4)
         if self._session.launch.is_suite:
             seconds = min(seconds, 2 * timing.TIMING_S)
         if self._has_coarse_clocks and CPU_TIME in self._subject.measures:
             seconds = max(seconds, timing.COARSE_CLOCK_S)
-        can_loop = all(traits.can_loop for traits in self.traits.values())
-        return timing.find_pace(self._pair, warm, can_loop, seconds, self._subject.min_runs)
+        return seconds
 
     @property
     def _has_coarse_clocks(self) -> bool:
         return any(started.has_coarse_clocks for started in self._session.started.values())
 
-    def _sample_of(self, role: Role, runs: Runs, pace: Pace) -> Sample:
+    def _sample_of(self, role: Role, runs: Runs, plan: Plan, loops: int) -> Sample:
         if np.mean(runs.items == 0) >= 0.5:
             fix = "If the first runs use up its input, make the input anew in `prepare`"
             raise SideError(role, f"the run's stream gave no items, so no work was timed. {fix}")
-        runs = runs.of_each(pace.loops * self.traits[role].calls_in_one)
+        runs = runs.of_each(loops * self.traits[role].calls_in_one)
         return Sample(
-            values_of(runs, pace.plan, self._has_coarse_clocks),
+            values_of(runs, plan, self._has_coarse_clocks),
             threads=round(float(np.median(runs.threads))),
             cores=self._pair.workers[role].launch.cores or os.cpu_count() or 1,
             waited_share=float(runs.waits.sum() / (runs.waits.sum() + runs.times.sum())),

@@ -48,6 +48,16 @@ class WorkerSampler(Sampler):
             outcomes |= self._serve({subject: wanted[subject] for subject in self._next_to_serve(waiting)})
         return outcomes
 
+    def can_overlap(self, wanted: Mapping[Subject, Profiling]) -> bool:
+        first = next(iter(wanted))
+        launches = [side.launched_as(WorkerLaunch) for side in first.sides.values()]
+        has_one_core = all(launch.cores == 1 and not launch.load for launch in launches)
+        is_apart = all(subject.is_self_contained and not self._needs_a_fresh_process(subject) for subject in wanted)
+        # A model's profiles are completed from one record of its graph, and its first pair chooses its inputs.
+        is_stateless = launches[0].is_suite or (first.taken > 0 and launches[0].may_spawn)
+        is_stateless |= all(need is Profiling.NOTHING and subject.taken for subject, need in wanted.items())
+        return has_one_core and is_apart and is_stateless and not (self.options.keep_traces or first.head.turn)
+
     def trace_start_up(self, subject: Subject) -> Mapping[Role, list[LineCost]]:
         sides = {role: side for role, side in subject.sides.items() if side.role is not Role.ANCHOR}
         if subject.head.launched_as(WorkerLaunch).load:
@@ -124,9 +134,9 @@ class WorkerSampler(Sampler):
             samples = visit.measure(start_up_s, is_alone)
         for role, sample in samples.items():
             sample.inputs = self._driver.input_ids(subject, role)
-        is_needless = need is Profiling.COUNTS and session.launch.is_suite and not subject.needs_counts
+        is_needless = need is Profiling.COUNTS and session.launch.may_spawn and not subject.needs_counts
         can_profile = learnt.can_profile and all(traits.can_profile for traits in visit.traits.values())
-        if is_needless or not can_profile or learnt.pace in (None, ONE_CALL):
+        if is_needless or not can_profile or learnt.pace in (None, ONE_CALL) or session.launch.load:
             need = Profiling.NOTHING
         if need is not Profiling.NOTHING and not any(each.needs_profiler_at_load for each in visit.statuses.values()):
             _attach({subject: samples}, self._read(session, {subject: self._profile(session, subject, need, 0)}))

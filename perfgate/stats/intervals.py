@@ -10,7 +10,7 @@ import numpy as np
 from perfgate.stats.arrays import Floats
 from perfgate.stats.student import t_quantile
 
-MIN_PAIRS = 5
+MIN_PAIRS = 4
 MISS_RATE = 0.05  # How often a check that is truly over its budget may pass.
 FIRST_LOOK_SHARE = 0.3  # Each look spends this share of the error rate that is left.
 
@@ -22,6 +22,7 @@ class Risk:
     alpha: float
     extra_look: int | None = None  # The size of a look between the scheduled ones, after which sampling went on.
     is_last_look: bool = False  # If so, this look spends all that is left.
+    is_only_look: bool = False  # If so, the bounds are the ordinary ones, which hold for a single look.
 
     def split(self, ways: int) -> "Risk":
         return replace(self, alpha=self.alpha / ways)
@@ -54,12 +55,20 @@ class Interval:
 
 
 def looks() -> Iterator[int]:
-    """Yields the sample counts at which a verdict is considered: 5, 7, 10, 14, 20, 28, 40..."""
-    return (round(MIN_PAIRS * 2 ** (step / 2)) for step in count())
+    """Yields the sample counts at which a verdict is considered: 4, 6, 9, 13, 18, 25, 36..."""
+    return (round(4.5 * 2 ** (step / 2)) for step in count())
 
 
 def is_look(samples: int) -> bool:
     return samples in takewhile(lambda size: size <= samples, looks())
+
+
+def pairs_to_fail(alpha: float) -> int:
+    """Returns the fewest pairs that may show a slowdown.
+
+    If each process takes one of two speeds by chance, a quarter of all pairs can read slower by the same amount.
+    """
+    return max(MIN_PAIRS, math.ceil(-math.log(alpha, 4)))
 
 
 def spent_at(look: int | Floats) -> Floats:
@@ -69,15 +78,18 @@ def spent_at(look: int | Floats) -> Floats:
 
 def sequential(values: Sequence[float], risk: Risk) -> Interval:
     """Intersects Student's t bounds on the mean from every look so far. All of the values make the newest look."""
+    if len(values) == 1:
+        return Interval(values[0], -math.inf, math.inf, can_narrow=True)
     data = np.asarray(values)
     earlier = {*takewhile(lambda size: size < len(data), looks()), risk.extra_look or len(data)}
-    sizes = np.array(sorted({size for size in earlier if size < len(data)} | {len(data)}), dtype=np.float64)
+    earlier = {size for size in earlier if size < len(data) and not risk.is_only_look}
+    sizes = np.array([*sorted(earlier), len(data)], dtype=np.float64)
     # Sums of differences from the first value lose no digits, and are zero if all values are equal.
     ends, offsets = sizes.astype(np.int64) - 1, data - data[0]
     sums, squares = offsets.cumsum()[ends], (offsets**2).cumsum()[ends]
     means, errors = data[0] + sums / sizes, np.sqrt(np.maximum(squares - sums**2 / sizes, 0) / (sizes - 1) / sizes)
     shares = spent_at(np.arange(len(sizes), dtype=np.float64))
-    if risk.is_last_look:
+    if risk.is_last_look or risk.is_only_look:
         shares[-1] = 1 - shares[:-1].sum()
     lows = means - errors * list(map(t_quantile, risk.alpha * shares, sizes - 1))
     highs = means + errors * list(map(t_quantile, MISS_RATE * shares, sizes - 1))

@@ -3,6 +3,7 @@
 import os
 import random
 import sys
+from functools import cache
 from pathlib import Path
 
 
@@ -22,6 +23,15 @@ def choose_cores(needed: list[int], rng: random.Random) -> list[int]:
     return ordered[: max(needed)] if max(needed) <= len(ordered) else []
 
 
+def cores_for_lanes(jobs: int | None) -> list[int]:
+    """Picks a core for each pair that may run at once. By default, no two are hardware threads of one core."""
+    if sys.platform != "linux":
+        return []
+    allowed = sorted(os.sched_getaffinity(0))
+    one_of_each = list({_siblings(core): core for core in allowed}.values())
+    return list(dict.fromkeys([*one_of_each, *allowed]))[:jobs] if jobs else one_of_each
+
+
 def share_cores(for_the_server: int | None, rng: random.Random) -> tuple[list[int], list[int]]:
     """Picks a server's cores, by default all but one, and another for its client. Gives none if there are too few."""
     if sys.platform != "linux" or for_the_server == 0:
@@ -31,6 +41,7 @@ def share_cores(for_the_server: int | None, rng: random.Random) -> tuple[list[in
     return cores[1:], cores[:1]
 
 
+@cache
 def _siblings(core: int) -> str:
     path = Path(f"/sys/devices/system/cpu/cpu{core}/topology/thread_siblings_list")
     return path.read_text() if path.exists() else str(core)

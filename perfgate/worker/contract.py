@@ -126,6 +126,7 @@ class Outcome(NamedTuple):
     message: str = ""
     traits: Traits = Traits()
     peak_bytes: int | None = None  # Of a program, which does not run in the worker itself.
+    code: str = ""  # From a probe of a suite: a hash of the side's own code that the case ran.
 
 
 class Streamed(NamedTuple):

@@ -18,6 +18,13 @@ def shuffle_the_heap() -> list[bytearray]:
     return chance.sample(blocks, len(blocks) * 9 // 10)
 
 
+def shuffle_small_objects() -> list[bytearray]:
+    """Does the same for Python's own allocator, where an object at the edge of a pool is always slower to make."""
+    chance = random.Random()
+    blocks = [bytearray(size) for size in range(15, 512, 16) for _ in range(chance.randrange(16))]
+    return chance.sample(blocks, len(blocks) // 2)
+
+
 class PeakMemory:
     """Reads this process's peak memory."""
 

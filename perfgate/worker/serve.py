@@ -13,7 +13,7 @@ from typing import IO, Any, Callable, NamedTuple
 
 from . import forking
 from .contract import REPLY_MARK, Answer, CaseSpec, Input, Listing, Outcome, Saved, Spec, Turn, WorkerError, Workload
-from .memory import PeakMemory, resident_libraries, shuffle_the_heap
+from .memory import PeakMemory, resident_libraries, shuffle_small_objects, shuffle_the_heap
 from .stopwatch import Stopwatch, Timing
 from .tasks import has_coarse_clocks
 from .usage import own_log
@@ -129,6 +129,7 @@ class Requests:
         if "files" in case:
             load = import_module("numpy").load
             self.workload.feed({name: load(path, allow_pickle=False) for name, path in case["files"].items()})
+        self._small_padding = shuffle_small_objects()
         self._in_phase("load", partial(self.workload.set_up, case))
         return self.workload.run_case(case, lambda traits: self.serve(Outcome("entered", traits=traits)))
 

@@ -1,6 +1,7 @@
 """`model:` names a file that a runtime loads in a worker, and runs on inputs that perfgate makes."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +14,7 @@ from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
 from perfgate.run.channel import call
 from perfgate.run.side import Side
+from perfgate.runtimes.onnx_files import digest_apart_from
 from perfgate.runtimes.runtime import Runtime
 from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import Spec
@@ -74,12 +76,18 @@ class Model(Kind):
         module = benchmark.model_runtime.module
         is_built = site and any((site / each).exists() for each in (module, *spec["plugin_modules"]))
         own_runtime = (site,) if site and is_built else ()
+        digests = list(map(file_digest, [*files, *libraries, *settings_files]))
+        content = None
+        if installation.built and files[0].suffix == ".onnx":
+            with suppress(ValueError, TypeError):
+                content = fingerprint(benchmark, digest_apart_from(view.tree.root, files[0]), digests[1:])
         return installation.side(
             case,
             launch,
             {"OPENBLAS_NUM_THREADS": "1"},  # numpy's own pool would spin on the cores that are being measured.
             is_bare=not own_runtime,
-            fingerprint=fingerprint(benchmark, list(map(file_digest, [*files, *libraries, *settings_files]))),
+            fingerprint=fingerprint(benchmark, digests),
+            content=content,
             runtime_folders=view.runtime_folders(module) + own_runtime,
             size_bytes=sum(file.stat().st_size for file in files),
         )

@@ -39,6 +39,7 @@ class Python(Kind):
     measured_by = "a Python worker"
     runs_against_any_base = True
     reads_only_its_sources = True
+    shows_what_it_runs = True
 
     def inputs(self, benchmark: Benchmark) -> Inputs:
         place = split_function(benchmark.python or "")[0]

@@ -13,10 +13,12 @@ from typing import Any, Callable, NamedTuple
 from ..contract import CaseSpec, Outcome, Spec, Traits
 from ..python.libraries import seed_everything
 from ..python.workload import PythonWorkload, as_the_users_error, users_error
+from .code_run import code_run_by
 from .deadline import TooSlow, deadline
 
 LAZY = (GeneratorType, map, filter)
 MAX_ITEMS = 100_000  # A generator may have no end.
+SLOWDOWN_OF_A_PROBE = 2
 
 Call = Callable[[], Any]
 
@@ -66,12 +68,13 @@ class SuiteWorkload(PythonWorkload):
 
     def try_runs(self) -> Outcome:
         self._prepare()
+        timeout_s = self._target.timeout_s
         try:
-            with as_the_users_error(), deadline(self._target.timeout_s):
-                self._make_calls()
+            with as_the_users_error(), deadline(timeout_s and timeout_s * SLOWDOWN_OF_A_PROBE):
+                code = code_run_by(self._make_calls, self._root)
         except TooSlow:
-            return Outcome("too slow", f"it takes longer than its timeout of {self._target.timeout_s:g} s")
-        return Outcome("ran")
+            return Outcome("too slow", f"it takes longer than its timeout of {timeout_s:g} s")
+        return Outcome("ran", code="" if self._target.traits.runs_in_children else code)
 
     def _prepare(self) -> None:
         self._last = None
