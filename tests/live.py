@@ -14,11 +14,12 @@ from unittest.mock import patch
 import typer.main
 
 from perfgate.cli.main import run_command
-from perfgate.judge import measure_checks
+from perfgate.judge import measure_checks, stopping
 from perfgate.run import forks, profiles, schedule, timing
 from perfgate.run.forks import ForkServer
 from perfgate.run.load import plan as load_plan
 from perfgate.run.load import turns
+from perfgate.stats.intervals import MIN_PAIRS
 from perfgate.system import janitor
 from perfgate.system.scratch import Scratch
 from tests.repos import Repo, Run
@@ -91,11 +92,20 @@ class LiveRepo(Repo):
     """Runs the real command line in this process, on the real samplers."""
 
     size_precision = 10  # Real timings are noisy, and no test waits to learn the exact size of a failure.
+    pairs_to_pass = MIN_PAIRS
+
+    @contextmanager
+    def patience(self):
+        with (
+            patch.object(measure_checks, "SIZE_PRECISION", self.size_precision),
+            patch.object(stopping, "PAIRS_TO_PASS", self.pairs_to_pass),
+        ):
+            yield
 
     def run(self, *arguments, env=None, cwd="."):
-        with patch.object(measure_checks, "SIZE_PRECISION", self.size_precision):
+        with self.patience():
             return run_here(*arguments, cwd=self.root / cwd, env=env)
 
     def gate(self, **options):
-        with quickly(), patch.object(measure_checks, "SIZE_PRECISION", self.size_precision):
+        with quickly(), self.patience():
             return super().gate(**options)

@@ -5,7 +5,8 @@ and that of any other kind is the file that its last word names. A script holds 
 process, in a cycle. "~0.01" after them adds that much seeded noise, and "#" starts a comment. Any other text stands
 for a side that does not run, and so does naming its role in SCRIPTED_OUTAGE.
 
-A suite's script has a line for each case, such as "parse: 1000". A case may also be "skipped".
+A suite's script has a line for each case, such as "parse: 1000". A case may also be "skipped". It counts as
+running the same code on both sides unless their comments differ.
 """
 
 import os
@@ -18,6 +19,7 @@ import numpy as np
 
 from perfgate.errors import PerfgateError
 from perfgate.judge.decision import SIZE_PRECISION
+from perfgate.judge.stopping import PAIRS_TO_PASS
 from perfgate.run.servers import ServerProcess
 from perfgate.run.side import WorkerLaunch
 from perfgate.system.scratch import Scratch
@@ -152,7 +154,7 @@ class ScriptedChannel:
 
     def try_runs(self):
         self._microseconds()
-        return Outcome("ran")
+        return Outcome("ran", code=f"code{self._script.partition('#')[2]}")
 
     def run(self, count, loops, slowdown):
         took = self._microseconds() * loops * (1 + slowdown)
@@ -217,6 +219,7 @@ class ScriptedRepo(LiveRepo):
     """Runs the real command line in this process, on scripted workers."""
 
     size_precision = SIZE_PRECISION
+    pairs_to_pass = PAIRS_TO_PASS
 
     def run(self, *arguments, **options):
         with scripted_timings():

@@ -124,7 +124,8 @@ def judge_screen(rule: Rule, evidence: Evidence) -> Judged:
         if not (gives(head, rule.measure) and gives(base, rule.measure)):
             return False
         change = change_in(rule.measure, head, base, evidence, Risk(MISS_RATE)).estimate
-        return change + uncertainty(head, base)[1] <= SCREEN_SHARE * rule.value
+        # Reading far faster than the same code is a sign of noise, which could hide anything.
+        return -rule.value <= change <= SCREEN_SHARE * rule.value - uncertainty(head, base)[1]
 
     if len(pairs) != 2 and all(shows_nothing(Series([head]), Series([base])) for head, base in pairs[-2:]):
         return unmeasured(rule, "pass", UNAFFECTED, "unaffected")

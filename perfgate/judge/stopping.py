@@ -10,9 +10,8 @@ from perfgate.judge.measure_checks import reading_of
 from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.measures import LATENCY
 from perfgate.normalize.sample import Profiling
-from perfgate.stats.intervals import MIN_PAIRS, Risk, is_look, pairs_to_fail
+from perfgate.stats.intervals import MIN_PAIRS, PAIRS_TO_PASS, Risk, is_look, pairs_to_fail
 
-PAIRS_TO_PASS = 9  # A slowdown that only 30% of processes have is then missed by under 5% of checks.
 PROFILES_TO_EXPLAIN = 3
 MAX_PROFILES_TO_EXPLAIN = 12  # While the culprit is uncertain.
 # Once one check has failed, the verdict stands. The others get this many samples to settle.

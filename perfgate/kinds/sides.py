@@ -71,8 +71,9 @@ class SideMaker:
         self, role: Role, tree: Tree, case: Case, config: Config | None = None, wanted: Wanted | None = None
     ) -> Side:
         """Makes a side. `config` is the tree's own. The cases of a suite differ only in their names, and share one."""
-        asked = replace(case, discovered="", rules=()), config, wanted, len(self._sees_all)
-        if (latest := self._latest.get((role, tree))) and latest[0] == (*asked, self._builds.count):
+        asked = case.benchmark, case.dims, config, wanted, len(self._sees_all)
+        latest = self._latest.get((role, tree)) if case.discovered else None
+        if latest and latest[0] == (*asked, self._builds.count):
             return replace(latest[1], discovered=case.discovered)
         try:
             with blaming(role):

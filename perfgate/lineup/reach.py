@@ -43,9 +43,9 @@ def reach_of(base: Version, case: Case, sides: Mapping[Role, Side], used: Mappin
     files = [path for path in differing if not (project.tree.root / path).is_dir()]
     if any(not (benchmark.row.is_suite and path.endswith(".py")) for path in files) or case.load:
         return Reach.EVERYTHING
-    if (starts_programs and not benchmark.row.is_suite) or (benchmark.build and _is_built_from(changed, sides, used)):
+    if not benchmark.row.is_suite and (starts_programs or benchmark.sources):
         return Reach.EVERYTHING
-    return Reach.CODE
+    return Reach.EVERYTHING if benchmark.build and _is_built_from(changed, sides, used) else Reach.CODE
 
 
 def _is_a_document(path: str) -> bool:

@@ -48,16 +48,18 @@ def run_us_of(*batches: Batch) -> float:
 def settle(pair: Pair, first: Batch, pace: Pace | None) -> list[Batch]:
     """Runs all sides in step, until none is compiling or still getting quicker. Returns the runs from the first on."""
     batches = [first]
-    is_at_pace = pace and (
-        pace.run_us >= VERY_SLOW_RUN_US or STILL_SPEEDING_UP * run_us_of(first) * pace.loops < pace.run_us
-    )
-    if is_at_pace and not any(ran.compilations for ran in first.values()):
+    if pace and _is_warm(first, pace):
         return batches
     unsettled = set(pair.sides)
     while unsettled and len(batches) <= MAX_SETTLING_RUNS:
         batches.append(pair.run_untimed(1))
         unsettled = {role for role in unsettled if _is_settling(batches[-2][role], batches[-1][role])}
     return batches
+
+
+def _is_warm(first: Batch, pace: Pace) -> bool:
+    is_at_pace = STILL_SPEEDING_UP * run_us_of(first) * pace.loops < pace.run_us
+    return (is_at_pace or pace.run_us >= VERY_SLOW_RUN_US) and not any(ran.compilations for ran in first.values())
 
 
 def _is_settling(earlier: Ran, later: Ran) -> bool:
@@ -67,7 +69,7 @@ def _is_settling(earlier: Ran, later: Ran) -> bool:
 
 def find_pace(pair: Pair, warm: list[Batch], can_loop: bool) -> Pace:
     loops = 1
-    run_us = run_us_of(*warm)
+    run_us = run_us_of(*warm[1:])  # The first may have been prepared with the case's setup.
     while can_loop and run_us < LOOP_US / 2:
         loops = math.ceil(loops * LOOP_US / max(run_us, 0.01))
         run_us = run_us_of(pair.run_untimed(3, loops))

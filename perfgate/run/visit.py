@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext
@@ -47,6 +48,7 @@ class Learnt:
     """What earlier pairs have shown of one subject."""
 
     outputs: OutputComparison
+    comparing: threading.Lock = field(default_factory=threading.Lock)
     pace: Pace | None = None
     load_plan: "LoadPlan | None" = None
     files: dict[Role, str] = field(default_factory=dict)  # Where each side's suite defines it.
@@ -98,12 +100,16 @@ class Visit:
         comparison = self._learnt.outputs
         purpose = self._session.purpose
         has_outputs = Role.BASE in self._pair.sides and not self._session.launch.is_suite
-        if comparison.pairs_seen >= 2 or purpose.profile_folder or not has_outputs:
+        is_due = has_outputs and not purpose.profile_folder and comparison.pairs_seen < 2
+        if not (is_due and self._learnt.comparing.acquire(blocking=False)):  # Another lane may be doing it.
             return self._pair.run_untimed(1)
-        folders = {role: str(self._session.scratch.new_directory("outputs")) for role in self._pair.sides}
-        requests = {role: call(Requests.save_outputs, folder) for role, folder in folders.items()}
-        first = self._pair.ask_each(requests, computes=True)
-        comparison.add({role: ran.outputs for role, ran in first.items()})
+        try:
+            folders = {role: str(self._session.scratch.new_directory("outputs")) for role in self._pair.sides}
+            requests = {role: call(Requests.save_outputs, folder) for role, folder in folders.items()}
+            first = self._pair.ask_each(requests, computes=True)
+            comparison.add({role: ran.outputs for role, ran in first.items()})
+        finally:
+            self._learnt.comparing.release()
         self._subject.record(outputs=comparison.found)
         return first
 

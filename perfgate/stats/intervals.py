@@ -11,6 +11,7 @@ from perfgate.stats.arrays import Floats
 from perfgate.stats.student import t_quantile
 
 MIN_PAIRS = 4
+PAIRS_TO_PASS = 9  # A slowdown that only 30% of processes have is then missed by under 5% of checks.
 MISS_RATE = 0.05  # How often a check that is truly over its budget may pass.
 FIRST_LOOK_SHARE = 0.3  # Each look spends this share of the error rate that is left.
 
@@ -81,19 +82,28 @@ def sequential(values: Sequence[float], risk: Risk) -> Interval:
     if len(values) == 1:
         return Interval(values[0], -math.inf, math.inf, can_narrow=True)
     data = np.asarray(values)
-    earlier = {*takewhile(lambda size: size < len(data), looks()), risk.extra_look or len(data)}
-    earlier = {size for size in earlier if size < len(data) and not risk.is_only_look}
-    sizes = np.array([*sorted(earlier), len(data)], dtype=np.float64)
+    means, margins = _at_each_look(data, risk, risk.alpha, pairs_to_fail(risk.alpha))
+    estimate = float(means[-1])
+    lows = means - margins
+    means, margins = _at_each_look(data, risk, MISS_RATE, PAIRS_TO_PASS)
+    highs = means + margins
+    # An earlier bound that the data has since moved past was one of the rare wrong ones.
+    low = lows[lows <= estimate].max()
+    high = highs[highs >= estimate].min()
+    return Interval(estimate, float(low), float(high), can_narrow=True)
+
+
+def _at_each_look(data: Floats, risk: Risk, error_rate: float, first_look: int) -> tuple[Floats, Floats]:
+    """Returns the mean and its margin at the newest look, and at each earlier one that could have decided."""
+    earlier = {*takewhile(lambda size: size < len(data), looks()), risk.extra_look or 0}
+    deciding = [size for size in sorted(earlier) if first_look <= size < len(data) and not risk.is_only_look]
+    sizes = np.array([*deciding, len(data)])
     # Sums of differences from the first value lose no digits, and are zero if all values are equal.
-    ends, offsets = sizes.astype(np.int64) - 1, data - data[0]
-    sums, squares = offsets.cumsum()[ends], (offsets**2).cumsum()[ends]
-    means, errors = data[0] + sums / sizes, np.sqrt(np.maximum(squares - sums**2 / sizes, 0) / (sizes - 1) / sizes)
+    offsets = data - data[0]
+    sums = offsets.cumsum()[sizes - 1]
+    squares = (offsets**2).cumsum()[sizes - 1]
+    errors = np.sqrt(np.maximum(squares - sums**2 / sizes, 0) / (sizes - 1) / sizes)
     shares = spent_at(np.arange(len(sizes), dtype=np.float64))
     if risk.is_last_look or risk.is_only_look:
         shares[-1] = 1 - shares[:-1].sum()
-    lows = means - errors * list(map(t_quantile, risk.alpha * shares, sizes - 1))
-    highs = means + errors * list(map(t_quantile, MISS_RATE * shares, sizes - 1))
-    estimate = float(means[-1])
-    # An earlier bound that the data has since moved past was one of the rare wrong ones.
-    low, high = lows[lows <= estimate].max(), highs[highs >= estimate].min()
-    return Interval(estimate, float(low), float(high), can_narrow=True)
+    return data[0] + sums / sizes, errors * list(map(t_quantile, error_rate * shares, sizes - 1.0))

@@ -54,10 +54,10 @@ def test_the_jobs_scripts_run_in_the_sides_environment(scripted, job):
     assert times(slowed(scripted, "import os; os.system('PYTHONPATH= export_=1 env export')").check()) == [1000, 5000]
 
 
-def test_a_base_that_reaches_past_its_environment_is_an_error(scripted, job):
+def test_a_build_that_reaches_past_its_environment_is_an_error(scripted, job):
     record = job.install("lib", 1).site / "lib-1.dist-info/RECORD"
     run = slowed(scripted, f"print(open({SOURCE!r}).read()[-4:], file=open({str(record)!r}, 'w')); print(1)").check()
-    assert run.status == 2 and "lib-1.dist-info was replaced by the base's build" in run.case["error"]
+    assert run.status == 2 and "lib-1.dist-info was replaced by the head's build" in run.case["error"]
 
 
 def test_forked_workers_import_their_own_side_even_through_a_shared_library(live, job):

@@ -5,10 +5,11 @@ import pytest
 from tests.repos import MODEL_CONFIG
 
 
-@pytest.mark.parametrize(("head", "status"), [("1010", 0), ("1200", 1)])
-def test_a_clear_case_stops_at_five_pairs(scripted, head, status):
+@pytest.mark.parametrize(("head", "status", "pairs"), [("1010", 0, 9), ("1200", 1, 4)])
+def test_a_clear_case_stops_at_the_first_look_that_may_decide_it(scripted, head, status, pairs):
     run = scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", head).check()
-    assert (run.status, run.case["pairs"], run.case["latency"]["head_us"]) == (status, 5, pytest.approx(float(head)))
+    assert (run.status, run.case["pairs"]) == (status, pairs)
+    assert run.case["latency"]["head_us"] == pytest.approx(float(head))
     assert run.err.startswith("measuring net\n")
 
 
@@ -26,7 +27,7 @@ def test_cases_that_are_not_measured_use_none_of_the_false_alarm_rate(scripted):
 
 
 @pytest.mark.parametrize(
-    ("head", "verdict", "pairs"), [("1030 1130 1230", "fail", 20), ("930 1020 1110", "inconclusive", 8)]
+    ("head", "verdict", "pairs"), [("1030 1130 1230", "fail", 18), ("930 1020 1110", "inconclusive", 8)]
 )
 def test_only_a_likely_failure_may_pass_the_time_limit(scripted, head, verdict, pairs):
     scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", head)
@@ -42,6 +43,45 @@ def test_an_inconclusive_check_names_its_real_cause(scripted, head, said):
 def test_a_log_shows_each_slow_pair_with_the_time_left(scripted, monkeypatch):
     monkeypatch.setattr("perfgate.cli.progress.SECONDS_BETWEEN_LINES", 0)
     run = scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", "1010").check()
-    assert run.err.splitlines()[1:-1] == [
-        f"net: pair {n} done, about {5 - n} s left, or up to {60 - n} s if unclear" for n in range(1, 5)
+    assert run.err.splitlines()[1:4] == [
+        f"net: pair {n} done, about {4 - n} s left, or up to {60 - n} s if unclear" for n in range(1, 4)
     ]
+
+
+def test_a_clear_slowdown_goes_on_past_any_time_limit_and_is_an_error_if_it_is_never_proved(scripted):
+    scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", "1500 4500 2500 9000")
+    case = scripted.check("--time-limit", "1s").case
+    assert case["verdict"] == "fail" and case["pairs"] > 4
+    strict = scripted.config(f"false_alarm_rate: 0.0000000001%\n{MODEL_CONFIG}").check("--time-limit", "1s")
+    assert (strict.status, strict.case["pairs"]) == (2, 25) and "the time ran out" in strict.out
+
+
+SUITE = "benchmarks: {net: {asv: suite}}"
+
+
+def suite_after(repo, head, *arguments):
+    """A case ran changed code if its script has a comment that the base's lacks."""
+    repo.config(SUITE).write("suite/times", "a: 1000\nb: 1000\nc: 1000").branch().write("suite/times", head)
+    cases = repo.check(*arguments).result["cases"]
+    return [(case["checks"][0].get("reason"), case["pairs"]) for case in cases], cases
+
+
+def test_only_cases_that_ran_changed_code_get_the_full_test_and_most_of_the_false_alarm_rate(scripted):
+    found, cases = suite_after(scripted, "a: 1000 # edited\nb: 1040\nc: 1300")
+    assert found == [("within_budget", 9), ("unaffected", 1), (None, 6)]
+    assert [1 - cases[n]["checks"][0]["low_confidence"] for n in (0, 2)] == pytest.approx([0.008, 0.001])
+    assert (cases[1]["mode"], cases[1]["latency"]["change"]) == ("paired", pytest.approx(0.04))
+
+
+def test_a_screen_that_shows_something_is_cleared_only_by_two_more_that_do_not(scripted):
+    found, _ = suite_after(scripted, "a: 1060 1000 1000\nb: 1060 1000 1060 1000\nc: 950")
+    assert found == [("unaffected", 3), ("within_budget", 9), ("unaffected", 1)]
+
+
+def test_always_measure_gives_every_case_the_full_test(scripted):
+    assert suite_after(scripted, "a: 1000\nb: 1000\nc: 1001", "--always-measure")[0] == [("within_budget", 9)] * 3
+
+
+def test_a_suite_shares_one_time_limit_and_only_a_likely_failure_passes_it(scripted):
+    _, (slower, noisy, _) = suite_after(scripted, "a: 1150 1250 1450 # edited\nb: 700 1400\nc: 1000", "--time-limit=9s")
+    assert (slower["verdict"], noisy["verdict"], noisy["pairs"]) == ("fail", "inconclusive", 4) and slower["pairs"] > 4

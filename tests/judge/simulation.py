@@ -14,12 +14,14 @@ from perfgate.judge.trial import Trial
 from perfgate.measures import LATENCY, MEAN
 from perfgate.normalize.profile import Group, Key, Profile
 from perfgate.normalize.sample import Role, Sample
+from perfgate.result import worst
 from perfgate.stats.intervals import Risk
 from tests.samples import case_with
 
 ROUNDS = 8
 SECONDS_A_PAIR = 3.5  # So the default time limit ends at 17 pairs.
 DRIFT = case_with("{latency: {max_regression: 5%, max_drift: 10%}}")
+SUITE = case_with("{latency: {max_regression: 10%}}")
 MATMUL = case_with("{latency: {max_regression: 900%}, ops: [{op: MatMul, max_regression: 10%}]}")
 
 
@@ -29,18 +31,17 @@ class NoisyMachine:
     A side is its ops: each name gives microseconds a run, calls, and the share of runs that make them.
     """
 
-    def __init__(self, random, head, base, anchor=None, slow_heads=0.0):
-        self.random, self.slow_heads, self.taken, self.speed = random, slow_heads, 0, 0.0
+    def __init__(self, random, head, base, anchor=None, luck=None):
+        """`luck` draws a further factor for one process, from the generator and its role."""
+        self.random, self.luck, self.taken, self.speed = random, luck or (lambda *_: 1), 0, 0.0
         self.sides = {role: ops for role, ops in zip(Role, (head, base, anchor), strict=True) if ops}
 
     def sample(self):
         self.taken += 1
         drift = self.speed + np.cumsum(self.random.normal(0, 0.02, ROUNDS))
         self.speed = drift[-1]
-        head_factor = 1.4 if self.random.random() < self.slow_heads else 1
         return {
-            role: self.process(ops, np.exp(drift) * (head_factor if role is Role.HEAD else 1))
-            for role, ops in self.sides.items()
+            role: self.process(ops, np.exp(drift) * self.luck(self.random, role)) for role, ops in self.sides.items()
         }
 
     def process(self, ops, speed):
@@ -59,10 +60,10 @@ def model(size, ops=1):
     return {f"Op{number}": (1000 * size, 1, 1) for number in range(ops)}
 
 
-def run_case(case, alpha, machine, allowed=None):
+def run_case(case, alpha, machine, allowed=None, limit_s=None, is_screened=False):
     evidence = Evidence(*(Series() for _ in machine.sides))
-    criteria = Criteria(case, Risk(alpha), allowed or {})
-    trial = Trial(criteria, evidence, case.benchmark.time_limit / 1e6, UntilSettled(criteria))
+    criteria = Criteria(case, Risk(alpha), allowed or {}, is_screened=is_screened)
+    trial = Trial(criteria, evidence, limit_s or case.benchmark.time_limit / 1e6, UntilSettled(criteria))
     while not trial.is_over:
         trial.add(machine.sample(), machine.taken * SECONDS_A_PAIR)
     return [each.check for each in trial.outcomes]
@@ -70,6 +71,40 @@ def run_case(case, alpha, machine, allowed=None):
 
 def paired(case, *sides, **options):
     return lambda random: run_case(case, 0.01 / len(case.rules), NoisyMachine(random, *sides, **options))[-1].verdict
+
+
+def slow_heads(random, role):
+    return 1.4 if role is Role.HEAD and random.random() < 0.3 else 1
+
+
+def skewed(random, role):
+    return np.exp(random.exponential(0.03))
+
+
+def skewed_head(random, role):
+    return np.exp(random.exponential(0.03) - 0.03) if role is Role.HEAD else 1
+
+
+def two_speeds(random, role):
+    return random.choice([1, 2])
+
+
+def normal(spread):
+    return lambda random, role: random.lognormal(0, spread / np.sqrt(2))
+
+
+def in_a_suite(size, luck=None, checks=300, **options):
+    def trial(random):
+        machine = NoisyMachine(random, model(size), model(1), luck=luck)
+        return run_case(SUITE, 0.01 / checks, machine, **options)[0].verdict
+
+    return trial
+
+
+def unequal_suite(size, **options):
+    """Gives the worst verdict of cases whose pairs vary by 0.5% to 15%."""
+    cases = [in_a_suite(size, normal(spread), 20, **options) for spread in np.geomspace(0.005, 0.15, 20)]
+    return lambda random: worst(case(random) for case in cases)
 
 
 def recorded(change, jobs, files=1, spread=0.15):
@@ -124,7 +159,18 @@ SCENARIOS = {
     "Unchanged": paired(case_with(), model(1), model(1)),
     "Exactly at the budget": paired(case_with(), model(1.05), model(1)),
     "+10%": paired(case_with(), model(1.1), model(1)),
-    "30% of the head's processes are 40% slower": paired(case_with(), model(1), model(1), slow_heads=0.3),
+    "30% of the head's processes are 40% slower": paired(case_with(), model(1), model(1), luck=slow_heads),
+    "Skewed noise, exactly at the budget": paired(case_with(), model(1.05), model(1), luck=skewed),
+    "The same, with the head's noise alone skewed": paired(case_with(), model(1.05), model(1), luck=skewed_head),
+    "Unchanged, and half of all processes take twice as long": paired(case_with(), model(1), model(1), luck=two_speeds),
+    "A noisy tenfold slowdown, as one of 300 checks, with no time to spare": in_a_suite(10, normal(0.5), limit_s=1),
+    "A screened case, unchanged": in_a_suite(1, is_screened=True),
+    "A screened case exactly at its budget": in_a_suite(1.1, is_screened=True),
+    "A screened case at twice its budget": in_a_suite(1.2, is_screened=True),
+    "The same, if its pairs vary by 10%": in_a_suite(1.2, normal(0.1), is_screened=True),
+    "The same, if half of all processes take twice as long": in_a_suite(1.2, two_speeds, is_screened=True),
+    "20 cases of very unequal noise, unchanged and screened: the worst": unequal_suite(1, is_screened=True),
+    "20 cases of very unequal noise, all at the budget: the worst": unequal_suite(1.1),
     "Drift of 9.5% at the base and 10.5% at the head": paired(DRIFT, model(1.105), model(1.095), model(1)),
     "Drift of 15% at the base, and an unchanged head": paired(DRIFT, model(1.15), model(1.15), model(1)),
     "Calls move to another shape as another op goes": reshaped(100),
@@ -151,7 +197,7 @@ if __name__ == "__main__":
         counts = outcomes(scenario, 2000)
         print(
             f"| {name} | "
-            + " | ".join(f"{counts[each] / 2000:.1%}" for each in ("pass", "inconclusive", "fail"))
+            + " | ".join(f"{counts[each] / 2000:.1%}" for each in ("pass", "inconclusive", "fail", "error"))
             + " |"
         )
     for size in (1.1, 1.3, 2, 5, 20):

@@ -166,7 +166,7 @@ def test_more_profiles_are_taken_while_the_culprit_is_in_doubt_and_leave_the_ver
         profiled += wants
         trial.add(samples, trial.seconds + 1)
     result = trial.result()
-    assert (profiled, result.pairs, result.verdict, result.culprit) == (MAX_PROFILES_TO_EXPLAIN, 5, "fail", None)
+    assert (profiled, result.pairs, result.verdict, result.culprit) == (MAX_PROFILES_TO_EXPLAIN, 4, "fail", None)
 
 
 @pytest.mark.parametrize("base_has", ["other names", "no origins", "only stored times"])

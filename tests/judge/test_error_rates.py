@@ -50,13 +50,13 @@ def test_a_clear_case_is_settled_early(change, verdict):
     random = np.random.default_rng(3)
     machines = [NoisyMachine(random, model(1 + change), model(1)) for _ in range(200)]
     assert sum(run_case(case_with(), 0.01, machine)[0].verdict == verdict for machine in machines) >= 190
-    assert np.median([machine.taken for machine in machines]) <= 7
+    assert np.median([machine.taken for machine in machines]) <= 9
 
 
-def test_the_time_limit_never_stops_a_case_before_five_pairs():
+def test_the_time_limit_never_stops_a_case_before_four_pairs():
     case, machine = case_with(), NoisyMachine(np.random.default_rng(4), model(3), model(1))
     hurried = replace(case, benchmark=case.benchmark.model_copy(update={"time_limit": 1.0}))
-    assert (run_case(hurried, 0.01, machine)[0].verdict, machine.taken) == ("fail", 5)
+    assert (run_case(hurried, 0.01, machine)[0].verdict, machine.taken) == ("fail", 4)
 
 
 def test_bounds_hold_over_hundreds_of_samples():
@@ -85,7 +85,13 @@ def test_stored_timings_keep_both_rates_when_jobs_differ(recordings):
 @pytest.mark.parametrize(
     ("scenario", "verdict", "rate", "trials"),
     [
-        ("30% of the head's processes are 40% slower", "pass", 0.25, 200),
+        ("30% of the head's processes are 40% slower", "pass", 0.05, 400),
+        ("Skewed noise, exactly at the budget", "fail", 0.01, 300),
+        ("Skewed noise, exactly at the budget", "pass", 0.05, 300),
+        ("Unchanged, and half of all processes take twice as long", "fail", 0.01, 300),
+        ("A noisy tenfold slowdown, as one of 300 checks, with no time to spare", "inconclusive", 0, 100),
+        ("A screened case at twice its budget", "pass", 0.05, 300),
+        ("20 cases of very unequal noise, all at the budget: the worst", "fail", 0.01, 15),
         ("Drift of 9.5% at the base and 10.5% at the head", "pass", 0.05, 100),
         ("Drift of 15% at the base, and an unchanged head", "fail", 0.01, 100),
         ("Calls move to another shape as another op goes", "fail", 0.01, 50),

@@ -23,9 +23,9 @@ def test_only_the_spread_of_the_rounds_decides_whether_a_pair_runs_on():
 def test_a_tiny_model_runs_long_blocks_after_a_long_warm_up():
     plan = Plan.fit(run_us=20, seconds=0.1)
     assert plan.timed >= 50 and plan.dropped >= 10 and plan.rounds >= 10
-    assert more_warmup(100) >= 50
+    assert more_warmup(100, 0.1) >= 50
 
 
 def test_a_slow_model_wastes_no_run():
     assert Plan.fit(run_us=2e6, seconds=0.1) == Plan(dropped=0, timed=1, rounds=2)
-    assert more_warmup(2e6) == 0
+    assert more_warmup(2e6, 0.1) == 0
