@@ -8,8 +8,8 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.contenders import SESSION
+from benchmarks.models import layer_stack
 from benchmarks.workspace import BIN, git, model_bytes, repository, timed
-from perfgate.demo.models import layer_stack
 
 PERFGATE = BIN / "perfgate"
 CONFIG = b"benchmarks: {net: {model: net.onnx}}"

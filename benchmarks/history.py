@@ -12,9 +12,9 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.contenders import set_up_asv
+from benchmarks.models import layer_stack
 from benchmarks.neighbours import neighbours
 from benchmarks.workspace import BIN, git, timed
-from perfgate.demo.models import layer_stack
 
 COMMITS, BROKEN, LAYERS, SIZE = 60, 26, 100, (48, 128)
 # By commit: layers gained. With about a hundred equal layers, each is 1%.

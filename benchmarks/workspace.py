@@ -7,7 +7,7 @@ from pathlib import Path
 
 import onnx
 
-from perfgate.demo.models import layer_stack
+from benchmarks.models import layer_stack
 
 BIN = Path(sys.executable).parent
 

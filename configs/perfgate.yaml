@@ -2,8 +2,8 @@
 # perfgate's own gate. Each side generates its models with its own code.
 
 defaults:
-  build: python -m perfgate.demo.models build/models
-  sources: [perfgate/demo/models.py]
+  build: python -m benchmarks.models build/models
+  sources: [benchmarks/models.py, perfgate/demo/exporter.py]
   budgets:
     latency: {max_regression: 5%, max_drift: 15%}
 

@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from perfgate.demo.models import layer_stack
+from benchmarks.models import layer_stack
 
 
 def stack(layers=4, **options):

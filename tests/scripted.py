@@ -167,7 +167,7 @@ class ScriptedChannel:
     def apply_load(self, turn):
         took = round(self._microseconds() * 1000)
         starts = [number // turn["clients"] * took for number in range(turn["count"])]
-        answers = [Answer(start, start, start + took, None, None, None, None) for start in starts]
+        answers = [Answer(start, start + took, None, None, None, None) for start in starts]
         return TurnTaken(answers, Timing(starts[-1] + took, 0))
 
     def status(self):

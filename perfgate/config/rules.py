@@ -78,36 +78,20 @@ class MeasureRule(Rule):
 @dataclass(frozen=True, kw_only=True)
 class OutputsRule(Rule):
     outputs: OutputsBudget
-
-    @property
-    def subject(self) -> str:
-        return "outputs"
-
-    @property
-    def subject_unit(self) -> Unit:
-        return "error"
-
-    @property
-    def unit(self) -> Unit:
-        return "error"
-
-    @property
-    def is_exact(self) -> bool:
-        return True
+    subject = "outputs"
+    subject_unit = unit = "error"
+    is_exact = True
 
 
 @dataclass(frozen=True, kw_only=True)
 class OpRule(Rule):
     ops: OpBudget
+    subject_unit = "us"
 
     @cached_property
     def subject(self) -> str:
         chosen = self.ops.model_dump(include={"op", "shape", "provider", "module", "each"}, exclude_none=True)
         return " ".join([f"{self.ops.kind}s", *(f"{key}={value}" for key, value in chosen.items())])
-
-    @property
-    def subject_unit(self) -> Unit:
-        return "us"
 
 
 def rules_of(benchmark: Benchmark, line_at: Callable[[Sequence[str | int]], int]) -> Iterator[Rule]:

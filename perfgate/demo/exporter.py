@@ -9,7 +9,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from perfgate.demo.models import assemble
+OPSET = 17
+IR_VERSION = 9
 
 
 @dataclass
@@ -99,3 +100,11 @@ def _paths(value: object, path: str) -> Iterator[tuple[int, str]]:
     members = vars(value).items() if isinstance(value, Module) else enumerate(value) if isinstance(value, list) else ()
     for name, member in members:
         yield from _paths(member, f"{path}.{name}" if path else str(name))
+
+
+def assemble(
+    nodes: list[onnx.NodeProto], weights: list[onnx.TensorProto], shape: list[int | str], output: str
+) -> onnx.ModelProto:
+    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)] for name in ("x", output)]
+    graph = helper.make_graph(nodes, "generated", ends[0], ends[1], weights)
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)

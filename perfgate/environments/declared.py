@@ -83,22 +83,23 @@ def for_here(lines: Iterable[str]) -> list[Requirement]:
     return [each for each in map(as_requirement, lines) if each and applies(each.marker)]
 
 
-def applies(marker: object, extra: str | None = None) -> bool:
+def applies(marker: object, extra: str | None = None, groups: frozenset[str] = frozenset()) -> bool:
     """Whether a marker fits this machine and the job's Python. Without an `extra`, any may be wanted."""
     if not marker:
         return True
     named = re.findall(r"""\bextra\s*==\s*["']([^"']*)""", str(marker))
     extras = ["", *named] if extra is None else [extra]
-    return any(_evaluate(str(marker), job_python().version, each) for each in extras)
+    return any(_evaluate(str(marker), job_python().version, each, groups) for each in extras)
 
 
 @cache
-def _evaluate(marker: str, python: str, extra: str) -> bool:
-    here = {
+def _evaluate(marker: str, python: str, extra: str, groups: frozenset[str]) -> bool:
+    here: dict[str, Any] = {
         "python_full_version": python,
         "python_version": ".".join(python.split(".")[:2]),
         "platform_release": ".".join(re.findall(r"\d+", platform.release())[:3]) or "0",  # It is compared as a version.
         "extra": extra,
+        **dict.fromkeys(("extras", "dependency_groups"), groups),  # As in pylock.toml.
     }
     with suppress(UndefinedEnvironmentName, KeyError):
         return Marker(marker).evaluate(here)

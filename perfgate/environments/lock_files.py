@@ -21,7 +21,6 @@ from perfgate.system.job_python import job_python
 
 # Most of a lock is lists of files with their hashes, which are slow to parse and not needed here.
 FILE_LISTS = re.compile(r"^(?:wheels|files) = \[\n(?: .*\n)*\]$|^\[metadata\.files\]\n(?s:.*)", re.MULTILINE)
-GROUP_TEST = re.compile(r"""["']([^"']*)["']\s+(not\s+)?in\s+(?:extras|dependency_groups)""")
 
 
 def lock_file(path: str, read: Read) -> Declared:
@@ -126,7 +125,7 @@ def pylock(path: str, read: Read) -> Declared:
     options = uv_options(lock.get("extras", []), lock.get("dependency-groups", []))
 
     def in_groups(chosen: Sequence[str]) -> list[Requirement]:
-        return [pin for pin, entry in locked if applies(_with_groups_decided(entry.get("marker", ""), chosen))]
+        return [pin for pin, entry in locked if applies(entry.get("marker"), groups=frozenset(chosen))]
 
     return Declared(
         in_groups(lock.get("default-groups", [])),
@@ -136,13 +135,3 @@ def pylock(path: str, read: Read) -> Declared:
         # uv would also build and install a folder of the repository.
         for_uv=ForUv(len(locked) == len(lock.get("packages", [])), options),
     )
-
-
-def _with_groups_decided(marker: str, chosen: Sequence[str]) -> str:
-    """Replaces each test such as `'gpu' in extras` by one that is always true, or always false."""
-
-    def decided(test: re.Match[str]) -> str:
-        holds = test[1] not in chosen if test[2] else test[1] in chosen
-        return "os_name != ''" if holds else "os_name == ''"
-
-    return GROUP_TEST.sub(decided, marker)

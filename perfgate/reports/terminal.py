@@ -1,11 +1,12 @@
-"""The report for a terminal or a CI log. rich is slow to import, so only a terminal or a table loads it."""
-
-from __future__ import annotations
+"""The report for a terminal or a CI log."""
 
 import io
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+
+from rich.console import Console, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
 
 from perfgate.errors import first_line
 from perfgate.normalize.findings import agreement
@@ -13,10 +14,6 @@ from perfgate.reports import cause, explanation, suites, sweeps, wording
 from perfgate.result import CaseResult, Result, Verdict
 from perfgate.text import for_log, lines, one_line
 from perfgate.units import time
-
-if TYPE_CHECKING:
-    from rich.console import Console, RenderableType
-    from rich.table import Table
 
 STYLES: dict[Verdict, str] = {
     "pass": "green",
@@ -28,45 +25,11 @@ STYLES: dict[Verdict, str] = {
 BAR_CELLS = 10
 CASES_IN_FULL = 10  # Of those that were discovered, and did not pass.
 UNLIMITED_WIDTH = 10_000
-
-
-@dataclass(frozen=True)
-class Paragraph:
-    """Styled text, which rich can draw and which a log can take without rich."""
-
-    text: str | list[tuple[str, str]]  # Or its pieces, each with a style.
-    style: str = ""
-    indent: int = 0
-
-    def __rich__(self) -> RenderableType:
-        from rich.text import Text
-
-        text = Text(self.text, self.style) if isinstance(self.text, str) else Text.assemble(*self.text)
-        return _padded(text, indent=self.indent) if self.indent else text
-
-    def plain(self) -> str | None:
-        """Returns what rich would write to a log, or None if it might wrap, clean or drop the text."""
-        text = self.text if isinstance(self.text, str) else "".join(piece for piece, _ in self.text)
-        if self.indent and not text.strip():
-            return None
-        is_simple = text.replace("\n", "").isprintable() and len(text) < UNLIMITED_WIDTH // 4
-        return "".join(f"{' ' * self.indent}{line}\n" for line in text.split("\n")) if is_simple else None
-
-
-BLANK_LINE = Paragraph("")
+BLANK_LINE = Text()
 
 
 def as_text(parts: Iterable[RenderableType], terminal: Console | None) -> str:
     """Renders parts to a string. Without a terminal there is no colour and no wrapping."""
-    parts = list(parts)
-    plain = [text for part in parts if isinstance(part, Paragraph) and (text := part.plain())]
-    text = "".join(plain) if terminal is None and len(plain) == len(parts) else _drawn(parts, terminal)
-    return for_log("".join(f"{line.rstrip()}\n" for line in text.splitlines()))
-
-
-def _drawn(parts: list[RenderableType], terminal: Console | None) -> str:
-    from rich.console import Console
-
     buffer = io.StringIO()
     coloured = bool(terminal and terminal.color_system and not terminal.no_color)
     console = Console(
@@ -80,18 +43,14 @@ def _drawn(parts: list[RenderableType], terminal: Console | None) -> str:
     )
     for part in parts:
         console.print(part)
-    return buffer.getvalue()
+    return for_log("".join(f"{line.rstrip()}\n" for line in buffer.getvalue().splitlines()))
 
 
-def _padded(part: RenderableType, indent: int = 2, blank_lines: int = 0) -> RenderableType:
-    from rich.padding import Padding
-
-    return Padding(part, (blank_lines, 0, blank_lines, indent), expand=False)
+def _padded(part: RenderableType, blank_lines: int = 0) -> RenderableType:
+    return Padding(part, (blank_lines, 0, blank_lines, 2), expand=False)
 
 
 def new_table(*headings: str, right: Iterable[str] = ()) -> Table:
-    from rich.table import Table
-
     table = Table(box=None, pad_edge=False, header_style="dim")
     for heading in headings:
         table.add_column(
@@ -134,15 +93,15 @@ def _parts(result: Result, explain_all: bool) -> Iterator[RenderableType]:
             yield BLANK_LINE
         yield from case_parts(result, case, explain_all, said)
     if listings := suites.lists(result):
-        yield Paragraph(lines("\n".join(["", *map(one_line, listings)])))
+        yield Text(lines("\n".join(["", *map(one_line, listings)])))
     if command := wording.approval_of_all(result):
         yield _intended(result, command)
     if result.loosened:
-        yield Paragraph("\nThis change loosens the gate:", "bold yellow")
+        yield Text("\nThis change loosens the gate:", "bold yellow")
         yield from (_indented(one_line(each)) for each in result.loosened)
     for error in result.errors:
-        yield Paragraph([("\n", ""), ("ERROR", STYLES["error"]), (f"  {lines(error)}", "")])
-    yield Paragraph(f"\n{wording.footer(result)}", STYLES[result.verdict])
+        yield Text.assemble("\n", ("ERROR", STYLES["error"]), f"  {lines(error)}")
+    yield Text(f"\n{wording.footer(result)}", STYLES[result.verdict])
 
 
 def _grid_parts(grid: sweeps.Grid, said: set[str]) -> Iterator[RenderableType]:
@@ -152,7 +111,7 @@ def _grid_parts(grid: sweeps.Grid, said: set[str]) -> Iterator[RenderableType]:
         table = new_table(one_line(block.across), *sizes, right=sizes)
         for row, cases in block.rows.items():
             table.add_row(
-                one_line(row), *(Paragraph(grid.cell(case), STYLES[case.verdict]) if case else "" for case in cases)
+                one_line(row), *(Text(grid.cell(case), STYLES[case.verdict]) if case else "" for case in cases)
             )
         yield _padded(table)
     yield from _shared_by_passes([case for case in grid.cases if case.verdict == "pass"], said)
@@ -206,12 +165,12 @@ def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) 
         yield _indented(f"\n{advice}")
 
 
-def _heading(verdict: Verdict, name: str, summary: str) -> Paragraph:
+def _heading(verdict: Verdict, name: str, summary: str) -> RenderableType:
     label = wording.LABELS[verdict], STYLES[verdict]
-    return Paragraph([label, ("  ", ""), (one_line(name), "bold"), (f"   {summary}", "")])
+    return Text.assemble(label, "  ", (one_line(name), "bold"), f"   {summary}")
 
 
-def _intended(result: Result, command: str) -> Paragraph:
+def _intended(result: Result, command: str) -> RenderableType:
     return _indented(f"\nIntended?  {command}   and commit {one_line(result.baselines)}/")
 
 
@@ -223,10 +182,10 @@ def _table(case: CaseResult) -> Table:
     full_bar = max(1.0, *(row.part or 0 for row in rows))
     for row in rows:
         part = "" if row.part is None else f"{bar(row.part / full_bar)} {row.part:.0%}".strip()
-        op, remark = Paragraph(row.op, "bold"), Paragraph(row.remark, "dim")
+        op, remark = Text(row.op, "bold"), Text(row.remark, "dim")
         table.add_row(op, row.shape, row.calls, time(row.added_us), part, remark)
     return table
 
 
-def _indented(text: str, style: str = "") -> Paragraph:
-    return Paragraph(lines(text), style, indent=2)
+def _indented(text: str, style: str = "") -> RenderableType:
+    return _padded(Text(lines(text), style))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from perfgate.normalize.findings import OutputDifference
+from perfgate.normalize.findings import OutputDifference, are_equal
 from perfgate.normalize.sample import Role
 from perfgate.system.janitor import remove
 from perfgate.worker.contract import Saved
@@ -29,7 +29,9 @@ class OutputComparison:
     def add(self, saved: Mapping[Role, list[Saved]]) -> None:
         """Takes a pair's outputs, and removes the files that it does not need later."""
         if self.pairs_seen:
-            self.found = with_randomness(self.found, self._first_base, saved[Role.BASE])
+            # Each pair has its own hash seed, so outputs that follow a set's order agree only within a pair.
+            if not (are_equal(self.found) and are_equal(differences(saved[Role.HEAD], saved[Role.BASE]))):
+                self.found = with_randomness(self.found, self._first_base, saved[Role.BASE])
             finished = [self._first_base, *saved.values()]
         else:
             self.found = differences(saved[Role.HEAD], saved[Role.BASE], self._rtol)

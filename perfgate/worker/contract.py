@@ -142,7 +142,6 @@ class Answer(NamedTuple):
     """How one request under load went. The moments are nanoseconds from the start of its turn."""
 
     due: int
-    sent: int
     ended: int
     first_item: int | None  # None if it is no stream, as are the next two.
     last_item: int | None

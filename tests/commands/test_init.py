@@ -4,8 +4,8 @@ import re
 import shutil
 import subprocess
 
+from benchmarks.models import feed_forward
 from perfgate.config.load import load_config
-from perfgate.demo.models import feed_forward
 from tests.kinds.model import steered_models as models
 from tests.onnx_models import stack
 

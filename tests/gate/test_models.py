@@ -11,7 +11,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
-from perfgate.demo.models import feed_forward
+from benchmarks.models import feed_forward
 from tests.live import run_here
 from tests.onnx_models import looping, model_of, scanning, stack
 from tests.repos import MODEL_CONFIG

@@ -36,7 +36,7 @@ def commit(repo, kind, microseconds):
 def test_check_fails_a_slowdown_until_update_approves_it(scripted, kind):
     commit(scripted, kind, 1000)
     commit(scripted.branch(), kind, 1010)
-    assert scripted.check().case["checks"][0]["reason"] == "within_budget"
+    assert scripted.check().case["checks"][0]["reason"] == ("unaffected" if kind in SUITES else "within_budget")
     commit(scripted, kind, 3000)
     run = scripted.check()
     assert (run.status, run.case["mode"]) == (1, "stored" if kind == "traces" else "paired")

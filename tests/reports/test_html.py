@@ -6,7 +6,7 @@ import onnx
 import pytest
 from msgspec.structs import replace
 
-from perfgate.demo.models import layer_stack
+from benchmarks.models import layer_stack
 from perfgate.reports.html import render
 from perfgate.reports.json_file import read_result
 from perfgate.result import Result
@@ -179,7 +179,7 @@ def test_many_groups_are_paged(view):
     page = view(result(case(ops=[op("MatMul", f"float[{n}]", 10, 5010 - n, head_pool=POOL) for n in range(5000)])))
     page.locator(".operators tbody button").click()
     page.get_by_role("button", name="Next").click()
-    assert page.get_by_role("status").inner_text() == "41–80 of 5,001"
+    assert page.get_by_role("status").first.inner_text() == "41–80 of 5,001"
     assert labels(page)[:2] == ["MatMul", "float[39]"]
     assert page.locator("*").count() < 1200
     page.locator(".operators tbody button").last.click()

@@ -16,11 +16,11 @@ MS = 1_000_000
 
 def request(due, ended, error=None, stream=(None, None, None)):
     first, last, items = stream
-    return Answer(due * MS, due * MS, ended * MS, first and first * MS, last and last * MS, items, error)
+    return Answer(due * MS, ended * MS, first and first * MS, last and last * MS, items, error)
 
 
 def turn(requests, plan, cpu_ms=0):
-    own_ns = max(each[2] for each in requests)
+    own_ns = max(each.ended for each in requests)
     return TakenTurn(TurnTaken(requests, Timing(own_ns, 0, cpu=cpu_ms * MS)), plan)
 
 

@@ -34,7 +34,7 @@ def spied(live, more="", **env):
     log, folder = live.root.parent / "loads", live.root.parent / "spy"
     folder.mkdir()
     (folder / "sitecustomize.py").write_text(SPY.format(more=more))
-    run = live.check(env={"PYTHONPATH": str(folder), "SPY_LOG": str(log), **env})
+    run = live.check("--jobs=1", env={"PYTHONPATH": str(folder), "SPY_LOG": str(log), **env})
     return run, [line.split() for line in log.read_text().splitlines()]
 
 

@@ -1,39 +1,31 @@
 """Where the operators ran: on which provider, and how on the thread pool."""
 
-from collections import defaultdict
-from dataclasses import dataclass
-
 from perfgate.normalize.profile import PoolSplit
 from perfgate.reports.html.operators import Operators, provider_name
 from perfgate.reports.html.table import Table, cell, line, table
+from perfgate.reports.html.tree import Branch, table_of
 from perfgate.reports.wording import op_name, shape_text
 from perfgate.result import OpChange
 from perfgate.text import shortened
 from perfgate.units import time
 
 PHASES = ("serial", "distribution", "run", "wait")
+UNNAMED = "not named"
 
 
-@dataclass
-class Provider:
-    base_us: float = 0.0
-    head_us: float = 0.0
-    base_count: float = 0.0
-    head_count: float = 0.0
-
-
-def providers(operators: Operators) -> dict[str, Provider]:
-    """Sums time and calls by provider, busiest first. Kernels are listed apart, as they overlap their ops."""
-    found = defaultdict[str, Provider](Provider)
+def providers(operators: Operators) -> Table | None:
+    """Sums time and calls by provider. Kernels are listed apart, as they overlap their ops."""
+    found = Branch()
     for group in (each for each in operators.groups if each.kind == "op" or each.provider):
         suffix = {"op": "", "kernel": " kernels", "api": " calls and copies"}[group.kind]
-        now = found[provider_name(group.provider) + suffix]
-        was = now if group.base_provider is None else found[provider_name(group.base_provider) + suffix]
+        now = found.child((provider_name(group.provider) or UNNAMED) + suffix)
+        was = now if group.base_provider is None else found.child(provider_name(group.base_provider) + suffix)
         now.head_us += group.head_us
         now.head_count += group.head_count
         was.base_us += group.base_us
         was.base_count += group.base_count
-    return dict(sorted(found.items(), key=lambda item: -item[1].head_us)) if any(found) else {}
+    is_named = any(branch.label != UNNAMED for branch in found.within.values())
+    return table_of("provider", found.within.values(), operators, operators.whole_us("op")) if is_named else None
 
 
 def pool_table(operators: Operators) -> Table:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -49,13 +49,14 @@ def tables(operators: Operators) -> Iterator[tuple[str, Table]]:
     """Yields a title and a table for each kind of event, since kinds overlap in time and must never be added."""
     for kind, title in TITLES.items():
         if root := _build_tree(operators, kind).within.values():
-            whole_us = operators.whole_us(kind)
-            if operators.compared:
-                lines = [_line(branch, _compared_cells) for branch in root]
-                yield title or "Operators", table(kind, COMPARED_HEADINGS, lines, "added")
-            else:
-                lines = [_line(branch, partial(_cells_alone, whole_us, operators.has_spread)) for branch in root]
-                yield title or "Operators", table(kind, ALONE_HEADINGS, lines, "mean")
+            yield title or "Operators", table_of(kind, root, operators, operators.whole_us(kind))
+
+
+def table_of(heading: str, branches: Iterable[Branch], operators: Operators, whole_us: float) -> Table:
+    if operators.compared:
+        return table(heading, COMPARED_HEADINGS, [_line(branch, _compared_cells) for branch in branches], "added")
+    cells_of = partial(_cells_alone, whole_us, operators.has_spread)
+    return table(heading, ALONE_HEADINGS, [_line(branch, cells_of) for branch in branches], "mean")
 
 
 def _build_tree(operators: Operators, kind: str) -> Branch:
@@ -120,10 +121,11 @@ def _line(branch: Branch, cells_of: Callable[[Branch], list[Cell]]) -> Line:
 
 
 def _compared_cells(branch: Branch) -> list[Cell]:
-    calls, head = cell(branch.head_count, count), cell(branch.head_us, time)
+    calls = cell(branch.head_count, count) if branch.head_count or branch.base_count else BLANK
+    head = cell(branch.head_us, time)
     if not branch.base_known:
         return [calls, BLANK, head, BLANK, BLANK]
-    if count(branch.base_count) != calls[0]:
+    if count(branch.base_count) != count(branch.head_count):
         calls = f"{count(branch.base_count)} → {calls[0]}", calls[1]
     added = cell(round(branch.head_us - branch.base_us, 3), signed_time)
     ratio = branch.head_us / branch.base_us - 1 if branch.base_us else None
@@ -139,7 +141,7 @@ def _summary_of(branch: Branch) -> OpSummary | Subtotal | None:
 
 def _cells_alone(whole_us: float, has_spread: bool, branch: Branch) -> list[Cell]:
     share = branch.head_us / whole_us if whole_us else None
-    cells = [cell(branch.head_count, count), cell(branch.head_us, time), cell(share, "{:.1%}".format)]
+    cells = [cell(branch.head_count or None, count), cell(branch.head_us, time), cell(share, "{:.1%}".format)]
     if (summary := _summary_of(branch)) is None:
         return [*cells, BLANK, BLANK, BLANK]
     if not has_spread:

@@ -48,7 +48,7 @@ class _Log:
             time.sleep(max(0, due - perf_counter_ns()) / 1e9)
             yield call, due
 
-    def note(self, due: int, sent: int, result: Streamed | BaseException | None) -> int:
+    def note(self, due: int, result: Streamed | BaseException | None) -> int:
         """Notes a request that has just ended, and gives that moment."""
         ended, zero = perf_counter_ns(), self.started
         stream: Any = None, None, None
@@ -57,7 +57,7 @@ class _Log:
             stream = result.first_item_ns - zero, result.last_item_ns - zero, result.items or None
         elif isinstance(result, Streamed):
             error = "its stream gave no items"
-        self.answers.append(Answer._make((due - zero, sent - zero, ended - zero, *stream, error)))
+        self.answers.append(Answer._make((due - zero, ended - zero, *stream, error)))
         return ended
 
 
@@ -71,11 +71,10 @@ class Threads:
         log = _Log(turn, calls, describe)
 
         def send(call: Call, due: int) -> int:
-            sent = perf_counter_ns()
             try:
-                return log.note(due, sent, call())
+                return log.note(due, call())
             except (Exception, SystemExit) as error:
-                return log.note(due, sent, error)
+                return log.note(due, error)
 
         def client(all_here: threading.Barrier) -> None:
             all_here.wait()
@@ -102,11 +101,10 @@ async def take_in_tasks(
     log, loop = _Log(turn, calls, describe), asyncio.get_running_loop()
 
     async def send(call: AsyncCall, due: int) -> int:
-        sent = perf_counter_ns()
         try:
-            return log.note(due, sent, await call())
+            return log.note(due, await call())
         except (Exception, SystemExit) as error:
-            return log.note(due, sent, error)
+            return log.note(due, error)
 
     async def client() -> None:
         due = log.started

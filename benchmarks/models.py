@@ -1,6 +1,6 @@
-"""Generates the models of the demo, the benchmarks and perfgate's own gate.
+"""Generates the models of the benchmarks, the tests and perfgate's own gate.
 
-`python -m perfgate.demo.models FOLDER` writes those of the gate.
+`python -m benchmarks.models FOLDER` writes those of the gate.
 """
 
 import sys
@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-OPSET, IR_VERSION = 17, 9
+from perfgate.demo.exporter import assemble
 
 
 def layer_stack(
@@ -56,14 +56,6 @@ def feed_forward(blocks: int = 6, width: int = 128, seed: int = 0) -> onnx.Model
         gelu = apply("Mul", apply("Mul", wide, apply("Add", apply("Erf", apply("Div", wide, "root2")), "one")), "half")
         flowing = apply("Add", apply("MatMul", gelu, weight(4 * width, width)), flowing)
     return assemble(nodes, weights, ["batch_size", "sequence_length", width], flowing)
-
-
-def assemble(
-    nodes: list[onnx.NodeProto], weights: list[onnx.TensorProto], shape: list[int | str], output: str
-) -> onnx.ModelProto:
-    ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)] for name in ("x", output)]
-    graph = helper.make_graph(nodes, "generated", ends[0], ends[1], weights)
-    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
 
 
 if __name__ == "__main__":
