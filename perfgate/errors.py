@@ -23,10 +23,17 @@ class PerfgateError(Exception):
 
 def redacted(text: str) -> str:
     """Replaces the values of environment variables with their names. Errors quote programs, and reports get shared."""
-    values = [(line, name) for name, value in os.environ.items() for line in value.splitlines() if line in text]
-    for value, name in sorted(values, key=lambda pair: -len(pair[0])):
-        if _may_be_secret(name, value):
-            text = text.replace(value, f"${name}")
+    # Python's repr escapes a value, and pytest cuts out its middle.
+    ends = [end for pair in re.findall(r"([^\s'\"]{4,})\.\.\.([^\s'\"]{4,})", text) for end in pair]
+    found = []
+    for name, line in ((name, line) for name, value in os.environ.items() for line in value.splitlines()):
+        escaped = repr(line)[1:-1]
+        forms = [form for form in (line, escaped) if form in text]
+        forms += [end for end in ends if escaped.startswith(end) or escaped.endswith(end)]
+        if forms and _may_be_secret(name, line):
+            found += [(form, name) for form in forms]
+    for form, name in sorted(found, key=lambda pair: -len(pair[0])):
+        text = text.replace(form, f"${name}")
     return text
 
 

@@ -46,7 +46,7 @@ def run_trials(
     Several cases of a suite also share one time limit.
     """
     is_suite = len(lineups) > 1 and all(each.case.suite for each in lineups)
-    trials = {each.new_subject(is_brief=not options.thorough): new_trial(each, alpha, options) for each in lineups}
+    trials = {each.new_subject(): new_trial(each, alpha, options) for each in lineups}
     limit_s = _limit_of_a_suite(lineups, options) if is_suite else None
     most = len(trials) if is_suite else MAX_CASES_A_PAIR
     sharing: dict[str, list[Subject]] = {}
@@ -87,6 +87,8 @@ def sample_until_over(
     errors: dict[Subject, PerfgateError] = {}
     going = dict(trials)
     while going:
+        for subject, trial in going.items():
+            subject.effort = trial.effort
         lanes = sample_in_lanes(sampler, {subject: trial.profiling for subject, trial in going.items()})
         if shared_limit_s is not None:
             _share_out(shared_limit_s - sum(subject.seconds for subject in trials), going)

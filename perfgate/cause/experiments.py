@@ -151,7 +151,7 @@ class PairedExperiments:
         lineup = Lineup.of_pair(self._case, side, base, self._lineup.facts.is_self_contained)
         trial = new_trial(lineup, RISK.alpha, self._options, _Until(has_enough))
         sampler = shared_kind(lineup.live).sampler(self._options, self._variants.scratch)
-        for error in sample_until_over(sampler, {lineup.new_subject(is_brief=True): trial}).values():
+        for error in sample_until_over(sampler, {lineup.new_subject(): trial}).values():
             raise error
         return worsening(trial.evidence, self._measure)
 

@@ -4,6 +4,7 @@ import platform
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import PurePosixPath
@@ -27,7 +28,7 @@ class ForUv:
     installs: bool = False  # Whether only uv can tell where the file's packages come from.
     options: Mapping[str, str] = field(default_factory=dict)  # The one that selects each extra or group.
     settings: Table = field(default_factory=dict)  # Such as `sources`, `index` and `conflicts`.
-    pins: Sequence[Requirement] = ()  # Overrides, and the versions of a lock among which uv chooses.
+    pins: Sequence[Requirement] = ()  # The versions of a lock, among which uv chooses.
 
     def conflict(self, group: str, others: Collection[str]) -> bool:
         """Whether an extra or group may not be installed together with some others."""
@@ -45,6 +46,7 @@ class Declared:
     required: Sequence[Requirement] = ()
     optional: Mapping[str, Sequence[Requirement]] = field(default_factory=dict)  # By extra or group.
     constraints: Sequence[Requirement] = ()
+    overrides: Sequence[Requirement] = ()
     conda: Sequence[Requirement] = ()  # uv cannot install these.
     indexes: Mapping[str, str] = field(default_factory=dict)  # For each package that has its own.
     index_options: Sequence[str] = ()  # The indexes that Poetry or PDM has for all packages, as options for uv.
@@ -54,7 +56,7 @@ class Declared:
     @property
     def everything(self) -> list[Requirement]:
         optional = (each for group in self.optional.values() for each in group)
-        return [*self.required, *optional, *self.constraints, *self.for_uv.pins, *self.conda]
+        return [*self.required, *optional, *self.constraints, *self.overrides, *self.for_uv.pins, *self.conda]
 
 
 def name_of(requirement: Requirement) -> str:
@@ -76,6 +78,12 @@ def as_requirement(line: str) -> Requirement | None:
         return Requirement(text)
     except ValueError:
         return None
+
+
+def with_extras(requirement: Requirement, extras: set[str]) -> Requirement:
+    changed = copy(requirement)
+    changed.extras = extras
+    return changed
 
 
 def for_here(lines: Iterable[str]) -> list[Requirement]:

@@ -31,6 +31,7 @@ class Layer:
     groups: Sequence[str]  # The extras and groups that are wanted as a whole.
     also: Sequence[str]  # What perfgate's worker needs, and the requirements leave out.
     upgraded: Collection[str]  # Packages whose range moved, for which the job's version may fit and yet be too old.
+    renewed: Collection[str]  # Those for which the job's will not do even at the right version.
 
     def installed(self, tree: Tree) -> Venv:
         """Returns the layer, from the cache if it can. One that points into a tree is good for this run only."""
@@ -40,14 +41,15 @@ class Layer:
             return self._install(tree, tree.scratch.new_path("layer"))
         job = sorted((each.name, each.label) for each in installed_in(self.python.package_path).values())
         facts = self.python.path, job, self.requirements.digest, list(map(str, self.wanted)), self.groups, self.also
-        digest = hashlib.sha256(repr([facts, sorted(self.upgraded)]).encode()).hexdigest()[:20]
+        digest = hashlib.sha256(repr([facts, sorted(self.upgraded), sorted(self.renewed)]).encode()).hexdigest()[:20]
         return cached(f"python{self.python.version}-{digest}", partial(self._install, tree))
 
     def _install(self, tree: Tree, home: Path) -> Venv:
         """uv does not look beyond one environment, so it is shown the job's packages as stubs with no files."""
         venv = create_venv(home, self.python, tree.scratch)
         for package in installed_in(self.python.package_path).values():
-            _write_stub(package, venv.site)
+            if package.name not in self.renewed:
+                _write_stub(package, venv.site)
         uv = Uv(self.requirements, tree, venv)
         if self.requirements.files:
             self._install_pips_file(uv)
@@ -76,28 +78,30 @@ class Layer:
         path = self.requirements.path
         names = set(map(name_of, self.wanted))
         groups = list(self.groups)
+        provided = {*declared.required, *(each for group in groups for each in declared.optional[group])}
         for group, listed in declared.optional.items():
-            if names.intersection(map(name_of, listed)) and not declared.for_uv.conflict(group, groups):
+            if {*listed} & {*self.wanted} - provided and not declared.for_uv.conflict(group, groups):
                 groups.append(group)
         options = list(dict.fromkeys(filter(None, map(declared.for_uv.options.get, groups))))
         in_groups = (each for group in declared.for_uv.options for each in declared.optional[group])
         unwanted = {*self.requirements.left_out, *map(name_of, in_groups)} - names
         if not declared.is_locked:
-            excluded = uv.listing("--excludes", [*unwanted, *project_names(uv.tree) - names])
+            excluded = uv.listing(
+                "--excludes", [*unwanted, *project_names(uv.tree) - {name_of(each) for each in self.wanted if each.url}]
+            )
             uv.install("--requirement", path, *options, *excluded, *self._upgrades)
         elif path.endswith("uv.lock"):
-            exported = uv.tree.scratch.new_directory("lock") / "pylock.toml"
-            options += [f"--prune={name}" for name in unwanted]
-            uv.run("export", "--frozen", "--no-emit-local", "--no-default-groups", f"-o{exported}", *options)
-            uv.install_lock(str(exported))
+            uv.install_exported([*options, *(f"--prune={name}" for name in unwanted)])
         elif not self.requirements.left_out:  # uv can leave nothing out of a pylock.toml.
-            uv.install_lock(path, *(declared.for_uv.options[group] for group in self.groups))
+            with uv.unless_mirrored():
+                uv.install("--requirement", path, *(declared.for_uv.options[group] for group in self.groups))
 
     def _install_what_is_lacking(self, uv: Uv) -> None:
         declared = self.requirements.declared
         there = installed_in([uv.venv.site])
         wanted = [each for each in self.wanted if each.url or name_of(each) not in project_names(uv.tree)]
-        options = [*uv.listing("--constraint", declared.constraints), *declared.index_options]
+        options = [*uv.listing("--constraint", declared.constraints), *uv.listing("--override", declared.overrides)]
+        options += declared.index_options
         if not declared.for_uv.installs:
             options += self._upgrades
         lacking = (each for each in (*wanted, *declared.constraints) if not is_met(each, there))

@@ -13,10 +13,20 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from perfgate.environments.declared import UNGROUPED, Declared, ForUv, Read, Table, applies, for_here, name_of
+from perfgate.environments.declared import (
+    UNGROUPED,
+    Declared,
+    ForUv,
+    Read,
+    Table,
+    applies,
+    for_here,
+    name_of,
+    with_extras,
+)
 from perfgate.environments.pip_files import as_text, beside
 from perfgate.environments.project_files import pyproject, uv_options
-from perfgate.environments.tables import ARCHIVES, fits, git_url, local_url
+from perfgate.environments.tables import ARCHIVES, as_lines, fits, git_url, local_url
 from perfgate.system.job_python import job_python
 
 # Most of a lock is lists of files with their hashes, which are slow to parse and not needed here.
@@ -41,8 +51,7 @@ def lock_file(path: str, read: Read) -> Declared:
         for root in (root for root in roots if name_of(root) in versions):
             choices = versions[name_of(root)]
             fitting = (pin for pin, entry in choices if root.specifier.contains(entry.get("version", "0"), True))
-            found.append(Requirement(str(next(fitting, choices[0][0]))))
-            found[-1].extras = root.extras
+            found.append(with_extras(next(fitting, choices[0][0]), root.extras))
         return found
 
     required = pinned(project.required)
@@ -52,15 +61,17 @@ def lock_file(path: str, read: Read) -> Declared:
     roots = {name_of(root) for group in (required, *groups.values()) for root in group}
     rest = [each[0][0] for name, each in versions.items() if name not in roots and not (is_uvs and len(each) > 1)]
     groups[UNGROUPED] = [*groups.get(UNGROUPED, []), *rest]
-    sources = ((name_of(pin), entry.get("source", {})) for pin, entry in locked)
+    sources = {name_of(pin): entry.get("source", {}) for pin, entry in locked}
+    settings = {"conflicts": lock.get("conflicts", []), "sources": sources}
     return Declared(
         required,
         groups,
         constraints=[*rest, *(versions[name][0][0] for name in sorted(roots) if len(versions[name]) == 1)],
-        indexes={name: source["url"] for name, source in sources if source.get("type") == "legacy"},
+        indexes={name: source["url"] for name, source in sources.items() if source.get("type") == "legacy"},
         index_options=project.index_options if path.endswith("pdm.lock") else (),  # It names no package's index.
+        overrides=project.overrides,
         is_locked=True,
-        for_uv=ForUv(is_uvs, project.for_uv.options, project.for_uv.settings, [pin for pin, _ in locked]),
+        for_uv=ForUv(is_uvs, project.for_uv.options, settings, [pin for pin, _ in locked]),
     )
 
 
@@ -88,15 +99,14 @@ def _root_of(lock: Table) -> Declared:
     """Reads the project's own entry in uv.lock, which gives a version wherever the lock has several."""
 
     def roots(edges: Sequence[Table]) -> list[Requirement]:
-        edges = [edge for edge in edges if applies(edge.get("marker"))]
-        return for_here(f"{edge['name']}=={edge['version']}" if "version" in edge else edge["name"] for edge in edges)
+        tables = ({edge["name"]: {**edge, "extras": edge.get("extra", [])}} for edge in edges)
+        return for_here(line for table in tables for line in as_lines(table, "").values())
 
     root: Table = next((entry for entry in lock.get("package", []) if "." in entry.get("source", {}).values()), {})
     extras = root.get("optional-dependencies", {})
     groups = root.get("dev-dependencies") or lock.get("manifest", {}).get("dependency-groups", {})
     optional = {name: roots([*extras.get(name, []), *groups.get(name, [])]) for name in (*extras, *groups)}
-    for_uv = ForUv(options=uv_options(extras, groups), settings={"conflicts": lock.get("conflicts", [])})
-    return Declared(roots(root.get("dependencies", [])), optional, for_uv=for_uv)
+    return Declared(roots(root.get("dependencies", [])), optional, for_uv=ForUv(options=uv_options(extras, groups)))
 
 
 def _pin(path: str, entry: Table) -> Requirement | None:

@@ -11,7 +11,17 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from perfgate.environments.declared import UNGROUPED, Declared, ForUv, Read, Table, as_requirement, for_here, name_of
+from perfgate.environments.declared import (
+    UNGROUPED,
+    Declared,
+    ForUv,
+    Read,
+    Table,
+    as_requirement,
+    for_here,
+    name_of,
+    with_extras,
+)
 from perfgate.environments.pip_files import as_text, beside, pip_lines
 from perfgate.environments.tables import ARCHIVES, as_lines, entries_for_here, local_url
 
@@ -52,21 +62,23 @@ def pyproject(path: str, read: Read, seen: frozenset[str] = frozenset()) -> Decl
             elif _is_a_folder(source):
                 yield from of_folder(source.url or "", wanted.extras, read, seen | {path})
             else:
-                yield source
+                yield with_extras(source, wanted.extras)
         for name in included:
             yield from expand(canonicalize_name(name), (*outer, group))
 
     optional = {group: list(expand(group)) for group in groups}
     required = optional.pop("")
+    pdms_overrides = tools.get("pdm", {}).get("resolution", {}).get("overrides", {})
     dev = ["dev"] if "dev-dependencies" in uv else []
     options = uv_options(project.get("optional-dependencies", {}), [*data.get("dependency-groups", {}), *dev])
     return Declared(
         required,
         optional,
         constraints=for_here(uv.get("constraint-dependencies", [])),
+        overrides=for_here([*uv.get("override-dependencies", []), *as_lines(pdms_overrides, path).values()]),
         indexes=_poetrys_indexes(tools.get("poetry", {})),
         index_options=list(_index_options(tools, path)),
-        for_uv=ForUv("sources" in uv and not is_dynamic, options, uv, for_here(uv.get("override-dependencies", []))),
+        for_uv=ForUv("sources" in uv and not is_dynamic, options, uv),
     )
 
 

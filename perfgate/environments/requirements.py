@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from perfgate.environments.declared import UNGROUPED, Declared, Read, as_requirement, name_of
+from perfgate.environments.declared import UNGROUPED, Declared, Read, applies, as_requirement, name_of
 from perfgate.environments.formats import declared_in, is_for_pip
 from perfgate.environments.installed import Distribution
 from perfgate.environments.own_packages import projects_in
@@ -56,13 +56,16 @@ class Requirements:
             return [each for each in listed if name_of(each) in self.runtime]
 
         whole = self.declared
+        settings = whole.for_uv.settings
+        sources = {name: source for name, source in settings.get("sources", {}).items() if name in self.runtime}
         declared = replace(
             whole,
             required=kept(whole.required),
             optional={group: kept(listed) for group, listed in whole.optional.items()},
             constraints=kept(whole.constraints),
+            overrides=kept(whole.overrides),
             conda=kept(whole.conda),
-            for_uv=replace(whole.for_uv, pins=kept(whole.for_uv.pins)),
+            for_uv=replace(whole.for_uv, pins=kept(whole.for_uv.pins), settings={**settings, "sources": sources}),
         )
         return replace(self, declared=declared, left_out={*map(name_of, whole.everything)} - {*self.runtime})
 
@@ -114,11 +117,14 @@ class Requirements:
 
         def job_has(group: str, is_exact: bool) -> bool:
             listed = filter(None, (side.declared.optional.get(group) for side in sides))
-            return any(all(is_met(each, job) if is_exact else name_of(each) in job for each in own) for own in listed)
+            return any(all((is_met if is_exact else is_there)(each, job) for each in own) for own in listed)
 
         groups = [group for group in self.declared.optional if group != UNGROUPED]
+        found = [group for group in groups if job_has(group, is_exact=True)]
+        if self.declared.is_locked:  # The job's versions may be those of an older lock.
+            found += [group for group in groups if job_has(group, is_exact=False)]
         in_use = [group for group in self.extras if group in groups]
-        for group in (group for is_exact in (True, False) for group in groups if job_has(group, is_exact)):
+        for group in found:
             if group not in in_use and not self.declared.for_uv.conflict(group, in_use):
                 in_use.append(group)
         return in_use
@@ -129,23 +135,31 @@ class Requirements:
         Of the extras and groups that are not in use, only the packages that the job has are wanted, and the runtime.
         """
         declared = self.declared
-        lists = [declared.optional[group] for group in self.groups_in_use(job, sides)]
+        in_use = [declared.optional[group] for group in self.groups_in_use(job, sides)]
         # A lock's groups may hold another build of a required package, such as torch for the CPU.
-        lists.insert(len(lists) if declared.is_locked else 0, declared.required)
-        lists += [[each for each in group if name_of(each) in job] for group in declared.optional.values()]
-        if not any(name_of(each) in self.runtime for group in lists for each in group):
-            from_conda = [each for each in declared.conda if "===" not in str(each)]
-            groups = (*declared.optional.values(), from_conda)
+        in_use.insert(len(in_use) if declared.is_locked else 0, declared.required)
+        rest = [[each for each in group if is_there(each, job)] for group in declared.optional.values()]
+        if not any(name_of(each) in self.runtime for group in (*in_use, *rest) for each in group):
+            groups = (*declared.optional.values(), [each for each in declared.conda if "===" not in str(each)])
             runtimes = ([each for each in group if name_of(each) in self.runtime] for group in groups)
-            lists.append(next(filter(None, runtimes), []))
+            rest.append(next(filter(None, runtimes), []))
         # Groups may conflict, so the first to name a package decides it.
         chosen: dict[str, list[Requirement]] = {}
-        for group in lists:
+        for group in (*in_use, *rest):
             taken = set(chosen)
             for each in group:
-                if name_of(each) not in taken or (not declared.is_locked and _adds_to(each, chosen, job)):
+                if name_of(each) not in taken or (group in in_use and _adds_to(each, chosen, job)):
                     chosen.setdefault(name_of(each), []).append(each)
         return list(dict.fromkeys(each for group in chosen.values() for each in group))
+
+    def with_other_contents(self, other: "Requirements") -> set[str]:
+        """Names the packages that another side takes from another index or committed wheel, at whatever version."""
+        own, others = (side.declared.for_uv.settings.get("sources", {}) for side in (self, other))
+        names = {name for name in (*own, *others) if own.get(name) != others.get(name)}
+        wheels = (path for path, content in self.wheels.items() if other.wheels.get(path, content) != content)
+        names.update(Path(path).name.partition("-")[0] for path in wheels if self.needs_the_tree)
+        in_both = {*map(name_of, self.declared.everything)} & {*map(name_of, other.declared.everything)}
+        return in_both.intersection(map(canonicalize_name, names))
 
 
 def _adds_to(wanted: Requirement, chosen: Mapping[str, list[Requirement]], job: Installed) -> bool:
@@ -155,10 +169,19 @@ def _adds_to(wanted: Requirement, chosen: Mapping[str, list[Requirement]], job: 
     return is_open or all(is_met(each, job) for each in (wanted, *earlier))
 
 
-def is_met(wanted: Requirement, installed: Installed) -> bool:
-    """Whether the package that is installed would do."""
+def is_there(wanted: Requirement, installed: Installed) -> bool:
+    """Whether a package is installed at any version, with all that its extras add."""
     if (found := installed.get(name_of(wanted))) is None:
         return False
+    needed = filter(None, map(as_requirement, found.requires if wanted.extras else ()))
+    return all(name_of(each) in installed for each in needed if any(applies(each.marker, e) for e in wanted.extras))
+
+
+def is_met(wanted: Requirement, installed: Installed) -> bool:
+    """Whether the package that is installed would do."""
+    if not is_there(wanted, installed):
+        return False
+    found = installed[name_of(wanted)]
     if wheel := re.search(r"(?:^|/)[^/-]+-([^/-]+)-[^/]+\.whl$", unquote(wanted.url or "")):
         return SpecifierSet(f"==={wheel[1]}").contains(found.version, prereleases=True)
     if url := (wanted.url or "").partition("#")[0]:

@@ -39,17 +39,19 @@ def packages_for(
     upgraded = {name for other in other_limits for name in moved_ranges(other, limits) if not own.declared.is_locked}
     also = _for_the_worker(own, wanted, python, runtime)
     announce()
-    layer = Layer(python, own, wanted, own.groups_in_use(job, sides), also, upgraded).installed(tree)
+    renewed = {name for side in sides for name in own.with_other_contents(side)}
+    layer = Layer(python, own, wanted, own.groups_in_use(job, sides), also, upgraded, renewed).installed(tree)
     added = installed_in([layer.site])
     hidden: set[str] = set()
-    if hides and {name_of(each) for other in others for each in other} - set(map(name_of, wanted)):
+    if hides:
         elsewhere = set().union(*(_with_dependencies(other, job) for other in others))
         needed = [*wanted, *for_here(runtime.packages if runtime else ())]
         hidden = (elsewhere & job.keys()) - _with_dependencies(needed, job | added) - ALWAYS_THERE
-    contents = frozenset(
-        (name, each.label, str(each.origin), each.local_origin and tree) for name, each in added.items()
-    )
-    return Packages(python, layer if added else None, frozenset(hidden), contents or None)
+    if not added:
+        return Packages(python, None, frozenset(hidden))
+    contents = frozenset((name, each.label, str(each.origin)) for name, each in added.items())
+    is_its_own = renewed or any(each.local_origin for each in added.values())
+    return Packages(python, layer, frozenset(hidden), (contents, tree if is_its_own else None))
 
 
 def _has_it_all(python: Python, requirements: Requirements, tree: Tree) -> bool:

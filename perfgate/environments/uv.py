@@ -2,7 +2,8 @@
 
 import posixpath
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from importlib.metadata import version
 from typing import Any
 
@@ -36,20 +37,28 @@ class Uv:
             if not SpecifierSet(required).contains(version("uv")):
                 self._program += ["tool", "run", "--no-config", f"--from=uv{required}", "uv", "--quiet"]
 
-    def run(self, *arguments: str) -> None:
+    def _run(self, *arguments: str) -> None:
         command = [*self._program, f"--project={self._project}", *arguments]
         self.tree.scratch.run(f"installing {self._path}", command, self.tree.whole(), self._env, INSTALL_TIMEOUT_S)
 
     def install(self, *arguments: str) -> None:
-        self.run("pip", "install", "--compile-bytecode", *self._options, "--python", self.venv.python, *arguments)
+        self._run("pip", "install", "--compile-bytecode", *self._options, "--python", self.venv.python, *arguments)
 
-    def install_lock(self, path: str, *options: str) -> None:
-        """Installs from the URLs in a pylock.toml. A job that has a mirror may be unable to reach them."""
-        try:
-            self.install("--requirement", path, *options)
-        except PerfgateError:
-            if not any(map(self._env.get, INDEX_VARIABLES)):
-                raise
+    @contextmanager
+    def unless_mirrored(self) -> Iterator[None]:
+        """Lets an install from a lock's own URLs fail if the job has a mirror, as it may be unable to reach them."""
+        with suppress(PerfgateError) if any(map(self._env.get, INDEX_VARIABLES)) else nullcontext():
+            yield
+
+    def install_exported(self, options: list[str]) -> None:
+        """Installs a part of uv.lock from its own URLs, or else the same versions from the job's mirror."""
+        folder = self.tree.scratch.new_directory("exported")
+        export = ["export", "--frozen", "--no-emit-local", "--no-default-groups", *options]
+        with self.unless_mirrored():
+            self._run(*export, f"-o{folder}/pylock.toml")
+            return self.install(f"-r{folder}/pylock.toml")
+        self._run(*export, "--no-hashes", f"-o{folder}/pins.txt")
+        return self.install("--no-deps", f"-r{folder}/pins.txt")
 
     def listing(self, option: str, lines: Iterable[object]) -> list[str]:
         """Writes some lines to a file, and returns the option that names it."""

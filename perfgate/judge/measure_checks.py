@@ -117,8 +117,9 @@ def judge_measure(rule: MeasureRule, evidence: Evidence, risk: Risk, allowed: fl
 
 def judge_screen(rule: Rule, evidence: Evidence) -> Judged:
     """Passes a case that ran no changed code if its first pair shows nothing, or else if the next two do."""
-    assert isinstance(rule, MeasureRule) and evidence.base
-    pairs = list(zip(evidence.head.samples, evidence.base.samples, strict=True))
+    older = evidence.anchor if rule.limit == "max_drift" and (evidence.anchor or evidence.no_anchor) else evidence.base
+    assert isinstance(rule, MeasureRule)
+    pairs = list(zip(evidence.head.samples, older.samples, strict=True)) if older and older.live else []
 
     def shows_nothing(head: Series, base: Series) -> bool:
         if not (gives(head, rule.measure) and gives(base, rule.measure)):
@@ -127,7 +128,7 @@ def judge_screen(rule: Rule, evidence: Evidence) -> Judged:
         # Reading far faster than the same code is a sign of noise, which could hide anything.
         return -rule.value <= change <= SCREEN_SHARE * rule.value - uncertainty(head, base)[1]
 
-    if len(pairs) != 2 and all(shows_nothing(Series([head]), Series([base])) for head, base in pairs[-2:]):
+    if len(pairs) in (1, 3) and all(shows_nothing(Series([head]), Series([base])) for head, base in pairs[-2:]):
         return unmeasured(rule, "pass", UNAFFECTED, "unaffected")
     return replace(unmeasured(rule, "inconclusive", "the screen was not enough", "undecided"), wants_more=True)
 

@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import replace
-from statistics import fmean
+from statistics import fmean, median
 
 from perfgate.config.rules import OpRule
 from perfgate.judge.case import CLEAR, Criteria, account_of, leans_over
+from perfgate.judge.evidence import log_ratios
 from perfgate.judge.measure_checks import reading_of
 from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.measures import LATENCY
-from perfgate.normalize.sample import Profiling
+from perfgate.normalize.sample import Effort, Profiling
 from perfgate.stats.intervals import MIN_PAIRS, PAIRS_TO_PASS, Risk, is_look, pairs_to_fail
 
 PROFILES_TO_EXPLAIN = 3
@@ -29,21 +30,25 @@ class UntilSettled(StoppingRule):
         # An identical model is run only to hold it to absolute limits, and one process settles a count.
         timed = [rule for rule in criteria.case.rules if not rule.is_exact and not (identical and rule.is_relative)]
         self._profiles_all = thorough or any(isinstance(rule, OpRule) for rule in timed)
+        self._has_read_over = False
         self.min_samples = MIN_PAIRS if (timed or thorough) and not criteria.is_screened else 1
 
     def profiling(self, trial: Trial) -> Profiling:
         """Asks for one profile, which gives the exact changes, and for more only while the head is over budget."""
-        head = trial.evidence.head
-        base = trial.evidence.base
         if self._profiles_all:
             return Profiling.TIMES
-        if not head.samples:
+        if not trial.taken:
             return Profiling.COUNTS
-        is_in_the_screen = trial.criteria.is_screened and trial.taken < MIN_PAIRS - 1
-        if base is None or is_in_the_screen or len(head.profiles) >= PROFILES_TO_EXPLAIN:
-            return Profiling.NOTHING
-        now, was = (fmean(series.logs(reading_of(LATENCY))) for series in (head, base))
-        return Profiling.TIMES if math.expm1(now - was) > trial.criteria.case.latency_budget else Profiling.NOTHING
+        is_wanted = len(trial.evidence.head.profiles) < PROFILES_TO_EXPLAIN and _reads_over_budget(trial)
+        return Profiling.TIMES if is_wanted else Profiling.NOTHING
+
+    def effort(self, trial: Trial) -> Effort:
+        """Keeps pairs short, unless a case stays undecided or a cache that is slow to fill could decide it."""
+        self._has_read_over = self._has_read_over or _reads_over_budget(trial)
+        if self._has_read_over:
+            return Effort.PATIENT
+        is_first = not (trial.taken or trial.criteria.is_screened)
+        return Effort.FULL if is_first or self._profiles_all or trial.taken >= PAIRS_TO_PASS else Effort.BRIEF
 
     def look(self, trial: Trial) -> tuple[bool, Risk]:
         risk = trial.criteria.risk
@@ -65,6 +70,16 @@ class UntilSettled(StoppingRule):
             return False
         rules = trial.criteria.case.rules
         return taken > 0 and account_of(trial.criteria, trial.evidence).blame(rules, trial.outcomes).is_unsettled
+
+
+def _reads_over_budget(trial: Trial) -> bool:
+    head = trial.evidence.head
+    base = trial.evidence.base
+    if base is None or trial.taken < (MIN_PAIRS - 1 if trial.criteria.is_screened else 1):
+        return False
+    read = reading_of(LATENCY)
+    logs = log_ratios(head, base, read, read) if base.live else [fmean(head.logs(read)) - fmean(base.logs(read))]
+    return math.expm1(median(logs)) > trial.criteria.case.latency_budget
 
 
 def _is_settled(trial: Trial) -> bool:

@@ -13,7 +13,7 @@ from perfgate.judge.evidence import Evidence
 from perfgate.judge.explain.exact import with_packages
 from perfgate.measures import Measure
 from perfgate.normalize.findings import Findings
-from perfgate.normalize.sample import Profiling, Role, Sample
+from perfgate.normalize.sample import Effort, Profiling, Role, Sample
 from perfgate.normalize.start_up import LineCost
 from perfgate.result import CaseResult, Verdict, worst
 from perfgate.stats.intervals import MIN_PAIRS, Risk, looks
@@ -27,6 +27,10 @@ class StoppingRule(ABC):
     @abstractmethod
     def profiling(self, trial: "Trial") -> Profiling:
         """Says what the next sample's profile is needed for, while there is no verdict."""
+
+    def effort(self, trial: "Trial") -> Effort:
+        """Says how long the next pair is to run."""
+        return Effort.FULL
 
     @abstractmethod
     def look(self, trial: "Trial") -> tuple[bool, Risk]:
@@ -70,6 +74,10 @@ class Trial:
     @property
     def profiling(self) -> Profiling:
         return Profiling.TIMES if self.has_its_verdict else self._rule.profiling(self)
+
+    @property
+    def effort(self) -> Effort:
+        return self._rule.effort(self)
 
     def has_time_for_another(self, limits: float = 1) -> bool:
         """Whether one more sample would end within that many times the time limit."""

@@ -59,7 +59,7 @@ class Lineup:
     def of_pair(cls, case: Case, head: Side, base: Side, is_self_contained: bool = False) -> "Lineup":
         return cls(case, "paired", {Role.HEAD: head, Role.BASE: base}, facts=Facts(is_self_contained=is_self_contained))
 
-    def new_subject(self, patience: float = 1.0, is_brief: bool = False) -> Subject:
+    def new_subject(self, patience: float = 1.0) -> Subject:
         """Tells the runner what the budgets need of the live sides' samples."""
         case = self.case
         budgets = case.benchmark.budgets
@@ -71,7 +71,6 @@ class Lineup:
             needs_counts=bool(budgets.ops),
             rtol=(budgets.outputs and budgets.outputs.rtol) or 0.0,
             patience=patience,
-            is_brief=is_brief,
             is_self_contained=self.facts.is_self_contained or not kind_of(case.benchmark).needs_a_probe,
             findings=Findings(packages=self._changed_packages()),
         )

@@ -29,6 +29,14 @@ def peer(number: int) -> Role:
     return cast(Role, f"version {number}")
 
 
+class Effort(Enum):
+    """How long a pair runs."""
+
+    BRIEF = "a few milliseconds"
+    FULL = "the usual"
+    PATIENT = "the usual, after a warm-up in which most caches fill"
+
+
 class Profiling(Enum):
     """What a sample's profile is needed for."""
 

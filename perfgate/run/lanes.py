@@ -37,7 +37,12 @@ def sample_in_lanes(sampler: Sampler, wanted: Mapping[Subject, Profiling]) -> li
     done = in_parallel({core: partial(_sample_on, core, sampler, share) for core, share in lanes})
     for subject, before in seconds.items():  # A time limit is one of wall time.
         subject.seconds = before + (subject.seconds - before) / len(shares)
-    return list(done.values())
+    failed = {s: wanted[s] for outcomes in done.values() for s, each in outcomes.items() if isinstance(each, Exception)}
+    if not failed:
+        return list(done.values())
+    for subject in subjects:  # Its processes may have met in a way that the probe did not show.
+        subject.is_self_contained = False
+    return [*({s: each for s, each in own.items() if s not in failed} for own in done.values()), sampler.sample(failed)]
 
 
 def _sample_on(core: int, sampler: Sampler, wanted: Mapping[Subject, Profiling]) -> Outcomes:

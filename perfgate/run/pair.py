@@ -15,7 +15,6 @@ from perfgate.run.side import Side, WorkerLaunch
 from perfgate.stats.arrays import Floats
 from perfgate.system.scratch import Scratch
 from perfgate.worker.serve import Ran, Requests
-from perfgate.worker.usage import PROBE_VARIABLE
 
 
 class Runs(NamedTuple):
@@ -54,10 +53,9 @@ class Pair:
         rng: random.Random,
         scratch: Scratch,
         stack: ExitStack,
-        *,
+        variables: Mapping[str, str],
         is_fresh: bool,
         in_turn: bool,
-        is_probe: bool,
     ) -> None:
         """Starts the workers. If they are to work `in_turn`, they do so even when nothing is timed."""
         self.sides = sides
@@ -71,8 +69,6 @@ class Pair:
         if (forks := launches[0].forks) and not is_fresh and len({launch.spec["worker"] for launch in launches}) == 1:
             timeout_s = max(side.timeout_s for side in sides.values())
             server = forks.shared_by(list(map(command_of, sides.values())), launches[0].spec["worker"], timeout_s)
-        # One hash seed for all pairs would turn the luck of a dict's layout into a difference between the sides.
-        variables = {PROBE_VARIABLE: "1"} if is_probe else {"PYTHONHASHSEED": str(rng.randrange(1, 2**32))}
         self.workers = {
             role: stack.enter_context(WorkerProcess(sides[role], scratch, server, variables))
             for role in rng.sample(list(sides), len(sides))

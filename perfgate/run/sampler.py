@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from perfgate.errors import PerfgateError
 from perfgate.measures import Measure
 from perfgate.normalize.findings import Findings
-from perfgate.normalize.sample import Profiling, Role, Sample
+from perfgate.normalize.sample import Effort, Profiling, Role, Sample
 from perfgate.normalize.start_up import LineCost
 from perfgate.options import RunOptions
 from perfgate.run.side import Side
@@ -39,7 +39,7 @@ class Subject:
     needs_counts: bool = False  # Whether a budget is about ops, so that even a suite's case must be profiled.
     rtol: float = 0.0  # For comparing outputs.
     patience: float = 1.0  # Times the usual: how long disturbed workers run on, and how steady they must be.
-    is_brief: bool = False  # Whether its first pairs are to be short.
+    effort: Effort = Effort.FULL  # For its next pair.
     is_self_contained: bool = False  # Whether its processes leave files, ports and devices alone.
     findings: Findings = field(default_factory=Findings)
     taken: int = 0

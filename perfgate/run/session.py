@@ -16,6 +16,7 @@ from perfgate.run.usage import Usage, add_to_log
 from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import CaseSpec, Outcome
 from perfgate.worker.serve import Requests
+from perfgate.worker.usage import PROBE_VARIABLE
 
 if TYPE_CHECKING:
     from perfgate.run.process import WorkerProcess
@@ -31,6 +32,7 @@ class Purpose:
     times_the_start: bool = False
     profile_folder: Path | None = None  # If the profiler must run from the load on.
     files: Mapping[Role, list[str]] = field(default_factory=dict)  # The only ones of a suite that need collecting.
+    is_as_probed: bool = False  # Whether a suite's case comes after all earlier ones, under the probe's hash seed.
 
 
 class Session:
@@ -64,8 +66,11 @@ class Session:
             self.logs = {role: [server.usage_log] for role, server in self.servers.by_role.items()}
             self.servers.start(stack, purpose.times_the_start)
         is_fresh = purpose.is_fresh and not self.servers
-        options = {"is_fresh": is_fresh, "in_turn": purpose.times_the_start, "is_probe": purpose.is_probe}
-        self.pair = pair = Pair(self.sides, self.rng, self.scratch, stack, **options)
+        variables = {PROBE_VARIABLE: "1"} if purpose.is_probe else {}
+        if not (purpose.is_probe or purpose.is_as_probed):
+            # One hash seed for all pairs would turn the luck of a dict's layout into a difference between the sides.
+            variables["PYTHONHASHSEED"] = str(self.rng.randrange(1, 2**32))
+        self.pair = pair = Pair(self.sides, self.rng, self.scratch, stack, variables, is_fresh, purpose.times_the_start)
         for role, worker in pair.workers.items():
             if not worker.launch.is_perfgates:
                 self.logs.setdefault(role, []).append(worker.usage_log)
@@ -89,7 +94,7 @@ class Session:
         self.is_between_cases = False
         if self.servers:
             cases = {role: cases[role] | CaseSpec(url=server.url) for role, server in self.servers.by_role.items()}
-        requests = {role: call(Requests.enter, case) for role, case in cases.items()}
+        requests = {role: call(Requests.enter, case, self.purpose.is_as_probed) for role, case in cases.items()}
         return self._checked(self.pair.ask_each(requests, computes=True))
 
     def leave(self) -> dict[Role, Outcome]:

@@ -15,7 +15,7 @@ from perfgate.worker.serve import Ran
 
 TIMING_S = 0.04  # For each side of a pair, at the least.
 BRIEF_S = 0.003  # The same for a check's first pairs, after which most cases are decided.
-BRIEF_PAIRS = 9
+PATIENT_US = 200_000  # Of warm-up for Python code, which may be filling a cache.
 COARSE_CLOCK_S = 0.5  # For `cpu_time`, where its clock ticks about every 10 ms.
 MIN_RUN_US = 10  # Reading the clocks takes about this long, so no plan may count on quicker runs.
 LOOP_US = 200  # A quicker call is repeated within each run, so that reading the clocks adds little.

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from perfgate.measures import COLD_START, CPU_TIME, LOAD_TIME, MEMORY, Measure
-from perfgate.normalize.sample import Role, Sample, as_values
+from perfgate.normalize.sample import Effort, Role, Sample, as_values
 from perfgate.run import family, timing
 from perfgate.run.channel import call
 from perfgate.run.child_memory import own_peak
@@ -65,7 +65,7 @@ class Visit:
         self._pair = session.pair
         self._subject = subject
         self._learnt = learnt
-        self._is_brief = subject.is_brief and subject.taken < timing.BRIEF_PAIRS
+        self._is_brief = subject.effort is Effort.BRIEF
         self._cores = choose_cores([worker.launch.cores for worker in self._pair.workers.values()], session.rng)
         # The sides warm up on any core, except that the threads which a model's first run starts keep its cores.
         self._pair.pin(self._cores if self._pair.has_pools and not session.launch.may_spawn else [])
@@ -89,7 +89,10 @@ class Visit:
                 can_loop = all(traits.can_loop for traits in self.traits.values())
                 pace = learnt.pace = learnt.pace or timing.find_pace(self._pair, warm, can_loop)
                 done = len(warm) - 1 if pace.loops == 1 else 0
-                if (count := more_warmup(pace.run_us, self._seconds) - done) > 0:
+                count = more_warmup(pace.run_us, self._seconds)
+                if self._subject.effort is Effort.PATIENT and session.launch.may_spawn:
+                    count = max(count, int(timing.PATIENT_US / max(pace.run_us, timing.LOOP_US)))
+                if (count := count - done) > 0:
                     warm.append(self._pair.run_untimed(count, pace.loops))
         if not session.launch.load:
             self._pair.pin(self._cores)  # Some pools start only with the first run.

@@ -37,7 +37,7 @@ class WorkerSampler(Sampler):
         super().__init__(options, scratch, check_usage)
         self._driver = driver
         self._learnt = cache(lambda subject: Learnt(OutputComparison(subject.rtol)))
-        self._may_collect_part = True
+        self._is_as_probed = False  # Whether sessions must do all that the probe did, and do it alone.
 
     def probe(self, side: Side) -> WorkerProbe:
         return WorkerProbe(side, self.rng, self.scratch)
@@ -56,14 +56,15 @@ class WorkerSampler(Sampler):
         # A model's profiles are completed from one record of its graph, and its first pair chooses its inputs.
         is_stateless = launches[0].is_suite or (first.taken > 0 and launches[0].may_spawn)
         is_stateless |= all(need is Profiling.NOTHING and subject.taken for subject, need in wanted.items())
-        return has_one_core and is_apart and is_stateless and not (self.options.keep_traces or first.head.turn)
+        is_free = not (self._is_as_probed or self.options.keep_traces or first.head.turn)
+        return has_one_core and is_apart and is_stateless and is_free
 
     def trace_start_up(self, subject: Subject) -> Mapping[Role, list[LineCost]]:
         sides = {role: side for role, side in subject.sides.items() if side.role is not Role.ANCHOR}
         if subject.head.launched_as(WorkerLaunch).load:
             return {}
         with ExitStack() as stack:
-            pair = Pair(sides, self.rng, self.scratch, stack, is_fresh=True, in_turn=True, is_probe=False)
+            pair = Pair(sides, self.rng, self.scratch, stack, {}, is_fresh=True, in_turn=True)
             pair.ask_each({role: call(Requests.start, worker.launch.spec) for role, worker in pair.workers.items()})
             costs = pair.ask_each({role: call(Requests.trace_start_up, own_case(side)) for role, side in sides.items()})
         return {role: [LineCost(*cost) for cost in costs[role]] for role in sides}
@@ -83,9 +84,10 @@ class WorkerSampler(Sampler):
         times_the_start = LOAD_TIME in first.measures or COLD_START in first.measures
         times_the_start |= self.options.records and bool(first.head.launched_as(WorkerLaunch).load)
         files = {}
-        if self._may_collect_part and all(self._learnt(subject).files for subject in served):
+        if not self._is_as_probed and all(self._learnt(subject).files for subject in served):
             files = {role: sorted({self._learnt(subject).files[role] for subject in served}) for role in first.sides}
-        return Purpose(is_fresh=self._needs_a_fresh_process(first), times_the_start=times_the_start, files=files)
+        is_fresh = self._needs_a_fresh_process(first)
+        return Purpose(is_fresh=is_fresh, times_the_start=times_the_start, files=files, is_as_probed=self._is_as_probed)
 
     def _serve(self, wanted: Mapping[Subject, Profiling]) -> Outcomes:
         """Runs one session. A failure ends it, and the subjects that it did not reach are left out."""
@@ -150,8 +152,8 @@ class WorkerSampler(Sampler):
             self._stop_profiling(subject, error)
         elif learnt.has_asked_for_calls and learnt.pace is not ONE_CALL:
             learnt.pace = ONE_CALL  # It may work for no more calls than it asked for.
-        elif session.purpose.files:
-            self._may_collect_part = False  # It may need something that another file does as it is collected.
+        elif session.launch.is_suite and not session.purpose.is_as_probed:
+            self._is_as_probed = True  # It may need another file or case, or the hash seed that gave it its name.
         else:
             return isinstance(error, RefusedError) and self._driver.falls_back(subject, error)
         return True

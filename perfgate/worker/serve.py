@@ -60,6 +60,7 @@ class Requests:
         self._replies = replies
         self._phases: dict[str, int] = {}
         self._parents_libraries = 0
+        self._not_reached: list[str] = []  # Of a suite's cases, in its order.
 
     def serve(self, reply: object = NO_REPLY) -> None:
         """Sends any reply, and answers requests until `leave`. Each case calls this again from inside itself."""
@@ -121,11 +122,19 @@ class Requests:
         self._padding = shuffle_the_heap()
         self._in_phase("imports", partial(self._type.before_load, self._spec, profile_to))
         self._in_phase("load", lambda: setattr(self, "workload", self._type(self._spec, profile_to)))
-        self.workload.collect(files, lambda listing: self.serve(Loaded([], listing)))
+        self.workload.collect(files, self._serve_a_suite)
         return Loaded(self.workload.inputs(), None)
 
-    def enter(self, case: CaseSpec) -> Outcome:
+    def _serve_a_suite(self, listing: Listing) -> None:
+        self._not_reached = list(listing.cases)
+        self.serve(Loaded([], listing))
+
+    def enter(self, case: CaseSpec, after_earlier_ones: bool = False) -> Outcome:
         """Sets a case up. If its state is then "entered", the runs are its own until `leave`."""
+        while case.get("name") in self._not_reached:
+            name = self._not_reached.pop(0)
+            if after_earlier_ones and name != case["name"]:
+                self.workload.run_case(CaseSpec(name=name), lambda _: None)
         if "files" in case:
             load = import_module("numpy").load
             self.workload.feed({name: load(path, allow_pickle=False) for name, path in case["files"].items()})

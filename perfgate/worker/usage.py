@@ -46,7 +46,7 @@ class UsageLog:
         """Logs where each new module came from, and the modules that were looked for in vain."""
         names = [name for name in list(sys.modules) if name not in self._seen_modules]
         self._seen_modules.update(names)
-        files = {name: _file_of(sys.modules.get(name)) for name in names}
+        files = {name: file_of(sys.modules.get(name)) for name in names}
         self.add("module", *(f"{name}\t{file}" for name, file in files.items() if file))
         self.add("missed", *getattr(getattr(sys, "perfgate_side", None), "missed", ()))
 
@@ -68,7 +68,7 @@ class UsageLog:
             self.add("written" if is_written else "read", os.path.abspath(os.fsdecode(arguments[0])))
 
 
-def _file_of(module: object) -> str | None:
+def file_of(module: object) -> str | None:
     try:  # Asking a lazy module for an attribute would load more.
         file = object.__getattribute__(module, "__dict__").get("__file__")
     except (AttributeError, TypeError):

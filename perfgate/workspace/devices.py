@@ -43,9 +43,10 @@ class Step:
 
     @property
     def place(self) -> str:
-        """Where it may write: under its side's name if each of its commands has that, and otherwise anywhere."""
+        """Where it may write: under its side's name if each of its commands ends in that, or else anywhere."""
         commands = filter(str.strip, re.split(r"&&|;|\n", self.as_written))
-        return self.variables[SIDE_VARIABLE] if all(map(names_its_side, commands)) else SHARED
+        is_apart = all(names_its_side(command.split()[-1]) for command in commands)
+        return self.variables[SIDE_VARIABLE] if is_apart else SHARED
 
 
 class Device:
@@ -91,7 +92,7 @@ class Device:
         for step in steps:
             if step.place == SHARED and SHARED in self._holders and step.as_written not in self._repeated:
                 self._repeated.add(step.as_written)
-                why = "it may put files where the other side's go. To avoid that, give each of its commands {side}"
+                why = "it may put files where the other side's go. To avoid that, put {side} in each destination"
                 self._progress.step(f"repeating the {step.key} `{step.as_written}` before each turn, as {why}")
             self.run(step)
 
