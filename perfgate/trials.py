@@ -58,7 +58,8 @@ def run_trials(
             group = {subject: trials[subject] for subject in subjects[start : start + most]}
             try:
                 sampler = shared_kind(subjects[0].sides).sampler(options, scratch)
-                errors |= sample_until_over(sampler, group, limit_s, on_verdict)
+                left_s = limit_s and limit_s - sum(trial.seconds for trial in trials.values())
+                errors |= sample_until_over(sampler, group, left_s, on_verdict)
                 for subject, trial in group.items():
                     if subject not in errors and trial.failed_at_start_up:
                         with suppress(PerfgateError):  # The verdict stands without its cause.

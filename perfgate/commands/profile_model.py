@@ -31,6 +31,6 @@ def profile_model(
         profile, found = samples[Role.HEAD].profile, subject.findings
         if profile is None:
             raise PerfgateError(found.warnings[-1])
-        unexercised = (unexercised_warning(each, False) for each in found.unexercised)
+        unexercised = (unexercised_warning(each) for each in found.unexercised)
         warnings = [*named.config.warnings, *profile.warnings, *found.notes, *found.warnings, *unexercised]
         return for_reading(replace(profile, warnings=warnings), by, subject.head.source), found.inputs

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from perfgate.config.advice import setting
 from perfgate.config.rules import MeasureRule, Rule, fits, rules_for
 from perfgate.config.schema import Benchmark
 from perfgate.measures import LATENCY, Measure
@@ -95,13 +94,6 @@ class Case:
     def has_modules(self) -> bool:
         """Whether a budget selects ops by module."""
         return any(budget.module is not None for budget in self.benchmark.budgets.ops)
-
-    @property
-    def has_config(self) -> bool:
-        return all(rule.has_config for rule in self.rules)
-
-    def setting(self, key: str) -> str:
-        return setting(key, self.has_config)
 
     def keeping(self, wanted: Callable[[Rule], bool]) -> "Case":
         return replace(self, rules=tuple(filter(wanted, self.rules)))

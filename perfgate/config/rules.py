@@ -26,7 +26,6 @@ class Rule(ABC):
     limit: Limit
     value: float
     line: int = 0
-    has_config: bool = True  # False for `show` and `compare`.
 
     @property
     @abstractmethod

@@ -17,7 +17,6 @@ from perfgate.reports import markdown, wording
 from perfgate.result import Result
 
 COMMENT_BYTES = 65_000  # GitHub refuses over 65,536 characters.
-BRIEF_BYTES = 6_000
 MAX_PAGES = 50
 TIMEOUT_S = 20
 USUAL_WAIT_S, MAX_WAITING_S = 60, 180
@@ -37,12 +36,7 @@ def post_comment(result: Result, key: str) -> str:
         if own is None and not _is_worth_a_comment(result):
             return "No comment: there is nothing to tell."
         method, url = ("POST", comments) if own is None else ("PATCH", f"{api.repository}/issues/comments/{own}")
-        try:
-            api.call(method, url, {"body": marker + markdown.render(result, COMMENT_BYTES)})
-        except HTTPError as error:
-            if error.code != 422:
-                raise
-            api.call(method, url, {"body": marker + markdown.render(result, BRIEF_BYTES)})
+        api.call(method, url, {"body": marker + markdown.render(result, COMMENT_BYTES)})
     except HTTPError as error:
         needs = ". Give the job `pull-requests: write` under `permissions:`. A pull request from a fork never gets it"
         forbidden = needs if error.code in (403, 404) else ""

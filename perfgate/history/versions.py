@@ -10,7 +10,6 @@ from perfgate.git.line import Commit
 from perfgate.history.kept import Keep, Measurement, StepTest
 from perfgate.kinds import kind_of
 from perfgate.lineup.checkouts import Checkouts
-from perfgate.lineup.states import Claim, claim_of
 from perfgate.run.side import reason_of
 from perfgate.stats.levels import Panel
 from perfgate.workspace.hashes import digest, text_digest
@@ -45,18 +44,12 @@ class Versions:
         """Takes the next commit of the line."""
         if self.listed and not self.checkouts.may_change(commit, self.listed[-1].depends_on):
             return
-        if (found := self._kept.get(commit.id)) is None or self._was_misjudged(found):
+        found = self._kept.get(commit.id)
+        # One that could not be made with the head's settings may only lack its files, or have them under other names.
+        if found is None or (found.fault and found.borrowed_settings and not (found.identity or found.is_absent)):
             found = self._kept[commit.id] = self._examine(commit.id)
             self._unsaved.append(found)
         self.listed.append(found)
-
-    def _was_misjudged(self, kept: Measurement) -> bool:
-        """Whether a version that was kept as broken only lacks the head's files, or has them under other names."""
-        if not kept.fault or kept.identity or not kept.borrowed_settings:
-            return False
-        version = self.checkouts.version(kept.commit)
-        is_moved = version.own_case(self.case).benchmark != self.case.benchmark
-        return is_moved or claim_of(version, self.case) is Claim.NOTHING
 
     def _examine(self, commit: str) -> Measurement:
         reference = self.checkouts.version(commit)

@@ -4,7 +4,6 @@ import math
 from dataclasses import dataclass, replace
 
 from perfgate import units
-from perfgate.config.advice import setting
 from perfgate.config.rules import MeasureRule, Rule
 from perfgate.result import Check, Reason, Verdict
 from perfgate.stats.intervals import MISS_RATE, Interval
@@ -13,6 +12,7 @@ from perfgate.units import WRITERS
 # A failure is sampled until its size is known to within this share, since an approval is offered at that size.
 SIZE_PRECISION = 0.1
 APPROVAL_ROOM = 0.12  # Of the log of the approved ratio. A large ratio differs more between machines than a small one.
+TIME_LIMIT = "`time_limit` (--time-limit)"
 REASONS: dict[Verdict, Reason] = {"pass": "within_budget", "accepted": "approved", "inconclusive": "undecided"}
 
 
@@ -121,18 +121,16 @@ def _samples_to_settle(interval: Interval, limit: float, samples: int) -> int:
 
 
 def what_would_settle(rule: Rule, interval: Interval, limit: float, samples: int) -> str:
-    time_limit, noise = (setting(key, rule.has_config) for key in ("time_limit", "noise"))
     if not interval.can_narrow:
-        more = "Record with `perfgate update` in" if rule.has_config else "Give --separate-jobs and traces from"
         return (
-            f"Jobs differ by too much to tell. {more} three or more separate jobs, "
-            f"or set {noise} lower if this machine is steadier"
+            "Jobs differ by too much to tell. Record with `perfgate update` in three or more separate jobs (for "
+            "`compare`, give --separate-jobs), or set `noise` (--noise) lower if this machine is steadier"
         )
     needed = _samples_to_settle(interval, limit, samples)
-    enough = f"About {needed} samples would settle it, and {samples} were taken; raise {time_limit}"
+    enough = f"About {needed} samples would settle it, and {samples} were taken; raise {TIME_LIMIT}"
     precise_margin = max(rule.value, 0.02) / 2 if rule.is_relative else rule.value / 20
     if (interval.high - interval.low) / 2 > precise_margin:
-        advice = enough if needed <= 100 * samples else f"Raise {time_limit}, or use a quieter machine"
+        advice = enough if needed <= 100 * samples else f"Raise {TIME_LIMIT}, or use a quieter machine"
         return f"The timings are too noisy to tell. {advice}"
     if needed > 100 * samples:
         return "This is too close to the limit to tell. Change the budget, or approve the change"

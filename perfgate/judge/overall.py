@@ -14,7 +14,7 @@ def finish(result: Result) -> Result:
     """Sets the overall verdict, flagging unmatched budgets and unexercised work unless this is only one shard."""
     cases, errors = result.cases, result.errors
     if result.shard is None or result.shard.total == 1:
-        cases = flag_unexercised(_flag_unmatched_budgets(result), result.open_benchmarks, not result.files)
+        cases = flag_unexercised(_flag_unmatched_budgets(result), result.open_benchmarks)
         errors = errors or list(_suites_that_never_ran(result))
     verdict = "error" if errors else worst(case.verdict for case in cases)
     return replace(result, cases=cases, errors=errors, verdict=verdict)

@@ -40,7 +40,7 @@ def warnings_about(case: Case, evidence: Evidence, checks: list[Check]) -> Itera
     recorded = [series.logs(reading_of(LATENCY)) for series in (head, base) if not series.live]
     if shown := noise_if_surely_higher(recorded, evidence.noise):
         yield (
-            f"The recordings show that jobs differ by about {shown:.0%}, which is more than {case.setting('noise')} "
+            f"The recordings show that jobs differ by about {shown:.0%}, which is more than `noise` "
             f"({percent(evidence.noise)}). Raise it, or an unchanged model may fail."
         )
 
@@ -59,7 +59,7 @@ def _about_threads(case: Case, head: Series, base: Series) -> Iterator[str]:
     if (was := threads_of(base)) > max(threads_of(head), cores := base.samples[0].cores):
         yield (
             f"The base works on {was} threads or processes and the head on {threads_of(head)}, but they had only "
-            f"{plural(cores, 'core')}. To measure a loss of parallelism, set {case.setting('threads')} to {was}."
+            f"{plural(cores, 'core')}. To measure a loss of parallelism, set `threads` to {was}."
         )
 
 
@@ -77,7 +77,7 @@ def notes_about(case: Case, evidence: Evidence) -> Iterator[str]:
     if base and not base.live and (jobs := len(by_job(base.samples))) < RECORDINGS_WORTH_TAKING:
         yield (
             f"With {plural(jobs, 'recording')} of the base, the interval assumes that jobs differ by "
-            f"{percent(evidence.noise)} ({case.setting('noise')}). "
+            f"{percent(evidence.noise)} (`noise`). "
             "Three or more recordings from separate jobs narrow it."
         )
 

@@ -8,25 +8,23 @@ from perfgate.normalize.findings import Unexercised, unexercised_warning
 from perfgate.result import CaseResult, Check, worst
 
 
-def flag_unexercised(
-    cases: list[CaseResult], open_benchmarks: Collection[str], has_config: bool = True
-) -> list[CaseResult]:
+def flag_unexercised(cases: list[CaseResult], open_benchmarks: Collection[str]) -> list[CaseResult]:
     """Flags work that no case of a benchmark ran. `open_benchmarks` have unselected cases, which may run it."""
     ran: dict[str, list[CaseResult]] = {}
     for case in cases:
         if case.samples.get("head"):
             ran.setdefault(case.benchmark, []).append(case)
     return [
-        _flagged(case, ran[case.benchmark], case.benchmark in open_benchmarks, has_config) if case.unexercised else case
+        _flagged(case, ran[case.benchmark], case.benchmark in open_benchmarks) if case.unexercised else case
         for case in cases
     ]
 
 
-def _flagged(case: CaseResult, siblings: list[CaseResult], is_open: bool, has_config: bool) -> CaseResult:
+def _flagged(case: CaseResult, siblings: list[CaseResult], is_open: bool) -> CaseResult:
     # A case that was not compared says nothing about a change in the work that it reached.
     comparable = [each for each in siblings if each.mode == case.mode]
     missed = [found for found in case.unexercised if all(_misses(each, found) for each in comparable)]
-    warnings = [*case.warnings, *(unexercised_warning(each, has_config) for each in missed)]
+    warnings = [*case.warnings, *(unexercised_warning(each) for each in missed)]
     case = replace(case, warnings=list(dict.fromkeys(warnings)))
     changed = next((found for found in missed if found.differs), None)
     if changed is None or is_open:

@@ -25,13 +25,9 @@ def standalone_config(argument: str, settings: Mapping[str, Any], kind: str | No
     )
     kind = kind or runnable_kind(argument) or "traces"
     try:
-        config = build_config({"benchmarks": {name: {**settings, kind: argument}}}, "")
+        return build_config({"benchmarks": {name: {**settings, kind: argument}}}, "")
     except DocumentError as error:
         raise PerfgateError(error.within(["benchmarks", name])) from error
-    cases = [
-        replace(case, rules=tuple(replace(rule, has_config=False) for rule in case.rules)) for case in config.cases
-    ]
-    return replace(config, cases=cases)
 
 
 class Standalone:

@@ -80,11 +80,10 @@ def described(inputs: list[FedInput], most: int = 8) -> list[str]:
     return lines[:most] + ([f"and {len(lines) - most} more, in the JSON"] if len(lines) > most else [])
 
 
-def unexercised_warning(found: Unexercised, has_config: bool) -> str:
+def unexercised_warning(found: Unexercised) -> str:
     where = ", and the two models differ there" if found.differs else ""
     ops = f" ({', '.join(found.ops[:5])})" if found.ops else ""
-    means = "`sample` or `inputs`" if has_config else "--sample"
-    return f"Not all of the model was exercised: {found.what}{ops}{where}. Give real inputs with {means}."
+    return f"Not all of the model was exercised: {found.what}{ops}{where}. Give real inputs with `sample` (--sample)."
 
 
 def are_equal(outputs: list[OutputDifference]) -> bool:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from perfgate.normalize.calls import sum_by_cell
 from perfgate.normalize.details import details
 from perfgate.normalize.findings import FedInput
+from perfgate.normalize.grouping import grouped
 from perfgate.normalize.profile import Group, Key, NodeTime, PoolSplit, Profile
 from perfgate.normalize.source import Place, Where
 from perfgate.stats.arrays import Floats, Integers, median_of
@@ -125,23 +125,10 @@ def _statistics(lower: float, middle: float, upper: float, tail: float) -> tuple
 def _subtotals(profiles: Sequence[Profile]) -> list[Subtotal]:
     if not all(profile.has_samples and profile.by in ("shape", "node") for profile in profiles):
         return []
-    row_of: dict[tuple[str, ...], int] = {}
-    cells, times, first_run = [], [], 0
-    run_count = sum(len(profile.run_us) for profile in profiles)
-    for profile in profiles:
-        for key, group in profile.groups.items():
-            for shape in ("", key.shape) if key.node and key.shape else ("",):
-                cells.append(row_of.setdefault((*key[:3], shape), len(row_of)) * run_count + first_run + group.in_runs)
-                times.append(group.times_us)
-        first_run += len(profile.run_us)
-    if not row_of:
-        return []
-    cell, sums = sum_by_cell(np.concatenate(cells), np.concatenate(times), len(row_of) * run_count)
-    quartiles = _percentiles(cell // run_count, sums, len(row_of), run_count).tolist()
-    return [
-        Subtotal(kind, op, provider, shape, *_statistics(*each))
-        for (kind, op, provider, shape), each in zip(row_of, quartiles, strict=True)
-    ]
+    rows = _rows([grouped(profile, "op") for profile in profiles])
+    if profiles[0].by == "node":
+        rows += [row for row in _rows([grouped(profile, "shape") for profile in profiles]) if row.shape]
+    return [msgspec.convert(row, Subtotal, from_attributes=True) for row in rows]
 
 
 def _where(profiles: Sequence[Profile]) -> list[Where]:

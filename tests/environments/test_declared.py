@@ -207,3 +207,8 @@ def test_a_wheel_of_another_version_is_not_met_by_what_is_installed():
 def test_a_package_that_cannot_be_read_is_not_passed_over(path, text, cause):
     with pytest.raises(PerfgateError, match=cause):
         read({path: text})
+
+
+def test_a_group_that_the_job_does_not_meet_decides_no_version():
+    project = '[project]\ndependencies = ["a"]\n[dependency-groups]\noldest = ["a==1"]'
+    assert wanted({"pyproject.toml": project}, ["a==2"]) == ["a"]

@@ -243,3 +243,26 @@ def test_packages_that_were_just_installed_for_both_sides_are_no_shared_export(l
         "r.txt", "lib"
     )
     assert not live.write("b.py", "import lib\ndef setup(): return lambda: lib.TIME").branch().gate().cases[0].error
+
+
+TRACED = "from importlib.util import find_spec; print(5000 if find_spec('big') else 1000)"
+
+
+def test_an_extra_that_a_change_adds_to_a_dependency_is_absent_at_the_base(scripted, job):
+    job.install("lib", 1, requires=["big; extra == 'trace'"]).install("big", 1)
+    assert times(bumped(scripted, "requirements.txt", "lib{}", TRACED, ("", "[trace]")).check()) == [1000, 5000]
+
+
+def test_a_committed_wheel_that_is_rebuilt_at_the_same_version_is_installed_for_each_side(scripted, job):
+    job.install("lib", 1).publish("lib", 1, index=scripted.root / "wheels")
+    timed_by(scripted, "import lib; print(lib.TIME)", "requirements: r.txt").write(
+        "r.txt", "-f wheels/lib\nlib==1"
+    ).branch()
+    job.publish("lib", 1, index=scripted.root / "wheels", time=5000)
+    assert times(scripted.check()) == [1000, 5000]
+
+
+def test_a_lock_that_overrides_a_dependencys_limit_is_installed(scripted, job):
+    job.install("big", 1, requires=["lib<2"]).install("lib", 5).publish("lib", 1, 3)
+    scripted.write("pyproject.toml", APP + 'dependencies = ["big"]\n[tool.pdm.resolution.overrides]\nlib = ">=1"')
+    assert times(bumped(scripted, "pdm.lock", LOCKED, versions=(3, 5)).check()) == [3000, 5000]

@@ -85,3 +85,11 @@ def test_always_measure_gives_every_case_the_full_test(scripted):
 def test_a_suite_shares_one_time_limit_and_only_a_likely_failure_passes_it(scripted):
     _, (slower, noisy, _) = suite_after(scripted, "a: 1150 1250 1450 # edited\nb: 700 1400\nc: 1000", "--time-limit=9s")
     assert (slower["verdict"], noisy["verdict"], noisy["pairs"]) == ("fail", "inconclusive", 4) and slower["pairs"] > 4
+
+
+def test_a_screen_does_not_pass_over_drift(scripted):
+    scripted.config("benchmarks: {net: {asv: suite, budgets: {latency: {max_drift: 10%}}}}")
+    scripted.write("suite/times", "a: 1000").run("update")
+    scripted.commit()
+    scripted.write("suite/times", "a: 1400").branch().write("suite/times", "a: 1440")
+    assert [check["verdict"] for check in scripted.check().case["checks"]] == ["pass", "fail"]

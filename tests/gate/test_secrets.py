@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from perfgate.errors import redacted
+from perfgate.errors import PerfgateError, redacted
 from perfgate.gate import run_gate
 from perfgate.kinds.standalone import Standalone
 from perfgate.normalize.sample import Role
@@ -110,3 +110,10 @@ def test_a_history_passes_through_a_commit_whose_suite_raises(live):
     slower = edit(live, "lib.py", "spun(200)", "spin(4000)").commit()
     (series,) = json.loads(live.run("history", "main", "--min-step", "50%", "--json", "-").out)["series"]
     assert [each["commit"] for each in (*series["broken"], *series["steps"])] == [broken, slower]
+
+
+def test_a_secret_that_python_escaped_or_pytest_shortened_is_replaced(monkeypatch):
+    monkeypatch.setenv("API_KEY", "sk-canary-0123456789-abcdefghij")
+    monkeypatch.setenv("PASSWORD", "canary\\word")
+    said = str(PerfgateError("assert 'sk-can...6789-abcdefghij' == " + repr("canary\\word")))
+    assert said == "assert '$API_KEY...$API_KEY' == '$PASSWORD'"

@@ -173,7 +173,7 @@ def test_a_refused_comment_never_changes_the_verdict(slow_pull_request, github):
     github.read_only, github.longest_body = False, 10
     slow_pull_request[0].config(REPLAY_CONFIG + "    budgets: {latency: {max_regression: 500%}}")
     assert Job(*slow_pull_request).status == 0
-    assert github.writes == [("POST", 403), ("POST", 422), ("POST", 422)]
+    assert github.writes == [("POST", 403), ("POST", 422)]
 
 
 def test_inputs_are_data_and_never_script(slow_pull_request, github):

@@ -71,11 +71,28 @@ def test_an_export_that_differs_only_in_its_checkouts_path_is_identical(live, no
         import os, sys; sys.path.append({str(PROJECT)!r})
         from tests.onnx_models import stack
         import onnx
-        model = onnx.load_from_string(stack(1))
+        model = stack(1)
         model.graph.node[0].metadata_props.add(key="stack", value=os.path.abspath(open("note").read()))
         onnx.save(model, "net.onnx")
     """
     budgets = "budgets: {latency: {max_regression: 900%}}"
     live.config(f"benchmarks: {{net: {{model: net.onnx, build: python export.py, {budgets}}}}}")
     live.write("export.py", export).write("note", "same").write(".gitignore", "*.onnx").branch()
-    assert live.write("note", note).write("README.md", "").check().case["mode"] == mode
+    run = live.write("note", note).write("README.md", "").check()
+    assert (run.status, run.case["mode"]) == (0, mode)
+
+
+def test_a_removed_cache_affects_the_cases_that_call_its_function(live):
+    library = "from functools import cache\n{}\ndef moved(): return sum(range(9000))"
+    live.config("benchmarks: {net: {asv: suite}}").write("suite/__init__.py", "import app\ndef time_it(): app.moved()")
+    live.write("app.py", library.format("@cache")).branch()
+    (check,) = live.write("app.py", library.format("")).check().case["checks"]
+    assert (check["verdict"], check["low_confidence"]) == ("fail", pytest.approx(0.99))
+
+
+def test_a_case_that_needs_an_earlier_one_is_run_after_it(live):
+    suite = "import app\nmade = []\ndef time_make(): made[:] = [1]\ndef time_use(): app.edited(made[0])"
+    live.config("benchmarks: {net: {asv: suite, budgets: {latency: {max_regression: 900%}}}}")
+    live.write("suite/__init__.py", suite).write("app.py", "def edited(n): return n + 1").branch()
+    cases = live.write("app.py", "def edited(n): return n + 2").check().result["cases"]
+    assert [case["checks"][0]["reason"] for case in cases] == ["unaffected", "within_budget"]

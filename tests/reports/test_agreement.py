@@ -5,11 +5,10 @@ from msgspec.structs import replace
 
 from perfgate.github.step import annotations
 from perfgate.measures import Measures
-from perfgate.normalize.profile import NodeTime
 from perfgate.normalize.source import Where
 from perfgate.reports import checks, junit, markdown, terminal
 from perfgate.result import CaseResult, Latency, Sweep
-from tests.reports.made_up import case, check, op, result
+from tests.reports.made_up import case, check, result
 
 QUICKER = Latency(base_us=2000, head_us=1948, change=-0.026, low=-0.04, high=-0.01)
 LATE = check(name="first_item", budget=0.3, value=2.82, low=2.7, high=2.9)
@@ -91,20 +90,6 @@ def test_a_sweep_is_plotted_against_its_size(view):
     base, head = ([each.bounding_box() for each in plot.locator(f".{side} circle").all()] for side in ("base", "head"))
     assert "median latency against n" in plot.inner_text() and plot.locator("circle.fail").count() == 1
     assert base[0]["x"] < base[1]["x"] < base[2]["x"] and head[2]["y"] < base[2]["y"] < base[1]["y"] == head[1]["y"]
-
-
-def test_renumbered_nodes_are_the_same_nodes(view):
-    nodes = {
-        f"{side}_nodes": [NodeTime(f"MatMul_{number}", 1, 5) for number in numbers]
-        for side, numbers in (("base", (2, 4)), ("head", (4, 6)))
-    }
-    page = view(result(case(ops=[replace(op("MatMul", "float[8]", 10, 10), **nodes)])))
-    page.get_by_label("Filter: Operators").fill("matmul_")
-    rows = page.locator(".operators .depth-2").all_inner_texts()
-    assert [row.split()[:4] for row in rows] == [
-        ["MatMul_4", "was", "MatMul_2", "1"],
-        ["MatMul_6", "was", "MatMul_4", "1"],
-    ]
 
 
 def test_backticks_become_code_except_in_a_programs_own_output(view):

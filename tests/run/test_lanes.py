@@ -47,3 +47,9 @@ def test_later_pairs_each_have_a_core_and_every_pair_its_own_hash_seed(live, tmp
 )
 def test_pairs_that_could_meet_run_alone(live, tmp_path, arguments, options):
     assert all("," in cores for cores, _ in starts(live, tmp_path, *arguments, **options))
+
+
+def test_processes_that_meet_unseen_are_run_again_alone(live):
+    source = "import os, time\ndef setup():\n    os.mkdir('work'); time.sleep(0.3); yield lambda: {}; os.rmdir('work')"
+    live.config("benchmarks: {net: {python: 'b.py:setup', budgets: {latency: {max_regression: 900%}}}}")
+    assert live.write("b.py", source.format(1)).branch().write("b.py", source.format(2)).check("--jobs=2").status == 0

@@ -1,9 +1,7 @@
 """Which line gets the time of real Python code, under the real profiler. Each slow line is marked."""
 
 import textwrap
-import threading
 from collections import Counter
-from unittest.mock import patch
 
 import pytest
 
@@ -134,15 +132,12 @@ def by_line(profile, folder):
     return {key.place.line: lines.times(key).sum() / lines.run_us.sum() for key in lines.groups}
 
 
-@pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("name", WORK)
-def test_the_slow_line_gets_most_of_the_time(tmp_path, name, threads):
-    """Alone, a run that only computes is sampled by the signal. The test runner may have threads of its own."""
+def test_the_slow_line_gets_most_of_the_time(tmp_path, name):
     slow = next(number for number, line in enumerate(WORK[name].splitlines(), 1) if "# slow" in line)
     shares = Counter()
     for _ in range(PROFILES_TO_EXPLAIN):  # As many as an explanation rests on.
-        with patch.object(threading, "active_count", return_value=threads):
-            shares.update(by_line(profile_of(tmp_path, WORK[name]), tmp_path))
+        shares.update(by_line(profile_of(tmp_path, WORK[name]), tmp_path))
     assert max(shares, key=shares.get) == slow, shares
 
 

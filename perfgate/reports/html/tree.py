@@ -1,7 +1,5 @@
 """Operators as a table that unfolds from op to shape to node."""
 
-import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -95,24 +93,10 @@ def _add_nodes(branch: Branch, group: OpChange) -> None:
         leaf.head_us += node.time_us
         leaf.head_count += node.calls
         leaf.base_known = bool(group.base_nodes) or not group.base_count
-    new_names = _renumbered(*([node.name for node in side] for side in (group.base_nodes, group.head_nodes)))
     for node in group.base_nodes:
-        leaf = branch.child(new_names.get(node.name, node.name) or "unnamed")
-        leaf.remark = f"was {node.name}" if node.name in new_names else leaf.remark
+        leaf = branch.child(node.name or "unnamed")
         leaf.base_us += node.time_us
         leaf.base_count += node.calls
-
-
-def _renumbered(was: list[str], now: list[str]) -> dict[str, str]:
-    """Gives the new name of each node whose counter moved, as when a node is added before it. Both are in run order."""
-    found, by_stem = dict[str, str](), defaultdict[str, tuple[list[str], list[str]]](lambda: ([], []))
-    for side, names in enumerate((was, now)):
-        for name in names:
-            by_stem[re.sub(r"_\d+(?=$|: )", "", name)][side].append(name)
-    for old, new in (each for each in by_stem.values() if set(each[0]) != set(each[1])):
-        kept = set(old) & set(new) if len(old) != len(new) else set()
-        found |= dict(zip(*([name for name in side if name not in kept] for side in (old, new)), strict=False))
-    return {old: new for old, new in found.items() if old != new}
 
 
 def _line(branch: Branch, cells_of: Callable[[Branch], list[Cell]]) -> Line:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import signal
 import sys
 from contextlib import contextmanager
 from time import time_ns
@@ -29,7 +28,6 @@ class Follower:
     def __init__(self, positions: Positions) -> None:
         self._positions, self._queue = positions, RunQueue()
         self.steps: list[tuple[int, int, Position, bool]] = []  # Start, duration, and whether in a native call.
-        self.uses_the_alarm = False
         self._calls: dict[int, list[Any]] = {}  # By the code's id: itself, its count, and whether it is a function.
         self._times_seen: dict[Position, int] = {}
         self._to_keep = self._events = 0
@@ -70,8 +68,6 @@ class Follower:
         self._on_event(frame, "call", None)
         self._entered_ns = NOT_TIMED  # The next event is the call's other hook, or comes after code that is not traced.
         if id(code := frame.f_code) not in self._calls:
-            if code.co_filename == signal.__file__ and code.co_name == "signal":
-                self.uses_the_alarm |= frame.f_locals.get("signalnum") == getattr(signal, "SIGALRM", None)
             if not self._positions.is_own(code):
                 return None
             is_a_function = self._positions.of(stack_of(frame, self._caller)).function == function_of(code)

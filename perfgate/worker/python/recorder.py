@@ -5,7 +5,6 @@ from __future__ import annotations
 import gc
 import json
 import sys
-import threading
 from contextlib import ExitStack
 from pathlib import Path
 from time import time_ns
@@ -15,7 +14,6 @@ from .follower import Follower
 from .libraries import compiler_activity
 from .positions import Position, Positions
 from .sampler import INTERVAL_NS, Sampler
-from .timers import alarm_is_free
 
 LARGE_BLOCK_BYTES = 30 << 20
 LATE_INTERVALS = 3
@@ -52,17 +50,16 @@ class Recorder:
             return self._sampler.sample(run, self._runs) if self._sampler else self._trace(run)
 
     def _trace(self, run: Callable[[], Any]) -> Any:
-        follower, waits, started = self._follower, _times_waited(), time_ns()
+        started = time_ns()
         with ExitStack() as stack:
             if gc.isenabled():  # The records themselves set it off, and its pause would be charged to some line.
                 gc.disable()
                 stack.callback(gc.enable)
             if not compiler_activity():  # torch.compile would take the hooks for part of the model, and compile them.
-                stack.enter_context(follower.following(sys._getframe()))
+                stack.enter_context(self._follower.following(sys._getframe()))
             result = run()
         self._runs.append((started, time_ns()))
-        only_computes = _times_waited() == waits and threading.active_count() == 1
-        self._sampler = Sampler(self._positions, only_computes and alarm_is_free() and not follower.uses_the_alarm)
+        self._sampler = Sampler(self._positions)
         return result
 
     def write(self, path: Path, sessions: list[dict[str, Any]]) -> None:
@@ -118,12 +115,3 @@ class Recorder:
     def _event(self, category: str, name: str, start_ns: int, took_ns: int, thread: int = 1) -> dict[str, Any]:
         times = {"ts": (start_ns - self._started_ns) / 1000, "dur": max(0, took_ns) / 1000}
         return {"ph": "X", "pid": 1, "tid": thread, "cat": category, "name": name, **times}
-
-
-def _times_waited() -> int:
-    """Counts how often this process has given up its core to wait for something."""
-    if sys.platform == "win32":
-        return 0
-    import resource
-
-    return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw

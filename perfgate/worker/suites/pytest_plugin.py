@@ -2,19 +2,15 @@
 
 from __future__ import annotations
 
-import hashlib
 import inspect
 import io
-import marshal
 import os
-import pickle
 from contextlib import redirect_stderr, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Callable, Generator
 
 import pytest
-from _pytest.assertion import rewrite
 
 from ..contract import Entry, Listing, Outcome, Traits, WorkerError
 from ..python.workload import note_failure, users_error
@@ -53,7 +49,6 @@ class Plugin:
         """Returns only by raising the reason why there is nothing to run."""
         settings = f"cache_dir={cache}", "required_plugins=", "faulthandler_timeout=0"
         own = [f"-o{each}" for each in settings]
-        _keep_rewritten_modules(Path(cache))
         with redirect_stderr(io.StringIO()) as said:
             status = pytest.main([*own, *words], plugins=[StandIns(), self])
         details = "\n".join([*self._errors, said.getvalue()]).strip()[-LONGEST_REPORT:]
@@ -162,24 +157,6 @@ class Plugin:
     @pytest.fixture
     def codspeed_benchmark(self) -> BenchmarkFixture | None:
         return self._fixture
-
-
-def _keep_rewritten_modules(folder: Path) -> None:
-    """Has the probe keep what pytest compiles, which pytest itself could do only inside the tree."""
-    compile_module = rewrite._rewrite_test
-    folder.mkdir(parents=True, exist_ok=True)
-
-    def compile_once(file: Path, config: Any) -> Any:
-        kept = folder / f"{hashlib.sha256(bytes(file) + file.read_bytes()).hexdigest()}.pyc"
-        if kept.exists():
-            stamp, code = pickle.loads(kept.read_bytes())
-            return stamp, marshal.loads(code)
-        stamp, code = compile_module(file, config)
-        if is_a_probe():
-            kept.write_bytes(pickle.dumps([stamp, marshal.dumps(code)]))
-        return stamp, code
-
-    vars(rewrite)["_rewrite_test"] = compile_once
 
 
 def _override(options: Any) -> None:

@@ -79,8 +79,7 @@ class CommonFeed:
             sizes = ", ".join(f"{name}={size}" for name, size in defaults.items())
             searched = "The model rejected the default inputs, and ran at"
             lead = searched if self.had_to_search else "Open dimensions took default sizes:"
-            dims = self._sides[Role.HEAD].launch.case.setting("dims")
-            subject.record(notes=[f"{lead} {sizes}. To choose others, use {dims}."])
+            subject.record(notes=[f"{lead} {sizes}. To choose others, use `dims` (--dim)."])
 
     def _heads_feed(self) -> Feed:
         try:
@@ -144,11 +143,10 @@ class CommonFeed:
                     return feed
         fed = "".join(f"\n  {line}" for line in described(first.inputs, most=30))
         also = "Other usual sizes failed too. " if fitting else ""
-        dims, sample, inputs = map(loaded.launch.case.setting, ("dims", "sample", "inputs"))
         raise RejectedInputsError(
             role,
             f"{refusal.reason}\nIt was fed:{fed}\n"
-            f"{also}If the model needs other inputs, use {dims}, {sample} or {inputs}",
+            f"{also}If the model needs other inputs, use `dims` (--dim), `sample` (--sample) or `inputs`",
         ) from refusal
 
     def _make(self, role: Role, attempt: Attempt) -> Feed:

@@ -147,7 +147,7 @@ def _check_names(
         for dim, size in zip(tensor["shape"], sampled.get(tensor["name"], ()), strict=False):
             if isinstance(dim, str) and dim not in case.shared_dims and case.dims.get(dim, size) != size:
                 raise PerfgateError(
-                    f"{case.setting('dims')} sets {dim} to {case.dims[dim]}, but the sample's '{tensor['name']}' has "
+                    f"`dims` (--dim) sets {dim} to {case.dims[dim]}, but the sample's '{tensor['name']}' has "
                     f"{size}. Leave that size out, or give each case a sample of its own"
                 )
 
