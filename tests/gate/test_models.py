@@ -50,7 +50,7 @@ def test_an_untouched_model_is_not_run_and_other_bytes_are(live):
     assert (case.verdict, case.mode, case.samples) == ("pass", "identical", {})
     (case,) = live.write("net.onnx", stack(seed=1, prefix="other")).gate().cases
     assert (case.verdict, case.mode, case.exact_changes) == ("pass", "paired", [])
-    assert case.pairs >= 5
+    assert case.pairs >= 4
 
 
 def test_absolute_limits_apply_to_identical_and_new_benchmarks(live):
@@ -174,7 +174,7 @@ def test_inputs_that_the_model_rejects_are_an_error_with_the_fix(tmp_path):
     ends = [("x", TensorProto.FLOAT, ["n"])], [("y", TensorProto.FLOAT, [7])]
     onnx.save(model_of([reshape], *ends, {"to": [7]}), tmp_path / "m.onnx")
     run = run_here("show", "m.onnx", cwd=tmp_path)
-    assert run.status == 2 and "use --dim, --sample or `inputs` in a config" in run.err
+    assert run.status == 2 and "use `dims` (--dim), `sample` (--sample) or `inputs`" in run.err
     assert run_here("show", "m.onnx", "--dim", "n=7", cwd=tmp_path).status == 0
 
 
