@@ -51,11 +51,13 @@ class ServerScratch(Scratch):
 
 
 class SharedForkServer:
-    def __new__(cls, command, env, worker, timeout_s, scratch):
-        key = *command, worker, forks._read_at_start(env | {"PYTEST_CURRENT_TEST": ""})
+    def __new__(cls, root, start, spec, timeout_s, scratch):
+        if root:
+            return ForkServer(root, start, spec, timeout_s, scratch)
+        key = *start[0], spec["worker"], forks._read_at_start(start[1] | {"PYTEST_CURRENT_TEST": ""})
         if key not in FORK_SERVERS:
             lasting = UNTIL_THE_LAST_TEST.enter_context(ServerScratch())
-            FORK_SERVERS[key] = ForkServer(command, env, worker, timeout_s, lasting)
+            FORK_SERVERS[key] = ForkServer(root, start, spec, timeout_s, lasting)
         return FORK_SERVERS[key]
 
 

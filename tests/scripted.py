@@ -207,7 +207,7 @@ def scripted_timings():
         patch("perfgate.run.process.start_worker", scripts.start_worker),
         patch("perfgate.run.lanes.cores_for_lanes", lambda _: []),  # The scripts have one clock.
         patch("perfgate.run.sampler.clock", lambda: scripts.now),
-        patch("perfgate.run.forks.ForkServers.shared_by", lambda *_: None),
+        patch("perfgate.run.forks.ForkServers.server", lambda *_: None),
         patch("perfgate.kinds.command_line.find_program", lambda word, *_: word),
         patch.object(Scratch, "run", lambda *arguments: scripts.run(*arguments)),
         patch.multiple(ServerProcess, start=start_no_server, wait_until_ready=lambda _: None),

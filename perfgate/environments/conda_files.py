@@ -24,18 +24,17 @@ def environment_file(path: str, read: Read) -> Declared:
 
 
 def pixi_manifest(path: str, read: Read) -> Declared:
-    data = tomllib.loads(as_text(read(path) or b""))
-    return Declared(conda=list(_in_tables(data.get("tool", {}).get("pixi", {}) if "pyproject" in path else data)))
+    return Declared(conda=list(pins_in_tables(tomllib.loads(as_text(read(path) or b"")))))
 
 
-def _in_tables(section: Mapping[str, Any]) -> Iterator[Requirement]:
+def pins_in_tables(section: Mapping[str, Any]) -> Iterator[Requirement]:
     """Features and targets nest their own tables of dependencies."""
     for key, table in section.items():
         if isinstance(table, dict) and key.endswith("dependencies"):
             for name, spec in table.items():
                 yield from _pins(name, " ".join(map(str, spec.values())) if isinstance(spec, dict) else spec)
         elif isinstance(table, dict):
-            yield from _in_tables(table)
+            yield from pins_in_tables(table)
 
 
 def conda_lock(path: str, read: Read) -> Declared:
@@ -48,7 +47,7 @@ def _pins(name: str, spec: str) -> list[Requirement]:
     name, spec = name.strip("_"), spec.strip()
     version, _, build = re.sub(r"^=?(?=\d)", "==", spec).replace("==", "", 1).replace(" ", "=").partition("=")
     if re.match(r"=*\d", spec):
-        lines = [f"{name}=={version}", *[f"{name}==={version}-{build}"] * bool(build)]
+        lines = [f"{name}=={version}", f"{name}==={version}-{build}"] if build else [f"{name}=={version}"]
     else:
         lines = [name + spec * (spec != "*")]
     found = list(map(as_requirement, lines))

@@ -4,7 +4,6 @@ import configparser
 import posixpath
 import re
 from collections.abc import Callable
-from dataclasses import replace
 
 import yaml
 
@@ -28,10 +27,6 @@ def _pip_file(path: str, read: Read) -> Declared:
     return Declared([*named, *brought], constraints=for_here(limits))
 
 
-def _pyproject(path: str, read: Read) -> Declared:
-    return replace(project_files.pyproject(path, read), conda=conda_files.pixi_manifest(path, read).conda)
-
-
 # The first whose pattern fits a file's name reads it. Any other file is for pip.
 READERS: dict[str, Reader] = {
     r"Pipfile(\.lock)?": project_files.pipfile,
@@ -39,7 +34,7 @@ READERS: dict[str, Reader] = {
     r"pixi\.toml": conda_files.pixi_manifest,
     r"pixi\.lock|.*conda-lock\.ya?ml|conda-.*\.lock": conda_files.conda_lock,
     r"requirements.*\.lock": _pip_file,  # Rye's.
-    r".*\.toml": _pyproject,
+    r".*\.toml": project_files.pyproject,
     r".*\.lock": lock_files.lock_file,
     r".*\.ya?ml": conda_files.environment_file,
     r".*\.cfg": project_files.setup_cfg,

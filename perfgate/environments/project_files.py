@@ -11,6 +11,7 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from perfgate.environments.conda_files import pins_in_tables
 from perfgate.environments.declared import (
     UNGROUPED,
     Declared,
@@ -76,6 +77,7 @@ def pyproject(path: str, read: Read, seen: frozenset[str] = frozenset()) -> Decl
         optional,
         constraints=for_here(uv.get("constraint-dependencies", [])),
         overrides=for_here([*uv.get("override-dependencies", []), *as_lines(pdms_overrides, path).values()]),
+        conda=list(pins_in_tables(tools.get("pixi", {}))),
         indexes=_poetrys_indexes(tools.get("poetry", {})),
         index_options=list(_index_options(tools, path)),
         for_uv=ForUv("sources" in uv and not is_dynamic, options, uv),

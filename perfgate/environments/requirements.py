@@ -148,7 +148,7 @@ class Requirements:
         for group in (*in_use, *rest):
             taken = set(chosen)
             for each in group:
-                if name_of(each) not in taken or (group in in_use and _adds_to(each, chosen, job)):
+                if name_of(each) not in taken or (group in in_use and _adds_to(each, chosen[name_of(each)], job)):
                     chosen.setdefault(name_of(each), []).append(each)
         return list(dict.fromkeys(each for group in chosen.values() for each in group))
 
@@ -162,9 +162,8 @@ class Requirements:
         return in_both.intersection(map(canonicalize_name, names))
 
 
-def _adds_to(wanted: Requirement, chosen: Mapping[str, list[Requirement]], job: Installed) -> bool:
+def _adds_to(wanted: Requirement, earlier: list[Requirement], job: Installed) -> bool:
     """Whether a later group narrows a package that the earlier ones leave open, so that they cannot conflict."""
-    earlier = chosen[name_of(wanted)]
     is_open = not any(each.url or set(str(each.specifier)) & set("<~") or "==" in str(each) for each in earlier)
     return is_open or all(is_met(each, job) for each in (wanted, *earlier))
 

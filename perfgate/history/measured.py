@@ -40,7 +40,7 @@ def measure(
         if commit is line[-1] or len(checkouts) - kept_open >= most or checkouts.model_bytes > MAX_MODEL_BYTES:
             project.options.progress.step(f"measuring up to commit {line.index(commit) + 1} of {len(line)}")
             for survey in surveys:
-                survey.settle(is_last=commit is line[-1])
+                survey.settle()
             checkouts.remove_all_but({each for survey in surveys for each in survey.in_use()})
             kept_open = len(checkouts)
     return [_series(survey, Assembler(project, survey.versions.case, line, min_step)) for survey in surveys]

@@ -20,8 +20,6 @@ SCREENINGS = 2  # Processes of each version.
 MAX_SCREENINGS = 12
 WORTH_A_TEST, WORTH_ANOTHER_LOOK, WORTH_A_LOOK = 0.6, 0.25, 0.03  # Chances of a step.
 SOUGHT_STEP = 1.2  # Times the smallest. One of just that size measures less half of the time anyway.
-CREEP_LOOKS = (3, 5, 8)  # How many more panels each look after the first takes.
-NEW_SHARE_FOR_CREEP = 0.25  # With fewer new versions, creep gets no panels of its own. Each job adds evidence anyway.
 MAX_CRASH_RETRIES, MAX_GAP_RETRIES = 2, 20  # A gap is tried again whenever an earlier one turns up.
 
 
@@ -37,24 +35,22 @@ class Survey:
         self._rng = random.Random(self._options.seed)
         self._tests_made, self._tested = 0, set[str]()
         self._failures = Counter[str]()
-        self._creep_looks = Counter[str]()
 
     def in_use(self) -> list[str]:
         """Lists the commits that later versions will be run against."""
         return [version.commit for chain in self.versions.chains()[-1:] for version in (chain[0], chain[-1])]
 
-    def settle(self, is_last: bool) -> None:
+    def settle(self) -> None:
         """Measures until nothing that it has met so far is left open."""
         while True:
             try:
-                chains = self.versions.chains()
-                if not any(self._advance(each, is_last or each is not chains[-1]) for each in chains):
+                if not any(map(self._advance, self.versions.chains())):
                     break
             except VersionError as fault:
                 self._look_into(fault)
         self.versions.save()
 
-    def _advance(self, chain: Chain, is_whole: bool) -> bool:
+    def _advance(self, chain: Chain) -> bool:
         """Takes the most useful next measurement of a chain. Gives false if it needs none."""
         panels, names = self.versions.panels(), [version.identity for version in chain]
         fit, seen = Levels(panels), Counter(name for panel in panels for name in panel)
@@ -89,7 +85,7 @@ class Survey:
             self._options.progress.step(f"{self.versions.case.name}: looking closer at {wanted[0].commit[:7]}")
             self._panel([chain[0], *wanted])
         else:
-            return is_whole and sum(is_new) >= NEW_SHARE_FOR_CREEP * len(chain) and self._look_for_creep(chain, fit)
+            return False
         return True
 
     def test_of(self, before: Measurement, version: Measurement) -> StepTest | None:
@@ -98,30 +94,13 @@ class Survey:
         return test if test and (test.min_step <= self.min_step or test.is_step(self.min_step)) else None
 
     def creep_of(self, chain: Chain, fit: Levels) -> CreepTest | None:
-        runs = [[version.identity for version in run] for run in self._between_steps(chain)]
-        return creep_in(runs, fit, self.alpha * CREEP_SHARE / (len(CREEP_LOOKS) + 1) / len(self.versions.chains()))
-
-    def _between_steps(self, chain: Chain) -> list[Chain]:
-        runs = [chain[:1]]
+        runs = [[chain[0].identity]]
         for before, version in pairwise(chain):
             test = self.test_of(before, version)
             if test and (test.is_step(self.min_step) or test.is_undecided(self.min_step)):
                 runs.append([])
-            runs[-1].append(version)
-        return runs
-
-    def _look_for_creep(self, chain: Chain, fit: Levels) -> bool:
-        creep, looks = self.creep_of(chain, fit), self._creep_looks
-        if creep is None or looks[chain[0].commit] == len(CREEP_LOOKS):
-            return False
-        if creep.is_creep(self.min_step) or abs(creep.estimate) + creep.margin < 1.5 * self.min_step:
-            return False
-        self._options.progress.step(f"{self.versions.case.name}: looking for slow creep")
-        for _ in range(CREEP_LOOKS[looks[chain[0].commit]]):
-            ends = [each for run in self._between_steps(chain) for each in (run[0], run[-1]) if self._is_open(each)]
-            self._panel([chain[0], chain[-1], *self._rng.sample(ends, len(ends))])
-        looks[chain[0].commit] += 1
-        return True
+            runs[-1].append(version.identity)
+        return creep_in(runs, fit, self.alpha * CREEP_SHARE / len(self.versions.chains()))
 
     def _screen(self, first: Measurement, versions: list[Measurement]) -> None:
         """Groups versions at random, so that one slow panel is not taken for a step."""

@@ -11,15 +11,13 @@ from perfgate.kinds.kind import Installation, Kind
 from perfgate.normalize.sample import Sample
 from perfgate.run.recorded import find_traces, read_samples
 
-CANNOT_RUN = "at that commit the benchmark is a set of traces, which cannot be run"
-
 
 class Traces(Kind):
     can_run = False
     needs_a_probe = False
 
     def side(self, case: Case, installation: Installation) -> NoReturn:
-        raise PerfgateError(CANNOT_RUN)
+        raise PerfgateError("at that commit the benchmark is a set of traces, which cannot be run")
 
     def recorded(self, case: Case, tree: Tree) -> list[Sample]:
         benchmark = case.benchmark

@@ -18,11 +18,11 @@ from perfgate.run.usage import Usage
 from perfgate.system.parallel import in_parallel
 from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import Listing
-from perfgate.worker.forking import DEVICES
 
 Done = TypeVar("Done")
 Faults = dict[Role, SideError]
 Tryouts = dict[Role, Tryout | SideError]
+DEVICES = ("/dev/nvidia", "/dev/dri", "/dev/kfd", "/dev/accel", "/dev/dxg", "/dev/neuron", "/dev/vfio")
 # Processes may write these beside each other.
 HARMLESS = re.compile(r"^/dev/|\.pyc\b|cache\.pickle$")
 

@@ -1,4 +1,4 @@
-"""Interpreters that have imported a runtime, from which the workers of every side are forked."""
+"""Interpreters that have made their slow imports, from which workers are forked."""
 
 import os
 import re
@@ -12,8 +12,9 @@ from queue import Empty
 
 from perfgate.run.channel import Call, Channel, Reply, call
 from perfgate.system.scratch import Scratch, child_environment
-from perfgate.worker.contract import WorkerError
+from perfgate.worker.contract import Spec, WorkerError
 from perfgate.worker.serve import Requests
+from perfgate.worker.usage import LOG_VARIABLE
 
 # The shell's and the CI system's variables, which differ between the sides of almost every run.
 UNREAD_AT_START = re.compile(r"(OLD)?PWD|PATH|_|(GITHUB|RUNNER|CI|GIT|WORKSPACE|BUILD|SYSTEM|BUILDKITE|CIRCLE)(_.*)?")
@@ -31,21 +32,28 @@ class ForkServers:
         self._started: dict[object, ForkServer] = {}
         self._lock = threading.Lock()
 
-    def shared_by(self, starts: Sequence[Start], worker: str, timeout_s: float) -> "ForkServer | None":
+    def shared_by(self, starts: Sequence[Start], spec: Spec, timeout_s: float) -> "ForkServer | None":
         """Returns the server that would start all these workers as they would start themselves, if there is one.
 
         With one for each side, every side would keep its own address layout in every pair.
         """
         keys = {(*command, _read_at_start(env)) for command, env in starts}
         command, env = starts[0]
-        if sys.platform != "linux" or os.environ.get("PERFGATE_FORK") == "0" or len(keys) > 1 or _searches_cwd(env):
+        if len(keys) > 1 or _searches_cwd(env):
             return None
-        key = (worker, keys.pop())
+        kept = {name: value for name, value in env.items() if name not in OWN_FOLDERS}
+        jobs = {name: value for name, value in child_environment().items() if name in OWN_FOLDERS}
+        return self.server((spec["worker"], *keys), None, (command, kept | jobs), spec, timeout_s)
+
+    def server(self, key: object, root: Path | None, start: Start, spec: Spec, timeout_s: float) -> "ForkServer | None":
+        """Returns the server under a key. With a `root`, it is that side's own worker up to the end of its imports."""
+        if sys.platform != "linux" or os.environ.get("PERFGATE_FORK") == "0":
+            return None
         with self._lock:
+            if root and key in self._started and self._started[key].made_from != (start, spec):
+                self._started.pop(key).stop()
             if key not in self._started:
-                kept = {name: value for name, value in env.items() if name not in OWN_FOLDERS}
-                jobs = {name: value for name, value in child_environment().items() if name in OWN_FOLDERS}
-                self._started[key] = ForkServer(command, kept | jobs, worker, timeout_s, self._scratch)
+                self._started[key] = ForkServer(root, start, spec, timeout_s, self._scratch)
             return self._started[key]
 
 
@@ -62,22 +70,24 @@ def _searches_cwd(env: Mapping[str, str]) -> bool:
 class ForkServer:
     """An interpreter that forks workers. It never raises: a fresh interpreter will avoid or explain its faults."""
 
-    def __init__(
-        self, command: list[str], env: Mapping[str, str], worker: str, timeout_s: float, scratch: Scratch
-    ) -> None:
+    def __init__(self, root: Path | None, start: Start, spec: Spec, timeout_s: float, scratch: Scratch) -> None:
+        """Starts it in a side's `root`, or without one for any side."""
+        self.made_from = start, spec
+        self._is_shared = root is None
         self._scratch = scratch
-        self._worker = worker
         self._timeout_s = timeout_s
         self._is_alive = True
         self._lock = threading.Lock()  # Sides may be started from different threads.
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        process = scratch.spawn(command, cwd=scratch.directory, env=env, **pipes)
+        env = {**start[1], LOG_VARIABLE: os.devnull}
+        process = scratch.spawn(start[0], cwd=root or scratch.directory, env=env, **pipes)
+        os.sched_setaffinity(process.pid, os.sched_getaffinity(os.getpid()))  # It serves every lane.
         scratch.stop_at_the_end(process)
+        self.stop = process.kill
         self._channel = Channel(process.stdin, process.stdout)
+        self._channel.send(call(Requests.preload, spec))
 
     def fork(self, cwd: Path, env: dict[str, str], log: Path) -> "ForkedProcess | None":
-        if not self.ask(call(Requests.preload, self._worker), False):
-            return None
         requests = self._scratch.new_path("requests")
         replies = self._scratch.new_path("replies")
         try:
@@ -88,7 +98,8 @@ class ForkServer:
         # Opened like this, neither waits for its other end.
         stdin = os.open(requests, os.O_RDWR)
         stdout = os.open(replies, os.O_RDONLY | os.O_NONBLOCK)
-        pid = self.ask(call(Requests.fork, str(requests), str(replies), str(log), str(cwd), env), 0)
+        place = (str(cwd), env) if self._is_shared else None
+        pid = self.ask(call(Requests.fork, str(requests), str(replies), str(log), env[LOG_VARIABLE], place), 0)
         requests.unlink()
         replies.unlink()
         if not pid:

@@ -9,6 +9,7 @@ import numpy as np
 
 from perfgate.normalize.sample import Role
 from perfgate.run.channel import Call, Reply, call
+from perfgate.run.forks import ForkServer
 from perfgate.run.process import WorkerProcess, command_of
 from perfgate.run.schedule import Plan, turn_orders
 from perfgate.run.side import Side, WorkerLaunch
@@ -65,12 +66,9 @@ class Pair:
         self._in_turn = in_turn or any(side.turn for side in sides.values())
         # Pools spin while they wait, so such sides are suspended between their turns.
         self._suspends = len(sides) > 1 and (self.has_pools or any(launch.may_spawn for launch in launches))
-        server = None
-        if (forks := launches[0].forks) and not is_fresh and len({launch.spec["worker"] for launch in launches}) == 1:
-            timeout_s = max(side.timeout_s for side in sides.values())
-            server = forks.shared_by(list(map(command_of, sides.values())), launches[0].spec["worker"], timeout_s)
+        servers = {} if is_fresh else _fork_servers(sides)
         self.workers = {
-            role: stack.enter_context(WorkerProcess(sides[role], scratch, server, variables))
+            role: stack.enter_context(WorkerProcess(sides[role], scratch, servers.get(role), variables))
             for role in rng.sample(list(sides), len(sides))
         }
 
@@ -122,3 +120,18 @@ class Pair:
     def _set_suspended(self, role: Role, is_suspended: bool) -> None:
         if self._suspends:
             self.workers[role].family.set_suspended(is_suspended)
+
+
+def _fork_servers(sides: Mapping[Role, Side]) -> dict[Role, ForkServer | None]:
+    """Finds what each side's worker can be forked from. Only those that run none of their own code share that."""
+    launches = {role: side.launched_as(WorkerLaunch) for role, side in sides.items()}
+    first = next(iter(launches.values()))
+    timeout_s = max(side.timeout_s for side in sides.values())
+    if not first.forks or len({launch.spec["worker"] for launch in launches.values()}) > 1:
+        return {}
+    if not first.may_spawn:
+        return dict.fromkeys(sides, first.forks.shared_by(list(map(command_of, sides.values())), first.spec, timeout_s))
+    return {
+        role: first.forks.server(role, side.root, command_of(side), launches[role].spec, timeout_s)
+        for role, side in sides.items()
+    }

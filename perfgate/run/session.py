@@ -29,6 +29,7 @@ class Purpose:
 
     is_probe: bool = False
     is_fresh: bool = False  # Whether its memory or its start counts, so that it may not be forked.
+    is_brief: bool = False
     times_the_start: bool = False
     profile_folder: Path | None = None  # If the profiler must run from the load on.
     files: Mapping[Role, list[str]] = field(default_factory=dict)  # The only ones of a suite that need collecting.
@@ -65,7 +66,8 @@ class Session:
             self.servers = Servers(self.sides, self.rng, self.scratch, purpose.is_probe)
             self.logs = {role: [server.usage_log] for role, server in self.servers.by_role.items()}
             self.servers.start(stack, purpose.times_the_start)
-        is_fresh = purpose.is_fresh and not self.servers
+        # A side's own fork server gives all of its workers one layout, so it serves only short pairs.
+        is_fresh = (purpose.is_fresh and not self.servers) or (self.launch.may_spawn and not purpose.is_brief)
         variables = {PROBE_VARIABLE: "1"} if purpose.is_probe else {}
         if not (purpose.is_probe or purpose.is_as_probed):
             # One hash seed for all pairs would turn the luck of a dict's layout into a difference between the sides.

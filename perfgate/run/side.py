@@ -54,7 +54,7 @@ class WorkerLaunch(Launch):
     activities: Mapping[str, str]  # By request: what the worker was doing, for an error's message.
     may_spawn: bool = False  # Whether its runs may start any threads and child processes.
     is_suite: bool = False  # If so, its start is no part of any case.
-    forks: "ForkServers | None" = None  # Only a worker that runs none of its side's code may be forked.
+    forks: "ForkServers | None" = None
     load: Load | None = None
     server: Server | None = None
     is_perfgates: bool = False  # Whether it is perfgate's own client, which runs under perfgate's Python.

@@ -151,8 +151,7 @@ class Visit:
 
     def _seconds_to_time(self, start_up_s: float) -> float:
         """Chooses how long each side runs. A pair that is slow to start is worth timing for longer."""
-        start_up_s += self._setup_s
-        seconds = max(timing.BRIEF_S, start_up_s / 8) if self._is_brief else max(timing.TIMING_S, start_up_s / 4)
+        seconds = max(timing.BRIEF_S if self._is_brief else timing.TIMING_S, (start_up_s + self._setup_s) / 8)
         if self._session.launch.is_suite:
             seconds = min(seconds, 2 * timing.TIMING_S)
         if self._has_coarse_clocks and CPU_TIME in self._subject.measures:

@@ -6,7 +6,7 @@ from functools import cache
 
 from perfgate.errors import PerfgateError, first_line
 from perfgate.measures import COLD_START, LOAD_TIME
-from perfgate.normalize.sample import Profiling, Role
+from perfgate.normalize.sample import Effort, Profiling, Role
 from perfgate.normalize.start_up import LineCost
 from perfgate.options import RunOptions
 from perfgate.run import sampler
@@ -86,8 +86,13 @@ class WorkerSampler(Sampler):
         files = {}
         if not self._is_as_probed and all(self._learnt(subject).files for subject in served):
             files = {role: sorted({self._learnt(subject).files[role] for subject in served}) for role in first.sides}
-        is_fresh = self._needs_a_fresh_process(first)
-        return Purpose(is_fresh=is_fresh, times_the_start=times_the_start, files=files, is_as_probed=self._is_as_probed)
+        return Purpose(
+            is_fresh=self._needs_a_fresh_process(first),
+            is_brief=all(subject.effort is Effort.BRIEF and subject.is_self_contained for subject in served),
+            times_the_start=times_the_start,
+            files=files,
+            is_as_probed=self._is_as_probed,
+        )
 
     def _serve(self, wanted: Mapping[Subject, Profiling]) -> Outcomes:
         """Runs one session. A failure ends it, and the subjects that it did not reach are left out."""

@@ -161,8 +161,8 @@ class Workload(ABC):
     def version(spec: Spec) -> str:
         """Names the runtime and its version."""
 
-    @staticmethod
-    def preload() -> None:
+    @classmethod
+    def preload(cls, spec: Spec) -> None:
         """Does once, before workers are forked, what the first load would do in each."""
 
     @staticmethod

@@ -6,19 +6,16 @@ import ctypes
 import os
 import sys
 
-from .tasks import open_files, thread_ids
+from .tasks import descendants, thread_ids
 
 PR_SET_CHILD_SUBREAPER = 36
-DEVICES = ("/dev/nvidia", "/dev/dri", "/dev/kfd", "/dev/accel", "/dev/dxg", "/dev/neuron", "/dev/vfio")
+OWN_DESCRIPTORS = 7  # The standard three, the channel's two, the null device, and the one that lists them.
 
 
 def can_fork() -> bool:
-    """A thread or a device would not survive in the child."""
-    return sys.platform == "linux" and len(thread_ids()) == 1 and not _holds_a_device()
-
-
-def _holds_a_device() -> bool:
-    return any(file.startswith(DEVICES) for file in open_files(os.getpid()))
+    """Whether it has no thread, child, device or open file, which a fork would lose or would share."""
+    is_alone = len(thread_ids()) == 1 and not any(descendants(os.getpid()))
+    return is_alone and len(os.listdir("/proc/self/fd")) <= OWN_DESCRIPTORS  # noqa: PTH208
 
 
 def fork(requests: str, replies: str, log: str, request_descriptor: int, reply_descriptor: int) -> int:

@@ -7,22 +7,15 @@ import sys
 from contextlib import suppress
 
 
-def shuffle_the_heap() -> list[bytearray]:
-    """Allocates blocks and holes of random sizes, about a megabyte in all.
+def shuffle_the_heap(smallest: int, largest: int) -> list[bytearray]:
+    """Allocates some hundreds of blocks and holes of random sizes. Python has its own allocator for up to 512 bytes.
 
     Where a runtime's buffers fall within pages and cache lines changes its speed by a few percent, and
     follows from trifles such as the length of a node's name. Made random, that averages out over processes.
     """
     chance = random.Random()  # A benchmark seeds the shared one.
-    blocks = [bytearray(chance.randrange(513, 4096)) for _ in range(chance.randrange(400, 600))]
+    blocks = [bytearray(chance.randrange(smallest, largest)) for _ in range(chance.randrange(400, 600))]
     return chance.sample(blocks, len(blocks) * 9 // 10)
-
-
-def shuffle_small_objects() -> list[bytearray]:
-    """Does the same for Python's own allocator, where an object at the edge of a pool is always slower to make."""
-    chance = random.Random()
-    blocks = [bytearray(size) for size in range(15, 512, 16) for _ in range(chance.randrange(16))]
-    return chance.sample(blocks, len(blocks) // 2)
 
 
 class PeakMemory:

@@ -47,8 +47,8 @@ class OnnxModel(Workload):
         others = "".join(f", {each.__name__} {plugins.version_of(each)}" for each in plugins.modules_of(spec))
         return f"onnxruntime {ort.__version__}" + (f" ({commit[1][:7]})" if commit else "") + others
 
-    @staticmethod
-    def preload() -> None:
+    @classmethod
+    def preload(cls, spec: Spec) -> None:
         """Makes a first session, which registers every op."""
         options = ort.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 3

@@ -6,6 +6,7 @@ import gc
 import json
 import os
 import sys
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -13,10 +14,10 @@ from typing import IO, Any, Callable, NamedTuple
 
 from . import forking
 from .contract import REPLY_MARK, Answer, CaseSpec, Input, Listing, Outcome, Saved, Spec, Turn, WorkerError, Workload
-from .memory import PeakMemory, resident_libraries, shuffle_small_objects, shuffle_the_heap
+from .memory import PeakMemory, resident_libraries, shuffle_the_heap
 from .stopwatch import Stopwatch, Timing
 from .tasks import has_coarse_clocks
-from .usage import own_log
+from .usage import LOG_VARIABLE, own_log
 
 NO_REPLY: Any = object()
 
@@ -54,6 +55,7 @@ class Requests:
     """One method for each request that the gate can make. Their signatures are the protocol."""
 
     workload: Workload
+    _can_fork = False
 
     def __init__(self, asked: IO[bytes], replies: IO[str]) -> None:
         self._asked = asked
@@ -83,20 +85,26 @@ class Requests:
         self._replies.write(f"\n{REPLY_MARK}{json.dumps(message)}\n")
         self._replies.flush()
 
-    def preload(self, worker: str) -> bool:
-        """Readies this process to be forked, and says whether it can be."""
-        _workload_type(worker).preload()
-        return forking.can_fork()
+    def preload(self, spec: Spec) -> None:
+        """Readies this process to be forked. It has no reply."""
+        with suppress(Exception):  # A fresh worker will report it.
+            _workload_type(spec["worker"]).preload(spec)
+            self._can_fork = forking.can_fork()
+        return NO_REPLY  # type: ignore[no-any-return]
 
-    def fork(self, requests: str, replies: str, log: str, cwd: str, env: dict[str, str]) -> int:
-        """Forks a worker that speaks through two named pipes, and returns its process id."""
+    def fork(self, requests: str, replies: str, log: str, usage: str, place: tuple[str, dict[str, str]] | None) -> int:
+        """Forks a worker that speaks through two named pipes, and returns its process id, or 0 if it cannot."""
         libraries = resident_libraries()
+        if not self._can_fork:
+            return 0
         if child := forking.fork(requests, replies, log, self._asked.fileno(), self._replies.fileno()):
             return child
         self._parents_libraries = libraries
-        os.chdir(cwd)
-        os.environ.clear()
-        os.environ.update(env)
+        if place:
+            os.chdir(place[0])
+            os.environ.clear()
+            os.environ.update(place[1])
+        own_log().path = os.environ[LOG_VARIABLE] = usage
         return NO_REPLY  # type: ignore[no-any-return]
 
     def reap(self, child: int, waits: bool) -> int | None:
@@ -119,7 +127,7 @@ class Requests:
 
     def load(self, profile_to: str | None, files: list[str] | None) -> Loaded:
         """Loads the model, imports the benchmark, or collects the suite from these `files` or from all."""
-        self._padding = shuffle_the_heap()
+        self._padding = shuffle_the_heap(513, 4096)
         self._in_phase("imports", partial(self._type.before_load, self._spec, profile_to))
         self._in_phase("load", lambda: setattr(self, "workload", self._type(self._spec, profile_to)))
         self.workload.collect(files, self._serve_a_suite)
@@ -138,7 +146,7 @@ class Requests:
         if "files" in case:
             load = import_module("numpy").load
             self.workload.feed({name: load(path, allow_pickle=False) for name, path in case["files"].items()})
-        self._small_padding = shuffle_small_objects()
+        self._small_padding = shuffle_the_heap(1, 512)
         self._in_phase("load", partial(self.workload.set_up, case))
         return self.workload.run_case(case, lambda traits: self.serve(Outcome("entered", traits=traits)))
 

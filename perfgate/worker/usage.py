@@ -29,7 +29,7 @@ class UsageLog:
     """Appends records to a file that all the processes of a side share. Each is a kind, a tab and a value."""
 
     def __init__(self, path: str) -> None:
-        self._path = path
+        self.path = path
         self._logged = {("written", path)}
         self._seen_modules = set(sys.modules)
 
@@ -38,7 +38,7 @@ class UsageLog:
         if not new:
             return
         self._logged.update((kind, value) for value in new)
-        descriptor = open_descriptor(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0))
+        descriptor = open_descriptor(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0))
         write(descriptor, os.fsencode("".join(f"{kind}\t{value}\0" for value in new)))
         close(descriptor)
 

@@ -26,7 +26,7 @@ def starts(live, tmp_path, *arguments, setup="pass", settings=""):
     budgets = "budgets: {latency: {max_regression: 900%}}"
     live.config(f"shared_caches: [{log.parent}]\nbenchmarks: {{net: {{python: 'b.py:setup', {budgets}, {settings}}}}}")
     live.write("b.py", source.replace("SIZE", "900")).branch().write("b.py", source.replace("SIZE", "901"))
-    assert live.check(*arguments).status == 0
+    assert live.check(*arguments, env={"PERFGATE_FORK": "0"}).status == 0
     return [line.split(";") for line in log.read_text().splitlines()]
 
 

@@ -90,3 +90,21 @@ def test_a_large_model_is_hashed_and_searched_in_pieces(tmp_path):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert found == ["w.bin"] and peak < 4 * onnx_files.PIECE_BYTES
+
+
+@pytest.mark.parametrize(("at_import", "imports"), [("", 6), ("held = open(__file__)", 12)])
+def test_a_python_benchmarks_short_pairs_are_forked_from_its_own_side_unless_it_holds_a_file(live, at_import, imports):
+    (log := live.root.parent / "shared/imports").parent.mkdir()
+    source = f"""
+        import os
+        os.environ["SET_AT_IMPORT"] = "1"
+        os.write(log := os.open({str(log)!r}, os.O_RDWR | os.O_APPEND | os.O_CREAT), b"x"); os.close(log)
+        {at_import}
+        def setup():
+            assert os.environ["SET_AT_IMPORT"] and os.path.samefile(".", os.path.dirname(__file__))
+            return lambda: sum(range(SIZE))
+    """
+    budgets = "budgets: {latency: {max_regression: 900%}}"
+    live.config(f"shared_caches: [{log.parent}]\nbenchmarks: {{net: {{python: 'b.py:setup', {budgets}}}}}")
+    live.write("b.py", source.replace("SIZE", "900")).branch().write("b.py", source.replace("SIZE", "901"))
+    assert (live.check("--jobs=1").case["pairs"], len(log.read_bytes())) == (4, imports)

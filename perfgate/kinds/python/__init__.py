@@ -80,6 +80,7 @@ class Python(Kind):
             cores=benchmark.threads,
             activities=ACTIVITIES,
             may_spawn=True,
+            forks=None if case.load else installation.forks,
             load=load_of(case) if case.load else None,
         )
         # The build's products are not known, so its command stands for them.

@@ -34,9 +34,14 @@ class PythonBenchmark(PythonWorkload):
     @classmethod
     def before_load(cls, spec: Spec, profile_to: str | None) -> None:
         """Imports the benchmark. Only its setup counts as load time."""
-        super().before_load(spec, profile_to)
-        with as_the_users_error():
-            cls._module = import_module(spec["module"]) if spec["module"] else _import_file(spec["model"])
+        if not hasattr(cls, "_module"):
+            super().before_load(spec, profile_to)
+            with as_the_users_error():
+                cls._module = import_module(spec["module"]) if spec["module"] else _import_file(spec["model"])
+
+    @classmethod
+    def preload(cls, spec: Spec) -> None:
+        cls.before_load(spec, None)
 
     @classmethod
     def trace_start_up(cls, spec: Spec, case: CaseSpec) -> list[list[Any]]:
