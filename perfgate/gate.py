@@ -19,15 +19,16 @@ from perfgate.judge.case import alpha_of_each, chances_to_err, failed, with_abso
 from perfgate.judge.overall import finish
 from perfgate.judge.trial import Trial
 from perfgate.kinds import kind_of
-from perfgate.lineup.discovery import Discovery, Shard, discover
+from perfgate.lineup.discovery import discover
 from perfgate.lineup.heading import about_the_base, heading, loosened_since
 from perfgate.lineup.lineup import Facts, Lineup
 from perfgate.lineup.plan import Planner
 from perfgate.lineup.stored import machine_of
+from perfgate.lineup.suites import Discovery, Shard
 from perfgate.lineup.version import Version
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
-from perfgate.result import CaseResult, Result
+from perfgate.result import CaseResult, Result, worst
 from perfgate.run.side import AbsentError, RejectedInputsError, SideError
 from perfgate.trials import run_trial, run_trials
 
@@ -93,6 +94,7 @@ class _Gate:
         self._project = planner.project
         self._listener = listener
         self._results: dict[str, CaseResult] = {}
+        self._first_results: dict[str, CaseResult] = {}  # Of the cases that are compared twice.
         self._order: dict[str, int] = {}  # Of the cases that were found, by name.
         self._suites: list[Discovery] = []
         self.failures: dict[str, tuple[Lineup, Trial]] = {}  # By case, if they are to be explained.
@@ -129,7 +131,7 @@ class _Gate:
         return rate / max(1, chances_to_err(rules))
 
     def _measure(self, cases: list[Case], facts: dict[str, Facts], alpha: float) -> list[Case]:
-        """Plans and measures cases. Returns those to plan again, as a side other than the head died after its probe."""
+        """Plans and measures cases. Returns those that need a second comparison, or whose base died after its probe."""
         lineups: dict[str, Lineup] = {}
         for case in cases:
             lineup = _attempt(self._planner.line_up, case, facts[case.name])
@@ -139,7 +141,9 @@ class _Gate:
                 self._note_error(case, lineup)
 
         def note_verdict(trial: Trial) -> None:
-            self._note(lineups[trial.criteria.case.name].described(trial.result()))
+            lineup = lineups[trial.criteria.case.name]
+            if trial.verdict == "fail" or not (lineup.facts.also or lineup.case.name in self._first_results):
+                self._note(lineup.described(trial.result()))
 
         again = []
         trials = run_trials(list(lineups.values()), alpha, self._project.options, self._project.scratch, note_verdict)
@@ -151,6 +155,9 @@ class _Gate:
                 self._note_error(lineup.case, trial)
             elif error := _attempt(self._note_trial, lineup, trial, alpha):
                 self._note_error(lineup.case, error)
+            elif name not in self._results and (also := lineup.facts.also):
+                facts[name] = also
+                again.append(lineup.case)
         return again
 
     def _note_trial(self, lineup: Lineup, trial: Trial, alpha: float) -> None:
@@ -158,16 +165,24 @@ class _Gate:
         case = lineup.case
         result = lineup.described(trial.result())
         head = lineup.live.get(Role.HEAD)
-        own = trial
-        if head and trial.findings.inputs_from is not Role.HEAD:
-            # Absolute limits and recordings are of the head's own inputs.
+        own = trial if not (case.has_all_cores or Role.HEAD in lineup.facts.versions) else None
+        is_needed = project.options.records or not all(rule.is_relative for rule in case.rules)
+        if head and (trial.findings.inputs_from is not Role.HEAD or (is_needed and not own)):
+            # Absolute limits and recordings are of the head as it is declared, on its own inputs.
+            case = dataclasses.replace(case, has_all_cores=False)
+            head = self._planner.sides.of_the_head(case)
             alone = Lineup(case, "new", {Role.HEAD: head}, history=lineup.history)
             own = run_trial(alone, alpha, project.options, project.scratch)
             result = with_absolute_checks_of(own.result(), result)
-        series = own.evidence.head
-        recorded = recorded_head(case.sizes, head.fingerprint if head else None, series.samples, series.live)
-        recipe = project.recipe_of(case.benchmark_name)
-        self._note(replace(result, recipe=recipe, recorded=recorded, machine=machine_of(case)))
+        series = own and own.evidence.head
+        recorded = series and recorded_head(case.sizes, head.fingerprint if head else None, series.samples, series.live)
+        result = replace(result, recipe=project.recipe_of(case.benchmark_name), recorded=recorded)
+        result = replace(result, machine=machine_of(case))
+        if lineup.facts.also and result.verdict != "fail":
+            self._first_results[case.name] = result
+            return
+        first = self._first_results.get(case.name, result)
+        self._note(first if worst([first.verdict, result.verdict]) == first.verdict else result)
         if project.options.explain and result.verdict == "fail":
             self.failures[case.name] = lineup, trial
 

@@ -58,6 +58,10 @@ THROUGHPUT = Measure(
 )
 ERRORS = Measure(name="errors", unit="share", field="errors", lacking="It needs a `server`, or a `load`")
 
+# These have no budget in the config, and are not stored.
+FIRST_CALL = Measure(name="first_call", unit="us", field="")  # Of a case in a process, unless it compiled.
+OWN_CALL = Measure(name="own_call", unit="us", field="")  # Without going through a result that can be iterated.
+
 MEASURES = (
     *(LATENCY, MEAN, P95, P99, LOAD_TIME, MEMORY, SIZE),
     *(FIRST_ITEM, PER_ITEM, THROUGHPUT, CPU_TIME, COLD_START, ERRORS),

@@ -140,7 +140,7 @@ class ScriptedChannel:
         names = list(case.benchmark.inputs) or ["x"] * bool(case.dims)
         return [Input(name=name, dtype="float32", shape=list(case.dims), stored_shape=None) for name in names]
 
-    def enter(self, case, after_earlier_ones=False):
+    def enter(self, case):
         self._name = case.get("name")
         self._script = self._cases.get(self._name, "absent") if self._has_cases else self._text
         self._case = repr(case)

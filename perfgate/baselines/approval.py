@@ -26,4 +26,6 @@ def covers(approval: Approval, case: Case) -> bool:
 
 def _stated_sizes(approval: Approval, case: Case) -> dict[str, float | None]:
     sizes = approval.sizes.get(case.name, approval.sizes.get(case.plain.name, {}))
-    return {rule.name: sizes.get(rule.name, approval.allow) for rule in case.rules if rule.is_relative}
+    of_latency = sizes.get(LATENCY.name, approval.allow)
+    relative = (rule for rule in case.rules if rule.is_relative)
+    return {rule.name: sizes.get(rule.name, of_latency if rule.is_backstop else approval.allow) for rule in relative}

@@ -1,16 +1,14 @@
 """Divides a change into edits, and applies any subset of them to the base."""
 
 import hashlib
-import os
 import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
-from perfgate.git.edited import EditedTree, NewFile
+from perfgate.git.edited import EditedTree, NewFile, entries_of
 from perfgate.git.lfs import POINTER
-from perfgate.git.trees import EXECUTABLE, LINK, PLAIN, CommitTree, Entry, WorkingTree
+from perfgate.git.trees import EXECUTABLE, PLAIN, CommitTree, Entry, WorkingTree
 
 HUNK_HEADER = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 DIFF_OPTIONS = ("--patch", "--unified=0", "--inter-hunk-context=0", "--histogram", "--ignore-cr-at-eol", "-M")
@@ -43,10 +41,9 @@ class Change:
 
     def __init__(self, base: CommitTree, head: WorkingTree) -> None:
         self._base, self._head = base, head
-        self._was, self._now = base.tracked(), dict(head.tracked())
-        # git lists a repository inside this one as a folder.
-        self._untracked = {path for path in head.listed() if path not in self._now and not path.endswith("/")}
-        self._now |= {path: _entry_of(head.root / path) for path in self._untracked}
+        self._was = base.tracked()
+        self._now = entries_of(head)
+        self._untracked = self._now.keys() - head.tracked().keys()
         self._old_texts: dict[str, list[bytes]] = {}
         self.edits = list(self._find_edits())
 
@@ -141,8 +138,3 @@ def _one_pin_each(hunk: Edit) -> list[Edit]:
 def _as_lines(content: bytes) -> list[bytes] | None:
     """Splits text as git does. Gives None for a binary file, and for a pointer to one."""
     return None if b"\0" in content or content.startswith(POINTER) else re.findall(rb"[^\n]*\n|[^\n]+", content)
-
-
-def _entry_of(untracked: Path) -> Entry:
-    mode = LINK if untracked.is_symlink() else EXECUTABLE if os.access(untracked, os.X_OK) else PLAIN
-    return Entry(mode, hashlib.sha256(os.fsencode(untracked)).hexdigest())

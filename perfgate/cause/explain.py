@@ -64,7 +64,7 @@ class _Explainer:
         self._sides = sides
         limit_us = base.project.options.explain_limit_us
         self._times = Times(check_s, time.monotonic() + (DEFAULT_LIMIT_S if limit_us is None else limit_us / 1e6))
-        self._variants: dict[str, Variants] = {}
+        self._variants: dict[object, Variants] = {}
         self._known_causes: set[Edit] = set()
 
     @cached_property
@@ -81,11 +81,10 @@ class _Explainer:
             return f"The search for the cause stopped: {first_line(explain(error)).rstrip('.')}."
 
     def _search(self, case: CaseResult, lineup: Lineup, trial: Trial) -> Cause | str:
-        if case.benchmark not in self._variants:
-            self._variants[case.benchmark] = Variants(
-                self._base.holding(case.benchmark), self._sides, self._change, lineup
-            )
-        variants, (measure, budget) = self._variants[case.benchmark], _what_failed(lineup, trial)
+        if (key := (case.benchmark, *lineup.facts.versions)) not in self._variants:
+            self._variants[key] = Variants(self._base.holding(case.benchmark), self._sides, self._change, lineup)
+        variants = self._variants[key]
+        measure, budget = _what_failed(lineup, trial)
         experiments, edits = PairedExperiments(variants, lineup, trial, measure, self._times), variants.edits
         if experiments.total.low <= 0:
             return f"There is no cause to search for: its {measure.name} is not measurably worse than at the base."
@@ -119,7 +118,7 @@ class _Explainer:
 
 def _what_failed(lineup: Lineup, trial: Trial) -> tuple[Measure, float]:
     """Gives the measure of the first failed check and its relative budget. Latency stands in for an op's time."""
-    for rule, outcome in zip(lineup.case.rules, trial.outcomes, strict=True):
+    for rule, outcome in zip(trial.criteria.case.rules, trial.outcomes, strict=True):
         if outcome.check.verdict == "fail" and isinstance(rule, MeasureRule):
             return rule.measure, rule.value if rule.is_relative else lineup.case.latency_budget
     return LATENCY, lineup.case.latency_budget

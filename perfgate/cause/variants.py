@@ -48,7 +48,10 @@ class Variants:
         lists = self._package_lists() if packages and not any(e.built_in.built_packages() for e in records) else set()
         folders = tuple(f"{folder}/" for folder in project.baseline_folders())
         files = (each for each in change.edits if not (each.name.startswith(folders) and each.name.endswith(".json")))
-        self.edits = [*(each for each in files if each.name not in lists), *packages]
+        lent = lineup.facts.lent_files
+        self.edits = [*(each for each in files if each.name not in lists | lent), *packages]
+        # Every variant runs the same version of the benchmark as the check did.
+        self._given = {each for each in change.edits if each.name in lent and Role.BASE in lineup.facts.versions}
         self.base_build_s = 0.0
         self._open = OrderedDict[Edits, tuple[Version, Packages | None]]()
 
@@ -68,7 +71,7 @@ class Variants:
 
     def _opened(self, edits: Edits) -> tuple[Version, Packages | None]:
         if edits not in self._open:
-            tree, config = self._change.tree_with(edits), self._base.config
+            tree, config = self._change.tree_with(edits | self._given), self._base.config
             path = config.path if config and tree.find(config.path) else None
             names = [each.name for each in edits if each.kind == "package"]
             packages = mixed(self._was, self._now, names, tree.scratch) if self._mixes else None

@@ -1,5 +1,6 @@
 """The commands for getting started: demo, init and calibrate."""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -23,6 +24,7 @@ def demo(reports: arg.ResultReports) -> None:
     def run() -> "Result":
         with Scratch() as scratch:
             scenario.set_up(scratch.directory)
+            os.environ.pop("GITHUB_EVENT_NAME", None)  # Any pull request is of another repository.
             print_out(scenario.STORY)
             with opened(RunOptions(baseline="main", cwd=scratch.directory)) as project:
                 return run_gate(project)

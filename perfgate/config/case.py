@@ -23,6 +23,8 @@ class Case:
     swept: tuple[str, ...] = ()  # The keys of `sizes` that have a list of values.
     branch: str | None = None  # A boolean input that is set, to take the branch that the default does not.
     discovered: str = ""  # Its name within its suite.
+    has_all_cores: bool = False  # Whether its sides get every core, unless their configs set `threads`.
+    runs_apart: bool = False  # Whether its sides cannot run at the same time.
     suite: "Case | None" = field(default=None, compare=False, repr=False)  # The declared case that it was found in.
     # For a suite: the settings of the cases whose names match each one's `named`.
     patterns: "tuple[Case, ...]" = field(default=(), compare=False, repr=False)

@@ -26,6 +26,7 @@ class Rule(ABC):
     limit: Limit
     value: float
     line: int = 0
+    is_backstop: bool = False  # If so, the config does not state it, and it is reported only if it does not pass.
 
     @property
     @abstractmethod

@@ -24,6 +24,8 @@ def find_base(repository: Repository, ref: str, edits_matter: Callable[[], bool]
     if head is None:
         return None
     job, branch = CiJob.from_environment(), branch_name(ref)
+    if job.merge_target == branch and job.target_commit:
+        return _base_of_a_pull_request(repository, head, job)
     if job.commit in (head, ""):
         parents = repository.parents(head) if job.commit else []
         if job.merge_target == branch and job.stated_base:
@@ -41,6 +43,23 @@ def find_base(repository: Repository, ref: str, edits_matter: Callable[[], bool]
             tips.append(_fetch_tip(repository, ref))
     base = _merge_base(repository, head, tips or [_fetch_tip(repository, ref)], ref)
     return _before_the_tip(repository, head, ref, edits_matter) if base == head else base
+
+
+def _base_of_a_pull_request(repository: Repository, head: str, job: CiJob) -> str:
+    """Goes by the event alone, since the remote may be a fork whose branch of that name is the change itself."""
+    proposed = job.proposed_commit
+    parents = repository.parents(head)
+    if parents[1:] == [proposed]:
+        return repository.ensure(parents[0])
+    has_the_change = False
+    with suppress(PerfgateError):
+        has_the_change = _merge_base(repository, head, [repository.ensure(proposed)], proposed) == proposed
+    if not has_the_change:
+        raise PerfgateError(
+            f"the checkout lacks the pull request's last commit, {proposed[:7]}, so its change would not be measured. "
+            "Run on `pull_request` with the default checkout, or give a commit to --baseline"
+        )
+    return _merge_base(repository, head, [repository.ensure(job.target_commit)], job.merge_target)
 
 
 def _before_the_tip(repository: Repository, head: str, ref: str, edits_matter: Callable[[], bool]) -> str:

@@ -19,6 +19,7 @@ class CiJob:
     before_push: str = ""
     merge_target: str = ""
     proposed_commit: str = ""  # A pull request's own tip.
+    target_commit: str = ""  # The tip of a pull request's target, as its event gives it.
     stated_base: str = ""  # For a merge queue, or for a merge request that is built without merging.
     default_branch: str = ""
 
@@ -29,14 +30,17 @@ class CiJob:
             path = Path(get("GITHUB_EVENT_PATH", ""))
             event = json.loads(path.read_bytes()) if path.is_file() else {}
             queue = event.get("merge_group", {})
+            request = event.get("pull_request", {})
+            target = request.get("base", {})
             # A scheduled or manual run on a branch also asks about its newest commit.
             on_branch = get("GITHUB_REF", "").startswith("refs/heads/")
             return cls(
                 commit=get("GITHUB_SHA", ""),
                 pushed_branch=branch_name(get("GITHUB_REF", "")) if on_branch else "",
                 before_push=event.get("before", "") if event_name == "push" else "",
-                merge_target=get("GITHUB_BASE_REF") or branch_name(queue.get("base_ref", "")),
-                proposed_commit=event.get("pull_request", {}).get("head", {}).get("sha", ""),
+                merge_target=get("GITHUB_BASE_REF") or target.get("ref") or branch_name(queue.get("base_ref", "")),
+                proposed_commit=request.get("head", {}).get("sha", ""),
+                target_commit=target.get("sha", ""),
                 stated_base=queue.get("base_sha", ""),
                 default_branch=event.get("repository", {}).get("default_branch", ""),
             )

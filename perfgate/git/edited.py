@@ -1,15 +1,16 @@
 """A commit with some of its files replaced, added or removed."""
 
+import hashlib
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from perfgate.git.repository import Repository
-from perfgate.git.trees import EXECUTABLE, LINK, SUBMODULE, CommitTree, Entry
+from perfgate.git.trees import EXECUTABLE, LINK, PLAIN, SUBMODULE, CommitTree, Entry, Tree
 
 
 class NewFile(NamedTuple):
@@ -24,7 +25,8 @@ class EditedTree(CommitTree):
     def __init__(self, original: CommitTree, files: Mapping[str, NewFile | None]) -> None:
         """None stands for a file that is removed."""
         super().__init__(original.repository, original.commit, original.scratch)
-        self._original, self._files = original, files
+        self._original = original
+        self._files = files
         self._write_edits()
 
     @cached_property
@@ -56,6 +58,29 @@ class EditedTree(CommitTree):
                 shutil.rmtree(target, ignore_errors=True)
                 target.parent.mkdir(parents=True, exist_ok=True)
                 _write(file, target)
+
+
+def entries_of(head: Tree) -> dict[str, Entry]:
+    """Gives the working tree's entries, with one for each file that is not yet added to git."""
+    tracked = head.tracked()
+    # git lists a repository inside this one as a folder.
+    untracked = (path for path in head.listed() if path not in tracked and not path.endswith("/"))
+    return tracked | {path: _entry_of(head.root / path) for path in untracked}
+
+
+def with_files_of(head: Tree, base: CommitTree, paths: Iterable[str]) -> EditedTree:
+    """Makes a copy of the base in which some files are as in the working tree."""
+    now = entries_of(head)
+    files: dict[str, NewFile | None] = dict.fromkeys(paths)
+    for path in files.keys() & now.keys():
+        if file := head.root / path if now[path].mode in (LINK, SUBMODULE) else head.find(path):
+            files[path] = NewFile(now[path], file, path not in head.tracked())
+    return EditedTree(base, files)
+
+
+def _entry_of(untracked: Path) -> Entry:
+    mode = LINK if untracked.is_symlink() else EXECUTABLE if os.access(untracked, os.X_OK) else PLAIN
+    return Entry(mode, hashlib.sha256(os.fsencode(untracked)).hexdigest())
 
 
 def _write(file: NewFile, target: Path) -> None:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from perfgate.config.case import Case
 from perfgate.config.rules import MeasureRule, OpRule, OutputsRule, Rule
 from perfgate.errors import first_line
+from perfgate.judge.backstops import is_raised, risk_of
 from perfgate.judge.decision import Judged, not_compared, unmeasured
 from perfgate.judge.evidence import Evidence, Series, ratio, threads_of
 from perfgate.judge.explain.exact import exact_changes
@@ -51,9 +52,16 @@ def alpha_of_each(cases: Sequence[Case], false_alarm_rate: float) -> float:
 
 def judge(criteria: Criteria, evidence: Evidence) -> list[Judged]:
     rules = criteria.case.rules
-    if criteria.is_screened and 0 < len(evidence.head.samples) < MIN_PAIRS:
-        return [judge_screen(rule, evidence) for rule in rules]
-    outcomes = [_require_reason(rule, _judge_rule(rule, criteria, evidence), criteria) for rule in rules]
+    is_a_screen = criteria.is_screened and 0 < len(evidence.head.samples) < MIN_PAIRS
+    outcomes: list[Judged] = []
+    for rule in rules:
+        has_failed = any(outcome.check.verdict == "fail" for outcome in outcomes)
+        if rule.is_backstop and (has_failed or not is_raised(rule, evidence)):
+            outcomes.append(unmeasured(rule, "pass", "", "within_budget"))
+        elif is_a_screen:
+            outcomes.append(judge_screen(rule, evidence))
+        else:
+            outcomes.append(_require_reason(rule, _judge_rule(rule, criteria, evidence), criteria))
     if not criteria.risk.is_last_look or any(outcome.check.verdict == "fail" for outcome in outcomes):
         return outcomes
     are_clear = leans_over(criteria, evidence, outcomes, CLEAR)
@@ -84,7 +92,7 @@ def _judge_rule(rule: Rule, criteria: Criteria, evidence: Evidence) -> Judged:
     if isinstance(rule, OutputsRule):
         return judge_outputs(rule, evidence, is_approved=criteria.covers_the_case)
     assert isinstance(rule, MeasureRule)
-    return judge_measure(rule, evidence, criteria.risk, allowed)
+    return judge_measure(rule, evidence, risk_of(rule, criteria.risk), allowed)
 
 
 def _require_reason(rule: Rule, outcome: Judged, criteria: Criteria) -> Judged:
@@ -106,7 +114,8 @@ def account_of(criteria: Criteria, evidence: Evidence) -> "Account":
 def conclude(criteria: Criteria, evidence: Evidence, outcomes: list[Judged]) -> CaseResult:
     """Builds a case's result from its checks, with an explanation if the head has samples."""
     head, base = evidence.head, evidence.compared_base
-    checks = [outcome.check for outcome in outcomes]
+    ruled = zip(criteria.case.rules, outcomes, strict=True)
+    checks = [outcome.check for rule, outcome in ruled if not (rule.is_backstop and outcome.check.verdict == "pass")]
     sides = {"head": head, "base": base, "anchor": evidence.anchor if base else None}
     mode = _mode(evidence)
     result = CaseResult(
@@ -116,7 +125,7 @@ def conclude(criteria: Criteria, evidence: Evidence, outcomes: list[Judged]) -> 
         mode=mode,
         checks=checks,
         approval_reason=criteria.reason,
-        warnings=list(dict.fromkeys(warnings_about(criteria.case, evidence, checks))),
+        warnings=list(dict.fromkeys(warnings_about(criteria.case, evidence))),
         notes=list(notes_about(criteria.case, evidence)),
         samples={
             name: [measures_of([s]) for s in side.samples] for name, side in sides.items() if side and side.samples
@@ -149,7 +158,8 @@ def _ran_in_workers(series: Series) -> bool:
 
 
 def with_absolute_checks_of(alone: CaseResult, compared: CaseResult) -> CaseResult:
-    checks = [both if both.is_relative else own for both, own in zip(compared.checks, alone.checks, strict=True)]
+    own = {check.name: check for check in alone.checks}
+    checks = [check if check.is_relative else own[check.name] for check in compared.checks]
     return replace(compared, checks=checks, verdict=worst(check.verdict for check in checks))
 
 

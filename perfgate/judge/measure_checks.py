@@ -23,7 +23,6 @@ from perfgate.judge.decision import (
     what_would_settle,
 )
 from perfgate.judge.evidence import Evidence, Reading, Series, fraction, level, ratio, uncertainty
-from perfgate.judge.first_run import times_a_cache
 from perfgate.measures import ABOUT_RUN_TIME, CPU_TIME, ERRORS, LATENCY, Measure
 from perfgate.stats.intervals import MISS_RATE, Interval, Risk
 
@@ -142,8 +141,6 @@ def _relative(rule: MeasureRule, evidence: Evidence, base: Series, risk: Risk, a
     signed = Interval.point(-step.estimate) if measure.higher_is_better else step
     was, now = centred(base.typical(read), head.typical(read), signed)
     outcome = _against_budget(rule, step, f"{write(was)} → {write(now)}, ", risk, allowed, head)
-    if measure is LATENCY and outcome.check.verdict == "pass" and (why := times_a_cache(head, base, "head")):
-        return measured(rule, "inconclusive", replace(step, can_narrow=False), why, risk.alpha)
     is_vague = step.can_narrow and step.high - step.estimate > max(rule.value, SIZE_PRECISION * (1 + step.estimate))
     return replace(outcome, size_is_vague=is_vague and measure is LATENCY and outcome.check.verdict == "fail")
 

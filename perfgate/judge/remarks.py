@@ -5,30 +5,25 @@ from collections.abc import Iterator
 from perfgate.config.case import Case
 from perfgate.judge.evidence import Evidence, Series, crowded_threads, doubt_of, threads_of
 from perfgate.judge.explain.between_runs import longer_pauses
-from perfgate.judge.first_run import warnings_about_first_runs
-from perfgate.judge.measure_checks import change_in, gives, reading_of
+from perfgate.judge.measure_checks import reading_of
 from perfgate.judge.outputs import warnings_about_outputs
-from perfgate.measures import COLD_START, LATENCY, MEAN
+from perfgate.measures import LATENCY
 from perfgate.normalize.sample import by_job
-from perfgate.result import Check
 from perfgate.runtimes.onnxruntime import CPU
-from perfgate.stats.intervals import Risk
 from perfgate.stats.jobs import noise_if_surely_higher
-from perfgate.units import change, percent, plural
+from perfgate.units import percent, plural
 
-RISK_OF_A_WARNING = Risk(0.01, is_last_look=True)
 RECORDINGS_WORTH_TAKING = 3
 CROWDED = 0.2
 
 
-def warnings_about(case: Case, evidence: Evidence, checks: list[Check]) -> Iterator[str]:
+def warnings_about(case: Case, evidence: Evidence) -> Iterator[str]:
     head, base = evidence.head, evidence.timed_base
     used, asked = {key.provider for profile in head.profiles for key in profile.groups}, case.benchmark.devices
     if case.benchmark.takes("providers") and asked and used == {CPU}:
         yield f"Every operator ran on the CPU provider, and none on {', '.join(asked)}."
     yield from (text for profile in head.profiles + (base.profiles if base else []) for text in profile.warnings)
     yield from warnings_about_outputs(evidence.outputs)
-    yield from warnings_about_first_runs(head, base, COLD_START in case.measures)
     if head.is_client_bound and not (base and base.is_client_bound):
         yield "The client was the bottleneck at the head, so its server is quicker than it reads."
     if base is None:
@@ -36,7 +31,6 @@ def warnings_about(case: Case, evidence: Evidence, checks: list[Check]) -> Itera
     if base.live and head.samples:
         yield from _about_threads(case, head, base)
     yield from longer_pauses(head, base)
-    yield from _slower_on_average(case, evidence, base, checks)
     recorded = [series.logs(reading_of(LATENCY)) for series in (head, base) if not series.live]
     if shown := noise_if_surely_higher(recorded, evidence.noise):
         yield (
@@ -56,11 +50,6 @@ def _about_threads(case: Case, head: Series, base: Series) -> Iterator[str]:
             "The machine was crowded, and one side's threads may have overlapped while they waited for a core. "
             "The interval allows for that; a quiet machine would narrow it."
         )
-    if (was := threads_of(base)) > max(threads_of(head), cores := base.samples[0].cores):
-        yield (
-            f"The base works on {was} threads or processes and the head on {threads_of(head)}, but they had only "
-            f"{plural(cores, 'core')}. To measure a loss of parallelism, set `threads` to {was}."
-        )
 
 
 def notes_about(case: Case, evidence: Evidence) -> Iterator[str]:
@@ -79,16 +68,4 @@ def notes_about(case: Case, evidence: Evidence) -> Iterator[str]:
             f"With {plural(jobs, 'recording')} of the base, the interval assumes that jobs differ by "
             f"{percent(evidence.noise)} (`noise`). "
             "Three or more recordings from separate jobs narrow it."
-        )
-
-
-def _slower_on_average(case: Case, evidence: Evidence, base: Series, checks: list[Check]) -> Iterator[str]:
-    changes = {check.name: check.value or 0 for check in checks}
-    if MEAN.name in changes or changes.get(LATENCY.name, 0) > case.latency_budget or not gives(base, MEAN):
-        return
-    mean = change_in(MEAN, evidence.head, base, evidence, RISK_OF_A_WARNING)
-    if mean.low > case.latency_budget:
-        yield (
-            f"The mean run changed by {change(mean.estimate)}, which is over the latency budget though the median "
-            "is not, so some runs got much slower. To gate on that, add a `mean` budget to a config."
         )

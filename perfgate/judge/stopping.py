@@ -5,6 +5,7 @@ from dataclasses import replace
 from statistics import fmean, median
 
 from perfgate.config.rules import OpRule
+from perfgate.judge.backstops import is_raised
 from perfgate.judge.case import CLEAR, Criteria, account_of, leans_over
 from perfgate.judge.evidence import log_ratios
 from perfgate.judge.measure_checks import reading_of
@@ -48,6 +49,8 @@ class UntilSettled(StoppingRule):
         if self._has_read_over:
             return Effort.PATIENT
         is_first = not (trial.taken or trial.criteria.is_screened)
+        if any(is_raised(rule, trial.evidence) for rule in trial.criteria.case.rules):
+            return Effort.FULL
         return Effort.FULL if is_first or self._profiles_all or trial.taken >= PAIRS_TO_PASS else Effort.BRIEF
 
     def look(self, trial: Trial) -> tuple[bool, Risk]:

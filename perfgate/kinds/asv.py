@@ -18,12 +18,13 @@ class Asv(SuiteKind):
     measured_by = "asv"
 
     def words(self, case: Case, installation: Installation) -> list[str]:
-        return [_benchmarks_folder(installation.view.own_path(case.benchmark.asv or ""), installation.tree)]
+        return _read_config(installation.view.own_path(case.benchmark.asv or ""), installation.tree)
 
 
-def _benchmarks_folder(path: str, tree: Tree) -> str:
-    """Reads `benchmark_dir` from the config at or in `path`. Without a config, `path` is the folder."""
+def _read_config(path: str, tree: Tree) -> list[str]:
+    """Gives the folders of the benchmarks and of the config, and the project. Without a config, `path` is the first."""
     folder = path
+    settings = {}
     if config := next(filter(tree.find, (path, *(f"{path}/{name}" for name in CONFIG_NAMES))), None):
         try:
             settings = json5.loads(tree.file(config).read_bytes(), encoding="utf-8-sig")
@@ -32,7 +33,7 @@ def _benchmarks_folder(path: str, tree: Tree) -> str:
             raise PerfgateError(f"{config} is not asv's JSON in UTF-8 ({error}). Correct it") from error
     if not (tree.root / folder).is_dir():
         raise PerfgateError(f"there is no folder {folder}. Under `asv`, name asv.conf.json or its folder of benchmarks")
-    return posixpath.normpath(folder)
+    return [posixpath.normpath(folder), posixpath.dirname(config or folder), str(settings.get("project", ""))]
 
 
 KIND = Asv()

@@ -24,6 +24,7 @@ class SuiteKind(Kind):
     runs_against_any_base = True
     needs_only_the_job = True
     shows_what_it_runs = True
+    runs_any_code = True
 
     @abstractmethod
     def words(self, case: Case, installation: Installation) -> list[str]:

@@ -1,6 +1,6 @@
 """What one case is compared with."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
@@ -10,10 +10,12 @@ from perfgate.baselines.store import Approval
 from perfgate.config.case import Case
 from perfgate.config.rules import MeasureRule, Rule
 from perfgate.errors import PerfgateError
+from perfgate.judge.backstops import STATED_SHARE, with_backstops
 from perfgate.judge.case import Criteria
 from perfgate.judge.evidence import Evidence, Series
 from perfgate.judge.explain.exact import rank_of
 from perfgate.kinds import kind_of
+from perfgate.lineup.version import Version
 from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Role
 from perfgate.result import CaseResult, ExactChange, Mode
@@ -27,12 +29,29 @@ class Facts:
     """What the probes have shown of one case."""
 
     faults: Mapping[Role, PerfgateError] = field(default_factory=dict)  # Of the sides that do not run.
-    old_name: str = ""  # In the base's suite.
-    file: str = ""  # The one that defines it.
+    names: Mapping[Role, str] = field(default_factory=dict)  # In each side's suite.
+    versions: Mapping[Role, Version] = field(default_factory=dict)  # Of a side that runs the other's benchmark.
+    lent_files: frozenset[str] = frozenset()  # Which it has from the other.
+    is_edited: bool = False  # Whether each side runs its own version of a suite, though the two differ.
     is_unchanged: bool = False  # Whether the change leaves its whole suite as it was.
     is_affected: bool = True  # False if it ran none of the code that changed.
     is_self_contained: bool = False  # Whether its processes left files, ports and devices alone.
+    needs_all_cores: bool = False
+    runs_apart: bool = False
+    also: "Facts | None" = None  # For a second comparison. The worse of the two counts.
     weight: float = 1.0  # Of its checks, when the false-alarm rate is split.
+
+    def notes(self) -> Iterator[str]:
+        """Says how the comparison was made."""
+        if self.versions:
+            lender = "head" if Role.BASE in self.versions else "base"
+            yield f"The benchmark's files changed, so both sides ran the {lender}'s version of them."
+        if self.is_edited:
+            yield f"No version of the benchmark runs on both sides, so the base ran its own {self.names[Role.BASE]}."
+        if self.needs_all_cores:
+            yield "It ran on all cores, as the sides use them differently. To choose the number, set `threads`."
+        if self.runs_apart:
+            yield "The sides cannot run at the same time, so they ran one after the other, which is noisier."
 
     def with_fault(self, fault: SideError) -> "Facts":
         return replace(self, faults={**self.faults, fault.role: fault})
@@ -72,6 +91,7 @@ class Lineup:
             rtol=(budgets.outputs and budgets.outputs.rtol) or 0.0,
             patience=patience,
             is_self_contained=self.facts.is_self_contained or not kind_of(case.benchmark).needs_a_probe,
+            runs_apart=case.runs_apart,
             findings=Findings(packages=self._changed_packages()),
         )
 
@@ -89,13 +109,18 @@ class Lineup:
         known = {change.subject for change in self.changes}
         observed = [each for each in result.exact_changes if each.kind != "setting" or each.subject not in known]
         changes = sorted([*self.changes, *observed], key=rank_of)
-        return structs.replace(result, warnings=[*self.warnings, *result.warnings], exact_changes=changes)
+        notes = [*(self.facts.notes() if self.mode == "paired" else ()), *result.notes]
+        return structs.replace(result, warnings=[*self.warnings, *result.warnings], notes=notes, exact_changes=changes)
 
     def criteria(self, alpha: float) -> Criteria:
         case = self.case
+        risk = Risk(alpha * self.facts.weight)
+        if self.mode == "paired" and kind_of(case.benchmark).runs_any_code and case.is_timed and not case.load:
+            case = with_backstops(case)
+            risk = Risk(risk.alpha * STATED_SHARE)
         can_screen = all(isinstance(rule, MeasureRule) and rule.is_relative for rule in case.rules)
         is_screened = can_screen and self.mode == "paired" and not self.facts.is_affected
-        criteria = Criteria(case, Risk(alpha * self.facts.weight), is_screened=is_screened)
+        criteria = Criteria(case, risk, is_screened=is_screened)
         if (approval := self.approval) is None:
             return criteria
         return replace(

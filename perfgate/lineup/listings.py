@@ -2,15 +2,18 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.measures import MEASURES
-from perfgate.worker.contract import Listing
+from perfgate.worker.contract import Entry, Listing
 from perfgate.workspace.hashes import file_digest
+
+MIN_LIKENESS = 0.5
 
 
 class Marks(NamedTuple):
@@ -42,6 +45,21 @@ def old_names_in(old: Mapping[str, Marks], new: Mapping[str, Marks]) -> dict[str
         was = _by_unique_mark(old, set(found.values()), way)
         found |= {name: was[mark] for mark, name in _by_unique_mark(new, found, way).items() if mark in was}
     return found
+
+
+def similar_names(removed: Mapping[str, Entry], added: Mapping[str, Entry]) -> dict[str, str]:
+    """Pairs added cases with removed ones as git finds renames: the most alike first, if half of the text is shared."""
+    pairs = product(removed, added)
+    likeness = {(old, new): _likeness(removed[old].words, added[new].words) for old, new in pairs}
+    found: dict[str, str] = {}
+    for old, new in sorted(likeness, key=lambda pair: -likeness[pair]):
+        if likeness[old, new] >= MIN_LIKENESS and new not in found and old not in found.values():
+            found[new] = old
+    return found
+
+
+def _likeness(was: Sequence[str], now: Sequence[str]) -> float:
+    return (Counter(was) & Counter(now)).total() / max(len(was), len(now), 1)
 
 
 def _by_unique_mark(cases: Mapping[str, Marks], taken: Collection[str], way: int) -> dict[str, str]:

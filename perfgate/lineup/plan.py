@@ -10,7 +10,7 @@ from perfgate.baselines.approval import waived_checks
 from perfgate.baselines.store import path_of
 from perfgate.config.case import Case
 from perfgate.config.changes import setting_changes
-from perfgate.config.rules import OpRule
+from perfgate.config.rules import MeasureRule, OpRule
 from perfgate.errors import PerfgateError
 from perfgate.judge.evidence import Series
 from perfgate.kinds import kind_named, kind_of, shared_kind
@@ -28,7 +28,6 @@ from perfgate.project import Project
 from perfgate.result import ExactChange, Mode
 from perfgate.run.side import AbsentError, OtherInputsError, Side, SideError, reason_of
 from perfgate.system.job_python import python_with
-from perfgate.workspace.hashes import text_digest
 from perfgate.workspace.inputs import input_paths
 
 WAIVE = "If nothing else helps, let this one change go unmeasured: `perfgate update -k {} --allow 0% --reason ...`"
@@ -53,11 +52,12 @@ class Planner:
             return kind_of(case.benchmark).variants(case, lambda: self.sides.of_the_head(case))
         return [case]
 
-    def sides_to_probe(self, case: Case) -> dict[Role, Side]:
+    def sides_to_probe(self, case: Case, facts: Facts) -> dict[Role, Side]:
         """Makes the head and the base, if that can be made. Returns none if they are identical and need no run."""
-        head = self.sides.of_the_head(case)
+        case = replace(case, has_all_cores=kind_of(case.benchmark).runs_any_code and not case.load)
+        head = self._head_of(case, facts)
         base = self.base_of(case.benchmark_name)
-        side = self._side_at(base, Role.BASE, case, head, Facts()) if base else None
+        side = self._side_at(base, Role.BASE, case, head, facts) if base else None
         if not isinstance(side, Side):
             return {Role.HEAD: head}
         if are_identical(head, side) and not self._options.always_measure:
@@ -66,9 +66,14 @@ class Planner:
 
     def line_up(self, case: Case, facts: Facts) -> Lineup:
         """Plans one case from what is known of its sides. Raises the reason if it cannot be judged."""
-        if Role.HEAD in facts.faults:
-            raise facts.faults[Role.HEAD]
-        lineup = self._with_approval(replace(self._head_alone(case), facts=facts))
+        if isinstance(fault := facts.faults.get(Role.HEAD), AbsentError):
+            why = f"the base runs it, but {fault}. {WAIVE.format(shlex.quote(case.name))}"
+            unrun = case.keeping(lambda rule: rule.is_relative and isinstance(rule, MeasureRule))
+            return _uncompared(self._with_approval(Lineup(unrun, "new")), why)
+        if fault:
+            raise fault
+        case = replace(case, has_all_cores=facts.needs_all_cores, runs_apart=facts.runs_apart)
+        lineup = self._with_approval(self._head_alone(case, facts))
         if (base := self.base_of(case.benchmark_name)) and _may_run(base, case):
             lineup = self._against(base, lineup, facts)
         # A discovered case has been seen to run, so a new one is timed only for a limit of its own.
@@ -77,10 +82,15 @@ class Planner:
         )
         return replace(lineup, live={}) if is_needless else lineup
 
-    def _head_alone(self, case: Case) -> Lineup:
+    def _head_of(self, case: Case, facts: Facts) -> Side:
+        version = facts.versions.get(Role.HEAD)
+        side = self.sides.of(version, Role.HEAD, case) if version else self.sides.of_the_head(case)
+        return replace(side, discovered=facts.names.get(Role.HEAD, side.discovered))
+
+    def _head_alone(self, case: Case, facts: Facts) -> Lineup:
         kind = kind_of(case.benchmark)
         if kind.can_run:
-            return Lineup(case, "new", {Role.HEAD: self.sides.of_the_head(case)})
+            return Lineup(case, "new", {Role.HEAD: self._head_of(case, facts)}, facts=facts)
         tree = self.project.tree
         series = Series(kind.recorded(case, tree), live=False, source=self.sides.maker.source_of(tree))
         return Lineup(case, "new", recorded={Role.HEAD: series})
@@ -111,7 +121,7 @@ class Planner:
             lineup = replace(lineup, history=None if earlier.series.machine else earlier.series)
         side = self._side_at(base, Role.BASE, case, lineup.live.get(Role.HEAD), facts)
         if isinstance(side, Side):
-            lineup = self._against_live(base, lineup, replace(side, discovered=facts.old_name), facts)
+            lineup = self._against_live(base, lineup, side, facts)
         else:
             lineup = self._without_a_live_base(base, lineup, side)
         lineup = _with_changes(base, lineup)
@@ -130,7 +140,7 @@ class Planner:
         if not (head and can_run) or self._options.mode == "stored":
             return NotRunError("there is nothing to compare with")
         try:
-            side = self.sides.of(version, role, case)
+            side = self.sides.of(facts.versions.get(role, version), role, case)
             shared_kind({Role.HEAD: head, role: side})
             side = with_unmet_pins(version, case.benchmark, head, side) if role is Role.BASE else side
         except SideError as error:
@@ -140,6 +150,7 @@ class Planner:
         has_the_case = not case.branch and version.must_compare(case)
         own_dims = (version.nearest(case) or case).dims
         must_match = _may_do_another_job(version, case, head, side)
+        side = replace(side, discovered=facts.names.get(role, head.discovered))
         return replace(side, own_dims=own_dims, has_the_case=has_the_case, must_match_outputs=must_match)
 
     def _against_live(self, base: Version, lineup: Lineup, side: Side, facts: Facts) -> Lineup:
@@ -149,7 +160,7 @@ class Planner:
             lineup = _warned(lineup, f"The base's {path} does not parse, so the head's was used for both.")
         if facts.is_unchanged and not any(setting_changes(case, base.own_case(case))):
             return replace(lineup, mode="identical", live=lineup.live if _needs_a_sample(case) else {})
-        lineup = replace(lineup, changes=tuple(_edited_scripts(head, side, facts.file)))
+        lineup = replace(lineup, changes=tuple(_edited_scripts(head, side)))
         if are_identical(head, side) and not self._options.always_measure:
             return replace(lineup, mode="identical", live=lineup.live if _must_run_anyway(base, case, head) else {})
         return replace(lineup, mode="paired", live={**lineup.live, Role.BASE: side})
@@ -258,16 +269,9 @@ def _needs_a_sample(case: Case) -> bool:
     return not all(rule.is_relative and not isinstance(rule, OpRule) for rule in case.rules)
 
 
-def _edited_scripts(head: Side, base: Side, file: str) -> Iterator[ExactChange]:
-    """Lists the benchmark's own files that changed. `file` is the one that defines a discovered case."""
-
-    def hashes(side: Side) -> dict[str, str]:
-        record = Dependencies.of(side)
-        found = file and record.tree.find(file)
-        return {**record.scripts, file: text_digest(found)} if found else dict(record.scripts)
-
-    was = hashes(base)
-    for path, now in hashes(head).items():
+def _edited_scripts(head: Side, base: Side) -> Iterator[ExactChange]:
+    was = Dependencies.of(base).scripts
+    for path, now in Dependencies.of(head).scripts.items():
         if was.get(path, now) != now:
             yield ExactChange("setting", path, f"benchmark file {path} changed")
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self, TypeVar
 
@@ -23,6 +24,7 @@ Done = TypeVar("Done")
 Faults = dict[Role, SideError]
 Tryouts = dict[Role, Tryout | SideError]
 DEVICES = ("/dev/nvidia", "/dev/dri", "/dev/kfd", "/dev/accel", "/dev/dxg", "/dev/neuron", "/dev/vfio")
+OTHER_USE_OF_CORES = 1.25  # A ratio of the cores that are busy in a run.
 # Processes may write these beside each other.
 HARMLESS = re.compile(r"^/dev/|\.pyc\b|cache\.pickle$")
 
@@ -32,12 +34,17 @@ class Tried(NamedTuple):
 
     faults: Faults
     ran_the_same: bool  # Whether both are known to have called the same Python code, equally often.
+    uses_cores_alike: bool
 
 
 class Probes:
     """One untimed process for each side. Entering it starts them, and raises any error of the head's."""
 
-    def __init__(self, sides: Mapping[Role, Side], name: str, options: RunOptions, scratch: Scratch) -> None:
+    def __init__(
+        self, sides: Mapping[Role, Side], name: str, options: RunOptions, scratch: Scratch, are_apart: bool = False
+    ) -> None:
+        """If they `are_apart`, each process ends before the next starts."""
+        self.are_apart = are_apart
         sampler = shared_kind(sides).sampler(options, scratch)
         self._sides = sides
         self._name = name
@@ -85,7 +92,7 @@ class Probes:
                     self._progress.counted(f"probing {self._name}", number + 1, len(cases))
 
         self._each({role: partial(try_all, role) for role in self._probes if role in self.listings})
-        return [Tried(_faults_in(own, sides), _ran_the_same(own)) for own, sides in zip(tried, cases, strict=True)]
+        return list(map(_judged, tried, cases))
 
     @cached_property
     def is_self_contained(self) -> bool:
@@ -97,17 +104,31 @@ class Probes:
                 return False
         return True
 
+    @property
+    def share_a_port(self) -> bool:
+        head, base = (self.usage.get(role, Usage()) for role in (Role.HEAD, Role.BASE))
+        return bool(head.bound & base.bound or head.connected & base.listening or base.connected & head.listening)
+
     def judge(self) -> Faults:
         """Once they have ended, returns the faults that concern all of their cases."""
         used = {role: usage for role, usage in self.usage.items() if role not in self.faults}
+        if self.are_apart:  # Then neither can have reached the other's server.
+            used = {role: replace(usage, connected=frozenset()) for role, usage in used.items()}
         if Role.HEAD in used and (problem := _attempt(partial(check_usage, {r: self._sides[r] for r in used}, used))):
             return {**self.faults, problem.role: problem}
         return self.faults
 
     def _each(self, calls: Mapping[Role, Callable[[], Done]]) -> dict[Role, Done]:
-        if all(probe.can_overlap for probe in self._probes.values()):
+        # Only the clock tells how many cores a program uses, so its probes must not compete for them.
+        is_a_program = self._sides[Role.HEAD].kind == "program"
+        if all(probe.can_overlap for probe in self._probes.values()) and not (self.are_apart or is_a_program):
             return in_parallel(calls)
-        return {role: call() for role, call in calls.items()}
+        done = {}
+        for role, call in calls.items():
+            done[role] = call()
+            if self.are_apart:
+                self._close(role, None)
+        return done
 
 
 def _attempt(step: Callable[[], Done]) -> Done | SideError:
@@ -117,9 +138,15 @@ def _attempt(step: Callable[[], Done]) -> Done | SideError:
         return error
 
 
-def _ran_the_same(tried: Tryouts) -> bool:
-    head, base = (found.code if isinstance(found := tried.get(role), Tryout) else "" for role in (Role.HEAD, Role.BASE))
-    return bool(head) and head == base
+def _judged(tried: Tryouts, sides: Mapping[Role, Side]) -> Tried:
+    head = tried[Role.HEAD]
+    base = tried.get(Role.BASE)
+    if not (isinstance(head, Tryout) and isinstance(base, Tryout)):
+        return Tried(_faults_in(tried, sides), ran_the_same=False, uses_cores_alike=True)
+    ran_the_same = bool(head.code) and head.code == base.code
+    fewer, more = sorted((head.busy_cores, base.busy_cores))
+    is_as_busy = ran_the_same or more < OTHER_USE_OF_CORES * fewer
+    return Tried(_faults_in(tried, sides), ran_the_same, head.threads == base.threads and is_as_busy)
 
 
 def _faults_in(tried: Tryouts, sides: Mapping[Role, Side]) -> Faults:

@@ -32,8 +32,7 @@ def reach_of(base: Version, case: Case, sides: Mapping[Role, Side], used: Mappin
     has_other_packages |= sides[Role.BASE].dependencies.versions != sides[Role.HEAD].dependencies.versions
     if project.options.always_measure or has_other_packages or any(setting_changes(case, base.own_case(case))):
         return Reach.EVERYTHING
-    changed = project.tree.changed_since(base.tree) - {project.config.path}
-    changed = {path for path in changed if posixpath.dirname(path) not in project.baseline_folders()}
+    changed = _changed_files(base)
     read = {path for role, side in sides.items() for path in used[role].inside(side.root)}
     differing = {path for path in read if _differs(path, base, changed)}
     starts_programs = any(usage.started for usage in used.values())
@@ -46,6 +45,25 @@ def reach_of(base: Version, case: Case, sides: Mapping[Role, Side], used: Mappin
     if not benchmark.row.is_suite and (starts_programs or benchmark.sources):
         return Reach.EVERYTHING
     return Reach.EVERYTHING if benchmark.build and _is_built_from(changed, sides, used) else Reach.CODE
+
+
+def _changed_files(base: Version) -> set[str]:
+    project = base.project
+    changed = project.tree.changed_since(base.tree) - {project.config.path}
+    return {path for path in changed if posixpath.dirname(path) not in project.baseline_folders()}
+
+
+def changed_code(base: Version) -> set[str]:
+    return {path for path in _changed_files(base) if not _is_a_document(path)}
+
+
+def reads_ignored_files(sides: Mapping[Role, Side], used: Mapping[Role, Usage]) -> bool:
+    """Whether the head read a file that git ignores and that the base lacks."""
+    head = Dependencies.of(sides[Role.HEAD]).tree
+    base = Dependencies.of(sides.get(Role.BASE, sides[Role.HEAD])).tree
+    ignored = (head.root / path for path in used[Role.HEAD].inside(head.root) if head.is_ignored(path))
+    files = (file for file in ignored if file.is_file() and not lies_in_an_environment(file, head.root))
+    return any(not (base.root / file.relative_to(head.root)).exists() for file in files)
 
 
 def _is_a_document(path: str) -> bool:

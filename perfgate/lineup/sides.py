@@ -29,13 +29,13 @@ class Sides:
         if case.benchmark.requirements:
             project.tree.file(case.benchmark.requirements)
         wanted = self._wanted_by_the_head(case.benchmark_name)
-        return self.maker.make(Role.HEAD, project.tree, case, project.config, wanted)
+        return self.maker.make(Role.HEAD, project.tree, _with_cores(case, case), project.config, wanted)
 
     def of(
         self, version: Version, role: Role, case: Case, packages: Packages | None = None, timeout_s: float = 0
     ) -> Side:
         """Makes a version's side of one of the head's cases. `packages` and `timeout_s` replace its own."""
-        own = version.own_case(case)
+        own = _with_cores(version.own_case(case), case)
         if timeout_s:
             own = replace(own, benchmark=own.benchmark.model_copy(update={"timeout": timeout_s * 1e6}))
         heads = self._wanted_by_the_head(case.benchmark_name)
@@ -54,3 +54,9 @@ class Sides:
         base = self._base and self._base.holding(name)
         has_it = base and (base.config is None or base.name_of(name))
         return Wanted(own, [base.requirements(name) if base and has_it else None])
+
+
+def _with_cores(own: Case, case: Case) -> Case:
+    if not case.has_all_cores or "threads" in own.benchmark.model_fields_set:
+        return own
+    return replace(own, benchmark=own.benchmark.model_copy(update={"threads": 0}))

@@ -15,6 +15,7 @@ from perfgate.config.places import project_folder
 from perfgate.config.schema import Benchmark
 from perfgate.environments.pin_files import may_move_a_pin
 from perfgate.errors import PerfgateError
+from perfgate.git.edited import with_files_of
 from perfgate.git.trees import CommitTree, Tree
 from perfgate.kinds import kind_of
 from perfgate.kinds.recipe import recipe
@@ -57,6 +58,7 @@ class Version:
         self.moved_pins = cache(self._moved_pins)
         self._renamed = cache(self._renamed_dims)
         self.holding = cache(self._holding)
+        self.with_heads = cache(self._with_heads)
         self._moved: dict[tuple[str, str], Benchmark] = {}  # By benchmark and label.
         self._index = cache(self._index_of)
         self._keeps_a_case = cache(lambda name: any(map(self.declared, project.config.cases_of(name))))
@@ -70,6 +72,12 @@ class Version:
             if other.benchmarks[benchmark].subject == subject:
                 return Version(self.project, self.commit, other.path)
         return self
+
+    def _with_heads(self, paths: frozenset[str]) -> "Version":
+        """Gives this commit with the working tree's version of some files."""
+        tree = with_files_of(self.project.tree, self.tree, paths)
+        configs = (config.path for config in (self.config, self.project.config) if config and tree.find(config.path))
+        return Version(self.project, self.commit, next(configs, None), tree)
 
     @cached_property
     def _all_configs(self) -> list[Config]:

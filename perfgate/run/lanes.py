@@ -8,6 +8,7 @@ from functools import partial
 import psutil
 
 from perfgate.normalize.sample import Profiling
+from perfgate.run.apart import sample_apart
 from perfgate.run.sampler import Outcomes, Sampler, Subject
 from perfgate.system.cores import cores_for_lanes
 from perfgate.system.parallel import in_parallel
@@ -21,6 +22,8 @@ def sample_in_lanes(sampler: Sampler, wanted: Mapping[Subject, Profiling]) -> li
     A subject's first pair decides how it is timed, so it has only one at first. Later, the lanes take whole pairs
     where they can, as that shares each process's start among more subjects.
     """
+    if any(subject.runs_apart for subject in wanted):
+        return [sample_apart(sampler, wanted)]
     cores = cores_for_lanes(sampler.options.jobs) if sampler.can_overlap(wanted) else []
     if len(cores) > 1 and sampler.options.jobs is None:
         cores = cores[: _pairs_that_fit(wanted)]

@@ -26,7 +26,8 @@ class Runs(NamedTuple):
     doubts: Floats  # The part of each wait that may have been the run's own time.
     cpu_times: Floats
     preparing: Floats  # Before each run, untimed.
-    to_first_item: Floats  # NaN for a run that is no stream, as are the next two.
+    to_return: Floats  # NaN for a run that is no stream, as are the next three.
+    to_first_item: Floats
     to_last_item: Floats
     items: Floats  # A count, as is the next.
     threads: Floats
@@ -34,7 +35,7 @@ class Runs(NamedTuple):
     @classmethod
     def of(cls, *blocks: Ran) -> "Runs":
         table = np.array([timing for block in blocks for timing in block.timings], np.float64)
-        return cls(*(table / ([1000] * 7 + [1, 1])).T)
+        return cls(*(table / ([1000] * 8 + [1, 1])).T)
 
     def then(self, later: "Runs") -> "Runs":
         return Runs(*map(np.concatenate, zip(self, later, strict=True)))

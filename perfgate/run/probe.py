@@ -23,6 +23,8 @@ class Tryout(NamedTuple):
     outputs: list[Saved] = []  # noqa: RUF012
     counted: Mapping[str, str] = {}  # By measure: what a result counts, such as tokens, if its unit says.
     code: str = ""  # A hash of the side's own Python code that it ran, if that is known.
+    threads: int = 1
+    busy_cores: float = 1.0
 
 
 class ReportedError(RefusedError):
@@ -86,7 +88,7 @@ class WorkerProbe(Probe):
         if not side.discovered:  # For a suite, once at its end is enough.
             session.log_what_is_held()
         session.leave()
-        return Tryout(outputs, code=outcome.code)
+        return Tryout(outputs, code=outcome.code, threads=outcome.threads, busy_cores=outcome.busy_cores)
 
     def close(self, error: BaseException | None = None) -> Usage:
         session, self._session = self._session, None

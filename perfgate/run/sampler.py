@@ -41,6 +41,7 @@ class Subject:
     patience: float = 1.0  # Times the usual: how long disturbed workers run on, and how steady they must be.
     effort: Effort = Effort.FULL  # For its next pair.
     is_self_contained: bool = False  # Whether its processes leave files, ports and devices alone.
+    runs_apart: bool = False  # Whether its sides cannot run at the same time.
     findings: Findings = field(default_factory=Findings)
     taken: int = 0
     seconds: float = 0.0

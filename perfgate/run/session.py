@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from perfgate.run.process import WorkerProcess
     from perfgate.run.servers import ServerProcess, Servers
 
+# An idle pool that spins would pass for work, and would hold the other probe up.
+OF_A_PROBE = {PROBE_VARIABLE: "1", "OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Purpose:
@@ -68,7 +71,7 @@ class Session:
             self.servers.start(stack, purpose.times_the_start)
         # A side's own fork server gives all of its workers one layout, so it serves only short pairs.
         is_fresh = (purpose.is_fresh and not self.servers) or (self.launch.may_spawn and not purpose.is_brief)
-        variables = {PROBE_VARIABLE: "1"} if purpose.is_probe else {}
+        variables = dict(OF_A_PROBE) if purpose.is_probe else {}
         if not (purpose.is_probe or purpose.is_as_probed):
             # One hash seed for all pairs would turn the luck of a dict's layout into a difference between the sides.
             variables["PYTHONHASHSEED"] = str(self.rng.randrange(1, 2**32))
@@ -96,7 +99,8 @@ class Session:
         self.is_between_cases = False
         if self.servers:
             cases = {role: cases[role] | CaseSpec(url=server.url) for role, server in self.servers.by_role.items()}
-        requests = {role: call(Requests.enter, case, self.purpose.is_as_probed) for role, case in cases.items()}
+        conditions = CaseSpec(after_all=self.purpose.is_as_probed, is_alone=self.purpose.is_fresh)
+        requests = {role: call(Requests.enter, case | conditions) for role, case in cases.items()}
         return self._checked(self.pair.ask_each(requests, computes=True))
 
     def leave(self) -> dict[Role, Outcome]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
@@ -102,6 +102,11 @@ class Side:
     def launched_as(self, launch_type: type[KindOfLaunch]) -> KindOfLaunch:
         assert isinstance(self.launch, launch_type)
         return self.launch
+
+
+def with_names(sides: Mapping[Role, Side], names: Mapping[Role, str]) -> dict[Role, Side]:
+    """Gives the sides of a suite's case, which has that name in each."""
+    return {role: replace(side, discovered=names[role]) for role, side in sides.items()}
 
 
 def process_key(sides: Mapping[Role, Side]) -> str:

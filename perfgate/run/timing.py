@@ -22,8 +22,6 @@ LOOP_US = 200  # A quicker call is repeated within each run, so that reading the
 MAX_SETTLING_RUNS = 30
 STILL_SPEEDING_UP = 0.8
 MAX_EXTENSIONS = 3
-USED_UP_RATIO = 10
-USED_UP_US = 100
 
 Batch = Mapping[Role, Ran]  # As many untimed runs of each side.
 
@@ -59,12 +57,12 @@ def settle(pair: Pair, first: Batch, pace: Pace | None) -> list[Batch]:
 
 def _is_warm(first: Batch, pace: Pace) -> bool:
     is_at_pace = STILL_SPEEDING_UP * run_us_of(first) * pace.loops < pace.run_us
-    return (is_at_pace or pace.run_us >= VERY_SLOW_RUN_US) and not any(ran.compilations for ran in first.values())
+    return (is_at_pace or pace.run_us >= VERY_SLOW_RUN_US) and not any(ran.has_compiled for ran in first.values())
 
 
 def _is_settling(earlier: Ran, later: Ran) -> bool:
     is_quicker = later.timings[0].own < STILL_SPEEDING_UP * earlier.timings[0].own
-    return is_quicker or later.compilations != earlier.compilations
+    return is_quicker or later.has_compiled
 
 
 def find_pace(pair: Pair, warm: list[Batch], can_loop: bool) -> Pace:
@@ -90,12 +88,3 @@ def steady_rounds(
             break
         runs = {role: runs[role].then(more) for role, more in pair.rounds(plan, loops).items()}
     return runs
-
-
-def is_used_up(asked: list[Batch], timed: Mapping[Role, Runs], loops: int) -> bool:
-    """Whether the first calls that a test asked for did work that later calls do not, as when they fill a cache."""
-    for role, runs in timed.items() if asked else ():
-        first_us = min(batch[role].timings[0].own for batch in asked) / 1000
-        if first_us > max(USED_UP_RATIO * np.median(runs.times) / loops, USED_UP_US):
-            return True
-    return False

@@ -21,8 +21,9 @@ class Usage:
     read: frozenset[str] = NOTHING  # With the modules' files, and the folders that were listed.
     written: frozenset[str] = NOTHING
     started: frozenset[str] = NOTHING  # Programs, as they were named.
-    connected: frozenset[str] = NOTHING  # Local ports, as is the next.
+    connected: frozenset[str] = NOTHING  # Local ports, as are the next two.
     listening: frozenset[str] = NOTHING
+    bound: frozenset[str] = NOTHING  # Those that it asked for by number, even in vain.
 
     @classmethod
     def of_logs(cls, logs: Iterable[Path]) -> Self:

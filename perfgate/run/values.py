@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from perfgate.measures import CPU_TIME, FIRST_ITEM, PER_ITEM, THROUGHPUT, Measure
+from perfgate.measures import CPU_TIME, FIRST_ITEM, OWN_CALL, PER_ITEM, THROUGHPUT, Measure
 from perfgate.normalize.sample import as_values, values_of_runs
 from perfgate.run.pair import Runs
 from perfgate.run.schedule import Plan
@@ -38,6 +38,6 @@ def _of_a_stream(runs: Runs, plan: Plan) -> dict[Measure, Floats]:
     with np.errstate(divide="ignore", invalid="ignore"):
         per_item = np.where(runs.items > 1, (runs.to_last_item - runs.to_first_item) / (runs.items - 1), np.nan)
     rate = np.where(runs.items > 0, runs.items / runs.times * 1e6, np.nan)
-    found = {FIRST_ITEM: runs.to_first_item, PER_ITEM: per_item, THROUGHPUT: rate}
+    found = {FIRST_ITEM: runs.to_first_item, PER_ITEM: per_item, THROUGHPUT: rate, OWN_CALL: runs.to_return}
     by_round = {measure: np.median(in_blocks(values, plan), axis=1) for measure, values in found.items()}
     return {measure: values for measure, values in by_round.items() if np.isfinite(values).all()}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from perfgate.measures import COLD_START, CPU_TIME, LOAD_TIME, MEMORY, Measure
+from perfgate.measures import COLD_START, CPU_TIME, FIRST_CALL, LOAD_TIME, MEMORY, Measure
 from perfgate.normalize.sample import Effort, Role, Sample, as_values
 from perfgate.run import family, timing
 from perfgate.run.channel import call
@@ -21,7 +21,7 @@ from perfgate.run.pair import Runs
 from perfgate.run.sampler import Samples, Subject
 from perfgate.run.schedule import Plan, more_warmup
 from perfgate.run.session import Session
-from perfgate.run.side import RefusedError, SideError
+from perfgate.run.side import SideError
 from perfgate.run.timing import ONE_CALL, ONE_RUN, Batch, Pace
 from perfgate.run.values import doubt_of, values_of
 from perfgate.system.cores import choose_cores
@@ -37,10 +37,6 @@ ELSEWHERE = (
     "The server's port is held by a process that it did not start, such as a container's. That process is not pinned "
     "or suspended, and its memory and processor time are not known."
 )
-
-
-class UsedUpError(RefusedError):
-    """A case's later calls skip the work of those that its test asked for."""
 
 
 @dataclass
@@ -119,12 +115,14 @@ class Visit:
     def measure(self, start_up_s: float, is_alone: bool) -> Samples:
         """Warms up and times the case. `start_up_s` is its share of the time that the session took to start."""
         warm = self.warm_up(start_up_s=start_up_s)
-        samples = self._under_load(start_up_s) if self._session.launch.load else self._timed(warm, start_up_s)
+        samples = self._under_load(start_up_s) if self._session.launch.load else self._timed(start_up_s)
         self.statuses = self._pair.ask_all(call(Requests.status))
         held = sum((status.peak_bytes or 0) + status.ended_children_bytes for status in self.statuses.values())
         self._subject.peak_bytes = max(self._subject.peak_bytes, held)
         for role, sample in samples.items():
             first_us = warm[0][role].timings[0].own / 1000 / self.traits[role].calls_in_one if warm else None
+            if warm and not warm[0][role].has_compiled:
+                sample.values |= as_values({FIRST_CALL: first_us})
             samples[role] = self._with_its_process(sample, role, first_us, is_alone)
         return samples
 
@@ -137,16 +135,13 @@ class Visit:
                 samples[role].values |= as_values({MEMORY: peak or None})
         return samples
 
-    def _timed(self, warm: list[Batch], start_up_s: float) -> Samples:
+    def _timed(self, start_up_s: float) -> Samples:
         subject = self._subject
         pace = self._learnt.pace or ONE_CALL
         plan = ONE_RUN if pace is ONE_CALL else Plan.fit(pace.run_us, self._seconds, subject.min_runs)
         overhead_s = start_up_s + time.monotonic() - self._entered
         with self._session.watching_memory() if pace is ONE_CALL else nullcontext():
             timed = timing.steady_rounds(self._pair, plan, pace.loops, overhead_s, subject.patience, self._is_brief)
-        asked_calls = min(2, *(traits.asked_calls for traits in self.traits.values()))
-        if not subject.taken and timing.is_used_up(warm[:asked_calls], timed, pace.loops):
-            raise UsedUpError(Role.HEAD, "its later calls skip the work of its first")
         return {role: self._sample_of(role, runs, plan, pace.loops) for role, runs in timed.items()}
 
     def _seconds_to_time(self, start_up_s: float) -> float:

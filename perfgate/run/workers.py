@@ -232,12 +232,12 @@ class WorkerSampler(Sampler):
 
 
 def _files_of(subject: Subject, session: Session) -> dict[Role, str]:
-    """Finds the file that defines a subject in each side's suite. Returns none unless every side has one."""
+    """Finds the file that defines a subject in each side's suite. Returns none unless that is enough for all."""
     files = {}
     for role, side in subject.sides.items():
         listing = session.loaded[role].listing
-        if listing and side.discovered in listing.cases:
-            files[role] = listing.cases[side.discovered].file
+        if listing and (entry := listing.cases.get(side.discovered)) and entry.is_apart:
+            files[role] = entry.file
     return files if len(files) == len(subject.sides) else {}
 
 

@@ -25,7 +25,7 @@ class Risk:
     is_last_look: bool = False  # If so, this look spends all that is left.
     is_only_look: bool = False  # If so, the bounds are the ordinary ones, which hold for a single look.
 
-    def split(self, ways: int) -> "Risk":
+    def split(self, ways: float) -> "Risk":
         return replace(self, alpha=self.alpha / ways)
 
 

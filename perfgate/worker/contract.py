@@ -7,6 +7,7 @@ from typing import Any, Callable, Literal, Mapping, NamedTuple, Sequence, TypedD
 
 # Start-up scripts can print before stdout is taken away, so replies carry a mark.
 REPLY_MARK = "\x1eperfgate "
+Watch = Callable[[Callable[[], object]], object]  # Makes a call, and notes how it uses the cores.
 
 
 class WorkerError(Exception):
@@ -59,6 +60,8 @@ class CaseSpec(TypedDict, total=False):
     """One of the cases that a loaded workload can run."""
 
     name: str  # In a suite.
+    after_all: bool  # Whether all of the suite's earlier cases must have run before it.
+    is_alone: bool  # Whether the process is its own.
     files: dict[str, str]  # A model's inputs.
     arguments: dict[str, int]  # For a Python benchmark's setup.
     optional: list[str]  # The arguments that are left out if the setup does not take them.
@@ -98,6 +101,8 @@ class Entry(NamedTuple):
     measures: Sequence[str] = ("latency",)  # Those that it is there to give.
     file: str = ""  # The one that defines it, from the side's root.
     signature: str = ""  # A hash of its code and parameters, which survives a new name.
+    words: Sequence[str] = ()  # Of its source, by which it is recognised after an edit.
+    is_apart: bool = True  # Whether it shares no fixture with the cases of other files.
 
 
 class Listing(NamedTuple):
@@ -106,6 +111,7 @@ class Listing(NamedTuple):
     cases: Mapping[str, Entry] = {}
     skipped: Mapping[str, str] = {}  # Whole files, with the reasons.
     left_out: Sequence[str] = ()  # The names of what perfgate does not judge.
+    folder: str = ""  # From the side's root, if all that is in it belongs to the suite.
 
 
 class Traits(NamedTuple):
@@ -127,6 +133,8 @@ class Outcome(NamedTuple):
     traits: Traits = Traits()
     peak_bytes: int | None = None  # Of a program, which does not run in the worker itself.
     code: str = ""  # From a probe of a suite: a hash of the side's own code that the case ran.
+    threads: int = 1  # From a probe, as is the next: how many did a real part of a run's work.
+    busy_cores: float = 1.0  # How many of them worked at once, on average.
 
 
 class Streamed(NamedTuple):
@@ -136,6 +144,7 @@ class Streamed(NamedTuple):
     first_item_ns: int
     last_item_ns: int
     queued_at_first_ns: int  # The thread's total wait for a core when the first item came.
+    returned_ns: int | None = None  # When the call returned, if it gave an object that is no iterator.
 
 
 class Answer(NamedTuple):
@@ -200,9 +209,9 @@ class Workload(ABC):
         hold(Traits())
         return Outcome("ran")
 
-    def try_runs(self) -> Outcome:
-        """Runs the case in a probe, and raises if its work could not be timed."""
-        self.run()
+    def try_runs(self, watch: Watch) -> Outcome:
+        """Runs the case in a probe, with one run through `watch`. Raises if its work could not be timed."""
+        watch(self.run)
         return Outcome("ran")
 
     def before_runs(self, loops: int) -> None:

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import ctypes
 import os
+import pickle
 import sys
+import tempfile
+from typing import Callable, TypeVar, cast
 
 from .tasks import descendants, thread_ids
+from .usage import own_log
 
+Done = TypeVar("Done")
 PR_SET_CHILD_SUBREAPER = 36
 OWN_DESCRIPTORS = 7  # The standard three, the channel's two, the null device, and the one that lists them.
 
@@ -31,6 +36,26 @@ def fork(requests: str, replies: str, log: str, request_descriptor: int, reply_d
     for end in set(ends.values()):
         os.close(end)
     return child
+
+
+def in_a_child(work: Callable[[], Done]) -> Done:
+    """Does some work in a fork, so that it leaves nothing in this process. Only on Linux is that safe."""
+    if sys.platform != "linux":
+        return work()
+    with tempfile.TemporaryFile() as answer:
+        if not (child := os.fork()):
+            try:
+                pickle.dump(work(), answer)
+                answer.flush()
+                own_log().add_modules()
+            finally:
+                os._exit(0)
+        status = reap(child, waits=True) or 0
+        if not answer.tell():  # The gate then reports how it ended.
+            os.kill(os.getpid(), -min(status, 0))
+            os._exit(status)
+        answer.seek(0)
+        return cast(Done, pickle.load(answer))
 
 
 def adopt_orphans() -> None:

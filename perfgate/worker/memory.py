@@ -5,6 +5,7 @@ from __future__ import annotations
 import random
 import sys
 from contextlib import suppress
+from io import FileIO  # A test may replace `open`.
 
 
 def shuffle_the_heap(smallest: int, largest: int) -> list[bytearray]:
@@ -56,7 +57,7 @@ def resident_libraries() -> int:
 
 
 def _status(pid: int | str) -> bytes:
-    with suppress(OSError), open(f"/proc/{pid}/status", "rb", buffering=0) as file:  # noqa: PTH123
+    with suppress(OSError), FileIO(f"/proc/{pid}/status") as file:
         return file.read(8192) or b""
     return b""
 

@@ -13,7 +13,20 @@ from pathlib import Path
 from typing import IO, Any, Callable, NamedTuple
 
 from . import forking
-from .contract import REPLY_MARK, Answer, CaseSpec, Input, Listing, Outcome, Saved, Spec, Turn, WorkerError, Workload
+from .contract import (
+    REPLY_MARK,
+    Answer,
+    CaseSpec,
+    Input,
+    Listing,
+    Outcome,
+    Saved,
+    Spec,
+    Traits,
+    Turn,
+    WorkerError,
+    Workload,
+)
 from .memory import PeakMemory, resident_libraries, shuffle_the_heap
 from .stopwatch import Stopwatch, Timing
 from .tasks import has_coarse_clocks
@@ -34,7 +47,7 @@ class Loaded(NamedTuple):
 
 class Ran(NamedTuple):
     timings: list[Timing]
-    compilations: int  # So far.
+    has_compiled: bool
     outputs: list[Saved] = []  # noqa: RUF012
 
 
@@ -62,7 +75,6 @@ class Requests:
         self._replies = replies
         self._phases: dict[str, int] = {}
         self._parents_libraries = 0
-        self._not_reached: list[str] = []  # Of a suite's cases, in its order.
 
     def serve(self, reply: object = NO_REPLY) -> None:
         """Sends any reply, and answers requests until `leave`. Each case calls this again from inside itself."""
@@ -113,42 +125,42 @@ class Requests:
     def start(self, spec: Spec) -> Started:
         """Imports the runtime."""
         self._spec = spec
-        self._stopwatch = Stopwatch()
-        self._memory = PeakMemory()
-        forking.adopt_orphans()
+        self._start_watching()
         try:
             self._in_phase("imports", partial(_workload_type, spec["worker"]))
         except ImportError as error:
             raise WorkerError(_why_not_imported(error, spec)) from error
         self._type = _workload_type(spec["worker"])
-        if self._type.may_spawn:
-            self._stopwatch.tasks.note_endings()
         return Started(self._type.version(spec), has_coarse_clocks())
+
+    def _start_watching(self) -> None:
+        self._pid = os.getpid()
+        self._stopwatch = Stopwatch()
+        self._stopwatch.tasks.note_endings()
+        self._memory = PeakMemory()
+        forking.adopt_orphans()
 
     def load(self, profile_to: str | None, files: list[str] | None) -> Loaded:
         """Loads the model, imports the benchmark, or collects the suite from these `files` or from all."""
         self._padding = shuffle_the_heap(513, 4096)
         self._in_phase("imports", partial(self._type.before_load, self._spec, profile_to))
         self._in_phase("load", lambda: setattr(self, "workload", self._type(self._spec, profile_to)))
-        self.workload.collect(files, self._serve_a_suite)
+        self.workload.collect(files, lambda listing: self.serve(Loaded([], listing)))
         return Loaded(self.workload.inputs(), None)
 
-    def _serve_a_suite(self, listing: Listing) -> None:
-        self._not_reached = list(listing.cases)
-        self.serve(Loaded([], listing))
-
-    def enter(self, case: CaseSpec, after_earlier_ones: bool = False) -> Outcome:
+    def enter(self, case: CaseSpec) -> Outcome:
         """Sets a case up. If its state is then "entered", the runs are its own until `leave`."""
-        while case.get("name") in self._not_reached:
-            name = self._not_reached.pop(0)
-            if after_earlier_ones and name != case["name"]:
-                self.workload.run_case(CaseSpec(name=name), lambda _: None)
         if "files" in case:
             load = import_module("numpy").load
             self.workload.feed({name: load(path, allow_pickle=False) for name, path in case["files"].items()})
         self._small_padding = shuffle_the_heap(1, 512)
         self._in_phase("load", partial(self.workload.set_up, case))
-        return self.workload.run_case(case, lambda traits: self.serve(Outcome("entered", traits=traits)))
+        return self.workload.run_case(case, self._serve_a_case)
+
+    def _serve_a_case(self, traits: Traits) -> None:
+        if os.getpid() != self._pid:  # The case has a process of its own.
+            self._start_watching()
+        self.serve(Outcome("entered", traits=traits))
 
     def leave(self) -> Outcome:
         """Lets the case make its own checks and its teardown. `enter` then returns the reply."""
@@ -156,23 +168,27 @@ class Requests:
 
     def try_runs(self) -> Outcome:
         self.workload.before_runs(1)
-        return self.workload.try_runs()
+        timings = [Timing(0, 0)]
+        outcome = self.workload.try_runs(lambda run: timings.extend(self._stopwatch.time(run, 1)))
+        last = timings[-1]
+        return outcome._replace(threads=last.threads, busy_cores=max(1.0, last.cpu / max(last.own, 1)))
 
     def run(self, count: int, loops: int, slowdown: float) -> Ran:
         """Times some runs of `loops` calls each. `slowdown` plants a known one, for calibration, by spinning."""
-        timings = self._time(self.workload.run, count, loops)
+        ran = self._time(self.workload.run, count, loops)
+        timings = ran.timings
         for number, timing in enumerate(timings if slowdown else ()):
             spun = self._stopwatch.spin(timing.own * slowdown)
             timings[number] = timing._replace(own=timing.own + spun, cpu=timing.cpu + spun)
-        return Ran(timings, self.workload.compilations())
+        return ran
 
     def save_outputs(self, folder: str) -> Ran:
         """Makes one run, and saves what it returned."""
         from .outputs import save  # It needs numpy, whose absence `start` explains.
 
         returned: list[Any] = []
-        timings = self._time(lambda: returned.append(self.workload.outputs()), 1, 1)
-        return Ran(timings, self.workload.compilations(), save(returned[0], Path(folder)))
+        ran = self._time(lambda: returned.append(self.workload.outputs()), 1, 1)
+        return ran._replace(outputs=save(returned[0], Path(folder)))
 
     def apply_load(self, turn: Turn) -> TurnTaken:
         self.workload.before_runs(1)
@@ -207,13 +223,14 @@ class Requests:
         if workload := vars(self).pop("workload", None):
             workload.close()
 
-    def _time(self, run: Callable[[], object], count: int, loops: int) -> list[Timing]:
+    def _time(self, run: Callable[[], object], count: int, loops: int) -> Ran:
         self.workload.before_runs(loops)
+        compilations = self.workload.compilations()
         timings = self._stopwatch.time(run, count, self.workload.prepare)
         if "first run" not in self._phases:
             self._phases["first run"] = timings[0].own
             self._memory.look()
-        return timings
+        return Ran(timings, self.workload.compilations() != compilations)
 
     def _in_phase(self, phase: str, work: Callable[[], object]) -> None:
         """Does some work, and adds its time to a part of the start if the first run is still to come."""

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
-from time import perf_counter_ns, thread_time_ns
+from time import thread_time_ns
 from typing import Callable, NamedTuple
 
+from .clocks import perf_counter_ns
 from .contract import Streamed
 from .tasks import RunQueue, Snapshot, Tasks, Use
 from .waiting import lost_time
@@ -24,6 +25,7 @@ class Timing(NamedTuple):
     doubt: int = 0  # The part of that wait which may have been the call's own time.
     cpu: int = 0  # Of all threads and descendants.
     prepared: int = 0  # What came before it, untimed.
+    to_return: int | None = None
     to_first_item: int | None = None
     to_last_item: int | None = None
     items: int | None = None
@@ -107,4 +109,5 @@ def _of_a_stream(timing: Timing, stream: Streamed, started: int, queued_at_first
     first = to_first - queued_at_first * callers // max(queued, 1)
     first = max(1, first * timing.own // (wall - callers))
     later = max(1, timing.own - first) * (stream.last_item_ns - stream.first_item_ns) // max(1, wall - to_first)
-    return timing._replace(to_first_item=first, to_last_item=first + later, items=stream.items)
+    to_return = stream.returned_ns and min(first, stream.returned_ns - started)
+    return timing._replace(to_return=to_return, to_first_item=first, to_last_item=first + later, items=stream.items)

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from io import FileIO  # A test may replace `open`.
 from typing import Any, Iterator, NamedTuple
 
 NS_A_TICK = 10_000_000  # Of /proc/PID/stat.
@@ -112,7 +113,7 @@ def thread_ids(pid: int | str = "self") -> set[int]:
 
 def descendants(pid: int) -> Iterator[int]:
     for thread in thread_ids(pid):
-        with suppress(OSError), open(f"/proc/{pid}/task/{thread}/children", "rb") as file:  # noqa: PTH123
+        with suppress(OSError), FileIO(f"/proc/{pid}/task/{thread}/children") as file:
             for child in map(int, file.read().split()):
                 yield child
                 yield from descendants(child)
@@ -154,7 +155,7 @@ def _ended_children_ns() -> int:
 
 def processor_ns(pid: int) -> int:
     """Reads a process's processor time, with that of the children which it has waited for."""
-    with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:  # noqa: PTH123
+    with suppress(OSError, IndexError), FileIO(f"/proc/{pid}/stat") as file:
         ticks = list(map(int, file.read().rpartition(b")")[2].split()[11:15]))
         return (clock_ns(pid, is_thread=False) or sum(ticks[:2]) * NS_A_TICK) + sum(ticks[2:]) * NS_A_TICK
     return 0

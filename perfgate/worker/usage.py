@@ -62,6 +62,8 @@ class UsageLog:
         elif event == "socket.connect" and isinstance(arguments[1], tuple) and is_local(str(arguments[1][0])):
             self.add("connected", str(arguments[1][1]))
         elif event == "socket.bind":
+            if isinstance(arguments[1], tuple) and arguments[1][1:2] != (0,):
+                self.add("bound", repr(arguments[1][1:2]))
             self.add_modules()  # A server is killed in the end, and has no other chance to.
         elif event in READS_A_PATH and isinstance(arguments[0], (str, bytes, os.PathLike)):
             is_written = event == "open" and arguments[2] & os.O_WRONLY

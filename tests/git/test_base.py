@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from perfgate.errors import PerfgateError
 from perfgate.git.base import find_base
 from perfgate.git.repository import FetchError, Repository
 from perfgate.git.trees import CommitTree, WorkingTree
@@ -66,6 +67,25 @@ def test_a_pull_requests_own_merge_commit_is_not_taken_for_githubs(live, diverge
     live.git("merge", "--quiet", "--no-edit", "main")
     event = {"pull_request": {"head": {"sha": live.git("rev-parse", "HEAD")}}}
     assert base_of(live, live.event("pull_request", event, GITHUB_BASE_REF="main")) == diverged[1]
+
+
+def request_event(repo, head, base, name="pull_request"):
+    event = {"pull_request": {"head": {"sha": head}, "base": {"sha": base, "ref": "main"}}}
+    return repo.event(name, event, GITHUB_BASE_REF="main")
+
+
+def test_a_pull_request_from_a_forks_main_is_compared_with_the_events_base(live, base_of):
+    base = live.commit("upstream")
+    head = [live.commit(f"mine {n}") for n in range(2)][-1]
+    clone = live.shallow_clone("main")
+    assert base_of(clone, request_event(clone, head, base)) == base
+
+
+def test_a_checkout_without_the_pull_request_is_refused(live, diverged, base_of):
+    head = live.git("rev-parse", "HEAD")
+    live.git("checkout", "--quiet", "main")
+    with pytest.raises(PerfgateError, match="lacks the pull request's last commit"):
+        base_of(live, request_event(live, head, diverged[1], "pull_request_target"))
 
 
 def test_a_push_to_main_is_compared_with_the_commit_before_it(live, diverged, base_of):

@@ -40,6 +40,7 @@ class Python(Kind):
     runs_against_any_base = True
     reads_only_its_sources = True
     shows_what_it_runs = True
+    runs_any_code = True
 
     def inputs(self, benchmark: Benchmark) -> Inputs:
         place = split_function(benchmark.python or "")[0]

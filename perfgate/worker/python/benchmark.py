@@ -9,11 +9,11 @@ from functools import partial
 from importlib import import_module
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from time import perf_counter_ns
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Callable, ClassVar
 
-from ..contract import Answer, CaseSpec, Outcome, Spec, Streamed, Traits, Turn, WorkerError
+from ..clocks import perf_counter_ns
+from ..contract import Answer, CaseSpec, Outcome, Spec, Streamed, Traits, Turn, Watch, WorkerError
 from ..outputs import Items
 from .libraries import forget_compiled_graphs, seed_everything
 from .start_up import StartUpTracer
@@ -124,18 +124,22 @@ class PythonBenchmark(PythonWorkload):
             self.prepare()
         return self._run
 
-    def try_runs(self) -> Outcome:
+    def try_runs(self, watch: Watch) -> Outcome:
         """Makes two runs, and looks through their results for work that they leave undone."""
         with as_the_users_error():
             suspects = lasting_suspects(self._result_of(self._prepared_run()))
-            refuse_a_backlog(partial(self._refuse_undone_work, suspects))
+            refuse_a_backlog(partial(self._refuse_undone_work, suspects, watch))
         return Outcome("ran")
 
-    def _refuse_undone_work(self, suspects: dict[int, object]) -> None:
+    def _refuse_undone_work(self, suspects: dict[int, object], watch: Watch) -> None:
         run = self._prepared_run()
-        started = perf_counter_ns()
-        result = self._result_of(run)
-        refuse_undone_work(result, suspects, perf_counter_ns() - started)
+
+        def run_and_search() -> None:
+            started = perf_counter_ns()
+            result = self._result_of(run)
+            refuse_undone_work(result, suspects, perf_counter_ns() - started)
+
+        watch(run_and_search)
 
     def _result_of(self, run: Callable[[], Any]) -> Any:
         """Makes a run, and returns its result or the first items of its stream."""

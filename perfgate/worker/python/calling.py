@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import array
 from collections import deque
-from collections.abc import AsyncIterable, Awaitable, Iterable, Mapping, MappingView
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterable, Iterator, Mapping, MappingView
 from concurrent.futures import Future
 from functools import lru_cache
-from time import perf_counter_ns
 from typing import Any, Callable
 
+from ..clocks import perf_counter_ns
 from ..contract import Streamed
 from ..tasks import RunQueue
 from .libraries import waiting_for_devices
@@ -55,6 +55,7 @@ class Caller:
     def call(self, run: Callable[[], Any], keep: Callable[[Any], None] | None = None) -> tuple[Any, Streamed | None]:
         """Gives what was returned, or for a stream how it went. Each of a stream's items goes to `keep`."""
         value = self.awaited(run())
+        returned_ns = perf_counter_ns()
         if (stream := stream_in(value)) is None:
             return self.finished(value), None
         count = first_ns = last_ns = queued_ns = 0
@@ -82,7 +83,9 @@ class Caller:
             last_ns = perf_counter_ns()
         # What never has items is a result like any other, such as a cursor after an insert.
         self._has_streamed |= count > 0
-        return None, Streamed(count, first_ns, last_ns, queued_ns) if self._has_streamed else None
+        is_an_iterator = isinstance(value, (Iterator, AsyncIterator))
+        streamed = Streamed(count, first_ns, last_ns, queued_ns, None if is_an_iterator else returned_ns)
+        return None, streamed if self._has_streamed else None
 
     def call_in_a_thread(self, run: Callable[[], Any]) -> Streamed | None:
         return self.call(run)[1]
@@ -103,12 +106,17 @@ class Caller:
 
     def _run_in_the_loop(self, value: Awaitable[Any]) -> Any:
         self.is_async = True
-        if self._loop is None:
-            import asyncio  # It is slow to import, and few benchmarks need it.
+        import asyncio  # It is slow to import, and few benchmarks need it.
 
+        outer = asyncio._get_running_loop()  # An async test's own, which waits meanwhile.
+        if self._loop is None:
             self._loop = asyncio.new_event_loop()
-            asyncio.set_event_loop(self._loop)
-        return self._loop.run_until_complete(value)
+            asyncio.set_event_loop(outer or self._loop)
+        asyncio._set_running_loop(None)
+        try:
+            return self._loop.run_until_complete(value)
+        finally:
+            asyncio._set_running_loop(outer)
 
 
 async def _result_of(value: Any) -> Any:

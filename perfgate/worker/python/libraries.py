@@ -10,6 +10,8 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from typing import Any, Callable
 
+_compiler_events: list[object] = []
+
 
 def when_imported(name: str, act: Callable[[Any], None]) -> None:
     """Acts on a module before the benchmark can use it."""
@@ -56,9 +58,16 @@ def seed_everything(seed: int) -> None:
 
 
 def govern_jax(jax: Any) -> None:
-    """Has JAX finish its work on the CPU before a call returns, wherever the result goes."""
+    """Has JAX finish its work on the CPU before a call returns, wherever the result goes. Counts what it compiles."""
+    with suppress(AttributeError):
+        jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: _compiler_events.append(event))
     with suppress(AttributeError):  # Older versions lack the setting.
         jax.config.update("jax_cpu_enable_async_dispatch", False)
+
+
+def watch_numba(events: Any) -> None:
+    events.register("numba:compiler_lock", listener := events.RecordingListener())
+    listener.buffer = _compiler_events
 
 
 def waiting_for_devices() -> Callable[[], None] | None:
@@ -98,13 +107,13 @@ def compilations() -> int:
 
 
 def compiler_activity() -> int:
-    """Gives a number that grows whenever torch.compile looks at a function, even if it makes no graph."""
+    """Gives a number that grows whenever torch.compile, JAX or Numba looks at a function."""
     counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
-    return int(sum(counters.get("frames", {}).values())) + compilations()
+    return int(sum(counters.get("frames", {}).values())) + compilations() + len(_compiler_events)
 
 
 def forget_compiled_graphs() -> None:
     """Resets torch.compile, which would compile a function for any size once it has seen two."""
-    if compiler_activity():
+    if "torch._dynamo" in sys.modules:
         sys.modules["torch._dynamo"].reset()
         sys.modules["torch._dynamo.utils"].counters.clear()

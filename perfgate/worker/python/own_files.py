@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from importlib.machinery import SourceFileLoader
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,8 @@ def load_own_code(root: Path, site: Path | None, folder: str) -> None:
     def get_own_code(loader: SourceFileLoader, name: str) -> Any:
         if site and (original := original_of(Path(loader.path), site, root)):
             loader = SourceFileLoader(name, str(original))
-        if not is_own(loader.path, root):
+        # uv installs packages without bytecode, and compiling them again in every process takes seconds.
+        if not is_own(loader.path, root) and Path(cache_from_source(loader.path)).exists():
             return get_code(loader, name)
         usual = sys.pycache_prefix, sys.dont_write_bytecode
         sys.pycache_prefix, sys.dont_write_bytecode = folder, False

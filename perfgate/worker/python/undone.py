@@ -11,10 +11,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from io import IOBase
 from itertools import islice
-from time import perf_counter_ns
 from types import ModuleType
 from typing import Any, Callable
 
+from ..clocks import perf_counter_ns
 from ..contract import WorkerError
 from .calling import CONTAINERS, is_a_stream, stream_in, way_to_wait
 

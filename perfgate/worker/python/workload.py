@@ -13,7 +13,15 @@ from typing import ClassVar, Iterator
 
 from ..contract import Spec, WorkerError, Workload
 from .calling import Caller
-from .libraries import compilations, compiler_activity, govern_jax, govern_torch, seed_everything, when_imported
+from .libraries import (
+    compilations,
+    compiler_activity,
+    govern_jax,
+    govern_torch,
+    seed_everything,
+    watch_numba,
+    when_imported,
+)
 from .own_files import load_own_code
 from .recorder import Recorder
 from .sessions import Sessions
@@ -44,6 +52,7 @@ class PythonWorkload(Workload):
         cls._sessions = Sessions(spec["threads"], profile_to)
         when_imported("onnxruntime", cls._sessions.take_charge)
         when_imported("jax", govern_jax)
+        when_imported("numba.core.event", watch_numba)
         when_imported("torch", lambda torch: govern_torch(torch, spec["threads"], python["seed"]))
         when_imported("numpy", lambda numpy: numpy.random.seed(python["seed"] % 2**32))
         seed_everything(python["seed"])

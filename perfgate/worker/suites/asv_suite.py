@@ -7,6 +7,7 @@ import inspect
 import os
 import pickle
 import sys
+import tempfile
 from contextlib import ExitStack, suppress
 from functools import partial
 from importlib.machinery import PathFinder
@@ -14,15 +15,18 @@ from importlib.util import module_from_spec
 from pathlib import Path
 from typing import Any, Callable
 
-from ..contract import Entry, Listing, Outcome, Traits
+from ..contract import CaseSpec, Entry, Listing, Outcome, Traits
+from ..forking import in_a_child
 from ..python.workload import as_the_users_error, users_error
 from .asv_discovery import AsvBenchmark, benchmarks_in, hooks, module_in, modules_of, setting
-from .names import signature_of
+from .names import entry_of
 from .raw_timer import RawTimer
 from .workload import Call, Measure, SuiteWorkload, Target
 
 MEASURES = {"time": "latency", "timeraw": "latency", "peakmem": "memory"}
 DEFAULT_TIMEOUT_S = 60
+CACHE = Path("cache.pickle")
+ONE_CALL = {"number": 1, "repeat": 1, "warmup_time": 0}  # With these, asv times only the first call of a process.
 
 
 class AsvSuite(SuiteWorkload):
@@ -30,6 +34,9 @@ class AsvSuite(SuiteWorkload):
 
     def collect(self, files: list[str] | None, hold: Callable[[Listing], None]) -> None:
         folder = self._root / self._words[0]
+        os.environ.update(ASV="true", ASV_CONF_DIR=str(self._root / self._words[1]), ASV_PROJECT=self._words[2])
+        os.environ.update(ASV_ENV_DIR=sys.prefix, ASV_ENV_NAME="perfgate", ASV_ENV_TYPE="existing")
+        os.environ.update(ASV_BUILD_DIR=str(self._root))
         with as_the_users_error():
             _import_package(folder)
             if files is None:
@@ -38,38 +45,38 @@ class AsvSuite(SuiteWorkload):
                 modules = [module_in(folder, self._root / file) for file in files]
             self._benchmarks = {found.name: found for module in modules for found in benchmarks_in(module, self._root)}
         cases = {name: self._entry(found) for name, found in self._benchmarks.items() if found.type in MEASURES}
-        hold(Listing(cases, left_out=[name for name in self._benchmarks if name not in cases]))
+        hold(Listing(cases, left_out=[name for name in self._benchmarks if name not in cases], folder=self._words[0]))
 
     def _entry(self, benchmark: AsvBenchmark) -> Entry:
         function = getattr(benchmark.owner or benchmark.module, benchmark.attribute)
         setups = hooks([function, benchmark.module], "setup")
         file = Path(os.path.relpath(benchmark.module.__file__ or ".", self._root)).as_posix()
-        signature = signature_of(function, benchmark.name.partition("(")[2], benchmark.owner, setups)
-        return Entry([MEASURES[benchmark.type]], file, signature)
+        entry = entry_of(function, benchmark.name.partition("(")[2], benchmark.owner, setups)
+        return entry._replace(measures=[MEASURES[benchmark.type]], file=file)
 
-    def _run_case(self, name: str, measure: Measure) -> Outcome:
-        if (benchmark := self._benchmarks.get(name)) is None:
+    def _run_case(self, case: CaseSpec, measure: Measure) -> Outcome:
+        """As asv does, it runs a case in a process of its own, and its `setup_cache` in another."""
+        if (benchmark := self._benchmarks.get(case["name"])) is None:
             return Outcome("absent")
-        try:
-            sources = benchmark.sources()
-            is_marked = benchmark.parameters in setting(sources, "skip_params", [])
-            if is_marked or getattr(sources[0], "skip_benchmark", False):
-                return Outcome("skipped", "it is marked to be skipped")
-            with ExitStack() as stack:
-                stack.callback(os.chdir, self._root)
-                return self._set_up_and_measure(benchmark, sources, measure, stack)
-        except (Exception, SystemExit) as error:
-            if any(each.__name__ == "SkipNotImplemented" for each in type(error).__mro__):
-                return Outcome("skipped", str(error))
-            return Outcome("failed", str(users_error(error)))
+        run = partial(_outcome_of, partial(self._set_up_and_measure, benchmark, measure))
+        return run() if case["is_alone"] else in_a_child(run)
 
-    def _set_up_and_measure(
-        self, benchmark: AsvBenchmark, sources: list[Any], measure: Measure, stack: ExitStack
-    ) -> Outcome:
+    def _set_up_and_measure(self, benchmark: AsvBenchmark, measure: Measure, stack: ExitStack) -> Outcome:
+        sources = benchmark.sources()
+        if benchmark.parameters in setting(sources, "skip_params", []) or getattr(sources[0], "skip_benchmark", False):
+            return Outcome("skipped", "it is marked to be skipped")
         setups = hooks(sources, "setup")[::-1]
         teardowns = hooks(sources, "teardown")
+        folder = self._folder_for(setting(sources, "setup_cache"), stack)
+        stack.callback(os.chdir, self._root)
+        os.chdir(folder)
+        if setting(sources, "setup_cache") and not CACHE.exists():
+            made = in_a_child(partial(_outcome_of, lambda _: _fill_the_cache(setting(sources, "setup_cache"), setups)))
+            if made.state != "ran":
+                return made
+        cached = pickle.loads(CACHE.read_bytes()) if CACHE.exists() else None
+        arguments = benchmark.parameters if cached is None else (cached, *benchmark.parameters)
         try:
-            arguments = (*self._enter_the_cache(setting(sources, "setup_cache"), setups), *benchmark.parameters)
             _call_each(setups, arguments)
         except NotImplementedError as error:
             return Outcome("skipped", str(error) or "its setup is not implemented")
@@ -92,21 +99,37 @@ class AsvSuite(SuiteWorkload):
             measure(Target(timer.run, timer.start, traits))
         else:
             prepare = set_up_again if setups or teardowns else None
-            measure(Target(call, prepare, pauses_the_collector=True, timeout_s=timeout_s))
+            traits = Traits(is_single_use=all(setting(sources, name) == value for name, value in ONE_CALL.items()))
+            measure(Target(call, prepare, traits, pauses_the_collector=True, timeout_s=timeout_s))
         return Outcome("ran")
 
-    def _enter_the_cache(self, setup_cache: Any, setups: list[Any]) -> list[Any]:
-        """Changes to the folder in which `setup_cache` ran, once for this side, and gives what it returned."""
-        function = getattr(setup_cache, "__func__", setup_cache)
-        key = f"{function.__module__}:{function.__qualname__}" if function else ""
-        folder = Path(f"{self._python['bytecode']}-asv") / hashlib.sha256(key.encode()).hexdigest()[:16]
+    def _folder_for(self, setup_cache: Any, stack: ExitStack) -> str:
+        """Gives a case a new working folder, or else the one in which its `setup_cache` runs once for this side."""
+        if setup_cache is None:
+            return stack.enter_context(tempfile.TemporaryDirectory())
+        key = hashlib.sha256(f"{setup_cache.__module__}:{setup_cache.__qualname__}".encode()).hexdigest()[:16]
+        folder = Path(f"{self._python['bytecode']}-asv") / key
         folder.mkdir(parents=True, exist_ok=True)
-        os.chdir(folder)
-        if function and not (folder / "cache.pickle").exists():
-            _call_each(list(filter(_takes_nothing, setups)), ())
-            (folder / "cache.pickle").write_bytes(pickle.dumps(setup_cache()))
-        cached = pickle.loads((folder / "cache.pickle").read_bytes()) if function else None
-        return [] if cached is None else [cached]
+        return str(folder)
+
+
+def _outcome_of(work: Callable[[ExitStack], Outcome]) -> Outcome:
+    try:
+        with ExitStack() as stack:
+            return work(stack)
+    except (Exception, SystemExit) as error:
+        if any(each.__name__ == "SkipNotImplemented" for each in type(error).__mro__):
+            return Outcome("skipped", str(error))
+        return Outcome("failed", str(users_error(error)))
+
+
+def _fill_the_cache(setup_cache: Any, setups: list[Any]) -> Outcome:
+    try:
+        _call_each(list(filter(_takes_nothing, setups)), ())
+        CACHE.write_bytes(pickle.dumps(setup_cache()))
+    except NotImplementedError as error:
+        return Outcome("skipped", str(error) or "its setup_cache is not implemented")
+    return Outcome("ran")
 
 
 def _import_package(folder: Path) -> None:

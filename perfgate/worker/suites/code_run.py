@@ -7,7 +7,7 @@ import sys
 from cProfile import Profile
 from functools import lru_cache
 from pathlib import Path
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any, Callable
 
 from ..python.own_files import is_own
@@ -27,10 +27,15 @@ def code_run_by(call: Callable[[], object], root: Path) -> str:
 
 
 def _described(code: CodeType, root: Path) -> str:
+    """Includes the functions that it names, as a later call may reach one that this call did not."""
+    functions = (f"{name}()" for name in code.co_names if not name.startswith("__"))
+    return repr([_text_of(code), list(map(_meanings(root).get, (code.co_name, *code.co_names, *functions)))])
+
+
+def _text_of(code: CodeType) -> str:
     """Leaves out its file and its line numbers, which an edit elsewhere moves."""
     constants = [each for each in code.co_consts if not isinstance(each, CodeType)]
-    meanings = [_meanings(root).get(name) for name in (code.co_name, *code.co_names)]
-    return repr([code.co_name, code.co_code, code.co_names, constants, meanings])
+    return repr([code.co_name, code.co_code, code.co_names, constants])
 
 
 @lru_cache(None)
@@ -41,4 +46,8 @@ def _meanings(root: Path) -> dict[str, list[str]]:
     found: dict[str, set[str]] = {}
     for name, value in (item for owner in (*modules, *classes) for item in vars(owner).items()):
         found.setdefault(name, set()).add(repr(value) if type(value) in (bool, int, float) else type(value).__name__)
+        if type(value) is FunctionType:
+            found.setdefault(f"{name}()", set()).add(
+                hashlib.sha256(ascii(_text_of(value.__code__)).encode()).hexdigest()
+            )
     return {name: sorted(meanings) for name, meanings in found.items()}

@@ -8,9 +8,14 @@ import os
 import re
 import tempfile
 from collections import Counter
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from types import CodeType
 from typing import Any, Iterable
+
+from ..contract import Entry
+from ..usage import is_a_probe
 
 ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 NO_SETTING = re.compile(r"__|(test|bench|time|peakmem|mem|track|pytestmark)", re.IGNORECASE)
@@ -24,13 +29,22 @@ def stable_labels(labels: Iterable[str], root: Path) -> list[str]:
     return [f"{each} ({plain[:n].count(each)})" if counts[each] > 1 else each for n, each in enumerate(plain)]
 
 
-def signature_of(function: Any, parameters: str, owner: type | None, setups: Iterable[Any] = ()) -> str:
-    """Hashes a benchmark's code, its parameters and what sets it up, but not its name or place."""
-    if not hasattr(inspect.unwrap(function), "__code__"):
-        return ""
+def entry_of(function: Any, parameters: str, owner: type | None, setups: Iterable[Any] = ()) -> Entry:
+    """Describes a benchmark's code, its parameters and what sets it up, but not its place. Only a probe needs that."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if not (code and is_a_probe()):
+        return Entry()
     members = [getattr(owner, name, None) for name in (dir(owner) if owner else ()) if not NO_SETTING.match(name)]
     facts = [_facts(each) for each in (function, parameters, *members, *setups)]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+    words = re.findall(r"\w+", f"{owner.__name__ if owner else ''} {_source_of(code)} {parameters}")
+    return Entry(signature=hashlib.sha256(repr(facts).encode()).hexdigest()[:16], words=words)
+
+
+@lru_cache(None)
+def _source_of(code: CodeType) -> str:
+    with suppress(OSError):
+        return inspect.getsource(code)
+    return ""
 
 
 def _facts(value: Any) -> object:

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from subprocess import DEVNULL, PIPE
 
-from ..contract import Outcome, Traits, WorkerError
+from ..contract import CaseSpec, Outcome, Traits, WorkerError
 from ..logs import output_of
 from ..usage import LOG_VARIABLE, own_log
 from .workload import Measure, SuiteWorkload, Target
@@ -20,7 +20,7 @@ THROUGH_A_SHELL = 'exec 3<&0; { read _ <&3; exec "$@" 3<&- >/dev/null; } & echo 
 class Program(SuiteWorkload):
     """A program whose run is one process, from its start to its end."""
 
-    def _run_case(self, name: str, measure: Measure) -> Outcome:
+    def _run_case(self, case: CaseSpec, measure: Measure) -> Outcome:
         self._env = bytecode_variables(self._python["bytecode"])
         self._peak_bytes: int | None = None
         self._is_warm = False

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import inspect
 from functools import partial
-from time import perf_counter
 from typing import Any, Callable
 
+from ..clocks import perf_counter_ns
 from ..contract import Traits
 from .workload import Call, Measure, Target
 
@@ -17,7 +18,7 @@ class Stats(dict):  # type: ignore[type-arg]
 
     def __init__(self, seconds: float) -> None:
         super().__init__(dict.fromkeys(TIMES, seconds), stddev=0.0, iqr=0.0, ops=1 / seconds, rounds=1, iterations=1)
-        vars(self).update(self, stats=self, data=[seconds])
+        vars(self).update(self, stats=self, data=[seconds], sorted_data=[seconds])
 
 
 class BenchmarkFixture:
@@ -27,16 +28,29 @@ class BenchmarkFixture:
 
     def __init__(self, item: Any, measure: Measure | None) -> None:
         self._measure = measure
+        self._item = item
         self.name = item.name
         self.fullname = item.nodeid
         self.group = None
         self.params = getattr(getattr(item, "callspec", None), "params", None)
+        self.param = getattr(getattr(item, "callspec", None), "id", None)
         self.extra_info: dict[str, Any] = {}
         self.was_used = False
         self._target: Target | None = None
 
     def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return self.measure(Target(partial(function, *args, **kwargs)))
+
+    def weave(self, target: Any, **options: Any) -> None:
+        """Times a function at the place where the test first reaches it."""
+        import aspectlib
+
+        def aspect(function: Callable[..., Any]) -> Callable[..., Any]:
+            return lambda *args, **kwargs: self(function, *args, **kwargs)
+
+        self._item.addfinalizer(aspectlib.weave(target, aspect, **options).rollback)
+
+    patch = weave
 
     def pedantic(
         self,
@@ -51,6 +65,8 @@ class BenchmarkFixture:
     ) -> Any:
         """Calls `setup` before each call and `teardown` after it, both untimed."""
         to_tear_down: list[Call] = []
+        if setup and (args or kwargs) and inspect.signature(setup).parameters:  # As only CodSpeed calls it.
+            setup = partial(setup, *args, **(kwargs or {}))
 
         def tear_down() -> None:
             while to_tear_down:
@@ -75,8 +91,10 @@ class BenchmarkFixture:
             raise RuntimeError("a test can use `benchmark` only once. Split it in two")
         self.was_used = True
         self._target = target
+        mark = self._item.get_closest_marker("benchmark")
+        pauses = (mark.kwargs if mark else {}).get("disable_gc", self._item.config.option.benchmark_disable_gc)
         if self._measure:
-            return self._measure(target)
+            return self._measure(target._replace(pauses_the_collector=pauses))
         return [target.prepared()() for _ in range(calls)][-1]
 
     @property
@@ -88,7 +106,7 @@ class BenchmarkFixture:
         """Times one more call, for the few tests that read their own figures."""
         if self._target and "_stats" not in vars(self):
             call = self._target.prepared()
-            started = perf_counter()
+            started = perf_counter_ns()
             call()
-            self._stats = Stats(max(perf_counter() - started, 1e-9))
+            self._stats = Stats(max(perf_counter_ns() - started, 1) / 1e9)
         return vars(self).get("_stats")

@@ -6,28 +6,34 @@ import inspect
 import io
 import os
 from contextlib import redirect_stderr, suppress
+from enum import Enum
 from functools import partial
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any, Callable, Generator
 
 import pytest
 
 from ..contract import Entry, Listing, Outcome, Traits, WorkerError
+from ..python.own_files import is_own
 from ..python.workload import note_failure, users_error
 from ..usage import is_a_probe
-from .names import signature_of, stable_labels
+from .names import entry_of, stable_labels
 from .pytest_fixture import BenchmarkFixture
 from .pytest_stand_ins import StandIns
 from .workload import Measure, Target
 
 FIXTURES = {"benchmark", "codspeed_benchmark"}
+# A fixture with such a value holds nothing that one test could leave for the next.
+STATELESS = (type, ModuleType, FunctionType, type(None), int, float, bytes, Enum)
 LONGEST_REPORT = 3000
 CALLS_OF_A_MARKED_TEST = 2  # CodSpeed warms such a test up with one call, and measures the next.
-# What the project's own options may not do here: spread tests over processes, skip them, or write reports.
+# What the project's own options may not do here: spread tests over processes, skip or shuffle them, or write reports.
 OPTIONS = {
     **{"numprocesses": 0, "dist": "no", "distload": False, "tx": [], "looponfail": False},
     **{"benchmark_skip": False, "benchmark_disable": False, "collectonly": False, "usepdb": False, "xmlpath": None},
     **{"lf": False, "stepwise": False, "no_cov": True, "cov_source": [], "tbstyle": "short", "showlocals": False},
+    **{"randomly_seed": 1, "randomly_reorganize": False, "random_order_enabled": False, "random_order_bucket": "none"},
 }
 
 
@@ -39,6 +45,8 @@ class Plugin:
         self._hold = hold
         self._files = None if files is None else {root / each for each in files}
         self._items: dict[str, Any] = {}
+        self._not_run: list[str] = []
+        self._stateless: dict[object, bool] = {}  # By shared fixture, once it has been set up.
         self._reports: list[Any] = []
         self._errors: list[str] = []
         self._skipped_files: dict[str, str] = {}
@@ -49,6 +57,8 @@ class Plugin:
         """Returns only by raising the reason why there is nothing to run."""
         settings = f"cache_dir={cache}", "required_plugins=", "faulthandler_timeout=0"
         own = [f"-o{each}" for each in settings]
+        if not is_a_probe():  # Which has explained any failed assertion. Rewriting them slows every start.
+            own.append("--assert=plain")
         with redirect_stderr(io.StringIO()) as said:
             status = pytest.main([*own, *words], plugins=[StandIns(), self])
         details = "\n".join([*self._errors, said.getvalue()]).strip()[-LONGEST_REPORT:]
@@ -93,16 +103,39 @@ class Plugin:
             self._session = session
             items = {self._name_of(item): item for item in session.items if _is_a_benchmark(item)}
             self._items = dict(zip(stable_labels(items, self._root), items.values()))
-            cases = {name: _entry(name, item) for name, item in self._items.items()}
+            self._not_run = list(self._items)
+            cases = {name: self._entry(name, item) for name, item in self._items.items()}
             self._hold(Listing(cases, self._skipped_files))
         return True
 
     def _name_of(self, item: Any) -> str:
         return f"{Path(os.path.relpath(item.path, self._root)).as_posix()}::{item.nodeid.partition('::')[2]}"
 
-    def run_test(self, name: str, measure: Measure) -> Outcome:
+    def _entry(self, name: str, item: Any) -> Entry:
+        file, _, test = name.partition("::")
+        is_apart = all(fixture.scope in ("class", "module") for fixture in self._shared_by(item))
+        return entry_of(item.function, test.partition("[")[2], item.cls)._replace(file=file, is_apart=is_apart)
+
+    def _shared_by(self, item: Any) -> set[Any]:
+        """Finds the project's own fixtures through which an earlier test may have left something for this one."""
+        fixtures = (definitions[-1] for definitions in item._fixtureinfo.name2fixturedefs.values())
+        lasting = (fixture for fixture in fixtures if fixture.scope != "function" and not self._stateless.get(fixture))
+        return {fixture for fixture in lasting if is_own(inspect.getfile(inspect.unwrap(fixture.func)), self._root)}
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
+        outcome = yield
+        is_stateless = not outcome.excinfo and isinstance(outcome.get_result(), STATELESS)
+        self._stateless[fixturedef] = is_stateless and self._stateless.get(fixturedef, True)
+
+    def run_test(self, name: str, measure: Measure, after_all: bool) -> Outcome:
+        """First makes one untimed run of each earlier test that shares a fixture with it, or else of all."""
         if name not in self._items:
             return Outcome("absent")
+        while name in self._not_run:
+            earlier = self._items[self._not_run.pop(0)]
+            if name in self._not_run and (after_all or self._shared_by(earlier) & self._shared_by(self._items[name])):
+                self._run(earlier, None)
         outcome = self._run(self._items[name], measure)
         if outcome.state != "failed" or not (self._fixture and self._fixture.has_asked_for_calls):
             return outcome
@@ -158,14 +191,13 @@ class Plugin:
     def codspeed_benchmark(self) -> BenchmarkFixture | None:
         return self._fixture
 
+    @pytest.fixture
+    def benchmark_weave(self, benchmark: BenchmarkFixture) -> Callable[..., None]:
+        return benchmark.weave
+
 
 def _override(options: Any) -> None:
     vars(options).update({name: value for name, value in OPTIONS.items() if hasattr(options, name)})
-
-
-def _entry(name: str, item: Any) -> Entry:
-    file, _, test = name.partition("::")
-    return Entry(file=file, signature=signature_of(item.function, test.partition("[")[2], item.cls))
 
 
 def _is_a_benchmark(item: Any) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from importlib.util import find_spec, module_from_spec, spec_from_loader
+from types import SimpleNamespace
 from typing import Any
 
 import pytest
@@ -13,10 +14,11 @@ from .pytest_fixture import BenchmarkFixture
 PLUGINS = ("benchmark", "codspeed", "pytest_benchmark.plugin", "pytest_codspeed.plugin")
 FLAGS = "skip disable enable only disable-gc autosave save-data verbose quiet"
 OPTIONS = {
-    "benchmark": "min-time max-time min-rounds timer calibration-precision warmup-iterations save json compare-fail "
-    "cprofile cprofile-loops cprofile-top time-unit storage sort group-by columns name precision",
+    "benchmark": "timer save json compare-fail cprofile cprofile-loops cprofile-top time-unit storage sort group-by "
+    "columns name precision confidence",
     "codspeed": "mode warmup-time max-time max-rounds",
 }
+NUMBERS = {"min-time": 5e-6, "max-time": 1.0, "min-rounds": 5, "calibration-precision": 10, "warmup-iterations": 10**5}
 OPTIONS_WITH_OPTIONAL_VALUES = "warmup compare cprofile-dump netrc histogram"
 MODULES = {"pytest_benchmark": ("fixture", "plugin"), "pytest_codspeed": ("plugin",)}
 
@@ -66,9 +68,14 @@ class StandIns:
             parser.addoption(f"--benchmark-{flag}", action="store_true")
         for option in (f"--{plugin}-{name}" for plugin, names in OPTIONS.items() for name in names.split()):
             parser.addoption(option)
+        for name, default in NUMBERS.items():
+            parser.addoption(f"--benchmark-{name}", type=type(default), default=default)
         for name in OPTIONS_WITH_OPTIONAL_VALUES.split():
             parser.addoption(f"--benchmark-{name}", nargs="?")
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_configure(self, config: Any) -> None:
+        options = {name.replace("-", "_"): config.getoption(f"--benchmark-{name}") for name in NUMBERS}
+        config._benchmarksession = SimpleNamespace(benchmarks=[], options=options, disabled=False, skip=False)
         for mark in ("benchmark", "codspeed_benchmark"):
             config.addinivalue_line("markers", f"{mark}: the test is a benchmark")

@@ -6,7 +6,7 @@ import sys
 from importlib.util import find_spec
 from typing import Callable
 
-from ..contract import Listing, Outcome, WorkerError
+from ..contract import CaseSpec, Listing, Outcome, WorkerError
 from ..python.workload import note_failure
 from .workload import Measure, SuiteWorkload
 
@@ -23,8 +23,8 @@ class PytestSuite(SuiteWorkload):
         self._plugin = Plugin(self._root, files, hold)
         self._plugin.run_pytest(self._words, f"{self._python['bytecode']}-pytest")
 
-    def _run_case(self, name: str, measure: Measure) -> Outcome:
-        return self._plugin.run_test(name, measure)
+    def _run_case(self, case: CaseSpec, measure: Measure) -> Outcome:
+        return self._plugin.run_test(case["name"], measure, case.get("after_all", False))
 
     def close(self) -> None:
         self._plugin.tear_down()

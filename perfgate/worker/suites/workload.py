@@ -6,11 +6,12 @@ import gc
 from abc import abstractmethod
 from collections import deque
 from concurrent.futures import Future
+from functools import partial
 from itertools import islice, repeat
 from types import CoroutineType, GeneratorType
 from typing import Any, Callable, NamedTuple
 
-from ..contract import CaseSpec, Outcome, Spec, Traits
+from ..contract import CaseSpec, Outcome, Spec, Traits, Watch
 from ..python.libraries import seed_everything
 from ..python.workload import PythonWorkload, as_the_users_error, users_error
 from .code_run import code_run_by
@@ -49,7 +50,7 @@ class SuiteWorkload(PythonWorkload):
         self._words = spec["words"]
 
     @abstractmethod
-    def _run_case(self, name: str, measure: Measure) -> Outcome:
+    def _run_case(self, case: CaseSpec, measure: Measure) -> Outcome:
         """Sets a case up, hands its target to `measure`, and finishes it."""
 
     def run_case(self, case: CaseSpec, hold: Callable[[Traits], None]) -> Outcome:
@@ -64,14 +65,14 @@ class SuiteWorkload(PythonWorkload):
             return self._result_for_the_case()
 
         seed_everything(self._python["seed"])
-        return self._run_case(case["name"], wait_to_be_timed)
+        return self._run_case(case, wait_to_be_timed)
 
-    def try_runs(self) -> Outcome:
+    def try_runs(self, watch: Watch) -> Outcome:
         self._prepare()
         timeout_s = self._target.timeout_s
         try:
             with as_the_users_error(), deadline(timeout_s and timeout_s * SLOWDOWN_OF_A_PROBE):
-                code = code_run_by(self._make_calls, self._root)
+                code = code_run_by(partial(watch, self._make_calls), self._root)
         except TooSlow:
             return Outcome("too slow", f"it takes longer than its timeout of {timeout_s:g} s")
         return Outcome("ran", code="" if self._target.traits.runs_in_children else code)

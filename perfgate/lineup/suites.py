@@ -1,0 +1,145 @@
+"""Matches the two versions of a suite case by case, and accounts for the cases that only one side runs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from perfgate.config.case import Case
+from perfgate.config.changes import setting_changes
+from perfgate.config.loosened import loosened_in_a_suite
+from perfgate.config.selection import is_selected
+from perfgate.errors import redacted
+from perfgate.lineup.lending import files_of_a_suite, under_one_version
+from perfgate.lineup.lineup import Facts
+from perfgate.lineup.listings import cases_in, marks_in, old_names_in, similar_names
+from perfgate.lineup.pairing import Sides
+from perfgate.lineup.plan import Planner
+from perfgate.lineup.probes import Probes
+from perfgate.lineup.reach import reads_ignored_files
+from perfgate.normalize.sample import Role
+from perfgate.result import Suite
+from perfgate.run.side import AbsentError, RefusedError, SkippedError, with_names
+from perfgate.worker.contract import Entry, Listing
+from perfgate.workspace.hashes import digest
+
+Shard = tuple[int, int]
+
+
+@dataclass
+class Discovery:
+    """The cases that this run is to judge, with the facts about each by its name."""
+
+    cases: list[Case] = field(default_factory=list)
+    facts: dict[str, Facts] = field(default_factory=dict)
+    summary: Suite | None = None  # If the batch is a suite, as are the next three.
+    listed: Sequence[Case] = ()  # All of the head's.
+    loosened: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+
+class MatchedSuite:
+    """Both sides' listings of a suite, with the cases that this run takes from them."""
+
+    def __init__(self, planner: Planner, suite: Case, sides: Sides, probes: Probes, shard: Shard) -> None:
+        self._planner = planner
+        self._suite = suite
+        self._sides = sides
+        self._probes = probes
+        self._base = planner.base_of(suite.benchmark_name)
+        self._own = own = probes.listings[Role.HEAD] or Listing()
+        self._theirs = theirs = probes.listings.get(Role.BASE) or Listing()
+        self._renamed = {}  # The old name of each case that both have.
+        self._edited = frozenset[str]()
+        if self._base and theirs.cases:
+            was = marks_in(theirs, sides[Role.BASE].root)
+            self._renamed = old_names_in(was, marks_in(own, sides[Role.HEAD].root))
+        if self._base and suite.benchmark.row.is_suite:
+            self._edited = files_of_a_suite(planner.project.tree.changed_since(self._base.tree), (own, theirs))
+        self._added = {name: entry for name, entry in own.cases.items() if name not in self._renamed}
+        kept = set(self._renamed.values())
+        self._removed = {name: entry for name, entry in theirs.cases.items() if name not in kept}
+        self._old_names = self._renamed | similar_names(self._removed, self._added)
+        self._listed = cases_in(suite, own._replace(cases={**own.cases, **self._lost()}))
+        selected = [case for case in self._listed if is_selected(case, planner.project.options.select)]
+        self._chosen = {case.name: case for case in selected[shard[0] - 1 :: shard[1]]}
+
+    def _lost(self) -> dict[str, Entry]:
+        """Finds the cases that are gone though nobody removed them, as when their file is now skipped."""
+        suite = self._suite
+        is_edited = self._edited or not self._base or any(setting_changes(suite, self._base.own_case(suite)))
+        is_same_suite = suite.benchmark.row.is_suite and not is_edited
+        paired = set(self._old_names.values())
+        gone = {name: entry for name, entry in self._removed.items() if name not in paired}
+        return {name: entry for name, entry in gone.items() if is_same_suite or entry.file in self._own.skipped}
+
+    def sides(self) -> dict[str, Sides]:
+        names = {name: case.discovered for name, case in self._chosen.items()}
+        return {
+            name: with_names(self._sides, {Role.HEAD: own, Role.BASE: self._old_names.get(own, own)})
+            for name, own in names.items()
+        }
+
+    def discovery(self, own: Mapping[str, Facts]) -> Discovery:
+        """Settles which version of each case is compared. `own` holds the facts from each side's own."""
+        suite = self._suite
+        found = Discovery(listed=self._listed, warnings=list(self._unmatched_patterns()))
+        skipped = dict(self._own.skipped) if is_selected(suite, self._planner.project.options.select) else {}
+        loosened = list(self._what_is_gone())
+        old_suite = self._base.declared(suite) if self._base else None
+        for name, facts in self._settled(own).items():
+            case = self._chosen[name]
+            if isinstance(fault := facts.faults.get(Role.HEAD), SkippedError):
+                skipped[case.discovered] = fault.why
+                if not self._theirs.cases or Role.BASE in facts.faults:
+                    continue
+            if case.discovered in self._old_names and old_suite:
+                loosened += loosened_in_a_suite(case, old_suite, self._old_names[case.discovered])
+            if not (isinstance(fault, AbsentError) and Role.BASE in facts.faults):
+                found.cases.append(case)
+                found.facts[name] = facts
+        found.loosened = list(dict.fromkeys(loosened))
+        found.summary = self._summary({name: redacted(why) for name, why in skipped.items()})
+        return found
+
+    def _settled(self, own: Mapping[str, Facts]) -> dict[str, Facts]:
+        read = {path for role, side in self._sides.items() for path in self._probes.usage[role].inside(side.root)}
+        is_edited = not read.isdisjoint(self._edited) and Role.BASE in self._sides
+        facts = dict(own)
+        if self._base and is_edited:
+            facts = {name: replace(each, is_edited=True) for name, each in own.items()}
+            facts |= under_one_version(self._planner, self._base, self._edited, self._chosen, own)
+        # If nothing runs at the base, or it lacks some of the head's data, every later change would pass as new too.
+        is_sound = any(Role.BASE not in each.faults for each in facts.values()) and self._suite.benchmark.row.is_suite
+        if not is_sound or reads_ignored_files(self._sides, self._probes.usage):
+            return facts
+        return {name: _new_if_it_fails_at_the_base(each) for name, each in facts.items()}
+
+    def _what_is_gone(self) -> Iterator[str]:
+        for name in self._removed:
+            yield f"{self._suite.found(name).name}: benchmark removed"
+        for name, old_name in self._renamed.items():
+            for measure in self._theirs.cases[old_name].measures:
+                if measure not in self._own.cases[name].measures:
+                    yield f"{self._suite.found(name).name}: no longer gives its {measure}"
+
+    def _summary(self, skipped: dict[str, str]) -> Suite:
+        return Suite(
+            name=self._suite.name,
+            listing=digest(list(self._own.cases), 16),
+            new=list(self._added) if self._theirs.cases else [],
+            removed=list(self._removed),
+            renamed={old: new for new, old in self._renamed.items() if old != new},
+            skipped=skipped,
+            left_out=list(self._own.left_out),
+        )
+
+    def _unmatched_patterns(self) -> Iterator[str]:
+        suite = self._suite
+        used = {pattern.named for pattern in map(suite.pattern_for, self._own.cases) if pattern}
+        for pattern in (pattern for pattern in suite.patterns if pattern.named not in used):
+            yield f"{suite.name}: the pattern '{pattern.named}' under `cases` applies to no case. `*` matches any text."
+
+
+def _new_if_it_fails_at_the_base(facts: Facts) -> Facts:
+    if not isinstance(fault := facts.faults.get(Role.BASE), RefusedError):
+        return facts
+    return facts.with_fault(AbsentError(Role.BASE, fault.reason))
