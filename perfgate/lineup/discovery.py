@@ -39,9 +39,8 @@ def discover(planner: Planner, batch: Sequence[Case], shard: Shard) -> Discovery
         facts |= found.facts
     # A declared case that may have been a suite is there to report why it is not.
     select = planner.project.options.select
-    return Discovery(
-        [case for case in batch if is_selected(case, select) or Role.HEAD in facts[case.name].faults], facts
-    )
+    to_judge = [case for case in batch if is_selected(case, select) or Role.HEAD in facts[case.name].faults]
+    return Discovery(to_judge, facts)
 
 
 def _probe(planner: Planner, cases: Mapping[str, Case], group: Mapping[str, Sides], shard: Shard) -> Discovery:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Marks(NamedTuple):
 def marks_in(listing: Listing, root: Path) -> dict[str, Marks]:
     by_function: dict[tuple[str, str], list[str]] = {}
     for name, entry in listing.cases.items():
-        by_function.setdefault((entry.file, re.split(r"[\[(]", name)[0]), []).append(name)
+        by_function.setdefault((entry.file, _function_of(name)), []).append(name)
     marks = {}
     for (file, function), names in by_function.items():
         text = file_digest(root / file) if (root / file).is_file() else ""
@@ -49,8 +49,7 @@ def old_names_in(old: Mapping[str, Marks], new: Mapping[str, Marks]) -> dict[str
 
 def similar_names(removed: Mapping[str, Entry], added: Mapping[str, Entry]) -> dict[str, str]:
     """Pairs added cases with removed ones as git finds renames: the most alike first, if half of the text is shared."""
-    pairs = product(removed, added)
-    likeness = {(old, new): _likeness(removed[old].words, added[new].words) for old, new in pairs}
+    likeness = {(old, new): _likeness(old, new, removed[old], added[new]) for old, new in product(removed, added)}
     found: dict[str, str] = {}
     for old, new in sorted(likeness, key=lambda pair: -likeness[pair]):
         if likeness[old, new] >= MIN_LIKENESS and new not in found and old not in found.values():
@@ -58,8 +57,14 @@ def similar_names(removed: Mapping[str, Entry], added: Mapping[str, Entry]) -> d
     return found
 
 
-def _likeness(was: Sequence[str], now: Sequence[str]) -> float:
-    return (Counter(was) & Counter(now)).total() / max(len(was), len(now), 1)
+def _likeness(old_name: str, new_name: str, was: Entry, now: Entry) -> float:
+    """Gives the share of their words that two cases have in common, and 1 more if they are of one function."""
+    shared = len(set(was.words).intersection(now.words)) / max(len(was.words), len(now.words), 1)
+    return shared + bool(shared and _function_of(old_name) == _function_of(new_name))
+
+
+def _function_of(name: str) -> str:
+    return re.split(r"[\[(]", name)[0]
 
 
 def _by_unique_mark(cases: Mapping[str, Marks], taken: Collection[str], way: int) -> dict[str, str]:

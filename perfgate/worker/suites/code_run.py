@@ -47,7 +47,5 @@ def _meanings(root: Path) -> dict[str, list[str]]:
     for name, value in (item for owner in (*modules, *classes) for item in vars(owner).items()):
         found.setdefault(name, set()).add(repr(value) if type(value) in (bool, int, float) else type(value).__name__)
         if type(value) is FunctionType:
-            found.setdefault(f"{name}()", set()).add(
-                hashlib.sha256(ascii(_text_of(value.__code__)).encode()).hexdigest()
-            )
+            found.setdefault(f"{name}()", set()).add(_text_of(value.__code__))
     return {name: sorted(meanings) for name, meanings in found.items()}

@@ -37,7 +37,7 @@ def entry_of(function: Any, parameters: str, owner: type | None, setups: Iterabl
     members = [getattr(owner, name, None) for name in (dir(owner) if owner else ()) if not NO_SETTING.match(name)]
     facts = [_facts(each) for each in (function, parameters, *members, *setups)]
     words = re.findall(r"\w+", f"{owner.__name__ if owner else ''} {_source_of(code)} {parameters}")
-    return Entry(signature=hashlib.sha256(repr(facts).encode()).hexdigest()[:16], words=words)
+    return Entry(signature=hashlib.sha256(repr(facts).encode()).hexdigest()[:16], words=sorted(set(words)))
 
 
 @lru_cache(None)
