@@ -64,8 +64,7 @@ def calibrate(
 ) -> None:
     """Measure this machine's false alarms and the smallest slowdown that it can see."""
     from perfgate.commands import calibrate as trier
-    from perfgate.reports.calibration import render
 
     with opened(options) as project:
         found = trier.calibrate(project, trials, slowdown)
-    print_out("\n".join(map(render, found)).rstrip())
+    print_out("\n\n".join(found))

@@ -17,18 +17,19 @@ from perfgate.lineup.sides import Sides
 from perfgate.measures import LATENCY, Measure
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
-from perfgate.reports.calibration import Calibration
 from perfgate.result import Verdict
 from perfgate.run.side import Side
 from perfgate.stats.intervals import MISS_RATE
 from perfgate.stats.sensitivity import resolvable
 from perfgate.trials import run_trial
+from perfgate.units import percent
 
 QUICK_PAIRS = 9
 MIN_BUDGET = 0.02  # Rebuilding a model can move its weights in memory, and its time by about half this.
 
 
-def calibrate(project: Project, trials: int, slowdown: float | None) -> list[Calibration]:
+def calibrate(project: Project, trials: int, slowdown: float | None) -> list[str]:
+    """Gives a paragraph of findings and advice for each case."""
     sides = Sides(project)
     selected = project.config.select(project.options.select)
     runnable = project.runnable_cases("Calibrate")
@@ -40,9 +41,7 @@ def calibrate(project: Project, trials: int, slowdown: float | None) -> list[Cal
     return [_calibrate_case(project, sides.of_the_head(case), case, alpha, trials, slowdown) for case in cases]
 
 
-def _calibrate_case(
-    project: Project, side: Side, case: Case, alpha: float, trials: int, slowdown: float | None
-) -> Calibration:
+def _calibrate_case(project: Project, side: Side, case: Case, alpha: float, trials: int, slowdown: float | None) -> str:
     case = case.keeping(lambda rule: rule.limit == "max_regression" and not rule.is_exact)
     budget = case.latency_budget
     planted = slowdown or max(2 * budget, MIN_BUDGET)
@@ -61,23 +60,21 @@ def _calibrate_case(
 
     limit_s = (project.options.time_limit_us or case.benchmark.time_limit) / 1e6
     pairs_in_limit = int(limit_s * sum(len(head.samples) for head, _ in pairs) / seconds)
-    return Calibration(
-        case=case.name,
-        trials=trials,
-        false_alarms=unchanged["fail"],
-        inconclusive=unchanged["inconclusive"],
-        planted=planted,
-        caught=slowed["fail"],
-        budget=budget,
-        seconds_to_verdict=seconds / trials,
-        pair_sd=pair_sd(LATENCY),
-        time_limit_s=limit_s,
-        smallest_slowdown=resolvable(pair_sd(LATENCY), pairs_in_limit, alpha),
-        recommended_budgets={
-            each.name: _rounded_up(resolvable(pair_sd(each), QUICK_PAIRS, MISS_RATE)) for each in case.measures
-        },
-        recommended_noise=_rounded_up(math.sqrt(2) * stdev(fmean(head.logs(reading_of(LATENCY))) for head, _ in pairs)),
-    )
+    smallest = resolvable(pair_sd(LATENCY), pairs_in_limit, alpha)
+    tightest = {each.name: _rounded_up(resolvable(pair_sd(each), QUICK_PAIRS, MISS_RATE)) for each in case.measures}
+    budgets = ", ".join(f"{name}: {{max_regression: {percent(size)}}}" for name, size in tightest.items())
+    noise = _rounded_up(math.sqrt(2) * stdev(fmean(head.logs(reading_of(LATENCY))) for head, _ in pairs))
+    return f"""{case.name}
+  unchanged          {unchanged["fail"]} false alarms and {unchanged["inconclusive"]} inconclusive in {trials} trials \
+at a {percent(budget)} budget, {seconds / trials:.1f} s each
+  planted +{percent(planted):9} caught {slowed["fail"]} of {trials} times
+  one pair varies by {pair_sd(LATENCY):.2%} (sd), so within {limit_s:g} s it should see a slowdown of \
+{smallest:.1%} beyond the budget
+  tightest budgets that an unchanged model passes quickly:
+    budgets: {{{budgets}}}
+  for stored timings, if every job runs on this very machine:
+    noise: {percent(noise)}
+  On shared runners keep at least 15%: jobs differ by more than trials within one job."""
 
 
 def _trial(project: Project, case: Case, alpha: float, side: Side) -> tuple[Verdict, Series, Series]:
