@@ -38,5 +38,7 @@ def line_at(content: bytes, position: int) -> int:
     return content.count(b"\n", 0, position) + 1
 
 
-def and_more(names: Sequence[str]) -> str:
-    return names[0] if len(names) == 1 else f"{names[0]} and {len(names) - 1} more"
+def and_more(names: Sequence[str], most: int = 1, separator: str = ", ") -> str:
+    """Lists the first few names, and counts the rest."""
+    last_separator = separator if separator == "; " else " "
+    return separator.join(names[:most]) + (f"{last_separator}and {len(names) - most} more" if names[most:] else "")

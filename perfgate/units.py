@@ -67,6 +67,15 @@ def change(fraction: float) -> str:
     return f"{fraction:+,.0%}" if abs(fraction) >= 1 else f"{fraction:+.1%}"
 
 
+def interval(low: float, high: float, write: Callable[[float], str] = change) -> str:
+    return f"{write(low)} … {write(high)}"
+
+
+def estimate(value: float, low: float, high: float, write: Callable[[float], str] = change) -> str:
+    """Formats a value, and then its interval unless that is a point."""
+    return write(value) if low == high else f"{write(value)} ({interval(low, high, write)})"
+
+
 def count(calls: float) -> str:
     return f"{round(calls, 2):,.10g}"
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path
 
-from perfgate.reports import cause, checks, explanation, markdown, wording
+from perfgate.judge import checks
+from perfgate.reports import cause, explanation, markdown, wording
 from perfgate.result import CaseResult, Check, Result
 from perfgate.text import for_log, one_line, shortened
 

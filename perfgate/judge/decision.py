@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass, replace
+from typing import Any
 
-from perfgate import units
-from perfgate.config.rules import MeasureRule, Rule
+from perfgate.config.rules import Rule
+from perfgate.judge.checks import interval_text, limits_text
 from perfgate.result import Check, Reason, Verdict
 from perfgate.stats.intervals import MISS_RATE, Interval
-from perfgate.units import WRITERS
 
 # A failure is sampled until its size is known to within this share, since an approval is offered at that size.
 SIZE_PRECISION = 0.1
@@ -54,21 +54,16 @@ def decide(interval: Interval, budget: float, allowed: float | None = None, is_a
     return "accepted" if interval.high <= limit else "inconclusive"
 
 
+def _check_of(rule: Rule, verdict: Verdict, message: str, **more: Any) -> Check:
+    return Check(
+        name=rule.name, verdict=verdict, message=message, unit=rule.unit, budget=rule.value, line=rule.line, **more
+    )
+
+
 def unmeasured(
     rule: Rule, verdict: Verdict, message: str, reason: Reason | None = None, unmatched: bool = False
 ) -> Judged:
-    return Judged(
-        Check(
-            name=rule.name,
-            verdict=verdict,
-            message=message,
-            unit=rule.unit,
-            budget=rule.value,
-            line=rule.line,
-            unmatched=unmatched,
-            reason=reason if rule.is_relative else None,
-        )
-    )
+    return Judged(_check_of(rule, verdict, message, unmatched=unmatched, reason=reason if rule.is_relative else None))
 
 
 def not_compared(rule: Rule, why: str) -> Judged:
@@ -84,12 +79,10 @@ def measured(
     allowed: float | None = None,
     size_to_approve: float | None = None,
 ) -> Judged:
-    check = Check(
-        name=rule.name,
-        verdict=verdict,
-        message=message,
-        unit=rule.unit,
-        budget=rule.value,
+    check = _check_of(
+        rule,
+        verdict,
+        message,
         allowed=allowed,
         value=interval.estimate,
         low=interval.low,
@@ -97,27 +90,17 @@ def measured(
         low_confidence=None if rule.is_exact else 1 - alpha,
         high_confidence=None if rule.is_exact else 1 - MISS_RATE,
         size_to_approve=size_to_approve,
-        line=rule.line,
         reason=REASONS.get(verdict) if rule.is_relative else None,
     )
     return Judged(check, wants_more=verdict == "inconclusive" and interval.can_narrow)
 
 
 def describe(rule: Rule, interval: Interval, allowed: float | None = None) -> str:
-    write = WRITERS[rule.unit]
-    higher_is_better = isinstance(rule, MeasureRule) and rule.measure.higher_is_better
-    sign, factor = ("-", -1) if rule.is_relative and higher_is_better else ("+", 1)
-    low, high = sorted((factor * interval.low, factor * interval.high))
-    bounds = "" if low == high else f" ({write(low)} … {write(high)})"
-    limit = f"{'at least' if higher_is_better else 'limit'} {write(rule.value)}"
-    budget = f"budget {sign}{units.percent(rule.value)}" if rule.is_relative else limit
-    approval = "" if allowed is None else f", approved {sign}{units.percent(allowed)}"
-    return f"{write(factor * interval.estimate)}{bounds}, {budget}{approval}"
-
-
-def _samples_to_settle(interval: Interval, limit: float, samples: int) -> int:
-    gap = max(abs(limit - interval.estimate), 1e-12)
-    return max(samples + 1, math.ceil(samples * (_margin_towards(interval, limit) / gap) ** 2))
+    """Writes an interval and its limits as the reports do, before there is a verdict."""
+    check = _check_of(
+        rule, "inconclusive", "", value=interval.estimate, low=interval.low, high=interval.high, allowed=allowed
+    )
+    return f"{interval_text(check)}, {limits_text(check)}"
 
 
 def what_would_settle(rule: Rule, interval: Interval, limit: float, samples: int) -> str:
@@ -126,7 +109,9 @@ def what_would_settle(rule: Rule, interval: Interval, limit: float, samples: int
             "Jobs differ by too much to tell. Record with `perfgate update` in three or more separate jobs (for "
             "`compare`, give --separate-jobs), or set `noise` (--noise) lower if this machine is steadier"
         )
-    needed = _samples_to_settle(interval, limit, samples)
+    margin = interval.high - interval.estimate if interval.estimate <= limit else interval.estimate - interval.low
+    gap = max(abs(limit - interval.estimate), 1e-12)
+    needed = max(samples + 1, math.ceil(samples * (margin / gap) ** 2))
     enough = f"About {needed} samples would settle it, and {samples} were taken; raise {TIME_LIMIT}"
     precise_margin = max(rule.value, 0.02) / 2 if rule.is_relative else rule.value / 20
     if (interval.high - interval.low) / 2 > precise_margin:
@@ -135,8 +120,3 @@ def what_would_settle(rule: Rule, interval: Interval, limit: float, samples: int
     if needed > 100 * samples:
         return "This is too close to the limit to tell. Change the budget, or approve the change"
     return enough
-
-
-def _margin_towards(interval: Interval, limit: float) -> float:
-    """Returns how far the interval extends from its estimate towards the limit."""
-    return interval.high - interval.estimate if interval.estimate <= limit else interval.estimate - interval.low

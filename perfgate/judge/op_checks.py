@@ -33,6 +33,7 @@ from perfgate.normalize.sample import Sample
 from perfgate.result import Verdict
 from perfgate.stats.arrays import Floats, median_of
 from perfgate.stats.intervals import Interval, Risk
+from perfgate.text import and_more
 
 Item = TypeVar("Item")
 # Stands in for no time at all, so that a group without a counterpart has a finite ratio.
@@ -134,8 +135,7 @@ def _ops(keys: Sequence[Key]) -> tuple[str, ...]:
 def _label(budget: OpBudget, keys: Sequence[Key]) -> str:
     if len(keys) == 1 and budget.each != "op":
         return f"{keys[0].op} {keys[0].shape}".strip()
-    ops = _ops(keys)
-    return ", ".join(ops[:GROUPS_NAMED]) + (f" and {len(ops) - GROUPS_NAMED} more" if len(ops) > GROUPS_NAMED else "")
+    return and_more(_ops(keys), GROUPS_NAMED)
 
 
 @lru_cache(4096)  # A sample keeps what each reading gave.
@@ -220,8 +220,7 @@ def _worst_of(rule: Rule, findings: list[Finding], risk: Risk, allowed: float | 
     if first.verdict == "pass" and alike:
         message = f"all {len(findings)} groups are within the budget. The closest is {message}"
     elif alike:
-        more = f" and {len(alike) - GROUPS_NAMED} more" if len(alike) > GROUPS_NAMED else ""
-        message += f". Also {'; '.join(alike[:GROUPS_NAMED])}{more}"
+        message += f". Also {and_more(alike, GROUPS_NAMED, '; ')}"
     over = [each.interval.estimate for each in findings if each.interval.high > each.limit]
     size = max([0.0, *over]) if rule.is_relative else None
     judged = measured(rule, first.verdict, first.interval, message, risk.alpha / len(findings), allowed, size)

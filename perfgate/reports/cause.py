@@ -6,8 +6,8 @@ from typing import NamedTuple
 from perfgate.measures import ABOUT_RUN_TIME
 from perfgate.reports.wording import line_name
 from perfgate.result import CaseResult, Cause, CausePart, Check, EditedLines, Size
-from perfgate.text import one_line
-from perfgate.units import plural
+from perfgate.text import and_more, one_line
+from perfgate.units import estimate, plural
 
 MAX_EDITS_SHOWN = 5
 
@@ -55,8 +55,7 @@ def summary(case: CaseResult, cause: Cause) -> str:
 
 def in_one_line(case: CaseResult, cause: Cause) -> str:
     names = [*map(_place_of, cause.edits), *(one_line(each.name) for each in cause.packages)]
-    more = f" and {len(names) - MAX_EDITS_SHOWN} more" if len(names) > MAX_EDITS_SHOWN else ""
-    return f"{summary(case, cause)} See {', '.join(names[:MAX_EDITS_SHOWN])}{more}."
+    return f"{summary(case, cause)} See {and_more(names, MAX_EDITS_SHOWN)}."
 
 
 def _quoted(part: CausePart) -> list[str]:
@@ -87,8 +86,7 @@ def _place_of(edit: EditedLines) -> str:
 
 
 def _size(size: Size) -> str:
-    bounds = _percent(size.low), _percent(size.high)
-    return _percent(size.change) + (f" ({' … '.join(bounds)})" if size.low != size.high else "")
+    return estimate(size.change, size.low, size.high, _percent)
 
 
 def _percent(fraction: float) -> str:

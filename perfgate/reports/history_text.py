@@ -11,7 +11,7 @@ from perfgate.reports import history_wording as words
 from perfgate.reports.markdown import code, fenced, message, text
 from perfgate.reports.terminal import UNLIMITED_WIDTH, as_text, new_table
 from perfgate.text import one_line, shortened
-from perfgate.units import change
+from perfgate.units import change, interval
 
 HEADINGS = ("commit", "date", "change", "interval", "cause", "subject", "approved")
 
@@ -38,7 +38,7 @@ def _table(series: Series, columns: int) -> RenderableType:
         said = (shortened(one_line(each), 70) for each in (words.subject(step), step.approval_reason or ""))
         before, after = (
             (words.commits_of(step), step.date[:10]),
-            (words.interval(step.low, step.high), words.cause(step)),
+            (interval(step.low, step.high), words.cause(step)),
         )
         table.add_row(*[*map(Text, before), _size(step), *map(Text, (*after, *said))][:columns])
     return table
@@ -48,7 +48,7 @@ def _stacked(series: Series) -> RenderableType:
     """Gives each step a few lines of its own, which wrap between words."""
     parts: list[RenderableType] = []
     for step in series.steps:
-        figures = f"  {words.interval(step.low, step.high)}  {words.commits_of(step)}  {step.date[:10]}"
+        figures = f"  {interval(step.low, step.high)}  {words.commits_of(step)}  {step.date[:10]}"
         said = [words.subject(step), f"Cause: {words.cause(step)}"]
         said += [f"Approved: {step.approval_reason}"] if step.approval_reason else []
         parts += [Text.assemble(_size(step), figures), *(Padding(Text(one_line(each)), (0, 0, 0, 4)) for each in said)]
@@ -68,7 +68,7 @@ def render(history: History) -> str:
         rows = [headings, ("---",) * len(headings)] if series.steps else []
         for step in series.steps:
             said = map(text, (words.subject(step), step.approval_reason or ""))
-            size = f"**{change(step.change)}**", words.interval(step.low, step.high)
+            size = f"**{change(step.change)}**", interval(step.low, step.high)
             rows.append(
                 (words.commits_of(step), step.date[:10], *size, words.cause(step, code), *said)[: len(headings)]
             )

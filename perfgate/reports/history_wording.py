@@ -6,15 +6,11 @@ from perfgate.history_result import History, Series, Step
 from perfgate.reports.explanation import Markup, sentence_about, subject_of
 from perfgate.reports.wording import op_name
 from perfgate.text import and_more, one_line, shortened
-from perfgate.units import change, percent, plural, time
+from perfgate.units import estimate, percent, plural, time
 
 MAX_REMARKS = 5
 TO_SETTLE_A_RUN = "To settle that, raise --time-limit or use a quieter machine. With --keep, the next run tries again."
 TO_SETTLE_RECORDINGS = "To settle that, record each version in more jobs."
-
-
-def interval(low: float, high: float) -> str:
-    return f"{change(low)} … {change(high)}"
 
 
 def commits_of(step: Step) -> str:
@@ -48,19 +44,18 @@ def headline(series: Series) -> str:
         return series.error
     last, parts = series.points[-1], [plural(len(series.points), "version"), plural(len(series.steps), "step")]
     if last.commit != last.since:
-        parts.insert(0, f"{change(last.change)} ({interval(last.low, last.high)}) since {last.since[:7]}")
+        parts.insert(0, f"{estimate(last.change, last.low, last.high)} since {last.since[:7]}")
     return " · ".join(parts)
 
 
 def remarks(series: Series) -> Iterator[str]:
     for creep in series.creep:
         yield (
-            f"Slow creep: {change(creep.change)} ({interval(creep.low, creep.high)}) from {creep.since[:7]} to "
+            f"Slow creep: {estimate(creep.change, creep.low, creep.high)} from {creep.since[:7]} to "
             f"{creep.commit[:7]}, in changes that are each too small to be a step."
         )
     undecided = [
-        f"{commits_of(each)} ({shortened(subject(each), 70)}) measured {change(each.change)} "
-        f"({interval(each.low, each.high)})"
+        f"{commits_of(each)} ({shortened(subject(each), 70)}) measured {estimate(each.change, each.low, each.high)}"
         for each in series.undecided
     ]
     by_fault: dict[str, list[str]] = {}

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from perfgate.result import CaseResult, Result, Suite
+from perfgate.text import and_more
 
 MAX_NAMED = 8
 MAX_PASSES_LISTED = 10
@@ -22,8 +23,7 @@ def _lists_of(suite: Suite) -> Iterator[str]:
         "left out, as perfgate does not judge their type": suite.left_out,
     }
     for label, names in (each for each in by_label.items() if each[1]):
-        rest = f"; and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
-        yield f"{len(names)} {label}: {'; '.join(names[:MAX_NAMED])}{rest}"
+        yield f"{len(names)} {label}: {and_more(names, MAX_NAMED, '; ')}"
 
 
 def summed_up(cases: Sequence[CaseResult]) -> dict[str, list[CaseResult]]:

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from perfgate.reports import checks, wording
+from perfgate.judge import checks
+from perfgate.reports import wording
 from perfgate.result import CaseResult, Verdict, worst
 from perfgate.text import one_line, shortened
 from perfgate.units import change

@@ -8,12 +8,12 @@ from statistics import median
 from typing import get_args
 
 from perfgate.config.places import CONFIG_PATHS
+from perfgate.judge import checks
 from perfgate.measures import SIZE, THROUGHPUT, Measure
 from perfgate.normalize.findings import FedInput, agreement, described
-from perfgate.reports import checks
 from perfgate.result import CaseResult, Check, Result, Verdict
 from perfgate.text import and_more, one_line, shortened
-from perfgate.units import change, percent, plural, rate, size, time
+from perfgate.units import change, interval, percent, plural, rate, size, time
 
 LABELS: dict[Verdict, str] = {verdict: verdict.upper() for verdict in get_args(Verdict)}
 TALLY_WORDS = {
@@ -66,8 +66,9 @@ def headline(case: CaseResult) -> list[str]:
     if (main := leading_check(case)) and main is _check_in_place_of_latency(case) and main.value is not None:
         return [f"{main.name} {main.message}"]
     if main:
-        limits = ", ".join(filter(None, (checks.budget_text(main), checks.approval_text(main))))
-        parts = [one_line(main.name), *([checks.interval_text(main), limits] if main.value is not None else [])]
+        parts = [one_line(main.name)]
+        if main.value is not None:
+            parts += [checks.interval_text(main), checks.limits_text(main)]
         return parts + ([f"latency {change(latency.change)}"] if latency and latency.change is not None else [])
     if latency is None or latency.base_us is None or latency.change is None:
         state = {"identical": "identical", "new": "new, not compared", "waived": "waived, not compared"}.get(
@@ -76,7 +77,7 @@ def headline(case: CaseResult) -> list[str]:
         speed = [f"{rate(now)} items/s"] if (now := typical(case, "head", THROUGHPUT)) else []
         return [time(latency.head_us), state, *speed] if latency else [] if case.error else [state]
     is_screened = state_of(case) == "unaffected"
-    bounds = "unaffected" if is_screened else f"{change(latency.low or 0)} … {change(latency.high or 0)}"
+    bounds = "unaffected" if is_screened else interval(latency.low or 0, latency.high or 0)
     parts = [f"{time(latency.base_us)} → {time(latency.head_us)}", f"{change(latency.change)} ({bounds})"]
     if check:
         approved = f", approved +{percent(check.allowed)}" if check.verdict != "pass" and check.allowed else ""
@@ -162,8 +163,7 @@ def diagnoses(case: CaseResult) -> list[str]:
 
 
 def exact_summary(case: CaseResult, most: int = 8) -> str:
-    said = [one_line(each.message) for each in case.exact_changes]
-    return "; ".join(said[:most]) + (f"; and {len(said) - most} more" if len(said) > most else "")
+    return and_more([one_line(each.message) for each in case.exact_changes], most, "; ")
 
 
 def approval_command(result: Result, case: CaseResult) -> str | None:

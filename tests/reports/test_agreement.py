@@ -4,9 +4,10 @@ import pytest
 from msgspec.structs import replace
 
 from perfgate.github.step import annotations
+from perfgate.judge import checks
 from perfgate.measures import Measures
 from perfgate.normalize.source import Where
-from perfgate.reports import checks, junit, markdown, terminal
+from perfgate.reports import junit, markdown, terminal
 from perfgate.result import CaseResult, Latency, Sweep
 from tests.reports.made_up import case, check, result
 

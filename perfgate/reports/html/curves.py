@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
+from perfgate.judge import checks
 from perfgate.measures import LATENCY, THROUGHPUT, Measure
-from perfgate.reports import checks, wording
+from perfgate.reports import wording
 from perfgate.reports.html.scale import Scale, round_values, spaced
 from perfgate.result import CaseResult, Result
 from perfgate.units import WRITERS

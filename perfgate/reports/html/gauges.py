@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from perfgate.reports import checks
+from perfgate.judge import checks
 from perfgate.reports.html.scale import Scale, Span
 from perfgate.result import Check
 

@@ -10,8 +10,9 @@ from markupsafe import Markup, escape
 
 from perfgate import units
 from perfgate.history_result import History
+from perfgate.judge import checks
 from perfgate.normalize.summary import TraceSummary
-from perfgate.reports import cause, checks, explanation, history_wording, suites, wording
+from perfgate.reports import cause, explanation, history_wording, suites, wording
 from perfgate.reports.html import gauges, listing, modules, operators, placement, samples, tree, waterfall
 from perfgate.reports.html.chart import Chart
 from perfgate.reports.html.curves import plots_of
@@ -55,6 +56,7 @@ def _environment() -> Environment:
         "prose": _as_prose,
     }
     environment.globals |= {
+        "interval": units.interval,
         "wording": wording,
         "history": history_wording,
         "Chart": Chart,

@@ -4,7 +4,7 @@ from typing import get_args
 
 from perfgate.measures import MEASURES, Measure
 from perfgate.result import CaseResult, Check, Verdict
-from perfgate.units import WRITERS, percent
+from perfgate.units import WRITERS, estimate, percent
 
 BY_NAME = {measure.name: measure for measure in MEASURES}
 LATENCY_LEADS = 2  # Unless another measure got this many times as much worse.
@@ -56,10 +56,14 @@ def value_text(check: Check) -> str:
 
 
 def interval_text(check: Check) -> str:
-    if check.low is None or check.high is None or check.low == check.high:
+    if check.value is None or check.low is None or check.high is None:
         return value_text(check)
-    low, high = map(WRITERS[check.unit], sorted(as_shown(check, each) for each in (check.low, check.high)))
-    return f"{value_text(check)} ({low} … {high})"
+    low, high = sorted(as_shown(check, each) for each in (check.low, check.high))
+    return estimate(as_shown(check, check.value), low, high, WRITERS[check.unit])
+
+
+def limits_text(check: Check) -> str:
+    return ", ".join(filter(None, (budget_text(check), approval_text(check))))
 
 
 def budget_text(check: Check) -> str:
