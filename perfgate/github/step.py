@@ -64,10 +64,10 @@ def _findings(result: Result) -> Iterator[Finding]:
 def _of_a_case(result: Result, case: CaseResult) -> Iterator[Finding]:
     if case.error:
         yield "error", case.name, case.error, NOWHERE
-    row, main = explanation.most_added(case), checks.deciding(case)
+    added, main = explanation.most_added(case), checks.deciding(case)
     for check in sorted(checks.worst_first(case.checks), key=lambda check: check is not main):
         if level := "error" if result.strict and check.verdict == "inconclusive" else LEVELS.get(check.verdict):
-            message = explanation.summary(case, check) + (f". Most added: {row.op} {row.shape}" if row else "")
+            message = explanation.summary(case, check) + (f". Most added: {added}" if added else "")
             message += f". Approved: {case.approval_reason}" if check.verdict == "accepted" else ""
             for place in _places(case, check) or [(result.config, check.line)]:
                 yield level, f"{case.name} {check.name}", message, place

@@ -54,10 +54,9 @@ def _callee(culprit: Culprit, code: Markup) -> str:
     return f" Most of that line's time is in {code(op_name(culprit.callee))}." if culprit.callee else ""
 
 
-def sentence_about(culprit: Culprit, code: Markup = str, verb: str = "adds") -> str:
+def sentence_about(culprit: Culprit, code: Markup = str) -> str:
     subject, has_a_place = subject_of(culprit, code), culprit.file or culprit.module is not None
-    part = f", {culprit.part:.0%} of the change" if culprit.part is not None and 0 < culprit.part <= 1 else ""
-    amount = f"{verb} {time(culprit.added_us)} of profiled time{part}"
+    amount = f"adds {time(culprit.added_us)} of profiled time{_of_the_change(culprit.part)}"
     if culprit.check:
         at = f" at {subject}" if has_a_place else ""
         said = [
@@ -96,10 +95,16 @@ def quote(case: CaseResult) -> str | None:
     return shortened(one_line(case.culprit.text), LONGEST_QUOTE) if case.culprit and case.culprit.text else None
 
 
-def most_added(case: CaseResult) -> Row | None:
-    """Returns the op that added most, which stands in for the culprit in a result with no noise estimates."""
-    first = rows(case)[:1] if _lacks_noise(case) else []
-    return next((row for row in first if row.calls and row.added_us > 0), None)
+def most_added(case: CaseResult, code: Markup = str, text: Markup = str) -> str | None:
+    """Describes the op that added most, which stands in for the culprit in a result with no noise estimates."""
+    row = next(iter(rows(case)), None) if _lacks_noise(case) else None
+    if row is None or not row.calls or row.added_us <= 0:
+        return None
+    return f"{code(row.op)} {code(row.shape)} +{time(row.added_us)}{_of_the_change(row.part)} ({text(row.remark)})"
+
+
+def _of_the_change(part: float | None) -> str:
+    return f", {part:.0%} of the change" if part is not None and 0 < part <= 1 else ""
 
 
 def _lacks_noise(case: CaseResult) -> bool:
@@ -116,9 +121,8 @@ def summed_kind(case: CaseResult) -> Kind:
     """Gives the kind of event whose rows make up the profiled change."""
     added = {kind: sum(op.added_us for op in case.ops if op.kind == kind) for kind in {op.kind for op in case.ops}}
     kind = deciding_kind(added, total := profiled_change_us(case) or 0)
-    return (
-        kind if added.get(kind, 0) <= 2 * total else "op"
-    )  # If it adds far more, the run did not wait for the device.
+    # If it adds far more, the run did not wait for the device.
+    return kind if added.get(kind, 0) <= 2 * total else "op"
 
 
 def rows(case: CaseResult) -> list[Row]:

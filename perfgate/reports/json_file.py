@@ -2,19 +2,14 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from perfgate.result import FORMAT, Result
 from perfgate.versioned import decode
 
-if TYPE_CHECKING:
-    from perfgate.history_result import History
-    from perfgate.normalize.summary import TraceSummary
 
-
-def render(report: "Result | TraceSummary | History") -> str:
+def render(report: msgspec.Struct) -> str:
     # Unlike msgspec, json can write the lone surrogates that stand for undecodable file names.
     return json.dumps(msgspec.to_builtins(report), separators=(",", ":")) + "\n"
 

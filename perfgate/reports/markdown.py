@@ -108,18 +108,15 @@ class _SizeLimit:
 
 
 def _in_brief(result: Result, case: CaseResult) -> str:
-    parts = [f"{MARKS[case.verdict]} {code(case.name)} " + " · ".join(_headline(case))]
+    parts = [f"{MARKS[case.verdict]} {code(case.name)} " + " · ".join(map(text, wording.headline(case)))]
     if case.error:
         parts.append(fenced(case.error))
     if case.verdict == "accepted":
         parts.append(f"**Approved:** {text(case.approval_reason or '')}")
     parts += _cause(case)
     parts.append(" ".join(map(text, wording.beside_speed(case))))
-    if case.verdict != "pass" and (row := explanation.most_added(case)):
-        part = "" if row.part is None or row.part > 1 else f", {row.part:.0%} of the change"
-        parts.append(
-            f"**Most added:** {code(row.op)} {code(row.shape)} +{time(row.added_us)}{part} ({text(row.remark)})"
-        )
+    if case.verdict != "pass" and (added := explanation.most_added(case, code, text)):
+        parts.append(f"**Most added:** {added}")
     notable, more = wording.findings(case)
     findings = [f"{code(check.name)}: {message(check.message)}" for check in notable] + ([text(more)] if more else [])
     parts.append("\n".join(f"- {each}" for each in findings + [f"Op {text(each)}" for each in wording.diagnoses(case)]))
@@ -127,11 +124,6 @@ def _in_brief(result: Result, case: CaseResult) -> str:
         parts.append(_intended(result, command))
     parts.append(text(wording.absolute_advice(result, case) or ""))
     return "\n\n".join(filter(None, parts))
-
-
-def _headline(case: CaseResult) -> list[str]:
-    parts = wording.headline(case)
-    return [text(parts[0]), *parts[1:]] if wording.leading_check(case) else parts  # A check's name is the user's text.
 
 
 def _cause(case: CaseResult) -> list[str]:
@@ -170,7 +162,7 @@ def _in_full(case: CaseResult) -> str:
 
 
 def _table_row(case: CaseResult) -> str:
-    cells = [*_headline(case), "", "", ""][:3]
+    cells = [*map(text, wording.headline(case)), "", "", ""][:3]
     return f"| {MARKS[case.verdict]} {case.verdict} | {code(case.name)} | {' | '.join(cells)} |"
 
 
@@ -179,12 +171,10 @@ def _grid_table(grid: sweeps.Grid, block: sweeps.Block) -> str:
         [f"{code(grid.name)} by {code(block.across)}", *map(str, block.columns)],
         ["---", *("--:" for _ in block.columns)],
     ]
-    table += [[code(row), *(_cell(grid, case) if case else "" for case in cases)] for row, cases in block.rows.items()]
+    table += [
+        [code(row), *(text(grid.cell(case)) if case else "" for case in cases)] for row, cases in block.rows.items()
+    ]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in table)
-
-
-def _cell(grid: sweeps.Grid, case: CaseResult) -> str:
-    return text(grid.cell(case)) if wording.leading_check(case) else grid.cell(case)
 
 
 def _listed(title: str, items: list[str]) -> Iterator[str]:

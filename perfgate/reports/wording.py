@@ -41,17 +41,14 @@ def worst_first(result: Result) -> list[CaseResult]:
 
 def state_of(case: CaseResult) -> str:
     """Returns a case's mode, or "waived" or "unaffected" if that is why it passed."""
-    check = latency_check(case) or _check_in_place_of_latency(case)
+    check = _usual_check(case)
     return check.reason if check and check.reason in ("waived", "unaffected") else case.mode
 
 
-def latency_check(case: CaseResult) -> Check | None:
-    return next((check for check in case.checks if check.name == "latency"), None)
-
-
-def _check_in_place_of_latency(case: CaseResult) -> Check | None:
-    """Gives the first check of a discovered case that has only a size or a rate."""
-    return case.checks[0] if case.suite and case.checks and not latency_check(case) else None
+def _usual_check(case: CaseResult) -> Check | None:
+    """Gives the latency's check, or else the first one of a discovered case, which may have only a size or a rate."""
+    first = case.checks[0] if case.suite and case.checks else None
+    return next((check for check in case.checks if check.name == "latency"), first)
 
 
 def leading_check(case: CaseResult) -> Check | None:
@@ -62,8 +59,8 @@ def leading_check(case: CaseResult) -> Check | None:
 
 def headline(case: CaseResult) -> list[str]:
     """Returns what was measured, its change and its budget, for the check that decided the verdict."""
-    latency, check = case.latency, latency_check(case)
-    if (main := leading_check(case)) and main is _check_in_place_of_latency(case) and main.value is not None:
+    latency, check = case.latency, _usual_check(case)
+    if (main := leading_check(case)) and main is check and main.value is not None:
         return [f"{main.name} {main.message}"]
     if main:
         parts = [one_line(main.name)]
@@ -115,7 +112,7 @@ def changes_outputs(case: CaseResult) -> bool:
 
 def notable_checks(case: CaseResult) -> list[Check]:
     """Returns the checks worth listing that the headline does not say in full, worst first."""
-    in_the_headline = _check_in_place_of_latency(case) or latency_check(case)
+    in_the_headline = _usual_check(case)
     if (leading_check(case) or in_the_headline) is not in_the_headline:
         in_the_headline = None
     return [
@@ -183,11 +180,8 @@ def _failed_relative(case: CaseResult) -> list[Check]:
 
 
 def _approvable(result: Result) -> list[CaseResult]:
-    return (
-        [case for case in result.cases if case.verdict in ("fail", "error") and _failed_relative(case)]
-        if result.config
-        else []
-    )
+    cases = result.cases if result.config else []
+    return [case for case in cases if case.verdict in ("fail", "error") and _failed_relative(case)]
 
 
 def _approving(result: Result, failed: list[CaseResult]) -> str:
