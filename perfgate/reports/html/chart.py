@@ -1,6 +1,6 @@
 """A series over commits: a line with its band, and a mark for each step, approval and broken commit."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
@@ -10,14 +10,6 @@ from perfgate.units import change as as_change
 
 MARGIN = 0.1
 LABEL_WIDTH, LABEL_HEIGHT, SIGN_WIDTH = 9, 6.5, 2.5  # In percent of the chart, with room for a narrow window.
-
-
-@dataclass(frozen=True)
-class Segment:
-    """An unbroken part of the line and its band, as SVG points in percent of the chart."""
-
-    line: str
-    band: str
 
 
 class Label(NamedTuple):
@@ -95,10 +87,9 @@ class Chart:
         signed = spaced([(mark.x, mark.title) for mark in found], SIGN_WIDTH)
         return [mark if (mark.x, mark.title) in signed else mark._replace(sign="") for mark in found]
 
-    def segments(self) -> list[Segment]:
-        """Returns the parts of the line between gaps. Each version's level holds until the next version."""
+    def segments(self) -> Iterator[tuple[str, str]]:
+        """Yields the SVG points of the line and its band between gaps. A version's level holds until the next."""
         starts = [self._position[each.commit] for each in self.series.points]
-        found = []
         for _, own in groupby(self.series.points, lambda point: point.since):
             points = list(own)
             ends = [
@@ -108,8 +99,7 @@ class Chart:
                 ends[-1] = self._position[points[-1].commit] + 1
             spans = [(self.x(p.commit), self._across.at(end), p) for p, end in zip(points, ends, strict=True)]
             band = [*self._path(spans, "high"), *reversed(self._path(spans, "low"))]
-            found.append(Segment(" ".join(self._path(spans, "change")), " ".join(band)))
-        return found
+            yield " ".join(self._path(spans, "change")), " ".join(band)
 
     def _path(self, spans: list[tuple[float, float, Point]], field: str) -> list[str]:
         return [f"{x},{self.y(getattr(point, field))}" for start, end, point in spans for x in (start, end)]

@@ -4,6 +4,7 @@ import base64
 import hashlib
 from functools import cache
 from importlib.resources import files
+from statistics import median
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -50,7 +51,7 @@ def _environment() -> Environment:
         "change": units.change,
         "signed_time": tree.signed_time,
         "percent": units.percent,
-        "calls": units.count,
+        "median": median,
         "plural": units.plural,
         "keep_lines": _keeping_lines,
         "prose": _as_prose,

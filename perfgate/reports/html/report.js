@@ -3,6 +3,7 @@
 
 const PAGE_ROWS = 40;
 const DEEPEST_INDENT = 6;
+const INDENT_PX = 16;
 const BY_LABEL = -1;
 const collator = new Intl.Collator("en", { numeric: true });
 
@@ -137,7 +138,9 @@ class BrowsableTable {
       name = Object.assign(button(toggle, name), { ariaExpanded: String(line.open) });
     }
     const cells = this.columns.map(({ index }) => element("td", {}, line.cells[index][0]));
-    return element("tr", { className: `depth-${Math.min(line.depth, DEEPEST_INDENT)}` }, element("th", { scope: "row" }, name), ...cells);
+    const heading = element("th", { scope: "row" }, name);
+    heading.style.paddingLeft = `${INDENT_PX * Math.min(line.depth, DEEPEST_INDENT)}px`;
+    return element("tr", { className: `depth-${line.depth}` }, heading, ...cells);
   }
 }
 

@@ -1,8 +1,5 @@
 """What each process or stored recording measured."""
 
-from dataclasses import dataclass
-from statistics import median
-
 from perfgate.measures import MEASURES, Measures
 from perfgate.reports.html.scale import Scale
 from perfgate.reports.html.table import Table, cell, line, table
@@ -13,25 +10,12 @@ SIDES = ("anchor", "base", "head")
 MARGIN = 0.04
 
 
-@dataclass(frozen=True)
-class Strip:
-    """One side's latencies as dots."""
-
-    side: str
-    dots: list[float]
-    median_at: float
-    least_us: float
-    median_us: float
-    most_us: float
+def latencies(case: CaseResult) -> dict[str, list[float]]:
+    return {side: [each.latency_us for each in measures] for side, measures in _sides(case).items()}
 
 
-def strips(case: CaseResult) -> list[Strip]:
-    latencies = {side: [each.latency_us for each in measures] for side, measures in _sides(case).items()}
-    scale = Scale((us for values in latencies.values() for us in values), MARGIN)
-    return [
-        Strip(side, [scale.at(us) for us in values], scale.at(median(values)), min(values), median(values), max(values))
-        for side, values in latencies.items()
-    ]
+def scale_of(case: CaseResult) -> Scale:
+    return Scale((us for values in latencies(case).values() for us in values), MARGIN)
 
 
 def as_table(case: CaseResult) -> Table:

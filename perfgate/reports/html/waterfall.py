@@ -31,6 +31,7 @@ class Waterfall:
     total_us: float
     total_bar: Span
     zero: float
+    is_a_change: bool  # If not, the steps are parts of one run.
     beside: list[Row]  # Kernels and provider calls, which overlap the ops and so are no step.
 
 
@@ -43,7 +44,7 @@ def of_change(case: CaseResult) -> Waterfall | None:
     end = next(position for position, row in enumerate(rows) if not row.calls)
     kind = explanation.summed_kind(case)
     in_ops = sum(op.added_us for op in case.ops if op.kind == kind)
-    return _stack(rows[:end], in_ops, total, rows[end + 1 :])
+    return _stack(rows[:end], in_ops, total, rows[end + 1 :], is_a_change=True)
 
 
 def of_run(operators: Operators, kind: str) -> Waterfall | None:
@@ -55,10 +56,10 @@ def of_run(operators: Operators, kind: str) -> Waterfall | None:
     largest = sorted(times, key=lambda name: -times[name])[:MAX_OPS]
     rows = [Row(op_name(name) or "unnamed", "", "", times[name], None) for name in largest]
     in_all_us = sum(times.values())
-    return _stack(rows, in_all_us, operators.whole_us(kind) if kind == "op" else in_all_us, [])
+    return _stack(rows, in_all_us, operators.whole_us(kind) if kind == "op" else in_all_us, [], is_a_change=False)
 
 
-def _stack(named: list[Row], in_ops_us: float, total_us: float, beside: list[Row]) -> Waterfall:
+def _stack(named: list[Row], in_ops_us: float, total_us: float, beside: list[Row], is_a_change: bool) -> Waterfall:
     remainders = {OTHER_OPS: in_ops_us - sum(row.added_us for row in named), OUTSIDE_OPS: total_us - in_ops_us}
     # Rounding clears what float arithmetic leaves of nothing, which would print as -0.00 µs.
     rows = named + [Row(name, "", "", rest, None) for name, us in remainders.items() if (rest := round(us, 6))]
@@ -70,4 +71,4 @@ def _stack(named: list[Row], in_ops_us: float, total_us: float, beside: list[Row
         )
         for at, (row, ends) in enumerate(zip(rows, pairwise(edges), strict=True))
     ]
-    return Waterfall(steps, total_us, scale.between(0.0, total_us), scale.at(0.0), beside)
+    return Waterfall(steps, total_us, scale.between(0.0, total_us), scale.at(0.0), is_a_change, beside)
