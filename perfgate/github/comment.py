@@ -5,7 +5,6 @@ import os
 import re
 import time
 import urllib.request
-from collections.abc import Iterator
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any
@@ -32,7 +31,7 @@ def post_comment(result: Result, key: str) -> str:
     marker = f"<!-- perfgate:{quote(key, safe='').replace('-', '%2D')[:300]} -->\n"
     comments = f"{api.repository}/issues/{int(number)}/comments"
     try:
-        own = api.own_comment(comments, marker)
+        own = api.own_comment(f"{comments}?per_page=100", marker)
         if own is None and not _is_worth_a_comment(result):
             return "No comment: there is nothing to tell."
         method, url = ("POST", comments) if own is None else ("PATCH", f"{api.repository}/issues/comments/{own}")
@@ -103,10 +102,15 @@ class _Api:
 
     def own_comment(self, url: str, marker: str) -> int | None:
         """Finds the id of the comment with this marker. Anyone can paste that, so the author must match too."""
-        for comment in self._pages(f"{url}?per_page=100"):
-            author = comment.get("user") or {}
-            if (comment.get("body") or "").startswith(marker) and self._is_me(author):
-                return int(comment["id"])
+        for _ in range(MAX_PAGES):
+            page, links = self.call("GET", url)
+            for comment in page:
+                if (comment.get("body") or "").startswith(marker) and self._is_me(comment.get("user") or {}):
+                    return int(comment["id"])
+            following = re.search(r'<([^>]+)>;\s*rel="next"', links)
+            if following is None or not following[1].startswith(f"{self.root}/"):
+                break
+            url = following[1]
         return None
 
     def _is_me(self, author: dict[str, str]) -> bool:
@@ -114,12 +118,3 @@ class _Api:
             return bool(self.call("GET", f"{self.root}/user")[0]["login"] == author.get("login"))
         except HTTPError:  # The job's own token, like any app's, has no user.
             return author.get("type") == "Bot"
-
-    def _pages(self, url: str) -> Iterator[dict[str, Any]]:
-        for _ in range(MAX_PAGES):
-            page, links = self.call("GET", url)
-            yield from page
-            following = re.search(r'<([^>]+)>;\s*rel="next"', links)
-            if following is None or not following[1].startswith(f"{self.root}/"):
-                return
-            url = following[1]

@@ -1,11 +1,11 @@
 """Names the culprit of a slowdown, if the evidence singles one out."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from perfgate.config.rules import OpRule, is_within, selects
 from perfgate.judge.explain.culprit import MOSTLY, REAL_PART, culprit_among, largest
-from perfgate.judge.explain.ledger import Entry, Ledger
+from perfgate.judge.explain.ledger import Entry, Heading, Ledger
 from perfgate.normalize.layers import family_of
 from perfgate.normalize.source import Place
 from perfgate.result import Culprit, deciding_kind
@@ -14,8 +14,6 @@ from perfgate.units import time
 
 ONE_OF_MANY = 0.4
 CANNOT_TELL = "The profile cannot tell what caused this"
-
-Heading = TypeVar("Heading", bound=Hashable)
 
 
 class Blame(NamedTuple):

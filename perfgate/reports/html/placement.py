@@ -1,6 +1,5 @@
 """Where the operators ran: on which provider, and how on the thread pool."""
 
-from perfgate.normalize.profile import PoolSplit
 from perfgate.reports.html.operators import Operators, provider_name
 from perfgate.reports.html.table import Table, cell, line, table
 from perfgate.reports.html.tree import Branch, table_of
@@ -32,7 +31,9 @@ def pool_table(operators: Operators) -> Table:
     lines = []
     for group in operators.groups:
         label = f"{op_name(group.op) or provider_name(group.provider)} {shape_text(group.shape)} {_only_node(group)}"
-        for side, pool in _pools(group).items():
+        for side, pool in (("base", group.base_pool), ("head", group.head_pool)):
+            if pool is None:
+                continue
             sizes = shortened(", ".join(map(str, pool.block_sizes)), 40)
             remark = f"blocks of {sizes}" if sizes else "no parallel loop"
             cells = [cell(us, time) for us in (pool.serial_us, pool.distribution_us, pool.run_us, pool.wait_us)]
@@ -46,7 +47,3 @@ def _only_node(group: OpChange) -> str:
     """Returns the name of a group's only node, which tells apart groups that share an op and a shape."""
     nodes = group.head_nodes or group.base_nodes
     return nodes[0].name if len(nodes) == 1 else ""
-
-
-def _pools(group: OpChange) -> dict[str, PoolSplit]:
-    return {side: pool for side, pool in (("base", group.base_pool), ("head", group.head_pool)) if pool}
