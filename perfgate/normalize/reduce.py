@@ -14,7 +14,7 @@ from perfgate.normalize.grouping import grouped
 from perfgate.normalize.preemption import without_waits
 from perfgate.normalize.profile import Grouping, Profile
 from perfgate.normalize.timeline import Intervals, outermost_runs, pauses_between, runs_of, self_times
-from perfgate.stats.arrays import Floats, Integers, median_of
+from perfgate.stats.arrays import Floats, median_of
 from perfgate.traces.trace import MeanRow, Means, Node, Nodes, Trace
 
 SUBGRAPH_OPS = frozenset({"If", "Loop", "Scan", "IF", "WHILE"})
@@ -80,7 +80,8 @@ def _kept_runs(count: int, warmup: int | LastRuns | None) -> NDArray[np.bool_]:
 
 
 def _calls(trace: Trace, runs: Intervals, kept: NDArray[np.bool_], waits_us: Floats) -> Calls:
-    forms, (form_of, label_of) = list(trace.nodes.forms), _parts_of(trace.nodes)
+    forms = list(trace.nodes.forms)
+    form_of, label_of = np.divmod(np.fromiter(trace.nodes.pairs, np.int64), 1 << Nodes.LABEL_BITS)
     node_of, events = np.asarray(trace.event_node), Intervals.of(trace.events)
     is_op = np.array([form.kind == "op" for form in forms])[form_of][node_of]
     own_ns = self_times(events, is_op, np.array([form.op in SUBGRAPH_OPS for form in forms])[form_of][node_of])
@@ -100,22 +101,11 @@ def _calls(trace: Trace, runs: Intervals, kept: NDArray[np.bool_], waits_us: Flo
     return Calls(forms, labels, form_of, label_of, node_of, counted, run_of, own_us, counts, trace.pool)
 
 
-def _parts_of(nodes: Nodes) -> tuple[Integers, Integers]:
-    """Returns the number of each node's form, and of its label."""
-    return np.divmod(np.fromiter(nodes.pairs, np.int64, len(nodes)), 1 << Nodes.LABEL_BITS)
-
-
 def _from_means(trace: Trace, means: Means) -> Profile:
-    """Builds a profile from a table of means, as one run with one entry for each row."""
-    nodes, rows = Nodes(), means.rows
-    node_of = np.array([nodes.number(row.node) for row in rows], np.int64)
-    times, counts = (
-        np.array([row.time_us for row in rows], np.float64),
-        np.array([row.calls for row in rows], np.float64),
-    )
-    (form_of, label_of), events, runs = _parts_of(nodes), np.arange(len(rows)), np.zeros(len(rows), np.int64)
-    log = Calls(list(nodes.forms), list(nodes.labels), form_of, label_of, node_of, events, runs, times, counts)
-    latency = np.array([means.latency_us], dtype=np.float64)
-    return Profile(
-        trace.source, latency, {}, means.runs, False, trace.warnings, trace.defects, log=log if rows else None
-    )
+    """Builds a profile from a table of means, as one run in which each row is an event on a thread of its own."""
+    one_run = Trace(trace.source, warnings=trace.warnings, defects=trace.defects)
+    one_run.runs.add(0, 0, round(means.latency_us * 1000))
+    for number, row in enumerate(means.rows):
+        one_run.add(row.node, number, 0, round(row.time_us * 1000))
+        one_run.counts[number] = row.calls
+    return replace(ungrouped(one_run), runs=means.runs, has_samples=False)

@@ -151,7 +151,7 @@ class Trace:
     event_node: "array[int]" = field(default_factory=lambda: array("i"))
     events: Spans = field(default_factory=Spans)
     runs: Spans = field(default_factory=Spans)
-    counts: dict[int, int] = field(default_factory=dict)  # By event: the calls that it stands for, if not one.
+    counts: dict[int, float] = field(default_factory=dict)  # By event: the calls that it stands for, if not one.
     sample_ns: int = 0  # If the times of Python functions come from samples: the interval between those.
     calls_in_a_run: int = 1  # A very quick benchmark is called in a loop.
     pool: PoolLog = field(default_factory=PoolLog)
