@@ -10,6 +10,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
+from msgspec import DecodeError
+
 from perfgate.errors import PerfgateError
 from perfgate.traces.trace import Trace
 
@@ -73,15 +75,15 @@ def naming(name: str) -> Iterator[None]:
         raise PerfgateError(f"{name}: the gzip data is damaged or cut off ({error}). Copy it again") from error
     except OSError as error:
         raise PerfgateError(f"{name}: {error.strerror}") from error
-    except (OverflowError, RecursionError, UnicodeError) as error:
-        raise PerfgateError(f"{name}: the trace is damaged ({error}). Record it again") from error
+    except (DecodeError, OverflowError, RecursionError, UnicodeError) as error:
+        raise PerfgateError(f"{name}: the trace is damaged or cut off ({error}). Record it again") from error
 
 
 def _opened(path: Path, stack: ExitStack) -> tuple[str | None, BinaryIO, bytes]:
     """Gives the name of a file's reader, its content and the start of that. Text comes as UTF-8."""
     stream: BinaryIO = stack.enter_context(path.open("rb"))
     if _peek(stream).startswith(b"\x1f\x8b"):
-        stream = cast(BinaryIO, stack.enter_context(_Inflated(stream)))
+        stream = cast(BinaryIO, stack.enter_context(_Inflated(fileobj=stream)))
     head = _peek(stream)
     if not head.strip():
         return None, stream, head
@@ -110,9 +112,6 @@ def _peek(stream: BinaryIO) -> bytes:
 
 class _Inflated(gzip.GzipFile):
     """Gzip that stops at a limit, since a small file can expand a thousandfold."""
-
-    def __init__(self, stream: BinaryIO) -> None:
-        super().__init__(fileobj=stream)
 
     def read(self, size: int | None = -1) -> bytes:
         if size is None or size < 0:

@@ -7,7 +7,6 @@ from typing import BinaryIO
 
 import msgspec
 
-from perfgate.errors import PerfgateError
 from perfgate.runtimes.onnxruntime import GPU_PROVIDERS
 from perfgate.traces.odd_events import OddEvents
 from perfgate.traces.onnxruntime_devices import link_device_events
@@ -45,11 +44,8 @@ def recognises(head: bytes) -> bool:
 
 def read(stream: BinaryIO) -> list[Trace]:
     reader = _Reader()
-    try:
-        for events in event_chunks(stream, reader.trace, reader.odd):
-            reader.take(events)
-    except msgspec.DecodeError as error:
-        raise PerfgateError(f"an event is damaged ({error}). Record the profile again") from error
+    for events in event_chunks(stream, reader.trace, reader.odd):
+        reader.take(events)
     if reader.event_count - len(reader.device_events) - reader.odd.unknown.total() == EVENT_CAP:
         raise _capped("later events were dropped")
     reader.odd.report(reader.trace)

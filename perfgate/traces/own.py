@@ -44,12 +44,19 @@ def recognises(head: bytes) -> bool:
 
 
 def read(stream: BinaryIO) -> list[Trace]:
-    odd = OddEvents()
-    file, events = _decode(stream.read(), odd)
+    data = stream.read()
+    opening = OPENING.match(data)
+    if not opening or opening[1] != b"%d" % FORMAT:
+        raise PerfgateError(
+            f"this perfgate trace is not in format {FORMAT}, the only one that this version reads. "
+            "Upgrade perfgate, or record it again"
+        )
+    file = msgspec.json.decode(data, type=_File)
     if file.source not in RUNTIMES:
         raise PerfgateError(f"the trace is damaged, or is of a runtime that this version lacks: '{file.source}'")
     trace = Trace(file.source, warnings=file.warnings)
-    for event in events:
+    odd = OddEvents()
+    for event in odd.decode_each(file.events, msgspec.json.Decoder(_Event).decode, _importance):
         span = event.tid, round(event.ts * 1000), round(event.dur * 1000)
         if event.cat == "run":
             trace.runs.add(*span)
@@ -67,17 +74,3 @@ def _importance(label: Label) -> Importance:
         return "op"
     # Workers write complete events of ops and runs only, so one without its category was either.
     return "timed" if label.cat == "run" or (label.ph == "X" and not label.cat) else "unused"
-
-
-def _decode(data: bytes, odd: OddEvents) -> tuple[_File, list[_Event]]:
-    opening = OPENING.match(data)
-    if not opening or opening[1] != b"%d" % FORMAT:
-        raise PerfgateError(
-            f"this perfgate trace is not in format {FORMAT}, the only one that this version reads. "
-            "Upgrade perfgate, or record it again"
-        )
-    try:
-        file = msgspec.json.decode(data, type=_File)
-        return file, odd.decode_each(file.events, msgspec.json.Decoder(_Event).decode, _importance)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        raise PerfgateError(f"the trace is damaged or cut off ({error}). Record it again") from error

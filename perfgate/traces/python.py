@@ -6,18 +6,16 @@ from collections import Counter
 from typing import BinaryIO
 
 import numpy as np
-from numpy.typing import NDArray
 
 from perfgate.traces import onnxruntime, pytorch
 from perfgate.traces.origin import NOWHERE, Origin, origin_in_name
 from perfgate.traces.python_file import File
-from perfgate.traces.python_samples import OpClock, times_by_run
+from perfgate.traces.python_samples import Integers, OpClock, times_by_run
 from perfgate.traces.trace import Node, Trace
 
 OPENING = re.compile(rb'\s*\{\s*"perfgatePythonTrace"\s*:\s*1\b')
 PYTORCH_ZERO = re.compile(r'"baseTimeNanoseconds":\s*(\d{1,19})')
 FUNCTIONS_THREAD = 0
-Integers = NDArray[np.int64]
 
 
 def recognises(head: bytes) -> bool:

@@ -74,10 +74,7 @@ class File(msgspec.Struct, rename="camel"):
 
     @classmethod
     def decode(cls, content: bytes) -> "File":
-        try:
-            file = msgspec.json.decode(content, type=cls)
-        except msgspec.DecodeError as error:
-            raise PerfgateError(f"the trace is damaged or cut off ({error}). Record it again") from error
+        file = msgspec.json.decode(content, type=cls)
         numbers = {*(each[1] for each in file.marks), *(each[0] for each in file.calls)}
         numbers.update((each.position for each in file.steps), (each.position for each in file.samples))
         if not all(0 <= number < len(file.positions) for number in numbers):
