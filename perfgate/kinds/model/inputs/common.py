@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from perfgate.config.schema import InputSpec
 from perfgate.errors import PerfgateError
-from perfgate.kinds.model.inputs.dimensions import USUAL_SIZES
-from perfgate.kinds.model.inputs.feed import Attempt, Feed, make_feed
+from perfgate.kinds.model.inputs.dimensions import USUAL_SIZES, Sizes
+from perfgate.kinds.model.inputs.feed import Feed, make_feed
 from perfgate.kinds.model.inputs.generate import generate
 from perfgate.kinds.model.launch import ModelLaunch
 from perfgate.normalize.findings import FedInput, described
@@ -126,7 +126,7 @@ class CommonFeed:
     def _own_feed(self, role: Role) -> Feed:
         """The first that the side runs on: the defaults, the plainest values, or other usual sizes."""
         loaded = self._sides[role]
-        first = self._make(role, Attempt())
+        first = self._make(role, {}, steers=True)
         try:
             loaded.run_on(first)
             return first
@@ -134,9 +134,9 @@ class CommonFeed:
             refusal = error
         tried = {first.ids}
         fitting = [sizes for sizes in USUAL_SIZES if sizes.keys() & first.kinds.values()]
-        for attempt in (Attempt(steers=False), *map(Attempt, fitting)):
+        for sizes, steers in (({}, False), *((sizes, True) for sizes in fitting)):
             with suppress(RefusedError, InputsError):
-                if (feed := self._make(role, attempt)).ids not in tried:
+                if (feed := self._make(role, sizes, steers)).ids not in tried:
                     tried.add(feed.ids)
                     loaded.run_on(feed)
                     self.had_to_search = True
@@ -149,12 +149,12 @@ class CommonFeed:
             f"{also}If the model needs other inputs, use `dims` (--dim), `sample` (--sample) or `inputs`",
         ) from refusal
 
-    def _make(self, role: Role, attempt: Attempt) -> Feed:
+    def _make(self, role: Role, sizes: Sizes, steers: bool) -> Feed:
         launch, own_dims = self._sides[role].launch, self._sides[role].side.own_dims
         launch = launch if own_dims is None else launch.at(own_dims)
         try:
             folder = self._scratch.new_directory("inputs")
-            return make_feed(self._sides[role].inputs, launch, self._seed, folder, role is Role.HEAD, attempt)
+            return make_feed(self._sides[role].inputs, launch, self._seed, folder, role is Role.HEAD, sizes, steers)
         except PerfgateError as error:
             raise InputsError(role, str(error)) from error
 

@@ -4,7 +4,7 @@ import hashlib
 import re
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -26,14 +26,6 @@ ONE_TOKEN_AFTER_A_PAST: Sizes = {"past": SEQUENCE, "length": 1}
 
 
 @dataclass(frozen=True)
-class Attempt:
-    """One way of filling in what the user left open."""
-
-    sizes: Sizes = field(default_factory=dict)
-    steers: bool = True  # If not, names and types alone decide the values.
-
-
-@dataclass(frozen=True)
 class Feed:
     """The files that hold one model's inputs, with a description of each input."""
 
@@ -50,9 +42,11 @@ def make_feed(
     seed: int,
     directory: Path,
     check_names: bool = True,
-    attempt: Attempt | None = None,
+    sizes: Sizes | None = None,
+    steers: bool = True,
 ) -> Feed:
-    attempt, case, graph = attempt or Attempt(), launch.case, launch.graph
+    """`sizes` replace the default ones. Unless it `steers`, names and types alone decide the default values."""
+    case, graph = launch.case, launch.graph
     shaped = [with_known_shape(each, graph) for each in inputs]
     specs = dict(case.benchmark.inputs) | ({case.branch: InputSpec(fill="true")} if case.branch else {})
     saved = {
@@ -64,14 +58,10 @@ def make_feed(
         for each in shaped
         if each["name"] in launch.input_files
     }
-    takes_the_cache = (
-        case.branch
-        and CACHE_FLAG.search(case.branch.lower())
-        and any("past" in str(size) for each in inputs for size in each["shape"])
-    )
-    dimensions = Dimensions(
-        shaped, case.dims, graph, {**(ONE_TOKEN_AFTER_A_PAST if takes_the_cache else {}), **attempt.sizes}
-    )
+    has_a_past = any("past" in str(size) for each in inputs for size in each["shape"])
+    if has_a_past and case.branch and CACHE_FLAG.search(case.branch.lower()):
+        sizes = {**ONE_TOKEN_AFTER_A_PAST, **(sizes or {})}
+    dimensions = Dimensions(shaped, case.dims, graph, sizes or {})
     shapes = _shapes(shaped, specs, saved, dimensions)
     defaults, values = Defaults(shaped, shapes, graph), dict(saved)
     as_in_format_1 = dimensions.are_as_in_format_1 and shaped == inputs
@@ -80,7 +70,7 @@ def make_feed(
         # Where values decide how much work a run does, the seed must not.
         own_seed = seed if seed and name not in graph.deciding_work else 0
         values[name] = _from_settings(tensor, shapes[name], spec, dimensions, _random(own_seed, name))
-        if attempt.steers and not spec.sets_values and (steering := defaults.steering(tensor, _random(own_seed, name))):
+        if steers and not spec.sets_values and (steering := defaults.steering(tensor, _random(own_seed, name))):
             as_in_format_1 &= np.array_equal(steering.array, values[name].array)
             values[name] = steering
         if name == case.branch:
@@ -88,7 +78,7 @@ def make_feed(
     if check_names:
         _check_names(launch.case, shaped, dimensions, {name: shapes[name] for name in sampled})
     ids = (_identity(values), *([INPUTS_OF_FORMAT_1] if as_in_format_1 else []))
-    return replace(_saved(shaped, values, directory), default_dims=dimensions.defaults, kinds=dimensions.kinds, ids=ids)
+    return Feed(*_saved(shaped, values, directory), dimensions.defaults, dimensions.kinds, ids)
 
 
 def _shapes(
@@ -164,11 +154,11 @@ def _identity(values: Mapping[str, Values]) -> str:
     ).hexdigest()[:16]
 
 
-def _saved(inputs: list[Input], values: Mapping[str, Values], directory: Path) -> Feed:
+def _saved(inputs: list[Input], values: Mapping[str, Values], directory: Path) -> tuple[dict[str, str], list[FedInput]]:
     files, fed = {}, []
     for number, tensor in enumerate(inputs):
         name, (array, given, _) = tensor["name"], values[tensor["name"]]
         files[name] = str(directory / f"{number}.npy")
         np.save(files[name], array, allow_pickle=False)
         fed.append(FedInput(name, tensor["dtype"], list(array.shape), given))
-    return Feed(files, fed)
+    return files, fed

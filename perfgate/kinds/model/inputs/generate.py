@@ -25,7 +25,6 @@ class Values(NamedTuple):
 
 def generate(tensor: Input, shape: tuple[int, ...], spec: InputSpec, random: np.random.Generator) -> Values:
     name, dtype = tensor["name"], tensor["dtype"]
-    check_size(name, shape)
     try:
         with np.errstate(over="raise"):
             array, given, is_seeded = _values(name.lower(), dtype, shape, spec, random)
