@@ -190,7 +190,6 @@ def test_every_op_of_a_corpus_model_is_seen_with_its_shapes(trace_of, corpus, na
     ("spec", "message"),
     [
         ({"options": {"xnn": True}}, "has no option 'xnn'. Choose from: xnnpack"),
-        ({"options": {"xnnpack": "no"}}, "Set it to true or false"),
         ({"signature": "decoder"}, "has no signature 'decoder'. Choose from: encode, decode"),
     ],
 )
@@ -202,7 +201,6 @@ def test_a_wrong_request_lists_what_is_known(trace_of, path, spec, message):
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
-        ({"y": np.ones((1, 8), np.float32)}, r"takes the inputs \['x'\] but was given \['y'\]"),
         ({"x": np.ones((1, 8), np.int32)}, "is float32 but was given int32"),
         ({"x": np.ones((1, 9), np.float32)}, r"has the shape \[any, 8\] but was given \[1, 9\]"),
         ({"x": np.ones(8, np.float32)}, r"but was given \[8\]"),

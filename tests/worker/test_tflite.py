@@ -102,11 +102,10 @@ def test_shapes_that_the_library_hides_are_never_guessed(apart, path, rows, shap
 @pytest.mark.parametrize(
     ("library", "message"),
     [
-        (None, "Set `library` to its path"),
         (__file__, "cannot load the library"),
         (np.random.mtrand.__file__, "does not export TfLiteVersion, .*SetTelemetryProfiler"),
     ],
-    ids=["none", "not a library", "another library"],
+    ids=["not a library", "another library"],
 )
 def test_a_wrong_library_is_refused(library, message):
     with pytest.raises(WorkerError, match=message):

@@ -51,13 +51,10 @@ class Graph:
 
     def __init__(self, path: str) -> None:
         self._path = path
-        try:
-            with Path(path).open("rb") as file:
-                if file.read(8)[4:] != b"TFL3":
-                    raise WorkerError(f"{path} is not a .tflite model. If it is kept in Git LFS, run `git lfs pull`")
-                self._model = Table(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        except OSError as error:
-            raise WorkerError(f"cannot read {path}: {error.strerror}. Check the model's path") from error
+        with Path(path).open("rb") as file:
+            if file.read(8)[4:] != b"TFL3":
+                raise WorkerError(f"{path} is not a .tflite model. If it is kept in Git LFS, run `git lfs pull`")
+            self._model = Table(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
     def signature(self, key: str | None) -> Signature:
         """Returns the signature of that name; by default the first, or else the main subgraph."""

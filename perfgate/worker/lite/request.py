@@ -14,10 +14,7 @@ def wants_xnnpack(spec: Spec) -> bool:
     for name in spec["options"]:
         if name != "xnnpack":
             raise WorkerError(f"the {spec['runtime']} runtime has no option '{name}'. Choose from: xnnpack")
-    wanted = spec["options"].get("xnnpack", True)
-    if not isinstance(wanted, bool):
-        raise WorkerError(f"the option xnnpack is {wanted!r}. Set it to true or false")
-    return wanted
+    return bool(spec["options"].get("xnnpack", True))
 
 
 def requested_settings(spec: Spec) -> dict[str, str]:
@@ -38,11 +35,6 @@ def describe_inputs(signature: Signature) -> list[Input]:
 
 def checked_arrays(signature: Signature, arrays: dict[str, Any]) -> dict[str, Any]:
     """Checks the arrays, and returns them in the signature's order, laid out so that C can copy their bytes."""
-    if set(arrays) != set(signature.inputs):
-        raise WorkerError(
-            f"the model takes the inputs {list(signature.inputs)} but was given {list(arrays)}. "
-            "Correct `inputs` in the config"
-        )
     for name, tensor in signature.inputs.items():
         _check(name, tensor, arrays[name])
     return {

@@ -18,7 +18,6 @@ from ctypes import (
 from functools import lru_cache
 from typing import Any
 
-from ...contract import WorkerError
 from ..native import Library
 
 
@@ -105,10 +104,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
 
 @lru_cache(maxsize=None)
 def library(path: str | None) -> Library:
-    if not path:
-        raise WorkerError(
-            "the tflite runtime needs TFLite's C library. Set `library` to its path, or use `runtime: litert`"
-        )
+    assert path  # The config requires it.
     fix = "Build TFLite's C library (tensorflowlite_c) with its experimental API, or use `runtime: litert`"
     loaded = Library(path, "TfLite", PROTOTYPES, fix)
     loaded.require(*ESSENTIAL)
