@@ -19,7 +19,7 @@ NOT_TIMED = 0
 STEPS_AFTER_A_SLOW_ONE, TIMES_FOLLOWED = 24, 3
 # After so many events, only the lines of functions that have had few calls are traced.
 FULL_EVENTS, FEW_CALLS = 200_000, 100
-MAX_STEPS, MAX_EVENTS = 200_000, 5_000_000  # Past either, calls are only counted.
+MAX_EVENTS = 5_000_000  # Past these, calls are only counted.
 
 
 class Follower:
@@ -111,5 +111,3 @@ class Follower:
             seen = self._times_seen[position] = self._times_seen.get(position, 0) + 1
             self._to_keep = STEPS_AFTER_A_SLOW_ONE if seen <= TIMES_FOLLOWED else self._to_keep
         self._slow_ns = SLOW_STEP_NS << len(self.steps) // STEPS_AT_ONE_LIMIT
-        if len(self.steps) >= MAX_STEPS:
-            self._events = MAX_EVENTS

@@ -11,7 +11,7 @@ from typing import Any, Iterator
 
 from ..memory import resident_and_peak
 from ..tasks import RunQueue
-from .own_files import is_own
+from .positions import Positions
 
 MAX_VISITS = 200  # After these, a line of a loop is passed over, and its cost goes to the line before.
 MAX_MOVES = 100_000
@@ -22,7 +22,7 @@ class StartUpTracer:
 
     def __init__(self, root: Path) -> None:
         self._root, self._queue, self._left = root, RunQueue(), MAX_MOVES
-        self._is_own: dict[str, bool] = {}
+        self._positions = Positions(root, None)
         self._costs: dict[tuple[str, str, int], list[Any]] = {}
         self._phase, self._line = "", ("", 0)
         self._reading = self._read()
@@ -47,9 +47,7 @@ class StartUpTracer:
     def _enter(self, frame: FrameType, *_: object) -> Any:
         file, caller = frame.f_code.co_filename, self._line
         visits: dict[int, int] = {}
-        if file not in self._is_own:
-            self._is_own[file] = is_own(file, self._root)
-        if not self._is_own[file]:
+        if not self._positions.is_own(frame.f_code):
             name = frame.f_globals.get("__name__", "") if frame.f_code.co_name == "<module>" else ""
             if name and "." not in name and caller[0]:
                 self._cost_of(caller)[2].append(name)
