@@ -30,6 +30,8 @@ UNNAMED_SESSION = (
 # An activity in instrumented builds, a number in stock builds from 1.23, and otherwise unknown.
 Session = bytes | int | None
 
+recognises = is_etl
+
 
 class _Edge(NamedTuple):
     """The start or stop of a run."""
@@ -60,10 +62,6 @@ class _Run:
 class _Process:
     steps: list[_Edge | _Op] = field(default_factory=list)
     model_names: dict[Session, str] = field(default_factory=dict)
-
-
-def recognises(head: bytes) -> bool:
-    return is_etl(head)
 
 
 def read(stream: BinaryIO) -> list[Trace]:

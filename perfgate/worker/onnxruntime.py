@@ -14,12 +14,6 @@ from . import onnxruntime_plugins as plugins
 from .contract import Input, Spec, WorkerError, Workload
 from .string_model import constant_strings
 
-OPTIMIZATION_LEVELS = {
-    "disable": "ORT_DISABLE_ALL",
-    "basic": "ORT_ENABLE_BASIC",
-    "extended": "ORT_ENABLE_EXTENDED",
-    "all": "ORT_ENABLE_ALL",
-}
 QNN = "QNNExecutionProvider"
 NUMPY_NAMES = {"float": "float32", "double": "float64"}
 # ONNX's numbers for the types that numpy lacks. Their inputs arrive as raw bits.
@@ -153,7 +147,8 @@ def _session_options(spec: Spec, profile_to: str | None) -> Any:
         if "." in key:
             options.add_session_config_entry(key, {"true": "1", "false": "0"}.get(str(value).lower(), str(value)))
         elif key == "graph_optimization":
-            options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, OPTIMIZATION_LEVELS[value])
+            level = "ORT_DISABLE_ALL" if value == "disable" else f"ORT_ENABLE_{value.upper()}"
+            options.graph_optimization_level = getattr(ort.GraphOptimizationLevel, level)
         elif key == "execution_mode":
             options.execution_mode = getattr(ort.ExecutionMode, f"ORT_{value.upper()}")
         elif key == "execution_order":

@@ -40,7 +40,6 @@ class Counters:
         self._totals_us, self._pooled_ns = totals_us, []
 
     def write(self, path: Path, layers: dict[str, Layer], device: str) -> None:
-        self.take_reading()
         events = list(self._events(layers, device))
         path.write_text(json.dumps({"perfgateTrace": 1, "source": "openvino", "traceEvents": events}), "ascii")
 
