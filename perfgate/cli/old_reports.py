@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 from perfgate.reports.formats import REPORT_FORMATS
@@ -15,12 +16,12 @@ def empty_old_reports(arguments: Sequence[str]) -> None:
     if not arguments or arguments[0] not in MIN_INPUTS or {"-h", "--help"} & set(arguments):
         return
     flags, reports, others = {f"--{each.name}" for each in REPORT_FORMATS}, [], []
-    words = iter(arguments[1:])
-    for word in words:
+    words = pairwise(arguments)
+    for before, word in words:
         flag, equals, value = word.partition("=")
         if flag in flags:
-            reports.append(value if equals else next(words, "-"))
-        elif not word.startswith("-"):
+            reports.append(value if equals else next(words, ("", "-"))[1])
+        elif not word.startswith("-") and (Path(word).exists() or not before.startswith("-")):  # Not an option's value.
             others.append(word)
     if len(others) < MIN_INPUTS[arguments[0]]:
         return  # As in `show --json trace.json`, where an input was taken for the report.

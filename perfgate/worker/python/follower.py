@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import sys
 from contextlib import contextmanager
-from time import time_ns
 from types import FrameType
 from typing import Any, Iterator
 
+from ..clocks import time_ns
 from ..tasks import RunQueue
 from .positions import Position, Positions, function_of, stack_of
 

@@ -7,9 +7,9 @@ import json
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from time import time_ns
 from typing import Any, Callable
 
+from ..clocks import time_ns
 from .follower import Follower
 from .libraries import compiler_activity
 from .positions import Position, Positions

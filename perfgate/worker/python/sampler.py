@@ -8,10 +8,10 @@ import os
 import sys
 import threading
 from contextlib import suppress
-from time import time_ns
 from types import FrameType
 from typing import Any, Callable
 
+from ..clocks import time_ns
 from ..tasks import RunQueue
 from .positions import Position, Positions, on_collection, stack_of
 from .waits import Stack, Waits

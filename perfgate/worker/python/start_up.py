@@ -5,10 +5,10 @@ from __future__ import annotations
 import sys
 from contextlib import contextmanager
 from pathlib import Path
-from time import perf_counter_ns
 from types import FrameType
 from typing import Any, Iterator
 
+from ..clocks import perf_counter_ns
 from ..memory import resident_and_peak
 from ..tasks import RunQueue
 from .positions import Positions

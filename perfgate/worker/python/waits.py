@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import sys
 import threading
-from time import perf_counter_ns
 from types import CodeType, FrameType
 from typing import Any, Callable, Iterator, Sequence
 
+from ..clocks import perf_counter_ns
 from ..tasks import clock_ns
 from .positions import stack_of
 
