@@ -3,7 +3,6 @@
 import math
 import posixpath
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,19 +10,12 @@ from perfgate.baselines.approval import covers
 from perfgate.baselines.store import Approval, Baseline, path_of
 from perfgate.config.case import Case
 from perfgate.git.line import Commit
-from perfgate.history.creep import CreepTest
 from perfgate.history.kept import StepTest
 from perfgate.history_result import Creep, Point, Remark, Series, Step
 from perfgate.lineup.version import Version
 from perfgate.project import Project
 
-
-class Level(NamedTuple):
-    """A version against the first of its segment, in logarithms."""
-
-    commit: str
-    estimate: float
-    margin: float
+CREEP_SHARE = 0.25  # Of the error rate. The rest is for the steps.
 
 
 class Link(NamedTuple):
@@ -35,19 +27,8 @@ class Link(NamedTuple):
     candidates: Sequence[str] = ()  # The commits that may have caused a step. By default, all between the two.
 
 
-@dataclass(frozen=True)
-class Segment:
-    """Consecutive versions that can be compared. Measured, recorded and saved histories all come in this form."""
-
-    first: str
-    levels: Sequence[Level]
-    links: Sequence[Link]
-    creep: CreepTest | None
-    gap: str | None  # Why it cannot be compared with what came before.
-
-
 class Assembler:
-    """Makes one case's series from its segments."""
+    """Collects one case's series, oldest version first. Estimates and their 95% margins are in logarithms."""
 
     def __init__(self, project: Project, case: Case, line: Sequence[Commit], min_step: float) -> None:
         self.project, self.case, self.line, self.min_step = project, case, line, min_step
@@ -57,30 +38,34 @@ class Assembler:
         name = f"/{posixpath.basename(self.baseline_path)}"
         self.writing = [commit.id for commit in line[1:] if any(path.endswith(name) for path in commit.changed)]
         self._approvals = self._find_approvals()
+        self.links: list[Link] = []
+        self.gaps: list[Remark] = []
+        self._points: list[Point] = []
+        self._creep: list[Creep] = []
 
-    def series(self, segments: Sequence[Segment]) -> Series:
-        links = [link for segment in segments for link in segment.links]
+    def add_point(self, since: str, commit: str, estimate: float, margin: float) -> None:
+        own = self.line[self.position[commit]]
+        interval = _interval(estimate, margin)
+        self._points.append(Point(commit=commit, since=since, date=own.date, subject=own.subject, **interval))
+
+    def add_creep(self, since: str, commit: str, estimate: float, margin: float) -> None:
+        """Takes a change that lies in no step and is surely not zero. It counts if it is as large as a step."""
+        if abs(math.expm1(estimate)) >= self.min_step:
+            self._creep.append(Creep(since=since, commit=commit, **_interval(estimate, margin)))
+
+    def series(self) -> Series:
         # A step's approval may come in any commit before the next version.
-        ends = {link.commit: self.position[later.commit] for link, later in pairwise(links)}
-        tested = [(link.test, self._step(link, link.test, ends.get(link.commit))) for link in links if link.test]
+        ends = {link.commit: self.position[later.commit] for link, later in pairwise(self.links)}
+        tested = [(link.test, self._step(link, link.test, ends.get(link.commit))) for link in self.links if link.test]
         return Series(
             name=self.case.name,
-            points=[self._point(segment.first, level) for segment in segments for level in segment.levels],
+            points=self._points,
             steps=[step for test, step in tested if test.is_step(self.min_step)],
-            undecided=[step for test, step in tested if test.is_undecided(self.min_step)],
-            creep=[
-                Creep(since=each.first, commit=each.links[-1].commit, **_interval(creep.estimate, creep.margin))
-                for each in segments
-                if (creep := each.creep) and creep.is_creep(self.min_step)
-            ],
-            gaps=[Remark(segment.first, segment.gap) for segment in segments if segment.gap],
+            undecided=[step for test, step in tested if test.is_large(self.min_step) and not test.is_sure],
+            creep=self._creep,
+            gaps=self.gaps,
             approvals=self._approvals,
         )
-
-    def _point(self, since: str, level: Level) -> Point:
-        own = self.line[self.position[level.commit]]
-        interval = _interval(level.estimate, level.margin)
-        return Point(commit=own.id, since=since, date=own.date, subject=own.subject, **interval)
 
     def _step(self, link: Link, test: StepTest, end: int | None) -> Step:
         between = self.line[self.position[link.before] + 1 : self.position[link.commit] + 1]

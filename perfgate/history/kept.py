@@ -31,11 +31,11 @@ class StepTest(Struct, frozen=True, kw_only=True):
     culprit: Culprit | None = None
     comparison: CaseResult | None = None
 
-    def is_step(self, min_step: float) -> bool:
-        return self.is_sure and abs(math.expm1(self.estimate)) >= min_step
+    def is_large(self, min_step: float) -> bool:
+        return abs(math.expm1(self.estimate)) >= min_step
 
-    def is_undecided(self, min_step: float) -> bool:
-        return not self.is_sure and abs(math.expm1(self.estimate)) >= min_step
+    def is_step(self, min_step: float) -> bool:
+        return self.is_sure and self.is_large(min_step)
 
 
 class Measurement(Struct, kw_only=True):
@@ -76,15 +76,8 @@ class Keep:
         try:
             write_whole(path, json.dumps(msgspec.to_builtins(measurement)).encode() + b"\n", self._scratch)
         except OSError as error:
-            raise KeepError(f"cannot write {path}: {error.strerror}. Choose another folder for --keep") from error
-
-
-class KeepError(PerfgateError):
-    """The --keep folder could not be read or written, which is no fault of any version."""
+            raise PerfgateError(f"cannot write {path}: {error.strerror}. Choose another folder for --keep") from error
 
 
 def _read(path: Path) -> Measurement:
-    try:
-        return decode(path.read_bytes(), Measurement, FORMAT, str(path), "delete it to measure that commit again")
-    except PerfgateError as error:
-        raise KeepError(str(error)) from error
+    return decode(path.read_bytes(), Measurement, FORMAT, str(path), "delete it to measure that commit again")

@@ -1,14 +1,15 @@
 """Builds each case's series by running its versions now."""
 
+import math
 from collections.abc import Iterator, Sequence
-from itertools import pairwise, starmap, takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from perfgate.config.case import Case
 from perfgate.git.line import Commit
-from perfgate.history.assemble import Assembler, Level, Link, Segment
+from perfgate.history.assemble import CREEP_SHARE, Assembler, Link
 from perfgate.history.kept import Measurement
 from perfgate.history.survey import Survey
 from perfgate.history.versions import Chain, Versions
@@ -55,8 +56,12 @@ def _series(survey: Survey, assembler: Assembler) -> Series:
         last = broken[-1].text if broken else versions.listed[-1].fault
         return Series(name=name, broken=broken, error=f"no version in this range runs. The last: {last}")
     fit = Levels(versions.panels())
-    series = assembler.series([_segment(survey, each, fit, each is chains[0]) for each in chains])
-    return replace(series, broken=broken, notes=[*_absences(versions.listed), *_borrowing(versions)])
+    for chain in chains:
+        if chain is not chains[0] and chain[0].gap:
+            assembler.gaps.append(Remark(chain[0].commit, chain[0].gap))
+        _add_versions(assembler, survey, chain, fit)
+        _add_creep(assembler, survey, chain, fit, survey.alpha * CREEP_SHARE / len(chains))
+    return replace(assembler.series(), broken=broken, notes=[*_absences(versions.listed), *_borrowing(versions)])
 
 
 def _borrowing(versions: Versions) -> Iterator[str]:
@@ -75,15 +80,35 @@ def _absences(listed: Sequence[Measurement]) -> Iterator[str]:
             yield f"The case {'is gone' if version.is_absent else 'appears'} at {version.commit[:7]}."
 
 
-def _segment(survey: Survey, chain: Chain, fit: Levels, is_first: bool) -> Segment:
-    first, listed = chain[0], survey.versions.listed
-
-    def link(before: Measurement, version: Measurement) -> Link:
-        """A step may lie in any of the broken commits right before the version."""
+def _add_versions(assembler: Assembler, survey: Survey, chain: Chain, fit: Levels) -> None:
+    listed = survey.versions.listed
+    for version in chain:
+        if level := fit.between(chain[0].identity, version.identity):
+            assembler.add_point(chain[0].commit, version.commit, *level)
+    for before, version in pairwise(chain):
+        # A step may lie in any of the broken commits right before the version.
         hidden = takewhile(lambda each: each.fault, reversed(listed[: listed.index(version)]))
         candidates = [each.commit for each in (version, *hidden)][::-1]
-        return Link(before.commit, version.commit, survey.test_of(before, version), candidates)
+        assembler.links.append(Link(before.commit, version.commit, survey.test_of(before, version), candidates))
 
-    levels = [Level(each.commit, *level) for each in chain if (level := fit.between(first.identity, each.identity))]
-    links = list(starmap(link, pairwise(chain)))
-    return Segment(first.commit, levels, links, survey.creep_of(chain, fit), None if is_first else first.gap)
+
+def _add_creep(assembler: Assembler, survey: Survey, chain: Chain, fit: Levels, alpha: float) -> None:
+    """Sums the changes that are not steps. A steady trend is far stronger evidence, since it rests on every version."""
+    terms = []
+    shift = 0  # The number of steps so far.
+    places = {chain[0].identity: 0}
+    shifts = {chain[0].identity: shift}
+    for place, (before, version) in enumerate(pairwise(chain), 1):
+        test = survey.test_of(before, version)
+        if test and test.is_large(survey.min_step):
+            shift += 1
+        else:
+            terms += [(version.identity, 1.0), (before.identity, -1.0)]
+        places.setdefault(version.identity, place)
+        shifts.setdefault(version.identity, shift)
+    if (usual := fit.of(terms, 0.025)) and (strict := fit.of(terms, alpha / 4)):
+        estimate, margin = usual
+        slope, slope_margin = fit.trend(places, shifts, alpha / 4) or (0.0, 0.0)
+        has_a_trend = abs(estimate) > margin and slope * math.copysign(1, estimate) > slope_margin
+        if abs(estimate) > strict[1] or has_a_trend:
+            assembler.add_creep(chain[0].commit, chain[-1].commit, estimate, margin)

@@ -8,11 +8,10 @@ from typing import NamedTuple
 from msgspec import structs
 
 from perfgate.baselines.store import Baseline
-from perfgate.history.assemble import Assembler, Level, Link, Segment
-from perfgate.history.creep import CREEP_SHARE, CreepTest
+from perfgate.history.assemble import CREEP_SHARE, Assembler, Link
 from perfgate.history.kept import StepTest
 from perfgate.history.steps import explained, step_test
-from perfgate.history_result import Series
+from perfgate.history_result import Remark, Series
 from perfgate.judge import evidence
 from perfgate.judge.case import Criteria, conclude
 from perfgate.judge.measure_checks import reading_of
@@ -36,18 +35,23 @@ def from_recordings(assembler: Assembler, alpha: float) -> Series:
         why = f"{assembler.baseline_path} holds no recording of it in this range. Record some with `perfgate update`"
         return Series(name=assembler.case.name, is_paired=False, error=why)
     chains = [list(own) for _, own in groupby(versions, lambda version: version.setup)]
-    segments = [_segment(assembler, each, alpha * len(each) / len(versions), each is chains[0]) for each in chains]
+    for chain in chains:
+        if chain is not chains[0]:
+            assembler.gaps.append(Remark(chain[0].commit, "it was recorded on another machine, profiler or input"))
+        _add_chain(assembler, chain, alpha * len(chain) / len(versions))
     # Between unpaired jobs, almost every small change would be undecided.
-    return structs.replace(assembler.series(segments), undecided=[], is_paired=False, notes=[UNPAIRED])
+    return structs.replace(assembler.series(), undecided=[], is_paired=False, notes=[UNPAIRED])
 
 
-def _segment(assembler: Assembler, chain: list[_Recorded], alpha: float, is_first: bool) -> Segment:
-    first, links, runs, levels = chain[0], [], [chain[:1]], [Level(chain[0].commit, 0, 0)]
+def _add_chain(assembler: Assembler, chain: list[_Recorded], alpha: float) -> None:
+    first = chain[0]
+    runs = [[first]]  # The versions between one step and the next.
+    assembler.add_point(first.commit, first.commit, 0, 0)
     for before, version in pairwise(chain):
         level = _log_ratio(assembler, version, first, MISS_RATE / 2)
-        levels.append(Level(version.commit, level.estimate, level.estimate - level.low))
+        assembler.add_point(first.commit, version.commit, level.estimate, level.estimate - level.low)
         test = _test(assembler, before, version, alpha * (1 - CREEP_SHARE) / (len(chain) - 1))
-        links.append(Link(before.commit, version.commit, test))
+        assembler.links.append(Link(before.commit, version.commit, test))
         runs += [[]] if test.is_step(assembler.min_step) else []
         runs[-1].append(version)
     usual, strict = (
@@ -56,8 +60,8 @@ def _segment(assembler: Assembler, chain: list[_Recorded], alpha: float, is_firs
     )
     margin, strict_margin = (math.hypot(*(each.estimate - each.low for each in parts)) for parts in (usual, strict))
     estimate = sum(each.estimate for each in usual)
-    gap = None if is_first else "it was recorded on another machine, profiler or input"
-    return Segment(first.commit, levels, links, CreepTest(estimate, margin, abs(estimate) > strict_margin), gap)
+    if abs(estimate) > strict_margin:
+        assembler.add_creep(first.commit, chain[-1].commit, estimate, margin)
 
 
 def _versions(assembler: Assembler) -> list[_Recorded]:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
-from perfgate.history.creep import CREEP_SHARE, CreepTest, creep_in
+from perfgate.history.assemble import CREEP_SHARE
 from perfgate.history.kept import Measurement, StepTest
 from perfgate.history.runner import VersionError, VersionRunner
 from perfgate.history.steps import UntilStepIsClear, latency_logs
@@ -28,10 +28,8 @@ class Survey:
 
     def __init__(self, versions: Versions, alpha: float, min_step: float) -> None:
         self.versions, self.alpha, self.min_step = versions, alpha, min_step
-        self._runner, self._options = (
-            VersionRunner(versions.checkouts, versions.case),
-            versions.checkouts.project.options,
-        )
+        self._runner = VersionRunner(versions.checkouts, versions.case)
+        self._options = versions.checkouts.project.options
         self._rng = random.Random(self._options.seed)
         self._tests_made, self._tested = 0, set[str]()
         self._failures = Counter[str]()
@@ -65,9 +63,9 @@ class Survey:
             self._screen(chain[0], [*fresh, *([before] if self._is_open(before) else [])])
             return True
         tests = {n: test for n, pair in enumerate(pairwise(chain)) if (test := self.test_of(*pair))}
-        for before, version in (chain[n : n + 2] for n, test in tests.items() if test.is_undecided(self.min_step)):
-            if version.commit not in self._tested:  # An earlier job found it too noisy, and this one may be quieter.
-                self._test(before, version)
+        for n, test in tests.items():
+            if test.is_large(self.min_step) and not test.is_sure and chain[n + 1].commit not in self._tested:
+                self._test(chain[n], chain[n + 1])  # An earlier job found it too noisy, and this one may be quieter.
                 return True
         known = {n: (test.estimate, max(test.error, 1e-3)) for n, test in tests.items()}
         chances = chances_of_jumps(names, panels, fit, math.log1p(SOUGHT_STEP * self.min_step), known)
@@ -92,15 +90,6 @@ class Survey:
         """Gives the test of two versions, unless it sought only larger steps and so may have stopped too soon."""
         test = version.tests.get(before.identity)
         return test if test and (test.min_step <= self.min_step or test.is_step(self.min_step)) else None
-
-    def creep_of(self, chain: Chain, fit: Levels) -> CreepTest | None:
-        runs = [[chain[0].identity]]
-        for before, version in pairwise(chain):
-            test = self.test_of(before, version)
-            if test and (test.is_step(self.min_step) or test.is_undecided(self.min_step)):
-                runs.append([])
-            runs[-1].append(version.identity)
-        return creep_in(runs, fit, self.alpha * CREEP_SHARE / len(self.versions.chains()))
 
     def _screen(self, first: Measurement, versions: list[Measurement]) -> None:
         """Groups versions at random, so that one slow panel is not taken for a step."""

@@ -1,6 +1,5 @@
 """The distinct versions of one case along the line, with all that has been measured of them."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from uuid import uuid4
 
@@ -121,15 +120,10 @@ class Versions:
 
     def chains(self) -> list[Chain]:
         found: list[Chain] = []
-        for version in self._distinct():
+        for version in self.listed:
+            if version.fault or (found and version.identity == found[-1][-1].identity):
+                continue
             if not found or version.gap:
                 found.append([])
             found[-1].append(version)
         return found
-
-    def _distinct(self) -> Iterator[Measurement]:
-        last = ""
-        for version in (each for each in self.listed if not each.fault):
-            if version.identity != last:
-                yield version
-            last = version.identity
