@@ -152,21 +152,14 @@ def _wheels_as_pins(tree: Tree, paths: list[str]) -> Iterator[Pin]:
         yield Pin(package, frozenset([content_id]), True, text, min(paths, default=path))
 
 
-def _as_text(requirement: Requirement) -> str:
-    return name_of(requirement) + (f" @ {requirement.url}" if requirement.url else str(requirement.specifier))
-
-
 def _as_pin(requirement: Requirement, path: str, job: Mapping[str, Distribution], is_condas: bool = False) -> Pin:
-    package, text = name_of(requirement), _as_text(requirement)
-    if requirement.url:
-        return Pin(package, frozenset([requirement.url]), True, text, path, is_condas)
-    exact = [each for each in requirement.specifier if each.operator in ("==", "===") and "*" not in each.version]
-    if exact:
-        return Pin(
-            package, frozenset(canonicalize_version(each.version) for each in exact), True, text, path, is_condas
-        )
-    limits = (_upper_limit(each, job.get(package)) for each in requirement.specifier)
-    return Pin(package, frozenset(filter(None, limits)), False, text, path, is_condas)
+    package = name_of(requirement)
+    if url := requirement.url:
+        return Pin(package, frozenset([url]), True, f"{package} @ {url}", path, is_condas)
+    named = [each.version for each in requirement.specifier if each.operator in ("==", "===")]
+    exact = [canonicalize_version(version) for version in named if "*" not in version]
+    limits = filter(None, (_upper_limit(each, job.get(package)) for each in requirement.specifier))
+    return Pin(package, frozenset(exact or limits), bool(exact), f"{package}{requirement.specifier}", path, is_condas)
 
 
 def _upper_limit(specifier: Specifier, found: Distribution | None) -> str | None:

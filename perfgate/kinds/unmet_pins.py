@@ -2,12 +2,16 @@
 
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from perfgate.config.schema import Benchmark
 from perfgate.environments.environment import Environment
 from perfgate.environments.installed import files_of
+from perfgate.kinds import kind_of
 from perfgate.kinds.dependencies import Dependencies
+from perfgate.run.side import Side, UnequalSidesError
 from perfgate.run.usage import Usage
 from perfgate.text import and_more
 
@@ -15,23 +19,44 @@ if TYPE_CHECKING:
     from perfgate.environments.pins import MovedPin
 
 INSTALLERS = {"pip", "setuptools", "wheel"}
+Ran = tuple[Environment, Usage]  # Where some processes of a side ran, and what they used.
 
 
-def used_pins(
-    base: Dependencies, bases: Usage, head: Dependencies, heads: Usage, are_of_builds: bool = False
-) -> Iterator[str]:
-    """Describes those of the base's unmet pins that its builds or its runs have used."""
+def with_unmet_pins(side: Side, head: Side, benchmark: Benchmark, moved: "Sequence[MovedPin]") -> Side:
+    """Gives a side the pins that its runs must be checked for. Raises UnequalSidesError if one is known to be used."""
+    own = Dependencies.of(side)
+    heads = Dependencies.of(head)
+    has_another_python = own.runs_in.packages.python != heads.runs_in.packages.python
+    if not moved or own.runs_in.named or (heads.runs_in.named and has_another_python):
+        return side
+    now, was = (record.built_in.versions() | record.runs_in.versions() for record in (heads, own))
+    overridden = {*heads.built_in.built_packages(), *own.built_in.built_packages()}
+    unfollowed = (
+        pin for pin in moved if pin.is_condas or pin.path != benchmark.requirements or pin.packages & overridden
+    )
+    unmet = [pin for pin in unfollowed if all(now.get(package) == was.get(package) for package in pin.packages)]
+    builds = [(record.built_in, Usage.of_logs([record.built_in.usage_log])) for record in (own, heads)]
+    used = [pin for pin in unmet if _is_used(pin, pin.packages - INSTALLERS, *builds)]
+    if own.inputs.artifact and (runtime := kind_of(benchmark).runtime(benchmark)):
+        # A model uses its runtime. Only a run can tell what that or the user's native code loads.
+        if not head.runtime_folders:
+            used = [pin for pin in unmet if pin.was and not pin.packages.isdisjoint(runtime.packages)] or used
+        unmet = [pin for pin in unmet if pin.is_condas or own.inputs.runs_other_code]
+    if used:
+        raise UnequalSidesError(side.role, _advice(used, own))
+    return replace(side, dependencies=replace(own, unmet_pins=unmet))
 
-    def is_used(pin: "MovedPin") -> bool:
-        """A package that only one side lists matters if the other gets it anyway."""
-        packages = pin.packages - INSTALLERS if are_of_builds else pin.packages
-        sides = [(base, bases)] if pin.now else []
-        sides += [(head, heads)] if pin.was else []
-        environments = ((side.built_in if are_of_builds else side.runs_in, usage) for side, usage in sides)
-        return any(_uses(environment, usage, package) for environment, usage in environments for package in packages)
 
-    if used := list(filter(is_used, base.unmet_pins)):
-        yield moved_pin_error(used, base)
+def used_pins(base: Dependencies, bases: Usage, head: Dependencies, heads: Usage) -> Iterator[str]:
+    """Describes those of the base's unmet pins that its runs have used."""
+    runs = (base.runs_in, bases), (head.runs_in, heads)
+    if used := [pin for pin in base.unmet_pins if _is_used(pin, pin.packages, *runs)]:
+        yield _advice(used, base)
+
+
+def _is_used(pin: "MovedPin", packages: set[str], base: Ran, head: Ran) -> bool:
+    """A package that only one side lists matters if the other gets it anyway."""
+    return any((pin.now and _uses(*base, name)) or (pin.was and _uses(*head, name)) for name in packages)
 
 
 def _uses(environment: Environment, usage: Usage, package: str) -> bool:
@@ -49,7 +74,7 @@ def _only_the_worker_needs_numpy(usage: Usage) -> bool:
     return is_a_workers and not any(file.is_file() and b"numpy" in file.read_bytes() for file in files)
 
 
-def moved_pin_error(pins: "Sequence[MovedPin]", base: Dependencies) -> str:
+def _advice(pins: "Sequence[MovedPin]", base: Dependencies) -> str:
     named = base.inputs.benchmark.requirements
     first = pins[0]
     if first.is_condas and (named or not first.is_a_runtime):

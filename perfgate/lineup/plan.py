@@ -15,10 +15,10 @@ from perfgate.errors import PerfgateError
 from perfgate.judge.evidence import Series
 from perfgate.kinds import kind_named, kind_of, shared_kind
 from perfgate.kinds.dependencies import Dependencies, are_identical
+from perfgate.kinds.unmet_pins import with_unmet_pins
 from perfgate.lineup.lineage import Lineage
 from perfgate.lineup.lineup import Facts, Lineup
 from perfgate.lineup.other_configs import other_owner
-from perfgate.lineup.pins import with_unmet_pins
 from perfgate.lineup.sides import Sides
 from perfgate.lineup.states import Claim, NotRunError, State, claim_of, state_of, way_to_judge
 from perfgate.lineup.stored import Stored, Unusable, changed_input_files, recordings, stand_in
@@ -142,7 +142,8 @@ class Planner:
         try:
             side = self.sides.of(facts.versions.get(role, version), role, case)
             shared_kind({Role.HEAD: head, role: side})
-            side = with_unmet_pins(version, case.benchmark, head, side) if role is Role.BASE else side
+            if role is Role.BASE:
+                side = with_unmet_pins(side, head, case.benchmark, version.moved_pins(case.benchmark.requirements))
         except SideError as error:
             if error.role is Role.HEAD:
                 raise
