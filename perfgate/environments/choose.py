@@ -50,24 +50,12 @@ class Environments:
 
     def __init__(self, options: RunOptions, head: Tree) -> None:
         self.options = options
-        self._head = head
-        self._bare = cache(self._bare_python)
         self._packages: dict[object, Packages] = {}
-        self._environments: dict[object, Environment] = {}
-
-    def _bare_python(self, packages: Packages) -> str:
-        """Gives a Python with some packages and nothing of any tree, which sides with equal packages share."""
-        if not (packages.layer or packages.hidden):
-            return packages.python.path
-        scratch = self._head.scratch
-        return packages.overlay(scratch.new_path("packages"), scratch, None).python
+        # Each build has an environment to itself.
+        self._environment = cache(lambda tree, _build, packages, named=None: Environment(packages, tree, head, named))
 
     def choose(self, role: Role, runtime: Runtime | None, tree: Tree, build: str | None, wanted: Wanted) -> Chosen:
-        def environment(packages: Packages, named: str | None = None) -> Environment:
-            if (key := (packages, tree, build, named)) not in self._environments:
-                self._environments[key] = Environment(packages, tree, self._head, named, partial(self._bare, packages))
-            return self._environments[key]
-
+        environment = partial(self._environment, tree, build)
         for_programs = _for_programs(job_python() if wanted.only_the_job else python_with("numpy"))
         usual = python_with(runtime.module) if runtime else for_programs
         if named := self.options.python if role is Role.HEAD else self.options.baseline_python:

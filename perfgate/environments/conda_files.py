@@ -8,8 +8,8 @@ from typing import Any
 import yaml
 from packaging.requirements import Requirement
 
-from perfgate.environments.declared import Declared, Read, as_requirement, for_here
-from perfgate.environments.pip_files import as_text
+from perfgate.environments.declared import Declared, as_requirement, for_here
+from perfgate.environments.pip_files import Read, as_text
 
 # A lock names each package by its file: name-version-build.conda, or a wheel.
 LOCKED_FILE = re.compile(r"/(?:([\w.+-]+)-([^-/\s]+-[^-/\s]+)\.(?:conda|tar\.bz2)|([\w.]+)-([^-/\s]+)-[^/\s]+\.whl)")

@@ -2,7 +2,7 @@
 
 import platform
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field
@@ -16,7 +16,6 @@ from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel
 
 from perfgate.system.job_python import job_python
 
-Read = Callable[[str], bytes | None]  # Gives a file of one tree, by its path.
 UNGROUPED = "*"  # The group of the packages that are never installed as a whole.
 Table = Mapping[str, Any]
 

@@ -5,10 +5,10 @@ import shlex
 import subprocess
 import sys
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -34,18 +34,17 @@ class Packages:
     contents: object = None  # Equal for two layers that hold the same.
 
     @property
-    def path(self) -> list[str]:
-        return [*([str(self.layer.site)] if self.layer else []), *self.python.package_path]
+    def layer_sites(self) -> list[str]:
+        return [str(self.layer.site)] if self.layer else []
 
     def installed(self) -> dict[str, Distribution]:
         own = {name: each for name, each in installed_in(self.python.package_path).items() if name not in self.hidden}
-        return own | installed_in([self.layer.site] if self.layer else [])
+        return own | installed_in(self.layer_sites)
 
     @property
     def has_local_projects(self) -> bool:
         """Whether the layer holds a project that was built from one side's own files."""
-        layered = installed_in([self.layer.site] if self.layer else []).values()
-        return any(package.local_origin and package.local_origin.is_dir() for package in layered)
+        return any(each.local_origin and each.local_origin.is_dir() for each in installed_in(self.layer_sites).values())
 
     def overlay(self, home: Path, scratch: Scratch, side: dict[str, Any] | None) -> Venv:
         """Makes an empty environment that sees these packages."""
@@ -53,7 +52,7 @@ class Packages:
         side = side and side | {"own_site": str(venv.site)}
         (venv.site / "_perfgate_side.py").write_text(self.startup_code(venv.python, side), "utf-8")
         # pip's isolated builds drop the folders that are listed here. The name puts it before a build's own files.
-        lines = [*filter(str.isascii, self.path), "import _perfgate_side"]
+        lines = [*filter(str.isascii, (*self.layer_sites, *self.python.package_path)), "import _perfgate_side"]
         (venv.site / "000-perfgate.pth").write_text("\n".join(lines) + "\n", "ascii")
         return venv
 
@@ -64,7 +63,7 @@ class Packages:
             for module, file in package.outermost_modules.items():
                 folder = (package.metadata.parent / file.removesuffix("/__init__.py")).parent
                 hidden.setdefault(str(folder), set()).add(module)
-        sites = [*([str(self.layer.site)] if self.layer else []), *self.python.sites]
+        sites = [*self.layer_sites, *self.python.sites]
         arguments = python, self.python.prefix if is_entered else "", sites, hidden, side, usage.__file__
         return f"{STARTUP.read_text('utf-8')}\nenter{arguments!a}\n"
 
@@ -72,13 +71,12 @@ class Packages:
 class Environment:
     """Where one build of one tree runs, with its commands and workers. Nothing is made until it is needed."""
 
-    def __init__(self, packages: Packages, tree: Tree, head: Tree, named: str | None, bare: Callable[[], str]) -> None:
-        """A Python that is `named` on the command line runs as it is. `bare` makes one with only these packages."""
+    def __init__(self, packages: Packages, tree: Tree, head: Tree, named: str | None) -> None:
+        """A Python that is `named` on the command line runs as it is."""
         self.packages = packages
         self.named = named
         self._tree = tree
         self._head = head
-        self._bare = bare
         self._lacked_log = tree.scratch.new_path("lacked")
         self.usage_log = tree.scratch.new_path("usage")  # Lists the modules that its build imported.
 
@@ -89,7 +87,7 @@ class Environment:
     @property
     def shared_python(self) -> str:
         """A Python with the side's dependencies alone."""
-        return self.named or self._bare()
+        return self.named or _bare_python(self.packages, self._tree.scratch)
 
     @property
     def site(self) -> Path | None:
@@ -105,8 +103,7 @@ class Environment:
 
     def compiled_sites(self) -> list[Path]:
         """Lists where its build or its `requirements` installed a compiled package of the repository's."""
-        layer = self.packages.layer
-        found = installed_in(filter(None, (self.site, layer.site if layer else None))).values()
+        found = (installed_in(self.packages.layer_sites) | self.built_packages()).values()
         return [each.metadata.parent for each in found if each.is_compiled_here]
 
     def compiled_modules(self) -> set[str]:
@@ -178,6 +175,14 @@ class Environment:
         for script in (each for owner in owners for each in _scripts_of(owner)):
             _write_launcher(script, venv)
         return venv
+
+
+@cache
+def _bare_python(packages: Packages, scratch: Scratch) -> str:
+    """Gives a Python with some packages and nothing of any tree, which sides with equal packages share."""
+    if not (packages.layer or packages.hidden):
+        return packages.python.path
+    return packages.overlay(scratch.new_path("packages"), scratch, None).python
 
 
 def _write_launcher(script: Path, venv: Venv) -> None:

@@ -8,8 +8,8 @@ from collections.abc import Callable
 import yaml
 
 from perfgate.environments import conda_files, lock_files, project_files
-from perfgate.environments.declared import Declared, Read, for_here
-from perfgate.environments.pip_files import LOCAL_FOLDER, with_includes
+from perfgate.environments.declared import Declared, for_here
+from perfgate.environments.pip_files import LOCAL_FOLDER, Read, with_includes
 from perfgate.errors import PerfgateError
 
 Reader = Callable[[str, Read], Declared]

@@ -13,18 +13,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from perfgate.environments.declared import (
-    UNGROUPED,
-    Declared,
-    ForUv,
-    Read,
-    Table,
-    applies,
-    for_here,
-    name_of,
-    with_extras,
-)
-from perfgate.environments.pip_files import as_text, beside
+from perfgate.environments.declared import UNGROUPED, Declared, ForUv, Table, applies, for_here, name_of, with_extras
+from perfgate.environments.pip_files import Read, as_text, beside
 from perfgate.environments.project_files import pyproject, uv_options
 from perfgate.environments.tables import ARCHIVES, as_lines, fits, git_url, local_url
 from perfgate.system.job_python import job_python

@@ -29,8 +29,8 @@ def mixed(base: Packages, head: Packages, from_the_head: Collection[str], scratc
     if not from_the_head:
         return base
     python = head.python if head.layer else base.python
-    chosen = {name: each for name, each in _layered(base).items() if name not in from_the_head}
-    chosen |= {name: each for name, each in _layered(head).items() if name in from_the_head}
+    chosen = {name: each for name, each in installed_in(base.layer_sites).items() if name not in from_the_head}
+    chosen |= {name: each for name, each in installed_in(head.layer_sites).items() if name in from_the_head}
     hidden = (base.hidden - {*from_the_head}) | (head.hidden & {*from_the_head})
     if not chosen:
         return Packages(python, None, hidden)
@@ -38,10 +38,6 @@ def mixed(base: Packages, head: Packages, from_the_head: Collection[str], scratc
     for package in chosen.values():
         _link(package, layer.site)
     return Packages(python, layer, hidden, tuple(sorted(package.metadata for package in chosen.values())))
-
-
-def _layered(packages: Packages) -> dict[str, Distribution]:
-    return installed_in([packages.layer.site] if packages.layer else [])
 
 
 def _link(package: Distribution, site: Path) -> None:

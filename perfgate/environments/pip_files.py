@@ -3,9 +3,9 @@
 import json
 import posixpath
 import re
+from collections.abc import Callable
 
-from perfgate.environments.declared import Read
-
+Read = Callable[[str], bytes | None]  # Gives a file of one tree, by its path.
 INCLUDE = re.compile(r"(?:-[rc]\s*|--(?:requirement|constraint)[\s=]+)(\S+)")
 CONSTRAINTS = re.compile(r"-c|--constraint")
 LOCAL_FOLDER = re.compile(

@@ -16,14 +16,13 @@ from perfgate.environments.declared import (
     UNGROUPED,
     Declared,
     ForUv,
-    Read,
     Table,
     as_requirement,
     for_here,
     name_of,
     with_extras,
 )
-from perfgate.environments.pip_files import as_text, beside, pip_lines
+from perfgate.environments.pip_files import Read, as_text, beside, pip_lines
 from perfgate.environments.tables import ARCHIVES, as_lines, entries_for_here, local_url
 
 Lists = Iterator[tuple[str, Iterable[Any]]]  # The entries of each extra or group. Those under "" are required.

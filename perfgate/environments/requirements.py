@@ -13,11 +13,11 @@ from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
-from perfgate.environments.declared import UNGROUPED, Declared, Read, applies, as_requirement, name_of
+from perfgate.environments.declared import UNGROUPED, Declared, applies, as_requirement, name_of
 from perfgate.environments.formats import declared_in, is_for_pip
 from perfgate.environments.installed import Distribution
 from perfgate.environments.own_packages import projects_in
-from perfgate.environments.pip_files import INCLUDE, LOCAL_FOLDER, with_includes
+from perfgate.environments.pip_files import INCLUDE, LOCAL_FOLDER, Read, with_includes
 from perfgate.errors import PerfgateError, suggest
 from perfgate.git.trees import Tree
 

@@ -8,11 +8,12 @@ from importlib.metadata import version
 from typing import Any
 
 from packaging.specifiers import SpecifierSet
+from uv import find_uv_bin
 
 from perfgate.environments.pip_files import as_text
 from perfgate.environments.pip_settings import as_pip_would
 from perfgate.environments.requirements import Requirements
-from perfgate.environments.venvs import Venv, uv_program
+from perfgate.environments.venvs import Venv
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import Tree
 
@@ -28,7 +29,7 @@ class Uv:
         self.venv = venv
         self._path = requirements.path
         self._options, self._env = as_pip_would(list(requirements.files.values()), tree.scratch)
-        self._program = [uv_program(), "--quiet"]
+        self._program = [find_uv_bin(), "--quiet"]
         # A file for pip has nothing to do with a project's settings for uv.
         self._project = tree.scratch.directory
         if not requirements.files:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from uv import find_uv_bin
+
 from perfgate.system.job_python import Python
 from perfgate.system.scratch import Scratch, child_environment
 
@@ -38,19 +40,13 @@ def cache_directory() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "perfgate")
 
 
-def uv_program() -> str:
-    from uv import find_uv_bin
-
-    return find_uv_bin()
-
-
 def create_venv(home: Path, python: Python, scratch: Scratch) -> Venv:
     if sys.platform != "win32" and os.path.realpath(python.path) == os.path.realpath(sys.executable):
         venv.create(home, symlinks=True)  # It is far quicker than uv, but knows only the running Python.
         return Venv(home)
     env = {name: value for name, value in child_environment().items() if not name.startswith(("UV_VENV", "PYTHON"))}
     cache = scratch.directory / "uv"  # The job's may not be writable.
-    command = [uv_program(), "venv", "--quiet", "--no-project", "--no-config", f"--cache-dir={cache}"]
+    command = [find_uv_bin(), "venv", "--quiet", "--no-project", "--no-config", f"--cache-dir={cache}"]
     what = f"making an environment from {python.path}"
     scratch.run(what, [*command, "--python", python.path, str(home)], scratch.directory, env, CREATE_TIMEOUT_S)
     return Venv(home)
