@@ -2,9 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,6 +27,7 @@ from perfgate.workspace.watched_files import (
 )
 
 BUILD_TIMEOUT_S = 3600
+NOT_WRITTEN = "the build did not write {}, and a file left from an earlier build does not count"
 Artifacts = dict[str, list[Path] | PerfgateError]  # By the path in the config: the copied files, or why there are none.
 
 
@@ -44,11 +44,11 @@ class Shell(NamedTuple):
         return Step("build", as_written, view.tree, command, self.variables, timeout_s)
 
 
-@dataclass(frozen=True)
-class _HeadBuild:
+class _Build(NamedTuple):
+    benchmark: Benchmark
+    role: Role
     view: SideView
     shell: Shell
-    untouched: list[str]  # Untracked files that a command names, which were there before and were not written.
 
 
 class Builds:
@@ -60,7 +60,8 @@ class Builds:
         self._large_files = large_files
         self._built: dict[object, Artifacts | PerfgateError] = {}
         self._newest: dict[Path, object] = {}  # By tree: the key of the build that ran last.
-        self._at_the_head: dict[str | None, _HeadBuild] = {}  # By command.
+        # By command: the head's build, and the untracked files that a command names and that it did not write.
+        self._at_the_head: dict[str | None, tuple[_Build, list[str]]] = {}
         self.count = 0  # Of the runs of any build.
 
     def build(self, role: Role, view: SideView, inputs: Inputs, shell: Shell, others: list[Inputs]) -> list[Path]:
@@ -75,7 +76,7 @@ class Builds:
             sharing = [inputs, *(each for each in others if each.benchmark.build == command)]
             self._newest[view.tree.root] = key
             try:
-                built = self._run_watched(sharing, others, role, view, shell)
+                built = self._run_watched(_Build(inputs.benchmark, role, view, shell), sharing, others)
             except PerfgateError as error:
                 built = error
             self._built[key] = built
@@ -84,59 +85,52 @@ class Builds:
             raise outcome
         return outcome
 
-    def _run_watched(
-        self, sharing: list[Inputs], others: list[Inputs], role: Role, view: SideView, shell: Shell
-    ) -> Artifacts:
+    def _run_watched(self, build: _Build, sharing: list[Inputs], others: list[Inputs]) -> Artifacts:
         """Builds, and refuses a build that changes what another side or benchmark runs."""
-        first = sharing[0].benchmark
+        benchmark, role, view, shell = build
         root = view.tree.whole()
         shared = {} if view.is_head else digests(shared_files(sharing, view, shell.variables))
         committed = digests(committed_artifacts(others, view))
         arguments = {word: _state(root / word) for word in untracked_arguments(sharing, view)}
         installed = installed_records(shell.job_sites)
-        models = self._run_for(sharing, role, view, shell)
+        models = self._run_for(build, sharing)
+        replaced = f"was replaced by the {role}'s build, so both sides would run the same"
         if changed := installed.items() ^ installed_records(shell.job_sites).items():
-            raise SideError(
-                Role.HEAD,
-                f"{min(changed)[0].parent} was replaced by the {role}'s build, so both sides would run the same. "
-                "Install that package again, and have the build use a plain `pip install` or `uv pip install`",
-            )
+            fix = "Install that package again, and have the build use a plain `pip install` or `uv pip install`"
+            raise SideError(Role.HEAD, f"{min(changed)[0].parent} {replaced}. {fix}")
         if path := first_changed(shared):
-            raise SideError(
-                Role.HEAD,
-                f"{path} was replaced by the {role}'s build, so both sides would run the same. "
-                "Have the build write or install only inside its own checkout",
-            )
+            fix = "Have the build write or install only inside its own checkout"
+            raise SideError(Role.HEAD, f"{path} {replaced}. {fix}")
         if path := first_changed(committed):
-            raise SideError(
-                Role.HEAD,
-                f"the {role}'s build overwrote {path.relative_to(root).as_posix()}, which is another benchmark's "
-                "committed model. Have it write to a file of its own",
-            )
+            model = f"{path.relative_to(root).as_posix()}, which is another benchmark's committed model"
+            raise SideError(Role.HEAD, f"the {role}'s build overwrote {model}. Have it write to a file of its own")
         if view.is_head:
             untouched = [word for word, state in arguments.items() if _state(root / word) == state]
-            self._at_the_head[first.build] = _HeadBuild(view, shell, untouched)
-        elif head := self._at_the_head.get(first.build):
-            self._refuse_leftovers(first, head, [word for word in head.untouched if (root / word).is_file()])
+            self._at_the_head[benchmark.build] = build, untouched
+        elif benchmark.build in self._at_the_head:
+            self._refuse_leftovers(*self._at_the_head[benchmark.build], root)
         return models
 
-    def _refuse_leftovers(self, benchmark: Benchmark, head: _HeadBuild, made_elsewhere: list[str]) -> None:
-        """Builds the head again without these files, which another side's build makes, to see that it makes them."""
-        if not made_elsewhere:
-            return
-        with ExitStack() as stack:
-            for word in made_elsewhere:
-                stack.enter_context(head.view.tree.scratch.setting_aside(head.view.tree.root / word))
-            with blaming(Role.HEAD):
-                self._run(benchmark, Role.HEAD, head.view, head.shell)
-                for word in made_elsewhere:
-                    if not (head.view.tree.root / word).is_file():
-                        raise PerfgateError(
-                            f"the build did not write {word}, and a file left from an earlier build does not count"
-                        )
+    def _refuse_leftovers(self, head: _Build, untouched: list[str], other_root: Path) -> None:
+        """Checks that the head's build can make those of its untouched files that another side's build has made."""
+        files = {word: head.view.tree.root / word for word in untouched if (other_root / word).is_file()}
+        with blaming(Role.HEAD):
+            for word in self._missing_without(head, files.values(), files):
+                raise PerfgateError(NOT_WRITTEN.format(word))
 
-    def _run_for(self, sharing: list[Inputs], role: Role, view: SideView, shell: Shell) -> Artifacts:
-        tree, first, scratch = view.tree, sharing[0].benchmark, view.tree.scratch.directory
+    def _missing_without(self, build: _Build, leftovers: Collection[Path], files: Mapping[str, Path]) -> list[str]:
+        """Builds again with the leftovers set aside, if there are any, and names the files that are then missing."""
+        if not leftovers:
+            return []
+        with ExitStack() as stack:
+            for leftover in leftovers:
+                stack.enter_context(build.view.tree.scratch.setting_aside(leftover))
+            self._run(build)
+            return [name for name, file in files.items() if not file.is_file()]
+
+    def _run_for(self, build: _Build, sharing: list[Inputs]) -> Artifacts:
+        view = build.view
+        tree = view.tree
         owners = {each.artifact: each.companions for each in sharing if each.artifact}
         places = {model: tree.whole() / view.remapped(model) for model in owners}
         private = {model: view.folders.counterpart(places[model]) for model in owners if Path(model).is_absolute()}
@@ -146,38 +140,33 @@ class Builds:
             same = (model for model, place in places.items() if states[place] and _state(place) == states[place])
             return [model for model in same if not tree.holds(str(places[model]))]
 
-        self._run(first, role, view, shell)
+        self._run(build)
         # A build that asks for the temporary or home folder is given the side's own.
-        places |= {
-            model: place for model, place in private.items() if place.is_file() and scratch in place.resolve().parents
-        }
+        for model, place in private.items():
+            if place.is_file() and tree.scratch.directory in place.resolve().parents:
+                places[model] = place
         # The build may have found a model up to date, or may no longer make it. Only a run without it can tell.
-        if leftovers := set(filter(None, (_own_entry(places[model], view) for model in unwritten()))):
-            with ExitStack() as stack:
-                for leftover in leftovers:
-                    stack.enter_context(tree.scratch.setting_aside(leftover))
-                self._run(first, role, view, shell)
-                missing = [model for model, place in places.items() if not place.is_file()]
-        else:
-            missing = []
-        stale = missing + [model for model in unwritten() if not _is_committed_link(places[model], view)]
+        leftovers = set(filter(None, (_own_entry(places[model], view) for model in unwritten())))
+        stale = self._missing_without(build, leftovers, places)
+        stale += [model for model in unwritten() if not _is_committed_link(places[model], view)]
+        fix = "Check `model`, or have the build write or link the model inside the checkout"
         return {
-            model: _not_written(model)
+            model: PerfgateError(f"{NOT_WRITTEN.format(model)}. {fix}")
             if model in stale or not place.is_file()
             else self._keep(place, owners[model], view)
             for model, place in places.items()
         }
 
-    def _run(self, benchmark: Benchmark, role: Role, view: SideView, shell: Shell) -> None:
+    def _run(self, build: _Build) -> None:
         self.count += 1
-        self.progress.step(f"building at the {role}: {benchmark.build}")
+        self.progress.step(f"building at the {build.role}: {build.benchmark.build}")
         try:
-            self._device.run(shell.step(benchmark, view))
+            self._device.run(build.shell.step(build.benchmark, build.view))
         except PerfgateError as error:
             # It may have read a Git LFS pointer that `sources` does not list.
-            if not self._large_files.fetch_the_rest(view.tree, error):
+            if not self._large_files.fetch_the_rest(build.view.tree, error):
                 raise
-            self._run(benchmark, role, view, shell)
+            self._run(build)
 
     def _keep(self, model: Path, companions: Callable[[Path], list[str]], view: SideView) -> list[Path] | PerfgateError:
         """Copies a model's files, since a later build may write to the same place."""
@@ -216,10 +205,3 @@ def _own_entry(model: Path, view: SideView) -> Path | None:
 def _is_committed_link(model: Path, view: SideView) -> bool:
     """Whether the head's model is a tracked link. On another side, such a link would lead to the head's file."""
     return view.is_head and model.is_relative_to(view.tree.root) and model.is_symlink() and not _own_entry(model, view)
-
-
-def _not_written(model: str) -> PerfgateError:
-    return PerfgateError(
-        f"the build did not write {model}, and a file left from an earlier build does not count. "
-        "Check `model`, or have the build write or link the model inside the checkout"
-    )
