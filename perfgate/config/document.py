@@ -21,15 +21,9 @@ JSON_LITERAL = re.compile(r"true|false|-?(0|[1-9]\d{0,99})(\.\d+)?(e[+-]?\d\d?)?
 
 
 class DocumentError(Exception):
-    def __init__(self, line: int, reason: str, keys: Sequence[str] = ()) -> None:
-        """`keys` lead to the value at fault."""
-        self.line, self.reason, self.keys = line, reason, list(keys)
-        super().__init__(self.within([]))
-
-    def within(self, outer: list[str]) -> str:
-        """The message, for a reader who never wrote the `outer` keys."""
-        keys = self.keys[len(outer) :] if self.keys[: len(outer)] == outer else self.keys
-        return f"{'.'.join(keys)}: {self.reason}" if keys else self.reason
+    def __init__(self, line: int, reason: str) -> None:
+        super().__init__(reason)
+        self.line = line
 
 
 class Mapping(dict[str, Any]):

@@ -213,4 +213,5 @@ def _located(error: ErrorDetails, data: Any) -> DocumentError:
         if step in (range(len(inside)) if isinstance(inside, list) else inside if isinstance(inside, dict) else ()):
             written.append(str(step))
             inside = inside[step]
-    return DocumentError(line_of(data, path), message, written or list(map(str, path)))
+    keys = ".".join(written or map(str, path))
+    return DocumentError(line_of(data, path), f"{keys}: {message}" if keys else message)

@@ -27,7 +27,8 @@ def standalone_config(argument: str, settings: Mapping[str, Any], kind: str | No
     try:
         return build_config({"benchmarks": {name: {**settings, kind: argument}}}, "")
     except DocumentError as error:
-        raise PerfgateError(error.within(["benchmarks", name])) from error
+        outer = f"benchmarks.{name}"  # The user never wrote these keys.
+        raise PerfgateError(str(error).removeprefix(f"{outer}.").removeprefix(f"{outer}: ")) from error
 
 
 class Standalone:
