@@ -1,6 +1,5 @@
 """Which kind of machine this is. Nothing here names the host or the user."""
 
-import os
 import platform
 import re
 import shutil
@@ -10,6 +9,8 @@ from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
+import psutil
+
 
 def host_with(accelerator: str | None) -> str:
     """Describes this machine and its accelerator. Timings are only compared between equal descriptions."""
@@ -18,15 +19,7 @@ def host_with(accelerator: str | None) -> str:
 
 @cache
 def this_host() -> str:
-    return f"{_processor()}, {_core_count()} cores, {platform.system()} {platform.machine()}"
-
-
-def _core_count() -> int | None:
-    if sys.platform == "linux":
-        return os.sysconf("SC_NPROCESSORS_ONLN")  # As psutil does, which is slow to import.
-    import psutil
-
-    return psutil.cpu_count()
+    return f"{_processor()}, {psutil.cpu_count()} cores, {platform.system()} {platform.machine()}"
 
 
 def _processor() -> str:
