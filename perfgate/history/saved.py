@@ -44,16 +44,13 @@ def _spans(assembler: Assembler, results: Sequence[Result]) -> Spans:
     """Chains results in the line's order. Of those that overlap, it takes what covers most, and then the shortest."""
     position = assembler.position
     found: Spans = {}
-    identical: Spans = {}
     for result in (each for each in results if not each.has_uncommitted_changes):
         base, head = result.base_commit or "", result.head_commit or ""
         if base in position and position[base] < position.get(head, -1):
             for case in (each for each in result.cases if each.name == assembler.case.name):
-                if case.mode == "identical":
-                    identical[base, head] = []
-                elif _is_paired(case) and case not in found.setdefault((base, head), []):
+                if (case.mode == "identical" or _is_paired(case)) and case not in found.setdefault((base, head), []):
                     found[base, head].append(case)
-    found |= identical
+    found |= {span: [] for span, cases in found.items() if any(case.mode == "identical" for case in cases)}
     best: list[tuple[int, Spans]] = [(0, {})]  # Up to each commit: how many are covered, and by which spans.
     for end in range(1, len(assembler.line)):
         ending = ((position[span[0]], span) for span in found if position[span[1]] == end)
