@@ -143,7 +143,7 @@ class ScriptedChannel:
     def enter(self, case):
         self._name = case.get("name")
         self._script = self._cases.get(self._name, "absent") if self._has_cases else self._text
-        self._case = repr(case)
+        self._case = repr({key: case[key] for key in case.keys() - {"after_all", "is_alone"}})
         return Outcome(self._script if self._script in ("absent", "skipped") else "entered")
 
     def _microseconds(self):

@@ -1,13 +1,11 @@
-"""The looser checks that every Python benchmark, suite and program has, for work that its median run does not show."""
+"""The looser checks that every timed case has, for work that its median run does not show."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
-from statistics import median
 
 from perfgate.config.case import Case
 from perfgate.config.rules import MeasureRule, Rule
-from perfgate.judge.evidence import Evidence, Series, log_ratios
+from perfgate.judge.evidence import Evidence, Series, typical_change
 from perfgate.judge.measure_checks import gives, reading_of
 from perfgate.measures import FIRST_CALL, LATENCY, MEAN, OWN_CALL, Measure
 from perfgate.stats.intervals import Risk
@@ -61,9 +59,9 @@ def is_raised(rule: Rule, evidence: Evidence) -> bool:
     """Whether a backstop applies, and most pairs read over its budget. One stall of the machine would move a mean."""
     head = evidence.head
     base = evidence.timed_base
-    if not (rule.is_backstop and isinstance(rule, MeasureRule) and base and base.live and head.samples):
+    if not (rule.is_backstop and isinstance(rule, MeasureRule) and base and head.samples):
         return False
     if not (gives(head, rule.measure) and gives(base, rule.measure) and BACKSTOPS[rule.measure](head, base)):
         return False
     read = reading_of(rule.measure)
-    return median(log_ratios(head, base, read, read)) > math.log1p(rule.value)
+    return typical_change(head, base, read) > rule.value

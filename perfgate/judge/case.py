@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from perfgate.config.case import Case
 from perfgate.config.rules import MeasureRule, OpRule, OutputsRule, Rule
 from perfgate.errors import first_line
-from perfgate.judge.backstops import is_raised, risk_of
+from perfgate.judge.backstops import STATED_SHARE, is_raised, risk_of, with_backstops
 from perfgate.judge.decision import Judged, not_compared, unmeasured
 from perfgate.judge.evidence import Evidence, Series, ratio, threads_of
 from perfgate.judge.explain.exact import exact_changes
@@ -39,6 +39,10 @@ class Criteria:
     waived: frozenset[str] = frozenset()  # The checks that the approval lets go without a comparison.
     covers_the_case: bool = False  # Whether the approval was written for this case, and not only for others.
     is_screened: bool = False  # Whether a short screen may pass it, as the case ran no changed code.
+
+    def with_backstops(self) -> "Criteria":
+        risk = Risk(self.risk.alpha * STATED_SHARE)
+        return replace_fields(self, case=with_backstops(self.case), risk=risk)
 
 
 def chances_to_err(rules: Iterable[Rule]) -> int:

@@ -1,13 +1,11 @@
 """The stopping rule of a check: sample until every budget is settled, or the time is up."""
 
-import math
 from dataclasses import replace
-from statistics import fmean, median
 
 from perfgate.config.rules import OpRule
 from perfgate.judge.backstops import is_raised
 from perfgate.judge.case import CLEAR, Criteria, account_of, leans_over
-from perfgate.judge.evidence import log_ratios
+from perfgate.judge.evidence import typical_change
 from perfgate.judge.measure_checks import reading_of
 from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.measures import LATENCY
@@ -80,9 +78,7 @@ def _reads_over_budget(trial: Trial) -> bool:
     base = trial.evidence.base
     if base is None or trial.taken < (MIN_PAIRS - 1 if trial.criteria.is_screened else 1):
         return False
-    read = reading_of(LATENCY)
-    logs = log_ratios(head, base, read, read) if base.live else [fmean(head.logs(read)) - fmean(base.logs(read))]
-    return math.expm1(median(logs)) > trial.criteria.case.latency_budget
+    return typical_change(head, base, reading_of(LATENCY)) > trial.criteria.case.latency_budget
 
 
 def _is_settled(trial: Trial) -> bool:

@@ -1,6 +1,7 @@
 """`asv:` names an asv.conf.json, or asv's folder of benchmarks. Each combination of parameters is a case."""
 
 import posixpath
+import sys
 
 import json5
 
@@ -16,13 +17,14 @@ CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
 class Asv(SuiteKind):
     worker = "asv_suite:AsvSuite"
     measured_by = "asv"
+    serves_one_case = sys.platform != "linux"  # On Linux, a worker forks for each.
 
     def words(self, case: Case, installation: Installation) -> list[str]:
         return _read_config(installation.view.own_path(case.benchmark.asv or ""), installation.tree)
 
 
 def _read_config(path: str, tree: Tree) -> list[str]:
-    """Gives the folders of the benchmarks and of the config, and the project. Without a config, `path` is the first."""
+    """Gives the project, the config's folder and that of the benchmarks. Without a config, `path` is the last."""
     folder = path
     settings = {}
     if config := next(filter(tree.find, (path, *(f"{path}/{name}" for name in CONFIG_NAMES))), None):
@@ -33,7 +35,7 @@ def _read_config(path: str, tree: Tree) -> list[str]:
             raise PerfgateError(f"{config} is not asv's JSON in UTF-8 ({error}). Correct it") from error
     if not (tree.root / folder).is_dir():
         raise PerfgateError(f"there is no folder {folder}. Under `asv`, name asv.conf.json or its folder of benchmarks")
-    return [posixpath.normpath(folder), posixpath.dirname(config or folder), str(settings.get("project", ""))]
+    return [str(settings.get("project", "")), posixpath.dirname(config or folder), posixpath.normpath(folder)]
 
 
 KIND = Asv()

@@ -71,7 +71,7 @@ class Kind(ABC):
     needs_only_the_job = False  # Whether it runs the project's own programs, with nothing of perfgate's environment.
     reads_only_its_sources = False  # Whether reading a tracked file that `sources` leaves out is an error.
     shows_what_it_runs = False  # Whether all of its code runs in the probe's own process.
-    runs_any_code = False  # Whether its runs may differ from each other, and choose how many cores to use.
+    runs_any_code = False  # Whether its runs may choose how many cores to use.
 
     def inputs(self, benchmark: Benchmark) -> Inputs:
         """Lists the files and programs that a benchmark's settings name."""

@@ -10,7 +10,6 @@ from perfgate.baselines.store import Approval
 from perfgate.config.case import Case
 from perfgate.config.rules import MeasureRule, Rule
 from perfgate.errors import PerfgateError
-from perfgate.judge.backstops import STATED_SHARE, with_backstops
 from perfgate.judge.case import Criteria
 from perfgate.judge.evidence import Evidence, Series
 from perfgate.judge.explain.exact import rank_of
@@ -114,18 +113,16 @@ class Lineup:
 
     def criteria(self, alpha: float) -> Criteria:
         case = self.case
-        risk = Risk(alpha * self.facts.weight)
-        if self.mode == "paired" and kind_of(case.benchmark).runs_any_code and case.is_timed and not case.load:
-            case = with_backstops(case)
-            risk = Risk(risk.alpha * STATED_SHARE)
         can_screen = all(isinstance(rule, MeasureRule) and rule.is_relative for rule in case.rules)
         is_screened = can_screen and self.mode == "paired" and not self.facts.is_affected
-        criteria = Criteria(case, risk, is_screened=is_screened)
+        criteria = Criteria(case, Risk(alpha * self.facts.weight), is_screened=is_screened)
+        if self.mode in ("paired", "stored") and case.is_timed and not case.load:
+            criteria = criteria.with_backstops()
         if (approval := self.approval) is None:
             return criteria
         return replace(
             criteria,
-            allowed=allowed_sizes(approval, case),
+            allowed=allowed_sizes(approval, criteria.case),
             reason=approval.reason,
             waived=waived_checks(approval, case),
             covers_the_case=covers(approval, case),

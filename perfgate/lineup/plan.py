@@ -67,7 +67,7 @@ class Planner:
     def line_up(self, case: Case, facts: Facts) -> Lineup:
         """Plans one case from what is known of its sides. Raises the reason if it cannot be judged."""
         if isinstance(fault := facts.faults.get(Role.HEAD), AbsentError):
-            why = f"the base runs it, but {fault}. {WAIVE.format(shlex.quote(case.name))}"
+            why = f"the base runs it, but {fault}. {WAIVE.format(shlex.quote(case.benchmark_name))}"
             unrun = case.keeping(lambda rule: rule.is_relative and isinstance(rule, MeasureRule))
             return _uncompared(self._with_approval(Lineup(unrun, "new")), why)
         if fault:
@@ -178,7 +178,7 @@ class Planner:
             lead = fault if isinstance(fault, NotRunError) else f"{fault}\nStored timings cannot be used instead"
             return _uncompared(lineup, f"{lead}: {stored.why}.\n{WAIVE.format(shlex.quote(case.benchmark_name))}")
         is_plainly_new = base.config is None and claim_of(base, case) is Claim.NOTHING
-        if is_plainly_new or isinstance(fault, AbsentError | NotRunError):
+        if is_plainly_new or type(fault) in (AbsentError, NotRunError):
             return lineup
         return _warned(lineup, f"It is new, and was not compared, because {fault}")
 

@@ -155,7 +155,7 @@ def _faults_in(tried: Tryouts, sides: Mapping[Role, Side]) -> Faults:
     head = tried[Role.HEAD]
     base = tried.get(Role.BASE)
     if isinstance(head, ReportedError) and not isinstance(base, Tryout):
-        return {Role.HEAD: SkippedError(Role.HEAD, head.why)}
+        return {role: SkippedError(role, head.why) for role in tried}
     if not all(isinstance(found, TooSlowError) for found in tried.values()):
         # The change may be what made one side too slow, so such a case is timed.
         faults = {role: fault for role, fault in faults.items() if not isinstance(fault, TooSlowError)}

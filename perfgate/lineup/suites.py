@@ -17,7 +17,7 @@ from perfgate.lineup.probes import Probes
 from perfgate.lineup.reach import reads_ignored_files
 from perfgate.normalize.sample import Role
 from perfgate.result import Suite
-from perfgate.run.side import AbsentError, RefusedError, SkippedError, with_names
+from perfgate.run.side import AbsentError, FailedBeforeError, RefusedError, SkippedError, with_names
 from perfgate.worker.contract import Entry, Listing
 from perfgate.workspace.hashes import digest
 
@@ -142,4 +142,4 @@ class MatchedSuite:
 def _new_if_it_fails_at_the_base(facts: Facts) -> Facts:
     if not isinstance(fault := facts.faults.get(Role.BASE), RefusedError):
         return facts
-    return facts.with_fault(AbsentError(Role.BASE, fault.reason))
+    return facts.with_fault(FailedBeforeError(Role.BASE, fault.reason))

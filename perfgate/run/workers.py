@@ -77,6 +77,8 @@ class WorkerSampler(Sampler):
 
     def _needs_a_fresh_process(self, subject: Subject) -> bool:
         records_everything = self.options.records and not subject.head.discovered
+        if subject.head.launched_as(WorkerLaunch).serves_one_case:
+            return True
         return records_everything or any(measure.needs_a_fresh_process for measure in subject.measures)
 
     def _purpose(self, served: list[Subject]) -> Purpose:

@@ -25,7 +25,9 @@ def test_a_run_that_ends_early_leaves_no_earlier_report(scripted, words):
     assert "passed" not in (scripted.root / "old").read_text()
 
 
-@pytest.mark.parametrize("words", ["show --json input", "show input --json input", "check --json input --help"])
+@pytest.mark.parametrize(
+    "words", ["show --json input", "show --by op --json input", "show input --json input", "check --json input --help"]
+)
 def test_an_input_is_not_taken_for_an_old_report(scripted, words):
     scripted.write("input", "mine").run(*words.split())
     assert (scripted.root / "input").read_text() == "mine"

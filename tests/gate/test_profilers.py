@@ -137,6 +137,6 @@ def test_an_op_that_only_some_runs_call_is_judged_by_its_share_of_all(live):
     )
     (case,) = live.branch().write("trace", trace(50_000)).gate().cases
     assert case.checks[-1].verdict == "fail" and "200 µs → 20.0 ms" in case.checks[-1].message
-    assert "add a `mean` budget" in case.warnings[0]
-    (case,) = live.config(TRACES + "    budgets: {mean: {max_regression: 10%}}").gate().cases
-    assert ([(check.name, check.verdict) for check in case.checks][-1], case.warnings) == (("mean", "fail"), [])
+    for budgets, budget in (("{}", 0.25), ("{mean: {max_regression: 10%}}", 0.1)):
+        (case,) = live.config(TRACES + f"    budgets: {budgets}").gate().cases
+        assert [(check.name, check.verdict, check.budget) for check in case.checks][1:] == [("mean", "fail", budget)]

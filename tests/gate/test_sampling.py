@@ -2,6 +2,7 @@
 
 import pytest
 
+from perfgate.judge.backstops import STATED_SHARE
 from tests.repos import MODEL_CONFIG
 
 
@@ -22,12 +23,14 @@ def test_an_unclear_case_stops_at_the_time_limit(scripted):
 def test_cases_that_are_not_measured_use_none_of_the_false_alarm_rate(scripted):
     scripted.config(MODEL_CONFIG + "".join(f"  same{n}: {{model: same.onnx}}\n" for n in range(9)))
     scripted.write("net.onnx", "1000").write("same.onnx", "1000").branch().write("net.onnx", "2000")
-    assert scripted.check().case["checks"][0]["low_confidence"] == pytest.approx(0.99)
-    assert scripted.check("--shard", "1/2").case["checks"][0]["low_confidence"] == pytest.approx(0.995)
+    assert scripted.check().case["checks"][0]["low_confidence"] == pytest.approx(1 - 0.01 * STATED_SHARE)
+    assert scripted.check("--shard", "1/2").case["checks"][0]["low_confidence"] == pytest.approx(
+        1 - 0.005 * STATED_SHARE
+    )
 
 
 @pytest.mark.parametrize(
-    ("head", "verdict", "pairs"), [("1030 1130 1230", "fail", 18), ("930 1020 1110", "inconclusive", 8)]
+    ("head", "verdict", "pairs"), [("1030 1130 1230", "fail", 24), ("930 1020 1110", "inconclusive", 8)]
 )
 def test_only_a_likely_failure_may_pass_the_time_limit(scripted, head, verdict, pairs):
     scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", head)
@@ -69,7 +72,8 @@ def suite_after(repo, head, *arguments):
 def test_only_cases_that_ran_changed_code_get_the_full_test_and_most_of_the_false_alarm_rate(scripted):
     found, cases = suite_after(scripted, "a: 1000 # edited\nb: 1040\nc: 1300")
     assert found == [("within_budget", 9), ("unaffected", 1), (None, 6)]
-    assert [1 - cases[n]["checks"][0]["low_confidence"] for n in (0, 2)] == pytest.approx([0.008, 0.001])
+    rates = [(1 - cases[n]["checks"][0]["low_confidence"]) / STATED_SHARE for n in (0, 2)]
+    assert rates == pytest.approx([0.008, 0.001])
     assert (cases[1]["mode"], cases[1]["latency"]["change"]) == ("paired", pytest.approx(0.04))
 
 

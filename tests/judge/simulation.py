@@ -62,11 +62,12 @@ def model(size, ops=1):
 
 def run_case(case, alpha, machine, allowed=None, limit_s=None, is_screened=False):
     evidence = Evidence(*(Series() for _ in machine.sides))
-    criteria = Criteria(case, Risk(alpha), allowed or {}, is_screened=is_screened)
+    criteria = Criteria(case, Risk(alpha), allowed or {}, is_screened=is_screened).with_backstops()
     trial = Trial(criteria, evidence, limit_s or case.benchmark.time_limit / 1e6, UntilSettled(criteria))
     while not trial.is_over:
         trial.add(machine.sample(), machine.taken * SECONDS_A_PAIR)
-    return [each.check for each in trial.outcomes]
+    ruled = zip(criteria.case.rules, trial.outcomes, strict=True)
+    return [each.check for rule, each in ruled if not rule.is_backstop or each.check.verdict != "pass"]
 
 
 def paired(case, *sides, **options):

@@ -1,4 +1,6 @@
-"""Verdicts and warnings that depend on first runs, threads and waits, on samples that are made up."""
+"""Verdicts that depend on first calls, means, threads and waits, on samples that are made up."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from perfgate.baselines.store import Approval
 from perfgate.config.load import load_config
 from perfgate.judge.case import Criteria, conclude, judge
 from perfgate.judge.evidence import Evidence, Series
-from perfgate.measures import CPU_TIME, LATENCY, MEAN
+from perfgate.measures import CPU_TIME, FIRST_CALL, LATENCY, MEAN, OWN_CALL
 from perfgate.normalize.findings import OutputDifference, agreement
 from perfgate.normalize.sample import Sample, as_values
 from perfgate.run.pair import Runs
@@ -23,31 +25,47 @@ def case_with(budgets=""):
     ).cases[0]
 
 
-def side(us, first_us=None, mean_us=None, **facts):
+def side(us, first_us=None, mean_us=None, own_us=None, **facts):
     times = us * (1 + np.arange(5) / 1000) if np.isscalar(us) else us
-    phases = {"first run": first_us} if first_us else {}
-    samples = (Sample(as_values({LATENCY: t, MEAN: mean_us or t, CPU_TIME: t}), phases=phases, **facts) for t in times)
+    means = times if mean_us is None else np.broadcast_to(mean_us, len(times))
+    values = ({LATENCY: t, MEAN: mean, CPU_TIME: t} for t, mean in zip(times, means, strict=True))
+    samples = (Sample(as_values(each | {FIRST_CALL: first_us, OWN_CALL: own_us}), **facts) for each in values)
     return Series([each.completed(1) for each in samples])
 
 
-def result(base, head, budgets="", allow=None):
-    case = case_with(budgets)
-    allowed = allowed_sizes(Approval("why", "", allow), case) if allow else {}
-    criteria, evidence = Criteria(case, Risk(0.01), allowed), Evidence(head, base)
+def result(base, head, budgets="", allow=None, sizes=None):
+    criteria = Criteria(case_with(budgets), Risk(0.01)).with_backstops()
+    if allow or sizes:
+        approval = Approval("why", "", allow, {"net": sizes} if sizes else {})
+        criteria = replace(criteria, allowed=allowed_sizes(approval, criteria.case))
+    evidence = Evidence(head, base)
     return conclude(criteria, evidence, judge(criteria, evidence))
 
 
-def test_timed_runs_that_skip_the_first_runs_work_on_one_side_are_no_speed_up():
-    cached, real = result(side(10_000, 11_000), side(3, 12_000)), result(side(10_000, 11_000), side(3, 40))
-    assert (cached.verdict, real.verdict, real.warnings) == ("inconclusive", "pass", [])
-    assert "may measure a cache" in cached.warnings[0]
-    assert "Only the base's" in result(side(3, 12_000), side(10_000, 11_000)).warnings[0]
-    assert "no work is timed" in result(side(3, 12_000), side(3, 12_000)).warnings[0]
+BACKSTOPS = {
+    "a used-up input's work grows": (side(2, 200), side(2, 500), "first_call"),
+    "a new cache hides slower work": (side(10_000, 11_000), side(3, 30_000), "first_call"),
+    "a new cache": (side(10_000, 11_000), side(3, 12_000), None),
+    "an import is put off until the first call": (side(1000, 1100), side(1000, 50_000), None),
+    "only cold caches": (side(1, 20), side(1, 60), None),
+    "the first call compiles": (side(10), side(10), None),
+    "some calls get slower": (side(100), side(100, mean_us=300), "mean"),
+    "the machine stalls in two pairs": (side(100), side(100, mean_us=[900, 100, 400, 100, 100]), None),
+    "making an iterable gets slower": (side(9000, own_us=20), side(9000, own_us=60), "own_call"),
+    "making one is still a trifle": (side(9000, own_us=2), side(9000, own_us=6), None),
+    "all calls get slower": (side(100, 5000), side(300, 15_000), "latency"),
+}
 
 
-def test_a_first_run_that_grew_severalfold_is_mentioned_unless_all_runs_did():
-    assert "first run grew from 20.0 ms to 1.50 s" in result(side(9000, 20_000), side(9000, 1.5e6)).warnings[0]
-    assert not result(side(20_000, 20_000), side(200_000, 200_000)).warnings
+@pytest.mark.parametrize(("base", "head", "failed"), BACKSTOPS.values(), ids=BACKSTOPS)
+def test_work_that_the_median_does_not_show_is_judged(base, head, failed):
+    found = {check.name: check.verdict for check in result(base, head).checks}
+    assert found == {"latency": "pass"} | ({failed: "fail"} if failed else {})
+
+
+@pytest.mark.parametrize(("mean_us", "verdict"), [(300, "accepted"), (900, "fail")])
+def test_an_approval_of_latency_alone_covers_the_mean(mean_us, verdict):
+    assert result(side(100), side(300, mean_us=mean_us), sizes={"latency": 2.0}).verdict == verdict
 
 
 @pytest.mark.parametrize(
@@ -59,16 +77,9 @@ def test_no_verdict_rests_on_a_wait_that_may_favour_one_side(base_doubt, head_us
     assert [each.verdict for each in found.checks] == [verdict, "pass" if head_us == 100 else "fail"]
 
 
-def test_the_threads_at_work_are_reported_and_a_loss_that_one_core_hides_is_named():
+def test_the_threads_at_work_are_reported():
     found = result(side(100, threads=4), side(100))
     assert (found.threads, found.notes) == ({"head": 1, "base": 4}, ["Threads at work: 4 → 1."])
-    assert "set `threads` to 4" in found.warnings[0]
-
-
-def test_the_warning_about_the_mean_needs_a_median_within_its_budget():
-    noisy = side(np.array([100, 250, 110, 240, 158.0]), mean_us=300)
-    assert (result(side(100), noisy).verdict, result(side(100), noisy).warnings) == ("inconclusive", [])
-    assert "though the median is not" in result(side(100), side(100, mean_us=300)).warnings[0]
 
 
 @pytest.mark.parametrize(("head_us", "verdict"), [(200, "accepted"), (3000, "fail")])

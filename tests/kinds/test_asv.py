@@ -98,7 +98,8 @@ def test_a_parameter_may_be_a_path_and_a_class_with_another_setup_is_another_ben
     """.format
     live.config(f"benchmarks: {{g: {{asv: marks, {WIDE}}}}}").write("lib.py", LIBRARY).write("marks/__init__.py", "")
     run = live.write("marks/a.py", suite("Small", 1)).branch().write("marks/a.py", suite("Large", 3000)).check()
-    assert by_name(run, "mode") == {"a.time_file('marks/a.py')": "paired", "a.Large.time_it": "new"}
+    assert by_name(run, "mode") == {"a.time_file('marks/a.py')": "identical", "a.Large.time_it": "identical"}
+    assert (run.result["suites"][0]["new"], run.result["suites"][0]["renamed"]) == (["a.Large.time_it"], {})
 
 
 def test_a_benchmark_past_its_timeout_is_timed_unless_both_sides_are(live):

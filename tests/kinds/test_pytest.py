@@ -151,16 +151,15 @@ def test_new_removed_renamed_and_skipped_benchmarks_are_listed(live):
     assert by_name(run, "verdict", "mode") == {
         "test_read": ("fail", "paired"),
         "test_render": ("pass", "paired"),
-        "test_fresh": ("pass", "new"),
+        "test_fresh": ("pass", "paired"),
+        "test_gpu": ("error", "paired"),
     }
     suite = json.loads(json.dumps(run.result["suites"][0]).replace("bench/test_ops.py::test_", ""))
     assert [suite[key] for key in ("new", "removed", "renamed", "skipped")] == [
         *(["fresh"], ["gone"], {"parse": "read"}, {"gpu": "no GPU"})
     ]
-    assert [each.partition("::")[2] for each in run.result["loosened"]] == [
-        *("test_gone]: benchmark removed", "test_gpu]: newly skipped")
-    ]
-    assert "1 renamed: " in run.out and "benchmark file bench/test_ops.py changed" in run.out
+    assert [each.partition("::")[2] for each in run.result["loosened"]] == ["test_gone]: benchmark removed"]
+    assert "1 renamed: " in run.out and "both sides ran the head's version" in run.out
 
 
 def test_a_case_is_known_by_its_place_but_not_by_code_that_other_fixtures_feed(live):
@@ -175,7 +174,7 @@ def test_a_case_is_known_by_its_place_but_not_by_code_that_other_fixtures_feed(l
     )
     edit(pytest_suite(live, tests), "lib.py", "time\n", "time\nSIZE = 100\n").write("bench/test_b.py", other("small"))
     run = edit(live.branch(), "lib.py", "100", "3000").write("bench/test_b.py", other("large")).check()
-    assert by_name(run, "verdict", "mode") == {"test_large": ("pass", "new"), "test_sized[3000]": ("fail", "paired")}
+    assert by_name(run, "verdict", "mode") == {"test_large": ("pass", "paired"), "test_sized[3000]": ("fail", "paired")}
 
 
 def test_a_benchmark_may_need_what_another_file_does_as_it_is_collected(live):
@@ -198,7 +197,7 @@ def test_bisect_follows_a_renamed_benchmark(live):
         (TESTS.replace("parse) > 0", "parse) < 0"), "the benchmark failed: assert 200 < 0"),
         ("import absent" + TESTS, "No module named 'absent'"),
         ("def test_plain():\n    pass", "the suite has no benchmark"),
-        ("import pytest\npytestmark = pytest.mark.skip('later')" + TESTS, "every benchmark was skipped"),
+        ("import pytest\npytestmark = pytest.mark.skip('later')" + TESTS, "the benchmark is skipped: later"),
         (TESTS.replace("assert benchmark(lib.parse)", "__import__('os')._exit(0) #"), "test_parse"),
     ],
     ids=["assertion", "collection", "empty", "skipped", "exit"],
@@ -208,10 +207,19 @@ def test_a_broken_suite_is_an_error(live, tests, message):
     assert run.status == 2 and message in run.out, run
 
 
-def test_a_benchmark_that_fails_only_at_the_base_is_not_passed(live):
+def test_a_benchmark_that_fails_only_at_the_base_is_new(live):
     edit(pytest_suite(live), "lib.py", "spin(200)", "0").branch()
     run = pytest_suite(live).check()
-    assert by_name(run, "verdict") == {"test_parse": "error", "test_render": "pass"} and "at the base" in run.out
+    assert (run.status, by_name(run, "mode")) == (0, {"test_parse": "new", "test_render": "paired"})
+    assert "was not compared, because at the base" in run.err
+
+
+def test_a_benchmark_that_needs_an_ignored_file_is_never_new(live):
+    pytest_suite(
+        live, TESTS.replace("    assert benchmark(lib.parse)", "    open('data'); assert benchmark(lib.parse)")
+    )
+    run = live.write(".gitignore", "data").write("data", "").branch().write("other.py", "").check()
+    assert by_name(run, "verdict") == {"test_parse": "error", "test_render": "pass"}
 
 
 def test_a_suite_that_the_base_lacks_is_new(live):

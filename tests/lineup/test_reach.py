@@ -2,6 +2,7 @@
 
 import pytest
 
+from perfgate.judge.backstops import STATED_SHARE
 from tests.repos import PROJECT
 
 
@@ -87,12 +88,17 @@ def test_a_removed_cache_affects_the_cases_that_call_its_function(live):
     live.config("benchmarks: {net: {asv: suite}}").write("suite/__init__.py", "import app\ndef time_it(): app.moved()")
     live.write("app.py", library.format("@cache")).branch()
     (check,) = live.write("app.py", library.format("")).check().case["checks"]
-    assert (check["verdict"], check["low_confidence"]) == ("fail", pytest.approx(0.99))
+    assert (check["verdict"], check["low_confidence"]) == ("fail", pytest.approx(1 - 0.01 * STATED_SHARE))
 
 
 def test_a_case_that_needs_an_earlier_one_is_run_after_it(live):
-    suite = "import app\nmade = []\ndef time_make(): made[:] = [1]\ndef time_use(): app.edited(made[0])"
-    live.config("benchmarks: {net: {asv: suite, budgets: {latency: {max_regression: 900%}}}}")
-    live.write("suite/__init__.py", suite).write("app.py", "def edited(n): return n + 1").branch()
+    suite = """
+        import app
+        made = []
+        def test_make(benchmark): benchmark(made.__setitem__, slice(None), [1])
+        def test_use(benchmark): benchmark(app.edited, made[0])
+    """
+    live.config("benchmarks: {net: {pytest: test_it.py, budgets: {latency: {max_regression: 900%}}}}")
+    live.write("test_it.py", suite).write("app.py", "def edited(n): return n + 1").branch()
     cases = live.write("app.py", "def edited(n): return n + 2").check().result["cases"]
     assert [case["checks"][0]["reason"] for case in cases] == ["unaffected", "within_budget"]

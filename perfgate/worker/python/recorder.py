@@ -6,6 +6,7 @@ import gc
 import json
 import sys
 from contextlib import ExitStack
+from io import FileIO
 from pathlib import Path
 from typing import Any, Callable
 
@@ -92,7 +93,8 @@ class Recorder:
             "samples": [(due - zero, intervals, weight, self._number_of(at)) for due, intervals, weight, at in samples],
             "positions": self._described_positions(),
         }
-        path.write_text(json.dumps({**whole, "pytorch": torch_trace, "sessions": sessions}), "ascii")
+        with FileIO(path, "w") as file:  # A test may have replaced `open`.
+            file.write(json.dumps({**whole, "pytorch": torch_trace, "sessions": sessions}).encode())
 
     def _number_of(self, position: Position) -> int:
         return self._numbers.setdefault(position, len(self._numbers))

@@ -33,8 +33,9 @@ class AsvSuite(SuiteWorkload):
     """An asv suite, imported as the package that its folder is."""
 
     def collect(self, files: list[str] | None, hold: Callable[[Listing], None]) -> None:
-        folder = self._root / self._words[0]
-        os.environ.update(ASV="true", ASV_CONF_DIR=str(self._root / self._words[1]), ASV_PROJECT=self._words[2])
+        project, of_the_config, of_the_suite = self._words
+        folder = self._root / of_the_suite
+        os.environ.update(ASV="true", ASV_CONF_DIR=str(self._root / of_the_config), ASV_PROJECT=project)
         os.environ.update(ASV_ENV_DIR=sys.prefix, ASV_ENV_NAME="perfgate", ASV_ENV_TYPE="existing")
         os.environ.update(ASV_BUILD_DIR=str(self._root))
         with as_the_users_error():
@@ -45,7 +46,7 @@ class AsvSuite(SuiteWorkload):
                 modules = [module_in(folder, self._root / file) for file in files]
             self._benchmarks = {found.name: found for module in modules for found in benchmarks_in(module, self._root)}
         cases = {name: self._entry(found) for name, found in self._benchmarks.items() if found.type in MEASURES}
-        hold(Listing(cases, left_out=[name for name in self._benchmarks if name not in cases], folder=self._words[0]))
+        hold(Listing(cases, left_out=[name for name in self._benchmarks if name not in cases], folder=of_the_suite))
 
     def _entry(self, benchmark: AsvBenchmark) -> Entry:
         function = getattr(benchmark.owner or benchmark.module, benchmark.attribute)
