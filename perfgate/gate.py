@@ -161,30 +161,33 @@ class _Gate:
         return again
 
     def _note_trial(self, lineup: Lineup, trial: Trial, alpha: float) -> None:
-        project = self._project
         case = lineup.case
-        result = lineup.described(trial.result())
-        head = lineup.live.get(Role.HEAD)
-        own = trial if not (case.has_all_cores or Role.HEAD in lineup.facts.versions) else None
-        is_needed = project.options.records or not all(rule.is_relative for rule in case.rules)
-        if head and (trial.findings.inputs_from is not Role.HEAD or (is_needed and not own)):
-            # Absolute limits and recordings are of the head as it is declared, on its own inputs.
-            case = dataclasses.replace(case, has_all_cores=False)
-            head = self._planner.sides.of_the_head(case)
-            alone = Lineup(case, "new", {Role.HEAD: head}, history=lineup.history)
-            own = run_trial(alone, alpha, project.options, project.scratch)
-            result = with_absolute_checks_of(own.result(), result)
-        series = own and own.evidence.head
-        recorded = series and recorded_head(case.sizes, head.fingerprint if head else None, series.samples, series.live)
-        result = replace(result, recipe=project.recipe_of(case.benchmark_name), recorded=recorded)
-        result = replace(result, machine=machine_of(case))
+        result = self._with_the_heads_own(lineup.described(trial.result()), lineup, trial, alpha)
+        result = replace(result, recipe=self._project.recipe_of(case.benchmark_name), machine=machine_of(case))
         if lineup.facts.also and result.verdict != "fail":
             self._first_results[case.name] = result
             return
         first = self._first_results.get(case.name, result)
         self._note(first if worst([first.verdict, result.verdict]) == first.verdict else result)
-        if project.options.explain and result.verdict == "fail":
+        if self._project.options.explain and result.verdict == "fail":
             self.failures[case.name] = lineup, trial
+
+    def _with_the_heads_own(self, result: CaseResult, lineup: Lineup, trial: Trial, alpha: float) -> CaseResult:
+        """Adds the absolute checks and the recording, which are of the head as it is declared, on its own inputs."""
+        options = self._project.options
+        case = dataclasses.replace(lineup.case, has_all_cores=False)
+        head = lineup.live.get(Role.HEAD)
+        is_altered = lineup.case.has_all_cores or Role.HEAD in lineup.facts.versions
+        if is_altered and not options.records and all(rule.is_relative for rule in case.rules):
+            return result
+        if head and (is_altered or trial.findings.inputs_from is not Role.HEAD):
+            head = self._planner.sides.of_the_head(case)
+            alone = Lineup(case, "new", {Role.HEAD: head}, history=lineup.history)
+            trial = run_trial(alone, alpha, options, self._project.scratch)
+            result = with_absolute_checks_of(trial.result(), result)
+        series = trial.evidence.head
+        recorded = recorded_head(case.sizes, head.fingerprint if head else None, series.samples, series.live)
+        return replace(result, recorded=recorded)
 
     def _note_error(self, case: Case, error: Exception) -> None:
         if not (case.branch and isinstance(error, RejectedInputsError)):  # The declared case reports that.

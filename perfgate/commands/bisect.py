@@ -1,14 +1,16 @@
 """Finds the first commit that is over budget against a good one, by paired runs."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Literal
 
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError, first_line
 from perfgate.git.line import line_between
 from perfgate.judge.case import alpha_of_each
+from perfgate.judge.trial import Trial
 from perfgate.kinds.dependencies import are_identical
 from perfgate.lineup.checkouts import Checkouts
 from perfgate.lineup.lineup import Lineup
@@ -17,7 +19,7 @@ from perfgate.normalize.sample import Role
 from perfgate.project import Project
 from perfgate.result import CaseResult
 from perfgate.run.side import AbsentError, reason_of
-from perfgate.trials import run_trial
+from perfgate.trials import run_trials
 
 State = Literal["good", "bad", "skip"]
 MORE_TIME_WHEN_CLOSE = 4
@@ -42,19 +44,34 @@ def bisect(project: Project, good_ref: str, bad_ref: str, report_step: Callable[
     # The error rate is for the whole search.
     alpha = alpha_of_each(cases, project.config.false_alarm_rate) / (math.log2(len(commits)) + 2)
     passed = []
-    for case in cases:
-        search = _Search(checkouts, case, alpha, report_step)
-        try:
-            whole = search.compare(good, commits[-1])
-        except AbsentError:
-            report_step(f"{case.name} is left out, as {good[:7]} does not run it")
-            continue
-        if whole.verdict == "fail":
-            return search.narrow(good, commits, whole)
-        passed.append(whole)
+    for _, batch in groupby(cases, lambda case: case.suite or case.name):
+        for case, whole in _compare(checkouts, list(batch), good, commits[-1], alpha):
+            if isinstance(whole, AbsentError):
+                report_step(f"{case.name} is left out, as {good[:7]} does not run it")
+            elif isinstance(whole, Exception):
+                raise whole
+            elif whole.result().verdict == "fail":
+                return _Search(checkouts, case, alpha, report_step).narrow(good, commits, whole.result())
+            else:
+                passed.append(whole.result())
     if not passed:
         raise PerfgateError(f"'{good_ref}' runs none of these cases. Give a later commit that does")
     return Bisection([], passed)
+
+
+def _compare(
+    checkouts: Checkouts, cases: list[Case], older: str, newer: str, alpha: float
+) -> Iterator[tuple[Case, Trial | Exception]]:
+    """Runs two commits in pairs. The time limit is raised, which costs time only where the answer is close."""
+    project = checkouts.project
+    lineups = []
+    for case in cases:
+        head = checkouts.side(case, newer)
+        base = checkouts.side(case, older, Role.BASE)
+        lineups.append(Lineup(case, "identical") if are_identical(head, base) else Lineup.of_pair(case, head, base))
+    limit_us = MORE_TIME_WHEN_CLOSE * (project.options.time_limit_us or cases[0].benchmark.time_limit)
+    options = replace(project.options, time_limit_us=limit_us)
+    return zip(cases, run_trials(lineups, alpha, options, project.scratch), strict=True)
 
 
 class _Search:
@@ -94,10 +111,7 @@ class _Search:
         return ("good" if result.verdict == "pass" else "bad" if result.verdict == "fail" else "skip", worst.message)
 
     def compare(self, older: str, newer: str) -> CaseResult:
-        """Runs two commits in pairs. The time limit is raised, which costs time only where the answer is close."""
-        options = self.project.options
-        head = self.checkouts.side(self.case, newer)
-        base = self.checkouts.side(self.case, older, Role.BASE)
-        lineup = Lineup(self.case, "identical") if are_identical(head, base) else Lineup.of_pair(self.case, head, base)
-        limit_us = MORE_TIME_WHEN_CLOSE * (options.time_limit_us or self.case.benchmark.time_limit)
-        return run_trial(lineup, self.alpha, replace(options, time_limit_us=limit_us), self.project.scratch).result()
+        ((_, trial),) = _compare(self.checkouts, [self.case], older, newer, self.alpha)
+        if isinstance(trial, Exception):
+            raise trial
+        return trial.result()

@@ -11,6 +11,7 @@ from perfgate.config.case import Case
 from perfgate.git.line import Commit
 from perfgate.history.assemble import CREEP_SHARE, Assembler, Link
 from perfgate.history.kept import Measurement
+from perfgate.history.runner import VersionRunner
 from perfgate.history.survey import Survey
 from perfgate.history.versions import Chain, Versions
 from perfgate.history_result import Remark, Series
@@ -31,7 +32,10 @@ def measure(
     keep: Path | None,
 ) -> list[Series]:
     project = checkouts.project
-    surveys = [Survey(Versions(checkouts, case, keep), alpha, min_step) for case in cases]
+    runners: list[VersionRunner] = []
+    for case in reversed(cases):
+        runners.insert(0, VersionRunner(checkouts, case, runners))
+    surveys = [Survey(Versions(checkouts, runner.case, keep), runner, alpha, min_step) for runner in runners]
     are_files = all(kind_of(case.benchmark).inputs(case.benchmark).committed_artifact for case in cases)
     most = MAX_MODELS if are_files else MAX_CHECKOUTS
     kept_open = 0

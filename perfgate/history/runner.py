@@ -1,5 +1,6 @@
 """Runs versions of one case against each other: several in a panel, or two in a trial."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -16,6 +17,7 @@ from perfgate.lineup.checkouts import Checkouts
 from perfgate.lineup.lineup import Lineup
 from perfgate.measures import LATENCY
 from perfgate.normalize.sample import Profiling, Role, peer
+from perfgate.run.sampler import Samples
 from perfgate.run.side import OtherKindError, Side, SideError, WorkerLaunch, reason_of
 from perfgate.trials import new_trial, sample_until_over
 
@@ -36,8 +38,13 @@ class VersionError(Exception):
 class VersionRunner:
     """Runs one case's versions. A version that fails raises VersionError."""
 
-    def __init__(self, checkouts: Checkouts, case: Case) -> None:
-        self.checkouts, self.case, project = checkouts, case, checkouts.project
+    def __init__(self, checkouts: Checkouts, case: Case, later: Sequence["VersionRunner"]) -> None:
+        """`later` are the runners of the cases that are measured after this one."""
+        project = checkouts.project
+        self.checkouts = checkouts
+        self.case = case
+        self._same_suite = [each for each in later if case.suite and each.case.benchmark is case.benchmark]
+        self._ready: dict[tuple[str, ...], list[Samples]] = defaultdict(list)  # From an earlier case's panels.
         self._options = project.options
         self._sampler = cache(lambda kind: kind.sampler(project.options, project.scratch))
 
@@ -49,18 +56,31 @@ class VersionRunner:
         fitting = psutil.virtual_memory().available // 2 // (MEMORY_OF_A_MODEL * (side.size_bytes or 1))
         return max(2, min(LARGEST_PANEL, fitting))
 
-    def panel(self, commits: Sequence[str]) -> list[float]:
-        """Runs versions side by side, on the first one's inputs, and gives the log of each one's microseconds."""
+    def panel(self, commits: Sequence[str], is_for_all: bool = False) -> list[float]:
+        """Runs versions side by side, on the first one's inputs, and gives the log of each one's microseconds.
+
+        If a suite's other cases will ask for the same versions, the same processes sample those too.
+        """
         roles = dict(zip((Role.HEAD, *map(peer, range(2, len(commits) + 1))), commits, strict=True))
-        subject = self._lineup(roles).new_subject(PATIENCE)
         with self._naming_faults(roles):
-            samples = self._sampler(shared_kind(subject.sides)).sample_one(subject, Profiling.NOTHING)
+            if not self._ready[tuple(commits)]:
+                self._sample_for([self, *self._same_suite] if is_for_all else [self], roles)
+            samples = self._ready[tuple(commits)].pop()
             for role in (each for each in roles if samples[each].source != samples[Role.HEAD].source):
                 raise OtherKindError(role, "it writes another kind of trace")
         logs = np.log([samples[role].values[LATENCY] for role in roles])
         # What a round's members share is the machine's doing.
         shared = np.median(logs - np.median(logs, axis=1, keepdims=True), axis=0)
         return [round(each, 5) for each in np.median(logs - shared, axis=1).tolist()]
+
+    def _sample_for(self, runners: Sequence["VersionRunner"], roles: Mapping[Role, str]) -> None:
+        subjects = {runner._lineup(roles).new_subject(PATIENCE): runner for runner in runners}
+        sampler = self._sampler(shared_kind(next(iter(subjects)).sides))
+        for subject, outcome in sampler.sample(dict.fromkeys(subjects, Profiling.NOTHING)).items():
+            if not isinstance(outcome, PerfgateError):
+                subjects[subject]._ready[tuple(roles.values())].append(outcome)
+            elif subjects[subject] is self:
+                raise outcome
 
     def trial(self, older: str, newer: str, rule: UntilStepIsClear) -> Trial:
         lineup = self._lineup(roles := {Role.HEAD: newer, Role.BASE: older})

@@ -26,11 +26,11 @@ MAX_CRASH_RETRIES, MAX_GAP_RETRIES = 2, 20  # A gap is tried again whenever an e
 class Survey:
     """Measures one case's versions until every likely step among them has been tested."""
 
-    def __init__(self, versions: Versions, alpha: float, min_step: float) -> None:
+    def __init__(self, versions: Versions, runner: VersionRunner, alpha: float, min_step: float) -> None:
         self.versions, self.alpha, self.min_step = versions, alpha, min_step
-        self._runner = VersionRunner(versions.checkouts, versions.case)
+        self._runner = runner
         self._options = versions.checkouts.project.options
-        self._rng = random.Random(self._options.seed)
+        self._rng = random.Random(self._options.seed or 0)  # So a suite's cases ask for the same panels.
         self._tests_made, self._tested = 0, set[str]()
         self._failures = Counter[str]()
 
@@ -99,15 +99,15 @@ class Survey:
             self._options.progress.step(
                 f"{self.versions.case.name}: screening {len(versions)} versions, group {number + 1} of {count}"
             )
-            self._panel([first, *shuffled[number::count]])
+            self._panel([first, *shuffled[number::count]], is_for_all=True)
 
-    def _panel(self, wanted: Sequence[Measurement]) -> None:
+    def _panel(self, wanted: Sequence[Measurement], is_for_all: bool = False) -> None:
         """Runs versions side by side. The start of the chain is in every panel, which ties all versions to it."""
         by_identity: dict[str, Measurement] = {}
         for version in wanted:
             by_identity.setdefault(version.identity, version)
         members = list(by_identity.items())[: self._runner.panel_size(wanted[0].commit)]
-        values = self._runner.panel([version.commit for _, version in members])
+        values = self._runner.panel([version.commit for _, version in members], is_for_all)
         newest = max((version for _, version in members), key=self.versions.listed.index)
         self.versions.add_panels(newest, [{name: value for (name, _), value in zip(members, values, strict=True)}])
 

@@ -28,7 +28,8 @@ def _later_calls_skip_the_work(head: Series, base: Series) -> bool:
     is_used_up = _typical(base, FIRST_CALL) > SKIPPING_RATIO * _typical(base, LATENCY)
     is_cached = _typical(head, FIRST_CALL) > SKIPPING_RATIO * _typical(head, LATENCY)
     is_cached &= CACHED_SPEED_UP * _typical(head, LATENCY) < _typical(base, LATENCY)
-    return (is_used_up or is_cached) and _typical(head, FIRST_CALL) > MIN_FIRST_CALL_US
+    least_us = MIN_FIRST_CALL_US * (10 if base.samples[0].is_forked else 1)  # A fork copies each page that it touches.
+    return (is_used_up or is_cached) and _typical(base, FIRST_CALL) > least_us
 
 
 # When each applies, given the head and the base.

@@ -118,7 +118,7 @@ def account_of(criteria: Criteria, evidence: Evidence) -> "Account":
 def conclude(criteria: Criteria, evidence: Evidence, outcomes: list[Judged]) -> CaseResult:
     """Builds a case's result from its checks, with an explanation if the head has samples."""
     head, base = evidence.head, evidence.compared_base
-    ruled = zip(criteria.case.rules, outcomes, strict=True)
+    ruled = zip(criteria.case.rules, outcomes, strict=False)  # A history has no outcomes.
     checks = [outcome.check for rule, outcome in ruled if not (rule.is_backstop and outcome.check.verdict == "pass")]
     sides = {"head": head, "base": base, "anchor": evidence.anchor if base else None}
     mode = _mode(evidence)

@@ -1,7 +1,6 @@
 """`asv:` names an asv.conf.json, or asv's folder of benchmarks. Each combination of parameters is a case."""
 
 import posixpath
-import sys
 
 import json5
 
@@ -17,7 +16,6 @@ CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")
 class Asv(SuiteKind):
     worker = "asv_suite:AsvSuite"
     measured_by = "asv"
-    serves_one_case = sys.platform != "linux"  # On Linux, a worker forks for each.
 
     def words(self, case: Case, installation: Installation) -> list[str]:
         return _read_config(installation.view.own_path(case.benchmark.asv or ""), installation.tree)

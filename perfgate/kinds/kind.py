@@ -66,6 +66,7 @@ class Kind(ABC):
 
     can_run = True  # If not, `recorded` gives its samples.
     needs_a_probe = True
+    probes_in_turn = False
     measured_by = "a trace"  # Stored timings stand in only for a kind that has the same.
     runs_against_any_base = False  # Whether the head's benchmark can be run against a commit that lacks it.
     needs_only_the_job = False  # Whether it runs the project's own programs, with nothing of perfgate's environment.

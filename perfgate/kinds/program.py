@@ -16,6 +16,7 @@ class Program(SuiteKind):
     measured_by = "a whole process"
     runs_against_any_base = False
     shows_what_it_runs = False
+    probes_in_turn = True  # Only the clock tells how many cores it uses, so they must not compete for them.
 
     def inputs(self, benchmark: Benchmark) -> Inputs:
         return Inputs(benchmark, arguments=benchmark.program)

@@ -1,7 +1,6 @@
 """What the kinds have in common that run a project's existing benchmarks in workers."""
 
 from abc import abstractmethod
-from dataclasses import replace
 
 from perfgate.config.case import Case
 from perfgate.kinds.kind import Installation, Kind
@@ -22,7 +21,6 @@ class SuiteKind(Kind):
     """A kind whose workload is in `perfgate.worker.suites`."""
 
     worker: str
-    serves_one_case = False
     runs_against_any_base = True
     needs_only_the_job = True
     shows_what_it_runs = True
@@ -37,4 +35,4 @@ class SuiteKind(Kind):
         spec = Spec(runtime="python", worker=f"suites.{self.worker}", extra="", model="", threads=threads)
         spec |= Spec(python=python_spec(installation), words=self.words(case, installation))
         launch = WorkerLaunch(spec=spec, cores=threads, activities=ACTIVITIES, may_spawn=True, is_suite=True)
-        return python_side(case, installation, replace(launch, serves_one_case=self.serves_one_case))
+        return python_side(case, installation, launch)

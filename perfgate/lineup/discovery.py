@@ -9,7 +9,7 @@ from perfgate.config.selection import is_selected
 from perfgate.errors import PerfgateError
 from perfgate.kinds import kind_of
 from perfgate.kinds.dependencies import Dependencies
-from perfgate.lineup.lending import under_one_version
+from perfgate.lineup.lending import files_of_a_suite, under_one_version
 from perfgate.lineup.lineup import Facts
 from perfgate.lineup.pairing import Sides, apart_if_need_be, probe_together
 from perfgate.lineup.plan import Planner
@@ -18,6 +18,7 @@ from perfgate.lineup.reach import changed_code
 from perfgate.lineup.suites import Discovery, MatchedSuite, Shard
 from perfgate.normalize.sample import Role
 from perfgate.run.side import process_key
+from perfgate.worker.contract import Entry, Listing
 
 
 def discover(planner: Planner, batch: Sequence[Case], shard: Shard) -> Discovery:
@@ -59,9 +60,10 @@ def _probe(planner: Planner, cases: Mapping[str, Case], group: Mapping[str, Side
     if not (base and Role.BASE in sides and kind_of(first.benchmark).runs_against_any_base):
         return Discovery(facts=own.facts)
     # Such a file often holds the work itself, so each side's own version is compared too.
-    was, now = (Dependencies.of(sides[role]).scripts for role in (Role.BASE, Role.HEAD))
-    scripts = frozenset(path for path in now if was.get(path, now[path]) != now[path])
-    if scripts and changed_code(base) - scripts:
-        for name, also in under_one_version(planner, base, scripts, cases, own.facts).items():
+    scripts = (path for side in sides.values() for path in Dependencies.of(side).scripts)
+    changed = changed_code(base)
+    files = files_of_a_suite(changed, [Listing({path: Entry(file=path) for path in scripts})])
+    if changed - files and own.probes.may_have_read(files) and not base.tree.borrowed:
+        for name, also in under_one_version(planner, base, files, cases, own.facts).items():
             own.facts[name] = replace(own.facts[name], weight=0.5, also=replace(also, weight=0.5))
     return Discovery(facts=own.facts)

@@ -37,6 +37,7 @@ class Facts:
     is_self_contained: bool = False  # Whether its processes left files, ports and devices alone.
     needs_all_cores: bool = False
     runs_apart: bool = False
+    probe_s: float = 0.0  # For all the cases that share its probes.
     also: "Facts | None" = None  # For a second comparison. The worse of the two counts.
     weight: float = 1.0  # Of its checks, when the false-alarm rate is split.
 

@@ -1,5 +1,6 @@
 """Probes two versions of a benchmark together, and gives the facts about each of its cases."""
 
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -28,7 +29,9 @@ class Pairing(NamedTuple):
 def probe_together(planner: Planner, case: Case, sides: Sides, choose: Chooser, known: Facts) -> Pairing:
     """Probes cases that share their processes. `known` is what holds for them all."""
     project = planner.project
-    with Probes(sides, case.name, project.options, project.scratch, known.runs_apart) as probes:
+    started = time.monotonic()
+    borrower = next(iter(known.versions), None)
+    with Probes(sides, case.name, project.options, project.scratch, known.runs_apart, borrower) as probes:
         chosen = choose(probes)
         tried = dict(zip(chosen, probes.try_cases(list(chosen.values())), strict=True))
     shared = probes.judge()
@@ -48,6 +51,7 @@ def probe_together(planner: Planner, case: Case, sides: Sides, choose: Chooser, 
             is_affected=reach is Reach.EVERYTHING or (case.benchmark.row.is_suite and not own.ran_the_same),
             is_self_contained=probes.is_self_contained,
             needs_all_cores=needs_all_cores,
+            probe_s=time.monotonic() - started,
         )
 
     return Pairing(probes, {name: facts_of(tried[name], chosen[name]) for name in chosen})

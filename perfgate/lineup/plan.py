@@ -83,8 +83,10 @@ class Planner:
         return replace(lineup, live={}) if is_needless else lineup
 
     def _head_of(self, case: Case, facts: Facts) -> Side:
-        version = facts.versions.get(Role.HEAD)
-        side = self.sides.of(version, Role.HEAD, case) if version else self.sides.of_the_head(case)
+        if (version := facts.versions.get(Role.HEAD)) and (base := self.base_of(case.benchmark_name)):
+            side = self.sides.of_a_borrower(version, Role.HEAD, case, base.own_case(case))
+        else:
+            side = self.sides.of_the_head(case)
         return replace(side, discovered=facts.names.get(Role.HEAD, side.discovered))
 
     def _head_alone(self, case: Case, facts: Facts) -> Lineup:
@@ -140,7 +142,8 @@ class Planner:
         if not (head and can_run) or self._options.mode == "stored":
             return NotRunError("there is nothing to compare with")
         try:
-            side = self.sides.of(facts.versions.get(role, version), role, case)
+            lent = facts.versions.get(role)
+            side = self.sides.of_a_borrower(lent, role, case, case) if lent else self.sides.of(version, role, case)
             shared_kind({Role.HEAD: head, role: side})
             if role is Role.BASE:
                 side = with_unmet_pins(side, head, case.benchmark, version.moved_pins(case.benchmark.requirements))

@@ -41,9 +41,16 @@ class Probes:
     """One untimed process for each side. Entering it starts them, and raises any error of the head's."""
 
     def __init__(
-        self, sides: Mapping[Role, Side], name: str, options: RunOptions, scratch: Scratch, are_apart: bool = False
+        self,
+        sides: Mapping[Role, Side],
+        name: str,
+        options: RunOptions,
+        scratch: Scratch,
+        are_apart: bool = False,
+        borrower: Role | None = None,
     ) -> None:
-        """If they `are_apart`, each process ends before the next starts."""
+        """If they `are_apart`, each ends before the next starts. A `borrower` may fail to import some of its files."""
+        self._borrower = borrower
         self.are_apart = are_apart
         sampler = shared_kind(sides).sampler(options, scratch)
         self._sides = sides
@@ -62,6 +69,11 @@ class Probes:
             listed = self._each({role: partial(_attempt, probe.list_cases) for role, probe in self._probes.items()})
             self.faults = {role: found for role, found in listed.items() if isinstance(found, SideError)}
             self.listings = {role: found for role, found in listed.items() if not isinstance(found, SideError)}
+            for role, listing in list(self.listings.items()):
+                if listing and listing.errors and role is not self._borrower:
+                    error = "\n".join(listing.errors[:3]).replace(f"{self._sides[role].root}/", "").strip()
+                    self.faults[role] = RefusedError(role, f"collecting the benchmarks failed: {error}")
+                    del self.listings[role]
             if Role.HEAD in self.faults:
                 raise self.faults[Role.HEAD]
             stack.pop_all()
@@ -104,6 +116,11 @@ class Probes:
                 return False
         return True
 
+    def may_have_read(self, paths: frozenset[str]) -> bool:
+        """Another program may have read any file."""
+        read = {path for role, usage in self.usage.items() for path in usage.inside(self._sides[role].root)}
+        return bool(paths & read or (paths and any(usage.started for usage in self.usage.values())))
+
     @property
     def share_a_port(self) -> bool:
         head, base = (self.usage.get(role, Usage()) for role in (Role.HEAD, Role.BASE))
@@ -119,9 +136,8 @@ class Probes:
         return self.faults
 
     def _each(self, calls: Mapping[Role, Callable[[], Done]]) -> dict[Role, Done]:
-        # Only the clock tells how many cores a program uses, so its probes must not compete for them.
-        is_a_program = self._sides[Role.HEAD].kind == "program"
-        if all(probe.can_overlap for probe in self._probes.values()) and not (self.are_apart or is_a_program):
+        is_in_turn = self.are_apart or shared_kind(self._sides).probes_in_turn
+        if all(probe.can_overlap for probe in self._probes.values()) and not is_in_turn:
             return in_parallel(calls)
         done = {}
         for role, call in calls.items():

@@ -38,6 +38,17 @@ class Sides:
         own = _with_cores(version.own_case(case), case)
         if timeout_s:
             own = replace(own, benchmark=own.benchmark.model_copy(update={"timeout": timeout_s * 1e6}))
+        return self._make(version, role, case, own, packages)
+
+    def of_a_borrower(self, version: Version, role: Role, case: Case, lenders: Case) -> Side:
+        """Makes the side of a version that has the other side's benchmark, and so finds it as that side does."""
+        own = _with_cores(version.own_case(case), case)
+        key = lenders.benchmark.kind
+        if own.benchmark.kind == key:
+            own = replace(own, benchmark=own.benchmark.model_copy(update={key: getattr(lenders.benchmark, key)}))
+        return self._make(version, role, case, own)
+
+    def _make(self, version: Version, role: Role, case: Case, own: Case, packages: Packages | None = None) -> Side:
         heads = self._wanted_by_the_head(case.benchmark_name)
         # Among many versions, no one other side says which packages to hide.
         wanted = Wanted(

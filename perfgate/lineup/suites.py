@@ -14,10 +14,10 @@ from perfgate.lineup.listings import cases_in, marks_in, old_names_in, similar_n
 from perfgate.lineup.pairing import Sides
 from perfgate.lineup.plan import Planner
 from perfgate.lineup.probes import Probes
-from perfgate.lineup.reach import reads_ignored_files
+from perfgate.lineup.reach import changed_code, reads_ignored_files
 from perfgate.normalize.sample import Role
 from perfgate.result import Suite
-from perfgate.run.side import AbsentError, FailedBeforeError, RefusedError, SkippedError, with_names
+from perfgate.run.side import AbsentError, FailedBeforeError, RefusedError, SideError, SkippedError, with_names
 from perfgate.worker.contract import Entry, Listing
 from perfgate.workspace.hashes import digest
 
@@ -49,11 +49,14 @@ class MatchedSuite:
         self._theirs = theirs = probes.listings.get(Role.BASE) or Listing()
         self._renamed = {}  # The old name of each case that both have.
         self._edited = frozenset[str]()
+        self._has_moved = False  # Whether the config says something else under `pytest` or `asv`.
         if self._base and theirs.cases:
             was = marks_in(theirs, sides[Role.BASE].root)
             self._renamed = old_names_in(was, marks_in(own, sides[Role.HEAD].root))
         if self._base and suite.benchmark.row.is_suite:
             self._edited = files_of_a_suite(planner.project.tree.changed_since(self._base.tree), (own, theirs))
+            changes = setting_changes(suite, self._base.own_case(suite))
+            self._has_moved = any(change.key == suite.benchmark.kind for change in changes)
         self._added = {name: entry for name, entry in own.cases.items() if name not in self._renamed}
         kept = set(self._renamed.values())
         self._removed = {name: entry for name, entry in theirs.cases.items() if name not in kept}
@@ -64,12 +67,13 @@ class MatchedSuite:
 
     def _lost(self) -> dict[str, Entry]:
         """Finds the cases that are gone though nobody removed them, as when their file is now skipped."""
-        suite = self._suite
-        is_edited = self._edited or not self._base or any(setting_changes(suite, self._base.own_case(suite)))
-        is_same_suite = suite.benchmark.row.is_suite and not is_edited
+        defining = {entry.file for listing in (self._own, self._theirs) for entry in listing.cases.values()}
+        helpers = (self._edited & changed_code(self._base)) - defining if self._base else ()
+        is_same_suite = self._suite.benchmark.row.is_suite and not (helpers or self._has_moved)
         paired = set(self._old_names.values())
         gone = {name: entry for name, entry in self._removed.items() if name not in paired}
-        return {name: entry for name, entry in gone.items() if is_same_suite or entry.file in self._own.skipped}
+        lost = {name: entry for name, entry in gone.items() if is_same_suite and entry.file not in self._edited}
+        return lost | {name: entry for name, entry in gone.items() if entry.file in self._own.skipped}
 
     def sides(self) -> dict[str, Sides]:
         names = {name: case.discovered for name, case in self._chosen.items()}
@@ -101,8 +105,7 @@ class MatchedSuite:
         return found
 
     def _settled(self, own: Mapping[str, Facts]) -> dict[str, Facts]:
-        read = {path for role, side in self._sides.items() for path in self._probes.usage[role].inside(side.root)}
-        is_edited = not read.isdisjoint(self._edited) and Role.BASE in self._sides
+        is_edited = (self._probes.may_have_read(self._edited) or self._has_moved) and Role.BASE in self._sides
         facts = dict(own)
         if self._base and is_edited:
             facts = {name: replace(each, is_edited=True) for name, each in own.items()}
@@ -140,6 +143,7 @@ class MatchedSuite:
 
 
 def _new_if_it_fails_at_the_base(facts: Facts) -> Facts:
-    if not isinstance(fault := facts.faults.get(Role.BASE), RefusedError):
+    fault = facts.faults.get(Role.BASE)
+    if not isinstance(fault, SideError) or type(fault) not in (SideError, RefusedError):
         return facts
     return facts.with_fault(FailedBeforeError(Role.BASE, fault.reason))

@@ -62,6 +62,7 @@ class Sample:
     waited_share: float = 0.0  # Of the runs' wall time: spent waiting for a core, and left out of the values.
     child_bytes: int = 0  # The part of its memory that child processes held.
     doubt: float = 0.0  # The log of how much longer a run may be than it reads, as too much may have been left out.
+    is_forked: bool = False  # Whether its process was forked right before its first call.
     is_client_bound: bool = False  # Whether a server's client, and not the server, set the pace.
     # Microseconds of the imports, the load and the first run.
     phases: Mapping[str, float] = field(default_factory=dict)

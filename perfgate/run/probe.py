@@ -97,6 +97,8 @@ class WorkerProbe(Probe):
         return Usage.of_logs(self._logs)
 
     def _opened(self) -> Session:
+        if self._session and self._session.is_spent:
+            self.close()
         if self._session is None:
             session = Session({self._side.role: self._side}, Purpose(is_probe=True), self._rng, self._scratch)
             try:

@@ -50,6 +50,7 @@ class Session:
         self.launch = next(iter(sides.values())).launched_as(WorkerLaunch)
         self.servers: Servers | None = None
         self.logs: dict[Role, list[Path]] = {}  # Of what each side's processes have used.
+        self.is_spent = False  # Whether a case has left its workers unfit for another.
         self.is_between_cases = True  # If not, after an error it is of no further use.
 
     def __enter__(self) -> Self:
@@ -111,6 +112,7 @@ class Session:
 
     def _checked(self, outcomes: dict[Role, Outcome]) -> dict[Role, Outcome]:
         self.is_between_cases = all(outcome.state != "entered" for outcome in outcomes.values())
+        self.is_spent |= any(outcome.is_spent for outcome in outcomes.values())
         for role, side in self.sides.items():
             raise_for(outcomes[role], side)
         return outcomes

@@ -54,7 +54,6 @@ class WorkerLaunch(Launch):
     activities: Mapping[str, str]  # By request: what the worker was doing, for an error's message.
     may_spawn: bool = False  # Whether its runs may start any threads and child processes.
     is_suite: bool = False  # If so, its start is no part of any case.
-    serves_one_case: bool = False  # Whether each case needs a worker of its own.
     forks: "ForkServers | None" = None
     load: Load | None = None
     server: Server | None = None

@@ -121,7 +121,8 @@ class Visit:
         self._subject.peak_bytes = max(self._subject.peak_bytes, held)
         for role, sample in samples.items():
             first_us = warm[0][role].timings[0].own / 1000 / self.traits[role].calls_in_one if warm else None
-            if warm and not warm[0][role].has_compiled:
+            sample.is_forked = self.traits[role].is_forked
+            if warm and not warm[0][role].has_compiled and len({ran.imported for ran in warm[0].values()}) == 1:
                 sample.values |= as_values({FIRST_CALL: first_us})
             samples[role] = self._with_its_process(sample, role, first_us, is_alone)
         return samples

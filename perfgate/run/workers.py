@@ -77,8 +77,6 @@ class WorkerSampler(Sampler):
 
     def _needs_a_fresh_process(self, subject: Subject) -> bool:
         records_everything = self.options.records and not subject.head.discovered
-        if subject.head.launched_as(WorkerLaunch).serves_one_case:
-            return True
         return records_everything or any(measure.needs_a_fresh_process for measure in subject.measures)
 
     def _purpose(self, served: list[Subject]) -> Purpose:
@@ -117,6 +115,8 @@ class WorkerSampler(Sampler):
                         to_profile[subject] = need
                     seconds[subject] = sampler.clock() - entered
                     self.options.progress.counted(f"cases in pair {subject.taken + 1}", len(found), len(served))
+                    if session.is_spent:
+                        break
                 at_fault = served
         except PerfgateError as error:
             failures = {subject: error for subject in at_fault if not self._falls_back(subject, error, session)}

@@ -111,6 +111,7 @@ class Listing(NamedTuple):
     cases: Mapping[str, Entry] = {}
     skipped: Mapping[str, str] = {}  # Whole files, with the reasons.
     left_out: Sequence[str] = ()  # The names of what perfgate does not judge.
+    errors: Sequence[str] = ()  # Of the files that could not be imported.
     folder: str = ""  # From the side's root, if all that is in it belongs to the suite.
 
 
@@ -123,6 +124,7 @@ class Traits(NamedTuple):
     is_single_use: bool = False  # Whether a process may call it only once.
     calls_in_one: int = 1  # How many calls of the benchmark each call makes.
     asked_calls: int = 0  # How many calls its test asks for, if it does. It may not work for more.
+    is_forked: bool = False  # Whether it runs in a fork of the worker.
 
 
 class Outcome(NamedTuple):
@@ -133,6 +135,7 @@ class Outcome(NamedTuple):
     traits: Traits = Traits()
     peak_bytes: int | None = None  # Of a program, which does not run in the worker itself.
     code: str = ""  # From a probe of a suite: a hash of the side's own code that the case ran.
+    is_spent: bool = False  # Whether the worker may serve no other case after this one.
     threads: int = 1  # From a probe, as is the next: how many did a real part of a run's work.
     busy_cores: float = 1.0  # How many of them worked at once, on average.
 

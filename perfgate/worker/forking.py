@@ -7,6 +7,7 @@ import os
 import pickle
 import sys
 import tempfile
+import threading
 from typing import Callable, TypeVar, cast
 
 from .tasks import descendants, thread_ids
@@ -38,9 +39,14 @@ def fork(requests: str, replies: str, log: str, request_descriptor: int, reply_d
     return child
 
 
+def can_fork_a_case() -> bool:
+    """A fork lacks the other threads, and outside Linux the system's libraries may not survive one."""
+    return sys.platform == "linux" and threading.active_count() == 1
+
+
 def in_a_child(work: Callable[[], Done]) -> Done:
-    """Does some work in a fork, so that it leaves nothing in this process. Only on Linux is that safe."""
-    if sys.platform != "linux":
+    """Does some work in a fork, so that it leaves nothing in this process. If it cannot fork, it does it here."""
+    if not can_fork_a_case():
         return work()
     with tempfile.TemporaryFile() as answer:
         if not (child := os.fork()):

@@ -33,6 +33,7 @@ from .tasks import has_coarse_clocks
 from .usage import LOG_VARIABLE, own_log
 
 NO_REPLY: Any = object()
+MIN_NS_TO_SEE_CORES = 1_000_000
 
 
 class Started(NamedTuple):
@@ -48,6 +49,7 @@ class Loaded(NamedTuple):
 class Ran(NamedTuple):
     timings: list[Timing]
     has_compiled: bool
+    imported: int = 0  # Modules.
     outputs: list[Saved] = []  # noqa: RUF012
 
 
@@ -158,9 +160,9 @@ class Requests:
         return self.workload.run_case(case, self._serve_a_case)
 
     def _serve_a_case(self, traits: Traits) -> None:
-        if os.getpid() != self._pid:  # The case has a process of its own.
+        if is_forked := os.getpid() != self._pid:
             self._start_watching()
-        self.serve(Outcome("entered", traits=traits))
+        self.serve(Outcome("entered", traits=traits._replace(is_forked=is_forked)))
 
     def leave(self) -> Outcome:
         """Lets the case make its own checks and its teardown. `enter` then returns the reply."""
@@ -171,7 +173,8 @@ class Requests:
         timings = [Timing(0, 0)]
         outcome = self.workload.try_runs(lambda run: timings.extend(self._stopwatch.time(run, 1)))
         last = timings[-1]
-        return outcome._replace(threads=last.threads, busy_cores=max(1.0, last.cpu / max(last.own, 1)))
+        busy_cores = last.cpu / max(last.own, MIN_NS_TO_SEE_CORES)
+        return outcome._replace(threads=last.threads, busy_cores=max(1.0, busy_cores))
 
     def run(self, count: int, loops: int, slowdown: float) -> Ran:
         """Times some runs of `loops` calls each. `slowdown` plants a known one, for calibration, by spinning."""
@@ -226,11 +229,12 @@ class Requests:
     def _time(self, run: Callable[[], object], count: int, loops: int) -> Ran:
         self.workload.before_runs(loops)
         compilations = self.workload.compilations()
+        modules = len(sys.modules)
         timings = self._stopwatch.time(run, count, self.workload.prepare)
         if "first run" not in self._phases:
             self._phases["first run"] = timings[0].own
             self._memory.look()
-        return Ran(timings, self.workload.compilations() != compilations)
+        return Ran(timings, self.workload.compilations() != compilations, len(sys.modules) - modules)
 
     def _in_phase(self, phase: str, work: Callable[[], object]) -> None:
         """Does some work, and adds its time to a part of the start if the first run is still to come."""

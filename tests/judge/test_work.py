@@ -47,6 +47,7 @@ BACKSTOPS = {
     "a new cache hides slower work": (side(10_000, 11_000), side(3, 30_000), "first_call"),
     "a new cache": (side(10_000, 11_000), side(3, 12_000), None),
     "an import is put off until the first call": (side(1000, 1100), side(1000, 50_000), None),
+    "a quick function gains a table": (side(1, 30), side(1, 600), None),
     "only cold caches": (side(1, 20), side(1, 60), None),
     "the first call compiles": (side(10), side(10), None),
     "some calls get slower": (side(100), side(100, mean_us=300), "mean"),

@@ -23,16 +23,19 @@ def test_sides_that_use_the_cores_differently_get_them_all(live, setting, is_on_
     assert ("recorded" in case and case["recorded"] is not None) != is_on_all
 
 
-def test_a_case_comes_after_those_that_fill_its_fixture(live):
+def test_a_case_comes_after_those_that_fill_its_fixture_or_its_global(live):
     tests = """
         import lib, pytest
+        STORE = set()
         @pytest.fixture(scope="module")
         def index(): return set()
+        def test_store(benchmark): benchmark(STORE.add, 1)
         def test_add(benchmark, index): benchmark(index.add, 1)
         def test_find(benchmark, index): benchmark(lambda: index and lib.parse())
+        def test_find_stored(benchmark): benchmark(lambda: STORE and lib.parse())
     """
     run = edit(pytest_suite(live, tests).branch(), "lib.py", "spin(200)", "spin(3000)").check("-k", "*find*")
-    assert by_name(run, "verdict") == {"test_find": "fail"}
+    assert by_name(run, "verdict") == {"test_find": "fail", "test_find_stored": "fail"}
 
 
 def test_a_suite_that_serves_on_a_fixed_port_is_compared(live):
@@ -48,9 +51,11 @@ def test_a_suite_that_serves_on_a_fixed_port_is_compared(live):
     assert case["verdict"] == "fail" and "one after the other" in case["notes"][0]
 
 
-def test_each_asv_case_has_its_own_process_and_folder(live):
-    suite = """
-        import os, pathlib, lib
+@pytest.mark.parametrize("threads", [0, 1])
+def test_each_asv_case_has_its_own_process_and_folder(live, threads):
+    suite = f"""
+        import os, pathlib, threading, lib
+        [threading.Timer(60, print).start() for _ in range({threads})]
         assert os.path.exists(os.environ["ASV_CONF_DIR"] + "/asv.conf.json") and os.environ["ASV_PROJECT"] == "demo"
         class A:
             def setup(self):

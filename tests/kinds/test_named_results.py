@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from perfgate.judge.backstops import STATED_SHARE
 from tests.suites import by_name
 
 CONFIG = "benchmarks:\n  tool:\n    command: [cat, out.json]\n    sources: [out.json]\n"
@@ -85,7 +86,8 @@ def test_k_selects_among_discovered_names(live):
 def test_the_cases_share_one_error_rate(live):
     results(live.config(CONFIG), **dict.fromkeys("abcdefghijklmnopqrst", "4 ms")).branch()
     run = live.check()
-    assert sum(1 - each["low_confidence"] for each in by_name(run, "latency").values()) == pytest.approx(0.01)
+    spent = sum(1 - each["low_confidence"] for each in by_name(run, "latency").values())
+    assert spent == pytest.approx(0.01 * STATED_SHARE)
     assert "PASS  tool   20 passed" in run.out and "tool[a]" not in run.out
 
 

@@ -19,6 +19,14 @@ def test_a_smaller_fixture_hides_nothing_and_the_cause_is_the_librarys_line(live
     assert (case["verdict"], [each["file"] for each in case["cause"]["edits"]]) == ("fail", ["lib.py"])
 
 
+def test_a_moved_suite_is_lent_even_if_one_of_its_files_needs_new_code(live):
+    pytest_suite(live, SIZED).write("bench/conftest.py", FIXTURE(3000)).branch().git("mv", "bench", "perf")
+    live.config(f"benchmarks: {{ops: {{pytest: perf, {WIDE}}}}}").write("perf/conftest.py", FIXTURE(100))
+    live.write("perf/test_new.py", "from lib import new\ndef test_new(benchmark): benchmark(new)")
+    run = live.write("lib.py", LIBRARY.replace("1e6", "1e5") + "new = dict").check()
+    assert by_name(run, "verdict", "mode") == {"test_new": ("pass", "new"), "test_spin": ("fail", "paired")}
+
+
 def test_a_larger_input_is_no_slowdown(live):
     pytest_suite(live, SIZED).write("bench/conftest.py", FIXTURE(100)).branch()
     assert live.write("bench/conftest.py", FIXTURE(3000)).check().case["mode"] == "identical"
@@ -67,9 +75,9 @@ def test_a_python_benchmark_is_compared_under_its_own_files_and_under_one(live, 
 
 
 def test_a_suites_files_are_never_those_of_the_library_around_it():
-    listing = Listing({"a": Entry(file="benchkit/tests/perf/test_a.py"), "b": Entry(file="test_b.py")})
-    own = ["benchkit/tests/helpers.py", "benchkit/tests/perf/data/x.csv", "test_b.py", "conftest.py"]
-    assert files_of_a_suite([*own, "benchkit/core.py", "lib.py", "perf/other.py"], [listing]) == set(own)
+    listing = Listing({"a": Entry(file="perf/tests/microbench/test_a.py"), "b": Entry(file="test_b.py")})
+    own = ["perf/tests/helpers.py", "perf/tests/microbench/data/x.csv", "test_b.py", "conftest.py"]
+    assert files_of_a_suite([*own, "perf/core.py", "lib.py", "bench/other.py"], [listing]) == set(own)
 
 
 def test_only_cases_that_share_half_of_their_words_are_paired():

@@ -6,7 +6,6 @@ import inspect
 import os
 import pkgutil
 import re
-from importlib import import_module
 from itertools import product
 from pathlib import Path
 from types import ModuleType
@@ -43,16 +42,14 @@ def hooks(sources: list[Any], name: str) -> list[Any]:
     return [each for each in found if each is not None]
 
 
-def modules_of(package: str) -> Iterator[ModuleType]:
-    yield (module := import_module(package))
-    for each in pkgutil.iter_modules(getattr(module, "__path__", []), f"{package}."):
-        yield from modules_of(each.name)
+def modules_in(package: ModuleType) -> list[str]:
+    return [each.name for each in pkgutil.iter_modules(getattr(package, "__path__", []), f"{package.__name__}.")]
 
 
-def module_in(folder: Path, file: Path) -> ModuleType:
-    """Imports one file of the package that `folder` is."""
+def module_in(folder: Path, file: Path) -> str:
+    """Names one file of the package that `folder` is."""
     path = file.parent if file.stem == "__init__" else file.with_suffix("")
-    return import_module(".".join(Path(os.path.relpath(path, folder.parent)).parts))
+    return ".".join(Path(os.path.relpath(path, folder.parent)).parts)
 
 
 def benchmarks_in(module: ModuleType, root: Path) -> Iterator[AsvBenchmark]:

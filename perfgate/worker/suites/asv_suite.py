@@ -10,15 +10,16 @@ import sys
 import tempfile
 from contextlib import ExitStack, suppress
 from functools import partial
+from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import module_from_spec
 from pathlib import Path
 from typing import Any, Callable
 
 from ..contract import CaseSpec, Entry, Listing, Outcome, Traits
-from ..forking import in_a_child
+from ..forking import can_fork_a_case, in_a_child
 from ..python.workload import as_the_users_error, users_error
-from .asv_discovery import AsvBenchmark, benchmarks_in, hooks, module_in, modules_of, setting
+from .asv_discovery import AsvBenchmark, benchmarks_in, hooks, module_in, modules_in, setting
 from .names import entry_of
 from .raw_timer import RawTimer
 from .workload import Call, Measure, SuiteWorkload, Target
@@ -40,13 +41,19 @@ class AsvSuite(SuiteWorkload):
         os.environ.update(ASV_BUILD_DIR=str(self._root))
         with as_the_users_error():
             _import_package(folder)
-            if files is None:
-                modules = list(modules_of(folder.name))
-            else:
-                modules = [module_in(folder, self._root / file) for file in files]
-            self._benchmarks = {found.name: found for module in modules for found in benchmarks_in(module, self._root)}
+        names = [folder.name] if files is None else [module_in(folder, self._root / file) for file in files]
+        self._benchmarks: dict[str, AsvBenchmark] = {}
+        errors = []
+        while names:
+            try:
+                module = import_module(names.pop(0))
+                self._benchmarks.update({found.name: found for found in benchmarks_in(module, self._root)})
+                names[:0] = modules_in(module) if files is None else []
+            except (Exception, SystemExit) as error:
+                errors.append(str(users_error(error)))
         cases = {name: self._entry(found) for name, found in self._benchmarks.items() if found.type in MEASURES}
-        hold(Listing(cases, left_out=[name for name in self._benchmarks if name not in cases], folder=of_the_suite))
+        left_out = [name for name in self._benchmarks if name not in cases]
+        hold(Listing(cases, left_out=left_out, errors=errors, folder=of_the_suite))
 
     def _entry(self, benchmark: AsvBenchmark) -> Entry:
         function = getattr(benchmark.owner or benchmark.module, benchmark.attribute)
@@ -60,7 +67,7 @@ class AsvSuite(SuiteWorkload):
         if (benchmark := self._benchmarks.get(case["name"])) is None:
             return Outcome("absent")
         run = partial(_outcome_of, partial(self._set_up_and_measure, benchmark, measure))
-        return run() if case["is_alone"] else in_a_child(run)
+        return in_a_child(run) if can_fork_a_case() and not case["is_alone"] else run()._replace(is_spent=True)
 
     def _set_up_and_measure(self, benchmark: AsvBenchmark, measure: Measure, stack: ExitStack) -> Outcome:
         sources = benchmark.sources()

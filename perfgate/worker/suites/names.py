@@ -36,8 +36,13 @@ def entry_of(function: Any, parameters: str, owner: type | None, setups: Iterabl
         return Entry()
     members = [getattr(owner, name, None) for name in (dir(owner) if owner else ()) if not NO_SETTING.match(name)]
     facts = [_facts(each) for each in (function, parameters, *members, *setups)]
-    words = re.findall(r"\w+", f"{owner.__name__ if owner else ''} {_source_of(code)} {parameters}")
+    words = re.findall(r"[^\W_]+", f"{owner.__name__ if owner else ''} {_source_of(code)} {parameters}")
     return Entry(signature=hashlib.sha256(repr(facts).encode()).hexdigest()[:16], words=sorted(set(words)))
+
+
+def names_in(code: object) -> set[str]:
+    """Lists the globals and attributes that a function's code and that of its inner functions use."""
+    return set(code.co_names).union(*map(names_in, code.co_consts)) if isinstance(code, CodeType) else set()
 
 
 @lru_cache(None)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import inspect
 import io
 import os
+from collections import ChainMap
 from contextlib import redirect_stderr, suppress
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any, Callable, Generator
@@ -18,7 +19,7 @@ from ..contract import Entry, Listing, Outcome, Traits, WorkerError
 from ..python.own_files import is_own
 from ..python.workload import note_failure, users_error
 from ..usage import is_a_probe
-from .names import entry_of, stable_labels
+from .names import entry_of, names_in, stable_labels
 from .pytest_fixture import BenchmarkFixture
 from .pytest_stand_ins import StandIns
 from .workload import Measure, Target
@@ -34,6 +35,7 @@ OPTIONS = {
     **{"benchmark_skip": False, "benchmark_disable": False, "collectonly": False, "usepdb": False, "xmlpath": None},
     **{"lf": False, "stepwise": False, "no_cov": True, "cov_source": [], "tbstyle": "short", "showlocals": False},
     **{"randomly_seed": 1, "randomly_reorganize": False, "random_order_enabled": False, "random_order_bucket": "none"},
+    "maxfail": 0,
 }
 
 
@@ -47,6 +49,7 @@ class Plugin:
         self._items: dict[str, Any] = {}
         self._not_run: list[str] = []
         self._stateless: dict[object, bool] = {}  # By shared fixture, once it has been set up.
+        self._state = lru_cache(None)(self._state_of)
         self._reports: list[Any] = []
         self._errors: list[str] = []
         self._skipped_files: dict[str, str] = {}
@@ -99,13 +102,12 @@ class Plugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: Any) -> bool:
-        if not self._errors:
-            self._session = session
-            items = {self._name_of(item): item for item in session.items if _is_a_benchmark(item)}
-            self._items = dict(zip(stable_labels(items, self._root), items.values()))
-            self._not_run = list(self._items)
-            cases = {name: self._entry(name, item) for name, item in self._items.items()}
-            self._hold(Listing(cases, self._skipped_files))
+        self._session = session
+        items = {self._name_of(item): item for item in session.items if _is_a_benchmark(item)}
+        self._items = dict(zip(stable_labels(items, self._root), items.values()))
+        self._not_run = list(self._items)
+        cases = {name: self._entry(name, item) for name, item in self._items.items()}
+        self._hold(Listing(cases, self._skipped_files, errors=[error[-LONGEST_REPORT:] for error in self._errors]))
         return True
 
     def _name_of(self, item: Any) -> str:
@@ -119,8 +121,14 @@ class Plugin:
     def _shared_by(self, item: Any) -> set[Any]:
         """Finds the project's own fixtures through which an earlier test may have left something for this one."""
         fixtures = (definitions[-1] for definitions in item._fixtureinfo.name2fixturedefs.values())
-        lasting = (fixture for fixture in fixtures if fixture.scope != "function" and not self._stateless.get(fixture))
+        lasting = (fixture for fixture in fixtures if fixture.scope != "function")
         return {fixture for fixture in lasting if is_own(inspect.getfile(inspect.unwrap(fixture.func)), self._root)}
+
+    def _state_of(self, item: Any) -> set[object]:
+        """Gives a test's shared fixtures, and the ids of the objects of its module or class that it names."""
+        known = ChainMap(dict(vars(item.cls or object)), vars(item.module))
+        values = (known.get(name) for name in names_in(getattr(inspect.unwrap(item.function), "__code__", None)))
+        return {*self._shared_by(item), *(id(value) for value in values if not isinstance(value, (*STATELESS, str)))}
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, Any, None]:
@@ -129,13 +137,16 @@ class Plugin:
         self._stateless[fixturedef] = is_stateless and self._stateless.get(fixturedef, True)
 
     def run_test(self, name: str, measure: Measure, after_all: bool) -> Outcome:
-        """First makes one untimed run of each earlier test that shares a fixture with it, or else of all."""
+        """First makes one untimed run of each earlier test that shares state with it, or else of all."""
         if name not in self._items:
             return Outcome("absent")
-        while name in self._not_run:
-            earlier = self._items[self._not_run.pop(0)]
-            if name in self._not_run and (after_all or self._shared_by(earlier) & self._shared_by(self._items[name])):
-                self._run(earlier, None)
+        if name in self._not_run:
+            for earlier in self._not_run[: self._not_run.index(name)]:
+                shared = self._state(self._items[earlier]) & self._state(self._items[name])
+                if after_all or not all(map(self._stateless.get, shared)):
+                    self._not_run.remove(earlier)
+                    self._run(self._items[earlier], None)
+            self._not_run.remove(name)
         outcome = self._run(self._items[name], measure)
         if outcome.state != "failed" or not (self._fixture and self._fixture.has_asked_for_calls):
             return outcome
