@@ -171,10 +171,15 @@ class Requests:
     def try_runs(self) -> Outcome:
         self.workload.before_runs(1)
         timings = [Timing(0, 0)]
+        self._stopwatch.tasks.find()
+        before = self._stopwatch.tasks.snapshot().threads
         outcome = self.workload.try_runs(lambda run: timings.extend(self._stopwatch.time(run, 1)))
+        self._stopwatch.tasks.find()
+        # One short run is too brief to show how much each thread of a pool did, so any that woke is counted.
+        woken = self._stopwatch.tasks.snapshot().threads.items() - before.items()
         last = timings[-1]
         busy_cores = last.cpu / max(last.own, MIN_NS_TO_SEE_CORES)
-        return outcome._replace(threads=last.threads, busy_cores=max(1.0, busy_cores))
+        return outcome._replace(threads=max(last.threads, 1 + len(woken)), busy_cores=max(1.0, busy_cores))
 
     def run(self, count: int, loops: int, slowdown: float) -> Ran:
         """Times some runs of `loops` calls each. `slowdown` plants a known one, for calibration, by spinning."""

@@ -56,6 +56,7 @@ WORK = "def work(): return sum(range(10_000))\nclass Job:\n    def step(self): r
 def their_python(monkeypatch):
     monkeypatch.setenv("PERFGATE_PYTHON", PYTHON)
     monkeypatch.delenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD")
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # With it, pytest-benchmark turns itself off.
 
 
 def run_tool(repo, *arguments):

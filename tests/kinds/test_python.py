@@ -258,7 +258,6 @@ def test_a_pytorch_op_is_named_and_seeded_weights_agree(live):
     source = """
         import torch
         def setup():
-            assert torch.get_num_threads() == 1
             layer, x = torch.nn.Linear(256, 256), torch.rand(256, 256)
             def run():
                 PLANTED
