@@ -1,7 +1,11 @@
 """Which line gets the time of real Python code, under the real profiler. Each slow line is marked."""
 
+import gc
+import sys
 import textwrap
+import time
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -10,7 +14,9 @@ from perfgate.normalize.grouping import grouped
 from perfgate.normalize.reduce import normalize
 from perfgate.normalize.source import Source
 from perfgate.traces.formats import load_trace
+from perfgate.worker.python.positions import Positions, stack_of
 from perfgate.worker.python.recorder import Recorder
+from perfgate.worker.python.sampler import Sampler
 
 pytestmark = pytest.mark.posix
 WORK = {
@@ -158,3 +164,19 @@ def test_small_calls_are_counted_exactly_and_not_made_to_look_slow(tmp_path):
     profile = profile_of(tmp_path, source, runs=6, loops=2)
     assert {key.op: group.calls for key, group in profile.groups.items() if group.calls} == {"run": 1, "small": 5000}
     assert by_line(profile, tmp_path)[7] > 0.6 and len(profile.run_us) == 5
+
+
+def test_no_collection_starts_while_another_threads_frames_are_read(tmp_path, request):
+    """On Python 3.11, one that does can crash the process."""
+    where = []
+
+    def note(*_):
+        where.extend(frame.f_code.co_name for frame in stack_of(sys._getframe()))
+
+    request.addfinalizer(partial(gc.set_threshold, *gc.get_threshold()))
+    request.addfinalizer(partial(gc.callbacks.remove, note))
+    gc.callbacks.append(note)
+    gc.set_threshold(1, 10**6)
+    sampler = Sampler(Positions(tmp_path, None))
+    sampler.sample(partial(time.sleep, 0.2), [])
+    assert sampler.samples and where and "_take" not in where

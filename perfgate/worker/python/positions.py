@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dis
+import gc
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FrameType
@@ -88,6 +90,17 @@ class Positions:
 
 def on_collection(_phase: str, _facts: object) -> None:
     """A callback for the garbage collector. Any call lets a sample be taken, so this one gets the collector's time."""
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @lru_cache(1024)

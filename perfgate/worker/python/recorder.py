@@ -13,7 +13,7 @@ from typing import Any, Callable
 from ..clocks import time_ns
 from .follower import Follower
 from .libraries import compiler_activity
-from .positions import Position, Positions
+from .positions import Position, Positions, collector_paused
 from .sampler import INTERVAL_NS, Sampler
 
 LARGE_BLOCK_BYTES = 30 << 20
@@ -53,9 +53,7 @@ class Recorder:
     def _trace(self, run: Callable[[], Any]) -> Any:
         started = time_ns()
         with ExitStack() as stack:
-            if gc.isenabled():  # The records themselves set it off, and its pause would be charged to some line.
-                gc.disable()
-                stack.callback(gc.enable)
+            stack.enter_context(collector_paused())  # The records would set it off, and some line would be charged.
             if not compiler_activity():  # torch.compile would take the hooks for part of the model, and compile them.
                 stack.enter_context(self._follower.following(sys._getframe()))
             result = run()

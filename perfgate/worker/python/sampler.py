@@ -13,7 +13,7 @@ from typing import Any, Callable
 
 from ..clocks import time_ns
 from ..tasks import RunQueue
-from .positions import Position, Positions, on_collection, stack_of
+from .positions import Position, Positions, collector_paused, on_collection, stack_of
 from .waits import Stack, Waits
 
 INTERVAL_NS = 200_000
@@ -42,7 +42,8 @@ class Sampler:
         is_over = threading.Event()
         thread = threading.Thread(target=self._watch, args=[threading.get_ident(), is_over], daemon=True)
         thread.start()
-        self._waits.begin_run()
+        with collector_paused():
+            self._waits.begin_run()
         self._waited_ns = self._queue.waited_ns()
         started = time_ns()
         self._due_ns = started + self._left_ns
@@ -64,7 +65,9 @@ class Sampler:
         with suppress(AttributeError, OSError):  # On the run's own core, it would wait for its turn.
             os.sched_setaffinity(0, range(os.cpu_count() or 1))
         while not is_over.wait(max(MIN_GAP_NS, self._due_ns - time_ns()) / 1e9):
-            self._take(sys._current_frames().get(watched))
+            # A collection while Python 3.11 lists the frames lets the run free one of them, which crashes.
+            with collector_paused():
+                self._take(sys._current_frames().get(watched))
 
     def _take(self, frame: FrameType | None) -> None:
         """Takes a sample if one is due. One that a native call held back stands for all the intervals since."""
