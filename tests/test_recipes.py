@@ -94,10 +94,10 @@ def test_a_model_in_a_registry(live, tmp_path):
 
 @pytest.mark.skipif("PERFGATE_TEST_TORCH_PYTHON" not in os.environ, reason="needs PERFGATE_TEST_TORCH_PYTHON")
 def test_a_pytorch_model(live):
-    with_recipe(live, "A PyTorch model").write("src/net.py", NETWORK % "x.sin()").branch()
-    run = live.write("src/net.py", NETWORK % ("x" + ".sin()" * 100)).check(
-        "--time-limit", "90s", env={"PERFGATE_PYTHON": os.environ["PERFGATE_TEST_TORCH_PYTHON"]}
-    )
+    config = (with_recipe(live, "A PyTorch model").root / "perfgate.yaml").read_text()
+    live.config(f"{config}    threads: 1\n")  # Beside other tests, several threads take minutes to decide.
+    live.write("src/net.py", NETWORK % "x.sin()").branch().write("src/net.py", NETWORK % ("x" + ".sin()" * 100))
+    run = live.check(env={"PERFGATE_PYTHON": os.environ["PERFGATE_TEST_TORCH_PYTHON"]})
     assert verdicts(run) == {"network": "fail"} and "src/net.py:4 adds" in run.out
 
 

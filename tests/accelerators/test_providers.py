@@ -18,8 +18,10 @@ def widened(live, config, *options, **model):
 
 def test_webgpu_blames_a_widened_matmul_without_a_name_by_its_device_time(live, with_webgpu, software_gpu):
     run = widened(live, WEBGPU, *with_webgpu, is_named=False)
-    assert run.status == 1 and run.case["culprit"]["op"] == "MatMul" and "device time" in run.out, run
-    assert any(op["kind"] == "api" and "float[32,2048]" in op["shape"] for op in run.case["ops"])
+    culprit = run.case["culprit"]
+    assert run.status == 1 and culprit["op"] == "MatMul" and "float[32,2048]" in culprit["shape"], run
+    (on_the_device,) = (op for op in run.case["ops"] if (op["kind"], op["shape"]) == ("api", culprit["shape"]))
+    assert culprit["added_us"] == pytest.approx(on_the_device["head_us"])
     assert "no GPU kernels" not in run.out
 
 

@@ -264,7 +264,8 @@ def test_a_pytorch_op_is_named_and_seeded_weights_agree(live):
                 return {"y": layer(x)}
             return run
     """
-    live.config(WIDE.replace("1ms", "1s")).write("bench/run.py", source.replace("PLANTED", "pass")).branch()
+    live.config(WIDE.replace("1ms", "1s") + "    threads: 1\n")
+    live.write("bench/run.py", source.replace("PLANTED", "pass")).branch()
     run = live.write("bench/run.py", source.replace("PLANTED", "x.repeat(3, 1).sort()")).check(
         "--python", TORCH, "--baseline-python", TORCH
     )

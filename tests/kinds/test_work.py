@@ -209,9 +209,8 @@ def test_a_jax_array_that_is_not_returned_is_still_computed(repo):
             return lambda: step(x) is None
     """
     repo.write("requirements.txt", "jax")
-    case = changed(
-        repo, source, 5, 50, budgets="latency: {max_regression: 99%}", settings="requirements: requirements.txt"
-    )
+    settings = "requirements: requirements.txt, threads: 1"
+    case = changed(repo, source, 5, 50, budgets="latency: {max_regression: 99%}", settings=settings)
     assert failed(case, "latency").value > 4
 
 
@@ -224,5 +223,5 @@ def test_more_graphs_of_torch_compile_are_an_exact_change(repo, monkeypatch):
             return lambda: [step(torch.ones(size)) for size in {}]
     """
     monkeypatch.setenv("PERFGATE_PYTHON", os.environ["PERFGATE_TEST_TORCH_PYTHON"])
-    case = changed(repo, source, (2, 2), (2, 3))
+    case = changed(repo, source, (2, 2), (2, 3), settings="threads: 1")
     assert "torch.compile graphs: 1 → 2" in [each.message for each in case.exact_changes], case.error
