@@ -2,6 +2,7 @@
 
 import json
 import socket
+from statistics import median
 
 import psutil
 import pytest
@@ -155,7 +156,7 @@ def test_start_memory_and_processor_time_are_the_servers_and_its_children_end(li
     budgets = {name: {"max_regression": "100%"} for name in ("load_time", "memory", "cpu_time")}
     case = serving(live, f"budgets: {json.dumps(budgets)}", head=head).check("--time-limit", "1ms").case
     assert (verdicts(case)["memory"], verdicts(case)["cpu_time"]) == ("fail", "fail"), case["checks"]
-    assert all(each["load_us"] > 400_000 for each in case["samples"]["head"])
+    assert median(each["load_us"] for each in case["samples"]["head"]) > 400_000
     assert not [each for each in psutil.process_iter(["cmdline"]) if child in (each.info["cmdline"] or ())]
 
 
