@@ -150,6 +150,12 @@ class Streamed(NamedTuple):
     returned_ns: int | None = None  # When the call returned, if it gave an object that is no iterator.
 
 
+class Took(NamedTuple):
+    """The wall time of a run that timed its own calls, and so left out the frames around them."""
+
+    nanoseconds: int
+
+
 class Answer(NamedTuple):
     """How one request under load went. The moments are nanoseconds from the start of its turn."""
 
@@ -221,7 +227,7 @@ class Workload(ABC):
         """Is called, untimed, before each block of runs. Each run is to make `loops` calls."""
 
     @abstractmethod
-    def run(self) -> Streamed | None:
+    def run(self) -> Streamed | Took | None:
         """Makes exactly one run. Without profiling it does nothing else, as it is being timed."""
 
     @abstractmethod

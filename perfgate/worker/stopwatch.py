@@ -8,7 +8,7 @@ from time import thread_time_ns
 from typing import Callable, NamedTuple
 
 from .clocks import perf_counter_ns
-from .contract import Streamed
+from .contract import Streamed, Took
 from .tasks import RunQueue, Snapshot, Tasks, Use
 from .waiting import lost_time
 
@@ -55,7 +55,7 @@ class Stopwatch:
             ran_before, queued_before = thread_time_ns(), queue.waited_ns()
             started = perf_counter_ns()
             outcome = call()
-            wall = perf_counter_ns() - started
+            wall = outcome.nanoseconds if isinstance(outcome, Took) else perf_counter_ns() - started
             queued, ran = queue.waited_ns() - queued_before, thread_time_ns() - ran_before
             if wall > LONG_CALL_NS:
                 tasks.find()

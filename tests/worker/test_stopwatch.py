@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from perfgate.worker.contract import Took
 from perfgate.worker.stopwatch import Stopwatch
 
 pytestmark = pytest.mark.skipif(
@@ -137,3 +138,8 @@ def test_the_wait_of_a_thread_or_child_that_has_ended_is_left_out(crowded, monke
 def test_a_planted_slowdown_needs_no_processor_clock(monkeypatch):
     monkeypatch.setattr("perfgate.worker.stopwatch.thread_time_ns", lambda: 0)
     assert 100_000 <= min(Stopwatch().spin(100_000) for _ in range(50)) < 1_000_000
+
+
+def test_a_run_that_times_its_own_calls_leaves_out_what_is_around_them():
+    (timing,) = Stopwatch().time(lambda: time.sleep(0.05) or Took(300), 1)
+    assert timing.own + timing.waited == 300

@@ -11,7 +11,8 @@ from itertools import islice, repeat
 from types import CoroutineType, GeneratorType
 from typing import Any, Callable, NamedTuple
 
-from ..contract import CaseSpec, Outcome, Spec, Traits, Watch
+from ..clocks import perf_counter_ns
+from ..contract import CaseSpec, Outcome, Spec, Took, Traits, Watch
 from ..python.libraries import seed_everything
 from ..python.workload import PythonWorkload, as_the_users_error, users_error
 from .code_run import code_run_by
@@ -85,28 +86,28 @@ class SuiteWorkload(PythonWorkload):
         except (Exception, SystemExit) as error:
             raise users_error(error) from error
 
-    def run(self) -> None:
+    def run(self) -> Took:
         try:
-            if self._recorder:
-                self._recorder.record(self._make_calls)
-            else:
-                self._make_calls()
+            return self._recorder.record(self._make_calls) if self._recorder else self._make_calls()
         except BaseException as error:  # pytest's own outcomes are no Exceptions.
             raise users_error(error) from error
 
-    def _make_calls(self) -> None:
+    def _make_calls(self) -> Took:
         call = self._call if self._has_run and not self._is_lazy else self._call_to_the_end
         self._last = None
+        earlier_calls = repeat(None, self._loops - 1)
         if pauses := self._target.pauses_the_collector and gc.isenabled():
             gc.disable()
         try:
-            for _ in repeat(None, self._loops - 1):
+            started = perf_counter_ns()
+            for _ in earlier_calls:
                 call()
             self._last = call()
+            self._caller.wait_for_devices()
+            return Took(perf_counter_ns() - started)
         finally:
             if pauses:
                 gc.enable()
-        self._caller.wait_for_devices()
 
     def _call_to_the_end(self) -> Any:
         """Makes a call, and does the work of a generator, coroutine or future that it returns."""
