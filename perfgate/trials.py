@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from perfgate.errors import PerfgateError
-from perfgate.judge.stopping import UntilSettled
+from perfgate.judge.stopping import PAIRS_FOR_A_CLEAR_SLOWDOWN, UntilSettled
 from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.kinds import shared_kind
 from perfgate.lineup.lineup import Lineup
@@ -12,6 +12,7 @@ from perfgate.options import RunOptions
 from perfgate.run.lanes import sample_in_lanes
 from perfgate.run.sampler import Sampler, Samples, Subject
 from perfgate.run.side import process_key
+from perfgate.stats.intervals import is_look
 from perfgate.system.scratch import Scratch
 from perfgate.text import and_more
 
@@ -39,7 +40,7 @@ def run_trials(
     alpha: float,
     options: RunOptions,
     scratch: Scratch,
-    on_verdict: Callable[[Trial], object] | None = None,
+    on_verdict: Callable[[Trial], object] = lambda _: None,
 ) -> list[Trial | Exception]:
     """Gives each line-up's finished trial, or what went wrong. Those that can share their processes do.
 
@@ -80,13 +81,14 @@ def sample_until_over(
     sampler: Sampler,
     trials: Mapping[Subject, Trial],
     shared_limit_s: float | None = None,
-    on_verdict: Callable[[Trial], object] | None = None,
+    on_verdict: Callable[[Trial], object] = lambda _: None,
 ) -> dict[Subject, PerfgateError]:
     """Samples trials that the caller built, until each ends. Gives the errors of those that failed."""
     progress = sampler.options.progress
     progress.step(f"measuring {and_more([subject.name for subject in trials])}")
     errors: dict[Subject, PerfgateError] = {}
     going = dict(trials)
+    has_failed = False
     while going:
         for subject, trial in going.items():
             subject.effort = trial.effort
@@ -99,8 +101,11 @@ def sample_until_over(
                 continue
             if not isinstance(outcome, PerfgateError):
                 trial.add(_completed(outcome, subject, trial), subject.seconds, subject.findings)
-                if on_verdict and trial.has_its_verdict:
+                if trial.has_its_verdict:
                     on_verdict(trial)
+                    has_failed |= trial.verdict == "fail"
+                # After a failure the status is known, and a case that is still undecided lies close to its budget.
+                trial.is_over |= has_failed and trial.taken >= PAIRS_FOR_A_CLEAR_SLOWDOWN and is_look(trial.taken)
             elif trial.has_its_verdict:
                 trial.stop()
             else:

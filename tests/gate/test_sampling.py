@@ -91,6 +91,12 @@ def test_a_suite_shares_one_time_limit_and_only_a_likely_failure_passes_it(scrip
     assert (slower["verdict"], noisy["verdict"], noisy["pairs"]) == ("fail", "inconclusive", 4) and slower["pairs"] > 4
 
 
+@pytest.mark.parametrize(("other", "is_cut_short"), [(2000, True), (1000, False)])
+def test_once_a_case_has_failed_one_that_lies_on_its_budget_gets_25_pairs(scripted, other, is_cut_short):
+    _, (_, close, _) = suite_after(scripted, f"a: {other} # edited\nb: 1080 1120 # edited\nc: 1000", "--time-limit=99s")
+    assert (close["verdict"], close["pairs"] == 25) == ("inconclusive", is_cut_short)
+
+
 def test_a_screen_does_not_pass_over_drift(scripted):
     scripted.config("benchmarks: {net: {asv: suite, budgets: {latency: {max_drift: 10%}}}}")
     scripted.write("suite/times", "a: 1000").run("update")
