@@ -3,7 +3,7 @@
 import pytest
 
 from perfgate.lineup.lending import files_of_a_suite
-from perfgate.lineup.listings import similar_names
+from perfgate.lineup.listings import SIMILAR, old_names_in
 from perfgate.worker.contract import Entry, Listing
 from tests.suites import LIBRARY, TESTS, WIDE, by_name, edit, pytest_suite
 
@@ -84,6 +84,6 @@ def test_only_cases_that_share_half_of_their_words_are_paired():
     def entries(**texts):
         return {name: Entry(words=text.split()) for name, text in texts.items()}
 
-    assert similar_names(entries(a="p q r s", b="w x y z"), entries(c="p q t u", d="p q r t", e="w t u v")) == {
-        "d": "a"
-    }
+    old = entries(a="p q r s", b="w x y z")
+    new = entries(c="p q t u", d="p q r t", e="w t u v")
+    assert old_names_in(old, new, SIMILAR) == {"d": "a"} and old_names_in(old, new) == {}
