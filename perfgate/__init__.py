@@ -3,9 +3,7 @@
 The Python API is exactly the names in `__all__`. Every module below this one may change in any release.
 """
 
-import sys
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING
 
 from perfgate.errors import PerfgateError
@@ -35,17 +33,9 @@ if TYPE_CHECKING:
     from perfgate.result import CaseResult, Check, Latency, OpChange, Result
 else:
 
-    class _Package(ModuleType):
-        def __getattr__(self, name):
-            """Imports on first use, so that the command line starts quickly."""
-            if name not in __all__:
-                raise AttributeError(f"module 'perfgate' has no attribute '{name}'")
-            homes = map(import_module, ("perfgate.result", "perfgate.normalize.summary", "perfgate.api"))
-            return next(getattr(home, name) for home in homes if hasattr(home, name))
-
-        def __setattr__(self, name, value):
-            """Keeps the import of the package `perfgate.history` from hiding the function of that name."""
-            if not (name in __all__ and isinstance(value, ModuleType)):
-                super().__setattr__(name, value)
-
-    sys.modules[__name__].__class__ = _Package
+    def __getattr__(name):
+        """Imports on first use, so that the command line starts quickly."""
+        if name not in __all__:
+            raise AttributeError(f"module 'perfgate' has no attribute '{name}'")
+        homes = map(import_module, ("perfgate.result", "perfgate.normalize.summary", "perfgate.api"))
+        return next(getattr(home, name) for home in homes if hasattr(home, name))

@@ -37,18 +37,12 @@ WHOLE = (1, 1)
 SCREENED_TO_AFFECTED = 0.25  # The ratio of their shares of a suite's false-alarm rate.
 
 
-class Listener:
-    """Is told of verdicts before the check ends. This one does nothing."""
-
-    def decided(self, case: CaseResult) -> None:
-        pass
-
-    def stopped(self, partial: Result) -> None:
-        """The check is ending early, and `partial` holds all that it had decided."""
-
-
-def run_gate(project: Project, listener: Listener | None = None) -> Result:
-    listener = listener or Listener()
+def run_gate(
+    project: Project,
+    on_verdict: Callable[[CaseResult], None] = lambda _: None,
+    on_stop: Callable[[Result], None] = lambda _: None,
+) -> Result:
+    """Runs a check. If it ends early, `on_stop` gets all that it had decided."""
     started = time.monotonic()
     options = project.options
     selected = project.config.select(options.select)
@@ -67,7 +61,7 @@ def run_gate(project: Project, listener: Listener | None = None) -> Result:
     project.tree.listed()  # Before a build can add files, which would pass for edits.
     warnings = [*result.warnings, *(about_the_base(base, result.head_commit) if options.compares else ())]
     result = replace(result, baseline=ref, base_commit=commit, warnings=warnings)
-    gate = _Gate(Planner(project, base), listener)
+    gate = _Gate(Planner(project, base), on_verdict)
     usual = alpha_of_each(selected, project.config.false_alarm_rate)
     try:
         # Each shard has the share of the rate that its checks declare, and splits it among those that it measures.
@@ -78,7 +72,7 @@ def run_gate(project: Project, listener: Listener | None = None) -> Result:
             gate.explain(base, time.monotonic() - started)
     except BaseException as stop:
         partial = gate.added_to(result, selected)
-        listener.stopped(replace(partial, errors=[explain(stop)], seconds=time.monotonic() - started))
+        on_stop(replace(partial, errors=[explain(stop)], seconds=time.monotonic() - started))
         raise
     result = gate.added_to(result, selected)
     loosened = [*(loosened_since(base) if base else ()), *result.loosened]
@@ -89,10 +83,10 @@ def run_gate(project: Project, listener: Listener | None = None) -> Result:
 class _Gate:
     """Checks batches of cases, and keeps their results, what it has found in suites, and the evidence of failures."""
 
-    def __init__(self, planner: Planner, listener: Listener) -> None:
+    def __init__(self, planner: Planner, on_verdict: Callable[[CaseResult], None]) -> None:
         self._planner = planner
         self._project = planner.project
-        self._listener = listener
+        self._on_verdict = on_verdict
         self._results: dict[str, CaseResult] = {}
         self._first_results: dict[str, CaseResult] = {}  # Of the cases that are compared twice.
         self._order: dict[str, int] = {}  # Of the cases that were found, by name.
@@ -198,7 +192,7 @@ class _Gate:
         earlier = self._results.get(result.name)
         self._results[result.name] = result
         if earlier is None or earlier.verdict != result.verdict:
-            self._listener.decided(result)
+            self._on_verdict(result)
 
     def explain(self, base: Version | None, check_s: float) -> None:
         from perfgate.cause.explain import with_causes

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, BadParameter, Exit, Option
 
 from perfgate.cli import arguments as arg
-from perfgate.cli.output import deliver, print_err, print_out
+from perfgate.cli.output import deliver, print_err, print_out, print_verdict
 from perfgate.cli.progress import opened
 from perfgate.errors import PerfgateError, explain
 from perfgate.options import RunOptions
@@ -25,17 +25,15 @@ def check(
     github: arg.Github = False,
 ) -> None:
     """Gate the working tree against the commit that it started from."""
-
-    from perfgate.cli.verdicts import VerdictPrinter
     from perfgate.gate import run_gate
 
-    printer = VerdictPrinter()
+    partial: list[Result] = []
 
     def run() -> "Result":
         with opened(options, warns=False) as project:  # The result carries the warnings.
-            return run_gate(project, printer)
+            return run_gate(project, print_verdict, partial.append)
 
-    raise Exit(deliver(run, reports, github, get_partial=lambda: printer.partial))
+    raise Exit(deliver(run, reports, github, partial=partial))
 
 
 def update(

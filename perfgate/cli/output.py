@@ -3,21 +3,21 @@
 import os
 import stat
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from perfgate.errors import PerfgateError, explain
 from perfgate.git.ci import is_in_ci
 from perfgate.reports.formats import ReportFormat
-from perfgate.text import for_log, lines
+from perfgate.text import for_log, lines, one_line
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from perfgate.history_result import History
     from perfgate.normalize.summary import TraceSummary
-    from perfgate.result import Result
+    from perfgate.result import CaseResult, Result
 
 STDOUT = Path("-")
 Reports = Mapping[ReportFormat, Path]
@@ -29,6 +29,14 @@ def print_out(text: str) -> None:
 
 def print_err(text: str) -> None:
     write_to(sys.stderr, for_log(lines(text)) + "\n")
+
+
+def print_verdict(case: "CaseResult") -> None:
+    """Writes a line to stderr for a case that got the full test, so that a killed job's log has the verdicts."""
+    from perfgate.reports.wording import LABELS, headline, state_of
+
+    if (case.latency and state_of(case) != "unaffected") or case.verdict != "pass":
+        print_err("  ".join([LABELS[case.verdict], one_line(case.name), *headline(case)]))
 
 
 def write_to(stream: TextIO | None, text: str) -> None:
@@ -72,16 +80,16 @@ def deliver(
     reports: Reports,
     github: bool,
     explain_all: bool = False,
-    get_partial: "Callable[[], Result | None]" = lambda: None,
+    partial: "Sequence[Result]" = (),
 ) -> int:
-    """Gets a result, reports it and returns the exit status. If the run raises, it reports what was decided."""
+    """Gets a result, reports it and returns the exit status. If the run raises, it reports any `partial` one."""
     from perfgate.result import Result
 
     try:
         result = get_result()
     except BaseException as error:
-        if partial := get_partial():
-            _report(partial, reports, github, explain_all)
+        if partial:
+            _report(partial[0], reports, github, explain_all)
         else:
             _publish(Result(verdict="error", errors=[explain(error)]), reports, github)
         raise

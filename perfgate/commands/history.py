@@ -8,10 +8,10 @@ from perfgate.config.case import Case
 from perfgate.config.selection import discovered_name, is_selected
 from perfgate.errors import PerfgateError
 from perfgate.git.line import line_of
-from perfgate.history.assemble import Assembler
-from perfgate.history.measured import measure
-from perfgate.history.recorded import from_recordings
-from perfgate.history.saved import from_results
+from perfgate.histories.assemble import Assembler
+from perfgate.histories.measured import measure
+from perfgate.histories.recorded import from_recordings
+from perfgate.histories.saved import from_results
 from perfgate.history_result import History
 from perfgate.kinds import kind_of
 from perfgate.lineup.checkouts import Checkouts

@@ -6,9 +6,10 @@ import sys
 from collections.abc import Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from perfgate.environments.environment import Environment, Packages
+from perfgate.environments.requirements import Requirements
 from perfgate.environments.venvs import Venv
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import Tree
@@ -17,17 +18,14 @@ from perfgate.options import RunOptions
 from perfgate.runtimes.runtime import Runtime
 from perfgate.system.job_python import Python, job_python, probed, python_with
 
-if TYPE_CHECKING:  # Most runs read no requirements, and need not import the readers.
-    from perfgate.environments.requirements import Requirements
-
 ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "CONDA_PREFIX", "pythonLocation")
 
 
 class Wanted(NamedTuple):
     """The requirements of a side, and of those that it is compared with."""
 
-    own: "Requirements | None" = None
-    others: "Sequence[Requirements | None]" = ()
+    own: Requirements | None = None
+    others: Sequence[Requirements | None] = ()
     hides: bool = True  # Whether the packages that only the others list are absent.
     only_the_job: bool = False  # Whether to start from the job's Python even if that lacks numpy.
     packages: Packages | None = None  # Those to use as they are, whatever the requirements say.

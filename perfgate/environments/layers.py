@@ -11,6 +11,7 @@ from packaging.requirements import Requirement
 
 from perfgate.environments.declared import name_of
 from perfgate.environments.installed import Distribution, installed_in
+from perfgate.environments.layer_cache import cached
 from perfgate.environments.own_packages import project_names
 from perfgate.environments.requirements import Requirements, is_met
 from perfgate.environments.uv import Uv
@@ -35,8 +36,6 @@ class Layer:
 
     def installed(self, tree: Tree) -> Venv:
         """Returns the layer, from the cache if it can. One that points into a tree is good for this run only."""
-        from perfgate.environments.layer_cache import cached
-
         if self.requirements.needs_the_tree:
             return self._install(tree, tree.scratch.new_path("layer"))
         job = sorted((each.name, each.label) for each in installed_in(self.python.package_path).values())

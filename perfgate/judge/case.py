@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from dataclasses import replace as replace_fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -13,17 +13,16 @@ from perfgate.errors import first_line
 from perfgate.judge.backstops import STATED_SHARE, is_raised, risk_of, with_backstops
 from perfgate.judge.decision import Judged, not_compared, unmeasured
 from perfgate.judge.evidence import Evidence, Series, ratio, threads_of
+from perfgate.judge.explain.account import Account
 from perfgate.judge.explain.exact import exact_changes
 from perfgate.judge.measure_checks import centred, judge_measure, judge_screen, reading_of
+from perfgate.judge.op_checks import judge_ops
 from perfgate.judge.outputs import judge_outputs
 from perfgate.judge.remarks import notes_about, warnings_about
 from perfgate.measures import LATENCY
 from perfgate.normalize.recording import measures_of
 from perfgate.result import CaseResult, Latency, Mode, Sweep, worst
 from perfgate.stats.intervals import MIN_PAIRS, MISS_RATE, Risk
-
-if TYPE_CHECKING:
-    from perfgate.judge.explain.account import Account
 
 CLEAR = 0.05  # A check that a bound with this error rate puts over its budget is never left inconclusive.
 
@@ -90,8 +89,6 @@ def _out_of_time(outcome: Judged) -> Judged:
 def _judge_rule(rule: Rule, criteria: Criteria, evidence: Evidence) -> Judged:
     allowed = criteria.allowed.get(rule.name) if rule.is_relative else None
     if isinstance(rule, OpRule):
-        from perfgate.judge.op_checks import judge_ops  # Most configs have no op budget.
-
         return judge_ops(rule, evidence, criteria.risk, allowed)
     if isinstance(rule, OutputsRule):
         return judge_outputs(rule, evidence, is_approved=criteria.covers_the_case)
@@ -109,9 +106,7 @@ def _require_reason(rule: Rule, outcome: Judged, criteria: Criteria) -> Judged:
     return outcome
 
 
-def account_of(criteria: Criteria, evidence: Evidence) -> "Account":
-    from perfgate.judge.explain.account import Account  # A check that runs nothing has nothing to explain.
-
+def account_of(criteria: Criteria, evidence: Evidence) -> Account:
     return Account(evidence.head, evidence.compared_base, _latency(criteria, evidence))
 
 

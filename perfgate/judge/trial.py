@@ -11,6 +11,7 @@ from perfgate.judge.case import Criteria, conclude, judge
 from perfgate.judge.decision import Judged
 from perfgate.judge.evidence import Evidence
 from perfgate.judge.explain.exact import with_packages
+from perfgate.judge.explain.start_up import with_cause
 from perfgate.measures import Measure
 from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Effort, Profiling, Role, Sample
@@ -131,8 +132,6 @@ class Trial:
     def result(self) -> CaseResult:
         result = self._conclusion = self._conclusion or conclude(self.criteria, self.evidence, self.outcomes)
         if failed := self.failed_at_start_up:
-            from perfgate.judge.explain.start_up import with_cause
-
             sides = self.evidence.head, self.evidence.base, self._start_up_costs
             checks = [with_cause(c, failed[c.name], *sides) if c.name in failed else c for c in result.checks]
             result = structs.replace(result, checks=checks)

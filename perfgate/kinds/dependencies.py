@@ -7,18 +7,15 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from perfgate.environments.environment import Environment
+from perfgate.environments.pins import MovedPin
 from perfgate.git.trees import SUBMODULE, Tree
 from perfgate.run.side import Side
 from perfgate.workspace.devices import Step
 from perfgate.workspace.hashes import digest, source_paths, text_digest
 from perfgate.workspace.inputs import Inputs
 from perfgate.workspace.variables import SideView
-
-if TYPE_CHECKING:
-    from perfgate.environments.pins import MovedPin
 
 SHARED_LIBRARIES = ("*.so", "*.so.*", "*.dylib", "*.dll")
 
@@ -65,7 +62,7 @@ class Dependencies:
     steps: Sequence[Step]  # Those that may put its files where another side's go too.
     sources: Sources
     scripts: Mapping[str, str]  # The files that define the benchmark, with their hashes.
-    unmet_pins: "Sequence[MovedPin]" = ()  # Those that moved after this side, though it has the head's version.
+    unmet_pins: Sequence[MovedPin] = ()  # Those that moved after this side, though it has the head's version.
 
     @staticmethod
     def of(side: Side) -> "Dependencies":

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from perfgate.config.case import Case
 from perfgate.config.schema import Benchmark
@@ -14,6 +14,7 @@ from perfgate.git.trees import Tree
 from perfgate.kinds.dependencies import Dependencies
 from perfgate.normalize.sample import Role, Sample
 from perfgate.options import RunOptions
+from perfgate.run.driver import Driver
 from perfgate.run.forks import ForkServers
 from perfgate.run.sampler import Sampler
 from perfgate.run.side import Launch, Side
@@ -21,9 +22,6 @@ from perfgate.runtimes.runtime import Runtime
 from perfgate.system.scratch import Scratch
 from perfgate.workspace.devices import Device
 from perfgate.workspace.inputs import Inputs
-
-if TYPE_CHECKING:
-    from perfgate.run.driver import Driver
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,12 +99,11 @@ class Kind(ABC):
     def sampler(self, options: RunOptions, scratch: Scratch) -> Sampler:
         """Makes what runs this kind's sides."""
         from perfgate.kinds.separation import check_usage
-        from perfgate.run.driver import Driver
         from perfgate.run.workers import WorkerSampler
 
         return WorkerSampler(options, scratch, check_usage, self.driver(options) or Driver())
 
-    def driver(self, options: RunOptions) -> "Driver | None":
+    def driver(self, options: RunOptions) -> Driver | None:
         """Makes what chooses the inputs of its workers, if they need choosing."""
         return None
 

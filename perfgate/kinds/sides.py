@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from perfgate.config.case import Case
 from perfgate.config.load import Config
@@ -12,6 +11,7 @@ from perfgate.config.schema import Benchmark
 from perfgate.environments.choose import Chosen, Environments, Wanted
 from perfgate.environments.environment import Environment
 from perfgate.environments.pin_files import wheels_in
+from perfgate.environments.requirements import Requirements
 from perfgate.git.trees import Tree
 from perfgate.kinds import kind_of
 from perfgate.kinds.dependencies import Sources
@@ -29,16 +29,11 @@ from perfgate.workspace.hashes import matches, text_digest
 from perfgate.workspace.large_files import LargeFiles
 from perfgate.workspace.variables import SideView
 
-if TYPE_CHECKING:
-    from perfgate.environments.requirements import Requirements
 
-
-def requirements_in(tree: Tree, benchmark: Benchmark, path: str | None = None) -> "Requirements | None":
+def requirements_in(tree: Tree, benchmark: Benchmark, path: str | None = None) -> Requirements | None:
     """Reads a benchmark's `requirements` in a tree, or else the file at `path`."""
     if not (path := benchmark.requirements or path):
         return None
-    from perfgate.environments.requirements import Requirements
-
     kind = kind_of(benchmark)
     runtime = kind.runtime(benchmark) or ONNXRUNTIME
     inputs = kind.inputs(benchmark)

@@ -4,25 +4,22 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from perfgate.config.schema import Benchmark
 from perfgate.environments.environment import Environment
 from perfgate.environments.installed import files_of
+from perfgate.environments.pins import MovedPin
 from perfgate.kinds import kind_of
 from perfgate.kinds.dependencies import Dependencies
 from perfgate.run.side import Side, UnequalSidesError
 from perfgate.run.usage import Usage
 from perfgate.text import and_more
 
-if TYPE_CHECKING:
-    from perfgate.environments.pins import MovedPin
-
 INSTALLERS = {"pip", "setuptools", "wheel"}
 Ran = tuple[Environment, Usage]  # Where some processes of a side ran, and what they used.
 
 
-def with_unmet_pins(side: Side, head: Side, benchmark: Benchmark, moved: "Sequence[MovedPin]") -> Side:
+def with_unmet_pins(side: Side, head: Side, benchmark: Benchmark, moved: Sequence[MovedPin]) -> Side:
     """Gives a side the pins that its runs must be checked for. Raises UnequalSidesError if one is known to be used."""
     own = Dependencies.of(side)
     heads = Dependencies.of(head)
@@ -54,7 +51,7 @@ def used_pins(base: Dependencies, bases: Usage, head: Dependencies, heads: Usage
         yield _advice(used, base)
 
 
-def _is_used(pin: "MovedPin", packages: set[str], base: Ran, head: Ran) -> bool:
+def _is_used(pin: MovedPin, packages: set[str], base: Ran, head: Ran) -> bool:
     """A package that only one side lists matters if the other gets it anyway."""
     return any((pin.now and _uses(*base, name)) or (pin.was and _uses(*head, name)) for name in packages)
 
@@ -74,7 +71,7 @@ def _only_the_worker_needs_numpy(usage: Usage) -> bool:
     return is_a_workers and not any(file.is_file() and b"numpy" in file.read_bytes() for file in files)
 
 
-def _advice(pins: "Sequence[MovedPin]", base: Dependencies) -> str:
+def _advice(pins: Sequence[MovedPin], base: Dependencies) -> str:
     named = base.inputs.benchmark.requirements
     first = pins[0]
     if first.is_condas and (named or not first.is_a_runtime):

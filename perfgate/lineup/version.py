@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from perfgate.baselines.store import Baseline, parse_baseline, path_of
 from perfgate.config.case import Case
@@ -14,6 +13,8 @@ from perfgate.config.loosened import counterpart_name
 from perfgate.config.places import project_folder
 from perfgate.config.schema import Benchmark
 from perfgate.environments.pin_files import may_move_a_pin
+from perfgate.environments.pins import MovedPin, moved_pins
+from perfgate.environments.requirements import Requirements
 from perfgate.errors import PerfgateError
 from perfgate.git.edited import with_files_of
 from perfgate.git.trees import CommitTree, Tree
@@ -23,10 +24,6 @@ from perfgate.kinds.sides import requirements_in
 from perfgate.lineup.moved import with_earlier_paths
 from perfgate.lineup.other_configs import earlier_path, other_owner
 from perfgate.project import Project, configs_among
-
-if TYPE_CHECKING:
-    from perfgate.environments.pins import MovedPin
-    from perfgate.environments.requirements import Requirements
 
 PROSE = re.compile(r"(?i).*\.(md|rst|adoc)|(.*/)?(readme|license|changelog|notice|codeowners)(\.txt)?")
 
@@ -214,7 +211,7 @@ class Version:
         changed = repository.paths("diff-tree", "-r", "-z", "--name-only", written, self.commit) if written else []
         return [self.project.at(written)] if changed and all(map(PROSE.fullmatch, changed)) else []
 
-    def _requirements(self, benchmark: str) -> "Requirements | None":
+    def _requirements(self, benchmark: str) -> Requirements | None:
         """Reads this commit's requirements, from the head's path if its own config names none."""
         head = self.project.config.benchmarks[benchmark]
         if self.config and (name := self.name_of(benchmark)):
@@ -227,12 +224,10 @@ class Version:
             self.unreadable_requirements[benchmark] = own.requirements or head.requirements or ""
             return None
 
-    def _moved_pins(self, requirements: str | None) -> "list[MovedPin]":
+    def _moved_pins(self, requirements: str | None) -> list[MovedPin]:
         named = [requirements] if requirements else []
         if not may_move_a_pin(self.tree, self.project.tree, named):
             return []
-        from perfgate.environments.pins import moved_pins
-
         return moved_pins(self.tree, self.project.tree, project_folder(self.project.config.path) or "", named)
 
 

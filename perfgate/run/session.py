@@ -11,6 +11,7 @@ from perfgate.normalize.sample import Role
 from perfgate.run.channel import call
 from perfgate.run.child_memory import ChildMemory
 from perfgate.run.pair import Pair
+from perfgate.run.process import WorkerProcess
 from perfgate.run.side import Side, SideError, WorkerLaunch, raise_for
 from perfgate.run.usage import Usage, add_to_log
 from perfgate.system.scratch import Scratch
@@ -19,7 +20,6 @@ from perfgate.worker.serve import Requests
 from perfgate.worker.usage import PROBE_VARIABLE
 
 if TYPE_CHECKING:
-    from perfgate.run.process import WorkerProcess
     from perfgate.run.servers import ServerProcess, Servers
 
 # An idle pool that spins would pass for work, and would hold the other probe up.

@@ -16,6 +16,8 @@ from perfgate.normalize.sample import Effort, Role, Sample, as_values
 from perfgate.run import family, timing
 from perfgate.run.channel import call
 from perfgate.run.child_memory import own_peak
+from perfgate.run.load.plan import LoadPlan
+from perfgate.run.load.turns import Turns
 from perfgate.run.outputs import OutputComparison
 from perfgate.run.pair import Runs
 from perfgate.run.sampler import Samples, Subject
@@ -30,7 +32,6 @@ from perfgate.worker.contract import CaseSpec
 from perfgate.worker.serve import Requests, Status
 
 if TYPE_CHECKING:
-    from perfgate.run.load.plan import LoadPlan
     from perfgate.run.servers import Servers
 
 ELSEWHERE = (
@@ -46,7 +47,7 @@ class Learnt:
     outputs: OutputComparison
     comparing: threading.Lock = field(default_factory=threading.Lock)
     pace: Pace | None = None
-    load_plan: "LoadPlan | None" = None
+    load_plan: LoadPlan | None = None
     files: dict[Role, str] = field(default_factory=dict)  # Where each side's suite defines it.
     has_asked_for_calls: bool = False
     can_profile: bool = True
@@ -172,8 +173,6 @@ class Visit:
         )
 
     def _under_load(self, start_up_s: float) -> Samples:
-        from perfgate.run.load.turns import Turns
-
         session = self._session
         turns = Turns(session)
         start_up_s += time.monotonic() - self._entered

@@ -6,8 +6,10 @@ import shutil
 import signal
 import subprocess
 import sys
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 
 def kill_tree(pid: int) -> None:
@@ -54,36 +56,26 @@ def put_back(aside: Path, place: Path) -> None:
 def main() -> None:
     for name in ("SIGINT", "SIGBREAK"):  # Ctrl-Break reaches even a group of its own.
         signal.signal(getattr(signal, name, signal.SIGINT), signal.SIG_IGN)
-    contents: list[list[str]] = []
     running: set[int] = set()
-    paths: list[str] = []
-    marks: list[str] = []
-    set_aside: list[list[str]] = []
-    for line in sys.stdin:
-        action, subject = json.loads(line)
+    told: dict[str, list[Any]] = defaultdict(list)
+    for action, subject in map(json.loads, sys.stdin):
         if action == "started":
             running.add(subject)
         elif action == "stopped":
             running.discard(subject)
-        elif action == "set aside":
-            set_aside.append(subject)
-        elif action == "marked":
-            marks.append(subject)
-        elif action == "restore":
-            contents.append(subject)
         else:
-            paths.append(subject)
+            told[action].append(subject)
     for pid in running:
         kill_tree(pid)
-    for variable in marks:
+    for variable in told["marked"]:
         kill_marked(variable)
-    for aside, place in set_aside:
+    for aside, place in told["set aside"]:
         put_back(Path(aside), Path(place))
-    for path, content, written in contents:
+    for path, content, written in told["restore"]:
         with suppress(OSError):
             if Path(path).stat().st_mtime_ns == int(written):
                 Path(path).write_bytes(bytes.fromhex(content))
-    for path in paths:
+    for path in told["remove"]:
         remove(Path(path))
 
 

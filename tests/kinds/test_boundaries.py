@@ -55,11 +55,13 @@ def test_a_check_that_measures_nothing_imports_only_what_it_uses(repo):
     check = "from perfgate.cli.main import run_command; assert not run_command(['check', '--baseline', 'main'])"
     command = [sys.executable, "-c", f"{check}; import sys; print(*sys.modules)"]
     modules = subprocess.run(command, cwd=repo.root, capture_output=True, text=True, check=True).stdout.split()
-    unused = ("kinds.python", "kinds.command", "run.workers", "traces.etw", "reports.html", "reports.junit", "history")
+    unused = (
+        "kinds.python",
+        "kinds.command",
+        "run.workers",
+        "traces.etw",
+        "reports.html",
+        "reports.junit",
+        "histories",
+    )
     assert "perfgate.kinds.model" in modules and not {f"perfgate.{name}" for name in unused} & set(modules)
-
-
-def test_the_package_of_histories_does_not_hide_the_function():
-    import perfgate.history.survey
-
-    assert callable(perfgate.history)

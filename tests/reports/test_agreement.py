@@ -8,8 +8,8 @@ from perfgate.judge import checks
 from perfgate.measures import Measures
 from perfgate.normalize.source import Where
 from perfgate.reports import junit, markdown, terminal
-from perfgate.result import CaseResult, Latency, Sweep
-from tests.reports.made_up import case, check, result
+from perfgate.result import CaseResult, Latency, Profiled, Sweep
+from tests.reports.made_up import case, check, op, result
 
 QUICKER = Latency(base_us=2000, head_us=1948, change=-0.026, low=-0.04, high=-0.01)
 LATE = check(name="first_item", budget=0.3, value=2.82, low=2.7, high=2.9)
@@ -126,3 +126,8 @@ def test_a_grid_of_several_measures_names_each():
 def test_backticks_become_code_in_markdown():
     advised = case(checks=[check(verdict="inconclusive", message="raise `time_limit`, not `<b>`")])
     assert "raise `time_limit`, not <code>&#60;b&#62;</code>" in markdown.render(result(advised))
+
+
+def test_the_time_of_a_device_is_marked_as_such():
+    on_the_device = case(ops=[op("MatMul", "float[8,8]", 100, 300, kind="api")], profiled=Profiled(1000, 1200, 0, 0))
+    assert "; device time" in terminal.render(result(on_the_device))

@@ -4,15 +4,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from perfgate.config.case import Case
 from perfgate.config.schema import Benchmark, InputSpec
 from perfgate.kinds.kind import Installation, Kind
+from perfgate.kinds.model.inputs.files import names_in_sample
 from perfgate.kinds.model.launch import ModelLaunch
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
 from perfgate.run.channel import call
+from perfgate.run.driver import Driver
+from perfgate.run.process import WorkerProcess
 from perfgate.run.side import Side
 from perfgate.runtimes.onnx_files import digest_apart_from
 from perfgate.runtimes.runtime import Runtime
@@ -21,9 +23,6 @@ from perfgate.worker.contract import Spec
 from perfgate.worker.serve import Requests
 from perfgate.workspace.hashes import file_digest, fingerprint
 from perfgate.workspace.inputs import Inputs, input_paths, sample_paths
-
-if TYPE_CHECKING:
-    from perfgate.run.driver import Driver
 
 ACTIVITIES = {
     "start": "starting the runtime",
@@ -55,8 +54,6 @@ class Model(Kind):
         launch = side().launched_as(ModelLaunch)
         flags = launch.graph.branch_flags()
         if flags and launch.sample_files:
-            from perfgate.kinds.model.inputs.files import names_in_sample
-
             sampled = names_in_sample(launch.sample_files, list(launch.graph.input_shapes))
             flags = [name for name in flags if name not in sampled]
         left_open = (name for name in flags if not case.benchmark.inputs.get(name, InputSpec()).sets_values)
@@ -92,7 +89,7 @@ class Model(Kind):
             size_bytes=sum(file.stat().st_size for file in files),
         )
 
-    def driver(self, options: RunOptions) -> "Driver":
+    def driver(self, options: RunOptions) -> Driver:
         from perfgate.kinds.model.driver import ModelDriver
 
         return ModelDriver(options.seed or 0)
@@ -104,8 +101,6 @@ class Model(Kind):
         return True
 
     def runtime_version(self, side: Side, scratch: Scratch) -> str:
-        from perfgate.run.process import WorkerProcess
-
         with WorkerProcess(side, scratch) as worker:
             return worker.ask(call(Requests.start, worker.launch.spec)).runtime
 

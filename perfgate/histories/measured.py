@@ -9,11 +9,11 @@ from msgspec.structs import replace
 
 from perfgate.config.case import Case
 from perfgate.git.line import Commit
-from perfgate.history.assemble import CREEP_SHARE, Assembler, Link
-from perfgate.history.kept import Measurement
-from perfgate.history.runner import VersionRunner
-from perfgate.history.survey import Survey
-from perfgate.history.versions import Chain, Versions
+from perfgate.histories.assemble import CREEP_SHARE, Assembler, Link
+from perfgate.histories.kept import Measurement
+from perfgate.histories.runner import VersionRunner
+from perfgate.histories.survey import Survey
+from perfgate.histories.versions import Chain, Versions
 from perfgate.history_result import Remark, Series
 from perfgate.kinds import kind_of
 from perfgate.lineup.checkouts import Checkouts

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
-from perfgate.history.assemble import CREEP_SHARE
-from perfgate.history.kept import Measurement, StepTest
-from perfgate.history.runner import VersionError, VersionRunner
-from perfgate.history.steps import UntilStepIsClear, latency_logs
-from perfgate.history.versions import Chain, Versions
+from perfgate.histories.assemble import CREEP_SHARE
+from perfgate.histories.kept import Measurement, StepTest
+from perfgate.histories.runner import VersionError, VersionRunner
+from perfgate.histories.steps import UntilStepIsClear, latency_logs
+from perfgate.histories.versions import Chain, Versions
 from perfgate.run.side import InputsError, OtherInputsError, OtherKindError, UnequalSidesError
 from perfgate.stats.jumps import chances_of_jumps
 from perfgate.stats.levels import Levels

@@ -6,7 +6,7 @@ from uuid import uuid4
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError, first_line
 from perfgate.git.line import Commit
-from perfgate.history.kept import Keep, Measurement, StepTest
+from perfgate.histories.kept import Keep, Measurement, StepTest
 from perfgate.kinds import kind_of
 from perfgate.lineup.checkouts import Checkouts
 from perfgate.run.side import reason_of

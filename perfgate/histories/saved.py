@@ -6,9 +6,9 @@ from statistics import fmean, variance
 
 from msgspec.structs import replace
 
-from perfgate.history.assemble import CREEP_SHARE, Assembler, Link
-from perfgate.history.kept import StepTest
-from perfgate.history.steps import step_test
+from perfgate.histories.assemble import CREEP_SHARE, Assembler, Link
+from perfgate.histories.kept import StepTest
+from perfgate.histories.steps import step_test
 from perfgate.history_result import Remark, Series
 from perfgate.result import CaseResult, Result
 from perfgate.stats.intervals import MISS_RATE, Interval

@@ -10,7 +10,7 @@ import psutil
 
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
-from perfgate.history.steps import UntilStepIsClear
+from perfgate.histories.steps import UntilStepIsClear
 from perfgate.judge.trial import Trial
 from perfgate.kinds import shared_kind
 from perfgate.lineup.checkouts import Checkouts

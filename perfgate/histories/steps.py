@@ -6,7 +6,7 @@ from statistics import fmean, stdev
 
 from msgspec.structs import replace
 
-from perfgate.history.kept import StepTest
+from perfgate.histories.kept import StepTest
 from perfgate.judge.evidence import Evidence, log_ratios
 from perfgate.judge.evidence import uncertainty as of_waits
 from perfgate.judge.explain.account import Account

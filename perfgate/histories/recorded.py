@@ -8,9 +8,9 @@ from typing import NamedTuple
 from msgspec import structs
 
 from perfgate.baselines.store import Baseline
-from perfgate.history.assemble import CREEP_SHARE, Assembler, Link
-from perfgate.history.kept import StepTest
-from perfgate.history.steps import explained, step_test
+from perfgate.histories.assemble import CREEP_SHARE, Assembler, Link
+from perfgate.histories.kept import StepTest
+from perfgate.histories.steps import explained, step_test
 from perfgate.history_result import Remark, Series
 from perfgate.judge import evidence
 from perfgate.judge.case import Criteria, conclude

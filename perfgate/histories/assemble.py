@@ -10,7 +10,7 @@ from perfgate.baselines.approval import covers
 from perfgate.baselines.store import Approval, Baseline, path_of
 from perfgate.config.case import Case
 from perfgate.git.line import Commit
-from perfgate.history.kept import StepTest
+from perfgate.histories.kept import StepTest
 from perfgate.history_result import Creep, Point, Remark, Series, Step
 from perfgate.lineup.version import Version
 from perfgate.project import Project
