@@ -38,8 +38,8 @@ def reach_of(base: Version, case: Case, sides: Mapping[Role, Side], used: Mappin
     starts_programs = any(usage.started for usage in used.values())
     if benchmark.row.is_suite and not differing and not _may_matter(case, sides, changed, starts_programs):
         return Reach.NOTHING
-    # Only a suite's probe tells which functions ran. A folder is listed whenever a module is looked for.
-    files = [path for path in differing if not (project.tree.root / path).is_dir()]
+    # Any import lists a folder, and what a build or an installer writes differs even if its sources do not.
+    files = [path for path in differing if not ((project.tree.root / path).is_dir() or project.tree.is_ignored(path))]
     if any(not (benchmark.row.is_suite and path.endswith(".py")) for path in files) or case.load:
         return Reach.EVERYTHING
     if not benchmark.row.is_suite and (starts_programs or benchmark.sources):
@@ -86,7 +86,8 @@ def _may_matter(suite: Case, sides: Mapping[Role, Side], changed: set[str], star
 def _is_built_from(changed: set[str], sides: Mapping[Role, Side], used: Mapping[Role, Usage]) -> bool:
     """Whether a build may have made something else of the changed files than copies."""
     head = Dependencies.of(sides[Role.HEAD])
-    of_the_build = {"setup.py", *Usage.of_logs([head.built_in.usage_log]).inside(head.tree.root)}
+    named = map(posixpath.normpath, (head.inputs.benchmark.build or "").split())
+    of_the_build = {"setup.py", *named, *Usage.of_logs([head.built_in.usage_log]).inside(head.tree.root)}
     modules = used[Role.HEAD].modules
     compiled = tuple(f"/{name.replace('.', '/')}.py" for name, file in modules.items() if not file.endswith(".py"))
     code = (path for path in changed if not _is_a_document(path))

@@ -52,6 +52,14 @@ def test_a_case_that_runs_no_changed_function_is_screened_and_still_timed(live):
     assert found == ["within_budget", "unaffected", "fail"]
 
 
+@pytest.mark.posix
+def test_a_product_that_holds_its_checkouts_path_does_not_prevent_a_screen(live):
+    live.config("benchmarks: {net: {asv: suite, build: pwd > made, budgets: {latency: {max_regression: 900%}}}}")
+    source = "import pathlib\n(pathlib.Path(__file__).parents[1] / 'made').read_text()\ndef time_sum(): sum(range(900))"
+    live.write("suite/__init__.py", source).write(".gitignore", "made").write("app.py", "").branch()
+    assert live.write("app.py", "import os").check().case["checks"][0]["reason"] == "unaffected"
+
+
 @pytest.mark.parametrize(
     ("path", "settings", "reason"),
     [
@@ -59,6 +67,7 @@ def test_a_case_that_runs_no_changed_function_is_screened_and_still_timed(live):
         ("lib/kernel.c", "", "unaffected"),
         ("lib/kernel.c", "build: 'true'", "within_budget"),
         ("setup.py", "build: 'true'", "within_budget"),
+        ("export.py", "build: true ./export.py", "within_budget"),
     ],
 )
 def test_every_case_gets_the_full_test_if_a_build_may_make_something_else(scripted, path, settings, reason):
