@@ -1,6 +1,5 @@
 """Runs several pairs at once, each on a core of its own."""
 
-import math
 import os
 from collections.abc import Mapping
 from functools import partial
@@ -33,8 +32,8 @@ def sample_in_lanes(sampler: Sampler, wanted: Mapping[Subject, Profiling]) -> li
     parts = min(len(cores) // copies, len(subjects)) if cores and subjects[0].head.discovered else 1
     if copies * parts < 2:
         return [sampler.sample(wanted)]
-    size = math.ceil(len(subjects) / parts)
-    shares = [dict(list(wanted.items())[start : start + size]) for start in range(0, len(subjects), size)] * copies
+    # Slow cases are often neighbours, so the lanes take them in turn.
+    shares = [{subject: wanted[subject] for subject in subjects[lane::parts]} for lane in range(parts)] * copies
     seconds = {subject: subject.seconds for subject in subjects}
     lanes = zip(cores, shares, strict=False)
     done = in_parallel({core: partial(_sample_on, core, sampler, share) for core, share in lanes})

@@ -22,6 +22,8 @@ PROBE_VARIABLE = "PERFGATE_PROBE"
 READS_A_PATH = {"open", "os.listdir", "os.scandir", "sqlite3.connect", "ctypes.dlopen"}
 # The position of the command among each event's arguments.
 STARTS_A_PROGRAM = {"subprocess.Popen": 1, "os.system": 0, "os.posix_spawn": 1, "os.exec": 1}
+# Libraries run these while they are imported, to ask about the machine.
+QUERIES = {"uname", "ldconfig", "lscpu", "sysctl"}
 HEARD = {*READS_A_PATH, *STARTS_A_PROGRAM, "socket.connect", "socket.bind"}
 
 
@@ -57,7 +59,7 @@ class UsageLog:
             command = arguments[STARTS_A_PROGRAM[event]]
             parts = command if isinstance(command, (list, tuple)) else [command]
             words = " ".join(map(os.fsdecode, parts)).split()
-            self.add("started", *words[:1])
+            self.add("started", *(word for word in words[:1] if os.path.basename(word) not in QUERIES))
             self.add("read", *map(os.path.abspath, words))
         elif event == "socket.connect" and isinstance(arguments[1], tuple) and is_local(str(arguments[1][0])):
             self.add("connected", str(arguments[1][1]))

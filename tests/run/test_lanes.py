@@ -31,7 +31,7 @@ def starts(live, tmp_path, *arguments, setup="pass", settings=""):
 
 
 def test_later_pairs_each_have_a_core_and_every_pair_its_own_hash_seed(live, tmp_path):
-    found = starts(live, tmp_path, "--jobs=2")
+    found = starts(live, tmp_path, "--jobs=2", setup="os.system('uname')")
     cores_by_seed = {seed: {cores for cores, other in found if other == seed} for _, seed in found}
     assert len(found) == 2 * len(cores_by_seed) and all(len(cores) == 1 for cores in cores_by_seed.values())
     assert len({cores for cores, _ in found[2:6]}) == 2 and all("," not in cores for cores, _ in found[2:])
@@ -42,6 +42,7 @@ def test_later_pairs_each_have_a_core_and_every_pair_its_own_hash_seed(live, tmp
     [
         (["--jobs=1"], {}),
         (["--jobs=2"], {"setup": "open('cache.bin', 'w').close()"}),
+        (["--jobs=2"], {"setup": "os.system('true')"}),
         (["--jobs=2"], {"settings": "threads: 2"}),
     ],
 )
