@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import os
 import random
+import re
 import sys
 from contextlib import suppress
 from io import FileIO  # A test may replace `open`.
+from typing import Callable
+
+CODE_MAPPING = re.compile(r"^(\w+)-(\w+) r-xp [^/\n]*(/.*)", re.MULTILINE)
+MAX_MOVED_BYTES = 8 << 20  # Copying takes about a millisecond for each megabyte.
 
 
 def shuffle_the_heap(smallest: int, largest: int) -> list[bytearray]:
@@ -65,3 +71,16 @@ def _status(pid: int | str) -> bytes:
 def _bytes(status: bytes, field: str) -> int:
     value = status.partition(f"{field}:".encode())[2]
     return int(value.split(maxsplit=1)[0]) * 1024 if value else 0
+
+
+def move_compiled_code(is_wanted: Callable[[str], bool]) -> None:
+    """Gives the code of some loaded libraries new physical pages, on Linux, by writing it over itself.
+
+    A file keeps its pages for all processes, and on unlucky ones a quick function takes half as long again.
+    """
+    with suppress(OSError), FileIO("/proc/self/maps") as maps, FileIO("/proc/self/mem", "r+") as memory:
+        for first, last, file in CODE_MAPPING.findall(os.fsdecode(maps.read())):
+            start = int(first, 16)
+            size = int(last, 16) - start
+            if size <= MAX_MOVED_BYTES and is_wanted(file):
+                os.pwrite(memory.fileno(), os.pread(memory.fileno(), size, start), start)

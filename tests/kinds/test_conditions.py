@@ -1,7 +1,9 @@
 """A benchmark runs under the conditions that its own tool gives it."""
 
 import os
+import shutil
 import socket
+import sys
 
 import pytest
 
@@ -90,3 +92,22 @@ def test_a_result_that_can_be_iterated_does_not_hide_its_call(live):
     live.config(f"benchmarks: {{net: {{python: 'run.py:setup', {WIDE}}}}}").write("lib.py", LIBRARY)
     case = edit(live.write("run.py", script).branch(), "lib.py", "spin(200)", "spin(3000)").check().case
     assert {check["name"]: check["verdict"] for check in case["checks"]}["own_call"] == "fail"
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs a C compiler on Linux")
+def test_each_process_has_its_own_pages_of_a_sides_compiled_code(live):
+    source = """
+        import ctypes, re
+        def setup():
+            library = ctypes.CDLL("./own.so")
+            def run():
+                with open("/proc/self/smaps") as maps:
+                    (copied_kb,) = re.findall(r"r-xp .*own.so\\n(?:.*\\n)*?Anonymous: *(\\d+)", maps.read())
+                assert int(copied_kb) > 0 and library.seven() == 7
+            return run
+    """
+    build = "cc -shared -fPIC own.c -o own.so"
+    live.config(f"benchmarks: {{net: {{python: 'b.py:setup', build: {build}, {WIDE}}}}}")
+    live.write("own.c", "int seven(void) { return 7; }").write(".gitignore", "*.so").write("b.py", source).branch()
+    run = live.write("own.c", "int seven(void) { return 3 + 4; }").check()
+    assert (run.status, run.case["mode"]) == (0, "paired"), run

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import platform
 import sys
 import traceback
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import ClassVar, Iterator
 
 from ..contract import Spec, WorkerError, Workload
+from ..memory import move_compiled_code
 from .calling import Caller
 from .libraries import (
     compilations,
@@ -22,7 +24,7 @@ from .libraries import (
     watch_numba,
     when_imported,
 )
-from .own_files import load_own_code
+from .own_files import is_own, load_own_code
 from .recorder import Recorder
 from .sessions import Sessions
 
@@ -35,6 +37,7 @@ class PythonWorkload(Workload):
 
     may_spawn = True
     _sessions: ClassVar[Sessions]
+    _moved_at = (0, 0)  # The process, and how many modules it had, when the side's compiled code was last moved.
 
     @staticmethod
     def version(spec: Spec) -> str:
@@ -72,6 +75,10 @@ class PythonWorkload(Workload):
         self._loops = loops
         seed_everything(self._python["seed"])
         self._caller.look_for_devices()
+        if self._moved_at != (state := (os.getpid(), len(sys.modules))):
+            self._moved_at = state
+            site = self._python["site"]
+            move_compiled_code(lambda file: is_own(file, self._root) or bool(site and file.startswith(site)))
 
     def compilations(self) -> int:
         return compiler_activity()
