@@ -40,11 +40,13 @@ def bisect(project: Project, good_ref: str, bad_ref: str, report_step: Callable[
         raise PerfgateError(f"'{good_ref}' is not an ancestor of '{bad_ref}'. Give the older, good commit first")
     checkouts = Checkouts(project, commits[-1])
     listed = probed_cases(project, project.runnable_cases("Bisect"), lambda case: checkouts.ends(case, good))
-    cases = [case.keeping(lambda rule: rule.limit == "max_regression") for case in listed]
+    listed.sort(key=lambda probed: probed.ran_the_same)  # One failure is enough, so the likely ones go first.
+    unlikely = {case.name for case, ran_the_same in listed if ran_the_same}
+    cases = [case.keeping(lambda rule: rule.limit == "max_regression") for case, _ in listed]
     # The error rate is for the whole search.
     alpha = alpha_of_each(cases, project.config.false_alarm_rate) / (math.log2(len(commits)) + 2)
     passed = []
-    for _, batch in groupby(cases, lambda case: case.suite or case.name):
+    for _, batch in groupby(cases, lambda case: (case.suite or case.name, case.name in unlikely)):
         for case, whole in _compare(checkouts, list(batch), good, commits[-1], alpha):
             if isinstance(whole, AbsentError):
                 report_step(f"{case.name} is left out, as {good[:7]} does not run it")

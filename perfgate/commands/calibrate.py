@@ -34,7 +34,7 @@ def calibrate(project: Project, trials: int, slowdown: float | None) -> list[str
     selected = project.config.select(project.options.select)
     runnable = project.runnable_cases("Calibrate")
     listed = probed_cases(project, runnable, lambda case: {Role.HEAD: sides.of_the_head(case)})
-    cases = [case for case in listed if case.is_timed]
+    cases = [case for case, _ in listed if case.is_timed]
     if not cases:
         raise PerfgateError("only a case with a latency can be calibrated. Select another with -k")
     alpha = alpha_of_each([*cases, *(c for c in selected if c not in runnable)], project.config.false_alarm_rate)

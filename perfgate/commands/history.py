@@ -34,7 +34,7 @@ def history(project: Project, range_: str, min_step: float, keep: Path | None, s
     if saved_in:
         selected = [each for case in selected for each in _saved_cases(case, results, project.options.select)]
     else:
-        selected = probed_cases(project, selected, lambda case: checkouts.ends(case, line[0].id))
+        selected = [case for case, _ in probed_cases(project, selected, lambda case: checkouts.ends(case, line[0].id))]
     if not (cases := [case.keeping(lambda rule: rule.name == "latency") for case in selected if case.is_timed]):
         raise PerfgateError("a history is of latency, and no selected case has one. Select another with -k")
     alpha, runnable = project.config.false_alarm_rate / len(cases), [c for c in cases if kind_of(c.benchmark).can_run]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import compress
+from typing import NamedTuple
 
 from perfgate.config.case import Case
 from perfgate.config.selection import is_selected, selects_nothing
@@ -17,8 +17,13 @@ from perfgate.run.side import Side, SkippedError, TooSlowError, reason_of
 SidesOf = Callable[[Case], Mapping[Role, Side]]
 
 
-def probed_cases(project: Project, cases: Sequence[Case], sides_of: SidesOf) -> list[Case]:
-    """Probes the selected cases. The head's suites count, and any base only shows if the sides are separate."""
+class Probed(NamedTuple):
+    case: Case
+    ran_the_same: bool = False  # Whether it called the same Python code at the base.
+
+
+def probed_cases(project: Project, cases: Sequence[Case], sides_of: SidesOf) -> list[Probed]:
+    """Probes the selected cases. The head's suites count, and any base only shows how the sides differ."""
     listed = []
     select = project.options.select
     for case in cases:
@@ -31,13 +36,13 @@ def probed_cases(project: Project, cases: Sequence[Case], sides_of: SidesOf) -> 
         if found is not None:
             listed += found
         elif is_selected(case, select):
-            listed.append(case)
+            listed.append(Probed(case))
     if cases and not listed:
         raise PerfgateError(selects_nothing(select[0], ()) if select else "every benchmark was skipped")
     return listed
 
 
-def _probe(project: Project, case: Case, sides_of: SidesOf) -> list[Case] | None:
+def _probe(project: Project, case: Case, sides_of: SidesOf) -> list[Probed] | None:
     """Returns the cases that a suite runs, or None for any other benchmark."""
     try:
         sides = sides_of(case)
@@ -53,5 +58,6 @@ def _probe(project: Project, case: Case, sides_of: SidesOf) -> list[Case] | None
         return None  # Other versions may run, and running this one will report the fault.
     if shared := probes.judge().get(Role.HEAD):
         raise shared
-    runs = [not isinstance(own.faults.get(Role.HEAD), SkippedError | TooSlowError) for own in tried]
-    return list(compress(chosen, runs)) if listing else None
+    faults = SkippedError | TooSlowError
+    ran = (pair for pair in zip(chosen, tried, strict=True) if not isinstance(pair[1].faults.get(Role.HEAD), faults))
+    return [Probed(each, own.ran_the_same) for each, own in ran] if listing else None

@@ -43,6 +43,14 @@ def test_bisect_does_not_measure_commits_that_leave_the_model_alone(live):
     assert all("identical to" in line for line in run.out.splitlines() if line.startswith(("good", "bad")))
 
 
+@pytest.mark.parametrize(("edited_us", "named"), [(2000, "net[b]"), (1000, "net[a]")])
+def test_bisect_tries_first_the_cases_that_ran_changed_code_and_then_the_others(scripted, edited_us, named):
+    scripted.config("benchmarks: {net: {asv: suite}}").write("suite/times", "a: 1000\nb: 1000").commit()
+    scripted.write("suite/times", f"a: 2000\nb: {edited_us} # edited").commit()
+    run = scripted.run("bisect", "main^", "main")
+    assert run.status == 0 and f"FAIL  {named}" in run.out, run
+
+
 def test_calibrate_counts_false_alarms_and_catches_what_it_plants(live):
     live.config(MODEL_CONFIG + "    budgets: {latency: {max_regression: 50%}}").write("net.onnx", stack())
     run = live.run("calibrate", "--trials", 2, "--slowdown", "200%", "--time-limit", "1s")
