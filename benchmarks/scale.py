@@ -35,7 +35,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--cases", type=int, nargs="+", default=[100, 300, 1000])
     arguments = parser.parse_args()
-    print("| Cases | None affected | All measured | Pairs |\n|--:|--:|--:|--:|")
+    print("| Cases | Nothing changed | `--always-measure` | Pairs |\n|--:|--:|--:|--:|")
     for cases in arguments.cases:
         files = {"test_add.py": TESTS.format(cases=cases), "perfgate.yaml": "benchmarks: {add: {pytest: test_add.py}}"}
         root = repository(
