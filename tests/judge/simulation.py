@@ -195,12 +195,10 @@ def outcomes(trial, count):
 
 if __name__ == "__main__":
     for name, scenario in SCENARIOS.items():
-        counts = outcomes(scenario, 2000)
-        print(
-            f"| {name} | "
-            + " | ".join(f"{counts[each] / 2000:.1%}" for each in ("pass", "inconclusive", "fail", "error"))
-            + " |"
-        )
+        trials = 100 if name.startswith("20 cases") else 1000
+        counts = outcomes(scenario, trials)
+        shares = (f"{counts[each] / trials:.1%}" for each in ("pass", "inconclusive", "fail", "error"))
+        print(f"| {name} | {' | '.join(shares)} |")
     for size in (1.1, 1.3, 2, 5, 20):
-        print(f"An approval of a ratio of {size}:", dict(outcomes(approved(size), 1000)))
-    print("Steps of 1% stop at a drift of", sorted(outcomes(creeping, 200).items()))
+        print(f"An approval of a ratio of {size}:", dict(outcomes(approved(size), 200)))
+    print("Steps of 1% stop at a drift of", sorted(outcomes(creeping, 50).items()))
