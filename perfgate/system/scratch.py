@@ -27,9 +27,15 @@ GIT_LOCATION_VARIABLES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 WITHHELD_VARIABLES = {*TOKEN_VARIABLES, *GIT_LOCATION_VARIABLES}
 MARK_VARIABLE = "PERFGATE_RUN"  # By this, the janitor finds descendants even once they have lost their parent.
 LOG_TAIL_BYTES = 2000
-NEW_PROCESS_GROUP = 0x200
-# Options for a child that Ctrl-C must not reach.
-DETACHED: dict[str, Any] = {"creationflags": NEW_PROCESS_GROUP} if os.name == "nt" else {"start_new_session": True}
+CREATE_NEW_PROCESS_GROUP = 0x200
+
+
+def detached(platform: str) -> dict[str, Any]:
+    """Options for a child that Ctrl-C must not reach. Windows ignores `start_new_session`."""
+    return {"creationflags": CREATE_NEW_PROCESS_GROUP} if platform == "win32" else {"start_new_session": True}
+
+
+DETACHED = detached(sys.platform)
 
 
 class Process(Protocol):
