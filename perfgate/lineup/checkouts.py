@@ -12,7 +12,7 @@ from perfgate.git.trees import EXECUTABLE, LINK, SUBMODULE
 from perfgate.kinds import kind_of
 from perfgate.kinds.dependencies import SHARED_LIBRARIES, as_globs, identity_of
 from perfgate.kinds.recipe import recipe
-from perfgate.lineup.listings import old_names_in
+from perfgate.lineup.listings import Marks, marks_in, old_names_in
 from perfgate.lineup.probes import Probes
 from perfgate.lineup.sides import Sides
 from perfgate.lineup.states import State, state_of
@@ -39,7 +39,7 @@ class Checkouts:
         # Each of these is by commit, and by the name of a case or a suite.
         self._sides: dict[tuple[str, str], Side] = {}
         self._identities: dict[tuple[str, str], str] = {}
-        self._listings: dict[tuple[str, str], Listing] = {}
+        self._marks: dict[tuple[str, str], dict[str, Marks]] = {}
         self._old_names: dict[tuple[str, str], dict[str, str]] = {}
 
     def __len__(self) -> int:
@@ -77,18 +77,18 @@ class Checkouts:
         if not (suite := case.suite) or not suite.benchmark.row.is_suite or commit == self._newest:
             return case.discovered
         if (commit, suite.name) not in self._old_names:
-            was, now = (self._listing_at(suite, each).cases for each in (commit, self._newest))
-            self._old_names[commit, suite.name] = old_names_in(was, now)
+            was = self._marks_at(suite, commit)
+            self._old_names[commit, suite.name] = old_names_in(was, self._marks_at(suite, self._newest))
         return self._old_names[commit, suite.name].get(case.discovered, case.discovered)
 
-    def _listing_at(self, suite: Case, commit: str) -> Listing:
-        if (commit, suite.name) not in self._listings:
-            self._listings[commit, suite.name] = Listing()
+    def _marks_at(self, suite: Case, commit: str) -> dict[str, Marks]:
+        if (commit, suite.name) not in self._marks:
+            self._marks[commit, suite.name] = {}
             with suppress(PerfgateError):  # Running the case reports the fault.
                 side = self.side(suite, commit)
                 with Probes({Role.HEAD: side}, suite.name, self.project.options, self.project.scratch) as probes:
-                    self._listings[commit, suite.name] = probes.listings[Role.HEAD] or Listing()
-        return self._listings[commit, suite.name]
+                    self._marks[commit, suite.name] = marks_in(probes.listings[Role.HEAD] or Listing(), side.root)
+        return self._marks[commit, suite.name]
 
     def identity(self, case: Case, commit: str) -> str:
         """Gives a hash that is the same for two commits only if they cannot differ in speed."""

@@ -1,41 +1,76 @@
 """Makes cases from a suite's listing, and matches those of two versions."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Collection, Mapping
 from itertools import product
+from pathlib import Path
+from typing import NamedTuple
 
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.measures import MEASURES
 from perfgate.worker.contract import Entry, Listing
+from perfgate.workspace.hashes import file_digest
 
-# A case's likeness to another is the share of their words that they have in common, plus any of these.
-SAME_FUNCTION = 1
-SAME_CODE = 3
-SAME_NAME_IN_ANOTHER_FILE = 6
-SIMILAR = 0.5
+MIN_LIKENESS = 0.5
 
 
-def old_names_in(old: Mapping[str, Entry], new: Mapping[str, Entry], least: float = SAME_CODE) -> dict[str, str]:
-    """Gives the old name of each case that has one. It pairs them as git finds renames: the most alike first."""
+class Marks(NamedTuple):
+    """The ways to recognise a case under another name, the surest first. One that does not apply is empty."""
+
+    name_in_its_file: str  # For one that has moved to another file.
+    signature: str  # For one that has a new name.
+    position: str  # Among one function's cases, in a file with this text. For a parameter that comes from elsewhere.
+
+
+def marks_in(listing: Listing, root: Path) -> dict[str, Marks]:
+    by_function: dict[tuple[str, str], list[str]] = {}
+    for name, entry in listing.cases.items():
+        by_function.setdefault((entry.file, _function_of(name)), []).append(name)
+    marks = {}
+    for (file, function), names in by_function.items():
+        text = file_digest(root / file) if (root / file).is_file() else ""
+        for number, name in enumerate(names):
+            signature = listing.cases[name].signature
+            position = text and f"{text} {function} {number} of {len(names)}"
+            marks[name] = Marks(signature and name.partition("::")[2], signature, position)
+    return marks
+
+
+def old_names_in(old: Mapping[str, Marks], new: Mapping[str, Marks]) -> dict[str, str]:
+    """Gives the old name of each case in `new` that has one."""
     found = {name: name for name in new if name in old}
-    pairs = product((name for name in old if name not in found), (name for name in new if name not in found))
-    likeness = {(was, now): _likeness(was, now, old[was], new[now]) for was, now in pairs}
-    for was, now in sorted(likeness, key=lambda pair: -likeness[pair]):
-        if likeness[was, now] >= least and now not in found and was not in found.values():
-            found[now] = was
+    for way in range(len(Marks._fields)):
+        was = _by_unique_mark(old, set(found.values()), way)
+        found |= {name: was[mark] for mark, name in _by_unique_mark(new, found, way).items() if mark in was}
+    return found
+
+
+def similar_names(removed: Mapping[str, Entry], added: Mapping[str, Entry]) -> dict[str, str]:
+    """Pairs added cases with removed ones as git finds renames: the most alike first, if half of the text is shared."""
+    likeness = {(old, new): _likeness(old, new, removed[old], added[new]) for old, new in product(removed, added)}
+    found: dict[str, str] = {}
+    for old, new in sorted(likeness, key=lambda pair: -likeness[pair]):
+        if likeness[old, new] >= MIN_LIKENESS and new not in found and old not in found.values():
+            found[new] = old
     return found
 
 
 def _likeness(old_name: str, new_name: str, was: Entry, now: Entry) -> float:
-    likeness = len(set(was.words).intersection(now.words)) / max(len(was.words), len(now.words), 1)
-    if likeness and re.split(r"[\[(]", old_name)[0] == re.split(r"[\[(]", new_name)[0]:
-        likeness += SAME_FUNCTION
-    if was.signature and was.signature == now.signature:
-        likeness += SAME_CODE
-    if was.signature and "::" in old_name and old_name.partition("::")[2] == new_name.partition("::")[2]:
-        likeness += SAME_NAME_IN_ANOTHER_FILE
-    return likeness
+    """Gives the share of their words that two cases have in common, and 1 more if they are of one function."""
+    shared = len(set(was.words).intersection(now.words)) / max(len(was.words), len(now.words), 1)
+    return shared + bool(shared and _function_of(old_name) == _function_of(new_name))
+
+
+def _function_of(name: str) -> str:
+    return re.split(r"[\[(]", name)[0]
+
+
+def _by_unique_mark(cases: Mapping[str, Marks], taken: Collection[str], way: int) -> dict[str, str]:
+    marks = {name: marks[way] for name, marks in cases.items() if name not in taken}
+    counts = Counter(marks.values())
+    return {mark: name for name, mark in marks.items() if mark and counts[mark] == 1}
 
 
 def cases_in(suite: Case, listing: Listing) -> list[Case]:

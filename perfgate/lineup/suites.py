@@ -10,7 +10,7 @@ from perfgate.config.selection import is_selected
 from perfgate.errors import redacted
 from perfgate.lineup.lending import files_of_a_suite, under_one_version
 from perfgate.lineup.lineup import Facts
-from perfgate.lineup.listings import SIMILAR, cases_in, old_names_in
+from perfgate.lineup.listings import cases_in, marks_in, old_names_in, similar_names
 from perfgate.lineup.pairing import Sides
 from perfgate.lineup.plan import Planner
 from perfgate.lineup.probes import Probes
@@ -47,9 +47,12 @@ class MatchedSuite:
         self._base = planner.base_of(suite.benchmark_name)
         self._own = own = probes.listings[Role.HEAD] or Listing()
         self._theirs = theirs = probes.listings.get(Role.BASE) or Listing()
-        self._renamed = old_names_in(theirs.cases, own.cases)  # The old name of each case that both have.
+        self._renamed = {}  # The old name of each case that both have.
         self._edited = frozenset[str]()
         self._has_moved = False  # Whether the config says something else under `pytest` or `asv`.
+        if self._base and theirs.cases:
+            was = marks_in(theirs, sides[Role.BASE].root)
+            self._renamed = old_names_in(was, marks_in(own, sides[Role.HEAD].root))
         if self._base and suite.benchmark.row.is_suite:
             self._edited = files_of_a_suite(planner.project.tree.changed_since(self._base.tree), (own, theirs))
             changes = setting_changes(suite, self._base.own_case(suite))
@@ -57,7 +60,7 @@ class MatchedSuite:
         self._added = {name: entry for name, entry in own.cases.items() if name not in self._renamed}
         kept = set(self._renamed.values())
         self._removed = {name: entry for name, entry in theirs.cases.items() if name not in kept}
-        self._old_names = self._renamed | old_names_in(self._removed, self._added, SIMILAR)
+        self._old_names = self._renamed | similar_names(self._removed, self._added)
         self._listed = cases_in(suite, own._replace(cases={**own.cases, **self._lost()}))
         selected = [case for case in self._listed if is_selected(case, planner.project.options.select)]
         self._chosen = {case.name: case for case in selected[shard[0] - 1 :: shard[1]]}

@@ -3,7 +3,7 @@
 import pytest
 
 from perfgate.lineup.lending import files_of_a_suite
-from perfgate.lineup.listings import SIMILAR, old_names_in
+from perfgate.lineup.listings import similar_names
 from perfgate.worker.contract import Entry, Listing
 from tests.suites import LIBRARY, TESTS, WIDE, by_name, edit, pytest_suite
 
@@ -84,6 +84,14 @@ def test_only_cases_that_share_half_of_their_words_are_paired():
     def entries(**texts):
         return {name: Entry(words=text.split()) for name, text in texts.items()}
 
-    old = entries(a="p q r s", b="w x y z")
-    new = entries(c="p q t u", d="p q r t", e="w t u v")
-    assert old_names_in(old, new, SIMILAR) == {"d": "a"} and old_names_in(old, new) == {}
+    assert similar_names(entries(a="p q r s", b="w x y z"), entries(c="p q t u", d="p q r t", e="w t u v")) == {
+        "d": "a"
+    }
+
+
+def test_a_parameter_that_is_relabelled_from_outside_its_file_is_a_rename(live):
+    tests = "import lib, pytest\n@pytest.mark.parametrize('label', [lib.LABEL])\n"
+    tests += "def test_it(benchmark, label): benchmark(lib.parse)"
+    pytest_suite(live, tests).write("lib.py", LIBRARY + "LABEL = 'old'").branch()
+    (suite,) = edit(live, "lib.py", "'old'", "'new'").check().result["suites"]
+    assert suite["renamed"] == {"bench/test_ops.py::test_it[old]": "bench/test_ops.py::test_it[new]"}
