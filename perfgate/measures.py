@@ -1,7 +1,8 @@
 """The measures of a whole model that a budget can limit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,11 @@ class Measure:
     higher_is_better: bool = False
     lacking: str = "Remove the budget, or use one that does"  # The advice for a benchmark that does not give it.
     max_job_noise: float = float("inf")  # Caps the config's `noise`.
+    request: str = ""  # The label of one request of a list, if it is about that alone.
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} {self.request}".strip()
 
 
 def _p95(runs_us: NDArray[np.float64]) -> float | None:
@@ -57,6 +63,9 @@ THROUGHPUT = Measure(
     name="throughput", unit="rate", field="throughput", higher_is_better=True, lacking="Set `items`, or yield them"
 )
 ERRORS = Measure(name="errors", unit="share", field="errors", lacking="It needs a `server`, or a `load`")
+_IN_UNITS = "It needs a result whose unit is listed under `units`"
+SCORE = Measure(name="score", unit="count", field="score", higher_is_better=True, lacking=_IN_UNITS)
+COST = Measure(name="cost", unit="count", field="cost", lacking=_IN_UNITS)
 
 # These have no budget in the config, and are not stored.
 FIRST_CALL = Measure(name="first_call", unit="us", field="")  # Of a case in a process, unless it compiled.
@@ -64,8 +73,15 @@ OWN_CALL = Measure(name="own_call", unit="us", field="")  # Without going throug
 
 MEASURES = (
     *(LATENCY, MEAN, P95, P99, LOAD_TIME, MEMORY, SIZE),
-    *(FIRST_ITEM, PER_ITEM, THROUGHPUT, CPU_TIME, COLD_START, ERRORS),
+    *(FIRST_ITEM, PER_ITEM, THROUGHPUT, CPU_TIME, COLD_START, ERRORS, SCORE, COST),
 )
+OF_EACH_REQUEST = (LATENCY, MEAN, P95, P99, FIRST_ITEM, PER_ITEM)
+
+
+@cache
+def of_request(measure: Measure, request: str) -> Measure:
+    """Returns the measure for one request of a list, or for all if none is named."""
+    return replace(measure, request=request) if request else measure
 
 
 class Measures(Struct, frozen=True, omit_defaults=True):
@@ -84,8 +100,13 @@ class Measures(Struct, frozen=True, omit_defaults=True):
     cold_start_us: float | None = None
     p99_us: float | None = None
     errors: float | None = None  # The share of requests that failed.
+    score: float | None = None
+    cost: float | None = None
+    requests: "dict[str, dict[str, float]]" = {}  # For each request of a list, by its label: these same fields.
 
     def get(self, measure: Measure) -> float | None:
+        if measure.request:
+            return self.requests.get(measure.request, {}).get(measure.field)
         value: float | None = getattr(self, measure.field)
         return value
 

@@ -279,7 +279,7 @@ class Suite(Struct, frozen=True, kw_only=True):
     removed: list[str] = []
     renamed: dict[str, str] = {}  # The new name for each old one.
     skipped: dict[str, str] = {}  # At the head, with the reasons.
-    left_out: list[str] = []  # Those of a type that perfgate does not judge.
+    left_out: list[str] = []  # Those whose units the config ignores.
 
 
 class Shard(Struct, frozen=True):

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import venv
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -126,6 +127,40 @@ def test_llama_server(live):
     write_llama(live.root / "models/chat.gguf", layers=1)
     run = live.branch().config(config.replace("--parallel 8", "--parallel 1")).check("--time-limit", "10s")
     assert checks(run)["first_item"] == "fail" and "Outputs are equal" in run.out, run
+
+
+@pytest.mark.skipif(not shutil.which("hyperfine"), reason="needs hyperfine")
+def test_hyperfine(live):
+    with_recipe(live, "hyperfine").write("convert.sh", "sleep 0.005").branch()
+    run = live.write("convert.sh", "sleep 0.06").check("--time-limit", "1ms")
+    assert verdicts(run) == {"convert[small]": "fail", "convert[large]": "fail"}
+
+
+DEBIANS_CRATES = Path("/usr/share/cargo/registry")
+CRATE = """
+package = {name = "nap", version = "1.0.0", edition = "2021"}
+dev-dependencies = {criterion = "0.3"}
+bench = [{name = "speed", harness = false}]
+profile.bench = {opt-level = 0}
+"""
+CRITERION = """
+fn all(c: &mut criterion::Criterion) { c.bench_function("nap/one", |b| b.iter(nap::nap)); }
+criterion::criterion_group!(benches, all);
+criterion::criterion_main!(benches);
+"""
+NAP = "pub fn nap() { std::thread::sleep(std::time::Duration::from_micros(%d)) }"
+
+
+@pytest.mark.download
+@pytest.mark.skipif(
+    not shutil.which("cargo") or not any(DEBIANS_CRATES.glob("criterion-*")), reason="needs Criterion"
+)
+def test_criterion(live):
+    sources = f"source.crates-io.replace-with = 'debian'\nsource.debian.directory = '{DEBIANS_CRATES}'"
+    with_recipe(live, "Criterion").write("Cargo.toml", CRATE).write(".cargo/config.toml", sources)
+    live.write(".gitignore", "target\nCargo.lock").write("benches/speed.rs", CRITERION).write("src/lib.rs", NAP % 50)
+    run = live.branch().write("src/lib.rs", NAP % 2000).check("--time-limit", "1ms")
+    assert verdicts(run) == {"rust[nap/one]": "fail"}
 
 
 def test_a_phone(live, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 from perfgate.baselines.store import Approval
 from perfgate.config.case import Case
+from perfgate.config.rules import MeasureRule
 from perfgate.measures import LATENCY, THROUGHPUT
 
 
@@ -26,6 +27,10 @@ def covers(approval: Approval, case: Case) -> bool:
 
 def _stated_sizes(approval: Approval, case: Case) -> dict[str, float | None]:
     sizes = approval.sizes.get(case.name, approval.sizes.get(case.plain.name, {}))
-    of_latency = sizes.get(LATENCY.name, approval.allow)
-    relative = (rule for rule in case.rules if rule.is_relative)
-    return {rule.name: sizes.get(rule.name, of_latency if rule.is_backstop else approval.allow) for rule in relative}
+    found = {}
+    for rule in (rule for rule in case.rules if rule.is_relative):
+        # A backstop falls back on the size of latency, and the check of one request on that of the list.
+        whole = rule.measure.name if isinstance(rule, MeasureRule) and rule.measure.request else rule.name
+        names = rule.name, whole, *([LATENCY.name] if rule.is_backstop else [])
+        found[rule.name] = next((sizes[name] for name in names if name in sizes), approval.allow)
+    return found

@@ -36,7 +36,7 @@ def print_verdict(case: "CaseResult") -> None:
     from perfgate.reports.wording import LABELS, headline, state_of
 
     if (case.latency and state_of(case) != "unaffected") or case.verdict != "pass":
-        print_err("  ".join([LABELS[case.verdict], one_line(case.name), *headline(case)]))
+        print_err("  ".join(["decided:", LABELS[case.verdict], one_line(case.name), *headline(case)]))
 
 
 def write_to(stream: TextIO | None, text: str) -> None:

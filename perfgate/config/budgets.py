@@ -30,8 +30,18 @@ class RateBudget(Section):
     @model_validator(mode="after")
     def _can_fail(self) -> Self:
         if (self.max_regression or 0) >= 1:
-            raise ValueError("throughput cannot drop by 100% or more, so this budget could never fail. Lower it")
+            raise ValueError("nothing can drop by 100% or more, so this budget could never fail. Lower it")
         return self
+
+
+class ScoreBudget(RateBudget):
+    min: Tolerance | None = None
+    """An absolute limit."""
+
+
+class CostBudget(TimeBudget):
+    max: Tolerance | None = None
+    """An absolute limit."""
 
 
 class ErrorsBudget(Section):
@@ -117,6 +127,10 @@ class Budgets(Section):
     """Items a second."""
     errors: ErrorsBudget = Field(default_factory=ErrorsBudget)
     """Requests that fail under load. Without this budget, any failure is an error."""
+    score: ScoreBudget = Field(default_factory=ScoreBudget)
+    """A result whose unit is `higher` under `units`."""
+    cost: CostBudget = Field(default_factory=CostBudget)
+    """A result whose unit is `lower` under `units`."""
     outputs: OutputsBudget | None = None
     """How far the head's outputs may differ from the base's."""
     ops: list[OpBudget] = []

@@ -10,7 +10,7 @@ from perfgate.config.values import RepoPath, RepoPaths, Section, Words
 
 KEYS_OF_EVERY_KIND = ("budgets", "cases", "items", "machine", "noise", "requirements", "sources")
 RUN_KEYS = "build extras time_limit timeout"
-COMMAND_KEYS = f"{RUN_KEYS} dims part deploy cool_down"
+COMMAND_KEYS = f"{RUN_KEYS} dims part deploy cool_down results units"
 MODEL_KEYS = "dims runtime threads options providers plugins custom_ops library signature inputs sample"
 
 
@@ -54,7 +54,7 @@ class KindKeys(Section):
     """Traces recorded elsewhere. Together they are one recording, from one job."""
     pytest: Annotated[Words, KindRow("pytest suite", f"{RUN_KEYS} threads", 0.10, is_suite=True)] = []
     """pytest's own arguments. Each test that uses the `benchmark` fixture or mark is a case."""
-    asv: Annotated[RepoPath | None, KindRow("suite of asv", f"{RUN_KEYS} threads", 0.10, is_suite=True)] = None
+    asv: Annotated[RepoPath | None, KindRow("suite of asv", f"{RUN_KEYS} threads units", 0.10, is_suite=True)] = None
     """An asv.conf.json, or asv's folder of benchmarks."""
     program: Annotated[Words, KindRow("program", f"{RUN_KEYS} dims threads", 0.10)] = []
     """A command line. One run is its whole process."""

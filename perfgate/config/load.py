@@ -21,6 +21,8 @@ from perfgate.errors import PerfgateError, closest
 
 MAX_CASES = 10_000
 MAX_NAME_LENGTH = 80
+QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
+SHELL_OPERATORS = ("<", "<<", "<<<", ">", ">>", ">&", "&>", "|", "||", "&&", "2>", "2>&1")
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,7 @@ def load_config(content: bytes, path: str, judges: bool = True) -> Config:
         config = build_config(data, path)
         if judges:
             for benchmark in data["benchmarks"].values():
+                _refuse_shell_operators(benchmark)
                 for settings in (benchmark, *(benchmark.get("cases") or {}).values()):
                     _refuse_blank_limits(settings.get("budgets"))
         return config
@@ -125,6 +128,19 @@ def _ignored_keys(file: ConfigFile, data: Any, path: str) -> list[str]:
                     text = f"`{key}` does not apply to a {KINDS[benchmark.kind].noun}, so '{name}' ignores it."
                     ignored.setdefault((line, key, owner), f"{path}:{line}: {text}" if path else text)
     return [text for found, text in ignored.items() if found not in used]
+
+
+def _refuse_shell_operators(benchmark: Mapping) -> None:
+    """A command line has no shell, so `< input.txt` would be two arguments. ssh and adb pass theirs to one."""
+    for key in ("program", "command", "server"):
+        line = benchmark.get(key) or [""]
+        if isinstance(line, str):
+            line = re.findall(r"[<>|&;]+|[^\s<>|&;]+", QUOTED.sub("''", line))
+        for word in (word for word in line if word in SHELL_OPERATORS and line[0] not in ("ssh", "adb")):
+            fix = f"Put it in a script, or write `{key}: [sh, -c, '...']`"
+            raise DocumentError(
+                benchmark.lines[key], f"`{key}` runs without a shell, so '{word}' would be an argument. {fix}"
+            )
 
 
 def _refuse_blank_limits(budgets: Any) -> None:

@@ -10,7 +10,8 @@ from typing import Literal
 from perfgate.config.budgets import OpBudget, OutputsBudget
 from perfgate.config.kinds import KINDS
 from perfgate.config.schema import Benchmark
-from perfgate.measures import LATENCY, MEAN, MEASURES, THROUGHPUT, Measure
+from perfgate.config.serving import labels_of
+from perfgate.measures import LATENCY, MEAN, MEASURES, OF_EACH_REQUEST, THROUGHPUT, Measure, of_request
 from perfgate.units import Unit
 
 Limit = Literal["max_regression", "max_drift", "max", "min", "max_count", "max_share", "max_wait_share"]
@@ -64,7 +65,7 @@ class MeasureRule(Rule):
 
     @property
     def subject(self) -> str:
-        return self.measure.name
+        return self.measure.label
 
     @property
     def subject_unit(self) -> Unit:
@@ -97,15 +98,18 @@ class OpRule(Rule):
 def rules_of(benchmark: Benchmark, line_at: Callable[[Sequence[str | int]], int]) -> Iterator[Rule]:
     """Lists a benchmark's rules. The first is always latency's `max_regression`."""
     defaults = _default_budgets(benchmark)
+    labels = dict.fromkeys(labels_of(benchmark.request) if benchmark.server else ())
     for measure in MEASURES:
         for limit in MEASURE_LIMITS:
             value = getattr(getattr(benchmark.budgets, measure.name), limit, None)
             if value is None and limit == "max_regression":
                 value = defaults.get(measure)
             if value is not None:
-                yield MeasureRule(
-                    measure=measure, limit=limit, value=value, line=line_at(["budgets", measure.name, limit])
-                )
+                line = line_at(["budgets", measure.name, limit])
+                # An absolute limit was chosen for the list as a whole.
+                is_of_each = measure in OF_EACH_REQUEST and limit == "max_regression"
+                for label in ("", *(labels if is_of_each else ())):
+                    yield MeasureRule(measure=of_request(measure, label), limit=limit, value=value, line=line)
     if outputs := benchmark.budgets.outputs:
         line = line_at(["budgets", "outputs"])
         yield OutputsRule(outputs=outputs, limit="max_regression", value=outputs.atol or 0.0, line=line)

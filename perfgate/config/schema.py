@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, model_v
 from perfgate.config.budgets import Budgets
 from perfgate.config.kinds import KEYS_OF_EVERY_KIND, KINDS, KindKeys, KindRow
 from perfgate.config.places import BASELINES_FOLDER
+from perfgate.config.results import Results, Units
 from perfgate.config.serving import Load, Requests, UrlPath
 from perfgate.config.values import Count, Percent, RepoPath, RepoPaths, Section, Time, Word, folder_inside, listed
 from perfgate.runtimes import RUNTIMES, runtime_for
@@ -92,6 +93,10 @@ class CaseSettings(Section):
 class Settings(KindKeys, CaseSettings):
     ready: UrlPath | None = None
     """A path that succeeds once the `server` is ready."""
+    results: Results = []
+    """How to find the results in what a `command` prints."""
+    units: Units = {}
+    """Which way is better for each unit that perfgate does not know, or `ignore` to leave its results out."""
     separate_jobs: bool = False
     """Whether each file of `traces` comes from a job of its own."""
     part: Annotated[int, Field(ge=1)] | None = None

@@ -43,6 +43,16 @@ class Request(Section):
         return self
 
 
+def labels_of(requests: list[Request]) -> list[str]:
+    """Names each request of a list by its path, with a number if others differ elsewhere. One alone needs none."""
+    labels = []
+    for request in requests:
+        same_path = [other.model_dump_json() for other in requests if other.path == request.path]
+        number = list(dict.fromkeys(same_path)).index(request.model_dump_json()) + 1
+        labels.append(f"{request.path} #{number}" if number > 1 else request.path)
+    return labels if len(set(labels)) > 1 else []
+
+
 Requests = Annotated[list[Request], BeforeValidator(_one_or_more, json_schema_input_type=Request | list[Request])]
 
 

@@ -1,22 +1,23 @@
 """The looser checks that every timed case has, for work that its median run does not show."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from perfgate.config.case import Case
 from perfgate.config.rules import MeasureRule, Rule
 from perfgate.judge.evidence import Evidence, Series, typical_change
 from perfgate.judge.measure_checks import gives, reading_of
-from perfgate.measures import FIRST_CALL, LATENCY, MEAN, OWN_CALL, Measure
+from perfgate.measures import ERRORS, FIRST_CALL, FIRST_ITEM, LATENCY, MEAN, OWN_CALL, Measure, of_request
 from perfgate.stats.intervals import Risk
 
 MIN_BUDGET = 0.25
-SHARE_OF_THE_RISK = 0.05  # For each of the three.
-STATED_SHARE = 1 - 3 * SHARE_OF_THE_RISK
+SHARE_OF_THE_RISK = 0.0375  # For each of the four.
+STATED_SHARE = 1 - 4 * SHARE_OF_THE_RISK
 SKIPPING_RATIO = 10  # Of a first call to the later ones.
 CACHED_SPEED_UP = 5
 MIN_FIRST_CALL_US = 100  # Cold caches alone can cost this much.
 MIN_OWN_CALL_US = 10
+PREFILL_RATIO = 2  # Of a server's first stream to its later ones, which still generate as much.
+MIN_LATER_FIRST_ITEM_US = 10_000  # Nobody notices less, and it may only be that events now hold more.
 
 
 def _typical(series: Series, measure: Measure) -> float:
@@ -25,6 +26,8 @@ def _typical(series: Series, measure: Measure) -> float:
 
 def _later_calls_skip_the_work(head: Series, base: Series) -> bool:
     """Whether they do so at the base already, as when an input is used up, or whether the head has added a cache."""
+    if gives(head, ERRORS) and gives(head, FIRST_ITEM):
+        return any(_typical(side, FIRST_CALL) > PREFILL_RATIO * _typical(side, LATENCY) for side in (head, base))
     is_used_up = _typical(base, FIRST_CALL) > SKIPPING_RATIO * _typical(base, LATENCY)
     is_cached = _typical(head, FIRST_CALL) > SKIPPING_RATIO * _typical(head, LATENCY)
     is_cached &= CACHED_SPEED_UP * _typical(head, LATENCY) < _typical(base, LATENCY)
@@ -32,22 +35,23 @@ def _later_calls_skip_the_work(head: Series, base: Series) -> bool:
     return (is_used_up or is_cached) and _typical(base, FIRST_CALL) > least_us
 
 
-# When each applies, given the head and the base.
-BACKSTOPS: dict[Measure, Callable[[Series, Series], bool]] = {
-    MEAN: lambda head, base: True,
-    FIRST_CALL: _later_calls_skip_the_work,
-    OWN_CALL: lambda head, base: _typical(head, OWN_CALL) > MIN_OWN_CALL_US,
-}
+def _applies(measure: Measure, head: Series, base: Series) -> bool:
+    if measure is FIRST_CALL:
+        return _later_calls_skip_the_work(head, base)
+    if measure is OWN_CALL:
+        return _typical(head, OWN_CALL) > MIN_OWN_CALL_US
+    return measure is MEAN or _typical(head, measure) - _typical(base, measure) > MIN_LATER_FIRST_ITEM_US
 
 
 def with_backstops(case: Case) -> Case:
-    """Adds the rules. A `mean` budget in the config replaces that one."""
+    """Adds the rules. A budget in the config for the same measure replaces one."""
     budget = max(MIN_BUDGET, 2 * case.latency_budget)
     stated = {rule.name for rule in case.rules}
+    first_items = dict.fromkeys(of_request(FIRST_ITEM, measure.request) for measure in case.measures)
     rules = (
         MeasureRule(measure=measure, limit="max_regression", value=budget, line=case.rules[0].line, is_backstop=True)
-        for measure in BACKSTOPS
-        if measure.name not in stated
+        for measure in (MEAN, FIRST_CALL, OWN_CALL, *first_items)
+        if measure.label not in stated
     )
     return replace(case, rules=(*case.rules, *rules))
 
@@ -62,7 +66,7 @@ def is_raised(rule: Rule, evidence: Evidence) -> bool:
     base = evidence.timed_base
     if not (rule.is_backstop and isinstance(rule, MeasureRule) and base and head.samples):
         return False
-    if not (gives(head, rule.measure) and gives(base, rule.measure) and BACKSTOPS[rule.measure](head, base)):
+    if not (gives(head, rule.measure) and gives(base, rule.measure) and _applies(rule.measure, head, base)):
         return False
     read = reading_of(rule.measure)
     return typical_change(head, base, read) > rule.value

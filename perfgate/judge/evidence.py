@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from statistics import fmean, median
+from statistics import fmean, median, mode
 
+from perfgate.measures import LATENCY
 from perfgate.normalize.findings import OutputDifference
 from perfgate.normalize.profile import Profile
 from perfgate.normalize.sample import Role, Sample, by_job
@@ -40,8 +41,9 @@ class Series:
         return [sample.profile for sample in self.samples if sample.profile]
 
     @property
-    def is_client_bound(self) -> bool:
-        return 2 * sum(sample.is_client_bound for sample in self.samples) > len(self.samples)
+    def blind_spot(self) -> str:
+        """Says why a slower server would not show in most of the samples, if it would not."""
+        return mode(["", *(sample.blind_spot for sample in self.samples)])
 
     def logs(self, read: Reading) -> list[float]:
         """Returns the log of the median reading: one for each live process, or for each recorded job."""
@@ -118,9 +120,16 @@ def ratio(
 
 
 def uncertainty(head: Series, base: Series) -> tuple[float, float]:
-    """Returns by how much the true log ratio may lie below and above the measured one, because of waits for a core."""
+    """Returns by how far the true log ratio may lie below and above the measured one, from waits and rounding."""
     parts = crowded_threads(head, base), doubt_of(base) - doubt_of(head)
-    return sum(max(each, 0) for each in parts), sum(max(-each, 0) for each in parts)
+    rounding = _rounding_of(head) + _rounding_of(base)
+    return rounding + sum(max(each, 0) for each in parts), rounding + sum(max(-each, 0) for each in parts)
+
+
+def _rounding_of(series: Series) -> float:
+    """Returns the share by which printed values may be off. Noise that spans several last digits averages that out."""
+    rounded = [sample for sample in series.samples if sample.rounding]
+    return rounded[0].rounding if 0 < len({sample.value(LATENCY) for sample in rounded}) <= 2 else 0.0
 
 
 def doubt_of(series: Series) -> float:

@@ -23,7 +23,8 @@ from perfgate.judge.decision import (
     what_would_settle,
 )
 from perfgate.judge.evidence import Evidence, Reading, Series, fraction, level, ratio, uncertainty
-from perfgate.measures import ABOUT_RUN_TIME, CPU_TIME, ERRORS, LATENCY, Measure
+from perfgate.measures import ABOUT_RUN_TIME, CPU_TIME, ERRORS, FIRST_ITEM, LATENCY, PER_ITEM, Measure
+from perfgate.normalize.sample import CACHED
 from perfgate.stats.intervals import MISS_RATE, Interval, Risk
 
 # A change that is surely smaller than this counts as adding nothing to drift that is already there.
@@ -33,10 +34,6 @@ NEGLIGIBLE_STEP = 0.005
 MAX_INHERITED_DRIFT = 2
 SCREEN_SHARE = 0.5  # Of the budget. A screen that reads more leads to the full test.
 UNAFFECTED = "unaffected: it ran no changed code, and a short screen showed no slowdown"
-SLOW_CLIENT = (
-    "the client was the bottleneck, so a slower server would not show. Give each request more work, lower the load, "
-    "or make the client quicker"
-)
 
 
 @cache
@@ -97,6 +94,8 @@ def judge_measure(rule: MeasureRule, evidence: Evidence, risk: Risk, allowed: fl
     if not gives(head, measure) and base and base.live and base.samples and gives(base, measure):
         lost = f"the base gives {measure.name}, and the head no longer does"
         return unmeasured(rule, "error", f"{lost}. If that is intended, remove the budget")
+    if not gives(head, measure) and measure.request and measure.name in (FIRST_ITEM.name, PER_ITEM.name):
+        return unmeasured(rule, "pass", "this request's reply is no stream", "same")
     if not gives(head, measure):
         return unmeasured(rule, "error", f"this benchmark gives no {measure.name}. {measure.lacking}")
     if not rule.is_relative:
@@ -109,9 +108,10 @@ def judge_measure(rule: MeasureRule, evidence: Evidence, risk: Risk, allowed: fl
             rule, f"the base's timings hold no {measure.name}. Record them again with `perfgate update`"
         )
     outcome = _relative(rule, evidence, base, risk, allowed)
-    # A slow client hides what the base could have done. A head that is slower even so has failed.
-    is_hidden = (base if base.live else head).is_client_bound and measure.name in ABOUT_RUN_TIME - {CPU_TIME.name}
-    return not_compared(rule, SLOW_CLIENT) if is_hidden and outcome.check.verdict != "fail" else outcome
+    # A head that is slower in spite of a blind spot has failed.
+    blind_spot = CACHED if head.blind_spot == CACHED else (base if base.live else head).blind_spot
+    is_hidden = blind_spot and measure.name in ABOUT_RUN_TIME - {CPU_TIME.name}
+    return not_compared(rule, blind_spot) if is_hidden and outcome.check.verdict != "fail" else outcome
 
 
 def judge_screen(rule: Rule, evidence: Evidence) -> Judged:

@@ -8,7 +8,7 @@ from perfgate.judge.explain.between_runs import longer_pauses
 from perfgate.judge.measure_checks import reading_of
 from perfgate.judge.outputs import warnings_about_outputs
 from perfgate.measures import LATENCY
-from perfgate.normalize.sample import by_job
+from perfgate.normalize.sample import SLOW_CLIENT, by_job
 from perfgate.runtimes.onnxruntime import CPU
 from perfgate.stats.jobs import noise_if_surely_higher
 from perfgate.units import percent, plural
@@ -24,7 +24,7 @@ def warnings_about(case: Case, evidence: Evidence) -> Iterator[str]:
         yield f"Every operator ran on the CPU provider, and none on {', '.join(asked)}."
     yield from (text for profile in head.profiles + (base.profiles if base else []) for text in profile.warnings)
     yield from warnings_about_outputs(evidence.outputs)
-    if head.is_client_bound and not (base and base.is_client_bound):
+    if head.blind_spot == SLOW_CLIENT and not (base and base.blind_spot):
         yield "The client was the bottleneck at the head, so its server is quicker than it reads."
     if base is None:
         return

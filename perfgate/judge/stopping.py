@@ -8,7 +8,7 @@ from perfgate.judge.case import CLEAR, Criteria, account_of, leans_over
 from perfgate.judge.evidence import typical_change
 from perfgate.judge.measure_checks import reading_of
 from perfgate.judge.trial import StoppingRule, Trial
-from perfgate.measures import LATENCY
+from perfgate.measures import LATENCY, THROUGHPUT
 from perfgate.normalize.sample import Effort, Profiling
 from perfgate.stats.intervals import MIN_PAIRS, PAIRS_TO_PASS, Risk, is_look, pairs_to_fail
 
@@ -91,9 +91,17 @@ def _is_settled(trial: Trial) -> bool:
     if trial.verdict == "fail" and trial.taken >= PAIRS_AFTER_A_FAILURE:
         return True
     passes_on_timings = trial.verdict != "fail" and any(each.check.high_confidence for each in trial.outcomes)
-    if passes_on_timings and trial.taken < PAIRS_TO_PASS:
+    if passes_on_timings and trial.taken < PAIRS_TO_PASS and not _is_a_constant_count(trial):
         return False
     return not any(outcome.wants_more for outcome in trial.outcomes)
+
+
+def _is_a_constant_count(trial: Trial) -> bool:
+    """Whether all that the case is judged on is no timing, and has never varied on any side."""
+    measures = trial.criteria.case.measures
+    sides = trial.evidence.series.values()
+    varies = any(len({sample.value(measure) for sample in side.samples}) > 1 for side in sides for measure in measures)
+    return not (varies or trial.criteria.case.is_timed or THROUGHPUT in measures)
 
 
 def _has_enough_to_fail(trial: Trial) -> bool:

@@ -117,7 +117,7 @@ class Lineup:
         can_screen = all(isinstance(rule, MeasureRule) and rule.is_relative for rule in case.rules)
         is_screened = can_screen and self.mode == "paired" and not self.facts.is_affected
         criteria = Criteria(case, Risk(alpha * self.facts.weight), is_screened=is_screened)
-        if self.mode in ("paired", "stored") and case.is_timed and not case.load:
+        if self.mode in ("paired", "stored") and case.is_timed:
             criteria = criteria.with_backstops()
         if (approval := self.approval) is None:
             return criteria

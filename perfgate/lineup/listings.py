@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
-from perfgate.measures import MEASURES
+from perfgate.measures import MEASURES, Measure
+from perfgate.printed_units import DIRECTIONS, meaning_of
 from perfgate.worker.contract import Entry, Listing
 from perfgate.workspace.hashes import file_digest
 
@@ -73,11 +74,33 @@ def _by_unique_mark(cases: Mapping[str, Marks], taken: Collection[str], way: int
     return {mark: name for name, mark in marks.items() if mark and counts[mark] == 1}
 
 
+def with_measures(listing: Listing, suite: Case) -> Listing:
+    """Gives each result the measures of its units, and leaves out those that the config ignores."""
+    ways = suite.benchmark.units
+    cases = {}
+    for name, entry in listing.cases.items():
+        units = [unit for unit in entry.units if ways.get(unit) != "ignore"]
+        found = {unit: _measure_of(unit, ways) for unit in units}
+        measures = [*entry.measures, *(measure.name for measure in found.values() if measure)]
+        if measures or units:
+            cases[name] = entry._replace(measures=measures, units=[unit for unit in units if not found[unit]])
+    return listing._replace(cases=cases, left_out=[name for name in listing.cases if name not in cases])
+
+
+def _measure_of(unit: str, ways: Mapping[str, str]) -> Measure | None:
+    meaning = meaning_of(unit)
+    return meaning.measure if meaning else DIRECTIONS.get(ways.get(unit, ""))
+
+
 def cases_in(suite: Case, listing: Listing) -> list[Case]:
-    """Makes the cases of a listing. Raises an error if there are none, or if a budget would apply to none."""
+    """Makes the cases of a listing `with_measures`. Raises if there are none, or if a unit or a budget is left over."""
+    if unknown := {unit: name for name, entry in listing.cases.items() for unit in entry.units}:
+        listed = ", ".join(f"'{unit}' (of {name})" for unit, name in unknown.items())
+        fix = f"Say under `units` whether each is higher, lower or ignore, as in `units: {{'{min(unknown)}': lower}}`"
+        raise PerfgateError(f"it is not known which way is better for {listed}. {fix}")
     if not listing.cases:
         hints = [f"{name} was skipped: {why}" for name, why in listing.skipped.items()]
-        hints += [f"{name} is of a type or unit that perfgate does not judge" for name in listing.left_out]
+        hints += [f"{name} is left out by `units`" for name in listing.left_out]
         hint = hints[0] if hints else f"Check `{suite.benchmark.kind}` in the config"
         raise PerfgateError(f"the suite has no benchmark, so there is nothing to compare. {hint}")
     by_name = {measure.name: measure for measure in MEASURES}

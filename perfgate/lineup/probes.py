@@ -12,6 +12,7 @@ from perfgate.kinds.separation import check_usage
 from perfgate.normalize.findings import are_equal
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
+from perfgate.printed_units import meaning_of
 from perfgate.run.outputs import differences
 from perfgate.run.probe import ReportedError, Tryout
 from perfgate.run.side import OtherInputsError, RefusedError, Side, SideError, SkippedError, TooSlowError
@@ -176,14 +177,24 @@ def _faults_in(tried: Tryouts, sides: Mapping[Role, Side]) -> Faults:
         # The change may be what made one side too slow, so such a case is timed.
         faults = {role: fault for role, fault in faults.items() if not isinstance(fault, TooSlowError)}
     if isinstance(head, Tryout) and isinstance(base, Tryout):
-        for measure, thing in head.counted.items():
-            if base.counted.get(measure, thing) != thing:
-                why = f"its {measure} counts each {base.counted[measure]}, and the head's each {thing}"
-                faults[Role.BASE] = RefusedError(Role.BASE, f"{why}. Keep the unit, or give the result a new name")
+        if why := _why_unlike(head, base):
+            faults[Role.BASE] = RefusedError(Role.BASE, why)
         if sides[Role.BASE].must_match_outputs and not are_equal(outputs := differences(head.outputs, base.outputs)):
             why = "it gives other outputs" if outputs else "its run returns nothing to compare"
             faults[Role.BASE] = OtherInputsError(Role.BASE, f"the benchmark may not do the same job: {why}")
     return faults
+
+
+def _why_unlike(head: Tryout, base: Tryout) -> str | None:
+    """Says why the values that two sides report under one name may be of different things."""
+    if head.namesakes != base.namesakes:
+        return f"{base.namesakes} results have this name, and at the head {head.namesakes}. Give each its own"
+    was, now = ({m.measure: m.thing for m in map(meaning_of, side.units) if m} for side in (base, head))
+    fix = "Keep the unit, or give the result a new name"
+    for measure in (measure for measure in now if was.get(measure, now[measure]) != now[measure]):
+        return f"its {measure.name} counts each {was[measure]}, and the head's each {now[measure]}. {fix}"
+    unknown = [unit for unit in head.units if not meaning_of(unit) and unit not in base.units]
+    return f"it has no value in {unknown[0]}. {fix}" if unknown and not all(map(meaning_of, base.units)) else None
 
 
 def refuse_what_cannot_be_timed(sides: Mapping[Role, Side], name: str, options: RunOptions, scratch: Scratch) -> None:

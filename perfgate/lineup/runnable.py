@@ -8,7 +8,7 @@ from perfgate.config.case import Case
 from perfgate.config.selection import is_selected, selects_nothing
 from perfgate.errors import PerfgateError
 from perfgate.kinds import kind_of
-from perfgate.lineup.listings import cases_in
+from perfgate.lineup.listings import cases_in, with_measures
 from perfgate.lineup.probes import Probes
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
@@ -48,7 +48,7 @@ def _probe(project: Project, case: Case, sides_of: SidesOf) -> list[Probed] | No
         sides = sides_of(case)
         with Probes(sides, case.name, project.options, project.scratch) as probes:
             listing = probes.listings[Role.HEAD]
-            found = cases_in(case, listing) if listing else [case]
+            found = cases_in(case, with_measures(listing, case)) if listing else [case]
             chosen = [each for each in found if is_selected(each, project.options.select)]
             named = [{role: replace(s, discovered=each.discovered) for role, s in sides.items()} for each in chosen]
             tried = probes.try_cases(named)

@@ -10,7 +10,7 @@ from perfgate.config.selection import is_selected
 from perfgate.errors import redacted
 from perfgate.lineup.lending import files_of_a_suite, under_one_version
 from perfgate.lineup.lineup import Facts
-from perfgate.lineup.listings import cases_in, marks_in, old_names_in, similar_names
+from perfgate.lineup.listings import cases_in, marks_in, old_names_in, similar_names, with_measures
 from perfgate.lineup.pairing import Sides
 from perfgate.lineup.plan import Planner
 from perfgate.lineup.probes import Probes
@@ -45,8 +45,8 @@ class MatchedSuite:
         self._sides = sides
         self._probes = probes
         self._base = planner.base_of(suite.benchmark_name)
-        self._own = own = probes.listings[Role.HEAD] or Listing()
-        self._theirs = theirs = probes.listings.get(Role.BASE) or Listing()
+        self._own = own = with_measures(probes.listings[Role.HEAD] or Listing(), suite)
+        self._theirs = theirs = with_measures(probes.listings.get(Role.BASE) or Listing(), suite)
         self._renamed = {}  # The old name of each case that both have.
         self._edited = frozenset[str]()
         self._has_moved = False  # Whether the config says something else under `pytest` or `asv`.

@@ -145,6 +145,8 @@ class Version:
     def own_case(self, case: Case) -> Case:
         """Gives a case with this version's settings. If it has none, the head's follow the files that were moved."""
         own = self.counterpart(case) or case
+        if case.benchmark.results and not own.benchmark.results:  # Without any, its output may not be readable.
+            own = replace(own, benchmark=own.benchmark.model_copy(update={"results": case.benchmark.results}))
         if self.name_of(case.benchmark_name):
             return own
         if (key := (case.benchmark_name, case.label)) not in self._moved:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from statistics import median
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from perfgate.measures import MEASURES, Measures
+from perfgate.measures import MEASURES, OF_EACH_REQUEST, Measures, of_request
 from perfgate.normalize.profile import Group, Key, Profile
 from perfgate.normalize.sample import Sample, as_values
 from perfgate.stats.arrays import Floats, median_of
@@ -50,20 +51,19 @@ class Recording(msgspec.Struct, frozen=True):
     def as_sample(self, runtime: str, settings: dict[str, str], source: str) -> Sample:
         groups = {op.key: Group(op.calls, np.zeros(1, np.int64), np.array([op.time_us])) for op in self.ops}
         profile = Profile("stored", np.array([self.profiled_us]), groups, 1) if groups else None
-        values = as_values({measure: self.measures.get(measure) for measure in MEASURES})
+        of_requests = [of_request(measure, label) for label in self.measures.requests for measure in OF_EACH_REQUEST]
+        values = as_values({measure: self.measures.get(measure) for measure in (*MEASURES, *of_requests)})
         return Sample(values, profile, runtime, settings, interleaved=False, source=source)
 
 
 def measures_of(samples: Sequence[Sample]) -> Measures:
     """Returns the median of each measure that the samples give."""
-    found = {each: [value for sample in samples if (value := sample.value(each)) is not None] for each in MEASURES}
-    return Measures(
-        **{
-            measure.field: round(median(values), 6 if measure.unit == "rate" or median(values) < 1 else 3)
-            for measure, values in found.items()
-            if values
-        }
-    )
+    by_request: dict[str, dict[str, Any]] = {}
+    for measure in dict.fromkeys(measure for sample in samples for measure in sample.values if measure.field):
+        typical = median(value for sample in samples if (value := sample.value(measure)) is not None)
+        digits = 6 if measure.unit == "rate" or typical < 1 else 3
+        by_request.setdefault(measure.request, {})[measure.field] = round(typical, digits)
+    return Measures(**by_request.pop(""), requests=by_request)
 
 
 def typical_us(profiles: Sequence[Profile], *keys: Key) -> float:

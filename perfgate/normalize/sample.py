@@ -14,6 +14,15 @@ from perfgate.stats.arrays import Floats, median_of
 
 # Stands for the inputs of recordings that do not say what they were fed.
 INPUTS_OF_FORMAT_1 = "format 1"
+# The blind spots of a sample.
+SLOW_CLIENT = (
+    "the client was the bottleneck, so a slower server would not show. Give each request more work, lower the load, "
+    "or make the client quicker"
+)
+CACHED = (
+    "the replies say that the prompt came from the server's cache, so the work on it was not timed. Put {n} at the "
+    "start of the prompt, which makes each one new"
+)
 
 
 class Role(StrEnum):
@@ -62,8 +71,9 @@ class Sample:
     waited_share: float = 0.0  # Of the runs' wall time: spent waiting for a core, and left out of the values.
     child_bytes: int = 0  # The part of its memory that child processes held.
     doubt: float = 0.0  # The log of how much longer a run may be than it reads, as too much may have been left out.
+    rounding: float = 0.0  # The share by which a printed value may be off.
     is_forked: bool = False  # Whether its process was forked right before its first call.
-    is_client_bound: bool = False  # Whether a server's client, and not the server, set the pace.
+    blind_spot: str = ""  # Why a slower server would not show in it, if it would not.
     # Microseconds of the imports, the load and the first run.
     phases: Mapping[str, float] = field(default_factory=dict)
     _logs: dict[object, tuple[Floats, float]] = field(default_factory=dict, init=False, repr=False, compare=False)

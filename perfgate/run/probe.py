@@ -2,7 +2,7 @@
 
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,7 +21,8 @@ class Tryout(NamedTuple):
     """What one untimed run of a case gave."""
 
     outputs: list[Saved] = []  # noqa: RUF012
-    counted: Mapping[str, str] = {}  # By measure: what a result counts, such as tokens, if its unit says.
+    units: Sequence[str] = ()  # Of the values that it reports itself.
+    namesakes: int = 1  # How many results had its name.
     code: str = ""  # A hash of the side's own Python code that it ran, if that is known.
     threads: int = 1
     busy_cores: float = 1.0
@@ -79,7 +80,7 @@ class WorkerProbe(Probe):
 
     def _run(self, session: Session, side: Side, saves_outputs: bool) -> Tryout:
         outputs = []
-        session.enter({side.role: own_case(side)})
+        traits = session.enter({side.role: own_case(side)})[side.role].traits
         if saves_outputs:
             folder = self._scratch.new_directory("outputs")
             outputs = session.pair.ask(side.role, call(Requests.save_outputs, str(folder))).outputs
@@ -88,7 +89,8 @@ class WorkerProbe(Probe):
         if not side.discovered:  # For a suite, once at its end is enough.
             session.log_what_is_held()
         session.leave()
-        return Tryout(outputs, code=outcome.code, threads=outcome.threads, busy_cores=outcome.busy_cores)
+        units = [] if traits.unit is None else [traits.unit]
+        return Tryout(outputs, units, code=outcome.code, threads=outcome.threads, busy_cores=outcome.busy_cores)
 
     def close(self, error: BaseException | None = None) -> Usage:
         session, self._session = self._session, None

@@ -42,6 +42,7 @@ class Load:
     rate: float  # Requests a second, if there are no `clients`.
     items: int | None  # In each request, if the config says.
     tolerates_failures: bool
+    labels: list[str]  # Of each request of a list, if they are not all the same.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -11,19 +11,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from perfgate.measures import COLD_START, CPU_TIME, FIRST_CALL, LOAD_TIME, MEMORY, Measure
+from perfgate.measures import COLD_START, CPU_TIME, FIRST_CALL, LATENCY, LOAD_TIME, MEMORY, Measure
 from perfgate.normalize.sample import Effort, Role, Sample, as_values
+from perfgate.printed_units import fault_in, values_in
 from perfgate.run import family, timing
 from perfgate.run.channel import call
 from perfgate.run.child_memory import own_peak
 from perfgate.run.load.plan import LoadPlan
 from perfgate.run.load.turns import Turns
+from perfgate.run.load.values import count_for, tokens_of
 from perfgate.run.outputs import OutputComparison
 from perfgate.run.pair import Runs
 from perfgate.run.sampler import Samples, Subject
 from perfgate.run.schedule import Plan, more_warmup
 from perfgate.run.session import Session
-from perfgate.run.side import SideError
+from perfgate.run.side import RefusedError, SideError
 from perfgate.run.timing import ONE_CALL, ONE_RUN, Batch, Pace
 from perfgate.run.values import doubt_of, values_of
 from perfgate.system.cores import choose_cores
@@ -34,6 +36,7 @@ from perfgate.worker.serve import Requests, Status
 if TYPE_CHECKING:
     from perfgate.run.servers import Servers
 
+EXTRA_SENDINGS = 10
 ELSEWHERE = (
     "The server's port is held by a process that it did not start, such as a container's. That process is not pinned "
     "or suspended, and its memory and processor time are not known."
@@ -129,8 +132,13 @@ class Visit:
         return samples
 
     def leave(self, samples: Samples) -> Samples:
-        """Leaves the case, and adds a program's memory, which is known only then."""
+        """Leaves the case, and adds what is known only then: a program's memory, or a value that it returned."""
         for role, outcome in self._session.leave().items():
+            if (unit := self.traits[role].unit) is not None and outcome.value is not None and role in samples:
+                if fault := fault_in(outcome.value, unit):
+                    raise RefusedError(role, fault)
+                returned = as_values(values_in(outcome.value, unit))
+                samples[role] = Sample({LATENCY: samples[role].values[LATENCY]} | returned)
             if self.traits[role].runs_in_children and role in samples:
                 children = self._session.children.peak(role)
                 peak = None if children is None else max(outcome.peak_bytes or 0, children)
@@ -175,18 +183,24 @@ class Visit:
     def _under_load(self, start_up_s: float) -> Samples:
         session = self._session
         turns = Turns(session)
+        load = turns.load
+        # Each request of a list needs enough sendings of its own.
+        least = (self._subject.min_runs + EXTRA_SENDINGS) * len(load.labels) or self._subject.min_runs
         start_up_s += time.monotonic() - self._entered
         with session.watching_memory():
-            plan = self._learnt.load_plan = turns.warm_up(self._learnt.load_plan, start_up_s, self._subject.min_runs)
+            plan = self._learnt.load_plan = turns.warm_up(self._learnt.load_plan, start_up_s, least)
         traffic = turns.timed(plan)
-        items = session.launch.load.items if session.launch.load else None
-        if not items and not all(of_a_side.streams_items for of_a_side in traffic.values()):
-            items = 1  # Unless every side streams, throughput counts requests on all.
         if session.servers and not self._subject.taken:
             self._subject.record(notes=[*self._subject.findings.notes, _cores_note(session.servers)])
+        count = count_for(list(traffic.values()))
+        inputs = ("tokens",) if count is tokens_of and not load.items else ()  # Older recordings counted events.
         return {
-            role: Sample(of_a_side.values(items), is_client_bound=bool(session.servers) and of_a_side.is_client_bound)
-            for role, of_a_side in traffic.items()
+            role: Sample(
+                side.values(count, load.items, load.labels),
+                inputs=inputs,
+                blind_spot=side.blind_spot if session.servers else "",
+            )
+            for role, side in traffic.items()
         }
 
     def _with_its_process(self, sample: Sample, role: Role, first_us: float | None, is_alone: bool) -> Sample:

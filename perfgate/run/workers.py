@@ -142,7 +142,7 @@ class WorkerSampler(Sampler):
             visit = Visit(session, subject, learnt, self._driver.cases(session, subject))
             samples = visit.measure(start_up_s, is_alone)
         for role, sample in samples.items():
-            sample.inputs = self._driver.input_ids(subject, role)
+            sample.inputs += self._driver.input_ids(subject, role)
         is_needless = need is Profiling.COUNTS and session.launch.may_spawn and not subject.needs_counts
         can_profile = learnt.can_profile and all(traits.can_profile for traits in visit.traits.values())
         if is_needless or not can_profile or learnt.pace in (None, ONE_CALL) or session.launch.load:

@@ -146,8 +146,8 @@ class Scratch:
         env: Mapping[str, str],
         timeout_s: float,
         stdout: Path | None = None,
-    ) -> None:
-        """Runs a program to its end. Its output goes to a file, and is quoted only if it fails."""
+    ) -> Path:
+        """Runs a program to its end, and returns the file with its output. That is quoted if it fails."""
         log = self.new_path("log")
         with log.open("ab") as errors, (stdout or log).open("ab") as output:
             process = self.spawn(command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=errors)
@@ -161,6 +161,7 @@ class Scratch:
             self.stop(process)
         if status:
             raise PerfgateError(f"{what} failed with exit status {status}{log_tail(log)}")
+        return log
 
     def _notify(self, news: str, subject: object) -> None:
         assert self._janitor.stdin

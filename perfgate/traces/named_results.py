@@ -1,31 +1,20 @@
-"""Reads the JSON of tools that print one result for each name: Google Benchmark, llama-bench, or a plain list."""
+"""Reads the results that a command prints: by the config's selectors, or as JSON of a known format."""
 
 import json
-import math
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from perfgate.errors import PerfgateError
-from perfgate.measures import CPU_TIME, LATENCY, MEMORY, THROUGHPUT, Measure
-from perfgate.units import BYTES, MICROSECONDS
+from perfgate.measures import CPU_TIME, LATENCY, THROUGHPUT, Measure
+from perfgate.printed_units import fault_in, meaning_of, values_in
+from perfgate.traces.selectors import Row, Selector, number_in
 
-HEAD_BYTES, FIRST_ROW_LENGTH = 1 << 16, 4000
 POSITION = ("family_index", "per_family_instance_index")  # Google Benchmark lets cases share a name.
-PLAIN_KEYS = ("name", "unit", "value")
-OPENING = re.compile(r'(?m)^\s*(\{\s*"(context|benchmarks)"\s*:|\[\s*\{)')
-LONG_TIMES = {"nanosecond": 1e-3, "microsecond": 1.0, "millisecond": 1e3, "second": 1e6, "minute": 6e7}
-# A bare "m" or "h" is more likely a count than a time.
-TIMES = {unit: scale for unit, scale in MICROSECONDS.items() if unit not in ("m", "h")} | LONG_TIMES
-SIZES = BYTES | {"byte": 1.0}
-RATE = re.compile(r"/s(ec(ond)?)?$")
-PREFIXES = {"k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12}
-PREFIXED = re.compile(r"([kmgt])(ops?|flops?|items?|tok(en)?s?|req(uest)?s?|it(er)?s?|rows?|msgs?)")
-ONE_RUN = re.compile(r"(op|it|iter|iteration|call|run)?")  # These all mean one run of the benchmark.
+OPENING = re.compile(r"^[ \t]*(?=[\[{])", re.MULTILINE)
+KNOWN_OPENING = re.compile(r'\{\s*"(context|benchmarks)"\s*:|\[\s*\{[^{}]*"(samples_ns|unit)"')
 # llama-bench's keys that describe the build or the outcome, and not the test.
 NOT_A_SETTING = re.compile(r"build_.*|model_(?!filename).*|test_time|(avg|stddev|samples)_.*|[cg]pu_info|backends")
 
@@ -35,109 +24,124 @@ class NamedResult:
     """What one run of a tool said about one name."""
 
     source: str
-    measures: tuple[Measure, ...]  # Those that it is judged on by default. None are known for a unit such as "%".
+    units: tuple[str, ...]  # Of the values that it is judged on by default.
     values: dict[Measure, list[float]] = field(default_factory=dict)  # One for each repetition.
     problem: str | None = None  # Why it has no values.
     is_error: bool = False
-    counted: dict[Measure, str] = field(default_factory=dict)  # What a unit counts, as "token" in "ms/token".
+    rounding: float = 0.0  # The share by which a value may be off, as it was printed with few digits.
+    namesakes: int = 1  # How many results the run gave under its name.
 
 
-def read_named_results(path: Path, name: str) -> dict[str, NamedResult] | None:
-    """Gives the results by name, or None if the file is something else, such as a trace."""
-    with path.open("rb") as file:
-        encoding = json.detect_encoding(head := file.read(HEAD_BYTES))
-    text = head.decode(encoding, "replace")
-    opening = OPENING.search(text)  # A program may print other things first.
-    first = text[opening.start() :][:FIRST_ROW_LENGTH] if opening else ""
-    is_plain = (
-        bool(opening and not opening[2]) and '"ph"' not in first and all(f'"{key}"' in first for key in PLAIN_KEYS)
-    )
-    if not opening or not (opening[2] or '"samples_ns"' in first or is_plain):
-        return None
+Named = Iterator[tuple[str, NamedResult]]
+
+
+def read_named_results(output: str, log: str, selectors: Sequence[Selector], what: str) -> dict[str, NamedResult]:
+    """Returns the results by name. Patterns also search the `log`. A name that comes again gets a number."""
     try:
-        data = json.JSONDecoder().raw_decode(path.read_bytes().decode(encoding, "replace")[opening.start(1) :])[0]
-        found = _plain(data) if is_plain else _google(data["benchmarks"]) if opening[2] else _llama(data)
-        return dict(found)
+        documents = list(_documents_in(output))
+        if selectors:
+            rows = [row for selector in selectors for row in selector.rows(f"{output}\n{log}", documents)]
+            return _numbered(_of_rows(rows))
+        return _numbered(found for document in documents for found in _of_a_known_format(document))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         fix = "Have it write nothing but its JSON there, as --benchmark_out={trace} does"
-        raise PerfgateError(f"{name} is damaged or cut off ({type(error).__name__}: {error}). {fix}") from error
+        raise PerfgateError(f"{what} is damaged or cut off ({type(error).__name__}: {error}). {fix}") from error
 
 
-def _google(rows: Sequence[dict[str, Any]]) -> Iterator[tuple[str, NamedResult]]:
+def _documents_in(text: str) -> Iterator[Any]:
+    """Finds each JSON object or array that starts a line, or follows another."""
+    position = 0
+    while opening := OPENING.search(text, position):
+        position = opening.end()
+        try:
+            while text.startswith(("[", "{"), position):
+                document, position = json.JSONDecoder().raw_decode(text, position)
+                yield document
+        except ValueError:
+            if KNOWN_OPENING.match(text, position):
+                raise
+            position += 1
+
+
+def _of_a_known_format(document: Any) -> Named:
+    rows = document if isinstance(document, list) else [document]
+    keys = rows[0].keys() if rows and isinstance(rows[0], dict) else set()
+    if {"name", "unit", "value"} <= keys:
+        yield from _of_rows(Row(str(row["name"]) or "unnamed", row["unit"], *number_in(row["value"])) for row in rows)
+    elif "samples_ns" in keys:
+        yield from _llama(rows)
+    elif "benchmarks" in keys and all("time_unit" in row or "run_type" in row for row in rows[0]["benchmarks"]):
+        yield from _google(rows[0]["benchmarks"])
+
+
+def _numbered(found: Iterable[tuple[str, NamedResult]]) -> dict[str, NamedResult]:
+    by_name: dict[str, list[NamedResult]] = {}
+    for name, result in found:
+        by_name.setdefault(name, []).append(result)
+    return {
+        f"{name} #{number}" if number > 1 else name: replace(result, namesakes=len(results))
+        for name, results in by_name.items()
+        for number, result in enumerate(results, 1)
+    }
+
+
+def _of_rows(rows: Iterable[Row]) -> Named:
+    """Joins the time, the size and the rate of one name. A second of any of them starts another result."""
+    joined: dict[tuple[str, int], list[Row]] = {}
+    seen = Counter[object]()
+    for row in rows:
+        key = row.name, frozenset(values_in(row.value, row.unit))
+        seen[key] += not (row.is_a_repetition and seen[key])
+        joined.setdefault((row.name, seen[key]), []).append(row)
+    for (name, _), own in joined.items():
+        yield name, _result_of("named values", own)
+
+
+def _result_of(source: str, rows: Sequence[Row], others: dict[Measure, list[float]] | None = None) -> NamedResult:
+    """`others` are values that count only if they have a budget."""
+    units = tuple(dict.fromkeys(row.unit for row in rows))
+    if problem := next(filter(None, (fault_in(row.value, row.unit) for row in rows)), None):
+        return NamedResult(source, units, problem=problem, is_error=True)
+    values = {measure: each for measure, each in (others or {}).items() if all(value > 0 for value in each)}
+    for row in rows:
+        for measure, value in values_in(row.value, row.unit).items():
+            values.setdefault(measure, []).append(value)
+    return NamedResult(source, units, values, rounding=max(row.rounding * bool(meaning_of(row.unit)) for row in rows))
+
+
+def _google(rows: Sequence[dict[str, Any]]) -> Named:
     by_case: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
     for row in rows:
         if row.get("run_type") != "aggregate" or row["aggregate_name"] == "median":
             case = row.get("run_name") or row["name"], *(row.get(key, 0) for key in POSITION)
             by_case.setdefault(case, []).append(row)
-    namesakes = Counter[str]()
-    for (shared_name, *_), own in sorted(by_case.items(), key=lambda each: each[0][1:]):
-        namesakes[shared_name] += 1
-        name = f"{shared_name} #{namesakes[shared_name]}" if namesakes[shared_name] > 1 else shared_name
+    for (name, *_), own in sorted(by_case.items(), key=lambda case: case[0][1:]):
         # A case may be set to report its aggregates alone.
         own = [row for row in own if row.get("run_type") != "aggregate"] or own
-        if stopped := next((row for row in own if row.get("error_occurred") or row.get("skipped")), None):
+        # A user's counter may have either name, but is a number.
+        stops = (row for row in own if row.get("error_occurred") is True or row.get("skipped") is True)
+        if stopped := next(stops, None):
             why = stopped.get("error_message") or stopped.get("skip_message") or "it gives no reason"
-            yield name, NamedResult("Google Benchmark", (LATENCY,), {}, why, bool(stopped.get("error_occurred")))
+            yield name, NamedResult("Google Benchmark", ("ns",), {}, why, stopped.get("error_occurred") is True)
             continue
-        keys = {LATENCY: "real_time", CPU_TIME: "cpu_time"}
-        values = {measure: [row[key] * TIMES[row["time_unit"]] for row in own] for measure, key in keys.items()}
-        if all("items_per_second" in row for row in own):
-            values[THROUGHPUT] = [row["items_per_second"] for row in own]
-        yield name, _checked("Google Benchmark", (LATENCY,), values)
+        others = {CPU_TIME: [values_in(row["cpu_time"], row["time_unit"])[LATENCY] for row in own]}
+        others[THROUGHPUT] = [row.get("items_per_second", 0) for row in own]
+        times = [Row(name, row["time_unit"], row["real_time"]) for row in own]
+        yield name, _result_of("Google Benchmark", times, others)
 
 
-def _llama(rows: Sequence[dict[str, Any]]) -> Iterator[tuple[str, NamedResult]]:
+def _llama(rows: Sequence[dict[str, Any]]) -> Named:
     def setting(row: dict[str, Any], key: str) -> str:
         return re.sub(r".*[/\\]", "", row[key]) if key == "model_filename" else str(row.get(key))
 
     sizes = {"n_prompt": "pp", "n_gen": "tg", "n_depth": "d"}
     settings = (key for key in rows[0] if key not in sizes and not NOT_A_SETTING.fullmatch(key))
     swept = [key for key in settings if len({setting(row, key) for row in rows}) > 1]
-    found: dict[str, list[float]] = {}
-    tokens = {}
     for row in rows:
         test = "+".join(f"{short}{row[key]}" for key, short in sizes.items() if row.get(key))
         name = ",".join([test, *(f"{key}={setting(row, key)}" for key in swept)])
-        found.setdefault(name, []).extend(each / 1000 for each in row["samples_ns"])
-        tokens[name] = row["n_prompt"] + row["n_gen"]
-    for name, times in found.items():
-        rates = [tokens[name] / each * 1e6 for each in times if each]
-        yield name, _checked("llama-bench", (LATENCY,), {LATENCY: times, THROUGHPUT: rates})
-
-
-def _plain(rows: Sequence[dict[str, Any]]) -> Iterator[tuple[str, NamedResult]]:
-    """A name may come once for each measure, or several times for repetitions."""
-    by_name: dict[str, dict[Measure, list[float]]] = {}
-    counted: dict[str, dict[Measure, str]] = {}
-    for row in rows:
-        values = by_name.setdefault(name := str(row["name"]) or "unnamed", {})
-        if found := _measure_in(row["unit"]):
-            measure, scale, things = found
-            values.setdefault(measure, []).append(float(math.nan if row["value"] is None else row["value"]) * scale)
-            thing = things.removesuffix("s")
-            counted.setdefault(name, {})[measure] = "run" if ONE_RUN.fullmatch(thing) else thing
-    for name, values in by_name.items():
-        yield name, replace(_checked("named values", tuple(values), values), counted=counted.get(name, {}))
-
-
-def _measure_in(unit: str) -> tuple[Measure, float, str] | None:
-    """Gives the measure that a unit is of, the factor that converts it, and what it counts."""
-    unit = unicodedata.normalize("NFKC", unit).replace(" ", "").lower()
-    if RATE.search(unit):
-        amount = RATE.sub("", unit)
-        if prefixed := PREFIXED.fullmatch(amount):
-            return THROUGHPUT, PREFIXES[prefixed[1]], prefixed[2]
-        return (THROUGHPUT, SIZES[amount], "byte") if amount in SIZES else (THROUGHPUT, 1.0, amount)
-    unit, _, things = unit.partition("/")
-    for measure, scales in ((LATENCY, TIMES), (MEMORY, SIZES)):
-        if scale := scales.get(unit) or (len(unit) > 3 and scales.get(unit.removesuffix("s"))):
-            return measure, scale, things
-    return None
-
-
-def _checked(source: str, measures: tuple[Measure, ...], values: dict[Measure, list[float]]) -> NamedResult:
-    """A value of zero measures nothing, and must not read as a speed-up."""
-    usable = {measure: each for measure, each in values.items() if each and all(0 < one < math.inf for one in each)}
-    if lacking := next((measure for measure in measures if measure not in usable), None):
-        return NamedResult(source, measures, {}, f"its {lacking.name} is not a number above zero", is_error=True)
-    return NamedResult(source, measures, usable)
+        rates = [(row["n_prompt"] + row["n_gen"]) / time * 1e9 for time in row["samples_ns"] if time]
+        yield (
+            name,
+            _result_of("llama-bench", [Row(name, "ns", time) for time in row["samples_ns"]], {THROUGHPUT: rates}),
+        )

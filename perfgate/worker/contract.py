@@ -76,6 +76,7 @@ class Turn(TypedDict, total=False):
     clients: int
     count: int  # The clients send no more once this many requests have ended.
     arrivals: list[float]  # Seconds from the start.
+    first_number: int  # For `{n}` in its first request.
 
 
 class Input(TypedDict):
@@ -103,6 +104,7 @@ class Entry(NamedTuple):
     signature: str = ""  # A hash of its code and parameters, which survives a new name.
     words: Sequence[str] = ()  # Of its source, by which it is recognised after an edit.
     is_apart: bool = True  # Whether it shares no fixture with the cases of other files.
+    units: Sequence[str] = ()  # Of the values that it reports itself. The gate adds their measures.
 
 
 class Listing(NamedTuple):
@@ -110,7 +112,7 @@ class Listing(NamedTuple):
 
     cases: Mapping[str, Entry] = {}
     skipped: Mapping[str, str] = {}  # Whole files, with the reasons.
-    left_out: Sequence[str] = ()  # The names of what perfgate does not judge.
+    left_out: Sequence[str] = ()  # The names of those whose units the config ignores.
     errors: Sequence[str] = ()  # Of the files that could not be imported.
     folder: str = ""  # From the side's root, if all that is in it belongs to the suite.
 
@@ -125,6 +127,7 @@ class Traits(NamedTuple):
     calls_in_one: int = 1  # How many calls of the benchmark each call makes.
     asked_calls: int = 0  # How many calls its test asks for, if it does. It may not work for more.
     is_forked: bool = False  # Whether it runs in a fork of the worker.
+    unit: str | None = None  # If it returns a value to be judged in place of its time.
 
 
 class Outcome(NamedTuple):
@@ -134,6 +137,7 @@ class Outcome(NamedTuple):
     message: str = ""
     traits: Traits = Traits()
     peak_bytes: int | None = None  # Of a program, which does not run in the worker itself.
+    value: float | None = None  # That it returned, if it has a unit.
     code: str = ""  # From a probe of a suite: a hash of the side's own code that the case ran.
     is_spent: bool = False  # Whether the worker may serve no other case after this one.
     threads: int = 1  # From a probe, as is the next: how many did a real part of a run's work.
@@ -156,6 +160,13 @@ class Took(NamedTuple):
     nanoseconds: int
 
 
+class TokenUsage(NamedTuple):
+    """What a reply says about its tokens."""
+
+    generated: int = 0
+    is_cached: bool = False  # Whether the server had kept its work on the prompt.
+
+
 class Answer(NamedTuple):
     """How one request under load went. The moments are nanoseconds from the start of its turn."""
 
@@ -165,6 +176,8 @@ class Answer(NamedTuple):
     last_item: int | None
     items: int | None
     error: str | None
+    usage: TokenUsage = TokenUsage()
+    place: int = 0  # Of its call in the turn, or for a server of its request in the config's list.
 
 
 class Workload(ABC):

@@ -47,13 +47,26 @@ def time_render():
 
 
 def track_count():
-    return 1
+    return len(lib.load())
+
+
+def track_share():
+    return 0.5
+
+
+def track_heap():
+    return len(lib.load()) / 1000
+
+
+track_share.unit = "%"
+track_heap.unit = "kB"
 """
 LOAD = "\n\ndef load():\n    return b'x' * 1_000\n"
 
 
 def test_each_type_is_run_as_asv_defines_it(live):
-    live.config(f"benchmarks: {{g: {{asv: perf/asv.conf.json, {WIDE}}}}}").write("lib.py", LIBRARY + LOAD)
+    units = "units: {unit: lower, '%': ignore}"
+    live.config(f"benchmarks: {{g: {{asv: perf/asv.conf.json, {units}, {WIDE}}}}}").write("lib.py", LIBRARY + LOAD)
     live.write("perf/asv.conf.json", '\ufeff{\r\n  // Where they are\r\n  "benchmark_dir": "marks",\r\n}')
     live.write("perf/marks/__init__.py", "").write("perf/marks/paths.py", SUITE).branch()
     run = edit(edit(live, "lib.py", "spin(200)", "spin(3000)"), "lib.py", "1_000", "100_000_000").check()
@@ -62,12 +75,15 @@ def test_each_type_is_run_as_asv_defines_it(live):
         "paths.timeraw_import": ("fail", "paired"),
         "paths.peakmem_load": ("fail", "paired"),
         "paths.time_render": ("pass", "paired"),
+        "paths.track_count": ("fail", "paired"),
+        "paths.track_heap": ("fail", "paired"),
     }, run
-    grid, raw, peak, _ = run.result["cases"]
+    grid, raw, peak, _, count, heap = run.result["cases"]
+    assert (count["samples"]["base"][0]["cost"], heap["samples"]["head"][0]["peak_bytes"]) == (1000, 1e8)
     assert max(grid["latency"]["base_us"], raw["latency"]["base_us"]) < 2000, "no setup is timed"
     assert ([check["name"] for check in peak["checks"]], peak["latency"]) == (["memory"], None)
     (suite,) = run.result["suites"]
-    assert suite["left_out"] == ["paths.track_count"] and suite["skipped"]["paths.Grid.time_all(2, 'a')"] == "too large"
+    assert suite["left_out"] == ["paths.track_share"] and suite["skipped"]["paths.Grid.time_all(2, 'a')"] == "too large"
     assert len(suite["skipped"]) == 2 and live.git("status", "--short") == "M lib.py"
 
 
@@ -78,7 +94,7 @@ def test_each_type_is_run_as_asv_defines_it(live):
         ("asv.conf.json", '{"benchmark_dir": "absent"}', "there is no folder"),
         ("benchmarks/a.py", "import absent", "No module named 'absent'"),
         ("benchmarks/a.py", "def time_a():\n    1 / 0", "ZeroDivisionError"),
-        ("benchmarks/a.py", "def track_a():\n    pass", "a.track_a is of a type"),
+        ("benchmarks/a.py", "def track_a():\n    pass", "better for 'unit' (of a.track_a)"),
     ],
 )
 def test_a_broken_suite_is_an_error(live, path, content, message):

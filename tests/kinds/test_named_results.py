@@ -35,7 +35,8 @@ def results(repo, **values):
 
 
 def test_each_value_is_judged_by_its_unit(live):
-    results(live.config(CONFIG), a="4 ms", b="9 MB", c="50 tokens/sec", d="4 ms", e="90 %", f="0.3 ns").branch()
+    live.config(CONFIG + "    units: {'%': ignore}")
+    results(live, a="4 ms", b="9 MB", c="50 tokens/sec", d="4 ms", e="90 %", f="0.3 ns").branch()
     run = results(live, a="8000 us", b="20 MB", c="20 tokens/sec", d="4.1 ms", e="10 %", f="0.9 ns").check()
     checks = {name: [(c["name"], c["verdict"]) for c in own] for name, own in by_name(run, "checks").items()}
     assert checks == {
@@ -45,8 +46,54 @@ def test_each_value_is_judged_by_its_unit(live):
         "d": [("latency", "pass")],
         "f": [("latency", "fail")],
     }
-    assert "memory 9.00 MB → 20.0 MB" in run.out and "does not judge their type: e" in run.out
+    assert "memory 9.00 MB → 20.0 MB" in run.out and run.result["suites"][0]["left_out"] == ["e"]
     assert live.run("update", "--reason", "larger").status == 0 and live.check().status == 0
+
+
+def test_an_unknown_unit_is_an_error_until_the_config_says_which_way_is_better(live):
+    results(live.config(CONFIG), a="90 GFLOPS", b="0 kernels", c="7 kernels", d="7 kernels").branch()
+    run = results(live, a="40 GFLOPS", b="2 kernels", c="0 kernels", d="7 kernels").check()
+    assert run.status == 2 and "which way is better for 'GFLOPS' (of a), 'kernels' (of d)" in run.out
+    run = live.config(CONFIG + "    units: {GFLOPS: higher, kernels: lower}").check()
+    assert by_name(run, "verdict") == {"a": "fail", "b": "fail", "c": "pass", "d": "pass"}, run
+    assert by_name(run, "pairs")["d"] == 4 and "score 90 → 40" in run.out
+
+
+def test_one_more_result_of_a_name_is_not_matched_by_its_place(live):
+    def rows(*values):
+        return json.dumps([{"name": "a", "unit": "ms", "value": value} for value in values])
+
+    run = live.config(CONFIG).write("out.json", rows(9, 9)).branch().write("out.json", rows(1, 9, 90)).check()
+    assert run.status == 2 and "2 results have this name, and at the head 3" in run.out, run
+
+
+def test_google_benchmarks_count_of_iterations_is_no_part_of_a_case(live):
+    def output(iterations, time):
+        row = {"name": f"BM_A/8/iterations:{iterations}", "real_time": time, "cpu_time": time, "time_unit": "ms"}
+        return json.dumps({"benchmarks": [row]})
+
+    run = live.config(CONFIG).write("out.json", output(100, 1)).branch().write("out.json", output(10, 9)).check()
+    assert (run.status, run.case["mode"]) == (1, "paired"), run
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_output_that_is_not_understood_suggests_a_line_that_reads_it(live, encoding):
+    def printing(text):
+        return live.write("out.json", f"é\r\n\x1b[1mdecode took\x1b[0m {text} ms\r\n".encode(encoding))
+
+    printing("2.50").config(CONFIG).branch()
+    run = printing("7.50").check()
+    assert run.status == 2 and "decode took 7.50 ms" in run.out, run
+    line = run.out.split("`results: ")[1].split("`")[0]
+    run = live.config(f"{CONFIG}    results: {line}").check()
+    assert (run.status, run.case["latency"]["head_us"]) == (1, pytest.approx(7500)), run
+
+
+@pytest.mark.parametrize(("was", "now"), [("0.1", "0.1"), ("4", "5")])
+def test_a_value_with_too_few_digits_neither_passes_nor_fails_on_its_rounding(live, was, now):
+    live.config(CONFIG + "    results: '(?P<value>.+) (?P<unit>s)'").write("out.json", f"{was} s").branch()
+    run = live.write("out.json", f"{now} s\n").check("--time-limit", "1ms", "--always-measure")
+    assert run.case["verdict"] == "inconclusive", run
 
 
 def test_a_changed_unit_is_converted_or_refused(live):

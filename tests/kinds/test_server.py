@@ -112,6 +112,64 @@ def test_a_failed_request_is_an_error(live, reply, said):
     assert run.status == 2 and "at the head" in run.case["error"] and said in run.case["error"], run
 
 
+def test_a_stream_whose_items_now_all_come_at_its_end_fails_by_default(live):
+    base = STREAM.replace('    send("[DONE]")', '    time.sleep(0.06)\n    send("[DONE]")') % 0
+    run = serving(live, "load: {clients: 4}", base, STREAM % 0.06).check()
+    assert (run.status, verdicts(run.case)["first_item"]) == (1, "fail"), run
+
+
+def test_a_quick_request_of_a_list_is_judged_on_its_own_and_so_is_its_recording(live):
+    client = "request: [{json: 1}, {json: 1}, {path: /status}]\n    sources: [serve.py]\n    load: {clients: 3}"
+    serving(live, client=client).git("checkout", "--quiet", "main")
+    assert live.run("update", "--time-limit", "1ms").status == 0
+    live.branch("slower").write("serve.py", SERVER % "Handler.do_GET = lambda h: (time.sleep(0.03), h.reply({}))")
+    for mode in ("paired", "stored"):
+        run = live.check("--mode", mode, "--time-limit", "1ms")
+        assert verdicts(run.case)["latency /status"] == "fail" and "latency /" in verdicts(run.case), run
+
+
+KEPT = """
+Handler.protocol_version = "HTTP/1.1"
+Handler.disable_nagle_algorithm = True
+def get(handler):
+    handler.served = getattr(handler, "served", 0) + 1
+    time.sleep(0.004)
+    if handler.served > 1:
+        %s
+    handler.start(200, "text/event-stream", **{"Content-Length": "9"})
+    handler.wfile.write(b"data: a\\n\\n")
+Handler.do_GET = get
+"""
+
+
+def test_a_connection_is_kept_for_the_next_stream(live):
+    run = serving(live, "", KEPT % "pass", KEPT % "time.sleep(0.03)", "request: {}").check("--time-limit", "1ms")
+    assert verdicts(run.case)["latency"] == "fail", run
+
+
+def test_a_get_whose_connection_breaks_is_not_sent_again(live):
+    drop = "return setattr(handler, 'close_connection', True)"
+    run = serving(live, "", KEPT % "pass", KEPT % drop, "request: {}").check()
+    assert run.status == 2 and "GET /: ServerDisconnectedError" in run.case["error"], run
+
+
+CACHING = """
+seen = set()
+def answer(handler, body):
+    usage = {"prompt_tokens": 9, "completion_tokens": 5, "prompt_tokens_details": {"cached_tokens": 8 * (body in seen)}}
+    time.sleep(0.004 if body in seen else %s)
+    seen.add(body)
+    handler.reply({"choices": [], "usage": usage})
+"""
+
+
+@pytest.mark.parametrize(("prompt", "status", "said"), [("Hello", 2, "Put {n} at the"), ("{n} Hello", 1, "FAIL")])
+def test_a_cached_prompt_does_not_pass_and_a_number_makes_each_one_new(live, prompt, status, said):
+    client = f"request: {{json: '{prompt}'}}\n    load: {{clients: 4}}"
+    run = serving(live, "", CACHING % 0.005, CACHING % 0.03, client).check("--time-limit", "1ms")
+    assert run.status == status and said in run.out, run
+
+
 def test_a_stream_that_is_cut_short_is_an_error(live):
     head = (STREAM % 0).replace('    send("[DONE]")', '    next(numbers) or send("[DONE]")')
     run = serving(live, "", STREAM % 0, head).check()

@@ -4,10 +4,10 @@ import random
 
 import pytest
 
-from perfgate.measures import ERRORS, FIRST_ITEM, LATENCY, P95, P99, PER_ITEM, THROUGHPUT
+from perfgate.measures import ERRORS, FIRST_ITEM, LATENCY, P95, P99, PER_ITEM, THROUGHPUT, of_request
 from perfgate.run.load.plan import LoadPlan
-from perfgate.run.load.values import TakenTurn, Traffic
-from perfgate.worker.contract import Answer
+from perfgate.run.load.values import TakenTurn, Traffic, count_for, tokens_of
+from perfgate.worker.contract import Answer, TokenUsage
 from perfgate.worker.serve import TurnTaken
 from perfgate.worker.stopwatch import Timing
 
@@ -24,8 +24,9 @@ def turn(requests, plan, cpu_ms=0):
     return TakenTurn(TurnTaken(requests, Timing(own_ns, 0, cpu=cpu_ms * MS)), plan)
 
 
-def values(*turns, items=1):
-    return {measure: list(found) for measure, found in Traffic(turns, 0).values(items).items()}
+def values(*turns, items=1, labels=()):
+    traffic = Traffic(turns, 0)
+    return {measure: list(found) for measure, found in traffic.values(count_for([traffic]), items, labels).items()}
 
 
 def batches(ends, clients=4):
@@ -82,6 +83,27 @@ def test_a_streams_items_are_counted_unless_they_are_stated():
     found = values(taken, items=None)
     assert (found[FIRST_ITEM], found[PER_ITEM], found[THROUGHPUT]) == ([3000], [2000], [pytest.approx(400)])
     assert values(taken, items=2)[THROUGHPUT] == [pytest.approx(200)]
+
+
+def generating(tokens_an_event, reported=24):
+    stream = [request(n, n + 50, stream=(n + 2 * tokens_an_event, n + 48, 24 // tokens_an_event)) for n in range(10)]
+    return turn([each._replace(usage=TokenUsage(reported)) for each in stream], LoadPlan(0, 10, 10))
+
+
+@pytest.mark.parametrize("tokens_an_event", [1, 4])
+def test_tokens_count_the_same_however_many_an_event_holds(tokens_an_event):
+    found = values(generating(tokens_an_event), items=None)
+    assert (found[PER_ITEM], found[THROUGHPUT]) == ([pytest.approx(2000)], [pytest.approx(240)])
+
+
+def test_tokens_are_counted_only_if_every_side_reports_them():
+    assert count_for([Traffic([generating(4)], 0), Traffic([generating(4, reported=0)], 0)]) is not tokens_of
+
+
+def test_each_request_of_a_list_has_values_of_its_own():
+    requests = [request(10 * n, 10 * n + (1 if n % 3 == 2 else 9))._replace(place=n % 3) for n in range(9)]
+    found = values(turn(requests, LoadPlan(0, 100, 9)), labels=["/a", "/a", "/b"])
+    assert [found[of_request(LATENCY, label)] for label in ("", "/a", "/b")] == [[9000], [9000], [1000]]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from perfgate.kinds.separation import check_usage
 from perfgate.options import RunOptions
 from perfgate.run.side import Side
 from perfgate.system.scratch import Scratch
+from perfgate.traces.selectors import Selector
 from perfgate.workspace.devices import SIDE_VARIABLE
 from perfgate.workspace.inputs import Inputs
 
@@ -33,6 +34,7 @@ class Command(Kind):
             deploy=benchmark.deploy,
             cool_down_s=(benchmark.cool_down or 0) / 1e6,
             models=models_among(benchmark.sources, installation.tree),
+            selectors=[Selector(*spec.model_dump().values()) for spec in benchmark.results],
         )
         return installation.side(case, launch, {SIDE_VARIABLE: installation.name}, turn=installation.turn(words[0]))
 

@@ -1,8 +1,9 @@
 """Probes a command with one run, which lists its named results and tries them all."""
 
+import re
 from pathlib import Path
 
-from perfgate.kinds.command.launch import CommandLaunch, Results, named_results_in, output_of
+from perfgate.kinds.command.launch import CommandLaunch, Results, output_of, results_unless_a_trace
 from perfgate.run.probe import Probe, ReportedError, Tryout
 from perfgate.run.side import Side, SideError, raise_for
 from perfgate.run.usage import Usage, add_to_log
@@ -12,6 +13,8 @@ from perfgate.worker.contract import Entry, Listing, Outcome
 from perfgate.worker.usage import LOG_VARIABLE, PROBE_VARIABLE
 
 LISTING_S = 0.001  # Google Benchmark's least time for a case. Every version takes seconds with no unit.
+# These parts of its names only say how long a case runs.
+ITERATIONS = re.compile(r"/(iterations|repeats|min_time|min_warmup_time):[\d.]+")
 
 
 class CommandProbe(Probe):
@@ -28,19 +31,20 @@ class CommandProbe(Probe):
         _log_the_command_line(self._side, self._log)
         variables = {LOG_VARIABLE: str(self._log), PROBE_VARIABLE: "1"}
         with output_of(self._side, launch.options_for((), LISTING_S), variables, self._scratch) as output:
-            self._results = named_results_in(output, launch)
+            self._results = results_unless_a_trace(output, launch)
         if self._results is None:
             return None
-        measures = {name: [measure.name for measure in result.measures] for name, result in self._results.items()}
-        cases = {name: Entry(names) for name, names in measures.items() if names}
-        return Listing(cases, left_out=[name for name in measures if name not in cases])
+        cases = {
+            name: Entry((), signature=ITERATIONS.sub("", name), units=result.units)
+            for name, result in self._results.items()
+        }
+        return Listing(cases)
 
     def try_case(self, side: Side, saves_outputs: bool) -> Tryout:
         if not side.discovered:
             return Tryout()
-        return Tryout(
-            counted={measure.name: thing for measure, thing in result_of(side, self._results).counted.items()}
-        )
+        result = result_of(side, self._results)
+        return Tryout(units=result.units, namesakes=result.namesakes)
 
     def close(self, error: BaseException | None = None) -> Usage:
         return Usage.of_logs([self._log])
@@ -48,7 +52,7 @@ class CommandProbe(Probe):
 
 def result_of(side: Side, results: Results | None) -> NamedResult:
     """Finds a side's case among the results of a run. Raises SideError if it has no value there."""
-    if results is None:
+    if not results:
         what = side.launched_as(CommandLaunch).described
         raise SideError(side.role, f"{what} gave no named results. Have both sides print the same format")
     if side.discovered not in results:

@@ -110,12 +110,12 @@ class CommandSampler(Sampler):
         with output_of(side, options, {LOG_VARIABLE: str(log)}, self.scratch) as output:
             elapsed_us = (time.monotonic() - started) * 1e6
             if launch.deploy:
-                self._refuse_a_stale_result(output, launch)
+                self._refuse_a_stale_result(output.path, launch)
             if side.discovered:
                 return Turn(named_results_in(output, launch), None, 0, elapsed_us)
-            self.keep(output, group[0], role)
+            self.keep(output.path, group[0], role)
             name = f"the trace of {launch.described}"
-            return Turn(None, *read_one_sample(files_in(output), launch.part, launch.models, name), elapsed_us)
+            return Turn(None, *read_one_sample(files_in(output.path), launch.part, launch.models, name), elapsed_us)
 
     def _refuse_a_stale_result(self, output: Path, launch: CommandLaunch) -> None:
         """A script that loses its device may go on to fetch the result of an earlier run."""
@@ -140,4 +140,5 @@ def _sample(side: Side, turns: Sequence[Turn]) -> Sample:
     values = {measure: np.array([np.median(result.values[measure]) for result in rounds]) for measure in given}
     # Every sample has a latency, even where it is not judged.
     elapsed = 1e6 / values[THROUGHPUT] if THROUGHPUT in values else np.array([turn.elapsed_us for turn in turns])
-    return Sample(as_values({LATENCY: elapsed} | values), interleaved=len(rounds) > 1, source=rounds[0].source)
+    values = as_values({LATENCY: elapsed} | values)
+    return Sample(values, interleaved=len(rounds) > 1, source=rounds[0].source, rounding=rounds[0].rounding)

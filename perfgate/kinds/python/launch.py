@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from perfgate.config.case import Case
+from perfgate.config.serving import labels_of
 from perfgate.kinds.kind import Installation
 from perfgate.run.side import Load, Side, WorkerLaunch
 from perfgate.worker.contract import PythonSpec
@@ -47,4 +48,5 @@ def load_of(case: Case) -> Load:
         rate=case.load.get("rate", 0.0),
         items=case.stated_items,
         tolerates_failures=case.benchmark.budgets.errors.max is not None,
+        labels=labels_of(case.benchmark.request),
     )

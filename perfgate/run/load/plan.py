@@ -41,6 +41,7 @@ class LoadPlan:
 
     def turn(self, rng: random.Random) -> Turn:
         """Makes one round's turn, which every side takes. Arrivals are a Poisson process with a known count."""
+        turn = Turn(first_number=rng.randrange(10**8, 9 * 10**8))  # Its numbers all have nine digits.
         if self.clients:
-            return Turn(clients=self.clients, count=self.clients + self.timed)
-        return Turn(arrivals=sorted(rng.uniform(0, self.timed / self.rate) for _ in range(self.timed)))
+            return turn | Turn(clients=self.clients, count=self.clients + self.timed)
+        return turn | Turn(arrivals=sorted(rng.uniform(0, self.timed / self.rate) for _ in range(self.timed)))

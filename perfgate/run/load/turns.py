@@ -25,12 +25,12 @@ class Turns:
         assert session.launch.load
         self._session = session
         self._servers = session.servers
-        self._load = session.launch.load
+        self.load = session.launch.load
 
     def warm_up(self, plan: LoadPlan | None, start_up_s: float, min_requests: int) -> LoadPlan:
         """Pins the sides, and takes a turn or two. Without a plan, it makes one from how quick the slowest was."""
         self._pin()
-        smallest = LoadPlan.smallest(self._load.clients, self._load.rate)
+        smallest = LoadPlan.smallest(self.load.clients, self.load.rate)
         if plan is None:
             seconds = max(TIMING_S, SHARE_OF_THE_START * start_up_s)
             plan = self._fitted_after(smallest, seconds, min_requests)
@@ -70,7 +70,7 @@ class Turns:
             for role in order:
                 with self._servers.awake(role) if self._servers else nullcontext():
                     turn = TakenTurn(session.pair.ask(role, request), plan, session.sides[role].slowdown)
-                if turn.errors and not self._load.tolerates_failures:
+                if turn.errors and not self.load.tolerates_failures:
                     failed = f"{len(turn.errors)} of {plural(turn.made, 'request')} failed under load"
                     fix = "To allow some, add an `errors` budget"
                     raise SideError(role, f"{failed}. {fix}. The first: {turn.errors[0]}")
@@ -83,7 +83,7 @@ class Turns:
             self._servers.pin()
             session.pair.pin(self._servers.client_cores)
         else:
-            session.pair.pin(choose_cores([session.launch.cores * self._load.clients], session.rng))
+            session.pair.pin(choose_cores([session.launch.cores * self.load.clients], session.rng))
 
     def _processor_us(self) -> dict[Role, float | None]:
         servers = self._servers.by_role if self._servers else {}

@@ -1,6 +1,6 @@
 """Turns one side's requests under load into the values of its measures."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean, median
@@ -8,8 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from perfgate.measures import CPU_TIME, ERRORS, FIRST_ITEM, LATENCY, MEAN, P95, P99, PER_ITEM, THROUGHPUT, Measure
-from perfgate.normalize.sample import as_values
+from perfgate.measures import (
+    CPU_TIME,
+    ERRORS,
+    FIRST_ITEM,
+    LATENCY,
+    MEAN,
+    P95,
+    P99,
+    PER_ITEM,
+    THROUGHPUT,
+    Measure,
+    of_request,
+)
+from perfgate.normalize.sample import CACHED, SLOW_CLIENT, as_values
 from perfgate.run.load.plan import LoadPlan
 from perfgate.stats.arrays import Floats
 from perfgate.worker.contract import Answer
@@ -17,6 +29,7 @@ from perfgate.worker.serve import TurnTaken
 
 BUSY_CLIENT = 0.8  # Of one core.
 CLIENTS_PART = 0.5  # Of a request's time.
+Count = Callable[[Answer], int]  # How many items a request has.
 Parts = list[tuple[Answer, float]]  # Requests, each with the part of it that lies in a span of time.
 
 
@@ -37,19 +50,21 @@ class TakenTurn:
         self.span_us = max(1, span) * self._scale
         self.planned_us = plan.timed / plan.rate * 1e6 if plan.rate else 0.0
 
-    def handled(self, items: int | None) -> float:
-        """Counts the items of its span. `items` is how many each request has, or None to count those of its stream."""
-        return sum(part * (items or each.items or 0) for each, part in self._parts if not each.error)
+    def handled(self, count: Count) -> float:
+        """Counts the items of its span."""
+        return sum(part * count(each) for each, part in self._parts if not each.error)
 
     def times(self, moment: str) -> Floats:
         """Gives the time until a moment of each request. It is infinite if it failed, and NaN if it has no such."""
         moments = np.array([np.inf if each.error else getattr(each, moment) for each in self.timed], np.float64)
         return np.asarray((moments - [each.due for each in self.timed]) * self._scale)
 
-    def between_items(self) -> Floats:
-        gaps = np.array([each.items for each in self.timed], np.float64) - 1
+    def between_items(self, count: Count) -> Floats:
+        """Gives the mean time of an item after the first event. An event may hold several."""
+        events = np.array([each.items for each in self.timed], np.float64)
         with np.errstate(divide="ignore", invalid="ignore"):
-            each_gap = np.where(gaps > 0, (self.times("last_item") - self.times("first_item")) / gaps, np.nan)
+            later = (list(map(count, self.timed)) if count is tokens_of else events) * (events - 1) / events
+            each_gap = np.where(later > 0, (self.times("last_item") - self.times("first_item")) / later, np.nan)
         return np.where([bool(each.error) for each in self.timed], np.inf, each_gap)
 
 
@@ -73,23 +88,25 @@ class Traffic:
         return not any(turn.answered for turn in self.turns)
 
     @property
-    def streams_items(self) -> bool:
-        return all(each.items for turn in self.turns for each in turn.answered)
+    def answered(self) -> list[Answer]:
+        return [each for turn in self.turns for each in turn.answered]
 
-    def values(self, items: int | None) -> dict[Measure, Floats]:
-        latencies = _with_failures_slowest([turn.times("ended") for turn in self.turns])
-        pooled, found = np.concatenate(latencies), dict[Measure, Any]()
-        for measure in (MEAN, P95, P99):
-            found[measure] = measure.of_runs(pooled) if measure is MEAN or len(pooled) >= measure.min_runs else None
-        streams = {
+    def values(self, count: Count, items: int | None = None, labels: Sequence[str] = ()) -> dict[Measure, Floats]:
+        """Gives the values for all requests, and for those of each label. Stated `items` overrule `count`."""
+        times = {
+            LATENCY: [turn.times("ended") for turn in self.turns],
             FIRST_ITEM: [turn.times("first_item") for turn in self.turns],
-            PER_ITEM: [turn.between_items() for turn in self.turns],
+            PER_ITEM: [turn.between_items(count) for turn in self.turns],
         }
-        for measure, by_turn in {LATENCY: latencies, **streams}.items():
-            known = [each[~np.isnan(each)] for each in _with_failures_slowest(by_turn)]
-            found[measure] = np.array(list(map(np.median, known))) if all(map(len, known)) else None
+        found = _summary(times)
+        places = [each.place for turn in self.turns for each in turn.timed]
+        for label in set(labels):
+            is_own = np.take(labels, places, mode="wrap") == label
+            # A turn may have few of them, so the turns count as one.
+            own = {measure: [np.concatenate(by_turn)[is_own]] for measure, by_turn in times.items()}
+            found |= {of_request(measure, label): value for measure, value in _summary(own).items()}
         # All turns count, as a median of them would pass over a stall that comes now and then.
-        handled = sum(turn.handled(items) for turn in self.turns)
+        handled = sum(turn.handled(lambda each: items or count(each)) for turn in self.turns)
         found[THROUGHPUT] = (
             handled / max(sum(t.span_us for t in self.turns), sum(t.planned_us for t in self.turns)) * 1e6
         )
@@ -98,12 +115,44 @@ class Traffic:
         return as_values(found)
 
     @property
+    def blind_spot(self) -> str:
+        """Says why a slower server would not show, if it would not."""
+        places = {each.place for each in self.answered}
+        hits = ([each.usage.is_cached for each in self.answered if each.place == place] for place in places)
+        return CACHED if any(fmean(own) > 0.5 for own in hits) else SLOW_CLIENT if self.is_client_bound else ""
+
+    @property
     def is_client_bound(self) -> bool:
         """Whether the client had no time to spare, or took most of each request's time itself."""
         cpu_us, own_us = sum(turn.cpu_us for turn in self.turns), sum(turn.own_us for turn in self.turns)
-        answered = [each for turn in self.turns for each in turn.answered]
-        mean_us = float(np.mean([each.ended - each.due for each in answered])) / 1000
+        mean_us = fmean(each.ended - each.due for each in self.answered) / 1000
         return cpu_us > BUSY_CLIENT * own_us or cpu_us / self.requests > CLIENTS_PART * mean_us
+
+
+def tokens_of(answer: Answer) -> int:
+    return answer.usage.generated
+
+
+def count_for(sides: Sequence[Traffic]) -> Count:
+    """Chooses what throughput counts on every side: tokens if all report them, or else events, or else requests."""
+    places = [{each.place for each in side.answered if each.usage.generated} for side in sides]
+    if places[0] and places.count(places[0]) == len(places):
+        return tokens_of
+    streams = all(each.items for side in sides for each in side.answered)
+    return lambda answer: (answer.items or 0) if streams else 1
+
+
+def _summary(times: dict[Measure, list[Floats]]) -> dict[Measure, Any]:
+    """Gives the median of each turn, and the mean and percentiles of all turns' latencies."""
+    found: dict[Measure, Any] = {}
+    for measure, by_turn in times.items():
+        known = [each[~np.isnan(each)] for each in _with_failures_slowest(by_turn)]
+        if all(map(len, known)):
+            found[measure] = np.array(list(map(np.median, known)))
+    pooled = np.concatenate(_with_failures_slowest(times[LATENCY]))
+    for measure in (MEAN, P95, P99) if LATENCY in found else ():
+        found[measure] = measure.of_runs(pooled) if measure is MEAN or len(pooled) >= measure.min_runs else None
+    return found
 
 
 def _span_of_clients(made: list[Answer], plan: LoadPlan) -> tuple[float, Parts]:

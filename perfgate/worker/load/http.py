@@ -3,96 +3,123 @@
 from __future__ import annotations
 
 import asyncio
+import socket
+from contextlib import suppress
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from time import perf_counter_ns
-from typing import Any, Awaitable, Callable, NamedTuple
+from typing import Any, Awaitable, Callable
 
 import aiohttp
 
-from ..contract import Answer, CaseSpec, RequestSpec, Spec, Streamed, Turn, WorkerError, Workload
+from ..contract import Answer, CaseSpec, RequestSpec, Spec, Streamed, TokenUsage, Turn, WorkerError, Workload
 from .loops import most_requests, take_in_tasks
-from .replies import EventReader, closes_a_stream, item_in, outputs_of, quoted, traits_of
+from .replies import EventReader, closes_a_stream, item_in, outputs_of, parsed, quoted, traits_of, usage_in
 
 IDLE_S = 1  # Servers close a connection that has been idle for two seconds or more.
 LINE_STREAMS = ("application/x-ndjson", "application/jsonl", "application/x-jsonlines", "application/stream+json")
-
-
-class _Sessions(NamedTuple):
-    """Connections that are kept for the next request, and those that are not."""
-
-    kept: aiohttp.ClientSession
-    single: aiohttp.ClientSession
+NUMBER = "{n}"
+CLOSING_S = 0.05  # By then, a server that drops a connection after its reply has done so.
 
 
 class _Request:
-    """One of the config's requests."""
+    """One of the config's requests, with what its replies have shown."""
 
     def __init__(self, url: str, spec: RequestSpec) -> None:
-        self._url, self._spec = url + spec["path"], spec
-        self._body = Path(spec["file"]).read_bytes() if spec["file"] else spec["text"] and spec["text"].encode()
+        self.url = url
+        self.spec = spec
+        self.file = Path(spec["file"]).read_bytes() if spec["file"] else None
+        self.headers = dict(spec["headers"])
         self._usual_traits: set[str] | None = None  # Those of its first reply, which was made without any load.
-        self._may_stream = True  # After a stream, llama-server closes the connection without saying so.
 
-    async def send(self, sessions: _Sessions, outputs: list[Any] | None = None) -> Streamed | None:
-        """Makes the request and reads all of its reply, which it adds to any `outputs`."""
-        spec, session = self._spec, sessions.single if self._may_stream else sessions.kept
+    def require_the_usual(self, traits: set[str], body: bytes) -> None:
+        self._usual_traits = traits if self._usual_traits is None else self._usual_traits
+        if lacking := self._usual_traits - traits:
+            raise WorkerError(f"unlike the first reply, this one lacks {', '.join(sorted(lacking))}: {quoted(body)}")
+
+
+class _Exchange:
+    """One sending of a request, and what came back."""
+
+    def __init__(self, request: _Request, number: int, keeps_outputs: bool = False) -> None:
+        def filled(text: str) -> str:
+            return text.replace(NUMBER, str(number))
+
+        spec = request.spec
+        text = spec["text"] or ""
+        self.request = request
+        self._url = request.url + filled(spec["path"])
+        self._headers = {name: filled(value) for name, value in request.headers.items()}
+        self._body = request.file or filled(text.replace(f'"{NUMBER}"', NUMBER)).encode() or None
+        self._is_varied = NUMBER in text
+        self._keeps_outputs = keeps_outputs
+        self.outputs: Any = None
+        self.usage = TokenUsage()
+
+    async def make(self, session: aiohttp.ClientSession) -> Streamed | None:
+        """Sends the request, and reads all of its reply."""
+        spec = self.request.spec
         try:
             async with session.request(
-                spec["method"], self._url, data=self._body, headers=spec["headers"], allow_redirects=False
+                spec["method"], self._url, data=self._body, headers=self._headers, allow_redirects=False
             ) as reply:
-                streamed = await self._read(reply, outputs)
-            self._may_stream = streamed is not None
-            return streamed
+                return await self._read(reply)
         except asyncio.TimeoutError:
             why = f"there was no whole reply within {session.timeout.total:.0f} s. If it is only slow, raise `timeout`"
         except (WorkerError, aiohttp.ClientError, OSError, ValueError) as error:
             why = str(error) if isinstance(error, WorkerError) else f"{type(error).__name__}: {error}"
         raise WorkerError(f"{spec['method']} {spec['path']}: {why}")
 
-    async def _read(self, reply: aiohttp.ClientResponse, outputs: list[Any] | None) -> Streamed | None:
+    async def _read(self, reply: aiohttp.ClientResponse) -> Streamed | None:
         if 300 <= reply.status < 400:
             raise WorkerError(f"the server redirects to {reply.headers.get('Location')}. Give the final `path`")
         if reply.status >= 400:
             raise WorkerError(f"the server answered {reply.status} {reply.reason}: {quoted(await reply.read())}")
         if (is_sse := reply.content_type == "text/event-stream") or reply.content_type in LINE_STREAMS:
-            return await self._read_events(reply, EventReader(is_sse), outputs)
+            return await self._read_events(reply, EventReader(is_sse))
         start = await reply.content.readany()
-        first_ns, body = perf_counter_ns(), start + await reply.content.read()
-        self._require_the_usual(traits_of(body), body)
-        if outputs is not None:
-            outputs.append(outputs_of(body))
+        first_ns = perf_counter_ns()
+        body = start + await reply.content.read()
+        traits = traits_of(body)
+        self.request.require_the_usual(traits, body)
+        self.outputs = outputs_of(body) if self._keeps_outputs else None
+        if traits & {"choices", "content", "output", "eval_count"}:  # Other replies may be large, and are not parsed.
+            self.usage = usage_in([parsed(body)], self._is_varied)
         # Audio, for one, has a first byte. Its chunks are of any size, so they are not counted.
         is_chunked = body and reply.content_length is None and reply.content_type != "application/json"
         return Streamed(0, first_ns, first_ns, 0) if is_chunked else None
 
-    async def _read_events(
-        self, reply: aiohttp.ClientResponse, reader: EventReader, outputs: list[Any] | None
-    ) -> Streamed:
+    async def _read_events(self, reply: aiohttp.ClientResponse, reader: EventReader) -> Streamed:
+        events: list[Any] = []
         items: list[Any] = []
-        first_ns, last_ns, last_event = 0, 0, b""
-        while True:
+        first_ns = last_ns = 0
+        has_ended = False
+        while not has_ended:
             chunk = await reply.content.readany()
-            now, events = perf_counter_ns(), reader.feed(chunk or b"\n\n")
-            last_event = events[-1] if events else last_event
-            if new := [item for item in map(item_in, events) if item is not None]:
-                items += new
-                first_ns, last_ns = first_ns or now, now
-            if not chunk:
-                break
+            now = perf_counter_ns()
+            has_ended = not chunk
+            for event in map(parsed, reader.feed(chunk or b"\n\n")):
+                events.append(event)
+                if (item := item_in(event)) is not None:
+                    items.append(item)
+                    first_ns = first_ns or now
+                    last_ns = now
         if not items:
             raise WorkerError("the server's stream gave no items")
-        self._require_the_usual({"a closing event"} if closes_a_stream(last_event) else set(), last_event)
-        if outputs is not None:
-            is_text = all(isinstance(each, str) for each in items)
-            outputs.append({"text": "".join(items)} if is_text else {"items": items})
+        traits = {"a closing event"} if closes_a_stream(events[-1]) else set()
+        self.request.require_the_usual(traits, str(events[-1]).encode())
+        self.outputs = {"text": "".join(items)} if all(isinstance(item, str) for item in items) else {"items": items}
+        self.usage = usage_in(events, self._is_varied)
         return Streamed(len(items), first_ns, last_ns, 0)
 
-    def _require_the_usual(self, traits: set[str], body: bytes) -> None:
-        self._usual_traits = traits if self._usual_traits is None else self._usual_traits
-        if lacking := self._usual_traits - traits:
-            raise WorkerError(f"unlike the first reply, this one lacks {', '.join(sorted(lacking))}: {quoted(body)}")
+
+async def _without_a_retry(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """Fails a request whose connection breaks, where aiohttp would silently send a GET again."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise WorkerError(f"{type(error).__name__}: {error}") from error
 
 
 class HttpClient(Workload):
@@ -107,37 +134,49 @@ class HttpClient(Workload):
 
     def set_up(self, case: CaseSpec) -> None:
         self._requests = [_Request(case["url"], request) for request in case["requests"]]
-        self._in_turn = cycle(self._requests)
+        self._in_turn = cycle(range(len(self._requests)))
         self._timeout = aiohttp.ClientTimeout(total=case["timeout_s"])
 
     def run(self) -> None:
         self.outputs()
 
     def outputs(self) -> Any:
-        found: list[Any] = []
-
-        async def send_each(sessions: _Sessions) -> None:
-            for request in self._requests:
-                await request.send(sessions, found)
-
-        self._connected(send_each)
-        return found[0] if len(found) == 1 else tuple(found)
+        exchanges = [_Exchange(request, number, True) for number, request in enumerate(self._requests, 1)]
+        self._untried_streams = [exchange.request for exchange in exchanges if self._connected(exchange.make)]
+        return tuple(exchange.outputs for exchange in exchanges) if exchanges[1:] else exchanges[0].outputs
 
     def take_turn(self, turn: Turn) -> Callable[[], list[Answer]]:
-        requests = list(islice(self._in_turn, most_requests(turn)))
-        return lambda: self._connected(
-            lambda sessions: take_in_tasks(turn, [partial(each.send, sessions) for each in requests], str)
-        )
+        while self._untried_streams:
+            self._connected(partial(self._see_if_it_closes, _Exchange(self._untried_streams.pop(), 0)))
+        places = list(islice(self._in_turn, most_requests(turn)))
+        exchanges = [_Exchange(self._requests[place], n) for n, place in enumerate(places, turn["first_number"])]
 
-    def _connected(self, work: Callable[[_Sessions], Awaitable[Any]]) -> Any:
+        async def take(session: aiohttp.ClientSession) -> list[Answer]:
+            answers = await take_in_tasks(turn, [partial(exchange.make, session) for exchange in exchanges], str)
+            return [one._replace(usage=exchanges[one.place].usage, place=places[one.place]) for one in answers]
+
+        return partial(self._connected, take)
+
+    async def _see_if_it_closes(self, exchange: _Exchange, session: aiohttp.ClientSession) -> None:
+        """llama-server closes the connection after a stream without saying so, and the next request would fail."""
+        with suppress(WorkerError):  # It will fail under load too, where it is counted.
+            await exchange.make(session)
+            await asyncio.sleep(CLOSING_S)
+            if self._last_socket.fileno() < 0:
+                exchange.request.headers["Connection"] = "close"
+
+    def _new_socket(self, address: aiohttp.AddrInfoType) -> socket.socket:
+        self._last_socket = socket.socket(*address[:3])
+        return self._last_socket
+
+    def _connected(self, work: Callable[[aiohttp.ClientSession], Awaitable[Any]]) -> Any:
         """Connects anew, as a server that was suspended closes idle connections when it wakes."""
 
-        def session(**options: Any) -> aiohttp.ClientSession:
-            connector = aiohttp.TCPConnector(limit=0, **options)
-            return aiohttp.ClientSession(connector=connector, timeout=self._timeout, trust_env=False)
+        async def in_a_session() -> Any:
+            connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_S, socket_factory=self._new_socket)
+            async with aiohttp.ClientSession(
+                connector=connector, timeout=self._timeout, trust_env=False, middlewares=[_without_a_retry]
+            ) as session:
+                return await work(session)
 
-        async def with_sessions() -> Any:
-            async with session(keepalive_timeout=IDLE_S) as kept, session(force_close=True) as single:
-                return await work(_Sessions(kept, single))
-
-        return self._loop.run_until_complete(with_sessions())
+        return self._loop.run_until_complete(in_a_session())

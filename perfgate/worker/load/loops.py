@@ -11,13 +11,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from time import perf_counter_ns
-from typing import Any, Awaitable, Callable, Iterator, Optional, Sequence
+from typing import Any, Awaitable, Callable, Iterator, Optional, Sequence, Tuple
 
-from ..contract import Answer, Streamed, Turn
+from ..contract import Answer, Streamed, TokenUsage, Turn
 
 MAX_THREADS = 1024
 Call = Callable[[], Optional[Streamed]]
 AsyncCall = Callable[[], Awaitable[Optional[Streamed]]]
+Numbered = Tuple[int, Any]  # A call, with its place in the turn.
 
 
 def most_requests(turn: Turn) -> int:
@@ -29,7 +30,7 @@ class _Log:
 
     def __init__(self, turn: Turn, calls: Sequence[Any], describe: Callable[[BaseException], str]) -> None:
         self._turn = turn
-        self._calls = iter(calls)
+        self._calls = enumerate(calls)
         self._describe = describe
         self.answers: list[Answer] = []
         self.started = perf_counter_ns()
@@ -37,18 +38,18 @@ class _Log:
     def start(self) -> None:
         self.started = perf_counter_ns()
 
-    def calls_of_a_client(self) -> Iterator[Any]:
+    def calls_of_a_client(self) -> Iterator[Numbered]:
         while len(self.answers) < self._turn["count"] and (call := next(self._calls, None)):
             yield call
 
-    def arrivals(self) -> Iterator[tuple[Any, int]]:
+    def arrivals(self) -> Iterator[tuple[Numbered, int]]:
         """Gives each call when it is due, with that moment."""
         for call, seconds in zip(self._calls, self._turn["arrivals"]):
             due = self.started + int(seconds * 1e9)
             time.sleep(max(0, due - perf_counter_ns()) / 1e9)
             yield call, due
 
-    def note(self, due: int, result: Streamed | BaseException | None) -> int:
+    def note(self, place: int, due: int, result: Streamed | BaseException | None) -> int:
         """Notes a request that has just ended, and gives that moment."""
         ended, zero = perf_counter_ns(), self.started
         stream: Any = None, None, None
@@ -57,7 +58,7 @@ class _Log:
             stream = result.first_item_ns - zero, result.last_item_ns - zero, result.items or None
         elif isinstance(result, Streamed):
             error = "its stream gave no items"
-        self.answers.append(Answer._make((due - zero, ended - zero, *stream, error)))
+        self.answers.append(Answer._make((due - zero, ended - zero, *stream, error, TokenUsage(), place)))
         return ended
 
 
@@ -70,11 +71,12 @@ class Threads:
     def take(self, turn: Turn, calls: Sequence[Call], describe: Callable[[BaseException], str]) -> list[Answer]:
         log = _Log(turn, calls, describe)
 
-        def send(call: Call, due: int) -> int:
+        def send(numbered: Numbered, due: int) -> int:
+            place, call = numbered
             try:
-                return log.note(due, call())
+                return log.note(place, due, call())
             except (Exception, SystemExit) as error:
-                return log.note(due, error)
+                return log.note(place, due, error)
 
         def client(all_here: threading.Barrier) -> None:
             all_here.wait()
@@ -100,11 +102,12 @@ async def take_in_tasks(
 ) -> list[Answer]:
     log, loop = _Log(turn, calls, describe), asyncio.get_running_loop()
 
-    async def send(call: AsyncCall, due: int) -> int:
+    async def send(numbered: Numbered, due: int) -> int:
+        place, call = numbered
         try:
-            return log.note(due, await call())
+            return log.note(place, due, await call())
         except (Exception, SystemExit) as error:
-            return log.note(due, error)
+            return log.note(place, due, error)
 
     async def client() -> None:
         due = log.started

@@ -31,6 +31,10 @@ class AsvBenchmark(NamedTuple):
         holders = [self.owner()] if self.owner else []
         return [getattr((*holders, self.module)[0], self.attribute), *holders, self.module]
 
+    def unit(self) -> str:
+        """Names the unit of a `track_` or `mem_` benchmark."""
+        return "bytes" if self.type == "mem" else str(setting(self.sources(), "unit", "unit"))
+
 
 def setting(sources: list[Any], name: str, default: Any = None) -> Any:
     return next((value for value in (getattr(each, name, None) for each in sources) if value is not None), default)

@@ -1,9 +1,10 @@
-"""Sets up and runs the `time_`, `timeraw_` and `peakmem_` benchmarks of an asv suite."""
+"""Sets up and runs the benchmarks of an asv suite."""
 
 from __future__ import annotations
 
 import hashlib
 import inspect
+import math
 import os
 import pickle
 import sys
@@ -51,15 +52,16 @@ class AsvSuite(SuiteWorkload):
                 names[:0] = modules_in(module) if files is None else []
             except (Exception, SystemExit) as error:
                 errors.append(str(users_error(error)))
-        cases = {name: self._entry(found) for name, found in self._benchmarks.items() if found.type in MEASURES}
-        left_out = [name for name in self._benchmarks if name not in cases]
-        hold(Listing(cases, left_out=left_out, errors=errors, folder=of_the_suite))
+        cases = {name: self._entry(found) for name, found in self._benchmarks.items()}
+        hold(Listing(cases, errors=errors, folder=of_the_suite))
 
     def _entry(self, benchmark: AsvBenchmark) -> Entry:
         function = getattr(benchmark.owner or benchmark.module, benchmark.attribute)
         setups = hooks([function, benchmark.module], "setup")
         file = Path(os.path.relpath(benchmark.module.__file__ or ".", self._root)).as_posix()
         entry = entry_of(function, benchmark.name.partition("(")[2], benchmark.owner, setups)
+        if benchmark.type not in MEASURES:
+            return entry._replace(measures=[], units=[benchmark.unit()], file=file)
         return entry._replace(measures=[MEASURES[benchmark.type]], file=file)
 
     def _run_case(self, case: CaseSpec, measure: Measure) -> Outcome:
@@ -98,6 +100,12 @@ class AsvSuite(SuiteWorkload):
                 _call_each([*teardowns, *setups], arguments)
             return call
 
+        if benchmark.type not in MEASURES:
+            result = measure(
+                Target(call, traits=Traits(is_single_use=True, unit=benchmark.unit()), timeout_s=timeout_s)
+            )
+            value = import_module("pympler.asizeof").asizeof(result) if benchmark.type == "mem" else float(result)
+            return Outcome("skipped", "it returns NaN") if math.isnan(value) else Outcome("ran", value=value)
         if benchmark.type == "peakmem":
             measure(Target(call, traits=Traits(is_single_use=True), timeout_s=timeout_s))
         elif benchmark.type == "timeraw":

@@ -14,7 +14,8 @@ from ..usage import LOG_VARIABLE, own_log
 from .workload import Measure, SuiteWorkload, Target
 
 # Linux counts a parent's memory in its child's peak. So a small shell forks the program, and leaves it to the worker.
-THROUGH_A_SHELL = 'exec 3<&0; { read _ <&3; exec "$@" 3<&- >/dev/null; } & echo $!'
+THROUGH_A_SHELL = 'exec 3<&0; { read _ <&3; exec "$@" 3<&-; } & echo $!'
+PIPE_BYTES = 1 << 16
 
 
 class Program(SuiteWorkload):
@@ -32,31 +33,42 @@ class Program(SuiteWorkload):
     def _run_program(self) -> None:
         self._log.seek(0)
         self._log.truncate()
-        if self._is_warm:
-            status = subprocess.call(self._words, stdin=DEVNULL, stdout=DEVNULL, stderr=self._log, env=self._env)
+        if self._is_warm or sys.platform == "win32":
+            with self._start(self._words, DEVNULL) as program:
+                _discard_output(program)
+            status = program.returncode
         else:
-            self._is_warm = True
-            status = self._run_and_watch()
+            status = self._run_for_its_memory()
+        self._is_warm = True
         if status:
             raise WorkerError(f"the program ended with status {status}{output_of(self._log)}")
 
-    def _run_and_watch(self) -> int:
-        """Makes an untimed run, which logs the program's modules and gives its peak memory."""
-        env = {**self._env, LOG_VARIABLE: os.environ[LOG_VARIABLE]}
-        if sys.platform == "win32":
-            return subprocess.call(self._words, stdin=DEVNULL, stdout=DEVNULL, stderr=self._log, env=env)
+    def _start(self, words: list[str], stdin: int) -> subprocess.Popen[bytes]:
+        """Starts it with its output in a pipe, as some programs skip their work for /dev/null. The first run logs."""
+        env = self._env if self._is_warm else {**self._env, LOG_VARIABLE: os.environ[LOG_VARIABLE]}
+        return subprocess.Popen(words, stdin=stdin, stdout=PIPE, stderr=self._log, env=env, bufsize=0)
+
+    def _run_for_its_memory(self) -> int:
         if sys.platform == "linux":
-            words = ["/bin/sh", "-c", THROUGH_A_SHELL, "sh", *self._words]
-            with subprocess.Popen(words, stdin=PIPE, stdout=PIPE, stderr=self._log, env=env) as shell:
-                assert shell.stdout
-                pid = int(shell.stdout.readline())
-                shell.wait()
+            program = self._start(["/bin/sh", "-c", THROUGH_A_SHELL, "sh", *self._words], PIPE)
+            assert program.stdin and program.stdout
+            pid = int(program.stdout.readline())
+            program.wait()
+            program.stdin.close()
         else:
-            program = subprocess.Popen(self._words, stdin=DEVNULL, stdout=DEVNULL, stderr=self._log, env=env)
+            program = self._start(self._words, DEVNULL)
             pid = program.pid
+        _discard_output(program)
         _, status, usage = os.wait4(pid, 0)
         self._peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
+def _discard_output(program: subprocess.Popen[bytes]) -> None:
+    assert program.stdout
+    with program.stdout as pipe:
+        while pipe.read(PIPE_BYTES):
+            pass
 
 
 def bytecode_variables(folder: str) -> dict[str, str]:
