@@ -15,7 +15,7 @@ from perfgate.kinds.recipe import recipe
 from perfgate.lineup.listings import Marks, marks_in, old_names_in
 from perfgate.lineup.probes import Probes
 from perfgate.lineup.sides import Sides
-from perfgate.lineup.states import State, state_of
+from perfgate.lineup.states import never_had
 from perfgate.lineup.version import Version
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
@@ -57,7 +57,7 @@ class Checkouts:
 
     def lacks(self, case: Case, commit: str, fault: PerfgateError) -> bool:
         """Whether a commit is from before a case existed, so that a fault there does not mean that it is broken."""
-        return state_of(self.version(commit), case, fault) is State.ABSENT
+        return never_had(self.version(commit), case, fault)
 
     def side(self, case: Case, commit: str, role: Role = Role.HEAD) -> Side:
         if (commit, case.name) not in self._sides:

@@ -20,13 +20,13 @@ from perfgate.lineup.lineage import Lineage
 from perfgate.lineup.lineup import Facts, Lineup
 from perfgate.lineup.other_configs import other_owner
 from perfgate.lineup.sides import Sides
-from perfgate.lineup.states import Claim, NotRunError, State, claim_of, state_of, way_to_judge
-from perfgate.lineup.stored import Stored, Unusable, changed_input_files, recordings, stand_in
+from perfgate.lineup.states import Claim, NotRunError, claim_of, never_had
+from perfgate.lineup.stored import Stored, changed_input_files, recordings, stand_in
 from perfgate.lineup.version import Version
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
 from perfgate.result import ExactChange, Mode
-from perfgate.run.side import AbsentError, OtherInputsError, Side, SideError, reason_of
+from perfgate.run.side import AbsentError, Side, SideError, UnequalSidesError, reason_of
 from perfgate.system.job_python import python_with
 from perfgate.workspace.inputs import input_paths
 
@@ -171,15 +171,15 @@ class Planner:
 
     def _without_a_live_base(self, base: Version, lineup: Lineup, fault: PerfgateError) -> Lineup:
         case = lineup.case
-        way = way_to_judge(base, case, fault)
-        if way == "refused":
+        is_new = never_had(base, case, fault) or not base.may_have(case)
+        if isinstance(fault, UnequalSidesError) and not is_new:
             return _uncompared(lineup, reason_of(fault))
-        stored = self._stand_in(base, case, fault)
+        stored = stand_in(base, case, fault)
         if isinstance(stored, Stored):
             return self._against_stored(lineup, stored, fault)
-        if way == "stored":
+        if not is_new:
             lead = fault if isinstance(fault, NotRunError) else f"{fault}\nStored timings cannot be used instead"
-            return _uncompared(lineup, f"{lead}: {stored.why}.\n{WAIVE.format(shlex.quote(case.benchmark_name))}")
+            return _uncompared(lineup, f"{lead}: {stored}.\n{WAIVE.format(shlex.quote(case.benchmark_name))}")
         is_plainly_new = base.config is None and claim_of(base, case) is Claim.NOTHING
         if is_plainly_new or type(fault) in (AbsentError, NotRunError):
             return lineup
@@ -194,12 +194,6 @@ class Planner:
             lineup = _warned(lineup, f"The stored baseline stands in for the base, because {fault}")
         mode: Mode = "identical" if self._is_as_recorded(lineup.live.get(Role.HEAD), stored) else "stored"
         return replace(lineup, mode=mode, recorded={**lineup.recorded, Role.BASE: stored.series})
-
-    def _stand_in(self, version: Version, case: Case, fault: PerfgateError) -> Stored | Unusable:
-        if isinstance(fault, OtherInputsError):
-            return Unusable("its recordings are of other inputs too")
-        was_asked_for = not kind_of(case.benchmark).can_run or self._options.mode == "stored"
-        return stand_in(version, case, was_asked_for)
 
     def _is_as_recorded(self, head: Side | None, stored: Stored) -> bool:
         if head is None or head.fingerprint is None or head.runtime_folders or self._options.always_measure:
@@ -226,9 +220,9 @@ class Planner:
             return replace(lineup, anchor_is_base=True)
         if isinstance(side, Side):
             return replace(lineup, live={**lineup.live, Role.ANCHOR: side})
-        if isinstance(stored := self._stand_in(anchor, case, side), Stored):
+        if isinstance(stored := stand_in(anchor, case, side), Stored):
             return replace(lineup, recorded={**lineup.recorded, Role.ANCHOR: stored.series})
-        if anchor.name_of(name) and state_of(anchor, case, side) is State.ABSENT:
+        if anchor.name_of(name) and never_had(anchor, case, side):
             return lineup
         not_run = f"the anchor, {anchor.commit[:7]}, cannot be run and has no usable stored timings"
         return replace(lineup, no_anchor=not_run if isinstance(side, NotRunError) else str(side))

@@ -1,14 +1,13 @@
-"""The tables that say what state a side is in, and in which mode a case is then compared."""
+"""The table that says whether an earlier version lacks a case, or has it and is broken."""
 
 from enum import Enum, auto
-from typing import Literal
 
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.kinds import kind_of
 from perfgate.lineup.moved import has
 from perfgate.lineup.version import Version
-from perfgate.run.side import AbsentError, OtherInputsError, RefusedError, RejectedInputsError, UnequalSidesError
+from perfgate.run.side import AbsentError, OtherInputsError, RefusedError, RejectedInputsError
 
 
 class Claim(Enum):
@@ -20,13 +19,6 @@ class Claim(Enum):
     FILES = auto()  # It does not declare the benchmark, but has the files that the head's settings name.
     BORROWED = auto()  # It was lent the head's benchmark, to run against its own code.
     NOTHING = auto()
-
-
-class State(Enum):
-    RUNS = auto()
-    ABSENT = auto()  # It never had the case.
-    BROKEN = auto()
-    UNEQUAL = auto()  # It runs, but comparing with it would hide a change.
 
 
 class NotRunError(PerfgateError):
@@ -41,15 +33,6 @@ LACKS_THE_CASE: dict[Claim, tuple[type[PerfgateError], ...]] = {
     Claim.FILES: (AbsentError,),
     Claim.BORROWED: (AbsentError, RefusedError),
     Claim.NOTHING: (PerfgateError,),
-}
-
-Way = Literal["paired", "stored", "new", "refused"]
-# By the base's state: the way to judge a benchmark that the base declares, and one that it does not.
-WAYS: dict[State, tuple[Way, Way]] = {
-    State.RUNS: ("paired", "paired"),
-    State.ABSENT: ("new", "new"),
-    State.BROKEN: ("stored", "new"),
-    State.UNEQUAL: ("refused", "new"),
 }
 
 
@@ -72,14 +55,6 @@ def _claim_by_files(version: Version, case: Case) -> Claim:
     return Claim.BORROWED if version.tree.borrowed else Claim.FILES
 
 
-def state_of(version: Version, case: Case, fault: PerfgateError | None) -> State:
-    if fault is None:
-        return State.RUNS
-    if isinstance(fault, LACKS_THE_CASE[claim_of(version, case)]):
-        return State.ABSENT
-    return State.UNEQUAL if isinstance(fault, UnequalSidesError) else State.BROKEN
-
-
-def way_to_judge(version: Version, case: Case, fault: PerfgateError | None) -> Way:
-    if_declared, if_not = WAYS[state_of(version, case, fault)]
-    return if_declared if version.may_have(case) else if_not
+def never_had(version: Version, case: Case, fault: PerfgateError) -> bool:
+    """Whether a side's fault means that its version is from before the case existed."""
+    return isinstance(fault, LACKS_THE_CASE[claim_of(version, case)])

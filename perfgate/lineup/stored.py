@@ -8,6 +8,7 @@ from perfgate.errors import PerfgateError
 from perfgate.judge.evidence import Series
 from perfgate.kinds import kind_of
 from perfgate.lineup.version import Version
+from perfgate.run.side import OtherInputsError
 from perfgate.system.machine import host_with
 from perfgate.workspace.hashes import file_digest
 from perfgate.workspace.inputs import input_paths
@@ -23,11 +24,6 @@ class Stored:
     series: Series
     machine: MachineRecordings
     dims: dict[str, int | float]
-
-
-@dataclass(frozen=True)
-class Unusable:
-    why: str  # With what to do about it.
 
 
 def machine_of(case: Case) -> str:
@@ -56,30 +52,30 @@ def recordings(reference: Version, case: Case) -> Stored | None:
     )
 
 
-def stand_in(reference: Version, case: Case, was_asked_for: bool) -> Stored | Unusable:
-    """Finds recordings that can replace a run. Another machine's decide nothing, so they serve only if asked for."""
-    name, path = case.benchmark_name, reference.baseline_path(case.benchmark_name)
-    theirs, stored = reference.nearest(case) or case, recordings(reference, case)
-    if isinstance(fault := reference.baseline(name), PerfgateError):
-        return Unusable(str(fault))
-    if kind_of(theirs.benchmark).measured_by != kind_of(case.benchmark).measured_by:
-        return Unusable("a model, a Python benchmark and a trace cannot be compared with each other")
-    if stored is None:
-        return Unusable(f"there is no recording of it in {path}. {RECORD_AGAIN}")
+def stand_in(reference: Version, case: Case, fault: PerfgateError) -> Stored | str:
+    """Finds recordings that can replace a side which has a `fault`. Otherwise says why not, and what to do."""
+    name = case.benchmark_name
+    path = reference.baseline_path(name)
+    theirs = (reference.nearest(case) or case).benchmark
+    if isinstance(fault, OtherInputsError):
+        return "its recordings are of other inputs too"
+    if isinstance(baseline := reference.baseline(name), PerfgateError):
+        return str(baseline)
+    if kind_of(theirs).measured_by != kind_of(case.benchmark).measured_by:
+        return "a model, a Python benchmark and a trace cannot be compared with each other"
+    if (stored := recordings(reference, case)) is None:
+        return f"there is no recording of it in {path}. {RECORD_AGAIN}"
     if not reference.is_recorded_in(name):
-        lacks_sources = kind_of(theirs.benchmark).inputs(theirs.benchmark).is_whole_tree
+        lacks_sources = kind_of(theirs).inputs(theirs).is_whole_tree
         hint = ". Declare `sources`, or every commit will outdate the recordings" if lacks_sources else ""
-        return Unusable(
-            f"the recordings in {path} were not made from the model at {reference.commit[:7]}. {RECORD_AGAIN}{hint}"
-        )
-    if (
-        stored.dims != case.sizes
-        or any(getattr(theirs.benchmark, key) != getattr(case.benchmark, key) for key in INPUT_KEYS)
-        or changed_input_files(reference, case)
-    ):
-        return Unusable(f"the recordings in {path} were made on other inputs")
+        return f"the recordings in {path} were not made from the model at {reference.commit[:7]}. {RECORD_AGAIN}{hint}"
+    has_other_settings = any(getattr(theirs, key) != getattr(case.benchmark, key) for key in INPUT_KEYS)
+    if stored.dims != case.sizes or has_other_settings or changed_input_files(reference, case):
+        return f"the recordings in {path} were made on other inputs"
+    # Another machine's decide nothing, so they serve only if asked for.
+    was_asked_for = not kind_of(case.benchmark).can_run or reference.project.options.mode == "stored"
     if stored.series.machine and not was_asked_for:
-        return Unusable(f"the recordings in {path} are from another kind of machine ({stored.series.machine})")
+        return f"the recordings in {path} are from another kind of machine ({stored.series.machine})"
     return stored
 
 
