@@ -135,27 +135,11 @@ class Repository:
                 f"this partial clone lacks files, and they could not be fetched. {HOW_TO_FETCH} ({error})"
             ) from error
 
-    def prefetch_versions(self, path: str, *revisions: str) -> None:
+    def prefetch_versions(self, path: str, commit: str) -> None:
+        """Fetches every version of a file up to a commit, if a partial clone lacks them."""
         if self.is_partial:
-            listing = self.text(
-                "log",
-                "--raw",
-                "--no-abbrev",
-                "--no-renames",
-                "--full-history",
-                "-m",
-                "--format=",
-                *revisions,
-                "--",
-                path,
-            )
-            self.prefetch(
-                [
-                    line.split()[3]
-                    for line in listing.splitlines()
-                    if line.startswith(":") and line.split()[1].startswith("100")
-                ]
-            )
+            listed = self.text("rev-list", "--objects", "--missing=print", "--full-history", commit, "--", path)
+            self.prefetch(re.findall(r"^\?(\w+)", listed, re.MULTILINE))
 
     @cached_property
     def is_partial(self) -> bool:
