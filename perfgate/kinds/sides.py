@@ -23,11 +23,13 @@ from perfgate.run.forks import ForkServers
 from perfgate.run.side import Side, SideError, blaming
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
 from perfgate.worker.usage import LOG_VARIABLE
-from perfgate.workspace.builds import Builds, Shell
+from perfgate.workspace.builds import Build, Builds
 from perfgate.workspace.devices import SIDE_VARIABLE, Device, Step, filled_in
 from perfgate.workspace.hashes import matches, text_digest
 from perfgate.workspace.large_files import LargeFiles
 from perfgate.workspace.variables import SideView
+
+BUILD_TIMEOUT_S = 3600
 
 
 def requirements_in(tree: Tree, benchmark: Benchmark, path: str | None = None) -> Requirements | None:
@@ -121,13 +123,15 @@ class SideMaker:
         if benchmark.build and kind.can_run:
             variables = builds.variables(view.variables, " ".join([benchmark.build, *inputs.arguments]))
             variables |= {LOG_VARIABLE: str(builds.usage_log), SIDE_VARIABLE: name}
-            shell = Shell(variables, builds.packages.python.sites)
+            command = filled_in(view.remapped(benchmark.build), {}, name)
+            timeout_s = benchmark.timeout_s if benchmark.timeout else max(BUILD_TIMEOUT_S, benchmark.timeout_s)
+            step = Step("build", benchmark.build, tree, command, variables, timeout_s)
             others = [kind_of(other).inputs(other) for other in (config.benchmarks.values() if config else ())]
-            built = self._builds.build(role, view, inputs, shell, others)
+            built = self._builds.build(Build(step, role, view, builds.packages.python.sites), inputs, others)
             if builds.built_packages() and not inputs.artifact and not runs.named:
                 runs = builds  # They differ if another environment than perfgate's is active.
             if not builds.built_packages():
-                steps.append(shell.step(benchmark, view))
+                steps.append(step)
         if benchmark.deploy:
             command = filled_in(view.remapped(benchmark.deploy), case.dims, name)
             variables = runs.variables(view.variables, benchmark.deploy) | {SIDE_VARIABLE: name}

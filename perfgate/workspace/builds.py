@@ -7,13 +7,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from perfgate.config.schema import Benchmark
 from perfgate.errors import PerfgateError
 from perfgate.git.lfs import is_pointer
 from perfgate.normalize.sample import Role
 from perfgate.options import Progress
 from perfgate.run.side import SideError, blaming
-from perfgate.workspace.devices import SIDE_VARIABLE, Device, Step, filled_in
+from perfgate.workspace.devices import Device, Step
 from perfgate.workspace.inputs import Inputs
 from perfgate.workspace.large_files import LargeFiles
 from perfgate.workspace.variables import SideView
@@ -26,29 +25,17 @@ from perfgate.workspace.watched_files import (
     untracked_arguments,
 )
 
-BUILD_TIMEOUT_S = 3600
 NOT_WRITTEN = "the build did not write {}, and a file left from an earlier build does not count"
 Artifacts = dict[str, list[Path] | PerfgateError]  # By the path in the config: the copied files, or why there are none.
 
 
-class Shell(NamedTuple):
-    """Where a build runs."""
+class Build(NamedTuple):
+    """One side's build."""
 
-    variables: Mapping[str, str]
-    job_sites: Sequence[str]  # The folders of the job's packages, which it must leave alone.
-
-    def step(self, benchmark: Benchmark, view: SideView) -> Step:
-        as_written = benchmark.build or ""
-        command = filled_in(view.remapped(as_written), {}, self.variables[SIDE_VARIABLE])
-        timeout_s = benchmark.timeout_s if benchmark.timeout else max(BUILD_TIMEOUT_S, benchmark.timeout_s)
-        return Step("build", as_written, view.tree, command, self.variables, timeout_s)
-
-
-class _Build(NamedTuple):
-    benchmark: Benchmark
+    step: Step
     role: Role
     view: SideView
-    shell: Shell
+    job_sites: Sequence[str]  # The folders of the job's packages, which it must leave alone.
 
 
 class Builds:
@@ -61,22 +48,24 @@ class Builds:
         self._built: dict[object, Artifacts | PerfgateError] = {}
         self._newest: dict[Path, object] = {}  # By tree: the key of the build that ran last.
         # By command: the head's build, and the untracked files that a command names and that it did not write.
-        self._at_the_head: dict[str | None, tuple[_Build, list[str]]] = {}
+        self._at_the_head: dict[str, tuple[Build, list[str]]] = {}
         self.count = 0  # Of the runs of any build.
 
-    def build(self, role: Role, view: SideView, inputs: Inputs, shell: Shell, others: list[Inputs]) -> list[Path]:
+    def build(self, build: Build, inputs: Inputs, others: list[Inputs]) -> list[Path]:
         """Builds, and gives a copy of the artifact's files. One run serves all of `others` with the same build."""
-        command, artifact = inputs.benchmark.build, inputs.artifact
-        key = (view.tree.root, command, shell.variables["PATH"])
+        command = build.step.as_written
+        root = build.view.tree.root
+        artifact = inputs.artifact
+        key = root, command, build.step.variables["PATH"]
         built = self._built.get(key)
         is_stale = isinstance(built, dict) and (
-            (artifact and artifact not in built) or (inputs.needs_tree and key != self._newest[view.tree.root])
+            (artifact and artifact not in built) or (inputs.needs_tree and key != self._newest[root])
         )
         if built is None or is_stale:
             sharing = [inputs, *(each for each in others if each.benchmark.build == command)]
-            self._newest[view.tree.root] = key
+            self._newest[root] = key
             try:
-                built = self._run_watched(_Build(inputs.benchmark, role, view, shell), sharing, others)
+                built = self._run_watched(build, sharing, others)
             except PerfgateError as error:
                 built = error
             self._built[key] = built
@@ -85,17 +74,17 @@ class Builds:
             raise outcome
         return outcome
 
-    def _run_watched(self, build: _Build, sharing: list[Inputs], others: list[Inputs]) -> Artifacts:
+    def _run_watched(self, build: Build, sharing: list[Inputs], others: list[Inputs]) -> Artifacts:
         """Builds, and refuses a build that changes what another side or benchmark runs."""
-        benchmark, role, view, shell = build
+        step, role, view, job_sites = build
         root = view.tree.whole()
-        shared = {} if view.is_head else digests(shared_files(sharing, view, shell.variables))
+        shared = {} if view.is_head else digests(shared_files(sharing, view, step.variables))
         committed = digests(committed_artifacts(others, view))
         arguments = {word: _state(root / word) for word in untracked_arguments(sharing, view)}
-        installed = installed_records(shell.job_sites)
+        installed = installed_records(job_sites)
         models = self._run_for(build, sharing)
         replaced = f"was replaced by the {role}'s build, so both sides would run the same"
-        if changed := installed.items() ^ installed_records(shell.job_sites).items():
+        if changed := installed.items() ^ installed_records(job_sites).items():
             fix = "Install that package again, and have the build use a plain `pip install` or `uv pip install`"
             raise SideError(Role.HEAD, f"{min(changed)[0].parent} {replaced}. {fix}")
         if path := first_changed(shared):
@@ -106,19 +95,19 @@ class Builds:
             raise SideError(Role.HEAD, f"the {role}'s build overwrote {model}. Have it write to a file of its own")
         if view.is_head:
             untouched = [word for word, state in arguments.items() if _state(root / word) == state]
-            self._at_the_head[benchmark.build] = build, untouched
-        elif benchmark.build in self._at_the_head:
-            self._refuse_leftovers(*self._at_the_head[benchmark.build], root)
+            self._at_the_head[step.as_written] = build, untouched
+        elif step.as_written in self._at_the_head:
+            self._refuse_leftovers(*self._at_the_head[step.as_written], root)
         return models
 
-    def _refuse_leftovers(self, head: _Build, untouched: list[str], other_root: Path) -> None:
+    def _refuse_leftovers(self, head: Build, untouched: list[str], other_root: Path) -> None:
         """Checks that the head's build can make those of its untouched files that another side's build has made."""
         files = {word: head.view.tree.root / word for word in untouched if (other_root / word).is_file()}
         with blaming(Role.HEAD):
             for word in self._missing_without(head, files.values(), files):
                 raise PerfgateError(NOT_WRITTEN.format(word))
 
-    def _missing_without(self, build: _Build, leftovers: Collection[Path], files: Mapping[str, Path]) -> list[str]:
+    def _missing_without(self, build: Build, leftovers: Collection[Path], files: Mapping[str, Path]) -> list[str]:
         """Builds again with the leftovers set aside, if there are any, and names the files that are then missing."""
         if not leftovers:
             return []
@@ -128,7 +117,7 @@ class Builds:
             self._run(build)
             return [name for name, file in files.items() if not file.is_file()]
 
-    def _run_for(self, build: _Build, sharing: list[Inputs]) -> Artifacts:
+    def _run_for(self, build: Build, sharing: list[Inputs]) -> Artifacts:
         view = build.view
         tree = view.tree
         owners = {each.artifact: each.companions for each in sharing if each.artifact}
@@ -157,11 +146,11 @@ class Builds:
             for model, place in places.items()
         }
 
-    def _run(self, build: _Build) -> None:
+    def _run(self, build: Build) -> None:
         self.count += 1
-        self.progress.step(f"building at the {build.role}: {build.benchmark.build}")
+        self.progress.step(f"building at the {build.role}: {build.step.as_written}")
         try:
-            self._device.run(build.shell.step(build.benchmark, build.view))
+            self._device.run(build.step)
         except PerfgateError as error:
             # It may have read a Git LFS pointer that `sources` does not list.
             if not self._large_files.fetch_the_rest(build.view.tree, error):
