@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, get_args
 
@@ -41,6 +41,8 @@ def check(
     cwd: StrPath | None = None,
     explain: bool = False,
     jobs: int | None = None,
+    target: StrPath | None = None,
+    faster: str | None = None,
 ) -> Result:
     """As `perfgate check`, in the repository around `cwd`.
 
@@ -51,6 +53,8 @@ def check(
         raise PerfgateError(f"mode is auto, paired or stored, not '{mode}'")
     where = _in_a_repository(config, select, time_limit, seed, cwd)
     options = dataclasses.replace(where, baseline=baseline, mode=mode, always_measure=always_measure, strict=strict)
+    gain = None if faster is None else _parsed("faster", parse_percent, faster)
+    options = dataclasses.replace(options, target=os.fspath(target) if target else None, faster=gain)
     with open_project(dataclasses.replace(options, explain=explain, jobs=jobs)) as project:
         return run_gate(project)
 
@@ -102,10 +106,7 @@ def history(
     cwd: StrPath | None = None,
 ) -> History:
     """As `perfgate history`, where `results` is `--from`. Raises PerfgateError if the range or config is unusable."""
-    try:
-        smallest = parse_percent(min_step)
-    except ValueError as error:
-        raise PerfgateError(f"min_step: {error}") from error
+    smallest = _parsed("min_step", parse_percent, min_step)
     options = _in_a_repository(config, select, time_limit, seed, cwd)
     with open_project(options) as project:
         return find_history(
@@ -145,7 +146,11 @@ def _in_a_repository(
 
 
 def _microseconds(text: str | None) -> float | None:
+    return None if text is None else _parsed("time_limit", parse_time, text)
+
+
+def _parsed(name: str, parse: Callable[[object], float], text: str) -> float:
     try:
-        return None if text is None else parse_time(text)
+        return parse(text)
     except ValueError as error:
-        raise PerfgateError(f"time_limit: {error}") from error
+        raise PerfgateError(f"{name}: {error}") from error

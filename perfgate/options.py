@@ -25,6 +25,8 @@ class Progress:
 class RunOptions:
     baseline: str | None = None  # None is the default branch.
     config: Path | None = None
+    target: str | None = None  # A model, a function or pytest's tests, to check with no config.
+    faster: float | None = None  # The gain that every case must show.
     select: Sequence[str] = ()
     mode: RunMode = "auto"
     python: str | None = None

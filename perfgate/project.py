@@ -1,21 +1,26 @@
 """The user's repository and its config, opened for one run."""
 
+import re
+import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 from perfgate.baselines.store import Baseline, parse_baseline, path_of
 from perfgate.config.case import Case
 from perfgate.config.document import MAX_BYTES
+from perfgate.config.gain import requiring_a_gain
 from perfgate.config.load import Config, load_config
 from perfgate.config.places import CONFIG_PATHS
 from perfgate.errors import PerfgateError
 from perfgate.git.lock import exclusive
 from perfgate.git.repository import FetchError, Repository
 from perfgate.git.trees import CommitTree, Tree, WorkingTree
-from perfgate.kinds import kind_of
+from perfgate.kinds import kind_of, runnable_kind
 from perfgate.kinds.recipe import recipe
+from perfgate.kinds.standalone import standalone_config
 from perfgate.options import RunOptions
 from perfgate.system.scratch import Scratch
 
@@ -85,12 +90,26 @@ class Project:
 @contextmanager
 def open_project(options: RunOptions) -> Iterator[Project]:
     repository = Repository.around(options.cwd)
-    config = _read_config(repository, options)
+    config = _config_for(options.target, repository, options) if options.target else _read_config(repository, options)
+    if options.faster is not None:
+        config = requiring_a_gain(config, options.faster)
+        options = replace(options, baseline=options.baseline or "HEAD", mode="paired", always_measure=True, strict=True)
     with exclusive(repository, options.progress.step), Scratch() as scratch:
         try:
             yield Project(repository, WorkingTree(repository, scratch), config, options, scratch)
         except FetchError as error:
             raise PerfgateError(str(error)) from error
+
+
+def _config_for(target: str, repository: Repository, options: RunOptions) -> Config:
+    path, rest = re.fullmatch(r"(.*?)(::.*|(?<=\.py):\w+|)", target, re.DOTALL).groups()  # type: ignore[union-attr]
+    file = (options.cwd / path).parent.resolve() / Path(path).name
+    if options.config or not (file.exists() and file.is_relative_to(repository.root)):
+        fix = "Name a model, FILE.py:setup or pytest's tests, without --config. For a benchmark of the config, use -k"
+        raise PerfgateError(f"'{path}' is not a file or folder to check in {repository.root}. {fix}")
+    argument = file.relative_to(repository.root).as_posix() + rest
+    kind = runnable_kind(argument)
+    return standalone_config(argument if kind else shlex.quote(argument), {}, kind or "pytest")
 
 
 def _read_config(repository: Repository, options: RunOptions) -> Config:

@@ -316,9 +316,12 @@ class Result(Struct, frozen=True, kw_only=True):
     files: list[str] = []  # The base and the head, if they were named on the command line.
     date: str | None = None  # When the run began, in ISO 8601.
     has_uncommitted_changes: bool = False  # If so, the head was not quite `head_commit`.
+    faster: float | None = None  # The gain that `--faster` asked for.
 
     @property
     def exit_status(self) -> int:
+        if self.faster:
+            return int(self.verdict != "pass")
         if self.verdict == "error":
             return 2
         return 1 if self.verdict == "fail" or (self.strict and self.verdict == "inconclusive") else 0

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from perfgate.errors import PerfgateError
-from perfgate.judge.stopping import PAIRS_FOR_A_CLEAR_SLOWDOWN, UntilSettled
+from perfgate.judge.stopping import PAIRS_FOR_A_CLEAR_SLOWDOWN, UntilGainIsShown, UntilSettled
 from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.kinds import shared_kind
 from perfgate.lineup.lineup import Lineup
@@ -24,7 +24,8 @@ def new_trial(lineup: Lineup, alpha: float, options: RunOptions, rule: StoppingR
     """Makes a trial that by default runs until the case's checks are settled."""
     criteria = lineup.criteria(alpha)
     limit_s = (options.time_limit_us or lineup.case.benchmark.time_limit) / 1e6
-    rule = rule or UntilSettled(criteria, lineup.mode == "identical", options.thorough)
+    usual = UntilGainIsShown if lineup.case.needs_a_gain else UntilSettled
+    rule = rule or usual(criteria, lineup.mode == "identical", options.thorough)
     return Trial(criteria, lineup.new_evidence(), limit_s, rule)
 
 

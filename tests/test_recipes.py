@@ -152,9 +152,7 @@ NAP = "pub fn nap() { std::thread::sleep(std::time::Duration::from_micros(%d)) }
 
 
 @pytest.mark.download
-@pytest.mark.skipif(
-    not shutil.which("cargo") or not any(DEBIANS_CRATES.glob("criterion-*")), reason="needs Criterion"
-)
+@pytest.mark.skipif(not shutil.which("cargo") or not any(DEBIANS_CRATES.glob("criterion-*")), reason="needs Criterion")
 def test_criterion(live):
     sources = f"source.crates-io.replace-with = 'debian'\nsource.debian.directory = '{DEBIANS_CRATES}'"
     with_recipe(live, "Criterion").write("Cargo.toml", CRATE).write(".cargo/config.toml", sources)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import BadParameter, Option
+from typer import Argument, BadParameter, Option
 
 from perfgate.cli.groups import Group
 from perfgate.options import RunMode, RunOptions
@@ -41,6 +41,14 @@ def _value(kind: Any, flag: str, metavar: str, help: str, **settings: Any) -> tu
 
 # By the field of RunOptions that each one sets.
 RUN_OPTIONS = {
+    "target": (
+        Annotated[str | None, Argument(metavar="[MODEL | FILE.py:setup | TESTS]", help="To check with no config.")],
+        None,
+    ),
+    "faster": (
+        Annotated[float | None, percent_option("Exit with 0 only if all is surely this much faster.")],
+        None,
+    ),
     "baseline": _value(
         str, "--baseline", "REF", "The branch that this change started from. [default: the default branch]"
     ),

@@ -31,7 +31,7 @@ def check(
 
     def run() -> "Result":
         with opened(options, warns=False) as project:  # The result carries the warnings.
-            return run_gate(project, print_verdict, partial.append)
+            return run_gate(project, (lambda _: None) if options.faster else print_verdict, partial.append)
 
     raise Exit(deliver(run, reports, github, partial=partial))
 

@@ -100,6 +100,7 @@ def deliver(
 
 
 def _report(result: "Result", reports: Reports, github: bool, explain_all: bool) -> None:
+    from perfgate.reports import gain
     from perfgate.reports import terminal as terminal_report
     from perfgate.reports.wording import all_warnings
 
@@ -107,7 +108,8 @@ def _report(result: "Result", reports: Reports, github: bool, explain_all: bool)
         print_err(f"warning: {warning}")
     try:
         if STDOUT not in reports.values():
-            write_to(sys.stdout, terminal_report.render(result, terminal(), explain_all))
+            text = gain.render(result) if result.faster else terminal_report.render(result, terminal(), explain_all)
+            write_to(sys.stdout, text)
     finally:
         _publish(result, reports, github)
 

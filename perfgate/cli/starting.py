@@ -48,11 +48,12 @@ def init(
         ),
     ] = None,
     force: Annotated[bool, Option("--force", help="Overwrite an existing config and workflow.")] = False,
+    verify: Annotated[bool, Option(help="Try the workflow's install step in a new environment.")] = True,
 ) -> None:
     """Write a config for the repository's models and benchmarks, and a workflow."""
     from perfgate.commands.init.write import write_starting_files
 
-    for line in write_starting_files(models or [], action, force):
+    for line in write_starting_files(models or [], action, force, verify):
         print_out(line)
 
 

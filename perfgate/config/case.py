@@ -83,6 +83,15 @@ class Case:
         return self.rules[0].value
 
     @property
+    def has_outputs(self) -> bool:
+        """Whether its kind is there to return something."""
+        return bool(self.benchmark.model or self.benchmark.python or self.benchmark.server)
+
+    @property
+    def needs_a_gain(self) -> bool:
+        return self.latency_budget < 0
+
+    @property
     def measures(self) -> list[Measure]:
         """The measures that have a budget."""
         return list(dict.fromkeys(rule.measure for rule in self.rules if isinstance(rule, MeasureRule)))

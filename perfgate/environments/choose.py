@@ -16,9 +16,7 @@ from perfgate.git.trees import Tree
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
 from perfgate.runtimes.runtime import Runtime
-from perfgate.system.job_python import Python, job_python, probed, python_with
-
-ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "CONDA_PREFIX", "pythonLocation")
+from perfgate.system.job_python import ACTIVE_ENVIRONMENT, Python, job_python, probed, python_with
 
 
 class Wanted(NamedTuple):
@@ -27,7 +25,6 @@ class Wanted(NamedTuple):
     own: Requirements | None = None
     others: Sequence[Requirements | None] = ()
     hides: bool = True  # Whether the packages that only the others list are absent.
-    only_the_job: bool = False  # Whether to start from the job's Python even if that lacks numpy.
     packages: Packages | None = None  # Those to use as they are, whatever the requirements say.
 
     @property
@@ -54,8 +51,9 @@ class Environments:
 
     def choose(self, role: Role, runtime: Runtime | None, tree: Tree, build: str | None, wanted: Wanted) -> Chosen:
         environment = partial(self._environment, tree, build)
-        for_programs = _for_programs(job_python() if wanted.only_the_job else python_with("numpy"))
-        usual = python_with(runtime.module) if runtime else for_programs
+        module = runtime.module if runtime else ""
+        for_programs = _for_programs(python_with("numpy") if module else job_python())
+        usual = python_with(module) if module else job_python() if runtime else for_programs
         if named := self.options.python if role is Role.HEAD else self.options.baseline_python:
             path = _find(named)
             runs = environment(Packages(probed(path) or Python(path)), path)

@@ -67,9 +67,11 @@ def _for_the_worker(own: Requirements, wanted: list[Requirement], python: Python
     also = []
     if (own.left_out or not own.declared.is_locked) and any(OLD_ONNXRUNTIME.match(str(each)) for each in wanted):
         also.append("numpy<2")
+    if not (runtime and runtime.module):
+        return also
     if "numpy" not in names and not python.has("numpy"):
         also.append("numpy")
-    if runtime and runtime.module != "numpy" and not python.has(runtime.module) and names.isdisjoint(own.runtime):
+    if not python.has(runtime.module) and names.isdisjoint(own.runtime):
         also.append(runtime.packages[0])
     return also
 

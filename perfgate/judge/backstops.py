@@ -1,6 +1,7 @@
 """The looser checks that every timed case has, for work that its median run does not show."""
 
 from dataclasses import replace
+from functools import partial
 
 from perfgate.config.case import Case
 from perfgate.config.rules import MeasureRule, Rule
@@ -48,8 +49,11 @@ def with_backstops(case: Case) -> Case:
     budget = max(MIN_BUDGET, 2 * case.latency_budget)
     stated = {rule.name for rule in case.rules}
     first_items = dict.fromkeys(of_request(FIRST_ITEM, measure.request) for measure in case.measures)
+    # A gain must not come from a cache that only repeats can use.
+    gains = dict.fromkeys([FIRST_CALL] if case.needs_a_gain else [], case.latency_budget)
+    backstop = partial(MeasureRule, limit="max_regression", line=case.rules[0].line, is_backstop=True)
     rules = (
-        MeasureRule(measure=measure, limit="max_regression", value=budget, line=case.rules[0].line, is_backstop=True)
+        backstop(measure=measure, value=gains.get(measure, budget))
         for measure in (MEAN, FIRST_CALL, OWN_CALL, *first_items)
         if measure.label not in stated
     )

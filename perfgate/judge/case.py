@@ -91,7 +91,10 @@ def _judge_rule(rule: Rule, criteria: Criteria, evidence: Evidence) -> Judged:
     if isinstance(rule, OpRule):
         return judge_ops(rule, evidence, criteria.risk, allowed)
     if isinstance(rule, OutputsRule):
-        return judge_outputs(rule, evidence, is_approved=criteria.covers_the_case)
+        outcome = judge_outputs(rule, evidence, is_approved=criteria.covers_the_case)
+        # A suite has its own assertions, and a program its status.
+        is_excused = outcome.lacks_comparison and not (rule.outputs.model_fields_set or criteria.case.has_outputs)
+        return unmeasured(rule, "pass", "Outputs were not compared.", "within_budget") if is_excused else outcome
     assert isinstance(rule, MeasureRule)
     return judge_measure(rule, evidence, risk_of(rule, criteria.risk), allowed)
 
@@ -99,6 +102,8 @@ def _judge_rule(rule: Rule, criteria: Criteria, evidence: Evidence) -> Judged:
 def _require_reason(rule: Rule, outcome: Judged, criteria: Criteria) -> Judged:
     """Applies a waiver, and turns a relative check that passes with no stated reason into an error."""
     check = outcome.check
+    if rule.value < 0 and check.reason in ("new", "same", "other_machine"):
+        return not_compared(rule, check.message)
     if outcome.lacks_comparison and rule.name in criteria.waived:
         return unmeasured(rule, "pass", f"waived by an approval: {first_line(check.message)}", "waived")
     if rule.is_relative and check.verdict not in ("fail", "error") and check.reason is None:

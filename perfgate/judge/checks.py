@@ -67,6 +67,8 @@ def limits_text(check: Check) -> str:
 
 
 def budget_text(check: Check) -> str:
+    if check.unit == "change" and check.budget < 0:
+        return f"needs {WRITERS['change'](as_shown(check, check.budget))}"
     if check.unit == "change":
         return f"budget {_sign(check)}{percent(check.budget)}"
     return f"{'at least' if higher_is_better(check) else 'limit'} {WRITERS[check.unit](check.budget)}"

@@ -79,6 +79,7 @@ def measured(
     allowed: float | None = None,
     size_to_approve: float | None = None,
 ) -> Judged:
+    low_error, high_error = (MISS_RATE, alpha) if rule.value < 0 else (alpha, MISS_RATE)
     check = _check_of(
         rule,
         verdict,
@@ -87,8 +88,8 @@ def measured(
         value=interval.estimate,
         low=interval.low,
         high=interval.high,
-        low_confidence=None if rule.is_exact else 1 - alpha,
-        high_confidence=None if rule.is_exact else 1 - MISS_RATE,
+        low_confidence=None if rule.is_exact else 1 - low_error,
+        high_confidence=None if rule.is_exact else 1 - high_error,
         size_to_approve=size_to_approve,
         reason=REASONS.get(verdict) if rule.is_relative else None,
     )

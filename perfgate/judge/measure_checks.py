@@ -58,6 +58,14 @@ def change_in(measure: Measure, newer: Series, older: Series, evidence: Evidence
     return longer.through(lambda change: 1 - 1 / (1 + change))
 
 
+def _gain_in(measure: Measure, newer: Series, older: Series, evidence: Evidence, risk: Risk) -> Interval:
+    """Estimates the same change with the sides swapped, so that its upper bound has the false-alarm rate."""
+    swapped = change_in(measure, older, newer, evidence, risk)
+    sign = -1 if measure.higher_is_better else 1
+    estimate, high, low = (-each / max(1 + sign * each, 1e-9) for each in (swapped.estimate, swapped.low, swapped.high))
+    return Interval(estimate, low, high, swapped.can_narrow)
+
+
 def _exact(series: Series, measure: Measure) -> float:
     return float(reading_of(measure)(series.samples[-1])[0])
 
@@ -134,7 +142,7 @@ def judge_screen(rule: Rule, evidence: Evidence) -> Judged:
 
 def _relative(rule: MeasureRule, evidence: Evidence, base: Series, risk: Risk, allowed: float | None) -> Judged:
     head, measure, read = evidence.head, rule.measure, reading_of(rule.measure)
-    step = change_in(measure, head, base, evidence, risk)
+    step = (_gain_in if rule.value < 0 else change_in)(measure, head, base, evidence, risk)
     if rule.limit == "max_drift":
         return _drift(rule, evidence, base, step, risk, approved=allowed is not None)
     write = units.WRITERS[measure.unit]

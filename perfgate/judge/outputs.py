@@ -13,7 +13,9 @@ from perfgate.normalize.findings import OutputDifference, agreement, cosine_text
 from perfgate.text import and_more
 from perfgate.units import small
 
-MAX_WARNINGS, MAX_FAULTS = 5, 6
+MAX_WARNINGS = 5
+MAX_FAULTS = 6
+ROUNDING = 1e-4  # Of an output's largest value, for `--faster`.
 
 
 def judge_outputs(rule: OutputsRule, evidence: Evidence, is_approved: bool) -> Judged:
@@ -61,6 +63,8 @@ def _faults(rule: OutputsRule, found: OutputDifference) -> Iterator[str]:
     if limits and (found.beyond_rtol or 0) > rule.value:
         written = " and ".join(f"{key} {small(value)}" for key, value in limits.items())
         yield f"{found.name} differs by up to {small(found.max_abs_error or 0)}, beyond {written}"
+    if not budget.model_fields_set and (found.max_abs_error or 0) > ROUNDING * (found.largest or 0):
+        yield f"{found.name} differs by up to {small(found.max_abs_error or 0)}. To allow that, set an `outputs` budget"
     if budget.min_cosine is not None and found.cosine is not None and found.cosine < budget.min_cosine:
         yield f"{found.name} has a cosine of {cosine_text(found.cosine)}, below {budget.min_cosine:.10g}"
 

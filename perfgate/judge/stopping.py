@@ -73,6 +73,19 @@ class UntilSettled(StoppingRule):
         return taken > 0 and account_of(trial.criteria, trial.evidence).blame(rules, trial.outcomes).is_unsettled
 
 
+class UntilGainIsShown(UntilSettled):
+    """Gives every pair new processes, as a layout that short pairs share could pass for a gain. Profiles the first."""
+
+    def profiling(self, trial: Trial) -> Profiling:
+        return Profiling.TIMES if self._profiles_all or not trial.taken else Profiling.NOTHING
+
+    def effort(self, trial: Trial) -> Effort:
+        return Effort.FULL
+
+    def wants_profiles(self, trial: Trial, taken: int) -> bool:
+        return False
+
+
 def _reads_over_budget(trial: Trial) -> bool:
     head = trial.evidence.head
     base = trial.evidence.base

@@ -67,7 +67,6 @@ class Kind(ABC):
     probes_in_turn = False
     measured_by = "a trace"  # Stored timings stand in only for a kind that has the same.
     runs_against_any_base = False  # Whether the head's benchmark can be run against a commit that lacks it.
-    needs_only_the_job = False  # Whether it runs the project's own programs, with nothing of perfgate's environment.
     reads_only_its_sources = False  # Whether reading a tracked file that `sources` leaves out is an error.
     shows_what_it_runs = False  # Whether all of its code runs in the probe's own process.
     runs_any_code = False  # Whether its runs may choose how many cores to use.

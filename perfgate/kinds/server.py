@@ -35,7 +35,6 @@ ACTIVITIES = {
 
 class ServerKind(Kind):
     measured_by = "a server's client"
-    needs_only_the_job = True
     reads_only_its_sources = True
 
     def inputs(self, benchmark: Benchmark) -> Inputs:

@@ -12,6 +12,7 @@ from perfgate.environments.choose import Chosen, Environments, Wanted
 from perfgate.environments.environment import Environment
 from perfgate.environments.pin_files import wheels_in
 from perfgate.environments.requirements import Requirements
+from perfgate.git.ci import is_in_ci
 from perfgate.git.trees import Tree
 from perfgate.kinds import kind_of
 from perfgate.kinds.dependencies import Sources
@@ -22,6 +23,7 @@ from perfgate.options import RunOptions
 from perfgate.run.forks import ForkServers
 from perfgate.run.side import Side, SideError, blaming
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
+from perfgate.system.job_python import job_python
 from perfgate.worker.usage import LOG_VARIABLE
 from perfgate.workspace.builds import Build, Builds
 from perfgate.workspace.devices import SIDE_VARIABLE, Device, Step, filled_in
@@ -101,7 +103,8 @@ class SideMaker:
         advice = ""
         if any(not Path(name).is_absolute() for _, name in lacked):
             declare = "list it under `requirements` or `extras`" if benchmark.requirements else "set `requirements`"
-            advice += f"\nIf the module is a dependency, {declare}, so that each side gets its own packages. "
+            install = "add it to the workflow's install step" if is_in_ci() else f"install it for {job_python().path}"
+            advice += f"\nIf the module is a dependency, {install}. If only one side needs it, {declare}. "
             advice += "If it is compiled or generated, add a `build` that makes it"
         if any(self._view_of(tree).folders.is_in_its_cache(Path(name)) for tree, name in lacked):
             advice += "\nEach side has its own cache folder. List the downloads that they share under `shared_caches`"
@@ -159,7 +162,7 @@ class SideMaker:
         if wanted.own and wanted.own.needs_the_tree:
             self._large_files.fetch_wheels(tree)
         hides = wanted.hides and (case.benchmark_name, tree) not in self._sees_all
-        wanted = wanted._replace(hides=hides, only_the_job=kind.needs_only_the_job)
+        wanted = wanted._replace(hides=hides)
         chosen = self._environments.choose(role, kind.runtime(case.benchmark), tree, case.benchmark.build, wanted)
         self._chosen.setdefault(case.benchmark_name, {})[tree] = chosen
         return chosen

@@ -22,7 +22,6 @@ class SuiteKind(Kind):
 
     worker: str
     runs_against_any_base = True
-    needs_only_the_job = True
     shows_what_it_runs = True
     runs_any_code = True
 

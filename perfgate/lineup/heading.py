@@ -24,9 +24,10 @@ def heading(project: Project, selected: list[Case]) -> Result:
         verdict="error",
         head_commit=project.repository.head,
         machine=this_host(),
-        config=config.path,
+        config=config.path or None,
         false_alarm_rate=config.false_alarm_rate,
         strict=options.strict,
+        faster=options.faster,
         shard=Shard(*options.shard) if options.shard else None,
         plan=hashlib.sha256(repr([*plan, *partly]).encode()).hexdigest()[:16],
         open_budgets=sorted({rule.line for case in config.cases if case.name not in names for rule in case.rules}),
@@ -45,7 +46,7 @@ def about_the_base(base: Version | None, head: str | None) -> Iterator[str]:
         return
     if base.config_fault:
         yield f"The base's config does not parse, so the head's was used for both: {base.config_fault}"
-    elif base.config is None:
+    elif base.config is None and base.project.config.path:
         yield "The base has no config, so the head's was used for both."
     if base.commit == head and (is_in_ci() or base.project.is_clean):
         yield "The base is the head's own commit, so only uncommitted changes were compared. Try --baseline HEAD^."
@@ -53,7 +54,7 @@ def about_the_base(base: Version | None, head: str | None) -> Iterator[str]:
 
 def loosened_since(base: Version) -> Iterator[str]:
     project = base.project
-    yield from loosened(project.config, base.config) if base.config else ()
+    yield from loosened(project.config, base.config) if base.config and not project.options.faster else ()
     for name in project.config.benchmarks:
         drifts = any(rule.limit == "max_drift" for case in project.config.cases_of(name) for rule in case.rules)
         if drifts and not project.tree.find(path_of(project.config, name)) and base.baseline(name):

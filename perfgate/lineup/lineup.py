@@ -87,6 +87,7 @@ class Lineup:
             self.live,
             case.measures,
             needs_modules=case.has_modules,
+            needs_outputs=case.needs_a_gain,
             needs_counts=bool(budgets.ops),
             rtol=(budgets.outputs and budgets.outputs.rtol) or 0.0,
             patience=patience,

@@ -27,7 +27,6 @@ from perfgate.normalize.sample import Role
 from perfgate.project import Project
 from perfgate.result import ExactChange, Mode
 from perfgate.run.side import AbsentError, Side, SideError, UnequalSidesError, reason_of
-from perfgate.system.job_python import python_with
 from perfgate.workspace.inputs import input_paths
 
 WAIVE = "If nothing else helps, let this one change go unmeasured: `perfgate update -k {} --allow 0% --reason ...`"
@@ -98,7 +97,7 @@ class Planner:
         return Lineup(case, "new", recorded={Role.HEAD: series})
 
     def _with_approval(self, lineup: Lineup) -> Lineup:
-        if not self._options.compares:
+        if not self._options.compares or self._options.faster:
             return lineup
         name = lineup.case.benchmark_name
         base = self.base_of(name)
@@ -255,9 +254,9 @@ def _must_run_anyway(base: Version, case: Case, head: Side) -> bool:
     benchmark = case.benchmark
     declared = base.declared(case)
     runtime = kind_of(benchmark).runtime(benchmark)
-    usual = python_with(module := runtime.module if runtime else "numpy")
-    environment = Dependencies.of(head).runs_in
-    has_runtime = usual.has(module) or environment.packages.layer or environment.packages.python != usual
+    module = runtime.module if runtime else ""
+    packages = Dependencies.of(head).runs_in.packages
+    has_runtime = not module or packages.layer or packages.python.has(module)
     has_inputs = all(map(base.tree.find, input_paths(benchmark, base.project.tree.find)))
     is_as_at_the_base = declared and declared.benchmark == benchmark and not changed_input_files(base, case)
     return not (is_as_at_the_base and has_runtime and has_inputs) or bool(benchmark.devices) or _needs_a_sample(case)

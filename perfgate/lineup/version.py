@@ -42,7 +42,7 @@ class Version:
         self.config_fault: str | None = None
         self.unreadable_requirements: dict[str, str] = {}  # By benchmark: the file.
         self._config_text = b""
-        if path := config_path or earlier_path(project.config, project.tree, self.tree):
+        if path := project.config.path and (config_path or earlier_path(project.config, project.tree, self.tree)):
             self._config_text = self.tree.read(path) or b""
             try:
                 self.config = load_config(self._config_text, path, judges=False)
@@ -62,7 +62,7 @@ class Version:
 
     def _holding(self, benchmark: str) -> "Version":
         """Gives this commit as seen through the config that a benchmark was moved from, if it was."""
-        if self.config_fault or self.name_of(benchmark):
+        if self.config_fault or self.name_of(benchmark) or not self.project.config.path:
             return self
         subject = self.project.config.benchmarks[benchmark].subject
         for other in (each for each in self._all_configs if benchmark in each.benchmarks):
@@ -88,7 +88,7 @@ class Version:
         """Whether this commit has the benchmark, or may have it in a config that does not parse."""
         if self.config:
             return self.name_of(case.benchmark_name) is not None
-        is_for_every_commit = Path(self.project.config.path).is_absolute()
+        is_for_every_commit = not self.project.config.path or Path(self.project.config.path).is_absolute()
         kind = kind_of(case.benchmark)
         runs_anywhere = kind.can_run and not kind.inputs(case.benchmark).committed_artifact
         if self.baseline(case.benchmark_name) or (is_for_every_commit and runs_anywhere):

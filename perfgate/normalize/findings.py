@@ -45,7 +45,7 @@ class OutputDifference(Struct, frozen=True):
     is_broken: bool = False  # The problem is new NaNs or infinities.
     is_random: bool = False  # The base's own differs from process to process.
     beyond_rtol: float | None = None  # The most by which an error exceeds the budget's rtol.
-    largest: float | None = None  # Of the base's values.
+    largest: float | None = None  # Of the base's values, if they are floats.
 
     @property
     def differs(self) -> bool:

@@ -106,6 +106,8 @@ def _measured(found: OutputDifference, now: Any, was: Any, rtol: float) -> Outpu
         excess = max(excess, (gap - rtol * np.abs(theirs)).max(initial=0))
         product += np.vdot(theirs, ours).real
         now_squares, was_squares = now_squares + np.vdot(ours, ours).real, was_squares + np.vdot(theirs, theirs).real
+    if was.dtype.kind not in "fc":
+        largest = 0  # Whole numbers have no rounding.
     lengths = math.sqrt(now_squares) * math.sqrt(was_squares)
     cosine = 1.0 if not error else min(1.0, product / lengths) if 0 < lengths < math.inf else 0.0
     return replace(

@@ -102,7 +102,8 @@ class Visit:
         """Makes one run of each side, whose outputs are compared in a subject's first two pairs."""
         comparison = self._learnt.outputs
         purpose = self._session.purpose
-        has_outputs = Role.BASE in self._pair.sides and not self._session.launch.is_suite
+        is_wanted = self._subject.needs_outputs or not self._session.launch.is_suite
+        has_outputs = is_wanted and Role.BASE in self._pair.sides
         is_due = has_outputs and not purpose.profile_folder and comparison.pairs_seen < 2
         if not (is_due and self._learnt.comparing.acquire(blocking=False)):  # Another lane may be doing it.
             return self._pair.run_untimed(1)

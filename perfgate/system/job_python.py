@@ -6,7 +6,7 @@ import shutil
 import site
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.util import find_spec
@@ -18,6 +18,7 @@ from perfgate.system.scratch import child_environment
 
 # What pipx, `uv tool` and perfgate's action leave in an environment that holds one tool.
 TOOL_MARKS = ("pipx_metadata.json", "uv-receipt.toml", "perfgate-only")
+ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "CONDA_PREFIX", "pythonLocation")
 PROBE = """
 import sys
 sys.path[:] = filter(None, sys.path)
@@ -65,7 +66,7 @@ def own_python() -> Python:
 
 
 def job_python() -> Python:
-    return _job_python(os.environ.get("PERFGATE_PYTHON"), os.environ.get("PATH"), sys.prefix)
+    return _job_python(os.environ.get("PERFGATE_PYTHON"), os.environ.get("PATH"), sys.prefix, Path.cwd())
 
 
 @cache
@@ -76,8 +77,19 @@ def _job_python(named: str | None, *_also_depends_on: object) -> Python:
         return found
     if not any(Path(sys.prefix, mark).exists() for mark in TOOL_MARKS):
         return own_python()
-    others = os.pathsep.join(each for each in os.get_exec_path() if Path(each) != Path(sys.executable).parent)
+    folders = [each for each in os.get_exec_path() if Path(each) != Path(sys.executable).parent]
+    if not any(name in os.environ for name in ACTIVE_ENVIRONMENT):
+        folders[:0] = _scripts_of_the_project()
+    others = os.pathsep.join(folders)
     return next(filter(None, (probed(shutil.which(name, path=others)) for name in ("python", "python3"))), own_python())
+
+
+def _scripts_of_the_project() -> Iterator[str]:
+    """Yields the places of a `.venv`, as uv and PDM make it, from the working directory up to the repository's root."""
+    for folder in (Path.cwd(), *Path.cwd().parents):
+        yield str(folder / ".venv" / ("Scripts" if sys.platform == "win32" else "bin"))
+        if (folder / ".git").exists():
+            return
 
 
 def python_with(module: str) -> Python:

@@ -1,21 +1,43 @@
-"""Saves what a run returned as named arrays, for the gate to compare."""
+"""Saves what a run returned as named arrays, for the gate to compare. It needs no numpy, which a project may lack."""
 
 from __future__ import annotations
 
 import dataclasses
+import struct
 from collections.abc import Mapping
 from numbers import Number
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any, Iterator
-
-import numpy as np
+from typing import Any, Iterator, NamedTuple
 
 from .contract import Saved
 
 MAX_ARRAYS = 2000
 MAX_DEPTH = 12
 MAX_STREAMED_BYTES = 256 << 20
+MAX_STACKED_BYTES = 1 << 14  # Of each of a list's parts.
+TYPE_NAMES = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
+
+
+class Array(NamedTuple):
+    """An array's elements in C order, with their type as numpy spells it."""
+
+    descr: str
+    shape: tuple[int, ...]
+    data: Any  # A buffer of bytes.
+
+    @property
+    def type_name(self) -> str:
+        kind = self.descr[1]
+        if kind in TYPE_NAMES:
+            return f"{TYPE_NAMES[kind]}{8 * int(self.descr[2:])}"
+        return "bool" if kind == "b" else "string"
+
+    def write(self, file: Path) -> None:
+        """Writes it in the .npy format."""
+        header = repr({"descr": self.descr, "fortran_order": False, "shape": self.shape}).encode().ljust(501) + b"\n"
+        with file.open("wb") as stream:
+            stream.writelines([b"\x93NUMPY\x01\x00", struct.pack("<H", len(header)), header, self.data])
 
 
 class Items:
@@ -28,8 +50,8 @@ class Items:
     def add(self, item: Any) -> None:
         if self._bytes > MAX_STREAMED_BYTES:
             return
-        parts = {name: None if array is None else array.copy() for name, array, _ in _leaves("", item, 0)}
-        self._bytes += sum(array.nbytes + 100 for array in parts.values() if array is not None)
+        parts = {name: array and array._replace(data=bytes(array.data)) for name, array, _ in _leaves("", item, 0)}
+        self._bytes += sum(len(array.data) + 100 for array in parts.values() if array)
         self.kept.append(parts[""] if list(parts) == [""] else {name.lstrip("."): each for name, each in parts.items()})
 
 
@@ -40,18 +62,18 @@ def save(value: Any, folder: Path) -> list[Saved]:
         if len(saved) == MAX_ARRAYS:
             return [*saved, {"name": "all further outputs", "dtype": "many", "file": None}]
         file = None if array is None else str(folder / f"{len(saved)}.npy")
-        if file and array is not None:
-            np.save(file, np.asarray(array, order="C"), allow_pickle=False)
+        if file and array:
+            array.write(Path(file))
         saved.append({"name": name.lstrip(".") or "output", "dtype": dtype, "file": file})
     return saved
 
 
-def _leaves(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any, str]]:
+def _leaves(name: str, value: Any, depth: int) -> Iterator[tuple[str, Array | None, str]]:
     if value is None:
         return
     if (array := _as_array(value)) is not None:
         own = str(getattr(value, "dtype", "")).rpartition(".")[2]
-        yield name, array, "string" if array.dtype.kind in "US" else own if "float" in own else array.dtype.name
+        yield name, array, own if "float" in own else array.type_name
     elif depth < MAX_DEPTH and (parts := _parts(value)) is not None:
         for step, part in parts:
             yield from _leaves(name + step, part, depth + 1)
@@ -73,29 +95,58 @@ def _parts(value: Any) -> list[tuple[str, Any]] | None:
     return [(f"[{n}]", part) for n, part in enumerate(value)] if isinstance(value, (list, tuple)) else None
 
 
-def _as_array(value: Any, depth: int = 0) -> Any:
+def _as_array(value: Any, depth: int = 0) -> Array | None:
     """Converts a value to an array, or returns None for a mixed container or an object without numbers or text."""
-    if isinstance(value, (bytes, bytearray)):
-        return np.frombuffer(value, np.uint8)
     if isinstance(value, list) and value and depth < MAX_DEPTH:
-        parts: list[Any] = [_as_array(list(part) if type(part) is tuple else part, depth + 1) for part in value]
-        if all(part is not None and part.dtype.kind == "U" and not part.shape for part in parts):
-            return np.array(parts)
-        is_even = all(
-            part is not None and (part.shape, part.dtype) == (parts[0].shape, parts[0].dtype) for part in parts
-        )
-        return np.stack(parts) if is_even and parts[0].size <= 4096 else None
+        return _stacked([_as_array(list(part) if type(part) is tuple else part, depth + 1) for part in value])
     try:
-        if hasattr(value, "detach"):
-            value = value.detach().cpu()
-            value = value.float() if value.is_floating_point() and value.element_size() < 4 else value
-        elif hasattr(value, "numpy") and not hasattr(value, "__array__"):
-            value = value.numpy()
-        if not (isinstance(value, (Number, str)) or hasattr(value, "__array__")):
-            return None
-        array = np.asarray(value.numpy() if hasattr(value, "detach") else value)
-        if array.dtype.kind == "O" and all(isinstance(each, (str, bytes)) for each in array.flat):
-            return array.astype(str)
-        return array if array.dtype.kind in "biufcUS" else array.astype(np.float32)
+        is_of_a_library = any(hasattr(value, name) for name in ("__array__", "numpy"))
+        return _of_a_library(value) if is_of_a_library else _of_a_plain_value(value)
     except Exception:  # It only looked like an array.
         return None
+
+
+def _of_a_plain_value(value: Any) -> Array | None:
+    if isinstance(value, (bytes, bytearray)):
+        return Array("|u1", (len(value),), value)
+    if isinstance(value, int) and abs(value) >= 2**63:  # As text, it keeps every digit.
+        value = hex(value)
+    if isinstance(value, str):
+        return Array(f"<U{len(value) or 1}", (), (value or "\0").encode("utf-32-le", "surrogatepass"))
+    if isinstance(value, bool):
+        return Array("|b1", (), struct.pack("?", value))
+    if isinstance(value, int):
+        return Array("<i8", (), struct.pack("<q", value))
+    if isinstance(value, complex):
+        return Array("<c16", (), struct.pack("<dd", value.real, value.imag))
+    if isinstance(value, Number):
+        return Array("<f8", (), struct.pack("<d", value))
+    return value if isinstance(value, Array) else None
+
+
+def _of_a_library(value: Any) -> Array:
+    import numpy as np
+
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = (value.float() if value.is_floating_point() and value.element_size() < 4 else value).numpy()
+    array = np.asarray(value if hasattr(value, "__array__") else value.numpy())
+    if array.dtype.kind == "O" and all(isinstance(each, (str, bytes)) for each in array.flat):
+        array = array.astype(str)
+    if array.dtype.kind not in "biufcUS":
+        array = array.astype(np.float32)
+    return Array(array.dtype.str, array.shape, array.ravel().view(np.uint8).data)
+
+
+def _stacked(found: list[Array | None]) -> Array | None:
+    """Makes one array of parts that are alike. Texts are padded to the longest."""
+    parts = list(filter(None, found))
+    if len(parts) < len(found):
+        return None
+    if all(part.descr[1] == "U" and not part.shape for part in parts):
+        width = max(len(part.data) for part in parts)
+        return Array(f"<U{width // 4}", (len(parts),), b"".join(bytes(part.data).ljust(width, b"\0") for part in parts))
+    first = parts[0]
+    if len(first.data) > MAX_STACKED_BYTES or any(part[:2] != first[:2] for part in parts):
+        return None
+    return Array(first.descr, (len(parts), *first.shape), b"".join(part.data for part in parts))

@@ -28,6 +28,7 @@ from .contract import (
     Workload,
 )
 from .memory import PeakMemory, resident_libraries, shuffle_the_heap
+from .outputs import save
 from .stopwatch import Stopwatch, Timing
 from .tasks import has_coarse_clocks
 from .usage import LOG_VARIABLE, own_log
@@ -192,8 +193,6 @@ class Requests:
 
     def save_outputs(self, folder: str) -> Ran:
         """Makes one run, and saves what it returned."""
-        from .outputs import save  # It needs numpy, whose absence `start` explains.
-
         returned: list[Any] = []
         ran = self._time(lambda: returned.append(self.workload.outputs()), 1, 1)
         return ran._replace(outputs=save(returned[0], Path(folder)))

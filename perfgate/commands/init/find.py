@@ -1,13 +1,10 @@
-"""Finds a project's existing benchmarks, and what it takes to build and install it, by reading its files."""
+"""Finds a project's existing benchmarks and export scripts, by reading its files."""
 
 import posixpath
 import re
 import shlex
-import tomllib
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from perfgate.environments.own_packages import NOT_OWN
 from perfgate.git.trees import WorkingTree
@@ -17,10 +14,10 @@ PYTEST_CONFIGS = ("pytest.ini", "pytest.toml", "pyproject.toml", "setup.cfg", "t
 COLLECTED_BY_DEFAULT = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
 BENCHMARKS_FOLDER = re.compile(r"(.*?/)??(bench|perf)[^/]*(?=/)")
 OTHERS_CODE = re.compile(r"(^|/)(_?vendor\w*|third[-_]?party|3rdparty|extern\w*|site-packages|node_modules)/")
-COMPILES = re.compile(rb"maturin|scikit.build|mesonpy|ext.modules|[Cc]ython|setuptools.rust")
-FOR_BENCHMARKS = re.compile(r"bench\w*|perf\w*|test\w*")
-FOR_INSTALLING = re.compile(r"requirements([-_/](tests?|bench\w*))?\.txt")
-LOCK_FILES = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "requirements.txt")
+EXPORTS = re.compile(rb"onnx\.export|onnx\.save|to_onnx|convert_sklearn|tf2onnx|TFLiteConverter|ov\.save_model")
+MODEL_PATH = re.compile(rb"""["']([\w./-]+\.(?:onnx|tflite))["']""")
+TIMES_ITSELF = re.compile(rb"perf_counter|timeit|time\.time\(|utils\.benchmark|utils import benchmark")
+MAX_OFFERED = 5
 MAX_FILES_NAMED = 6
 
 
@@ -31,15 +28,7 @@ class Found:
     name: str
     key: str
     value: str
-
-
-@dataclass(frozen=True)
-class Packaging:
-    """How a Python project is installed."""
-
-    requirements: str | None  # The file that decides its packages.
-    is_compiled: bool
-    install: list[str]  # The arguments of `pip install`.
+    script: str = ""  # The one that exports a model, or that a command runs.
 
 
 def suites_in(tree: WorkingTree) -> Iterator[Found]:
@@ -74,18 +63,30 @@ def google_benchmarks_in(tree: WorkingTree) -> list[str]:
     return [path for path in sources if b"benchmark/benchmark.h" in (tree.read(path) or b"")]
 
 
-def packaging_of(tree: WorkingTree) -> Packaging:
-    pyproject, setup = tree.read("pyproject.toml") or b"", tree.read("setup.py") or b""
-    settings: dict[str, Any] = {}
-    with suppress(ValueError):  # pip will say what is wrong with it.
-        settings = tomllib.loads(pyproject.decode("utf-8-sig"))
-    is_a_package = bool(setup or {"project", "build-system"} & settings.keys())
-    extras = list(filter(FOR_BENCHMARKS.fullmatch, settings.get("project", {}).get("optional-dependencies", ())))
-    install = [f".[{','.join(extras)}]" if extras else "."] if is_a_package else []
-    for group in filter(FOR_BENCHMARKS.fullmatch, settings.get("dependency-groups", ())):
-        install += ["--group", group]
-    install += [word for path in tree.listed() if FOR_INSTALLING.fullmatch(path) for word in ("-r", path)]
-    build_settings = repr((settings.get("build-system"), settings.get("tool", {}).get("setuptools"))).encode()
-    requirements = next(filter(tree.find, LOCK_FILES), "pyproject.toml" if "project" in settings else None)
-    is_compiled = COMPILES.search(build_settings + setup) or any(path.endswith(".pyx") for path in tree.listed())
-    return Packaging(requirements, is_a_package and bool(is_compiled), install)
+def exports_in(tree: WorkingTree) -> list[Found]:
+    """Finds the scripts that export a model, each with the path that it names."""
+    found = []
+    for path, text in _scripts_in(tree, "export|convert|onnx|tflite|train|model"):
+        if EXPORTS.search(text) and (model := MODEL_PATH.search(text)):
+            found.append(Found(_name_of(path), "model", posixpath.normpath(model[1].decode()), path))
+    return found
+
+
+def timing_scripts_in(tree: WorkingTree) -> list[Found]:
+    scripts = _scripts_in(tree, "bench|perf|speed")
+    timing = [path for path, text in scripts if TIMES_ITSELF.search(text) and b"print" in text]
+    return [Found(_name_of(path), "command", shlex.join(["python", path]), path) for path in timing[:MAX_OFFERED]]
+
+
+def _scripts_in(tree: WorkingTree, in_the_path: str) -> Iterator[tuple[str, bytes]]:
+    """Yields the Python files that are neither tests nor part of a package, the shallowest first."""
+    listed = set(tree.listed())
+    for path in sorted(listed, key=lambda path: (path.count("/"), path)):
+        is_a_module = posixpath.join(posixpath.dirname(path), "__init__.py") in listed
+        is_for_others = is_a_module or OTHERS_CODE.search(path) or COLLECTED_BY_DEFAULT.fullmatch(path)
+        if path.endswith(".py") and re.search(in_the_path, path) and not is_for_others:
+            yield path, tree.read(path) or b""
+
+
+def _name_of(script: str) -> str:
+    return script.removesuffix(".py").replace("/", "-")[-60:]

@@ -3,9 +3,9 @@
 import json
 import re
 import shlex
-from collections.abc import Generator, Iterator, Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -15,7 +15,13 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from packaging.version import Version
 
-from perfgate.commands.init.find import Found, google_benchmarks_in, packaging_of, suites_in
+from perfgate.commands.init.find import (
+    Found,
+)
+from perfgate.commands.init.needs import imports_of, tools_of
+from perfgate.commands.init.packaging import Packaging
+from perfgate.commands.init.rehearsal import Rehearsal, missing_modules
+from perfgate.commands.init.survey import STUB_PATH, Survey, survey_of
 from perfgate.config.places import CONFIG_PATHS
 from perfgate.config.schema import schema_text
 from perfgate.environments.declared import name_of
@@ -25,89 +31,91 @@ from perfgate.errors import PerfgateError, first_line
 from perfgate.git.base import default_ref
 from perfgate.git.repository import Repository
 from perfgate.git.trees import WorkingTree
-from perfgate.kinds import runnable_kind
-from perfgate.kinds.model.trying import Tried, try_model
 from perfgate.normalize.findings import described
-from perfgate.runtimes import RUNTIMES, is_model, runtime_for
+from perfgate.runtimes import RUNTIMES, runtime_for
 from perfgate.system.job_python import job_python
 from perfgate.system.scratch import Scratch
 from perfgate.text import one_line
+from perfgate.units import plural
 
 SCHEMA_PATH = "configs/perfgate.schema.json"
 WORKFLOW_PATH = ".github/workflows/perfgate.yml"
-STUB_PATH = "benchmarks/speed.py"
-TOOLS = {"pytest": "pytest", "asv": "asv-runner", "python": "numpy"}  # What each kind may need beside the project.
 OLDEST_PYTHON = "3.11"
 UNKNOWN_ACTION = "OWNER/perfgate@COMMIT"
 
 
-def write_starting_files(named: Sequence[Path], action: str | None, force: bool) -> Iterator[str]:
+def write_starting_files(named: Sequence[Path], action: str | None, force: bool, verifies: bool) -> Iterator[str]:
     """`named` holds models and functions. Without any, it takes every model and suite in the repository."""
     repository = Repository.around(Path.cwd())
-    root, branch = repository.root, default_ref(repository)
+    root = repository.root
     if not force and (existing := next((path for path in CONFIG_PATHS if (root / path).exists()), None)):
         raise PerfgateError(f"{existing} exists already. Edit it, or pass --force to start again")
     with Scratch() as scratch:
-        tree, given = WorkingTree(repository, scratch), [_inside(root, each) for each in named]
-        known, packaging = tree.listed(), packaging_of(tree)
-        functions = [each for each in given if runnable_kind(each) == "python"]
-        suites = (
-            [_function(name, each, tree) for name, each in _named(functions).items()] if given else [*suites_in(tree)]
-        )
-        programs = [] if given else google_benchmarks_in(tree)
-        paths = [each for each in given if each not in functions] if given else _models_among(known)
-        if not (given or paths or suites):
-            paths = _models_among(repository.paths("ls-files", "--others", "-z"))  # Those that git ignores.
-        found = yield from _try_models(tree, paths)
-        if found and not suites and all(each.failure for each in found):
-            raise PerfgateError(
-                "no model runs, so nothing was written. Write the config by hand, with `dims` or `inputs`"
-            )
-        pinning = [path for path in known if USUAL_PLACES.fullmatch(path) and _pins_a_runtime(path, tree)]
-    yield from (f"found {each.key}: {each.value}" for each in suites)
-    yield from (f"found Google Benchmark: {path}" for path in programs)
-    if needs_a_stub := not (found or suites or programs):
-        suites = [Found("speed", "python", f"{STUB_PATH}:setup")]
-    taken = {each.name.casefold() for each in found}
-    suites = [
-        replace(each, name=f"{each.name}-{each.key}") if each.name.casefold() in taken else each for each in suites
-    ]
-    action, keys = action or _own_source() or UNKNOWN_ACTION, {each.key for each in suites}
-    tools = [package for key, package in TOOLS.items() if key in keys]
-    facts: dict[str, object] = {
-        "benchmarks": found,
-        "suites": suites,
-        "programs": programs,
+        tree = WorkingTree(repository, scratch)
+        survey = yield from survey_of(tree, [_inside(root, each) for each in named])
+        packaging = Packaging(tree)
+        unknown = _add_what_is_imported(packaging, survey.to_run, tree)
+        facts = _facts(tree, survey, packaging, action)
+        if verifies and survey.to_run and not survey.needs_a_stub and sys.platform != "win32":
+            yield from _verify(tree, packaging, facts)
+        elif unknown:
+            yield f"No package is known for {', '.join(unknown)}. Add any that CI needs to the install step."
+    yield from _write(root, facts, force, survey.needs_a_stub)
+    built = {each.value for each in survey.to_run}
+    for path in (each.path for each in survey.models if each.is_ignored and each.path not in built):
+        yield f"git ignores {path}, so the base will not have it. Fill in its `build:` and `sources:`, or commit it."
+    if survey.needs_a_stub:
+        yield f"No model or suite was found. Write your benchmark in {STUB_PATH}."
+    if survey.programs:
+        yield f"In {CONFIG_PATHS[0]}, give the commands that build and run your Google Benchmark program."
+    yield f"Next: perfgate check --baseline {facts['branch']}"
+
+
+def _add_what_is_imported(packaging: Packaging, benchmarks: list[Found], tree: WorkingTree) -> list[str]:
+    """Returns the modules whose package is not known."""
+    imported = {module for benchmark in benchmarks for module in imports_of(benchmark, tree)}
+    for tool in (tool for benchmark in benchmarks for tool in tools_of(benchmark, tree, imported)):
+        packaging.add_package(tool)
+    return packaging.add_modules(imported)
+
+
+def _facts(tree: WorkingTree, survey: Survey, packaging: Packaging, action: str | None) -> dict[str, object]:
+    pinning = [path for path in tree.listed() if USUAL_PLACES.fullmatch(path) and _pins_a_runtime(path, tree)]
+    paths = [*(each.path for each in survey.models), *(each.value for each in survey.to_run)]
+    return {
+        **vars(survey),
+        "to_run": survey.to_run,
         "packaging": packaging,
-        "install": shlex.join([*packaging.install, *tools]) if suites else "",
         "stub": STUB_PATH,
-        "branch": branch,
+        "branch": default_ref(tree.repository),
         "schema_name": Path(SCHEMA_PATH).name,
         # A lock file has the exact version, and a requirements file usually does.
         "requirements": min(pinning, key=lambda p: (not p.endswith(".lock"), p != "requirements.txt", p), default=None),
-        "action": action,
-        "submodules": ".gitmodules" in known,
+        "action": action or _own_source() or UNKNOWN_ACTION,
+        "submodules": ".gitmodules" in tree.listed(),
         "python": max(job_python().version.rpartition(".")[0], OLDEST_PYTHON, key=Version),
         "extras": ",".join(sorted({runtime.extra for runtime in map(runtime_for, paths) if runtime})),
     }
-    yield from _write(root, facts, force, needs_a_stub)
-    for path in (each.path for each in found if each.is_ignored):
-        yield f"git ignores {path}, so the base will not have it. Fill in its `build:` and `sources:`, or commit it."
-    if needs_a_stub:
-        yield f"No model or suite was found. Write your benchmark in {STUB_PATH}."
-    if programs:
-        yield f"In {CONFIG_PATHS[0]}, give the commands that build and run your Google Benchmark program."
-    yield f"Next: perfgate check --baseline {branch}"
 
 
-def _try_models(tree: WorkingTree, paths: list[str]) -> Generator[str, None, list[Tried]]:
-    found = []
-    for name, path in _named(paths).items():
-        tried = try_model(tree, name, path)
-        found.append(tried)
-        yield f"{path} does not run: {tried.failure}" if tried.failure else f"{path} runs"
-        yield from (f"Its {case.name} case does not run: {case.failure}" for case in tried.cases if case.failure)
-    return found
+def _verify(tree: WorkingTree, packaging: Packaging, facts: dict[str, object]) -> Iterator[str]:
+    """Rehearses the workflow, and adds the packages that turn out to be missing for as long as that helps."""
+    yield "Trying the workflow's install step in a new environment. To skip this, give --no-verify."
+    tried = None
+    try:
+        rehearsal = Rehearsal(tree)
+        while tried != packaging.commands:
+            rehearsal.install(tried := packaging.commands)
+            packaging.is_compiled = rehearsal.has_compiled()
+            counts, faults = rehearsal.try_config(CONFIG_PATHS[0], _render("perfgate.yaml", facts))
+            unknown = packaging.add_modules(missing_modules(faults))
+    except PerfgateError as error:
+        yield f"The first job in CI would fail, as {error}"
+        return
+    yield from (f"{name} is ready there, with {plural(count, 'case')}" for name, count in counts.items())
+    yield from (f"{name} would fail in CI: {fault}" for name, fault in faults.items())
+    if unknown:
+        yield f"Add the package that provides {', '.join(unknown)} to the install step in {WORKFLOW_PATH}."
 
 
 def _write(root: Path, facts: dict[str, object], force: bool, needs_a_stub: bool) -> Iterator[str]:
@@ -126,11 +134,6 @@ def _write(root: Path, facts: dict[str, object], force: bool, needs_a_stub: bool
         yield f"In the workflow, replace {UNKNOWN_ACTION} with perfgate's repository on GitHub."
 
 
-def _function(name: str, function: str, tree: WorkingTree) -> Found:
-    tree.file(function.rpartition(":")[0])
-    return Found(name, "python", function)
-
-
 def _pins_a_runtime(path: str, tree: WorkingTree) -> bool:
     with suppress(PerfgateError):
         pinned = {name_of(each) for each in declared_in(path, tree.read).everything if each.specifier or each.url}
@@ -138,25 +141,11 @@ def _pins_a_runtime(path: str, tree: WorkingTree) -> bool:
     return False
 
 
-def _models_among(paths: list[str]) -> list[str]:
-    # Most .xml files are no models, and OpenVINO's have their weights beside them.
-    paths = [path for path in paths if not path.lower().endswith(".xml") or f"{path[:-4]}.bin" in paths]
-    return [path for path in paths if is_model(path) and not {"site-packages", "node_modules"} & set(path.split("/"))]
-
-
 def _inside(root: Path, model: Path) -> str:
     path = model.absolute().parent.resolve() / model.name
     if not path.is_relative_to(root):
         raise PerfgateError(f"{model} lies outside the repository. Move it in, so that each commit has its own")
     return path.relative_to(root).as_posix()
-
-
-def _named(paths: list[str]) -> dict[str, str]:
-    stems = [Path(path).stem.casefold() for path in paths]
-    return {
-        (Path(path).stem if stems.count(stem) == 1 else re.sub(r"[/.:]", "-", path))[-60:]: path
-        for path, stem in zip(paths, stems, strict=True)
-    }
 
 
 def _own_source() -> str | None:
@@ -180,6 +169,7 @@ def _render(template: str, facts: dict[str, object]) -> str:
         keep_trailing_newline=True,
     )
     environment.filters |= {"scalar": _scalar, "comment": one_line, "first_line": first_line, "described": described}
+    environment.filters["quoted"] = shlex.quote
     return environment.get_template(f"{template}.jinja").render(facts)
 
 

@@ -20,7 +20,7 @@ from perfgate.workspace.inputs import Inputs
 PYTHON = Runtime(
     name="python",
     worker="python.benchmark:PythonBenchmark",
-    module="numpy",
+    module="",
     extra="onnx",
     packages=("torch", "jax", "jaxlib", "tensorflow", "transformers", *ONNXRUNTIME.packages, *LITERT.packages),
 )

@@ -36,6 +36,7 @@ class PythonWorkload(Workload):
     """Seeds and profiles Python code. A subclass says what to run."""
 
     may_spawn = True
+    needs_numpy = False
     _sessions: ClassVar[Sessions]
     _moved_at = (0, 0)  # The process, and how many modules it had, when the side's compiled code was last moved.
 

@@ -44,8 +44,6 @@ Measure = Callable[[Target], Any]  # Makes a target's calls, and gives the last 
 class SuiteWorkload(PythonWorkload):
     """Runs the cases of one suite in turn. A subclass finds them and sets them up."""
 
-    needs_numpy = False
-
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         super().__init__(spec, profile_to)
         self._words = spec["words"]
@@ -132,6 +130,6 @@ class SuiteWorkload(PythonWorkload):
     def needs_profiler_at_load(self) -> bool:
         return False
 
-    def outputs(self) -> None:
-        """Makes a run and gives nothing, as a suite checks its own results."""
+    def outputs(self) -> Any:
         self.run()
+        return self._last

@@ -1,0 +1,70 @@
+"""Finds the modules that a benchmark imports, and the packages that provide them."""
+
+import posixpath
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+import json5
+
+from perfgate.commands.init.find import PYTEST_CONFIGS, Found
+from perfgate.environments.installed import installed_in
+from perfgate.git.trees import WorkingTree
+from perfgate.system.job_python import job_python
+
+IMPORT = re.compile(rb"^[ \t]*(?:from +(\w+)[\w.]* +import|import +(\w+))", re.MULTILINE)
+PLUGIN = re.compile(rb"""-p["', ]+(\w+)\b(?!:)""")
+TOOLS = {"pytest": "pytest", "asv": "asv-runner"}
+
+
+def imports_of(benchmark: Found, tree: WorkingTree) -> set[str]:
+    """Names the top-level modules that its files import, apart from Python's and the repository's own."""
+    folders = tuple(f"{place}/".removeprefix("./") for place in _places_of(benchmark, tree))
+    modules: set[str] = set()
+    for path in (path for path in tree.listed() if path.endswith(".py")):
+        above = path.removesuffix("conftest.py")
+        is_its_conftest = benchmark.key == "pytest" and above != path and any(f.startswith(above) for f in folders)
+        if is_its_conftest or f"{path}/".startswith(folders):
+            modules.update(b"".join(names).decode() for names in IMPORT.findall(tree.read(path) or b""))
+    for path in PYTEST_CONFIGS[:-1] if benchmark.key == "pytest" else ():
+        modules.update(name.decode() for name in PLUGIN.findall(tree.read(path) or b""))
+    sources = (path for path in tree.listed() if path.endswith((".py", ".pyx")))
+    own = {part.partition(".")[0] for path in sources for part in path.split("/")[-2:]}
+    return modules - own - sys.stdlib_module_names
+
+
+def _places_of(benchmark: Found, tree: WorkingTree) -> list[str]:
+    if benchmark.key == "asv":
+        folder = _asv_settings(benchmark, tree).get("benchmark_dir", "benchmarks")
+        return [posixpath.normpath(posixpath.join(posixpath.dirname(benchmark.value), folder))]
+    if benchmark.key == "pytest":
+        return shlex.split(benchmark.value)
+    return [benchmark.script or benchmark.value.rpartition(":")[0]]
+
+
+def _asv_settings(benchmark: Found, tree: WorkingTree) -> dict[str, Any]:
+    with suppress(ValueError):  # The check will say what is wrong with it.
+        return dict(json5.loads(tree.read(benchmark.value) or b"", encoding="utf-8-sig"))
+    return {}
+
+
+def tools_of(benchmark: Found, tree: WorkingTree, imported: Iterable[str]) -> Iterator[str]:
+    """Names the packages that run a suite, with those of asv's `matrix`. conda's names may not be pip's."""
+    if benchmark.key in TOOLS:
+        yield TOOLS[benchmark.key]
+    settings = _asv_settings(benchmark, tree) if benchmark.key == "asv" else {}
+    matrix = settings.get("matrix") or {}
+    is_for_pip = settings.get("environment_type") not in ("conda", "mamba", "rattler")
+    for name, versions in (matrix | matrix.get("req", {})).items():
+        is_a_package = not isinstance(versions, dict) and versions not in (None, [None])
+        if is_a_package and (is_for_pip or name.startswith("pip+") or name in imported):
+            yield name.removeprefix("pip+")
+
+
+def providers() -> dict[str, str]:
+    """Names the package of each top-level module in the working environment."""
+    installed = installed_in(job_python().package_path).values()
+    return {module.partition(".")[0]: package.name for package in installed for module in package.outermost_modules}

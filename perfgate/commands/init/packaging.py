@@ -1,0 +1,113 @@
+"""Works out the commands that install a project and what its benchmarks need, with the project's own tool."""
+
+import re
+import shlex
+import tomllib
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from typing import Any
+
+from packaging.utils import canonicalize_name
+
+from perfgate.commands.init.needs import providers
+from perfgate.environments.declared import Declared, name_of
+from perfgate.environments.formats import declared_in
+from perfgate.errors import PerfgateError
+from perfgate.git.trees import WorkingTree
+
+COMPILES = re.compile(rb"maturin|scikit.build|mesonpy|ext.modules|[Cc]ython|setuptools.rust")
+NATIVE_SOURCES = (".c", ".cc", ".cpp", ".pyx", ".rs", ".f90")
+FOR_BENCHMARKS = re.compile(r"bench\w*|perf\w*|test\w*|requirements([-_/](tests?|bench\w*))?\.txt")
+REQUIREMENTS_FILE = re.compile(r"([^/]*/)?[^/]*requirements[^/]*\.txt|requirements/[^/]*\.txt")
+LOCK_FILES = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "requirements.txt")
+PIP = "python -m pip install"
+# Each tool's command for the project, and its options for an extra and for a group.
+TOOLS = {
+    "uv": ("uv sync --frozen --inexact --no-default-groups", "--extra", "--group"),
+    "poetry": ("poetry install --no-interaction --only main", "--extras", "--only"),
+    "pdm": ("pdm sync --group default", "--group", "--group"),
+}
+
+
+class Packaging:
+    """How a project is installed. It starts with the parts that are named for tests and benchmarks."""
+
+    def __init__(self, tree: WorkingTree) -> None:
+        pyproject = tree.read("pyproject.toml") or b""
+        setup = tree.read("setup.py") or b""
+        settings: dict[str, Any] = {}
+        with suppress(ValueError):  # pip will say what is wrong with it.
+            settings = tomllib.loads(pyproject.decode("utf-8-sig"))
+        poetry = settings.get("tool", {}).get("poetry", {})
+        self._tool = next((tool for tool in TOOLS if tree.find(f"{tool}.lock")), "poetry" if poetry else "")
+        self._is_a_package = bool(setup or {"project", "build-system"} & settings.keys())
+        self.requirements = next(filter(tree.find, LOCK_FILES), "pyproject.toml" if "project" in settings else None)
+        build_settings = repr((settings.get("build-system"), settings.get("tool", {}).get("setuptools"))).encode()
+        has_sources = any(path.endswith(NATIVE_SOURCES) for path in tree.listed())
+        self.is_compiled = self._is_a_package and has_sources and bool(COMPILES.search(build_settings + setup))
+        project = _declared("pyproject.toml", tree)
+        self._required = set(map(name_of, project.required))
+        self._files = list(filter(REQUIREMENTS_FILE.fullmatch, tree.listed()))
+        extras = settings.get("project", {}).get("optional-dependencies") or poetry.get("extras", {})
+        groups = project.optional if self._tool else settings.get("dependency-groups", ())
+        self._groups = set(map(canonicalize_name, groups)) - set(map(canonicalize_name, extras))
+        # The packages of each extra, group and file.
+        self._parts = {name: set(map(name_of, wanted)) for name, wanted in project.optional.items() if name != "*"}
+        self._parts |= {path: set(map(name_of, _declared(path, tree).required)) for path in self._files}
+        self._chosen = list(filter(FOR_BENCHMARKS.fullmatch, self._parts))
+        self._packages: list[str] = []  # Those that no part lists.
+        self._providers = providers()
+
+    def add_package(self, name: str) -> None:
+        """Has a package installed: with the smallest part that lists it, or else by itself."""
+        listing = [part for part, names in self._parts.items() if canonicalize_name(name) in names]
+        if canonicalize_name(name) in self._required or name in self._packages or set(listing) & set(self._chosen):
+            return
+        if listing:
+            self._chosen.append(min(listing, key=lambda part: len(self._parts[part])))
+        else:
+            self._packages.append(name)
+
+    def add_modules(self, modules: Collection[str]) -> list[str]:
+        """Has the packages of some modules installed. Returns the modules whose package is not known."""
+        declared = self._required.union(*self._parts.values(), map(canonicalize_name, self._packages))
+        unknown = []
+        for module in sorted(modules):
+            guesses = (canonicalize_name(name) for name in (module, f"py{module}", f"python-{module}"))
+            if name := self._providers.get(module) or next((name for name in guesses if name in declared), None):
+                self.add_package(name)
+            else:
+                unknown.append(module)
+        return unknown
+
+    @property
+    def commands(self) -> list[str]:
+        files = [word for part in self._chosen if part in self._files for word in ("-r", part)]
+        groups = [part for part in self._chosen if part in self._groups]
+        extras = [part for part in self._chosen if part not in (*groups, *self._files)]
+        if self._tool:
+            return list(self._with_its_tool(extras, groups, [*files, *self._packages]))
+        project = [f".[{','.join(extras)}]" if extras else "."] if self._is_a_package else []
+        words = [*project, *_options("--group", groups), *files, *self._packages]
+        return [f"{PIP} --upgrade pip", f"{PIP} {shlex.join(words)}"] if words else []
+
+    def _with_its_tool(self, extras: list[str], groups: list[str], others: list[str]) -> Iterator[str]:
+        command, for_an_extra, for_a_group = TOOLS[self._tool]
+        yield f"{PIP} {self._tool}"
+        yield "python -m venv .venv"
+        yield 'echo "$PWD/.venv/bin" >> "$GITHUB_PATH"'
+        yield "source .venv/bin/activate"
+        options = [*_options(for_an_extra, extras), *_options(for_a_group, groups)]
+        yield f"{command} {shlex.join(options)}".strip()
+        if others:
+            yield f"{PIP} {shlex.join(others)}"
+
+
+def _options(option: str, values: list[str]) -> list[str]:
+    return [word for value in values for word in (option, value)]
+
+
+def _declared(path: str, tree: WorkingTree) -> Declared:
+    with suppress(PerfgateError):
+        return declared_in(path, tree.read)
+    return Declared()
