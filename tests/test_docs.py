@@ -106,4 +106,5 @@ def test_options_and_links_exist(page):
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", read(page)):
         target = page.parent / path if path else page
         assert target.exists()
-        assert not anchor or anchor.replace("-", " ") in re.findall(r"^#+ (.*)", read(target).lower(), re.MULTILINE)
+        headings = re.findall(r"^#+ (.*)", read(target).lower().replace(".", ""), re.MULTILINE) if anchor else []
+        assert not anchor or anchor.replace("-", " ") in headings

@@ -7,9 +7,10 @@ import sys
 import pytest
 from uv import find_uv_bin
 
+from perfgate.system.job_python import ACTIVE_ENVIRONMENT
 from tests.onnx_models import stack
 from tests.ort_profiles import profile_text
-from tests.repos import PROJECT
+from tests.repos import PROJECT, Repo
 
 pytestmark = pytest.mark.download
 
@@ -56,11 +57,34 @@ def test_the_demo_runs_at_the_lowest_declared_versions(tmp_path):
     )
 
 
-def test_pip_installs_it_from_git(tmp_path, repo):
+@pytest.mark.posix
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_as_a_tool_it_runs_a_benchmark_in_the_projects_environment_which_lacks_numpy(tmp_path, repo, source):
+    origin = Repo.create(tmp_path / "origin")
+    copy_the_package(origin)
+    succeed(find_uv_bin(), "build", "--wheel", "--out-dir", tmp_path, origin.root, cwd=tmp_path)
+    wanted = next(tmp_path.glob("*.whl")) if source == "wheel" else f"git+{origin.root.as_uri()}"
+    inactive = ["env", *(f"--unset={name}" for name in ACTIVE_ENVIRONMENT)]
+    folders = f"UV_TOOL_DIR={tmp_path}/tools", f"UV_TOOL_BIN_DIR={tmp_path}/bin"
+    succeed(*inactive, *folders, find_uv_bin(), "tool", "install", "--python", sys.executable, wanted, cwd=tmp_path)
+    succeed(find_uv_bin(), "venv", "--python", sys.executable, ".venv", cwd=repo.root)
+    (next(repo.root.glob(".venv/lib/*/site-packages")) / "only_here.py").write_text("from time import sleep")
+    bench = "import only_here\ndef setup():\n    return lambda: only_here.sleep(%s) or ['a', [1.5, 2.5]]"
+    repo.write("bench.py", bench % 0.01).commit()
+    repo.write("bench.py", bench % 0.001)
+    check = tmp_path / "bin/perfgate", "check", "bench.py:setup", "--faster", "20%", "--time-limit", "1ms"
+    assert "Outputs are equal" in succeed(*inactive, *check, cwd=repo.root)
+
+
+def copy_the_package(repo):
     shutil.copytree(PROJECT / "perfgate", repo.root / "perfgate", ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(PROJECT / name, repo.root)
     repo.commit()
+
+
+def test_pip_installs_it_from_git(tmp_path, repo):
+    copy_the_package(repo)
     scripts = new_environment(tmp_path)
     pip = (sys.executable, "-m", "pip", "--python", "venv", "install", "--quiet", "--no-compile")
     url = repo.root.as_uri().replace("file://", "file://localhost")  # Older pips want a host.

@@ -4,6 +4,9 @@ import re
 import shutil
 import subprocess
 
+import pytest
+import yaml
+
 from benchmarks.models import feed_forward
 from perfgate.config.load import load_config
 from tests.kinds.model import steered_models as models
@@ -60,13 +63,15 @@ def test_suites_a_lock_file_and_a_compiled_package_are_found_without_a_model(liv
     live.write("perf/asv.conf.json", "{}").write("uv.lock", "").write("third_party/x/test_x.py", benchmark)
     live.write("bench/dot.cc", "#include <benchmark/benchmark.h>")
     project = "[project]\nname = 'a'\noptional-dependencies = {test = [], docs = []}\n[dependency-groups]\nbench = []\n"
-    assert live.write("pyproject.toml", f"{project}[build-system]\nrequires = ['maturin']").run("init").status == 0
+    live.write("pyproject.toml", f"{project}[build-system]\nrequires = ['maturin']").write("src/lib.rs", "")
+    assert live.run("init", "--no-verify").status == 0
     tests, asv = load_config(config_of(live).encode(), "").benchmarks.values()
     assert (tests.pytest, asv.asv) == (["benchmarks", "tests/bench_b.py"], "perf/asv.conf.json")
     assert (tests.build, tests.requirements) == ("pip install --no-deps .", "uv.lock")
     assert "#   command: [build/" in config_of(live)
     workflow = (live.root / ".github/workflows/perfgate.yml").read_text()
-    assert "pip install '.[test]' --group bench pytest asv-runner" in workflow and 'extras: ""' in workflow
+    assert "--extra test --group bench\n          python -m pip install pytest asv-runner" in workflow
+    assert 'extras: ""' in workflow
     if shutil.which("actionlint"):
         subprocess.run(["actionlint"], cwd=live.root, check=True)
 
@@ -74,7 +79,7 @@ def test_suites_a_lock_file_and_a_compiled_package_are_found_without_a_model(liv
 def test_benchmarks_are_found_under_either_fixture_and_the_projects_own_prefix(live):
     live.write("pytest.ini", "[pytest]\npython_functions = bench_*").write("perf_b.py", "def bench_b(benchmark): ...")
     live.write("test_a.py", "def test_a(n=(), *, codspeed_benchmark): ...").write("perf.py", "def run(benchmark): ...")
-    assert "found pytest: perf_b.py test_a.py\n" in live.run("init").out
+    assert "found pytest: perf_b.py test_a.py\n" in live.run("init", "--no-verify").out
 
 
 def test_a_stub_is_an_error_until_it_is_filled_in(live):
@@ -85,6 +90,76 @@ def test_a_stub_is_an_error_until_it_is_filled_in(live):
 
 
 def test_a_function_can_be_named(live):
-    assert live.write("bench/chat.py", "").run("init", "chat.py:setup", cwd="bench").status == 0
+    assert live.write("bench/chat.py", "").run("init", "chat.py:setup", "--no-verify", cwd="bench").status == 0
     assert load_config(config_of(live).encode(), "").benchmarks["chat"].python == "bench/chat.py:setup"
     assert live.run("init", "--force", "absent.py:setup").status == 2
+
+
+PROJECT = "[project]\nname = 'shelf'\nversion = '1'\n"
+SUITE = "import shelf, json\ndef test_a(benchmark):\n    import %s\n"
+
+
+def install_step(live):
+    steps = yaml.safe_load((live.root / ".github/workflows/perfgate.yml").read_bytes())["jobs"]["perfgate"]["steps"]
+    return next(step["run"] for step in steps if "run" in step)
+
+
+@pytest.mark.parametrize(
+    ("files", "module", "expected"),
+    [
+        (
+            {"pyproject.toml": PROJECT + "[dependency-groups]\nall = ['a-b', 'c', 'd']\ndev = ['pytest', 'a-b']"},
+            "a_b",
+            "pip install . --group dev\n",
+        ),
+        (
+            {"requirements/ci.txt": "pytest\na-b", "requirements/docs.txt": "c", "pytest.ini": "addopts = -p a_b"},
+            "os",
+            "pip install -r requirements/ci.txt\n",
+        ),
+        (
+            {"pyproject.toml": "[tool.poetry.group.dev.dependencies]\npytest = '*'", "poetry.lock": ""},
+            "yaml",
+            "--only main --only dev\npython -m pip install pyyaml\n",
+        ),
+        (
+            {"pyproject.toml": PROJECT + "[tool.pdm.dev-dependencies]\ndev = ['pytest']", "pdm.lock": ""},
+            "os",
+            "pdm sync --group default --group dev\n",
+        ),
+        (
+            {"asv.conf.json": '{"matrix": {"req": {"a": [""], "pip+b": [], "c": [null]}, "env": {"D": ["1"]}}}'},
+            "os",
+            "pip install pytest asv-runner a b\n",
+        ),
+    ],
+    ids=["a group", "a folder of files", "Poetry", "PDM", "asv's matrix"],
+)
+def test_the_workflow_installs_what_the_suite_imports_as_the_project_does(live, files, module, expected):
+    for path, text in {"shelf.py": "", "test_a.py": SUITE % module, **files}.items():
+        live.write(path, text)
+    assert live.run("init", "--no-verify").status == 0 and install_step(live).endswith(expected)
+
+
+def test_an_extension_without_sources_gets_no_build_and_an_unknown_module_is_named(live):
+    live.write("setup.py", "setup(ext_modules=[])").write("shelf.py", "").write("test_a.py", SUITE % "private")
+    assert "No package is known for private" in live.run("init", "--no-verify").out
+    assert "build:" not in config_of(live)
+
+
+def test_scripts_are_offered_and_an_export_builds_its_model(live):
+    live.write(".gitignore", "*.onnx").write("out/net.onnx", stack()).write("bench.py", "print(timeit.timeit())")
+    live.write("tools/export it.py", "import onnx\nonnx.save(model, folder / 'net.onnx')").run("init", "--no-verify")
+    (net,) = load_config(config_of(live).encode(), "").benchmarks.values()
+    assert (net.model, net.build) == ("out/net.onnx", "python 'tools/export it.py'")
+    assert '#   command: "python bench.py"' in config_of(live) and install_step(live).endswith("pip install onnx\n")
+
+
+@pytest.mark.download
+@pytest.mark.posix
+def test_the_install_step_is_tried_and_gains_what_only_the_library_imports(live):
+    live.write("requirements/more.txt", "six").write("shelf.py", "import six").write("test_a.py", SUITE % "os")
+    live.write("asv.conf.json", "{}").write("benchmarks/a.py", "import private")
+    run = live.run("init")
+    assert "pytest is ready there, with 1 case" in run.out and "-r requirements/more.txt" in install_step(live), run
+    assert "asv would fail in CI" in run.out and "Add the package that provides private" in run.out

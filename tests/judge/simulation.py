@@ -4,12 +4,13 @@
 """
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
 from perfgate.judge.case import Criteria, judge
 from perfgate.judge.evidence import Evidence, Series
-from perfgate.judge.stopping import UntilSettled
+from perfgate.judge.stopping import UntilGainIsShown, UntilSettled
 from perfgate.judge.trial import Trial
 from perfgate.measures import LATENCY, MEAN
 from perfgate.normalize.profile import Group, Key, Profile
@@ -22,6 +23,7 @@ ROUNDS = 8
 SECONDS_A_PAIR = 3.5  # So the default time limit ends at 17 pairs.
 DRIFT = case_with("{latency: {max_regression: 5%, max_drift: 10%}}")
 SUITE = case_with("{latency: {max_regression: 10%}}")
+GAIN = replace(case_with(), rules=(replace(case_with().rules[0], value=-0.05),))
 MATMUL = case_with("{latency: {max_regression: 900%}, ops: [{op: MatMul, max_regression: 10%}]}")
 
 
@@ -63,7 +65,8 @@ def model(size, ops=1):
 def run_case(case, alpha, machine, allowed=None, limit_s=None, is_screened=False):
     evidence = Evidence(*(Series() for _ in machine.sides))
     criteria = Criteria(case, Risk(alpha), allowed or {}, is_screened=is_screened).with_backstops()
-    trial = Trial(criteria, evidence, limit_s or case.benchmark.time_limit / 1e6, UntilSettled(criteria))
+    rule = (UntilGainIsShown if case.needs_a_gain else UntilSettled)(criteria)
+    trial = Trial(criteria, evidence, limit_s or case.benchmark.time_limit / 1e6, rule)
     while not trial.is_over:
         trial.add(machine.sample(), machine.taken * SECONDS_A_PAIR)
     ruled = zip(criteria.case.rules, trial.outcomes, strict=True)
@@ -164,6 +167,10 @@ SCENARIOS = {
     "Skewed noise, exactly at the budget": paired(case_with(), model(1.05), model(1), luck=skewed),
     "The same, with the head's noise alone skewed": paired(case_with(), model(1.05), model(1), luck=skewed_head),
     "Unchanged, and half of all processes take twice as long": paired(case_with(), model(1), model(1), luck=two_speeds),
+    "`--faster 5%`, unchanged": paired(GAIN, model(1), model(1)),
+    "`--faster 5%`, with a gain of exactly 5%": paired(GAIN, model(0.95), model(1)),
+    "`--faster 5%`, with that gain and skewed noise": paired(GAIN, model(0.95), model(1), luck=skewed),
+    "`--faster 5%`, with a gain of 8%": paired(GAIN, model(0.92), model(1)),
     "A noisy tenfold slowdown, as one of 300 checks, with no time to spare": in_a_suite(10, normal(0.5), limit_s=1),
     "A screened case, unchanged": in_a_suite(1, is_screened=True),
     "A screened case exactly at its budget": in_a_suite(1.1, is_screened=True),
