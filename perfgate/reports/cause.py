@@ -1,7 +1,6 @@
 """What every report says about the edits that were shown to cause a failure."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from perfgate.measures import ABOUT_RUN_TIME
 from perfgate.reports.wording import line_name
@@ -12,23 +11,11 @@ from perfgate.units import estimate, plural
 MAX_EDITS_SHOWN = 5
 
 
-class Statement(NamedTuple):
-    """A sentence that holds no user text, with the lines to quote under it."""
-
-    sentence: str
-    quoted: list[str]
-
-
-def statements(case: CaseResult) -> list[Statement]:
-    if (cause := case.cause) is None:
-        return [Statement(case.no_cause, [])] if case.no_cause else []
-    if not cause.parts:
-        return [Statement(summary(case, cause), _quoted(cause))]
-    parts = [
-        Statement(f"Cause {number} adds {_size(part)} alone.", _quoted(part))
-        for number, part in enumerate(cause.parts, 1)
-    ]
-    return [Statement(summary(case, cause), []), *parts]
+def findings(case: CaseResult, cause: Cause) -> Iterator[tuple[str, list[str]]]:
+    """Yields sentences that hold no user text, each with the lines to quote under it."""
+    yield summary(case, cause), [] if cause.parts else _quoted(cause)
+    for number, part in enumerate(cause.parts, 1):
+        yield f"Cause {number} adds {_size(part)} alone.", _quoted(part)
 
 
 def explains(cause: Cause, check: Check) -> bool:

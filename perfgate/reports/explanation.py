@@ -26,11 +26,32 @@ class Row:
     """A line of the table that explains a change."""
 
     op: str
-    shape: str
-    calls: str
     added_us: float
-    part: float | None  # Of the profiled change. None where that would mean nothing.
+    shape: str = ""
+    calls: str = ""
+    part: float | None = None  # Of the profiled change. None where that would mean nothing.
     remark: str = ""
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A sentence about why a case changed, with the lines to quote under it."""
+
+    sentence: str
+    quoted: list[str]
+    is_the_cause: bool  # Whether it names the edit or the culprit, and so deserves emphasis.
+
+
+def statements(case: CaseResult, code: Markup = str, text: Markup = str) -> Iterator[Statement]:
+    """Yields what the search for the cause found, and then what the profile says. `text` marks up plain prose."""
+    if case.cause:
+        yield from (Statement(text(sentence), quoted, True) for sentence, quoted in cause.findings(case, case.cause))
+    elif case.no_cause:
+        yield Statement(text(case.no_cause), [], False)
+    if sentence := lead(case, code):
+        culprit = case.culprit
+        quoted = [shortened(one_line(culprit.text), LONGEST_QUOTE)] if culprit and culprit.text else []
+        yield Statement(sentence if culprit else text(sentence), quoted, bool(culprit and not case.cause))
 
 
 def lead(case: CaseResult, code: Markup = str) -> str | None:
@@ -91,10 +112,6 @@ def explains(case: CaseResult, check: Check) -> bool:
     return culprit is not None and (check.name == culprit.check or check.name.split()[0] in ABOUT_RUN_TIME)
 
 
-def quote(case: CaseResult) -> str | None:
-    return shortened(one_line(case.culprit.text), LONGEST_QUOTE) if case.culprit and case.culprit.text else None
-
-
 def most_added(case: CaseResult, code: Markup = str, text: Markup = str) -> str | None:
     """Describes the op that added most, which stands in for the culprit in a result with no noise estimates."""
     row = next(iter(rows(case)), None) if _lacks_noise(case) else None
@@ -148,7 +165,7 @@ def rows(case: CaseResult) -> list[Row]:
     shown = slower[:MAX_SLOWER_ROWS] + faster[-MAX_FASTER_ROWS:]
     rest = total - sum(op.added_us for op in shown)
     found = [_row(op, op.added_us / total if total > 0 else None) for op in shown]
-    found.append(Row("other", "", "", rest, rest / total if total > 0 else None))
+    found.append(Row("other", rest, part=rest / total if total > 0 else None))
     on_device = [op for op in case.ops if op.kind not in ("op", kind) and op.added_us > least][:3]
     return found + [_row(op, None, is_summed=False) for op in on_device]
 
@@ -181,4 +198,4 @@ def _row(op: OpChange, part: float | None, is_summed: bool = True) -> Row:
     remark = op.cause if op.kind == "op" else f"{op.cause}; device time"
     remark = remark if is_summed else f"{op.cause}; {op.kind} time, not part of the sum"
     remark += "; opaque" if op.is_opaque else ""
-    return Row(op_name(op.op), shape_text(op.shape), calls, op.added_us, part, one_line(remark))
+    return Row(op_name(op.op), op.added_us, shape_text(op.shape), calls, part, one_line(remark))

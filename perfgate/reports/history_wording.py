@@ -9,8 +9,7 @@ from perfgate.text import and_more, one_line, shortened
 from perfgate.units import estimate, percent, plural, time
 
 MAX_REMARKS = 5
-TO_SETTLE_A_RUN = "To settle that, raise --time-limit or use a quieter machine. With --keep, the next run tries again."
-TO_SETTLE_RECORDINGS = "To settle that, record each version in more jobs."
+TO_SETTLE = "To settle that, raise --time-limit or use a quieter machine. With --keep, the next run tries again."
 
 
 def commits_of(step: Step) -> str:
@@ -69,7 +68,7 @@ def remarks(series: Series) -> Iterator[str]:
         yield from [f"{lead}: {len(texts) - MAX_REMARKS} earlier ones, in the JSON."] * (len(texts) > MAX_REMARKS)
         yield from (one_line(f"{lead}: {text.rstrip('.')}.") for text in texts[-MAX_REMARKS:])
         if texts and texts is undecided:
-            yield TO_SETTLE_A_RUN if series.is_paired else TO_SETTLE_RECORDINGS
+            yield TO_SETTLE
     yield from series.notes
 
 

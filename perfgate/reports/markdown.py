@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from perfgate.normalize.findings import agreement, described
-from perfgate.reports import cause, explanation, suites, sweeps, wording
+from perfgate.reports import explanation, suites, sweeps, wording
 from perfgate.result import CaseResult, Result, Verdict
 from perfgate.text import lines, one_line, shortened
 from perfgate.units import plural, time
@@ -52,7 +52,7 @@ def render(result: Result, limit_bytes: int | None = None) -> str:
     cases = wording.worst_first(result)
     urgent = [case for case in cases if case.verdict != "pass" or wording.changes_outputs(case)]
     limit = _SizeLimit(limit_bytes)
-    parts = limit.take([f"### {MARKS[result.verdict]} perfgate: {wording.tally(result)}"])
+    parts = limit.take([f"### {MARKS[result.verdict]} perfgate: {wording.tally(result.cases)}"])
     parts += limit.take(fenced(error) for error in result.errors[:MAX_LISTED])
     parts += limit.take(_in_brief(result, case) for case in urgent[:CASES_UP_FRONT])
     if len(urgent) > CASES_UP_FRONT:
@@ -126,14 +126,10 @@ def _in_brief(result: Result, case: CaseResult) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _cause(case: CaseResult) -> list[str]:
-    if case.verdict == "pass":
-        return []
-    lead, quote = explanation.lead(case, code), explanation.quote(case)
-    parts = list[str]()
-    for sentence, quoted in cause.statements(case):
-        parts += [text(sentence), fenced("\n".join(quoted)) if quoted else ""]
-    return [*parts, lead if case.culprit and lead else text(lead or ""), fenced(quote) if quote else ""]
+def _cause(case: CaseResult) -> Iterator[str]:
+    for statement in explanation.statements(case, code, text) if case.verdict != "pass" else ():
+        yield statement.sentence
+        yield fenced("\n".join(statement.quoted)) if statement.quoted else ""
 
 
 def _intended(result: Result, command: str) -> str:

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from perfgate.normalize.summary import OpSummary, TraceSummary
 from perfgate.reports.terminal import as_text, bar, new_table
-from perfgate.reports.wording import inputs_note, line_name, module_name, op_name, shape_text
+from perfgate.reports.wording import inputs_note, line_name, module_name, op_name, provider_name, shape_text
 from perfgate.text import one_line, shortened
 from perfgate.units import count, plural, time
 
@@ -71,7 +71,7 @@ def _labels(op: OpSummary) -> dict[str, str]:
         "module": module_name(op.module) if op.module is not None else "unknown" if is_by_place and not op.file else "",
         "node": shortened(one_line(op.node), 80),
         "op": op_name(op.op),
-        "provider": one_line(op.provider).removesuffix("ExecutionProvider"),
+        "provider": provider_name(op.provider),
         "shape": shape_text(op.shape),
     }
 

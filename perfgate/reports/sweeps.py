@@ -64,9 +64,9 @@ class Grid:
         return any(map(wording.leading_check, self.cases))
 
 
-def grids_of(cases: list[CaseResult]) -> list[Grid]:
+def grids_of(cases: list[CaseResult], min_cases: int = MIN_CASES) -> list[Grid]:
     sweeps: dict[tuple[str, ...], list[CaseResult]] = {}
     for case in cases:
         if case.sweep and case.sweep.sizes:
             sweeps.setdefault((case.sweep.name, *case.sweep.sizes), []).append(case)
-    return [Grid(name, members) for (name, *_), members in sweeps.items() if len(members) >= MIN_CASES]
+    return [Grid(name, members) for (name, *_), members in sweeps.items() if len(members) >= min_cases]

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from perfgate.errors import first_line
 from perfgate.normalize.findings import agreement
-from perfgate.reports import cause, explanation, suites, sweeps, wording
+from perfgate.reports import explanation, suites, sweeps, wording
 from perfgate.result import CaseResult, Result, Verdict
 from perfgate.text import for_log, lines, one_line
 from perfgate.units import time
@@ -75,7 +75,7 @@ def _parts(result: Result, explain_all: bool) -> Iterator[RenderableType]:
         yield from _grid_parts(grid, said)
     passes = suites.summed_up(result.cases)
     for name, cases in passes.items():
-        yield _heading("pass", name, wording.tally(Result(verdict="pass", cases=cases)))
+        yield _heading("pass", name, wording.tally(cases))
         yield from _shared_by_passes(cases, said)
     summed_up = {case.name for grid in grids for case in grid.cases if case.verdict == "pass"}
     summed_up |= {case.name for cases in passes.values() for case in cases}
@@ -105,7 +105,7 @@ def _parts(result: Result, explain_all: bool) -> Iterator[RenderableType]:
 
 
 def _grid_parts(grid: sweeps.Grid, said: set[str]) -> Iterator[RenderableType]:
-    yield _heading(grid.verdict, grid.name, wording.tally(Result(verdict=grid.verdict, cases=grid.cases)))
+    yield _heading(grid.verdict, grid.name, wording.tally(grid.cases))
     for block in grid.blocks():
         sizes = list(map(str, block.columns))
         table = new_table(one_line(block.across), *sizes, right=sizes)
@@ -140,13 +140,12 @@ def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) 
     if case.verdict == "accepted":
         yield _indented(f"Approved: {case.approval_reason}", STYLES["accepted"])
     is_explained = explain or case.verdict != "pass"
-    for sentence, quoted in cause.statements(case):
-        yield _indented(f"\n{sentence}", "bold" if case.cause else "")
-        yield from (_indented(f"    {line}", "cyan") for line in quoted)
-    if is_explained and (lead := explanation.lead(case)):
-        yield _indented(f"\n{lead}", "bold" if case.culprit and not case.cause else "")
-        yield from (_indented(f"    {line}", "cyan") for line in filter(None, [explanation.quote(case)]))
-        yield from [BLANK_LINE] if wording.notable_checks(case) else []
+    statements = list(explanation.statements(case)) if is_explained else []
+    for statement in statements:
+        yield _indented(f"\n{statement.sentence}", "bold" if statement.is_the_cause else "")
+        yield from (_indented(f"    {line}", "cyan") for line in statement.quoted)
+    if statements and wording.notable_checks(case):
+        yield BLANK_LINE
     for check in wording.notable_checks(case):
         yield _indented(one_line(f"{wording.LABELS[check.verdict]}  {check.name}: {check.message}"))
     if (explain or case.verdict in ("fail", "accepted", "inconclusive")) and explanation.rows(case):

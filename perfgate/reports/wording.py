@@ -4,6 +4,7 @@ import math
 import re
 import shlex
 from collections import Counter
+from collections.abc import Iterable
 from statistics import median
 from typing import get_args
 
@@ -142,6 +143,10 @@ def shape_text(shape: str) -> str:
     return f"{shortened(inputs.strip(), LONGEST_SHAPE * 2 // 3)} → {shortened(outputs, LONGEST_SHAPE // 3)}".strip()
 
 
+def provider_name(provider: str) -> str:
+    return one_line(provider).removesuffix("ExecutionProvider")
+
+
 def module_name(module: str) -> str:
     return shortened(one_line(module), 100) or "the top module"
 
@@ -159,8 +164,13 @@ def diagnoses(case: CaseResult) -> list[str]:
     return [f"{op_name(op.op)} {shape_text(op.shape)} {op.diagnosis}" for op in case.ops if op.diagnosis][:3]
 
 
+def exact_changes(case: CaseResult) -> list[str]:
+    """Lists packages and settings first, since one of those may be behind many changed counts."""
+    return [one_line(each.message) for each in sorted(case.exact_changes, key=lambda each: each.kind != "setting")]
+
+
 def exact_summary(case: CaseResult, most: int = 8) -> str:
-    return and_more([one_line(each.message) for each in case.exact_changes], most, "; ")
+    return and_more(exact_changes(case), most, "; ")
 
 
 def approval_command(result: Result, case: CaseResult) -> str | None:
@@ -202,19 +212,20 @@ def absolute_advice(result: Result, case: CaseResult) -> str | None:
     broken = [check for check in case.checks if check.verdict == "fail" and not check.is_relative]
     if not broken:
         return None
-    return f"An approval never waives an absolute limit. To raise it, edit {result.config}:{broken[0].line}"
+    loosen = "lower" if checks.higher_is_better(broken[0]) else "raise"
+    return f"An approval never waives an absolute limit. To {loosen} it, edit {result.config}:{broken[0].line}"
 
 
-def tally(result: Result) -> str:
+def tally(cases: Iterable[CaseResult]) -> str:
     states = Counter[str](
-        state_of(case) if case.verdict == "pass" and state_of(case) in PASSES else case.verdict for case in result.cases
+        state_of(case) if case.verdict == "pass" and state_of(case) in PASSES else case.verdict for case in cases
     )
     order = ("error", "fail", "inconclusive", "accepted", "pass", *PASSES)
     return ", ".join(f"{states[s]} {TALLY_WORDS.get(s, s)}" for s in order if states[s]) or "no cases"
 
 
 def footer(result: Result) -> str:
-    parts = [tally(result)]
+    parts = [tally(result.cases)]
     if result.base_commit:
         parts.append(f"against {one_line(result.baseline or '')} ({result.base_commit[:7]})")
     if result.config and result.config not in CONFIG_PATHS:

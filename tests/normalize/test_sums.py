@@ -12,7 +12,7 @@ from perfgate.normalize.reduce import normalize
 from perfgate.normalize.sample import Sample
 from perfgate.normalize.summary import summarize
 from perfgate.reports import explanation, profile_table
-from perfgate.reports.html import modules, operators, tree, waterfall
+from perfgate.reports.html import operators, tables, waterfall
 from perfgate.traces.trace import PoolLog
 from tests.samples import outcome
 from tests.traced import Call, source_of, trace_of
@@ -68,14 +68,14 @@ def test_a_comparison(pairs):
     case = outcome(series(0), series(1))
     profiled, shown = case.profiled, operators.of_case(case)
     in_ops = [profiled.base_us - 3, profiled.head_us - 3]
-    assert assert_lines_add_up(dict(tree.tables(shown))["Operators"], ("base", "head")) == close(in_ops)
-    assert not case.where or assert_lines_add_up(modules.as_table(shown), ("base", "head")) == close(in_ops)
+    assert assert_lines_add_up(tables.by_op(shown, "op"), ("base", "head")) == close(in_ops)
+    assert not case.where or assert_lines_add_up(tables.by_module(shown), ("base", "head")) == close(in_ops)
     for op in case.ops:
         assert [pool_us(pool) if pool else 0 for pool in (op.base_pool, op.head_pool)] == close(
             [op.base_us, op.head_us]
         )
     assert sum(row.added_us for row in explanation.rows(case)) == close(in_ops[1] - in_ops[0])
-    assert sum(step.row.added_us for step in waterfall.of_change(case).steps) == close(in_ops[1] - in_ops[0])
+    assert sum(row.added_us for row in waterfall.of_change(case).rows) == close(in_ops[1] - in_ops[0])
 
 
 @settings(max_examples=60)
@@ -86,8 +86,8 @@ def test_a_comparison(pairs):
 def test_traces_of_different_lengths(traces, by):
     summary = summarize([for_reading(profile_of(each), by, source_of(LINES)) for each in traces])
     shown = operators.of_trace(summary)
-    assert assert_lines_add_up(dict(tree.tables(shown))["Operators"], ("mean",)) == close([shown.run_us - 3])
-    assert not summary.where or assert_lines_add_up(modules.as_table(shown), ("mean",)) == close([shown.run_us - 3])
+    assert assert_lines_add_up(tables.by_op(shown, "op"), ("mean",)) == close([shown.run_us - 3])
+    assert not summary.where or assert_lines_add_up(tables.by_module(shown), ("mean",)) == close([shown.run_us - 3])
     assert [pool_us(op.pool) for op in summary.ops] == close([op.total_us / summary.runs for op in summary.ops])
 
 

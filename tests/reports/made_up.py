@@ -83,3 +83,9 @@ def trace(op="Conv", shape="", node="", median_us=30.0):
         "op", op, "CPUExecutionProvider", shape, node, 10, 300, median_us, median_us, None, 0.6, nodes, POOL
     )
     return TraceSummary(source="onnxruntime", runs=10, run_us=48, warnings=["a gap"], ops=[row])
+
+
+def overlap(one, other):
+    """Whether two bounding boxes do."""
+    axes = (("x", "width"), ("y", "height"))
+    return all(one[at] < other[at] + other[size] and other[at] < one[at] + one[size] for at, size in axes)

@@ -1,5 +1,7 @@
 """Every report ranks and headlines a case by the check that decided it, and the page's parts agree with its words."""
 
+from itertools import combinations
+
 import pytest
 from msgspec.structs import replace
 
@@ -8,8 +10,8 @@ from perfgate.judge import checks
 from perfgate.measures import Measures
 from perfgate.normalize.source import Where
 from perfgate.reports import junit, markdown, terminal
-from perfgate.result import CaseResult, Latency, Profiled, Sweep
-from tests.reports.made_up import case, check, op, result
+from perfgate.result import CaseResult, ExactChange, Latency, Profiled, Sweep
+from tests.reports.made_up import case, check, op, overlap, result
 
 QUICKER = Latency(base_us=2000, head_us=1948, change=-0.026, low=-0.04, high=-0.01)
 LATE = check(name="first_item", budget=0.3, value=2.82, low=2.7, high=2.9)
@@ -81,16 +83,42 @@ def test_the_filters_find_what_the_page_prints_and_say_if_nothing_matches(view):
         assert (page.locator(".case:visible h2").all_inner_texts(), page.inner_text("#cases-found")) == (names, status)
 
 
-def test_a_sweep_is_plotted_against_its_size(view):
-    def at(size, slowdown):
-        latency = Latency(base_us=100 * size, head_us=100 * size * slowdown, change=slowdown - 1, low=0, high=2)
-        sizes = {"sweep": Sweep("net", {"n": size}), "samples": {"head": [Measures(1)]}}
-        return case(f"net[n={size}]", latency=latency, verdict="fail" if slowdown > 1 else "pass", **sizes)
+def at_size(size, base_us, slowdown=1.0):
+    latency = Latency(base_us=base_us, head_us=base_us * slowdown, change=slowdown - 1, low=0, high=2)
+    sizes = {"sweep": Sweep("net", {"n": size}), "samples": {"head": [Measures(1)]}}
+    return case(f"net[n={size}]", latency=latency, verdict="fail" if slowdown > 1 else "pass", **sizes)
 
-    plot = view(result(at(64, 2), at(1, 1), at(8, 1))).locator(".curves")
+
+def test_a_sweep_is_plotted_against_its_size(view):
+    plot = view(result(at_size(64, 6400, 2), at_size(1, 100), at_size(8, 800))).locator(".curves")
     base, head = ([each.bounding_box() for each in plot.locator(f".{side} circle").all()] for side in ("base", "head"))
-    assert "median latency against n" in plot.inner_text() and plot.locator("circle.fail").count() == 1
+    assert "median latency against n" in plot.inner_text() and plot.locator(".fail circle").count() == 1
     assert base[0]["x"] < base[1]["x"] < base[2]["x"] and head[2]["y"] < base[2]["y"] < base[1]["y"] == head[1]["y"]
+
+
+def test_a_flat_sweep_is_drawn_flat_and_its_sizes_in_full(view):
+    plot = view(result(at_size(1, 1000), at_size(1048576, 1001))).locator(".curves")
+    one, other = (each.bounding_box()["y"] for each in plot.locator(".head circle").all())
+    assert abs(one - other) < 1 and "1,048,576" in plot.inner_text()
+
+
+def test_a_servers_plot_marks_failed_loads_and_prints_no_label_over_another(view):
+    def under(clients):
+        samples = {side: [Measures(2000, throughput=100 + clients)] for side in ("base", "head")}
+        load = {"clients": clients}
+        verdict = "fail" if clients == 8 else "pass"
+        return case(f"app[{clients}]", verdict=verdict, load=load, sweep=Sweep("app", load), samples=samples)
+
+    plot = view(result(*map(under, (1, 2, 4, 8)))).locator(".curves")
+    boxes = [each.bounding_box() for each in plot.locator(".head text").all()]
+    assert "against throughput" in plot.inner_text() and plot.locator(".fail circle").count() == 1
+    assert boxes and not any(overlap(*pair) for pair in combinations(boxes, 2))
+
+
+def test_failures_come_before_the_approval_command_and_the_plots(view):
+    page = view(result(at_size(1, 100), at_size(8, 800), *OTHERS[:2]))
+    parts = page.locator("main > :is(.case, .advice, .curves)").evaluate_all("all => all.map(e => e.className)")
+    assert parts == ["case card"] * 2 + ["advice", "card curves"] + ["case card"] * 2
 
 
 def test_backticks_become_code_except_in_a_programs_own_output(view):
@@ -115,6 +143,17 @@ def test_every_failed_case_gets_an_annotation_before_any_gets_two():
 def test_what_the_change_made_worse_goes_before_an_absolute_limit():
     failed = case(checks=[check(name="memory max", unit="bytes", budget=1e6, value=4e7, low=4e7, high=4e7), check()])
     assert checks.deciding(failed).name == checks.worst_first(failed.checks)[0].name == "latency"
+
+
+def test_a_changed_package_is_never_cut_off_by_changed_counts():
+    counts = [ExactChange("count", f"f{number}", f"f{number} 1 → 2") for number in range(40)]
+    found = result(case(exact_changes=[*counts, ExactChange("setting", "six", "six: 1.16 → 1.17")]))
+    assert all("six: 1.16 → 1.17" in report.render(found) for report in (terminal, markdown, junit))
+
+
+def test_a_failed_minimum_is_to_be_lowered():
+    failed = check(name="throughput min", unit="rate", budget=9000, value=5060, low=5000, high=5100)
+    assert "To lower it" in terminal.render(result(case(checks=[failed])))
 
 
 def test_a_grid_of_several_measures_names_each():

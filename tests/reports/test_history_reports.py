@@ -9,7 +9,7 @@ from rich.console import Console
 from perfgate.history_result import History, Point, Remark, Series, Step
 from perfgate.reports.history_text import for_a_terminal
 from perfgate.result import Culprit
-from tests.reports.made_up import case
+from tests.reports.made_up import case, overlap
 
 expect = pytest.importorskip("playwright.sync_api").expect
 
@@ -35,7 +35,7 @@ def history(*steps, **more):
 
 
 def test_the_axis_ends_at_the_ends_of_the_range(view):
-    ends = view(history(step(50, 0.1))).locator(".ends span").all_inner_texts()
+    ends = view(history(step(50, 0.1))).locator(".across").all_text_contents()
     assert ends == ["0000000 · 2026-01-01", "0000099 · 2026-03-31"]
 
 
@@ -45,10 +45,23 @@ def test_no_two_labels_overlap(view):
     ]
     page = view(history(*steps, broken=[Remark(COMMITS[number], "it fails") for number in range(70, 76)]))
     boxes = [each.bounding_box() for each in page.locator(".jump text, .mark text:not(:empty)").all()]
-    assert len(boxes) >= 6 and "+90" in page.locator(".chart").text_content()
-    for one, other in combinations(boxes, 2):
-        axes = (("x", "width"), ("y", "height"))
-        assert any(one[at] + one[size] <= other[at] or other[at] + other[size] <= one[at] for at, size in axes)
+    assert len(boxes) >= 6 and "+90" in page.locator(".chart").first.text_content()
+    assert not any(overlap(*pair) for pair in combinations(boxes, 2))
+
+
+def test_the_line_ends_before_a_broken_tip(view):
+    page = view(history(step(50, 0.1), broken=[Remark(COMMITS[70], "it fails")]))
+    line = page.locator(".level").bounding_box()
+    assert line["x"] + line["width"] < page.locator(".broken circle").bounding_box()["x"]
+
+
+def test_a_suites_history_folds_the_cases_without_steps_and_has_a_filter(view):
+    found = history(step(50, 0.1))
+    flat = [replace(history().series[0], name=f"flat{number}") for number in range(12)]
+    page = view(replace(found, series=[*flat, *found.series]))
+    assert page.locator("main > .case[open] h2").all_inner_texts() == ["net"]
+    page.get_by_label("Filter cases").fill("flat11")
+    assert page.locator(".case:visible h2").all_inner_texts() == ["flat11"]
 
 
 def test_a_change_that_is_too_noisy_has_its_subject_a_mark_and_advice(view):

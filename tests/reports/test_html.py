@@ -175,17 +175,22 @@ def test_many_cases_are_built_only_when_opened(view):
     expect(page.locator(".case:visible .operators .label").first).to_have_text("MatMul")
 
 
-def test_many_groups_are_paged(view):
+def test_many_groups_are_shown_a_few_at_a_time(view):
     page = view(result(case(ops=[op("MatMul", f"float[{n}]", 10, 5010 - n, head_pool=POOL) for n in range(5000)])))
     page.locator(".operators tbody button").click()
-    page.get_by_role("button", name="Next").click()
-    assert page.get_by_role("status").first.inner_text() == "41–80 of 5,001"
-    assert labels(page)[:2] == ["MatMul", "float[39]"]
+    assert page.get_by_role("status").first.inner_text() == "80 of 5,001"
     assert page.locator("*").count() < 1200
+    page.get_by_role("button", name="Show more").click()
     page.locator(".operators tbody button").last.click()
-    assert labels(page)[:3] == ["MatMul", "float[78]", "MatMul/first"]
+    assert labels(page)[159:161] == ["float[158]", "MatMul/first"]
     page.locator(".operators tbody button").first.click()
     assert labels(page) == ["MatMul"]
+
+
+def test_the_filter_finds_a_name_that_is_also_a_heading(view):
+    page = view(result(case(ops=[op("head", "", 10, 60), op("Add", "", 10, 30)])))
+    page.get_by_label("Filter: Operators").fill("head")
+    assert labels(page) == ["head"]
 
 
 @pytest.mark.parametrize(

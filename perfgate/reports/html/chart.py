@@ -1,105 +1,56 @@
 """A series over commits: a line with its band, and a mark for each step, approval and broken commit."""
 
-from collections.abc import Iterator
-from itertools import groupby
-from typing import NamedTuple
+import math
+from itertools import groupby, pairwise
 
-from perfgate.history_result import History, Point, Series
-from perfgate.reports.html.scale import Scale, round_values, spaced
-from perfgate.units import change as as_change
-
-MARGIN = 0.1
-LABEL_WIDTH, LABEL_HEIGHT, SIGN_WIDTH = 9, 6.5, 2.5  # In percent of the chart, with room for a narrow window.
+from perfgate.history_result import History, Remark, Series
+from perfgate.reports.history_wording import headline
+from perfgate.reports.html.plot import Dot, Plot
+from perfgate.reports.html.scale import Scale
+from perfgate.units import change, estimate, percent
 
 
-class Label(NamedTuple):
-    """Where a step's size is written. It ends at `x`."""
+def of_series(history: History, series: Series, number: int) -> Plot:
+    """Plots a series. `number` is its place on the page, which the links to its steps need."""
+    position = {commit: place for place, commit in enumerate(history.commits)}
+    tip = len(history.commits) - 1
+    ends = {0.0: f"{history.commits[0][:7]} · {history.first_date[:10]}"}
+    ends[tip] = f"{history.commits[tip][:7]} · {history.last_date[:10]}"
+    bounds = [bound for point in series.points for bound in (point.low, point.high)]
+    up = Scale([-history.min_step, history.min_step, *bounds], margin=0.15)
+    names_up = {tick: f"+{percent(tick)}" if tick > 0 else percent(tick) for tick in up.ticks()}
+    plot = Plot(f"{series.name}: {headline(series)}", Scale([0, tip], margin=0.015), up, ends, names_up)
+    _add_levels(plot, series, position)
+    levels = {point.commit: point.change for point in series.points}
+    for place, step in sorted(enumerate(series.steps, 1), key=lambda numbered: -abs(numbered[1].change)):
+        kind = "jump slower" if step.change > 0 else "jump faster"
+        title = f"{step.commit[:7]} {step.subject}: {change(step.change)}"
+        link = f"#step-{number}-{place}"
+        plot.dots.append(Dot(position[step.commit], levels.get(step.commit, 0), kind, title, change(step.change), link))
+    undecided = [Remark(step.commit, f"{step.subject}, {change(step.change)}") for step in series.undecided]
+    for kind, sign, remarks in (
+        ("undecided", "?", undecided),
+        ("approval", "✓", series.approvals),
+        ("gap", "‖", series.gaps),
+        ("broken", "✕", series.broken),
+    ):
+        for remark in remarks:
+            title = f"{kind} at {remark.commit[:7]}: {remark.text}"
+            plot.dots.append(Dot(position[remark.commit], -math.inf, f"mark {kind}", title, sign))
+    return plot
 
-    x: float
-    y: float
 
-
-class Mark(NamedTuple):
-    """A line at a commit. It has no sign if that would cover another."""
-
-    kind: str
-    x: float
-    sign: str
-    title: str
-
-
-class Chart:
-    """The coordinates of one series' chart."""
-
-    def __init__(self, history: History, series: Series) -> None:
-        self.series, self._position = series, {commit: n for n, commit in enumerate(history.commits)}
-        self._across = Scale([0, len(history.commits) - 1], 0.015)
-        # Older files have only the dates of their points.
-        dates = {point.commit: point.date for point in series.points}
-        ends = (history.commits[0], history.first_date), (history.commits[-1], history.last_date)
-        self.ends = [" · ".join(filter(None, (at[:7], (date or dates.get(at, ""))[:10]))) for at, date in ends]
-        self._bounds = [-history.min_step, history.min_step, *(each for p in series.points for each in (p.low, p.high))]
-        self._up = Scale(self._bounds, MARGIN)
-        self._levels = {point.commit: point.change for point in series.points}
-
-    def x(self, commit: str) -> float:
-        return self._across.at(self._position[commit])
-
-    def y(self, change: float) -> float:
-        return round(100 - self._up.at(change), 2)
-
-    def y_of(self, commit: str) -> float:
-        return self.y(self._levels.get(commit, 0.0))
-
-    def ticks(self) -> list[tuple[float, str]]:
-        values = round_values(min(self._bounds), max(self._bounds))
-        return [(self.y(each), f"{round(each * 100, 3):+g}%" if each else "0") for each in values]
-
-    def labels(self) -> dict[str, Label]:
-        """Places each step's size beside its dot, the largest first. One that finds no free place is left out."""
-        steps, placed = self.series.steps, dict[str, Label]()
-        dots = [Label(self.x(step.commit) + LABEL_WIDTH / 2, self.y_of(step.commit) + 2) for step in steps]
-        for step in sorted(steps, key=lambda step: -abs(step.change)):
-            x, y, away = self.x(step.commit), self.y_of(step.commit) + 2, -1 if step.change > 0 else 1
-            ends = (x - 1, x + LABEL_WIDTH * 0.75)
-            options = (Label(end, y + away * rows * (LABEL_HEIGHT + 0.1)) for rows in (1, -1, 2, -2) for end in ends)
-            for option in (each for each in options if LABEL_WIDTH / 2 <= each.x <= 100 and 0 <= each.y <= 92):
-                others = (*placed.values(), *dots)
-                if all(abs(option.x - at.x) >= LABEL_WIDTH or abs(option.y - at.y) >= LABEL_HEIGHT for at in others):
-                    placed[step.commit] = Label(round(option.x, 2), round(option.y, 2))
-                    break
-        return placed
-
-    def marks(self) -> list[Mark]:
-        series = self.series
-        unsure = [(each.commit, f"{each.subject}, {as_change(each.change)}") for each in series.undecided]
-        kinds = (
-            ("undecided", "?", "Too noisy to tell", unsure),
-            ("approval", "✓", "Approved", [(each.commit, each.text) for each in series.approvals]),
-            ("gap", "‖", "Gap", [(each.commit, each.text) for each in series.gaps]),
-            ("broken", "✕", "Broken", [(each.commit, each.text) for each in series.broken]),
-        )
-        found = [
-            Mark(kind, self.x(commit), sign, f"{word} at {commit[:7]}: {text}")
-            for kind, sign, word, remarks in kinds
-            for commit, text in remarks
-        ]
-        signed = spaced([(mark.x, mark.title) for mark in found], SIGN_WIDTH)
-        return [mark if (mark.x, mark.title) in signed else mark._replace(sign="") for mark in found]
-
-    def segments(self) -> Iterator[tuple[str, str]]:
-        """Yields the SVG points of the line and its band between gaps. A version's level holds until the next."""
-        starts = [self._position[each.commit] for each in self.series.points]
-        for _, own in groupby(self.series.points, lambda point: point.since):
-            points = list(own)
-            ends = [
-                min((n for n in starts if n > self._position[p.commit]), default=len(self._position)) for p in points
-            ]
-            if self.series.gaps and self._position[self.series.gaps[-1].commit] > self._position[points[-1].commit]:
-                ends[-1] = self._position[points[-1].commit] + 1
-            spans = [(self.x(p.commit), self._across.at(end), p) for p, end in zip(points, ends, strict=True)]
-            band = [*self._path(spans, "high"), *reversed(self._path(spans, "low"))]
-            yield " ".join(self._path(spans, "change")), " ".join(band)
-
-    def _path(self, spans: list[tuple[float, float, Point]], field: str) -> list[str]:
-        return [f"{x},{self.y(getattr(point, field))}" for start, end, point in spans for x in (start, end)]
+def _add_levels(plot: Plot, series: Series, position: dict[str, int]) -> None:
+    """Draws each version's level, which holds until the next version, gap or broken commit."""
+    breaks = [position[remark.commit] for remark in (*series.gaps, *series.broken)]
+    for _, chain in groupby(series.points, lambda point: point.since):
+        points = list(chain)
+        starts = [position[point.commit] for point in points]
+        end = min((place - 1 for place in breaks if place > starts[-1]), default=len(position) - 1)
+        corners = [(x, point) for point, span in zip(points, pairwise([*starts, end]), strict=True) for x in span]
+        upper = [(x, point.high) for x, point in corners]
+        plot.add_line("band", upper + [(x, point.low) for x, point in reversed(corners)])
+        plot.add_line("level", ((x, point.change) for x, point in corners))
+    for point in series.points:
+        title = f"{point.commit[:7]} {point.subject}: {estimate(point.change, point.low, point.high)}"
+        plot.dots.append(Dot(position[point.commit], point.change, "point", title))

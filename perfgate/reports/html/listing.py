@@ -37,7 +37,7 @@ def cases_of(result: Result) -> list[Listed]:
 
 def _words_for(case: CaseResult) -> str:
     """Lists a case's state and what it shows once it is opened: its checks, ops, modules and files."""
-    state = wording.tally(Result(verdict=case.verdict, cases=[case])).removeprefix("1 ")
+    state = wording.tally([case]).removeprefix("1 ")
     places = (name for each in case.where for name in (each.module, wording.line_name(each.file, each.line)))
     names = [*(check.name for check in case.checks), *(op.op for op in case.ops), *places]
     return " ".join(dict.fromkeys(filter(None, [state, *names, THROUGHPUT.name if case.items else ""])))

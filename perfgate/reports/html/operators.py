@@ -1,6 +1,6 @@
 """The operators of a case or of a trace in one form, so that both get the same views."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from perfgate.normalize.source import Where
@@ -17,9 +17,8 @@ class Operators:
     groups: list[OpChange]
     compared: bool  # If not, only the head's side of each group means anything.
     run_us: float  # The head's mean profiled run.
-    summaries: list[OpSummary] | None = None  # For a trace, one for each of `groups`.
-    subtotals: Sequence[Subtotal] = ()
-    where: Sequence[Where] = ()
+    where: Sequence[Where]
+    statistics: Mapping[tuple[str, str, str, str, str], OpSummary | Subtotal]  # By kind, op, provider, shape and node.
     has_spread: bool = True  # One run has none.
 
     def of_kind(self, kind: str) -> list[OpChange]:
@@ -32,14 +31,14 @@ class Operators:
 
 def of_case(case: CaseResult) -> Operators:
     run_us = case.profiled.head_us if case.profiled else 0.0
-    return Operators(case.ops, profiled_change_us(case) is not None, run_us, where=case.where)
+    return Operators(case.ops, profiled_change_us(case) is not None, run_us, case.where, {})
 
 
 def of_trace(summary: TraceSummary) -> Operators:
     groups = [
         OpChange(
             kind=op.kind,
-            op=op.op or ("" if op.provider else _place_name(op)),
+            op=_name(op),
             provider=op.provider,
             shape=op.shape,
             base_us=0.0,
@@ -51,16 +50,14 @@ def of_trace(summary: TraceSummary) -> Operators:
         )
         for op in summary.ops
     ]
+    subtotals = {(total.kind, total.op, total.provider, total.shape, ""): total for total in summary.subtotals}
+    statistics = subtotals | {(op.kind, _name(op), op.provider, op.shape, op.node): op for op in summary.ops}
     # The summary's own `run_us` is a median, which means do not add up to. Its shares give the mean back.
-    wholes = [op.total_us / op.share / summary.runs for op in summary.ops if op.share]
-    run_us = min(wholes, default=summary.run_us)
-    return Operators(groups, False, run_us, summary.ops, summary.subtotals, summary.where, summary.runs > 1)
+    run_us = min((op.total_us / op.share / summary.runs for op in summary.ops if op.share), default=summary.run_us)
+    return Operators(groups, False, run_us, summary.where, statistics, summary.runs > 1)
 
 
-def _place_name(op: OpSummary) -> str:
+def _name(op: OpSummary) -> str:
+    """Names a row by its op or, however else the trace was grouped, by its provider, line or module."""
     module = "" if op.module is None else module_name(op.module)
-    return " in ".join(filter(None, (line_name(op.file, op.line), module))) or "unknown"
-
-
-def provider_name(provider: str) -> str:
-    return provider.removesuffix("ExecutionProvider")
+    return op.op or op.provider or " in ".join(filter(None, (line_name(op.file, op.line), module))) or "unknown"

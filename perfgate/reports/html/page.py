@@ -4,7 +4,6 @@ import base64
 import hashlib
 from functools import cache
 from importlib.resources import files
-from statistics import median
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -13,10 +12,9 @@ from perfgate import units
 from perfgate.history_result import History
 from perfgate.judge import checks
 from perfgate.normalize.summary import TraceSummary
-from perfgate.reports import cause, explanation, history_wording, suites, wording
-from perfgate.reports.html import gauges, listing, modules, operators, placement, samples, tree, waterfall
-from perfgate.reports.html.chart import Chart
-from perfgate.reports.html.curves import plots_of
+from perfgate.reports import explanation, history_wording, suites, wording
+from perfgate.reports.html import chart, curves, gauges, listing, operators, tables, tree, waterfall
+from perfgate.reports.profile_table import TITLES
 from perfgate.result import Result
 from perfgate.text import QUOTES_OUTPUT, lines, one_line
 
@@ -46,34 +44,15 @@ def _environment() -> Environment:
         keep_trailing_newline=True,
     )
     environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    environment.filters |= {
-        "time": units.time,
-        "change": units.change,
-        "signed_time": tree.signed_time,
-        "percent": units.percent,
-        "median": median,
-        "plural": units.plural,
-        "keep_lines": _keeping_lines,
-        "prose": _as_prose,
-    }
+    environment.filters |= {"keep_lines": _keeping_lines, "prose": _as_prose}
+    modules = chart, checks, curves, explanation, gauges, operators, suites, tables, units, waterfall, wording
+    environment.globals |= {module.__name__.rpartition(".")[2]: module for module in modules}
     environment.globals |= {
-        "interval": units.interval,
-        "wording": wording,
         "history": history_wording,
-        "Chart": Chart,
-        "checks": checks,
-        "plots_of": plots_of,
-        "explanation": explanation,
-        "statements_of": cause.statements,
-        "modules": modules,
-        "suites": suites,
         "cases_of": listing.cases_of,
-        "gauges": gauges,
-        "operators": operators,
-        "placement": placement,
-        "samples": samples,
-        "tree": tree,
-        "waterfall": waterfall,
+        "prose": _as_prose,
+        "signed_time": tree.signed_time,
+        "KIND_TITLES": TITLES,
     }
     return environment
 

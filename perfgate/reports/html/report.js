@@ -26,7 +26,7 @@ function readLine([label, remark, cells, within], parent) {
   // A module is also found by its dotted path.
   const path = parent ? `${parent.path}.${label}` : label;
   const text = `${parent?.text ?? ""} ${path} ${remark}`.toLowerCase();
-  const line = { label, remark, cells, parent, path, text, depth: parent ? parent.depth + 1 : 0, open: false, kept: true };
+  const line = { label, remark, cells, path, text, depth: parent ? parent.depth + 1 : 0, open: false, kept: true };
   line.within = within.map((each) => readLine(each, line));
   return line;
 }
@@ -46,7 +46,7 @@ class BrowsableTable {
     const source = host.querySelector("script");
     const { firstHeading, columns, sortedBy, lines } = JSON.parse(source.textContent);
     source.remove();
-    Object.assign(this, { columns, sortedBy, descending: true, start: 0 });
+    Object.assign(this, { columns, sortedBy, descending: true, limit: PAGE_ROWS });
     this.lines = lines.map((each) => readLine(each, null));
     this.headings = [{ heading: firstHeading, index: BY_LABEL }, ...columns].map(({ heading, index }) => ({
       index,
@@ -54,15 +54,15 @@ class BrowsableTable {
     }));
     this.body = element("tbody");
     this.status = element("span", { className: "hint", role: "status" });
-    this.previous = button(() => this.turn(-1), "Previous");
-    this.next = button(() => this.turn(1), "Next");
+    this.more = button(() => this.showMore(), "Show more");
     const label = host.dataset.label;
     const filter = element("input", { type: "search", placeholder: "Filter", ariaLabel: `Filter: ${label}` });
     filter.oninput = () => this.filter(wordsOf(filter));
     const head = element("thead", {}, element("tr", {}, ...this.headings.map(({ cell }) => cell)));
     host.append(
-      element("div", { className: "controls" }, filter, this.status, this.previous, this.next),
+      element("div", { className: "controls" }, filter, this.status),
       element("div", { className: "scroller" }, element("table", { ariaLabel: label }, head, this.body)),
+      this.more,
     );
     this.draw();
   }
@@ -70,24 +70,17 @@ class BrowsableTable {
   sortBy(index) {
     this.descending = index === this.sortedBy ? !this.descending : index !== BY_LABEL;
     this.sortedBy = index;
-    this.start = 0;
     this.draw();
   }
 
   filter(words) {
-    // Every line has what a column's heading names.
-    const headings = this.columns.map(({ heading }) => heading.replaceAll(" ", "_"));
-    keepMatches(this.lines, words.filter((word) => !headings.includes(word)));
-    this.start = 0;
+    keepMatches(this.lines, words);
     this.draw();
   }
 
-  turn(pages) {
-    this.start = Math.max(0, this.start + pages * PAGE_ROWS);
+  showMore() {
+    this.limit *= 2;
     this.draw();
-    // A button that has just been disabled would drop the keyboard's place.
-    if (this.next.disabled) this.previous.focus();
-    if (this.previous.disabled) this.next.focus();
   }
 
   compare(one, other) {
@@ -104,24 +97,16 @@ class BrowsableTable {
     return kept.flatMap((line) => (line.open ? [line, ...this.unfolded(line.within)] : [line]));
   }
 
-  /** `focused` is a line that was just opened or closed, which stays in view with the first line within it. */
+  /** `focused` is a line that was just opened or closed. It keeps the focus, and the first lines within it are shown. */
   draw(focused) {
     const lines = this.unfolded(this.lines);
-    if (focused) {
-      const [at, shownWithin] = [lines.indexOf(focused), focused.open ? 1 : 0];
-      if (at < this.start || at + shownWithin >= this.start + PAGE_ROWS) this.start = at;
-    }
-    const [start, end] = [this.start, Math.min(lines.length, this.start + PAGE_ROWS)];
-    const shown = lines.slice(start, end);
-    // A page that starts inside an op repeats what it is inside of.
-    while (shown[0]?.parent) shown.unshift(shown[0].parent);
+    if (focused?.open) this.limit += Math.min(focused.within.length, PAGE_ROWS);
+    const shown = lines.slice(0, this.limit);
     this.body.replaceChildren(...shown.map((line) => this.row(line)));
     this.body.children[shown.indexOf(focused)]?.querySelector("button").focus();
-    const paged = end - start < lines.length;
-    const range = `${start + 1}–${end} of ${lines.length.toLocaleString("en")}`;
-    this.status.textContent = paged ? range : lines.length ? "" : "Nothing matches";
-    Object.assign(this.previous, { hidden: !paged, disabled: start === 0 });
-    Object.assign(this.next, { hidden: !paged, disabled: end === lines.length });
+    this.more.hidden = shown.length === lines.length;
+    const part = this.more.hidden ? "" : `${shown.length} of ${lines.length.toLocaleString("en")}`;
+    this.status.textContent = lines.length ? part : "Nothing matches";
     for (const { index, cell } of this.headings) {
       cell.ariaSort = index !== this.sortedBy ? null : this.descending ? "descending" : "ascending";
     }
@@ -153,7 +138,7 @@ function reveal(scope) {
 }
 
 function offerCaseFilter(input) {
-  const cases = [...document.querySelectorAll(".case")];
+  const cases = [...document.querySelectorAll("main > .case")];
   const texts = cases.map((each) => `${each.dataset.words} ${each.querySelector("summary").textContent}`.toLowerCase());
   input.hidden = false;
   input.oninput = () => {

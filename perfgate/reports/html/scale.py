@@ -18,32 +18,35 @@ class Span(NamedTuple):
 class Scale:
     """Maps values to percentages of a chart's axis."""
 
-    def __init__(self, values: Iterable[float | None], margin: float = 0.0) -> None:
+    def __init__(self, values: Iterable[float], margin: float, is_logarithmic: bool = False) -> None:
         """Fits the scale to the values. `margin` is the part of their range that is left free at each end."""
-        known = [value for value in values if value is not None and math.isfinite(value)] or [0.0]
-        extent = max(known) - min(known) or 1.0
-        self.least, self.extent = min(known) - margin * extent, extent * (1 + 2 * margin)
+        known = [value for value in values if math.isfinite(value)] or [0.0]
+        self.low = min(known)
+        self.high = max(known)
+        self.is_logarithmic = is_logarithmic
+        self._margin = margin
 
     def at(self, value: float) -> float:
-        return round(min(100.0, max(0.0, 100 * (value - self.least) / self.extent)), 2)
+        low, high, place = map(math.log if self.is_logarithmic else float, (self.low, self.high, value))
+        part = (place - low) / (high - low or 1.0)
+        return round(min(100.0, max(0.0, 100 * (part + self._margin) / (1 + 2 * self._margin))), 2)
 
     def between(self, one: float, other: float) -> Span:
         start, end = sorted((self.at(one), self.at(other)))
         return Span(start, round(end - start, 2))
 
+    def ticks(self) -> list[float]:
+        """Chooses round values at which to mark the axis."""
+        if self.low == self.high:
+            return [self.low]
+        if self.is_logarithmic:
+            return _round_numbers(self.low, self.high)
+        least = (self.high - self.low) / MAX_TICKS
+        step = min(_round_numbers(least, 10 * least))
+        return [number * step for number in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
 
-def round_values(low: float, high: float) -> list[float]:
-    """Chooses the values at which to mark an axis."""
-    least = (high - low) / MAX_TICKS
-    sizes = (each * 10.0 ** (math.floor(math.log10(least)) + power) for power in (0, 1) for each in TICK_SIZES)
-    size = next(each for each in sizes if each >= least)
-    return [number * size for number in range(math.ceil(low / size), math.floor(high / size) + 1)]
 
-
-def spaced(labels: Iterable[tuple[float, str]], gap: float) -> list[tuple[float, str]]:
-    """Keeps each label that lies at least `gap` from those before it."""
-    kept: list[tuple[float, str]] = []
-    for at, label in labels:
-        if all(abs(at - other) >= gap for other, _ in kept):
-            kept.append((at, label))
-    return kept
+def _round_numbers(low: float, high: float) -> list[float]:
+    """Lists those between two positive bounds, with the powers of ten first."""
+    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
+    return [number for size in TICK_SIZES for power in powers if low <= (number := size * 10.0**power) <= high]

@@ -1,0 +1,85 @@
+"""Lines and dots on two axes: the one kind of chart, which shows histories, sweeps and samples."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from perfgate.reports.html.scale import Scale
+
+# In percent of the chart, with room for a narrow window.
+LETTER_WIDTH = 1.5
+LINE_HEIGHT = 6.5
+
+
+class Dot(NamedTuple):
+    """A point, in the units of the axes."""
+
+    x: float
+    y: float
+    kind: str  # Its classes in the style sheet.
+    title: str
+    label: str = ""
+    link: str = ""
+
+
+class Label(NamedTuple):
+    """A text and its middle, in percent of the chart from its top left corner."""
+
+    x: float
+    y: float
+    text: str
+
+    def overlaps(self, other: "Label") -> bool:
+        reach = LETTER_WIDTH * (len(self.text) + len(other.text) + 2) / 2
+        return abs(self.x - other.x) < reach and abs(self.y - other.y) < LINE_HEIGHT
+
+
+@dataclass
+class Plot:
+    """A chart's contents. A label that would print over an earlier one is left out."""
+
+    title: str
+    across: Scale
+    up: Scale
+    names_across: Mapping[float, str]  # The ticks, by their values.
+    names_up: Mapping[float, str]
+    lines: list[tuple[str, str]] = field(default_factory=list)  # Each one's kind, and its points for SVG.
+    dots: list[Dot] = field(default_factory=list)
+
+    def place(self, x: float, y: float) -> tuple[float, float]:
+        return self.across.at(x), round(100 - self.up.at(y), 2)
+
+    def add_line(self, kind: str, corners: Iterable[tuple[float, float]]) -> None:
+        self.lines.append((kind, " ".join("{},{}".format(*self.place(x, y)) for x, y in corners)))
+
+    def ticks_across(self) -> list[Label]:
+        ticks = ([_inside(self.across.at(x), 100, name)] for x, name in self.names_across.items())
+        return list(filter(None, _spaced(ticks)))
+
+    def ticks_up(self) -> list[Label]:
+        ticks = ([Label(0, 100 - self.up.at(y), name)] for y, name in self.names_up.items())
+        return list(filter(None, _spaced(ticks)))
+
+    def labels(self) -> list[Label | None]:
+        """Places each dot's label above it, or else below."""
+        choices = []
+        for dot in self.dots:
+            x, y = self.place(dot.x, dot.y)
+            heights = (y - LINE_HEIGHT, y + LINE_HEIGHT) if dot.label else ()
+            choices.append([_inside(x, height, dot.label) for height in heights if height < 100])
+        return _spaced(choices)
+
+
+def _inside(x: float, y: float, text: str) -> Label:
+    """Makes a label that does not reach past the chart's sides."""
+    half = min(50, LETTER_WIDTH * len(text) / 2)
+    return Label(min(max(x, half), 100 - half), round(y, 2), text)
+
+
+def _spaced(choices: Iterable[list[Label]]) -> list[Label | None]:
+    """Takes from each list the first label that overlaps none taken before."""
+    taken: list[Label | None] = []
+    for labels in choices:
+        free = (label for label in labels if not any(other and label.overlaps(other) for other in taken))
+        taken.append(next(free, None))
+    return taken
