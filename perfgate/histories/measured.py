@@ -1,6 +1,5 @@
 """Builds each case's series by running its versions now."""
 
-import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, takewhile
 from pathlib import Path
@@ -9,7 +8,7 @@ from msgspec.structs import replace
 
 from perfgate.config.case import Case
 from perfgate.git.line import Commit
-from perfgate.histories.assemble import CREEP_SHARE, Assembler, Link
+from perfgate.histories.assemble import Assembler, Link, Span
 from perfgate.histories.kept import Measurement
 from perfgate.histories.runner import VersionRunner
 from perfgate.histories.survey import Survey
@@ -60,11 +59,16 @@ def _series(survey: Survey, assembler: Assembler) -> Series:
         last = broken[-1].text if broken else versions.listed[-1].fault
         return Series(name=name, broken=broken, error=f"no version in this range runs. The last: {last}")
     fit = Levels(versions.panels())
+    identity = {version.commit: version.identity for version in versions.listed}
+
+    def total(spans: Sequence[Span], tail: float) -> tuple[float, float] | None:
+        return fit.total([(identity[older], identity[newer]) for older, newer in spans], tail)
+
     for chain in chains:
         if chain is not chains[0] and chain[0].gap:
             assembler.gaps.append(Remark(chain[0].commit, chain[0].gap))
-        _add_versions(assembler, survey, chain, fit)
-        _add_creep(assembler, survey, chain, fit, survey.alpha * CREEP_SHARE / len(chains))
+        commits = [version.commit for version in chain]
+        assembler.add_chain(commits, list(_links(survey, chain)), total, survey.alpha / len(chains))
     return replace(assembler.series(), broken=broken, notes=[*_absences(versions.listed), *_borrowing(versions)])
 
 
@@ -84,35 +88,10 @@ def _absences(listed: Sequence[Measurement]) -> Iterator[str]:
             yield f"The case {'is gone' if version.is_absent else 'appears'} at {version.commit[:7]}."
 
 
-def _add_versions(assembler: Assembler, survey: Survey, chain: Chain, fit: Levels) -> None:
+def _links(survey: Survey, chain: Chain) -> Iterator[Link]:
     listed = survey.versions.listed
-    for version in chain:
-        if level := fit.between(chain[0].identity, version.identity):
-            assembler.add_point(chain[0].commit, version.commit, *level)
     for before, version in pairwise(chain):
         # A step may lie in any of the broken commits right before the version.
         hidden = takewhile(lambda each: each.fault, reversed(listed[: listed.index(version)]))
         candidates = [each.commit for each in (version, *hidden)][::-1]
-        assembler.links.append(Link(before.commit, version.commit, survey.test_of(before, version), candidates))
-
-
-def _add_creep(assembler: Assembler, survey: Survey, chain: Chain, fit: Levels, alpha: float) -> None:
-    """Sums the changes that are not steps. A steady trend is far stronger evidence, since it rests on every version."""
-    terms = []
-    shift = 0  # The number of steps so far.
-    places = {chain[0].identity: 0}
-    shifts = {chain[0].identity: shift}
-    for place, (before, version) in enumerate(pairwise(chain), 1):
-        test = survey.test_of(before, version)
-        if test and test.is_large(survey.min_step):
-            shift += 1
-        else:
-            terms += [(version.identity, 1.0), (before.identity, -1.0)]
-        places.setdefault(version.identity, place)
-        shifts.setdefault(version.identity, shift)
-    if (usual := fit.of(terms, 0.025)) and (strict := fit.of(terms, alpha / 4)):
-        estimate, margin = usual
-        slope, slope_margin = fit.trend(places, shifts, alpha / 4) or (0.0, 0.0)
-        has_a_trend = abs(estimate) > margin and slope * math.copysign(1, estimate) > slope_margin
-        if abs(estimate) > strict[1] or has_a_trend:
-            assembler.add_creep(chain[0].commit, chain[-1].commit, estimate, margin)
+        yield Link(before.commit, version.commit, survey.test_of(before, version), candidates)

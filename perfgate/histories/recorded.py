@@ -1,6 +1,7 @@
 """Builds a series for a benchmark that cannot be run, from the recordings in the git history of its baseline."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 from typing import NamedTuple
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from perfgate.baselines.store import Baseline
-from perfgate.histories.assemble import CREEP_SHARE, Assembler, Link
+from perfgate.histories.assemble import CREEP_SHARE, Assembler, Link, Span
 from perfgate.histories.kept import StepTest
 from perfgate.histories.steps import explained, step_test
 from perfgate.history_result import Remark, Series
@@ -34,34 +35,20 @@ def from_recordings(assembler: Assembler, alpha: float) -> Series:
     if not (versions := _versions(assembler)):
         why = f"{assembler.baseline_path} holds no recording of it in this range. Record some with `perfgate update`"
         return Series(name=assembler.case.name, is_paired=False, error=why)
+    by_commit = {version.commit: version for version in versions}
+
+    def total(spans: Sequence[Span], tail: float) -> tuple[float, float]:
+        parts = [_log_ratio(assembler, by_commit[new], by_commit[old], tail) for old, new in spans if old != new]
+        return sum(part.estimate for part in parts), math.hypot(*(part.estimate - part.low for part in parts))
+
+    rate = alpha * (1 - CREEP_SHARE) / max(1, len(versions) - 1)
     chains = [list(own) for _, own in groupby(versions, lambda version: version.setup)]
     for chain in chains:
         if chain is not chains[0]:
             assembler.gaps.append(Remark(chain[0].commit, "it was recorded on another machine, profiler or input"))
-        _add_chain(assembler, chain, alpha * len(chain) / len(versions))
-    # Between unpaired jobs, almost every small change would be undecided.
-    return structs.replace(assembler.series(), undecided=[], is_paired=False, notes=[UNPAIRED])
-
-
-def _add_chain(assembler: Assembler, chain: list[_Recorded], alpha: float) -> None:
-    first = chain[0]
-    runs = [[first]]  # The versions between one step and the next.
-    assembler.add_point(first.commit, first.commit, 0, 0)
-    for before, version in pairwise(chain):
-        level = _log_ratio(assembler, version, first, MISS_RATE / 2)
-        assembler.add_point(first.commit, version.commit, level.estimate, level.estimate - level.low)
-        test = _test(assembler, before, version, alpha * (1 - CREEP_SHARE) / (len(chain) - 1))
-        assembler.links.append(Link(before.commit, version.commit, test))
-        runs += [[]] if test.is_step(assembler.min_step) else []
-        runs[-1].append(version)
-    usual, strict = (
-        [_log_ratio(assembler, run[-1], run[0], tail) for run in runs if len(run) > 1]
-        for tail in (MISS_RATE / 2, alpha * CREEP_SHARE / 2)
-    )
-    margin, strict_margin = (math.hypot(*(each.estimate - each.low for each in parts)) for parts in (usual, strict))
-    estimate = sum(each.estimate for each in usual)
-    if abs(estimate) > strict_margin:
-        assembler.add_creep(first.commit, chain[-1].commit, estimate, margin)
+        links = [Link(old.commit, new.commit, _step(assembler, old, new, rate)) for old, new in pairwise(chain)]
+        assembler.add_chain([version.commit for version in chain], links, total, alpha / len(chains))
+    return structs.replace(assembler.series(), is_paired=False, notes=[UNPAIRED])
 
 
 def _versions(assembler: Assembler) -> list[_Recorded]:
@@ -86,10 +73,13 @@ def _log_ratio(assembler: Assembler, one: _Recorded, other: _Recorded, alpha: fl
     return evidence.ratio(one.series, other.series, read, read, noise, Risk(alpha)).through(math.log1p)
 
 
-def _test(assembler: Assembler, before: _Recorded, version: _Recorded, alpha: float) -> StepTest:
+def _step(assembler: Assembler, before: _Recorded, version: _Recorded, alpha: float) -> StepTest | None:
+    """Gives a test only if it shows a step. Between unpaired jobs, almost every small change would be undecided."""
     sign = math.copysign(1, _log_ratio(assembler, version, before, MISS_RATE).estimate)
     slow, fast = (version, before) if sign > 0 else (before, version)
     strict, usual = (_log_ratio(assembler, slow, fast, each) for each in (alpha / 2, MISS_RATE))
     test = step_test(strict, usual, sign, 0.0, assembler.min_step)
+    if not test.is_step(assembler.min_step):
+        return None
     both = evidence.Evidence(version.series, before.series, noise=assembler.case.benchmark.noise)
     return explained(test, both, conclude(Criteria(assembler.case, Risk(alpha)), both, []))

@@ -6,7 +6,7 @@ from statistics import fmean, variance
 
 from msgspec.structs import replace
 
-from perfgate.histories.assemble import CREEP_SHARE, Assembler, Link
+from perfgate.histories.assemble import CREEP_SHARE, Assembler, Link, Span
 from perfgate.histories.kept import StepTest
 from perfgate.histories.steps import step_test
 from perfgate.history_result import Remark, Series
@@ -15,7 +15,7 @@ from perfgate.stats.intervals import MISS_RATE, Interval
 from perfgate.stats.student import t_quantile
 
 CHAINED = "Saved results compare only neighbours, so a point's interval widens with its distance from the start."
-Spans = dict[tuple[str, str], list[CaseResult]]  # By base and head: every paired result, or none if they are identical.
+Spans = dict[Span, list[CaseResult]]  # By base and head: every paired result, or none if they are identical.
 
 
 def from_results(assembler: Assembler, results: Sequence[Result], alpha: float) -> Series:
@@ -27,14 +27,28 @@ def from_results(assembler: Assembler, results: Sequence[Result], alpha: float) 
     degrees = max(1, sum(weight for _, weight in spreads))
     pooled = sum(spread * weight for spread, weight in spreads) / degrees
     rate = alpha * (1 - CREEP_SHARE) / max(1, len(spreads))
+    tests = {span: _test(cases, pooled, degrees, rate, assembler.min_step) for span, cases in spans.items() if cases}
+    position = assembler.position
+
+    def total(wanted: Sequence[Span], tail: float) -> tuple[float, float]:
+        """Sums the results that lie in the spans. Each is independent of the others."""
+        uses = [
+            (test, sum(position[old] < position[head] <= position[new] for old, new in wanted))
+            for (_, head), test in tests.items()
+        ]
+        error = math.hypot(*(times * test.error for test, times in uses))
+        return sum(times * test.estimate for test, times in uses), t_quantile(tail, degrees) * error
+
     chains: list[list[Link]] = []
-    for (base, head), cases in spans.items():
+    for base, head in spans:
         if not chains or chains[-1][-1].commit != base:
             chains.append([])
-        test = _test(cases, pooled, degrees, rate, assembler.min_step) if cases else None
-        chains[-1].append(Link(base, head, test))
+        chains[-1].append(Link(base, head, tests.get((base, head))))
     for chain in chains:
-        _add_chain(assembler, chain, degrees, alpha * CREEP_SHARE / len(chains))
+        if (first := chain[0].before) != assembler.line[0].id:
+            assembler.gaps.append(Remark(first, "no result covers the commits before it"))
+        versions = [link.commit for link in chain if link.test or link is chain[-1]]
+        assembler.add_chain([first, *versions], chain, total, alpha / len(chains))
     if (last := chains[-1][-1].commit) != assembler.line[-1].id:
         assembler.gaps.append(Remark(assembler.line[-1].id, f"no result covers the commits after {last[:7]}"))
     return replace(assembler.series(), notes=[CHAINED])
@@ -81,27 +95,3 @@ def _test(cases: list[CaseResult], pooled: float, degrees: int, alpha: float, mi
     test = step_test(strict, usual, math.copysign(1, estimate), error, min_step)
     comparison = replace(cases[0], checks=[], recorded=None, culprit=None)
     return replace(test, culprit=cases[0].culprit if estimate > 0 else None, comparison=comparison)
-
-
-def _add_chain(assembler: Assembler, chain: list[Link], degrees: int, alpha: float) -> None:
-    first = chain[0].before
-    usual = t_quantile(MISS_RATE / 2, degrees)
-    if first != assembler.line[0].id:
-        assembler.gaps.append(Remark(first, "no result covers the commits before it"))
-    assembler.links += chain
-    assembler.add_point(first, first, 0, 0)
-    tests = []
-    for link in chain:
-        if link.test:
-            tests.append(link.test)
-        if link.test or link is chain[-1]:
-            level, error = _sum_of(tests)
-            assembler.add_point(first, link.commit, level, usual * error)
-    creep, error = _sum_of([test for test in tests if not test.is_large(assembler.min_step)])
-    if abs(creep) > t_quantile(alpha / 2, degrees) * error:
-        assembler.add_creep(first, chain[-1].commit, creep, usual * error)
-
-
-def _sum_of(tests: list[StepTest]) -> tuple[float, float]:
-    """Returns the sum of independent changes, and its standard error."""
-    return sum(test.estimate for test in tests), math.hypot(*(test.error for test in tests))

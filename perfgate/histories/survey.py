@@ -67,8 +67,7 @@ class Survey:
             if test.is_large(self.min_step) and not test.is_sure and chain[n + 1].commit not in self._tested:
                 self._test(chain[n], chain[n + 1])  # An earlier job found it too noisy, and this one may be quieter.
                 return True
-        known = {n: (test.estimate, max(test.error, 1e-3)) for n, test in tests.items()}
-        chances = chances_of_jumps(names, panels, fit, math.log1p(SOUGHT_STEP * self.min_step), known)
+        chances = chances_of_jumps(names, fit, math.log1p(SOUGHT_STEP * self.min_step))
         is_new = [version.identity not in self.versions.ran_before for version in chain]
         # An earlier job has already looked at its own versions, and the fit moves a little with each new one.
         least = [WORTH_A_LOOK if any(pair) else WORTH_ANOTHER_LOOK for pair in pairwise(is_new)]

@@ -4,7 +4,7 @@ A value is its thing's level, plus an effect of its panel that all members share
 """
 
 import math
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -26,11 +26,11 @@ class Levels:
         count, sizes = len(self._number), np.array([len(each) for each in panels], np.int64)
         thing = np.array([self._number[name] for each in panels for name in each], np.int64)
         values, panel = np.array([v for each in panels for v in each.values()]), np.repeat(np.arange(len(sizes)), sizes)
-        self._weights = np.zeros((count, count))
+        weights = np.zeros((count, count))
         for members in np.split(thing, sizes.cumsum())[:-1]:
-            self._weights[np.ix_(members, members)] += np.eye(len(members)) - 1 / len(members)
-        self._inverse = np.linalg.pinv(self._weights, 1e-9, hermitian=True) if count else self._weights
-        self._estimable = self._weights @ self._inverse
+            weights[np.ix_(members, members)] += np.eye(len(members)) - 1 / len(members)
+        self._inverse = np.linalg.pinv(weights, 1e-9, hermitian=True) if count else weights
+        self._estimable = weights @ self._inverse
         left = len(values) - len(sizes) - round(float(self._estimable.trace()))
         self.degrees = left + ASSUMED_DEGREES
 
@@ -38,27 +38,34 @@ class Levels:
             return own - (np.bincount(panel, own) / sizes)[panel]
 
         def rest_after_fitting(own: Floats) -> Floats:
-            self._sums = np.bincount(thing, centred(own), count)
-            self._levels = self._inverse @ self._sums
+            self._levels = self._inverse @ np.bincount(thing, centred(own), count)
             return centred(own - self._levels[thing])
 
         rest, kept = rest_after_fitting(values), 1.0
+        self._squares = np.bincount(thing, rest**2, count)
+        self._precisions = weights.diagonal()
         if left >= MIN_DEGREES_TO_TRIM and (limit := FAR_OUT_MADS * float(np.median(np.abs(rest)))) > 0:
             kept = float(np.mean(np.abs(rest) <= limit))
             rest = rest_after_fitting(values - rest + rest.clip(-limit, limit))
         self.sd = math.sqrt((float(rest @ rest) / kept**2 + ASSUMED_DEGREES * ASSUMED_SD**2) / self.degrees)
 
-    def between(self, first: str, second: str, tail: float = 0.025) -> tuple[float, float] | None:
-        return self.of([(second, 1), (first, -1)], tail)
+    def of(self, name: str) -> tuple[float, float]:
+        """Gives a level and a rough variance, which is larger if the thing's own values disagree."""
+        number = self._number[name]
+        precision = self._precisions[number]
+        noise = (self._squares[number] + ASSUMED_DEGREES * self.sd**2) / (precision + ASSUMED_DEGREES - 1)
+        return self._levels[number], noise / precision
 
-    def of(self, terms: Sequence[tuple[str, float]], tail: float) -> tuple[float, float] | None:
-        """Estimates a weighted sum of levels, and its margin: how far it is off with probability `tail` each way.
+    def between(self, first: str, second: str) -> tuple[float, float] | None:
+        return self.total([(first, second)], 0.025)
 
-        None if no chain of panels links the things in it.
+    def total(self, spans: Sequence[tuple[str, str]], tail: float) -> tuple[float, float] | None:
+        """Estimates a sum of differences, and its margin: how far it is off with probability `tail` each way.
+
+        Each span is from one thing to another. None if no chain of panels links the things in them.
         """
-        totals = defaultdict[str, float](float)
-        for name, weight in terms:
-            totals[name] += weight
+        totals = Counter(second for _, second in spans)
+        totals.subtract(first for first, _ in spans)
         if any(weight and name not in self._number for name, weight in totals.items()):
             return None
         contrast = np.array([totals[name] for name in self._number])
@@ -66,18 +73,3 @@ class Levels:
             return None
         error = self.sd * math.sqrt(max(0.0, float(contrast @ self._inverse @ contrast)))
         return float(contrast @ self._levels), t_quantile(tail, self.degrees) * error
-
-    def trend(self, places: Mapping[str, float], shifts: Mapping[str, int], tail: float) -> tuple[float, float] | None:
-        """Estimates the levels' slope over their places, and its margin. Those of one shift lie on one line."""
-        inside = [name for name in places if name in self._number]
-        columns = np.zeros((len(self._number), 1 + len(set(shifts.values()))))
-        for name in inside:
-            columns[self._number[name], [0, 1 + sorted(set(shifts.values())).index(shifts[name])]] = places[name], 1
-        others = [number for name, number in self._number.items() if name not in places]
-        columns = np.hstack([columns, np.eye(len(self._number))[:, others]])
-        weights = columns.T @ self._weights @ columns
-        inverse = np.linalg.pinv(weights, 1e-9, hermitian=True)
-        if not math.isclose((weights @ inverse)[0, 0], 1, abs_tol=1e-6):
-            return None
-        slope = float(inverse[0] @ columns.T @ self._sums)
-        return slope, t_quantile(tail, self.degrees) * self.sd * math.sqrt(inverse[0, 0])

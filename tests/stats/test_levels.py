@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from perfgate.histories.assemble import creep_in
 from perfgate.stats.jumps import chances_of_jumps
 from perfgate.stats.levels import Levels
 
@@ -23,9 +24,19 @@ def test_intervals_hold_the_truth_and_a_flat_series_has_no_trend():
     for _ in range(300):
         fit = Levels(panels_of(np.zeros(25), random))
         level, reach = fit.between("0", "24")
-        slope, strict = fit.trend({name: int(name) / 24 for name in NAMES}, dict.fromkeys(NAMES, 0), 0.005)
-        covered, creeping = covered + (abs(level) <= reach), creeping + (abs(slope) > strict)
+        covered += abs(level) <= reach
+        creeping += bool(creep_in([NAMES], fit.total, 0.01))
     assert 275 <= covered < 300 and creeping <= 6
+
+
+def test_a_steady_trend_shows_creep_that_the_ends_alone_do_not():
+    random, by_the_ends, found = np.random.default_rng(0), 0, 0
+    for _ in range(100):
+        fit = Levels(panels_of(np.linspace(0, 0.025, 25), random))
+        level, reach = fit.total([("0", "24")], 0.0025 / 4)
+        by_the_ends += level > reach
+        found += bool(creep_in([NAMES], fit.total, 0.0025))
+    assert by_the_ends < 60 and found > 75
 
 
 def test_versions_that_no_panel_links_are_not_compared():
@@ -36,4 +47,4 @@ def test_versions_that_no_panel_links_are_not_compared():
 def test_a_step_and_a_one_commit_spike_stand_out():
     levels = np.where(np.arange(25) >= 8, 0.08, 0.0) + (np.arange(25) == 17) * 2.0
     panels = panels_of(levels, np.random.default_rng(1))
-    assert np.flatnonzero(chances_of_jumps(NAMES, panels, Levels(panels), 0.02, {}) > 0.5).tolist() == [7, 16, 17]
+    assert np.flatnonzero(np.array(chances_of_jumps(NAMES, Levels(panels), 0.02)) > 0.5).tolist() == [7, 16, 17]
