@@ -1,1 +1,1 @@
-"""Small generated models, and the gate shown on one of them."""
+"""The gate, shown on a small generated model."""

@@ -1,8 +1,6 @@
 """A scratch repository whose branch holds a real regression."""
 
-import linecache
 import os
-import runpy
 from pathlib import Path
 
 from perfgate.errors import PerfgateError
@@ -14,7 +12,7 @@ benchmarks:
     model: encoder.onnx
 """
 NETWORK = """\
-from perfgate.demo.exporter import Linear, Module
+# The PyTorch code that the model stands for, in outline.
 
 class Attention(Module):
     def __init__(self):
@@ -32,15 +30,6 @@ class Block(Module):
     def forward(self, x):
         x = x + self.attn(x)
         return x + self.down(self.up(x).tanh())
-
-class Encoder(Module):
-    def __init__(self):
-        self.blocks = [Block() for _ in range(3)]
-
-    def forward(self, x):
-        for block in self.blocks:
-            x = block(x)
-        return x
 """
 SLOWER_NETWORK = NETWORK.replace("scores.softmax(-1)", "scores.double().softmax(-1).float()")
 STORY = """\
@@ -64,9 +53,7 @@ def set_up(folder: Path) -> None:
 
     def write_and_export(source: str) -> None:
         (folder / "src/net.py").write_text(source)
-        linecache.checkcache()  # Stacks would quote the file as it was.
-        encoder = runpy.run_path(str(folder / "src/net.py"))["Encoder"]()
-        (folder / "encoder.onnx").write_bytes(export(encoder, [256, 128]).SerializeToString())
+        (folder / "encoder.onnx").write_bytes(export(source).SerializeToString())
 
     (folder / "src").mkdir()
     (folder / "perfgate.yaml").write_text(CONFIG)
