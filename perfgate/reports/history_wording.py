@@ -60,7 +60,9 @@ def remarks(series: Series) -> Iterator[str]:
     by_fault: dict[str, list[str]] = {}
     for each in series.broken:
         by_fault.setdefault(each.text, []).append(each.commit[:7])
+    shown = {step.approval_reason for step in series.steps}
     for lead, texts in (
+        ("Approved", [f"{each.text} ({each.commit[:7]})" for each in series.approvals if each.text not in shown]),
         ("Too noisy to tell", undecided),
         ("Skipped as broken", [f"{and_more(commits)}, as {fault}" for fault, commits in by_fault.items()]),
         ("Gap", [f"{each.commit[:7]} is not compared with what came before, as {each.text}" for each in series.gaps]),

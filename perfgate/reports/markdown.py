@@ -75,7 +75,7 @@ def render(result: Result, limit_bytes: int | None = None) -> str:
         tables = (
             ["\n".join([f"| | case | {measured} | change | budget |", "|---|---|---|---|---|", *rows])] if rows else []
         )
-        tables += limit.take(_grid_table(grid, block) for grid in grids for block in grid.blocks())
+        tables += limit.take(table for grid in grids for table in _grid_tables(grid))
         first_of_a_grid = {grid.cases[0].name for grid in grids}
         explained = limit.take(
             _in_full(case)
@@ -162,15 +162,12 @@ def _table_row(case: CaseResult) -> str:
     return f"| {MARKS[case.verdict]} {case.verdict} | {code(case.name)} | {' | '.join(cells)} |"
 
 
-def _grid_table(grid: sweeps.Grid, block: sweeps.Block) -> str:
-    table = [
-        [f"{code(grid.name)} by {code(block.across)}", *map(str, block.columns)],
-        ["---", *("--:" for _ in block.columns)],
-    ]
-    table += [
-        [code(row), *(text(grid.cell(case)) if case else "" for case in cases)] for row, cases in block.rows.items()
-    ]
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in table)
+def _grid_tables(grid: sweeps.Grid) -> Iterator[str]:
+    for (across, *sizes), rows in grid.tables():
+        table = [[f"{code(grid.name)} by {code(across)}", *sizes], ["---", *["--:"] * len(sizes)]]
+        for label, cases in rows.items():
+            table.append([code(label), *(text(grid.cell(case)) if case else "" for case in cases)])
+        yield "\n".join(f"| {' | '.join(cells)} |" for cells in table)
 
 
 def _listed(title: str, items: list[str]) -> Iterator[str]:

@@ -43,11 +43,7 @@ def _parts(summary: TraceSummary, top: int) -> Iterator[RenderableType]:
 
 def _table(rows: list[dict[str, str]]) -> RenderableType:
     headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
-    if (
-        "op" in headings
-        and len({row["provider"] for row in rows if row["calls" if "calls" in row else "op"]}) == 1
-        and "provider" in headings
-    ):
+    if "op" in headings and len({row["provider"] for row in rows} - {""}) == 1:
         headings.remove("provider")
     table = new_table(*headings, right=NUMBERS)
     for row in rows:

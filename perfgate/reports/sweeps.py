@@ -1,11 +1,12 @@
 """Lays the cases of a sweep out as a grid."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from perfgate.judge import checks
 from perfgate.reports import wording
-from perfgate.result import CaseResult, Verdict, worst
+from perfgate.result import CaseResult
 from perfgate.text import one_line, shortened
 from perfgate.units import change
 
@@ -15,38 +16,23 @@ LONGEST_NAME = 20
 
 
 @dataclass(frozen=True)
-class Block:
-    """A table of cases, with one dimension across and all the others down."""
-
-    across: str
-    columns: list[int | float]
-    rows: dict[str, list[CaseResult | None]]
-
-
-@dataclass(frozen=True)
 class Grid:
     """The cases of one sweep."""
 
     name: str
     cases: list[CaseResult]
 
-    @property
-    def verdict(self) -> Verdict:
-        return worst(case.verdict for case in self.cases)
-
-    def blocks(self) -> list[Block]:
-        """Lays the cases out in one table, or in several if it would be too wide."""
+    def tables(self) -> Iterator[tuple[list[str], dict[str, list[CaseResult | None]]]]:
+        """Yields headings, and rows by their labels. The last dimension runs across, in as many tables as it takes."""
         places = [(case, case.sweep.sizes) for case in self.cases if case.sweep]
         *down, across = places[0][1]
         columns = sorted({sizes[across] for _, sizes in places})
         cells: dict[str, dict[float, CaseResult]] = {}
         for case, sizes in places:
             cells.setdefault(", ".join(f"{dim}={sizes[dim]}" for dim in down), {})[sizes[across]] = case
-        parts = (columns[start : start + MAX_COLUMNS] for start in range(0, len(columns), MAX_COLUMNS))
-        return [
-            Block(across, part, {row: [found.get(size) for size in part] for row, found in cells.items()})
-            for part in parts
-        ]
+        for start in range(0, len(columns), MAX_COLUMNS):
+            part = columns[start : start + MAX_COLUMNS]
+            yield [across, *map(str, part)], {row: list(map(found.get, part)) for row, found in cells.items()}
 
     def cell(self, case: CaseResult) -> str:
         """Gives a case's verdict and change. If any cell is about another measure than latency, all name theirs."""

@@ -11,7 +11,7 @@ from rich.text import Text
 from perfgate.errors import first_line
 from perfgate.normalize.findings import agreement
 from perfgate.reports import explanation, suites, sweeps, wording
-from perfgate.result import CaseResult, Result, Verdict
+from perfgate.result import CaseResult, Result, Verdict, worst
 from perfgate.text import for_log, lines, one_line
 from perfgate.units import time
 
@@ -71,20 +71,16 @@ def render(result: Result, terminal: Console | None = None, explain_all: bool = 
 def _parts(result: Result, explain_all: bool) -> Iterator[RenderableType]:
     said: set[str] = set()
     grids = sweeps.grids_of(result.cases)
-    for grid in grids:
-        yield from _grid_parts(grid, said)
     passes = suites.summed_up(result.cases)
+    for grid in grids:
+        yield from _group_parts(grid.name, grid.cases, _grid_tables(grid), said)
     for name, cases in passes.items():
-        yield _heading("pass", name, wording.tally(cases))
-        yield from _shared_by_passes(cases, said)
-    summed_up = {case.name for grid in grids for case in grid.cases if case.verdict == "pass"}
-    summed_up |= {case.name for cases in passes.values() for case in cases}
+        yield from _group_parts(name, cases, (), said)
+    grouped = {case.name for cases in (*(grid.cases for grid in grids), *passes.values()) for case in cases}
     found = [case for case in wording.worst_first(result) if case.verdict != "pass"]
     in_brief = {case.name for case in [each for each in found if each.suite][CASES_IN_FULL:]}
-    rank = {case.name: place for place, case in enumerate(reversed(found)) if not case.error}
     # The worst comes last, where the eye lands when the run ends.
-    listed = [case for case in result.cases if case.name not in summed_up]
-    listed.sort(key=lambda case: (list(STYLES).index(case.verdict), rank.get(case.name, len(rank))))
+    listed = [case for case in result.cases if case.verdict == "pass" and case.name not in grouped] + found[::-1]
     for position, case in enumerate(listed, len(grids) + len(passes)):
         if case.name in in_brief:
             yield _heading(case.verdict, case.name, "   ".join(wording.headline(case)) or first_line(case.error or ""))
@@ -104,26 +100,25 @@ def _parts(result: Result, explain_all: bool) -> Iterator[RenderableType]:
     yield Text(f"\n{wording.footer(result)}", STYLES[result.verdict])
 
 
-def _grid_parts(grid: sweeps.Grid, said: set[str]) -> Iterator[RenderableType]:
-    yield _heading(grid.verdict, grid.name, wording.tally(grid.cases))
-    for block in grid.blocks():
-        sizes = list(map(str, block.columns))
-        table = new_table(one_line(block.across), *sizes, right=sizes)
-        for row, cases in block.rows.items():
-            table.add_row(
-                one_line(row), *(Text(grid.cell(case), STYLES[case.verdict]) if case else "" for case in cases)
-            )
+def _grid_tables(grid: sweeps.Grid) -> Iterator[RenderableType]:
+    for headings, rows in grid.tables():
+        table = new_table(*map(one_line, headings), right=headings[1:])
+        for label, cases in rows.items():
+            cells = (Text(grid.cell(case), STYLES[case.verdict]) if case else "" for case in cases)
+            table.add_row(one_line(label), *cells)
         yield _padded(table)
-    yield from _shared_by_passes([case for case in grid.cases if case.verdict == "pass"], said)
 
 
-def _shared_by_passes(passed: list[CaseResult], said: set[str]) -> Iterator[RenderableType]:
-    """Yields what passes that have no line of their own would have said. Of a sweep's changes, one case's will do."""
+def _group_parts(
+    name: str, cases: list[CaseResult], tables: Iterable[RenderableType], said: set[str]
+) -> Iterator[RenderableType]:
+    """Sums up a sweep or a suite, and says what its passes would have. Of a sweep's changes, one case's will do."""
+    yield _heading(worst(case.verdict for case in cases), name, wording.tally(cases))
+    yield from tables
+    passed = [case for case in cases if case.verdict == "pass"]
     changed = [case for case in passed if case.exact_changes]
-    for changes in dict.fromkeys(
-        wording.exact_summary(case, 30) for case in changed if case.suite or case is changed[0]
-    ):
-        yield _indented(f"Exact changes: {changes}")
+    summaries = (wording.exact_summary(case, 30) for case in changed if case.suite or case is changed[0])
+    yield from (_indented(f"Exact changes: {summary}") for summary in dict.fromkeys(summaries))
     if line := agreement([each for case in passed for each in case.outputs]):
         yield _indented(one_line(line))
     notes = [note for note in dict.fromkeys(note for case in passed for note in case.notes) if note not in said]

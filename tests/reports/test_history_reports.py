@@ -35,7 +35,7 @@ def history(*steps, **more):
 
 
 def test_the_axis_ends_at_the_ends_of_the_range(view):
-    ends = view(history(step(50, 0.1))).locator(".across").all_text_contents()
+    ends = view(history(step(50, 0.1))).locator(".across text").all_text_contents()
     assert ends == ["0000000 · 2026-01-01", "0000099 · 2026-03-31"]
 
 
@@ -53,6 +53,11 @@ def test_the_line_ends_before_a_broken_tip(view):
     page = view(history(step(50, 0.1), broken=[Remark(COMMITS[70], "it fails")]))
     line = page.locator(".level").bounding_box()
     assert line["x"] + line["width"] < page.locator(".broken circle").bounding_box()["x"]
+
+
+def test_an_approval_without_a_step_is_written_out(view):
+    found = history(approvals=[Remark(COMMITS[40], "A wider model")])
+    assert "Approved: A wider model (0000040)." in view(found).inner_text("main section")
 
 
 def test_a_suites_history_folds_the_cases_without_steps_and_has_a_filter(view):

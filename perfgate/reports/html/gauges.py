@@ -1,10 +1,12 @@
 """A check's interval, drawn against its budget."""
 
 from perfgate.judge import checks
+from perfgate.reports.html.plot import Label, spaced
 from perfgate.reports.html.scale import Scale, Span
 from perfgate.result import Check
 
 MARGIN = 0.08
+ABOVE, BELOW = 12, 87  # The heights of labels, in percent.
 
 
 class Gauge:
@@ -17,6 +19,11 @@ class Gauge:
 
     def at(self, figure: float) -> float:
         return self._scale.at(checks.as_shown(self._check, figure))
+
+    def labels(self) -> list[Label | None]:
+        budget = Label(self.at(self._check.budget), ABOVE, checks.budget_text(self._check))
+        approval = Label(self.at(self._check.allowed or 0), BELOW, checks.approval_text(self._check))
+        return spaced([label] for label in (budget, approval, Label(self.at(0), BELOW, "0")) if label.text)
 
     def interval(self) -> Span:
         bounds = (self._check.value if bound is None else bound for bound in (self._check.low, self._check.high))

@@ -23,15 +23,27 @@ class Dot(NamedTuple):
 
 
 class Label(NamedTuple):
-    """A text and its middle, in percent of the chart from its top left corner."""
+    """A text and its place, in percent of the chart from its top left corner."""
 
     x: float
     y: float
     text: str
 
+    @property
+    def anchor(self) -> str:
+        """Which part of the text lies at `x`. Near a side, that is the part which keeps it inside the chart."""
+        half = LETTER_WIDTH * len(self.text) / 2
+        return "start" if self.x < half else "end" if self.x > 100 - half else "middle"
+
+    @property
+    def sides(self) -> tuple[float, float]:
+        width = LETTER_WIDTH * (len(self.text) + 1)
+        left = self.x - width * {"start": 0, "middle": 0.5, "end": 1}[self.anchor]
+        return left, left + width
+
     def overlaps(self, other: "Label") -> bool:
-        reach = LETTER_WIDTH * (len(self.text) + len(other.text) + 2) / 2
-        return abs(self.x - other.x) < reach and abs(self.y - other.y) < LINE_HEIGHT
+        shares_columns = self.sides[0] < other.sides[1] and other.sides[0] < self.sides[1]
+        return shares_columns and abs(self.y - other.y) < LINE_HEIGHT
 
 
 @dataclass
@@ -52,13 +64,11 @@ class Plot:
     def add_line(self, kind: str, corners: Iterable[tuple[float, float]]) -> None:
         self.lines.append((kind, " ".join("{},{}".format(*self.place(x, y)) for x, y in corners)))
 
-    def ticks_across(self) -> list[Label]:
-        ticks = ([_inside(self.across.at(x), 100, name)] for x, name in self.names_across.items())
-        return list(filter(None, _spaced(ticks)))
+    def ticks_across(self) -> list[Label | None]:
+        return spaced([Label(self.across.at(x), 100, name)] for x, name in self.names_across.items())
 
-    def ticks_up(self) -> list[Label]:
-        ticks = ([Label(0, 100 - self.up.at(y), name)] for y, name in self.names_up.items())
-        return list(filter(None, _spaced(ticks)))
+    def ticks_up(self) -> list[Label | None]:
+        return spaced([Label(0, 100 - self.up.at(y), name)] for y, name in self.names_up.items())
 
     def labels(self) -> list[Label | None]:
         """Places each dot's label above it, or else below."""
@@ -66,17 +76,11 @@ class Plot:
         for dot in self.dots:
             x, y = self.place(dot.x, dot.y)
             heights = (y - LINE_HEIGHT, y + LINE_HEIGHT) if dot.label else ()
-            choices.append([_inside(x, height, dot.label) for height in heights if height < 100])
-        return _spaced(choices)
+            choices.append([Label(x, height, dot.label) for height in heights if height < 100])
+        return spaced(choices)
 
 
-def _inside(x: float, y: float, text: str) -> Label:
-    """Makes a label that does not reach past the chart's sides."""
-    half = min(50, LETTER_WIDTH * len(text) / 2)
-    return Label(min(max(x, half), 100 - half), round(y, 2), text)
-
-
-def _spaced(choices: Iterable[list[Label]]) -> list[Label | None]:
+def spaced(choices: Iterable[list[Label]]) -> list[Label | None]:
     """Takes from each list the first label that overlaps none taken before."""
     taken: list[Label | None] = []
     for labels in choices:
