@@ -55,6 +55,7 @@ def test_a_gpus_time_is_shown(view):
     trace.add(Node("kernel", "aten::mm", "gpu", "float[8]", "gemm"), 1, 1500, 900_000)
     page = view(summary_of(trace))
     assert "gpu kernels\t1\t900 µs" in page.inner_text(".providers") and "GPU's time" in page.inner_text(".waterfall")
+    assert "shares are of all kernels' time" in page.inner_text(".waterfall h3")
 
 
 def test_a_failure_stays_open_among_copies_of_an_error_and_the_filter_survives_back(view):
