@@ -9,8 +9,7 @@ from perfgate.text import and_more, one_line, shortened
 from perfgate.units import estimate, percent, plural, time
 
 MAX_REMARKS = 5
-TO_SETTLE_A_RUN = "To settle that, raise --time-limit or use a quieter machine. With --keep, the next run tries again."
-TO_SETTLE_RECORDINGS = "To settle that, record each version in more jobs."
+TO_SETTLE = "To settle that, raise --time-limit or use a quieter machine. With --keep, the next run tries again."
 
 
 def commits_of(step: Step) -> str:
@@ -61,7 +60,9 @@ def remarks(series: Series) -> Iterator[str]:
     by_fault: dict[str, list[str]] = {}
     for each in series.broken:
         by_fault.setdefault(each.text, []).append(each.commit[:7])
+    shown = {step.approval_reason for step in series.steps}
     for lead, texts in (
+        ("Approved", [f"{each.text} ({each.commit[:7]})" for each in series.approvals if each.text not in shown]),
         ("Too noisy to tell", undecided),
         ("Skipped as broken", [f"{and_more(commits)}, as {fault}" for fault, commits in by_fault.items()]),
         ("Gap", [f"{each.commit[:7]} is not compared with what came before, as {each.text}" for each in series.gaps]),
@@ -69,7 +70,7 @@ def remarks(series: Series) -> Iterator[str]:
         yield from [f"{lead}: {len(texts) - MAX_REMARKS} earlier ones, in the JSON."] * (len(texts) > MAX_REMARKS)
         yield from (one_line(f"{lead}: {text.rstrip('.')}.") for text in texts[-MAX_REMARKS:])
         if texts and texts is undecided:
-            yield TO_SETTLE_A_RUN if series.is_paired else TO_SETTLE_RECORDINGS
+            yield TO_SETTLE
     yield from series.notes
 
 

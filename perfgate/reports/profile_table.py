@@ -7,7 +7,7 @@ from rich.text import Text
 
 from perfgate.normalize.summary import OpSummary, TraceSummary
 from perfgate.reports.terminal import as_text, bar, new_table
-from perfgate.reports.wording import inputs_note, line_name, module_name, op_name, shape_text
+from perfgate.reports.wording import inputs_note, line_name, module_name, op_name, provider_name, shape_text
 from perfgate.text import one_line, shortened
 from perfgate.units import count, plural, time
 
@@ -43,11 +43,7 @@ def _parts(summary: TraceSummary, top: int) -> Iterator[RenderableType]:
 
 def _table(rows: list[dict[str, str]]) -> RenderableType:
     headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
-    if (
-        "op" in headings
-        and len({row["provider"] for row in rows if row["calls" if "calls" in row else "op"]}) == 1
-        and "provider" in headings
-    ):
+    if "op" in headings and len({row["provider"] for row in rows} - {""}) == 1:
         headings.remove("provider")
     table = new_table(*headings, right=NUMBERS)
     for row in rows:
@@ -71,7 +67,7 @@ def _labels(op: OpSummary) -> dict[str, str]:
         "module": module_name(op.module) if op.module is not None else "unknown" if is_by_place and not op.file else "",
         "node": shortened(one_line(op.node), 80),
         "op": op_name(op.op),
-        "provider": one_line(op.provider).removesuffix("ExecutionProvider"),
+        "provider": provider_name(op.provider),
         "shape": shape_text(op.shape),
     }
 
