@@ -33,7 +33,7 @@ class Block(Module):
 """
 SLOWER_NETWORK = NETWORK.replace("scores.softmax(-1)", "scores.double().softmax(-1).float()")
 STORY = """\
-A scratch repository holds a small transformer and its ONNX export on main.
+A scratch repository holds a small transformer on main: an ONNX model, and an outline of its source.
 On a branch, one line takes the attention's softmax in float64.
 
 $ perfgate check --baseline main

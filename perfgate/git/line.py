@@ -56,7 +56,8 @@ def _listed(repository: Repository, *revisions: str) -> list[Commit]:
     plain = ("--no-renames", "--no-show-signature", "--no-relative", "--ignore-submodules=none", "--encoding=UTF-8")
     options = ("--first-parent", "-m", "--reverse", "-z", "--name-only", "--format=%x00%H %cI %s", *plain)
     log, commits = ("-c", "log.diffMerges=separate", "log"), []
-    for entry in filter(None, f"\0{os.fsdecode(repository.output(*log, *options, *revisions, '--'))}".split("\0\0")):
+    listing = os.fsdecode(repository.output(*log, *options, *revisions, "--"))
+    for entry in f"\0{listing}".split("\0\0")[1:]:
         heading, _, paths = entry.strip("\0").partition("\0")
         commit, date, subject = f"{heading} ".split(" ", 2)
         changed = tuple(filter(None, paths.removeprefix("\n").split("\0")))

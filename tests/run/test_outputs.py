@@ -37,7 +37,7 @@ def test_a_streams_items_are_copied_as_they_come():
     for number in range(3):
         reused[:] = number
         items.add(reused)
-    assert [each[0] for each in items.kept] == [0, 1, 2]
+    assert [np.frombuffer(each.data)[0] for each in items.kept] == [0, 1, 2]
 
 
 @pytest.mark.parametrize(
