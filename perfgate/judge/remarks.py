@@ -56,9 +56,8 @@ def notes_about(case: Case, evidence: Evidence) -> Iterator[str]:
     yield from (gap for profile in evidence.head.profiles[:1] for gap in profile.gaps())
     if any(sample.profile and not sample.interleaved for sample in evidence.head.samples):
         yield "Latency includes the profiler, as every run was profiled."
-    if (waited := evidence.waited_share or 0) >= CROWDED:
-        share = f"{round(waited, 1):.0%}"  # In tens, so that a sweep's cases say it once.
-        yield f"The machine was crowded: runs waited for a core about {share} of the time, which was left out."
+    if (evidence.waited_share or 0) >= CROWDED:
+        yield "The machine was crowded. The time that runs waited for a core was left out."
     base = evidence.timed_base
     live = [each for each in (base, evidence.head) if each and any(sample.interleaved for sample in each.samples)]
     if any(max(threads_of(each), each.samples[0].cores) > 1 for each in live):

@@ -19,6 +19,8 @@ def with_earlier_paths(benchmark: Benchmark, head: Tree, tree: CommitTree) -> Be
     def earlier(path: str) -> str:
         if not has(head, path) or (has(tree, path) and not (path in tree.tracked() and renames.is_reused(path))):
             return path
-        return next((name for name in reversed(renames.other_names(path)) if has(tree, name)), path)
+        names = [path, *renames.other_names(path)]
+        # If the commit has none of them, the file is still to be added, under its first name.
+        return next((name for name in reversed(names[1:]) if has(tree, name)), path if has(tree, path) else names[-1])
 
     return with_paths(benchmark, earlier)

@@ -20,7 +20,7 @@ def _lists_of(suite: Suite) -> Iterator[str]:
         "removed": suite.removed,
         "renamed": [f"{old} → {new}" for old, new in suite.renamed.items()],
         "skipped": [f"{name} ({why})" if why else name for name, why in suite.skipped.items()],
-        "left out, as perfgate does not judge their type": suite.left_out,
+        "left out, as their units are ignored": suite.left_out,
     }
     for label, names in (each for each in by_label.items() if each[1]):
         yield f"{len(names)} {label}: {and_more(names, MAX_NAMED, '; ')}"

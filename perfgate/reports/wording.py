@@ -79,7 +79,7 @@ def headline(case: CaseResult) -> list[str]:
     parts = [f"{time(latency.base_us)} → {time(latency.head_us)}", f"{change(latency.change)} ({bounds})"]
     if check:
         approved = f", approved +{percent(check.allowed)}" if check.verdict != "pass" and check.allowed else ""
-        parts.append(f"budget +{percent(check.budget)}{approved}")
+        parts.append(checks.budget_text(check) + approved)
     was, now = (typical(case, side, THROUGHPUT) for side in ("base", "head"))
     if case.items:
         was, now = case.items / latency.base_us * 1e6, case.items / latency.head_us * 1e6

@@ -222,6 +222,18 @@ def test_a_model_is_followed_through_its_moves(scripted):
     assert steps_of(history(scripted, f"{commits[0]}..{commits[1]}"), commits) == [(1, 1)]
 
 
+def test_a_range_may_start_before_a_moved_model_was_added(scripted):
+    commits = commits_of(scripted, [None, 100, 300])
+    scripted.git("mv", "net.onnx", "moved.onnx")
+    scripted.commit()
+    assert steps_of(history(scripted.config("benchmarks: {net: {model: moved.onnx}}"), "main"), commits) == [(2, 2)]
+
+
+def test_a_range_of_one_commit_has_no_steps(scripted):
+    commits_of(scripted.config(MODEL_CONFIG), [100])
+    assert history(scripted, "main..main")["steps"] == []
+
+
 def test_a_folder_of_sources_is_followed_through_its_move(scripted):
     commits = [scripted.write("old/bench.py", time).commit() for time in ("100", "200")]
     scripted.git("mv", "old", "new")
