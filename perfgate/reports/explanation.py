@@ -12,6 +12,7 @@ from perfgate.text import one_line, shortened
 from perfgate.traces.trace import Kind
 from perfgate.units import count, time
 
+MAX_PART = 1.5  # Where gains and losses cancel more than this, shares of the change would only mislead.
 MAX_SLOWER_ROWS, MAX_FASTER_ROWS = 6, 4
 MAX_SHAPES_OF_AN_OP = 3
 MIN_PART_OF_CHANGE = 0.02
@@ -147,8 +148,9 @@ def rows(case: CaseResult) -> list[Row]:
     faster = sorted((op for op in ops if op.added_us < -least), key=lambda op: -op.added_us)
     shown = slower[:MAX_SLOWER_ROWS] + faster[-MAX_FASTER_ROWS:]
     rest = total - sum(op.added_us for op in shown)
-    found = [_row(op, op.added_us / total if total > 0 else None) for op in shown]
-    found.append(Row("other", "", "", rest, rest / total if total > 0 else None))
+    has_parts = total > 0 and all(abs(op.added_us) <= MAX_PART * total for op in shown)
+    found = [_row(op, op.added_us / total if has_parts else None) for op in shown]
+    found.append(Row("other", "", "", rest, rest / total if has_parts else None))
     on_device = [op for op in case.ops if op.kind not in ("op", kind) and op.added_us > least][:3]
     return found + [_row(op, None, is_summed=False) for op in on_device]
 

@@ -25,7 +25,7 @@ class Session(msgspec.Struct, rename="camel"):
     profile: str
 
 
-class Position(msgspec.Struct):
+class Position(msgspec.Struct, rename="camel"):
     """A line of the benchmark's own code."""
 
     function: tuple[str, str] | None  # Its name, and where it is defined. None outside that code.
@@ -33,21 +33,23 @@ class Position(msgspec.Struct):
     line: int
     module: str | None
     callers: tuple[tuple[str, int], ...] = ()  # Innermost first.
-    callee: str | None = None
+    callee: str | None = None  # The library's function that the line is in.
+    native: str | None = None  # The native function that has most of the line's own time.
+    quick_ns: Nanoseconds | None = None  # Of the line's quick steps. None if the traced run did not come to it.
 
     @property
     def origin(self) -> Origin:
         lines = (*reversed(self.callers), (self.file, self.line)) if self.file else ()
-        return Origin(self.module, tuple(Frame(*each) for each in lines), self.callee)
+        return Origin(self.module, tuple(Frame(*each) for each in lines), self.callee or self.native)
 
 
 class Step(NamedTuple):
-    """A part of the traced run. One that was too quick to time has no duration."""
+    """A slow part of the traced run."""
 
     start_ns: Nanoseconds
     duration_ns: Nanoseconds
     position: int
-    is_native: bool
+    is_inline: bool  # Whether it ran no Python but its own line. Tracing has then added next to nothing.
 
 
 class Sample(NamedTuple):

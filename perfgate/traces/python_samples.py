@@ -1,18 +1,18 @@
 """Divides the time that each run of a Python benchmark spent outside ops among the benchmark's own lines."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from perfgate.traces.python_file import File, Position, Step
+from perfgate.traces.python_file import File
 
 Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 MIN_INTERVALS = 20  # Shorter runs share their samples with their neighbours.
-STEP_OVERHEAD_NS, FIRST_STEP_OVERHEAD_NS = 500, 10_000
-STEPS_SEARCHED, TIMES_FOLLOWED = 64, 3
+STEP_OVERHEAD_NS = 500
+FIRST_STEP_OVERHEAD_NS = 10_000
+MAX_SLOWDOWN = 1.25  # Of the machine, between the traced run and the others.
 
 
 class OpClock:
@@ -47,10 +47,10 @@ def times_by_run(file: File, starts: Integers, durations: Integers, clock: OpClo
         own = slice(edges[runs.start], edges[runs.stop])
         row += np.bincount(positions[own], weights[own], len(row))
         row *= file.interval_ns / (runs.stop - runs.start) or 1
-    sizes = [each.stop - each.start for each in batches]
-    for source, target, share in _corrections(file, clock, np.average(table, 0, sizes)) if batches else ():
-        table[:, target] += share * table[:, source]
-        table[:, source] *= 1 - share
+    if file.steps and batches:
+        mean_ns = np.average(table, 0, [each.stop - each.start for each in batches])
+        taken, given = _safepoint_bias(file, clock, mean_ns)
+        table += np.outer(table @ taken, given) - table * taken
     for row, runs in zip(table, batches, strict=True):
         shares = {number: row[number] / row.sum() for number in np.flatnonzero(row).tolist()}
         yield from ({number: share * run_ns for number, share in shares.items()} for run_ns in whole_ns[runs].tolist())
@@ -86,47 +86,20 @@ def _batches(edges: list[int], least: int) -> Iterator[slice]:
             first = end
 
 
-def _corrections(file: File, clock: OpClock, sampled_ns: Floats) -> Iterator[tuple[int, int, float]]:
-    """Yields the shares of time to move from one position to another.
+def _safepoint_bias(file: File, clock: OpClock, sampled_ns: Floats) -> tuple[Floats, Floats]:
+    """Gives the share of each position's samples that belongs elsewhere, and each position's share of all those.
 
-    Python takes a sample only at a call or at the end of a loop. So the time of an operator, as in `a @ b` or
-    `word in words`, shows at a later line. The traced run timed such steps, and tells which lines follow them.
-    It also tells which of a line's time is in a native function.
+    Python takes a sample only at a call or at the end of a loop. So the time of an operator, as in `word in words`,
+    shows at a later line. The traced run bounds each line's time: it is at least that of its slow steps, and, as
+    tracing only adds time, at most that of all its steps. Time moves from lines over their bounds to those under.
     """
-    positions, steps, sampled_ns = file.positions, file.steps, sampled_ns.copy()
-    starts, durations = (np.array([step[column] for step in steps], np.int64) for column in (0, 1))
-    traced_ns, visits = Counter[int](), dict[int, list[int]]()
-    for index, (step, took_ns) in enumerate(zip(steps, clock.outside(starts, durations).tolist(), strict=True)):
-        at = positions[step.position]
-        if took_ns > STEP_OVERHEAD_NS and at.function and (step.is_native or not at.callee):
-            traced_ns[step.position] += took_ns - STEP_OVERHEAD_NS
-            visits.setdefault(step.position, []).append(index)
-    on_a_line: dict[object, list[int]] = {}
-    for number, position in enumerate(positions):
-        on_a_line.setdefault(_line_of(position), []).append(number)
-    # Tracing only adds time, so sampled runs that took longer show that the machine has slowed down since.
-    span_ns = steps[-1].start_ns - steps[0].start_ns if steps else 0
-    slowdown = max(1.0, sampled_ns.sum() / span_ns) if span_ns > 0 else 1.0
-    for target, indexes in visits.items():
-        missing_ns = slowdown * traced_ns[target] - FIRST_STEP_OVERHEAD_NS - sampled_ns[target]
-        if steps[indexes[0]].is_native:
-            sources = [each for each in on_a_line[_line_of(positions[target])] if not positions[each].callee]
-        else:
-            lines = dict.fromkeys(_line_of(positions[step.position]) for step in _after(steps, indexes))
-            sources = [each for line in lines for each in on_a_line[line] if each != target]
-        for source in (each for each in sources if sampled_ns[each] > 0):
-            if (moved_ns := min(missing_ns, sampled_ns[source])) <= 0:
-                break
-            yield source, target, moved_ns / sampled_ns[source]
-            missing_ns -= moved_ns
-            sampled_ns[source] -= moved_ns
-            sampled_ns[target] += moved_ns
-
-
-def _after(steps: Sequence[Step], indexes: list[int]) -> Iterator[Step]:
-    for distance in range(1, STEPS_SEARCHED):
-        yield from (steps[each + distance] for each in indexes[:TIMES_FOLLOWED] if each + distance < len(steps))
-
-
-def _line_of(position: Position) -> object:
-    return position.file, position.line, position.callers
+    starts, durations, positions, is_inline = np.array(file.steps, np.int64).T
+    took_ns = clock.outside(starts, durations)
+    inline_ns = (took_ns - STEP_OVERHEAD_NS).clip(0) * is_inline
+    least_ns = np.bincount(positions, inline_ns, len(sampled_ns)) - FIRST_STEP_OVERHEAD_NS
+    quick_ns = np.array([np.inf if each.quick_ns is None else each.quick_ns for each in file.positions])
+    most_ns = np.bincount(positions, took_ns, len(sampled_ns)) + quick_ns
+    missing_ns = (least_ns - sampled_ns).clip(0)
+    surplus_ns = (sampled_ns - most_ns).clip(0)
+    moved = min(1, MAX_SLOWDOWN * missing_ns.sum() / max(surplus_ns.sum(), 1))
+    return moved * surplus_ns / sampled_ns.clip(1), missing_ns / (missing_ns.sum() or 1)

@@ -12,6 +12,7 @@ from typing import Any, Iterator, NamedTuple
 
 NS_A_TICK = 10_000_000  # Of /proc/PID/stat.
 CLOCK_SLACK_NS = 2000  # Two clocks cannot be read at one moment.
+PROFILER_THREADS: set[int] = set()  # Their work and their waits are no part of a run.
 
 
 class Use(NamedTuple):
@@ -49,7 +50,8 @@ class Tasks:
 
     def find(self) -> None:
         """Looks for threads and processes that have started or ended."""
-        self._own_threads, self._children = thread_ids() - {threading.get_native_id()}, list(descendants(os.getpid()))
+        self._own_threads = thread_ids() - {threading.get_native_id(), *PROFILER_THREADS}
+        self._children = list(descendants(os.getpid()))
         folders = {thread: f"/proc/self/task/{thread}" for thread in self._own_threads}
         folders.update({thread: f"/proc/{pid}/task/{thread}" for pid in self._children for thread in thread_ids(pid)})
         for thread in self._counters.keys() - folders.keys():
@@ -66,6 +68,7 @@ class Tasks:
             with suppress(OSError):
                 threads[thread] = _read(counters)
         ran = time.process_time_ns() - time.thread_time_ns() + _ended_children_ns()
+        ran -= sum(clock_ns(thread, is_thread=True) for thread in PROFILER_THREADS)
         return Snapshot(ran + sum(map(processor_ns, self._children)), threads)
 
     def have_run_since(self, earlier: Snapshot) -> bool:

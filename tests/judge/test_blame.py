@@ -97,6 +97,19 @@ def test_time_outside_ops_and_time_that_the_profile_does_not_show_blame_no_op():
     assert case.culprit is None and "cannot tell" in case.no_culprit
 
 
+def test_a_failure_without_profiles_says_why_it_has_no_culprit():
+    base, head = side([Call("MatMul", 1000)]), side([Call("MatMul", 2000)])
+    for sample in (*base.samples, *head.samples):
+        sample.profile = None
+    assert "needs a profile" in outcome(base, head).no_culprit
+    assert outcome(base, base).no_culprit is None
+
+
+def test_gains_and_losses_that_cancel_have_no_shares_of_the_change():
+    case = outcome(side([Call("Conv", 1000), Call("Erf", 3000)]), side([Call("Conv", 4000), Call("Erf", 700)]))
+    assert [row.part for row in explanation.rows(case)] == [None] * 3
+
+
 def test_noise_in_a_large_untouched_op_is_hardly_ever_blamed():
     base, head = [Call("Conv", 9000), Call("Relu", 50)], [Call("Conv", 9000), Call("Gelu", 700)]
     cases = [outcome(side(base, noise=0.12, seed=2 * n), side(head, noise=0.12, seed=2 * n + 1)) for n in range(100)]

@@ -111,6 +111,21 @@ def test_the_slower_line_of_a_python_function_is_named_and_annotated(live):
     assert "::error title=perfgate%3A net latency,file=bench.py,line=7::bench.py:7 adds" in run.out
 
 
+def test_the_line_after_a_quick_operator_that_was_edited_is_not_named(live):
+    source = """
+        def run():
+            out = []
+            for x in range(900):
+                out %s [x]
+                str(x)
+        def setup():
+            return run
+    """
+    live.config("benchmarks: {net: {python: 'bench.py:setup'}}").write("bench.py", source % "+=").branch()
+    run = live.write("bench.py", source % "= out +").check()
+    assert run.status == 1 and (run.case["culprit"] or {}).get("text") in ("out = out + [x]", None), run
+
+
 EAGER = """
 import torch
 

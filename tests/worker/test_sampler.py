@@ -45,6 +45,21 @@ WORK = {
             result = product()
             return str(result.shape)
     """,
+    "an operator that ends a helper in a loop": """
+        known = list(range(4000))
+        def is_known(number):
+            return number in known  # slow
+        def run():
+            count = 0
+            for number in range(4000, 4200):
+                count += is_known(number)
+    """,
+    "an operator that ends the run": """
+        words = list(range(500_000))
+        def run():
+            sum(range(20_000))
+            return -1 in words  # slow
+    """,
     "a lambda": "run = lambda: sum(range(300_000))  # slow",
     "an await beside a task that never ends": """
         import asyncio
@@ -148,8 +163,23 @@ def test_the_slow_line_gets_most_of_the_time(tmp_path, name):
 
 
 def test_a_late_operator_keeps_its_time_where_every_step_is_slow(tmp_path, monkeypatch):
-    monkeypatch.setattr("perfgate.worker.python.follower.SLOW_STEP_NS", 50)
+    monkeypatch.setattr("perfgate.worker.python.tracer.SLOW_STEP_NS", 50)
     assert by_line(profile_of(tmp_path, WORK["an operator after very many calls"]), tmp_path).get(8, 0) > 0.1
+
+
+def test_the_last_line_of_a_loop_does_not_get_the_time_of_the_others(tmp_path):
+    source = """
+        items = list(range(20_000))
+        def run():
+            for item in items:
+                if isinstance(item, (bytes, bytearray, memoryview)):
+                    continue
+                if isinstance(item, (float, complex, str, range)):
+                    continue
+                last = item
+    """
+    shares = by_line(profile_of(tmp_path, source), tmp_path)
+    assert shares[5] + shares[7] > 2 * shares.get(9, 0), shares
 
 
 def test_small_calls_are_counted_exactly_and_not_made_to_look_slow(tmp_path):
@@ -177,6 +207,7 @@ def test_no_collection_starts_while_another_threads_frames_are_read(tmp_path, re
     request.addfinalizer(partial(gc.callbacks.remove, note))
     gc.callbacks.append(note)
     gc.set_threshold(1, 10**6)
-    sampler = Sampler(Positions(tmp_path, None))
+    sampler = Sampler(Positions(tmp_path, None), {})
     sampler.sample(partial(time.sleep, 0.2), [])
+    sampler.close()
     assert sampler.samples and where and "_take" not in where

@@ -12,9 +12,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from perfgate.normalize.reduce import LastRuns, normalize
+from perfgate.traces.formats import load_trace
 from perfgate.worker.contract import Took
+from perfgate.worker.python.recorder import Recorder
 from perfgate.worker.stopwatch import Stopwatch
 
 pytestmark = pytest.mark.skipif(
@@ -143,3 +147,13 @@ def test_a_planted_slowdown_needs_no_processor_clock(monkeypatch):
 def test_a_run_that_times_its_own_calls_leaves_out_what_is_around_them():
     (timing,) = Stopwatch().time(lambda: time.sleep(0.05) or Took(300), 1)
     assert timing.own + timing.waited == 300
+
+
+def test_a_profile_keeps_all_of_a_sleep_while_its_sampler_waits_for_a_core(crowded, tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 1)  # The sampler is then confined to the crowded core too.
+    recorder, stopwatch = Recorder(tmp_path, 1), Stopwatch()
+    timings = stopwatch.time(lambda: recorder.record(lambda: time.sleep(0.008)), 13)[1:]
+    recorder.write(tmp_path / "trace.json", [])
+    waits_us, times_us = np.array([(each.waited, each.own) for each in timings]).T / 1000
+    profile = normalize(load_trace(tmp_path / "trace.json"), LastRuns(np.ones(12, bool), waits_us, times_us))
+    assert np.median(profile.run_us) == pytest.approx(8000, rel=0.15)

@@ -9,7 +9,7 @@ from perfgate.judge.decision import Judged
 from perfgate.judge.evidence import Series
 from perfgate.judge.explain.aligned import Profiles, align
 from perfgate.judge.explain.attribution import attribute
-from perfgate.judge.explain.blame import LOST_IN_NOISE, Blame, blame_budget, blame_slowdown
+from perfgate.judge.explain.blame import LOST_IN_NOISE, NOT_PROFILED, Blame, blame_budget, blame_slowdown
 from perfgate.judge.explain.ledger import Ledger
 from perfgate.judge.explain.places import where
 from perfgate.measures import ABOUT_RUN_TIME
@@ -37,18 +37,18 @@ class Account:
     def blame(self, rules: Sequence[Rule], outcomes: Sequence[Judged]) -> Blame:
         """Finds the culprit of an exceeded op budget, or else of a slowdown if there is one."""
         (now, was), ledger, latency = self._sides, self._ledger, self.latency
-        if ledger is None or latency is None:
-            return Blame()
-        profiled_us = now.run_us() - was.run_us()
         over = [
             (rule, each)
             for rule, each in zip(rules, outcomes, strict=False)
             if each.check.verdict in ("fail", "accepted")
         ]
+        is_over = any(rule.subject in ABOUT_RUN_TIME and rule.limit == "max_regression" for rule, _ in over)
+        if ledger is None or latency is None:
+            return NOT_PROFILED if is_over else Blame()
+        profiled_us = now.run_us() - was.run_us()
         for rule, outcome in sorted(over, key=lambda pair: pair[1].check.verdict != "fail"):
             if isinstance(rule, OpRule) and (found := blame_budget(ledger, rule, outcome.ops, profiled_us)).culprit:
                 return found
-        is_over = any(rule.subject in ABOUT_RUN_TIME and rule.limit == "max_regression" for rule, _ in over)
         if latency.base_us is not None and (is_over or (latency.low or 0) > 0):
             found = blame_slowdown(ledger, profiled_us, latency.head_us - latency.base_us)
             rows = [row for row in self.ops()[0] if row.op == found.culprit.op] if found.culprit else []

@@ -25,6 +25,7 @@ class Blame(NamedTuple):
 
 
 LOST_IN_NOISE = Blame(None, f"{CANNOT_TELL}: no operator's added time stands out from the noise.", True)
+NOT_PROFILED = Blame(None, "No culprit is named, as that needs a profile of both sides.")
 
 
 def blame_slowdown(ledger: Ledger, profiled_us: float, timed_us: float) -> Blame:
@@ -43,7 +44,9 @@ def blame_slowdown(ledger: Ledger, profiled_us: float, timed_us: float) -> Blame
     locations = _by_location(ledger, entries)
     location = _most_certain(ledger, locations, part_us)
     if location and not _is_one_of_many(ledger, location, entries):
-        return Blame(culprit_among(ledger, location, profiled_us, is_located=True))
+        culprit = culprit_among(ledger, location, profiled_us, is_located=True)
+        if not _may_be_of_the_line_before(ledger, location, culprit):
+            return Blame(culprit)
     may_be_located = not location and any(ledger.difference(each).added_us >= part_us for each in locations.values())
     swapped = {number for each in locations.values() if _is_a_swap(ledger, each) for number in each}
     ops = ledger.split(lambda entry: entry.key.op, (number for number in entries if number not in swapped))
@@ -121,6 +124,13 @@ def _is_one_of_many(ledger: Ledger, location: list[int], entries: list[int]) -> 
         and whole.least_us > 0
         and ledger.difference(own).added_us < ONE_OF_MANY * whole.added_us
     )
+
+
+def _may_be_of_the_line_before(ledger: Ledger, location: list[int], culprit: Culprit) -> bool:
+    """Whether an unedited line follows an edit and has only samples, which a quick operator passes to the next line."""
+    if culprit.is_edited or culprit.callee or not culprit.line or not ledger.is_sampled[location].all():
+        return False
+    return bool(ledger.is_edited(Place(None, culprit.file, culprit.line - 1)))
 
 
 def _is_a_swap(ledger: Ledger, entries: list[int]) -> bool:

@@ -88,7 +88,7 @@ class Ledger:
         self._now, self._was = (
             _table_of(side, own, len(numbers)) for side, own in zip((head, base), rows, strict=True)
         )
-        self._is_sampled = np.array([each.key.provider == "python" and not each.key.shape for each in self.entries])
+        self.is_sampled = np.array([each.key.provider == "python" and not each.key.shape for each in self.entries])
         self._edges = np.cumsum([0, *(len(p.run_us) if head.by_run else 1 for p in head.profiles)])
         self._guesses: list[dict[int, float]] = []  # Base time that was shared among entries without knowing how.
         self._is_counted = np.ones(len(numbers), bool)  # Whether every run makes as many calls of its key.
@@ -123,7 +123,7 @@ class Ledger:
     def difference(self, numbers: Sequence[int]) -> Difference:
         rows = list(numbers)
         now, was = self._now.times_us[rows], self._was.times_us[rows]
-        sampled = self._is_sampled[rows]
+        sampled = self.is_sampled[rows]
         found = self._of_columns(
             now.sum(axis=0), was.sum(axis=0), [float(each[sampled].sum(axis=0).mean()) for each in (now, was)]
         )

@@ -16,7 +16,7 @@ from ..clocks import perf_counter_ns
 from ..contract import Answer, CaseSpec, Outcome, Spec, Streamed, Traits, Turn, Watch, WorkerError
 from ..outputs import Items
 from .libraries import forget_compiled_graphs, seed_everything
-from .start_up import StartUpTracer
+from .start_up import line_costs
 from .undone import lasting_suspects, refuse_a_backlog, refuse_undone_work
 from .workload import PythonWorkload, as_the_users_error, users_error
 
@@ -45,18 +45,14 @@ class PythonBenchmark(PythonWorkload):
 
     @classmethod
     def trace_start_up(cls, spec: Spec, case: CaseSpec) -> list[list[Any]]:
-        tracer = StartUpTracer(Path(spec["python"]["root"]))
-        with tracer.tracing("imports"):
-            cls.before_load(spec, None)
+        root = Path(spec["python"]["root"])
+        costs = line_costs(root, "imports", partial(cls.before_load, spec, None))
         benchmark = cls(spec, None)
-        with tracer.tracing("load"):
-            benchmark.set_up(case)
-        with tracer.tracing("prepare"):
-            benchmark._prepared_run()
-        with tracer.tracing("first run"):
-            benchmark.run()
+        costs += line_costs(root, "load", partial(benchmark.set_up, case))
+        costs += line_costs(root, "prepare", benchmark._prepared_run)
+        costs += line_costs(root, "first run", benchmark.run)
         benchmark.close()
-        return tracer.costs()
+        return costs
 
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         super().__init__(spec, profile_to)

@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-import dis
 import gc
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any, Iterable, Iterator, NamedTuple
+from typing import Any, Iterable, Iterator, NamedTuple, Tuple
 
 from .own_files import is_own
 
 MAX_CALLERS = 24
 WORKER = str(Path(__file__).parent.parent)
+Line = Tuple[str, int]  # A file, and a line's number.
 
 
 class Position(NamedTuple):
     """A line of the benchmark's own code, with the calls that led there. The default is outside that code."""
 
     function: tuple[str, str, int] | None = None  # Its name, file and first line.
-    lines: tuple[tuple[str, int], ...] = ()  # Each own frame's file and line, innermost first.
+    lines: tuple[Line, ...] = ()  # Of each own frame, innermost first.
     module: int = -1  # The number of the PyTorch module that it is in.
-    callee: str | None = None  # The library's or native function that the line is in.
+    callee: str | None = None  # The library's function that the line is in.
 
 
 # The line that happens to set the collector off has not made its work.
@@ -33,25 +33,23 @@ class Positions:
     """Reads stacks, and numbers the PyTorch modules that it meets in them."""
 
     def __init__(self, root: Path, module_type: type | None) -> None:
-        self._root, self._module_type = root, module_type
-        self._is_own: dict[str, bool] = {}
+        self._module_type = module_type
+        self.is_own_file = lru_cache(None)(lambda file: is_own(file, root) and not file.startswith(WORKER))
         self._modules: dict[int, tuple[int, Any, int]] = {}  # By id: its number, itself, and its caller's number.
 
     def is_own(self, code: CodeType) -> bool:
-        if (file := code.co_filename) not in self._is_own:
-            self._is_own[file] = is_own(file, self._root) and not file.startswith(WORKER)
-        return self._is_own[file]
+        return self.is_own_file(code.co_filename)
 
     def of(self, stack: Iterable[FrameType], line: int | None = None) -> Position:
         """The stack starts with its innermost frame, and `line` stands in for that frame's own."""
-        lines: dict[tuple[str, int], None] = {}
+        lines: dict[Line, None] = {}
         codes, forwards, library = [], [], None
         for frame in stack:
             if (code := frame.f_code) is on_collection.__code__:
                 return COLLECTING
             if self.is_own(code):
                 codes.append(code)
-                lines[code.co_filename, line or frame.f_lineno or _line_of_a_jump(code, frame.f_lasti)] = None
+                lines[code.co_filename, line or frame.f_lineno or code.co_firstlineno] = None
             elif not codes:
                 library = frame
             if code.co_name == "forward" and code.co_argcount:
@@ -101,15 +99,6 @@ def collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
-
-
-@lru_cache(1024)
-def _line_of_a_jump(code: CodeType, offset: int) -> int:
-    """The jump back to the top of a loop may have no line of its own, and gets that of the loop."""
-    jumps = (each for each in dis.get_instructions(code) if each.opcode in (*dis.hasjrel, *dis.hasjabs))
-    target = next((each.argval for each in jumps if each.offset == offset), offset)
-    starts = (line for start, line in dis.findlinestarts(code) if line and start <= target)
-    return [code.co_firstlineno, *starts][-1]
 
 
 def _name_of_callee(frame: FrameType) -> str | None:

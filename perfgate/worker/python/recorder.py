@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, Callable
 
 from ..clocks import time_ns
-from .follower import Follower
 from .libraries import compiler_activity
 from .positions import Position, Positions, collector_paused
 from .sampler import INTERVAL_NS, Sampler
+from .tracer import MAX_STEPS, LineTracer
 
 LARGE_BLOCK_BYTES = 30 << 20
 LATE_INTERVALS = 3
@@ -35,8 +35,8 @@ class Recorder:
         self._runs: list[tuple[int, int]] = []
         self._torch = torch = sys.modules.get("torch")
         self._positions = Positions(root, torch.nn.Module if torch else None)
-        self._follower = Follower(self._positions)
-        self._sampler: Sampler | None = None
+        self._tracer = LineTracer(self._positions)
+        self._sampler = Sampler(self._positions, self._tracer.quick_ns)
         self._numbers: dict[Position, int] = {}
         if torch:
             # torch.profiler wraps this one, and takes over a second to import the compiler.
@@ -48,28 +48,29 @@ class Recorder:
         with ExitStack() as stack:
             if self._torch:
                 stack.enter_context(self._torch.profiler.record_function(f"ProfilerStep#{len(self._runs)}"))
-            return self._sampler.sample(run, self._runs) if self._sampler else self._trace(run)
+            return self._sampler.sample(run, self._runs) if self._runs else self._trace(run)
 
     def _trace(self, run: Callable[[], Any]) -> Any:
         started = time_ns()
         with ExitStack() as stack:
             stack.enter_context(collector_paused())  # The records would set it off, and some line would be charged.
             if not compiler_activity():  # torch.compile would take the hooks for part of the model, and compile them.
-                stack.enter_context(self._follower.following(sys._getframe()))
+                stack.enter_context(self._tracer.tracing(sys._getframe()))
             result = run()
         self._runs.append((started, time_ns()))
-        self._sampler = Sampler(self._positions)
         return result
 
     def write(self, path: Path, sessions: list[dict[str, Any]]) -> None:
         """Writes a Chrome trace of the runs. It holds the samples, and the other profilers' files as text."""
+        self._sampler.close()
         torch_trace = None
         if self._torch:
             self._profiler.__exit__(None, None, None)
             self._profiler.export_chrome_trace(str(path))
             torch_trace = path.read_text("utf-8", "replace")
-        samples, zero = self._sampler.samples if self._sampler else [], self._started_ns
-        if self._follower.is_cut_short:  # A sample that came very late may be of an earlier line, which was not traced.
+        samples = self._sampler.samples
+        zero = self._started_ns
+        if self._tracer.step_count >= MAX_STEPS:  # A very late sample may be of an earlier line, which was not traced.
             samples = [
                 (*each[:3], each[3] if each[1] < LATE_INTERVALS else Position(each[3].function)) for each in samples
             ]
@@ -77,7 +78,7 @@ class Recorder:
         for due, intervals, _, at in samples:  # Only for a viewer.
             name = at.function[0] if at.function else "other"
             events.append(self._event("sample", name, due, intervals * INTERVAL_NS, thread=2))
-        calls = ((Position(function, (function[1:],)), count) for function, count in self._follower.calls().items())
+        calls = ((Position(function, (function[1:],)), count) for function, count in self._tracer.calls().items())
         whole = {
             "perfgatePythonTrace": 1,
             "startNs": zero,
@@ -86,7 +87,7 @@ class Recorder:
             "intervalNs": INTERVAL_NS,
             "calls": [(self._number_of(at), count) for at, count in calls],
             "steps": [
-                (start - zero, took, self._number_of(at), native) for start, took, at, native in self._follower.steps
+                (start - zero, took, self._number_of(at), inline) for start, took, at, inline in self._tracer.slow_steps
             ],
             "samples": [(due - zero, intervals, weight, self._number_of(at)) for due, intervals, weight, at in samples],
             "positions": self._described_positions(),
@@ -108,6 +109,8 @@ class Recorder:
                 "callers": [(paths[file], line) for file, line in lines[1:]],
                 "module": modules[module] if module >= 0 else None,
                 "callee": callee,
+                "native": self._tracer.native_function_at(lines[0]) if lines else None,
+                "quickNs": self._tracer.quick_ns.get(lines[0]) if lines else None if function else 0,
             }
             for function, lines, module, callee in self._numbers
         ]

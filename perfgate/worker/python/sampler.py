@@ -8,83 +8,114 @@ import os
 import sys
 import threading
 from contextlib import suppress
-from types import FrameType
-from typing import Any, Callable
+from functools import lru_cache
+from queue import SimpleQueue
+from random import Random
+from types import CodeType, FrameType
+from typing import Any, Callable, Mapping
 
 from ..clocks import time_ns
-from ..tasks import RunQueue
-from .positions import Position, Positions, collector_paused, on_collection, stack_of
+from ..tasks import PROFILER_THREADS, RunQueue
+from .positions import Line, Position, Positions, collector_paused, on_collection, stack_of
 from .waits import Stack, Waits
 
 INTERVAL_NS = 200_000
 MIN_GAP_NS = 50_000  # After a sample, so that the run goes on however long that took.
 RESUME = dis.opmap.get("RESUME")  # Since Python 3.11.
+JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
 
 class Sampler:
     """Its clock runs only during runs, so that many short runs add up to a sample."""
 
-    def __init__(self, positions: Positions) -> None:
+    def __init__(self, positions: Positions, traced_ns: Mapping[Line, int]) -> None:
+        """`traced_ns` tells how a loop's time divides among its lines."""
         self._positions = positions
+        self._traced_ns = traced_ns
+        self._random = Random(0)
         self._queue = RunQueue()
         self._waits = Waits(positions.is_own)
         # When each was due, how many intervals it stands for, the weight of each, and where the benchmark was.
         self.samples: list[tuple[int, int, float, Position]] = []
         self._left_ns = INTERVAL_NS // 2
-        self._due_ns = 0
         self._caller: FrameType | None = None
+        self._taking = threading.Lock()
+        self._runs: SimpleQueue[threading.Event | None] = SimpleQueue()  # Each run's event is set when it is over.
+        self._thread = threading.Thread(target=self._watch, args=[threading.get_ident()], daemon=True)
+        self._thread.start()
+        PROFILER_THREADS.add(self._thread.native_id or 0)
+
+    def close(self) -> None:
+        self._runs.put(None)
+        self._thread.join()
+        PROFILER_THREADS.discard(self._thread.native_id or 0)
 
     def sample(self, run: Callable[[], Any], runs: list[tuple[int, int]]) -> Any:
         """Makes a run, and appends its start and end to `runs`."""
         gc.callbacks.append(on_collection)
         usual_switch = sys.getswitchinterval()
         sys.setswitchinterval(MIN_GAP_NS / 1e9)
-        is_over = threading.Event()
-        thread = threading.Thread(target=self._watch, args=[threading.get_ident(), is_over], daemon=True)
-        thread.start()
         with collector_paused():
             self._waits.begin_run()
         self._waited_ns = self._queue.waited_ns()
         started = time_ns()
         self._due_ns = started + self._left_ns
         self._caller = sys._getframe()
+        self._runs.put(is_over := threading.Event())
         try:
             return run()
         finally:
-            ended = time_ns()
-            self._caller = None
+            runs.append((started, time_ns()))
+            with self._taking:
+                self._caller = None
             is_over.set()
-            thread.join()
             sys.setswitchinterval(usual_switch)
             gc.callbacks.remove(on_collection)
-            self._left_ns = max(self._due_ns - ended, 1000)
-            runs.append((started, ended))
+            self._left_ns = max(self._due_ns - runs[-1][1], 1000)
 
-    def _watch(self, watched: int, is_over: threading.Event) -> None:
+    def _watch(self, watched: int) -> None:
         """Samples from a thread, which has to wait for the GIL but, unlike a signal, interrupts no call."""
         with suppress(AttributeError, OSError):  # On the run's own core, it would wait for its turn.
             os.sched_setaffinity(0, range(os.cpu_count() or 1))
-        while not is_over.wait(max(MIN_GAP_NS, self._due_ns - time_ns()) / 1e9):
-            # A collection while Python 3.11 lists the frames lets the run free one of them, which crashes.
-            with collector_paused():
-                self._take(sys._current_frames().get(watched))
+        while is_over := self._runs.get():
+            while not is_over.wait(max(MIN_GAP_NS, self._due_ns - time_ns()) / 1e9):
+                with self._taking:
+                    if self._caller and time_ns() >= self._due_ns:
+                        # A collection while Python 3.11 lists the frames lets the run free one of them, which crashes.
+                        with collector_paused():
+                            self._take(sys._current_frames().get(watched))
 
     def _take(self, frame: FrameType | None) -> None:
-        """Takes a sample if one is due. One that a native call held back stands for all the intervals since."""
-        if (caller := self._caller) and (late_ns := time_ns() - self._due_ns) >= 0:
-            intervals, weight = 1 + late_ns // INTERVAL_NS, 1.0
-            if intervals > 1:
-                before_ns, self._waited_ns = self._waited_ns, self._queue.waited_ns()
-                weight = max(0.0, 1 - (self._waited_ns - before_ns) / (intervals * INTERVAL_NS))
-            own = list(stack_of(frame, caller))
-            for stack, share in self._waits.divide(own):
-                self.samples.append((self._due_ns, intervals, weight * share, self._position_of(stack)))
-            self._due_ns += intervals * INTERVAL_NS
+        """Takes a sample. One that a native call held back stands for all the intervals since it was due."""
+        intervals = 1 + (time_ns() - self._due_ns) // INTERVAL_NS
+        weight = 1.0
+        if intervals > 1:
+            before_ns = self._waited_ns
+            self._waited_ns = self._queue.waited_ns()
+            weight = max(0.0, 1 - (self._waited_ns - before_ns) / (intervals * INTERVAL_NS))
+        for stack, share in self._waits.divide(list(stack_of(frame, self._caller))):
+            self.samples.append((self._due_ns, intervals, weight * share, self._position_of(stack)))
+        self._due_ns += intervals * INTERVAL_NS
 
     def _position_of(self, stack: Stack) -> Position:
-        """At a function's first instruction, all that has run since the last chance of a sample was its caller's."""
-        if len(stack) > 1 and self._positions.is_own(code := stack[0].f_code):
-            at = stack[0].f_lasti
-            is_starting = at < 0 or code.co_code[at] == RESUME
-            return self._positions.of(stack[is_starting:])
+        """Finds what ran before a stack came to where Python allows a sample, as at a function's start."""
+        if not stack:
+            return Position()
+        code = stack[0].f_code
+        offset = stack[0].f_lasti
+        if code is not on_collection.__code__ and (offset < 0 or code.co_code[offset] == RESUME):
+            return self._positions.of(stack[1:])
+        # A sample at the end of a loop is of any of its lines.
+        if code.co_code[offset] in JUMPS and self._positions.is_own(code) and (lines := _loop_ending_at(code, offset)):
+            weights = [self._traced_ns.get((code.co_filename, line), 0) for line in lines]
+            return self._positions.of(stack, self._random.choices(lines, weights)[0] if any(weights) else lines[-1])
         return self._positions.of(stack)
+
+
+@lru_cache(1024)
+def _loop_ending_at(code: CodeType, end: int) -> list[int]:
+    """Lists the lines that a jump repeats. There are none if it goes forward."""
+    top = next((each.argval for each in dis.get_instructions(code) if each.offset == end), end)
+    starts = [(offset, line) for offset, line in dis.findlinestarts(code) if line and offset <= end]
+    first = [line for offset, line in starts if offset <= top][-1:]
+    return sorted({*first, *(line for offset, line in starts if offset > top)}) if top < end else []
