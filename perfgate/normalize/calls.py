@@ -37,8 +37,6 @@ class Calls:
 
     def in_runs(self, kept: Mask) -> Self:
         """Keeps the calls of some runs, and renumbers the runs."""
-        if kept.all():
-            return self
         fewer = self.only(kept[self.run])
         return replace(fewer, run=(np.cumsum(kept) - 1)[fewer.run])
 

@@ -9,9 +9,9 @@ import numpy as np
 from perfgate.normalize.details import details
 from perfgate.normalize.findings import FedInput
 from perfgate.normalize.grouping import grouped
-from perfgate.normalize.profile import Group, Key, NodeTime, PoolSplit, Profile
+from perfgate.normalize.profile import Key, NodeTime, PoolSplit, Profile
 from perfgate.normalize.source import Place, Where
-from perfgate.stats.arrays import Floats, Integers, median_of
+from perfgate.stats.arrays import Floats, median_of
 
 
 class OpSummary(msgspec.Struct, frozen=True, gc=False):
@@ -83,42 +83,26 @@ def _outside_ops(profile: Profile) -> Floats:
 
 
 def _rows(profiles: Sequence[Profile]) -> list[OpSummary]:
-    """Computes every group's row at once, since growing shapes make tens of thousands."""
-    by_key: dict[Key, list[tuple[Group, float]]] = {}
+    keys = dict.fromkeys(key for profile in profiles for key in profile.groups)
+    whole_us = {kind: sum(p.whole_us(kind) * p.runs for p in profiles) for kind in {key.kind for key in keys}}
+    return [_row(key, profiles, whole_us[key.kind]) for key in keys]
+
+
+def _row(key: Key, profiles: Sequence[Profile], whole_us: float) -> OpSummary:
     runs = max(1, sum(profile.runs for profile in profiles))
-    for profile in profiles:
-        for key, group in profile.groups.items():
-            by_key.setdefault(key, []).append((group, profile.runs / runs))
-    if not by_key:
-        return []
-    row_of = dict(zip(by_key, range(len(by_key)), strict=True))
-    calls, totals, rows, times = np.zeros(len(by_key)), np.zeros(len(by_key)), [], []
-    for profile in (profile for profile in profiles if profile.groups):
-        own_rows, groups = [row_of[key] for key in profile.groups], profile.groups.values()
-        rows.append(np.repeat(own_rows, [len(group.times_us) for group in groups]))
-        times.append(np.concatenate([group.times_us for group in groups]))
-        calls[own_rows] += [group.calls * profile.runs for group in groups]
-        totals += np.bincount(rows[-1], times[-1], len(by_key)) * profile.runs / len(profile.run_us)
-    whole_us = {kind: sum(p.whole_us(kind) * p.runs for p in profiles) for kind in {key.kind for key in by_key}}
-    has_samples, run_count = all(p.has_samples for p in profiles), sum(len(p.run_us) for p in profiles)
-    percentiles = _percentiles(np.concatenate(rows), np.concatenate(times), len(by_key), run_count)
-    summaries = []
-    columns = zip(calls.tolist(), totals.tolist(), *percentiles.T.tolist(), strict=True)
-    for (key, members), (count, total, *quartiles) in zip(by_key.items(), columns, strict=True):
-        statistics: tuple[float | None, float | None, float | None] = (
-            _statistics(*quartiles) if has_samples else (None, None, None)
-        )
-        share = total / whole_us[key.kind] if whole_us[key.kind] else 0.0
-        labels, (nodes, pool), place = (
-            (key.kind, key.op, key.provider, key.shape, key.node),
-            details(members),
-            key.place,
-        )
-        summaries.append(OpSummary(*labels, round(count), round(total, 3), *statistics, share, nodes, pool, *place))
-    return summaries
+    times = [profile.times(key) for profile in profiles]
+    calls = sum(profile.calls(key) * profile.runs for profile in profiles)
+    total_us = sum(float(own.mean()) * profile.runs for own, profile in zip(times, profiles, strict=True))
+    has_samples = all(profile.has_samples for profile in profiles)
+    statistics = _statistics(np.concatenate(times)) if has_samples else (None, None, None)
+    share = total_us / whole_us if whole_us else 0.0
+    nodes, pool = details([(each.groups[key], each.runs / runs) for each in profiles if key in each.groups])
+    return OpSummary(*key[:5], round(calls), round(total_us, 3), *statistics, share, nodes, pool, *key.place)
 
 
-def _statistics(lower: float, middle: float, upper: float, tail: float) -> tuple[float, float, float]:
+def _statistics(times: Floats) -> tuple[float | None, float | None, float | None]:
+    """Gives the median, the p95 and the spread."""
+    lower, middle, upper, tail = np.percentile(times, [25, 50, 75, 95]).tolist()
     return round(middle, 3), round(tail, 3), round((upper - lower) / middle, 4) if middle else 0.0
 
 
@@ -142,17 +126,3 @@ def _where(profiles: Sequence[Profile]) -> list[Where]:
                 times[place] += mean_us * profile.runs / runs
     rows = [Where(*place, None, round(us, 3)) for place, us in times.items() if us]
     return sorted(rows, key=lambda row: -row.head_us) if any(place != Place() for place in times) else []
-
-
-def _percentiles(row_of: Integers, times: Floats, row_count: int, run_count: int) -> Floats:
-    """Computes each row's quartiles and p95 as numpy would. The runs that a row lacks count as zero."""
-    ordered = np.append(times[np.lexsort((times, row_of))], 0.0)
-    counts = np.bincount(row_of, minlength=row_count)[:, np.newaxis]
-    ends = counts.cumsum(axis=0)
-    weight, below = np.modf((run_count - 1) * np.array([0.25, 0.5, 0.75, 0.95]))
-    low, high = (
-        ordered[np.where(from_end <= counts, ends - from_end, -1)]
-        for from_end in (run_count - below.astype(np.int64), np.maximum(run_count - below.astype(np.int64) - 1, 1))
-    )
-    found: Floats = np.where(weight < 0.5, low + (high - low) * weight, high - (high - low) * (1 - weight))
-    return found
