@@ -16,7 +16,6 @@ from .positions import Position, Positions, collector_paused
 from .sampler import INTERVAL_NS, Sampler
 from .tracer import MAX_STEPS, LineTracer
 
-LARGE_BLOCK_BYTES = 30 << 20
 LATE_INTERVALS = 3
 
 
@@ -25,11 +24,6 @@ class Recorder:
 
     def __init__(self, root: Path, calls_in_a_run: int) -> None:
         self._root, self._calls_in_a_run, self._started_ns = root, calls_in_a_run, time_ns()
-        # Freeing a large block makes glibc keep freed memory, as it soon does in any long process. Until then,
-        # the profiler's own allocations would cause page faults in ops that have not changed.
-        has_ops = "torch" in sys.modules or "onnxruntime" in sys.modules
-        for size in (LARGE_BLOCK_BYTES, LARGE_BLOCK_BYTES // 2) if has_ops else ():
-            bytearray(size)
         if gc.isenabled():  # The records would soon set off a full collection of all that the setup has left.
             gc.collect()
         self._runs: list[tuple[int, int]] = []
