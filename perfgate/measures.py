@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ class Measure:
     higher_is_better: bool = False
     lacking: str = "Remove the budget, or use one that does"  # The advice for a benchmark that does not give it.
     max_job_noise: float = float("inf")  # Caps the config's `noise`.
+    floor: float = 1e-6  # Less counts as this much, since the ratio of two trifles means nothing.
     request: str = ""  # The label of one request of a list, if it is about that alone.
 
     @property
@@ -54,6 +55,14 @@ COLD_START = Measure(
 CPU_TIME = Measure(name="cpu_time", unit="us", field="cpu_us", lacking=_IN_A_WORKER)
 # Peak memory hardly depends on what else the machine is doing.
 MEMORY = Measure(name="memory", unit="bytes", field="peak_bytes", needs_a_fresh_process=True, max_job_noise=0.02)
+_IN_PYTHON = "It needs a Python benchmark or a suite, whose run can be repeated"
+_of_runs = partial(Measure, unit="bytes", lacking=_IN_PYTHON, max_job_noise=0.02)
+RUN_MEMORY = _of_runs(name="run_memory", field="run_bytes", floor=10_000)
+MEMORY_GROWTH = _of_runs(name="memory_growth", field="growth_bytes", floor=500)
+_of_compilers = partial(Measure, lacking=_IN_PYTHON, needs_a_fresh_process=True)
+COMPILES = _of_compilers(name="compiles", unit="count", field="compiles", is_exact=True)
+GRAPH_BREAKS = _of_compilers(name="graph_breaks", unit="count", field="graph_breaks", is_exact=True)
+COMPILE_TIME = _of_compilers(name="compile_time", unit="us", field="compile_us")
 
 SIZE = Measure(name="size", unit="bytes", field="size_bytes", is_exact=True, lacking="Only a `model` has a size")
 _OF_A_STREAM = "It needs a `python` run that yields two or more items, or a server that streams them"
@@ -74,6 +83,7 @@ OWN_CALL = Measure(name="own_call", unit="us", field="")  # Without going throug
 MEASURES = (
     *(LATENCY, MEAN, P95, P99, LOAD_TIME, MEMORY, SIZE),
     *(FIRST_ITEM, PER_ITEM, THROUGHPUT, CPU_TIME, COLD_START, ERRORS, SCORE, COST),
+    *(RUN_MEMORY, MEMORY_GROWTH, COMPILES, GRAPH_BREAKS, COMPILE_TIME),
 )
 OF_EACH_REQUEST = (LATENCY, MEAN, P95, P99, FIRST_ITEM, PER_ITEM)
 
@@ -102,6 +112,11 @@ class Measures(Struct, frozen=True, omit_defaults=True):
     errors: float | None = None  # The share of requests that failed.
     score: float | None = None
     cost: float | None = None
+    run_bytes: float | None = None
+    growth_bytes: float | None = None
+    compiles: float | None = None
+    graph_breaks: float | None = None
+    compile_us: float | None = None
     requests: "dict[str, dict[str, float]]" = {}  # For each request of a list, by its label: these same fields.
 
     def get(self, measure: Measure) -> float | None:

@@ -18,6 +18,7 @@ from perfgate.traces.trace import Kind
 from perfgate.units import Unit
 
 FORMAT = 1
+COMPILER_CAUSES = ("graph break", "retrace")  # A culprit's `op` may be one of these.
 WITHIN_NOISE = "within noise"
 Verdict = Literal["pass", "accepted", "inconclusive", "fail", "error"]
 # Why a relative check lets a change through. One that has none of these is an error.

@@ -9,6 +9,7 @@ Unit = Literal["change", "us", "bytes", "count", "share", "rate", "error"]
 
 MICROSECONDS = {"ns": 1e-3, "us": 1.0, "μs": 1.0, "ms": 1e3, "s": 1e6, "sec": 1e6, "m": 6e7, "min": 6e7, "h": 3.6e9}
 BYTES = {"b": 1.0, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2.0**10, "mib": 2.0**20, "gib": 2.0**30}
+FROM_ZERO = 1e5  # A count of zero is read as a millionth, so that it has a ratio.
 QUANTITY = re.compile(r"\+?(\d{1,15}(?:\.\d*)?|\.\d+) *(\D*)", re.ASCII)
 
 
@@ -64,6 +65,8 @@ def percent(fraction: float) -> str:
 
 
 def change(fraction: float) -> str:
+    if fraction > FROM_ZERO:
+        return "+∞"
     return f"{fraction:+,.0%}" if abs(fraction) >= 1 else f"{fraction:+.1%}"
 
 

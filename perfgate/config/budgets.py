@@ -21,6 +21,11 @@ class SizeBudget(TimeBudget):
     """An absolute limit."""
 
 
+class GrowthBudget(Section):
+    max: Size | None = None
+    """How much each run or request may keep."""
+
+
 class RateBudget(Section):
     max_regression: Percent | None = None
     """How far below the base's the head's may drop."""
@@ -117,6 +122,15 @@ class Budgets(Section):
     """The processor time of one run, over all threads and child processes."""
     memory: SizeBudget = Field(default_factory=SizeBudget)
     """The peak resident memory of the worker and its child processes."""
+    run_memory: SizeBudget = Field(default_factory=SizeBudget)
+    """The most memory that one run holds above what it began with."""
+    memory_growth: GrowthBudget = Field(default_factory=GrowthBudget)
+    """The memory that each run or request keeps for good, once warm."""
+    compiles: CostBudget = Field(default_factory=CostBudget)
+    """How many graphs torch.compile and JAX compile."""
+    graph_breaks: CostBudget = Field(default_factory=CostBudget)
+    compile_time: TimeBudget = Field(default_factory=TimeBudget)
+    """The time spent compiling, with empty caches."""
     size: SizeBudget = Field(default_factory=SizeBudget)
     """The model's files."""
     first_item: TimeBudget = Field(default_factory=TimeBudget)

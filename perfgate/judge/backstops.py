@@ -7,7 +7,18 @@ from perfgate.config.case import Case
 from perfgate.config.rules import MeasureRule, Rule
 from perfgate.judge.evidence import Evidence, Series, typical_change
 from perfgate.judge.measure_checks import gives, reading_of
-from perfgate.measures import ERRORS, FIRST_CALL, FIRST_ITEM, LATENCY, MEAN, OWN_CALL, Measure, of_request
+from perfgate.measures import (
+    ERRORS,
+    FIRST_CALL,
+    FIRST_ITEM,
+    LATENCY,
+    MEAN,
+    MEMORY,
+    MEMORY_GROWTH,
+    OWN_CALL,
+    Measure,
+    of_request,
+)
 from perfgate.stats.intervals import Risk
 
 MIN_BUDGET = 0.25
@@ -17,6 +28,7 @@ SKIPPING_RATIO = 10  # Of a first call to the later ones.
 CACHED_SPEED_UP = 5
 MIN_FIRST_CALL_US = 100  # Cold caches alone can cost this much.
 MIN_OWN_CALL_US = 10
+MIN_LEAK_BYTES = 1000
 PREFILL_RATIO = 2  # Of a server's first stream to its later ones, which still generate as much.
 MIN_LATER_FIRST_ITEM_US = 10_000  # Nobody notices less, and it may only be that events now hold more.
 
@@ -41,6 +53,8 @@ def _applies(measure: Measure, head: Series, base: Series) -> bool:
         return _later_calls_skip_the_work(head, base)
     if measure is OWN_CALL:
         return _typical(head, OWN_CALL) > MIN_OWN_CALL_US
+    if measure is MEMORY_GROWTH:
+        return _typical(head, measure) - _typical(base, measure) > MIN_LEAK_BYTES
     return measure is MEAN or _typical(head, measure) - _typical(base, measure) > MIN_LATER_FIRST_ITEM_US
 
 
@@ -49,12 +63,13 @@ def with_backstops(case: Case) -> Case:
     budget = max(MIN_BUDGET, 2 * case.latency_budget)
     stated = {rule.name for rule in case.rules}
     first_items = dict.fromkeys(of_request(FIRST_ITEM, measure.request) for measure in case.measures)
+    leaks = [MEMORY_GROWTH] if MEMORY in case.measures and MEMORY_GROWTH not in case.measures else []
     # A gain must not come from a cache that only repeats can use.
     gains = dict.fromkeys([FIRST_CALL] if case.needs_a_gain else [], case.latency_budget)
     backstop = partial(MeasureRule, limit="max_regression", line=case.rules[0].line, is_backstop=True)
     rules = (
         backstop(measure=measure, value=gains.get(measure, budget))
-        for measure in (MEAN, FIRST_CALL, OWN_CALL, *first_items)
+        for measure in (MEAN, FIRST_CALL, OWN_CALL, *first_items, *leaks)
         if measure.label not in stated
     )
     return replace(case, rules=(*case.rules, *rules))

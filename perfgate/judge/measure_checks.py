@@ -37,8 +37,9 @@ UNAFFECTED = "unaffected: it ran no changed code, and a short screen showed no s
 
 
 @cache
-def reading_of(measure: Measure) -> Reading:
-    return lambda sample: np.maximum(sample.values[measure], 1e-6)
+def reading_of(measure: Measure, floor: float = math.inf) -> Reading:
+    """`floor` may lower the measure's own."""
+    return lambda sample: np.maximum(sample.values[measure], min(measure.floor, floor))
 
 
 def gives(series: Series, measure: Measure) -> bool:
@@ -156,17 +157,19 @@ def _relative(rule: MeasureRule, evidence: Evidence, base: Series, risk: Risk, a
 def _absolute(rule: MeasureRule, evidence: Evidence, risk: Risk) -> Judged:
     head, measure, history = evidence.head, rule.measure, evidence.history
     if measure.is_exact:
-        return _against_budget(rule, Interval.point(_exact(head, measure)), "", risk, None, head)
+        return _against_budget(rule, Interval.point(round(_exact(head, measure))), "", risk, None, head)
     if measure is ERRORS:
         shares = [sample.value(measure) or 0.0 for sample in head.samples]
         # Failures come in bursts, which widen the interval. So the share that did fail decides in the end.
         may_wait = rule.value and not risk.is_last_look
         found = fraction(head, shares, risk) if may_wait else Interval.point(fmean(shares))
         return _against_budget(rule, found, "", risk, None, head)
-    read = _inverse(reading_of(measure)) if measure.higher_is_better else reading_of(measure)
+    read = _inverse(reading_of(measure)) if measure.higher_is_better else reading_of(measure, rule.value / 2 or 1e-6)
     earlier = history.logs(read) if history and gives(history, measure) else []
     own = level(head, read, earlier, min(evidence.noise, measure.max_job_noise), risk)
     if not measure.higher_is_better:
+        values = [sample.value(measure) or 0 for sample in head.samples]
+        own = Interval.point(fmean(values)) if max(values) <= min(measure.floor, rule.value / 2) else own
         return _against_budget(rule, own, "", risk, None, head)
     limit, rate = 1 / max(rule.value, 1e-12), Interval(1 / own.estimate, 1 / own.high, 1 / own.low, own.can_narrow)
     verdict, message, taken = decide(own, limit), describe(rule, rate), len(head.samples)

@@ -11,7 +11,7 @@ from perfgate.judge.case import Criteria, conclude, judge
 from perfgate.judge.decision import Judged
 from perfgate.judge.evidence import Evidence
 from perfgate.judge.explain.exact import with_packages
-from perfgate.judge.explain.start_up import with_cause
+from perfgate.judge.explain.start_up import PHASES, with_cause
 from perfgate.measures import Measure
 from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Effort, Profiling, Role, Sample
@@ -117,21 +117,22 @@ class Trial:
         self.is_over = True
 
     @property
-    def failed_at_start_up(self) -> dict[str, Measure]:
-        """The failed checks of a start or of memory, with their measures."""
-        failed = (
-            rule
-            for rule, each in zip(self.criteria.case.rules, self.outcomes, strict=True)
-            if each.check.verdict == "fail"
-        )
-        return {r.name: r.measure for r in failed if isinstance(r, MeasureRule) and r.measure.needs_a_fresh_process}
+    def failed_measures(self) -> dict[str, Measure]:
+        """The measure of each failed check."""
+        ruled = zip(self.criteria.case.rules, self.outcomes, strict=True)
+        failed = (rule for rule, outcome in ruled if outcome.check.verdict == "fail")
+        return {rule.name: rule.measure for rule in failed if isinstance(rule, MeasureRule)}
+
+    @property
+    def failed_at_start_up(self) -> bool:
+        return not PHASES.keys().isdisjoint(self.failed_measures.values())
 
     def add_start_up_costs(self, costs: Mapping[Role, list[LineCost]]) -> None:
         self._start_up_costs = costs
 
     def result(self) -> CaseResult:
         result = self._conclusion = self._conclusion or conclude(self.criteria, self.evidence, self.outcomes)
-        if failed := self.failed_at_start_up:
+        if failed := self.failed_measures:
             sides = self.evidence.head, self.evidence.base, self._start_up_costs
             checks = [with_cause(c, failed[c.name], *sides) if c.name in failed else c for c in result.checks]
             result = structs.replace(result, checks=checks)

@@ -76,6 +76,8 @@ class Sample:
     blind_spot: str = ""  # Why a slower server would not show in it, if it would not.
     # Microseconds of the imports, the load and the first run.
     phases: Mapping[str, float] = field(default_factory=dict)
+    compiler_events: Sequence[tuple[str, str, int, str]] = ()  # The kind, file, line and reason of each.
+    lines: Mapping[Measure, tuple[str, int] | None] = field(default_factory=dict)  # That allocate what it measures.
     _logs: dict[object, tuple[Floats, float]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod

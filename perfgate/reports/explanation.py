@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from perfgate.measures import ABOUT_RUN_TIME
 from perfgate.reports import cause
 from perfgate.reports.wording import line_name, module_name, op_name, shape_text
-from perfgate.result import WITHIN_NOISE, CaseResult, Check, Culprit, OpChange, deciding_kind
+from perfgate.result import COMPILER_CAUSES, WITHIN_NOISE, CaseResult, Check, Culprit, OpChange, deciding_kind
 from perfgate.text import one_line, shortened
 from perfgate.traces.trace import Kind
 from perfgate.units import count, time
 
+MAX_PART = 1.5  # Where gains and losses cancel more than this, shares of the change would only mislead.
 MAX_SLOWER_ROWS, MAX_FASTER_ROWS = 6, 4
 MAX_SHAPES_OF_AN_OP = 3
 MIN_PART_OF_CHANGE = 0.02
@@ -83,6 +84,8 @@ def sentence_about(culprit: Culprit, code: Markup = str) -> str:
         said = [
             f"{code(op_name(culprit.op))}{at} is over its budget{f', and {amount}' if culprit.added_us > 0 else ''}."
         ]
+    elif culprit.op in COMPILER_CAUSES:
+        said = [f"{subject} causes a new {culprit.op}."]
     else:
         said = [f"{subject} {amount}."]
     if culprit.nodes and not culprit.is_opaque:
@@ -164,8 +167,9 @@ def rows(case: CaseResult) -> list[Row]:
     faster = sorted((op for op in ops if op.added_us < -least), key=lambda op: -op.added_us)
     shown = slower[:MAX_SLOWER_ROWS] + faster[-MAX_FASTER_ROWS:]
     rest = total - sum(op.added_us for op in shown)
-    found = [_row(op, op.added_us / total if total > 0 else None) for op in shown]
-    found.append(Row("other", rest, part=rest / total if total > 0 else None))
+    has_parts = total > 0 and all(abs(op.added_us) <= MAX_PART * total for op in shown)
+    found = [_row(op, op.added_us / total if has_parts else None) for op in shown]
+    found.append(Row("other", rest, part=rest / total if has_parts else None))
     on_device = [op for op in case.ops if op.kind not in ("op", kind) and op.added_us > least][:3]
     return found + [_row(op, None, is_summed=False) for op in on_device]
 

@@ -63,6 +63,11 @@ class ProcessFamily:
             return 1e6 * sum(sum(psutil.Process(pid).cpu_times()[:4]) for pid in self.members())
         return None
 
+    def resident_bytes(self) -> int | None:
+        with suppress(psutil.Error):
+            return sum(psutil.Process(pid).memory_info().rss for pid in self.members())
+        return None
+
     def listening_ports(self) -> set[int]:
         ports = set()
         for pid in self.members():

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # An idle pool that spins would pass for work, and would hold the other probe up.
 OF_A_PROBE = {PROBE_VARIABLE: "1", "OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
+WITHOUT_CACHES = {"TORCHINDUCTOR_FORCE_DISABLE_CACHES": "1", "JAX_ENABLE_COMPILATION_CACHE": "false"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,7 @@ class Purpose:
     is_fresh: bool = False  # Whether its memory or its start counts, so that it may not be forked.
     is_brief: bool = False
     times_the_start: bool = False
+    has_empty_caches: bool = False  # Those of compilers.
     profile_folder: Path | None = None  # If the profiler must run from the load on.
     files: Mapping[Role, list[str]] = field(default_factory=dict)  # The only ones of a suite that need collecting.
     is_as_probed: bool = False  # Whether a suite's case comes after all earlier ones, under the probe's hash seed.
@@ -73,6 +75,8 @@ class Session:
         # A side's own fork server gives all of its workers one layout, so it serves only short pairs.
         is_fresh = (purpose.is_fresh and not self.servers) or (self.launch.may_spawn and not purpose.is_brief)
         variables = dict(OF_A_PROBE) if purpose.is_probe else {}
+        if purpose.has_empty_caches:
+            variables |= WITHOUT_CACHES
         if not (purpose.is_probe or purpose.is_as_probed):
             # One hash seed for all pairs would turn the luck of a dict's layout into a difference between the sides.
             variables["PYTHONHASHSEED"] = str(self.rng.randrange(1, 2**32))

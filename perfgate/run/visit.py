@@ -11,7 +11,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from perfgate.measures import COLD_START, CPU_TIME, FIRST_CALL, LATENCY, LOAD_TIME, MEMORY, Measure
+from perfgate.measures import (
+    COLD_START,
+    COMPILE_TIME,
+    COMPILES,
+    CPU_TIME,
+    FIRST_CALL,
+    GRAPH_BREAKS,
+    LATENCY,
+    LOAD_TIME,
+    MEMORY,
+    MEMORY_GROWTH,
+    RUN_MEMORY,
+    Measure,
+)
 from perfgate.normalize.sample import Effort, Role, Sample, as_values
 from perfgate.printed_units import fault_in, values_in
 from perfgate.run import family, timing
@@ -37,6 +50,9 @@ if TYPE_CHECKING:
     from perfgate.run.servers import Servers
 
 EXTRA_SENDINGS = 10
+REQUESTS_TO_SEE_GROWTH = 1000  # A leak first fills the holes in a server's heap.
+ALLOCATING_US = 50_000  # For each block of runs whose memory is measured.
+RUNS_IN_A_BLOCK = 3, 200
 ELSEWHERE = (
     "The server's port is held by a process that it did not start, such as a container's. That process is not pinned "
     "or suspended, and its memory and processor time are not known."
@@ -130,7 +146,22 @@ class Visit:
             if warm and not warm[0][role].has_compiled and len({ran.imported for ran in warm[0].values()}) == 1:
                 sample.values |= as_values({FIRST_CALL: first_us})
             samples[role] = self._with_its_process(sample, role, first_us, is_alone)
+        self._add_allocations(samples)
         return samples
+
+    def _add_allocations(self, samples: Samples) -> None:
+        """Measures the memory of runs if a budget needs it, and in the first pair finds the lines behind it."""
+        pace = self._learnt.pace
+        is_in_the_worker = not (self._session.servers or any(each.runs_in_children for each in self.traits.values()))
+        is_wanted = {MEMORY, RUN_MEMORY, MEMORY_GROWTH} & {*self._subject.measures}
+        if not (is_wanted and is_in_the_worker and pace and pace is not ONE_CALL):
+            return
+        runs = int(np.clip(ALLOCATING_US * pace.loops / pace.run_us, *RUNS_IN_A_BLOCK))
+        request = call(Requests.allocations, runs, not self._subject.taken)
+        for role, found in self._pair.ask_all(request, computes=True).items():
+            if found:
+                samples[role].values |= as_values({RUN_MEMORY: found.peak, MEMORY_GROWTH: max(0, found.growth)})
+                samples[role].lines = {RUN_MEMORY: found.peak_line, MEMORY_GROWTH: found.growth_line}
 
     def leave(self, samples: Samples) -> Samples:
         """Leaves the case, and adds what is known only then: a program's memory, or a value that it returned."""
@@ -187,6 +218,7 @@ class Visit:
         load = turns.load
         # Each request of a list needs enough sendings of its own.
         least = (self._subject.min_runs + EXTRA_SENDINGS) * len(load.labels) or self._subject.min_runs
+        least = max(least, REQUESTS_TO_SEE_GROWTH * (MEMORY_GROWTH in self._subject.measures))
         start_up_s += time.monotonic() - self._entered
         with session.watching_memory():
             plan = self._learnt.load_plan = turns.warm_up(self._learnt.load_plan, start_up_s, least)
@@ -224,6 +256,11 @@ class Visit:
         if has_its_own_start and (session.purpose.times_the_start or (len(session.sides) == 1 and not session.servers)):
             found[LOAD_TIME] = phases["load"]
             found[COLD_START] = sum(phases.values()) if session.purpose.is_fresh else None
+        if (compiled := status.compiled) and not (session.servers or self.traits[role].runs_in_children):
+            sample.compiler_events = compiled.events
+            if session.purpose.is_fresh:
+                found |= {COMPILES: compiled.graphs, GRAPH_BREAKS: compiled.graph_breaks}
+                found[COMPILE_TIME] = compiled.microseconds if session.purpose.has_empty_caches else None
         unknown = self._unknown_measures(role)
         values = {
             measure: each for measure, each in (sample.values | as_values(found)).items() if measure not in unknown
@@ -248,7 +285,7 @@ class Visit:
             if server.port in server.family.listening_ports():
                 return set()
             self._subject.warn(ELSEWHERE)
-            return {MEMORY, CPU_TIME}
+            return {MEMORY, MEMORY_GROWTH, CPU_TIME}
         if family.HAS_PROC:
             return set()
         # Then a worker sees only the children that have ended, and on Windows none.

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from functools import cache
 
 from perfgate.errors import PerfgateError, first_line
-from perfgate.measures import COLD_START, LOAD_TIME
+from perfgate.measures import COLD_START, COMPILE_TIME, LOAD_TIME
 from perfgate.normalize.sample import Effort, Profiling, Role
 from perfgate.normalize.start_up import LineCost
 from perfgate.options import RunOptions
@@ -81,7 +81,7 @@ class WorkerSampler(Sampler):
 
     def _purpose(self, served: list[Subject]) -> Purpose:
         first = served[0]
-        times_the_start = LOAD_TIME in first.measures or COLD_START in first.measures
+        times_the_start = not {LOAD_TIME, COLD_START, COMPILE_TIME}.isdisjoint(first.measures)
         times_the_start |= self.options.records and bool(first.head.launched_as(WorkerLaunch).load)
         files = {}
         if not self._is_as_probed and all(self._learnt(subject).files for subject in served):
@@ -90,6 +90,7 @@ class WorkerSampler(Sampler):
             is_fresh=self._needs_a_fresh_process(first),
             is_brief=all(subject.effort is Effort.BRIEF and subject.is_self_contained for subject in served),
             times_the_start=times_the_start,
+            has_empty_caches=COMPILE_TIME in first.measures,
             files=files,
             is_as_probed=self._is_as_probed,
         )

@@ -180,6 +180,33 @@ class Answer(NamedTuple):
     place: int = 0  # Of its call in the turn, or for a server of its request in the config's list.
 
 
+class CompilerEvent(NamedTuple):
+    """A line of the side's own code at which a compiler gave up, or started again."""
+
+    kind: str  # "graph break", "retrace" or "recompilation".
+    file: str
+    line: int
+    reason: str
+
+
+class Compiled(NamedTuple):
+    """What a process has compiled so far."""
+
+    graphs: int
+    graph_breaks: int
+    microseconds: float
+    events: list[CompilerEvent]
+
+
+class Allocated(NamedTuple):
+    """The bytes that a run holds at most, and that it keeps for good, with the file and line behind each."""
+
+    peak: float
+    growth: float
+    peak_line: tuple[str, int] | None
+    growth_line: tuple[str, int] | None
+
+
 class Workload(ABC):
     """A model, benchmark or suite that is loaded in a worker. These are all the calls that the worker's loop makes."""
 
@@ -254,6 +281,13 @@ class Workload(ABC):
     def compilations(self) -> int:
         """Counts what it has compiled so far. Warm-up goes on while that grows."""
         return 0
+
+    def compiled(self) -> Compiled | None:
+        return None
+
+    def allocations(self, runs: int, finds_lines: bool) -> Allocated | None:
+        """Makes a few times that many untimed runs, to measure their memory."""
+        return None
 
     def settings(self) -> dict[str, str]:
         """Gives what the runtime says about how it runs the model. The report shows what changed."""

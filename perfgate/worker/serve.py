@@ -15,8 +15,10 @@ from typing import IO, Any, Callable, NamedTuple
 from . import forking
 from .contract import (
     REPLY_MARK,
+    Allocated,
     Answer,
     CaseSpec,
+    Compiled,
     Input,
     Listing,
     Outcome,
@@ -65,6 +67,7 @@ class Status(NamedTuple):
     phases: dict[str, int]  # The nanoseconds of each part of the worker's start.
     settings: dict[str, str]
     needs_profiler_at_load: bool
+    compiled: Compiled | None = None
 
 
 class Requests:
@@ -209,7 +212,12 @@ class Requests:
         if peak and self._parents_libraries:
             peak += max(0, self._parents_libraries - resident_libraries())
         children = self._memory.of_ended_children()
-        return Status(peak, children, self._phases, self.workload.settings(), self.workload.needs_profiler_at_load())
+        workload = self.workload
+        at_load = workload.needs_profiler_at_load()
+        return Status(peak, children, self._phases, workload.settings(), at_load, workload.compiled())
+
+    def allocations(self, runs: int, finds_lines: bool) -> Allocated | None:
+        return self.workload.allocations(runs, finds_lines)
 
     def begin_profile(self, profile_to: str, loops: int) -> bool:
         return self.workload.begin_profile(profile_to, loops)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import get_args, get_type_hints
 
 from perfgate.judge.evidence import Series
+from perfgate.judge.explain.compilers import as_changes, new_events
 from perfgate.result import ExactChange, OpChange
 from perfgate.runtimes import RUNTIMES
 from perfgate.units import count
@@ -15,7 +16,7 @@ KINDS = get_args(get_type_hints(ExactChange)["kind"])
 
 def exact_changes(rows: list[OpChange], head: Series, base: Series) -> list[ExactChange]:
     ops = [row for row in rows if row.kind == "op"] if base.profiles and not base.machine else []
-    changes = [*_counts(ops), *_placement(ops), *_settings(head, base)]
+    changes = [*_counts(ops), *_placement(ops), *as_changes(new_events(head, base)), *_settings(head, base)]
     return sorted(changes, key=rank_of)
 
 

@@ -1,4 +1,4 @@
-"""Names what is behind a failed `cold_start`, `load_time` or `memory` check."""
+"""Names what is behind a failed check of the start or of memory."""
 
 import sys
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from perfgate.judge.evidence import Series
 from perfgate.judge.explain.lines import LineMap
-from perfgate.measures import COLD_START, LOAD_TIME, MEMORY, Measure
+from perfgate.measures import COLD_START, LOAD_TIME, MEMORY, MEMORY_GROWTH, RUN_MEMORY, Measure
 from perfgate.normalize.sample import Role
 from perfgate.normalize.source import Place
 from perfgate.normalize.start_up import LineCost
@@ -27,6 +27,8 @@ Costs = Mapping[Role, list[LineCost]]
 
 def with_cause(check: Check, measure: Measure, head: Series, base: Series | None, costs: Costs) -> Check:
     """Adds the line to a check, or else the phase. An absolute limit is explained by the head's costliest line."""
+    if measure not in PHASES:
+        return _with_allocating_line(check, measure, head) if measure in (RUN_MEMORY, MEMORY_GROWTH) else check
     base = base if check.is_relative else None
     now, was = (median(each.value(measure) or 0 for each in side.samples) if side else 0 for side in (head, base))
     sentences = [check.message]
@@ -46,6 +48,19 @@ def with_cause(check: Check, measure: Measure, head: Series, base: Series | None
     elif costs.get(Role.HEAD):
         elsewhere = "other threads and later runs" if measure is MEMORY else "many lines"
         sentences.append(f"No single line of the start is behind it. Look at {elsewhere}")
+    return replace(check, message=". ".join(sentences), start_up_cause=cause)
+
+
+def _with_allocating_line(check: Check, measure: Measure, head: Series) -> Check:
+    """Adds to a failed `run_memory` or `memory_growth` the line that allocates the memory."""
+    sentences = [check.message, *(["Memory grows with every run"] if measure is MEMORY_GROWTH else [])]
+    cause = None
+    if place := next(filter(None, (sample.lines.get(measure) for sample in head.samples)), None):
+        file, line = place
+        text = "".join(head.source.lines(file)[line - 1 : line])
+        cause = StartUpCause(file=file, line=line, text=text, added=head.samples[0].value(measure) or 0)
+        what = "What is kept comes from" if measure is MEMORY_GROWTH else "The peak is at"
+        sentences.append(f"{what} {file}:{line}: {shortened(text, 100)}")
     return replace(check, message=". ".join(sentences), start_up_cause=cause)
 
 

@@ -74,6 +74,7 @@ class Turns:
                     failed = f"{len(turn.errors)} of {plural(turn.made, 'request')} failed under load"
                     fix = "To allow some, add an `errors` budget"
                     raise SideError(role, f"{failed}. {fix}. The first: {turn.errors[0]}")
+                turn.resident_bytes = self._servers.by_role[role].family.resident_bytes() if self._servers else None
                 taken[role].append(turn)
         return taken
 

@@ -14,6 +14,7 @@ from perfgate.measures import (
     FIRST_ITEM,
     LATENCY,
     MEAN,
+    MEMORY_GROWTH,
     P95,
     P99,
     PER_ITEM,
@@ -29,6 +30,7 @@ from perfgate.worker.serve import TurnTaken
 
 BUSY_CLIENT = 0.8  # Of one core.
 CLIENTS_PART = 0.5  # Of a request's time.
+QUARTERS = 4
 Count = Callable[[Answer], int]  # How many items a request has.
 Parts = list[tuple[Answer, float]]  # Requests, each with the part of it that lies in a span of time.
 
@@ -49,6 +51,7 @@ class TakenTurn:
         span, self._parts = _span_of_clients(made, plan) if plan.clients else _span_of_arrivals(made, plan)
         self.span_us = max(1, span) * self._scale
         self.planned_us = plan.timed / plan.rate * 1e6 if plan.rate else 0.0
+        self.resident_bytes: int | None = None  # Of a server, after the turn.
 
     def handled(self, count: Count) -> float:
         """Counts the items of its span."""
@@ -112,7 +115,17 @@ class Traffic:
         )
         found[ERRORS] = len(self.errors) / self.requests
         found[CPU_TIME] = self.cpu_us / self.requests if self.cpu_us else None
+        found[MEMORY_GROWTH] = self._growth()
         return as_values(found)
+
+    def _growth(self) -> float | None:
+        """Gives the median of what a server kept for each request, in each of the last three quarters of its turns."""
+        levels = [turn.resident_bytes for turn in self.turns if turn.resident_bytes]
+        if not QUARTERS <= len(levels) == len(self.turns):
+            return None
+        ends = [len(levels) * quarter // QUARTERS - 1 for quarter in range(1, QUARTERS + 1)]
+        made = np.cumsum([turn.made for turn in self.turns])
+        return max(0.0, float(np.median(np.diff(np.take(levels, ends)) / np.diff(made[ends]))))
 
     @property
     def blind_spot(self) -> str:

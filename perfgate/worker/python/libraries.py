@@ -10,8 +10,6 @@ from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from typing import Any, Callable
 
-_compiler_events: list[object] = []
-
 
 def when_imported(name: str, act: Callable[[Any], None]) -> None:
     """Acts on a module before the benchmark can use it."""
@@ -58,16 +56,9 @@ def seed_everything(seed: int) -> None:
 
 
 def govern_jax(jax: Any) -> None:
-    """Has JAX finish its work on the CPU before a call returns, wherever the result goes. Counts what it compiles."""
-    with suppress(AttributeError):
-        jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: _compiler_events.append(event))
+    """Has JAX finish its work on the CPU before a call returns, wherever the result goes."""
     with suppress(AttributeError):  # Older versions lack the setting.
         jax.config.update("jax_cpu_enable_async_dispatch", False)
-
-
-def watch_numba(events: Any) -> None:
-    events.register("numba:compiler_lock", listener := events.RecordingListener())
-    listener.buffer = _compiler_events
 
 
 def waiting_for_devices() -> Callable[[], None] | None:
@@ -98,22 +89,3 @@ def _jax_barrier(device: Any) -> Callable[[], object]:
     jax = sys.modules["jax"]
     step, zero = jax.jit(lambda x: x + 1), jax.device_put(0, device)
     return lambda: step(zero).block_until_ready()
-
-
-def compilations() -> int:
-    """Counts the graphs that torch.compile has made so far."""
-    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
-    return int(counters.get("stats", {}).get("unique_graphs", 0))
-
-
-def compiler_activity() -> int:
-    """Gives a number that grows whenever torch.compile, JAX or Numba looks at a function."""
-    counters = getattr(sys.modules.get("torch._dynamo.utils"), "counters", {})
-    return int(sum(counters.get("frames", {}).values())) + compilations() + len(_compiler_events)
-
-
-def forget_compiled_graphs() -> None:
-    """Resets torch.compile, which would compile a function for any size once it has seen two."""
-    if "torch._dynamo" in sys.modules:
-        sys.modules["torch._dynamo"].reset()
-        sys.modules["torch._dynamo.utils"].counters.clear()

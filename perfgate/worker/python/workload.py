@@ -12,18 +12,11 @@ from importlib import invalidate_caches
 from pathlib import Path
 from typing import ClassVar, Iterator
 
-from ..contract import Spec, WorkerError, Workload
+from ..contract import Allocated, Compiled, Spec, WorkerError, Workload
 from ..memory import move_compiled_code
 from .calling import Caller
-from .libraries import (
-    compilations,
-    compiler_activity,
-    govern_jax,
-    govern_torch,
-    seed_everything,
-    watch_numba,
-    when_imported,
-)
+from .compilers import compiled, compiler_activity, jax_activity, torch_graphs, watch_jax, watch_numba
+from .libraries import govern_jax, govern_torch, seed_everything, when_imported
 from .own_files import is_own, load_own_code
 from .recorder import Recorder
 from .sessions import Sessions
@@ -38,6 +31,7 @@ class PythonWorkload(Workload):
     may_spawn = True
     needs_numpy = False
     _sessions: ClassVar[Sessions]
+    _jax_activity = 0  # Before the latest block of runs.
     _moved_at = (0, 0)  # The process, and how many modules it had, when the side's compiled code was last moved.
 
     @staticmethod
@@ -56,6 +50,7 @@ class PythonWorkload(Workload):
         cls._sessions = Sessions(spec["threads"], profile_to)
         when_imported("onnxruntime", cls._sessions.take_charge)
         when_imported("jax", govern_jax)
+        when_imported("jax", watch_jax)
         when_imported("numba.core.event", watch_numba)
         when_imported("torch", lambda torch: govern_torch(torch, spec["threads"], python["seed"]))
         when_imported("numpy", lambda numpy: numpy.random.seed(python["seed"] % 2**32))
@@ -69,11 +64,12 @@ class PythonWorkload(Workload):
 
     def settings(self) -> dict[str, str]:
         found = {name: str(getattr(sys.modules[name], "__version__", "")) for name in VERSIONED if name in sys.modules}
-        return {**found, "torch.compile graphs": str(compilations())} if compilations() else found
+        return {**found, "torch.compile graphs": str(torch_graphs())} if torch_graphs() else found
 
     def before_runs(self, loops: int) -> None:
         """Seeds again, so that both sides draw the same random numbers in each block."""
         self._loops = loops
+        self._jax_activity = jax_activity()
         seed_everything(self._python["seed"])
         self._caller.look_for_devices()
         if self._moved_at != (state := (os.getpid(), len(sys.modules))):
@@ -83,6 +79,15 @@ class PythonWorkload(Workload):
 
     def compilations(self) -> int:
         return compiler_activity()
+
+    def compiled(self) -> Compiled:
+        return compiled(self._root, self._jax_activity)
+
+    def allocations(self, runs: int, finds_lines: bool) -> Allocated:
+        from .allocations import Allocations  # ctypes is slow to import.
+
+        self.before_runs(1)
+        return Allocations(self._root, self.run, self.prepare).measure(runs, finds_lines)
 
     def begin_profile(self, profile_to: str, loops: int) -> bool:
         self._trace = Path(f"{profile_to}.json")

@@ -1,0 +1,124 @@
+"""Measures the memory that runs hold and keep, in untimed runs, and finds the lines that allocate it."""
+
+from __future__ import annotations
+
+import ctypes
+import gc
+import sys
+import tracemalloc
+from bisect import bisect
+from contextlib import ExitStack, suppress
+from itertools import accumulate
+from pathlib import Path
+from types import FrameType
+from typing import Any, Callable
+
+from ..clocks import time_ns
+from ..contract import Allocated
+from .positions import Line, Positions
+
+BLOCKS = 3
+TRACED_FRAMES = 16
+MAX_MARKS = 200_000
+
+
+class _MallocInfo(ctypes.Structure):
+    _fields_ = [("sizes", ctypes.c_size_t * 10)]
+
+
+class Allocations:
+    """Makes runs under tracemalloc, which sees Python's objects and numpy's arrays. Tensors are counted apart."""
+
+    def __init__(self, root: Path, run: Callable[[], object], prepare: Callable[[], None] | None) -> None:
+        self._root = root
+        self._run = run
+        self._prepare = prepare or (lambda: None)
+        self._is_own = Positions(root, None).is_own_file
+        self._torch = sys.modules.get("torch")
+
+    def measure(self, runs: int, finds_lines: bool) -> Allocated:
+        """`runs` is the length of each block after which it looks at what is kept."""
+        tracemalloc.start(TRACED_FRAMES if finds_lines else 1)
+        try:
+            levels = [self._level_after(runs) for _ in range(BLOCKS + 1)]
+            kept = [max(now - was for now, was in zip(*pair)) / runs for pair in zip(levels[1:], levels)]
+            growth_line = self._line_that_keeps_most() if finds_lines else None
+            peak = self._peak()[0]
+            peak_line = self._line_at_the_peak() if finds_lines else None
+        finally:
+            tracemalloc.stop()
+        return Allocated(peak, sorted(kept)[BLOCKS // 2], self._relative(peak_line), self._relative(growth_line))
+
+    def _level_after(self, runs: int) -> tuple[int, int, int]:
+        """Makes some runs, and reads what Python, malloc and PyTorch's devices then hold."""
+        for _ in range(runs):
+            self._prepare()
+            self._run()
+        gc.collect()
+        has_a_gpu = self._torch and self._torch.cuda.is_initialized()
+        on_devices = self._torch.cuda.memory_allocated() if self._torch and has_a_gpu else 0
+        return tracemalloc.get_traced_memory()[0], _in_malloc() - tracemalloc.get_tracemalloc_memory(), on_devices
+
+    def _line_that_keeps_most(self) -> Line | None:
+        """A tensor's data is not traced, but the Python object that holds it is made on the same line."""
+        by_stack = tracemalloc.take_snapshot().statistics("traceback")
+        lines = ((f.filename, f.lineno) for each in by_stack if each.count > BLOCKS for f in reversed(each.traceback))
+        return next((line for line in lines if self._is_own(line[0])), None)
+
+    def _peak(self, hook: Any = None) -> tuple[int, int, int]:
+        """Makes a run, and returns the most that it held, the tensors' part of that, and when they held most."""
+        self._prepare()
+        with ExitStack() as stack:
+            if self._torch:
+                profiler = self._torch.autograd.profiler.profile(use_kineto=True, profile_memory=True)
+                stack.enter_context(profiler)
+            tracemalloc.clear_traces()
+            stack.callback(sys.settrace, None)
+            sys.settrace(hook)
+            self._run()
+            in_python = tracemalloc.get_traced_memory()[1]
+        events = profiler.kineto_results.events() if self._torch else ()
+        changes = sorted((_start_ns(event), event.nbytes()) for event in events if event.name() == "[memory]")
+        held = zip(accumulate(size for _, size in changes), (moment for moment, _ in changes))
+        in_tensors, moment = max([(0, 0), *held])
+        return in_python + in_tensors, in_tensors, moment
+
+    def _line_at_the_peak(self) -> Line | None:
+        moments: list[int] = []
+        lines: list[Line] = []
+        rises: dict[Line, int] = {}  # By how much each line raised Python's peak.
+        peaks = [0]
+
+        def on_line(frame: FrameType, event: str, _: object) -> Any:
+            if len(lines) > MAX_MARKS or not self._is_own(frame.f_code.co_filename):
+                return None
+            peaks.append(tracemalloc.get_traced_memory()[1])
+            rise = peaks[1] - peaks.pop(0)
+            rises.update({line: rises.get(line, 0) + rise for line in lines[-1:]})
+            caller = frame.f_back if event == "return" else None
+            at = caller if caller and self._is_own(caller.f_code.co_filename) else frame
+            moments.append(time_ns())
+            lines.append((at.f_code.co_filename, at.f_lineno))
+            return on_line
+
+        whole, in_tensors, moment = self._peak(on_line)
+        if in_tensors > whole / 2 and lines:
+            return lines[max(0, bisect(moments, moment) - 1)]
+        return max(rises, key=rises.__getitem__, default=None)
+
+    def _relative(self, line: Line | None) -> Line | None:
+        return line and (Path(line[0]).relative_to(self._root).as_posix(), line[1])
+
+
+def _start_ns(event: Any) -> int:
+    return int(event.start_ns() if hasattr(event, "start_ns") else event.start_us() * 1000)
+
+
+def _in_malloc() -> int:
+    """Returns the bytes that glibc has handed out, as to native libraries, or 0 on another system."""
+    with suppress(AttributeError, OSError, TypeError):
+        read = ctypes.CDLL(None).mallinfo2
+        read.restype = _MallocInfo
+        sizes = read().sizes
+        return int(sizes[4] + sizes[7])  # hblkhd and uordblks.
+    return 0

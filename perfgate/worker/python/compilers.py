@@ -1,0 +1,89 @@
+"""Finds out what torch.compile, JAX and Numba have compiled, where and why. Nothing here imports one."""
+
+from __future__ import annotations
+
+import sys
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Iterable, Iterator, NamedTuple
+
+from ..contract import Compiled, CompilerEvent
+from .own_files import is_own
+
+LONGEST_REASON = 200
+
+
+class _JaxEvent(NamedTuple):
+    name: str
+    seconds: float
+    function: str
+    lines: list[tuple[str, int]]  # Innermost first.
+
+
+_of_jax: list[_JaxEvent] = []
+_of_numba: list[object] = []
+
+
+def watch_jax(jax: Any) -> None:
+    def note(name: str, seconds: float, **facts: Any) -> None:
+        if "/compile/" in name:
+            lines = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_stack(sys._getframe())]
+            _of_jax.append(_JaxEvent(name, seconds, facts.get("fun_name", "a function"), lines))
+
+    with suppress(AttributeError):
+        jax.monitoring.register_event_duration_secs_listener(note)
+
+
+def watch_numba(events: Any) -> None:
+    listener = events.RecordingListener()
+    listener.buffer = _of_numba
+    events.register("numba:compiler_lock", listener)
+
+
+def _dynamo(name: str, default: Any) -> Any:
+    return getattr(sys.modules.get("torch._dynamo.utils"), name, default)
+
+
+def torch_graphs() -> int:
+    return int(_dynamo("counters", {}).get("stats", {}).get("unique_graphs", 0))
+
+
+def compiler_activity() -> int:
+    """Gives a number that grows whenever a compiler looks at a function."""
+    frames = sum(_dynamo("counters", {}).get("frames", {}).values())
+    return int(frames) + torch_graphs() + len(_of_jax) + len(_of_numba)
+
+
+def jax_activity() -> int:
+    return len(_of_jax)
+
+
+def compiled(root: Path, jax_activity_when_warm: int) -> Compiled:
+    """Sums up all that was compiled. What JAX has compiled since it was warm is a retrace."""
+    graphs = torch_graphs() + sum("backend_compile" in event.name for event in _of_jax)
+    seconds = _dynamo("calculate_time_spent", dict)().get("total_wall_time", 0) + sum(e.seconds for e in _of_jax)
+    events = dict.fromkeys(_events(root, _of_jax[jax_activity_when_warm:]))
+    return Compiled(graphs, len(_dynamo("graph_break_reasons", ())), seconds * 1e6, list(events))
+
+
+def _events(root: Path, retraces: list[_JaxEvent]) -> Iterator[CompilerEvent]:
+    def at(kind: str, lines: Iterable[tuple[str, int]], reason: str) -> list[CompilerEvent]:
+        own = [(Path(file).relative_to(root).as_posix(), line) for file, line in lines if is_own(file, root)]
+        return [CompilerEvent(kind, *place, reason.strip().partition("\n")[0][:LONGEST_REASON]) for place in own[:1]]
+
+    for found in _dynamo("graph_break_reasons", ()):
+        yield from at("graph break", [(f.filename, f.lineno) for f in reversed(found.user_stack)], found.reason)
+    # A function's trace ends after those of the functions inside it.
+    for event in [event for event in retraces if "trace" in event.name][-1:]:
+        yield from at("retrace", event.lines, f"JAX still traces {event.function} in the timed runs")
+    for code, reasons in _dynamo("guard_failures", {}).items():
+        for reason in reasons[:1]:
+            yield from at("recompilation", [(code.co_filename, code.co_firstlineno)], str(reason).partition(": ")[2])
+
+
+def forget_compiled_graphs() -> None:
+    """Resets torch.compile, which would compile a function for any size once it has seen two."""
+    if "torch._dynamo" in sys.modules:
+        sys.modules["torch._dynamo"].reset()
+        sys.modules["torch._dynamo.utils"].counters.clear()
