@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
+from perfgate.config.schema import Benchmark
 from perfgate.errors import PerfgateError
 from perfgate.judge.stopping import PAIRS_FOR_A_CLEAR_SLOWDOWN, UntilGainIsShown, UntilSettled
 from perfgate.judge.trial import StoppingRule, Trial
@@ -18,12 +19,14 @@ from perfgate.text import and_more
 
 MAX_CASES_A_PAIR = 24  # Their profiles go into one trace.
 SECONDS_A_CASE = 3  # Of a suite with no `time_limit`, if that is more than the default.
+PAIRS_OF_A_COMMAND = 36
+LONGEST_DEFAULT_S = 600
 
 
 def new_trial(lineup: Lineup, alpha: float, options: RunOptions, rule: StoppingRule | None = None) -> Trial:
     """Makes a trial that by default runs until the case's checks are settled."""
     criteria = lineup.criteria(alpha)
-    limit_s = (options.time_limit_us or lineup.case.benchmark.time_limit) / 1e6
+    limit_s = _time_limit_s(lineup.case.benchmark, [lineup], options)
     usual = UntilGainIsShown if lineup.case.needs_a_gain else UntilSettled
     rule = rule or usual(criteria, lineup.mode == "identical", options.thorough)
     return Trial(criteria, lineup.new_evidence(), limit_s, rule)
@@ -49,7 +52,7 @@ def run_trials(
     """
     is_suite = len(lineups) > 1 and all(each.case.suite for each in lineups)
     trials = {each.new_subject(): new_trial(each, alpha, options) for each in lineups}
-    limit_s = _limit_of_a_suite(lineups, options) if is_suite else None
+    limit_s = _time_limit_s(lineups[0].case.plain.benchmark, lineups, options) if is_suite else None
     most = len(trials) if is_suite else MAX_CASES_A_PAIR
     sharing: dict[str, list[Subject]] = {}
     for subject in (subject for subject in trials if subject.sides):
@@ -71,11 +74,12 @@ def run_trials(
     return [errors.get(subject, trial) for subject, trial in trials.items()]
 
 
-def _limit_of_a_suite(lineups: Sequence[Lineup], options: RunOptions) -> float:
-    benchmark = lineups[0].case.plain.benchmark
+def _time_limit_s(benchmark: Benchmark, lineups: Sequence[Lineup], options: RunOptions) -> float:
     if options.time_limit_us or "time_limit" in benchmark.model_fields_set:
         return (options.time_limit_us or benchmark.time_limit) / 1e6
-    return max(benchmark.time_limit / 1e6, SECONDS_A_CASE * sum(bool(each.live) for each in lineups))
+    # A command's probes take as long as one of its pairs, and it cannot be asked for shorter ones.
+    for_a_command = min(PAIRS_OF_A_COMMAND * lineups[0].facts.probe_s, LONGEST_DEFAULT_S) if benchmark.command else 0
+    return max(benchmark.time_limit / 1e6, SECONDS_A_CASE * sum(bool(each.live) for each in lineups), for_a_command)
 
 
 def sample_until_over(

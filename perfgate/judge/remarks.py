@@ -1,6 +1,7 @@
 """The warnings and notes that go with a case's verdict."""
 
 from collections.abc import Iterator
+from statistics import median
 
 from perfgate.config.case import Case
 from perfgate.judge.evidence import Evidence, Series, crowded_threads, doubt_of, threads_of
@@ -8,10 +9,11 @@ from perfgate.judge.explain.between_runs import longer_pauses
 from perfgate.judge.measure_checks import reading_of
 from perfgate.judge.outputs import warnings_about_outputs
 from perfgate.measures import LATENCY
+from perfgate.normalize.profile import Profile
 from perfgate.normalize.sample import SLOW_CLIENT, by_job
 from perfgate.runtimes.onnxruntime import CPU
 from perfgate.stats.jobs import noise_if_surely_higher
-from perfgate.units import percent, plural
+from perfgate.units import percent, plural, time
 
 RECORDINGS_WORTH_TAKING = 3
 CROWDED = 0.2
@@ -59,6 +61,10 @@ def notes_about(case: Case, evidence: Evidence) -> Iterator[str]:
     if (evidence.waited_share or 0) >= CROWDED:
         yield "The machine was crowded. The time that runs waited for a core was left out."
     base = evidence.timed_base
+    sides = [side.profiles for side in (base, evidence.head) if side and side.profiles and side.profiles[0].phases_us]
+    if sides:
+        phases = (f"{phase} {' → '.join(_phase(phase, side) for side in sides)}" for phase in sides[0][0].phases_us)
+        yield f"A profiled step: {', '.join(phases)}."
     live = [each for each in (base, evidence.head) if each and any(sample.interleaved for sample in each.samples)]
     if any(max(threads_of(each), each.samples[0].cores) > 1 for each in live):
         yield f"Threads at work: {' → '.join(dict.fromkeys(str(threads_of(each)) for each in live))}."
@@ -68,3 +74,7 @@ def notes_about(case: Case, evidence: Evidence) -> Iterator[str]:
             f"{percent(evidence.noise)} (`noise`). "
             "Three or more recordings from separate jobs narrow it."
         )
+
+
+def _phase(phase: str, profiles: list[Profile]) -> str:
+    return time(median(profile.phases_us.get(phase, 0) for profile in profiles))

@@ -1,6 +1,6 @@
 """Per-op statistics of one recording."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -78,6 +78,7 @@ class Profile:
     by: Grouping = "shape"
     between_runs_us: float | None = None  # The median time from the end of a run to the start of the next.
     sample_us: float = 0.0  # What one sample adds to a run's time, if Python's lines were sampled.
+    phases_us: Mapping[str, float] = field(default_factory=dict)  # Of a training step.
     log: Calls | None = None  # What the groups are sums of. Stored baselines keep none.
     places: Sequence[Place] = ()  # One for each label of the log, once they have been looked up.
     origin_by_name: Callable[[str], Origin] = origin_in_name  # For nodes whose origin is not in the trace.

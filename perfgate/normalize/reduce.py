@@ -51,7 +51,8 @@ def ungrouped(trace: Trace, warmup: int | LastRuns | None = None) -> Profile:
     between_us = median_of(pauses / 1000) if len(pauses) else None
     run_us, sample_us = (wall_us - waits_us) / trace.calls_in_a_run, trace.sample_ns / 1000 / trace.calls_in_a_run
     found = Profile(trace.source, run_us, {}, count, True, trace.warnings, trace.defects, between_runs_us=between_us)
-    return replace(found, log=log, sample_us=sample_us)
+    phases_us = {phase: took / trace.calls_in_a_run for phase, took in trace.phases_us.items()}
+    return replace(found, log=log, sample_us=sample_us, phases_us=phases_us)
 
 
 def mean_profile(profiles: Sequence[Profile]) -> Profile:

@@ -1,14 +1,15 @@
-"""Reads the trace of a benchmark in Python: its own functions, with PyTorch's and ONNX Runtime's profiles inside."""
+"""Reads the trace of a benchmark in Python: its own functions, with PyTorch's, XLA's and ONNX Runtime's ops inside."""
 
 import io
 import re
 from collections import Counter
+from itertools import cycle
 from typing import BinaryIO
 
 import numpy as np
 
 from perfgate.traces import onnxruntime, pytorch
-from perfgate.traces.origin import NOWHERE, Origin, origin_in_name
+from perfgate.traces.origin import NOWHERE, Frame, Origin, origin_in_name
 from perfgate.traces.python_file import File
 from perfgate.traces.python_samples import Integers, OpClock, times_by_run
 from perfgate.traces.trace import Node, Trace
@@ -26,12 +27,37 @@ def read(stream: BinaryIO) -> list[Trace]:
     file = File.decode(stream.read())
     merger = _Merger(file)
     if file.pytorch and '"cpu_op"' in file.pytorch:
-        merger.add_pytorch(pytorch.read(io.BytesIO(file.pytorch.encode()))[0])
+        merger.add_pytorch(_read_pytorch(file.pytorch, file.pytorch_without_shapes))
+    merger.add_xla()
     for session in (each for each in file.sessions if '"model_run"' in each.profile):
         inner = onnxruntime.read(io.BytesIO(session.profile.encode()))[0]
         merger.add_session(inner, session.name, session.start_ns - file.start_ns)
     merger.add_runs()
     return [merger.trace]
+
+
+def _read_pytorch(text: str, without_shapes: str | None) -> Trace:
+    """Reads PyTorch's trace. Runs that were recorded without shapes get those of the first run's ops, in order."""
+    trace = pytorch.read(io.BytesIO(text.encode()))[0]
+    if without_shapes:
+        later = pytorch.read(io.BytesIO(without_shapes.encode()))[0]
+        nodes = list(trace.nodes)
+        shapes: dict[object, list[str]] = {}
+        for event in np.argsort(trace.events.start_ns, kind="stable").tolist():
+            shapes.setdefault(nodes[trace.event_node[event]][:2], []).append(nodes[trace.event_node[event]].shape)
+        in_turn = {op: cycle(own) for op, own in shapes.items()}
+        nodes = list(later.nodes)
+        order = np.argsort(later.events.start_ns, kind="stable").tolist()
+        places = {event: place for place, event in enumerate(order, len(trace.events))}
+        for event in order:
+            node = nodes[later.event_node[event]]
+            node = node._replace(shape=next(in_turn.get(node[:2], iter([""]))))
+            trace.add(node, later.events.thread[event], later.events.start_ns[event], later.events.duration_ns[event])
+        for run in zip(later.runs.thread, later.runs.start_ns, later.runs.duration_ns, strict=True):
+            trace.runs.add(*run)
+        trace.forward_of = {**trace.forward_of, **{places[op]: places[of] for op, of in later.forward_of.items()}}
+        trace.phases_us = later.phases_us
+    return trace
 
 
 class _Merger:
@@ -62,8 +88,10 @@ class _Merger:
         origins = self._origins_of(
             [nodes[inner.event_node[each]].op for each in outer], starts[outer], durations[outer]
         )
+        holders = outer_of[[inner.forward_of.get(event, event) for event in range(len(outer_of))]].tolist()
+        self.trace.phases_us = inner.phases_us
         for number, thread, start, duration, holder in zip(
-            inner.event_node, events.thread, starts.tolist(), events.duration_ns, outer_of.tolist(), strict=True
+            inner.event_node, events.thread, starts.tolist(), events.duration_ns, holders, strict=True
         ):
             self._add(nodes[number]._replace(origin=origins[holder]), ("pytorch", thread), start, duration)
         self.trace.defects += inner.defects
@@ -89,6 +117,13 @@ class _Merger:
                 duration,
             )
         self.trace.defects += inner.defects
+
+    def add_xla(self) -> None:
+        for op in self._file.xla:
+            origin = Origin(None, tuple(Frame(*line) for line in op.lines))
+            node = Node("op", op.name, "xla", op.shape, op.name, origin)
+            for thread, start_ns, duration_ns in op.calls:
+                self._add(node, ("xla", thread), start_ns, duration_ns)
 
     def add_runs(self) -> None:
         """Adds the runs that count, each with its functions' calls and the time of their lines outside the ops."""

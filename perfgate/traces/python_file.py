@@ -25,6 +25,13 @@ class Session(msgspec.Struct, rename="camel"):
     profile: str
 
 
+class XlaOp(NamedTuple):
+    name: str
+    shape: str
+    lines: list[tuple[str, int]]  # Outermost first.
+    calls: list[tuple[int, Nanoseconds, Nanoseconds]]  # The thread, start and duration of each.
+
+
 class Position(msgspec.Struct, rename="camel"):
     """A line of the benchmark's own code."""
 
@@ -66,6 +73,8 @@ class File(msgspec.Struct, rename="camel"):
     trace_events: list[Event]
     pytorch: str | None
     sessions: list[Session]
+    pytorch_without_shapes: str | None = None  # Of all runs but the first, if recording shapes took too much memory.
+    xla: list[XlaOp] = []
     positions: list[Position] = []
     marks: list[tuple[Nanoseconds, int]] = []  # When the run moved to a position.
     interval_ns: Nanoseconds = 0

@@ -16,12 +16,14 @@ from perfgate.traces.odd_events import OddEvents
 from perfgate.traces.origin import NOWHERE, Origin
 from perfgate.traces.pytorch_events import DEVICE_KINDS, Event, read_events, role_of
 from perfgate.traces.pytorch_stacks import Span, origins_of
+from perfgate.traces.pytorch_training import forward_ops, phases_us
 from perfgate.traces.trace import LATEST_NS, LONGEST_NS, Node, Trace
 from perfgate.units import plural
 
 MARKS = (b'"traceEvents"', b'"deviceProperties"', b'"cpu_op"', b'"CPU functions"')
 # Ranges and frames that lie around the work, and the profiler's own events.
 NOT_WORK = ("", "Operator", "cpu_op", "python_function", "Trace", "overhead", "cuda_profiler_range")
+CONTEXTS = {"python_function": "frame", "user_annotation": "range"}
 NOT_WORK_ENDINGS = ("user_annotation", "_sync")
 CLOCK_START_NS = 10**6  # Events this early show that the clock starts at zero.
 LONGEST_PAUSE_NS = 10**9  # So does work at zero that the rest follows within this, or within its own length.
@@ -54,9 +56,9 @@ def read(stream: BinaryIO) -> list[Trace]:
             "Run the model through the active steps of the profiler's schedule, and give that repeat=1, "
             "since a new cycle erases the last"
         )
-    nodes = {
-        id(op): _op_node(op.event, origin) for op, origin in zip(ops, origins_of(ops, spans["frame"]), strict=True)
-    }
+    trace.forward_of = forward_ops(ops)
+    origins = origins_of(ops, spans["frame"])
+    nodes = {id(op): _op_node(op.event, origins[trace.forward_of.get(n, n)]) for n, op in enumerate(ops)}
     launched = list(_launched(device, spans["call"], ops, nodes))
     starts = sorted([op.start for op in ops] + [launch.start for _, launch, _ in launched])
     if spans["step"]:
@@ -71,6 +73,7 @@ def read(stream: BinaryIO) -> list[Trace]:
         if end - start >= LONGEST_NS:
             raise PerfgateError("its events lie weeks apart, so some times are wrong. Record it again")
         trace.runs.add(thread, start, end - start)
+    trace.phases_us = phases_us([*ops, *spans["range"]], runs)
 
     latest_ends, outside = list(accumulate((end for _, end, _ in runs), max)), 0
     for node, span, duration in [(nodes[id(op)], op, op.end - op.start) for op in ops] + launched:
@@ -93,7 +96,7 @@ def _spans(data: bytes, trace: Trace) -> dict[str, list[Span]]:
     for event in read_events(data, trace.warnings, odd):
         if event.ph != "X":
             continue
-        if not (role := role_of(event) or ("frame" if event.cat == "python_function" and _has_times(event) else None)):
+        if not (role := role_of(event) or (CONTEXTS.get(event.cat) if _has_times(event) else None)):
             if event.cat not in NOT_WORK and not event.cat.endswith(NOT_WORK_ENDINGS):
                 odd.unknown[event.cat] += 1
         elif _has_times(event):
@@ -118,7 +121,7 @@ def _has_times(event: Event) -> bool:
 
 def _drop_untimed(spans: dict[str, list[Span]], trace: Trace) -> None:
     """Drops events that start at zero because the profiler failed to read its clock, unless the clock starts there."""
-    work = [span for role, listed in spans.items() if role != "frame" for span in listed]
+    work = [span for role, listed in spans.items() if role not in CONTEXTS.values() for span in listed]
     timed, at_zero = [span for span in work if span.start > 0], [span for span in work if span.start <= 0]
     if not timed or not at_zero:
         return

@@ -26,6 +26,7 @@ ESCAPE = re.compile(rb'(\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})|\\')
 
 class _Args(msgspec.Struct, frozen=True, gc=False):
     correlation: int | None = None
+    sequence: int | None = msgspec.field(default=None, name="Sequence number")
     dims: msgspec.Raw = msgspec.field(default=msgspec.Raw(), name="Input Dims")
     early_dims: msgspec.Raw = msgspec.field(default=msgspec.Raw(), name="Input dims")
     types: msgspec.Raw = msgspec.field(default=msgspec.Raw(), name="Input type")

@@ -2,7 +2,7 @@
 
 import struct
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -154,6 +154,8 @@ class Trace:
     counts: dict[int, float] = field(default_factory=dict)  # By event: the calls that it stands for, if not one.
     sample_ns: int = 0  # If the times of Python functions come from samples: the interval between those.
     calls_in_a_run: int = 1  # A very quick benchmark is called in a loop.
+    forward_of: Mapping[int, int] = field(default_factory=dict)  # By event of a backward pass: its forward op's.
+    phases_us: Mapping[str, float] = field(default_factory=dict)  # Of a training step.
     pool: PoolLog = field(default_factory=PoolLog)
     means: Means | None = None
     warnings: list[str] = field(default_factory=list)

@@ -164,7 +164,7 @@ class PythonBenchmark(PythonWorkload):
         return value if streamed is None else {"items": items.kept}
 
     def needs_profiler_at_load(self) -> bool:
-        return self._sessions.count > 0
+        return self._sessions.count > 0 or "multiprocessing.popen_fork" in sys.modules
 
     def take_turn(self, turn: Turn) -> Callable[[], list[Answer]]:
         from ..load import loops  # asyncio is slow to import.

@@ -49,10 +49,13 @@ def torch_graphs() -> int:
     return int(_dynamo("counters", {}).get("stats", {}).get("unique_graphs", 0))
 
 
+def torch_activity() -> int:
+    return int(sum(_dynamo("counters", {}).get("frames", {}).values())) + torch_graphs()
+
+
 def compiler_activity() -> int:
     """Gives a number that grows whenever a compiler looks at a function."""
-    frames = sum(_dynamo("counters", {}).get("frames", {}).values())
-    return int(frames) + torch_graphs() + len(_of_jax) + len(_of_numba)
+    return torch_activity() + len(_of_jax) + len(_of_numba)
 
 
 def jax_activity() -> int:

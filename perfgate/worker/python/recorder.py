@@ -5,24 +5,30 @@ from __future__ import annotations
 import gc
 import json
 import sys
+import tempfile
 from contextlib import ExitStack
 from io import FileIO
 from pathlib import Path
 from typing import Any, Callable
 
 from ..clocks import time_ns
-from .compilers import compiler_activity
+from ..memory import resident_and_peak
+from .children import Children
+from .compilers import torch_activity
 from .positions import Position, Positions, collector_paused
 from .sampler import INTERVAL_NS, Sampler
 from .tracer import MAX_STEPS, LineTracer
+from .xla import XlaProfiler
 
 LATE_INTERVALS = 3
+MAX_GROWTH_BYTES = 20 << 20
 
 
 class Recorder:
     """One profile of one process."""
 
-    def __init__(self, root: Path, calls_in_a_run: int) -> None:
+    def __init__(self, root: Path, calls_in_a_run: int, children: Children | None = None) -> None:
+        self._children = children
         self._root, self._calls_in_a_run, self._started_ns = root, calls_in_a_run, time_ns()
         if gc.isenabled():  # The records would soon set off a full collection of all that the setup has left.
             gc.collect()
@@ -32,11 +38,32 @@ class Recorder:
         self._tracer = LineTracer(self._positions)
         self._sampler = Sampler(self._positions, self._tracer.quick_ns)
         self._numbers: dict[Position, int] = {}
+        self._torch_traces: list[str] = []
         if torch:
-            # torch.profiler wraps this one, and takes over a second to import the compiler.
-            device = {"use_device": "cuda"} if torch.cuda.is_initialized() else {}
-            self._profiler = torch.autograd.profiler.profile(use_kineto=True, record_shapes=True, **device)
-            self._profiler.__enter__()
+            self._resident_bytes = resident_and_peak()[0]
+            self._start_torch(record_shapes=True)
+        jax = sys.modules.get("jax")
+        self._xla = XlaProfiler(jax, root) if jax and hasattr(jax.profiler, "ProfileData") else None
+
+    def _start_torch(self, record_shapes: bool) -> None:
+        torch: Any = self._torch
+        # torch.profiler wraps this one, and takes over a second to import the compiler.
+        device = {"use_device": "cuda"} if torch.cuda.is_initialized() else {}
+        self._profiler = torch.autograd.profiler.profile(use_kineto=True, record_shapes=record_shapes, **device)
+        self._profiler.__enter__()
+
+    def _stop_torch(self) -> None:
+        self._profiler.__exit__(None, None, None)
+        with tempfile.TemporaryDirectory() as folder:
+            self._profiler.export_chrome_trace(f"{folder}/trace.json")
+            self._torch_traces.append(Path(folder, "trace.json").read_text("utf-8", "replace"))
+
+    def between_runs(self) -> None:
+        """Stops recording shapes if their records have split the heap, so that each large tensor takes new pages."""
+        if self._torch and len(self._runs) == 1 and resident_and_peak()[0] > self._resident_bytes + MAX_GROWTH_BYTES:
+            self._stop_torch()
+            self._start_torch(record_shapes=False)
+            self._resident_bytes = sys.maxsize
 
     def record(self, run: Callable[[], Any]) -> Any:
         with ExitStack() as stack:
@@ -48,7 +75,7 @@ class Recorder:
         started = time_ns()
         with ExitStack() as stack:
             stack.enter_context(collector_paused())  # The records would set it off, and some line would be charged.
-            if not compiler_activity():  # torch.compile would take the hooks for part of the model, and compile them.
+            if not torch_activity():  # torch.compile would take the hooks for part of the model, and compile them.
                 stack.enter_context(self._tracer.tracing(sys._getframe()))
             result = run()
         self._runs.append((started, time_ns()))
@@ -57,12 +84,9 @@ class Recorder:
     def write(self, path: Path, sessions: list[dict[str, Any]]) -> None:
         """Writes a Chrome trace of the runs. It holds the samples, and the other profilers' files as text."""
         self._sampler.close()
-        torch_trace = None
         if self._torch:
-            self._profiler.__exit__(None, None, None)
-            self._profiler.export_chrome_trace(str(path))
-            torch_trace = path.read_text("utf-8", "replace")
-        samples = self._sampler.samples
+            self._stop_torch()
+        samples = self._children.in_place_of_waits(self._sampler.samples) if self._children else self._sampler.samples
         zero = self._started_ns
         if self._tracer.step_count >= MAX_STEPS:  # A very late sample may be of an earlier line, which was not traced.
             samples = [
@@ -85,9 +109,12 @@ class Recorder:
             ],
             "samples": [(due - zero, intervals, weight, self._number_of(at)) for due, intervals, weight, at in samples],
             "positions": self._described_positions(),
+            **dict(zip(("pytorch", "pytorchWithoutShapes"), [*self._torch_traces, None])),
+            "xla": self._xla.finish(zero) if self._xla else [],
+            "sessions": sessions,
         }
         with FileIO(path, "w") as file:  # A test may have replaced `open`.
-            file.write(json.dumps({**whole, "pytorch": torch_trace, "sessions": sessions}).encode())
+            file.write(json.dumps(whole).encode())
 
     def _number_of(self, position: Position) -> int:
         return self._numbers.setdefault(position, len(self._numbers))

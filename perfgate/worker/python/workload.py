@@ -15,6 +15,7 @@ from typing import ClassVar, Iterator
 from ..contract import Allocated, Compiled, Spec, WorkerError, Workload
 from ..memory import move_compiled_code
 from .calling import Caller
+from .children import Children
 from .compilers import compiled, compiler_activity, jax_activity, torch_graphs, watch_jax, watch_numba
 from .libraries import govern_jax, govern_torch, seed_everything, when_imported
 from .own_files import is_own, load_own_code
@@ -31,6 +32,7 @@ class PythonWorkload(Workload):
     may_spawn = True
     needs_numpy = False
     _sessions: ClassVar[Sessions]
+    _children: ClassVar[Children | None] = None
     _jax_activity = 0  # Before the latest block of runs.
     _moved_at = (0, 0)  # The process, and how many modules it had, when the side's compiled code was last moved.
 
@@ -48,6 +50,8 @@ class PythonWorkload(Workload):
         sys.path[:0] = python["import_from"]
         invalidate_caches()
         cls._sessions = Sessions(spec["threads"], profile_to)
+        if profile_to and hasattr(os, "register_at_fork"):
+            cls._children = Children(Path(python["root"]), f"{profile_to}-children")
         when_imported("onnxruntime", cls._sessions.take_charge)
         when_imported("jax", govern_jax)
         when_imported("jax", watch_jax)
@@ -72,6 +76,8 @@ class PythonWorkload(Workload):
         self._jax_activity = jax_activity()
         seed_everything(self._python["seed"])
         self._caller.look_for_devices()
+        if self._recorder:
+            self._recorder.between_runs()
         if self._moved_at != (state := (os.getpid(), len(sys.modules))):
             self._moved_at = state
             site = self._python["site"]
@@ -91,7 +97,7 @@ class PythonWorkload(Workload):
 
     def begin_profile(self, profile_to: str, loops: int) -> bool:
         self._trace = Path(f"{profile_to}.json")
-        self._recorder = Recorder(self._root, loops)
+        self._recorder = Recorder(self._root, loops, self._children)
         return True
 
     def end_profile(self) -> str:

@@ -1,0 +1,47 @@
+"""Finds the structure of training in a PyTorch trace: the forward op of each backward op, and a step's phases."""
+
+from collections.abc import Mapping, Sequence
+from statistics import median
+
+from perfgate.traces.pytorch_stacks import Span
+
+BACKWARD = "autograd::engine::evaluate_function"
+RANGES = {"data": "enumerate(DataLoader)#", "backward": BACKWARD, "optimizer": "Optimizer."}
+
+
+def forward_ops(ops: Sequence[Span]) -> dict[int, int]:
+    """Maps the place of each op of a backward pass to that of the forward op whose gradient it computes."""
+    by_sequence: dict[int | None, int] = {}
+    passes: dict[int, tuple[int, int | None]] = {}  # By thread: the latest function's end, and its forward op.
+    found = {}
+    for place in sorted(range(len(ops)), key=lambda place: (ops[place].start, -ops[place].end)):
+        op = ops[place]
+        end, forward = passes.get(op.thread, (0, None))
+        if op.event.name.startswith(BACKWARD):
+            # A parameter's gradient is stored right after it is computed, by a function that has no number.
+            end, forward = passes[op.thread] = op.end, by_sequence.get(op.event.args.sequence, forward)
+        if op.end <= end and forward is not None:
+            found[place] = forward
+        elif op.end > end and op.event.args.sequence is not None:
+            by_sequence[op.event.args.sequence] = place  # Of the ops with one number, the last makes the function.
+    return found
+
+
+def phases_us(spans: Sequence[Span], runs: Sequence[tuple[int, int, int]]) -> Mapping[str, float]:
+    """Divides the median step into its phases, if it has a backward pass. What lies in no other is the forward pass."""
+    marked = {phase: [span for span in spans if span.event.name.startswith(name)] for phase, name in RANGES.items()}
+    if not marked["backward"]:
+        return {}
+    steps = []
+    for start, end, _ in runs:
+        step = {phase: _covered_ns(own, start, end) / 1000 for phase, own in marked.items()}
+        steps.append(step | {"forward": max(0, (end - start) / 1000 - sum(step.values()))})
+    return {phase: median(step[phase] for step in steps) for phase in ("data", "forward", "backward", "optimizer")}
+
+
+def _covered_ns(spans: Sequence[Span], start: int, end: int) -> int:
+    total = 0
+    for first, last in sorted((span.start, span.end) for span in spans if start <= span.start < end):
+        total += max(0, last - max(first, start))
+        start = max(start, last)
+    return total
