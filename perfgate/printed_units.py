@@ -14,11 +14,9 @@ MULTIPLES |= {"ki": 2.0**10, "mi": 2.0**20, "gi": 2.0**30, "ti": 2.0**40, "kibi"
 BYTES = {prefix + word: scale for prefix, scale in MULTIPLES.items() for word in ("b", "byte")}
 SHORT_RATES = {"fps": "frame", "qps": "query", "rps": "request", "tps": "t", "ips": "it", "iops": "op", "hz": "op"}
 SHORT_RATES |= {"khz": "kop", "mhz": "mop", "bps": "bit", "kbps": "kbit", "mbps": "mbit", "gbps": "gbit"}
-MULTIPLIED = re.compile(r"([kmgt]i?)(op|flop|item|elem|tok|token|req|request|it|iter|row|msg|bit)")
-SYNONYMS = dict.fromkeys(("", "op", "it", "iter", "iteration", "call", "loop"), "run") | {
-    "tok": "token",
-    "req": "request",
-}
+MULTIPLIED = re.compile(r"([kmgt]i?)(op|flop|item|elem|tok|token|req|request|it|iter|row|msg|bit|sample|frame)")
+SYNONYMS = dict.fromkeys(("", "op", "it", "iter", "iteration", "call", "loop"), "run")
+SYNONYMS |= {"tok": "token", "req": "request"}
 DIRECTIONS = {"higher": SCORE, "lower": COST}
 
 
@@ -59,6 +57,6 @@ def values_in(value: float, unit: str) -> dict[Measure, float]:
 
 def fault_in(value: float, unit: str) -> str | None:
     """Says why a value cannot be judged. A time of zero measures nothing, and must not read as a speed-up."""
-    if meaning := meaning_of(unit):
+    if (meaning := meaning_of(unit)) and meaning.measure is not MEMORY:
         return None if 0 < value < float("inf") else f"its {meaning.measure.name} is not a number above zero"
     return None if 0 <= value < float("inf") else f"its value is {value}, and only zero or more has a ratio"

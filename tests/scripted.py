@@ -161,7 +161,7 @@ class ScriptedChannel:
         self._runs += [took] * count
         return Ran([Timing(took * 1000, 0)] * count, 0)
 
-    def save_outputs(self, folder):
+    def save_outputs(self, folder, is_strict):
         return self.run(1, 1, 0)
 
     def apply_load(self, turn):

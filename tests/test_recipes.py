@@ -94,12 +94,21 @@ def test_a_model_in_a_registry(live, tmp_path):
 
 
 @pytest.mark.skipif("PERFGATE_TEST_TORCH_PYTHON" not in os.environ, reason="needs PERFGATE_TEST_TORCH_PYTHON")
-def test_a_pytorch_model(live):
-    config = (with_recipe(live, "A PyTorch model").root / "perfgate.yaml").read_text()
+@pytest.mark.parametrize(
+    ("title", "source", "slower", "name"),
+    [
+        ("A PyTorch model", NETWORK, "x" + ".sin()" * 100, "network"),
+        ("A training step", NETWORK, "x" + ".sin()" * 100, "train"),
+        ("A JAX model", "import jax.numpy\n\ndef predict(x):\n    return %s\n", "x" + " @ x" * 20, "predict"),
+    ],
+    ids=["PyTorch", "training", "JAX"],
+)
+def test_a_model_in_python(live, title, source, slower, name):
+    config = (with_recipe(live, title).root / "perfgate.yaml").read_text()
     live.config(f"{config}    threads: 1\n")  # Beside other tests, several threads take minutes to decide.
-    live.write("src/net.py", NETWORK % "x.sin()").branch().write("src/net.py", NETWORK % ("x" + ".sin()" * 100))
-    run = live.check(env={"PERFGATE_PYTHON": os.environ["PERFGATE_TEST_TORCH_PYTHON"]})
-    assert verdicts(run) == {"network": "fail"} and "src/net.py:4 adds" in run.out
+    live.write("src/net.py", source % "x * 2").branch().write("src/net.py", source % slower)
+    run = live.check("--time-limit", "20s", env={"PERFGATE_PYTHON": os.environ["PERFGATE_TEST_TORCH_PYTHON"]})
+    assert verdicts(run) == {name: "fail"} and "src/net.py:4 " in run.out
 
 
 def test_a_sweep_of_one_op(live):

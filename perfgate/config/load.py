@@ -22,7 +22,8 @@ from perfgate.errors import PerfgateError, closest
 MAX_CASES = 10_000
 MAX_NAME_LENGTH = 80
 QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
-SHELL_OPERATORS = ("<", "<<", "<<<", ">", ">>", ">&", "&>", "|", "||", "&&", "2>", "2>&1")
+NEVER_ARGUMENTS = ("<", "&&", "2>", "2>&1")  # An item of a list may be a delimiter such as "|".
+SHELL_OPERATORS = (*NEVER_ARGUMENTS, "<<", "<<<", ">", ">>", ">&", "&>", "|", "||")
 
 
 @dataclass(frozen=True)
@@ -134,9 +135,10 @@ def _refuse_shell_operators(benchmark: Mapping) -> None:
     """A command line has no shell, so `< input.txt` would be two arguments. ssh and adb pass theirs to one."""
     for key in ("program", "command", "server"):
         line = benchmark.get(key) or [""]
+        operators = SHELL_OPERATORS if isinstance(line, str) else NEVER_ARGUMENTS
         if isinstance(line, str):
             line = re.findall(r"[<>|&;]+|[^\s<>|&;]+", QUOTED.sub("''", line))
-        for word in (word for word in line if word in SHELL_OPERATORS and line[0] not in ("ssh", "adb")):
+        for word in (word for word in line if word in operators and line[0] not in ("ssh", "adb")):
             fix = f"Put it in a script, or write `{key}: [sh, -c, '...']`"
             raise DocumentError(
                 benchmark.lines[key], f"`{key}` runs without a shell, so '{word}' would be an argument. {fix}"

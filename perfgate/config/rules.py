@@ -83,6 +83,11 @@ class OutputsRule(Rule):
     subject_unit = unit = "error"
     is_exact = True
 
+    @property
+    def is_implied(self) -> bool:
+        """Whether it comes from `--faster`, and not from a budget."""
+        return not self.outputs.model_fields_set
+
 
 @dataclass(frozen=True, kw_only=True)
 class OpRule(Rule):

@@ -29,8 +29,8 @@ CACHED_SPEED_UP = 5
 MIN_FIRST_CALL_US = 100  # Cold caches alone can cost this much.
 MIN_OWN_CALL_US = 10
 MIN_LEAK_BYTES = 1000
-PREFILL_RATIO = 2  # Of a server's first stream to its later ones, which still generate as much.
-MIN_LATER_FIRST_ITEM_US = 10_000  # Nobody notices less, and it may only be that events now hold more.
+SUSPECT_GAIN = 1.3  # By which a first call's ratio to the later ones may grow under `--faster`.
+MIN_DELAY_US = 10_000  # Of a first item or request. Nobody notices less, and it may only be that events hold more.
 
 
 def _typical(series: Series, measure: Measure) -> float:
@@ -39,8 +39,6 @@ def _typical(series: Series, measure: Measure) -> float:
 
 def _later_calls_skip_the_work(head: Series, base: Series) -> bool:
     """Whether they do so at the base already, as when an input is used up, or whether the head has added a cache."""
-    if gives(head, ERRORS) and gives(head, FIRST_ITEM):
-        return any(_typical(side, FIRST_CALL) > PREFILL_RATIO * _typical(side, LATENCY) for side in (head, base))
     is_used_up = _typical(base, FIRST_CALL) > SKIPPING_RATIO * _typical(base, LATENCY)
     is_cached = _typical(head, FIRST_CALL) > SKIPPING_RATIO * _typical(head, LATENCY)
     is_cached &= CACHED_SPEED_UP * _typical(head, LATENCY) < _typical(base, LATENCY)
@@ -48,14 +46,24 @@ def _later_calls_skip_the_work(head: Series, base: Series) -> bool:
     return (is_used_up or is_cached) and _typical(base, FIRST_CALL) > least_us
 
 
-def _applies(measure: Measure, head: Series, base: Series) -> bool:
-    if measure is FIRST_CALL:
+def _only_later_calls_gain(head: Series, base: Series) -> bool:
+    """Whether a first call that was mostly the work itself now stands out more from the later ones."""
+    was, now = (_typical(side, FIRST_CALL) / _typical(side, LATENCY) for side in (base, head))
+    return was < CACHED_SPEED_UP and now > SUSPECT_GAIN * was and _typical(base, FIRST_CALL) > MIN_FIRST_CALL_US
+
+
+def _applies(rule: MeasureRule, head: Series, base: Series) -> bool:
+    measure = rule.measure
+    if rule.value < 0:
+        return _only_later_calls_gain(head, base) or _later_calls_skip_the_work(head, base)
+    # Any part of a server's work may be cached, so its first requests always count.
+    if measure is FIRST_CALL and not gives(head, ERRORS):
         return _later_calls_skip_the_work(head, base)
     if measure is OWN_CALL:
         return _typical(head, OWN_CALL) > MIN_OWN_CALL_US
     if measure is MEMORY_GROWTH:
         return _typical(head, measure) - _typical(base, measure) > MIN_LEAK_BYTES
-    return measure is MEAN or _typical(head, measure) - _typical(base, measure) > MIN_LATER_FIRST_ITEM_US
+    return measure is MEAN or _typical(head, measure) - _typical(base, measure) > MIN_DELAY_US
 
 
 def with_backstops(case: Case) -> Case:
@@ -85,7 +93,7 @@ def is_raised(rule: Rule, evidence: Evidence) -> bool:
     base = evidence.timed_base
     if not (rule.is_backstop and isinstance(rule, MeasureRule) and base and head.samples):
         return False
-    if not (gives(head, rule.measure) and gives(base, rule.measure) and _applies(rule.measure, head, base)):
+    if not (gives(head, rule.measure) and gives(base, rule.measure) and _applies(rule, head, base)):
         return False
     read = reading_of(rule.measure)
     return typical_change(head, base, read) > rule.value

@@ -92,8 +92,8 @@ def _judge_rule(rule: Rule, criteria: Criteria, evidence: Evidence) -> Judged:
         return judge_ops(rule, evidence, criteria.risk, allowed)
     if isinstance(rule, OutputsRule):
         outcome = judge_outputs(rule, evidence, is_approved=criteria.covers_the_case)
-        # A suite has its own assertions, and a program its status.
-        is_excused = outcome.lacks_comparison and not (rule.outputs.model_fields_set or criteria.case.has_outputs)
+        # A suite has its own assertions, and a command prints only its timings.
+        is_excused = rule.is_implied and not (evidence.outputs or criteria.case.has_outputs)
         return unmeasured(rule, "pass", "Outputs were not compared.", "within_budget") if is_excused else outcome
     assert isinstance(rule, MeasureRule)
     return judge_measure(rule, evidence, risk_of(rule, criteria.risk), allowed)

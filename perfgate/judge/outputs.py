@@ -63,7 +63,7 @@ def _faults(rule: OutputsRule, found: OutputDifference) -> Iterator[str]:
     if limits and (found.beyond_rtol or 0) > rule.value:
         written = " and ".join(f"{key} {small(value)}" for key, value in limits.items())
         yield f"{found.name} differs by up to {small(found.max_abs_error or 0)}, beyond {written}"
-    if not budget.model_fields_set and (found.max_abs_error or 0) > ROUNDING * (found.largest or 0):
+    if rule.is_implied and (found.max_abs_error or 0) > ROUNDING * (found.largest or 0):
         yield f"{found.name} differs by up to {small(found.max_abs_error or 0)}. To allow that, set an `outputs` budget"
     if budget.min_cosine is not None and found.cosine is not None and found.cosine < budget.min_cosine:
         yield f"{found.name} has a cosine of {cosine_text(found.cosine)}, below {budget.min_cosine:.10g}"

@@ -16,6 +16,8 @@ def finish(result: Result) -> Result:
     if result.shard is None or result.shard.total == 1:
         cases = flag_unexercised(_flag_unmatched_budgets(result), result.open_benchmarks)
         errors = errors or list(_suites_that_never_ran(result))
+    if result.faster:
+        errors = errors or [f"{name} was removed, so it is not faster" for s in result.suites for name in s.removed]
     verdict = "error" if errors else worst(case.verdict for case in cases)
     return replace(result, cases=cases, errors=errors, verdict=verdict)
 

@@ -87,7 +87,7 @@ class Lineup:
             self.live,
             case.measures,
             needs_modules=case.has_modules,
-            needs_outputs=case.needs_a_gain,
+            needs_outputs=case.needs_a_gain and not budgets.outputs,
             needs_counts=bool(budgets.ops),
             rtol=(budgets.outputs and budgets.outputs.rtol) or 0.0,
             patience=patience,

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from perfgate.config.case import Case
+from perfgate.config.rules import OutputsRule
 from perfgate.errors import PerfgateError
 from perfgate.measures import MEASURES, Measure
 from perfgate.printed_units import DIRECTIONS, meaning_of
@@ -101,13 +102,14 @@ def cases_in(suite: Case, listing: Listing) -> list[Case]:
     if not listing.cases:
         hints = [f"{name} was skipped: {why}" for name, why in listing.skipped.items()]
         hints += [f"{name} is left out by `units`" for name in listing.left_out]
-        hint = hints[0] if hints else f"Check `{suite.benchmark.kind}` in the config"
+        hint = hints[0] if hints else f"Check what `{suite.benchmark.kind}` is given. Name a function as FILE.py:setup"
         raise PerfgateError(f"the suite has no benchmark, so there is nothing to compare. {hint}")
     by_name = {measure.name: measure for measure in MEASURES}
     measures = {name: [by_name[measure] for measure in entry.measures] for name, entry in listing.cases.items()}
     of_the_suite = {measure for own in measures.values() for measure in own}
     cases = [suite.found(name, own, of_the_suite) for name, own in measures.items()]
     applied = {rule.name for case in cases for rule in case.rules}
-    for rule in (rule for rule in suite.rules[1:] if rule.name not in applied):
+    stated = (rule for rule in suite.rules[1:] if not (isinstance(rule, OutputsRule) and rule.is_implied))
+    for rule in (rule for rule in stated if rule.name not in applied):
         raise PerfgateError(f"no case of the suite gives what the budget '{rule.name}' limits. Remove the budget")
     return cases

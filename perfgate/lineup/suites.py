@@ -49,14 +49,14 @@ class MatchedSuite:
         self._theirs = theirs = with_measures(probes.listings.get(Role.BASE) or Listing(), suite)
         self._renamed = {}  # The old name of each case that both have.
         self._edited = frozenset[str]()
-        self._has_moved = False  # Whether the config says something else under `pytest` or `asv`.
+        changes = setting_changes(suite, self._base.own_case(suite)) if self._base else ()
+        # Whether the config says something else about where its cases are.
+        self._has_moved = any(change.key in (suite.benchmark.kind, "results") for change in changes)
         if self._base and theirs.cases:
             was = marks_in(theirs, sides[Role.BASE].root)
             self._renamed = old_names_in(was, marks_in(own, sides[Role.HEAD].root))
         if self._base and suite.benchmark.row.is_suite:
             self._edited = files_of_a_suite(planner.project.tree.changed_since(self._base.tree), (own, theirs))
-            changes = setting_changes(suite, self._base.own_case(suite))
-            self._has_moved = any(change.key == suite.benchmark.kind for change in changes)
         self._added = {name: entry for name, entry in own.cases.items() if name not in self._renamed}
         kept = set(self._renamed.values())
         self._removed = {name: entry for name, entry in theirs.cases.items() if name not in kept}
@@ -69,7 +69,9 @@ class MatchedSuite:
         """Finds the cases that are gone though nobody removed them, as when their file is now skipped."""
         defining = {entry.file for listing in (self._own, self._theirs) for entry in listing.cases.values()}
         helpers = (self._edited & changed_code(self._base)) - defining if self._base else ()
-        is_same_suite = self._suite.benchmark.row.is_suite and not (helpers or self._has_moved)
+        # A value that no longer fits its pattern may be the very one that got slower.
+        must_be_whole = self._suite.benchmark.row.is_suite or self._suite.benchmark.results
+        is_same_suite = must_be_whole and not (helpers or self._has_moved)
         paired = set(self._old_names.values())
         gone = {name: entry for name, entry in self._removed.items() if name not in paired}
         lost = {name: entry for name, entry in gone.items() if is_same_suite and entry.file not in self._edited}
@@ -105,9 +107,9 @@ class MatchedSuite:
         return found
 
     def _settled(self, own: Mapping[str, Facts]) -> dict[str, Facts]:
-        is_edited = (self._probes.may_have_read(self._edited) or self._has_moved) and Role.BASE in self._sides
+        is_edited = self._probes.may_have_read(self._edited) or (self._has_moved and self._suite.benchmark.row.is_suite)
         facts = dict(own)
-        if self._base and is_edited:
+        if self._base and is_edited and Role.BASE in self._sides:
             facts = {name: replace(each, is_edited=True) for name, each in own.items()}
             facts |= under_one_version(self._planner, self._base, self._edited, self._chosen, own)
         # If nothing runs at the base, or it lacks some of the head's data, every later change would pass as new too.

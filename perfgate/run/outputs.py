@@ -107,7 +107,8 @@ def _measured(found: OutputDifference, now: Any, was: Any, rtol: float) -> Outpu
         product += np.vdot(theirs, ours).real
         now_squares, was_squares = now_squares + np.vdot(ours, ours).real, was_squares + np.vdot(theirs, theirs).real
     if was.dtype.kind not in "fc":
-        largest = 0  # Whole numbers have no rounding.
+        largest = 0  # Whole numbers have no rounding, and large ones may differ by less than a float can hold.
+        error = error or any((a != b).any() for a, b in zip(_pieces(now), _pieces(was), strict=True))
     lengths = math.sqrt(now_squares) * math.sqrt(was_squares)
     cosine = 1.0 if not error else min(1.0, product / lengths) if 0 < lengths < math.inf else 0.0
     return replace(

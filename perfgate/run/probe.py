@@ -83,7 +83,7 @@ class WorkerProbe(Probe):
         traits = session.enter({side.role: own_case(side)})[side.role].traits
         if saves_outputs:
             folder = self._scratch.new_directory("outputs")
-            outputs = session.pair.ask(side.role, call(Requests.save_outputs, str(folder))).outputs
+            outputs = session.pair.ask(side.role, call(Requests.save_outputs, str(folder), False)).outputs
         outcome = session.pair.ask(side.role, call(Requests.try_runs))
         raise_for(outcome, side)
         if not side.discovered:  # For a suite, once at its end is enough.

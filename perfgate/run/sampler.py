@@ -37,7 +37,7 @@ class Subject:
     measures: Sequence[Measure] = ()  # Those that need more runs or fresh processes get them.
     needs_modules: bool = False  # Whether every profile must give its ops' modules.
     needs_counts: bool = False  # Whether a budget is about ops, so that even a suite's case must be profiled.
-    needs_outputs: bool = False  # Whether to compare even those of a suite's case.
+    needs_outputs: bool = False  # Whether to compare them without any loss, and even those of a suite's case.
     rtol: float = 0.0  # For comparing outputs.
     patience: float = 1.0  # Times the usual: how long disturbed workers run on, and how steady they must be.
     effort: Effort = Effort.FULL  # For its next pair.

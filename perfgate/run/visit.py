@@ -32,7 +32,7 @@ from perfgate.run.channel import call
 from perfgate.run.child_memory import own_peak
 from perfgate.run.load.plan import LoadPlan
 from perfgate.run.load.turns import Turns
-from perfgate.run.load.values import count_for, tokens_of
+from perfgate.run.load.values import count_for, tokens_of, with_first_items
 from perfgate.run.outputs import OutputComparison
 from perfgate.run.pair import Runs
 from perfgate.run.sampler import Samples, Subject
@@ -49,7 +49,7 @@ from perfgate.worker.serve import Requests, Status
 if TYPE_CHECKING:
     from perfgate.run.servers import Servers
 
-EXTRA_SENDINGS = 10
+EXTRA_SENDINGS = 3
 REQUESTS_TO_SEE_GROWTH = 1000  # A leak first fills the holes in a server's heap.
 ALLOCATING_US = 50_000  # For each block of runs whose memory is measured.
 RUNS_IN_A_BLOCK = 3, 200
@@ -125,7 +125,8 @@ class Visit:
             return self._pair.run_untimed(1)
         try:
             folders = {role: str(self._session.scratch.new_directory("outputs")) for role in self._pair.sides}
-            requests = {role: call(Requests.save_outputs, folder) for role, folder in folders.items()}
+            is_strict = self._subject.needs_outputs
+            requests = {role: call(Requests.save_outputs, folder, is_strict) for role, folder in folders.items()}
             first = self._pair.ask_each(requests, computes=True)
             comparison.add({role: ran.outputs for role, ran in first.items()})
         finally:
@@ -227,12 +228,9 @@ class Visit:
             self._subject.record(notes=[*self._subject.findings.notes, _cores_note(session.servers)])
         count = count_for(list(traffic.values()))
         inputs = ("tokens",) if count is tokens_of and not load.items else ()  # Older recordings counted events.
+        values = with_first_items({role: side.values(count, load.items, load.labels) for role, side in traffic.items()})
         return {
-            role: Sample(
-                side.values(count, load.items, load.labels),
-                inputs=inputs,
-                blind_spot=side.blind_spot if session.servers else "",
-            )
+            role: Sample(values[role], inputs=inputs, blind_spot=side.blind_spot if session.servers else "")
             for role, side in traffic.items()
         }
 

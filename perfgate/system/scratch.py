@@ -160,7 +160,7 @@ class Scratch:
         finally:
             self.stop(process)
         if status:
-            raise PerfgateError(f"{what} failed with exit status {status}{log_tail(log)}")
+            raise PerfgateError(f"{what} failed with exit status {status}{log_tail(log) or log_tail(stdout or log)}")
         return log
 
     def _notify(self, news: str, subject: object) -> None:

@@ -12,6 +12,7 @@ from perfgate.measures import CPU_TIME, LATENCY, THROUGHPUT, Measure
 from perfgate.printed_units import fault_in, meaning_of, values_in
 from perfgate.traces.selectors import Row, Selector, number_in
 
+GOOGLE = "Google Benchmark"
 POSITION = ("family_index", "per_family_instance_index")  # Google Benchmark lets cases share a name.
 OPENING = re.compile(r"^[ \t]*(?=[\[{])", re.MULTILINE)
 KNOWN_OPENING = re.compile(r'\{\s*"(context|benchmarks)"\s*:|\[\s*\{[^{}]*"(samples_ns|unit)"')
@@ -122,12 +123,12 @@ def _google(rows: Sequence[dict[str, Any]]) -> Named:
         stops = (row for row in own if row.get("error_occurred") is True or row.get("skipped") is True)
         if stopped := next(stops, None):
             why = stopped.get("error_message") or stopped.get("skip_message") or "it gives no reason"
-            yield name, NamedResult("Google Benchmark", ("ns",), {}, why, stopped.get("error_occurred") is True)
+            yield name, NamedResult(GOOGLE, ("ns",), {}, why, stopped.get("error_occurred") is True)
             continue
         others = {CPU_TIME: [values_in(row["cpu_time"], row["time_unit"])[LATENCY] for row in own]}
         others[THROUGHPUT] = [row.get("items_per_second", 0) for row in own]
         times = [Row(name, row["time_unit"], row["real_time"]) for row in own]
-        yield name, _result_of("Google Benchmark", times, others)
+        yield name, _result_of(GOOGLE, times, others)
 
 
 def _llama(rows: Sequence[dict[str, Any]]) -> Named:

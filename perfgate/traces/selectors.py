@@ -59,8 +59,12 @@ def _fields_in(found: Any) -> Iterator[Mapping[str, Any]]:
         yield from (fields for each in found for fields in _fields_in(each))
     elif not isinstance(found, dict):
         yield from [] if found is None else [{"value": found}]
+    elif "value" not in found:
+        yield from ({"name": name, "value": value} for name, value in found.items() if value is not None)
     elif any(value is not None for value in found.values()):
-        yield from [found] if "value" in found else ({"name": name, "value": value} for name, value in found.items())
+        # Other fields may be figures of the run, such as its spread, which must not make the name.
+        kept = ("name", "unit", "value")
+        yield {key: each for key, each in found.items() if key in kept or not ("name" in found or type(each) is float)}
 
 
 def number_in(printed: Any) -> tuple[float, float]:

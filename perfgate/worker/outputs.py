@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import struct
+from collections import OrderedDict
 from collections.abc import Mapping
+from io import BytesIO
+from itertools import islice
 from numbers import Number
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,6 +19,7 @@ MAX_ARRAYS = 2000
 MAX_DEPTH = 12
 MAX_STREAMED_BYTES = 256 << 20
 MAX_STACKED_BYTES = 1 << 14  # Of each of a list's parts.
+ARRAY_LIBRARIES = ("numpy", "torch", "jax", "jaxlib", "tensorflow")
 TYPE_NAMES = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
 
 
@@ -66,6 +70,46 @@ def save(value: Any, folder: Path) -> list[Saved]:
             array.write(Path(file))
         saved.append({"name": name.lstrip(".") or "output", "dtype": dtype, "file": file})
     return saved
+
+
+def without_loss(value: Any) -> Any:
+    """Prepares a value so that saving loses nothing. What is no number, text or array becomes text or a hash."""
+    found = _plain(value, 0)
+    is_too_large = next(islice(_leaves("", found, 0), MAX_ARRAYS, None), None)
+    return _digest(found) if is_too_large else found
+
+
+def _plain(value: Any, depth: int) -> Any:
+    kind = type(value)
+    if value is None:
+        return "<None>" if depth else None
+    is_an_array = kind.__module__.partition(".")[0] in ARRAY_LIBRARIES and kind.__name__ != "MaskedArray"
+    holds_dates = "64[" in str(getattr(value, "dtype", ""))
+    if kind in (bool, int, float, complex, str, bytes) or (is_an_array and not holds_dates):
+        return value
+    if isinstance(value, (set, frozenset)):
+        return sorted(map(repr, value)) or repr(value)
+    if depth + 1 >= MAX_DEPTH or not (parts := _parts(value)):
+        text = repr(value)
+        return _digest(value) if " at 0x" in text or "..." in text else f"<{text}>"
+    if isinstance(value, (list, tuple)):
+        return [_plain(part, depth + 1) for part in value]
+    order = {"<order>": list(map(repr, value))} if isinstance(value, OrderedDict) else {}
+    return {**{step.lstrip("."): _plain(part, depth + 1) for step, part in parts}, **order}
+
+
+def _digest(value: Any) -> Any:
+    """Returns a hash of a value's content, or the value itself if it cannot be pickled."""
+    import hashlib
+    import pickle
+
+    pickler = pickle.Pickler(content := BytesIO())
+    pickler.fast = True  # Otherwise it would matter which parts are one object.
+    try:
+        pickler.dump(value)
+    except Exception:
+        return value
+    return hashlib.sha256(content.getvalue()).hexdigest()
 
 
 def _leaves(name: str, value: Any, depth: int) -> Iterator[tuple[str, Array | None, str]]:

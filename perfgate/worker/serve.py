@@ -30,7 +30,7 @@ from .contract import (
     Workload,
 )
 from .memory import PeakMemory, resident_libraries, shuffle_the_heap
-from .outputs import save
+from .outputs import save, without_loss
 from .stopwatch import Stopwatch, Timing
 from .tasks import has_coarse_clocks
 from .usage import LOG_VARIABLE, own_log
@@ -194,11 +194,11 @@ class Requests:
             timings[number] = timing._replace(own=timing.own + spun, cpu=timing.cpu + spun)
         return ran
 
-    def save_outputs(self, folder: str) -> Ran:
+    def save_outputs(self, folder: str, is_strict: bool) -> Ran:
         """Makes one run, and saves what it returned."""
         returned: list[Any] = []
         ran = self._time(lambda: returned.append(self.workload.outputs()), 1, 1)
-        return ran._replace(outputs=save(returned[0], Path(folder)))
+        return ran._replace(outputs=save(without_loss(returned[0]) if is_strict else returned[0], Path(folder)))
 
     def apply_load(self, turn: Turn) -> TurnTaken:
         self.workload.before_runs(1)

@@ -132,13 +132,29 @@ def install_step(live):
             "os",
             "pip install pytest asv-runner a b\n",
         ),
+        (
+            {"pyproject.toml": PROJECT + "optional-dependencies.dev = ['c']\n[dependency-groups]\ndev = ['pytest']"},
+            "os",
+            "pip install '.[dev]' --group dev\n",
+        ),
+        (
+            {"docs/requirements.txt": "numpy==1", "lib/__init__.py": "", "lib/numpy.py": "", "asv.conf.json": "{}"},
+            "os, numpy",
+            "pip install pytest asv-runner numpy\n",
+        ),
     ],
-    ids=["a group", "a folder of files", "Poetry", "PDM", "asv's matrix"],
+    ids=["a group", "a folder of files", "Poetry", "PDM", "asv's matrix", "an extra and a group", "misleading names"],
 )
 def test_the_workflow_installs_what_the_suite_imports_as_the_project_does(live, files, module, expected):
     for path, text in {"shelf.py": "", "test_a.py": SUITE % module, **files}.items():
         live.write(path, text)
     assert live.run("init", "--no-verify").status == 0 and install_step(live).endswith(expected)
+
+
+def test_a_project_in_a_subfolder_is_installed_from_there(live):
+    live.write("api/pyproject.toml", PROJECT).write("api/uv.lock", "").write("api/tests/test_a.py", SUITE % "os")
+    assert live.run("init", "--no-verify").status == 0 and install_step(live).startswith("cd api\n")
+    assert "uv sync" in install_step(live) and "requirements: api/uv.lock" in config_of(live)
 
 
 def test_an_extension_without_sources_gets_no_build_and_an_unknown_module_is_named(live):

@@ -6,7 +6,16 @@ import pytest
 
 from tests.onnx_models import stack
 
-LIBRARY = "import functools, time\n%s\ndef answer():\n    time.sleep(%s)\n    return %s\n"
+LIBRARY = """
+import functools, time
+def half_cached(work):
+    once = functools.cache(lambda: time.sleep(0.009))
+    return lambda: once() or work()
+%s
+def answer():
+    time.sleep(%s)
+    return %s
+"""
 BENCH = "import lib\ndef setup():\n    return lib.answer\n"
 TEST = "import lib\ndef test_a(benchmark):\n    benchmark(lib.answer)\n"
 
@@ -22,6 +31,8 @@ def faster(repo, *arguments):
         ("bench.py:setup", ("", 0.001, "[10**9, 0.5 + 1e-9]"), 0, "Saved in the profile: "),
         ("bench.py:setup", ("", 0.001, "[10**9 + 1, 0.5]"), 1, "[0] differs by up to 1"),
         ("bench.py:setup", ("@functools.cache", 0.02, "[10**9, 0.5]"), 1, "first_call: "),
+        ("bench.py:setup", ("@half_cached", 0.002, "[10**9, 0.5]"), 1, "first_call: "),
+        ("test_a.py", ("", 0.001, "(n for n in [10**9, 0.7])"), 1, "[1] differs"),
         ("test_a.py::test_a", ("", 0.001, "[10**9, 0.5]"), 0, "Outputs are equal"),
         ("test_a.py", ("", 0.001, "[10**9, 0.6]"), 1, "[1] differs"),
     ],
@@ -41,6 +52,19 @@ def test_a_function_that_returns_nothing_cannot_be_shown_to_agree(live):
     assert run.status == 1 and "no outputs to compare" in run.out, run
 
 
+@pytest.mark.posix
+@pytest.mark.parametrize(("printed", "status"), [(42, 0), (7, 1)])
+def test_a_programs_output_must_agree(live, printed, status):
+    live.config("benchmarks: {p: {program: sh a.sh}}").write("a.sh", "sleep 0.03; echo 42").commit()
+    assert faster(live.write("a.sh", f"echo {printed}"))[0].status == status
+
+
+def test_a_rate_that_a_command_prints_can_be_faster(live):
+    live.config("benchmarks: {p: {command: cat a, results: '(?P<value>.+) (?P<unit>fps)'}}").write("a", "100 fps")
+    live.commit()
+    assert faster(live.write("a", "200 fps"))[0].status == 0
+
+
 SUITE = "benchmarks: {s: {pytest: times}}"
 
 
@@ -52,8 +76,9 @@ SUITE = "benchmarks: {s: {pytest: times}}"
         ("a: 700\nb: 800 ~0.2", 1),
         ("a: 700\nb: 700\nc: 1", 1),
         ("a: 700\nb: broken", 1),
+        ("a: 700", 1),
     ],
-    ids=["both", "one", "undecided", "new", "broken"],
+    ids=["both", "one", "undecided", "new", "broken", "removed"],
 )
 def test_every_case_must_be_surely_faster_than_the_last_commit(scripted, head, status):
     scripted.config(SUITE).write("times", "a: 10\nb: 10").branch().write("times", "a: 1000\nb: 1000").commit()

@@ -96,6 +96,17 @@ def test_a_value_with_too_few_digits_neither_passes_nor_fails_on_its_rounding(li
     assert run.case["verdict"] == "inconclusive", run
 
 
+@pytest.mark.parametrize(
+    ("now", "status"),
+    [("a 900 ns 0 B\nb 100 ns 0 B", 1), ("a 100 ns 0 B\nb 1.9 s 0 B", 2), ("a 100 ns 0 B\nb 000 ns 0 B", 2)],
+    ids=["beside a size of zero", "no longer matched", "zero"],
+)
+def test_no_printed_value_goes_unjudged(live, now, status):
+    patterns = ["(?P<name>.) (?P<value>[0-9]+) (?P<unit>ns)", "(?P<name>.) [0-9]+ ns (?P<value>.) (?P<unit>B)"]
+    live.config(f"{CONFIG}    results: {patterns}").write("out.json", "a 100 ns 0 B\nb 100 ns 0 B").branch()
+    assert live.write("out.json", now).check().status == status
+
+
 def test_a_changed_unit_is_converted_or_refused(live):
     results(live.config(CONFIG), a="2 Mops/s", b="4000 ops/s", c="4 ms/token", d="4 ms").branch()
     run = results(live, a="400 kops/s", b="4 kops/s", c="1 ms/byte", d="4 MB").check()

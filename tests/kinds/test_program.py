@@ -29,8 +29,8 @@ def test_a_program_that_fails_is_an_error_and_never_a_speed_up(live):
     assert run.status == 2 and "ended with status 3" in run.out and "broken" in run.out
 
 
-def test_its_output_goes_to_a_pipe(live):
-    live.config(CONFIG).write("app.sh", "sleep 0.01").branch()
+def test_its_output_goes_to_a_pipe_and_a_child_that_holds_that_is_not_timed(live):
+    live.config(CONFIG).write("app.sh", "sleep 0.3 & sleep 0.01").branch()
     run = live.write("app.sh", "test -p /dev/stdout && head -c 1000000 /dev/zero && sleep 0.1").check()
     assert run.case["checks"][0]["verdict"] == "fail", run
 
@@ -39,7 +39,13 @@ def test_its_output_goes_to_a_pipe(live):
     ("line", "is_refused"),
     [
         *(("wc < in.txt", True), ("wc <in.txt", True), ("a 2>&1", True), ("a|b", True), ('[wc, "<", in.txt]', True)),
-        *(("grep '<' a", False), ("sh -c 'a | b'", False), ('[llm, "<s>"]', False), ("ssh board a && b", False)),
+        *(
+            ("grep '<' a", False),
+            ('[cut, -d, "|"]', False),
+            ("sh -c 'a | b'", False),
+            ('[llm, "<s>"]', False),
+            ("ssh board a && b", False),
+        ),
     ],
 )
 def test_a_shell_operator_is_refused_as_there_is_no_shell(line, is_refused):

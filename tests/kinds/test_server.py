@@ -170,6 +170,24 @@ def test_a_cached_prompt_does_not_pass_and_a_number_makes_each_one_new(live, pro
     assert run.status == status and said in run.out, run
 
 
+def test_a_slower_first_request_fails_though_a_cache_answers_all_later_ones_and_does_not_say_so(live):
+    silent = CACHING.replace(', "usage": usage', "")
+    run = serving(live, "", silent % 0.03, silent % 0.3, "request: {json: Hello}").check("--time-limit", "1ms")
+    assert verdicts(run.case)["first_call"] == "fail", run
+
+
+def test_a_server_that_keeps_memory_for_each_request_fails_its_memory_budget(live):
+    leak = "kept = []\nusual = answer\nanswer = lambda *request: (kept.append(b'x' * 200_000), usual(*request))"
+    run = serving(live, "load: {clients: 2}\nbudgets: {memory: {max: 9GB}}", head=leak).check("--time-limit", "1ms")
+    assert verdicts(run.case)["memory_growth"] == "fail", run
+
+
+def test_a_server_may_close_each_connection_without_saying_so(live):
+    closing = (KEPT % "pass").replace("text/event-stream", "text/plain") + "Handler.handle = Handler.handle_one_request"
+    run = serving(live, "", closing, closing, "request: {}").check("--time-limit", "1ms")
+    assert run.status != 2, run
+
+
 def test_a_stream_that_is_cut_short_is_an_error(live):
     head = (STREAM % 0).replace('    send("[DONE]")', '    next(numbers) or send("[DONE]")')
     run = serving(live, "", STREAM % 0, head).check()

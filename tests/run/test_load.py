@@ -6,7 +6,7 @@ import pytest
 
 from perfgate.measures import ERRORS, FIRST_ITEM, LATENCY, P95, P99, PER_ITEM, THROUGHPUT, of_request
 from perfgate.run.load.plan import LoadPlan
-from perfgate.run.load.values import TakenTurn, Traffic, count_for, tokens_of
+from perfgate.run.load.values import TakenTurn, Traffic, count_for, tokens_of, with_first_items
 from perfgate.worker.contract import Answer, TokenUsage
 from perfgate.worker.serve import TurnTaken
 from perfgate.worker.stopwatch import Timing
@@ -98,6 +98,11 @@ def test_tokens_count_the_same_however_many_an_event_holds(tokens_an_event):
 
 def test_tokens_are_counted_only_if_every_side_reports_them():
     assert count_for([Traffic([generating(4)], 0), Traffic([generating(4, reported=0)], 0)]) is not tokens_of
+
+
+def test_a_reply_that_is_no_longer_streamed_has_its_first_item_at_its_end():
+    sides = with_first_items({"base": {LATENCY: 9, FIRST_ITEM: 1}, "head": {LATENCY: 8}})
+    assert [side[FIRST_ITEM] for side in sides.values()] == [1, 8]
 
 
 def test_each_request_of_a_list_has_values_of_its_own():

@@ -1,15 +1,18 @@
 """What two sides return, compared."""
 
-from collections import namedtuple
+from collections import OrderedDict, namedtuple
+from copy import deepcopy
 from dataclasses import make_dataclass
+from datetime import date
+from decimal import Decimal
 
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from perfgate.normalize.findings import agreement
+from perfgate.normalize.findings import agreement, are_equal
 from perfgate.run import outputs
-from perfgate.worker.outputs import Items, save
+from perfgate.worker.outputs import Items, save, without_loss
 from tests import tflite_models
 from tests.onnx_models import model_of
 from tests.repos import MODEL_CONFIG
@@ -30,6 +33,30 @@ def test_nested_containers_become_named_arrays(saved):
         ("pair.right", "string", True),
         ("cache", "object", False),
     ]
+
+
+@pytest.mark.parametrize(
+    ("was", "now"),
+    [
+        (date(2020, 1, 1), date(2020, 1, 2)),
+        (Decimal("123456.78"), Decimal("123456.77")),
+        (np.array(["2020-01-01"], "datetime64[s]"), np.array(["2020-01-02"], "datetime64[s]")),
+        (np.ma.array([1.0, 2.0], mask=[0, 0]), np.ma.array([1.0, 2.0], mask=[0, 1])),
+        (2**60 + 1, 2**60 + 2),
+        (2**70 + 1, 2**70 + 2),
+        ({"a": 1, "b": []}, {"a": 1}),
+        ([], {}),
+        ([1, None], [1]),
+        ({1, 2}, {"1", "2"}),
+        (OrderedDict(a=1, b=1), OrderedDict(b=1, a=1)),
+        ([("a", n) for n in range(1500)], [("a", n) for n in range(1499)]),
+    ],
+)
+def test_no_difference_is_lost_when_a_gain_is_to_be_proved(saved, was, now):
+    def agree(head, base):
+        return are_equal(outputs.differences(saved(without_loss(head)), saved(without_loss(base))))
+
+    assert agree(deepcopy(was), was) and not agree(now, was)
 
 
 def test_a_streams_items_are_copied_as_they_come():

@@ -130,6 +130,7 @@ def test_matches_are_repetitions_only_if_the_config_says_so(repeats, expected):
     ("expression", "expected"),
     [
         ("runs[].{name: op, value: median}", {"add": 3, "mul": 4}),
+        ("runs[].{op: op, value: median, spread: `0.5`}", {"add": 3, "mul": 4}),
         ("runs[0].median", {"result": 3}),
         ("{load: load}", {"load": 5}),
     ],

@@ -35,6 +35,7 @@ def test_events_that_only_open_a_stream_or_keep_it_alive_are_no_items():
         b'data: {"type": "message_start", "message": {"content": [], "usage": {"output_tokens": 1}}}',
         b'data: {"type": "content_block_start", "content_block": {"text": ""}}',
         b'data: {"type": "ping"}',
+        b'event: message_start\ndata: {"id": 1}',
         b"event: ping\ndata: 12:00",
         b'data: {"message": {"role": "assistant", "content": ""}, "done": false}',
         b'data: {"type": "content_block_delta", "delta": {"type": "text_delta", "text": "a"}}',

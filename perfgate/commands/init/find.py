@@ -64,11 +64,11 @@ def google_benchmarks_in(tree: WorkingTree) -> list[str]:
 
 
 def exports_in(tree: WorkingTree) -> list[Found]:
-    """Finds the scripts that export a model, each with the path that it names."""
+    """Finds the scripts that export a model, each with the last path that it names."""
     found = []
     for path, text in _scripts_in(tree, "export|convert|onnx|tflite"):
-        if EXPORTS.search(text) and (model := MODEL_PATH.search(text)):
-            found.append(Found(_name_of(path), "model", posixpath.normpath(model[1].decode()), path))
+        if EXPORTS.search(text) and (models := MODEL_PATH.findall(text)):
+            found.append(Found(_name_of(path), "model", posixpath.normpath(models[-1].decode()), path))
     return found
 
 

@@ -15,28 +15,36 @@ from perfgate.environments.installed import installed_in
 from perfgate.git.trees import WorkingTree
 from perfgate.system.job_python import job_python
 
-IMPORT = re.compile(rb"^[ \t]*(?:from +(\w+)[\w.]* +import|import +(\w+))", re.MULTILINE)
+IMPORT = re.compile(rb"^[ \t]*(?:from +(\w+)[\w.]* +import|import +(\w[\w., ]*))", re.MULTILINE)
 PLUGIN = re.compile(rb"""-p["', ]+(\w+)\b(?!:)""")
 TOOLS = {"pytest": "pytest", "asv": "asv-runner"}
 
 
 def imports_of(benchmark: Found, tree: WorkingTree) -> set[str]:
     """Names the top-level modules that its files import, apart from Python's and the repository's own."""
-    folders = tuple(f"{place}/".removeprefix("./") for place in _places_of(benchmark, tree))
+    folders = tuple(f"{place}/".removeprefix("./") for place in places_of(benchmark, tree))
     modules: set[str] = set()
     for path in (path for path in tree.listed() if path.endswith(".py")):
         above = path.removesuffix("conftest.py")
         is_its_conftest = benchmark.key == "pytest" and above != path and any(f.startswith(above) for f in folders)
         if is_its_conftest or f"{path}/".startswith(folders):
-            modules.update(b"".join(names).decode() for names in IMPORT.findall(tree.read(path) or b""))
+            listed = b",".join(b"".join(names) for names in IMPORT.findall(tree.read(path) or b""))
+            modules.update(re.findall(r"(?:^|,) *(\w+)", listed.decode()))
     for path in PYTEST_CONFIGS[:-1] if benchmark.key == "pytest" else ():
         modules.update(name.decode() for name in PLUGIN.findall(tree.read(path) or b""))
-    sources = (path for path in tree.listed() if path.endswith((".py", ".pyx")))
-    own = {part.partition(".")[0] for path in sources for part in path.split("/")[-2:]}
-    return modules - own - sys.stdlib_module_names
+    return modules - set(_own_modules(tree)) - sys.stdlib_module_names
 
 
-def _places_of(benchmark: Found, tree: WorkingTree) -> list[str]:
+def _own_modules(tree: WorkingTree) -> Iterator[str]:
+    """Names the repository's files and folders that are not inside a package."""
+    packages = {posixpath.dirname(path) for path in tree.listed() if path.endswith("/__init__.py")}
+    sources = [path for path in tree.listed() if path.endswith((".py", ".pyx"))]
+    for path in {*sources, *map(posixpath.dirname, sources), *(path.partition("/")[0] for path in sources)}:
+        if not any(path.startswith(f"{package}/") for package in packages):
+            yield posixpath.basename(path).partition(".")[0]
+
+
+def places_of(benchmark: Found, tree: WorkingTree) -> list[str]:
     if benchmark.key == "asv":
         folder = _asv_settings(benchmark, tree).get("benchmark_dir", "benchmarks")
         return [posixpath.normpath(posixpath.join(posixpath.dirname(benchmark.value), folder))]
@@ -58,7 +66,7 @@ def tools_of(benchmark: Found, tree: WorkingTree, imported: Iterable[str]) -> It
     settings = _asv_settings(benchmark, tree) if benchmark.key == "asv" else {}
     matrix = settings.get("matrix") or {}
     is_for_pip = settings.get("environment_type") not in ("conda", "mamba", "rattler")
-    for name, versions in (matrix | matrix.get("req", {})).items():
+    for name, versions in (matrix | (matrix.get("req") or {})).items():
         is_a_package = not isinstance(versions, dict) and versions not in (None, [None])
         if is_a_package and (is_for_pip or name.startswith("pip+") or name in imported):
             yield name.removeprefix("pip+")

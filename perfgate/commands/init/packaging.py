@@ -5,6 +5,7 @@ import shlex
 import tomllib
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from pathlib import PurePosixPath
 from typing import Any
 
 from packaging.utils import canonicalize_name
@@ -17,8 +18,8 @@ from perfgate.git.trees import WorkingTree
 
 COMPILES = re.compile(rb"maturin|scikit.build|mesonpy|ext.modules|[Cc]ython|setuptools.rust")
 NATIVE_SOURCES = (".c", ".cc", ".cpp", ".pyx", ".rs", ".f90")
-FOR_BENCHMARKS = re.compile(r"bench\w*|perf\w*|test\w*|requirements([-_/](tests?|bench\w*))?\.txt")
-REQUIREMENTS_FILE = re.compile(r"([^/]*/)?[^/]*requirements[^/]*\.txt|requirements/[^/]*\.txt")
+FOR_BENCHMARKS = re.compile(r"bench\w*|perf\w*|test\w*|requirements([-_/](tests?|bench\w*|base|common))?\.txt")
+REQUIREMENTS_FILE = re.compile(r"(?!.*docs?\b)([^/]*/)?[^/]*requirements[^/]*\.txt|requirements/(?!docs?\b)[^/]*\.txt")
 LOCK_FILES = ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml", "requirements.txt")
 PIP = "python -m pip install"
 # Each tool's command for the project, and its options for an extra and for a group.
@@ -32,28 +33,36 @@ TOOLS = {
 class Packaging:
     """How a project is installed. It starts with the parts that are named for tests and benchmarks."""
 
-    def __init__(self, tree: WorkingTree) -> None:
-        pyproject = tree.read("pyproject.toml") or b""
-        setup = tree.read("setup.py") or b""
+    def __init__(self, tree: WorkingTree, near: str) -> None:
+        """`near` is a benchmark's path. Without a project at the root, one above that counts."""
+        folders = [*reversed(PurePosixPath(near).parents), PurePosixPath(near)]
+        found = (each for each in folders for name in ("pyproject.toml", "setup.py") if tree.find(str(each / name)))
+        self.folder = next(found, PurePosixPath())
+        paths = [PurePosixPath(path) for path in tree.listed()]
+        listed = [str(path.relative_to(self.folder)) for path in paths if path.is_relative_to(self.folder)]
+        setup = tree.read(str(self.folder / "setup.py")) or b""
         settings: dict[str, Any] = {}
         with suppress(ValueError):  # pip will say what is wrong with it.
-            settings = tomllib.loads(pyproject.decode("utf-8-sig"))
-        poetry = settings.get("tool", {}).get("poetry", {})
-        self._tool = next((tool for tool in TOOLS if tree.find(f"{tool}.lock")), "poetry" if poetry else "")
+            settings = tomllib.loads((tree.read(str(self.folder / "pyproject.toml")) or b"").decode("utf-8-sig"))
+        tools = settings.get("tool", {})
+        self._tool = next((tool for tool in TOOLS if f"{tool}.lock" in listed), "poetry" if "poetry" in tools else "")
         self._is_a_package = bool(setup or {"project", "build-system"} & settings.keys())
-        self.requirements = next(filter(tree.find, LOCK_FILES), "pyproject.toml" if "project" in settings else None)
-        build_settings = repr((settings.get("build-system"), settings.get("tool", {}).get("setuptools"))).encode()
-        has_sources = any(path.endswith(NATIVE_SOURCES) for path in tree.listed())
+        pins = [name for name in LOCK_FILES if name in listed] or ["pyproject.toml"] * ("project" in settings)
+        self.requirements = str(self.folder / pins[0]) if pins else None
+        build_settings = repr((settings.get("build-system"), tools.get("setuptools"))).encode()
+        has_sources = any(path.endswith(NATIVE_SOURCES) for path in listed)
         self.is_compiled = self._is_a_package and has_sources and bool(COMPILES.search(build_settings + setup))
-        project = _declared("pyproject.toml", tree)
+        project = _declared(self.folder / "pyproject.toml", tree)
         self._required = set(map(name_of, project.required))
-        self._files = list(filter(REQUIREMENTS_FILE.fullmatch, tree.listed()))
-        extras = settings.get("project", {}).get("optional-dependencies") or poetry.get("extras", {})
-        groups = project.optional if self._tool else settings.get("dependency-groups", ())
-        self._groups = set(map(canonicalize_name, groups)) - set(map(canonicalize_name, extras))
+        self._files = list(filter(REQUIREMENTS_FILE.fullmatch, listed))
+        extras = settings.get("project", {}).get("optional-dependencies") or tools.get("poetry", {}).get("extras", {})
+        self._extras: set[str] = set(map(canonicalize_name, extras))
+        self._groups: set[str] = set(map(canonicalize_name, settings.get("dependency-groups", ())))
+        # Any other list is one of the tool's own groups, or else an extra in setup.py.
+        (self._groups if self._tool else self._extras).update(project.optional.keys() - self._extras - self._groups)
         # The packages of each extra, group and file.
         self._parts = {name: set(map(name_of, wanted)) for name, wanted in project.optional.items() if name != "*"}
-        self._parts |= {path: set(map(name_of, _declared(path, tree).required)) for path in self._files}
+        self._parts |= {path: set(map(name_of, _declared(self.folder / path, tree).required)) for path in self._files}
         self._chosen = list(filter(FOR_BENCHMARKS.fullmatch, self._parts))
         self._packages: list[str] = []  # Those that no part lists.
         self._providers = providers()
@@ -84,12 +93,13 @@ class Packaging:
     def commands(self) -> list[str]:
         files = [word for part in self._chosen if part in self._files for word in ("-r", part)]
         groups = [part for part in self._chosen if part in self._groups]
-        extras = [part for part in self._chosen if part not in (*groups, *self._files)]
+        extras = [part for part in self._chosen if part in self._extras]
+        enter = [f"cd {shlex.quote(str(self.folder))}"] if self.folder.name else []
         if self._tool:
-            return list(self._with_its_tool(extras, groups, [*files, *self._packages]))
+            return [*enter, *self._with_its_tool(extras, groups, [*files, *self._packages])]
         project = [f".[{','.join(extras)}]" if extras else "."] if self._is_a_package else []
         words = [*project, *_options("--group", groups), *files, *self._packages]
-        return [f"{PIP} --upgrade pip", f"{PIP} {shlex.join(words)}"] if words else []
+        return [*enter, f"{PIP} --upgrade pip", f"{PIP} {shlex.join(words)}"] if words else []
 
     def _with_its_tool(self, extras: list[str], groups: list[str], others: list[str]) -> Iterator[str]:
         command, for_an_extra, for_a_group = TOOLS[self._tool]
@@ -107,7 +117,7 @@ def _options(option: str, values: list[str]) -> list[str]:
     return [word for value in values for word in (option, value)]
 
 
-def _declared(path: str, tree: WorkingTree) -> Declared:
+def _declared(path: PurePosixPath, tree: WorkingTree) -> Declared:
     with suppress(PerfgateError):
-        return declared_in(path, tree.read)
+        return declared_in(str(path), tree.read)
     return Declared()

@@ -18,7 +18,7 @@ from packaging.version import Version
 from perfgate.commands.init.find import (
     Found,
 )
-from perfgate.commands.init.needs import imports_of, tools_of
+from perfgate.commands.init.needs import imports_of, places_of, tools_of
 from perfgate.commands.init.packaging import Packaging
 from perfgate.commands.init.rehearsal import Rehearsal, missing_modules
 from perfgate.commands.init.survey import STUB_PATH, Survey, survey_of
@@ -53,7 +53,7 @@ def write_starting_files(named: Sequence[Path], action: str | None, force: bool,
     with Scratch() as scratch:
         tree = WorkingTree(repository, scratch)
         survey = yield from survey_of(tree, [_inside(root, each) for each in named])
-        packaging = Packaging(tree)
+        packaging = Packaging(tree, places_of(survey.to_run[0], tree)[0] if survey.to_run else "")
         unknown = _add_what_is_imported(packaging, survey.to_run, tree)
         facts = _facts(tree, survey, packaging, action)
         if verifies and survey.to_run and not survey.needs_a_stub and sys.platform != "win32":

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from perfgate.kinds.command.launch import CommandLaunch, Results, output_of, results_unless_a_trace
 from perfgate.run.probe import Probe, ReportedError, Tryout
-from perfgate.run.side import Side, SideError, raise_for
+from perfgate.run.side import RefusedError, Side, SideError, raise_for
 from perfgate.run.usage import Usage, add_to_log
 from perfgate.system.scratch import Scratch
-from perfgate.traces.named_results import NamedResult
+from perfgate.traces.named_results import GOOGLE, NamedResult
 from perfgate.worker.contract import Entry, Listing, Outcome
 from perfgate.worker.usage import LOG_VARIABLE, PROBE_VARIABLE
 
@@ -59,7 +59,8 @@ def result_of(side: Side, results: Results | None) -> NamedResult:
         raise_for(Outcome("absent"), side)
     result = results[side.discovered]
     if result.problem is not None and result.is_error:
-        raise ReportedError(side.role, result.problem)
+        # Google Benchmark also reports an error for a case that the machine cannot run.
+        raise (ReportedError if result.source == GOOGLE else RefusedError)(side.role, result.problem)
     if result.problem is not None:
         raise_for(Outcome("skipped", result.problem), side)
     return result

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from statistics import fmean, median
 from typing import Any
 
@@ -22,7 +23,7 @@ from perfgate.measures import (
     Measure,
     of_request,
 )
-from perfgate.normalize.sample import CACHED, SLOW_CLIENT, as_values
+from perfgate.normalize.sample import CACHED, SLOW_CLIENT, Role, as_values
 from perfgate.run.load.plan import LoadPlan
 from perfgate.stats.arrays import Floats
 from perfgate.worker.contract import Answer
@@ -153,6 +154,15 @@ def count_for(sides: Sequence[Traffic]) -> Count:
         return tokens_of
     streams = all(each.items for side in sides for each in side.answered)
     return lambda answer: (answer.items or 0) if streams else 1
+
+
+def with_first_items(sides: dict[Role, dict[Measure, Floats]]) -> dict[Role, dict[Measure, Floats]]:
+    """Counts the whole of a reply as its first item, where only another side streams it."""
+    streamed = {measure for values in sides.values() for measure in values if measure.name == FIRST_ITEM.name}
+    for values, measure in product(sides.values(), streamed):
+        if (whole := of_request(LATENCY, measure.request)) in values:
+            values.setdefault(measure, values[whole])
+    return sides
 
 
 def _summary(times: dict[Measure, list[Floats]]) -> dict[Measure, Any]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 import socket
 from contextlib import suppress
 from functools import partial
@@ -20,7 +21,8 @@ from .replies import EventReader, closes_a_stream, item_in, outputs_of, parsed, 
 IDLE_S = 1  # Servers close a connection that has been idle for two seconds or more.
 LINE_STREAMS = ("application/x-ndjson", "application/jsonl", "application/x-jsonlines", "application/stream+json")
 NUMBER = "{n}"
-CLOSING_S = 0.05  # By then, a server that drops a connection after its reply has done so.
+ONLY_A_NUMBER = re.compile(r'(?<!\\)"\{n\}"(?!:)')  # A JSON value.
+CLOSING_S = 0.03  # By then, a server that drops a connection after its reply has done so.
 
 
 class _Request:
@@ -51,7 +53,7 @@ class _Exchange:
         self.request = request
         self._url = request.url + filled(spec["path"])
         self._headers = {name: filled(value) for name, value in request.headers.items()}
-        self._body = request.file or filled(text.replace(f'"{NUMBER}"', NUMBER)).encode() or None
+        self._body = request.file or filled(ONLY_A_NUMBER.sub(NUMBER, text)).encode() or None
         self._is_varied = NUMBER in text
         self._keeps_outputs = keeps_outputs
         self.outputs: Any = None
@@ -134,6 +136,7 @@ class HttpClient(Workload):
 
     def set_up(self, case: CaseSpec) -> None:
         self._requests = [_Request(case["url"], request) for request in case["requests"]]
+        self._untried = list(self._requests)
         self._in_turn = cycle(range(len(self._requests)))
         self._timeout = aiohttp.ClientTimeout(total=case["timeout_s"])
 
@@ -142,12 +145,13 @@ class HttpClient(Workload):
 
     def outputs(self) -> Any:
         exchanges = [_Exchange(request, number, True) for number, request in enumerate(self._requests, 1)]
-        self._untried_streams = [exchange.request for exchange in exchanges if self._connected(exchange.make)]
+        for exchange in exchanges:
+            self._connected(exchange.make)
         return tuple(exchange.outputs for exchange in exchanges) if exchanges[1:] else exchanges[0].outputs
 
     def take_turn(self, turn: Turn) -> Callable[[], list[Answer]]:
-        while self._untried_streams:
-            self._connected(partial(self._see_if_it_closes, _Exchange(self._untried_streams.pop(), 0)))
+        while self._untried:
+            self._connected(partial(self._see_if_it_closes, _Exchange(self._untried.pop(), 0)))
         places = list(islice(self._in_turn, most_requests(turn)))
         exchanges = [_Exchange(self._requests[place], n) for n, place in enumerate(places, turn["first_number"])]
 

@@ -148,4 +148,6 @@ class EventReader:
         self._type = b""
         if kind == b"error":
             raise WorkerError(f"the server's stream ended with an error: {quoted(data)}")
+        if kind.startswith((b"message_", b"content_block_")) and isinstance(event := parsed(data), dict):
+            return msgspec.json.encode({"type": kind.decode(errors="replace"), **event})
         return None if kind in (b"ping", b"heartbeat") else data

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import subprocess
 import sys
 import tempfile
+import threading
+from io import FileIO
 from subprocess import DEVNULL, PIPE
 
 from ..contract import CaseSpec, Outcome, Traits, WorkerError
@@ -14,7 +17,7 @@ from ..usage import LOG_VARIABLE, own_log
 from .workload import Measure, SuiteWorkload, Target
 
 # Linux counts a parent's memory in its child's peak. So a small shell forks the program, and leaves it to the worker.
-THROUGH_A_SHELL = 'exec 3<&0; { read _ <&3; exec "$@" 3<&-; } & echo $!'
+THROUGH_A_SHELL = 'exec 3<&0; { read _ <&3; exec "$@" 3<&-; } & echo $! >&2'
 PIPE_BYTES = 1 << 16
 
 
@@ -26,48 +29,54 @@ class Program(SuiteWorkload):
         self._peak_bytes: int | None = None
         self._is_warm = False
         own_log().add("started", self._words[0])
-        with tempfile.TemporaryFile() as self._log:
+        # Some programs skip their work if their output is /dev/null.
+        unread, self._pipe = os.pipe()
+        threading.Thread(target=_discard, args=[unread], daemon=True).start()
+        with tempfile.TemporaryFile() as self._log, FileIO(self._pipe, "w"):
             measure(Target(self._run_program, traits=Traits(can_profile=False, runs_in_children=True)))
         return Outcome("ran", peak_bytes=self._peak_bytes)
+
+    def outputs(self) -> str:
+        """Makes a run, and returns a hash of what it printed."""
+        self.run()
+        printed = subprocess.run(self._words, stdin=DEVNULL, capture_output=True, env=self._env, check=False).stdout
+        return hashlib.sha256(printed).hexdigest()
 
     def _run_program(self) -> None:
         self._log.seek(0)
         self._log.truncate()
-        if self._is_warm or sys.platform == "win32":
-            with self._start(self._words, DEVNULL) as program:
-                _discard_output(program)
-            status = program.returncode
+        if self._is_warm:
+            status = self._start(self._words, DEVNULL, self._env).wait()
         else:
-            status = self._run_for_its_memory()
-        self._is_warm = True
+            self._is_warm = True
+            status = self._run_and_watch({**self._env, LOG_VARIABLE: os.environ[LOG_VARIABLE]})
         if status:
             raise WorkerError(f"the program ended with status {status}{output_of(self._log)}")
 
-    def _start(self, words: list[str], stdin: int) -> subprocess.Popen[bytes]:
-        """Starts it with its output in a pipe, as some programs skip their work for /dev/null. The first run logs."""
-        env = self._env if self._is_warm else {**self._env, LOG_VARIABLE: os.environ[LOG_VARIABLE]}
-        return subprocess.Popen(words, stdin=stdin, stdout=PIPE, stderr=self._log, env=env, bufsize=0)
+    def _start(self, words: list[str], stdin: int, env: dict[str, str]) -> subprocess.Popen[bytes]:
+        return subprocess.Popen(words, stdin=stdin, stdout=self._pipe, stderr=self._log, env=env)
 
-    def _run_for_its_memory(self) -> int:
+    def _run_and_watch(self, env: dict[str, str]) -> int:
+        """Makes an untimed run, which logs the program's modules and gives its peak memory."""
+        if sys.platform == "win32":
+            return self._start(self._words, DEVNULL, env).wait()
         if sys.platform == "linux":
-            program = self._start(["/bin/sh", "-c", THROUGH_A_SHELL, "sh", *self._words], PIPE)
-            assert program.stdin and program.stdout
-            pid = int(program.stdout.readline())
-            program.wait()
-            program.stdin.close()
+            with self._start(["/bin/sh", "-c", THROUGH_A_SHELL, "sh", *self._words], PIPE, env) as shell:
+                shell.wait()
+                self._log.seek(0)
+                pid = int(self._log.read().split()[-1])
+                self._log.truncate(self._log.seek(0))
         else:
-            program = self._start(self._words, DEVNULL)
+            program = self._start(self._words, DEVNULL, env)
             pid = program.pid
-        _discard_output(program)
         _, status, usage = os.wait4(pid, 0)
         self._peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         return -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
 
-def _discard_output(program: subprocess.Popen[bytes]) -> None:
-    assert program.stdout
-    with program.stdout as pipe:
-        while pipe.read(PIPE_BYTES):
+def _discard(pipe: int) -> None:
+    with FileIO(pipe) as stream:
+        while stream.read(PIPE_BYTES):
             pass
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from importlib.util import find_spec
 from typing import Callable
 
@@ -17,7 +16,7 @@ class PytestSuite(SuiteWorkload):
     def collect(self, files: list[str] | None, hold: Callable[[Listing], None]) -> None:
         if not find_spec("pytest"):
             note_failure(ModuleNotFoundError(name="pytest"))
-            raise WorkerError(f"No module named 'pytest'. Install pytest beside the project, for {sys.base_prefix}")
+            raise WorkerError("No module named 'pytest'. Install pytest beside the project")
         from .pytest_plugin import Plugin
 
         self._plugin = Plugin(self._root, files, hold)

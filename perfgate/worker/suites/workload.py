@@ -132,4 +132,5 @@ class SuiteWorkload(PythonWorkload):
 
     def outputs(self) -> Any:
         self.run()
-        return self._last
+        result = self._result_for_the_case()
+        return list(islice(result, MAX_ITEMS)) if isinstance(result, LAZY) else self._caller.awaited(result)

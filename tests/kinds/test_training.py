@@ -1,0 +1,135 @@
+"""Training steps, compiled models and the memory of runs, on the real libraries."""
+
+import os
+
+import pytest
+
+from tests.kinds.test_work import WIDE, changed, failed
+
+pytestmark = pytest.mark.posix
+SLOWER = "latency: {max_regression: 50%}"
+
+
+@pytest.fixture
+def ml(live, monkeypatch):
+    if "PERFGATE_TEST_TORCH_PYTHON" not in os.environ:
+        pytest.skip("needs PERFGATE_TEST_TORCH_PYTHON")
+    monkeypatch.setenv("PERFGATE_PYTHON", os.environ["PERFGATE_TEST_TORCH_PYTHON"])
+    return live
+
+
+LEAKY = """
+    import ctypes
+    SEEN = []
+    def setup():
+        weights = bytes(50_000_000)
+        def run():
+            reply = weights[:20_000]
+            {}
+        return run
+"""
+
+
+@pytest.mark.parametrize("budget", ["memory: {max_regression: 500%}", "memory_growth: {max: 1kB}"])
+def test_a_leak_fails_beside_far_larger_weights_and_its_line_is_named(live, budget):
+    check = changed(live, LEAKY, "pass", "SEEN.append(reply)", budgets=f"{WIDE}, {budget}").checks[-1]
+    assert (check.verdict, check.start_up_cause.text) == ("fail", "reply = weights[:20_000]"), check
+    assert "20.0 kB" in check.message and "grows with every run" in check.message
+
+
+@pytest.mark.skipif(os.uname().sysname != "Linux", reason="needs glibc")
+def test_a_native_leak_is_seen(live):
+    case = changed(live, LEAKY, "pass", "ctypes.CDLL(None).malloc(30_000)", budgets=f"{WIDE}, memory: {{max: 9GB}}")
+    assert failed(case, "memory_growth")
+
+
+def test_a_run_that_keeps_nothing_passes_even_a_limit_of_zero(live):
+    case = changed(live, LEAKY, "pass", "return None", budgets=f"{WIDE}, memory_growth: {{max: 100B}}")
+    assert case.checks[-1].verdict == "pass", case.checks
+
+
+def test_the_peak_of_a_run_is_its_own_and_its_line_is_named(live):
+    source = """
+        def setup():
+            weights = bytearray(50_000_000)
+            def run():
+                small = weights[:100_000]
+                large = len(weights[:{}])
+                return large + len(small)
+            return run
+    """
+    case = changed(live, source, 1_000_000, 4_000_000, budgets=f"{WIDE}, run_memory: {{max_regression: 10%}}")
+    assert failed(case, "run_memory").start_up_cause.text.startswith("large =")
+    assert case.samples["head"][0].run_bytes == pytest.approx(4.1e6, rel=0.01)
+
+
+def test_a_backward_pass_is_blamed_on_its_forward_line_and_tensors_count_as_a_runs_memory(ml):
+    source = """
+        import torch
+        def setup():
+            x = torch.rand(64, 4096, requires_grad=True)
+            optimizer = torch.optim.SGD([x], lr=0.0)
+            def run():
+                y = {}
+                y.sum().backward()
+                optimizer.step()
+            return run
+    """
+    budgets = f"{SLOWER}, run_memory: {{max_regression: 50%}}"
+    slow = "torch.stack([x[n] for n in range(64)]).repeat(4, 1)"
+    case = changed(ml, source, "x * 1", slow, budgets=budgets, settings="threads: 1")
+    assert failed(case, "run_memory") and case.culprit.text.startswith("y = "), case
+    assert any(note.startswith("A profiled step: data") and "optimizer" in note for note in case.notes)
+
+
+def test_a_wait_for_a_forked_worker_goes_to_the_line_that_it_is_at(live):
+    source = """
+        import multiprocessing, time
+        def load(number):
+            time.sleep({})
+            return number
+        def setup():
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                yield lambda: pool.apply(load, [1])
+    """
+    assert changed(live, source, 0.001, 0.02, budgets=SLOWER, settings="threads: 1").culprit.text == "time.sleep(0.02)"
+
+
+def test_a_new_graph_break_is_counted_and_named(ml):
+    source = """
+        import torch
+        def step(x):
+            x = x.sin()
+            {}
+            return x.cos()
+        def setup():
+            compiled, x = torch.compile(step, backend="eager"), torch.ones(8)
+            return lambda: compiled(x)
+    """
+    budgets = f"{SLOWER}, graph_breaks: {{max: 0}}, compiles: {{max_regression: 0%}}, compile_time: {{max: 1h}}"
+    case = changed(ml, source, "pass", "x = x + sum(x.tolist()[:int(x[0])])", budgets=budgets, settings="threads: 1")
+    assert failed(case, "graph_breaks max") and failed(case, "compiles") and case.samples["head"][0].compile_us > 1000
+    assert any(change.message.startswith("new graph break at net.py:4 (") for change in case.exact_changes)
+
+
+JAX = """
+    import jax, jax.numpy as jnp
+    def net(x):
+        y = jnp.tanh(x)
+        return {}
+    def setup():
+        x, compiled = jnp.ones((300, 300)), jax.jit(net)
+        return lambda: {}(x)
+"""
+
+
+def test_jaxs_operators_have_their_shapes_and_lines(ml):
+    case = changed(ml, JAX.format("{}", "compiled"), "y", "y @ y @ y @ y", budgets=SLOWER, settings="threads: 1")
+    assert (case.culprit.op, case.culprit.text) == ("dot_general", "return y @ y @ y @ y"), case
+    assert case.ops[0].shape == "float32[300,300], float32[300,300] -> float32[300,300]"
+
+
+def test_a_retrace_is_named(ml):
+    again = "jax.jit(lambda v: net(v))"
+    case = changed(ml, JAX.format("y", "{}"), "compiled", again, budgets=SLOWER, settings="threads: 1")
+    assert (case.culprit.op, case.culprit.is_edited) == ("retrace", True), case
