@@ -1,5 +1,5 @@
 name: perfgate
-description: Fails a pull request that makes a model slower than its budget, and names the line that did it.
+description: Fails a pull request that makes a model or a library slower than its budget, and names the line that did it.
 
 inputs:
   baseline:

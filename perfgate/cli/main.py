@@ -51,7 +51,7 @@ def _root(
         bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """A performance regression gate for ML models.
+    """A performance regression gate for ML models and libraries.
 
     Exit status: 0 pass, accepted or inconclusive; 1 a budget failed; 2 the gate could not do its job.
     """

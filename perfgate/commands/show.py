@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from perfgate.errors import PerfgateError
 from perfgate.kinds import runnable_kind
 from perfgate.normalize.profile import Grouping
 from perfgate.normalize.reading import for_reading
@@ -33,4 +34,6 @@ def summarize_paths(
         profile, fed = profile_model(model, settings, options, by)
         profiles.append(profile)
         inputs += fed
+    if len(sources := sorted({profile.source for profile in profiles})) > 1:
+        raise PerfgateError(f"traces of {' and '.join(sources)} cannot be averaged. Show each profiler's traces apart")
     return replace(summarize(profiles), inputs=inputs, files=list(paths))

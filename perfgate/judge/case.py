@@ -115,6 +115,12 @@ def account_of(criteria: Criteria, evidence: Evidence) -> Account:
     return Account(evidence.head, evidence.compared_base, _latency(criteria, evidence))
 
 
+def _why_measured(criteria: Criteria, evidence: Evidence) -> Iterator[str]:
+    if criteria.case.benchmark.row.is_suite and _mode(evidence) == "paired" and len(evidence.head.samples) >= MIN_PAIRS:
+        why = "its screen showed a difference" if criteria.is_screened else "nothing shows that it is unaffected"
+        yield f"Measured in full, as {why}."
+
+
 def conclude(criteria: Criteria, evidence: Evidence, outcomes: list[Judged]) -> CaseResult:
     """Builds a case's result from its checks, with an explanation if the head has samples."""
     head, base = evidence.head, evidence.compared_base
@@ -130,7 +136,7 @@ def conclude(criteria: Criteria, evidence: Evidence, outcomes: list[Judged]) -> 
         checks=checks,
         approval_reason=criteria.reason,
         warnings=list(dict.fromkeys(warnings_about(criteria.case, evidence))),
-        notes=list(notes_about(criteria.case, evidence)),
+        notes=[*_why_measured(criteria, evidence), *notes_about(criteria.case, evidence)],
         samples={
             name: [measures_of([s]) for s in side.samples] for name, side in sides.items() if side and side.samples
         },

@@ -112,7 +112,7 @@ class Profile:
         said = []
         if not self.groups:
             said.append(f"This {self.source} trace gives latency only, with no operators.")
-        elif self.by in ("shape", "node") and not any(key.shape for key in self.groups):
+        elif self.by in ("shape", "node") and self.source != "python" and not any(key.shape for key in self.groups):
             said.append(f"This {self.source} trace gives no shapes.")
         on_gpu = any(key.provider in GPU_PROVIDERS for key in self.groups)
         if on_gpu and all(key.kind == "op" for key in self.groups):

@@ -18,6 +18,7 @@ MAX_STALLED_SHARE = 0.05  # More slow runs than this are how the model behaves.
 MIN_STALLED_TIME = 0.1  # Of all the runs' time. Less cannot mislead.
 MIN_RUNS_TO_TELL = 4
 MIN_VARYING_SHAPES = 3
+RECORDING_PLACES = "To get them, profile PyTorch with `with_stack=True`, or run `show` on a model from torch.onnx."
 
 
 def for_reading(profile: Profile, by: Grouping, source: Source) -> Profile:
@@ -32,7 +33,7 @@ def for_reading(profile: Profile, by: Grouping, source: Source) -> Profile:
     if by in ("module", "line") and not any(
         each.module is not None if by == "module" else each.file for each in places
     ):
-        profile = replace(profile, warnings=[*profile.warnings, f"This profile gives no {by}s. Try --by node."])
+        profile = replace(profile, warnings=[*profile.warnings, f"This trace has no {by}s. {RECORDING_PLACES}"])
     return replace(grouped(profile, by, places), places=places)
 
 

@@ -67,7 +67,7 @@ def summarize(profiles: Sequence[Profile]) -> TraceSummary:
     """Computes per-op statistics over the runs of all the profiles together."""
     warnings = [text for profile in profiles for text in (*profile.defects, *profile.warnings, *profile.gaps())]
     return TraceSummary(
-        source=", ".join(dict.fromkeys(profile.source for profile in profiles)),
+        source=profiles[0].source,
         runs=sum(profile.runs for profile in profiles),
         run_us=median_of(np.concatenate([profile.run_us for profile in profiles])),
         warnings=list(dict.fromkeys(warnings)),

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from perfgate.normalize.findings import agreement, described
 from perfgate.reports import explanation, suites, sweeps, wording
 from perfgate.result import CaseResult, Result, Verdict
-from perfgate.text import lines, one_line, shortened
+from perfgate.text import and_more, lines, one_line, shortened
 from perfgate.units import plural, time
 
 MARKS: dict[Verdict, str] = {"pass": "✅", "accepted": "☑️", "inconclusive": "❔", "fail": "❌", "error": "🛑"}
@@ -50,17 +50,18 @@ def fenced(block: str) -> str:
 def render(result: Result, limit_bytes: int | None = None) -> str:
     """Renders a result as Markdown. To fit a limit, it leaves out the least important blocks, whole."""
     cases = wording.worst_first(result)
-    urgent = [case for case in cases if case.verdict != "pass" or wording.changes_outputs(case)]
+    groups = [own for own in wording.by_cause(result) if own[0].verdict != "pass" or wording.changes_outputs(own[0])]
+    up_front = [case for group in groups[:CASES_UP_FRONT] for case in group]
     limit = _SizeLimit(limit_bytes)
     parts = limit.take([f"### {MARKS[result.verdict]} perfgate: {wording.tally(result.cases)}"])
     parts += limit.take(fenced(error) for error in result.errors[:MAX_LISTED])
-    parts += limit.take(_in_brief(result, case) for case in urgent[:CASES_UP_FRONT])
-    if len(urgent) > CASES_UP_FRONT:
-        parts += limit.take([f"And {plural(len(urgent) - CASES_UP_FRONT, 'more case')}, below."])
+    parts += limit.take(_in_brief(result, *group) for group in groups[:CASES_UP_FRONT])
+    if rest := sum(map(len, groups[CASES_UP_FRONT:])):
+        parts += limit.take([f"And {plural(rest, 'more case')}, below."])
     if (command := wording.approval_of_all(result)) and len(command) <= LONGEST_COMMAND:
         parts += limit.take([_intended(result, command)])
-    if line := agreement([each for case in cases if case not in urgent[:CASES_UP_FRONT] for each in case.outputs]):
-        parts += limit.take([text(f"In the other cases: {line}" if urgent else line)])
+    if line := agreement([each for case in cases if case not in up_front for each in case.outputs]):
+        parts += limit.take([text(f"In the other cases: {line}" if groups else line)])
     parts += limit.take(_listed("⚠️ **This change loosens the gate**", result.loosened))
     parts += limit.take(_listed("**Suites**", suites.lists(result)))
     parts += limit.take(_listed("**Warnings**", wording.all_warnings(result)))
@@ -107,13 +108,15 @@ class _SizeLimit:
         return taken
 
 
-def _in_brief(result: Result, case: CaseResult) -> str:
+def _in_brief(result: Result, case: CaseResult, *others: CaseResult) -> str:
     parts = [f"{MARKS[case.verdict]} {code(case.name)} " + " · ".join(map(text, wording.headline(case)))]
     if case.error:
         parts.append(fenced(case.error))
     if case.verdict == "accepted":
         parts.append(f"**Approved:** {text(case.approval_reason or '')}")
     parts += _cause(case)
+    if others:
+        parts.append(f"{wording.same_cause(others)} {and_more([code(other.name) for other in others])}.")
     parts.append(" ".join(map(text, wording.beside_speed(case))))
     if case.verdict != "pass" and (added := explanation.most_added(case, code, text)):
         parts.append(f"**Most added:** {added}")

@@ -13,7 +13,7 @@ from perfgate.units import count, plural, time
 
 TITLES = {
     "op": "",
-    "kernel": "Device kernels, which run beside the ops and are not added to them",
+    "kernel": "Device kernels, which run beside the ops. Shares are of the run, or of all kernels if that is more",
     "api": "Provider calls and copies, which are not added to the ops",
 }
 MIN_SHARE_SHOWN = 0.0005

@@ -1,6 +1,7 @@
 """What the reports say about a suite as a whole."""
 
 from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
 
 from perfgate.result import CaseResult, Result, Suite
 from perfgate.text import and_more
@@ -24,6 +25,22 @@ def _lists_of(suite: Suite) -> Iterator[str]:
     }
     for label, names in (each for each in by_label.items() if each[1]):
         yield f"{len(names)} {label}: {and_more(names, MAX_NAMED, '; ')}"
+
+
+class Absent(NamedTuple):
+    """A suite's case that has no result."""
+
+    name: str
+    verdict: Literal["skipped", "removed"]
+    reason: str
+
+
+def absent(result: Result) -> list[Absent]:
+    found = []
+    for suite in result.suites:
+        found += [Absent(f"{suite.name}[{name}]", "skipped", why) for name, why in suite.skipped.items()]
+        found += [Absent(f"{suite.name}[{name}]", "removed", "only the base has it") for name in suite.removed]
+    return found
 
 
 def summed_up(cases: Sequence[CaseResult]) -> dict[str, list[CaseResult]]:

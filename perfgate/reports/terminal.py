@@ -77,17 +77,24 @@ def _parts(result: Result, explain_all: bool) -> Iterator[RenderableType]:
     for name, cases in passes.items():
         yield from _group_parts(name, cases, (), said)
     grouped = {case.name for cases in (*(grid.cases for grid in grids), *passes.values()) for case in cases}
-    found = [case for case in wording.worst_first(result) if case.verdict != "pass"]
-    in_brief = {case.name for case in [each for each in found if each.suite][CASES_IN_FULL:]}
+    found = [group for group in wording.by_cause(result) if group[0].verdict != "pass"]
+    in_brief = {case.name for case in [group[0] for group in found if group[0].suite][CASES_IN_FULL:]}
     # The worst comes last, where the eye lands when the run ends.
-    listed = [case for case in result.cases if case.verdict == "pass" and case.name not in grouped] + found[::-1]
-    for position, case in enumerate(listed, len(grids) + len(passes)):
+    listed = [[case] for case in result.cases if case.verdict == "pass" and case.name not in grouped] + found[::-1]
+    for position, (case, *others) in enumerate(listed, len(grids) + len(passes)):
         if case.name in in_brief:
-            yield _heading(case.verdict, case.name, "   ".join(wording.headline(case)) or first_line(case.error or ""))
+            yield from map(_one_line, [case, *others])
             continue
         if position and case.verdict != "pass":
             yield BLANK_LINE
         yield from case_parts(result, case, explain_all, said)
+        if others:
+            yield _indented(f"\n{wording.same_cause(others)}")
+            yield from map(_one_line, others)
+    yield from _closing_parts(result)
+
+
+def _closing_parts(result: Result) -> Iterator[RenderableType]:
     if listings := suites.lists(result):
         yield Text(lines("\n".join(["", *map(one_line, listings)])))
     if command := wording.approval_of_all(result):
@@ -157,6 +164,10 @@ def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) 
         yield _intended(result, command)
     if advice := wording.absolute_advice(result, case):
         yield _indented(f"\n{advice}")
+
+
+def _one_line(case: CaseResult) -> RenderableType:
+    return _heading(case.verdict, case.name, "   ".join(wording.headline(case)) or first_line(case.error or ""))
 
 
 def _heading(verdict: Verdict, name: str, summary: str) -> RenderableType:

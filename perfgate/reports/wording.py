@@ -4,7 +4,7 @@ import math
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import median
 from typing import get_args
 
@@ -38,6 +38,20 @@ def worst_first(result: Result) -> list[CaseResult]:
         return -get_args(Verdict).index(case.verdict), -(size or 0.0)
 
     return sorted(result.cases, key=rank)
+
+
+def by_cause(result: Result) -> list[list[CaseResult]]:
+    """Orders the cases worst first, in groups. The failures that are blamed on one line are one group."""
+    groups: dict[object, list[CaseResult]] = {}
+    for position, case in enumerate(worst_first(result)):
+        edits = [(edit.file, edit.line) for edit in case.cause.edits] if case.cause else []
+        lines = edits or ([(case.culprit.file, case.culprit.line)] if case.culprit and case.culprit.file else [])
+        groups.setdefault(tuple(lines) if lines and case.verdict == "fail" else position, []).append(case)
+    return list(groups.values())
+
+
+def same_cause(others: Sequence[CaseResult]) -> str:
+    return f"The same cause fails {plural(len(others), 'more case')}:"
 
 
 def state_of(case: CaseResult) -> str:
@@ -197,15 +211,28 @@ def _approvable(result: Result) -> list[CaseResult]:
 def _approving(result: Result, failed: list[CaseResult]) -> str:
     words = ["perfgate", "update", *(() if result.config in CONFIG_PATHS else ("--config", result.config or ""))]
     failed_names = {case.name for case in failed}
-    in_part = {case.benchmark for case in result.cases if case.name not in failed_names} | {*result.open_benchmarks}
-    for_each = len(failed) <= MAX_CASES_NAMED
-    names = (case.name if for_each or case.benchmark in in_part else case.benchmark for case in failed)
+    others = [case for case in result.cases if case.name not in failed_names]
+    names = [case.name for case in failed]
+    if len(failed) > MAX_CASES_NAMED:
+        names = [
+            case.name if case.benchmark in result.open_benchmarks else _pattern(case, names, others) for case in failed
+        ]
     words += [word for name in dict.fromkeys(names) for word in ("-k", name)]
     over = [check for case in failed for check in _failed_relative(case)]
     if [check.name for check in over] == ["latency"]:
         # Never 0%, which would waive the comparison.
         words += ["--allow", f"{max(1, math.ceil(round((over[0].size_to_approve or 0) * 100, 6)))}%"]
     return one_line(shlex.join(words)) + ' --reason "..."'
+
+
+def _pattern(case: CaseResult, failed: list[str], others: list[CaseResult]) -> str:
+    """Gives a `-k` pattern for a case and as many other failures as possible, which selects none of `others`."""
+    names = [other.name for other in others if other.benchmark == case.benchmark]
+    if not names:
+        return case.benchmark
+    starts = (case.name[: mark.end()] for mark in re.finditer(r"[\W_]", case.name))
+    start = next((start for start in starts if not any(name.startswith(start) for name in names)), case.name)
+    return f"{start}*" if sum(name.startswith(start) for name in failed) > 1 else case.name
 
 
 def absolute_advice(result: Result, case: CaseResult) -> str | None:
@@ -228,6 +255,8 @@ def footer(result: Result) -> str:
     parts = [tally(result.cases)]
     if result.base_commit:
         parts.append(f"against {one_line(result.baseline or '')} ({result.base_commit[:7]})")
+    if result.base_commit and result.has_uncommitted_changes:
+        parts.append("with uncommitted edits")
     if result.config and result.config not in CONFIG_PATHS:
         parts.append(one_line(result.config))
     if result.shard:

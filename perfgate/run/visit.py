@@ -202,7 +202,7 @@ class Visit:
 
     def _sample_of(self, role: Role, runs: Runs, plan: Plan, loops: int) -> Sample:
         if np.mean(runs.items == 0) >= 0.5:
-            fix = "If the first runs use up its input, make the input anew in `prepare`"
+            fix = "If the first runs use up its input, make it anew for each run (a Python benchmark has `prepare`)"
             raise SideError(role, f"the run's stream gave no items, so no work was timed. {fix}")
         runs = runs.of_each(loops * self.traits[role].calls_in_one)
         return Sample(

@@ -13,7 +13,6 @@ from typing import IO, Any, Protocol, Self
 
 from perfgate.errors import PerfgateError
 from perfgate.system import janitor
-from perfgate.text import QUOTES_OUTPUT
 
 TOKEN_VARIABLES = (
     "GITHUB_TOKEN",
@@ -169,7 +168,7 @@ class Scratch:
         self._janitor.stdin.flush()
 
 
-def log_tail(log: Path, heading: str = QUOTES_OUTPUT) -> str:
+def log_tail(log: Path, heading: str = ". Its last output:") -> str:
     with log.open("rb") as stream:
         stream.seek(max(0, log.stat().st_size - LOG_TAIL_BYTES))
         lines = stream.read().decode(errors="replace").strip().splitlines()[-12:]

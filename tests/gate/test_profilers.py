@@ -140,3 +140,9 @@ def test_an_op_that_only_some_runs_call_is_judged_by_its_share_of_all(live):
     for budgets, budget in (("{}", 0.25), ("{mean: {max_regression: 10%}}", 0.1)):
         (case,) = live.config(TRACES + f"    budgets: {budgets}").gate().cases
         assert [(check.name, check.verdict, check.budget) for check in case.checks][1:] == [("mean", "fail", budget)]
+
+
+def test_show_refuses_to_average_different_profilers(live):
+    live.write("a/trace", WRITERS["onnxruntime"](100)).write("b/trace", WRITERS["pytorch"](100))
+    refused = live.run("show", "a/trace", "b/trace")
+    assert refused.status == 2 and "onnxruntime and pytorch cannot be averaged" in refused.err

@@ -121,12 +121,12 @@ def test_failures_come_before_the_approval_command_and_the_plots(view):
     assert parts == ["case card"] * 2 + ["advice", "card curves"] + ["case card"] * 2
 
 
-def test_backticks_become_code_except_in_a_programs_own_output(view):
+def test_backticks_become_code_except_in_errors_which_may_quote_source(view):
     error = "the build `make <x>` failed. Its last output:\n`a` is <b>"
     broken = CaseResult(name="b", benchmark="b", verdict="error", mode="paired", error=error)
     page = view(result(broken, case(checks=[check(message="raise `time_limit`")], notes=["set `noise`"])))
-    assert page.inner_text(".fault") == "the build make <x> failed. Its last output:\n`a` is <b>"
-    assert page.inner_text("main").count("`") == 2 and page.inner_text(".check code") == "time_limit"
+    assert page.inner_text(".fault") == error
+    assert page.inner_text("main").count("`") == 4 and page.inner_text(".check code") == "time_limit"
 
 
 def test_each_time_says_whether_it_is_a_median_or_a_mean(view):

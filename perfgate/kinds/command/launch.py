@@ -14,7 +14,6 @@ from perfgate.normalize.trace_sets import files_in
 from perfgate.run.side import Launch, RefusedError, Side, blaming
 from perfgate.system.janitor import remove
 from perfgate.system.scratch import LOG_TAIL_BYTES, Scratch
-from perfgate.text import QUOTES_OUTPUT
 from perfgate.traces.formats import format_of
 from perfgate.traces.named_results import NamedResult, read_named_results
 from perfgate.traces.selectors import Selector, suggested_pattern
@@ -119,4 +118,4 @@ def _text_of(file: Path) -> str:
 
 def _end_of(output: Output) -> str:
     text = _text_of(files_in(output.path)[-1]).strip() or _text_of(output.log).strip()
-    return "\n".join([QUOTES_OUTPUT, *text[-LOG_TAIL_BYTES:].splitlines()[-12:]]) if text else ""
+    return "\n".join([". Its last output:", *text[-LOG_TAIL_BYTES:].splitlines()[-12:]]) if text else ""

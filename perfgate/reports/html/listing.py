@@ -15,23 +15,25 @@ class Listed(NamedTuple):
     is_open: bool
     is_whole: bool
     words: str  # By which the filter finds it, beside those that it shows.
+    others: list[CaseResult] | None  # Those that fail for its cause. None for one of them, which is shown in brief.
 
 
 def cases_of(result: Result) -> list[Listed]:
     """Orders the cases worst first. Repeats of one error come after the other findings, so as not to bury them."""
-    cases = wording.worst_first(result)
-    first_with = {case.error: case for case in reversed(cases)}
+    groups = wording.by_cause(result)
+    first_with = {group[0].error: group[0] for group in reversed(groups)}
 
     def is_a_copy(case: CaseResult) -> bool:
         return case.error is not None and first_with[case.error] is not case
 
-    cases.sort(key=lambda case: (case.verdict == "pass", is_a_copy(case)))
-    first_failure = next((case for case in cases if case.verdict == "fail"), None)
+    groups.sort(key=lambda group: (group[0].verdict == "pass", is_a_copy(group[0])))
+    first_failure = next((group[0] for group in groups if group[0].verdict == "fail"), None)
     listed = []
-    for position, case in enumerate(cases):
+    for position, (case, *others) in enumerate(groups):
         is_news = position < CASES_OPEN and case.verdict != "pass" and not is_a_copy(case)
-        is_open = len(cases) == 1 or is_news or case is first_failure
-        listed.append(Listed(case, is_open, is_open or position < CASES_WHOLE, _words_for(case)))
+        is_open = len(groups) == 1 or is_news or case is first_failure
+        listed.append(Listed(case, is_open, is_open or position < CASES_WHOLE, _words_for(case), others))
+        listed += [Listed(other, False, False, _words_for(other), None) for other in others]
     return listed
 
 

@@ -11,12 +11,13 @@ from markupsafe import Markup, escape
 from perfgate import units
 from perfgate.history_result import History
 from perfgate.judge import checks
+from perfgate.normalize.reading import RECORDING_PLACES
 from perfgate.normalize.summary import TraceSummary
 from perfgate.reports import explanation, history_wording, suites, wording
 from perfgate.reports.html import chart, curves, gauges, listing, operators, tables, tree, waterfall
 from perfgate.reports.profile_table import TITLES
 from perfgate.result import Result
-from perfgate.text import QUOTES_OUTPUT, lines, one_line
+from perfgate.text import and_more, lines, one_line
 
 PACKAGE = "perfgate.reports.html"
 TEMPLATES = {Result: "result", TraceSummary: "trace", History: "history"}
@@ -52,7 +53,9 @@ def _environment() -> Environment:
         "cases_of": listing.cases_of,
         "prose": _as_prose,
         "signed_time": tree.signed_time,
+        "and_more": and_more,
         "KIND_TITLES": TITLES,
+        "RECORDING_PLACES": RECORDING_PLACES,
     }
     return environment
 
@@ -62,9 +65,8 @@ def _keeping_lines(text: str) -> Markup:
 
 
 def _as_prose(message: str) -> Markup:
-    """Sets what a message has in backticks as code. A program's output that it quotes stays as it is."""
-    own, mark, quoted = message.partition(QUOTES_OUTPUT)
-    return Markup(wording.CODE_SPAN.sub(r"<code>\1</code>", str(escape(lines(own))))) + _keeping_lines(mark + quoted)
+    """Sets what one of perfgate's own sentences has in backticks as code. It is not for errors, which quote source."""
+    return Markup(wording.CODE_SPAN.sub(r"<code>\1</code>", str(escape(lines(message)))))
 
 
 def _printable(value: object) -> object:

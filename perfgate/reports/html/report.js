@@ -137,19 +137,29 @@ function reveal(scope) {
   }
 }
 
-function offerCaseFilter(input) {
+function offerCaseFilter(filter) {
+  const [input, verdict] = filter.querySelectorAll("input, select");
   const cases = [...document.querySelectorAll("main > .case")];
-  const texts = cases.map((each) => `${each.dataset.words} ${each.querySelector("summary").textContent}`.toLowerCase());
-  input.hidden = false;
-  input.oninput = () => {
+  const texts = cases.map((each) => `${each.dataset.words} ${each.firstElementChild.textContent}`.toLowerCase());
+  filter.hidden = false;
+  filter.oninput = () => {
     const words = wordsOf(input);
-    cases.forEach((each, position) => (each.hidden = !words.every((word) => texts[position].includes(word))));
+    cases.forEach((each, position) => {
+      const hasTheVerdict = !verdict.value || verdict.value === each.dataset.verdict;
+      each.hidden = !hasTheVerdict || !words.every((word) => texts[position].includes(word));
+    });
     const shown = cases.filter((each) => !each.hidden).length;
     const status = shown ? `${shown} of ${cases.length} cases` : "No case matches";
-    document.getElementById("cases-found").textContent = words.length ? status : "";
+    document.getElementById("cases-found").textContent = words.length || verdict.value ? status : "";
   };
-  // After Back, the browser refills the field without an input event, and only once the page is shown.
-  addEventListener("pageshow", () => setTimeout(input.oninput));
+  // After Back, the browser refills the fields without an input event, and only once the page is shown.
+  addEventListener("pageshow", () => setTimeout(filter.oninput));
+}
+
+/** Selecting text in a summary ends with a click, which would fold its case. */
+function keepOpenWhileSelecting(event) {
+  const summary = event.target.closest("summary");
+  if (summary?.contains(getSelection().anchorNode) && !getSelection().isCollapsed) event.preventDefault();
 }
 
 function openLinked(hash) {
@@ -160,6 +170,7 @@ function openLinked(hash) {
 document.querySelectorAll(".jump").forEach((link) => (link.onclick = () => openLinked(link.getAttribute("href"))));
 // The toggle event does not bubble, so it is caught on its way down.
 document.addEventListener("toggle", ({ target }) => target.open && reveal(target), true);
+document.addEventListener("click", keepOpenWhileSelecting);
 openLinked(location.hash);
 reveal(document.body);
 document.querySelectorAll("#case-filter").forEach(offerCaseFilter);

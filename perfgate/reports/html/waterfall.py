@@ -28,6 +28,9 @@ class Waterfall:
         self.total_us = total_us
         self.beside = beside
 
+    def has_shares(self) -> bool:
+        return self.total_us > 0 and all(abs(row.added_us) <= explanation.MAX_PART * self.total_us for row in self.rows)
+
 
 def of_change(case: CaseResult) -> Waterfall | None:
     """Charts the rows of the other reports."""
