@@ -29,6 +29,7 @@ CACHED_SPEED_UP = 5
 MIN_FIRST_CALL_US = 100  # Cold caches alone can cost this much.
 MIN_OWN_CALL_US = 10
 MIN_LEAK_BYTES = 1000
+LEAK_BUDGET = 1.0
 SUSPECT_GAIN = 1.3  # By which a first call's ratio to the later ones may grow under `--faster`.
 MIN_DELAY_US = 10_000  # Of a first item or request. Nobody notices less, and it may only be that events hold more.
 
@@ -73,10 +74,10 @@ def with_backstops(case: Case) -> Case:
     first_items = dict.fromkeys(of_request(FIRST_ITEM, measure.request) for measure in case.measures)
     leaks = [MEMORY_GROWTH] if MEMORY in case.measures and MEMORY_GROWTH not in case.measures else []
     # A gain must not come from a cache that only repeats can use.
-    gains = dict.fromkeys([FIRST_CALL] if case.needs_a_gain else [], case.latency_budget)
+    own = {MEMORY_GROWTH: LEAK_BUDGET, FIRST_CALL: case.latency_budget if case.needs_a_gain else budget}
     backstop = partial(MeasureRule, limit="max_regression", line=case.rules[0].line, is_backstop=True)
     rules = (
-        backstop(measure=measure, value=gains.get(measure, budget))
+        backstop(measure=measure, value=own.get(measure, budget))
         for measure in (MEAN, FIRST_CALL, OWN_CALL, *first_items, *leaks)
         if measure.label not in stated
     )

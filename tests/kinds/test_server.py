@@ -179,7 +179,7 @@ def test_a_slower_first_request_fails_though_a_cache_answers_all_later_ones_and_
 def test_a_server_that_keeps_memory_for_each_request_fails_its_memory_budget(live):
     leak = "kept = []\nusual = answer\nanswer = lambda *request: (kept.append(b'x' * 200_000), usual(*request))"
     run = serving(live, "load: {clients: 2}\nbudgets: {memory: {max: 9GB}}", head=leak).check("--time-limit", "1ms")
-    assert verdicts(run.case)["memory_growth"] == "fail", run
+    assert verdicts(run.case).get("memory_growth") == "fail", run
 
 
 def test_a_server_may_close_each_connection_without_saying_so(live):
