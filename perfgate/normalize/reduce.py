@@ -51,7 +51,9 @@ def ungrouped(trace: Trace, warmup: int | LastRuns | None = None) -> Profile:
     between_us = median_of(pauses / 1000) if len(pauses) else None
     run_us, sample_us = (wall_us - waits_us) / trace.calls_in_a_run, trace.sample_ns / 1000 / trace.calls_in_a_run
     found = Profile(trace.source, run_us, {}, count, True, trace.warnings, trace.defects, between_runs_us=between_us)
-    phases_us = {phase: took / trace.calls_in_a_run for phase, took in trace.phases_us.items()}
+    # The phases are of wall time, which holds any wait for a core.
+    scale = median_of(run_us) / (sum(trace.phases_us.values()) or 1)
+    phases_us = {phase: took * scale for phase, took in trace.phases_us.items()}
     return replace(found, log=log, sample_us=sample_us, phases_us=phases_us)
 
 

@@ -10,7 +10,7 @@ from perfgate.normalize.sample import Profiling, Role
 from perfgate.reports import explanation
 from perfgate.stats.intervals import Risk
 from tests.samples import case_with, outcome
-from tests.traced import Call, side, traced_sample
+from tests.traced import Call, side, source_of, traced_sample
 
 OLD = ["h = conv(x)", "p = h.softmax(-1)", "return out(p)"]
 NEW = ["# A new comment.", "h = conv(x)", "p = h.double().softmax(-1)", "return out(p)"]
@@ -117,6 +117,16 @@ def test_noise_in_a_large_untouched_op_is_hardly_ever_blamed():
     assert named.count("Conv") <= 2 and named.count("Gelu") >= 30
     remarks = [op.cause for case in cases for op in case.ops if op.op == "Conv"]
     assert remarks.count("within noise") >= 90
+
+
+def test_an_edited_line_that_surely_adds_time_is_named_beside_a_noisier_one():
+    def calls(lines, conv_us, softmax_us):
+        first = len(lines) - 2
+        return [Call("Conv", conv_us, "conv", first, lines), Call("Softmax", softmax_us, "attn", first + 1, lines)]
+
+    processes = [traced_sample([calls(NEW, 1000 + more, 400)] * 4, latency_us=1400) for more in (0, 0, 600, 1500, 1900)]
+    head = Series(processes, source=source_of(NEW))
+    assert outcome(side(calls(OLD, 1000, 50), OLD), head).culprit.text == NEW[2]
 
 
 def test_a_few_more_calls_are_named_though_their_op_is_noisier_than_that():

@@ -100,7 +100,7 @@ def _by_location(ledger: Ledger, entries: Sequence[int]) -> dict[Place, list[int
 
 
 def _most_certain(ledger: Ledger, candidates: Mapping[Heading, list[int]], part_us: float) -> list[int] | None:
-    """Picks the candidate that most surely added time, or None if a noisier one may have added far more."""
+    """Picks the candidate that most surely added time. An unedited one gives way if a noisier one adds far more."""
     found = [(ledger.difference(each), each) for each in candidates.values()]
     # New work also slows its neighbours, through caches and the allocator. Beside it, old work must add twice as much.
     has_new_work = any(each.from_calls_us >= part_us / 2 for each, _ in found)
@@ -112,7 +112,8 @@ def _most_certain(ledger: Ledger, candidates: Mapping[Heading, list[int]], part_
     if not sure:
         return None
     best, entries = max(sure, key=lambda pair: pair[0].least_us)
-    return entries if all(each.added_us <= 2 * best.added_us for each, _ in found) else None
+    is_edited = all(ledger.is_edited(ledger.entries[number].place) for number in entries)
+    return entries if is_edited or all(each.added_us <= 2 * best.added_us for each, _ in found) else None
 
 
 def _is_one_of_many(ledger: Ledger, location: list[int], entries: list[int]) -> bool:
