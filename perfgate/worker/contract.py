@@ -181,9 +181,9 @@ class Answer(NamedTuple):
 
 
 class CompilerEvent(NamedTuple):
-    """A line of the side's own code at which a compiler gave up, or started again."""
+    """A line of the side's own code at which a compiler gave up, started again or compiled an operation."""
 
-    kind: str  # "graph break", "retrace" or "recompilation".
+    kind: str  # "graph break", "retrace", "recompilation" or "operation".
     file: str
     line: int
     reason: str

@@ -112,6 +112,22 @@ def test_a_new_graph_break_is_counted_and_named(ml):
     assert any(change.message.startswith("new graph break at net.py:4 (") for change in case.exact_changes)
 
 
+@pytest.mark.parametrize(("size", "last", "named"), [(300, "y @ y @ y", "return y @ y @ y"), (1200, "y", None)])
+def test_in_a_compiled_graph_only_an_edited_line_with_new_operations_is_named(ml, size, last, named):
+    source = """
+        import torch
+        def step(x):
+            y = x.sin()
+            return {0[1]}
+        def setup():
+            x = torch.ones({0[0]}, 300)
+            compiled = torch.compile(step, backend="aot_eager")
+            return lambda: compiled(x)
+    """
+    culprit = changed(ml, source, (300, "y"), (size, last), budgets=SLOWER, settings="threads: 1").culprit
+    assert culprit.text in (named, named or "y = x.sin()"), culprit
+
+
 JAX = """
     import jax, jax.numpy as jnp
     def net(x):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 import traceback
 from contextlib import suppress
@@ -23,6 +24,7 @@ class _JaxEvent(NamedTuple):
 
 _of_jax: list[_JaxEvent] = []
 _of_numba: list[object] = []
+_of_torch: dict[tuple[str, str], None] = {}  # The stack and the description of each operation in a graph.
 
 
 def watch_jax(jax: Any) -> None:
@@ -33,6 +35,21 @@ def watch_jax(jax: Any) -> None:
 
     with suppress(AttributeError):
         jax.monitoring.register_event_duration_secs_listener(note)
+
+
+def watch_torch(output_graph: Any) -> None:
+    """Notes each graph's operations, as a profile shows only the whole graph."""
+
+    def note(self: Any, module: Any, *others: Any, **named: Any) -> Any:
+        for node in (node for node in module.graph.nodes if node.op.startswith("call") and node.stack_trace):
+            value = node.meta.get("example_value")
+            name = getattr(node.target, "__name__", node.target)
+            _of_torch[node.stack_trace, f"{name} {getattr(value, 'dtype', '')} {getattr(value, 'shape', '')}"] = None
+        return hand_over(self, module, *others, **named)
+
+    with suppress(AttributeError):
+        hand_over = output_graph.OutputGraph.call_user_compiler
+        output_graph.OutputGraph.call_user_compiler = note
 
 
 def watch_numba(events: Any) -> None:
@@ -77,6 +94,9 @@ def _events(root: Path, retraces: list[_JaxEvent]) -> Iterator[CompilerEvent]:
 
     for found in _dynamo("graph_break_reasons", ()):
         yield from at("graph break", [(f.filename, f.lineno) for f in reversed(found.user_stack)], found.reason)
+    for stack, operation in _of_torch:
+        frames = re.findall(r'File "(.*)", line (\d+)', stack)
+        yield from at("operation", [(file, int(line)) for file, line in reversed(frames)], operation)
     # A function's trace ends after those of the functions inside it.
     for event in [event for event in retraces if "trace" in event.name][-1:]:
         yield from at("retrace", event.lines, f"JAX still traces {event.function} in the timed runs")
@@ -90,3 +110,4 @@ def forget_compiled_graphs() -> None:
     if "torch._dynamo" in sys.modules:
         sys.modules["torch._dynamo"].reset()
         sys.modules["torch._dynamo.utils"].counters.clear()
+        _of_torch.clear()

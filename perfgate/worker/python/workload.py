@@ -16,7 +16,7 @@ from ..contract import Allocated, Compiled, Spec, WorkerError, Workload
 from ..memory import move_compiled_code
 from .calling import Caller
 from .children import Children
-from .compilers import compiled, compiler_activity, jax_activity, torch_graphs, watch_jax, watch_numba
+from .compilers import compiled, compiler_activity, jax_activity, torch_graphs, watch_jax, watch_numba, watch_torch
 from .libraries import govern_jax, govern_torch, seed_everything, when_imported
 from .own_files import is_own, load_own_code
 from .recorder import Recorder
@@ -55,6 +55,7 @@ class PythonWorkload(Workload):
         when_imported("onnxruntime", cls._sessions.take_charge)
         when_imported("jax", govern_jax)
         when_imported("jax", watch_jax)
+        when_imported("torch._dynamo.output_graph", watch_torch)
         when_imported("numba.core.event", watch_numba)
         when_imported("torch", lambda torch: govern_torch(torch, spec["threads"], python["seed"]))
         when_imported("numpy", lambda numpy: numpy.random.seed(python["seed"] % 2**32))
