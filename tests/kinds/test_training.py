@@ -145,6 +145,12 @@ def test_jaxs_operators_have_their_shapes_and_lines(ml):
     assert case.ops[0].shape == "float32[300,300], float32[300,300] -> float32[300,300]"
 
 
+def test_the_last_line_of_a_fusion_is_not_blamed_for_an_edit_before_it(ml):
+    source = JAX.format("y * 2", "compiled").replace("jnp.tanh(x)", "{}")
+    case = changed(ml, source, "x + 1", "jnp.sin(jnp.exp(jnp.cos(x)))", budgets=SLOWER, settings="threads: 1")
+    assert case.verdict == "fail" and case.culprit.text != "return y * 2", case
+
+
 def test_a_retrace_is_named(ml):
     again = "jax.jit(lambda v: net(v))"
     case = changed(ml, JAX.format("y", "{}"), "compiled", again, budgets=SLOWER, settings="threads: 1")

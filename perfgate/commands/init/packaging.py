@@ -98,8 +98,10 @@ class Packaging:
         if self._tool:
             return [*enter, *self._with_its_tool(extras, groups, [*files, *self._packages])]
         project = [f".[{','.join(extras)}]" if extras else "."] if self._is_a_package else []
-        words = [*project, *_options("--group", groups), *files, *self._packages]
-        return [*enter, f"{PIP} --upgrade pip", f"{PIP} {shlex.join(words)}"] if words else []
+        # A file may list the project too, as with `-e .`, and pip refuses to install it twice in one command.
+        steps = files, [*project, *_options("--group", groups), *self._packages]
+        installs = [f"{PIP} {shlex.join(words)}" for words in steps if words]
+        return [*enter, f"{PIP} --upgrade pip", *installs] if installs else []
 
     def _with_its_tool(self, extras: list[str], groups: list[str], others: list[str]) -> Iterator[str]:
         command, for_an_extra, for_a_group = TOOLS[self._tool]
