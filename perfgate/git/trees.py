@@ -13,6 +13,7 @@ from perfgate.errors import PerfgateError
 from perfgate.git.lfs import is_pointer, smudge
 from perfgate.git.repository import Repository
 from perfgate.system.janitor import remove
+from perfgate.system.job_python import lies_in_an_environment
 from perfgate.system.scratch import Scratch
 
 PLAIN, EXECUTABLE, LINK, SUBMODULE = "100644", "100755", "120000", "160000"
@@ -229,7 +230,11 @@ class WorkingTree(Tree):
 
     @cached_property
     def _untracked(self) -> list[str]:
-        return self.repository.paths("ls-files", "--others", "--exclude-standard", "-z")
+        """Installed packages are no part of a change, even if git does not ignore their folder."""
+        paths = self.repository.paths("ls-files", "--others", "--exclude-standard", "-z")
+        folders = set(map(posixpath.dirname, paths))
+        installed = {folder for folder in folders if lies_in_an_environment(self.root / folder, self.root)}
+        return [path for path in paths if posixpath.dirname(path) not in installed]
 
     def tracked(self) -> dict[str, Entry]:
         """Gives the entries that `git commit --all` would have made when this run first asked."""

@@ -118,6 +118,11 @@ def install_step(live):
             "pip install -r requirements/ci.txt\n",
         ),
         (
+            {"pyproject.toml": PROJECT, "requirements/test.txt": "-e .\npytest"},
+            "os",
+            "pip install -r requirements/test.txt\npython -m pip install .\n",
+        ),
+        (
             {"pyproject.toml": "[tool.poetry.group.dev.dependencies]\npytest = '*'", "poetry.lock": ""},
             "yaml",
             "--only main --only dev\npython -m pip install pyyaml\n",

@@ -190,3 +190,11 @@ def test_lfs_pointers_are_resolved_on_both_sides_or_named(live, scratch):
     run = clone.check(env=env)
     assert (run.status, run.case["ops"][0]["base_count"], run.case["ops"][0]["head_count"]) == (1, 2, 8), run
     assert clone.git("status", "--porcelain") == ""
+
+
+def test_an_environment_that_git_does_not_ignore_is_no_part_of_the_change(repo):
+    repo.write("net.py", "").commit()
+    repo.write("env/pyvenv.cfg", "").write("env/lib/six.py", "").write("new.py", "")
+    with Scratch() as scratch:
+        listed = WorkingTree(Repository(repo.root), scratch).listed()
+    assert "new.py" in listed and not [path for path in listed if path.startswith("env/")]
