@@ -148,7 +148,7 @@ def install_step(live):
             "pip install pytest asv-runner numpy\n",
         ),
     ],
-    ids=["a group", "a folder of files", "Poetry", "PDM", "asv's matrix", "an extra and a group", "misleading names"],
+    ids=["group", "folder of files", "-e .", "Poetry", "PDM", "asv matrix", "extra and group", "misleading names"],
 )
 def test_the_workflow_installs_what_the_suite_imports_as_the_project_does(live, files, module, expected):
     for path, text in {"shelf.py": "", "test_a.py": SUITE % module, **files}.items():
