@@ -51,8 +51,7 @@ if TYPE_CHECKING:
 
 EXTRA_SENDINGS = 3
 REQUESTS_TO_SEE_GROWTH = 1000  # A leak first fills the holes in a server's heap.
-ALLOCATING_US = 50_000  # For each block of runs whose memory is measured.
-RUNS_IN_A_BLOCK = 3, 200
+BLOCK_S, BLOCK_TO_SEE_GROWTH_S = 0.05, 0.3  # Of runs whose memory is measured.
 ELSEWHERE = (
     "The server's port is held by a process that it did not start, such as a container's. That process is not pinned "
     "or suspended, and its memory and processor time are not known."
@@ -157,8 +156,8 @@ class Visit:
         is_wanted = {MEMORY, RUN_MEMORY, MEMORY_GROWTH} & {*self._subject.measures}
         if not (is_wanted and is_in_the_worker and pace and pace is not ONE_CALL):
             return
-        runs = int(np.clip(ALLOCATING_US * pace.loops / pace.run_us, *RUNS_IN_A_BLOCK))
-        request = call(Requests.allocations, runs, not self._subject.taken)
+        block_s = BLOCK_TO_SEE_GROWTH_S if MEMORY_GROWTH in self._subject.measures else BLOCK_S
+        request = call(Requests.allocations, block_s, not self._subject.taken)
         for role, found in self._pair.ask_all(request, computes=True).items():
             if found:
                 samples[role].values |= as_values({RUN_MEMORY: found.peak, MEMORY_GROWTH: max(0, found.growth)})

@@ -285,8 +285,8 @@ class Workload(ABC):
     def compiled(self) -> Compiled | None:
         return None
 
-    def allocations(self, runs: int, finds_lines: bool) -> Allocated | None:
-        """Makes a few times that many untimed runs, to measure their memory."""
+    def allocations(self, block_s: float, finds_lines: bool) -> Allocated | None:
+        """Makes a few blocks of untimed runs, to measure their memory."""
         return None
 
     def settings(self) -> dict[str, str]:

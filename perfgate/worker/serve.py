@@ -216,8 +216,8 @@ class Requests:
         at_load = workload.needs_profiler_at_load()
         return Status(peak, children, self._phases, workload.settings(), at_load, workload.compiled())
 
-    def allocations(self, runs: int, finds_lines: bool) -> Allocated | None:
-        return self.workload.allocations(runs, finds_lines)
+    def allocations(self, block_s: float, finds_lines: bool) -> Allocated | None:
+        return self.workload.allocations(block_s, finds_lines)
 
     def begin_profile(self, profile_to: str, loops: int) -> bool:
         return self.workload.begin_profile(profile_to, loops)

@@ -43,6 +43,36 @@ def test_a_native_leak_is_seen(live):
     assert failed(case, "memory_growth")
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "SEEN.append(reply); del SEEN[:-60]; __import__('time').sleep(0.005)",
+        "import tracemalloc; tracemalloc.start(); tracemalloc.stop()",
+    ],
+    ids=["a cache that fills", "its own use of tracemalloc"],
+)
+def test_what_is_no_leak_passes_a_memory_budget(live, line):
+    budgets = f"{WIDE}, memory: {{max: 9GB}}"
+    case = changed(live, LEAKY, line.replace("-60", "-1"), f"{line}  # New.", budgets=budgets)
+    assert case.verdict in ("pass", "inconclusive") and len(case.checks) == 2, case.checks
+
+
+def test_a_leak_of_some_runs_is_named_beside_a_larger_cache_that_is_full(live):
+    source = """
+        import collections, itertools, time
+        CACHE, KEPT, numbers = collections.deque(maxlen=8), [], itertools.count()
+        def setup():
+            def run():
+                time.sleep(0.005)
+                CACHE.append(bytes(2_000_000))
+                {}
+            return run
+    """
+    leak = "KEPT.append(bytes(500_000 * (next(numbers) % 20 == 0)))"
+    case = changed(live, source, "pass", leak, budgets=f"{WIDE}, memory_growth: {{max: 1kB}}")
+    assert failed(case, "memory_growth max").start_up_cause.text == leak
+
+
 def test_a_run_that_keeps_nothing_passes_even_a_limit_of_zero(live):
     case = changed(live, LEAKY, "pass", "return None", budgets=f"{WIDE}, memory_growth: {{max: 100B}}")
     assert case.checks[-1].verdict == "pass", case.checks
@@ -110,6 +140,22 @@ def test_a_new_graph_break_is_counted_and_named(ml):
     case = changed(ml, source, "pass", "x = x + sum(x.tolist()[:int(x[0])])", budgets=budgets, settings="threads: 1")
     assert failed(case, "graph_breaks max") and failed(case, "compiles") and case.samples["head"][0].compile_us > 1000
     assert any(change.message.startswith("new graph break at net.py:4 (") for change in case.exact_changes)
+
+
+def test_a_graph_break_in_a_loop_counts_too(ml):
+    source = """
+        import torch
+        def step(x):
+            for _ in range(3):
+                {}
+            return x.cos()
+        def setup():
+            compiled, x = torch.compile(step, backend="eager"), torch.ones(8)
+            return lambda: compiled(x)
+    """
+    budgets = f"{WIDE}, graph_breaks: {{max: 0}}"
+    case = changed(ml, source, "x = x + 1", "x = x + 1 if x.sum() > 0 else x", budgets=budgets, settings="threads: 1")
+    assert failed(case, "graph_breaks max") and "new graph break at net.py:4" in str(case.exact_changes)
 
 
 @pytest.mark.parametrize(("size", "last", "named"), [(300, "y @ y @ y", "return y @ y @ y"), (1200, "y", None)])

@@ -9,15 +9,23 @@ import tracemalloc
 from bisect import bisect
 from contextlib import ExitStack, suppress
 from itertools import accumulate
+from operator import itemgetter, sub
 from pathlib import Path
+from statistics import median
 from types import FrameType
 from typing import Any, Callable
 
-from ..clocks import time_ns
+from ..clocks import perf_counter_ns, time_ns
 from ..contract import Allocated
 from .positions import Line, Positions
 
 BLOCKS = 3
+MIN_RUNS, MAX_RUNS = 3, 200  # In a block.
+NEGLIGIBLE_BYTES = 100  # Kept by a run.
+FILLING_S = 3.0
+MAX_KEPT_BYTES = 100_000_000
+RUNS_FOR_THE_PEAK = 8
+REAL_PART = 0.1
 TRACED_FRAMES = 16
 MAX_MARKS = 200_000
 
@@ -36,33 +44,62 @@ class Allocations:
         self._is_own = Positions(root, None).is_own_file
         self._torch = sys.modules.get("torch")
 
-    def measure(self, runs: int, finds_lines: bool) -> Allocated:
-        """`runs` is the length of each block after which it looks at what is kept."""
-        tracemalloc.start(TRACED_FRAMES if finds_lines else 1)
+    def measure(self, block_s: float, finds_lines: bool) -> Allocated | None:
+        """`block_s` is how long it runs between two looks at what is kept. None if the runs stop tracemalloc."""
+        tracemalloc.start()
         try:
-            levels = [self._level_after(runs) for _ in range(BLOCKS + 1)]
-            kept = [max(now - was for now, was in zip(*pair)) / runs for pair in zip(levels[1:], levels)]
-            growth_line = self._line_that_keeps_most() if finds_lines else None
-            peak = self._peak()[0]
-            peak_line = self._line_at_the_peak() if finds_lines else None
+            growth, runs = self._growth(block_s)
+            if not tracemalloc.is_tracing():
+                return None
+            tries = range(min(runs, RUNS_FOR_THE_PEAK))
+            peak = max(self._peak()[0] for _ in tries)
+            peak_line = max((self._line_at_the_peak() for _ in tries), key=itemgetter(0))[1] if finds_lines else None
+            growth_line = self._line_that_keeps_most(block_s) if finds_lines and growth > NEGLIGIBLE_BYTES else None
         finally:
             tracemalloc.stop()
-        return Allocated(peak, sorted(kept)[BLOCKS // 2], self._relative(peak_line), self._relative(growth_line))
+        return Allocated(peak, growth, self._relative(peak_line), self._relative(growth_line))
 
-    def _level_after(self, runs: int) -> tuple[int, int, int]:
-        """Makes some runs, and reads what Python, malloc and PyTorch's devices then hold."""
-        for _ in range(runs):
+    def _growth(self, block_s: float) -> tuple[float, int]:
+        """Gives what a run keeps, and the runs in a block. While memory grows it goes on, as a cache may be filling."""
+        deadline = perf_counter_ns() + FILLING_S * 1e9
+        self._run_a_block(block_s)
+        first = levels = self._levels()
+        kept: list[float] = []
+        while True:
+            runs = self._run_a_block(block_s)
+            before, levels = levels, self._levels()
+            kept.append(max(map(sub, levels, before)) / runs)
+            growth = median(kept[-BLOCKS:])
+            has_given_up = perf_counter_ns() > deadline or max(map(sub, levels, first)) > MAX_KEPT_BYTES
+            if len(kept) >= BLOCKS and (growth <= NEGLIGIBLE_BYTES or has_given_up):
+                return growth, runs
+
+    def _run_a_block(self, seconds: float) -> int:
+        deadline = perf_counter_ns() + seconds * 1e9
+        runs = 0
+        while runs < MIN_RUNS or (runs < MAX_RUNS and perf_counter_ns() < deadline):
             self._prepare()
             self._run()
+            runs += 1
         gc.collect()
+        return runs
+
+    def _levels(self) -> tuple[int, int, int]:
+        """Reads what Python, malloc and PyTorch's devices hold."""
         has_a_gpu = self._torch and self._torch.cuda.is_initialized()
         on_devices = self._torch.cuda.memory_allocated() if self._torch and has_a_gpu else 0
         return tracemalloc.get_traced_memory()[0], _in_malloc() - tracemalloc.get_tracemalloc_memory(), on_devices
 
-    def _line_that_keeps_most(self) -> Line | None:
+    def _line_that_keeps_most(self, block_s: float) -> Line | None:
         """A tensor's data is not traced, but the Python object that holds it is made on the same line."""
-        by_stack = tracemalloc.take_snapshot().statistics("traceback")
-        lines = ((f.filename, f.lineno) for each in by_stack if each.count > BLOCKS for f in reversed(each.traceback))
+        tracemalloc.stop()
+        tracemalloc.start(TRACED_FRAMES)
+        snapshots = []
+        for _ in range(BLOCKS):  # In the first ones, a full cache replaces entries that were not traced.
+            self._run_a_block(block_s)
+            snapshots.append(tracemalloc.take_snapshot())
+        grown = (each for each in snapshots[-1].compare_to(snapshots[-2], "traceback") if each.size_diff > 0)
+        lines = ((frame.filename, frame.lineno) for each in grown for frame in reversed(each.traceback))
         return next((line for line in lines if self._is_own(line[0])), None)
 
     def _peak(self, hook: Any = None) -> tuple[int, int, int]:
@@ -83,7 +120,8 @@ class Allocations:
         in_tensors, moment = max([(0, 0), *held])
         return in_python + in_tensors, in_tensors, moment
 
-    def _line_at_the_peak(self) -> Line | None:
+    def _line_at_the_peak(self) -> tuple[int, Line | None]:
+        """Makes a run, and returns the most that it held, with the last line that added a real part of that."""
         moments: list[int] = []
         lines: list[Line] = []
         rises: dict[Line, int] = {}  # By how much each line raised Python's peak.
@@ -103,8 +141,8 @@ class Allocations:
 
         whole, in_tensors, moment = self._peak(on_line)
         if in_tensors > whole / 2 and lines:
-            return lines[max(0, bisect(moments, moment) - 1)]
-        return max(rises, key=rises.__getitem__, default=None)
+            return whole, lines[max(0, bisect(moments, moment) - 1)]
+        return whole, next((line for line in reversed(rises) if rises[line] > REAL_PART * whole), None)
 
     def _relative(self, line: Line | None) -> Line | None:
         return line and (Path(line[0]).relative_to(self._root).as_posix(), line[1])

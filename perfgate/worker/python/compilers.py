@@ -84,7 +84,17 @@ def compiled(root: Path, jax_activity_when_warm: int) -> Compiled:
     graphs = torch_graphs() + sum("backend_compile" in event.name for event in _of_jax)
     seconds = _dynamo("calculate_time_spent", dict)().get("total_wall_time", 0) + sum(e.seconds for e in _of_jax)
     events = dict.fromkeys(_events(root, _of_jax[jax_activity_when_warm:]))
-    return Compiled(graphs, len(_dynamo("graph_break_reasons", ())), seconds * 1e6, list(events))
+    return Compiled(graphs, len(_graph_breaks()), seconds * 1e6, list(events))
+
+
+def _graph_breaks() -> list[tuple[list[tuple[str, int]], str]]:
+    """Lists the lines and the reason of each. After one in a loop, PyTorch gives up the whole function."""
+    breaks = _dynamo("graph_break_reasons", ())
+    found = [([(f.filename, f.lineno) for f in reversed(each.user_stack)], each.reason) for each in breaks]
+    for attempt in _dynamo("get_compilation_metrics", list)():
+        if file := getattr(attempt, "fail_user_frame_filename", None):
+            found.append(([(file, attempt.fail_user_frame_lineno)], attempt.fail_reason or ""))
+    return found
 
 
 def _events(root: Path, retraces: list[_JaxEvent]) -> Iterator[CompilerEvent]:
@@ -92,8 +102,8 @@ def _events(root: Path, retraces: list[_JaxEvent]) -> Iterator[CompilerEvent]:
         own = [(Path(file).relative_to(root).as_posix(), line) for file, line in lines if is_own(file, root)]
         return [CompilerEvent(kind, *place, reason.strip().partition("\n")[0][:LONGEST_REASON]) for place in own[:1]]
 
-    for found in _dynamo("graph_break_reasons", ()):
-        yield from at("graph break", [(f.filename, f.lineno) for f in reversed(found.user_stack)], found.reason)
+    for lines, reason in _graph_breaks():
+        yield from at("graph break", lines, reason)
     for stack, operation in _of_torch:
         frames = re.findall(r'File "(.*)", line (\d+)', stack)
         yield from at("operation", [(file, int(line)) for file, line in reversed(frames)], operation)
@@ -110,4 +120,5 @@ def forget_compiled_graphs() -> None:
     if "torch._dynamo" in sys.modules:
         sys.modules["torch._dynamo"].reset()
         sys.modules["torch._dynamo.utils"].counters.clear()
+        _dynamo("clear_compilation_metrics", list)()
         _of_torch.clear()

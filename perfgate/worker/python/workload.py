@@ -90,11 +90,11 @@ class PythonWorkload(Workload):
     def compiled(self) -> Compiled:
         return compiled(self._root, self._jax_activity)
 
-    def allocations(self, runs: int, finds_lines: bool) -> Allocated:
+    def allocations(self, block_s: float, finds_lines: bool) -> Allocated | None:
         from .allocations import Allocations  # ctypes is slow to import.
 
         self.before_runs(1)
-        return Allocations(self._root, self.run, self.prepare).measure(runs, finds_lines)
+        return Allocations(self._root, self.run, self.prepare).measure(block_s, finds_lines)
 
     def begin_profile(self, profile_to: str, loops: int) -> bool:
         self._trace = Path(f"{profile_to}.json")
