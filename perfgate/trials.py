@@ -77,8 +77,8 @@ def run_trials(
 def _time_limit_s(benchmark: Benchmark, lineups: Sequence[Lineup], options: RunOptions) -> float:
     if options.time_limit_us or "time_limit" in benchmark.model_fields_set:
         return (options.time_limit_us or benchmark.time_limit) / 1e6
-    # A command's probes take as long as one of its pairs, and it cannot be asked for shorter ones.
-    for_a_command = min(PAIRS_OF_A_COMMAND * lineups[0].facts.probe_s, LONGEST_DEFAULT_S) if benchmark.command else 0
+    pair_s = lineups[0].facts.probe_s if benchmark.row.times_itself else 0
+    for_a_command = min(PAIRS_OF_A_COMMAND * pair_s, LONGEST_DEFAULT_S)
     return max(benchmark.time_limit / 1e6, SECONDS_A_CASE * sum(bool(each.live) for each in lineups), for_a_command)
 
 

@@ -23,6 +23,7 @@ class KindRow:
     default_budget: float  # For latency's `max_regression`.
     is_suite: bool = False  # Whether its cases are found in each tree, and not declared.
     may_be_suite: bool = False  # Whether only a run can tell.
+    times_itself: bool = False  # If so, it cannot be asked for shorter runs.
 
 
 def split_function(text: str) -> tuple[str, str]:
@@ -48,7 +49,7 @@ class KindKeys(Section):
     """An .onnx, .ort or .tflite file, or OpenVINO's .xml, from the repository root."""
     python: Annotated[Function | None, KindRow("Python benchmark", f"{RUN_KEYS} dims threads load", 0.05)] = None
     """A function that sets a benchmark up and returns its run, as in bench/chat.py:setup or package.module:setup."""
-    command: Annotated[Words, KindRow("command", COMMAND_KEYS, 0.10, may_be_suite=True)] = []
+    command: Annotated[Words, KindRow("command", COMMAND_KEYS, 0.10, may_be_suite=True, times_itself=True)] = []
     """A program that writes a trace or named results to {trace}, or else to stdout."""
     traces: Annotated[RepoPaths, KindRow("set of traces", "dims part separate_jobs", 0.10)] = []
     """Traces recorded elsewhere. Together they are one recording, from one job."""

@@ -11,7 +11,7 @@ from tests.onnx_models import stack
 from tests.repos import MODEL_CONFIG, PROJECT
 
 # `init` is given model files, and tries them before there is a config.
-MAKES_MODEL_BENCHMARKS = "commands/init/write.py"
+MAKES_MODEL_BENCHMARKS = "commands/init/survey.py"
 
 
 def checks_of_the_kind(source):

@@ -72,11 +72,14 @@ class Rehearsal:
         faults = {}
         variables = self._variables() | {"PERFGATE_PYTHON": self._python}
         with patch.dict(os.environ, variables, clear=True), open_project(RunOptions(cwd=self._root)) as project:
-            for case in (case for case in project.config.cases if case.benchmark.build or not case.benchmark.model):
+            for case in project.config.cases:
+                needs_a_probe = kind_of(case.benchmark).needs_a_probe
+                if not (needs_a_probe or case.benchmark.build):
+                    continue
                 try:
                     sides = {Role.HEAD: Sides(project).of_the_head(case)}
                     counts[case.name] = 1
-                    if kind_of(case.benchmark).needs_a_probe:
+                    if needs_a_probe:
                         with Probes(sides, case.name, project.options, project.scratch) as probes:
                             if listing := probes.listings[Role.HEAD]:
                                 counts[case.name] = len(cases_in(case, with_measures(listing, case)))
