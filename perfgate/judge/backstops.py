@@ -1,5 +1,6 @@
 """The looser checks that every timed case has, for work that its median run does not show."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -22,16 +23,19 @@ from perfgate.measures import (
 from perfgate.stats.intervals import Risk
 
 MIN_BUDGET = 0.25
-SHARE_OF_THE_RISK = 0.0375  # For each of the four.
-STATED_SHARE = 1 - 4 * SHARE_OF_THE_RISK
+STATED_SHARE = 0.85  # Of a case's false-alarm rate. Its backstops divide the rest.
 SKIPPING_RATIO = 10  # Of a first call to the later ones.
 CACHED_SPEED_UP = 5
 MIN_FIRST_CALL_US = 100  # Cold caches alone can cost this much.
-MIN_OWN_CALL_US = 10
-MIN_LEAK_BYTES = 1000
-LEAK_BUDGET = 1.0
 SUSPECT_GAIN = 1.3  # By which a first call's ratio to the later ones may grow under `--faster`.
-MIN_DELAY_US = 10_000  # Of a first item or request. Nobody notices less, and it may only be that events hold more.
+# The microseconds or bytes that a change must add for anyone to notice it.
+NOTICEABLE = {
+    MEAN.name: -math.inf,
+    OWN_CALL.name: 10,
+    FIRST_CALL.name: 10_000,
+    FIRST_ITEM.name: 10_000,
+    MEMORY_GROWTH.name: 1000,
+}
 
 
 def _typical(series: Series, measure: Measure) -> float:
@@ -60,11 +64,7 @@ def _applies(rule: MeasureRule, head: Series, base: Series) -> bool:
     # Any part of a server's work may be cached, so its first requests always count.
     if measure is FIRST_CALL and not gives(head, ERRORS):
         return _later_calls_skip_the_work(head, base)
-    if measure is OWN_CALL:
-        return _typical(head, OWN_CALL) > MIN_OWN_CALL_US
-    if measure is MEMORY_GROWTH:
-        return _typical(head, measure) - _typical(base, measure) > MIN_LEAK_BYTES
-    return measure is MEAN or _typical(head, measure) - _typical(base, measure) > MIN_DELAY_US
+    return _typical(head, measure) - _typical(base, measure) > NOTICEABLE[measure.name]
 
 
 def with_backstops(case: Case) -> Case:
@@ -74,7 +74,7 @@ def with_backstops(case: Case) -> Case:
     first_items = dict.fromkeys(of_request(FIRST_ITEM, measure.request) for measure in case.measures)
     leaks = [MEMORY_GROWTH] if MEMORY in case.measures and MEMORY_GROWTH not in case.measures else []
     # A gain must not come from a cache that only repeats can use.
-    own = {MEMORY_GROWTH: LEAK_BUDGET, FIRST_CALL: case.latency_budget if case.needs_a_gain else budget}
+    own = {MEMORY_GROWTH: MIN_BUDGET, FIRST_CALL: case.latency_budget if case.needs_a_gain else budget}
     backstop = partial(MeasureRule, limit="max_regression", line=case.rules[0].line, is_backstop=True)
     rules = (
         backstop(measure=measure, value=own.get(measure, budget))
@@ -84,8 +84,11 @@ def with_backstops(case: Case) -> Case:
     return replace(case, rules=(*case.rules, *rules))
 
 
-def risk_of(rule: Rule, stated: Risk) -> Risk:
-    return stated.split(STATED_SHARE / SHARE_OF_THE_RISK) if rule.is_backstop and not stated.is_only_look else stated
+def risk_of(rule: Rule, case: Case, stated: Risk) -> Risk:
+    if not rule.is_backstop or stated.is_only_look:
+        return stated
+    backstops = sum(other.is_backstop for other in case.rules)
+    return stated.split(backstops * STATED_SHARE / (1 - STATED_SHARE))
 
 
 def is_raised(rule: Rule, evidence: Evidence) -> bool:

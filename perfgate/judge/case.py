@@ -96,7 +96,7 @@ def _judge_rule(rule: Rule, criteria: Criteria, evidence: Evidence) -> Judged:
         is_excused = rule.is_implied and not (evidence.outputs or criteria.case.has_outputs)
         return unmeasured(rule, "pass", "Outputs were not compared.", "within_budget") if is_excused else outcome
     assert isinstance(rule, MeasureRule)
-    return judge_measure(rule, evidence, risk_of(rule, criteria.risk), allowed)
+    return judge_measure(rule, evidence, risk_of(rule, criteria.case, criteria.risk), allowed)
 
 
 def _require_reason(rule: Rule, outcome: Judged, criteria: Criteria) -> Judged:

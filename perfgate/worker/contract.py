@@ -201,7 +201,7 @@ class Compiled(NamedTuple):
 class Allocated(NamedTuple):
     """The bytes that a run holds at most, and that it keeps for good, with the file and line behind each."""
 
-    peak: float
+    peak: float | None
     growth: float
     peak_line: tuple[str, int] | None
     growth_line: tuple[str, int] | None

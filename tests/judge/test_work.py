@@ -8,6 +8,7 @@ import pytest
 from perfgate.baselines.approval import allowed_sizes
 from perfgate.baselines.store import Approval
 from perfgate.config.load import load_config
+from perfgate.judge.backstops import risk_of
 from perfgate.judge.case import Criteria, conclude, judge
 from perfgate.judge.evidence import Evidence, Series
 from perfgate.measures import CPU_TIME, FIRST_CALL, LATENCY, MEAN, OWN_CALL
@@ -99,3 +100,10 @@ def test_a_clock_that_never_ticked_gives_no_cpu_time():
 def test_outputs_in_the_same_direction_but_of_another_size_do_not_agree():
     scaled, rounded = (OutputDifference("y", max_abs_error=error, cosine=1.0, largest=8.0) for error in (792.0, 1e-6))
     assert agreement([scaled]).startswith("Outputs differ") and agreement([rounded]).startswith("Outputs agree")
+
+
+def test_however_many_backstops_a_case_has_they_spend_no_more_than_its_rate():
+    criteria = Criteria(case_with("memory: {max: 1GB}"), Risk(0.01)).with_backstops()
+    rules = [rule for rule in criteria.case.rules if rule.name != "memory max"]
+    assert len(rules) == 6
+    assert sum(risk_of(rule, criteria.case, criteria.risk).alpha for rule in rules) == pytest.approx(0.01)

@@ -44,13 +44,13 @@ class Allocations:
         self._is_own = Positions(root, None).is_own_file
         self._torch = sys.modules.get("torch")
 
-    def measure(self, block_s: float, finds_lines: bool) -> Allocated | None:
-        """`block_s` is how long it runs between two looks at what is kept. None if the runs stop tracemalloc."""
+    def measure(self, block_s: float, finds_lines: bool) -> Allocated:
+        """`block_s` is how long it runs between two looks at what is kept."""
         tracemalloc.start()
         try:
             growth, runs = self._growth(block_s)
-            if not tracemalloc.is_tracing():
-                return None
+            if not tracemalloc.is_tracing():  # The runs have stopped it, so only malloc has counted.
+                return Allocated(None, growth, None, None)
             tries = range(min(runs, RUNS_FOR_THE_PEAK))
             peak = max(self._peak()[0] for _ in tries)
             peak_line = max((self._line_at_the_peak() for _ in tries), key=itemgetter(0))[1] if finds_lines else None
