@@ -174,16 +174,20 @@ class Requests:
 
     def try_runs(self) -> Outcome:
         self.workload.before_runs(1)
-        timings = [Timing(0, 0)]
-        self._stopwatch.tasks.find()
-        before = self._stopwatch.tasks.snapshot().threads
-        outcome = self.workload.try_runs(lambda run: timings.extend(self._stopwatch.time(run, 1)))
-        self._stopwatch.tasks.find()
+        cores: dict[str, Any] = {}
+        outcome = self.workload.try_runs(lambda run: cores.update(self._use_of_cores(run)))
+        return outcome._replace(**cores)
+
+    def _use_of_cores(self, run: Callable[[], object]) -> dict[str, float]:
+        tasks = self._stopwatch.tasks
+        tasks.find()
+        before = tasks.snapshot().threads
+        (timing,) = self._stopwatch.time(run, 1)
+        tasks.find()
         # One short run is too brief to show how much each thread of a pool did, so any that woke is counted.
-        woken = self._stopwatch.tasks.snapshot().threads.items() - before.items()
-        last = timings[-1]
-        busy_cores = last.cpu / max(last.own, MIN_NS_TO_SEE_CORES)
-        return outcome._replace(threads=max(last.threads, 1 + len(woken)), busy_cores=max(1.0, busy_cores))
+        woken = tasks.snapshot().threads.items() - before.items()
+        busy_cores = timing.cpu / max(timing.own, MIN_NS_TO_SEE_CORES)
+        return {"threads": max(timing.threads, 1 + len(woken)), "busy_cores": max(1.0, busy_cores)}
 
     def run(self, count: int, loops: int, slowdown: float) -> Ran:
         """Times some runs of `loops` calls each. `slowdown` plants a known one, for calibration, by spinning."""
