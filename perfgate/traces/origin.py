@@ -24,6 +24,7 @@ class Origin(NamedTuple):
     module: str | None = None  # Such as "blocks.0.attn". The top module's path is empty.
     frames: tuple[Frame, ...] = ()  # Innermost last.
     callee: str | None = None  # The library's or native function that the last frame was in.
+    is_fused: bool = False  # Whether its frames also hold the lines of other ops that were compiled into it.
 
 
 NOWHERE = Origin()

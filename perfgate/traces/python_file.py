@@ -25,11 +25,12 @@ class Session(msgspec.Struct, rename="camel"):
     profile: str
 
 
-class XlaOp(NamedTuple):
+class XlaOp(msgspec.Struct):
     name: str
-    shape: str
-    lines: list[tuple[str, int]]  # Outermost first.
     calls: list[tuple[int, Nanoseconds, Nanoseconds]]  # The thread, start and duration of each.
+    shape: str = ""
+    lines: list[tuple[str, int]] = []  # Outermost first.
+    fused: list[tuple[str, int]] = []  # The lines of the other ops that were compiled into it.
 
 
 class Position(msgspec.Struct, rename="camel"):

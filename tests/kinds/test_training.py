@@ -38,8 +38,17 @@ def test_a_leak_fails_beside_far_larger_weights_and_its_line_is_named(live, budg
 
 
 @pytest.mark.skipif(os.uname().sysname != "Linux", reason="needs glibc")
-def test_a_native_leak_is_seen(live):
-    case = changed(live, LEAKY, "pass", "ctypes.CDLL(None).malloc(30_000)", budgets=f"{WIDE}, memory: {{max: 9GB}}")
+@pytest.mark.parametrize(
+    ("base", "head"),
+    [
+        ("pass", "ctypes.CDLL(None).malloc(30_000)"),
+        ("pass", "SEEN.append(reply); __import__('tracemalloc').stop()"),
+        ("SEEN.append(reply)", "SEEN.append(reply + weights[:10_000])"),
+    ],
+    ids=["in native code", "with tracemalloc stopped", "beside growth that the base has too"],
+)
+def test_a_memory_budget_sees_a_leak(live, base, head):
+    case = changed(live, LEAKY, base, head, budgets=f"{WIDE}, memory: {{max: 9GB}}")
     assert failed(case, "memory_growth")
 
 
@@ -191,10 +200,10 @@ def test_jaxs_operators_have_their_shapes_and_lines(ml):
     assert case.ops[0].shape == "float32[300,300], float32[300,300] -> float32[300,300]"
 
 
-def test_the_last_line_of_a_fusion_is_not_blamed_for_an_edit_before_it(ml):
+def test_a_fusion_is_blamed_on_the_edited_line_in_it_and_not_on_its_last(ml):
     source = JAX.format("y * 2", "compiled").replace("jnp.tanh(x)", "{}")
     case = changed(ml, source, "x + 1", "jnp.sin(jnp.exp(jnp.cos(x)))", budgets=SLOWER, settings="threads: 1")
-    assert case.verdict == "fail" and case.culprit.text != "return y * 2", case
+    assert case.verdict == "fail" and case.culprit.text == "y = jnp.sin(jnp.exp(jnp.cos(x)))", case
 
 
 def test_a_retrace_is_named(ml):

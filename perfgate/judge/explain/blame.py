@@ -13,7 +13,6 @@ from perfgate.runtimes.onnxruntime import GPU_PROVIDERS
 from perfgate.units import time
 
 ONE_OF_MANY = 0.4
-FUSED_LINES = 5
 CANNOT_TELL = "The profile cannot tell what caused this"
 
 
@@ -129,13 +128,10 @@ def _is_one_of_many(ledger: Ledger, location: list[int], entries: list[int]) -> 
 
 
 def _may_be_of_the_line_before(ledger: Ledger, location: list[int], culprit: Culprit) -> bool:
-    """Whether an unedited line follows an edit whose time may show on it, in late samples or in a fusion of XLA's."""
-    if culprit.is_edited or culprit.callee or not culprit.line:
+    """Whether an unedited line follows an edit whose samples may have been taken late, and so show on it."""
+    if culprit.is_edited or culprit.callee or not culprit.line or not ledger.is_sampled[location].all():
         return False
-    is_fused = any(ledger.entries[number].key.provider == "xla" for number in location)
-    reach = FUSED_LINES if is_fused else int(ledger.is_sampled[location].all())
-    before = range(max(1, culprit.line - reach), culprit.line)
-    return any(ledger.is_edited(Place(None, culprit.file, line)) for line in before)
+    return bool(ledger.is_edited(Place(None, culprit.file, culprit.line - 1)))
 
 
 def _is_a_swap(ledger: Ledger, entries: list[int]) -> bool:

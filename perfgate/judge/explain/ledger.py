@@ -14,6 +14,7 @@ from perfgate.normalize.profile import Key, Profile
 from perfgate.normalize.source import Place
 from perfgate.stats.arrays import Floats, Integers
 from perfgate.stats.student import t_quantile
+from perfgate.traces.origin import Origin
 
 RUNS_TAIL, PROCESSES_TAIL = 0.005, 0.05
 MIN_UNCERTAINTY = 0.02  # An op's time differs by about this much between processes, however many runs each makes.
@@ -73,8 +74,14 @@ class Ledger:
         files = ({place.file for each in side for path in each for place in path if place.file} for side in paths)
         self.lines = LineMap(base.source, head.source, *files)
         at_the_head = cache(self.lines.at_the_head)
-        was = [[self._site_of(tuple(map(at_the_head, path))) for path in each] for each in paths[0]]
-        now = [list(map(self._site_of, each)) for each in paths[1]]
+        paths[0] = [[tuple(map(at_the_head, path)) for path in each] for each in paths[0]]
+        was, now = (
+            [
+                list(map(self._site_of, own, profile.origins()))
+                for own, profile in zip(of_a_side, side.profiles, strict=True)
+            ]
+            for of_a_side, side in zip(paths, (base, head), strict=True)
+        )
         # The variance that each microsecond of a run has, where its place is known only from samples.
         self._sample_us = [
             side.profiles[0].sample_us / sum(len(p.run_us) for p in side.profiles) for side in (head, base)
@@ -97,7 +104,10 @@ class Ledger:
             self._is_counted[same_key] = np.allclose(totals, totals.round(), rtol=0, atol=1e-3)
             self._match_moved_calls(same_key)
 
-    def _site_of(self, path: tuple[Place, ...]) -> Site:
+    def _site_of(self, path: tuple[Place, ...], origin: Origin) -> Site:
+        """Gives a fusion to the edited line that went into it. With several, it has no line."""
+        if origin.is_fused and (edited := set(filter(self.is_edited, path))):
+            return edited.pop() if len(edited) == 1 else Place(), None
         callers = (Place(None, each.file, each.line) for each in path[1:] if each[1:] != path[0][1:])
         return path[0], next((each for each in callers if self.is_edited(each)), None)
 
