@@ -19,6 +19,7 @@ MAX_ARRAYS = 2000
 MAX_DEPTH = 12
 MAX_STREAMED_BYTES = 256 << 20
 MAX_STACKED_BYTES = 1 << 14  # Of each of a list's parts.
+UNCOMPARABLE = memoryview(b"")  # Stands for an output that was not read. It is no array, and has no pickle.
 ARRAY_LIBRARIES = ("numpy", "torch", "jax", "jaxlib", "tensorflow")
 TYPE_NAMES = {"i": "int", "u": "uint", "f": "float", "c": "complex"}
 
@@ -49,10 +50,12 @@ class Items:
 
     def __init__(self) -> None:
         self.kept: list[Any] = []
+        self.outputs: dict[str, Any] = {"items": self.kept}
         self._bytes = 0
 
     def add(self, item: Any) -> None:
         if self._bytes > MAX_STREAMED_BYTES:
+            self.outputs["later items"] = UNCOMPARABLE
             return
         parts = {name: array and array._replace(data=bytes(array.data)) for name, array, _ in _leaves("", item, 0)}
         self._bytes += sum(len(array.data) + 100 for array in parts.values() if array)

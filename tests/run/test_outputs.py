@@ -153,3 +153,12 @@ def test_litert_gives_its_outputs(live, make):
     assert agreement(live.branch().gate(always_measure=True).cases[0].outputs) == "Outputs are equal."
     make(live.root / "net.tflite", ["LOGISTIC"])
     assert any(each.max_abs_error for each in live.gate().cases[0].outputs)
+
+
+@pytest.mark.parametrize("prepare", [lambda value: value, without_loss])
+def test_a_stream_that_is_too_long_to_keep_has_an_output_that_cannot_be_compared(tmp_path, monkeypatch, prepare):
+    monkeypatch.setattr("perfgate.worker.outputs.MAX_STREAMED_BYTES", 150)
+    items = Items()
+    for number in range(3):
+        items.add(number)
+    assert [each["name"] for each in save(prepare(items.outputs), tmp_path) if each["file"] is None] == ["later items"]

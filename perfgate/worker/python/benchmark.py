@@ -161,7 +161,7 @@ class PythonBenchmark(PythonWorkload):
         items = Items()
         with as_the_users_error():
             value, streamed = self._caller.call(self._run, items.add)
-        return value if streamed is None else {"items": items.kept}
+        return value if streamed is None else items.outputs
 
     def needs_profiler_at_load(self) -> bool:
         return self._sessions.count > 0 or "multiprocessing.popen_fork" in sys.modules

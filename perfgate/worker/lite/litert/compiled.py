@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...contract import Spec, WorkerError
+from ...outputs import UNCOMPARABLE
 from ..graph import Signature
 from ..native import int_array, keep_alive, released_with, text_of
 from ..request import wants_xnnpack
@@ -60,8 +61,9 @@ class Compiled:
             given = (get("GetSignatureOutputName", signature, i, result=c_char_p) for i in range(len(self.outputs)))
             names = [text_of(name.value) for name in given]
         for name, buffer, layout in zip(names, self.outputs, self._layouts):
-            if (dtype := self._signature.outputs[name].dtype) in np.sctypeDict:
-                found[name] = _read(buffer, np.empty(layout.dimensions[: layout.rank_and_flags & 0x7F], dtype))
+            dtype = self._signature.outputs[name].dtype
+            shape = layout.dimensions[: layout.rank_and_flags & 0x7F]
+            found[name] = _read(buffer, np.empty(shape, dtype)) if dtype in np.sctypeDict else UNCOMPARABLE
         return found
 
     def profiled_run(self) -> Call:
