@@ -27,7 +27,9 @@ def profile_model(
             raise PerfgateError("`show` profiles one size at a time. Give each --dim one size, or sweep with `compare`")
         subject = Subject(case.name, {Role.HEAD: named.side(Role.HEAD, case)})
         refuse_what_cannot_be_timed(subject.sides, case.name, options, scratch)
-        samples = kind_of(case.benchmark).sampler(options, scratch).sample_one(subject, Profiling.TIMES)
+        samples = kind_of(case.benchmark).sampler(options, scratch).sample({subject: Profiling.TIMES})[subject]
+        if isinstance(samples, PerfgateError):
+            raise samples
         profile, found = samples[Role.HEAD].profile, subject.findings
         if profile is None:
             raise PerfgateError(found.warnings[-1])

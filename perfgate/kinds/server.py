@@ -25,13 +25,6 @@ from perfgate.runtimes.runtime import Runtime
 from perfgate.worker.contract import CaseSpec, RequestSpec, Spec
 from perfgate.workspace.inputs import Inputs
 
-ACTIVITIES = {
-    "start": "starting the client",
-    "load": "starting the client",
-    "apply_load": "running under load",
-    **dict.fromkeys(("run", "try_runs", "save_outputs"), "making the first request"),
-}
-
 
 class ServerKind(Kind):
     measured_by = "a server's client"
@@ -61,7 +54,7 @@ class ServerKind(Kind):
             spec=Spec(runtime="server", worker="load.http:HttpClient", extra="", model="", threads=1),
             entry=CaseSpec(requests=requests, timeout_s=benchmark.timeout_s),
             cores=1,
-            activities=ACTIVITIES,
+            noun="client",
             forks=installation.forks,
             load=load_of(case),
             server=server,

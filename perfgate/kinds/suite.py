@@ -8,14 +8,6 @@ from perfgate.kinds.python.launch import python_side, python_spec
 from perfgate.run.side import Side, WorkerLaunch
 from perfgate.worker.contract import Spec
 
-ACTIVITIES = {
-    "start": "starting Python",
-    "load": "collecting the benchmarks",
-    "enter": "setting up the benchmark",
-    "leave": "finishing the benchmark",
-    "close": "finishing the benchmark",
-}
-
 
 class SuiteKind(Kind):
     """A kind whose workload is in `perfgate.worker.suites`."""
@@ -33,5 +25,5 @@ class SuiteKind(Kind):
         threads = case.benchmark.threads
         spec = Spec(runtime="python", worker=f"suites.{self.worker}", extra="", model="", threads=threads)
         spec |= Spec(python=python_spec(installation), words=self.words(case, installation))
-        launch = WorkerLaunch(spec=spec, cores=threads, activities=ACTIVITIES, may_spawn=True, is_suite=True)
+        launch = WorkerLaunch(spec=spec, cores=threads, may_spawn=True, is_suite=True)
         return python_side(case, installation, launch)

@@ -21,6 +21,7 @@ from perfgate.worker.usage import LOG_VARIABLE
 
 TEARDOWN_S = 10.0
 GRACE_S = 10  # perfgate's client reports a request that is late before it counts as hung itself.
+VERBS = {"start": "starting", "load": "loading", "enter": "setting up", "leave": "finishing", "close": "finishing"}
 RUNS_THE_SIDE = {"run", "try_runs", "save_outputs"}
 
 
@@ -80,7 +81,7 @@ class WorkerProcess:
 
     def reply(self, request: Call[Reply]) -> Reply:
         self._unanswered.remove(request)
-        doing = self.launch.activities.get(request.name, "running the benchmark")
+        doing = f"{VERBS.get(request.name, 'running')} the {self.launch.noun}"
         timeout_s = self.side.timeout_s + (GRACE_S if self.launch.is_perfgates else 0)
         try:
             return self._channel.reply(request, timeout_s)

@@ -98,12 +98,6 @@ class Sampler(ABC):
         """Whether each pair of these subjects needs only one core, and may run beside other pairs."""
         return False
 
-    def sample_one(self, subject: Subject, profiling: Profiling) -> Samples:
-        outcome = self.sample({subject: profiling})[subject]
-        if isinstance(outcome, PerfgateError):
-            raise outcome
-        return outcome
-
     def trace_start_up(self, subject: Subject) -> Mapping[Role, list[LineCost]]:
         """Starts the head and the base once more, to find what each line of their code adds to the start."""
         return {}

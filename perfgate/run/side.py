@@ -52,7 +52,7 @@ class WorkerLaunch(Launch):
     spec: Spec
     entry: CaseSpec = field(default_factory=CaseSpec, repr=False)
     cores: int  # To pin it to. 0 leaves that to the system.
-    activities: Mapping[str, str]  # By request: what the worker was doing, for an error's message.
+    noun: str = "benchmark"  # For what the worker runs, in an error's message.
     may_spawn: bool = False  # Whether its runs may start any threads and child processes.
     is_suite: bool = False  # If so, its start is no part of any case.
     forks: "ForkServers | None" = None

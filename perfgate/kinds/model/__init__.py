@@ -24,13 +24,6 @@ from perfgate.worker.serve import Requests
 from perfgate.workspace.hashes import file_digest, fingerprint
 from perfgate.workspace.inputs import Inputs, input_paths, sample_paths
 
-ACTIVITIES = {
-    "start": "starting the runtime",
-    "load": "loading the model",
-    "enter": "setting the inputs",
-    **dict.fromkeys(("run", "save_outputs"), "running the model"),
-}
-
 
 class Model(Kind):
     measured_by = "a runtime's worker"
@@ -138,7 +131,7 @@ def _launch(case: Case, installation: Installation) -> tuple[ModelLaunch, list[P
     return ModelLaunch(
         spec=spec,
         cores=0 if benchmark.devices or benchmark.options.execution_mode == "parallel" else benchmark.threads,
-        activities=ACTIVITIES,
+        noun="model",
         forks=None if benchmark.devices else installation.forks,
         case=case,
         input_files={name: tree.file(path) for name, path in inputs.items() if is_head or tree.find(path)},

@@ -24,14 +24,6 @@ PYTHON = Runtime(
     extra="onnx",
     packages=("torch", "jax", "jaxlib", "tensorflow", "transformers", *ONNXRUNTIME.packages, *LITERT.packages),
 )
-ACTIVITIES = {
-    "start": "starting the runtime",
-    "load": "setting up the benchmark",
-    "enter": "setting up the benchmark",
-    "apply_load": "running under load",
-    "leave": "tearing down the benchmark",
-    "close": "tearing down the benchmark",
-}
 BENCHMARKS_FOLDER = re.compile(r"(^|/)(bench[^/]*|perf|performance|tests?)(/|$)")
 
 
@@ -79,7 +71,6 @@ class Python(Kind):
             spec=spec,
             entry=CaseSpec(arguments=case.dims, optional=sorted(optional)),
             cores=benchmark.threads,
-            activities=ACTIVITIES,
             may_spawn=True,
             forks=None if case.load else installation.forks,
             load=load_of(case) if case.load else None,

@@ -17,7 +17,7 @@ def feed(tmp_path):
         inputs = [{"name": n, "dtype": dtype, "shape": shape, "stored_shape": None} for n, dtype, shape in tensors]
         (tmp_path / "m.onnx").write_text("no graph")
         spec, (case,) = {"model": tmp_path / "m.onnx"}, standalone_config("m.onnx", settings).cases
-        launch = ModelLaunch(spec=spec, cores=1, activities={}, case=case, input_files=files or {})
+        launch = ModelLaunch(spec=spec, cores=1, case=case, input_files=files or {})
         return {name: np.load(path) for name, path in make_feed(inputs, launch, seed, tmp_path).files.items()}
 
     return arrays
