@@ -22,7 +22,7 @@ IDLE_S = 1  # Servers close a connection that has been idle for two seconds or m
 LINE_STREAMS = ("application/x-ndjson", "application/jsonl", "application/x-jsonlines", "application/stream+json")
 NUMBER = "{n}"
 ONLY_A_NUMBER = re.compile(r'(?<!\\)"\{n\}"(?!:)')  # A JSON value.
-CLOSING_S = 0.03  # By then, a server that drops a connection after its reply has done so.
+CLOSING_S = (0.03, 0.5)  # How long a server may take to drop a connection after its reply: usually, and if crowded.
 
 
 class _Request:
@@ -163,11 +163,15 @@ class HttpClient(Workload):
 
     async def _see_if_it_closes(self, exchange: _Exchange, session: aiohttp.ClientSession) -> None:
         """llama-server closes the connection after a stream without saying so, and the next request would fail."""
-        with suppress(WorkerError):  # It will fail under load too, where it is counted.
-            await exchange.make(session)
-            await asyncio.sleep(CLOSING_S)
-            if self._last_socket.fileno() < 0:
-                exchange.request.headers["Connection"] = "close"
+        for wait_s in CLOSING_S:
+            with suppress(WorkerError):  # If it fails again, it will under load too, where it is counted.
+                await exchange.make(session)
+                first = self._last_socket
+                await asyncio.sleep(wait_s)
+                await exchange.make(session)
+                if first.fileno() < 0:
+                    exchange.request.headers["Connection"] = "close"
+                return
 
     def _new_socket(self, address: aiohttp.AddrInfoType) -> socket.socket:
         self._last_socket = socket.socket(*address[:3])
