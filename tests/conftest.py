@@ -32,6 +32,8 @@ def pytest_collection_finish():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("download") and os.environ.get("PERFGATE_TEST_DOWNLOADS") != "1":
         pytest.skip("needs a download; set PERFGATE_TEST_DOWNLOADS=1")
+    if item.get_closest_marker("slow") and os.environ.get("PERFGATE_TEST_SLOW") != "1":
+        pytest.skip("takes seconds; set PERFGATE_TEST_SLOW=1")
     if item.get_closest_marker("posix") and sys.platform == "win32":
         pytest.skip("needs POSIX signals, links or limits")
 

@@ -54,6 +54,7 @@ def test_the_guide_leads_to_a_passing_check_and_a_workflow(repo):
     assert "perfgate" in yaml.safe_load((repo.root / ".github/workflows/perfgate.yml").read_bytes())["jobs"]
 
 
+@pytest.mark.slow
 @pytest.mark.posix
 def test_the_commands_page_runs_on_the_smallest_config(repo):
     config = blocks("docs/config.md", "yaml")[0] + "    budgets: {latency: {max_regression: 50%}}"

@@ -111,6 +111,7 @@ def test_a_model_in_python(live, title, source, slower, name):
     assert verdicts(run) == {name: "fail"} and "src/net.py:4 " in run.out
 
 
+@pytest.mark.slow
 def test_a_sweep_of_one_op(live):
     script = (with_recipe(live, "A sweep of one op").branch().root / "one_op.py").read_text()
     run = live.write("one_op.py", script.replace("FLOAT", "DOUBLE").replace('"Softmax"', '"Sin"')).check(
@@ -124,6 +125,7 @@ def checks(run):
     return {check["name"]: check["verdict"] for check in run.case["checks"]}
 
 
+@pytest.mark.slow
 def test_a_fastapi_server(live):
     source = (with_recipe(live, "A FastAPI server").root / "serve.py").read_text()
     live.write("models/encoder.onnx", encoder(12)).branch().write("serve.py", source.replace("BATCH = 8", "BATCH = 1"))
@@ -138,6 +140,7 @@ def test_llama_server(live):
     assert checks(run)["first_item"] == "fail" and "Outputs are equal" in run.out, run
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("hyperfine"), reason="needs hyperfine")
 def test_hyperfine(live):
     with_recipe(live, "hyperfine").write("convert.sh", "sleep 0.005").branch()
@@ -178,6 +181,7 @@ def test_a_phone(live, tmp_path, monkeypatch):
     assert rests.count(2) == 2 * (1 + run.case["pairs"])
 
 
+@pytest.mark.slow
 def test_a_board_over_ssh_and_the_loss_of_its_connection(live, board):
     with_recipe(live, "A board over ssh").write("models/net.onnx", mlp(32)).branch()
     run = live.write("models/net.onnx", mlp(8192)).check()

@@ -30,5 +30,6 @@ jobs:
       - run: make test PYTHON=python
         env:
           PERFGATE_TEST_DOWNLOADS: "1"
+          PERFGATE_TEST_SLOW: "1"
       - run: make lint PYTHON=python
         if: runner.os == 'Linux'

@@ -23,6 +23,7 @@ def record(live, *microseconds):
     return live
 
 
+@pytest.mark.slow
 def test_small_steps_pass_one_by_one_until_drift_stops_the_third(live):
     live.config(DRIFT_CONFIG).timings(1000).commit()
     live.run("update")

@@ -57,12 +57,14 @@ def test_an_edit_of_the_config_is_a_cause_like_any(scripted):
     assert [each.file for each in repo.gate(explain=True).cases[0].cause.edits] == ["perfgate.yaml"]
 
 
+@pytest.mark.slow
 def test_a_build_that_hangs_is_no_evidence(scripted, monkeypatch):
     monkeypatch.setattr(experiments, "MIN_HANG_S", 1)
     repo = changed(scripted, ("KERNEL=7", "KERNEL=11; [ $A = 2 ] || sleep 600"))
     assert [each.line for each in repo.gate(explain=True).cases[0].cause.edits] == [1, 3]
 
 
+@pytest.mark.slow
 def test_one_package_among_several_is_named(scripted, job):
     job.publish("slow", 1, 2).publish("aside", 1, 2).publish("extra", 1).install("aside", 2)
     timed_by(scripted, "import slow, aside; print(slow.TIME)", "requirements: requirements.txt")
@@ -73,6 +75,7 @@ def test_one_package_among_several_is_named(scripted, job):
     assert "1 of this change's 3 edits" in run.out and "slow 1 → 2" in run.out
 
 
+@pytest.mark.slow
 def test_a_renamed_case_of_a_real_suite_has_its_cause(live):
     pytest_suite(live, TESTS.partition("def test_render")[0]).branch()
     edit(edit(live, "bench/test_ops.py", "test_parse", "test_read"), "lib.py", "spin(200)", "spin(4000)")

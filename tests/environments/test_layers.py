@@ -44,6 +44,7 @@ def test_a_raised_limit_gets_the_newest_release_though_the_jobs_fits(scripted, j
     assert times(bumped(scripted, "requirements.txt", "lib<{}", versions=(2, 6)).check()) == [1000, 5000]
 
 
+@pytest.mark.slow
 def test_a_commit_of_a_git_source_is_installed_and_named(scripted, job, tmp_path):
     source = Repo.create(tmp_path / "lib").write(
         "setup.py", "import setuptools; setuptools.setup(name='lib', version='1')"
@@ -142,6 +143,7 @@ def test_a_package_comes_from_the_index_of_its_extra(scripted, job, tmp_path, mo
     assert times(pin(5).check()) == [1000, 5000]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["pyproject.toml", "uv.lock"])
 def test_committed_wheels_are_found_by_the_projects_links(scripted, job, monkeypatch, path):
     monkeypatch.delenv("UV_NO_CONFIG")
@@ -172,6 +174,7 @@ def test_a_project_gets_the_version_of_uv_that_it_requires(scripted):
     assert times(bumped(scripted, "pyproject.toml", project, code, ("1.15.0", "1.16.0")).check()) == [1000, 5000]
 
 
+@pytest.mark.slow
 def test_a_cached_package_that_has_lost_a_file_is_installed_again(scripted, job, tmp_path):
     job.install("big", 1).install("lib", 5).publish("lib", 1)
     env = {"PERFGATE_CACHE": str(tmp_path / "cache")}
@@ -209,6 +212,7 @@ def test_a_lock_that_does_not_parse_at_the_base_does_not_block_its_repair(script
     assert run.status == 0 and "The base's poetry.lock does not parse" in run.err
 
 
+@pytest.mark.slow
 def test_a_listed_project_is_installed_afresh_for_each_side(scripted, job):
     backend = (
         f"import os; os.system('{job.python} -I setup.py -q bdist_wheel -d ' + folder); return 'net-1-py3-none-any.whl'"
@@ -220,6 +224,7 @@ def test_a_listed_project_is_installed_afresh_for_each_side(scripted, job):
     assert [times(scripted.write("p/net.py", f"print({t})").check())[1] for t in (3000, 5000)] == [3000, 5000]
 
 
+@pytest.mark.slow
 def test_a_build_that_installs_one_version_on_both_sides_is_an_error(scripted, job):
     job.install("big", 1).install("lib", 5).publish("lib", 1, 5)
     code = "import os; os.system('uv pip install --quiet lib && python -c \"import lib; print(9)\"')"

@@ -36,6 +36,7 @@ def test_a_library_that_only_has_the_name_of_a_folder_is_left_alone(scripted, jo
     assert slowed(scripted).check().case["mode"] == "identical"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [f"python {INSTALL} ./packages/net", f"{{python}} {INSTALL} -e packages/net"])
 def test_what_a_build_installs_goes_to_its_own_side(scripted, job, build):
     scripted.write("packages/net/pyproject.toml", '[project]\nname = "net"\nversion = "1"')
@@ -60,6 +61,7 @@ def test_a_build_that_reaches_past_its_environment_is_an_error(scripted, job):
     assert run.status == 2 and "lib-1.dist-info was replaced by the head's build" in run.case["error"]
 
 
+@pytest.mark.slow
 def test_forked_workers_import_their_own_side_even_through_a_shared_library(live, job):
     job.install("net", 1, {"net/__init__.py": "def work(): pass"}).install("lib", 1, {"lib/__init__.py": "import net"})
     live.write("packages/net/pyproject.toml", '[project]\nname = "net"')

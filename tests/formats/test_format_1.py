@@ -49,6 +49,7 @@ def test_the_result_renders_in_every_report(scripted, name, heading, op):
     assert all(op in (scripted.root / report).read_text("utf-8") for report in reports[1::2])
 
 
+@pytest.mark.slow
 def test_the_approval_of_a_python_benchmark_still_fits_its_recipe(live):
     for name in ("perfgate.yaml", "bench.py"):
         shutil.copy(FILES / "python" / name, live.root)
@@ -58,6 +59,7 @@ def test_the_approval_of_a_python_benchmark_still_fits_its_recipe(live):
     assert (case.checks[0].verdict, case.approval_reason) == ("accepted", "It thinks for longer")
 
 
+@pytest.mark.slow
 def test_the_approval_of_a_suite_still_fits_its_recipe(live):
     for name in ("perfgate.yaml", "bench_ops.py"):
         shutil.copy(FILES / "suite" / name, live.root)

@@ -25,6 +25,7 @@ def faster(repo, *arguments):
     return run, json.loads((repo.root.parent / "r.json").read_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("target", "head", "status", "said"),
     [
@@ -52,6 +53,7 @@ def test_a_function_that_returns_nothing_cannot_be_shown_to_agree(live):
     assert run.status == 1 and "no outputs to compare" in run.out, run
 
 
+@pytest.mark.slow
 @pytest.mark.posix
 @pytest.mark.parametrize(("printed", "status"), [(42, 0), (7, 1)])
 def test_a_programs_output_must_agree(live, printed, status):

@@ -64,6 +64,7 @@ def start(repo, env, *arguments):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("action", "timeout", "said"),
     [
@@ -80,6 +81,7 @@ def test_a_worker_that_dies_or_hangs_costs_only_its_own_case(repo, temp, action,
     assert run.result["cases"][1]["verdict"] == "pass"
 
 
+@pytest.mark.slow
 def test_a_worker_that_floods_stdout_changes_nothing(repo, temp):
     repo.config(MODEL_CONFIG).write("net.onnx", stack(1)).branch().write("net.onnx", stack(16))
     run = repo.check("--time-limit", "1ms", env=sabotaged(repo, temp, "os.write(1, b'{}\\n' * 100_000)"))
@@ -156,6 +158,7 @@ def test_a_report_that_cannot_be_written_is_status_2_and_the_others_are_written(
     assert "No space left on device" in run.err
 
 
+@pytest.mark.slow
 def test_two_updates_at_once_both_count(repo, temp):
     repo.config("benchmarks: {net: {command: [sh, bench.sh], sources: [bench.sh]}}").timings(777)
     repo.write("bench.sh", 'sleep 0.1; sed "s/777/$TIME/" timings.json').commit()

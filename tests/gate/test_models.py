@@ -19,6 +19,7 @@ from tests.repos import MODEL_CONFIG
 WIDE_BUDGET = MODEL_CONFIG + "    budgets: {latency: {max_regression: 30%}}\n"
 
 
+@pytest.mark.slow
 def test_a_regression_fails_is_blamed_then_accepted_and_lapses(live):
     live.config(WIDE_BUDGET).write("net.onnx", stack(4)).branch().write("net.onnx", stack(8))
     status = live.git("status", "--porcelain")
@@ -69,6 +70,7 @@ def test_a_changed_option_shows_lost_fusions_even_under_a_new_name(live):
     assert "batch_size=1, sequence_length=32" in case.notes[0]
 
 
+@pytest.mark.slow
 def test_external_data_is_part_of_the_model_and_memory_is_measured(live):
     def save(padding):
         model = stack(1)
@@ -106,6 +108,7 @@ def test_what_the_config_asks_for_in_vain_is_an_error_even_if_nothing_changed(li
     assert run.status == 2 and said in run.out
 
 
+@pytest.mark.slow
 def test_stored_mode_reads_the_baseline_at_the_ref(live):
     live.config(MODEL_CONFIG).write("net.onnx", stack(2)).commit()
     assert live.run("update").status == 0
@@ -134,6 +137,7 @@ def test_show_profiles_a_model_and_takes_self_time_under_scan(tmp_path):
     assert "Thread pool" in run.out
 
 
+@pytest.mark.slow
 def test_a_model_of_very_many_events_is_profiled_under_the_cap(tmp_path):
     onnx.save(looping(70_000), tmp_path / "loop.onnx")
     run = run_here("show", "loop.onnx", "--by", "op", cwd=tmp_path)

@@ -104,6 +104,7 @@ def test_each_line_of_a_key_is_replaced(monkeypatch):
     assert redacted("cut short: second-line") == "cut short: $SSH_KEY"
 
 
+@pytest.mark.slow
 def test_a_history_passes_through_a_commit_whose_suite_raises(live):
     pytest_suite(live, "import lib\ndef test_parse(benchmark): benchmark(lib.parse)").commit()
     broken = edit(live, "lib.py", "spin(200)", "spun(200)").commit()

@@ -155,6 +155,7 @@ def test_an_error_is_printed_once_in_the_log(repo, github):
     assert sum("there is no file net.onnx" in line for line in lines) == 1
 
 
+@pytest.mark.slow
 def test_one_comment_is_kept_up_to_date_among_many(slow_pull_request, github):
     for _ in range(130):
         github.add("<!-- perfgate:perfgate -->\npasted by a person", {"login": "someone", "type": "User"})
@@ -166,6 +167,7 @@ def test_one_comment_is_kept_up_to_date_among_many(slow_pull_request, github):
     assert "1 passed" in github.comments[131]["body"]
 
 
+@pytest.mark.slow
 def test_a_refused_comment_never_changes_the_verdict(slow_pull_request, github):
     github.read_only = True
     job = Job(*slow_pull_request)
@@ -220,6 +222,7 @@ def test_the_action_and_the_workflows_are_clean(linter):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_explain_adds_the_cause_to_the_summary(slow_pull_request, github):
     job = Job(*slow_pull_request, explain="true", comment="false")
     assert job.status == 1 and "only edit causes it" in job.summary, job.log

@@ -58,6 +58,7 @@ def test_a_step_behind_a_broken_commit_is_a_range_and_has_its_approval(scripted)
     assert "A wider &#42;model&#42;" in (scripted.root / "report.md").read_text()
 
 
+@pytest.mark.slow
 def test_each_version_is_built_once_and_commits_outside_its_sources_cost_nothing(scripted, tmp_path):
     log = tmp_path / "builds"
     scripted.config(
@@ -135,6 +136,7 @@ def test_what_it_cannot_do_is_status_2(scripted, arguments, said):
     assert run.status == 2 and said in run.out + run.err, run
 
 
+@pytest.mark.slow
 def test_real_models_from_two_jobs_at_once_with_a_gap_where_the_inputs_change(repo, tmp_path):
     repo.config(MODEL_CONFIG)
     commits = [repo.write("net.onnx", model).commit() for model in (stack(2), stack(8), stack(8, width=64))]

@@ -27,11 +27,13 @@ def test_both_error_rates_and_the_interval_hold_for_a_change_exactly_at_the_budg
     assert sum(check.low <= 0.05 <= check.high for check in checks) >= 0.94 * trials
 
 
+@pytest.mark.slow
 def test_a_gain_of_exactly_what_is_asked_is_seldom_confirmed_and_a_larger_one_mostly():
     assert 0 < outcomes(SCENARIOS["`--faster 5%`, with a gain of exactly 5%"], 1500)["pass"] <= 15
     assert outcomes(SCENARIOS["`--faster 5%`, with a gain of 8%"], 100)["pass"] > 80
 
 
+@pytest.mark.slow
 def test_the_false_alarm_rate_is_for_all_cases_checks_and_groups_together():
     # At 20%, a few dozen runs can tell a rate that holds from one that is not split.
     random, rate, trials = np.random.default_rng(2), 0.2, 60

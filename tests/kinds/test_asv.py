@@ -118,6 +118,7 @@ def test_a_parameter_may_be_a_path_and_a_class_with_another_setup_is_another_ben
     assert (run.result["suites"][0]["new"], run.result["suites"][0]["renamed"]) == (["a.Large.time_it"], {})
 
 
+@pytest.mark.slow
 def test_a_benchmark_past_its_timeout_is_timed_unless_both_sides_are(live):
     suite = "import time, lib\ntimeout = 0.03\ndef time_endless(): time.sleep(60)\ndef time_parse(): lib.parse()"
     live.config(f"benchmarks: {{g: {{asv: marks, {WIDE}}}}}").write("lib.py", LIBRARY).write("marks/__init__.py", "")

@@ -25,6 +25,7 @@ def test_sides_that_use_the_cores_differently_get_them_all(live, setting, is_on_
     assert ("recorded" in case and case["recorded"] is not None) != is_on_all
 
 
+@pytest.mark.slow
 def test_a_case_comes_after_those_that_fill_its_fixture_or_its_global(live):
     tests = """
         import lib, pytest
@@ -40,6 +41,7 @@ def test_a_case_comes_after_those_that_fill_its_fixture_or_its_global(live):
     assert by_name(run, "verdict") == {"test_find": "fail", "test_find_stored": "fail"}
 
 
+@pytest.mark.slow
 def test_a_suite_that_serves_on_a_fixed_port_is_compared(live):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -53,6 +55,7 @@ def test_a_suite_that_serves_on_a_fixed_port_is_compared(live):
     assert case["verdict"] == "fail" and "one after the other" in case["notes"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [0, 1])
 def test_each_asv_case_has_its_own_process_and_folder(live, threads):
     suite = f"""
@@ -73,6 +76,7 @@ def test_each_asv_case_has_its_own_process_and_folder(live, threads):
     assert by_name(run, "verdict") == {"A.time_it": "pass", "B.time_it": "fail"}
 
 
+@pytest.mark.slow
 def test_a_function_that_only_later_calls_reach_is_not_left_to_the_screen(live):
     tests = """
         import itertools, lib

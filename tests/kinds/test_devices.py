@@ -85,6 +85,7 @@ def test_a_call_that_runs_nothing_on_the_device_is_no_reason_to_refuse(live, pho
     assert is_five_times_slower(check(live, command=["sh", "-c", f"adb wait-for-device; {unseen}"]))
 
 
+@pytest.mark.slow
 def test_a_program_gets_its_own_files_back_whatever_tool_put_them_there(live, tmp_path, monkeypatch):
     monkeypatch.setenv("SHARED", str(tmp_path / "shared"))
     live.write("put.sh", "cp model $SHARED").write("run.sh", "sleep 0.0$(cat $SHARED)")
@@ -101,6 +102,7 @@ def test_two_benchmarks_may_use_the_same_place(live, phone):
     assert [case["verdict"] for case in run.result["cases"]] == ["fail", "pass"], run
 
 
+@pytest.mark.slow
 def test_every_version_of_a_history_has_its_own_name(live, phone):
     keys = {"deploy": PUSH.format("{side}"), "command": RUN.format("{side}"), "sources": ["model"]}
     live.config(json.dumps({"benchmarks": {"phone": keys}}))

@@ -167,6 +167,7 @@ def test_history_bisect_and_calibrate_take_discovered_cases(live):
     assert "caught 2 of 2" in live.run("calibrate", "-k", "tool[b]", "--trials", 2).out
 
 
+@pytest.mark.slow
 def test_a_real_google_benchmark_program_is_divided_among_shards(live, tmp_path):
     build = ["c++", "-x", "c++", "-", "-lbenchmark", "-pthread", "-o", tmp_path / "bench"]
     try:

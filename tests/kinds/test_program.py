@@ -17,6 +17,7 @@ benchmarks:
 """
 
 
+@pytest.mark.slow
 def test_time_processor_time_and_memory_are_the_programs_own(live):
     live.config(CONFIG).write("app.sh", 'test "$1" = 3 && echo noise').branch()
     run = live.write("app.sh", "dd if=/dev/zero of=/dev/null bs=30M count=1").check()
@@ -29,6 +30,7 @@ def test_a_program_that_fails_is_an_error_and_never_a_speed_up(live):
     assert run.status == 2 and "ended with status 3" in run.out and "broken" in run.out
 
 
+@pytest.mark.slow
 def test_its_output_goes_to_a_pipe_and_a_child_that_holds_that_is_not_timed(live):
     live.config(CONFIG).write("app.sh", "sleep 0.3 & sleep 0.01").branch()
     run = live.write("app.sh", "test -p /dev/stdout && head -c 1000000 /dev/zero && sleep 0.1").check()

@@ -113,6 +113,7 @@ filterwarnings = error
 """
 
 
+@pytest.mark.slow
 def test_every_form_of_benchmark_catches_a_slowdown_under_the_projects_own_options(live, monkeypatch):
     monkeypatch.delenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD")
     pytest_suite(live, EVERY_FORM).write("bench/conftest.py", CONFTEST).write("pytest.ini", OPTIONS)
@@ -137,12 +138,14 @@ def test_a_failure_names_its_line_and_its_command_approves_it_alone(live):
     assert by_name(live.check(), "verdict") == {"test_parse": "accepted", "test_render": "pass"}
 
 
+@pytest.mark.slow
 def test_a_call_of_nanoseconds_is_timed_in_a_loop(live):
     pytest_suite(live).write("lib.py", "def parse():\n    return 1\n\n\nrender = parse\n").branch()
     run = edit(live, "lib.py", "return 1", "return sum(range(50))").check("-k", "*parse]")
     assert run.status == 1 and run.case["latency"]["base_us"] < 0.5 and len(run.result["cases"]) == 1, run
 
 
+@pytest.mark.slow
 def test_new_removed_renamed_and_skipped_benchmarks_are_listed(live):
     extra = "\n\ndef test_{}(benchmark):\n    {}benchmark(lib.spin, {})\n".format
     pytest_suite(live, "import pytest" + TESTS + extra("gone", "", 1) + extra("gpu", "", 2)).branch()
@@ -162,6 +165,7 @@ def test_new_removed_renamed_and_skipped_benchmarks_are_listed(live):
     assert "1 renamed: " in run.out and "both sides ran the head's version" in run.out
 
 
+@pytest.mark.slow
 def test_a_case_is_known_by_its_place_but_not_by_code_that_other_fixtures_feed(live):
     tests = """
         import pytest, lib
@@ -177,12 +181,14 @@ def test_a_case_is_known_by_its_place_but_not_by_code_that_other_fixtures_feed(l
     assert by_name(run, "verdict", "mode") == {"test_large": ("pass", "paired"), "test_sized[3000]": ("fail", "paired")}
 
 
+@pytest.mark.slow
 def test_a_benchmark_may_need_what_another_file_does_as_it_is_collected(live):
     pytest_suite(live, "import builtins\ndef test_a(benchmark): benchmark(builtins.work)")
     live.write("bench/test_first.py", "import builtins, lib\nbuiltins.work = lib.parse").branch()
     assert edit(live, "lib.py", "spin(200)", "spin(3000)").check().case["verdict"] == "fail"
 
 
+@pytest.mark.slow
 def test_bisect_follows_a_renamed_benchmark(live):
     good = pytest_suite(live).commit()
     slow = edit(
@@ -207,6 +213,7 @@ def test_a_broken_suite_is_an_error(live, tests, message):
     assert run.status == 2 and message in run.out, run
 
 
+@pytest.mark.slow
 def test_a_benchmark_that_fails_only_at_the_base_is_new(live):
     edit(pytest_suite(live), "lib.py", "spin(200)", "0").branch()
     run = pytest_suite(live).check()
@@ -214,6 +221,7 @@ def test_a_benchmark_that_fails_only_at_the_base_is_new(live):
     assert "was not compared, because at the base" in run.err
 
 
+@pytest.mark.slow
 def test_a_benchmark_that_needs_an_ignored_file_is_never_new(live):
     pytest_suite(
         live, TESTS.replace("    assert benchmark(lib.parse)", "    open('data'); assert benchmark(lib.parse)")

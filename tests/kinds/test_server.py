@@ -72,6 +72,7 @@ def verdicts(case):
     return {check["name"]: check["verdict"] for check in case["checks"]}
 
 
+@pytest.mark.slow
 def test_a_lock_fails_only_under_load_and_the_page_plots_both_sides(live, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as unused:
         monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{unused.getsockname()[1]}")
@@ -90,6 +91,7 @@ def test_a_lock_fails_only_under_load_and_the_page_plots_both_sides(live, monkey
     assert (live.root.parent / "page.html").read_text().count("] at the head: ") == 2
 
 
+@pytest.mark.slow
 def test_the_first_item_of_a_stream_is_the_first_with_text(live):
     settings = "load: {rate: 200/s}\nbudgets: {first_item: {max_regression: 50%}}"
     run = serving(live, settings, STREAM % 0.002, STREAM % 0.06).check()
@@ -112,12 +114,14 @@ def test_a_failed_request_is_an_error(live, reply, said):
     assert run.status == 2 and "at the head" in run.case["error"] and said in run.case["error"], run
 
 
+@pytest.mark.slow
 def test_a_stream_whose_items_now_all_come_at_its_end_fails_by_default(live):
     base = STREAM.replace('    send("[DONE]")', '    time.sleep(0.06)\n    send("[DONE]")') % 0
     run = serving(live, "load: {clients: 4}", base, STREAM % 0.06).check()
     assert (run.status, verdicts(run.case)["first_item"]) == (1, "fail"), run
 
 
+@pytest.mark.slow
 def test_a_quick_request_of_a_list_is_judged_on_its_own_and_so_is_its_recording(live):
     client = "request: [{json: 1}, {json: 1}, {path: /status}]\n    sources: [serve.py]\n    load: {clients: 3}"
     serving(live, client=client).git("checkout", "--quiet", "main")
@@ -142,6 +146,7 @@ Handler.do_GET = get
 """
 
 
+@pytest.mark.slow
 def test_a_connection_is_kept_for_the_next_stream(live):
     run = serving(live, "", KEPT % "pass", KEPT % "time.sleep(0.03)", "request: {}").check("--time-limit", "1ms")
     assert verdicts(run.case)["latency"] == "fail", run
@@ -163,6 +168,7 @@ def answer(handler, body):
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("prompt", "status", "said"), [("Hello", 2, "Put {n} at the"), ("{n} Hello", 1, "FAIL")])
 def test_a_cached_prompt_does_not_pass_and_a_number_makes_each_one_new(live, prompt, status, said):
     client = f"request: {{json: '{prompt}'}}\n    load: {{clients: 4}}"
@@ -170,20 +176,25 @@ def test_a_cached_prompt_does_not_pass_and_a_number_makes_each_one_new(live, pro
     assert run.status == status and said in run.out, run
 
 
+@pytest.mark.slow
 def test_a_slower_first_request_fails_though_a_cache_answers_all_later_ones_and_does_not_say_so(live):
     silent = CACHING.replace(', "usage": usage', "")
     run = serving(live, "", silent % 0.03, silent % 0.3, "request: {json: Hello}").check("--time-limit", "1ms")
     assert verdicts(run.case)["first_call"] == "fail", run
 
 
+@pytest.mark.slow
 def test_a_server_that_keeps_memory_for_each_request_fails_its_memory_budget(live):
     leak = "kept = []\nusual = answer\nanswer = lambda *request: (kept.append(b'x' * 200_000), usual(*request))"
     run = serving(live, "load: {clients: 2}\nbudgets: {memory: {max: 9GB}}", head=leak).check("--time-limit", "1ms")
     assert verdicts(run.case).get("memory_growth") == "fail", run
 
 
-def test_a_server_may_close_each_connection_without_saying_so(live):
-    closing = (KEPT % "pass").replace("text/event-stream", "text/plain") + "Handler.handle = Handler.handle_one_request"
+@pytest.mark.slow
+@pytest.mark.parametrize("delay", [0, 0.06])
+def test_a_server_may_close_each_connection_without_saying_so(live, delay):
+    closing = (KEPT % "pass").replace("text/event-stream", "text/plain")
+    closing += f"Handler.handle = lambda handler: (handler.handle_one_request(), time.sleep({delay}))"
     run = serving(live, "", closing, closing, "request: {}").check("--time-limit", "1ms")
     assert run.status != 2, run
 
@@ -194,6 +205,7 @@ def test_a_stream_that_is_cut_short_is_an_error(live):
     assert run.status == 2 and "this one lacks a closing event" in run.case["error"], run
 
 
+@pytest.mark.slow
 def test_a_request_that_is_never_answered_is_named(live):
     run = serving(live, "timeout: 3s", head=SOME_FAIL % "time.sleep(60)").check()
     assert run.status == 2 and "POST /: there was no whole reply within 3 s" in run.case["error"], run
@@ -205,6 +217,7 @@ def test_sizes_are_filled_into_a_request(live):
     assert '["/7", [7, "a7"]]' in run.case["error"], run
 
 
+@pytest.mark.slow
 def test_failures_that_are_allowed_have_a_budget(live):
     settings = "load: {clients: 4}\nbudgets: {errors: {max: 5%}}"
     run = serving(live, settings, head=SOME_FAIL % "handler.reply('busy', 503)").check("--time-limit", "1ms")
@@ -212,6 +225,7 @@ def test_failures_that_are_allowed_have_a_budget(live):
     assert all(each["latency_us"] > 8000 for each in run.case["samples"]["head"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("head", "said"),
     [
@@ -225,6 +239,7 @@ def test_a_server_that_is_never_ready_is_an_error(live, head, said):
     assert run.status == 2 and said in run.case["error"], run
 
 
+@pytest.mark.slow
 def test_start_memory_and_processor_time_are_the_servers_and_its_children_end(live, tmp_path):
     child = f"held = b'x' * 100_000_000; print(flush=True); import time; time.sleep(60)  # {tmp_path}"
     head = f"subprocess.Popen([sys.executable, '-Sc', {child!r}], start_new_session=True, stdout=-1).stdout.readline()"
@@ -245,6 +260,7 @@ def setup(url):
 """
 
 
+@pytest.mark.slow
 def test_a_client_that_is_the_bottleneck_does_not_pass(live):
     quick = "answer = lambda handler, body: handler.reply({})"
     run = serving(live.write("client.py", CLIENT % 500_000), "", quick, quick, "python: client.py:setup").check()
@@ -298,18 +314,21 @@ def setup():
 
 
 @pytest.mark.parametrize("source", [IN_THREADS, IN_TASKS], ids=["a lock", "a blocked event loop"])
+@pytest.mark.slow
 def test_a_function_under_load(live, source):
     live.config("benchmarks: {app: {python: 'bench.py:setup', load: {clients: 8}, time_limit: 5s}}")
     run = live.write("bench.py", source % 8).branch().write("bench.py", source % 1).check()
     assert (run.status, verdicts(run.case)["throughput"]) == (1, "fail"), run
 
 
+@pytest.mark.slow
 def test_calibrate_catches_what_it_plants_in_a_server(live):
     serving(live, "load: {clients: 2}").commit()
     run = live.run("calibrate", "--trials", 2, "--slowdown", "2000%", "--time-limit", "1ms")
     assert "0 false alarms" in run.out and "caught 2 of 2" in run.out and "throughput: {" in run.out, run
 
 
+@pytest.mark.slow
 def test_recordings_of_a_server_stand_in_only_at_the_same_load(live):
     serving(live, "load: {rate: 200.5/s}\nsources: [serve.py]").git("checkout", "--quiet", "main")
     assert live.run("update", "--time-limit", "1ms").status == 0
@@ -322,6 +341,7 @@ def test_recordings_of_a_server_stand_in_only_at_the_same_load(live):
     assert run.status == 2 and "other inputs" in run.case["error"], run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("key", ["n", "size"], ids=["lighter requests", "another API"])
 def test_the_base_gets_the_heads_requests_unless_it_refuses_them(live, key):
     echo = "answer = lambda handler, body: (time.sleep(0.004), handler.reply({'size': body[%r]}))"

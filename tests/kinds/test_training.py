@@ -30,6 +30,7 @@ LEAKY = """
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("budget", ["memory: {max_regression: 500%}", "memory_growth: {max: 1kB}"])
 def test_a_leak_fails_beside_far_larger_weights_and_its_line_is_named(live, budget):
     check = changed(live, LEAKY, "pass", "SEEN.append(reply)", budgets=f"{WIDE}, {budget}").checks[-1]
@@ -37,6 +38,7 @@ def test_a_leak_fails_beside_far_larger_weights_and_its_line_is_named(live, budg
     assert check.name.startswith("memory_growth") and " kB" in check.message and "grows with every run" in check.message
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.uname().sysname != "Linux", reason="needs glibc")
 @pytest.mark.parametrize(
     ("base", "head"),
@@ -52,6 +54,7 @@ def test_a_memory_budget_sees_a_leak(live, base, head):
     assert failed(case, "memory_growth")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "line",
     [
@@ -66,6 +69,7 @@ def test_what_is_no_leak_passes_a_memory_budget(live, line):
     assert case.verdict in ("pass", "inconclusive") and len(case.checks) == 2, case.checks
 
 
+@pytest.mark.slow
 def test_a_leak_of_some_runs_is_named_beside_a_larger_cache_that_is_full(live):
     source = """
         import collections, itertools, time

@@ -96,6 +96,7 @@ def test_a_run_that_does_not_do_its_work_is_refused(live, run, error):
     assert error in benchmark(live, source).branch().gate().cases[0].error
 
 
+@pytest.mark.slow
 def test_cpu_time_and_memory_count_child_processes(live):
     source = """
         import time
@@ -114,6 +115,7 @@ def test_cpu_time_and_memory_count_child_processes(live):
     assert failed(case, "cpu_time").value > 2 and "Its child processes hold 2" in failed(case, "memory").message
 
 
+@pytest.mark.slow
 def test_without_proc_the_processor_time_of_children_is_unknown_and_never_zero(live, monkeypatch):
     monkeypatch.setattr("perfgate.run.family.HAS_PROC", False)
     source = "import subprocess\ndef setup(): return lambda child=subprocess.Popen(['sleep', '60']): {}"
@@ -121,6 +123,7 @@ def test_without_proc_the_processor_time_of_children_is_unknown_and_never_zero(l
     assert case.verdict == "error" and "gives no cpu_time" in case.checks[-1].message
 
 
+@pytest.mark.slow
 def test_a_slower_start_and_more_memory_each_name_their_line(live, job):
     job.install("heavy", 1, {"heavy/__init__.py": "import time; time.sleep(0.4)"})
     source = """

@@ -110,6 +110,7 @@ def test_a_stale_origin_main_on_a_reused_runner_is_not_the_base(scripted, pipeli
     assert (run.status, run.result["base_commit"]) == (1, base)
 
 
+@pytest.mark.slow
 def test_the_work_for_a_sweep_grows_with_its_cases_and_not_their_square(scripted, monkeypatch):
     def work(cases):
         scripted.config(f"{MODEL_CONFIG}    dims: {{n: {list(range(cases))}}}").write("net.onnx", "1000").run("update")

@@ -12,6 +12,7 @@ SIZED = "import lib\ndef test_spin(benchmark, size): benchmark(lib.spin, size)"
 FIXTURE = "import pytest\n@pytest.fixture\ndef size(): return {}".format
 
 
+@pytest.mark.slow
 def test_a_smaller_fixture_hides_nothing_and_the_cause_is_the_librarys_line(live):
     pytest_suite(live, SIZED).write("bench/conftest.py", FIXTURE(3000)).branch()
     edit(live, "lib.py", "/ 1e6", "/ 1e5").write("bench/conftest.py", FIXTURE(100))
@@ -19,6 +20,7 @@ def test_a_smaller_fixture_hides_nothing_and_the_cause_is_the_librarys_line(live
     assert (case["verdict"], [each["file"] for each in case["cause"]["edits"]]) == ("fail", ["lib.py"])
 
 
+@pytest.mark.slow
 def test_a_moved_suite_is_lent_even_if_one_of_its_files_needs_new_code(live):
     pytest_suite(live, SIZED).write("bench/conftest.py", FIXTURE(3000)).branch().git("mv", "bench", "perf")
     live.config(f"benchmarks: {{ops: {{pytest: perf, {WIDE}}}}}").write("perf/conftest.py", FIXTURE(100))
@@ -32,6 +34,7 @@ def test_a_larger_input_is_no_slowdown(live):
     assert live.write("bench/conftest.py", FIXTURE(3000)).check().case["mode"] == "identical"
 
 
+@pytest.mark.slow
 def test_the_bases_version_runs_on_the_head_if_the_heads_needs_new_code(live):
     tests = "import lib, pytest\n@pytest.mark.parametrize('new', [1])\ndef test_parse(benchmark, new): {}"
     pytest_suite(live, TESTS.partition("def test_render")[0]).branch()
@@ -40,6 +43,7 @@ def test_the_bases_version_runs_on_the_head_if_the_heads_needs_new_code(live):
     assert case["verdict"] == "fail" and "both sides ran the base's version" in case["notes"][0]
 
 
+@pytest.mark.slow
 def test_a_benchmark_that_is_renamed_with_its_function_is_paired_by_its_text(live):
     pytest_suite(live).branch().write("lib.py", SLOWER.replace("parse", "read"))
     run = live.write("bench/test_ops.py", TESTS.replace("parse", "read")).check()
@@ -47,6 +51,7 @@ def test_a_benchmark_that_is_renamed_with_its_function_is_paired_by_its_text(liv
     assert "the base ran its own bench/test_ops.py::test_parse" in run.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "tests",
     [

@@ -44,6 +44,7 @@ def sized(): return sum(range(SIZE))
 CASES = "import app\n" + "".join(f"def time_{name}(): app.{name}()\n" for name in ("edited", "moved", "sized"))
 
 
+@pytest.mark.slow
 def test_a_case_that_runs_no_changed_function_is_screened_and_still_timed(live):
     live.config("benchmarks: {net: {asv: suite, budgets: {latency: {max_regression: 300%}}}}")
     live.write("suite/__init__.py", CASES).write("app.py", LIBRARY.format(size=900, edited=900)).branch()
@@ -75,6 +76,7 @@ def test_every_case_gets_the_full_test_if_a_build_may_make_something_else(script
     assert scripted.check().case["checks"][0]["reason"] == reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("note", "mode"), [("same", "identical"), ("other", "paired")])
 def test_an_export_that_differs_only_in_its_checkouts_path_is_identical(live, note, mode):
     export = f"""
@@ -100,6 +102,7 @@ def test_a_removed_cache_affects_the_cases_that_call_its_function(live):
     assert (check["verdict"], check["low_confidence"]) == ("fail", pytest.approx(1 - 0.01 * STATED_SHARE))
 
 
+@pytest.mark.slow
 def test_a_case_that_needs_an_earlier_one_is_run_after_it(live):
     suite = """
         import app

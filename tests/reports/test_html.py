@@ -211,6 +211,7 @@ def test_a_trace_unfolds_however_it_was_grouped(view, summary, path):
     assert "a gap" in page.inner_text(".notice")
 
 
+@pytest.mark.slow
 def test_a_real_comparison_and_a_real_profile(view, tmp_path):
     def perfgate(*arguments):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("GITHUB_")}

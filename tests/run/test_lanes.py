@@ -30,6 +30,7 @@ def starts(live, tmp_path, *arguments, setup="pass", settings=""):
     return [line.split(";") for line in log.read_text().splitlines()]
 
 
+@pytest.mark.slow
 def test_later_pairs_each_have_a_core_and_every_pair_its_own_hash_seed(live, tmp_path):
     found = starts(live, tmp_path, "--jobs=2", setup="os.system('uname')")
     cores_by_seed = {seed: {cores for cores, other in found if other == seed} for _, seed in found}
@@ -37,6 +38,7 @@ def test_later_pairs_each_have_a_core_and_every_pair_its_own_hash_seed(live, tmp
     assert len({cores for cores, _ in found[2:6]}) == 2 and all("," not in cores for cores, _ in found[2:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "options"),
     [
@@ -50,6 +52,7 @@ def test_pairs_that_could_meet_run_alone(live, tmp_path, arguments, options):
     assert all("," in cores for cores, _ in starts(live, tmp_path, *arguments, **options))
 
 
+@pytest.mark.slow
 def test_processes_that_meet_unseen_are_run_again_alone(live):
     source = "import os, time\ndef setup():\n    os.mkdir('work'); time.sleep(0.3); yield lambda: {}; os.rmdir('work')"
     live.config("benchmarks: {net: {python: 'b.py:setup', budgets: {latency: {max_regression: 900%}}}}")

@@ -136,6 +136,7 @@ def test_without_a_budget_nans_are_a_warning_at_the_top_of_the_comment(live):
     assert "Outputs changed" in live.run("check", "--baseline", "main", "--markdown", "-").out.split("<details>")[0]
 
 
+@pytest.mark.slow
 def test_a_reasoned_approval_accepts_changed_outputs(live):
     gated(live, "{atol: 0}", scaled(1), scaled(2))
     assert live.run("update", "--reason", "retrained").status == 0
@@ -147,6 +148,7 @@ def test_random_outputs_are_not_compared(live):
     assert [each.is_random for each in case.outputs] == [False, True] and "z is random" in agreement(case.outputs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [lambda path, ops: tflite_models.dense_stack(path, 1, *ops), tflite_models.recurrent])
 def test_litert_gives_its_outputs(live, make):
     make(live.config("benchmarks: {net: {model: net.tflite, time_limit: 1s}}").root / "net.tflite", [])

@@ -259,6 +259,7 @@ def test_a_damaged_op_is_an_error_that_names_it(read):
         read(as_file([node("Relu", 1, "null"), run(0, 9)]))
 
 
+@pytest.mark.slow
 def test_a_profile_cut_at_any_byte_gives_only_whole_runs_and_says_so(read):
     recovered = 0
     for length in range(len(TEXT) // 2, len(TEXT.rstrip())):

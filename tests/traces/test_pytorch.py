@@ -346,6 +346,7 @@ EDITS = (
 )
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.integers(0, 7), EDITS), max_size=4))
 def test_any_change_of_fields_gives_a_trace_or_a_clear_error(load, edits):
     events = json.loads(SAMPLE)["traceEvents"]

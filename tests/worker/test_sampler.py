@@ -162,6 +162,7 @@ def test_the_slow_line_gets_most_of_the_time(tmp_path, name):
     assert max(shares, key=shares.get) == slow, shares
 
 
+@pytest.mark.slow
 def test_a_late_operator_keeps_its_time_where_every_step_is_slow(tmp_path, monkeypatch):
     monkeypatch.setattr("perfgate.worker.python.tracer.SLOW_STEP_NS", 50)
     assert by_line(profile_of(tmp_path, WORK["an operator after very many calls"]), tmp_path).get(8, 0) > 0.1
