@@ -32,7 +32,6 @@ class _Request:
         self.url = url
         self.spec = spec
         self.file = Path(spec["file"]).read_bytes() if spec["file"] else None
-        self.headers = dict(spec["headers"])
         self._usual_traits: set[str] | None = None  # Those of its first reply, which was made without any load.
 
     def require_the_usual(self, traits: set[str], body: bytes) -> None:
@@ -52,7 +51,7 @@ class _Exchange:
         text = spec["text"] or ""
         self.request = request
         self._url = request.url + filled(spec["path"])
-        self._headers = {name: filled(value) for name, value in request.headers.items()}
+        self._headers = {name: filled(value) for name, value in spec["headers"].items()}
         self._body = request.file or filled(ONLY_A_NUMBER.sub(NUMBER, text)).encode() or None
         self._is_varied = NUMBER in text
         self._keeps_outputs = keeps_outputs
@@ -137,6 +136,7 @@ class HttpClient(Workload):
     def set_up(self, case: CaseSpec) -> None:
         self._requests = [_Request(case["url"], request) for request in case["requests"]]
         self._untried = list(self._requests)
+        self._must_reconnect = False
         self._in_turn = cycle(range(len(self._requests)))
         self._timeout = aiohttp.ClientTimeout(total=case["timeout_s"])
 
@@ -169,8 +169,7 @@ class HttpClient(Workload):
                 first = self._last_socket
                 await asyncio.sleep(wait_s)
                 await exchange.make(session)
-                if first.fileno() < 0:
-                    exchange.request.headers["Connection"] = "close"
+                self._must_reconnect |= first.fileno() < 0
                 return
 
     def _new_socket(self, address: aiohttp.AddrInfoType) -> socket.socket:
@@ -181,7 +180,8 @@ class HttpClient(Workload):
         """Connects anew, as a server that was suspended closes idle connections when it wakes."""
 
         async def in_a_session() -> Any:
-            connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_S, socket_factory=self._new_socket)
+            reuse: dict[str, Any] = {"force_close": True} if self._must_reconnect else {"keepalive_timeout": IDLE_S}
+            connector = aiohttp.TCPConnector(limit=0, socket_factory=self._new_socket, **reuse)
             async with aiohttp.ClientSession(
                 connector=connector, timeout=self._timeout, trust_env=False, middlewares=[_without_a_retry]
             ) as session:
