@@ -86,7 +86,7 @@ def test_teardown_follows_a_failed_run_and_a_child_gets_an_empty_stdin(live, tmp
 @pytest.mark.parametrize(
     ("run", "error"),
     [
-        ("lambda lines=io.StringIO('a\\n' * 8): (line for line in lines)", "stream gave no items"),
+        ("lambda lines=io.StringIO('a\\n' * 8): (line for line in lines)", "(a Python benchmark has `prepare`)"),
         ("lambda pool=ThreadPoolExecutor(1): pool.submit(time.sleep, 1) and None", "threads unfinished"),
         ("lambda: [(x for x in 'a')]", "result[0] is a generator"),
     ],

@@ -114,3 +114,14 @@ def test_a_case_that_needs_an_earlier_one_is_run_after_it(live):
     live.write("test_it.py", suite).write("app.py", "def edited(n): return n + 1").branch()
     cases = live.write("app.py", "def edited(n): return n + 2").check().result["cases"]
     assert [case["checks"][0]["reason"] for case in cases] == ["unaffected", "within_budget"]
+
+
+def test_a_case_says_why_it_got_the_full_test(scripted):
+    scripted.config("benchmarks: {net: {asv: suite}}").write("suite/times", "edited: 1000\nsame: 1000\nslower: 1000")
+    scripted.write("app.py", "").branch().write("app.py", "changed")
+    cases = scripted.write("suite/times", "edited: 1000 # new\nsame: 1000\nslower: 2000").check().result["cases"]
+    assert [case["notes"] for case in cases] == [
+        ["Measured in full, as nothing shows that it is unaffected."],
+        [],
+        ["Measured in full, as its screen showed a difference."],
+    ]

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perfgate.errors import PerfgateError
+from perfgate.normalize.profile import Group, Key, Profile
 from perfgate.normalize.reduce import normalize
 from perfgate.normalize.summary import summarize
 from perfgate.traces.trace import Node, Trace
@@ -108,3 +109,9 @@ def test_percentiles_of_groups_that_miss_runs_and_profiles_are_numpys(recordings
     for op in summarize(profiles).ops:
         dense = [run[int(op.op)] or 0 for runs in recordings for run in runs]
         assert [op.median_us, op.p95_us, op.total_us] == pytest.approx([*np.percentile(dense, [50, 95]), sum(dense)])
+
+
+@pytest.mark.parametrize(("source", "gaps"), [("python", []), ("etw", ["This etw trace gives no shapes."])])
+def test_only_a_profiler_of_operators_is_said_to_lack_shapes(source, gaps):
+    groups = {Key("op", "work", "", ""): Group(1, np.zeros(1, int), np.ones(1))}
+    assert Profile(source, np.ones(1), groups, 1).gaps() == gaps
