@@ -183,6 +183,16 @@ def test_the_last_line_of_a_loop_does_not_get_the_time_of_the_others(tmp_path):
     assert shares[5] + shares[7] > 2 * shares.get(9, 0), shares
 
 
+def test_the_start_of_a_very_short_run_is_sampled_too(tmp_path):
+    source = """
+        def run():
+            first = sum(range(8000))
+            return first + sum(range(1000))
+    """
+    shares = by_line(profile_of(tmp_path, source, runs=500), tmp_path)
+    assert shares[3] > shares.get(4, 0), shares
+
+
 def test_small_calls_are_counted_exactly_and_not_made_to_look_slow(tmp_path):
     source = """
         import time

@@ -9,6 +9,7 @@ import sys
 import threading
 from contextlib import suppress
 from functools import lru_cache
+from io import FileIO
 from queue import SimpleQueue
 from random import Random
 from types import CodeType, FrameType
@@ -21,6 +22,7 @@ from .waits import Stack, Waits
 
 INTERVAL_NS = 200_000
 MIN_GAP_NS = 50_000  # After a sample, so that the run goes on however long that took.
+SWITCH_S = 1e-5  # How long the sampler waits before it makes the run give up the GIL.
 RESUME = dis.opmap.get("RESUME")  # Since Python 3.11.
 JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
@@ -54,7 +56,7 @@ class Sampler:
         """Makes a run, and appends its start and end to `runs`."""
         gc.callbacks.append(on_collection)
         usual_switch = sys.getswitchinterval()
-        sys.setswitchinterval(MIN_GAP_NS / 1e9)
+        sys.setswitchinterval(SWITCH_S)
         with collector_paused():
             self._waits.begin_run()
         self._waited_ns = self._queue.waited_ns()
@@ -75,10 +77,14 @@ class Sampler:
 
     def _watch(self, watched: int) -> None:
         """Samples from a thread, which has to wait for the GIL but, unlike a signal, interrupts no call."""
-        with suppress(AttributeError, OSError):  # On the run's own core, it would wait for its turn.
-            os.sched_setaffinity(0, range(os.cpu_count() or 1))
+        with suppress(AttributeError, OSError):
+            os.sched_setaffinity(0, range(os.cpu_count() or 1))  # On the run's own core, it would wait for its turn.
+            with FileIO(f"/proc/{threading.get_native_id()}/timerslack_ns", "w") as slack:
+                slack.write(b"1")  # If it woke late, it would see only the end of a short run.
         while is_over := self._runs.get():
-            while not is_over.wait(max(MIN_GAP_NS, self._due_ns - time_ns()) / 1e9):
+            gap_ns = 0
+            while not is_over.wait(max(gap_ns, self._due_ns - time_ns()) / 1e9):
+                gap_ns = MIN_GAP_NS
                 with self._taking:
                     if self._caller and time_ns() >= self._due_ns:
                         # A collection while Python 3.11 lists the frames lets the run free one of them, which crashes.
