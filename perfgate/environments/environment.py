@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -173,7 +174,9 @@ class Environment:
         venv = self.packages.overlay(self._tree.new_directory("environment"), self._tree.scratch, self._side)
         owners = [*([self.packages.layer.python] if self.packages.layer else []), self.packages.python.path]
         for script in (each for owner in owners for each in _scripts_of(owner)):
-            _write_launcher(script, venv)
+            _write_launcher(script, [venv.python, str(script)], venv)
+        for pip in filter(None, map(shutil.which, ("pip", "pip3"))):  # Another Python's would install there.
+            _write_launcher(Path(pip), [pip, "--python", venv.python], venv)
         return venv
 
 
@@ -185,10 +188,9 @@ def _bare_python(packages: Packages, scratch: Scratch) -> str:
     return packages.overlay(scratch.new_path("packages"), scratch, None).python
 
 
-def _write_launcher(script: Path, venv: Venv) -> None:
-    """Has one of the job's programs run in another environment's Python. A script that is there already stays."""
-    command = [venv.python, str(script)]
-    if script.suffix == ".exe":
+def _write_launcher(script: Path, command: list[str], venv: Venv) -> None:
+    """Gives an environment a command under the name of one of the job's programs, unless it has one already."""
+    if script.suffix.lower() == ".exe":
         launcher = venv.scripts / f"{script.stem}.cmd"
         text = f"@{subprocess.list2cmdline(command)} %*\r\n"
     else:

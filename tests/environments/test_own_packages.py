@@ -1,10 +1,12 @@
 """No side runs the job's copy of the repository's code, and no build changes the job's packages."""
 
 import json
+import os
+from pathlib import Path
 
 import pytest
 
-from tests.jobs import timed_by, times
+from tests.jobs import Job, timed_by, times
 
 pytestmark = pytest.mark.posix
 SOURCE = "packages/net/src/net/__init__.py"
@@ -46,6 +48,20 @@ def test_what_a_build_installs_goes_to_its_own_side(scripted, job, build):
     scripted.git("commit", "-m", "Build")
     scripted.git("branch", "-f", "main")
     assert times(scripted.check()) == [1000, 5000] and job.files() == before
+
+
+@pytest.mark.slow
+def test_the_pip_of_another_python_installs_on_the_side(scripted, job, tmp_path, monkeypatch):
+    other = Job(tmp_path / "other", monkeypatch)
+    (pip := Path(other.python).with_name("pip")).write_text(f'#!/bin/sh\nexec {other.python} -m pip "$@"')
+    pip.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{pip.parent}:{os.environ['PATH']}")
+    monkeypatch.setenv("PERFGATE_PYTHON", job.python)
+    scripted.write("packages/net/pyproject.toml", '[project]\nname = "net"\nversion = "1"')
+    install = f"import os; os.system('{INSTALL.removeprefix('-m ')} ./packages/net >&2')"
+    before = other.files()
+    assert times(slowed(scripted, f"{install}; import net; print(net.TIME)").check()) == [1000, 5000]
+    assert other.files() == before
 
 
 def test_the_jobs_scripts_run_in_the_sides_environment(scripted, job):
