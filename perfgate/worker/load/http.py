@@ -10,7 +10,7 @@ from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from time import perf_counter_ns
-from typing import Any, Awaitable, Callable
+from typing import Any, Awaitable, Callable, NamedTuple
 
 import aiohttp
 
@@ -25,6 +25,11 @@ ONLY_A_NUMBER = re.compile(r'(?<!\\)"\{n\}"(?!:)')  # A JSON value.
 CLOSING_S = (0.03, 0.5)  # How long a server may take to drop a connection after its reply: usually, and if crowded.
 
 
+class _Sessions(NamedTuple):
+    keeping: aiohttp.ClientSession
+    closing: aiohttp.ClientSession  # It makes a connection for each request.
+
+
 class _Request:
     """One of the config's requests, with what its replies have shown."""
 
@@ -32,6 +37,7 @@ class _Request:
         self.url = url
         self.spec = spec
         self.file = Path(spec["file"]).read_bytes() if spec["file"] else None
+        self.closes = False  # Whether the server drops the connection after its reply.
         self._usual_traits: set[str] | None = None  # Those of its first reply, which was made without any load.
 
     def require_the_usual(self, traits: set[str], body: bytes) -> None:
@@ -58,9 +64,10 @@ class _Exchange:
         self.outputs: Any = None
         self.usage = TokenUsage()
 
-    async def make(self, session: aiohttp.ClientSession) -> Streamed | None:
+    async def make(self, sessions: _Sessions) -> Streamed | None:
         """Sends the request, and reads all of its reply."""
         spec = self.request.spec
+        session = sessions.closing if self.request.closes else sessions.keeping
         try:
             async with session.request(
                 spec["method"], self._url, data=self._body, headers=self._headers, allow_redirects=False
@@ -136,7 +143,6 @@ class HttpClient(Workload):
     def set_up(self, case: CaseSpec) -> None:
         self._requests = [_Request(case["url"], request) for request in case["requests"]]
         self._untried = list(self._requests)
-        self._must_reconnect = False
         self._in_turn = cycle(range(len(self._requests)))
         self._timeout = aiohttp.ClientTimeout(total=case["timeout_s"])
 
@@ -155,36 +161,38 @@ class HttpClient(Workload):
         places = list(islice(self._in_turn, most_requests(turn)))
         exchanges = [_Exchange(self._requests[place], n) for n, place in enumerate(places, turn["first_number"])]
 
-        async def take(session: aiohttp.ClientSession) -> list[Answer]:
-            answers = await take_in_tasks(turn, [partial(exchange.make, session) for exchange in exchanges], str)
+        async def take(sessions: _Sessions) -> list[Answer]:
+            answers = await take_in_tasks(turn, [partial(exchange.make, sessions) for exchange in exchanges], str)
             return [one._replace(usage=exchanges[one.place].usage, place=places[one.place]) for one in answers]
 
         return partial(self._connected, take)
 
-    async def _see_if_it_closes(self, exchange: _Exchange, session: aiohttp.ClientSession) -> None:
+    async def _see_if_it_closes(self, exchange: _Exchange, sessions: _Sessions) -> None:
         """llama-server closes the connection after a stream without saying so, and the next request would fail."""
         for wait_s in CLOSING_S:
             with suppress(WorkerError):  # If it fails again, it will under load too, where it is counted.
-                await exchange.make(session)
+                await exchange.make(sessions)
                 first = self._last_socket
                 await asyncio.sleep(wait_s)
-                await exchange.make(session)
-                self._must_reconnect |= first.fileno() < 0
+                await exchange.make(sessions)
+                exchange.request.closes = first.fileno() < 0
                 return
 
     def _new_socket(self, address: aiohttp.AddrInfoType) -> socket.socket:
         self._last_socket = socket.socket(*address[:3])
         return self._last_socket
 
-    def _connected(self, work: Callable[[aiohttp.ClientSession], Awaitable[Any]]) -> Any:
+    def _connected(self, work: Callable[[_Sessions], Awaitable[Any]]) -> Any:
         """Connects anew, as a server that was suspended closes idle connections when it wakes."""
 
-        async def in_a_session() -> Any:
-            reuse: dict[str, Any] = {"force_close": True} if self._must_reconnect else {"keepalive_timeout": IDLE_S}
+        def session(**reuse: Any) -> aiohttp.ClientSession:
             connector = aiohttp.TCPConnector(limit=0, socket_factory=self._new_socket, **reuse)
-            async with aiohttp.ClientSession(
+            return aiohttp.ClientSession(
                 connector=connector, timeout=self._timeout, trust_env=False, middlewares=[_without_a_retry]
-            ) as session:
-                return await work(session)
+            )
 
-        return self._loop.run_until_complete(in_a_session())
+        async def in_sessions() -> Any:
+            async with session(keepalive_timeout=IDLE_S) as keeping, session(force_close=True) as closing:
+                return await work(_Sessions(keeping, closing))
+
+        return self._loop.run_until_complete(in_sessions())
