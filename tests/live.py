@@ -69,7 +69,7 @@ def quickly():
         patch.object(subprocess, "Popen", AnyProcessButTheJanitor),
         patch.object(forks, "ForkServer", SharedForkServer),
         patch.object(profiles, "PROFILING_S", dict.fromkeys(profiles.PROFILING_S, 0)),
-        patch.multiple(turns, TIMING_S=0, SHARE_OF_THE_START=0),
+        patch.multiple(turns, TIMING_S=0, SHARE_OF_THE_START=0, FILLING_S=0.5),
         patch.multiple(load_plan, TURN_S=0.01, WAVES=2, ARRIVALS_S=0),
         patch.multiple(timing, TIMING_S=0, BRIEF_S=0, PATIENT_US=0, MAX_EXTENSIONS=0),
         patch.multiple(schedule, BLOCK_US=1_000),

@@ -32,7 +32,7 @@ from perfgate.run.channel import call
 from perfgate.run.child_memory import own_peak
 from perfgate.run.load.plan import LoadPlan
 from perfgate.run.load.turns import Turns
-from perfgate.run.load.values import QUARTERS, count_for, tokens_of, with_first_items
+from perfgate.run.load.values import count_for, tokens_of, with_first_items
 from perfgate.run.outputs import OutputComparison
 from perfgate.run.pair import Runs
 from perfgate.run.sampler import Samples, Subject
@@ -222,9 +222,8 @@ class Visit:
         start_up_s += time.monotonic() - self._entered
         with session.watching_memory():
             plan = self._learnt.load_plan = turns.warm_up(self._learnt.load_plan, start_up_s, least)
-        if {MEMORY, MEMORY_GROWTH} & {*self._subject.measures}:
-            plan = replace(plan, rounds=max(plan.rounds, QUARTERS))  # Growth is read between turns.
-        traffic = turns.timed(plan)
+        is_about_memory = {MEMORY, MEMORY_GROWTH} & {*self._subject.measures}
+        traffic = turns.timed_once_full(plan) if is_about_memory else turns.timed(plan)
         if session.servers and not self._subject.taken:
             self._subject.record(notes=[*self._subject.findings.notes, _cores_note(session.servers)])
         count = count_for(list(traffic.values()))

@@ -191,6 +191,24 @@ def test_a_server_that_keeps_memory_for_each_request_fails_its_memory_budget(liv
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+def test_a_servers_new_cache_that_soon_fills_is_no_leak(live):
+    cache = "kept, usual = [], answer\nanswer = lambda *a: (len(kept) < 40 and kept.append(b'x' * 200_000), usual(*a))"
+    settings = "load: {clients: 2}\nbudgets: {memory: {max: 9GB}, latency: {max_regression: 900%}}"
+    run = serving(live, settings, head=cache).check("--time-limit", "1ms")
+    assert run.status == 0 and "memory_growth" not in verdicts(run.case), run
+
+
+@pytest.mark.slow
+def test_one_route_that_closes_its_connection_leaves_the_others_kept(live):
+    closes = "Handler.do_POST = lambda h: (h.rfile.read(1), h.reply({}, Connection='close'))"
+    client = "request: [{path: /kept}, {json: 1}]"
+    run = serving(live, "", KEPT % "pass" + closes, KEPT % "time.sleep(0.05)" + closes, client).check(
+        "--time-limit", "1ms"
+    )
+    assert verdicts(run.case)["latency /kept"] == "fail", run
+
+
 @pytest.mark.parametrize("delay", [0, 0.06])
 def test_a_server_may_close_each_connection_without_saying_so(live, delay):
     closing = (KEPT % "pass").replace("text/event-stream", "text/plain")

@@ -1,12 +1,13 @@
 """Has the sides of one pair take turns under load."""
 
+import time
 from contextlib import nullcontext
 from dataclasses import replace
 
 from perfgate.normalize.sample import Role
 from perfgate.run.channel import call
 from perfgate.run.load.plan import LoadPlan
-from perfgate.run.load.values import TakenTurn, Traffic
+from perfgate.run.load.values import QUARTERS, TakenTurn, Traffic
 from perfgate.run.schedule import turn_orders
 from perfgate.run.session import Session
 from perfgate.run.side import SideError
@@ -15,6 +16,8 @@ from perfgate.units import plural
 from perfgate.worker.serve import Requests
 
 TIMING_S = 0.8  # For each side of a pair, at the least.
+FILLING_S = 3.0
+LEAST_GROWTH_BYTES = 500  # For each request.
 SHARE_OF_THE_START = 0.25  # A pair that is slow to start is worth timing for longer.
 
 
@@ -56,6 +59,15 @@ class Turns:
             if found[role].is_all_failures:
                 raise SideError(role, f"every request failed. The first: {found[role].errors[0]}")
         return found
+
+    def timed_once_full(self, plan: LoadPlan) -> dict[Role, Traffic]:
+        """Starts again for a while as long as a server's memory grows, since a cache may be filling."""
+        deadline = time.monotonic() + FILLING_S * len(self._session.sides)
+        while True:
+            is_last = time.monotonic() >= deadline
+            traffic = self.timed(replace(plan, rounds=max(plan.rounds, QUARTERS)))  # Growth is read between turns.
+            if is_last or all((side.growth() or 0) < LEAST_GROWTH_BYTES for side in traffic.values()):
+                return traffic
 
     def _fitted_after(self, plan: LoadPlan, seconds: float, min_requests: int) -> LoadPlan:
         slowest_us = max(turns[0].span_us for turns in self._take(replace(plan, rounds=1)).values())

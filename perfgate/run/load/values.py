@@ -116,10 +116,10 @@ class Traffic:
         )
         found[ERRORS] = len(self.errors) / self.requests
         found[CPU_TIME] = self.cpu_us / self.requests if self.cpu_us else None
-        found[MEMORY_GROWTH] = self._growth()
+        found[MEMORY_GROWTH] = self.growth()
         return as_values(found)
 
-    def _growth(self) -> float | None:
+    def growth(self) -> float | None:
         """Gives the median of what a server kept for each request, in each of the last three quarters of its turns."""
         levels = [turn.resident_bytes for turn in self.turns if turn.resident_bytes]
         if not QUARTERS <= len(levels) == len(self.turns):
