@@ -121,7 +121,7 @@ class _Merger:
     def add_xla(self) -> None:
         for op in self._file.xla:
             frames = tuple(Frame(*line) for line in (*op.fused, *op.lines))
-            origin = Origin(None, frames, is_fused=bool(op.fused))
+            origin = Origin(None, frames, is_fused=not {*op.fused} <= {*op.lines})
             node = Node("op", op.name, "xla", op.shape, op.name, origin)
             for thread, start_ns, duration_ns in op.calls:
                 self._add(node, ("xla", thread), start_ns, duration_ns)

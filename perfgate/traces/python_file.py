@@ -30,7 +30,7 @@ class XlaOp(msgspec.Struct):
     calls: list[tuple[int, Nanoseconds, Nanoseconds]]  # The thread, start and duration of each.
     shape: str = ""
     lines: list[tuple[str, int]] = []  # Outermost first.
-    fused: list[tuple[str, int]] = []  # The lines of the other ops that were compiled into it.
+    fused: list[tuple[str, int]] = []  # The stacks of all the ops that were compiled into it.
 
 
 class Position(msgspec.Struct, rename="camel"):

@@ -96,14 +96,15 @@ def test_the_peak_of_a_run_is_its_own_and_its_line_is_named(live):
         def setup():
             weights = bytearray(50_000_000)
             def run():
-                small = weights[:100_000]
-                large = len(weights[:{}])
-                return large + len(small)
+                freed = len(weights[:900_000])
+                large = weights[:{}]
+                small = weights[:600_000]
+                return freed + len(large) + len(small)
             return run
     """
     case = changed(live, source, 1_000_000, 4_000_000, budgets=f"{WIDE}, run_memory: {{max_regression: 10%}}")
     assert failed(case, "run_memory").start_up_cause.text.startswith("large =")
-    assert case.samples["head"][0].run_bytes == pytest.approx(4.1e6, rel=0.01)
+    assert case.samples["head"][0].run_bytes == pytest.approx(4.6e6, rel=0.01)
 
 
 def test_a_backward_pass_is_blamed_on_its_forward_line_and_tensors_count_as_a_runs_memory(ml):
@@ -214,3 +215,69 @@ def test_a_retrace_is_named(ml):
     again = "jax.jit(lambda v: net(v))"
     case = changed(ml, JAX.format("y", "{}"), "compiled", again, budgets=SLOWER, settings="threads: 1")
     assert (case.culprit.op, case.culprit.is_edited) == ("retrace", True), case
+
+
+FUSED = """
+    import jax, jax.numpy as jnp
+    STEPS = {0[0]}
+    def refine(h):
+        for _ in range(STEPS):
+            h = jnp.sin(jnp.exp(jnp.cos(h)))
+        return h
+    def net(x):
+        h = {0[1]}
+        h = {0[2]}
+        return h * 0.5
+    def setup():
+        x, compiled = jnp.ones((300, 300)), jax.jit(net)
+        return lambda: compiled(x)
+"""
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "named"),
+    [
+        ((3, "x + 1", "h"), (3, "1 + x", "refine(h)"), "h = refine(h)"),
+        ((1, "x + 1", "refine(h)"), (6, "1 + x", "refine(h)  # Smoother."), None),
+    ],
+    ids=["a new call", "a constant"],
+)
+def test_a_harmless_edit_in_a_fusion_is_not_blamed(ml, was, now, named):
+    case = changed(ml, FUSED, was, now, budgets=SLOWER, settings="threads: 1")
+    assert case.verdict == "fail" and (case.culprit and case.culprit.text) == named, case.culprit
+
+
+def test_jaxs_arrays_count_as_a_runs_memory(ml):
+    large = "jnp.sort(jnp.tile(y, (20, 1)))[:300]"
+    budgets = f"{WIDE}, run_memory: {{max: 4MB}}"
+    case = changed(ml, JAX.format("{}", "compiled"), "y", large, budgets=budgets, settings="threads: 1")
+    assert failed(case, "run_memory max") and case.samples["base"][0].run_bytes < 2e6
+
+
+def a_suite(repo, budgets, test, was, now):
+    repo.config(
+        f"benchmarks: {{suite: {{pytest: test_a.py, threads: 1, time_limit: 1ms, budgets: {{{WIDE}, {budgets}}}}}}}"
+    )
+    return repo.write("test_a.py", test).write("net.py", was).branch().write("net.py", now).gate().cases
+
+
+@pytest.mark.slow
+def test_what_pytest_captures_is_no_leak(live):
+    net = "import logging, warnings\ndef run(): {}"
+    noisy = net.format("logging.warning('slow'); warnings.warn('old', DeprecationWarning)")
+    test = "import net\ndef test_run(benchmark): benchmark(net.run)"
+    (case,) = a_suite(live, "memory_growth: {max: 200B}", test, noisy, f"{noisy}; pass")
+    assert case.checks[-1].verdict == "pass", case.checks
+
+
+def test_a_case_is_not_charged_with_what_an_earlier_one_compiled(ml):
+    test = """
+        import jax, net, pytest
+        @pytest.fixture(scope="module")
+        def x(): return [1.0]
+        def test_first(benchmark, x): benchmark(lambda: [net.first(x * size) for size in net.SIZES])
+        def test_second(benchmark, x): benchmark(net.second, x)
+    """
+    net = "import jax\nSIZES = {}\nfirst, second = jax.jit(lambda x: x[0] + 1), jax.jit(lambda x: x[0] * 2)"
+    cases = a_suite(ml, "compiles: {max: 1}", test, net.format([1]), net.format([1, 2, 3]))
+    assert [case.checks[-1].value for case in cases] == [3, 1]

@@ -1,6 +1,7 @@
 """Both sides' time for each op, shape and place, and how sure the difference is for any set of them."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple, TypeVar
@@ -75,6 +76,7 @@ class Ledger:
         self.lines = LineMap(base.source, head.source, *files)
         at_the_head = cache(self.lines.at_the_head)
         paths[0] = [[tuple(map(at_the_head, path)) for path in each] for each in paths[0]]
+        self._ops_by_line = [Counter(place for path in side[0] for place in path) for side in paths]
         was, now = (
             [
                 list(map(self._site_of, own, profile.origins()))
@@ -105,9 +107,11 @@ class Ledger:
             self._match_moved_calls(same_key)
 
     def _site_of(self, path: tuple[Place, ...], origin: Origin) -> Site:
-        """Gives a fusion to the edited line that went into it. With several, it has no line."""
-        if origin.is_fused and (edited := set(filter(self.is_edited, path))):
-            return edited.pop() if len(edited) == 1 else Place(), None
+        """A fusion of several lines has one only if that is its only edited line with a changed number of ops."""
+        if origin.is_fused:
+            was, now = self._ops_by_line
+            changed = {place for place in path if was[place] != now[place] and self.is_edited(place)}
+            return changed.pop() if len(changed) == 1 else Place(), None
         callers = (Place(None, each.file, each.line) for each in path[1:] if each[1:] != path[0][1:])
         return path[0], next((each for each in callers if self.is_edited(each)), None)
 

@@ -31,12 +31,12 @@ class LineMap:
         return Place(place.module, file, place.line and self._line_at_the_head(place.file, file, place.line))
 
     def _is_edited(self, file: str, line: int) -> bool | None:
-        """Whether the change edits a line, beyond moving or indenting it. None without the base's source."""
+        """Whether the change edits a line, beyond its place, indent and comment. None without the base's source."""
         old = next((was for was, now in self._renamed.items() if now == file), file)
         if not (before := self._base.lines(old)):
             return None
         is_kept = any(tag == "equal" and start < line <= end for tag, _, _, start, end in self._diff(old, file))
-        after = self._head.lines(file)
+        before, after = ([text.partition("  #")[0] for text in side] for side in (before, self._head.lines(file)))
         return not is_kept and before.count(after[line - 1]) < after.count(after[line - 1])
 
     def _line_at_the_head(self, old: str, file: str, line: int) -> int | None:

@@ -59,7 +59,7 @@ def _with_allocating_line(check: Check, measure: Measure, head: Series) -> Check
         file, line = place
         text = "".join(head.source.lines(file)[line - 1 : line])
         cause = StartUpCause(file=file, line=line, text=text, added=head.samples[0].value(measure) or 0)
-        what = "What is kept comes from" if measure is MEMORY_GROWTH else "The peak is at"
+        what = "What is kept comes from" if measure is MEMORY_GROWTH else "Most of the peak comes from"
         sentences.append(f"{what} {file}:{line}: {shortened(text, 100)}")
     return replace(check, message=". ".join(sentences), start_up_cause=cause)
 

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import logging
 import sys
 import tracemalloc
+import warnings
 from bisect import bisect
 from contextlib import ExitStack, suppress
 from itertools import accumulate
 from operator import itemgetter, sub
 from pathlib import Path
-from statistics import median
+from statistics import median, median_high
 from types import FrameType
 from typing import Any, Callable
 
 from ..clocks import perf_counter_ns, time_ns
 from ..contract import Allocated
+from ..memory import resident_and_peak
+from .compilers import jax_activity
 from .positions import Line, Positions
 
 BLOCKS = 3
@@ -25,7 +29,6 @@ NEGLIGIBLE_BYTES = 100  # Kept by a run.
 FILLING_S = 3.0
 MAX_KEPT_BYTES = 100_000_000
 RUNS_FOR_THE_PEAK = 8
-REAL_PART = 0.1
 TRACED_FRAMES = 16
 MAX_MARKS = 200_000
 
@@ -52,8 +55,12 @@ class Allocations:
             if not tracemalloc.is_tracing():  # The runs have stopped it, so only malloc has counted.
                 return Allocated(None, growth, None, None)
             tries = range(min(runs, RUNS_FOR_THE_PEAK))
-            peak = max(self._peak()[0] for _ in tries)
+            peak: int | None = max(self._peak()[0] for _ in tries)
             peak_line = max((self._line_at_the_peak() for _ in tries), key=itemgetter(0))[1] if finds_lines else None
+            if jax_activity():
+                rises = [rise for _ in tries if (rise := self._resident_peak()) is not None]
+                peak = max(peak or 0, median_high(rises)) if rises else None
+                peak_line = None
             growth_line = self._line_that_keeps_most(block_s) if finds_lines and growth > NEGLIGIBLE_BYTES else None
         finally:
             tracemalloc.stop()
@@ -81,6 +88,7 @@ class Allocations:
             self._prepare()
             self._run()
             runs += 1
+        _forget_what_pytest_captured()
         gc.collect()
         return runs
 
@@ -120,19 +128,32 @@ class Allocations:
         in_tensors, moment = max([(0, 0), *held])
         return in_python + in_tensors, in_tensors, moment
 
+    def _resident_peak(self) -> int | None:
+        """Gives what a run adds to resident memory, as nothing traces XLA's arrays. It needs glibc."""
+        with suppress(AttributeError, OSError, TypeError):
+            self._prepare()
+            ctypes.CDLL(None).malloc_trim(0)
+            Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+            before = resident_and_peak()[0]
+            self._run()
+            return resident_and_peak()[1] - before if sys.modules["jax"].default_backend() == "cpu" else None
+        return None
+
     def _line_at_the_peak(self) -> tuple[int, Line | None]:
-        """Makes a run, and returns the most that it held, with the last line that added a real part of that."""
+        """Makes a run, and returns the most that it held, with the line that added most to that."""
         moments: list[int] = []
         lines: list[Line] = []
         rises: dict[Line, int] = {}  # By how much each line raised Python's peak.
-        peaks = [0]
+        held_before = peak_before = 0
 
         def on_line(frame: FrameType, event: str, _: object) -> Any:
+            nonlocal held_before, peak_before
             if len(lines) > MAX_MARKS or not self._is_own(frame.f_code.co_filename):
                 return None
-            peaks.append(tracemalloc.get_traced_memory()[1])
-            rise = peaks[1] - peaks.pop(0)
-            rises.update({line: rises.get(line, 0) + rise for line in lines[-1:]})
+            held, peak = tracemalloc.get_traced_memory()
+            if lines and peak > peak_before:
+                rises[lines[-1]] = max(rises.get(lines[-1], 0) + peak - peak_before, peak - held_before)
+            held_before, peak_before = held, peak
             caller = frame.f_back if event == "return" else None
             at = caller if caller and self._is_own(caller.f_code.co_filename) else frame
             moments.append(time_ns())
@@ -142,10 +163,18 @@ class Allocations:
         whole, in_tensors, moment = self._peak(on_line)
         if in_tensors > whole / 2 and lines:
             return whole, lines[max(0, bisect(moments, moment) - 1)]
-        return whole, next((line for line in reversed(rises) if rises[line] > REAL_PART * whole), None)
+        return whole, max(rises, key=rises.__getitem__, default=None)
 
     def _relative(self, line: Line | None) -> Line | None:
         return line and (Path(line[0]).relative_to(self._root).as_posix(), line[1])
+
+
+def _forget_what_pytest_captured() -> None:
+    """pytest keeps every log record and warning of a test, which would pass for a leak."""
+    for handler in logging.root.handlers:
+        if type(handler).__name__ == "LogCaptureHandler":
+            handler.reset()  # type: ignore[attr-defined]
+    getattr(vars(warnings)["_showwarnmsg_impl"], "__self__", []).clear()
 
 
 def _start_ns(event: Any) -> int:

@@ -116,7 +116,10 @@ def _events(root: Path, retraces: list[_JaxEvent]) -> Iterator[CompilerEvent]:
 
 
 def forget_compiled_graphs() -> None:
-    """Resets torch.compile, which would compile a function for any size once it has seen two."""
+    """Has the next case compile for itself. torch.compile would compile for any size once it has seen two."""
+    if _of_jax:
+        sys.modules["jax"].clear_caches()
+        _of_jax.clear()
     if "torch._dynamo" in sys.modules:
         sys.modules["torch._dynamo"].reset()
         sys.modules["torch._dynamo.utils"].counters.clear()

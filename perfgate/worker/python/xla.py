@@ -67,8 +67,8 @@ class XlaProfiler:
             inputs = ", ".join(shapes.get(operand, "") for operand in re.findall(r"%([\w.-]+)", operands))
             stack = own_stack("".join(FRAME.findall(rest)))
             body = computations.get("".join(re.findall(r"calls=%([\w.-]+)", rest)), "")
-            fused = {line for frame in FRAME.findall(body) for line in own_stack(frame)[-1:]}.difference(stack)
-            yield name, {"name": op, "shape": f"{inputs} -> {shapes[name]}", "lines": stack, "fused": sorted(fused)}
+            fused = [line for frame in FRAME.findall(body) for line in own_stack(frame)]
+            yield name, {"name": op, "shape": f"{inputs} -> {shapes[name]}", "lines": stack, "fused": fused}
 
 
 def _table(program: str, fields: str) -> list[Any]:

@@ -16,6 +16,7 @@ from typing import Any, Callable, Generator
 import pytest
 
 from ..contract import Entry, Listing, Outcome, Traits, WorkerError
+from ..python.compilers import forget_compiled_graphs
 from ..python.own_files import is_own
 from ..python.workload import note_failure, users_error
 from ..usage import is_a_probe
@@ -146,6 +147,7 @@ class Plugin:
                 if after_all or not all(map(self._stateless.get, shared)):
                     self._not_run.remove(earlier)
                     self._run(self._items[earlier], None)
+                    forget_compiled_graphs()
             self._not_run.remove(name)
         outcome = self._run(self._items[name], measure)
         if outcome.state != "failed" or not (self._fixture and self._fixture.has_asked_for_calls):
