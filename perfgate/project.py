@@ -123,7 +123,7 @@ def _read_config(repository: Repository, options: RunOptions) -> Config:
     path = next((each.resolve() for each in candidates if each.is_file()), None)
     if path is None:
         wanted = options.config or " or ".join(CONFIG_PATHS)
-        raise PerfgateError(f"there is no {wanted} in {root}. Run `perfgate init` to write one")
+        raise PerfgateError(f"there is no {wanted} in {root}. Run `perfgate init`, or name one with --config")
     with path.open("rb") as file:
         name = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
         return load_config(file.read(MAX_BYTES + 1), name)

@@ -104,8 +104,7 @@ def test_a_model_in_a_registry(live, tmp_path):
     ids=["PyTorch", "training", "JAX"],
 )
 def test_a_model_in_python(live, title, source, slower, name):
-    config = (with_recipe(live, title).root / "perfgate.yaml").read_text()
-    live.config(f"{config}    threads: 1\n")  # Beside other tests, several threads take minutes to decide.
+    with_recipe(live, title)
     live.write("src/net.py", source % "x * 2").branch().write("src/net.py", source % slower)
     run = live.check("--time-limit", "20s", env={"PERFGATE_PYTHON": os.environ["PERFGATE_TEST_TORCH_PYTHON"]})
     assert verdicts(run) == {name: "fail"} and "src/net.py:4 " in run.out

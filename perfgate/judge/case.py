@@ -117,7 +117,7 @@ def account_of(criteria: Criteria, evidence: Evidence) -> Account:
 
 def _why_measured(criteria: Criteria, evidence: Evidence) -> Iterator[str]:
     if criteria.case.benchmark.row.is_suite and _mode(evidence) == "paired" and len(evidence.head.samples) >= MIN_PAIRS:
-        why = "its screen showed a difference" if criteria.is_screened else "nothing shows that it is unaffected"
+        why = "its screen showed a difference" if criteria.is_screened else "the change may affect it"
         yield f"Measured in full, as {why}."
 
 

@@ -110,7 +110,7 @@ class Profile:
     def gaps(self) -> list[str]:
         """Lists what this profiler does not give, in words for a report."""
         said = []
-        if not self.groups:
+        if not self.groups and self.source != "python":
             said.append(f"This {self.source} trace gives latency only, with no operators.")
         elif self.by in ("shape", "node") and self.source != "python" and not any(key.shape for key in self.groups):
             said.append(f"This {self.source} trace gives no shapes.")

@@ -103,6 +103,7 @@ def sentence_about(culprit: Culprit, code: Markup = str) -> str:
 def subject_of(culprit: Culprit, code: Markup = str) -> str:
     layers = f" ({culprit.layers[0]} of {culprit.layers[1]})" if culprit.layers else ""
     module = f"{code(module_name(culprit.module))}{layers}" if culprit.module else ""
+    module = f"module {module}" if culprit.module and culprit.module[0].isdigit() else module
     if culprit.file:
         return " in ".join(filter(None, (code(line_name(culprit.file, culprit.line)), module)))
     op = " ".join(code(each) for each in (op_name(culprit.op), shape_text(culprit.shape or "")) if each)

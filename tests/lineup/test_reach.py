@@ -121,7 +121,7 @@ def test_a_case_says_why_it_got_the_full_test(scripted):
     scripted.write("app.py", "").branch().write("app.py", "changed")
     cases = scripted.write("suite/times", "edited: 1000 # new\nsame: 1000\nslower: 2000").check().result["cases"]
     assert [case["notes"] for case in cases] == [
-        ["Measured in full, as nothing shows that it is unaffected."],
+        ["Measured in full, as the change may affect it."],
         [],
         ["Measured in full, as its screen showed a difference."],
     ]

@@ -25,7 +25,7 @@ class Blame(NamedTuple):
 
 
 LOST_IN_NOISE = Blame(None, f"{CANNOT_TELL}: no operator's added time stands out from the noise.", True)
-NOT_PROFILED = Blame(None, "No culprit is named, as that needs a profile of both sides.")
+NOT_PROFILED = Blame(None, "No culprit is named, as that needs a profile of both sides. --explain may find one.")
 
 
 def blame_slowdown(ledger: Ledger, profiled_us: float, timed_us: float) -> Blame:
