@@ -124,7 +124,7 @@ def _group_parts(
     yield from tables
     passed = [case for case in cases if case.verdict == "pass"]
     changed = [case for case in passed if case.exact_changes]
-    summaries = (wording.exact_summary(case, 30) for case in changed if case.suite or case is changed[0])
+    summaries = (wording.exact_summary(case) for case in changed if case.suite or case is changed[0])
     yield from (_indented(f"Exact changes: {summary}") for summary in dict.fromkeys(summaries))
     if line := agreement([each for case in passed for each in case.outputs]):
         yield _indented(one_line(line))
@@ -154,7 +154,7 @@ def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) 
         yield _padded(_table(case), blank_lines=1)
         yield from (_indented(each) for each in wording.diagnoses(case))
     if case.exact_changes:
-        yield _indented(f"Exact changes: {wording.exact_summary(case, 30)}")
+        yield _indented(f"Exact changes: {wording.exact_summary(case)}")
     is_changed = any(each.problem for each in case.outputs)
     yield from (_indented(one_line(line), "bold yellow" if is_changed else "") for line in wording.beside_speed(case))
     notes = [*case.notes, *(wording.inputs_note(case.inputs) if is_explained else [])]

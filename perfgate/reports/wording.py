@@ -183,8 +183,8 @@ def exact_changes(case: CaseResult) -> list[str]:
     return [one_line(each.message) for each in sorted(case.exact_changes, key=lambda each: each.kind != "setting")]
 
 
-def exact_summary(case: CaseResult, most: int = 8) -> str:
-    return and_more(exact_changes(case), most, "; ")
+def exact_summary(case: CaseResult) -> str:
+    return and_more(exact_changes(case), 12, "; ")
 
 
 def approval_command(result: Result, case: CaseResult) -> str | None:
