@@ -1,6 +1,6 @@
 """Whether the right line is named: python -m benchmarks.blame FOLDER [PYTHON] [PLANT_PATTERN]
 
-PYTHON is an interpreter with torch and onnxscript, by default this one.
+PYTHON is an interpreter with torch, onnxscript and onnxruntime, by default this one.
 """
 
 import json
