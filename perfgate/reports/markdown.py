@@ -148,7 +148,7 @@ def _in_full(case: CaseResult) -> str:
         total = time(explanation.profiled_change_us(case) or 0)
         table = [f"| op | shape | calls | added | of {total}, profiled | |", "|---|---|---|--:|--:|---|"]
         for row in rows:
-            part = "" if row.part is None else f"{row.part:z.0%}"
+            part = "" if row.part is None else f"{row.part:.0%}"
             cells = (code(row.op), code(row.shape), row.calls, time(row.added_us), part, text(row.remark))
             table.append(f"| {' | '.join(cells)} |")
         parts.append("\n".join(table))

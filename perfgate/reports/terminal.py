@@ -186,7 +186,7 @@ def _table(case: CaseResult) -> Table:
     # Where some ops went and others came, one can add more than the whole change.
     full_bar = max(1.0, *(row.part or 0 for row in rows))
     for row in rows:
-        part = "" if row.part is None else f"{bar(row.part / full_bar)} {row.part:z.0%}".strip()
+        part = "" if row.part is None else f"{bar(row.part / full_bar)} {row.part:.0%}".strip()
         op, remark = Text(row.op, "bold"), Text(row.remark, "dim")
         table.add_row(op, row.shape, row.calls, time(row.added_us), part, remark)
     return table
