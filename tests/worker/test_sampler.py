@@ -80,7 +80,7 @@ WORK = {
             time.sleep(0.5)
         def count():
             for _ in range(300):
-                sum(range(1000))  # slow
+                sum(range(5000))  # slow
         threading.Thread(target=idle, daemon=True).start()
         def run():
             thread = threading.Thread(target=count)

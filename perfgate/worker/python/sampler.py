@@ -22,7 +22,7 @@ from .waits import Stack, Waits
 
 INTERVAL_NS = 200_000
 MIN_GAP_NS = 50_000  # After a sample, so that the run goes on however long that took.
-SWITCH_S = 1e-5  # How long the sampler waits before it makes the run give up the GIL.
+FIRST_SWITCH_NS = 10_000  # How long the sampler waits for the GIL at the start of a run, which may be short.
 RESUME = dis.opmap.get("RESUME")  # Since Python 3.11.
 JUMPS = {*dis.hasjrel, *dis.hasjabs}
 
@@ -56,7 +56,7 @@ class Sampler:
         """Makes a run, and appends its start and end to `runs`."""
         gc.callbacks.append(on_collection)
         usual_switch = sys.getswitchinterval()
-        sys.setswitchinterval(SWITCH_S)
+        sys.setswitchinterval(FIRST_SWITCH_NS / 1e9)
         with collector_paused():
             self._waits.begin_run()
         self._waited_ns = self._queue.waited_ns()
@@ -87,6 +87,7 @@ class Sampler:
                 gap_ns = MIN_GAP_NS
                 with self._taking:
                     if self._caller and time_ns() >= self._due_ns:
+                        sys.setswitchinterval(MIN_GAP_NS / 1e9)  # Or the run takes the GIL back during the sample.
                         # A collection while Python 3.11 lists the frames lets the run free one of them, which crashes.
                         with collector_paused():
                             self._take(sys._current_frames().get(watched))
