@@ -1,5 +1,6 @@
 """Finds the packages that were used, and whose pins moved though both sides have one version."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -9,12 +10,15 @@ from perfgate.config.schema import Benchmark
 from perfgate.environments.environment import Environment
 from perfgate.environments.installed import files_of
 from perfgate.environments.pins import MovedPin
+from perfgate.environments.pip_files import as_text
 from perfgate.kinds import kind_of
 from perfgate.kinds.dependencies import Dependencies
+from perfgate.normalize.sample import Role
 from perfgate.run.side import Side, UnequalSidesError
 from perfgate.run.usage import Usage
 from perfgate.text import and_more
 
+PYTHON_VERSION = re.compile(r"^[^#\n]*?(\d+\.\d+)", re.MULTILINE)  # Without its patch release.
 INSTALLERS = {"pip", "setuptools", "wheel"}
 Ran = tuple[Environment, Usage]  # Where some processes of a side ran, and what they used.
 
@@ -24,13 +28,15 @@ def with_unmet_pins(side: Side, head: Side, benchmark: Benchmark, moved: Sequenc
     own = Dependencies.of(side)
     heads = Dependencies.of(head)
     has_another_python = own.runs_in.packages.python != heads.runs_in.packages.python
-    if not moved or own.runs_in.named or (heads.runs_in.named and has_another_python):
+    if own.runs_in.named or (heads.runs_in.named and has_another_python):
+        return side
+    _refuse_one_python_for_two(side.role, own, heads)
+    if not moved:
         return side
     now, was = (record.built_in.versions() | record.runs_in.versions() for record in (heads, own))
     overridden = {*heads.built_in.built_packages(), *own.built_in.built_packages()}
-    unfollowed = (
-        pin for pin in moved if pin.is_condas or pin.path != benchmark.requirements or pin.packages & overridden
-    )
+    named = benchmark.requirements
+    unfollowed = [pin for pin in moved if pin.is_condas or pin.path != named or pin.packages & overridden]
     unmet = [pin for pin in unfollowed if all(now.get(package) == was.get(package) for package in pin.packages)]
     builds = [(record.built_in, Usage.of_logs([record.built_in.usage_log])) for record in (own, heads)]
     used = [pin for pin in unmet if _is_used(pin, pin.packages - INSTALLERS, *builds)]
@@ -42,6 +48,17 @@ def with_unmet_pins(side: Side, head: Side, benchmark: Benchmark, moved: Sequenc
     if used:
         raise UnequalSidesError(side.role, _advice(used, own))
     return replace(side, dependencies=replace(own, unmet_pins=unmet))
+
+
+def _refuse_one_python_for_two(role: Role, base: Dependencies, head: Dependencies) -> None:
+    """Raises if the job follows a .python-version that the change moves, and the benchmark runs on Python."""
+    texts = (as_text(side.tree.read(".python-version") or b"") for side in (base, head))
+    was, now, jobs = (PYTHON_VERSION.findall(text)[:1] for text in (*texts, head.runs_in.packages.python.version))
+    names_python = re.search(r"python|\.py\b", " ".join(head.inputs.arguments))
+    if was and was != now == jobs and (names_python or kind_of(head.inputs.benchmark).runs_against_any_base):
+        moved = f".python-version changes {was[0]} to {now[0]}"
+        fix = "Make an environment with the base's Python, and pass it as --baseline-python"
+        raise UnequalSidesError(role, f"{moved}, but both sides would run on the new one. {fix}")
 
 
 def used_pins(base: Dependencies, bases: Usage, head: Dependencies, heads: Usage) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Changes to the benchmark itself are compared where that is fair, and are always shown."""
 
 import json
+import sys
 
 import pytest
 from onnx import TensorProto, helper
@@ -83,3 +84,21 @@ def test_kept_results_of_a_borrowed_file_lapse_when_it_is_edited(scripted, tmp_p
 
     assert identities("1000") == identities("1000")
     assert identities("1000").isdisjoint(identities("2000"))
+
+
+HERE = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "status"),
+    [
+        ("3.7", HERE, 2),
+        ("\ufeff# Ours\r\ncpython-3.7.1\r\n", f"{HERE}.1", 2),
+        (HERE, f"{HERE}.9", 0),
+        ("3.6", "3.7", 0),
+    ],
+)
+def test_a_move_to_the_jobs_python_is_not_passed_unmeasured(scripted, was, now, status):
+    scripted.config("benchmarks: {net: {pytest: times}}").write("times", "a: 1000").write(".python-version", was)
+    run = scripted.branch().write(".python-version", now).check()
+    assert (run.status, "--baseline-python" in run.out) == (status, bool(status)), run
