@@ -17,15 +17,13 @@ from perfgate.normalize.profile import Grouping
 from perfgate.normalize.reading import for_reading
 from perfgate.normalize.source import Source
 from perfgate.normalize.summary import TraceSummary, summarize
-from perfgate.options import RunOptions
+from perfgate.options import RunOptions, StrPath
 from perfgate.project import open_project
 from perfgate.reports import terminal
 from perfgate.reports.wording import all_warnings
 from perfgate.result import Result
 from perfgate.run.recorded import read_profiles
 from perfgate.units import parse_percent, parse_time
-
-StrPath = str | os.PathLike[str]
 
 
 def check(
@@ -107,11 +105,8 @@ def history(
 ) -> History:
     """As `perfgate history`, where `results` is `--from`. Raises PerfgateError if the range or config is unusable."""
     smallest = _parsed("min_step", parse_percent, min_step)
-    options = _in_a_repository(config, select, time_limit, seed, cwd)
-    with open_project(options) as project:
-        return find_history(
-            project, commits, smallest, Path(keep) if keep else None, Path(results) if results else None
-        )
+    with open_project(_in_a_repository(config, select, time_limit, seed, cwd)) as project:
+        return find_history(project, commits, smallest, keep, results)
 
 
 def read_trace(

@@ -5,13 +5,16 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
+from typing import TypeVar
 
 SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH", re.IGNORECASE)
 # CI systems put the names of commits, branches and jobs in these, and errors need to give them.
 PUBLIC_NAME = re.compile(r"(GITHUB|RUNNER|CI|GIT)_")
 SHORTEST_SECRET = 6
+Done = TypeVar("Done")
+Fault = TypeVar("Fault", bound=Exception)
 
 
 class PerfgateError(Exception):
@@ -19,6 +22,20 @@ class PerfgateError(Exception):
 
     def __init__(self, message: str) -> None:
         super().__init__(redacted(message))
+
+
+# The errors that end one case, and not the run.
+FAILURES = (PerfgateError, OSError, MemoryError)
+
+
+def attempt(
+    kinds: type[Fault] | tuple[type[Fault], ...], step: Callable[..., Done], *arguments: object
+) -> Done | Fault:
+    """Calls `step`, and returns an error of these kinds instead of raising it."""
+    try:
+        return step(*arguments)
+    except kinds as error:
+        return error
 
 
 def redacted(text: str) -> str:

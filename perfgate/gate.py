@@ -4,15 +4,15 @@ import dataclasses
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
 
+from more_itertools import map_reduce
 from msgspec.structs import replace
 
 from perfgate.baselines.revise import recorded_head
 from perfgate.config.case import Case
 from perfgate.config.rules import Rule
 from perfgate.config.selection import is_selected, selects_nothing
-from perfgate.errors import PerfgateError, explain
+from perfgate.errors import FAILURES, PerfgateError, attempt, explain
 from perfgate.git.base import default_ref, find_base
 from perfgate.git.submodules import refuse_stale_submodules
 from perfgate.judge.case import alpha_of_each, chances_to_err, failed, with_absolute_checks_of
@@ -32,7 +32,6 @@ from perfgate.result import CaseResult, Result, worst
 from perfgate.run.side import AbsentError, RejectedInputsError, SideError
 from perfgate.trials import run_trial, run_trials
 
-Done = TypeVar("Done")
 WHOLE = (1, 1)
 SCREENED_TO_AFFECTED = 0.25  # The ratio of their shares of a suite's false-alarm rate.
 
@@ -97,10 +96,7 @@ class _Gate:
         cases = [variant for case in declared for variant in self._planner.variants(case)]
         early = {case.name: Facts() for case in cases if kind_of(case.benchmark).prepares_early(case.benchmark)}
         alpha = self._alpha_of_each_measured(cases, early, rate)
-        batches: dict[object, list[Case]] = {}
-        for case in cases:
-            batches.setdefault(kind_of(case.benchmark).batch(case), []).append(case)
-        for batch in batches.values():
+        for batch in map_reduce(cases, lambda case: kind_of(case.benchmark).batch(case)).values():
             self.check_batch(batch, alpha, WHOLE)
 
     def check_batch(self, batch: list[Case], alpha: float, shard: Shard) -> None:
@@ -120,7 +116,7 @@ class _Gate:
         """Splits a rate among the checks that will be measured, as far as the cases with `facts` tell."""
         rules: list[Rule] = []
         for case in cases:
-            lineup = _attempt(self._planner.line_up, case, facts[case.name]) if case.name in facts else None
+            lineup = attempt(FAILURES, self._planner.line_up, case, facts[case.name]) if case.name in facts else None
             rules += lineup.measured_rules if isinstance(lineup, Lineup) else case.rules
         return rate / max(1, chances_to_err(rules))
 
@@ -128,7 +124,7 @@ class _Gate:
         """Plans and measures cases. Returns those that need a second comparison, or whose base died after its probe."""
         lineups: dict[str, Lineup] = {}
         for case in cases:
-            lineup = _attempt(self._planner.line_up, case, facts[case.name])
+            lineup = attempt(FAILURES, self._planner.line_up, case, facts[case.name])
             if isinstance(lineup, Lineup):
                 lineups[case.name] = lineup
             else:
@@ -147,7 +143,7 @@ class _Gate:
                 again.append(lineup.case)
             elif isinstance(trial, Exception):
                 self._note_error(lineup.case, trial)
-            elif error := _attempt(self._note_trial, lineup, trial, alpha):
+            elif error := attempt(FAILURES, self._note_trial, lineup, trial, alpha):
                 self._note_error(lineup.case, error)
             elif name not in self._results and (also := lineup.facts.also):
                 facts[name] = also
@@ -240,14 +236,6 @@ def _weigh(suite: Discovery, rate: float) -> float:
     for name, facts in suite.facts.items():
         suite.facts[name] = facts if facts.is_affected else dataclasses.replace(facts, weight=weight)
     return rate / max(1, checks[True] + weight * checks[False])
-
-
-def _attempt(step: Callable[..., Done], *arguments: object) -> Done | Exception:
-    """Calls `step`, and gives back any error, as that is one case's and the others must still run."""
-    try:
-        return step(*arguments)
-    except (PerfgateError, OSError, MemoryError) as error:
-        return error
 
 
 def _failed(case: Case, message: str) -> CaseResult:

@@ -1,10 +1,12 @@
 """What the user asked of a run, apart from the config."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+StrPath = str | os.PathLike[str]
 RunMode = Literal["auto", "paired", "stored"]
 
 

@@ -66,15 +66,13 @@ class Project:
 
     def has_uncommitted_changes(self) -> bool:
         """Whether anything that a benchmark is made from differs from the head's commit."""
-        committed = self.at("HEAD")
-        try:
-            return any(
-                recipe(each, self.tree, self.baseline_folders, True)
-                != recipe(each, committed, self.baseline_folders, True)
-                for each in self.config.benchmarks.values()
-            )
-        except PerfgateError:
-            return True
+
+        def recipes_in(tree: Tree) -> list[str]:
+            return [recipe(each, tree, self.baseline_folders, True) for each in self.config.benchmarks.values()]
+
+        with suppress(PerfgateError):
+            return recipes_in(self.tree) != recipes_in(self.at("HEAD"))
+        return True
 
     def at(self, commit: str) -> CommitTree:
         return CommitTree(self.repository, commit, self.scratch)

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
+from more_itertools import chunked, map_reduce
+
 from perfgate.config.schema import Benchmark
-from perfgate.errors import PerfgateError
+from perfgate.errors import FAILURES, PerfgateError
 from perfgate.judge.stopping import PAIRS_FOR_A_CLEAR_SLOWDOWN, UntilGainIsShown, UntilSettled
 from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.kinds import shared_kind
@@ -54,13 +56,11 @@ def run_trials(
     trials = {each.new_subject(): new_trial(each, alpha, options) for each in lineups}
     limit_s = _time_limit_s(lineups[0].case.plain.benchmark, lineups, options) if is_suite else None
     most = len(trials) if is_suite else MAX_CASES_A_PAIR
-    sharing: dict[str, list[Subject]] = {}
-    for subject in (subject for subject in trials if subject.sides):
-        sharing.setdefault(process_key(subject.sides), []).append(subject)
+    live = [subject for subject in trials if subject.sides]
     errors: dict[Subject, Exception] = {}
-    for subjects in sharing.values():
-        for start in range(0, len(subjects), most):
-            group = {subject: trials[subject] for subject in subjects[start : start + most]}
+    for sharing in map_reduce(live, lambda subject: process_key(subject.sides)).values():
+        for subjects in chunked(sharing, most):
+            group = {subject: trials[subject] for subject in subjects}
             try:
                 sampler = shared_kind(subjects[0].sides).sampler(options, scratch)
                 left_s = limit_s and limit_s - sum(trial.seconds for trial in trials.values())
@@ -69,7 +69,7 @@ def run_trials(
                     if subject not in errors and trial.failed_at_start_up:
                         with suppress(PerfgateError):  # The verdict stands without its cause.
                             trial.add_start_up_costs(sampler.trace_start_up(subject))
-            except (PerfgateError, OSError, MemoryError) as error:
+            except FAILURES as error:
                 errors |= {subject: error for subject, trial in group.items() if not trial.is_over}
     return [errors.get(subject, trial) for subject, trial in trials.items()]
 

@@ -9,6 +9,7 @@ Unit = Literal["change", "us", "bytes", "count", "share", "rate", "error"]
 
 MICROSECONDS = {"ns": 1e-3, "us": 1.0, "μs": 1.0, "ms": 1e3, "s": 1e6, "sec": 1e6, "m": 6e7, "min": 6e7, "h": 3.6e9}
 BYTES = {"b": 1.0, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2.0**10, "mib": 2.0**20, "gib": 2.0**30}
+RATES = {"/s": 1.0, "/sec": 1.0, "/min": 1 / 60, "/h": 1 / 3600}
 FROM_ZERO = 1e5  # A count of zero is read as a millionth, so that it has a ratio.
 QUANTITY = re.compile(r"\+?(\d{1,15}(?:\.\d*)?|\.\d+) *(\D*)", re.ASCII)
 
@@ -30,9 +31,7 @@ def parse_size(value: object) -> float:
 
 def parse_rate(value: object) -> float:
     """Parses a rate into items per second."""
-    return _parse(
-        str(value).replace(" ", ""), {"/s": 1.0, "/sec": 1.0, "/min": 1 / 60, "/h": 1 / 3600}, "a rate", "20/s"
-    )
+    return _parse(str(value).replace(" ", ""), RATES, "a rate", "20/s")
 
 
 def _parse(value: object, units: dict[str, float], what: str, example: str) -> float:

@@ -18,7 +18,7 @@ from perfgate.lineup.runnable import probed_cases
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
 from perfgate.result import CaseResult
-from perfgate.run.side import AbsentError, reason_of
+from perfgate.run.side import AbsentError, Side, reason_of
 from perfgate.trials import run_trials
 
 State = Literal["good", "bad", "skip"]
@@ -66,21 +66,27 @@ def _compare(
 ) -> Iterator[tuple[Case, Trial | Exception]]:
     """Runs two commits in pairs. The time limit is raised, which costs time only where the answer is close."""
     project = checkouts.project
-    lineups = []
-    for case in cases:
-        head = checkouts.side(case, newer)
-        base = checkouts.side(case, older, Role.BASE)
-        lineups.append(Lineup(case, "identical") if are_identical(head, base) else Lineup.of_pair(case, head, base))
     limit_us = MORE_TIME_WHEN_CLOSE * (project.options.time_limit_us or cases[0].benchmark.time_limit)
     options = replace(project.options, time_limit_us=limit_us)
-    return zip(cases, run_trials(lineups, alpha, options, project.scratch), strict=True)
+    ways = {case.name: checkouts.pairings(case, older, newer) for case in cases}
+    outcomes: dict[str, Trial | Exception] = {}
+    left = cases
+    while lineups := [_lineup(case, sides) for case in left if (sides := next(ways[case.name], None))]:
+        trials = run_trials(lineups, alpha, options, project.scratch)
+        outcomes |= {lineup.case.name: trial for lineup, trial in zip(lineups, trials, strict=True)}
+        left = [case for case in cases if isinstance(outcomes[case.name], Exception)]
+    return ((case, outcomes[case.name]) for case in cases)
+
+
+def _lineup(case: Case, sides: dict[Role, Side]) -> Lineup:
+    return Lineup(case, "identical") if are_identical(*sides.values()) else Lineup(case, "paired", sides)
 
 
 class _Search:
     """A binary search of the commits for one case."""
 
     def __init__(self, checkouts: Checkouts, case: Case, alpha: float, report_step: Callable[[str], None]) -> None:
-        self.checkouts, self.project = checkouts, checkouts.project
+        self.checkouts = checkouts
         self.case, self.alpha, self.report_step = case, alpha, report_step
         self.states: dict[str, State] = {}
 
@@ -93,9 +99,8 @@ class _Search:
             index = untried[len(untried) // 2]
             state, why = self._judge(good, line[index])
             self.states[line[index]] = state
-            self.report_step(
-                f"{state:4}  {self.project.repository.text('log', '-1', '--format=%h %s', line[index])}  ({why})"
-            )
+            title = self.checkouts.project.repository.text("log", "-1", "--format=%h %s", line[index])
+            self.report_step(f"{state:4}  {title}  ({why})")
             low, high = (index, high) if state == "good" else (low, index) if state == "bad" else (low, high)
         step = whole if (low, high) == (0, len(commits)) else self.compare(line[low], line[high])
         return Bisection(line[low + 1 : high + 1], [step])

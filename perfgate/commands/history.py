@@ -16,6 +16,7 @@ from perfgate.history_result import History
 from perfgate.kinds import kind_of
 from perfgate.lineup.checkouts import Checkouts
 from perfgate.lineup.runnable import probed_cases
+from perfgate.options import StrPath
 from perfgate.project import Project
 from perfgate.reports.json_file import read_result
 from perfgate.result import Result
@@ -23,7 +24,7 @@ from perfgate.system.machine import now, this_host
 from perfgate.version import __version__
 
 
-def history(project: Project, range_: str, min_step: float, keep: Path | None, saved_in: Path | None) -> History:
+def history(project: Project, range_: str, min_step: float, keep: StrPath | None, saved_in: StrPath | None) -> History:
     if not 0 < min_step < 1:
         raise PerfgateError("the smallest step must lie between 0% and 100%. Try 2%")
     if keep and saved_in:
@@ -42,7 +43,7 @@ def history(project: Project, range_: str, min_step: float, keep: Path | None, s
     if saved_in:
         found += [from_results(Assembler(project, case, line, min_step), results, alpha) for case in runnable]
     elif runnable:
-        found += measure(checkouts, runnable, line, alpha, min_step, keep and project.options.cwd / keep)
+        found += measure(checkouts, runnable, line, alpha, min_step, project.options.cwd / keep if keep else None)
     by_name = {series.name: series for series in found}
     return History(
         series=[by_name[case.name] for case in cases],

@@ -81,6 +81,7 @@ class Assembler:
         between = self.line[self.position[link.before] + 1 : self.position[link.commit] + 1]
         own, candidates = between[-1], list(link.candidates) or [commit.id for commit in between]
         approved = range(self.position[candidates[0]], end or len(self.line))
+        reasons = (approval.text for approval in self._approvals if self.position[approval.commit] in approved)
         return Step(
             commit=own.id,
             change=math.expm1(test.estimate),
@@ -91,9 +92,7 @@ class Assembler:
             subject=own.subject,
             before=link.before,
             candidates=candidates if len(candidates) > 1 else [],
-            approval_reason=next(
-                (each.text for each in self._approvals if self.position[each.commit] in approved), None
-            ),
+            approval_reason=next(reasons, None),
             comparison=test.comparison,
         )
 

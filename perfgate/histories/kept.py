@@ -62,9 +62,8 @@ class Keep:
         self._folder = folder and folder / f"{safe_name(case.name)}-{digest([case.name, case.sizes, inputs], 12)}"
         self._scratch = scratch
 
-    def read_all(self) -> dict[str, Measurement]:
-        files = sorted(self._folder.glob("*.json")) if self._folder else []
-        return {each.commit: each for each in map(_read, files)}
+    def read_all(self) -> list[Measurement]:
+        return list(map(_read, sorted(self._folder.glob("*.json")))) if self._folder else []
 
     def write(self, measurement: Measurement) -> None:
         if self._folder is None:

@@ -83,12 +83,16 @@ class VersionRunner:
                 raise outcome
 
     def trial(self, older: str, newer: str, rule: UntilStepIsClear) -> Trial:
-        lineup = self._lineup(roles := {Role.HEAD: newer, Role.BASE: older})
-        subject, trial = lineup.new_subject(PATIENCE), new_trial(lineup, rule.alpha, self._options, rule)
+        roles = {Role.HEAD: newer, Role.BASE: older}
+        self._lineup(roles)  # This names the commit, should one not build.
         with self._naming_faults(roles):
-            for error in sample_until_over(self._sampler(shared_kind(subject.sides)), {subject: trial}).values():
-                raise error
-        return trial
+            for sides in self.checkouts.pairings(self.case, older, newer):
+                lineup = Lineup(self.case, "paired", sides)
+                trial = new_trial(lineup, rule.alpha, self._options, rule)
+                errors = sample_until_over(self._sampler(shared_kind(sides)), {lineup.new_subject(PATIENCE): trial})
+                if not errors:
+                    return trial
+            raise errors.popitem()[1]
 
     def _lineup(self, roles: Mapping[Role, str]) -> Lineup:
         return Lineup(self.case, "paired", {role: self._side(commit, role) for role, commit in roles.items()})

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import fmean, variance
 
+from more_itertools import split_when
 from msgspec.structs import replace
 
 from perfgate.histories.assemble import CREEP_SHARE, Assembler, Link, Span
@@ -39,11 +40,8 @@ def from_results(assembler: Assembler, results: Sequence[Result], alpha: float) 
         error = math.hypot(*(times * test.error for test, times in uses))
         return sum(times * test.estimate for test, times in uses), t_quantile(tail, degrees) * error
 
-    chains: list[list[Link]] = []
-    for base, head in spans:
-        if not chains or chains[-1][-1].commit != base:
-            chains.append([])
-        chains[-1].append(Link(base, head, tests.get((base, head))))
+    links = (Link(base, head, tests.get((base, head))) for base, head in spans)
+    chains = list(split_when(links, lambda link, later: link.commit != later.before))
     for chain in chains:
         if (first := chain[0].before) != assembler.line[0].id:
             assembler.gaps.append(Remark(first, "no result covers the commits before it"))
@@ -80,9 +78,8 @@ def _is_paired(case: CaseResult) -> bool:
 
 def _logs(case: CaseResult) -> list[float]:
     pairs = zip(case.samples.get("head", ()), case.samples.get("base", ()), strict=False)
-    return [
-        math.log(head.latency_us / base.latency_us) for head, base in pairs if min(head.latency_us, base.latency_us) > 0
-    ]
+    times = ((head.latency_us, base.latency_us) for head, base in pairs)
+    return [math.log(now / was) for now, was in times if min(now, was) > 0]
 
 
 def _test(cases: list[CaseResult], pooled: float, degrees: int, alpha: float, min_step: float) -> StepTest:

@@ -6,12 +6,15 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
+from more_itertools import take, unique_everseen
+
 from perfgate.histories.assemble import CREEP_SHARE
 from perfgate.histories.kept import Measurement, StepTest
 from perfgate.histories.runner import VersionError, VersionRunner
 from perfgate.histories.steps import UntilStepIsClear, latency_logs
-from perfgate.histories.versions import Chain, Versions
+from perfgate.histories.versions import EDITED, Chain, Versions
 from perfgate.run.side import InputsError, OtherInputsError, OtherKindError, UnequalSidesError
+from perfgate.stats.intervals import MISS_RATE
 from perfgate.stats.jumps import chances_of_jumps
 from perfgate.stats.levels import Levels
 
@@ -71,9 +74,8 @@ class Survey:
         is_new = [version.identity not in self.versions.ran_before for version in chain]
         # An earlier job has already looked at its own versions, and the fit moves a little with each new one.
         least = [WORTH_A_LOOK if any(pair) else WORTH_ANOTHER_LOOK for pair in pairwise(is_new)]
-        links = sorted(
-            (n for n, each in enumerate(least) if n not in tests and chances[n] > each), key=lambda n: -chances[n]
-        )
+        links = [n for n, each in enumerate(least) if n not in tests and chances[n] > each]
+        links.sort(key=lambda n: -chances[n])
         ends = (version for n in links for version in chain[n : n + 2])
         wanted = [v for v in ends if v.identity != names[0] and seen[v.identity] < MAX_SCREENINGS and self._is_open(v)]
         if links and chances[links[0]] > (WORTH_A_TEST if wanted else WORTH_A_TEST / 3):
@@ -102,13 +104,11 @@ class Survey:
 
     def _panel(self, wanted: Sequence[Measurement], is_for_all: bool = False) -> None:
         """Runs versions side by side. The start of the chain is in every panel, which ties all versions to it."""
-        by_identity: dict[str, Measurement] = {}
-        for version in wanted:
-            by_identity.setdefault(version.identity, version)
-        members = list(by_identity.items())[: self._runner.panel_size(wanted[0].commit)]
-        values = self._runner.panel([version.commit for _, version in members], is_for_all)
-        newest = max((version for _, version in members), key=self.versions.listed.index)
-        self.versions.add_panels(newest, [{name: value for (name, _), value in zip(members, values, strict=True)}])
+        distinct = unique_everseen(wanted, lambda version: version.identity)
+        members = take(self._runner.panel_size(wanted[0].commit), distinct)
+        values = self._runner.panel([version.commit for version in members], is_for_all)
+        panel = {version.identity: value for version, value in zip(members, values, strict=True)}
+        self.versions.add_panels(max(members, key=self.versions.listed.index), [panel])
 
     def _test(self, before: Measurement, version: Measurement) -> None:
         """Tests for a step on fresh pairs. However many tests there are, their shares of the error rate sum to one."""
@@ -118,7 +118,17 @@ class Survey:
         trial = self._runner.trial(before.commit, version.commit, rule)
         self._tests_made += 1
         self._tested.add(version.commit)
-        self.versions.add_test(before, version, rule.outcome(trial), latency_logs(trial))
+        test = rule.outcome(trial)
+        is_edited = self.versions.checkouts.edited_files(self.versions.case, before.commit, version.commit)
+        # The panels have each commit's own suite, so they also hold what an edit to that does.
+        self.versions.add_test(before, version, test, [] if is_edited else latency_logs(trial))
+        if is_edited and not test.is_large(self.min_step) and self._have_jumped(before, version):
+            self.versions.mark_gap(version, EDITED)
+
+    def _have_jumped(self, before: Measurement, version: Measurement) -> bool:
+        """Whether the panels surely show a step between two versions."""
+        jump = Levels(self.versions.panels()).total([(before.identity, version.identity)], MISS_RATE / 2)
+        return bool(jump and abs(jump[0]) - jump[1] > self.min_step)
 
     def _is_open(self, version: Measurement) -> bool:
         return version.commit not in self.versions.checkouts.removed

@@ -3,6 +3,8 @@
 from pathlib import Path
 from uuid import uuid4
 
+from more_itertools import split_before, unique_justseen
+
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError, first_line
 from perfgate.git.line import Commit
@@ -13,6 +15,7 @@ from perfgate.run.side import reason_of
 from perfgate.stats.levels import Panel
 from perfgate.workspace.hashes import digest, text_digest
 
+EDITED = "it changes the benchmark itself"
 Chain = list[Measurement]  # Versions that can be run side by side, each different from the one before.
 
 
@@ -22,17 +25,13 @@ class Versions:
     def __init__(self, checkouts: Checkouts, case: Case, keep_in: Path | None) -> None:
         self.checkouts, self.case = checkouts, case
         self.keep = Keep(keep_in, case, checkouts.project.scratch)
-        self._settings = digest(
-            case.benchmark.model_dump(exclude={"budgets"}, exclude_defaults=True, warnings=False), 12
-        )
+        settings = case.benchmark.model_dump(exclude={"budgets"}, exclude_defaults=True, warnings=False)
+        self._settings = digest(settings, 12)
         head = checkouts.project.tree
         lent = filter(None, map(head.find, kind_of(case.benchmark).to_lend(case.benchmark, head)))
         self._settings_and_files = digest([self._settings, *map(text_digest, lent)], 12)
-        self._kept = {
-            commit: each
-            for commit, each in self.keep.read_all().items()
-            if each.borrowed_settings in (None, self._settings, self._settings_and_files)
-        }
+        current = None, self._settings, self._settings_and_files
+        self._kept = {kept.commit: kept for kept in self.keep.read_all() if kept.borrowed_settings in current}
         self.listed: list[Measurement] = []
         self._unsaved: list[Measurement] = []
         broken = {each.identity for each in self._kept.values() if each.fault}
@@ -92,15 +91,14 @@ class Versions:
     def mark_gap(self, version: Measurement, why: str) -> None:
         """Starts a new chain at a version, and clears later gaps, which may have been this one met out of order."""
         for each in self.listed[self.listed.index(version) :]:
-            if each.gap or each is version:
+            if each.gap not in (None, EDITED) or each is version:
                 each.gap = first_line(why) if each is version else None
                 self._unsaved.append(each)
 
     def save(self) -> None:
         """Writes what is new. A fault may be this job's own, so it is kept only once a later version has run."""
-        proven = {
-            each.commit for each in self.listed[: max(self._ran_up_to, 0)] if each.identity not in self.ran_before
-        }
+        earlier = self.listed[: max(self._ran_up_to, 0)]
+        proven = {version.commit for version in earlier if version.identity not in self.ran_before}
         waiting = {each.commit: each for each in self._unsaved}
         self._unsaved = [each for each in waiting.values() if each.fault and each.commit not in proven]
         for each in (each for each in waiting.values() if not each.fault or each.commit in proven):
@@ -119,11 +117,6 @@ class Versions:
         return [panel for each in self._kept.values() for panel in each.panels.values()]
 
     def chains(self) -> list[Chain]:
-        found: list[Chain] = []
-        for version in self.listed:
-            if version.fault or (found and version.identity == found[-1][-1].identity):
-                continue
-            if not found or version.gap:
-                found.append([])
-            found[-1].append(version)
-        return found
+        running = (version for version in self.listed if not version.fault)
+        distinct = unique_justseen(running, lambda version: version.identity)
+        return list(split_before(distinct, lambda version: bool(version.gap)))

@@ -13,10 +13,8 @@ from perfgate.workspace.devices import filled_in
 
 def command_line_for(case: Case, installation: Installation) -> list[str]:
     """Fills in the case's sizes and the side's name, leads paths into the side's tree, and finds the program."""
-    as_written = installation.inputs.arguments
-    program, *arguments = (
-        filled_in(installation.view.remapped(word), case.dims, installation.name) for word in as_written
-    )
+    words = map(installation.view.remapped, installation.inputs.arguments)
+    program, *arguments = (filled_in(word, case.dims, installation.name) for word in words)
     variables = installation.runs_in.variables(installation.view.variables)
     return [find_program(program, installation.tree.root, variables), *arguments]
 

@@ -36,10 +36,8 @@ def recipe(
         files = tree.with_companions(artifact, inputs.companions) if counts(artifact) else []
         made_from.append(list(map(file_digest, files)))
     elif inputs.is_whole_tree:
-        entries = (
-            (path, entry) for path, entry in tree.tracked().items() if not path.startswith(f"{BASELINES_FOLDER}/")
-        )
-        made_from.append({path: entry.id for path, entry in entries if not is_baseline(path)})
+        paths = (path for path in tree.tracked() if not path.startswith(f"{BASELINES_FOLDER}/"))
+        made_from.append({path: tree.tracked()[path].id for path in paths if not is_baseline(path)})
     named = [benchmark.requirements, benchmark.library, *benchmark.custom_ops, *benchmark.plugin_libraries]
     named += [inputs.script] if inputs.script and tree.find(inputs.script) else []
     named += [path for each in (benchmark, *benchmark.cases.values()) for path in input_paths(each, tree.find)]

@@ -8,9 +8,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from more_itertools import map_reduce
+
 from perfgate.environments.installed import files_of, installed_in
 from perfgate.environments.own_packages import is_the_repositorys, project_names
 from perfgate.environments.venvs import cache_directory
+from perfgate.git.trees import Tree
 from perfgate.kinds import kind_named
 from perfgate.kinds.dependencies import Dependencies
 from perfgate.kinds.unmet_pins import used_pins
@@ -45,8 +48,8 @@ class Record:
         return Dependencies.of(self.side)
 
     @property
-    def root(self) -> Path:
-        return self.declared.tree.root
+    def tree(self) -> Tree:
+        return self.declared.tree
 
     def programs(self) -> set[str]:
         found = (shutil.which(word, path=self.side.env.get("PATH")) for word in self.usage.started)
@@ -60,7 +63,7 @@ def check_usage(sides: Mapping[Role, Side], used: Mapping[Role, Usage]) -> None:
     """Raises SideError if comparing the sides would miss something. Only an UnequalSidesError can be waived."""
     records = {role: Record(side, used[role]) for role, side in sides.items()}
     head = records.pop(Role.HEAD)
-    others = [other for other in records.values() if other.root != head.root and head.declared.tree.tracked()]
+    others = [other for other in records.values() if other.tree.root != head.tree.root and head.tree.tracked()]
     problems = [*_outside_its_sources(head), *_missing_from_the_cache(head)]
     for other in records.values():
         problems += _shared_ports(head, other)
@@ -79,8 +82,8 @@ def check_usage(sides: Mapping[Role, Side], used: Mapping[Role, Usage]) -> None:
 
 def _outside_its_sources(head: Record) -> Iterator[str]:
     if kind_named(head.side.kind).reads_only_its_sources:
-        tracked = head.declared.tree.tracked()
-        files = (path for path in head.read_in(head.root) if path in tracked and (head.root / path).is_file())
+        tracked = head.tree.tracked()
+        files = (path for path in head.read_in(head.tree.root) if path in tracked and (head.tree.root / path).is_file())
         if missing := [path for path in files if not head.declared.covers(path)]:
             read = f"the benchmark read {', '.join(missing[:10])}, which `sources` does not cover"
             yield f"{read}, so a change there would not be measured. Add it to `sources`"
@@ -92,19 +95,15 @@ def _missing_from_the_cache(record: Record) -> Iterator[str]:
     job = installed_in(packages.python.package_path)
     for name in installed_in([packages.layer.site] if packages.layer else []).keys() & job.keys():
         if any(map(CODE.search, files_of(name, job[name], packages.python) & record.usage.real_paths)):
-            yield (
-                f"the {record.side.role} loaded the job's {name} in place of its own version. "
-                f"If files were removed from {cache_directory()}, remove the whole folder"
-            )
+            fix = f"If files were removed from {cache_directory()}, remove the whole folder"
+            yield f"the {record.side.role} loaded the job's {name} in place of its own version. {fix}"
 
 
 def _shared_ports(head: Record, other: Record) -> Iterator[str]:
     for client, owner in ((head, other), (other, head)):
         for port in sorted(client.usage.connected & owner.usage.listening):
-            yield (
-                f"the {client.side.role} connected to the {owner.side.role}'s server on port {port}, {SAME}. "
-                "Start the server with `server:`, which gives each side its own port, or have setup choose a free one"
-            )
+            fix = "Start the server with `server:`, which gives each side its own port, or have setup choose a free one"
+            yield f"the {client.side.role} connected to the {owner.side.role}'s server on port {port}, {SAME}. {fix}"
 
 
 def _same_on_a_device(head: Record) -> Iterator[str]:
@@ -117,7 +116,7 @@ def _same_on_a_device(head: Record) -> Iterator[str]:
 
 
 def _read_from(owner: Record, reader: Record) -> Iterator[str]:
-    for path in reader.read_in(owner.root):
+    for path in reader.read_in(owner.tree.root):
         if _is_its_own(path, owner):
             read = f"the {reader.side.role}'s run read the {owner.side.role}'s {path}, {SAME}"
             yield f"{read}. Have the benchmark find its files by relative paths, or from __file__"
@@ -125,7 +124,7 @@ def _read_from(owner: Record, reader: Record) -> Iterator[str]:
 
 def _is_its_own(path: str, owner: Record) -> bool:
     """Whether a file in a side's tree is tracked, or is code that was made there."""
-    tree = owner.declared.tree
+    tree = owner.tree
     file = tree.root / path
     if path in tree.tracked():
         return file.is_file()
@@ -136,7 +135,7 @@ def _is_its_own(path: str, owner: Record) -> bool:
 
 def _installed_for_both(head: Record, other: Record) -> Iterator[str]:
     """Finds code of the repository's that both sides took from one installation, such as a command on the PATH."""
-    tree = head.declared.tree
+    tree = head.tree
     programs = head.programs() & other.programs()
     modules = {file for file in head.usage.real_paths & other.usage.real_paths if CODE.search(file)}
     modules = {file for file in modules if not GENERATED.search(file) and not file.startswith(WORKER)}
@@ -153,21 +152,17 @@ def _installed_for_both(head: Record, other: Record) -> Iterator[str]:
 
 def _copied_for_both(head: Record, other: Record) -> Iterator[str]:
     """Finds one version of a changed file that both sides took from elsewhere, in place of their own."""
-    shared: dict[str, list[str]] = {}
-    for name in head.usage.real_paths & other.usage.real_paths:
-        shared.setdefault(name.rpartition(os.sep)[2], []).append(name)
-    own = {*head.read_in(head.root), *other.read_in(other.root)}
-    for path in head.declared.tree.changed_since(other.declared.tree) - own:
+    shared = map_reduce(head.usage.real_paths & other.usage.real_paths, os.path.basename)
+    own = {*head.read_in(head.tree.root), *other.read_in(other.tree.root)}
+    for path in head.tree.changed_since(other.tree) - own:
         for file in map(Path, shared.get(Path(path).name, ())) if CODE.search(path) else ():
             content = file.read_bytes() if file.is_file() and not str(file).startswith(WORKER) else b""
-            if len(content) >= MIN_COPY_BYTES and content in (
-                record.declared.tree.read(path) for record in (head, other)
-            ):
+            if len(content) >= MIN_COPY_BYTES and content in (head.tree.read(path), other.tree.read(path)):
                 yield f"both sides ran {file}, which is one copy of {path}. Have each run the file in its own checkout"
 
 
 def _written_for_both(head: Record, other: Record) -> Iterator[str]:
-    scratch = head.declared.tree.scratch
+    scratch = head.tree.scratch
     folders = scratch.directory, cache_directory(), *head.declared.view.folders.shared
     shared = tuple(f"{folder.resolve()}{os.sep}" for folder in folders)
     both = head.usage.real_paths & other.usage.real_paths
@@ -187,7 +182,7 @@ def _written_for_both(head: Record, other: Record) -> Iterator[str]:
 
 def _left_over(head: Record, other: Record) -> Iterator[str]:
     """Finds a module that an earlier step of the job left in the working tree, and that the other side lacks."""
-    tree = head.declared.tree
+    tree = head.tree
     for name, file in head.usage.modules.items():
         if name in other.usage.modules or not Path(file).resolve().is_relative_to(tree.root):
             continue
@@ -207,10 +202,10 @@ def _compiled_only_in(having: Record, lacking: Record) -> Iterator[str]:
     for name in sorted(environment.compiled_modules() & lacking.usage.missed):
         fix = "Have the benchmark import the package as it was built" if environment.built_packages() else ADD_A_BUILD
         yield f"{name} is compiled, and only an installed copy has it, so the {role} did not run it. {fix}"
-    own_folders = [having.root, *having.declared.built_in.compiled_sites()]
+    own_folders = [having.tree.root, *having.declared.built_in.compiled_sites()]
     for name, file in having.usage.modules.items():
         is_done_without = name in lacking.usage.missed or lacking.usage.modules.get(name, "").endswith(".py")
         is_compiled_here = COMPILED.search(file) and any(map(Path(file).is_relative_to, own_folders))
-        if is_done_without and is_compiled_here and not lies_in_an_environment(Path(file), having.root):
+        if is_done_without and is_compiled_here and not lies_in_an_environment(Path(file), having.tree.root):
             only = f"only the {having.side.role} ran a compiled {name}"
             yield f"{only}. Check that `build` makes it at the {role} too, or waive the comparison if it cannot"

@@ -97,9 +97,7 @@ class SideMaker:
         """Gives likely causes to append to a case's error, from what its sides' Pythons failed to find."""
         benchmark = case.benchmark
         chosen = self._chosen.get(case.benchmark_name, {})
-        lacked = {
-            (tree, name) for tree, both in chosen.items() for environment in both for name in environment.lacked()
-        }
+        lacked = {(tree, name) for tree, (runs, builds) in chosen.items() for name in runs.lacked() + builds.lacked()}
         advice = ""
         if any(not Path(name).is_absolute() for _, name in lacked):
             declare = "list it under `requirements` or `extras`" if benchmark.requirements else "set `requirements`"

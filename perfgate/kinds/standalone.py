@@ -7,6 +7,7 @@ from typing import Any
 
 from perfgate.config.case import Case
 from perfgate.config.document import DocumentError
+from perfgate.config.kinds import split_function
 from perfgate.config.load import Config, build_config
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import Folder
@@ -20,9 +21,8 @@ from perfgate.system.scratch import Scratch
 
 def standalone_config(argument: str, settings: Mapping[str, Any], kind: str | None = None) -> Config:
     """Makes a config of one benchmark, named after its file. `settings` are its other keys."""
-    name = (
-        "".join(filter(str.isprintable, Path(argument).name)).strip().encode()[:60].decode(errors="ignore") or "traces"
-    )
+    printable = "".join(filter(str.isprintable, Path(argument).name)).strip()
+    name = printable.encode()[:60].decode(errors="ignore") or "traces"
     kind = kind or runnable_kind(argument) or "traces"
     try:
         return build_config({"benchmarks": {name: {**settings, kind: argument}}}, "")
@@ -37,13 +37,13 @@ class Standalone:
     def __init__(self, argument: str, settings: Mapping[str, Any], options: RunOptions, scratch: Scratch) -> None:
         path, sample = Path(argument).parent.resolve() / Path(argument).name, settings.get("sample")
         settings = {**settings, "sample": sample and str(Path(sample).absolute())}
+        here = Path.cwd()
+        if is_a_script := runnable_kind(argument) == "python":
+            file, function = split_function(str(path))
+            path = Path(f"{Path(file).resolve()}:{function}")
         self.config = standalone_config(str(path), settings)
-        (benchmark,), here = self.config.benchmarks.values(), Path.cwd()
-        if (script := kind_of(benchmark).inputs(benchmark).script) and Path(script).is_symlink():
-            path = Path(str(path).replace(Path(script).as_posix(), str(Path(script).resolve())))
-            self.config = standalone_config(str(path), settings)
         # Code is imported, and lines are looked up, in the checkout that holds the file.
-        is_apart = script and here not in path.parents
+        is_apart = is_a_script and here not in path.parents
         root = next((each for each in path.parents if (each / ".git").exists()), path.parent if is_apart else here)
         self._tree = Folder(root, scratch)
         self._sides = SideMaker(options, self._tree)

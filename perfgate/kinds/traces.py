@@ -22,9 +22,8 @@ class Traces(Kind):
     def recorded(self, case: Case, tree: Tree) -> list[Sample]:
         benchmark = case.benchmark
         files = [tree.file(os.path.relpath(path, tree.root)) for path in find_traces(benchmark.traces, tree.root)]
-        return read_samples(
-            files, benchmark.part, benchmark.separate_jobs, models=models_among(benchmark.sources, tree)
-        )
+        models = models_among(benchmark.sources, tree)
+        return read_samples(files, benchmark.part, benchmark.separate_jobs, models=models)
 
 
 KIND = Traces()

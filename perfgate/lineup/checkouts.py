@@ -1,18 +1,20 @@
 """Cases at earlier commits, made ready to run. Each commit is checked out and built once."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import permutations
 
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
+from perfgate.git.edited import with_files_of
 from perfgate.git.line import Commit
 from perfgate.git.trees import EXECUTABLE, LINK, SUBMODULE
 from perfgate.kinds import kind_of
 from perfgate.kinds.dependencies import SHARED_LIBRARIES, as_globs, identity_of
 from perfgate.kinds.recipe import recipe
-from perfgate.lineup.listings import Marks, marks_in, old_names_in
+from perfgate.lineup.listings import Marks, files_of_a_suite, marks_in, old_names_in
 from perfgate.lineup.probes import Probes
 from perfgate.lineup.sides import Sides
 from perfgate.lineup.states import never_had
@@ -39,7 +41,7 @@ class Checkouts:
         # Each of these is by commit, and by the name of a case or a suite.
         self._sides: dict[tuple[str, str], Side] = {}
         self._identities: dict[tuple[str, str], str] = {}
-        self._marks: dict[tuple[str, str], dict[str, Marks]] = {}
+        self._listings: dict[tuple[str, str], tuple[Listing, dict[str, Marks]]] = {}
         self._old_names: dict[tuple[str, str], dict[str, str]] = {}
 
     def __len__(self) -> int:
@@ -73,22 +75,45 @@ class Checkouts:
                 sides[Role.BASE] = base
         return sides
 
+    def pairings(self, case: Case, older: str, newer: str) -> Iterator[dict[Role, Side]]:
+        """Yields the ways to compare two commits, the best first. Of an edited suite, they run one version."""
+        commits = {Role.HEAD: newer, Role.BASE: older}
+        own = {role: self.side(case, commit, role) for role, commit in commits.items()}
+        files = self.edited_files(case, older, newer)
+        for lender, borrower in permutations(commits) if files else ():
+            source = self.version(commits[lender])
+            if (name := f"{case.benchmark_name} of {source.commit} at {commits[borrower]}") not in self._open:
+                tree = with_files_of(source.tree, self.version(commits[borrower]).tree, files)
+                self._open[name] = Version(self.project, commits[borrower], tree=tree)
+            with suppress(PerfgateError):
+                side = self._maker.of_a_borrower(self._open[name], borrower, case, source.own_case(case))
+                yield own | {borrower: replace(side, discovered=own[lender].discovered)}
+        yield own
+
+    def edited_files(self, case: Case, older: str, newer: str) -> frozenset[str]:
+        """Lists the files of a case's suite that differ between two commits."""
+        if not (case.suite and case.benchmark.row.is_suite):
+            return frozenset()
+        changed = self.version(newer).tree.changed_since(self.version(older).tree)
+        return files_of_a_suite(changed, [self._listed(case.suite, commit)[0] for commit in (older, newer)])
+
     def _name_at(self, case: Case, commit: str) -> str:
         if not (suite := case.suite) or not suite.benchmark.row.is_suite or commit == self._newest:
             return case.discovered
         if (commit, suite.name) not in self._old_names:
-            was = self._marks_at(suite, commit)
-            self._old_names[commit, suite.name] = old_names_in(was, self._marks_at(suite, self._newest))
+            was, now = (self._listed(suite, each)[1] for each in (commit, self._newest))
+            self._old_names[commit, suite.name] = old_names_in(was, now)
         return self._old_names[commit, suite.name].get(case.discovered, case.discovered)
 
-    def _marks_at(self, suite: Case, commit: str) -> dict[str, Marks]:
-        if (commit, suite.name) not in self._marks:
-            self._marks[commit, suite.name] = {}
+    def _listed(self, suite: Case, commit: str) -> tuple[Listing, dict[str, Marks]]:
+        if (commit, suite.name) not in self._listings:
+            self._listings[commit, suite.name] = Listing(), {}
             with suppress(PerfgateError):  # Running the case reports the fault.
                 side = self.side(suite, commit)
                 with Probes({Role.HEAD: side}, suite.name, self.project.options, self.project.scratch) as probes:
-                    self._marks[commit, suite.name] = marks_in(probes.listings[Role.HEAD] or Listing(), side.root)
-        return self._marks[commit, suite.name]
+                    listing = probes.listings[Role.HEAD] or Listing()
+                self._listings[commit, suite.name] = listing, marks_in(listing, side.root)
+        return self._listings[commit, suite.name]
 
     def identity(self, case: Case, commit: str) -> str:
         """Gives a hash that is the same for two commits only if they cannot differ in speed."""

@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from perfgate.config.case import Case
 from perfgate.config.selection import is_selected
-from perfgate.errors import PerfgateError
+from perfgate.errors import FAILURES, PerfgateError
 from perfgate.kinds import kind_of
 from perfgate.kinds.dependencies import Dependencies
-from perfgate.lineup.lending import files_of_a_suite, under_one_version
+from perfgate.lineup.lending import under_one_version
 from perfgate.lineup.lineup import Facts
+from perfgate.lineup.listings import files_of_a_suite
 from perfgate.lineup.pairing import Sides, apart_if_need_be, probe_together
 from perfgate.lineup.plan import Planner
 from perfgate.lineup.probes import Probes
@@ -27,7 +28,7 @@ def discover(planner: Planner, batch: Sequence[Case], shard: Shard) -> Discovery
     facts = dict.fromkeys(cases, Facts())
     to_probe: dict[str, dict[str, Sides]] = {}
     for case in batch:
-        with suppress(PerfgateError, OSError, MemoryError):  # Lining the case up reports it.
+        with suppress(*FAILURES):  # Lining the case up reports it.
             if kind_of(case.benchmark).needs_a_probe and (sides := planner.sides_to_probe(case, Facts())):
                 to_probe.setdefault(process_key(sides), {})[case.name] = sides
     for group in to_probe.values():

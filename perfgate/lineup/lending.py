@@ -1,9 +1,7 @@
 """Has both sides run one version of a benchmark whose own files the change edits."""
 
 import math
-import posixpath
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -15,30 +13,10 @@ from perfgate.lineup.plan import Planner
 from perfgate.lineup.version import Version
 from perfgate.normalize.sample import Role
 from perfgate.run.side import with_names
-from perfgate.worker.contract import Listing
 
-TESTS = ("test", "tests")
-BENCHMARKS_FOLDER = re.compile(r"(?i)\w*bench(es|marks?|marking)?|(\w+_)?tests?|perf|performance")
 # The head's input may be far too large for the base's code. Its probe gets this many times as long as the first ones.
 PATIENCE = 5
 MIN_TIMEOUT_S = 10
-
-
-def files_of_a_suite(paths: Iterable[str], listings: Collection[Listing]) -> frozenset[str]:
-    """Picks those that define its cases, every conftest.py, and all in its folders of benchmarks or tests."""
-    defining = {entry.file for listing in listings for entry in listing.cases.values()}
-    folders = {listing.folder for listing in listings}
-    for file in defining:
-        named = [each for each in _folders_of(file) if BENCHMARKS_FOLDER.fullmatch(posixpath.basename(each))]
-        # One that lies further out may be the library itself.
-        folders.update(named[:1], (each for each in named if posixpath.basename(each) in TESTS))
-    own = (p for p in paths if p in defining or posixpath.basename(p) == "conftest.py" or folders & set(_folders_of(p)))
-    return frozenset(own)
-
-
-def _folders_of(path: str) -> Iterator[str]:
-    while path := posixpath.dirname(path):
-        yield path
 
 
 def under_one_version(

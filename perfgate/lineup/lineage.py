@@ -37,19 +37,16 @@ class Lineage:
 
     def _is_spent(self, benchmark: str) -> bool:
         """Whether the working tree's approval has ever been at the base, so that a revert cannot bring it back."""
-        own, at_base = self.base.project.baseline_of(benchmark), self.base.baseline(benchmark)
+        own = self.base.project.baseline_of(benchmark)
         approval = own.approval if own else None
-        if isinstance(at_base, Baseline) and at_base.approval == approval:
-            return True
 
         def is_among(versions: list[BaselineVersion]) -> bool:
             # An approval may also have come and gone on a branch that was merged.
-            on_any_branch = (
-                self._read(commit, path)
-                for path in {each.path for each in versions} | {self.base.baseline_path(benchmark)}
-                for commit in self.repository.text("rev-list", "--full-history", self.base.commit, "--", path).split()
-            )
-            return any(each and each.approval == approval for each in on_any_branch)
+            for path in {version.path for version in versions} | {self.base.baseline_path(benchmark)}:
+                for commit in self.repository.text("rev-list", "--full-history", self.base.commit, "--", path).split():
+                    if (baseline := self._read(commit, path)) and baseline.approval == approval:
+                        return True
+            return False
 
         return is_among(self._versions(benchmark, approval, is_among))
 
@@ -59,9 +56,9 @@ class Lineage:
         approval = baseline.approval if isinstance(baseline, Baseline) else None
 
         def has_its_start(versions: list[BaselineVersion]) -> bool:
-            return any(each.baseline is None for each in versions) or bool(
-                versions and self._has_parent(versions[-1].commit)
-            )
+            # Where a shallow clone ends, a commit has no parent, and only seems to add every file.
+            was_added = versions and self.repository.commit(f"{versions[-1].commit}^")
+            return bool(was_added) or any(version.baseline is None for version in versions)
 
         anchor, path = self.base.commit, self.base.baseline_path(benchmark)
         for version in self._versions(benchmark, approval, has_its_start):
@@ -122,10 +119,6 @@ class Lineage:
         with suppress(PerfgateError):
             return parse_baseline(content, path)
         return None
-
-    def _has_parent(self, commit: str) -> bool:
-        """False where a shallow clone ends, as that commit only seems to add every file."""
-        return self.repository.commit(f"{commit}^") is not None
 
     def _goes_back_to(self, approval: Approval | None) -> bool:
         oldest = self.repository.text("log", "--first-parent", "--format=%H %ct", self.base.commit).splitlines()[-1]

@@ -21,6 +21,7 @@ from perfgate.result import CaseResult, ExactChange, Mode
 from perfgate.run.sampler import Subject
 from perfgate.run.side import Side, SideError
 from perfgate.stats.intervals import Risk
+from perfgate.worker.contract import Listing
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Facts:
     names: Mapping[Role, str] = field(default_factory=dict)  # In each side's suite.
     versions: Mapping[Role, Version] = field(default_factory=dict)  # Of a side that runs the other's benchmark.
     lent_files: frozenset[str] = frozenset()  # Which it has from the other.
+    listing: Listing | None = None  # The head's, by which the anchor is lent the suite's files.
     is_edited: bool = False  # Whether each side runs its own version of a suite, though the two differ.
     is_unchanged: bool = False  # Whether the change leaves its whole suite as it was.
     is_affected: bool = True  # False if it ran none of the code that changed.
@@ -54,6 +56,8 @@ class Facts:
             yield "The sides cannot run at the same time, so they ran one after the other, which is noisier."
 
     def with_fault(self, fault: SideError) -> "Facts":
+        if fault.role is Role.ANCHOR and self.listing:  # It may still run its own version of the suite.
+            return replace(self, listing=None)
         return replace(self, faults={**self.faults, fault.role: fault})
 
 

@@ -1,11 +1,14 @@
 """Makes cases from a suite's listing, and matches those of two versions."""
 
+import posixpath
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from itertools import product
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
+
+from more_itertools import map_reduce
 
 from perfgate.config.case import Case
 from perfgate.config.rules import OutputsRule
@@ -16,6 +19,8 @@ from perfgate.worker.contract import Entry, Listing
 from perfgate.workspace.hashes import file_digest
 
 MIN_LIKENESS = 0.5
+TESTS = ("test", "tests")
+BENCHMARKS_FOLDER = re.compile(r"(?i)\w*bench(es|marks?|marking)?|(\w+_)?tests?|perf|performance")
 
 
 class Marks(NamedTuple):
@@ -27,9 +32,7 @@ class Marks(NamedTuple):
 
 
 def marks_in(listing: Listing, root: Path) -> dict[str, Marks]:
-    by_function: dict[tuple[str, str], list[str]] = {}
-    for name, entry in listing.cases.items():
-        by_function.setdefault((entry.file, _function_of(name)), []).append(name)
+    by_function = map_reduce(listing.cases, lambda name: (listing.cases[name].file, _function_of(name)))
     marks = {}
     for (file, function), names in by_function.items():
         text = file_digest(root / file) if (root / file).is_file() else ""
@@ -73,6 +76,22 @@ def _by_unique_mark(cases: Mapping[str, Marks], taken: Collection[str], way: int
     marks = {name: marks[way] for name, marks in cases.items() if name not in taken}
     counts = Counter(marks.values())
     return {mark: name for name, mark in marks.items() if mark and counts[mark] == 1}
+
+
+def files_of_a_suite(paths: Iterable[str], listings: Collection[Listing]) -> frozenset[str]:
+    """Picks those that define its cases, every conftest.py, and all in its folders of benchmarks or tests."""
+    defining = {entry.file for listing in listings for entry in listing.cases.values()}
+    folders = {listing.folder for listing in listings}
+    for file in defining:
+        named = [each for each in _folders_of(file) if BENCHMARKS_FOLDER.fullmatch(posixpath.basename(each))]
+        # One that lies further out may be the library itself.
+        folders.update(named[:1], (each for each in named if posixpath.basename(each) in TESTS))
+    own = (p for p in paths if p in defining or posixpath.basename(p) == "conftest.py" or folders & set(_folders_of(p)))
+    return frozenset(own)
+
+
+def _folders_of(path: str) -> list[str]:
+    return [str(folder) for folder in PurePosixPath(path).parents[:-1]]
 
 
 def with_measures(listing: Listing, suite: Case) -> Listing:

@@ -20,9 +20,8 @@ def earlier_path(config: Config, own_tree: Tree, tree: Tree) -> str | None:
     if found := next((path for path in (config.path, *usual) if tree.find(path)), None):
         return found
     gone = configs_among((path for path in tree.tracked() if path not in own_tree.tracked()), tree)
-    return next(
-        (old.path for old in gone if any(counterpart_name(name, config, old) for name in config.benchmarks)), None
-    )
+    related = (old for old in gone if any(counterpart_name(name, config, old) for name in config.benchmarks))
+    return next((old.path for old in related), None)
 
 
 def other_owner(project: Project, name: str, baseline: Baseline) -> str | None:

@@ -7,17 +7,18 @@ from dataclasses import replace
 from functools import cache
 
 from perfgate.baselines.approval import waived_checks
-from perfgate.baselines.store import path_of
+from perfgate.baselines.store import Baseline, path_of
 from perfgate.config.case import Case
 from perfgate.config.changes import setting_changes
 from perfgate.config.rules import MeasureRule, OpRule
-from perfgate.errors import PerfgateError
+from perfgate.errors import FAILURES, PerfgateError
 from perfgate.judge.evidence import Series
 from perfgate.kinds import kind_named, kind_of, shared_kind
 from perfgate.kinds.dependencies import Dependencies, are_identical
 from perfgate.kinds.unmet_pins import with_unmet_pins
 from perfgate.lineup.lineage import Lineage
 from perfgate.lineup.lineup import Facts, Lineup
+from perfgate.lineup.listings import files_of_a_suite
 from perfgate.lineup.other_configs import other_owner
 from perfgate.lineup.sides import Sides
 from perfgate.lineup.states import Claim, NotRunError, claim_of, never_had
@@ -47,7 +48,7 @@ class Planner:
 
     def variants(self, case: Case) -> list[Case]:
         """Lists the head's cases for one that the config declares."""
-        with suppress(PerfgateError, OSError, MemoryError):  # The declared case then reports it.
+        with suppress(*FAILURES):  # The declared case then reports it.
             return kind_of(case.benchmark).variants(case, lambda: self.sides.of_the_head(case))
         return [case]
 
@@ -56,11 +57,10 @@ class Planner:
         case = replace(case, has_all_cores=kind_of(case.benchmark).runs_any_code and not case.load)
         head = self._head_of(case, facts)
         base = self.base_of(case.benchmark_name)
-        side = self._side_at(base, Role.BASE, case, head, facts) if base else None
-        if not isinstance(side, Side):
+        if not (base and isinstance(side := self._side_at(base, Role.BASE, case, head, facts), Side)):
             return {Role.HEAD: head}
         if are_identical(head, side) and not self._options.always_measure:
-            return {Role.HEAD: head} if base and _must_run_anyway(base, case, head) else {}
+            return {Role.HEAD: head} if _must_run_anyway(base, case, head) else {}
         return {Role.HEAD: head, Role.BASE: side}
 
     def line_up(self, case: Case, facts: Facts) -> Lineup:
@@ -76,10 +76,8 @@ class Planner:
         if (base := self.base_of(case.benchmark_name)) and _may_run(base, case):
             lineup = self._against(base, lineup, facts)
         # A discovered case has been seen to run, so a new one is timed only for a limit of its own.
-        is_needless = (
-            case.suite and lineup.mode == "new" and not (self._options.always_measure or _needs_a_sample(case))
-        )
-        return replace(lineup, live={}) if is_needless else lineup
+        is_wanted = self._options.always_measure or _needs_a_sample(case)
+        return replace(lineup, live={}) if case.suite and lineup.mode == "new" and not is_wanted else lineup
 
     def _head_of(self, case: Case, facts: Facts) -> Side:
         if (version := facts.versions.get(Role.HEAD)) and (base := self.base_of(case.benchmark_name)):
@@ -107,7 +105,7 @@ class Planner:
             lineup = _warned(lineup, f"The base's baseline was not read: {at_base}.")
         if own is None or own.approval is None or (own.config and other_owner(self.project, name, own)):
             return lineup
-        if at_base and not isinstance(at_base, PerfgateError) and at_base.approval == own.approval:
+        if isinstance(at_base, Baseline) and at_base.approval == own.approval:
             return lineup
         approval = f"The approval in {path_of(self.project.config, name)}"
         if own.approval.recipe != self.project.recipe_of(name):
@@ -214,6 +212,9 @@ class Planner:
         if anchor.commit == base.commit:
             return replace(lineup, anchor_is_base=True)
         head = lineup.live[Role.HEAD] if lineup.mode == "paired" else None
+        if head and facts.listing and Role.HEAD not in facts.versions:
+            files = files_of_a_suite(self.project.tree.changed_since(anchor.tree), [facts.listing])
+            facts = replace(facts, versions={Role.ANCHOR: anchor.with_heads(files)})
         side = self._side_at(anchor, Role.ANCHOR, case, head, facts)
         if isinstance(side, Side) and are_identical(lineup.live[Role.BASE], side):
             return replace(lineup, anchor_is_base=True)

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import NamedTuple, Self, TypeVar
 
+from perfgate.errors import attempt
 from perfgate.kinds import shared_kind
 from perfgate.kinds.separation import check_usage
 from perfgate.normalize.findings import are_equal
@@ -67,7 +68,9 @@ class Probes:
         with ExitStack() as stack:
             stack.push(self)
             self._progress.step(f"probing {self._name}")
-            listed = self._each({role: partial(_attempt, probe.list_cases) for role, probe in self._probes.items()})
+            listed = self._each(
+                {role: partial(attempt, SideError, probe.list_cases) for role, probe in self._probes.items()}
+            )
             self.faults = {role: found for role, found in listed.items() if isinstance(found, SideError)}
             self.listings = {role: found for role, found in listed.items() if not isinstance(found, SideError)}
             for role, listing in list(self.listings.items()):
@@ -86,7 +89,7 @@ class Probes:
                 stack.callback(self._close, role, error)
 
     def _close(self, role: Role, error: BaseException | None) -> None:
-        closed = _attempt(partial(self._probes[role].close, error))
+        closed = attempt(SideError, self._probes[role].close, error)
         if isinstance(closed, SideError):
             self.faults.setdefault(role, closed)
         else:
@@ -100,7 +103,7 @@ class Probes:
             for number, sides in enumerate(cases):
                 if role in sides:
                     saves_outputs = any(side.must_match_outputs for side in sides.values())
-                    tried[number][role] = _attempt(partial(self._probes[role].try_case, sides[role], saves_outputs))
+                    tried[number][role] = attempt(SideError, self._probes[role].try_case, sides[role], saves_outputs)
                 if role is Role.HEAD:
                     self._progress.counted(f"probing {self._name}", number + 1, len(cases))
 
@@ -132,7 +135,7 @@ class Probes:
         used = {role: usage for role, usage in self.usage.items() if role not in self.faults}
         if self.are_apart:  # Then neither can have reached the other's server.
             used = {role: replace(usage, connected=frozenset()) for role, usage in used.items()}
-        if Role.HEAD in used and (problem := _attempt(partial(check_usage, {r: self._sides[r] for r in used}, used))):
+        if Role.HEAD in used and (problem := attempt(SideError, check_usage, {r: self._sides[r] for r in used}, used)):
             return {**self.faults, problem.role: problem}
         return self.faults
 
@@ -146,13 +149,6 @@ class Probes:
             if self.are_apart:
                 self._close(role, None)
         return done
-
-
-def _attempt(step: Callable[[], Done]) -> Done | SideError:
-    try:
-        return step()
-    except SideError as error:
-        return error
 
 
 def _judged(tried: Tryouts, sides: Mapping[Role, Side]) -> Tried:

@@ -50,13 +50,9 @@ class Sides:
 
     def _make(self, version: Version, role: Role, case: Case, own: Case, packages: Packages | None = None) -> Side:
         heads = self._wanted_by_the_head(case.benchmark_name)
+        requirements = version.requirements(case.benchmark_name) or heads.own
         # Among many versions, no one other side says which packages to hide.
-        wanted = Wanted(
-            own=version.requirements(case.benchmark_name) or heads.own,
-            others=[heads.own, *heads.others],
-            hides=self._base is not None,
-            packages=packages,
-        )
+        wanted = Wanted(requirements, [heads.own, *heads.others], hides=self._base is not None, packages=packages)
         return self.maker.make(role, version.tree, own, version.config or self._project.config, wanted)
 
     def _read_requirements(self, name: str) -> Wanted:

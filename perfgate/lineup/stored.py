@@ -43,13 +43,10 @@ def recordings(reference: Version, case: Case) -> Stored | None:
         return None
     entry = holders.get(machine) or next(iter(holders.values()))
     stored, source = entry.cases[name], entry.likely_source
-    samples = [
-        replace(each.as_sample(entry.runtime, entry.settings, source), inputs=(stored.inputs,))
-        for each in stored.unpacked()
-    ]
-    return Stored(
-        Series(samples, live=False, machine=None if machine in holders else "; ".join(holders)), entry, stored.dims
-    )
+    samples = [recording.as_sample(entry.runtime, entry.settings, source) for recording in stored.unpacked()]
+    samples = [replace(sample, inputs=(stored.inputs,)) for sample in samples]
+    other_machines = None if machine in holders else "; ".join(holders)
+    return Stored(Series(samples, live=False, machine=other_machines), entry, stored.dims)
 
 
 def stand_in(reference: Version, case: Case, fault: PerfgateError) -> Stored | str:

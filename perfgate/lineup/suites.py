@@ -8,9 +8,9 @@ from perfgate.config.changes import setting_changes
 from perfgate.config.loosened import loosened_in_a_suite
 from perfgate.config.selection import is_selected
 from perfgate.errors import redacted
-from perfgate.lineup.lending import files_of_a_suite, under_one_version
+from perfgate.lineup.lending import under_one_version
 from perfgate.lineup.lineup import Facts
-from perfgate.lineup.listings import cases_in, marks_in, old_names_in, similar_names, with_measures
+from perfgate.lineup.listings import cases_in, files_of_a_suite, marks_in, old_names_in, similar_names, with_measures
 from perfgate.lineup.pairing import Sides
 from perfgate.lineup.plan import Planner
 from perfgate.lineup.probes import Probes
@@ -101,7 +101,7 @@ class MatchedSuite:
                 loosened += loosened_in_a_suite(case, old_suite, self._old_names[case.discovered])
             if not (isinstance(fault, AbsentError) and Role.BASE in facts.faults):
                 found.cases.append(case)
-                found.facts[name] = facts
+                found.facts[name] = replace(facts, listing=self._own if suite.benchmark.row.is_suite else None)
         found.loosened = list(dict.fromkeys(loosened))
         found.summary = self._summary({name: redacted(why) for name, why in skipped.items()})
         return found

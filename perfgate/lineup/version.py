@@ -105,7 +105,7 @@ class Version:
     def declared(self, case: Case) -> Case | None:
         """Finds this commit's case of the same name, or else one of the same sizes whose name is gone."""
         if case.suite:
-            return _within(self.declared(case.suite), case)
+            return (suite := self.declared(case.suite)) and suite.found(case.discovered)
         name = self.name_of(case.benchmark_name)
         index = self._index(name, case.benchmark_name) if name else {}
         old_names = {new: old for old, new in self._renamed(case.benchmark_name).items()}
@@ -156,7 +156,7 @@ class Version:
     def counterpart(self, case: Case) -> Case | None:
         """Gives this commit's own settings at the head's dimensions and load. It may ignore a new dimension."""
         if case.suite:
-            return _within(self.counterpart(case.suite), case)
+            return (suite := self.counterpart(case.suite)) and suite.found(case.discovered)
         if (nearest := self.nearest(case)) is None:
             return None
         renamed = {old: case.dims[new] for old, new in self._renamed(case.benchmark_name).items() if new in case.dims}
@@ -231,11 +231,6 @@ class Version:
         if not may_move_a_pin(self.tree, self.project.tree, named):
             return []
         return moved_pins(self.tree, self.project.tree, project_folder(self.project.config.path) or "", named)
-
-
-def _within(suite: Case | None, case: Case) -> Case | None:
-    """Gives a discovered case with the settings that another commit's suite has for it."""
-    return suite and suite.found(case.discovered)
 
 
 def renamed_dims(was: Sequence[Case], now: Sequence[Case]) -> dict[str, str]:

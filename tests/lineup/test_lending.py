@@ -1,9 +1,10 @@
 """Both sides run one version of a benchmark, whatever a change does to its files."""
 
+import json
+
 import pytest
 
-from perfgate.lineup.lending import files_of_a_suite
-from perfgate.lineup.listings import similar_names
+from perfgate.lineup.listings import files_of_a_suite, similar_names
 from perfgate.worker.contract import Entry, Listing
 from tests.suites import LIBRARY, TESTS, WIDE, by_name, edit, pytest_suite
 
@@ -100,3 +101,39 @@ def test_a_parameter_that_is_relabelled_from_outside_its_file_is_a_rename(live):
     pytest_suite(live, tests).write("lib.py", LIBRARY + "LABEL = 'old'").branch()
     (suite,) = edit(live, "lib.py", "'old'", "'new'").check().result["suites"]
     assert suite["renamed"] == {"bench/test_ops.py::test_it[old]": "bench/test_ops.py::test_it[new]"}
+
+
+def enlarged_and_then_slowed(repo):
+    """Makes a commit that only gives the benchmark more to do, and then one that slows the library."""
+    pytest_suite(repo, SIZED).write("bench/conftest.py", FIXTURE(100)).commit()
+    enlarged = repo.write("bench/conftest.py", FIXTURE(1000)).commit()
+    return enlarged, edit(repo, "lib.py", "/ 1e6", "/ 2e5").commit()
+
+
+@pytest.mark.slow
+def test_bisect_passes_over_a_commit_that_only_enlarges_the_benchmark(live):
+    _, slowed = enlarged_and_then_slowed(live)
+    assert live.run("bisect", "main~2", "main").out.endswith(f"{slowed} is the first bad commit\n")
+
+
+@pytest.mark.slow
+def test_an_enlarged_benchmark_is_a_gap_in_its_history_and_no_step(live):
+    enlarged, slowed = enlarged_and_then_slowed(live)
+    (series,) = json.loads(live.run("history", "main~2..main", "--min-step", "50%", "--json", "-").out)["series"]
+    assert [[each["commit"] for each in series[key]] for key in ("gaps", "steps", "creep")] == [
+        [enlarged],
+        [slowed],
+        [],
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("fixture", "change"), [(FIXTURE(1000), 0), (f"from lib import new\n{FIXTURE(1000)}", 9)])
+def test_the_anchor_runs_the_heads_suite_if_it_can_and_else_its_own(live, fixture, change):
+    live.write("lib.py", LIBRARY).write("bench/test_ops.py", SIZED).write("bench/conftest.py", FIXTURE(100))
+    live.config("benchmarks: {ops: {pytest: bench, budgets: {latency: {max_regression: 50%, max_drift: 2000%}}}}")
+    assert live.run("update").status == 0
+    live.commit()
+    live.write("lib.py", f"{LIBRARY}new = 1").write("bench/conftest.py", fixture).branch()
+    drift = live.check("--always-measure").case["checks"][1]
+    assert drift["value"] == pytest.approx(change, rel=0.5, abs=0.5)

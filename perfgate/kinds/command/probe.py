@@ -34,11 +34,8 @@ class CommandProbe(Probe):
             self._results = results_unless_a_trace(output, launch)
         if self._results is None:
             return None
-        cases = {
-            name: Entry((), signature=ITERATIONS.sub("", name), units=result.units)
-            for name, result in self._results.items()
-        }
-        return Listing(cases)
+        units = {name: result.units for name, result in self._results.items()}
+        return Listing({name: Entry((), signature=ITERATIONS.sub("", name), units=units[name]) for name in units})
 
     def try_case(self, side: Side, saves_outputs: bool) -> Tryout:
         if not side.discovered:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from perfgate.errors import PerfgateError
+from perfgate.errors import PerfgateError, attempt
 from perfgate.kinds.command.launch import CommandLaunch, Results, is_google_benchmark, named_results_in, output_of
 from perfgate.kinds.command.probe import CommandProbe, result_of
 from perfgate.measures import LATENCY, THROUGHPUT
@@ -60,14 +60,13 @@ class CommandSampler(Sampler):
         first = subjects[0]
         if self._takes_turns is None:
             self._takes_turns = self._starts_quickly(first)
-        takes_turns = self._takes_turns
-        groups = [subjects] if first.head.discovered and not takes_turns else [[subject] for subject in subjects]
+        groups = [subjects] if first.head.discovered and not self._takes_turns else [[subject] for subject in subjects]
         found: Outcomes = {}
         for group in groups:
             started = sampler.clock()
             try:
-                turns = self._take_turns(group, ROUNDS if takes_turns else 1)
-                found |= {subject: _samples(subject, turns) for subject in group}
+                turns = self._take_turns(group, ROUNDS if self._takes_turns else 1)
+                found |= {subject: attempt(SideError, _samples, subject, turns) for subject in group}
             except PerfgateError as error:
                 found |= dict.fromkeys(group, error)
             for subject in group:
@@ -95,11 +94,9 @@ class CommandSampler(Sampler):
         self.check_loaded(first.sides, {role: Usage.of_logs([log]) for role, log in logs.items()})
         usual = self._trace_counts.setdefault(first, turns[Role.HEAD][0].trace_count)
         for role in (role for role in turns if turns[role][0].trace_count != usual):
-            written = (
-                f"the command wrote {plural(turns[role][0].trace_count, 'trace')}, and the head's first run {usual}"
-            )
+            traces = plural(turns[role][0].trace_count, "trace")
             fix = "Have it remove the traces of earlier runs, or make each model a benchmark of its own"
-            raise UnequalSidesError(role, f"{written}. {fix}")
+            raise UnequalSidesError(role, f"the command wrote {traces}, and the head's first run {usual}. {fix}")
         return turns
 
     def _run(self, group: Sequence[Subject], role: Role, log: Path) -> Turn:
@@ -125,11 +122,8 @@ class CommandSampler(Sampler):
             raise SideError(Role.HEAD, f"{same}. Check the connection to the device")
 
 
-def _samples(subject: Subject, turns: Mapping[Role, Sequence[Turn]]) -> Samples | SideError:
-    try:
-        return {role: _sample(side, turns[role]).slowed(side.slowdown) for role, side in subject.sides.items()}
-    except SideError as error:
-        return error
+def _samples(subject: Subject, turns: Mapping[Role, Sequence[Turn]]) -> Samples:
+    return {role: _sample(side, turns[role]).slowed(side.slowdown) for role, side in subject.sides.items()}
 
 
 def _sample(side: Side, turns: Sequence[Turn]) -> Sample:

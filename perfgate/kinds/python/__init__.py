@@ -62,9 +62,8 @@ class Python(Kind):
         if is_file and not path:
             raise tree.missing(place)
         spec = Spec(runtime=PYTHON.name, worker=PYTHON.worker, extra=PYTHON.extra, threads=benchmark.threads)
-        spec |= Spec(
-            model=str(tree.root / path) if path else place, module=None if is_file else place, function=function
-        )
+        model = str(tree.root / path) if path else place
+        spec |= Spec(model=model, module=None if is_file else place, function=function)
         spec["python"] = python_spec(installation, [(tree.root / place).parent] if is_file else [])
         optional = {*case.shared_dims, *(dim for dim in case.dims if dim == benchmark.items)}
         launch = WorkerLaunch(
@@ -77,9 +76,8 @@ class Python(Kind):
         )
         # The build's products are not known, so its command stands for them.
         made_from = benchmark.build, {**installation.sources.plain, **installation.scripts}
-        return python_side(
-            case, installation, launch, fingerprint(benchmark, *made_from) if benchmark.sources else None
-        )
+        hashed = fingerprint(benchmark, *made_from) if benchmark.sources else None
+        return python_side(case, installation, launch, hashed)
 
     def batch(self, case: Case) -> object:
         return case.benchmark_name
