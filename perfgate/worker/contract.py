@@ -210,14 +210,17 @@ class Allocated(NamedTuple):
 class Workload(ABC):
     """A model, benchmark or suite that is loaded in a worker. These are all the calls that the worker's loop makes."""
 
-    may_spawn = False  # Whether its runs may start any threads and child processes.
-    needs_numpy = True
     prepare: Callable[[], None] | None = None  # Is called, untimed, before every run.
 
     @staticmethod
     @abstractmethod
     def version(spec: Spec) -> str:
         """Names the runtime and its version."""
+
+    @staticmethod
+    def describe(error: BaseException) -> str:
+        """Words an error for the user."""
+        return str(error) if isinstance(error, WorkerError) else f"{type(error).__name__}: {error}"
 
     @classmethod
     def preload(cls, spec: Spec) -> None:

@@ -79,33 +79,31 @@ class Requests:
     def __init__(self, asked: IO[bytes], replies: IO[str]) -> None:
         self._asked = asked
         self._replies = replies
+        self._describe = Workload.describe
         self._phases: dict[str, int] = {}
         self._parents_libraries = 0
 
     def serve(self, reply: object = NO_REPLY) -> None:
         """Sends any reply, and answers requests until `leave`. Each case calls this again from inside itself."""
-        if reply is not NO_REPLY:
-            self._send({"reply": reply})
+        self._send("reply", reply)
         for line in self._asked:
             name, arguments = json.loads(line)
             if name == "leave":
                 return
             try:
-                reply = getattr(self, name)(*arguments)
-            except Exception as error:
-                self._send({"error": str(error) if isinstance(error, WorkerError) else _described(error)})
-                continue
-            if reply is not NO_REPLY:
-                self._send({"reply": reply})
+                self._send("reply", getattr(self, name)(*arguments))
+            except (Exception, SystemExit) as error:
+                self._send("error", self._describe(error))
         os._exit(0)
 
-    def _send(self, message: dict[str, object]) -> None:
-        self._replies.write(f"\n{REPLY_MARK}{json.dumps(message)}\n")
-        self._replies.flush()
+    def _send(self, kind: str, value: object) -> None:
+        if value is not NO_REPLY:
+            self._replies.write(f"\n{REPLY_MARK}{json.dumps({kind: value})}\n")
+            self._replies.flush()
 
     def preload(self, spec: Spec) -> None:
         """Readies this process to be forked. It has no reply."""
-        with suppress(Exception):  # A fresh worker will report it.
+        with suppress(Exception, SystemExit):  # A fresh worker will report it.
             _workload_type(spec["worker"]).preload(spec)
             self._can_fork = forking.can_fork()
         return NO_REPLY  # type: ignore[no-any-return]
@@ -137,6 +135,7 @@ class Requests:
         except ImportError as error:
             raise WorkerError(_why_not_imported(error, spec)) from error
         self._type = _workload_type(spec["worker"])
+        self._describe = self._type.describe
         return Started(self._type.version(spec), has_coarse_clocks())
 
     def _start_watching(self) -> None:
@@ -265,13 +264,7 @@ class Requests:
 def _workload_type(worker: str) -> type[Workload]:
     module, _, name = worker.partition(":")
     found: type[Workload] = getattr(import_module(f".{module}", __package__), name)
-    if found.needs_numpy:
-        import_module("numpy")
     return found
-
-
-def _described(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"
 
 
 def _why_not_imported(error: ImportError, spec: Spec) -> str:

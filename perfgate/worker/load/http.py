@@ -10,12 +10,12 @@ from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from time import perf_counter_ns
-from typing import Any, Awaitable, Callable, NamedTuple
+from typing import Any, Awaitable, Callable
 
 import aiohttp
 
 from ..contract import Answer, CaseSpec, RequestSpec, Spec, Streamed, TokenUsage, Turn, WorkerError, Workload
-from .loops import most_requests, take_in_tasks
+from .loops import Clients, most_requests
 from .replies import EventReader, closes_a_stream, item_in, outputs_of, parsed, quoted, traits_of, usage_in
 
 IDLE_S = 1  # Servers close a connection that has been idle for two seconds or more.
@@ -25,13 +25,10 @@ ONLY_A_NUMBER = re.compile(r'(?<!\\)"\{n\}"(?!:)')  # A JSON value.
 CLOSING_S = (0.03, 0.5)  # How long a server may take to drop a connection after its reply: usually, and if crowded.
 
 
-class _Sessions(NamedTuple):
-    keeping: aiohttp.ClientSession
-    closing: aiohttp.ClientSession  # It makes a connection for each request.
-
-
 class _Request:
     """One of the config's requests, with what its replies have shown."""
+
+    session: aiohttp.ClientSession
 
     def __init__(self, url: str, spec: RequestSpec) -> None:
         self.url = url
@@ -64,10 +61,10 @@ class _Exchange:
         self.outputs: Any = None
         self.usage = TokenUsage()
 
-    async def make(self, sessions: _Sessions) -> Streamed | None:
+    async def make(self) -> Streamed | None:
         """Sends the request, and reads all of its reply."""
         spec = self.request.spec
-        session = sessions.closing if self.request.closes else sessions.keeping
+        session = self.request.session
         try:
             async with session.request(
                 spec["method"], self._url, data=self._body, headers=self._headers, allow_redirects=False
@@ -76,7 +73,7 @@ class _Exchange:
         except asyncio.TimeoutError:
             why = f"there was no whole reply within {session.timeout.total:.0f} s. If it is only slow, raise `timeout`"
         except (WorkerError, aiohttp.ClientError, OSError, ValueError) as error:
-            why = str(error) if isinstance(error, WorkerError) else f"{type(error).__name__}: {error}"
+            why = Workload.describe(error)
         raise WorkerError(f"{spec['method']} {spec['path']}: {why}")
 
     async def _read(self, reply: aiohttp.ClientResponse) -> Streamed | None:
@@ -127,7 +124,7 @@ async def _without_a_retry(request: aiohttp.ClientRequest, send: aiohttp.ClientH
     try:
         return await send(request)
     except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
-        raise WorkerError(f"{type(error).__name__}: {error}") from error
+        raise WorkerError(Workload.describe(error)) from error
 
 
 class HttpClient(Workload):
@@ -161,20 +158,20 @@ class HttpClient(Workload):
         places = list(islice(self._in_turn, most_requests(turn)))
         exchanges = [_Exchange(self._requests[place], n) for n, place in enumerate(places, turn["first_number"])]
 
-        async def take(sessions: _Sessions) -> list[Answer]:
-            answers = await take_in_tasks(turn, [partial(exchange.make, sessions) for exchange in exchanges], str)
+        async def take() -> list[Answer]:
+            answers = await Clients(turn, str).in_tasks(lambda place: exchanges[place].make())
             return [one._replace(usage=exchanges[one.place].usage, place=places[one.place]) for one in answers]
 
         return partial(self._connected, take)
 
-    async def _see_if_it_closes(self, exchange: _Exchange, sessions: _Sessions) -> None:
+    async def _see_if_it_closes(self, exchange: _Exchange) -> None:
         """llama-server closes the connection after a stream without saying so, and the next request would fail."""
         for wait_s in CLOSING_S:
             with suppress(WorkerError):  # If it fails again, it will under load too, where it is counted.
-                await exchange.make(sessions)
+                await exchange.make()
                 first = self._last_socket
                 await asyncio.sleep(wait_s)
-                await exchange.make(sessions)
+                await exchange.make()
                 exchange.request.closes = first.fileno() < 0
                 return
 
@@ -182,7 +179,7 @@ class HttpClient(Workload):
         self._last_socket = socket.socket(*address[:3])
         return self._last_socket
 
-    def _connected(self, work: Callable[[_Sessions], Awaitable[Any]]) -> Any:
+    def _connected(self, work: Callable[[], Awaitable[Any]]) -> Any:
         """Connects anew, as a server that was suspended closes idle connections when it wakes."""
 
         def session(**reuse: Any) -> aiohttp.ClientSession:
@@ -193,6 +190,8 @@ class HttpClient(Workload):
 
         async def in_sessions() -> Any:
             async with session(keepalive_timeout=IDLE_S) as keeping, session(force_close=True) as closing:
-                return await work(_Sessions(keeping, closing))
+                for request in self._requests:
+                    request.session = closing if request.closes else keeping
+                return await work()
 
         return self._loop.run_until_complete(in_sessions())

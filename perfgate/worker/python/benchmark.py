@@ -4,27 +4,27 @@ from __future__ import annotations
 
 import inspect
 import sys
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from functools import partial
 from importlib import import_module
-from importlib.util import module_from_spec, spec_from_file_location
+from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Any, Callable, ClassVar
+from typing import Any, Callable, ClassVar
 
 from ..clocks import perf_counter_ns
 from ..contract import Answer, CaseSpec, Outcome, Spec, Streamed, Traits, Turn, Watch, WorkerError
 from ..outputs import Items
 from .compilers import forget_compiled_graphs
 from .libraries import seed_everything
+from .own_files import import_spec
 from .start_up import line_costs
 from .undone import lasting_suspects, refuse_a_backlog, refuse_undone_work
-from .workload import PythonWorkload, as_the_users_error, users_error
-
-if TYPE_CHECKING:
-    from ..load.loops import Threads
+from .workload import PythonWorkload
 
 MAX_ITEMS_SEARCHED = 3
+MAX_THREADS = 1024
 
 
 class PythonBenchmark(PythonWorkload):
@@ -37,8 +37,7 @@ class PythonBenchmark(PythonWorkload):
         """Imports the benchmark. Only its setup counts as load time."""
         if not hasattr(cls, "_module"):
             super().before_load(spec, profile_to)
-            with as_the_users_error():
-                cls._module = import_module(spec["module"]) if spec["module"] else _import_file(spec["model"])
+            cls._module = import_module(spec["module"]) if spec["module"] else _import_file(spec["model"])
 
     @classmethod
     def preload(cls, spec: Spec) -> None:
@@ -57,27 +56,26 @@ class PythonBenchmark(PythonWorkload):
 
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         super().__init__(spec, profile_to)
-        self._name = spec["function"]
-        self._setup: Any = getattr(self._module, self._name, None)
-        self._teardown: Any = None  # A setup that has yielded.
-        self._threads: Threads | None = None
+        self._setup: Any = getattr(self._module, spec["function"], None)
+        self._teardown = ExitStack()  # Of the current case.
         if not callable(self._setup):
             fix = "Correct the part of `python` after the colon"
-            raise WorkerError(f"{spec['model']} has no function '{self._name}'. {fix}")
+            raise WorkerError(f"{spec['model']} has no function '{spec['function']}'. {fix}")
 
     def set_up(self, case: CaseSpec) -> None:
         seed_everything(self._python["seed"])
-        with as_the_users_error():
-            made = self._caller.awaited(self._setup(**_arguments_for(self._setup, case)))
-            if inspect.isgenerator(made) or inspect.isasyncgen(made):
-                self._teardown = made
-                made = self._advance(made)
-            self._caller.look_for_devices()
-            self._caller.wait_for_devices()
+        made = self._caller.awaited(self._setup(**_arguments_for(self._setup, case)))
+        if inspect.isgenerator(made) or inspect.isasyncgen(made):
+            self._teardown.callback(self._advance, made)
+            made = self._advance(made)
+        # Under load, threads last from turn to turn, as a client may keep a connection in each.
+        self._pool = self._teardown.enter_context(ThreadPoolExecutor(MAX_THREADS))
+        self._caller.look_for_devices()
+        self._caller.wait_for_devices()
         functions: tuple[Any, ...] = made if isinstance(made, tuple) and len(made) == 2 else (made,)
         if not all(map(callable, functions)):
             raise WorkerError(
-                f"{self._name}() gave {type(made).__name__}. "
+                f"{self._spec['function']}() gave {type(made).__name__}. "
                 "Have it return or yield a function that makes one run, or `prepare, run`"
             )
         self._run: Callable[[], Any] = functions[-1]
@@ -94,13 +92,7 @@ class PythonBenchmark(PythonWorkload):
         return Outcome("ran")
 
     def close(self) -> None:
-        if self._threads:
-            self._threads.close()
-            self._threads = None
-        if teardown := self._teardown:
-            self._teardown = None
-            with as_the_users_error():
-                self._advance(teardown)
+        self._teardown.close()
 
     def _advance(self, steps: Any) -> Any:
         """Runs a setup that yields up to its next `yield`, or to its end."""
@@ -110,8 +102,8 @@ class PythonBenchmark(PythonWorkload):
     def _prepare(self, prepare: Callable[[], Any], run: Callable[..., Any], argument: str | None) -> None:
         self._run = run  # Lets go of the last run's argument.
         was_async = self._caller.is_async
-        with as_the_users_error():
-            prepared = self._caller.finished(prepare())
+        prepared = self._caller.awaited(prepare())
+        self._caller.wait_for_devices()
         self._caller.is_async = was_async  # Only the run decides how it is put under load.
         if argument == "required" or (argument and prepared is not None):
             self._run = partial(run, prepared)
@@ -123,20 +115,15 @@ class PythonBenchmark(PythonWorkload):
 
     def try_runs(self, watch: Watch) -> Outcome:
         """Makes two runs, and looks through their results for work that they leave undone."""
-        with as_the_users_error():
-            suspects = lasting_suspects(self._result_of(self._prepared_run()))
-            refuse_a_backlog(partial(self._refuse_undone_work, suspects, watch))
-        return Outcome("ran")
+        suspects = lasting_suspects(self._result_of(self._prepared_run()))
 
-    def _refuse_undone_work(self, suspects: dict[int, object], watch: Watch) -> None:
-        run = self._prepared_run()
-
-        def run_and_search() -> None:
+        def run_and_search(run: Callable[[], Any]) -> None:
             started = perf_counter_ns()
             result = self._result_of(run)
             refuse_undone_work(result, suspects, perf_counter_ns() - started)
 
-        watch(run_and_search)
+        refuse_a_backlog(lambda: watch(partial(run_and_search, self._prepared_run())))
+        return Outcome("ran")
 
     def _result_of(self, run: Callable[[], Any]) -> Any:
         """Makes a run, and returns its result or the first items of its stream."""
@@ -150,17 +137,13 @@ class PythonBenchmark(PythonWorkload):
         return value if streamed is None else items
 
     def run(self) -> Streamed | None:
-        try:
-            if self._recorder:
-                return self._recorder.record(partial(self._caller.call, self._run))[1]  # type: ignore[no-any-return]
-            return self._caller.call(self._run)[1]
-        except (Exception, SystemExit) as error:
-            raise users_error(error) from error
+        if self._recorder:
+            return self._recorder.record(partial(self._caller.call, self._run))[1]
+        return self._caller.call(self._run)[1]
 
     def outputs(self) -> Any:
         items = Items()
-        with as_the_users_error():
-            value, streamed = self._caller.call(self._run, items.add)
+        value, streamed = self._caller.call(self._run, items.add)
         return value if streamed is None else items.outputs
 
     def needs_profiler_at_load(self) -> bool:
@@ -169,16 +152,12 @@ class PythonBenchmark(PythonWorkload):
     def take_turn(self, turn: Turn) -> Callable[[], list[Answer]]:
         from ..load import loops  # asyncio is slow to import.
 
-        def describe(error: BaseException) -> str:
-            return str(users_error(error))
-
         caller = self._caller
         runs = [self._prepared_run() for _ in range(loops.most_requests(turn))]
+        clients = loops.Clients(turn, self.describe)
         if caller.is_async:
-            calls = [partial(caller.call_in_a_task, run) for run in runs]
-            return lambda: caller.awaited(loops.take_in_tasks(turn, calls, describe))
-        self._threads = self._threads or loops.Threads()
-        return partial(self._threads.take, turn, [partial(caller.call_in_a_thread, run) for run in runs], describe)
+            return lambda: caller.awaited(clients.in_tasks(lambda place: caller.call_in_a_task(runs[place])))
+        return partial(clients.in_threads, self._pool, lambda place: caller.call(runs[place])[1])
 
 
 def _arguments_for(setup: Callable[..., Any], case: CaseSpec) -> dict[str, Any]:
@@ -204,8 +183,4 @@ def _argument_of(run: Callable[..., Any]) -> str | None:
 
 def _import_file(file: str) -> ModuleType:
     stem = Path(file).stem
-    spec = spec_from_file_location(f"benchmark_{stem}" if stem in sys.modules else stem, file)
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    return import_spec(spec_from_file_location(f"benchmark_{stem}" if stem in sys.modules else stem, file))

@@ -7,12 +7,13 @@ from collections import deque
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterable, Iterator, Mapping, MappingView
 from concurrent.futures import Future
 from functools import lru_cache
+from itertools import repeat
 from typing import Any, Callable
 
 from ..clocks import perf_counter_ns
 from ..contract import Streamed
 from ..tasks import RunQueue
-from .libraries import waiting_for_devices
+from .libraries import waits_for_devices
 
 # These hold their items already. Any other iterable may compute them as it goes, even if it has a length.
 CONTAINERS = (list, tuple, str, bytes, bytearray, memoryview, set, frozenset, deque, range, Mapping, MappingView)
@@ -26,7 +27,7 @@ class Caller:
 
     def __init__(self) -> None:
         self._queue = RunQueue()
-        self._wait: Callable[[], None] | None = None
+        self._waits: list[Callable[[], object]] = []
         self._loop: Any = None
         self.begin_case()
 
@@ -35,7 +36,7 @@ class Caller:
         self.is_async = False  # Whether a run has needed the event loop.
 
     def look_for_devices(self) -> None:
-        self._wait = waiting_for_devices()
+        self._waits = waits_for_devices()
 
     def awaited(self, value: Any) -> Any:
         """Gives the result of a coroutine or a future. There is one loop, as clients are bound to theirs."""
@@ -43,27 +44,23 @@ class Caller:
             value = self._run_in_the_loop(value) if way == "await" else getattr(value, way)()
         return value
 
-    def finished(self, value: Any) -> Any:
-        value = self.awaited(value)
-        self.wait_for_devices()
-        return value
-
     def wait_for_devices(self) -> None:
-        if self._wait:
-            self._wait()
+        for wait in self._waits:
+            wait()
 
     def call(self, run: Callable[[], Any], keep: Callable[[Any], None] | None = None) -> tuple[Any, Streamed | None]:
         """Gives what was returned, or for a stream how it went. Each of a stream's items goes to `keep`."""
         value = self.awaited(run())
         returned_ns = perf_counter_ns()
         if (stream := stream_in(value)) is None:
-            return self.finished(value), None
+            self.wait_for_devices()
+            return value, None
         count = first_ns = last_ns = queued_ns = 0
 
         def take(item: Any) -> None:
             nonlocal count, first_ns, last_ns, queued_ns
             if not count:
-                self.finished(None)
+                self.wait_for_devices()
                 queued_ns, first_ns = self._queue.waited_ns(), perf_counter_ns()
             count, last_ns = count + 1, perf_counter_ns()
             if keep:
@@ -73,13 +70,13 @@ class Caller:
             async for item in stream:
                 take(item)
 
-        if isinstance(stream, AsyncIterable) and not isinstance(stream, Iterable):
+        if isinstance(stream, AsyncIterable):
             self.awaited(take_all())
         else:
             for item in stream:
                 take(self.awaited(item) if way_to_wait(type(item)) else item)  # type: ignore[arg-type]
-        if self._wait:
-            self._wait()
+        if self._waits:
+            self.wait_for_devices()
             last_ns = perf_counter_ns()
         # What never has items is a result like any other, such as a cursor after an insert.
         self._has_streamed |= count > 0
@@ -87,14 +84,12 @@ class Caller:
         streamed = Streamed(count, first_ns, last_ns, queued_ns, None if is_an_iterator else returned_ns)
         return None, streamed if self._has_streamed else None
 
-    def call_in_a_thread(self, run: Callable[[], Any]) -> Streamed | None:
-        return self.call(run)[1]
-
     async def call_in_a_task(self, run: Callable[[], Any]) -> Streamed | None:
         """Does as `call` does, while the loop is running other calls."""
         value = await _result_of(run())
-        stream, moments = stream_in(value), []
-        if isinstance(stream, AsyncIterable) and not isinstance(stream, Iterable):
+        stream = stream_in(value)
+        moments = []
+        if isinstance(stream, AsyncIterable):
             moments = [perf_counter_ns() async for _ in stream]
         for item in stream if isinstance(stream, Iterable) else ():
             await _result_of(item)
@@ -157,14 +152,6 @@ def stream_in(value: Any) -> Any:
         return None
     if not isinstance(value, Iterable):
         return value
-    return None if type(items := iter(value)) in PLAIN_ITERATORS else _Remaining(items)
-
-
-class _Remaining:
-    """An iterator that need not have `__iter__` itself."""
-
-    def __init__(self, items: Any) -> None:
-        self._items = items
-
-    def __iter__(self) -> Any:
-        return self._items
+    items = iter(value)
+    # A `for` loop could not take `items` itself, which need not have `__iter__`.
+    return None if type(items) in PLAIN_ITERATORS else map(next, repeat(items))

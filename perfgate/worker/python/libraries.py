@@ -61,8 +61,8 @@ def govern_jax(jax: Any) -> None:
         jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
-def waiting_for_devices() -> Callable[[], None] | None:
-    """Gives a call that returns once every device in use is idle, or None if there is no such device."""
+def waits_for_devices() -> list[Callable[[], object]]:
+    """Gives a call for each device in use, which returns once that device is idle."""
     waits: list[Callable[[], object]] = []
     if torch := sys.modules.get("torch"):
         if torch.cuda.is_initialized():
@@ -75,12 +75,7 @@ def waiting_for_devices() -> Callable[[], None] | None:
         jax = sys.modules["jax"]
         is_in_step = getattr(jax.config, "values", {}).get("jax_cpu_enable_async_dispatch") is False
         waits += [_jax_barrier(each) for each in jax.local_devices() if each.platform != "cpu" or not is_in_step]
-
-    def wait() -> None:
-        for each in waits:
-            each()
-
-    return wait if waits else None
+    return waits
 
 
 @lru_cache(None)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import sys
-from importlib.machinery import SourceFileLoader
-from importlib.util import cache_from_source
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import cache_from_source, module_from_spec
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 INSTALLED = {"site-packages", "dist-packages"}
@@ -24,6 +25,15 @@ def original_of(installed: Path, site: Path, root: Path) -> Path | None:
             if original.is_file() and original.read_bytes() == installed.read_bytes():
                 return original
     return None
+
+
+def import_spec(spec: ModuleSpec | None) -> ModuleType:
+    """Imports a module that need not be on the path."""
+    assert spec
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    if spec.loader:
+        spec.loader.exec_module(module)
+    return module
 
 
 def load_own_code(root: Path, site: Path | None, folder: str) -> None:

@@ -9,7 +9,7 @@ import tempfile
 from contextlib import ExitStack
 from io import FileIO
 from pathlib import Path
-from typing import Any, Callable
+from typing import Any, Callable, TypeVar
 
 from ..clocks import time_ns
 from ..memory import resident_and_peak
@@ -20,6 +20,7 @@ from .sampler import INTERVAL_NS, Sampler
 from .tracer import MAX_STEPS, LineTracer
 from .xla import XlaProfiler
 
+Result = TypeVar("Result")
 LATE_INTERVALS = 3
 MAX_GROWTH_BYTES = 20 << 20
 
@@ -65,13 +66,13 @@ class Recorder:
             self._start_torch(record_shapes=False)
             self._resident_bytes = sys.maxsize
 
-    def record(self, run: Callable[[], Any]) -> Any:
+    def record(self, run: Callable[[], Result]) -> Result:
         with ExitStack() as stack:
             if self._torch:
                 stack.enter_context(self._torch.profiler.record_function(f"ProfilerStep#{len(self._runs)}"))
             return self._sampler.sample(run, self._runs) if self._runs else self._trace(run)
 
-    def _trace(self, run: Callable[[], Any]) -> Any:
+    def _trace(self, run: Callable[[], Result]) -> Result:
         started = time_ns()
         with ExitStack() as stack:
             stack.enter_context(collector_paused())  # The records would set it off, and some line would be charged.

@@ -7,10 +7,9 @@ import os
 import platform
 import sys
 import traceback
-from contextlib import contextmanager
 from importlib import invalidate_caches
 from pathlib import Path
-from typing import ClassVar, Iterator
+from typing import ClassVar
 
 from ..contract import Allocated, Compiled, Spec, WorkerError, Workload
 from ..memory import move_compiled_code
@@ -19,18 +18,16 @@ from .children import Children
 from .compilers import compiled, compiler_activity, jax_activity, torch_graphs, watch_jax, watch_numba, watch_torch
 from .libraries import govern_jax, govern_torch, seed_everything, when_imported
 from .own_files import is_own, load_own_code
+from .positions import WORKER
 from .recorder import Recorder
 from .sessions import Sessions
 
-WORKER = Path(__file__).parent.parent
 VERSIONED = ("torch", "onnxruntime", "jax", "tensorflow", "transformers")
 
 
 class PythonWorkload(Workload):
     """Seeds and profiles Python code. A subclass says what to run."""
 
-    may_spawn = True
-    needs_numpy = False
     _sessions: ClassVar[Sessions]
     _children: ClassVar[Children | None] = None
     _jax_activity = 0  # Before the latest block of runs.
@@ -39,6 +36,18 @@ class PythonWorkload(Workload):
     @staticmethod
     def version(spec: Spec) -> str:
         return f"Python {platform.python_version()}"
+
+    @staticmethod
+    def describe(error: BaseException) -> str:
+        """Adds its traceback, less the frames that led from the worker to the benchmark."""
+        if isinstance(error, WorkerError):
+            return str(error)
+        note_failure(error)
+        described = traceback.TracebackException.from_exception(error)
+        standard = (str(Path(traceback.__file__).with_name(name)) for name in ("asyncio", "importlib", "contextlib.py"))
+        machinery = (WORKER, "<frozen importlib", *standard)
+        described.stack[:] = [frame for frame in described.stack if not frame.filename.startswith(machinery)]
+        return f"{type(error).__name__}: {error}\n{''.join(described.format())}"
 
     @classmethod
     def before_load(cls, spec: Spec, profile_to: str | None) -> None:
@@ -62,6 +71,7 @@ class PythonWorkload(Workload):
         seed_everything(python["seed"])
 
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
+        self._spec = spec
         self._python = spec["python"]
         self._root = Path(spec["python"]["root"])
         self._caller = Caller()
@@ -91,7 +101,7 @@ class PythonWorkload(Workload):
         return compiled(self._root, self._jax_activity)
 
     def allocations(self, block_s: float, finds_lines: bool) -> Allocated | None:
-        from .allocations import Allocations  # ctypes is slow to import.
+        from .allocations import Allocations  # What it needs is slow to import.
 
         self.before_runs(1)
         return Allocations(self._root, self.run, self.prepare).measure(block_s, finds_lines)
@@ -108,27 +118,7 @@ class PythonWorkload(Workload):
         return str(self._trace)
 
 
-@contextmanager
-def as_the_users_error() -> Iterator[None]:
-    try:
-        yield
-    except (Exception, SystemExit) as error:
-        raise users_error(error) from error
-
-
 def note_failure(error: BaseException) -> None:
     """Tells the side's start-up script of an error, so that the gate learns of a missing module or file."""
     if side := getattr(sys, "perfgate_side", None):
         side.note_failure(error)
-
-
-def users_error(error: BaseException) -> WorkerError:
-    """Describes an error with its traceback, less the frames that led from the worker to the benchmark."""
-    if isinstance(error, WorkerError):
-        return WorkerError(str(error))
-    note_failure(error)
-    described = traceback.TracebackException.from_exception(error)
-    folders = (str(Path(traceback.__file__).with_name(name)) for name in ("asyncio", "importlib"))
-    machinery = (str(WORKER), "<frozen importlib", *folders)
-    described.stack[:] = [frame for frame in described.stack if not frame.filename.startswith(machinery)]
-    return WorkerError(f"{type(error).__name__}: {error}\n{''.join(described.format())}")

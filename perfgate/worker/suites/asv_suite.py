@@ -13,16 +13,15 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from importlib import import_module
 from importlib.machinery import PathFinder
-from importlib.util import module_from_spec
 from pathlib import Path
 from typing import Any, Callable
 
 from ..contract import CaseSpec, Entry, Listing, Outcome, Traits
 from ..forking import can_fork_a_case, in_a_child
-from ..python.workload import as_the_users_error, users_error
+from ..python.own_files import import_spec
 from .asv_discovery import AsvBenchmark, benchmarks_in, hooks, module_in, modules_in, setting
 from .names import entry_of
-from .raw_timer import RawTimer
+from .raw_timer import raw_timer
 from .workload import Call, Measure, SuiteWorkload, Target
 
 MEASURES = {"time": "latency", "timeraw": "latency", "peakmem": "memory"}
@@ -35,13 +34,13 @@ class AsvSuite(SuiteWorkload):
     """An asv suite, imported as the package that its folder is."""
 
     def collect(self, files: list[str] | None, hold: Callable[[Listing], None]) -> None:
-        project, of_the_config, of_the_suite = self._words
+        project, of_the_config, of_the_suite = self._spec["words"]
         folder = self._root / of_the_suite
         os.environ.update(ASV="true", ASV_CONF_DIR=str(self._root / of_the_config), ASV_PROJECT=project)
         os.environ.update(ASV_ENV_DIR=sys.prefix, ASV_ENV_NAME="perfgate", ASV_ENV_TYPE="existing")
         os.environ.update(ASV_BUILD_DIR=str(self._root))
-        with as_the_users_error():
-            _import_package(folder)
+        # With its parent on the path, sources would hide a package that was built.
+        import_spec(PathFinder.find_spec(folder.name, [str(folder.parent)]))
         names = [folder.name] if files is None else [module_in(folder, self._root / file) for file in files]
         self._benchmarks: dict[str, AsvBenchmark] = {}
         errors = []
@@ -51,7 +50,7 @@ class AsvSuite(SuiteWorkload):
                 self._benchmarks.update({found.name: found for found in benchmarks_in(module, self._root)})
                 names[:0] = modules_in(module) if files is None else []
             except (Exception, SystemExit) as error:
-                errors.append(str(users_error(error)))
+                errors.append(self.describe(error))
         cases = {name: self._entry(found) for name, found in self._benchmarks.items()}
         hold(Listing(cases, errors=errors, folder=of_the_suite))
 
@@ -110,9 +109,9 @@ class AsvSuite(SuiteWorkload):
             measure(Target(call, traits=Traits(is_single_use=True), timeout_s=timeout_s))
         elif benchmark.type == "timeraw":
             number = int(setting(sources, "number", 1)) or 1
-            timer = stack.enter_context(RawTimer(call, number, setting(sources, "env", {}), self._python))
+            start = stack.enter_context(raw_timer(call, number, setting(sources, "env", {}), self._python))
             traits = Traits(can_profile=False, runs_in_children=True, calls_in_one=number)
-            measure(Target(timer.run, timer.start, traits))
+            measure(Target(call, start, traits))
         else:
             prepare = set_up_again if setups or teardowns else None
             traits = Traits(is_single_use=all(setting(sources, name) == value for name, value in ONE_CALL.items()))
@@ -136,7 +135,7 @@ def _outcome_of(work: Callable[[ExitStack], Outcome]) -> Outcome:
     except (Exception, SystemExit) as error:
         if any(each.__name__ == "SkipNotImplemented" for each in type(error).__mro__):
             return Outcome("skipped", str(error))
-        return Outcome("failed", str(users_error(error)))
+        return Outcome("failed", AsvSuite.describe(error))
 
 
 def _fill_the_cache(setup_cache: Any, setups: list[Any]) -> Outcome:
@@ -146,15 +145,6 @@ def _fill_the_cache(setup_cache: Any, setups: list[Any]) -> Outcome:
     except NotImplementedError as error:
         return Outcome("skipped", str(error) or "its setup_cache is not implemented")
     return Outcome("ran")
-
-
-def _import_package(folder: Path) -> None:
-    """Imports a folder without putting its parent on the path, where sources would hide a package that was built."""
-    spec = PathFinder.find_spec(folder.name, [str(folder.parent)])
-    assert spec
-    package = sys.modules[folder.name] = module_from_spec(spec)
-    if spec.loader:
-        spec.loader.exec_module(package)
 
 
 def _call_each(functions: list[Any], arguments: tuple[Any, ...]) -> None:

@@ -25,6 +25,7 @@ class Program(SuiteWorkload):
     """A program whose run is one process, from its start to its end."""
 
     def _run_case(self, case: CaseSpec, measure: Measure) -> Outcome:
+        self._words = self._spec["words"]
         self._env = bytecode_variables(self._python["bytecode"])
         self._peak_bytes: int | None = None
         self._is_warm = False

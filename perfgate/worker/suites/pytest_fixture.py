@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, Callable
 
@@ -35,8 +36,7 @@ class BenchmarkFixture:
         self.params = getattr(getattr(item, "callspec", None), "params", None)
         self.param = getattr(getattr(item, "callspec", None), "id", None)
         self.extra_info: dict[str, Any] = {}
-        self.was_used = False
-        self._target: Target | None = None
+        self.target: Target | None = None  # Once the test has handed it over.
 
     def __call__(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return self.measure(Target(partial(function, *args, **kwargs)))
@@ -64,18 +64,15 @@ class BenchmarkFixture:
         iterations: int = 1,
     ) -> Any:
         """Calls `setup` before each call and `teardown` after it, both untimed."""
-        to_tear_down: list[Call] = []
+        after_a_call = ExitStack()
         if setup and (args or kwargs) and inspect.signature(setup).parameters:  # As only CodSpeed calls it.
             setup = partial(setup, *args, **(kwargs or {}))
 
-        def tear_down() -> None:
-            while to_tear_down:
-                to_tear_down.pop()()
-
         def prepare() -> Call:
-            tear_down()
+            after_a_call.close()
             positional, named = (setup and setup()) or (args, kwargs or {})
-            to_tear_down.extend([partial(teardown, *positional, **named)] if teardown else [])
+            if teardown:
+                after_a_call.callback(teardown, *positional, **named)
             return partial(target, *positional, **named)
 
         calls = (rounds + warmup_rounds) * iterations
@@ -83,14 +80,13 @@ class BenchmarkFixture:
         traits = Traits(is_single_use=calls == 1 and not is_prepared, asked_calls=calls)
         call = partial(target, *args, **(kwargs or {}))
         result = self.measure(Target(call, prepare if is_prepared else None, traits), calls)
-        tear_down()
+        after_a_call.close()
         return result
 
     def measure(self, target: Target, calls: int = 1) -> Any:
-        if self.was_used:
+        if self.target:
             raise RuntimeError("a test can use `benchmark` only once. Split it in two")
-        self.was_used = True
-        self._target = target
+        self.target = target
         mark = self._item.get_closest_marker("benchmark")
         pauses = (mark.kwargs if mark else {}).get("disable_gc", self._item.config.option.benchmark_disable_gc)
         if self._measure:
@@ -98,14 +94,10 @@ class BenchmarkFixture:
         return [target.prepared()() for _ in range(calls)][-1]
 
     @property
-    def has_asked_for_calls(self) -> bool:
-        return bool(self._target and self._target.traits.asked_calls)
-
-    @property
     def stats(self) -> Stats | None:
         """Times one more call, for the few tests that read their own figures."""
-        if self._target and "_stats" not in vars(self):
-            call = self._target.prepared()
+        if self.target and "_stats" not in vars(self):
+            call = self.target.prepared()
             started = perf_counter_ns()
             call()
             self._stats = Stats(max(perf_counter_ns() - started, 1) / 1e9)

@@ -18,7 +18,7 @@ import pytest
 from ..contract import Entry, Listing, Outcome, Traits, WorkerError
 from ..python.compilers import forget_compiled_graphs
 from ..python.own_files import is_own
-from ..python.workload import note_failure, users_error
+from ..python.workload import PythonWorkload, note_failure
 from ..usage import is_a_probe
 from .names import entry_of, names_in, stable_labels
 from .pytest_fixture import BenchmarkFixture
@@ -150,7 +150,8 @@ class Plugin:
                     forget_compiled_graphs()
             self._not_run.remove(name)
         outcome = self._run(self._items[name], measure)
-        if outcome.state != "failed" or not (self._fixture and self._fixture.has_asked_for_calls):
+        target = self._fixture and self._fixture.target
+        if outcome.state != "failed" or not (target and target.traits.asked_calls):
             return outcome
         # Its checks may count the calls that it asked for. They are made once, in the probe.
         if not is_a_probe():
@@ -166,14 +167,14 @@ class Plugin:
             self._session._setupstate.teardown_exact(item)
             item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
         except (Exception, pytest.fail.Exception) as error:
-            return Outcome("failed", str(users_error(error)))
+            return Outcome("failed", PythonWorkload.describe(error))
         for report in (each for each in self._reports if each.failed):
             lines = report.longreprtext[-LONGEST_REPORT:].splitlines()
             cause = next((line[1:].strip() for line in lines if line.startswith("E ")), "")
             return Outcome("failed", "\n".join([cause, *lines]).strip())
         for report in (each for each in self._reports if each.skipped):
             return Outcome("skipped", _reason_to_skip(report))
-        if not self._fixture.was_used:
+        if not self._fixture.target:
             return Outcome("skipped", "the test does not call `benchmark`")
         return Outcome("ran")
 

@@ -20,7 +20,7 @@ class PytestSuite(SuiteWorkload):
         from .pytest_plugin import Plugin
 
         self._plugin = Plugin(self._root, files, hold)
-        self._plugin.run_pytest(self._words, f"{self._python['bytecode']}-pytest")
+        self._plugin.run_pytest(self._spec["words"], f"{self._python['bytecode']}-pytest")
 
     def _run_case(self, case: CaseSpec, measure: Measure) -> Outcome:
         return self._plugin.run_test(case["name"], measure, case.get("after_all", False))

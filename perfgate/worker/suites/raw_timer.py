@@ -7,11 +7,14 @@ import subprocess
 import sys
 import tempfile
 import textwrap
-from typing import Any, Callable, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import IO, Callable, Iterator, Mapping
 
 from ..contract import PythonSpec, WorkerError
 from ..logs import output_of
 from .program import bytecode_variables
+from .workload import Call
 
 # timeit reads its timer right before and right after the statement. This one tells the worker, and waits for it.
 SCRIPT = """
@@ -26,45 +29,34 @@ timeit.timeit(sys.argv[1], sys.argv[2], timer, int(sys.argv[3]))
 """
 
 
-class RawTimer:
-    """`start` readies an interpreter, and `run` has it run the statement."""
+@contextmanager
+def raw_timer(call: Call, number: int, env: Mapping[str, object], python: PythonSpec) -> Iterator[Callable[[], Call]]:
+    """Gives a function that readies a new interpreter, and returns the call which has that run the statement."""
+    variables = bytecode_variables(python["bytecode"])
+    variables["PYTHONPATH"] = os.pathsep.join(filter(None, (variables.get("PYTHONPATH"), *python["import_from"])))
+    variables.update({str(name): str(value) for name, value in env.items()})
 
-    def __init__(self, code: Callable[[], Any], number: int, env: Mapping[str, object], python: PythonSpec) -> None:
-        self._code, self._number = code, number
-        self._env = bytecode_variables(python["bytecode"])
-        self._env["PYTHONPATH"] = os.pathsep.join(filter(None, (self._env.get("PYTHONPATH"), *python["import_from"])))
-        self._env.update({str(name): str(value) for name, value in env.items()})
-        self._process: subprocess.Popen[bytes] | None = None
-
-    def __enter__(self) -> RawTimer:
-        self._log = tempfile.TemporaryFile()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._end()
-        self._log.close()
-
-    def start(self) -> Callable[[], None]:
-        self._end()
-        code = self._code()
+    def start() -> Call:
+        interpreter.close()
+        code = call()
         statement, setup = map(textwrap.dedent, code if isinstance(code, tuple) else (code, ""))
-        words = [sys.executable, "-c", SCRIPT, statement, setup, str(self._number)]
-        pipe = subprocess.PIPE
-        self._process = subprocess.Popen(words, 0, stdin=pipe, stdout=pipe, stderr=self._log, env=self._env)
-        self._wait_for_news()
-        return self.run
+        words = [sys.executable, "-c", SCRIPT, statement, setup, str(number)]
+        process = subprocess.Popen(words, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=variables)
+        interpreter.callback(process.communicate)
+        _wait_for_news(process, log)
+        return partial(_run, process, log)
 
-    def run(self) -> None:
-        assert self._process and self._process.stdin
-        os.write(self._process.stdin.fileno(), b".")
-        self._wait_for_news()
+    with tempfile.TemporaryFile() as log, ExitStack() as interpreter:
+        yield start
 
-    def _wait_for_news(self) -> None:
-        assert self._process and self._process.stdout
-        if not self._process.stdout.read(1):
-            raise WorkerError(f"its code failed{output_of(self._log)}")
 
-    def _end(self) -> None:
-        if self._process:
-            self._process.communicate()
-            self._process = None
+def _run(process: subprocess.Popen[bytes], log: IO[bytes]) -> None:
+    assert process.stdin
+    os.write(process.stdin.fileno(), b".")
+    _wait_for_news(process, log)
+
+
+def _wait_for_news(process: subprocess.Popen[bytes], log: IO[bytes]) -> None:
+    assert process.stdout
+    if not process.stdout.read(1):
+        raise WorkerError(f"its code failed{output_of(log)}")

@@ -12,9 +12,9 @@ from types import CoroutineType, GeneratorType
 from typing import Any, Callable, NamedTuple
 
 from ..clocks import perf_counter_ns
-from ..contract import CaseSpec, Outcome, Spec, Took, Traits, Watch
+from ..contract import CaseSpec, Outcome, Took, Traits, Watch, WorkerError
 from ..python.libraries import seed_everything
-from ..python.workload import PythonWorkload, as_the_users_error, users_error
+from ..python.workload import PythonWorkload
 from .code_run import code_run_by
 from .deadline import TooSlow, deadline
 
@@ -44,10 +44,6 @@ Measure = Callable[[Target], Any]  # Makes a target's calls, and gives the last 
 class SuiteWorkload(PythonWorkload):
     """Runs the cases of one suite in turn. A subclass finds them and sets them up."""
 
-    def __init__(self, spec: Spec, profile_to: str | None) -> None:
-        super().__init__(spec, profile_to)
-        self._words = spec["words"]
-
     @abstractmethod
     def _run_case(self, case: CaseSpec, measure: Measure) -> Outcome:
         """Sets a case up, hands its target to `measure`, and finishes it."""
@@ -70,7 +66,7 @@ class SuiteWorkload(PythonWorkload):
         self._prepare()
         timeout_s = self._target.timeout_s
         try:
-            with as_the_users_error(), deadline(timeout_s and timeout_s * SLOWDOWN_OF_A_PROBE):
+            with deadline(timeout_s and timeout_s * SLOWDOWN_OF_A_PROBE):
                 code = code_run_by(partial(watch, self._make_calls), self._root)
         except TooSlow:
             return Outcome("too slow", f"it takes longer than its timeout of {timeout_s:g} s")
@@ -79,16 +75,13 @@ class SuiteWorkload(PythonWorkload):
     def _prepare(self) -> None:
         self._last = None
         self._call = self._target.call  # Lets go of the last call's arguments.
-        try:
-            self._call = self._target.prepared()
-        except (Exception, SystemExit) as error:
-            raise users_error(error) from error
+        self._call = self._target.prepared()
 
     def run(self) -> Took:
         try:
             return self._recorder.record(self._make_calls) if self._recorder else self._make_calls()
         except BaseException as error:  # pytest's own outcomes are no Exceptions.
-            raise users_error(error) from error
+            raise WorkerError(self.describe(error)) from error
 
     def _make_calls(self) -> Took:
         call = self._call if self._has_run and not self._is_lazy else self._call_to_the_end
