@@ -9,7 +9,7 @@ from pathlib import Path
 
 from uv import find_uv_bin
 
-from perfgate.system.job_python import Python
+from perfgate.system.job_python import SCRIPTS, Python
 from perfgate.system.scratch import Scratch, child_environment
 
 CREATE_TIMEOUT_S = 120
@@ -23,7 +23,7 @@ class Venv:
 
     @property
     def scripts(self) -> Path:
-        return self.home / ("Scripts" if sys.platform == "win32" else "bin")
+        return self.home / SCRIPTS
 
     @property
     def python(self) -> str:

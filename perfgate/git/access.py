@@ -2,7 +2,6 @@
 
 import base64
 import os
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -19,14 +18,10 @@ def with_settings(env: Mapping[str, str], settings: Sequence[Setting]) -> dict[s
 
 
 def trust_in(folder: Path) -> list[Setting]:
-    """Returns `safe.directory` settings for folders in the CI workspace that another user owns, as in a container."""
+    """Returns `safe.directory` settings for folders in the CI workspace. In a container, another user owns them."""
     workspaces = [Path(os.environ[name]).resolve() for name in WORKSPACES if os.environ.get(name)]
-    if not workspaces or sys.platform == "win32":
-        return []
-    inside = (
-        each for each in (folder.resolve(), *folder.resolve().parents) if any(map(each.is_relative_to, workspaces))
-    )
-    return [("safe.directory", str(each)) for each in inside if _is_foreign(each) or _is_foreign(each / ".git")]
+    around = (folder.resolve(), *folder.resolve().parents) if workspaces else ()
+    return [("safe.directory", each.as_posix()) for each in around if any(map(each.is_relative_to, workspaces))]
 
 
 def credentials(configured: Callable[..., str | None]) -> list[Setting]:
@@ -44,8 +39,3 @@ def credentials(configured: Callable[..., str | None]) -> list[Setting]:
         prefixes = (prefix for user in users for prefix in (f"{user}@{host}:", f"ssh://{user}@{host}/"))
         settings += [(f"url.{server}/.insteadOf", prefix) for prefix in prefixes]
     return settings
-
-
-def _is_foreign(path: Path) -> bool:
-    """Whether another user owns a path."""
-    return path.exists() and path.stat().st_uid != os.geteuid()

@@ -97,19 +97,14 @@ def _fetch_tip(repository: Repository, ref: str) -> str:
     try:
         if re.fullmatch(r"[0-9a-f]{40,64}", ref):
             return repository.ensure(ref)
-        listed = repository.output(
-            "ls-remote",
-            "--",
-            repository.remote or ".",
-            f"refs/heads/{branch_name(ref)}",
-            f"refs/tags/{ref}",
-        )
+        names = f"refs/heads/{branch_name(ref)}", f"refs/tags/{ref}"
+        listed = repository.text("ls-remote", "--", repository.remote or ".", *names)
     except PerfgateError as error:
         raise PerfgateError(f"'{ref}' is not in this clone, and could not be fetched: {error}") from error
     if not listed:
         branches = repository.text("for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/remotes")
         raise PerfgateError(f"there is no branch, tag or commit '{ref}'. {suggest(ref, branches.split())}")
-    return repository.text("rev-parse", f"{repository.ensure(listed.split()[0].decode())}^{{commit}}")
+    return repository.text("rev-parse", f"{repository.ensure(listed.split()[0])}^{{commit}}")
 
 
 def _merge_base(repository: Repository, head: str, tips: list[str], ref: str) -> str:

@@ -51,9 +51,7 @@ class CiJob:
                 pushed_branch=get("CI_COMMIT_BRANCH", ""),
                 before_push=get("CI_COMMIT_BEFORE_SHA", ""),
                 merge_target=get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME", ""),
-                proposed_commit=get("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA", "")
-                if is_merged
-                else get("CI_COMMIT_SHA", ""),
+                proposed_commit=get("CI_MERGE_REQUEST_SOURCE_BRANCH_SHA" if is_merged else "CI_COMMIT_SHA", ""),
                 stated_base="" if is_merged else get("CI_MERGE_REQUEST_DIFF_BASE_SHA", ""),
                 default_branch=get("CI_DEFAULT_BRANCH", ""),
             )

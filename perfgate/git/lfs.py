@@ -16,7 +16,7 @@ LONGEST_LIST = 20_000  # Characters in one argument.
 
 
 def is_pointer(path: Path) -> bool:
-    return path.stat().st_size < POINTER_BYTES and path.read_bytes().startswith(POINTER)
+    return path.is_file() and path.stat().st_size < POINTER_BYTES and path.read_bytes().startswith(POINTER)
 
 
 def download_together(repository: Repository, commit: str, paths: Collection[str]) -> None:
@@ -29,26 +29,15 @@ def download_together(repository: Repository, commit: str, paths: Collection[str
             repository.output(*NO_HOOKS, "lfs", "fetch", f"--include={wanted}", "--", repository.remote, commit)
 
 
-def smudge(owner: Repository, path: str, pointer: bytes, target: Path, insist: bool = True) -> None:
+def smudge(owner: Repository, path: str, pointer: bytes, target: Path, insist: bool) -> None:
     """Writes a pointer's content to `target`. Unless it insists, it obeys `lfs.fetchinclude` and `lfs.fetchexclude`."""
     unfiltered = ("-c", "lfs.fetchinclude=", "-c", "lfs.fetchexclude=") if insist else ()
+    command = *NO_HOOKS, *unfiltered, "lfs", "smudge", "--", path
     try:
-        owner.output(
-            *NO_HOOKS,
-            *unfiltered,
-            "lfs",
-            "smudge",
-            "--",
-            path,
-            stdin=pointer,
-            env={"GIT_LFS_SKIP_SMUDGE": "0"},
-            to=target,
-        )
+        owner.output(*command, stdin=pointer, env={"GIT_LFS_SKIP_SMUDGE": "0"}, to=target)
         if insist and is_pointer(target):
             raise PerfgateError("git lfs skipped it")
     except PerfgateError as error:
         target.write_bytes(pointer)
-        raise FetchError(
-            f"{path} is a Git LFS pointer whose content could not be fetched. Install git-lfs, and "
-            f"make sure that the object was pushed ({first_line(error)})"
-        ) from error
+        fix = f"Install git-lfs, and make sure that the object was pushed ({first_line(error)})"
+        raise FetchError(f"{path} is a Git LFS pointer whose content could not be fetched. {fix}") from error

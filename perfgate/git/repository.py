@@ -4,12 +4,12 @@ import errno
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from subprocess import PIPE, TimeoutExpired, run
 
 from perfgate.errors import PerfgateError
 from perfgate.git.access import Setting, credentials, trust_in, with_settings
@@ -17,7 +17,8 @@ from perfgate.system.scratch import child_environment
 
 OLDEST_GIT, FETCHES_FROM_STDIN = (2, 25), (2, 29)
 FETCH_TIMEOUT_S = 600
-HOW_TO_FETCH = "Check that the remote can be reached, and that the job has a token for it"
+NOT_FETCHED = "could not be fetched. Check that the remote can be reached, and that the job has a token for it"
+Variables = dict[str, str] | None  # Those to add to git's environment.
 
 
 class FetchError(OSError):
@@ -40,33 +41,22 @@ class Repository:
         except PerfgateError as error:
             if any((each / ".git").exists() for each in (folder, *folder.parents)):
                 raise
-            raise PerfgateError(
-                f"{error}\nRun this inside a git checkout, or use `perfgate compare BASE HEAD`, which needs none"
-            ) from error
+            fix = "Run this inside a git checkout, or use `perfgate compare BASE HEAD`, which needs none"
+            raise PerfgateError(f"{error}\n{fix}") from error
 
-    def output(
-        self, *arguments: str, stdin: bytes = b"", env: dict[str, str] | None = None, to: Path | None = None
-    ) -> bytes:
+    def output(self, *arguments: str, stdin: bytes = b"", env: Variables = None, to: Path | None = None) -> bytes:
         """Runs git and returns its stdout. Every call gets credentials, as in a partial clone any may fetch."""
         access = [*trust_in(self.root), *([] if arguments[0] in ("config", "version") else self._credentials)]
         settings = {"GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0", "GIT_LITERAL_PATHSPECS": "1"}
+        env = with_settings(child_environment(), access) | settings | (env or {})
+        git = ["git", *arguments]
         try:
-            with (to or Path(os.devnull)).open("wb") as file:
-                done = subprocess.run(
-                    ["git", *arguments],
-                    cwd=self.root,
-                    input=stdin,
-                    stdout=file if to else subprocess.PIPE,
-                    stderr=subprocess.PIPE,
-                    env=with_settings(self._variables, access) | settings | (env or {}),
-                    timeout=FETCH_TIMEOUT_S,
-                    check=False,
-                )
+            with to.open("wb") if to else nullcontext(PIPE) as out:
+                done = run(git, cwd=self.root, env=env, input=stdin, stdout=out, stderr=PIPE, timeout=FETCH_TIMEOUT_S)
         except FileNotFoundError as error:
-            raise PerfgateError(
-                f"cannot run git in {self.root}. Check the folder, and that git is installed"
-            ) from error
-        except subprocess.TimeoutExpired as error:
+            fix = "Check the folder, and that git is installed"
+            raise PerfgateError(f"cannot run git in {self.root}. {fix}") from error
+        except TimeoutExpired as error:
             raise PerfgateError(f"git {arguments[0]} hung for {FETCH_TIMEOUT_S} s. Check the remote") from error
         if done.returncode and to:
             disk_is_full = not shutil.disk_usage(to.parent).free  # git does not say why it failed.
@@ -77,27 +67,24 @@ class Repository:
             raise PerfgateError(f"git {arguments[0]} failed: {done.stderr.decode(errors='replace').strip()}")
         return done.stdout or b""
 
-    def text(self, *arguments: str) -> str:
-        return os.fsdecode(self.output(*arguments)).strip()
+    def text(self, *arguments: str, env: Variables = None) -> str:
+        return os.fsdecode(self.output(*arguments, env=env)).strip()
 
-    def maybe(self, *arguments: str) -> str | None:
+    def maybe(self, *arguments: str, env: Variables = None) -> str | None:
         try:
-            return self.text(*arguments)
+            return self.text(*arguments, env=env)
         except PerfgateError:
             return None
 
-    def paths(self, *arguments: str) -> list[str]:
+    def paths(self, *arguments: str, env: Variables = None) -> list[str]:
         """Runs a git command that is given -z, and returns the paths that it lists."""
-        return os.fsdecode(self.output(*arguments)).split("\0")[:-1]
+        return os.fsdecode(self.output(*arguments, env=env)).split("\0")[:-1]
 
     def commit(self, ref: str) -> str | None:
         if not ref or ref.startswith("-"):
             raise PerfgateError(f"'{ref}' is not a git ref. Give a branch, a tag or a commit")
-        with suppress(PerfgateError):
-            # A partial clone would fetch a commit that it lacks, with all of its history.
-            named = self.output("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}", env={"GIT_ALLOW_PROTOCOL": ""})
-            return named.decode().strip()
-        return None
+        # A partial clone would fetch a commit that it lacks, with all of its history.
+        return self.maybe("rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}", env={"GIT_ALLOW_PROTOCOL": ""})
 
     @cached_property
     def version(self) -> tuple[int, ...]:
@@ -112,9 +99,7 @@ class Repository:
         try:
             return self.output("cat-file", "blob", object_id, to=to)
         except PerfgateError as error:
-            raise FetchError(
-                f"{name} is not in this clone, and could not be fetched. {HOW_TO_FETCH} ({error})"
-            ) from error
+            raise FetchError(f"{name} is not in this clone, and {NOT_FETCHED} ({error})") from error
 
     def file_at(self, commit: str, path: str) -> bytes | None:
         facts = self.text("ls-tree", commit, "--", path).split()
@@ -125,15 +110,11 @@ class Repository:
         if not object_ids or not self.is_partial or self.version < FETCHES_FROM_STDIN:
             return
         options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--recurse-submodules=no", "--filter=blob:none")
+        command = "-c", "fetch.negotiationAlgorithm=noop", "fetch", *options, "--stdin", "--", self.remote or ""
         try:
-            self.output(
-                *("-c", "fetch.negotiationAlgorithm=noop", "fetch", *options, "--stdin", "--", self.remote or ""),
-                stdin="\n".join(sorted(set(object_ids))).encode(),
-            )
+            self.output(*command, stdin="\n".join(sorted(set(object_ids))).encode())
         except PerfgateError as error:
-            raise FetchError(
-                f"this partial clone lacks files, and they could not be fetched. {HOW_TO_FETCH} ({error})"
-            ) from error
+            raise FetchError(f"this partial clone lacks files, and they {NOT_FETCHED} ({error})") from error
 
     def prefetch_versions(self, path: str, commit: str) -> None:
         """Fetches every version of a file up to a commit, if a partial clone lacks them."""
@@ -178,10 +159,6 @@ class Repository:
             except PerfgateError as error:
                 raise PerfgateError(f"commit {commit[:7]} is not in this clone. Fetch it first ({error})") from error
         return commit
-
-    @cached_property
-    def _variables(self) -> dict[str, str]:
-        return child_environment()
 
     @cached_property
     def _credentials(self) -> list[Setting]:

@@ -3,11 +3,12 @@
 import os
 import posixpath
 import shutil
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
+
+from more_itertools import chunked
 
 from perfgate.errors import PerfgateError
 from perfgate.git.lfs import is_pointer, smudge
@@ -26,7 +27,7 @@ class Entry(NamedTuple):
     id: str
 
 
-class Tree(ABC):
+class Tree:
     """One side's files. Paths are relative to the repository's root, with forward slashes."""
 
     def __init__(self, repository: Repository, root: Path, scratch: Scratch) -> None:
@@ -44,20 +45,28 @@ class Tree(ABC):
         self._own_folders.append(self.scratch.new_directory(stem))
         return self._own_folders[-1]
 
-    @abstractmethod
     def find(self, path: str) -> Path | None:
         """The file on disk, perhaps still an LFS pointer. None if this side does not have it."""
+        return self.root / path if (self.root / path).is_file() else None
 
     def whole(self) -> Path:
         """The root, with every file in place, for programs to run in."""
         return self.root
 
-    @abstractmethod
-    def tracked(self) -> dict[str, Entry]: ...
+    def tracked(self) -> dict[str, Entry]:
+        return self._entries
 
-    @abstractmethod
+    @cached_property
+    def _entries(self) -> dict[str, Entry]:
+        return {}
+
+    @cached_property
+    def submodules(self) -> list[str]:
+        return [path for path, entry in self.tracked().items() if entry.mode == SUBMODULE]
+
     def is_ignored(self, path: str) -> bool:
         """Whether a file on disk is one that git leaves out, so that another checkout would not have it."""
+        return False
 
     def listed(self) -> list[str]:
         """The files that are tracked, or would be after `git add --all`."""
@@ -74,9 +83,11 @@ class Tree(ABC):
         real = (self.root / path).resolve()
         if not real.is_relative_to(self.root):
             return False
-        inner, tracked = real.relative_to(self.root), self.tracked()
-        submodules = (tracked.get(folder.as_posix()) for folder in inner.parents)
-        return inner.as_posix() in tracked or any(entry and entry.mode == SUBMODULE for entry in submodules)
+        inner = real.relative_to(self.root).as_posix()
+        return inner in self.tracked() or self._is_in_a_submodule(inner)
+
+    def _is_in_a_submodule(self, path: str) -> bool:
+        return any(path.startswith(f"{folder}/") for folder in self.submodules)
 
     def writable(self, path: str) -> Path:
         """Where perfgate may put the real content of `path`."""
@@ -84,15 +95,14 @@ class Tree(ABC):
 
     def pointers(self) -> list[str]:
         """Lists the tracked files, here and in submodules, that are still Git LFS pointers."""
-        submodules = [path for path, entry in self.tracked().items() if entry.mode == SUBMODULE]
-        inner = (WorkingTree(Repository(self.whole() / path), self.scratch) for path in submodules)
-        nested = [each.root / path for each in inner if (each.root / ".git").exists() for path in each.pointers()]
-        listing = Repository(self.whole()).output(
-            "ls-files", "-z", "--", ":(attr:filter=lfs)", env={"GIT_LITERAL_PATHSPECS": "0"}
-        )
-        own = (self.root / path for path in os.fsdecode(listing).split("\0")[:-1])
-        found = [file for file in own if file.is_file() and not file.is_symlink() and is_pointer(file)]
-        return [file.relative_to(self.root).as_posix() for file in found + nested]
+        with_magic = {"GIT_LITERAL_PATHSPECS": "0"}
+        listed = Repository(self.whole()).paths("ls-files", "-z", "--", ":(attr:filter=lfs)", env=with_magic)
+        found = [path for path in listed if is_pointer(self.root / path) and not (self.root / path).is_symlink()]
+        for folder in self.submodules:
+            if (self.root / folder / ".git").exists():
+                inner = WorkingTree(Repository(self.root / folder), self.scratch)
+                found += [f"{folder}/{path}" for path in inner.pointers()]
+        return found
 
     def read(self, path: str) -> bytes | None:
         found = self.find(path)
@@ -116,7 +126,7 @@ class Tree(ABC):
     def missing(self, path: str) -> PerfgateError:
         """Makes the error for a file that is not there."""
         fix = "Paths start at the repository's root; for a file that is generated, add `build:`"
-        if any(entry.mode == SUBMODULE and path.startswith(f"{name}/") for name, entry in self.tracked().items()):
+        if self._is_in_a_submodule(path):
             fix = "It lies in a submodule; run `git submodule update --init`, or check out with `submodules: true`"
         return PerfgateError(f"there is no file {path}. {fix}")
 
@@ -127,8 +137,11 @@ class Tree(ABC):
             return target
         if not is_pointer(found):
             return Path(shutil.copyfile(found, target))
-        owner, mode = self._repository_of(path), found.stat().st_mode
-        smudge(owner, os.path.relpath(self.repository.root / path, owner.root), found.read_bytes(), target, insist)
+        folders = (self.repository.root / folder for folder in Path(path).parents)
+        owner = next((folder for folder in folders if (folder / ".git").exists()), self.repository.root)
+        mode = found.stat().st_mode
+        inner = os.path.relpath(self.repository.root / path, owner)
+        smudge(Repository(owner), inner, found.read_bytes(), target, insist)
         target.chmod(mode)
         return target
 
@@ -149,25 +162,12 @@ class Tree(ABC):
     def prefetch(self, paths: Iterable[str]) -> None:
         """Fetches files in one batch, if they are missing from a partial clone."""
 
-    def _repository_of(self, path: str) -> Repository:
-        folders = (self.repository.root / folder for folder in Path(path).parents)
-        return Repository(next((each for each in folders if (each / ".git").exists()), self.repository.root))
-
 
 class Folder(Tree):
     """Files that are named on the command line. Nothing is asked of git."""
 
     def __init__(self, root: Path, scratch: Scratch) -> None:
         super().__init__(Repository(root), root, scratch)
-
-    def find(self, path: str) -> Path | None:
-        return self.root / path if (self.root / path).is_file() else None
-
-    def tracked(self) -> dict[str, Entry]:
-        return {}
-
-    def is_ignored(self, path: str) -> bool:
-        return False
 
     def pointers(self) -> list[str]:
         return []
@@ -187,8 +187,8 @@ class WorkingTree(Tree):
         self._mirror = scratch.new_path("head")
 
     def find(self, path: str) -> Path | None:
-        if (self.root / path).is_file():
-            return self.root / path
+        if found := super().find(path):
+            return found
         return self._committed.find(path) if posixpath.normpath(path) in self._left_out else None
 
     def prefetch(self, paths: Iterable[str]) -> None:
@@ -216,14 +216,14 @@ class WorkingTree(Tree):
 
     @cached_property
     def _ignored(self) -> set[str]:
-        """The files and whole folders that git ignores."""
-        submodules = [path for path, entry in self.tracked().items() if entry.mode == SUBMODULE]
-        return {
-            posixpath.normpath(posixpath.join(folder, path))
-            for folder in (".", *submodules)
-            if (self.root / folder / ".git").exists()
-            for path in _ignored_in(Repository(self.root / folder))
-        }
+        """The files that git ignores. A folder is listed if a pattern names it, not if merely all its files are."""
+        status = "status", "--porcelain", "-z", "--ignored=matching", "--untracked-files=normal"
+        found = set[str]()
+        for folder in (".", *self.submodules):
+            if (self.root / folder / ".git").exists():
+                entries = Repository(self.root / folder).paths(*status)
+                found.update(Path(folder, entry[3:]).as_posix() for entry in entries if entry.startswith("!! "))
+        return found
 
     def listed(self) -> list[str]:
         return [*self.tracked(), *self._untracked]
@@ -236,26 +236,24 @@ class WorkingTree(Tree):
         installed = {folder for folder in folders if lies_in_an_environment(self.root / folder, self.root)}
         return [path for path in paths if posixpath.dirname(path) not in installed]
 
-    def tracked(self) -> dict[str, Entry]:
-        """Gives the entries that `git commit --all` would have made when this run first asked."""
-        return self._entries
-
     @cached_property
     def _entries(self) -> dict[str, Entry]:
+        """Those that `git commit --all` would have made when this run first asked."""
         listed = (line.split("\t", 1) for line in self.repository.paths("ls-files", "--stage", "-z"))
         entries = {path: Entry(*facts.split()[:2]) for facts, path in listed}
-        modified = dict.fromkeys(self.repository.paths("ls-files", "--modified", "-z"))
-        for path in (each for each in modified if not os.path.lexists(self.root / each)):
-            entries.pop(path, None)
-        files = [
-            path for path in modified if (self.root / path).is_file() and entries[path].mode not in (LINK, SUBMODULE)
-        ]
-        for batch in (files[start : start + PATHS_A_CALL] for start in range(0, len(files), PATHS_A_CALL)):
+        files = []
+        for path in set(self.repository.paths("ls-files", "--modified", "-z")):
+            place = self.root / path
+            if place.is_symlink():
+                target = self.repository.output("hash-object", "--stdin", stdin=os.fsencode(place.readlink()))
+                entries[path] = Entry(LINK, target.decode().strip())
+            elif not os.path.lexists(place):
+                entries.pop(path, None)
+            elif place.is_file() and entries[path].mode not in (LINK, SUBMODULE):
+                files.append(path)
+        for batch in chunked(files, PATHS_A_CALL):
             ids = self.repository.text("hash-object", "--", *batch).split()
             entries |= {path: entries[path]._replace(id=each) for path, each in zip(batch, ids, strict=True)}
-        for path in (each for each in modified if (self.root / each).is_symlink()):
-            target = self.repository.output("hash-object", "--stdin", stdin=os.fsencode((self.root / path).readlink()))
-            entries[path] = Entry(LINK, target.decode().strip())
         return entries
 
 
@@ -266,11 +264,8 @@ class CommitTree(Tree):
         super().__init__(repository, root or scratch.new_path("tree"), scratch)
         self.root.mkdir(parents=True, exist_ok=True)
         self.commit, self._is_whole = commit, False
-        self._submodules: dict[str, CommitTree] = {}
+        self._submodule = cache(self._open_submodule)
         self.looked_up: set[str] = set()  # Every path that was looked up, and those that links led to.
-
-    def tracked(self) -> dict[str, Entry]:
-        return self._entries
 
     @cached_property
     def _entries(self) -> dict[str, Entry]:
@@ -309,12 +304,11 @@ class CommitTree(Tree):
                 target.parent.mkdir(parents=True, exist_ok=True)
                 self.repository.blob(object_id, f"{name} at {self.commit[:7]}", target)
 
-    def _submodule(self, path: str) -> "CommitTree | None":
+    def _open_submodule(self, path: str) -> "CommitTree | None":
         inner = Repository(self.repository.root / path)
-        if path not in self._submodules and (inner.root / ".git").exists():
-            commit = inner.ensure(self._entries[path].id)
-            self._submodules[path] = CommitTree(inner, commit, self.scratch, self.root / path)
-        return self._submodules.get(path)
+        if not (inner.root / ".git").exists():
+            return None
+        return CommitTree(inner, inner.ensure(self._entries[path].id), self.scratch, self.root / path)
 
     def whole(self) -> Path:
         if not self._is_whole:
@@ -354,9 +348,3 @@ class CommitTree(Tree):
         plain = ("-c", "core.sparseCheckout=false", "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false")
         source.output(*plain, "read-tree", "--no-recurse-submodules", self.commit, env=env)
         source.output(*plain, "checkout-index", "--all", "--force", f"--prefix={self.root.as_posix()}/", env=env)
-
-
-def _ignored_in(repository: Repository) -> list[str]:
-    """Lists ignored paths. A folder is listed only if a pattern names it, not if merely all its files are ignored."""
-    entries = repository.paths("status", "--porcelain", "-z", "--ignored=matching", "--untracked-files=normal")
-    return [entry.removeprefix("!! ") for entry in entries if entry.startswith("!! ")]

@@ -19,6 +19,7 @@ from perfgate.system.scratch import child_environment
 # What pipx, `uv tool` and perfgate's action leave in an environment that holds one tool.
 TOOL_MARKS = ("pipx_metadata.json", "uv-receipt.toml", "perfgate-only")
 ACTIVE_ENVIRONMENT = ("VIRTUAL_ENV", "CONDA_PREFIX", "pythonLocation")
+SCRIPTS = "Scripts" if sys.platform == "win32" else "bin"  # An environment's folder of programs.
 PROBE = """
 import sys
 sys.path[:] = filter(None, sys.path)
@@ -60,6 +61,11 @@ def lies_in_an_environment(path: Path, root: Path) -> bool:
     )
 
 
+def is_source(path: Path, root: Path) -> bool:
+    """Whether a path lies in the checkout at `root`, and not among the packages that are installed there."""
+    return path.is_relative_to(root) and not lies_in_an_environment(path, root)
+
+
 def own_python() -> Python:
     sites = [each for each in sys.path if each in (*site.getsitepackages(), site.USER_SITE)]
     return Python(sys.executable, ".".join(map(str, sys.version_info[:3])), sys.prefix, sys.path, sites)
@@ -87,7 +93,7 @@ def _job_python(named: str | None, *_also_depends_on: object) -> Python:
 def _scripts_of_the_project() -> Iterator[str]:
     """Yields the places of a `.venv`, as uv and PDM make it, from the working directory up to the repository's root."""
     for folder in (Path.cwd(), *Path.cwd().parents):
-        yield str(folder / ".venv" / ("Scripts" if sys.platform == "win32" else "bin"))
+        yield str(folder / ".venv" / SCRIPTS)
         if (folder / ".git").exists():
             return
 
@@ -102,8 +108,7 @@ def python_with(module: str) -> Python:
 def probed(program: str | None) -> Python | None:
     if program is None:
         return None
-    done = subprocess.run(
-        [program, "-c", PROBE, *PROBED_MODULES], env=child_environment(), capture_output=True, check=False
-    )
+    command = [program, "-c", PROBE, *PROBED_MODULES]
+    done = subprocess.run(command, env=child_environment(), capture_output=True, check=False)
     last_line = b"".join(done.stdout.splitlines()[-1:])
     return Python(*json.loads(last_line)) if last_line.startswith(b'["') and not done.returncode else None

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from typing import IO, Any, Protocol, Self
 
 from perfgate.errors import PerfgateError
@@ -26,15 +27,8 @@ GIT_LOCATION_VARIABLES = ("GIT_DIR", "GIT_INDEX_FILE", "GIT_WORK_TREE")
 WITHHELD_VARIABLES = {*TOKEN_VARIABLES, *GIT_LOCATION_VARIABLES}
 MARK_VARIABLE = "PERFGATE_RUN"  # By this, the janitor finds descendants even once they have lost their parent.
 LOG_TAIL_BYTES = 2000
-CREATE_NEW_PROCESS_GROUP = 0x200
-
-
-def detached(platform: str) -> dict[str, Any]:
-    """Options for a child that Ctrl-C must not reach. Windows ignores `start_new_session`."""
-    return {"creationflags": CREATE_NEW_PROCESS_GROUP} if platform == "win32" else {"start_new_session": True}
-
-
-DETACHED = detached(sys.platform)
+NEW_PROCESS_GROUP = getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0)  # Windows has this, and no sessions.
+DETACHED: dict[str, Any] = {"start_new_session": True, "creationflags": NEW_PROCESS_GROUP}  # Out of Ctrl-C's reach.
 
 
 class Process(Protocol):
@@ -66,13 +60,8 @@ class Scratch:
         self.started_ns = self.directory.stat().st_ctime_ns  # By the clock that dates files.
         self._numbers = count()
         self._lasting: list[Process] = []
-        self._janitor = subprocess.Popen(
-            [sys.executable, "-I", "-S", janitor.__file__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            env=child_environment(),
-            **DETACHED,
-        )
+        command = [sys.executable, "-I", "-S", janitor.__file__]
+        self._janitor = subprocess.Popen(command, stdin=PIPE, stdout=DEVNULL, env=child_environment(), **DETACHED)
         self.remove_later(self.directory)
         self._notify("marked", f"{MARK_VARIABLE}={self.directory}")
         return self
@@ -149,13 +138,12 @@ class Scratch:
         """Runs a program to its end, and returns the file with its output. That is quoted if it fails."""
         log = self.new_path("log")
         with log.open("ab") as errors, (stdout or log).open("ab") as output:
-            process = self.spawn(command, cwd=cwd, env=env, stdin=subprocess.DEVNULL, stdout=output, stderr=errors)
+            process = self.spawn(command, cwd=cwd, env=env, stdin=DEVNULL, stdout=output, stderr=errors)
         try:
             status = process.wait(timeout_s)
         except subprocess.TimeoutExpired:
-            raise PerfgateError(
-                f"{what} did not end within {timeout_s:.0f} s. If it is only slow, raise `timeout`{log_tail(log)}"
-            ) from None
+            fix = "If it is only slow, raise `timeout`"
+            raise PerfgateError(f"{what} did not end within {timeout_s:.0f} s. {fix}{log_tail(log)}") from None
         finally:
             self.stop(process)
         if status:

@@ -8,7 +8,7 @@ import venv
 import pytest
 
 from perfgate.system.job_python import job_python, python_with
-from perfgate.system.scratch import Scratch, detached
+from perfgate.system.scratch import Scratch
 from tests.onnx_models import stack
 from tests.repos import run_cli
 
@@ -40,7 +40,6 @@ def test_a_runtime_that_fails_to_import_without_a_word_is_explained(tmp_path):
 
 @pytest.mark.posix
 def test_ctrl_c_does_not_stop_the_janitor():
-    assert detached("win32") == {"creationflags": 0x200}
     with Scratch() as scratch:
         for _ in range(20_000):  # More than a pipe holds, so it has started to read.
             scratch.forget(0)
