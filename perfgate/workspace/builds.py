@@ -12,18 +12,11 @@ from perfgate.git.lfs import is_pointer
 from perfgate.normalize.sample import Role
 from perfgate.options import Progress
 from perfgate.run.side import SideError, blaming
+from perfgate.workspace import watched_files
 from perfgate.workspace.devices import Device, Step
 from perfgate.workspace.inputs import Inputs
 from perfgate.workspace.large_files import LargeFiles
 from perfgate.workspace.variables import SideView
-from perfgate.workspace.watched_files import (
-    committed_artifacts,
-    digests,
-    first_changed,
-    installed_records,
-    shared_files,
-    untracked_arguments,
-)
 
 NOT_WRITTEN = "the build did not write {}, and a file left from an earlier build does not count"
 Artifacts = dict[str, list[Path] | PerfgateError]  # By the path in the config: the copied files, or why there are none.
@@ -78,19 +71,19 @@ class Builds:
         """Builds, and refuses a build that changes what another side or benchmark runs."""
         step, role, view, job_sites = build
         root = view.tree.whole()
-        shared = {} if view.is_head else digests(shared_files(sharing, view, step.variables))
-        committed = digests(committed_artifacts(others, view))
-        arguments = {word: _state(root / word) for word in untracked_arguments(sharing, view)}
-        installed = installed_records(job_sites)
+        shared = {} if view.is_head else watched_files.shared_files(sharing, view, step.variables)
+        committed = watched_files.committed_artifacts(others, view)
+        arguments = {word: _state(root / word) for word in watched_files.untracked_arguments(sharing, view)}
+        installed = watched_files.installed_records(job_sites)
         models = self._run_for(build, sharing)
         replaced = f"was replaced by the {role}'s build, so both sides would run the same"
-        if changed := installed.items() ^ installed_records(job_sites).items():
+        if changed := installed.items() ^ watched_files.installed_records(job_sites).items():
             fix = "Install that package again, and have the build use a plain `pip install` or `uv pip install`"
             raise SideError(Role.HEAD, f"{min(changed)[0].parent} {replaced}. {fix}")
-        if path := first_changed(shared):
+        if path := watched_files.first_changed(shared):
             fix = "Have the build write or install only inside its own checkout"
             raise SideError(Role.HEAD, f"{path} {replaced}. {fix}")
-        if path := first_changed(committed):
+        if path := watched_files.first_changed(committed):
             model = f"{path.relative_to(root).as_posix()}, which is another benchmark's committed model"
             raise SideError(Role.HEAD, f"the {role}'s build overwrote {model}. Have it write to a file of its own")
         if view.is_head:
@@ -139,12 +132,9 @@ class Builds:
         stale = self._missing_without(build, leftovers, places)
         stale += [model for model in unwritten() if not _is_committed_link(places[model], view)]
         fix = "Check `model`, or have the build write or link the model inside the checkout"
-        return {
-            model: PerfgateError(f"{NOT_WRITTEN.format(model)}. {fix}")
-            if model in stale or not place.is_file()
-            else self._keep(place, owners[model], view)
-            for model, place in places.items()
-        }
+        artifacts: Artifacts = {model: PerfgateError(f"{NOT_WRITTEN.format(model)}. {fix}") for model in places}
+        written = [model for model, place in places.items() if model not in stale and place.is_file()]
+        return artifacts | {model: self._keep(places[model], owners[model], view) for model in written}
 
     def _run(self, build: Build) -> None:
         self.count += 1

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -82,11 +82,16 @@ class Device:
         stale = [step for step in steps if step not in self._holders.get(step.place, ())]
         builds = [step for step in steps if step.key == "build"]
         self._repeat([step for step in stale if step in builds])
-        with self._watching_products(builds[0], program) if builds else nullcontext():
-            self._repeat([step for step in stale if step not in builds])
-            for step in steps:
-                self._holders[step.place] = steps
-            yield
+        # A build is local if a file that it made is read meanwhile, which its access time shows.
+        products = _products_of(builds[0]) if builds else []
+        for file in products:
+            os.utime(file, ns=(0, file.stat().st_mtime_ns))
+        self._repeat([step for step in stale if step not in builds])
+        for step in steps:
+            self._holders[step.place] = steps
+        yield
+        if Path(program) in products or any(file.is_file() and file.stat().st_atime_ns for file in products):
+            self._local_builds.add(builds[0].as_written)
 
     def _repeat(self, steps: Sequence[Step]) -> None:
         for step in steps:
@@ -96,21 +101,11 @@ class Device:
                 self._progress.step(f"repeating the {step.key} `{step.as_written}` before each turn, as {why}")
             self.run(step)
 
-    @contextmanager
-    def _watching_products(self, build: Step, program: str) -> Iterator[None]:
-        """Notes a build as local if a file that it made is read meanwhile, which its access time shows."""
-        products = [] if NAMES_A_REMOTE_TOOL.search(build.as_written) else _products_of(build)
-        for file in products:
-            os.utime(file, ns=(0, file.stat().st_mtime_ns))
-        yield
-        if Path(program) in products or any(file.is_file() and file.stat().st_atime_ns for file in products):
-            self._local_builds.add(build.as_written)
-
 
 def _products_of(build: Step) -> list[Path]:
-    """Lists the untracked files of a fresh checkout. In the working tree, they could be anything."""
+    """Lists the untracked files that a local build left in a fresh checkout. The working tree's could be any."""
     tree = build.tree
-    if not isinstance(tree, CommitTree):
+    if not isinstance(tree, CommitTree) or NAMES_A_REMOTE_TOOL.search(build.as_written):
         return []
     files = (Path(folder, name) for folder, _, names in os.walk(tree.root) for name in names)
     untracked = (file for file in files if not tree.holds(str(file)) and not file.is_symlink())

@@ -22,12 +22,11 @@ class PrivateFolders:
     """One tree's folders. Its home has a link to every entry of the user's, so settings and credentials still work."""
 
     def __init__(self, tree: Tree, shared_caches: Sequence[str]) -> None:
-        self._tree, self._shared_caches, home = tree, shared_caches, Path.home()
-        caches = [
-            os.environ.get("XDG_CACHE_HOME"),
-            home / ".cache",
-            home / "Library/Caches" if sys.platform == "darwin" else None,
-        ]
+        self._tree = tree
+        self._shared_caches = shared_caches
+        caches = [os.environ.get("XDG_CACHE_HOME"), Path.home() / ".cache"]
+        if sys.platform == "darwin":
+            caches.append(Path.home() / "Library/Caches")
         self._job_caches = list(dict.fromkeys(Path(each).absolute() for each in caches if each))
 
     @cached_property

@@ -30,22 +30,17 @@ class LargeFiles:
         if not (pointers := self._left_in(tree)):
             return
         benchmark = inputs.benchmark
-        words = re.split(
-            r"""[\s"'=;|&<>()]+""", " ".join([benchmark.build or "", benchmark.deploy or "", *inputs.arguments])
-        )
-        named = {posixpath.normpath(word) for word in words if word} - {"."}
+        commands = " ".join([benchmark.build or "", benchmark.deploy or "", *inputs.arguments])
+        named = set(map(posixpath.normpath, re.findall(r"""[^\s"'=;|&<>()]+""", commands)))
+        inside = tuple(f"{name}/" for name in named)
         sources = set(source_paths(benchmark.sources, tree, must_match=False))
-        self._fill(
-            tree, [p for p in pointers if p in sources or not named.isdisjoint([p, *map(str, Path(p).parents)])], True
-        )
+        self._fill(tree, [path for path in pointers if path in sources or f"{path}/".startswith(inside)], True)
         if not benchmark.sources:  # Then any file that changed may be the change.
             self._fill(tree, [path for path in self._left_in(tree) if self._differs(path)], False)
         if tree is not self._head:
             lacking = set(self._at_first(self._head))
-            wanted = [
-                p for p in self._left_in(tree) if p not in lacking and ((self._head.root / p).is_file() or not lacking)
-            ]
-            self._fill(tree, wanted, False)
+            fetched = (path for path in self._left_in(tree) if path not in lacking)
+            self._fill(tree, [path for path in fetched if not lacking or (self._head.root / path).is_file()], False)
 
     def fetch_wheels(self, tree: Tree) -> None:
         self._fill(tree, [path for path in self._left_in(tree) if path.endswith(".whl")], True)
@@ -73,7 +68,7 @@ class LargeFiles:
         return came
 
     def _left_in(self, tree: Tree) -> list[str]:
-        return [path for path in self._at_first(tree) if (tree.root / path).is_file() and is_pointer(tree.root / path)]
+        return [path for path in self._at_first(tree) if is_pointer(tree.root / path)]
 
     def _fill(self, tree: Tree, paths: list[str], insist: bool) -> bool:
         """Fetches files, and says whether any came. Unless it insists, the user's LFS filters may leave some out."""

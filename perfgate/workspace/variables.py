@@ -9,7 +9,7 @@ from pathlib import Path
 
 from perfgate.git.access import trust_in, with_settings
 from perfgate.git.trees import CommitTree, Tree
-from perfgate.system.job_python import lies_in_an_environment
+from perfgate.system.job_python import is_source
 from perfgate.system.scratch import child_environment
 from perfgate.workspace.folders import PrivateFolders, mirror
 
@@ -46,44 +46,41 @@ class SideView:
 
     def runtime_folders(self, module: str) -> tuple[Path, ...]:
         """Folders in this side's tree from which a worker would take the runtime, or the libraries under it."""
-
-        def folders(*names: str) -> list[Path]:
-            entries = (entry for name in names for entry in self._variables.get(name, "").split(os.pathsep) if entry)
-            places = ((self.tree.root / entry).resolve() for entry in entries)
-            return [
-                each
-                for each in places
-                if each.is_relative_to(self.tree.root) and not lies_in_an_environment(each, self.tree.root)
-            ]
-
-        def at_the_head(folder: Path) -> Path:
-            return self.working_root / folder.relative_to(self.tree.root)
-
-        imports = [folder for folder in folders("PYTHONPATH") if (at_the_head(folder) / module).exists()]
-        found = (*imports, *folders("LD_LIBRARY_PATH", "LD_PRELOAD", "DYLD_LIBRARY_PATH"))
+        root = self.tree.root
+        found = []
+        for name in ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "DYLD_LIBRARY_PATH"):
+            entries = filter(None, self._variables.get(name, "").split(os.pathsep))
+            places = ((root / entry).resolve() for entry in entries)
+            for folder in (place for place in places if is_source(place, root)):
+                if name != "PYTHONPATH" or (self.working_root / folder.relative_to(root) / module).exists():
+                    found.append(folder)
         if found:
             self.tree.whole()
-        return found
+        return tuple(found)
 
     @cached_property
     def _variables(self) -> dict[str, str]:
         variables = child_environment()
         if isinstance(self.tree, CommitTree):
-            head = self.tree.repository.head
-            for name, value in variables.items():
-                if name == "HOME":  # The side has its own.
-                    continue
-                if value == head:
-                    variables[name] = self.tree.commit
-                elif WORKSPACE_VARIABLES.search(name) and (around := self._folder_around_the_head(value)):
-                    variables[name] = str(self._mirror(around))
-                elif not JOB_VARIABLES.search(name) or self._names_tracked_files(value):
-                    variables[name] = os.pathsep.join(map(self._through_links, self.remapped(value).split(os.pathsep)))
+            variables = {name: self._own_value(name, value, self.tree.commit) for name, value in variables.items()}
         return with_settings(variables, trust_in(self.working_root)) | {"PWD": str(self.tree.root)}
 
-    def _names_tracked_files(self, value: str) -> bool:
-        place = Path(os.path.realpath(value))
-        if not Path(value).is_absolute() or self.working_root not in place.parents:
+    def _own_value(self, name: str, value: str, commit: str) -> str:
+        if name == "HOME":  # The side has its own.
+            return value
+        if value == self.tree.repository.head:
+            return commit
+        place = Path(os.path.realpath(value) if Path(value).is_absolute() else value)
+        if WORKSPACE_VARIABLES.search(name) and place in self.working_root.parents[:-1]:
+            around = self.tree.scratch.new_path("workspace")
+            mirror(place, around, {self.working_root: self.tree.root})
+            return str(around)
+        if JOB_VARIABLES.search(name) and not self._has_tracked_files(place):
+            return value
+        return os.pathsep.join(map(self._through_links, self.remapped(value).split(os.pathsep)))
+
+    def _has_tracked_files(self, place: Path) -> bool:
+        if self.working_root not in place.parents:
             return False
         inner = place.relative_to(self.working_root).as_posix()
         return any(f"{path}/".startswith(f"{inner}/") for path in self.tree.tracked())
@@ -110,16 +107,6 @@ class SideView:
 
     def _remapped_match(self, match: re.Match[str]) -> str:
         path = Path(os.path.normpath(f"{self.working_root}{match['rest']}"))
-        is_shared = not path.is_relative_to(self.working_root) or path.is_relative_to(self.tree.scratch.directory)
-        if is_shared or lies_in_an_environment(path, self.working_root):
+        if not is_source(path, self.working_root) or path.is_relative_to(self.tree.scratch.directory):
             return match[0]
         return f"{match['before']}{self.tree.root}{match['rest']}"
-
-    def _folder_around_the_head(self, value: str) -> Path | None:
-        folder = Path(os.path.realpath(value))
-        return folder if Path(value).is_absolute() and folder in self.working_root.parents[:-1] else None
-
-    def _mirror(self, around: Path) -> Path:
-        target = self.tree.scratch.new_path("workspace")
-        mirror(around, target, {self.working_root: self.tree.root})
-        return target

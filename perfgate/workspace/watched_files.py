@@ -15,8 +15,8 @@ from perfgate.workspace.variables import SideView
 MAX_FILES_IN_A_FOLDER = 2000
 
 
-def shared_files(sharing: list[Inputs], view: SideView, variables: Mapping[str, str]) -> list[Path]:
-    """Lists the files outside any tree that the settings name, and that the head's side may go on to use."""
+def shared_files(sharing: list[Inputs], view: SideView, variables: Mapping[str, str]) -> dict[Path, str]:
+    """Hashes the files outside any tree that the settings name, and that the head's side may go on to use."""
     words = [word for each in sharing for word in (*each.arguments, *each.libraries)]
     words += [shutil.which(each.arguments[0], path=variables["PATH"]) or "" for each in sharing if each.arguments]
     for each in (each for each in sharing if not each.artifact):  # An artifact is copied after its own build.
@@ -26,21 +26,21 @@ def shared_files(sharing: list[Inputs], view: SideView, variables: Mapping[str, 
     scratch, caches = view.tree.scratch.directory, view.folders.shared
     outside = (each.resolve() for each in places if each.is_absolute())
     files = (file for place in outside if not scratch.is_relative_to(place) for file in _files_at(place))
-    return [file for file in files if not any(map(file.is_relative_to, (scratch, *caches)))]
+    return _digests(file for file in files if not any(map(file.is_relative_to, (scratch, *caches))))
 
 
 def installed_records(sites: Iterable[str]) -> dict[Path, str]:
     """Hashes the list of files of each installed package."""
-    return digests(record for site in sites for record in Path(site).glob("*.dist-info/RECORD"))
+    return _digests(record for site in sites for record in Path(site).glob("*.dist-info/RECORD"))
 
 
 def _files_at(place: Path) -> Iterable[Path]:
     return islice(place.rglob("*"), MAX_FILES_IN_A_FOLDER) if place.is_dir() else [place]
 
 
-def committed_artifacts(others: Iterable[Inputs], view: SideView) -> list[Path]:
+def committed_artifacts(others: Iterable[Inputs], view: SideView) -> dict[Path, str]:
     paths = filter(None, (each.committed_artifact for each in others))
-    return [view.tree.root / path for path in paths if view.tree.holds(path)]
+    return _digests(view.tree.root / path for path in paths if view.tree.holds(path))
 
 
 def untracked_arguments(sharing: list[Inputs], view: SideView) -> list[str]:
@@ -50,7 +50,7 @@ def untracked_arguments(sharing: list[Inputs], view: SideView) -> list[str]:
     return [word for word in inside if os.path.isfile(view.tree.root / word) and not view.tree.holds(word)]  # noqa: PTH113
 
 
-def digests(paths: Iterable[Path]) -> dict[Path, str]:
+def _digests(paths: Iterable[Path]) -> dict[Path, str]:
     found = {}
     for path in filter(os.path.isfile, paths):
         with suppress(OSError):
@@ -59,5 +59,5 @@ def digests(paths: Iterable[Path]) -> dict[Path, str]:
 
 
 def first_changed(before: dict[Path, str]) -> Path | None:
-    now = digests(before)
+    now = _digests(before)
     return next((path for path, digest in before.items() if now.get(path) != digest), None)
