@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import time
 import urllib.request
 from http.client import HTTPException
@@ -17,8 +16,10 @@ from perfgate.result import Result
 
 COMMENT_BYTES = 65_000  # GitHub refuses over 65,536 characters.
 MAX_PAGES = 50
+PER_PAGE = 100
 TIMEOUT_S = 20
 USUAL_WAIT_S, MAX_WAITING_S = 60, 180
+HEADERS = {"Accept": "application/vnd.github+json", "Content-Type": "application/json", "User-Agent": "perfgate"}
 
 
 def post_comment(result: Result, key: str) -> str:
@@ -31,7 +32,7 @@ def post_comment(result: Result, key: str) -> str:
     marker = f"<!-- perfgate:{quote(key, safe='').replace('-', '%2D')[:300]} -->\n"
     comments = f"{api.repository}/issues/{int(number)}/comments"
     try:
-        own = api.own_comment(f"{comments}?per_page=100", marker)
+        own = api.own_comment(comments, marker)
         if own is None and not _is_worth_a_comment(result):
             return "No comment: there is nothing to tell."
         method, url = ("POST", comments) if own is None else ("PATCH", f"{api.repository}/issues/comments/{own}")
@@ -77,44 +78,36 @@ class _Api:
         except KeyError as error:
             raise PerfgateError(f"{error.args[0]} is not set") from error
 
-    def call(self, method: str, url: str, body: dict[str, str] | None = None) -> tuple[Any, str]:
-        """Sends a request, waiting out rate limits, and returns the JSON answer and its Link header."""
-        headers = {
-            "Accept": "application/vnd.github+json",
-            "Content-Type": "application/json",
-            "User-Agent": "perfgate",
-        }
-        request = urllib.request.Request(url, json.dumps(body).encode() if body else None, headers, method=method)
+    def call(self, method: str, url: str, body: dict[str, str] | None = None) -> Any:
+        """Sends a request, waiting out rate limits, and returns the JSON answer."""
+        request = urllib.request.Request(url, json.dumps(body).encode() if body else None, HEADERS, method=method)
         request.add_unredirected_header("Authorization", f"Bearer {self.token}")
         while True:
             try:
                 with urllib.request.urlopen(request, timeout=TIMEOUT_S) as response:
-                    return json.load(response), response.headers.get("Link", "")
+                    return json.load(response)
             except HTTPError as error:
                 if (wait_s := _wait_after(error)) is None:
                     raise
                 self._waited_s += wait_s
                 if self._waited_s > MAX_WAITING_S:
-                    raise PerfgateError(
-                        f"GitHub's rate limit was reached, and asks for a wait of {wait_s:.0f} s"
-                    ) from error
+                    problem = f"GitHub's rate limit was reached, and asks for a wait of {wait_s:.0f} s"
+                    raise PerfgateError(problem) from error
                 time.sleep(wait_s)
 
     def own_comment(self, url: str, marker: str) -> int | None:
         """Finds the id of the comment with this marker. Anyone can paste that, so the author must match too."""
-        for _ in range(MAX_PAGES):
-            page, links = self.call("GET", url)
+        for number in range(1, MAX_PAGES + 1):
+            page = self.call("GET", f"{url}?per_page={PER_PAGE}&page={number}")
             for comment in page:
                 if (comment.get("body") or "").startswith(marker) and self._is_me(comment.get("user") or {}):
                     return int(comment["id"])
-            following = re.search(r'<([^>]+)>;\s*rel="next"', links)
-            if following is None or not following[1].startswith(f"{self.root}/"):
+            if len(page) != PER_PAGE:
                 break
-            url = following[1]
         return None
 
     def _is_me(self, author: dict[str, str]) -> bool:
         try:
-            return bool(self.call("GET", f"{self.root}/user")[0]["login"] == author.get("login"))
+            return bool(self.call("GET", f"{self.root}/user")["login"] == author.get("login"))
         except HTTPError:  # The job's own token, like any app's, has no user.
             return author.get("type") == "Bot"

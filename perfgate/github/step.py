@@ -25,27 +25,20 @@ def write_summary_and_outputs(result: Result) -> None:
             # The limit is on the whole step, which may have written already.
             summary.write(markdown.render(result, SUMMARY_BYTES - summary.tell()).encode())
     if path := os.environ.get("GITHUB_OUTPUT"):
-        outputs = {
-            "verdict": result.verdict,
-            "failed": [case.verdict for case in result.cases].count("fail"),
-            "base-commit": one_line(result.base_commit or ""),
-        }
-        with Path(path).open("ab") as file:
-            file.write("".join(f"{name}={value}\n" for name, value in outputs.items()).encode())
+        failed = [case.verdict for case in result.cases].count("fail")
+        commit = one_line(result.base_commit or "")
+        with Path(path).open("ab") as outputs:
+            outputs.write(f"verdict={result.verdict}\nfailed={failed}\nbase-commit={commit}\n".encode())
 
 
 def annotations(result: Result) -> str:
     by_level: dict[str, list[str]] = {}
     for level, title, message, (file, line) in _findings(result):
-        properties = {"title": f"perfgate: {shortened(title, 200)}"}
+        properties = "title=" + _as_property(f"perfgate: {shortened(title, 200)}")
         if file and line:
-            properties |= {"file": file, "line": str(line)}
-        listed = ",".join(
-            f"{key}={_escaped(value).replace(':', '%3A').replace(',', '%2C')}" for key, value in properties.items()
-        )
-        by_level.setdefault(level, []).append(
-            f"::{level} {listed}::{_escaped(shortened(message, LONGEST_ANNOTATION))}\n"
-        )
+            properties += f",file={_as_property(file)},line={line}"
+        text = _escaped(shortened(message, LONGEST_ANNOTATION))
+        by_level.setdefault(level, []).append(f"::{level} {properties}::{text}\n")
     for level, commands in by_level.items():
         if (hidden := len(commands) - ANNOTATIONS_OF_A_LEVEL + 1) > 1:
             commands[ANNOTATIONS_OF_A_LEVEL - 1 :] = [f"::{level} title=perfgate::And {hidden} more; see the summary\n"]
@@ -86,3 +79,7 @@ def _places(case: CaseResult, check: Check) -> list[Place]:
 
 def _escaped(text: str) -> str:
     return for_log(one_line(text)).replace("%", "%25")
+
+
+def _as_property(text: str) -> str:
+    return _escaped(text).replace(":", "%3A").replace(",", "%2C")
