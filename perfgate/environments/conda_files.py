@@ -1,7 +1,6 @@
 """Reads the files of conda and pixi, to see which packages a change moves."""
 
 import re
-import tomllib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,14 +8,14 @@ import yaml
 from packaging.requirements import Requirement
 
 from perfgate.environments.declared import Declared, as_requirement, for_here
-from perfgate.environments.pip_files import Read, as_text
+from perfgate.environments.pip_files import Read, text_of, toml_of
 
 # A lock names each package by its file: name-version-build.conda, or a wheel.
 LOCKED_FILE = re.compile(r"/(?:([\w.+-]+)-([^-/\s]+-[^-/\s]+)\.(?:conda|tar\.bz2)|([\w.]+)-([^-/\s]+)-[^/\s]+\.whl)")
 
 
 def environment_file(path: str, read: Read) -> Declared:
-    entries = (yaml.safe_load(as_text(read(path) or b"")) or {}).get("dependencies") or []
+    entries = (yaml.safe_load(text_of(path, read)) or {}).get("dependencies") or []
     by_pip = [line for entry in entries if isinstance(entry, dict) for line in entry.get("pip") or []]
     # As in conda-forge::onnxruntime=1.17.3=py311_cpu.
     specs = (re.match(r"([\w.-]*)(.*)", each.rpartition("::")[2]) for each in entries if isinstance(each, str))
@@ -24,7 +23,7 @@ def environment_file(path: str, read: Read) -> Declared:
 
 
 def pixi_manifest(path: str, read: Read) -> Declared:
-    return Declared(conda=list(pins_in_tables(tomllib.loads(as_text(read(path) or b"")))))
+    return Declared(conda=list(pins_in_tables(toml_of(path, read))))
 
 
 def pins_in_tables(section: Mapping[str, Any]) -> Iterator[Requirement]:
@@ -38,7 +37,7 @@ def pins_in_tables(section: Mapping[str, Any]) -> Iterator[Requirement]:
 
 
 def conda_lock(path: str, read: Read) -> Declared:
-    files = {tuple(filter(None, found)) for found in LOCKED_FILE.findall(as_text(read(path) or b""))}
+    files = {tuple(filter(None, found)) for found in LOCKED_FILE.findall(text_of(path, read))}
     return Declared(conda=for_here(f"{name.strip('_')}==={version}" for name, version in sorted(files)), is_locked=True)
 
 

@@ -21,24 +21,6 @@ Table = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class ForUv:
-    """The part of a file that is left for uv to read."""
-
-    installs: bool = False  # Whether only uv can tell where the file's packages come from.
-    options: Mapping[str, str] = field(default_factory=dict)  # The one that selects each extra or group.
-    settings: Table = field(default_factory=dict)  # Such as `sources`, `index` and `conflicts`.
-    pins: Sequence[Requirement] = ()  # The versions of a lock, among which uv chooses.
-
-    def conflict(self, group: str, others: Collection[str]) -> bool:
-        """Whether an extra or group may not be installed together with some others."""
-        for conflict in self.settings.get("conflicts", []):
-            names = {canonicalize_name(each.get("extra") or each.get("group", "")) for each in conflict}
-            if group in names and not names.isdisjoint(others):
-                return True
-        return False
-
-
-@dataclass(frozen=True)
 class Declared:
     """A file's requirements for this machine and its Python. The repository's own packages are not among them."""
 
@@ -46,16 +28,27 @@ class Declared:
     optional: Mapping[str, Sequence[Requirement]] = field(default_factory=dict)  # By extra or group.
     constraints: Sequence[Requirement] = ()
     overrides: Sequence[Requirement] = ()
+    pins: Sequence[Requirement] = ()  # The versions of a lock, among which uv chooses.
     conda: Sequence[Requirement] = ()  # uv cannot install these.
     indexes: Mapping[str, str] = field(default_factory=dict)  # For each package that has its own.
     index_options: Sequence[str] = ()  # The indexes that Poetry or PDM has for all packages, as options for uv.
     is_locked: bool = False
-    for_uv: ForUv = field(default_factory=ForUv)
+    is_for_uv: bool = False  # Whether only uv can tell where the file's packages come from.
+    uv_options: Mapping[str, str] = field(default_factory=dict)  # The one that selects each extra or group.
+    uv_settings: Table = field(default_factory=dict)  # Such as `sources`, `index` and `conflicts`.
 
     @property
     def everything(self) -> list[Requirement]:
         optional = (each for group in self.optional.values() for each in group)
-        return [*self.required, *optional, *self.constraints, *self.overrides, *self.for_uv.pins, *self.conda]
+        return [*self.required, *optional, *self.constraints, *self.overrides, *self.pins, *self.conda]
+
+    def conflict(self, group: str, others: Collection[str]) -> bool:
+        """Whether an extra or group may not be installed together with some others."""
+        for conflict in self.uv_settings.get("conflicts", []):
+            names = {canonicalize_name(each.get("extra") or each.get("group", "")) for each in conflict}
+            if group in names and not names.isdisjoint(others):
+                return True
+        return False
 
 
 def name_of(requirement: Requirement) -> str:

@@ -17,7 +17,7 @@ from perfgate.environments.installed import Distribution, installed_in
 from perfgate.environments.own_packages import OwnPackages, own_packages
 from perfgate.environments.venvs import Venv, create_venv
 from perfgate.git.trees import Tree
-from perfgate.system.job_python import Python, lies_in_an_environment
+from perfgate.system.job_python import Python, is_source
 from perfgate.system.scratch import Scratch
 from perfgate.worker import usage
 
@@ -50,14 +50,14 @@ class Packages:
     def overlay(self, home: Path, scratch: Scratch, side: dict[str, Any] | None) -> Venv:
         """Makes an empty environment that sees these packages."""
         venv = create_venv(home, self.python, scratch)
-        side = side and side | {"own_site": str(venv.site)}
-        (venv.site / "_perfgate_side.py").write_text(self.startup_code(venv.python, side), "utf-8")
+        (venv.site / "_perfgate_side.py").write_text(self.startup_code(venv, side), "utf-8")
         # pip's isolated builds drop the folders that are listed here. The name puts it before a build's own files.
         lines = [*filter(str.isascii, (*self.layer_sites, *self.python.package_path)), "import _perfgate_side"]
         (venv.site / "000-perfgate.pth").write_text("\n".join(lines) + "\n", "ascii")
         return venv
 
-    def startup_code(self, python: str, side: dict[str, Any] | None, is_entered: bool = True) -> str:
+    def startup_code(self, venv: Venv | None, side: dict[str, Any] | None) -> str:
+        """Gives the code that puts a Python on a side. Without a `venv`, no other Python takes its place."""
         hidden: dict[str, set[str]] = {}
         job = installed_in(self.python.package_path)
         for package in (job[name] for name in self.hidden if name in job):
@@ -65,7 +65,9 @@ class Packages:
                 folder = (package.metadata.parent / file.removesuffix("/__init__.py")).parent
                 hidden.setdefault(str(folder), set()).add(module)
         sites = [*self.layer_sites, *self.python.sites]
-        arguments = python, self.python.prefix if is_entered else "", sites, hidden, side, usage.__file__
+        side = side and side | {"own_site": str(venv.site) if venv else ""}
+        python, job_prefix = (venv.python, self.python.prefix) if venv else ("", "")
+        arguments = python, job_prefix, sites, hidden, side, usage.__file__
         return f"{STARTUP.read_text('utf-8')}\nenter{arguments!a}\n"
 
 
@@ -128,10 +130,9 @@ class Environment:
         search = [*map(str, first), job.get("PATH", os.defpath), str(Path(self.packages.python.path).parent)]
         variables = {
             "PATH": os.pathsep.join(search),
-            "PYTHONPATH": os.pathsep.join(filter(None, (str(self.startup_script.parent), job.get("PYTHONPATH")))),
+            "PYTHONPATH": os.pathsep.join(filter(None, (self._startup_folder, job.get("PYTHONPATH")))),
+            "DIST_EXTRA_CONFIG": job.get("DIST_EXTRA_CONFIG", str(STARTUP.with_name("setuptools.cfg"))),
         }
-        if "DIST_EXTRA_CONFIG" not in job:
-            variables["DIST_EXTRA_CONFIG"] = str(STARTUP.with_name("setuptools.cfg"))
         if not self.named:
             home = str(self._venv.home)
             variables["VIRTUAL_ENV"] = home
@@ -153,19 +154,18 @@ class Environment:
         return next((each.relative_to(head).as_posix() for each in prefixes if head in each.parents), None)
 
     @cached_property
-    def startup_script(self) -> Path:
-        """Puts any other Python on this side, such as one that was started by its path."""
-        side = self._side | {"own_site": "" if self.named else str(self._venv.site)}
-        script = self._tree.new_directory("startup") / "sitecustomize.py"
-        script.write_text(self.packages.startup_code(self.python, side, not self.named), "utf-8")
-        return script
+    def _startup_folder(self) -> str:
+        """On PYTHONPATH, it puts any other Python on this side, such as one that was started by its path."""
+        folder = self._tree.new_directory("startup")
+        code = self.packages.startup_code(None if self.named else self._venv, self._side)
+        (folder / "sitecustomize.py").write_text(code, "utf-8")
+        return str(folder)
 
     @cached_property
     def _side(self) -> dict[str, Any]:
         head, own = self._tree.repository.root, self.own_packages
         folders = (Path(each).resolve() for each in self.packages.python.package_path)
-        copies = [str(each) for each in folders if not each.is_relative_to(head) or lies_in_an_environment(each, head)]
-        copies += own.other_checkouts
+        copies = [str(each) for each in folders if not is_source(each, head)] + own.other_checkouts
         places = {"head": str(head), "own": str(self._tree.root), "copies": copies, "lacked_log": str(self._lacked_log)}
         return {**places, "sources": own.sources, "roots": sorted(own.roots)}
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 
 import yaml
+from more_itertools import flatten
 
 from perfgate.environments import conda_files, lock_files, project_files
 from perfgate.environments.declared import Declared, for_here
@@ -16,15 +17,13 @@ Reader = Callable[[str, Read], Declared]
 
 
 def _pip_file(path: str, read: Read) -> Declared:
-    wanted, everything = with_includes(path, read, with_constraints=False), with_includes(path, read)
-    lines = [line for each in wanted.values() for line in each]
-    folders = filter(None, map(LOCAL_FOLDER.match, lines))
-    brought = [
-        each for f in folders for each in project_files.of_folder(f[1], re.findall(r"[\w.-]+", f[2] or ""), read)
-    ]
-    limits = (line for name, each in everything.items() if name not in wanted for line in each)
-    named = for_here(line for line in lines if not LOCAL_FOLDER.match(line))
-    return Declared([*named, *brought], constraints=for_here(limits))
+    wanted = with_includes(path, read, with_constraints=False)
+    lines = list(flatten(wanted.values()))
+    required = for_here(line for line in lines if not LOCAL_FOLDER.match(line))
+    for folder in filter(None, map(LOCAL_FOLDER.match, lines)):
+        required += project_files.of_folder(folder[1], re.findall(r"[\w.-]+", folder[2] or ""), read)
+    limits = flatten(listed for name, listed in with_includes(path, read).items() if name not in wanted)
+    return Declared(required, constraints=for_here(limits))
 
 
 # The first whose pattern fits a file's name reads it. Any other file is for pip.

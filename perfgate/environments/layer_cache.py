@@ -20,27 +20,22 @@ MANIFEST = "complete"  # Lists a layer's files, and was last touched when the la
 def cached(name: str, install: Callable[[Path], object]) -> Venv:
     """Returns the layer of that name. It is installed if the cache lacks any of its files."""
     home = cache_directory() / name
+    manifest = home / MANIFEST
     try:
         home.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{home}.lock"):
-            files = _files_of(home)
-            if not files or not all(map(os.path.lexists, files)):
+            listed = os.fsdecode(manifest.read_bytes()) if manifest.exists() else ""
+            if not listed or not all(os.path.lexists(home / file) for file in listed.split("\0")):
                 shutil.rmtree(home, ignore_errors=True)
                 install(home)
                 installed = (file for file in home.rglob("*") if "__pycache__" not in file.parts)
-                (home / MANIFEST).write_bytes(b"\0".join(os.fsencode(file.relative_to(home)) for file in installed))
+                manifest.write_bytes(b"\0".join(os.fsencode(file.relative_to(home)) for file in installed))
                 _trim(home.parent)
-            (home / MANIFEST).touch()
+            manifest.touch()
     except OSError as error:
         fix = "Set PERFGATE_CACHE to a folder that can be written to and has room"
         raise PerfgateError(f"cannot keep packages in {home.parent}: {error.strerror}. {fix}") from error
     return Venv(home)
-
-
-def _files_of(home: Path) -> list[Path]:
-    with suppress(FileNotFoundError):
-        return [home / os.fsdecode(name) for name in (home / MANIFEST).read_bytes().split(b"\0") if name]
-    return []
 
 
 def _trim(cache: Path) -> None:

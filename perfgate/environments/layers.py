@@ -50,28 +50,22 @@ class Layer:
             if package.name not in self.renewed:
                 _write_stub(package, venv.site)
         uv = Uv(self.requirements, tree, venv)
+        upgrades = [f"--upgrade-package={name}" for name in self.upgraded]
         if self.requirements.files:
-            self._install_pips_file(uv)
+            # uv would reuse the wheel that it built from a folder, unless the project file has changed.
+            rebuilt = project_names(tree) if self.requirements.needs_the_tree else ()
+            reinstalls = [f"--reinstall-package={name}" for name in rebuilt]
+            uv.install("--requirement", self.requirements.path, *self.also, *upgrades, *reinstalls)
+        elif self.requirements.declared.is_for_uv:
+            self._install_uvs_file(uv, upgrades)
+            self._install_what_is_lacking(uv, [])
         else:
-            if self.requirements.declared.for_uv.installs:
-                self._install_uvs_file(uv)
-            self._install_what_is_lacking(uv)
+            self._install_what_is_lacking(uv, upgrades)
         for mark in venv.site.glob(f"*/{STUB_MARK}"):
             shutil.rmtree(mark.parent)
         return venv
 
-    @property
-    def _upgrades(self) -> list[str]:
-        return [f"--upgrade-package={name}" for name in self.upgraded]
-
-    def _install_pips_file(self, uv: Uv) -> None:
-        options = self._upgrades
-        if self.requirements.needs_the_tree:
-            # uv would reuse the wheel that it built from a folder, unless the project file has changed.
-            options += [f"--reinstall-package={name}" for name in project_names(uv.tree)]
-        uv.install("--requirement", self.requirements.path, *self.also, *options)
-
-    def _install_uvs_file(self, uv: Uv) -> None:
+    def _install_uvs_file(self, uv: Uv, upgrades: list[str]) -> None:
         """Has uv read the file, and install the wanted packages from the sources that it gives."""
         declared = self.requirements.declared
         path = self.requirements.path
@@ -79,30 +73,26 @@ class Layer:
         groups = list(self.groups)
         provided = {*declared.required, *(each for group in groups for each in declared.optional[group])}
         for group, listed in declared.optional.items():
-            if {*listed} & {*self.wanted} - provided and not declared.for_uv.conflict(group, groups):
+            if {*listed} & {*self.wanted} - provided and not declared.conflict(group, groups):
                 groups.append(group)
-        options = list(dict.fromkeys(filter(None, map(declared.for_uv.options.get, groups))))
-        in_groups = (each for group in declared.for_uv.options for each in declared.optional[group])
+        options = list(dict.fromkeys(filter(None, map(declared.uv_options.get, groups))))
+        in_groups = (each for group in declared.uv_options for each in declared.optional[group])
         unwanted = {*self.requirements.left_out, *map(name_of, in_groups)} - names
         if not declared.is_locked:
-            excluded = uv.listing(
-                "--excludes", [*unwanted, *project_names(uv.tree) - {name_of(each) for each in self.wanted if each.url}]
-            )
-            uv.install("--requirement", path, *options, *excluded, *self._upgrades)
+            own = project_names(uv.tree) - {name_of(each) for each in self.wanted if each.url}
+            uv.install("--requirement", path, *options, *uv.listing("--excludes", [*unwanted, *own]), *upgrades)
         elif path.endswith("uv.lock"):
             uv.install_exported([*options, *(f"--prune={name}" for name in unwanted)])
         elif not self.requirements.left_out:  # uv can leave nothing out of a pylock.toml.
-            with uv.unless_mirrored():
-                uv.install("--requirement", path, *(declared.for_uv.options[group] for group in self.groups))
+            with uv.unless_mirrored:
+                uv.install("--requirement", path, *(declared.uv_options[group] for group in self.groups))
 
-    def _install_what_is_lacking(self, uv: Uv) -> None:
+    def _install_what_is_lacking(self, uv: Uv, upgrades: list[str]) -> None:
         declared = self.requirements.declared
         there = installed_in([uv.venv.site])
         wanted = [each for each in self.wanted if each.url or name_of(each) not in project_names(uv.tree)]
         options = [*uv.listing("--constraint", declared.constraints), *uv.listing("--override", declared.overrides)]
-        options += declared.index_options
-        if not declared.for_uv.installs:
-            options += self._upgrades
+        options += [*declared.index_options, *upgrades]
         lacking = (each for each in (*wanted, *declared.constraints) if not is_met(each, there))
         for index in dict.fromkeys(filter(None, (declared.indexes.get(name_of(each)) for each in lacking))):
             options += ["--index", index]

@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from functools import cache
 from urllib.parse import parse_qs
 
+from more_itertools import map_reduce
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from perfgate.environments.declared import UNGROUPED, Declared, ForUv, Table, applies, for_here, name_of, with_extras
-from perfgate.environments.pip_files import Read, as_text, beside
+from perfgate.environments.declared import UNGROUPED, Declared, Table, applies, for_here, name_of, with_extras
+from perfgate.environments.pip_files import Read, beside, text_of, toml_of
 from perfgate.environments.project_files import pyproject, uv_options
 from perfgate.environments.tables import ARCHIVES, as_lines, fits, git_url, local_url
 from perfgate.system.job_python import job_python
@@ -24,16 +25,14 @@ FILE_LISTS = re.compile(r"^(?:wheels|files) = \[\n(?: .*\n)*\]$|^\[metadata\.fil
 
 
 def lock_file(path: str, read: Read) -> Declared:
-    lock = _parsed(read(path) or b"")
+    lock = _parsed(text_of(path, read))
     entries = [entry for entry in lock.get("package", []) if _is_for_here(entry)]
     entries.sort(key=lambda entry: Version(entry.get("version", "0")), reverse=True)
     locked = [(pin, entry) for entry in entries if (pin := _pin(path, entry))]
     project_path = beside(path, "pyproject.toml")
     is_uvs = path.endswith("uv.lock") and read(project_path) is not None
     project = _root_of(lock) if is_uvs else pyproject(project_path, read)
-    versions: dict[str, list[tuple[Requirement, Table]]] = {}
-    for pin, entry in locked:
-        versions.setdefault(name_of(pin), []).append((pin, entry))
+    versions = map_reduce(locked, lambda pair: name_of(pair[0]))
 
     def pinned(roots: Sequence[Requirement]) -> list[Requirement]:
         """Gives each of the project's dependencies the newest version in the lock that fits it."""
@@ -52,7 +51,6 @@ def lock_file(path: str, read: Read) -> Declared:
     rest = [each[0][0] for name, each in versions.items() if name not in roots and not (is_uvs and len(each) > 1)]
     groups[UNGROUPED] = [*groups.get(UNGROUPED, []), *rest]
     sources = {name_of(pin): entry.get("source", {}) for pin, entry in locked}
-    settings = {"conflicts": lock.get("conflicts", []), "sources": sources}
     return Declared(
         required,
         groups,
@@ -61,13 +59,16 @@ def lock_file(path: str, read: Read) -> Declared:
         index_options=project.index_options if path.endswith("pdm.lock") else (),  # It names no package's index.
         overrides=project.overrides,
         is_locked=True,
-        for_uv=ForUv(is_uvs, project.for_uv.options, settings, [pin for pin, _ in locked]),
+        pins=[pin for pin, _ in locked],
+        is_for_uv=is_uvs,
+        uv_options=project.uv_options,
+        uv_settings={"conflicts": lock.get("conflicts", []), "sources": sources},
     )
 
 
 @cache
-def _parsed(content: bytes) -> Table:
-    return tomllib.loads(FILE_LISTS.sub("", as_text(content)))
+def _parsed(text: str) -> Table:
+    return tomllib.loads(FILE_LISTS.sub("", text))
 
 
 def _is_for_here(entry: Table) -> bool:
@@ -96,7 +97,7 @@ def _root_of(lock: Table) -> Declared:
     extras = root.get("optional-dependencies", {})
     groups = root.get("dev-dependencies") or lock.get("manifest", {}).get("dependency-groups", {})
     optional = {name: roots([*extras.get(name, []), *groups.get(name, [])]) for name in (*extras, *groups)}
-    return Declared(roots(root.get("dependencies", [])), optional, for_uv=ForUv(options=uv_options(extras, groups)))
+    return Declared(roots(root.get("dependencies", [])), optional, uv_options=uv_options(extras, groups))
 
 
 def _pin(path: str, entry: Table) -> Requirement | None:
@@ -120,7 +121,7 @@ def _pin(path: str, entry: Table) -> Requirement | None:
 
 
 def pylock(path: str, read: Read) -> Declared:
-    lock = tomllib.loads(as_text(read(path) or b""))
+    lock = toml_of(path, read)
     locked = [(pin, entry) for entry in lock.get("packages", []) if (pin := _pin(path, entry))]
     options = uv_options(lock.get("extras", []), lock.get("dependency-groups", []))
 
@@ -132,6 +133,6 @@ def pylock(path: str, read: Read) -> Declared:
         {group: in_groups([group]) for group in options},
         indexes={name_of(pin): entry["index"] for pin, entry in locked if "index" in entry},
         is_locked=True,
-        # uv would also build and install a folder of the repository.
-        for_uv=ForUv(len(locked) == len(lock.get("packages", [])), options),
+        is_for_uv=len(locked) == len(lock.get("packages", [])),  # It would also build a folder of the repository.
+        uv_options=options,
     )

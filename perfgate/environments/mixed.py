@@ -17,11 +17,8 @@ def differing(base: Packages, head: Packages) -> list[str]:
         return package and (package.label, package.local_origin and package.content)
 
     was, now = base.installed(), head.installed()
-    return sorted(
-        name
-        for name in {*was, *now}
-        if was.get(name) != now.get(name) and identity(was.get(name)) != identity(now.get(name))
-    )
+    elsewhere = [name for name in sorted({*was, *now}) if was.get(name) != now.get(name)]
+    return [name for name in elsewhere if identity(was.get(name)) != identity(now.get(name))]
 
 
 def mixed(base: Packages, head: Packages, from_the_head: Collection[str], scratch: Scratch) -> Packages:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from perfgate.environments.installed import Distribution, installed_in, normal_name
 from perfgate.git.trees import Tree
-from perfgate.system.job_python import Python, lies_in_an_environment
+from perfgate.system.job_python import Python, is_source
 
 # Code in these folders belongs to other projects, or is never installed.
 NOT_OWN = re.compile(r"(^|/)(_?vendor\w*|third[-_]?party|3rdparty|extern\w*|tests?|testdata|fixtures|examples?|docs?)/")
@@ -42,20 +42,21 @@ def own_packages(tree: Tree, head_tree: Tree, python: Python) -> OwnPackages:
         return found
     projects, packages = dict(projects_in(tree)), dict(_packages_in(tree))
     for package in installed.values():
-        origin, folder = package.local_origin, projects.get(package.name)
-        is_from_here = origin and origin.is_dir() and _is_source(origin, head)  # A committed wheel is a dependency.
-        if folder := folder or (origin.relative_to(head).as_posix() if origin and is_from_here else None):
-            for name, path in _own_modules(package):
+        from_here = _folder_of_origin(package, head)
+        if folder := projects.get(package.name) or from_here:
+            # An editable install has modules of its own, by which it finds the others.
+            modules = {name: path for name, path in package.outermost_modules.items() if "editable" not in name}
+            for name, path in modules.items():
                 found.sources[name] = _source_of(path, package, folder, tree)
                 # The side may have modules there that the copy lacks, such as those that the change renames.
                 if source := _source_of(path, package, folder, head_tree):
                     root = f"/{source}".removesuffix(f"/{path.removesuffix('/__init__.py')}")
                     found.roots.update([root[1:]] if root != f"/{source}" else [])
             found.compiled |= package.compiled_modules
-            if origin and not is_from_here and package.origin.get("dir_info", {}).get("editable"):
-                found.other_checkouts.append(str(origin))
+            if package.local_origin and not from_here and package.origin.get("dir_info", {}).get("editable"):
+                found.other_checkouts.append(str(package.local_origin))
                 found.sources |= {name: at for name, at in packages.items() if Path(at).is_relative_to(folder)}
-    sites = [each for each in map(Path, python.package_path) if not _is_source(each, head)]
+    sites = [each for each in map(Path, python.package_path) if not is_source(each.resolve(), head)]
     found.roots.update(_linked_roots(set(map(Path, python.package_path)).difference(sites), head))
     for name, source in packages.items():
         copy = next((site / name for site in sites if (site / name / "__init__.py").is_file()), None)
@@ -76,20 +77,15 @@ def _linked_roots(folders: set[Path], head: Path) -> Iterator[str]:
                 yield root.relative_to(head).as_posix()
 
 
-def _is_source(folder: Path, head: Path) -> bool:
-    return folder.resolve().is_relative_to(head) and not lies_in_an_environment(folder.resolve(), head)
-
-
-def _own_modules(package: Distribution) -> Iterator[tuple[str, str]]:
-    """Leaves out the modules by which an editable install finds the others."""
-    return ((name, path) for name, path in package.outermost_modules.items() if "editable" not in name)
+def _folder_of_origin(package: Distribution, head: Path) -> str | None:
+    """Gives the folder of the checkout that a package was installed from. A committed wheel is a dependency."""
+    origin = package.local_origin
+    return origin.relative_to(head).as_posix() if origin and origin.is_dir() and is_source(origin, head) else None
 
 
 def is_the_repositorys(package: Distribution, head: Tree) -> bool:
     """Whether an installed package came from the working tree, or has the name of a project there."""
-    origin = package.local_origin
-    is_from_here = origin and origin.is_dir() and _is_source(origin, head.repository.root)
-    return bool(is_from_here) or package.name in project_names(head)
+    return bool(_folder_of_origin(package, head.repository.root)) or package.name in project_names(head)
 
 
 @lru_cache(maxsize=4)
@@ -120,12 +116,10 @@ def _source_of(installed: str, package: Distribution, project: str, tree: Tree) 
     if not paths and installed.endswith("/__init__.py"):  # `package-dir` may give its folder another name.
         inside = posixpath.dirname(installed)
         modules = [each.removeprefix(inside) for each in package.modules.values() if each.startswith(f"{inside}/")]
-        folders = (at for _, at in _packages_in(tree) if Path(at).is_relative_to(project))
-        paths = [
-            Path(at, "__init__.py")
-            for at in folders
-            if sum(at + m in tree.tracked() for m in modules) > len(modules) / 2
-        ]
+        for _, folder in _packages_in(tree):
+            present = (folder + module in tree.tracked() for module in modules)
+            if Path(folder).is_relative_to(project) and sum(present) > len(modules) / 2:
+                paths.append(Path(folder, "__init__.py"))
     path = min(paths, key=lambda each: (not each.is_relative_to(project), len(each.parts)), default=None)
     return (path.parent if path.name == "__init__.py" else path).as_posix() if path else None
 

@@ -15,7 +15,7 @@ from perfgate.environments.declared import name_of
 from perfgate.environments.formats import declared_in
 from perfgate.environments.installed import Distribution, installed_in
 from perfgate.environments.pin_files import USUAL_PLACES, wheels_in
-from perfgate.environments.pip_files import as_text
+from perfgate.environments.pip_files import text_of
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import Tree
 from perfgate.runtimes import RUNTIMES
@@ -127,17 +127,15 @@ def _is_readable(tree: Tree, path: str) -> bool:
 
 
 def _pins_in(tree: Tree, path: str) -> list[Pin]:
-    if (content := tree.read(path)) is None:
+    if not tree.find(path):
         return []
     try:
         declared = declared_in(path, tree.read)
     except PerfgateError:  # It must not block the change that corrects it, so a line that names a runtime is its pin.
-        lines = as_text(content).lower().splitlines()
+        lines = text_of(path, tree.read).lower().splitlines()
         words = ((canonicalize_name(word), line) for line in lines for word in re.findall(r"[a-z][\w-]+", line))
-        words = ((word, line) for word, line in words if word in FAMILIES)
-        return [
-            Pin(word, frozenset([line]), True, f"a pin of {word} that cannot be read", path) for word, line in words
-        ]
+        text = "a pin of {} that cannot be read"
+        return [Pin(word, frozenset([line]), True, text.format(word), path) for word, line in words if word in FAMILIES]
     condas = set(map(id, declared.conda))
     # As in optimum[onnxruntime], which takes the newest release.
     brought = [Requirement(extra) for each in declared.everything for extra in each.extras if extra in FAMILIES]
@@ -175,8 +173,7 @@ def _upper_limit(specifier: Specifier, found: Distribution | None) -> str | None
     if found:
         installed = Version(found.version)
         # No runtime has a next major release. Any other package may.
-        if version.major > installed.major + (found.name not in FAMILIES) or (
-            operator == "!=" and version.release < installed.release[: len(version.release)]
-        ):
+        is_far_ahead = version.major > installed.major + (found.name not in FAMILIES)
+        if is_far_ahead or (operator == "!=" and version.release < installed.release[: len(version.release)]):
             return None
     return operator + canonicalize_version(version)

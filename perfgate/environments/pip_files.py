@@ -3,7 +3,9 @@
 import json
 import posixpath
 import re
+import tomllib
 from collections.abc import Callable
+from typing import Any
 
 Read = Callable[[str], bytes | None]  # Gives a file of one tree, by its path.
 INCLUDE = re.compile(r"(?:-[rc]\s*|--(?:requirement|constraint)[\s=]+)(\S+)")
@@ -13,9 +15,14 @@ LOCAL_FOLDER = re.compile(
 )
 
 
-def as_text(content: bytes) -> str:
-    # `pip freeze >` in PowerShell writes UTF-16.
+def text_of(path: str, read: Read) -> str:
+    """Decodes a file, which is empty if it is missing. `pip freeze >` in PowerShell writes UTF-16."""
+    content = read(path) or b""
     return content.decode(json.detect_encoding(content), "replace").replace("\r\n", "\n")
+
+
+def toml_of(path: str, read: Read) -> dict[str, Any]:
+    return tomllib.loads(text_of(path, read))
 
 
 def pip_lines(text: str) -> list[str]:
@@ -33,8 +40,8 @@ def with_includes(path: str, read: Read, with_constraints: bool = True) -> dict[
     """Gives the lines of a file, and of those that it includes, by path."""
     files, wanted = {}, [path]
     for name in wanted:
-        if name not in files and (content := read(name)) is not None:
-            files[name] = pip_lines(as_text(content))
+        if name not in files and read(name) is not None:
+            files[name] = pip_lines(text_of(name, read))
             lines = (line for line in files[name] if with_constraints or not CONSTRAINTS.match(line))
             wanted += [beside(name, match[1]) for match in map(INCLUDE.match, lines) if match]
     return files

@@ -21,16 +21,15 @@ VARIABLES = {
     "client-cert": ("SSL_CLIENT_CERT", " "),
     "proxy": ("ALL_PROXY", " "),
 }
-OWN_INDEX = re.compile(r"^(-i|--index-url)", re.MULTILINE)
-WANTS_PRERELEASES = re.compile(r"^--pre\b", re.MULTILINE)
 
 
-def as_pip_would(requirement_files: Sequence[str], scratch: Scratch) -> tuple[list[str], dict[str, str]]:
+def as_pip_would(requirement_lines: Sequence[str], scratch: Scratch) -> tuple[list[str], dict[str, str]]:
     """Gives the options and the environment for `uv pip install`. What the user has set for uv itself stays."""
-    env, text = child_environment(), "\n".join(requirement_files)
+    env = child_environment()
     settings = pip_settings()
     env |= _trusting(settings.get("cert"), env, scratch)
-    if OWN_INDEX.search(text):  # For pip, the file's index overrules every other. For uv, a variable would.
+    # For pip, the file's index overrules every other. For uv, a variable would.
+    if any(line.startswith(("-i", "--index-url")) for line in requirement_lines):
         settings.pop("index-url", None)
         env = {name: value for name, value in env.items() if name not in ("UV_INDEX_URL", "UV_DEFAULT_INDEX")}
     for key, (variable, separator) in VARIABLES.items():
@@ -39,8 +38,10 @@ def as_pip_would(requirement_files: Sequence[str], scratch: Scratch) -> tuple[li
     # uv takes a package only from the first index that has it, and pip the best version from any.
     env.setdefault("UV_INDEX_STRATEGY", "unsafe-best-match")
     is_on = {key for key, value in settings.items() if value.lower() in ("1", "true", "yes", "on")}
-    options = ["--no-index"] * ("no-index" in is_on)
-    return options + ["--prerelease=allow"] * bool("pre" in is_on or WANTS_PRERELEASES.search(text)), env
+    options = ["--no-index"] if "no-index" in is_on else []
+    if "pre" in is_on or any(re.match(r"--pre\b", line) for line in requirement_lines):
+        options.append("--prerelease=allow")
+    return options, env
 
 
 def pip_settings() -> dict[str, str]:
@@ -68,6 +69,5 @@ def _ask_pip(python: str, variables: frozenset[tuple[str, str]]) -> dict[str, st
     listing = subprocess.run(command, env=env, capture_output=True, text=True, check=False).stdout
     found = re.findall(r"^(global|install)\.([\w-]+)=(['\"].*)$", listing, re.MULTILINE)
     from_files = {key: str(ast.literal_eval(value)) for _, key, value in sorted(found)}
-    return from_files | {
-        name[4:].lower().replace("_", "-"): value for name, value in env.items() if name.startswith("PIP_")
-    }
+    from_variables = {name[4:].lower().replace("_", "-"): env[name] for name in env if name.startswith("PIP_")}
+    return from_files | from_variables

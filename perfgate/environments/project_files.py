@@ -3,7 +3,6 @@
 import ast
 import json
 import posixpath
-import tomllib
 from collections.abc import Iterable, Iterator
 from configparser import ConfigParser
 from typing import Any
@@ -12,17 +11,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from perfgate.environments.conda_files import pins_in_tables
-from perfgate.environments.declared import (
-    UNGROUPED,
-    Declared,
-    ForUv,
-    Table,
-    as_requirement,
-    for_here,
-    name_of,
-    with_extras,
-)
-from perfgate.environments.pip_files import Read, as_text, beside, pip_lines
+from perfgate.environments.declared import UNGROUPED, Declared, Table, as_requirement, for_here, name_of, with_extras
+from perfgate.environments.pip_files import Read, beside, pip_lines, text_of, toml_of
 from perfgate.environments.tables import ARCHIVES, as_lines, entries_for_here, local_url
 
 Lists = Iterator[tuple[str, Iterable[Any]]]  # The entries of each extra or group. Those under "" are required.
@@ -38,7 +28,7 @@ def of_folder(folder: str, extras: Iterable[str], read: Read, seen: frozenset[st
 
 
 def pyproject(path: str, read: Read, seen: frozenset[str] = frozenset()) -> Declared:
-    data = tomllib.loads(as_text(read(path) or b""))
+    data = toml_of(path, read)
     project = data.get("project", {})
     tools = data.get("tool", {})
     uv = tools.get("uv", {})
@@ -70,7 +60,6 @@ def pyproject(path: str, read: Read, seen: frozenset[str] = frozenset()) -> Decl
     required = optional.pop("")
     pdms_overrides = tools.get("pdm", {}).get("resolution", {}).get("overrides", {})
     dev = ["dev"] if "dev-dependencies" in uv else []
-    options = uv_options(project.get("optional-dependencies", {}), [*data.get("dependency-groups", {}), *dev])
     return Declared(
         required,
         optional,
@@ -79,7 +68,9 @@ def pyproject(path: str, read: Read, seen: frozenset[str] = frozenset()) -> Decl
         conda=list(pins_in_tables(tools.get("pixi", {}))),
         indexes=_poetrys_indexes(tools.get("poetry", {})),
         index_options=list(_index_options(tools, path)),
-        for_uv=ForUv("sources" in uv and not is_dynamic, options, uv),
+        is_for_uv="sources" in uv and not is_dynamic,
+        uv_options=uv_options(project.get("optional-dependencies", {}), [*data.get("dependency-groups", {}), *dev]),
+        uv_settings=uv,
     )
 
 
@@ -108,7 +99,7 @@ def _standard_lists(data: Table) -> Lists:
 def _setuptools_lists(setuptools: Table, path: str, read: Read) -> Lists:
     files = setuptools.get("dynamic", {}).get("dependencies", {}).get("file", [])
     for file in [files] if isinstance(files, str) else files:
-        yield "", map(str, for_here(pip_lines(as_text(read(beside(path, file)) or b""))))
+        yield "", map(str, for_here(pip_lines(text_of(beside(path, file), read))))
     for older in (setup_cfg(beside(path, "setup.cfg"), read), setup_py(beside(path, "setup.py"), read)):
         yield "", map(str, older.required)
         yield from ((group, map(str, wanted)) for group, wanted in older.optional.items())
@@ -147,7 +138,7 @@ def _index_options(tools: Table, path: str) -> Iterator[str]:
 
 def pipfile(path: str, read: Read) -> Declared:
     is_lock = path.endswith(".lock")
-    data = (json.loads if is_lock else tomllib.loads)(as_text(read(path) or b""))
+    data = json.loads(text_of(path, read)) if is_lock else toml_of(path, read)
 
     def listed(key: str) -> list[Requirement]:
         return [each for each in for_here(as_lines(data.get(key, {}), path).values()) if not _is_a_folder(each)]
@@ -162,7 +153,7 @@ def _is_a_folder(wanted: Requirement) -> bool:
 
 def setup_cfg(path: str, read: Read) -> Declared:
     parser = ConfigParser(interpolation=None, strict=False)
-    parser.read_string(as_text(read(path) or b""))
+    parser.read_string(text_of(path, read))
     extras = parser.items("options.extras_require") if parser.has_section("options.extras_require") else []
     required = for_here(pip_lines(parser.get("options", "install_requires", fallback="")))
     return Declared(required, {canonicalize_name(name): for_here(pip_lines(text)) for name, text in extras})
@@ -170,12 +161,11 @@ def setup_cfg(path: str, read: Read) -> Declared:
 
 def setup_py(path: str, read: Read) -> Declared:
     """The file is not run. Only a literal `install_requires` is required, but any string in it may be a pin."""
+    nodes = list(ast.walk(ast.parse(text_of(path, read))))
+    values = (node.value for node in nodes if isinstance(node, ast.keyword) and node.arg == "install_requires")
+    required = _requirements_among(item for value in values if isinstance(value, ast.List) for item in value.elts)
+    return Declared(required, {UNGROUPED: [each for each in _requirements_among(nodes) if each.specifier]})
 
-    def strings(tree: ast.AST) -> list[str]:
-        return [each.value for each in ast.walk(tree) if isinstance(each, ast.Constant) and isinstance(each.value, str)]
 
-    tree = ast.parse(as_text(read(path) or b""))
-    values = (each.value for each in ast.walk(tree) if isinstance(each, ast.keyword) and each.arg == "install_requires")
-    literals = (each for value in values if isinstance(value, ast.List) for each in value.elts)
-    required = for_here(text for each in literals if isinstance(each, ast.Constant) for text in strings(each))
-    return Declared(required, {UNGROUPED: [each for each in for_here(strings(tree)) if each.specifier]})
+def _requirements_among(nodes: Iterable[ast.AST]) -> list[Requirement]:
+    return for_here(node.value for node in nodes if isinstance(node, ast.Constant) and isinstance(node.value, str))

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import unquote
 
+from more_itertools import flatten
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
@@ -21,7 +22,7 @@ from perfgate.environments.pip_files import INCLUDE, LOCAL_FOLDER, Read, with_in
 from perfgate.errors import PerfgateError, suggest
 from perfgate.git.trees import Tree
 
-LOCAL = re.compile(r"^(-e|--editable|\.|(-f|--find-links)[\s=]*(?!\w+://)\S)|file:|(^|@\s*)[^\s:#]+\.whl", re.MULTILINE)
+LOCAL = re.compile(r"^(-e|--editable|\.|(-f|--find-links)[\s=]*(?!\w+://)\S)|file:|(^|@\s*)[^\s:#]+\.whl")
 Installed = Mapping[str, Distribution]
 
 
@@ -33,7 +34,7 @@ class Requirements:
     declared: Declared
     runtime: Collection[str]  # The packages that provide the benchmark's runtime.
     extras: Sequence[str] = ()  # The extras and groups that the config names.
-    files: Mapping[str, str] = field(default_factory=dict)  # A file for pip and those that it includes, by path.
+    files: Mapping[str, list[str]] = field(default_factory=dict)  # The lines of a file for pip and of its includes.
     wheels: Mapping[str, str] = field(default_factory=dict)  # The content's id for each wheel in the tree.
     left_out: Collection[str] = ()  # The file's packages that the benchmark cannot use.
 
@@ -44,8 +45,7 @@ class Requirements:
         if read(path) is None:
             return None
         files = with_includes(path, read) if is_for_pip(path) else {}
-        texts = {name: "\n".join(lines) for name, lines in files.items()}
-        return cls(path, declared_in(path, read), runtime, list(map(canonicalize_name, extras)), texts, wheels)
+        return cls(path, declared_in(path, read), runtime, list(map(canonicalize_name, extras)), files, wheels)
 
     def of_the_runtime_alone(self) -> "Requirements":
         """Leaves out all that a committed model cannot use. A file for pip is always installed as it is."""
@@ -56,8 +56,9 @@ class Requirements:
             return [each for each in listed if name_of(each) in self.runtime]
 
         whole = self.declared
-        settings = whole.for_uv.settings
-        sources = {name: source for name, source in settings.get("sources", {}).items() if name in self.runtime}
+        sources = {
+            name: source for name, source in whole.uv_settings.get("sources", {}).items() if name in self.runtime
+        }
         declared = replace(
             whole,
             required=kept(whole.required),
@@ -65,14 +66,14 @@ class Requirements:
             constraints=kept(whole.constraints),
             overrides=kept(whole.overrides),
             conda=kept(whole.conda),
-            for_uv=replace(whole.for_uv, pins=kept(whole.for_uv.pins), settings={**settings, "sources": sources}),
+            pins=kept(whole.pins),
+            uv_settings={**whole.uv_settings, "sources": sources},
         )
         return replace(self, declared=declared, left_out={*map(name_of, whole.everything)} - {*self.runtime})
 
     def lacks_a_folder(self, job: Installed, tree: Tree) -> bool:
         """Whether it lists a project that each side must install. The job's editable install serves for all."""
-        lines = (line for text in self.files.values() for line in text.splitlines())
-        if not (listed := list(filter(None, map(LOCAL_FOLDER.match, lines)))):
+        if not (listed := list(filter(None, map(LOCAL_FOLDER.match, flatten(self.files.values()))))):
             return False
         installed = {folder for name, folder in projects_in(tree) if name in job}
         return any(not each[0].startswith("-") or posixpath.normpath(each[1]) not in installed for each in listed)
@@ -92,13 +93,13 @@ class Requirements:
     @cached_property
     def digest(self) -> str:
         """A hash that is the same however the lines are ordered, spelt or divided among files."""
-        lines = (line for text in self.files.values() for line in text.splitlines() if not INCLUDE.match(line))
+        lines = (line for line in flatten(self.files.values()) if not INCLUDE.match(line))
         wanted = {*(str(as_requirement(line) or line) for line in lines), *map(str, self.declared.everything)}
         if not self.files:
             groups = {"required": self.declared.required, **self.declared.optional}
             wanted |= {f"{each} in {group}" for group, members in groups.items() for each in members}
             wanted |= {*self.extras, *self.declared.indexes.values(), *self.declared.index_options}
-            wanted.add(repr(self.declared.for_uv.settings))
+            wanted.add(repr(self.declared.uv_settings))
         wheels = sorted(self.wheels.values()) if self.needs_the_tree else []
         return hashlib.sha256(repr([sorted(wanted), wheels]).encode()).hexdigest()[:20]
 
@@ -107,10 +108,10 @@ class Requirements:
         """Whether a copy of the files would not do, as they point at others or lie outside the tree."""
         outside = any(Path(name).is_absolute() or name.startswith("..") for name in self.files)
         places = [*(each.url or "/" for each in self.declared.everything), *self.declared.index_options[1::2]]
-        uv = self.declared.for_uv.settings
+        uv = self.declared.uv_settings
         places += [*uv.get("find-links", []), *(index.get("url", "/") for index in uv.get("index", []))]
         is_local = any(":" not in each and not each.startswith("/") for each in places)
-        return outside or is_local or any(LOCAL.search(text) for text in self.files.values())
+        return outside or is_local or any(map(LOCAL.search, flatten(self.files.values())))
 
     def groups_in_use(self, job: Installed, sides: Sequence["Requirements"]) -> list[str]:
         """Lists the extras and groups that the config names, or that the job has in full as some side lists them."""
@@ -125,7 +126,7 @@ class Requirements:
             found += [group for group in groups if job_has(group, is_exact=False)]
         in_use = [group for group in self.extras if group in groups]
         for group in found:
-            if group not in in_use and not self.declared.for_uv.conflict(group, in_use):
+            if group not in in_use and not self.declared.conflict(group, in_use):
                 in_use.append(group)
         return in_use
 
@@ -154,7 +155,7 @@ class Requirements:
 
     def with_other_contents(self, other: "Requirements") -> set[str]:
         """Names the packages that another side takes from another index or committed wheel, at whatever version."""
-        own, others = (side.declared.for_uv.settings.get("sources", {}) for side in (self, other))
+        own, others = (side.declared.uv_settings.get("sources", {}) for side in (self, other))
         names = {name for name in (*own, *others) if own.get(name) != others.get(name)}
         wheels = (path for path, content in self.wheels.items() if other.wheels.get(path, content) != content)
         names.update(Path(path).name.partition("-")[0] for path in wheels if self.needs_the_tree)

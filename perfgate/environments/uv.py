@@ -1,16 +1,14 @@
 """Runs uv, with the job's settings for pip and the project's for uv."""
 
-import posixpath
-import tomllib
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Iterable
+from contextlib import nullcontext, suppress
 from importlib.metadata import version
-from typing import Any
 
+from more_itertools import flatten
 from packaging.specifiers import SpecifierSet
 from uv import find_uv_bin
 
-from perfgate.environments.pip_files import as_text
+from perfgate.environments.pip_files import Read, beside, toml_of
 from perfgate.environments.pip_settings import as_pip_would
 from perfgate.environments.requirements import Requirements
 from perfgate.environments.venvs import Venv
@@ -28,13 +26,15 @@ class Uv:
         self.tree = tree
         self.venv = venv
         self._path = requirements.path
-        self._options, self._env = as_pip_would(list(requirements.files.values()), tree.scratch)
+        self._options, self._env = as_pip_would(list(flatten(requirements.files.values())), tree.scratch)
+        # Lets an install from a lock's own URLs fail if the job has a mirror, as it may be unable to reach them.
+        self.unless_mirrored = suppress(PerfgateError) if any(map(self._env.get, INDEX_VARIABLES)) else nullcontext()
         self._program = [find_uv_bin(), "--quiet"]
         # A file for pip has nothing to do with a project's settings for uv.
         self._project = tree.scratch.directory
         if not requirements.files:
             self._project = (tree.root / self._path).parent
-            required = _required_version(tree, posixpath.dirname(self._path))
+            required = _required_version(self._path, tree.read)
             if not SpecifierSet(required).contains(version("uv")):
                 self._program += ["tool", "run", "--no-config", f"--from=uv{required}", "uv", "--quiet"]
 
@@ -45,17 +45,11 @@ class Uv:
     def install(self, *arguments: str) -> None:
         self._run("pip", "install", "--compile-bytecode", *self._options, "--python", self.venv.python, *arguments)
 
-    @contextmanager
-    def unless_mirrored(self) -> Iterator[None]:
-        """Lets an install from a lock's own URLs fail if the job has a mirror, as it may be unable to reach them."""
-        with suppress(PerfgateError) if any(map(self._env.get, INDEX_VARIABLES)) else nullcontext():
-            yield
-
     def install_exported(self, options: list[str]) -> None:
         """Installs a part of uv.lock from its own URLs, or else the same versions from the job's mirror."""
         folder = self.tree.scratch.new_directory("exported")
         export = ["export", "--frozen", "--no-emit-local", "--no-default-groups", *options]
-        with self.unless_mirrored():
+        with self.unless_mirrored:
             self._run(*export, f"-o{folder}/pylock.toml")
             return self.install(f"-r{folder}/pylock.toml")
         self._run(*export, "--no-hashes", f"-o{folder}/pins.txt")
@@ -68,12 +62,9 @@ class Uv:
         return [option, str(path)]
 
 
-def _required_version(tree: Tree, folder: str) -> str:
-    """Returns the versions of uv that a project allows."""
-
-    def settings(name: str) -> dict[str, Any]:
-        return tomllib.loads(as_text(tree.read(posixpath.join(folder, name)) or b""))
-
-    uv = settings("uv.toml") or settings("pyproject.toml").get("tool", {}).get("uv", {})
+def _required_version(path: str, read: Read) -> str:
+    """Returns the versions of uv that the project beside a file allows."""
+    uv = toml_of(beside(path, "uv.toml"), read)
+    uv = uv or toml_of(beside(path, "pyproject.toml"), read).get("tool", {}).get("uv", {})
     required: str = uv.get("required-version", "")
     return f"=={required}" if required[:1].isdigit() else required
