@@ -24,16 +24,9 @@ def recorded_head(
     if live and len(samples) < MIN_PAIRS:
         return None
     jobs = [samples] if live else by_job(samples)
+    recordings = [Recording.of(job) for job in jobs]
     first = samples[0]
-    return Recorded(
-        dims,
-        fingerprint,
-        first.runtime,
-        first.settings,
-        [Recording.of(job) for job in jobs],
-        first.source,
-        first.inputs,
-    )
+    return Recorded(dims, fingerprint, first.runtime, first.settings, recordings, first.source, first.inputs)
 
 
 def with_recordings(old: Baseline | None, name: str, recipe: str, cases: list[CaseResult]) -> Baseline:
@@ -43,11 +36,8 @@ def with_recordings(old: Baseline | None, name: str, recipe: str, cases: list[Ca
         if (new := case.recorded) is None:
             continue
         known = machines.get(case.machine)
-        stored = (
-            dict(known.cases)
-            if known and known.runtime == new.runtime and known.likely_source in ("", new.source)
-            else {}
-        )
+        is_alike = known and known.runtime == new.runtime and known.likely_source in ("", new.source)
+        stored = dict(known.cases) if known and is_alike else {}
         inputs = new.inputs or (INPUTS_OF_FORMAT_1,)
         earlier = stored[case.name].unpacked() if case.name in stored and stored[case.name].inputs in inputs else []
         # The same trace or result given twice is still one job.

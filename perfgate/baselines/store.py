@@ -62,20 +62,15 @@ class StoredCase(Struct, frozen=True, omit_defaults=True):
     def of(cls, dims: dict[str, int | float], recordings: list[Recording], inputs: str) -> "StoredCase":
         times = [{op.key: op.time_us for op in recording.ops} for recording in recordings]
         newest = {op.key: op for recording in recordings for op in recording.ops}
-        ops = [
-            StoredOp(*key[:4], calls=op.calls, us=[each.get(key, 0.0) for each in times]) for key, op in newest.items()
-        ]
+        ops = [StoredOp(*key[:4], op.calls, [each.get(key, 0.0) for each in times]) for key, op in newest.items()]
         return cls(dims, [each.measures for each in recordings], [each.profiled_us for each in recordings], ops, inputs)
 
     def unpacked(self) -> list[Recording]:
-        return [
-            Recording(
-                measures,
-                profiled_us,
-                [GroupTime(o.kind, o.op, o.provider, o.shape, o.calls, o.us[i]) for o in self.ops],
-            )
-            for i, (measures, profiled_us) in enumerate(zip(self.recordings, self.profiled_us, strict=True))
-        ]
+        recordings = []
+        for number, measures in enumerate(self.recordings):
+            ops = [GroupTime(op.kind, op.op, op.provider, op.shape, op.calls, op.us[number]) for op in self.ops]
+            recordings.append(Recording(measures, self.profiled_us[number], ops))
+        return recordings
 
 
 class MachineRecordings(Struct, frozen=True):
@@ -121,10 +116,9 @@ def parse_baseline(content: bytes | None, name: str) -> Baseline | None:
 
 
 def write_baseline(root: Path, path: str, baseline: Baseline, scratch: Scratch) -> None:
+    text = _layout(msgspec.to_builtins(baseline)) + "\n"
     try:
-        write_whole(
-            root / path, f"{_layout(msgspec.to_builtins(baseline))}\n".encode(errors="backslashreplace"), scratch
-        )
+        write_whole(root / path, text.encode(errors="backslashreplace"), scratch)
     except OSError as error:
         raise PerfgateError(f"cannot write {path}: {error.strerror}. It is unchanged") from error
 

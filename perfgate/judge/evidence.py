@@ -10,6 +10,7 @@ from perfgate.normalize.findings import OutputDifference
 from perfgate.normalize.profile import Profile
 from perfgate.normalize.sample import Role, Sample, by_job
 from perfgate.normalize.source import NO_SOURCE, Source
+from perfgate.result import Mode
 from perfgate.stats.arrays import Floats, median_of
 from perfgate.stats.intervals import MIN_PAIRS, Interval, Risk, sequential
 from perfgate.stats.jobs import job_error
@@ -30,15 +31,13 @@ class Series:
     source: Source = NO_SOURCE
     later_profiles: list[Profile] = field(default_factory=list)  # Taken once the verdict stood, only to explain it.
 
-    def add(self, sample: Sample, only_to_explain: bool) -> None:
-        if not only_to_explain:
-            self.samples.append(sample)
-        elif sample.profile:
-            self.later_profiles.append(sample.profile)
-
     @property
     def profiles(self) -> list[Profile]:
         return [sample.profile for sample in self.samples if sample.profile]
+
+    @property
+    def ran_in_workers(self) -> bool:
+        return any(sample.interleaved for sample in self.samples)
 
     @property
     def blind_spot(self) -> str:
@@ -71,6 +70,12 @@ class Evidence:
     def series(self) -> dict[Role, Series]:
         by_role = {Role.HEAD: self.head, Role.BASE: self.base, Role.ANCHOR: self.anchor}
         return {role: series for role, series in by_role.items() if series}
+
+    @property
+    def mode(self) -> Mode:
+        if self.identical:
+            return "identical"
+        return "new" if self.base is None else "paired" if self.base.live else "stored"
 
     @property
     def obstacle(self) -> str | None:

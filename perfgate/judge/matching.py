@@ -1,15 +1,17 @@
 """Matches the base's groups with the head's, and works out what a change took away."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from statistics import fmean
+from typing import NamedTuple
+
+from more_itertools import map_reduce
 
 from perfgate.normalize.profile import Key, Profile
 from perfgate.normalize.recording import typical_us
 
 
-@dataclass(frozen=True)
-class Match:
+class Match(NamedTuple):
     """The base's and the head's keys that stand for the same work."""
 
     base: tuple[Key, ...]
@@ -35,21 +37,11 @@ def calls_of(profiles: Sequence[Profile], *keys: Key) -> float:
 def match_groups(base: Sequence[Profile], head: Sequence[Profile]) -> list[Match]:
     """Matches groups by key, and the rest by op: those that came, went, or changed shape or provider."""
     base_keys, head_keys = keys_of(base), keys_of(head)
-    rest: dict[tuple[str, str], list[Match]] = {}
-    for key in base_keys | head_keys:
-        if key not in base_keys or key not in head_keys:
-            alone = Match((key,), ()) if key in base_keys else Match((), (key,))
-            rest.setdefault((key.kind, key.op), []).append(alone)
     same = [Match((key,), (key,)) for key in head_keys if key in base_keys]
+    went = [Match((key,), ()) for key in base_keys if key not in head_keys]
+    came = [Match((), (key,)) for key in head_keys if key not in base_keys]
+    rest = map_reduce(went + came, lambda match: (match.key.kind, match.key.op))
     return same + [Match.union(alike) for alike in rest.values()]
-
-
-@dataclass(frozen=True)
-class _Difference:
-    """The calls that a group gained or lost, and their time."""
-
-    calls: float
-    time_us: float
 
 
 class Netting:
@@ -63,27 +55,24 @@ class Netting:
         self._added: dict[Match, float] = {}
         self._removed: dict[Match, float] = {}
         self._moved: dict[Match, float] = {}  # The base's time of calls that moved in, or less that of those that left.
-        gains: dict[str, dict[Match, _Difference]] = {match.key.op: {} for match in matches}
-        losses: dict[str, dict[Match, _Difference]] = {op: {} for op in gains}
-        for match in matches:
-            was, now = calls_of(base, *match.base), calls_of(head, *match.head)
-            if now > was:
-                gains[match.key.op][match] = _Difference(now - was, typical_us(head, *match.head) * (now - was) / now)
-            elif was > now:
-                losses[match.key.op][match] = _Difference(was - now, typical_us(base, *match.base) * (was - now) / was)
-        for op in gains:
-            self._net_one_op(gains[op], losses[op])
+        for of_one_op in map_reduce(matches, lambda match: match.key.op).values():
+            self._net_one_op(of_one_op, base, head)
 
-    def _net_one_op(self, gains: dict[Match, _Difference], losses: dict[Match, _Difference]) -> None:
-        gained, lost = (sum(each.calls for each in side.values()) for side in (gains, losses))
+    def _net_one_op(self, matches: list[Match], base: Sequence[Profile], head: Sequence[Profile]) -> None:
+        was = Counter({match: calls_of(base, *match.base) for match in matches})
+        now = Counter({match: calls_of(head, *match.head) for match in matches})
+        gains, losses = now - was, was - now
+        gained, lost = gains.total(), losses.total()
         moved = min(gained, lost)
-        for match, loss in losses.items():
-            self._moved[match] = -loss.time_us * moved / lost
-            self._removed[match] = loss.time_us * (1 - moved / lost)
+        for match, calls in losses.items():
+            time_us = typical_us(base, *match.base) * calls / was[match]
+            self._moved[match] = -time_us * moved / lost
+            self._removed[match] = time_us * (1 - moved / lost)
         moved_us = -sum(self._moved[match] for match in losses)
-        for match, gain in gains.items():
-            self._moved[match] = moved_us * gain.calls / gained
-            self._added[match] = gain.time_us * (1 - moved / gained)
+        for match, calls in gains.items():
+            time_us = typical_us(head, *match.head) * calls / now[match]
+            self._moved[match] = moved_us * calls / gained
+            self._added[match] = time_us * (1 - moved / gained)
 
     def credit_us(self, matches: Sequence[Match]) -> float:
         """Returns the time to add to the base's for these groups, when they are judged together."""

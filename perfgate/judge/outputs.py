@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import replace
-
 from perfgate.config.rules import OutputsRule, fits
 from perfgate.errors import suggest
 from perfgate.judge.decision import Judged, not_compared, unmeasured
@@ -29,24 +27,20 @@ def judge_outputs(rule: OutputsRule, evidence: Evidence, is_approved: bool) -> J
         if not any(_selects(pattern, name) for name in names):
             return unmeasured(rule, "error", f"there is no output '{pattern}'. {suggest(pattern, names)}")
     chosen = [each for each in evidence.outputs if any(_selects(pattern, each.name) for pattern in budget.names or "*")]
-    if faults := [fault for each in chosen for fault in _faults(rule, each)]:
-        rest = f"; and {len(faults) - MAX_FAULTS} more, in the JSON" if len(faults) > MAX_FAULTS else ""
-        message = "; ".join(faults[:MAX_FAULTS]) + rest
-        outcome = (
-            unmeasured(rule, "accepted", message, "approved") if is_approved else unmeasured(rule, "fail", message)
-        )
-    elif random := [each.name for each in chosen if each.is_random]:
-        return not_compared(
-            rule, f"{and_more(random)} is random, and cannot be compared. Seed it, or choose others with `names`"
-        )
-    elif opaque := [each.name for each in chosen if each.max_abs_error is None]:
-        return not_compared(
-            rule, f"{and_more(opaque)} cannot be compared. Return arrays, or choose others with `names`"
-        )
+    faults = [fault for each in chosen for fault in _faults(rule, each)]
+    random = [each.name for each in chosen if each.is_random]
+    opaque = [each.name for each in chosen if each.max_abs_error is None]
+    if faults:
+        message = and_more(faults, MAX_FAULTS, "; ") + (", in the JSON" if len(faults) > MAX_FAULTS else "")
+        outcome = unmeasured(rule, "fail", message)
+        outcome = outcome.amended(verdict="accepted", reason="approved") if is_approved else outcome
+    elif random or opaque:
+        problem = "is random, and cannot be compared. Seed it" if random else "cannot be compared. Return arrays"
+        return not_compared(rule, f"{and_more(random or opaque)} {problem}, or choose others with `names`")
     else:
         outcome = unmeasured(rule, "pass", agreement(chosen) or "", "within_budget")
     errors = [each.beyond_rtol for each in chosen if each.beyond_rtol is not None and budget.atol is not None]
-    return Judged(replace(outcome.check, value=max(errors, default=None)))
+    return outcome.amended(value=max(errors, default=None))
 
 
 def _selects(pattern: str, name: str) -> bool:

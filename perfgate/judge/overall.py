@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby, zip_longest
+from itertools import groupby
 
+from more_itertools import flatten, interleave_longest, unique_everseen
 from msgspec.structs import replace
 
 from perfgate.judge.unexercised import flag_unexercised
-from perfgate.result import CaseResult, Result, Suite, worst
+from perfgate.result import CaseResult, Check, Result, Suite, worst
 
 
 def finish(result: Result) -> Result:
@@ -15,6 +16,7 @@ def finish(result: Result) -> Result:
     cases, errors = result.cases, result.errors
     if result.shard is None or result.shard.total == 1:
         cases = flag_unexercised(_flag_unmatched_budgets(result), result.open_benchmarks)
+        cases = [replace(case, verdict=worst([case.verdict, *(c.verdict for c in case.checks)])) for case in cases]
         errors = errors or list(_suites_that_never_ran(result))
     if result.faster:
         errors = errors or [f"{name} was removed, so it is not faster" for s in result.suites for name in s.removed]
@@ -30,24 +32,16 @@ def _suites_that_never_ran(result: Result) -> Iterator[str]:
 
 
 def _flag_unmatched_budgets(result: Result) -> list[CaseResult]:
-    checks = [check for case in result.cases for check in case.checks]
-    unmatched = {(check.line, check.name) for check in checks if check.line not in result.open_budgets}
-    unmatched -= {(check.line, check.name) for check in checks if not check.unmatched}
-    flagged = []
-    for case in result.cases:
-        own = [
-            replace(
-                check,
-                verdict="error",
-                message=f"{result.config}:{check.line}: this budget matches no operator in any case. "
-                "`perfgate show` lists those that run. Correct or remove the budget",
-            )
-            if (check.line, check.name) in unmatched
-            else check
-            for check in case.checks
-        ]
-        flagged.append(replace(case, checks=own, verdict=worst([case.verdict, *(check.verdict for check in own)])))
-    return flagged
+    matched = {(check.line, check.name) for case in result.cases for check in case.checks if not check.unmatched}
+
+    def flagged(check: Check) -> Check:
+        if (check.line, check.name) in matched or check.line in result.open_budgets:
+            return check
+        problem = f"{result.config}:{check.line}: this budget matches no operator in any case"
+        advice = "`perfgate show` lists those that run. Correct or remove the budget"
+        return replace(check, verdict="error", message=f"{problem}. {advice}")
+
+    return [replace(case, checks=list(map(flagged, case.checks))) for case in result.cases]
 
 
 def merge(results: Sequence[Result]) -> Result:
@@ -55,14 +49,11 @@ def merge(results: Sequence[Result]) -> Result:
         return results[0]
     ordered = sorted(results, key=lambda result: result.shard.number if result.shard else 0)
     # Cases were dealt out in turn, so this restores the config's order.
-    dealt = (case for row in zip_longest(*map(_with_variants, ordered), fillvalue=[]) for turn in row for case in turn)
-    cases: dict[str, CaseResult] = {}
-    for case in dealt:
-        cases.setdefault(case.name, case)
+    dealt = flatten(interleave_longest(*map(_with_variants, ordered)))
     errors = [*_mismatches(ordered), *(error for result in ordered for error in result.errors)]
     merged = replace(
         ordered[0],
-        cases=list(cases.values()),
+        cases=list(unique_everseen(dealt, lambda case: case.name)),
         suites=_merged_suites(ordered),
         loosened=list(dict.fromkeys(each for result in ordered for each in result.loosened)),
         errors=list(dict.fromkeys(errors)),

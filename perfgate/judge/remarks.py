@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from perfgate.config.case import Case
-from perfgate.judge.evidence import Evidence, Series, crowded_threads, doubt_of, threads_of
+from perfgate.judge.evidence import Evidence, crowded_threads, doubt_of, threads_of
 from perfgate.judge.explain.between_runs import longer_pauses
 from perfgate.judge.measure_checks import reading_of
 from perfgate.judge.outputs import warnings_about_outputs
@@ -17,6 +17,9 @@ from perfgate.units import percent, plural, time
 
 RECORDINGS_WORTH_TAKING = 3
 CROWDED = 0.2
+THREADS_DIFFER = "The sides have different numbers of threads, and a crowded machine takes away what threads gain."
+WAITS_MAY_OVERLAP = "The machine was crowded, and one side's threads may have overlapped while they waited for a core."
+ALLOWED_FOR = "The interval allows for that; a quiet machine would narrow it."
 
 
 def warnings_about(case: Case, evidence: Evidence) -> Iterator[str]:
@@ -30,27 +33,16 @@ def warnings_about(case: Case, evidence: Evidence) -> Iterator[str]:
         yield "The client was the bottleneck at the head, so its server is quicker than it reads."
     if base is None:
         return
-    if base.live and head.samples:
-        yield from _about_threads(case, head, base)
+    if base.live and crowded_threads(head, base):
+        yield f"{THREADS_DIFFER} {ALLOWED_FOR}"
+    if base.live and abs(doubt_of(head) - doubt_of(base)) > case.latency_budget:
+        yield f"{WAITS_MAY_OVERLAP} {ALLOWED_FOR}"
     yield from longer_pauses(head, base)
     recorded = [series.logs(reading_of(LATENCY)) for series in (head, base) if not series.live]
     if shown := noise_if_surely_higher(recorded, evidence.noise):
         yield (
             f"The recordings show that jobs differ by about {shown:.0%}, which is more than `noise` "
             f"({percent(evidence.noise)}). Raise it, or an unchanged model may fail."
-        )
-
-
-def _about_threads(case: Case, head: Series, base: Series) -> Iterator[str]:
-    if crowded_threads(head, base):
-        yield (
-            "The sides have different numbers of threads, and a crowded machine takes away what threads gain. "
-            "The interval allows for that; a quiet machine would narrow it."
-        )
-    if abs(doubt_of(head) - doubt_of(base)) > case.latency_budget:
-        yield (
-            "The machine was crowded, and one side's threads may have overlapped while they waited for a core. "
-            "The interval allows for that; a quiet machine would narrow it."
         )
 
 
@@ -65,15 +57,13 @@ def notes_about(case: Case, evidence: Evidence) -> Iterator[str]:
     if sides:
         phases = (f"{phase} {' → '.join(_phase(phase, side) for side in sides)}" for phase in sides[0][0].phases_us)
         yield f"A profiled step: {', '.join(phases)}."
-    live = [each for each in (base, evidence.head) if each and any(sample.interleaved for sample in each.samples)]
+    live = [each for each in (base, evidence.head) if each and each.ran_in_workers]
     if any(max(threads_of(each), each.samples[0].cores) > 1 for each in live):
         yield f"Threads at work: {' → '.join(dict.fromkeys(str(threads_of(each)) for each in live))}."
     if base and not base.live and (jobs := len(by_job(base.samples))) < RECORDINGS_WORTH_TAKING:
-        yield (
-            f"With {plural(jobs, 'recording')} of the base, the interval assumes that jobs differ by "
-            f"{percent(evidence.noise)} (`noise`). "
-            "Three or more recordings from separate jobs narrow it."
-        )
+        assumed = f"the interval assumes that jobs differ by {percent(evidence.noise)} (`noise`)"
+        advice = "Three or more recordings from separate jobs narrow it"
+        yield f"With {plural(jobs, 'recording')} of the base, {assumed}. {advice}."
 
 
 def _phase(phase: str, profiles: list[Profile]) -> str:

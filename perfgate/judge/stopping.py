@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from perfgate.config.rules import OpRule
 from perfgate.judge.backstops import is_raised
-from perfgate.judge.case import CLEAR, Criteria, account_of, leans_over
+from perfgate.judge.case import CLEAR, Criteria, account_of, leaning_over
 from perfgate.judge.evidence import typical_change
 from perfgate.judge.measure_checks import reading_of
 from perfgate.judge.trial import StoppingRule, Trial
@@ -128,4 +128,4 @@ def _needs_overtime(trial: Trial, has_overtime: bool) -> bool:
         return not _has_enough_to_fail(trial)
     if trial.verdict != "inconclusive" or not (has_overtime or trial.taken < PAIRS_FOR_A_CLEAR_SLOWDOWN):
         return False
-    return any(leans_over(trial.criteria, trial.evidence, trial.outcomes, LIKELY if has_overtime else CLEAR))
+    return bool(leaning_over(trial.criteria, trial.evidence, trial.outcomes, LIKELY if has_overtime else CLEAR))

@@ -100,7 +100,10 @@ class Trial:
         self.findings = findings or self.findings
         is_futile = self.has_its_verdict and not all(sample.profile for sample in samples.values())
         for role, sample in samples.items():
-            self.evidence.series[role].add(sample, only_to_explain=self.has_its_verdict)
+            if not self.has_its_verdict:
+                self.evidence.series[role].samples.append(sample)
+            elif sample.profile:
+                self.evidence.series[role].later_profiles.append(sample.profile)
         if not self.has_its_verdict:
             self.evidence, self._outcomes = replace(self.evidence, outputs=self.findings.outputs), None
             if self.taken >= self._rule.min_samples:

@@ -8,6 +8,7 @@ from perfgate.normalize.profile import Key
 from perfgate.runtimes import RUNTIMES
 
 NEAR = 0.75
+EXACT = 1  # But for case.
 
 
 def misspelling(budget: OpBudget, seen: Sequence[Key], source: str) -> str | None:
@@ -19,11 +20,7 @@ def misspelling(budget: OpBudget, seen: Sequence[Key], source: str) -> str | Non
     ):
         if name is None or "*" in name or name in known:
             continue
-        longer = [
-            each
-            for each in known
-            if each.casefold() in (f"{name}executionprovider".casefold(), f"aten::{name}".casefold())
-        ]
-        if guess := next(iter(longer), None) or closest(name, known, NEAR):
+        in_full = closest(f"{name}ExecutionProvider", known, EXACT) or closest(f"aten::{name}", known, EXACT)
+        if guess := in_full or closest(name, known, NEAR):
             return f"there is no {field} '{name}'. Did you mean '{guess}'? If not, write it as \"{name}*\""
     return None

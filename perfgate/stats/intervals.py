@@ -48,8 +48,9 @@ class Interval:
         low, high = self.estimate - math.hypot(own_below, below), self.estimate + math.hypot(own_above, above)
         return Interval(self.estimate, low, high, self.can_narrow and own_above > above)
 
-    def through(self, rising: Callable[[float], float]) -> "Interval":
-        return Interval(rising(self.estimate), rising(self.low), rising(self.high), self.can_narrow)
+    def through(self, monotonic: Callable[[float], float]) -> "Interval":
+        low, high = sorted((monotonic(self.low), monotonic(self.high)))
+        return Interval(monotonic(self.estimate), low, high, self.can_narrow)
 
     def exp(self, minus: float = 0.0) -> "Interval":
         return self.through(lambda x: math.exp(min(x, 50)) - minus)

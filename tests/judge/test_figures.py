@@ -1,5 +1,6 @@
 """Whatever the ops and the change, a culprit's figure is that of what it names."""
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -101,3 +102,18 @@ def test_a_line_that_moves_into_a_helper_takes_its_base_time_along():
     head += ["def helper(x):", "y = model.encode(x)"]
     lines = LineMap(source_of(base), source_of(head), ["src/net.py"], ["src/net.py"])
     assert lines.at_the_head(Place(None, "src/net.py", 2)).line == 5
+
+
+@pytest.mark.parametrize(
+    ("was", "now", "is_edited"),
+    [
+        ('y = run("a  # b", 1)', 'y = run("a  # b", 99)', True),
+        (r"y = run('it\'s  # b', 1)", r"y = run('it\'s  # b', 99)", True),
+        ('y = run("""a\nb  # c""", 1)', 'y = run("""a\nb  # c""", 99)', True),
+        ('y = run("a  # b")  # Old.', 'y = run("a  # b")  # New.', False),
+        ("# It's slow.\ny = run(x)", "# It's slow.\ny = run(x)  # It's still slow.", False),
+    ],
+)
+def test_a_new_comment_is_no_edit_but_a_hash_in_a_string_starts_no_comment(was, now, is_edited):
+    lines = LineMap(source_of([was]), source_of([now]), ["src/net.py"], ["src/net.py"])
+    assert lines.is_edited("src/net.py", len(now.splitlines())) is is_edited

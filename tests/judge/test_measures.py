@@ -94,3 +94,10 @@ def test_failures_in_one_pair_fail_a_budget_that_their_share_exceeds():
     criteria = Criteria(case_with("{errors: {max: 1%}}"), Risk(0.01, is_last_look=True))
     outcomes = judge(criteria, Evidence(series(0, 0, 0.3, 0, 0, 0), series(*[0] * 6)))
     assert (outcomes[-1].check.verdict, outcomes[-1].check.value) == ("fail", pytest.approx(0.05))
+
+
+@pytest.mark.parametrize(("head_us", "verdict"), [(1000, "pass"), (2000, "inconclusive")])
+def test_one_pair_can_screen_a_rate(head_us, verdict):
+    head, base = (Series([Sample({LATENCY: np.full(3, float(us))}).completed(1)]) for us in (head_us, 1000))
+    criteria = Criteria(case_with("{throughput: {max_regression: 10%}}"), Risk(0.01), is_screened=True)
+    assert judge(criteria, Evidence(head, base))[-1].check.verdict == verdict

@@ -4,11 +4,12 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
+from more_itertools import map_reduce
 
 from perfgate.judge.evidence import Series
 from perfgate.normalize.calls import Mask
 from perfgate.normalize.grouping import VARIES, grouped, over_runs, with_shapes_folded
-from perfgate.normalize.profile import Group, Key, Profile
+from perfgate.normalize.profile import Group, Profile
 from perfgate.normalize.source import NO_SOURCE, Source
 
 DISTURBED_MADS = 3
@@ -22,13 +23,17 @@ class Profiles:
     """One side's aligned profiles. Every mean is over the same runs, so that the means add up."""
 
     profiles: list[Profile]
-    source: Source = NO_SOURCE
-    by_run: bool = False  # Whether each run is one of a pair, and counts alike. If not, each profile does.
+    source: Source
+    by_run: bool  # Whether each run is one of a pair, and counts alike. If not, each profile does.
 
     @property
     def weights(self) -> list[float]:
         sizes = [len(profile.run_us) if self.by_run else 1 for profile in self.profiles]
         return [size / sum(sizes) for size in sizes]
+
+    @property
+    def has_ops(self) -> bool:
+        return bool(self.profiles and self.profiles[0].groups)
 
     def run_us(self) -> float:
         return sum(float(p.run_us.mean()) * weight for p, weight in zip(self.profiles, self.weights, strict=True))
@@ -43,29 +48,18 @@ def align(head: Series, base: Series | None) -> tuple[Profiles, Profiles]:
     if by_run:
         head_kept = base_kept = [h & b if (h & b).any() else h | b for h, b in zip(head_kept, base_kept, strict=True)]
     varying = _varying_ops(now) | _varying_ops(was)
-
-    def aligned(profiles: list[Profile], masks: list[Mask]) -> list[Profile]:
-        return [_aligned(profile, kept, varying) for profile, kept in zip(profiles, masks, strict=True)]
-
-    return (
-        Profiles(aligned(now, head_kept), head.source, by_run),
-        Profiles(aligned(was, base_kept), base.source if base else NO_SOURCE, by_run),
-    )
+    now = [_aligned(profile, kept, varying) for profile, kept in zip(now, head_kept, strict=True)]
+    was = [_aligned(profile, kept, varying) for profile, kept in zip(was, base_kept, strict=True)]
+    return Profiles(now, head.source, by_run), Profiles(was, base.source if base else NO_SOURCE, by_run)
 
 
 def _aligned(profile: Profile, kept: Mask, varying: set[Op]) -> Profile:
     if kept.all() and not varying:
         return profile
-    if profile.log is None:
-        return _aligned_groups(profile, kept, varying)
-    return grouped(with_shapes_folded(over_runs(profile, kept), lambda form: form[:3] in varying))
-
-
-def _aligned_groups(profile: Profile, kept: Mask, varying: set[Op]) -> Profile:
-    """Drops runs and merges varying shapes in a stored profile, which has groups but no calls."""
-    alike: dict[Key, list[Key]] = {}
-    for key in profile.groups:
-        alike.setdefault(key._replace(shape=VARIES) if key[:3] in varying else key, []).append(key)
+    if profile.log:
+        return grouped(with_shapes_folded(over_runs(profile, kept), lambda form: form[:3] in varying))
+    # A stored profile has groups, but no calls to sum again.
+    alike = map_reduce(profile.groups, lambda key: key._replace(shape=VARIES) if key[:3] in varying else key)
     runs = np.arange(kept.sum())
     groups = {key: Group(profile.calls(*own), runs, profile.times(*own)[kept]) for key, own in alike.items()}
     return replace(profile, run_us=profile.run_us[kept], groups=groups)

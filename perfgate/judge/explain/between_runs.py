@@ -11,9 +11,9 @@ MIN_SHARE_OF_RUN = 0.1
 MIN_ADDED_US = 50  # A loop's own overhead moves by less than this from process to process.
 
 
-def longer_pauses(head: Series, base: Series | None) -> list[str]:
+def longer_pauses(head: Series, base: Series) -> list[str]:
     """Warns if the pauses grew. Between interleaved runs they are perfgate's own, so only whole programs count."""
-    if base is None or not head.live or any(sample.interleaved for sample in head.samples):
+    if not head.live or head.ran_in_workers:
         return []
     was, now = _pauses_us(base), _pauses_us(head)
     if not was or not now:

@@ -1,12 +1,11 @@
 """Names the culprit of a slowdown, if the evidence singles one out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from perfgate.config.rules import OpRule, is_within, selects
 from perfgate.judge.explain.culprit import MOSTLY, REAL_PART, culprit_among, largest
-from perfgate.judge.explain.ledger import Entry, Heading, Ledger
-from perfgate.normalize.layers import family_of
+from perfgate.judge.explain.ledger import Entry, Groups, Heading, Ledger
 from perfgate.normalize.source import Place
 from perfgate.result import Culprit, deciding_kind
 from perfgate.runtimes.onnxruntime import GPU_PROVIDERS
@@ -28,26 +27,26 @@ LOST_IN_NOISE = Blame(None, f"{CANNOT_TELL}: no operator's added time stands out
 NOT_PROFILED = Blame(None, "No culprit is named, as that needs a profile of both sides. --explain may find one.")
 
 
-def blame_slowdown(ledger: Ledger, profiled_us: float, timed_us: float) -> Blame:
-    """Finds the line, module or op behind a slowdown of `profiled_us` with the profiler on and `timed_us` without."""
+def blame_slowdown(ledger: Ledger, timed_us: float) -> Blame:
+    """Finds the line, module or op behind a slowdown that is `timed_us` without the profiler."""
     kinds = ledger.split(lambda entry: entry.key.kind)
-    in_ops = ledger.difference(kinds.get("op", []))
-    shown_us = profiled_us + in_ops.added_us - in_ops.measured_us
+    in_ops = ledger.difference(ledger.ops)
+    shown_us = ledger.profiled_us + in_ops.added_us - in_ops.measured_us
     if shown_us <= 0 and timed_us <= 0:
         return Blame(None, f"{CANNOT_TELL}: it covers whole runs, and those are no slower. Try --explain.", True)
     if shown_us <= max(0.0, REAL_PART * timed_us):
         return Blame(None, f"{CANNOT_TELL}: the slowdown hardly shows with the profiler on.", True)
     change_us = max(shown_us, timed_us)
     # While a device works, the host's time goes to whichever op waits for it.
-    deciding = deciding_kind({kind: ledger.difference(own).added_us for kind, own in kinds.items()}, profiled_us)
+    deciding = deciding_kind(ledger.added_by(kinds), ledger.profiled_us)
     entries, part_us = kinds.get(deciding, []), REAL_PART * change_us
     locations = _by_location(ledger, entries)
     location = _most_certain(ledger, locations, part_us)
     if location and not _is_one_of_many(ledger, location, entries):
-        culprit = culprit_among(ledger, location, profiled_us, is_located=True)
+        culprit = culprit_among(ledger, location, is_located=True)
         if not _may_be_of_the_line_before(ledger, location, culprit):
             return Blame(culprit)
-    may_be_located = not location and any(ledger.difference(each).added_us >= part_us for each in locations.values())
+    may_be_located = not location and any(added_us >= part_us for added_us in ledger.added_by(locations).values())
     swapped = {number for each in locations.values() if _is_a_swap(ledger, each) for number in each}
     ops = ledger.split(lambda entry: entry.key.op, (number for number in entries if number not in swapped))
     outside, op = ledger.outside_ops(), _most_certain(ledger, ops, part_us)
@@ -62,13 +61,13 @@ def blame_slowdown(ledger: Ledger, profiled_us: float, timed_us: float) -> Blame
             return Blame(None, f"{CANNOT_TELL}: it does not time the GPU, and {added} the operators' launches.")
         return Blame(None, f"No operator caused this: {added} them.")
     if op:
-        return Blame(culprit_among(ledger, op, profiled_us), None, may_be_located)
+        return Blame(culprit_among(ledger, op), None, may_be_located)
     differences = map(ledger.difference, ops.values())
     is_noisy = may_be_located or any(each.added_us + each.noise_us >= part_us for each in differences)
     return LOST_IN_NOISE if is_noisy else Blame(None, f"{CANNOT_TELL}: the added time is spread over many operators.")
 
 
-def blame_budget(ledger: Ledger, rule: OpRule, ops: Sequence[str], profiled_us: float) -> Blame:
+def blame_budget(ledger: Ledger, rule: OpRule, ops: Sequence[str]) -> Culprit | None:
     """Names the ops of an exceeded op budget as the culprit, with a line only if the timings single one out."""
     budget = rule.ops
 
@@ -79,27 +78,19 @@ def blame_budget(ledger: Ledger, rule: OpRule, ops: Sequence[str], profiled_us: 
 
     entries = [number for number, entry in enumerate(ledger.entries) if is_selected(entry)]
     if not entries:
-        return Blame()
+        return None
     part_us = REAL_PART * max(ledger.difference(entries).added_us, 1e-3)
     location = _most_certain(ledger, _by_location(ledger, entries), part_us)
-    return Blame(culprit_among(ledger, location or entries, profiled_us, bool(location), rule.name))
+    return culprit_among(ledger, location or entries, bool(location), rule.name)
 
 
-def _by_location(ledger: Ledger, entries: Sequence[int]) -> dict[Place, list[int]]:
+def _by_location(ledger: Ledger, entries: Sequence[int]) -> Groups[Place]:
     """Groups entries by source line, or by module where there is no line."""
-
-    def location_of(entry: Entry) -> Place:
-        place = entry.place
-        return place._replace(module=None if place.line else family_of(place.module))
-
-    return {
-        location: own
-        for location, own in ledger.split(location_of, entries).items()
-        if location.line or location.module is not None
-    }
+    found = ledger.split(lambda entry: entry.place._replace(module=None) if entry.place.line else entry.family, entries)
+    return {location: own for location, own in found.items() if location.line or location.module is not None}
 
 
-def _most_certain(ledger: Ledger, candidates: Mapping[Heading, list[int]], part_us: float) -> list[int] | None:
+def _most_certain(ledger: Ledger, candidates: Groups[Heading], part_us: float) -> list[int] | None:
     """Picks the candidate that most surely added time. An unedited one gives way if a noisier one adds far more."""
     found = [(ledger.difference(each), each) for each in candidates.values()]
     # New work also slows its neighbours, through caches and the allocator. Beside it, old work must add twice as much.
@@ -119,12 +110,9 @@ def _most_certain(ledger: Ledger, candidates: Mapping[Heading, list[int]], part_
 def _is_one_of_many(ledger: Ledger, location: list[int], entries: list[int]) -> bool:
     """Whether a location's main op gained much more elsewhere, as when a whole model loses its quantization."""
     op, own, _ = largest(ledger, lambda entry: entry.key.op, location)
-    place, whole = ledger.entries[own[0]].place, ledger.difference(ledger.split(lambda e: e.key.op, entries)[op])
-    return (
-        not ledger.is_edited(place)
-        and whole.least_us > 0
-        and ledger.difference(own).added_us < ONE_OF_MANY * whole.added_us
-    )
+    whole = ledger.difference(ledger.split(lambda entry: entry.key.op, entries)[op])
+    is_a_small_part = whole.least_us > 0 and ledger.difference(own).added_us < ONE_OF_MANY * whole.added_us
+    return is_a_small_part and not ledger.is_edited(ledger.entries[own[0]].place)
 
 
 def _may_be_of_the_line_before(ledger: Ledger, location: list[int], culprit: Culprit) -> bool:
@@ -136,7 +124,7 @@ def _may_be_of_the_line_before(ledger: Ledger, location: list[int], culprit: Cul
 
 def _is_a_swap(ledger: Ledger, entries: list[int]) -> bool:
     """Whether some of these ops gained little more than the others lost."""
-    added = [ledger.difference(each).added_us for each in ledger.split(lambda entry: entry.key.op, entries).values()]
+    added = ledger.added_by(ledger.split(lambda entry: entry.key.op, entries)).values()
     whole = ledger.difference(entries)
     gained = sum(each for each in added if each > 0)
     return gained > MOSTLY * whole.head_us and whole.added_us < REAL_PART * gained

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from perfgate.judge.evidence import Series
 from perfgate.judge.explain.blame import Blame
 from perfgate.judge.explain.lines import LineMap
-from perfgate.result import COMPILER_CAUSES, Culprit, ExactChange
+from perfgate.result import COMPILER_CAUSES, Culprit
 
 Event = tuple[str, str, int, str]
 
@@ -21,11 +21,6 @@ def new_events(head: Series, base: Series) -> list[Event]:
 
     known = {key(event, base) for sample in base.samples for event in sample.compiler_events}
     return [event for event in head.samples[0].compiler_events if key(event, head) not in known]
-
-
-def as_changes(events: list[Event]) -> list[ExactChange]:
-    notable = (event for event in events if event[0] != "operation")
-    return [ExactChange("setting", kind, f"new {kind} at {file}:{line} ({why})") for kind, file, line, why in notable]
 
 
 def with_the_compiler(blame: Blame, head: Series, base: Series, added_us: float) -> Blame:

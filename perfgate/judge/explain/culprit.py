@@ -21,15 +21,13 @@ def largest(
 ) -> tuple[Heading, list[int], float]:
     """Groups entries, and returns the group that adds most: its heading, entries and share of all gains."""
     parts = ledger.split(heading_of, entries)
-    added = {heading: ledger.difference(own).added_us for heading, own in parts.items()}
+    added = ledger.added_by(parts)
     first = max(added, key=added.__getitem__)
     gained = sum(each for each in added.values() if each > 0)
     return first, parts[first], 1.0 if len(parts) == 1 else added[first] / gained if gained else 0.0
 
 
-def culprit_among(
-    ledger: Ledger, entries: list[int], profiled_us: float, is_located: bool = False, check: str | None = None
-) -> Culprit:
+def culprit_among(ledger: Ledger, entries: list[int], is_located: bool = False, check: str | None = None) -> Culprit:
     place, layers, entries = _place_of(ledger, entries) if is_located else (Place(), None, entries)
     op, of_the_op, _ = largest(ledger, lambda entry: entry.key.op, entries)
     key, of_the_shape, share = largest(ledger, ledger.row_of, of_the_op)
@@ -45,8 +43,8 @@ def culprit_among(
         file=place.file,
         line=place.line,
         added_us=round(added_us, 3),
-        part=round(added_us / profiled_us, 4) if profiled_us > 0 else None,
-        text=_text_at(ledger, place),
+        part=round(added_us / ledger.profiled_us, 4) if ledger.profiled_us > 0 else None,
+        text=ledger.head.source.lines(place.file)[place.line - 1] if place.file and place.line else None,
         is_edited=ledger.is_edited(place),
         layers=layers,
         nodes=_slower_nodes(ledger, of_the_op, op)[:MAX_NODES_NAMED],
@@ -59,15 +57,12 @@ def culprit_among(
 
 def _place_of(ledger: Ledger, entries: list[int]) -> tuple[Place, tuple[int, int] | None, list[int]]:
     """Finds the innermost module that has most of a location's added time, with its layers and its own entries."""
-
-    def added_by(some: list[int]) -> float:
-        return ledger.difference(some).added_us
-
-    rows, whole_us = sorted(by_layers(ledger, entries), key=lambda each: -added_by(each.entries)), added_by(entries)
-    large = [each for each in rows if added_by(each.entries) >= REAL_PART * whole_us] or rows
+    whole_us = ledger.difference(entries).added_us
+    rows = sorted(by_layers(ledger, entries), key=lambda row: -ledger.difference(row.entries).added_us)
+    large = [row for row in rows if ledger.difference(row.entries).added_us >= REAL_PART * whole_us] or rows
     module = common_parent(each.place.module for each in large)
     own = [n for n in entries if not module or is_within(module, ledger.entries[n].place.module or "")] or entries
-    if added_by(own) <= MOSTLY * whole_us:
+    if ledger.difference(own).added_us <= MOSTLY * whole_us:
         large, module, own = rows, common_parent(each.place.module or "" for each in rows), entries
     layers = (rows[0].slower, rows[0].in_all) if len(large) == 1 and rows[0].slower and rows[0].in_all > 1 else None
     return rows[0].place._replace(module=module), layers, own
@@ -84,7 +79,7 @@ def _edited_caller(ledger: Ledger, entries: list[int]) -> CallSite | None:
     caller, _, share = largest(ledger, lambda entry: entry.caller, entries)
     if not (caller and caller.file and caller.line and share > MOSTLY):
         return None
-    return CallSite(caller.file, caller.line, _text_at(ledger, caller) or "")
+    return CallSite(caller.file, caller.line, ledger.head.source.lines(caller.file)[caller.line - 1])
 
 
 def _main_callee(ledger: Ledger, entries: list[int]) -> str | None:
@@ -92,7 +87,3 @@ def _main_callee(ledger: Ledger, entries: list[int]) -> str | None:
     callee, own, share = largest(ledger, lambda entry: entry.callee, entries)
     has_most = ledger.difference(own).head_us > MOSTLY * ledger.difference(entries).head_us
     return callee if share > MOSTLY and has_most else None
-
-
-def _text_at(ledger: Ledger, place: Place) -> str | None:
-    return ledger.head.source.lines(place.file)[place.line - 1] if place.file and place.line else None

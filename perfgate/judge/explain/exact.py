@@ -1,12 +1,13 @@
 """Differences that need no statistics: which ops run, how often and where, and with which settings."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
 from typing import get_args, get_type_hints
 
+from more_itertools import map_reduce
+
 from perfgate.judge.evidence import Series
-from perfgate.judge.explain.compilers import as_changes, new_events
+from perfgate.judge.explain.compilers import new_events
 from perfgate.result import ExactChange, OpChange
 from perfgate.runtimes import RUNTIMES
 from perfgate.units import count
@@ -16,7 +17,7 @@ KINDS = get_args(get_type_hints(ExactChange)["kind"])
 
 def exact_changes(rows: list[OpChange], head: Series, base: Series) -> list[ExactChange]:
     ops = [row for row in rows if row.kind == "op"] if base.profiles and not base.machine else []
-    changes = [*_counts(ops), *_placement(ops), *as_changes(new_events(head, base)), *_settings(head, base)]
+    changes = [*_counts(ops), *_placement(ops), *_settings(head, base)]
     return sorted(changes, key=rank_of)
 
 
@@ -32,10 +33,8 @@ def rank_of(change: ExactChange) -> int:
 
 
 def _counts(rows: list[OpChange]) -> Iterator[ExactChange]:
-    was, now = dict[str, float](), dict[str, float]()
-    for row in rows:
-        was[row.op] = was.get(row.op, 0) + row.base_count
-        now[row.op] = now.get(row.op, 0) + row.head_count
+    was = map_reduce(rows, lambda row: row.op, lambda row: row.base_count, sum)
+    now = map_reduce(rows, lambda row: row.op, lambda row: row.head_count, sum)
     grown = [op for op in now if now[op] > was[op]] if sum(now.values()) > sum(was.values()) else []
     moved = {row.op: row.cause for row in rows if row.moved_into or row.moved_out_of}
     for op in sorted(was, key=lambda op: (-abs(now[op] - was[op]), op)):
@@ -60,13 +59,11 @@ def _is_lost_fusion(op: str, grown: list[str]) -> bool:
 
 
 def _placement(rows: list[OpChange]) -> Iterator[ExactChange]:
-    moved = Counter((row.op, row.base_provider, row.provider) for row in rows if row.base_provider is not None)
+    moved = dict.fromkeys((row.op, row.base_provider, row.provider) for row in rows if row.base_provider is not None)
     for op, old, new in moved:
         yield ExactChange("provider", op, f"{op} moved from {old} to {new}")
-    was, now = dict[str, float](), dict[str, float]()
-    for row in rows:
-        was[row.base_provider or row.provider] = was.get(row.base_provider or row.provider, 0) + row.base_count
-        now[row.provider] = now.get(row.provider, 0) + row.head_count
+    was = map_reduce(rows, lambda row: row.base_provider or row.provider, lambda row: row.base_count, sum)
+    now = map_reduce(rows, lambda row: row.provider, lambda row: row.head_count, sum)
     # A fused partition hides its ops, so a fallback shows only in how many calls each provider has.
     for provider in sorted(was | now) if len(was | now) > 1 else ():
         before, after = was.get(provider, 0), now.get(provider, 0)
@@ -75,6 +72,9 @@ def _placement(rows: list[OpChange]) -> Iterator[ExactChange]:
 
 
 def _settings(head: Series, base: Series) -> Iterator[ExactChange]:
+    for kind, file, line, why in new_events(head, base):
+        if kind != "operation":
+            yield ExactChange("setting", kind, f"new {kind} at {file}:{line} ({why})")
     was, now = ({"runtime": side.samples[0].runtime} | side.samples[0].settings for side in (base, head))
     for name in was | now:
         if was.get(name) != now.get(name):

@@ -7,10 +7,12 @@ from functools import cache, cached_property
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from more_itertools import map_reduce
 
 from perfgate.judge.explain.aligned import Profiles
 from perfgate.judge.explain.lines import LineMap
 from perfgate.judge.matching import match_rows
+from perfgate.normalize.layers import family_of
 from perfgate.normalize.profile import Key, Profile
 from perfgate.normalize.source import Place
 from perfgate.stats.arrays import Floats, Integers
@@ -24,7 +26,9 @@ SAMPLING_ERRORS = 2.6  # Standard errors, for the same tail as that of the runs.
 UNCERTAINTY_OF_CALLS = 0.25  # About the time of calls that came or went.
 
 Heading = TypeVar("Heading", bound=Hashable)
-Site = tuple[Place, Place | None]  # An entry's place and its caller.
+Groups = dict[Heading, list[int]]  # The numbers of the entries under each heading.
+Path = tuple[Place, ...]  # A place, and then those of its callers.
+Row = tuple[int, float, Floats]  # An entry's number, its calls per run, and its time in each run or else its mean.
 
 
 class Entry(NamedTuple):
@@ -35,6 +39,11 @@ class Entry(NamedTuple):
     node: str  # Only where the place is not known.
     caller: Place | None = None  # The innermost line of its callers that the change edits.
     callee: str | None = None
+
+    @property
+    def family(self) -> Place:
+        """Its place, with one name for all repeated layers."""
+        return self.place._replace(module=family_of(self.place.module))
 
 
 class Difference(NamedTuple):
@@ -63,6 +72,7 @@ class _Table(NamedTuple):
     times_us: Floats
     calls: Floats
     run_us: Floats
+    sample_us: float  # The variance that each microsecond of a run has, where its place is known only from samples.
 
 
 class Ledger:
@@ -70,33 +80,21 @@ class Ledger:
 
     def __init__(self, head: Profiles, base: Profiles, job_noise: float | None) -> None:
         """Builds the table. `job_noise` is how far two jobs may differ, for sides that did not run in pairs."""
-        self.head, self._base, self._job_noise = head, base, job_noise
-        paths = [[side.source.paths_of(p.origins()) for p in side.profiles] for side in (base, head)]
-        files = ({place.file for each in side for path in each for place in path if place.file} for side in paths)
-        self.lines = LineMap(base.source, head.source, *files)
-        at_the_head = cache(self.lines.at_the_head)
-        paths[0] = [[tuple(map(at_the_head, path)) for path in each] for each in paths[0]]
-        self._ops_by_line = [Counter(place for path in side[0] for place in path) for side in paths]
-        was, now = (
-            [
-                list(map(self._site_of, own, profile.origins()))
-                for own, profile in zip(of_a_side, side.profiles, strict=True)
-            ]
-            for of_a_side, side in zip(paths, (base, head), strict=True)
-        )
-        # The variance that each microsecond of a run has, where its place is known only from samples.
-        self._sample_us = [
-            side.profiles[0].sample_us / sum(len(p.run_us) for p in side.profiles) for side in (head, base)
-        ]
+        self.head, self._base = head, base
+        self.profiled_us = head.run_us() - base.run_us()  # What was added to a run.
+        self._job_noise = job_noise
+        base_paths, head_paths = _paths_of(base), _paths_of(head)
+        self._lines = LineMap(base.source, head.source, _files_in(base_paths), _files_in(head_paths))
+        at_the_head = cache(self._lines.at_the_head)
+        base_paths = {origin: tuple(map(at_the_head, path)) for origin, path in base_paths.items()}
+        was, now = _ops_by_line(base, base_paths), _ops_by_line(head, head_paths)
+        self._recounted = (was - now) + (now - was)  # The lines whose number of ops has changed.
         numbers: dict[Entry, int] = {}
-        rows = [
-            [list(_rows_of(each, own, numbers, side.by_run)) for each, own in zip(side.profiles, sites, strict=True)]
-            for side, sites in ((head, now), (base, was))
-        ]
+        head_rows = [list(self._rows_of(profile, head_paths, numbers)) for profile in head.profiles]
+        base_rows = [list(self._rows_of(profile, base_paths, numbers)) for profile in base.profiles]
+        self._now, self._was = _table_of(head, head_rows, len(numbers)), _table_of(base, base_rows, len(numbers))
         self.entries = list(numbers)
-        self._now, self._was = (
-            _table_of(side, own, len(numbers)) for side, own in zip((head, base), rows, strict=True)
-        )
+        self.ops = [number for entry, number in numbers.items() if entry.key.kind == "op"]
         self.is_sampled = np.array([each.key.provider == "python" and not each.key.shape for each in self.entries])
         self._edges = np.cumsum([0, *(len(p.run_us) if head.by_run else 1 for p in head.profiles)])
         self._guesses: list[dict[int, float]] = []  # Base time that was shared among entries without knowing how.
@@ -106,11 +104,30 @@ class Ledger:
             self._is_counted[same_key] = np.allclose(totals, totals.round(), rtol=0, atol=1e-3)
             self._match_moved_calls(same_key)
 
-    def _site_of(self, path: tuple[Place, ...], origin: Origin) -> Site:
-        """A fusion of several lines has one only if that is its only edited line with a changed number of ops."""
+    def _rows_of(self, profile: Profile, paths: dict[Origin, Path], numbers: dict[Entry, int]) -> Iterator[Row]:
+        """Yields a row for each node, and numbers the entries that are new."""
+        runs, log = len(profile.run_us), profile.log
+        if log is None:
+            for key, group in profile.groups.items():
+                times = profile.times(key)
+                number = numbers.setdefault(Entry(key, Place(), ""), len(numbers))
+                yield number, group.calls, times if self.head.by_run else times.mean(keepdims=True)
+            return
+        sites = [self._site_of(paths[origin], origin) for origin in profile.origins()]
+        pairs, row = np.unique(log.form_of[log.node] * len(log.labels) + log.label_of[log.node], return_inverse=True)
+        columns, column = (runs, log.run) if self.head.by_run else (1, 0)
+        table = np.bincount(row * columns + column, log.own_us, len(pairs) * columns).reshape(-1, columns)
+        counts = np.bincount(row, log.counts) / runs
+        for pair, calls, times in zip(pairs.tolist(), counts.tolist(), table * columns / runs, strict=True):
+            form, label = divmod(pair, len(log.labels))
+            (place, caller), (name, origin) = sites[label], log.labels[label]
+            entry = Entry(Key(*log.forms[form]), place, name if place == Place() else "", caller, origin.callee)
+            yield numbers.setdefault(entry, len(numbers)), calls, times
+
+    def _site_of(self, path: Path, origin: Origin) -> tuple[Place, Place | None]:
+        """Gives a place and its caller. A fusion's place is its only edited line with a changed number of ops."""
         if origin.is_fused:
-            was, now = self._ops_by_line
-            changed = {place for place in path if was[place] != now[place] and self.is_edited(place)}
+            changed = {place for place in path if place in self._recounted and self.is_edited(place)}
             return changed.pop() if len(changed) == 1 else Place(), None
         callers = (Place(None, each.file, each.line) for each in path[1:] if each[1:] != path[0][1:])
         return path[0], next((each for each in callers if self.is_edited(each)), None)
@@ -124,43 +141,41 @@ class Ledger:
         return {old: row.key for row in match_rows(self._base.profiles, self.head.profiles) for old in row.base}
 
     def is_edited(self, place: Place) -> bool | None:
-        return self.lines.is_edited(place.file, place.line) if place.file and place.line else None
+        return self._lines.is_edited(place.file, place.line) if place.file and place.line else None
 
-    def split(
-        self, heading_of: Callable[[Entry], Heading], among: Iterable[int] | None = None
-    ) -> dict[Heading, list[int]]:
-        found: dict[Heading, list[int]] = {}
-        for number in range(len(self.entries)) if among is None else among:
-            found.setdefault(heading_of(self.entries[number]), []).append(number)
-        return found
+    def split(self, heading_of: Callable[[Entry], Heading], among: Iterable[int] | None = None) -> Groups[Heading]:
+        numbers = range(len(self.entries)) if among is None else among
+        return map_reduce(numbers, lambda number: heading_of(self.entries[number]))
+
+    def added_by(self, groups: Groups[Heading]) -> dict[Heading, float]:
+        return {heading: self.difference(numbers).added_us for heading, numbers in groups.items()}
 
     def difference(self, numbers: Sequence[int]) -> Difference:
         rows = list(numbers)
         now, was = self._now.times_us[rows], self._was.times_us[rows]
         sampled = self.is_sampled[rows]
-        found = self._of_columns(
-            now.sum(axis=0), was.sum(axis=0), [float(each[sampled].sum(axis=0).mean()) for each in (now, was)]
-        )
+        sampled_us = [float(side[sampled].sum(axis=0).mean()) for side in (now, was)]
+        found = self._of_columns(now.sum(axis=0), was.sum(axis=0), sampled_us)
         chosen = set(rows)
         # Of time that was shared by guessing, these entries may really have had all.
         guessed = (guess for guess in self._guesses if not chosen.isdisjoint(guess))
         measured = found.least_us - sum(us for each in guessed for number, us in each.items() if number not in chosen)
+        if not self._is_counted[rows].all():
+            return found._replace(least_us=measured)
         calls_now, calls_was = self._now.calls[rows], self._was.calls[rows]
         more = calls_now - calls_was
         gained = float((now.mean(axis=1) * more.clip(0) / calls_now.clip(1e-9)).sum())
         lost = float((was.mean(axis=1) * (-more).clip(0) / calls_was.clip(1e-9)).sum())
         # Whole calls that came are a fact. Only their time is uncertain.
-        is_exact = bool(self._is_counted[rows].all())
-        from_calls = gained - lost - UNCERTAINTY_OF_CALLS * (gained + lost) if is_exact else -math.inf
-        found = found._replace(from_calls_us=gained - lost if is_exact else 0.0)
+        from_calls = gained - lost - UNCERTAINTY_OF_CALLS * (gained + lost)
+        found = found._replace(from_calls_us=gained - lost)
         return found._replace(least_us=max(measured, min(from_calls, found.added_us)))
 
     def calls_added(self, numbers: Sequence[int]) -> float:
         return float((self._now.calls - self._was.calls)[list(numbers)].sum())
 
     def outside_ops(self) -> Difference:
-        ops = [number for number, entry in enumerate(self.entries) if entry.key.kind == "op"]
-        now, was = (side.run_us - side.times_us[ops].sum(axis=0) for side in (self._now, self._was))
+        now, was = (side.run_us - side.times_us[self.ops].sum(axis=0) for side in (self._now, self._was))
         return self._of_columns(now, was, [float(now.mean()), float(was.mean())])
 
     def _of_columns(self, now: Floats, was: Floats, sampled_us: list[float]) -> Difference:
@@ -173,8 +188,8 @@ class Ledger:
             alone = UNCERTAINTY_OF_ONE_PROCESS * max(base_us, head_us)
             processes = _margin_of_error(by_process, PROCESSES_TAIL) if len(by_process) > 1 else alone
             noise = math.hypot(max(_margin_of_error(now - was, RUNS_TAIL), processes), MIN_UNCERTAINTY * base_us)
-        by_side = zip(self._sample_us, sampled_us, (self._now, self._was), strict=True)
-        variance = sum(each * max(0.0, own * (1 - own / side.run_us.mean())) for each, own, side in by_side if each)
+        sampled = [(side, us) for side, us in zip((self._now, self._was), sampled_us, strict=True) if side.sample_us]
+        variance = sum(side.sample_us * max(0.0, us * (1 - us / side.run_us.mean())) for side, us in sampled)
         noise = math.hypot(noise, SAMPLING_ERRORS * math.sqrt(variance))
         return Difference(base_us, head_us, noise, head_us - base_us - noise)
 
@@ -226,32 +241,25 @@ def _margin_of_error(differences: Floats, tail: float) -> float:
     return t_quantile(tail, len(differences) - 1) * float(differences.std(ddof=1)) / math.sqrt(len(differences))
 
 
-def _rows_of(
-    profile: Profile, sites: list[Site], numbers: dict[Entry, int], by_run: bool
-) -> Iterator[tuple[int, float, Floats]]:
-    """Yields each node's entry number, its calls per run, and its time in each run or else its mean."""
-    runs, log = len(profile.run_us), profile.log
-    if log is None:
-        for key, group in profile.groups.items():
-            times = profile.times(key)
-            number = numbers.setdefault(Entry(key, Place(), ""), len(numbers))
-            yield number, group.calls, times if by_run else times.mean(keepdims=True)
-        return
-    pairs, row = np.unique(log.form_of[log.node] * len(log.labels) + log.label_of[log.node], return_inverse=True)
-    columns, column = (runs, log.run) if by_run else (1, 0)
-    table = np.bincount(row * columns + column, log.own_us, len(pairs) * columns).reshape(-1, columns) * columns / runs
-    for pair, calls, times in zip(pairs.tolist(), (np.bincount(row, log.counts) / runs).tolist(), table, strict=True):
-        form, label = divmod(pair, len(log.labels))
-        (place, caller), (name, origin) = sites[label], log.labels[label]
-        entry = Entry(Key(*log.forms[form]), place, name if place == Place() else "", caller, origin.callee)
-        yield numbers.setdefault(entry, len(numbers)), calls, times
+def _paths_of(side: Profiles) -> dict[Origin, Path]:
+    origins = [origin for profile in side.profiles for origin in profile.origins()]
+    return dict(zip(origins, side.source.paths_of(origins), strict=True))
 
 
-def _table_of(side: Profiles, rows: list[list[tuple[int, float, Floats]]], entry_count: int) -> _Table:
+def _files_in(paths: dict[Origin, Path]) -> set[str]:
+    return {place.file for path in paths.values() for place in path if place.file}
+
+
+def _ops_by_line(side: Profiles, paths: dict[Origin, Path]) -> Counter[Place]:
+    return Counter(place for origin in side.profiles[0].origins() for place in paths[origin])
+
+
+def _table_of(side: Profiles, rows: list[list[Row]], entry_count: int) -> _Table:
     run_us = [p.run_us if side.by_run else p.run_us.mean(keepdims=True) for p in side.profiles]
     tables, calls = [np.zeros((entry_count, len(each))) for each in run_us], np.zeros(entry_count)
     for table, own, weight in zip(tables, rows, side.weights, strict=True):
         for number, count, times in own:
             table[number] += times
             calls[number] += count * weight
-    return _Table(np.hstack(tables), calls.round(6), np.concatenate(run_us))
+    sample_us = side.profiles[0].sample_us / sum(len(profile.run_us) for profile in side.profiles)
+    return _Table(np.hstack(tables), calls.round(6), np.concatenate(run_us), sample_us)

@@ -1,5 +1,6 @@
 """Follows lines of source from the base to the head, through the diff."""
 
+import re
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 from functools import cache
@@ -9,6 +10,7 @@ from perfgate.normalize.source import Place, Source
 
 MIN_RENAME_SIMILARITY = 0.5
 MIN_EDIT_SIMILARITY = 0.6
+STRING_OR_COMMENT = re.compile(r"""(("{3}|'{3}|"|')(?:\\.|[^\\])*?\2)|[ \t]*#[^\n]*""", re.DOTALL)
 
 
 class LineMap:
@@ -35,9 +37,10 @@ class LineMap:
         old = next((was for was, now in self._renamed.items() if now == file), file)
         if not (before := self._base.lines(old)):
             return None
-        is_kept = any(tag == "equal" and start < line <= end for tag, _, _, start, end in self._diff(old, file))
-        before, after = ([text.partition("  #")[0] for text in side] for side in (before, self._head.lines(file)))
-        return not is_kept and before.count(after[line - 1]) < after.count(after[line - 1])
+        if any(tag == "equal" and start < line <= end for tag, _, _, start, end in self._diff(old, file)):
+            return False
+        was, now = _without_comments(before), _without_comments(self._head.lines(file))
+        return was.count(now[line - 1]) < now.count(now[line - 1])
 
     def _line_at_the_head(self, old: str, file: str, line: int) -> int | None:
         text, after, diff = self._base.lines(old)[line - 1], self._head.lines(file), self._diff(old, file)
@@ -66,11 +69,13 @@ class LineMap:
         return list(SequenceMatcher(None, was, now, autojunk=False).get_opcodes())
 
     def _most_similar(self, old: str, files: list[str]) -> str | None:
-        similarity = {
-            file: SequenceMatcher(None, self._base.lines(old), self._head.lines(file)).ratio() for file in files
-        }
+        similarity = {new: SequenceMatcher(None, self._base.lines(old), self._head.lines(new)).ratio() for new in files}
         best = max(similarity, key=similarity.__getitem__, default=None)
         return best if best and similarity[best] >= MIN_RENAME_SIMILARITY else None
+
+
+def _without_comments(lines: list[str]) -> list[str]:
+    return STRING_OR_COMMENT.sub(r"\1", "\n".join(lines)).split("\n")
 
 
 def _functions_of(lines: list[str]) -> list[str]:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Mapping
 from statistics import median
 
+from more_itertools import map_reduce
 from msgspec.structs import replace
 
 from perfgate.judge.evidence import Series
@@ -36,9 +37,8 @@ def with_cause(check: Check, measure: Measure, head: Series, base: Series | None
     children = [median(each.child_bytes for each in side.samples) if side else 0 for side in (base, head)]
     if measure is MEMORY and children[1] - children[0] > (now - was) / 2:
         cause = None
-        sentences.append(
-            f"Its child processes hold {size(children[1])}" + f", up from {size(children[0])}" * bool(base)
-        )
+        before = f", up from {size(children[0])}" if base else ""
+        sentences.append(f"Its child processes hold {size(children[1])}{before}")
     elif cause:
         imports = f", which imports {and_more(cause.imports)}," if cause.imports else ""
         amount = f"{'adds' if base else 'takes'} {WRITERS[measure.unit](cause.added)}"
@@ -65,12 +65,11 @@ def _with_allocating_line(check: Check, measure: Measure, head: Series) -> Check
 
 
 def _slower_phase(head: Series, base: Series) -> str:
-    now, was = (
-        {phase: median(each.phases.get(phase, 0) for each in side.samples) for phase in PHASES[COLD_START]}
-        for side in (head, base)
-    )
-    phase = max(now, key=lambda each: now[each] - was[each])
-    return f"The {phase} went from {time(was[phase])} to {time(now[phase])}"
+    def typical_us(side: Series, phase: str) -> float:
+        return median(sample.phases.get(phase, 0) for sample in side.samples)
+
+    slower = max(PHASES[COLD_START], key=lambda phase: typical_us(head, phase) - typical_us(base, phase))
+    return f"The {slower} went from {time(typical_us(base, slower))} to {time(typical_us(head, slower))}"
 
 
 def _costliest_line(
@@ -81,22 +80,20 @@ def _costliest_line(
     def amount(cost: LineCost) -> float:
         return max(0, cost.bytes) if measure is MEMORY else cost.nanoseconds / 1000
 
-    added: dict[Place, float] = {}
-    for cost in now:
-        place = Place(None, cost.file, cost.line)
-        added[place] = added.get(place, 0) + amount(cost)
+    by_line = map_reduce(now, lambda cost: (cost.file, cost.line))
+    added = {line: sum(map(amount, own)) for line, own in by_line.items()}
+    known = set(sys.stdlib_module_names)
     if base:
-        lines = LineMap(base.source, head.source, {each.file for each in was}, {each.file for each in now})
+        lines = LineMap(base.source, head.source, {cost.file for cost in was}, {cost.file for cost in now})
+        known.update(name for cost in was for name in cost.imports)
         for cost in (each for each in was if each.line <= len(base.source.lines(each.file))):
-            if (place := lines.at_the_head(Place(None, cost.file, cost.line))) in added:
-                added[place] -= amount(cost)
-    known = {name for cost in (was if base else []) for name in cost.imports}
-    for place, value in sorted(added.items(), key=lambda pair: -pair[1])[:1]:
-        text = head.source.lines(place.file or "")[(place.line or 0) - 1 :][:1]
-        if place.file and place.line and text and value >= REAL_PART * change > 0:
-            own = (name for cost in now if (cost.file, cost.line) == place[1:] for name in cost.imports)
-            imports = [name for name in own if name not in {*known, *sys.stdlib_module_names} and name[0] != "_"]
-            return StartUpCause(
-                file=place.file, line=place.line, text=text[0], added=min(value, change), imports=imports
-            )
-    return None
+            if (moved := lines.at_the_head(Place(None, cost.file, cost.line))[1:]) in added:
+                added[moved] -= amount(cost)
+    if not added:
+        return None
+    (file, line), value = max(added.items(), key=lambda pair: pair[1])
+    text = head.source.lines(file)[line - 1 : line]
+    if not (text and value >= REAL_PART * change > 0):
+        return None
+    imports = [name for cost in by_line[file, line] for name in cost.imports if name not in known and name[0] != "_"]
+    return StartUpCause(file=file, line=line, text=text[0], added=min(value, change), imports=imports)
