@@ -9,7 +9,7 @@ from typer import Argument, BadParameter, Option
 
 from perfgate.cli.groups import Group
 from perfgate.options import RunMode, RunOptions
-from perfgate.reports.formats import HISTORY_FORMATS, REPORT_FORMATS, ReportFormat
+from perfgate.reports.formats import HISTORY_FORMATS, REPORT_FORMATS, TRACE_FORMATS, ReportFormat
 from perfgate.units import parse_percent, parse_time
 
 
@@ -27,49 +27,46 @@ def percent_option(help: str) -> Any:
     return Option(parser=_checked(parse_percent), metavar="PERCENT", help=help)
 
 
-def _option(kind: Any, default: object, *flags: str, **settings: Any) -> tuple[Any, object]:
-    return Annotated[kind, Option(*flags, **settings)], default
-
-
 def _flag(flag: str, help: str) -> tuple[Any, object]:
-    return _option(bool, False, flag, help=help)
+    return Annotated[bool, Option(flag, help=help)], False
 
 
-def _value(kind: Any, flag: str, metavar: str, help: str, **settings: Any) -> tuple[Any, object]:
-    return _option(kind | None, None, flag, metavar=metavar, help=help, **settings)
+def _value(kind: Any, metavar: str, help: str, *flags: str, **settings: Any) -> tuple[Any, object]:
+    return Annotated[kind | None, Option(*flags, metavar=metavar, help=help, **settings)], None
 
 
-# By the field of RunOptions that each one sets.
+def _time(flag: str, help: str) -> tuple[Any, object]:
+    return _value(float, "TIME", help, flag, parser=_checked(parse_time))
+
+
+Target = Annotated[str | None, Argument(metavar="[MODEL | FILE.py:setup | TESTS]", help="To check with no config.")]
+Mode = Annotated[RunMode, Option(help="Run the base now, use its stored timings, or run it if possible.")]
+# By the field of RunOptions that each one sets, which is also its flag unless it names another.
 RUN_OPTIONS = {
-    "target": (
-        Annotated[str | None, Argument(metavar="[MODEL | FILE.py:setup | TESTS]", help="To check with no config.")],
-        None,
-    ),
-    "faster": (
-        Annotated[float | None, percent_option("Exit with 0 only if all is surely this much faster.")],
-        None,
-    ),
-    "baseline": _value(
-        str, "--baseline", "REF", "The branch that this change started from. [default: the default branch]"
-    ),
-    "config": _value(
-        Path, "--config", "FILE", "[default: the nearest configs/perfgate.yaml or perfgate.yaml, from here up]"
-    ),
-    "select": _value(list[str], "-k", "NAME", "Only this benchmark or case. Takes wildcards, and can be repeated."),
-    "mode": _option(RunMode, "auto", help="Run the base now, use its stored timings, or run it if possible."),
-    "baseline_python": _value(str, "--baseline-python", "PATH", "The interpreter for the base."),
-    "python": _value(str, "--python", "PATH", "The interpreter for the head. It needs only numpy and the runtime."),
-    "time_limit_us": _value(float, "--time-limit", "TIME", "For each case, as in 60s.", parser=_checked(parse_time)),
+    "target": (Target, None),
+    "faster": (Annotated[float | None, percent_option("Exit with 0 only if all is surely this much faster.")], None),
+    "baseline": _value(str, "REF", "The branch that this change started from. [default: the default branch]"),
+    "config": _value(Path, "FILE", "[default: the nearest configs/perfgate.yaml or perfgate.yaml, from here up]"),
+    "select": _value(list[str], "NAME", "Only this benchmark or case. Takes wildcards, and can be repeated.", "-k"),
+    "mode": (Mode, "auto"),
+    "baseline_python": _value(str, "PATH", "The interpreter for the base."),
+    "python": _value(str, "PATH", "The interpreter for the head. It needs only numpy and the runtime."),
+    "time_limit_us": _time("--time-limit", "For each case, as in 60s."),
     "always_measure": _flag("--always-measure", "Give the full test even to what is identical or unaffected."),
     "strict": _flag("--strict", "Exit with 1 if a check is inconclusive."),
     "explain": _flag("--explain", "Find the edits that cause each failure, by running subsets of the change."),
-    "explain_limit_us": _value(
-        float, "--explain-time-limit", "TIME", "For all of --explain. [default: 10m]", parser=_checked(parse_time)
-    ),
-    "shard": _value(str, "--shard", "I/N", "Run every Nth case, from the Ith."),
-    "jobs": _value(int, "--jobs", "N", "How many pairs may run at once. [default: one for each core]", min=1),
-    "seed": _value(int, "--seed", "N", "Seeds the inputs and the order of turns.", min=0),
-    "keep_traces": _value(Path, "--keep-traces", "DIR", "Keep the profiles, which open in Perfetto."),
+    "explain_limit_us": _time("--explain-time-limit", "For all of --explain. [default: 10m]"),
+    "shard": _value(str, "I/N", "Run every Nth case, from the Ith."),
+    "jobs": _value(int, "N", "How many pairs may run at once. [default: one for each core]", min=1),
+    "seed": _value(int, "N", "Seeds the inputs and the order of turns.", min=0),
+    "keep_traces": _value(Path, "DIR", "Keep the profiles, which open in Perfetto."),
+}
+DIM_HELP = "For models: the size of an open dimension. `compare` takes a list, as in batch_size=1,8."
+MODEL_OPTIONS = {
+    "dim": _value(list[str], "NAME=SIZE", DIM_HELP),
+    "sample": _value(str, "PATH", "For models: real inputs, as an .npz file or ONNX test data."),
+    "threads": (Annotated[int, Option(min=0, metavar="N", help="For models.")], 1),
+    "provider": _value(list[str], "NAME", "For ONNX models: an execution provider."),
 }
 
 
@@ -101,37 +98,14 @@ def _as_benchmark_keys(
 
 
 def _report_files(formats: Sequence[ReportFormat]) -> Group:
-    return Group(
-        lambda **paths: {each: paths[each.name] for each in formats if paths[each.name]},
-        {
-            each.name: _value(Path, f"--{each.name}", "FILE", f"Write {each.description} here; - is stdout.")
-            for each in formats
-        },
-    )
+    options = {kind.name: _value(Path, "FILE", f"Write {kind.description} here; - is stdout.") for kind in formats}
+    return Group(lambda **paths: {kind: paths[kind.name] for kind in formats if paths[kind.name]}, options)
 
 
-ModelSettings = Annotated[
-    dict[str, Any],
-    Group(
-        _as_benchmark_keys,
-        {
-            "dim": _value(
-                list[str],
-                "--dim",
-                "NAME=SIZE",
-                "For models: the size of an open dimension. `compare` takes a list, as in batch_size=1,8.",
-            ),
-            "sample": _value(str, "--sample", "PATH", "For models: real inputs, as an .npz file or ONNX test data."),
-            "threads": _option(int, 1, min=0, metavar="N", help="For models."),
-            "provider": _value(list[str], "--provider", "NAME", "For ONNX models: an execution provider."),
-        },
-    ),
-]
+ModelSettings = Annotated[dict[str, Any], Group(_as_benchmark_keys, MODEL_OPTIONS)]
 ResultReports = Annotated[dict[ReportFormat, Path], _report_files(REPORT_FORMATS)]
 HistoryReports = Annotated[dict[ReportFormat, Path], _report_files(HISTORY_FORMATS)]
-TraceReports = Annotated[
-    dict[ReportFormat, Path], _report_files([each for each in REPORT_FORMATS if each.shows_traces])
-]
+TraceReports = Annotated[dict[ReportFormat, Path], _report_files(TRACE_FORMATS)]
 Warmup = Annotated[
     int | None,
     Option(min=0, metavar="N", help="For traces: runs to drop. [default: the first, unless it is the only one]"),

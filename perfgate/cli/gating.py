@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, BadParameter, Exit, Option
 
 from perfgate.cli import arguments as arg
-from perfgate.cli.output import deliver, print_err, print_out, print_verdict
+from perfgate.cli.output import deliver, print_err, print_out, print_verdict, reporting_failure
 from perfgate.cli.progress import opened
 from perfgate.errors import PerfgateError, explain
 from perfgate.options import RunOptions
@@ -27,13 +27,10 @@ def check(
     """Gate the working tree against the commit that it started from."""
     from perfgate.gate import run_gate
 
-    partial: list[Result] = []
-
-    def run() -> "Result":
-        with opened(options, warns=False) as project:  # The result carries the warnings.
-            return run_gate(project, (lambda _: None) if options.faster else print_verdict, partial.append)
-
-    raise Exit(deliver(run, reports, github, partial=partial))
+    # The result carries the config's warnings.
+    with reporting_failure(reports, github) as partial, opened(options, warns=False) as project:
+        result = run_gate(project, (lambda _: None) if options.faster else print_verdict, partial.append)
+    raise Exit(deliver(result, reports, github))
 
 
 def update(
@@ -71,11 +68,9 @@ def report(
     """Merge shards, render any report, and exit with the verdict."""
     from msgspec.structs import replace
 
-    def run() -> "Result":
+    with reporting_failure(reports, github):
         merged = _merged(results)
-        return replace(merged, strict=merged.strict or options.strict)
-
-    raise Exit(deliver(run, reports, github))
+    raise Exit(deliver(replace(merged, strict=merged.strict or options.strict), reports, github))
 
 
 def comment(

@@ -3,18 +3,16 @@
 import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
 from perfgate.cli import arguments as arg
-from perfgate.cli.output import STDOUT, deliver, print_err, print_out, terminal, write_reports, write_to
+from perfgate.cli import output
+from perfgate.cli.output import STDOUT, print_err, print_out, terminal, write_reports, write_to
 from perfgate.cli.progress import opened, showing_progress
 from perfgate.errors import explain
 from perfgate.options import RunOptions
-
-if TYPE_CHECKING:
-    from perfgate.result import Result
 
 RowKind = Literal["op", "shape", "node", "provider", "module", "line"]
 
@@ -65,20 +63,13 @@ def compare(
     reports: arg.ResultReports,
 ) -> None:
     """Compare two models in pairs, or two sets of traces. Needs no git or config."""
-    settings |= {
-        "budgets": {"latency": {"max_regression": budget}},
-        "noise": noise,
-        "part": part,
-        "separate_jobs": separate_jobs,
-    }
-
-    def run() -> "Result":
+    budgets = {"latency": {"max_regression": budget}}
+    settings |= {"budgets": budgets, "noise": noise, "part": part, "separate_jobs": separate_jobs}
+    with output.reporting_failure(reports), showing_progress(replace(options, thorough=True)) as shown:
         from perfgate.commands.compare import compare_files
 
-        with showing_progress(replace(options, thorough=True)) as shown:
-            return compare_files(base, head, settings, shown, warmup)
-
-    raise Exit(deliver(run, reports, github=False, explain_all=True))
+        result = compare_files(base, head, settings, shown, warmup)
+    raise Exit(output.deliver(result, reports))
 
 
 def bisect(
@@ -100,9 +91,8 @@ def bisect(
         print_out(f"{found.candidates[0]} is the first bad commit")
         return
     if found.candidates:
-        print_out(
-            "\n".join(["Some commits could not be judged.", "The first bad commit could be any of:", *found.candidates])
-        )
+        print_out("Some commits could not be judged.\nThe first bad commit could be any of:")
+        print_out("\n".join(found.candidates))
     else:
         print_out(f"No budget fails between {good} and {bad}, so there is nothing to find.")
     raise Exit(1)

@@ -13,29 +13,19 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from perfgate.cli import gating, looking, starting
+from perfgate.cli.gating import check, comment, report, update
 from perfgate.cli.groups import with_groups_spread
+from perfgate.cli.looking import bisect, compare, history, show
 from perfgate.cli.old_reports import empty_old_reports
 from perfgate.cli.output import print_err, print_out
+from perfgate.cli.starting import calibrate, demo, init
 from perfgate.errors import PerfgateError, explain, redacted
 from perfgate.version import __version__
 
 COULD_NOT_RUN = 2
 
 app = Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (
-    gating.check,
-    gating.update,
-    looking.show,
-    looking.compare,
-    starting.init,
-    gating.report,
-    gating.comment,
-    starting.calibrate,
-    looking.bisect,
-    looking.history,
-    starting.demo,
-):
+for command in (check, update, show, compare, init, report, comment, calibrate, bisect, history, demo):
     app.command()(with_groups_spread(command))
 
 

@@ -3,7 +3,8 @@
 import os
 import stat
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -33,10 +34,10 @@ def print_err(text: str) -> None:
 
 def print_verdict(case: "CaseResult") -> None:
     """Writes a line to stderr for a case that got the full test, so that a killed job's log has the verdicts."""
-    from perfgate.reports.wording import LABELS, headline, state_of
+    from perfgate.reports.wording import headline, state_of
 
     if (case.latency and state_of(case) != "unaffected") or case.verdict != "pass":
-        print_err("  ".join(["decided:", LABELS[case.verdict], one_line(case.name), *headline(case)]))
+        print_err("  ".join(["decided:", case.verdict.upper(), one_line(case.name), *headline(case)]))
 
 
 def write_to(stream: TextIO | None, text: str) -> None:
@@ -75,31 +76,31 @@ def write_reports(report: "Result | TraceSummary | History", reports: Reports) -
         raise PerfgateError("\n".join(faults))
 
 
-def deliver(
-    get_result: "Callable[[], Result]",
-    reports: Reports,
-    github: bool,
-    explain_all: bool = False,
-    partial: "Sequence[Result]" = (),
-) -> int:
-    """Gets a result, reports it and returns the exit status. If the run raises, it reports any `partial` one."""
+@contextmanager
+def reporting_failure(reports: Reports, github: bool = False) -> "Iterator[list[Result]]":
+    """If the block raises, reports the partial result that it put in the yielded list, or else only the error."""
     from perfgate.result import Result
 
+    partial: list[Result] = []
     try:
-        result = get_result()
+        yield partial
     except BaseException as error:
         if partial:
-            _report(partial[0], reports, github, explain_all)
+            _report(partial[0], reports, github)
         else:
             _publish(Result(verdict="error", errors=[explain(error)]), reports, github)
         raise
-    _report(result, reports, github, explain_all)
+
+
+def deliver(result: "Result", reports: Reports, github: bool = False) -> int:
+    """Reports a result, and returns the exit status."""
+    _report(result, reports, github)
     if result.verdict == "error" and (STDOUT in reports.values() or not _both_streams_are_read_together()):
         print_err(f"error: {first_error(result)}")
     return result.exit_status
 
 
-def _report(result: "Result", reports: Reports, github: bool, explain_all: bool) -> None:
+def _report(result: "Result", reports: Reports, github: bool) -> None:
     from perfgate.reports import gain
     from perfgate.reports import terminal as terminal_report
     from perfgate.reports.wording import all_warnings
@@ -108,8 +109,7 @@ def _report(result: "Result", reports: Reports, github: bool, explain_all: bool)
         print_err(f"warning: {warning}")
     try:
         if STDOUT not in reports.values():
-            text = gain.render(result) if result.faster else terminal_report.render(result, terminal(), explain_all)
-            write_to(sys.stdout, text)
+            write_to(sys.stdout, gain.render(result) if result.faster else terminal_report.render(result, terminal()))
     finally:
         _publish(result, reports, github)
 

@@ -2,17 +2,14 @@
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 from perfgate.cli import arguments as arg
-from perfgate.cli.output import deliver, print_out
+from perfgate.cli.output import deliver, print_out, reporting_failure
 from perfgate.cli.progress import opened
 from perfgate.options import RunOptions
-
-if TYPE_CHECKING:
-    from perfgate.result import Result
 
 
 def demo(reports: arg.ResultReports) -> None:
@@ -21,15 +18,13 @@ def demo(reports: arg.ResultReports) -> None:
     from perfgate.gate import run_gate
     from perfgate.system.scratch import Scratch
 
-    def run() -> "Result":
-        with Scratch() as scratch:
-            scenario.set_up(scratch.directory)
-            os.environ.pop("GITHUB_EVENT_NAME", None)  # Any pull request is of another repository.
-            print_out(scenario.STORY)
-            with opened(RunOptions(baseline="main", cwd=scratch.directory)) as project:
-                return run_gate(project)
-
-    status = deliver(run, reports, github=False)
+    with reporting_failure(reports), Scratch() as scratch:
+        scenario.set_up(scratch.directory)
+        os.environ.pop("GITHUB_EVENT_NAME", None)  # Any pull request is of another repository.
+        print_out(scenario.STORY)
+        with opened(RunOptions(baseline="main", cwd=scratch.directory)) as project:
+            result = run_gate(project)
+    status = deliver(result, reports)
     if status != 2:
         print_out("\nThe gate caught it, and would have failed the build." if status else "\nThe gate missed it.")
     raise Exit({1: 0, 0: 1}.get(status, status))

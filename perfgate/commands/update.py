@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from more_itertools import map_reduce
 from msgspec import structs
 
 from perfgate.baselines.revise import describe_changes, with_approval, with_recordings
@@ -21,19 +22,24 @@ from perfgate.result import CaseResult, Result
 def update(project: Project, source: Result | None, reason: str | None, allow: float | None) -> Iterator[str]:
     """Yields what changed. A benchmark that fails is left as it was, and the error is raised last."""
     config = project.config
-    selected = config.select(project.options.select)
-    names = list(dict.fromkeys(case.benchmark_name for case in selected))
+    select = project.options.select
+    selected = map_reduce(config.select(select), lambda case: case.benchmark_name)
     # Read first: a broken file should not cost a whole measurement.
-    olds = {name: _own_baseline(project, name) for name in names}
-    in_git = {name: _recipe_in_git(project, name) for name in names}
+    olds = {name: _own_baseline(project, name) for name in selected}
+    in_git = {name: _recipe_in_git(project, name) for name in selected}
     result = source or _measure(project, compares=reason is not None and allow is None)
     if result.errors:
         raise PerfgateError("\n".join(result.errors))
     faults = []
-    for name in names:
-        cases = [case for case in selected if case.benchmark_name == name]
+    for name, cases in selected.items():
         try:
-            new = _revised(project, olds[name], cases, result, reason, allow)
+            measured = _measured(project, cases, result)
+            new = with_recordings(olds[name], name, project.recipe_of(name), measured)
+            # Approving the whole config must not move the anchor of a benchmark that the change left alone.
+            is_changed = any(case.verdict != "pass" or case.mode == "new" for case in measured)
+            if reason is not None and measured and (is_changed or select or allow is not None):
+                whole = all(is_selected(case, select) for case in config.cases_of(name))
+                new = with_approval(new, reason, allow, measured, whole=whole)
             new = structs.replace(new, recipe_in_git=in_git[name], config=config.path)
             if new != olds[name] and (new.machines or new.approval):
                 write_baseline(project.tree.root, path_of(config, name), new, project.scratch)
@@ -78,51 +84,31 @@ def _measure(project: Project, compares: bool) -> Result:
     return run_gate(replace(project, options=options))
 
 
-def _revised(
-    project: Project,
-    old: Baseline | None,
-    cases: Sequence[Case],
-    result: Result,
-    reason: str | None,
-    allow: float | None,
-) -> Baseline:
-    name, declared = cases[0].benchmark_name, project.config.cases_of(cases[0].benchmark_name)
-    own_recipe = project.recipe_of(name)
+def _measured(project: Project, cases: Sequence[Case], result: Result) -> list[CaseResult]:
+    """Picks the results of one benchmark's selected cases, and raises unless all of them can be recorded."""
+    select = project.options.select
     by_name = {case.name: case for case in result.cases}
-    select, suites = project.options.select, {each.name for each in result.suites}
+    suites = {suite.name for suite in result.suites}
     plain = [case for case in cases if case.name not in suites and (case.name in by_name or is_selected(case, select))]
-    measured = [_usable(by_name.get(case.name), case.name, own_recipe) for case in plain]
+    if missing := [case.name for case in plain if case.name not in by_name]:
+        raise PerfgateError(f"the result has no case {missing[0]}. Use -k to select only the cases that it has")
     names = {case.name for case in cases}
-    found = (each for each in result.cases if each.suite in names and _is_named(each, cases, select))
-    measured += [_usable(each, each.name, own_recipe) for each in found]
-    measured += [_usable(each, each.name, own_recipe) for each in result.cases if each.variant_of in names]
-    new = with_recordings(old, name, own_recipe, measured)
-    if reason is None or not measured:
-        return new
-    # Approving the whole config must not move the anchor of a benchmark that the change left alone.
-    if (
-        allow is None
-        and not project.options.select
-        and all(case.verdict == "pass" and case.mode != "new" for case in measured)
-    ):
-        return new
-    return with_approval(new, reason, allow, measured, whole=all(is_selected(case, select) for case in declared))
+    measured = [by_name[case.name] for case in plain]
+    measured += [case for case in result.cases if case.suite in names and _is_named(case, cases, select)]
+    measured += [case for case in result.cases if case.variant_of in names]
+    own_recipe = project.recipe_of(cases[0].benchmark_name)
+    for case in measured:
+        if case.error:
+            raise PerfgateError(case.error)
+        if case.recipe != own_recipe:
+            raise PerfgateError(
+                "the result was measured on a different model, sources or settings than this checkout has. "
+                "Check out what was measured; without `sources`, any changed file counts"
+            )
+    return measured
 
 
 def _is_named(found: CaseResult, suites: Sequence[Case], select: Sequence[str]) -> bool:
     """Whether `-k` selects a discovered case. A saved result may hold others too."""
     suite = next(each for each in suites if each.name == found.suite)
     return is_selected(suite.found(discovered_name(suite, found.name)), select)
-
-
-def _usable(measured: CaseResult | None, name: str, own_recipe: str) -> CaseResult:
-    if measured is None:
-        raise PerfgateError(f"the result has no case {name}. Use -k to select only the cases that it has")
-    if measured.error:
-        raise PerfgateError(measured.error)
-    if measured.recipe != own_recipe:
-        raise PerfgateError(
-            "the result was measured on a different model, sources or settings than this checkout has. "
-            "Check out what was measured; without `sources`, any changed file counts"
-        )
-    return measured

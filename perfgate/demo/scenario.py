@@ -51,16 +51,15 @@ def set_up(folder: Path) -> None:
     def git(*arguments: str) -> None:
         Repository(folder).output("-c", "user.name=perfgate", "-c", "user.email=", *arguments, env=env)
 
-    def write_and_export(source: str) -> None:
+    def commit(source: str, message: str) -> None:
         (folder / "src/net.py").write_text(source)
         (folder / "encoder.onnx").write_bytes(export(source).SerializeToString())
+        git("add", "--all")
+        git("commit", "--message", message)
 
     (folder / "src").mkdir()
     (folder / "perfgate.yaml").write_text(CONFIG)
-    write_and_export(NETWORK)
     git("init", "--initial-branch=main")
-    git("add", "--all")
-    git("commit", "--message=Add the encoder")
+    commit(NETWORK, "Add the encoder")
     git("checkout", "-b", "softmax")
-    write_and_export(SLOWER_NETWORK)
-    git("commit", "--all", "--message=Take the softmax in float64")
+    commit(SLOWER_NETWORK, "Take the softmax in float64")

@@ -57,13 +57,11 @@ def _quoted(part: CausePart) -> list[str]:
 
 
 def _lines_of(edit: EditedLines, width: int) -> Iterator[str]:
-    signs, texts = "-" * len(edit.removed) + "+" * len(edit.added), [*edit.removed, *edit.added]
+    texts = [*edit.removed, *edit.added]
     # The mark of a cut has no indentation of its own.
     margin = min((len(each) - len(each.lstrip()) for each in texts if each.strip("… \t")), default=0)
-    diff = [
-        f"{sign} {text if text == '…' else text[margin:].expandtabs(4)}"
-        for sign, text in zip(signs, texts, strict=True)
-    ]
+    dedented = [text if text == "…" else text[margin:].expandtabs(4) for text in texts]
+    diff = [f"{'-' if number < len(edit.removed) else '+'} {text}" for number, text in enumerate(dedented)]
     for number, line in enumerate(diff or [""]):
         yield f"{'' if number else _place_of(edit):{width}}   {line}".rstrip()
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from more_itertools import map_reduce
+
 from perfgate.measures import ABOUT_RUN_TIME
 from perfgate.reports import cause
 from perfgate.reports.wording import line_name, module_name, op_name, shape_text
@@ -81,9 +83,8 @@ def sentence_about(culprit: Culprit, code: Markup = str) -> str:
     amount = f"adds {time(culprit.added_us)} of profiled time{_of_the_change(culprit.part)}"
     if culprit.check:
         at = f" at {subject}" if has_a_place else ""
-        said = [
-            f"{code(op_name(culprit.op))}{at} is over its budget{f', and {amount}' if culprit.added_us > 0 else ''}."
-        ]
+        added = f", and {amount}" if culprit.added_us > 0 else ""
+        said = [f"{code(op_name(culprit.op))}{at} is over its budget{added}."]
     elif culprit.op in COMPILER_CAUSES:
         said = [f"{subject} causes a new {culprit.op}."]
     else:
@@ -151,21 +152,17 @@ def rows(case: CaseResult) -> list[Row]:
     total = profiled_change_us(case)
     if total is None or not case.ops:
         return []
-    by_op: dict[str, list[OpChange]] = {}
     kind = summed_kind(case)
-    for op in (op for op in case.ops if op.kind == kind):
-        by_op.setdefault(op.op, []).append(op)
+    by_op = map_reduce((op for op in case.ops if op.kind == kind), lambda op: op.op)
     added = {name: sum(op.added_us for op in own) for name, own in by_op.items()}
     least = MIN_PART_OF_CHANGE * max([abs(total), *(abs(op.added_us) for own in by_op.values() for op in own)])
-    ops = [op for own in by_op.values() for op in _of_one_op(own, least)]
+    ops = sorted((op for own in by_op.values() for op in _of_one_op(own, least)), key=lambda op: -op.added_us)
     blamed = case.culprit and case.culprit.op
-    slower = [
-        op for op in ops if op.added_us > least or (op.op == blamed and op.added_us > 0 and len(by_op[op.op]) == 1)
-    ]
-    slower.sort(key=lambda op: -op.added_us)
+    blamed_alone = blamed if len(by_op.get(blamed or "", ())) == 1 else None
+    slower = [op for op in ops if op.added_us > (0 if op.op == blamed_alone else least)]
     if not _lacks_noise(case):
         slower.sort(key=lambda op: (op.op != blamed, op.cause == WITHIN_NOISE, -added[op.op]))
-    faster = sorted((op for op in ops if op.added_us < -least), key=lambda op: -op.added_us)
+    faster = [op for op in ops if op.added_us < -least]
     shown = slower[:MAX_SLOWER_ROWS] + faster[-MAX_FASTER_ROWS:]
     rest = total - sum(op.added_us for op in shown)
     has_parts = total > 0 and all(abs(op.added_us) <= MAX_PART * total for op in shown)
@@ -197,9 +194,8 @@ def _of_one_op(shapes: list[OpChange], least_us: float) -> Iterator[OpChange]:
 
 
 def _row(op: OpChange, part: float | None, is_summed: bool = True) -> Row:
-    calls = (
-        count(op.head_count) if op.head_count == op.base_count else f"{count(op.base_count)} → {count(op.head_count)}"
-    )
+    was, now = op.base_count, op.head_count
+    calls = count(now) if now == was else f"{count(was)} → {count(now)}"
     remark = op.cause if op.kind == "op" else f"{op.cause}; device time"
     remark = remark if is_summed else f"{op.cause}; {op.kind} time, not part of the sum"
     remark += "; opaque" if op.is_opaque else ""

@@ -11,20 +11,14 @@ class ReportFormat:
     name: str
     module: str  # In this package, with a function `render`. It is imported on first use, so that help is quick.
     description: str
-    shows_traces: bool = False  # Whether it renders the summary that `show` makes, as well as a result.
 
     def render(self, report: object) -> str:
         return str(import_module(f"perfgate.reports.{self.module}").render(report))
 
 
-REPORT_FORMATS = (
-    ReportFormat("junit", "junit", "JUnit XML"),
-    ReportFormat("json", "json_file", "JSON", shows_traces=True),
-    ReportFormat("markdown", "markdown", "Markdown"),
-    ReportFormat("html", "html", "a self-contained page", shows_traces=True),
-)
-HISTORY_FORMATS = (
-    ReportFormat("json", "json_file", "JSON"),
-    ReportFormat("markdown", "history_text", "Markdown"),
-    ReportFormat("html", "html", "a self-contained page"),
-)
+JSON = ReportFormat("json", "json_file", "JSON")
+HTML = ReportFormat("html", "html.page", "a self-contained page")
+JUNIT = ReportFormat("junit", "junit", "JUnit XML")
+REPORT_FORMATS = (JUNIT, JSON, ReportFormat("markdown", "markdown", "Markdown"), HTML)
+HISTORY_FORMATS = (JSON, ReportFormat("markdown", "history_text", "Markdown"), HTML)
+TRACE_FORMATS = (JSON, HTML)

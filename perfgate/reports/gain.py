@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from more_itertools import map_reduce
+
 from perfgate import units
 from perfgate.reports.wording import footer, worst_first
 from perfgate.result import CaseResult, Result
@@ -34,9 +36,7 @@ def _lines(case: CaseResult) -> Iterator[str]:
 
 
 def _savings(case: CaseResult) -> list[str]:
-    by_op: dict[str, float] = {}
-    for row in case.ops:
-        by_op[row.op] = by_op.get(row.op, 0) - row.added_us
+    by_op: dict[str, float] = map_reduce(case.ops, lambda row: row.op, lambda row: -row.added_us, sum)
     total = sum(max(saved, 0) for saved in by_op.values())
     most = sorted((op for op in by_op if by_op[op] > MIN_SHARE * total), key=lambda op: -by_op[op])
     return [f"{units.time(by_op[op])} in {op}" for op in most[:MAX_PLACES]]

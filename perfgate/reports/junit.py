@@ -17,9 +17,8 @@ def render(result: Result) -> str:
             test.add_skipped_info(one_line(why) or "skipped")
         suites.append(_corrected(TestSuite(one_line(suite.name), skipped), 0.0))
     if result.errors:
-        tests = [
-            _test("perfgate", f"gate {n}", "error", error, error, result) for n, error in enumerate(result.errors, 1)
-        ]
+        numbered = enumerate(result.errors, 1)
+        tests = [_test("perfgate", f"gate {number}", "error", error, error, result) for number, error in numbered]
         suites.append(_corrected(TestSuite("perfgate", tests), 0.0))
     root = ElementTree.Element("testsuites", name="perfgate", time=f"{result.seconds:.3f}")
     for total in ("tests", "failures", "errors"):

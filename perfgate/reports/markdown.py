@@ -68,14 +68,12 @@ def render(result: Result, limit_bytes: int | None = None) -> str:
     if cases:
         grids = sweeps.grids_of(result.cases)
         in_a_grid = {case.name for grid in grids for case in grid.cases if case.verdict == "pass"}
-        unmeasured = {each.name for own in suites.summed_up(cases).values() for each in own if each.mode == "identical"}
-        rows = limit.take(
-            _table_row(case) for case in cases if case.name not in in_a_grid and case.name not in unmeasured
-        )
+        summed_up = [case for own in suites.summed_up(cases).values() for case in own]
+        unlisted = in_a_grid | {case.name for case in summed_up if case.mode == "identical"}
+        rows = limit.take(_table_row(case) for case in cases if case.name not in unlisted)
         measured = "measured" if any(map(wording.leading_check, cases)) else "latency"
-        tables = (
-            ["\n".join([f"| | case | {measured} | change | budget |", "|---|---|---|---|---|", *rows])] if rows else []
-        )
+        header = f"| | case | {measured} | change | budget |\n|---|---|---|---|---|"
+        tables = ["\n".join([header, *rows])] if rows else []
         tables += limit.take(table for grid in grids for table in _grid_tables(grid))
         first_of_a_grid = {grid.cases[0].name for grid in grids}
         explained = limit.take(
@@ -141,9 +139,8 @@ def _intended(result: Result, command: str) -> str:
 
 def _in_full(case: CaseResult) -> str:
     parts = [f"#### {code(case.name)}", fenced(case.error) if case.error else "", *_cause(case)]
-    parts.append(
-        "\n".join(f"- {MARKS[check.verdict]} {code(check.name)}: {message(check.message)}" for check in case.checks)
-    )
+    checks = (f"- {MARKS[check.verdict]} {code(check.name)}: {message(check.message)}" for check in case.checks)
+    parts.append("\n".join(checks))
     if case.verdict != "pass" and (rows := explanation.rows(case)):
         total = time(explanation.profiled_change_us(case) or 0)
         table = [f"| op | shape | calls | added | of {total}, profiled | |", "|---|---|---|--:|--:|---|"]

@@ -1,10 +1,9 @@
 """The per-op table that `show` prints."""
 
-from collections.abc import Iterator
-
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from perfgate.normalize.profile import PoolSplit
 from perfgate.normalize.summary import OpSummary, TraceSummary
 from perfgate.reports.terminal import as_text, bar, new_table
 from perfgate.reports.wording import inputs_note, line_name, module_name, op_name, provider_name, shape_text
@@ -21,24 +20,22 @@ NUMBERS = ("calls", "mean", "median", "p95", "spread", "serial", "distribution",
 
 
 def render(summary: TraceSummary, terminal: Console | None = None, top: int = 0) -> str:
-    return as_text(_parts(summary, top or len(summary.ops)), terminal)
-
-
-def _parts(summary: TraceSummary, top: int) -> Iterator[RenderableType]:
+    top = top or len(summary.ops)
     profiled = ", profiled" if summary.ops else ""
-    yield Text(f"{summary.source} · {plural(summary.runs, 'run')} of {time(summary.run_us)}{profiled}", "bold")
-    yield from (Text(note, "dim") for note in inputs_note(summary.inputs))
+    heading = f"{summary.source} · {plural(summary.runs, 'run')} of {time(summary.run_us)}{profiled}"
+    parts: list[RenderableType] = [Text(heading, "bold"), *(Text(note, "dim") for note in inputs_note(summary.inputs))]
     for kind, title in TITLES.items():
         if ops := [op for op in summary.ops if op.kind == kind]:
-            yield Text(f"\n{title}" if title else "", "bold")
             rows = [_labels(op) | _statistics(op, summary.runs) for op in ops[:top]]
-            yield _table([*rows, *_outside(summary, ops, rows)] if kind == "op" else rows)
+            if kind == "op" and (share := 1 - sum(op.share for op in ops)) >= MIN_SHARE_SHOWN:
+                rows.append(_outside(summary.outside_us, share, rows))
+            parts += [Text(f"\n{title}" if title else "", "bold"), _table(rows)]
             if len(ops) > top:
                 rest = sum(op.share for op in ops[top:])
-                yield Text(f"and {len(ops) - top:,} more, {rest:.1%} of the run; --top 0 shows all", "dim")
-    if pooled := [op for op in summary.ops if op.pool and (op.op or op.provider)][:top]:
-        yield Text("\nThread pool, on the calling thread", "bold")
-        yield _table([_labels(op) | _pool(op) for op in pooled])
+                parts.append(Text(f"and {len(ops) - top:,} more, {rest:.1%} of the run; --top 0 shows all", "dim"))
+    if pooled := [_labels(op) | _pool(op.pool) for op in summary.ops if op.pool and (op.op or op.provider)]:
+        parts += [Text("\nThread pool, on the calling thread", "bold"), _table(pooled[:top])]
+    return as_text(parts, terminal)
 
 
 def _table(rows: list[dict[str, str]]) -> RenderableType:
@@ -51,13 +48,10 @@ def _table(rows: list[dict[str, str]]) -> RenderableType:
     return table
 
 
-def _outside(summary: TraceSummary, ops: list[OpSummary], rows: list[dict[str, str]]) -> list[dict[str, str]]:
-    share = 1 - sum(op.share for op in ops)
-    if share < MIN_SHARE_SHOWN:
-        return []
+def _outside(outside_us: float, share: float, rows: list[dict[str, str]]) -> dict[str, str]:
     label = next((each for each in ("op", "provider", "line") if any(row[each] for row in rows)), "module")
-    cells = {label: "outside operators", "mean" if rows[0]["mean"] else "median": time(summary.outside_us)}
-    return [dict.fromkeys(rows[0], "") | cells | {"share": f"{share:6.1%} {bar(share)}"}]
+    cells = {label: "outside operators", "mean" if rows[0]["mean"] else "median": time(outside_us)}
+    return dict.fromkeys(rows[0], "") | cells | {"share": f"{share:6.1%} {bar(share)}"}
 
 
 def _labels(op: OpSummary) -> dict[str, str]:
@@ -83,9 +77,7 @@ def _statistics(op: OpSummary, runs: int) -> dict[str, str]:
     }
 
 
-def _pool(op: OpSummary) -> dict[str, str]:
-    pool = op.pool
-    assert pool
+def _pool(pool: PoolSplit) -> dict[str, str]:
     return {
         "serial": time(pool.serial_us),
         "distribution": time(pool.distribution_us),

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 from perfgate.judge import checks
 from perfgate.reports import wording
@@ -21,6 +20,7 @@ class Grid:
 
     name: str
     cases: list[CaseResult]
+    has_other_measures: bool  # Whether any case leads with another measure than latency.
 
     def tables(self) -> Iterator[tuple[list[str], dict[str, list[CaseResult | None]]]]:
         """Yields headings, and rows by their labels. The last dimension runs across, in as many tables as it takes."""
@@ -39,15 +39,11 @@ class Grid:
         measured = change(case.latency.change) if case.latency and case.latency.change is not None else ""
         if main := wording.leading_check(case):
             measured = f"{shortened(one_line(main.name), LONGEST_NAME)} {checks.value_text(main)}".strip()
-        elif measured and self._has_other_measures:
+        elif measured and self.has_other_measures:
             measured = f"latency {measured}"
         if case.verdict == "pass":
             return measured or wording.state_of(case)
-        return f"{wording.LABELS[case.verdict]} {measured}".strip()
-
-    @cached_property
-    def _has_other_measures(self) -> bool:
-        return any(map(wording.leading_check, self.cases))
+        return f"{case.verdict.upper()} {measured}".strip()
 
 
 def grids_of(cases: list[CaseResult], min_cases: int = MIN_CASES) -> list[Grid]:
@@ -55,4 +51,5 @@ def grids_of(cases: list[CaseResult], min_cases: int = MIN_CASES) -> list[Grid]:
     for case in cases:
         if case.sweep and case.sweep.sizes:
             sweeps.setdefault((case.sweep.name, *case.sweep.sizes), []).append(case)
-    return [Grid(name, members) for (name, *_), members in sweeps.items() if len(members) >= min_cases]
+    large = ((name, own) for (name, *_), own in sweeps.items() if len(own) >= min_cases)
+    return [Grid(name, own, any(map(wording.leading_check, own))) for name, own in large]

@@ -46,16 +46,15 @@ def as_text(parts: Iterable[RenderableType], terminal: Console | None) -> str:
     return for_log("".join(f"{line.rstrip()}\n" for line in buffer.getvalue().splitlines()))
 
 
-def _padded(part: RenderableType, blank_lines: int = 0) -> RenderableType:
+def padded(part: RenderableType, blank_lines: int = 0) -> RenderableType:
     return Padding(part, (blank_lines, 0, blank_lines, 2), expand=False)
 
 
 def new_table(*headings: str, right: Iterable[str] = ()) -> Table:
     table = Table(box=None, pad_edge=False, header_style="dim")
     for heading in headings:
-        table.add_column(
-            heading, justify="right" if heading in right else "left", overflow="fold", no_wrap=heading != "shape"
-        )
+        is_right = heading in right
+        table.add_column(heading, justify="right" if is_right else "left", overflow="fold", no_wrap=heading != "shape")
     return table
 
 
@@ -64,11 +63,11 @@ def bar(part: float) -> str:
     return ("█" * whole + " ▏▎▍▌▋▊▉"[eighths]).strip()
 
 
-def render(result: Result, terminal: Console | None = None, explain_all: bool = False) -> str:
-    return as_text(_parts(result, explain_all), terminal)
+def render(result: Result, terminal: Console | None = None) -> str:
+    return as_text(_parts(result), terminal)
 
 
-def _parts(result: Result, explain_all: bool) -> Iterator[RenderableType]:
+def _parts(result: Result) -> Iterator[RenderableType]:
     said: set[str] = set()
     grids = sweeps.grids_of(result.cases)
     passes = suites.summed_up(result.cases)
@@ -87,9 +86,9 @@ def _parts(result: Result, explain_all: bool) -> Iterator[RenderableType]:
             continue
         if position and case.verdict != "pass":
             yield BLANK_LINE
-        yield from case_parts(result, case, explain_all, said)
+        yield from case_parts(result, case, bool(result.files), said)  # Of two files, a pass is explained too.
         if others:
-            yield _indented(f"\n{wording.same_cause(others)}")
+            yield indented(f"\n{wording.same_cause(others)}")
             yield from map(_one_line, others)
     yield from _closing_parts(result)
 
@@ -101,7 +100,7 @@ def _closing_parts(result: Result) -> Iterator[RenderableType]:
         yield _intended(result, command)
     if result.loosened:
         yield Text("\nThis change loosens the gate:", "bold yellow")
-        yield from (_indented(one_line(each)) for each in result.loosened)
+        yield from (indented(one_line(each)) for each in result.loosened)
     for error in result.errors:
         yield Text.assemble("\n", ("ERROR", STYLES["error"]), f"  {lines(error)}")
     yield Text(f"\n{wording.footer(result)}", STYLES[result.verdict])
@@ -113,7 +112,7 @@ def _grid_tables(grid: sweeps.Grid) -> Iterator[RenderableType]:
         for label, cases in rows.items():
             cells = (Text(grid.cell(case), STYLES[case.verdict]) if case else "" for case in cases)
             table.add_row(one_line(label), *cells)
-        yield _padded(table)
+        yield padded(table)
 
 
 def _group_parts(
@@ -125,11 +124,11 @@ def _group_parts(
     passed = [case for case in cases if case.verdict == "pass"]
     changed = [case for case in passed if case.exact_changes]
     summaries = (wording.exact_summary(case) for case in changed if case.suite or case is changed[0])
-    yield from (_indented(f"Exact changes: {summary}") for summary in dict.fromkeys(summaries))
+    yield from (indented(f"Exact changes: {summary}") for summary in dict.fromkeys(summaries))
     if line := agreement([each for case in passed for each in case.outputs]):
-        yield _indented(one_line(line))
+        yield indented(one_line(line))
     notes = [note for note in dict.fromkeys(note for case in passed for note in case.notes) if note not in said]
-    yield from (_indented(note, "dim") for note in notes)
+    yield from (indented(note, "dim") for note in notes)
     said.update(notes)
 
 
@@ -137,33 +136,33 @@ def case_parts(result: Result, case: CaseResult, explain: bool, said: set[str]) 
     """Yields one case's part of the report. `said` holds the notes and errors that were already shown."""
     yield _heading(case.verdict, case.name, "   ".join(wording.headline(case)))
     if case.error:
-        yield _indented("The same error as above." if case.error in said else case.error)
+        yield indented("The same error as above." if case.error in said else case.error)
         said.add(case.error)
     if case.verdict == "accepted":
-        yield _indented(f"Approved: {case.approval_reason}", STYLES["accepted"])
+        yield indented(f"Approved: {case.approval_reason}", STYLES["accepted"])
     is_explained = explain or case.verdict != "pass"
     statements = list(explanation.statements(case)) if is_explained else []
     for statement in statements:
-        yield _indented(f"\n{statement.sentence}", "bold" if statement.is_the_cause else "")
-        yield from (_indented(f"    {line}", "cyan") for line in statement.quoted)
+        yield indented(f"\n{statement.sentence}", "bold" if statement.is_the_cause else "")
+        yield from (indented(f"    {line}", "cyan") for line in statement.quoted)
     if statements and wording.notable_checks(case):
         yield BLANK_LINE
     for check in wording.notable_checks(case):
-        yield _indented(one_line(f"{wording.LABELS[check.verdict]}  {check.name}: {check.message}"))
+        yield indented(one_line(f"{check.verdict.upper()}  {check.name}: {check.message}"))
     if (explain or case.verdict in ("fail", "accepted", "inconclusive")) and explanation.rows(case):
-        yield _padded(_table(case), blank_lines=1)
-        yield from (_indented(each) for each in wording.diagnoses(case))
+        yield padded(_table(case), blank_lines=1)
+        yield from (indented(each) for each in wording.diagnoses(case))
     if case.exact_changes:
-        yield _indented(f"Exact changes: {wording.exact_summary(case)}")
+        yield indented(f"Exact changes: {wording.exact_summary(case)}")
     is_changed = any(each.problem for each in case.outputs)
-    yield from (_indented(one_line(line), "bold yellow" if is_changed else "") for line in wording.beside_speed(case))
+    yield from (indented(one_line(line), "bold yellow" if is_changed else "") for line in wording.beside_speed(case))
     notes = [*case.notes, *(wording.inputs_note(case.inputs) if is_explained else [])]
-    yield from (_indented(note, "dim") for note in notes if note not in said)
+    yield from (indented(note, "dim") for note in notes if note not in said)
     said.update(notes)
     if command := wording.approval_command(result, case):
         yield _intended(result, command)
     if advice := wording.absolute_advice(result, case):
-        yield _indented(f"\n{advice}")
+        yield indented(f"\n{advice}")
 
 
 def _one_line(case: CaseResult) -> RenderableType:
@@ -171,12 +170,11 @@ def _one_line(case: CaseResult) -> RenderableType:
 
 
 def _heading(verdict: Verdict, name: str, summary: str) -> RenderableType:
-    label = wording.LABELS[verdict], STYLES[verdict]
-    return Text.assemble(label, "  ", (one_line(name), "bold"), f"   {summary}")
+    return Text.assemble((verdict.upper(), STYLES[verdict]), "  ", (one_line(name), "bold"), f"   {summary}")
 
 
 def _intended(result: Result, command: str) -> RenderableType:
-    return _indented(f"\nIntended?  {command}   and commit {one_line(result.baselines)}/")
+    return indented(f"\nIntended?  {command}   and commit {one_line(result.baselines)}/")
 
 
 def _table(case: CaseResult) -> Table:
@@ -192,5 +190,5 @@ def _table(case: CaseResult) -> Table:
     return table
 
 
-def _indented(text: str, style: str = "") -> RenderableType:
-    return _padded(Text(lines(text), style))
+def indented(text: str, style: str = "") -> RenderableType:
+    return padded(Text(lines(text), style))

@@ -16,7 +16,6 @@ from perfgate.result import CaseResult, Check, Result, Verdict
 from perfgate.text import and_more, one_line, shortened
 from perfgate.units import change, interval, percent, plural, rate, size, time
 
-LABELS: dict[Verdict, str] = {verdict: verdict.upper() for verdict in get_args(Verdict)}
 TALLY_WORDS = {
     "error": "in error",
     "fail": "failed",
@@ -24,6 +23,7 @@ TALLY_WORDS = {
     "new": "new (not compared)",
     "waived": "waived (not compared)",
 }
+NOT_COMPARED = {"identical": "identical", "new": "new, not compared", "waived": "waived, not compared"}
 PASSES = ("unaffected", "identical", "new", "waived")  # Those that are counted apart.
 CODE_SPAN = re.compile(r"(?<!`)`([^`\n]+)`(?!`)")
 MIN_SIZE_CHANGE = 0.01
@@ -83,9 +83,7 @@ def headline(case: CaseResult) -> list[str]:
             parts += [checks.interval_text(main), checks.limits_text(main)]
         return parts + ([f"latency {change(latency.change)}"] if latency and latency.change is not None else [])
     if latency is None or latency.base_us is None or latency.change is None:
-        state = {"identical": "identical", "new": "new, not compared", "waived": "waived, not compared"}.get(
-            state_of(case), "not compared"
-        )
+        state = NOT_COMPARED.get(state_of(case), "not compared")
         speed = [f"{rate(now)} items/s"] if (now := typical(case, "head", THROUGHPUT)) else []
         return [time(latency.head_us), state, *speed] if latency else [] if case.error else [state]
     is_screened = state_of(case) == "unaffected"
@@ -110,15 +108,15 @@ def typical(case: CaseResult, side: str, measure: Measure) -> float | None:
     return median(values) if values else None
 
 
-def size_change(case: CaseResult) -> str | None:
-    was, now = (typical(case, side, SIZE) for side in ("base", "head"))
-    is_notable = was and now and abs(now / was - 1) >= MIN_SIZE_CHANGE
-    return f"Size: {size(was)} → {size(now)}, {change(now / was - 1)}." if is_notable and was and now else None
-
-
 def beside_speed(case: CaseResult) -> list[str]:
     """Returns a line each for a changed size and for how far the outputs agree."""
-    return list(filter(None, (size_change(case), agreement(case.outputs))))
+    said = []
+    was, now = (typical(case, side, SIZE) for side in ("base", "head"))
+    if was and now and abs(now / was - 1) >= MIN_SIZE_CHANGE:
+        said.append(f"Size: {size(was)} → {size(now)}, {change(now / was - 1)}.")
+    if outputs := agreement(case.outputs):
+        said.append(outputs)
+    return said
 
 
 def changes_outputs(case: CaseResult) -> bool:
@@ -210,13 +208,10 @@ def _approvable(result: Result) -> list[CaseResult]:
 
 def _approving(result: Result, failed: list[CaseResult]) -> str:
     words = ["perfgate", "update", *(() if result.config in CONFIG_PATHS else ("--config", result.config or ""))]
-    failed_names = {case.name for case in failed}
-    others = [case for case in result.cases if case.name not in failed_names]
     names = [case.name for case in failed]
     if len(failed) > MAX_CASES_NAMED:
-        names = [
-            case.name if case.benchmark in result.open_benchmarks else _pattern(case, names, others) for case in failed
-        ]
+        failed_names = set(names)
+        names = [_pattern(result, case, failed_names) for case in failed]
     words += [word for name in dict.fromkeys(names) for word in ("-k", name)]
     over = [check for case in failed for check in _failed_relative(case)]
     if [check.name for check in over] == ["latency"]:
@@ -225,9 +220,11 @@ def _approving(result: Result, failed: list[CaseResult]) -> str:
     return one_line(shlex.join(words)) + ' --reason "..."'
 
 
-def _pattern(case: CaseResult, failed: list[str], others: list[CaseResult]) -> str:
-    """Gives a `-k` pattern for a case and as many other failures as possible, which selects none of `others`."""
-    names = [other.name for other in others if other.benchmark == case.benchmark]
+def _pattern(result: Result, case: CaseResult, failed: set[str]) -> str:
+    """Gives a `-k` pattern for a case and as many other failures as possible, which selects nothing else."""
+    if case.benchmark in result.open_benchmarks:
+        return case.name
+    names = [other.name for other in result.cases if other.benchmark == case.benchmark and other.name not in failed]
     if not names:
         return case.benchmark
     starts = (case.name[: mark.end()] for mark in re.finditer(r"[\W_]", case.name))

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from perfgate.reports.html import render
+from perfgate.reports.html.page import render
 
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 

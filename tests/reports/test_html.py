@@ -7,7 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 from benchmarks.models import layer_stack
-from perfgate.reports.html import render
+from perfgate.reports.html.page import render
 from perfgate.reports.json_file import read_result
 from perfgate.result import Result
 from perfgate.text import one_line

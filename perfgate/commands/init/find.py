@@ -40,9 +40,8 @@ def suites_in(tree: WorkingTree) -> Iterator[Found]:
         yield Found("pytest", "pytest", shlex.join(_pytest_arguments(tests)))
     configs = [path for path in paths if re.fullmatch(r"asv\.conf\.jsonc?", posixpath.basename(path))]
     for path in configs:
-        yield Found(
-            "asv" if len(configs) == 1 else f"asv-{posixpath.dirname(path).replace('/', '-')}"[-60:], "asv", path
-        )
+        name = "asv" if len(configs) == 1 else _name_of(f"asv/{posixpath.dirname(path)}")
+        yield Found(name, "asv", path)
 
 
 def _pytest_arguments(files: list[str]) -> list[str]:

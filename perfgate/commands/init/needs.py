@@ -11,9 +11,7 @@ from typing import Any
 import json5
 
 from perfgate.commands.init.find import PYTEST_CONFIGS, Found
-from perfgate.environments.installed import installed_in
 from perfgate.git.trees import WorkingTree
-from perfgate.system.job_python import job_python
 
 IMPORT = re.compile(rb"^[ \t]*(?:from +(\w+)[\w.]* +import|import +(\w[\w., ]*))", re.MULTILINE)
 PLUGIN = re.compile(rb"""-p["', ]+(\w+)\b(?!:)""")
@@ -70,9 +68,3 @@ def tools_of(benchmark: Found, tree: WorkingTree, imported: Iterable[str]) -> It
         is_a_package = not isinstance(versions, dict) and versions not in (None, [None])
         if is_a_package and (is_for_pip or name.startswith("pip+") or name in imported):
             yield name.removeprefix("pip+")
-
-
-def providers() -> dict[str, str]:
-    """Names the package of each top-level module in the working environment."""
-    installed = installed_in(job_python().package_path).values()
-    return {module.partition(".")[0]: package.name for package in installed for module in package.outermost_modules}

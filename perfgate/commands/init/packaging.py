@@ -10,11 +10,12 @@ from typing import Any
 
 from packaging.utils import canonicalize_name
 
-from perfgate.commands.init.needs import providers
 from perfgate.environments.declared import Declared, name_of
 from perfgate.environments.formats import declared_in
+from perfgate.environments.installed import installed_in
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import WorkingTree
+from perfgate.system.job_python import job_python
 
 COMPILES = re.compile(rb"maturin|scikit.build|mesonpy|ext.modules|[Cc]ython|setuptools.rust")
 NATIVE_SOURCES = (".c", ".cc", ".cpp", ".pyx", ".rs", ".f90")
@@ -52,7 +53,7 @@ class Packaging:
         build_settings = repr((settings.get("build-system"), tools.get("setuptools"))).encode()
         has_sources = any(path.endswith(NATIVE_SOURCES) for path in listed)
         self.is_compiled = self._is_a_package and has_sources and bool(COMPILES.search(build_settings + setup))
-        project = _declared(self.folder / "pyproject.toml", tree)
+        project = declared(self.folder / "pyproject.toml", tree)
         self._required = set(map(name_of, project.required))
         self._files = list(filter(REQUIREMENTS_FILE.fullmatch, listed))
         extras = settings.get("project", {}).get("optional-dependencies") or tools.get("poetry", {}).get("extras", {})
@@ -62,10 +63,12 @@ class Packaging:
         (self._groups if self._tool else self._extras).update(project.optional.keys() - self._extras - self._groups)
         # The packages of each extra, group and file.
         self._parts = {name: set(map(name_of, wanted)) for name, wanted in project.optional.items() if name != "*"}
-        self._parts |= {path: set(map(name_of, _declared(self.folder / path, tree).required)) for path in self._files}
+        self._parts |= {path: set(map(name_of, declared(self.folder / path, tree).required)) for path in self._files}
         self._chosen = list(filter(FOR_BENCHMARKS.fullmatch, self._parts))
         self._packages: list[str] = []  # Those that no part lists.
-        self._providers = providers()
+        installed = installed_in(job_python().package_path).values()
+        # The package of each top-level module in the working environment.
+        self._providers = {name.partition(".")[0]: each.name for each in installed for name in each.outermost_modules}
 
     def add_package(self, name: str) -> None:
         """Has a package installed: with the smallest part that lists it, or else by itself."""
@@ -91,7 +94,7 @@ class Packaging:
 
     @property
     def commands(self) -> list[str]:
-        files = [word for part in self._chosen if part in self._files for word in ("-r", part)]
+        files = _options("-r", [part for part in self._chosen if part in self._files])
         groups = [part for part in self._chosen if part in self._groups]
         extras = [part for part in self._chosen if part in self._extras]
         enter = [f"cd {shlex.quote(str(self.folder))}"] if self.folder.name else []
@@ -119,7 +122,7 @@ def _options(option: str, values: list[str]) -> list[str]:
     return [word for value in values for word in (option, value)]
 
 
-def _declared(path: PurePosixPath, tree: WorkingTree) -> Declared:
+def declared(path: PurePosixPath | str, tree: WorkingTree) -> Declared:
     with suppress(PerfgateError):
         return declared_in(str(path), tree.read)
     return Declared()

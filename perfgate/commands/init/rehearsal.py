@@ -1,10 +1,11 @@
 """Runs a workflow's install step on a copy of the repository, and looks for the benchmarks there, as CI will."""
 
 import os
-import re
 import shutil
+from collections.abc import Iterator
 from unittest.mock import patch
 
+from perfgate.config.case import Case
 from perfgate.environments.own_packages import own_packages
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import WorkingTree
@@ -14,15 +15,15 @@ from perfgate.lineup.probes import Probes
 from perfgate.lineup.sides import Sides
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
-from perfgate.project import open_project
+from perfgate.project import Project, open_project
 from perfgate.run.side import reason_of
 from perfgate.system.job_python import ACTIVE_ENVIRONMENT, job_python, probed
 from perfgate.system.scratch import child_environment
+from perfgate.units import plural
 
 TIMEOUT_S = 3600
 GIT = "git -c user.name=perfgate -c user.email= -c commit.gpgSign=false"
 COMMIT = f"git init && git add --all --force && {GIT} commit --no-verify --allow-empty --message=copy"
-MISSING_MODULE = re.compile(r"No module named '(\w+)|could not import '(\w+)")
 
 
 class Rehearsal:
@@ -49,44 +50,36 @@ class Rehearsal:
         self._scratch.run("the workflow's install step", script, self._root, self._variables(), TIMEOUT_S)
 
     def _variables(self) -> dict[str, str]:
-        of_this_shell = (*ACTIVE_ENVIRONMENT, "PERFGATE_PYTHON", "PYTHONPATH", "UV_PROJECT_ENVIRONMENT")
+        of_this_shell = (*ACTIVE_ENVIRONMENT, "PYTHONPATH", "UV_PROJECT_ENVIRONMENT")
         kept = {name: value for name, value in child_environment().items() if name not in of_this_shell}
-        path = [*self._added_paths.read_text().splitlines(), str(self._scripts), *os.get_exec_path()]
-        return kept | {"PATH": os.pathsep.join(path), "GITHUB_PATH": str(self._added_paths)}
-
-    @property
-    def _python(self) -> str:
-        return shutil.which("python", path=self._variables()["PATH"]) or ""
+        path = os.pathsep.join([*self._added_paths.read_text().splitlines(), str(self._scripts), *os.get_exec_path()])
+        python = shutil.which("python", path=path) or ""
+        return kept | {"PATH": path, "GITHUB_PATH": str(self._added_paths), "PERFGATE_PYTHON": python}
 
     def has_compiled(self) -> bool:
         """Whether installing has compiled any of the repository's own code, in place or into its package."""
         in_place = [file for file in self._root.rglob("*.so") if ".venv" not in file.relative_to(self._root).parts]
-        python = probed(self._python)
+        python = probed(self._variables()["PERFGATE_PYTHON"])
         return bool(in_place or (python and own_packages(self._tree, self._tree, python).compiled))
 
-    def try_config(self, path: str, text: str) -> tuple[dict[str, int], dict[str, str]]:
-        """Makes each benchmark's side. Returns how many cases each has, and the error of each that failed."""
+    def try_config(self, path: str, text: str) -> Iterator[str]:
+        """Makes the side of each benchmark that runs the project's code, and says how that went."""
         (self._root / path).parent.mkdir(exist_ok=True)
         (self._root / path).write_text(text, "utf-8")
-        counts = {}
-        faults = {}
-        variables = self._variables() | {"PERFGATE_PYTHON": self._python}
-        with patch.dict(os.environ, variables, clear=True), open_project(RunOptions(cwd=self._root)) as project:
+        with patch.dict(os.environ, self._variables(), clear=True), open_project(RunOptions(cwd=self._root)) as project:
             for case in project.config.cases:
-                needs_a_probe = kind_of(case.benchmark).needs_a_probe
-                if not (needs_a_probe or case.benchmark.build):
-                    continue
-                try:
-                    sides = {Role.HEAD: Sides(project).of_the_head(case)}
-                    counts[case.name] = 1
-                    if needs_a_probe:
-                        with Probes(sides, case.name, project.options, project.scratch) as probes:
-                            if listing := probes.listings[Role.HEAD]:
-                                counts[case.name] = len(cases_in(case, with_measures(listing, case)))
-                except PerfgateError as error:
-                    faults[case.name] = reason_of(error)
-        return {name: count for name, count in counts.items() if name not in faults}, faults
+                if kind_of(case.benchmark).needs_a_probe or case.benchmark.build:
+                    yield _outcome(project, case)
 
 
-def missing_modules(faults: dict[str, str]) -> set[str]:
-    return {"".join(names) for fault in faults.values() for names in MISSING_MODULE.findall(fault)}
+def _outcome(project: Project, case: Case) -> str:
+    count = 1
+    try:
+        sides = {Role.HEAD: Sides(project).of_the_head(case)}
+        if kind_of(case.benchmark).needs_a_probe:
+            with Probes(sides, case.name, project.options, project.scratch) as probes:
+                if listing := probes.listings[Role.HEAD]:
+                    count = len(cases_in(case, with_measures(listing, case)))
+    except PerfgateError as error:
+        return f"{case.name} would fail in CI: {reason_of(error)}"
+    return f"{case.name} is ready there, with {plural(count, 'case')}"

@@ -6,14 +6,8 @@ from collections.abc import Generator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from perfgate.commands.init.find import (
-    MAX_OFFERED,
-    Found,
-    exports_in,
-    google_benchmarks_in,
-    suites_in,
-    timing_scripts_in,
-)
+from perfgate.commands.init import find
+from perfgate.commands.init.find import Found
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import WorkingTree
 from perfgate.kinds import runnable_kind
@@ -44,21 +38,26 @@ class Survey:
 
 def survey_of(tree: WorkingTree, given: list[str]) -> Generator[str, None, Survey]:
     functions = [each for each in given if runnable_kind(each) == "python"]
-    suites = [_function(name, each, tree) for name, each in _named(functions).items()] if given else [*suites_in(tree)]
+    suites = [_function(tree, *named) for named in _named(functions).items()] if given else [*find.suites_in(tree)]
     paths = [each for each in given if each not in functions] if given else _models_among(tree.listed())
     if not (given or paths or suites):
         paths = _models_among(tree.repository.paths("ls-files", "--others", "-z"))  # Those that git ignores.
-    models = yield from _try_models(tree, paths)
+    models = []
+    for name, path in _named(paths).items():
+        tried = try_model(tree, name, path)
+        models.append(tried)
+        yield f"{path} does not run: {tried.failure}" if tried.failure else f"{path} runs"
+        yield from (f"Its {case.name} case does not run: {case.failure}" for case in tried.cases if case.failure)
     if models and not suites and all(each.failure for each in models):
         raise PerfgateError("no model runs, so nothing was written. Write the config by hand, with `dims` or `inputs`")
     taken = {each.name.casefold() for each in models}
     suites = [replace(s, name=f"{s.name}-{s.key}") if s.name.casefold() in taken else s for s in suites]
     # A script may name its model in parts, so one that is here is known by its file's name.
     by_name = {posixpath.basename(each.path): each.path for each in models if each.is_ignored}
-    exports = [replace(e, value=by_name.get(posixpath.basename(e.value), e.value)) for e in exports_in(tree)]
+    exports = [replace(e, value=by_name.get(posixpath.basename(e.value), e.value)) for e in find.exports_in(tree)]
     exports = [each for each in exports if each.value not in tree.listed() and (not given or each.value in given)]
-    others = ([], []) if given else (timing_scripts_in(tree), google_benchmarks_in(tree))
-    survey = Survey(models, suites, exports[:MAX_OFFERED], *others)
+    others = ([], []) if given else (find.timing_scripts_in(tree), find.google_benchmarks_in(tree))
+    survey = Survey(models, suites, exports[: find.MAX_OFFERED], *others)
     yield from (f"found {each.key}: {each.value}" for each in suites)
     yield from (f"found a script that exports {each.value}: {each.script}" for each in survey.exports)
     yield from (f"found a script that times itself: {each.script}" for each in survey.scripts)
@@ -68,17 +67,7 @@ def survey_of(tree: WorkingTree, given: list[str]) -> Generator[str, None, Surve
     return replace(survey, suites=[Found("speed", "python", f"{STUB_PATH}:setup")], needs_a_stub=True)
 
 
-def _try_models(tree: WorkingTree, paths: list[str]) -> Generator[str, None, list[Tried]]:
-    found = []
-    for name, path in _named(paths).items():
-        tried = try_model(tree, name, path)
-        found.append(tried)
-        yield f"{path} does not run: {tried.failure}" if tried.failure else f"{path} runs"
-        yield from (f"Its {case.name} case does not run: {case.failure}" for case in tried.cases if case.failure)
-    return found
-
-
-def _function(name: str, function: str, tree: WorkingTree) -> Found:
+def _function(tree: WorkingTree, name: str, function: str) -> Found:
     tree.file(function.rpartition(":")[0])
     return Found(name, "python", function)
 

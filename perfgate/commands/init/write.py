@@ -15,17 +15,14 @@ import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from packaging.version import Version
 
-from perfgate.commands.init.find import (
-    Found,
-)
+from perfgate.commands.init.find import Found
 from perfgate.commands.init.needs import imports_of, places_of, tools_of
-from perfgate.commands.init.packaging import Packaging
-from perfgate.commands.init.rehearsal import Rehearsal, missing_modules
+from perfgate.commands.init.packaging import Packaging, declared
+from perfgate.commands.init.rehearsal import Rehearsal
 from perfgate.commands.init.survey import STUB_PATH, Survey, survey_of
 from perfgate.config.places import CONFIG_PATHS
 from perfgate.config.schema import schema_text
 from perfgate.environments.declared import name_of
-from perfgate.environments.formats import declared_in
 from perfgate.environments.pin_files import USUAL_PLACES
 from perfgate.errors import PerfgateError, first_line
 from perfgate.git.base import default_ref
@@ -36,12 +33,12 @@ from perfgate.runtimes import RUNTIMES, runtime_for
 from perfgate.system.job_python import job_python
 from perfgate.system.scratch import Scratch
 from perfgate.text import one_line
-from perfgate.units import plural
 
 SCHEMA_PATH = "configs/perfgate.schema.json"
 WORKFLOW_PATH = ".github/workflows/perfgate.yml"
 OLDEST_PYTHON = "3.11"
 UNKNOWN_ACTION = "OWNER/perfgate@COMMIT"
+MISSING_MODULE = re.compile(r"(?:No module named|could not import) '(\w+)")
 
 
 def write_starting_files(named: Sequence[Path], action: str | None, force: bool, verifies: bool) -> Iterator[str]:
@@ -107,13 +104,12 @@ def _verify(tree: WorkingTree, packaging: Packaging, facts: dict[str, object]) -
         while tried != packaging.commands:
             rehearsal.install(tried := packaging.commands)
             packaging.is_compiled = rehearsal.has_compiled()
-            counts, faults = rehearsal.try_config(CONFIG_PATHS[0], _render("perfgate.yaml", facts))
-            unknown = packaging.add_modules(missing_modules(faults))
+            outcomes = list(rehearsal.try_config(CONFIG_PATHS[0], _render("perfgate.yaml", facts)))
+            unknown = packaging.add_modules(set(MISSING_MODULE.findall("\n".join(outcomes))))
     except PerfgateError as error:
         yield f"The first job in CI would fail, as {error}"
         return
-    yield from (f"{name} is ready there, with {plural(count, 'case')}" for name, count in counts.items())
-    yield from (f"{name} would fail in CI: {fault}" for name, fault in faults.items())
+    yield from outcomes
     if unknown:
         yield f"Add the package that provides {', '.join(unknown)} to the install step in {WORKFLOW_PATH}."
 
@@ -135,10 +131,8 @@ def _write(root: Path, facts: dict[str, object], force: bool, needs_a_stub: bool
 
 
 def _pins_a_runtime(path: str, tree: WorkingTree) -> bool:
-    with suppress(PerfgateError):
-        pinned = {name_of(each) for each in declared_in(path, tree.read).everything if each.specifier or each.url}
-        return any(pinned.intersection(runtime.packages) for runtime in RUNTIMES.values())
-    return False
+    pinned = {name_of(each) for each in declared(path, tree).everything if each.specifier or each.url}
+    return any(pinned.intersection(runtime.packages) for runtime in RUNTIMES.values())
 
 
 def _inside(root: Path, model: Path) -> str:
@@ -162,12 +156,8 @@ def _own_source() -> str | None:
 
 
 def _render(template: str, facts: dict[str, object]) -> str:
-    environment = Environment(
-        loader=PackageLoader("perfgate.commands", "init"),
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        keep_trailing_newline=True,
-    )
+    loader = PackageLoader("perfgate.commands", "init")
+    environment = Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True)
     environment.filters |= {"scalar": _scalar, "comment": one_line, "first_line": first_line, "described": described}
     environment.filters["quoted"] = shlex.quote
     return environment.get_template(f"{template}.jinja").render(facts)

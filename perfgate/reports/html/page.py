@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-from functools import cache
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -29,35 +28,8 @@ def render(report: Result | TraceSummary | History) -> str:
         f"default-src 'none'; style-src '{_digest(style)}'; script-src '{_digest(script)}'; "
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
-    template = _environment().get_template(f"{TEMPLATES[type(report)]}.html.jinja")
+    template = ENVIRONMENT.get_template(f"{TEMPLATES[type(report)]}.html.jinja")
     return template.render(report=report, style=Markup(style), script=Markup(script), policy=Markup(policy))
-
-
-@cache
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader(PACKAGE, "templates"),
-        autoescape=True,
-        finalize=_printable,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
-    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    environment.filters |= {"keep_lines": _keeping_lines, "prose": _as_prose}
-    modules = chart, checks, curves, explanation, gauges, operators, suites, tables, units, waterfall, wording
-    environment.globals |= {module.__name__.rpartition(".")[2]: module for module in modules}
-    environment.globals |= {
-        "history": history_wording,
-        "cases_of": listing.cases_of,
-        "prose": _as_prose,
-        "signed_time": tree.signed_time,
-        "and_more": and_more,
-        "KIND_TITLES": TITLES,
-        "RECORDING_PLACES": RECORDING_PLACES,
-    }
-    return environment
 
 
 def _keeping_lines(text: str) -> Markup:
@@ -76,3 +48,20 @@ def _printable(value: object) -> object:
 
 def _digest(source: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
+
+
+ENVIRONMENT = Environment(
+    loader=PackageLoader(PACKAGE, "templates"),
+    autoescape=True,
+    finalize=_printable,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+ENVIRONMENT.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+ENVIRONMENT.filters |= {"keep_lines": _keeping_lines, "prose": _as_prose}
+MODULES = chart, checks, curves, explanation, gauges, operators, suites, tables, tree, units, waterfall, wording
+ENVIRONMENT.globals |= {module.__name__.rpartition(".")[2]: module for module in MODULES}
+ENVIRONMENT.globals |= {"history": history_wording, "KIND_TITLES": TITLES, "RECORDING_PLACES": RECORDING_PLACES}
+ENVIRONMENT.globals |= {"cases_of": listing.cases_of, "prose": _as_prose, "and_more": and_more}

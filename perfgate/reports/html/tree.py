@@ -1,6 +1,7 @@
 """Times and calls that are summed at several levels, as a table that unfolds."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from perfgate.normalize.summary import OpSummary, Subtotal
@@ -28,21 +29,19 @@ class Branch:
         self.us[side] += us
         self.calls[side] += calls
 
+    def lines(self, cells_of: Callable[["Branch"], list[Cell]]) -> list[Line]:
+        return [line(row.label, row.remark, cells_of(row), row.lines(cells_of)) for row in self.within.values()]
+
 
 def signed_time(microseconds: float) -> str:
     return f"{'+' if microseconds > 0 else ''}{time(microseconds)}"
 
 
 def table_of(heading: str, root: Branch, operators: Operators, whole_us: float) -> Table:
-    def lines_within(parent: Branch) -> list[Line]:
-        return [line(row.label, row.remark, cells_of(row), lines_within(row)) for row in parent.within.values()]
-
-    def cells_of(row: Branch) -> list[Cell]:
-        return _compared_cells(row) if operators.compared else _cells_alone(row, whole_us, operators.has_spread)
-
     if operators.compared:
-        return table(heading, ("calls", "base", "head", "added", "change"), lines_within(root), "added")
-    return table(heading, ("calls", "mean", "share", "median", "p95", "spread"), lines_within(root), "mean")
+        return table(heading, ("calls", "base", "head", "added", "change"), root.lines(_compared_cells), "added")
+    lines = root.lines(lambda row: _cells_alone(row, whole_us, operators.has_spread))
+    return table(heading, ("calls", "mean", "share", "median", "p95", "spread"), lines, "mean")
 
 
 def _compared_cells(row: Branch) -> list[Cell]:
