@@ -5,9 +5,11 @@ A file is a row of buffers, each a header and then records. The first record des
 
 import struct
 from collections.abc import Iterator
+from itertools import cycle, islice
 from typing import BinaryIO, NamedTuple
 
 from perfgate.errors import PerfgateError
+from perfgate.traces.tracelogging import Cursor
 
 BUFFER = struct.Struct("<I44xIHH16x")  # Size on disk, filled length, flags, type.
 # Flags, thread, process, tick, provider, opcode, activity.
@@ -151,43 +153,29 @@ def _split_extensions(record: bytes) -> tuple[dict[int, bytes], bytes]:
 
 
 def _expand(packed: bytes, size: int) -> bytes:
-    from dissect.util.compression import lzxpress
-
-    # The decompressor takes no limit, and a few bytes can ask it for 4 GiB.
-    if size > MAX_EXPANSION * len(packed) or _expanded_size(packed) != size:
-        raise ValueError("the buffer does not expand to its stated length")
-    try:
-        expanded: bytes = lzxpress.decompress(packed)
-    except TypeError as error:  # How it reports data that ends where a literal is due.
-        raise ValueError("the buffer ends early") from error
-    return expanded
-
-
-def _expanded_size(packed: bytes) -> int:
-    """Adds up the literals and match lengths of plain LZ77 XPRESS (MS-XCA 2.4), copying nothing."""
-    size = at = 0
-    spare_nibble = None
-    while at < len(packed):
-        (flags,), at = struct.unpack_from("<I", packed, at), at + 4
-        for bit in f"{flags:032b}":
-            if at == len(packed):
-                break
+    """Decompresses plain LZ77 XPRESS (MS-XCA 2.4). A few bytes can ask for 4 GiB, so no match may go past `size`."""
+    limit = min(size, MAX_EXPANSION * len(packed))
+    source = Cursor(packed)
+    expanded = bytearray()
+    nibbles: list[int] = []  # Two matches share a byte.
+    while source.position < len(packed):
+        for bit in f"{source.unsigned(4):032b}":
             if bit == "0":
-                size, at = size + 1, at + 1
+                expanded += source.take(1)
                 continue
-            (distance, length), at = divmod(packed[at] | packed[at + 1] << 8, 8), at + 2
-            if distance >= size:
-                raise ValueError("a match starts before the buffer")
-            if length == 7 and spare_nibble is None:
-                (spare_nibble, nibble), at = divmod(packed[at], 16), at + 1
-                length += nibble
-            elif length == 7 and spare_nibble is not None:
-                length, spare_nibble = length + spare_nibble, None
+            if source.position == len(packed):  # A match with no bytes marks the end.
+                break
+            distance, length = divmod(source.unsigned(2), 8)
+            if length == 7:
+                nibbles = nibbles or list(divmod(source.unsigned(1), 16))
+                length += nibbles.pop()
             if length == 7 + 15:
-                length, at = length + packed[at], at + 1
-                if length == 7 + 15 + 255:
-                    (length,), at = struct.unpack_from("<H", packed, at), at + 2
-                    if not length:
-                        (length,), at = struct.unpack_from("<I", packed, at), at + 4
-            size += length + 3
-    return size
+                length += source.unsigned(1)
+            if length == 7 + 15 + 255:
+                length = source.unsigned(2) or source.unsigned(4)
+            length += 3
+            start = len(expanded) - distance - 1
+            if start < 0 or len(expanded) + length > limit:
+                raise ValueError("a match does not fit the buffer")
+            expanded.extend(islice(cycle(expanded[start : start + length]), length))
+    return bytes(expanded)

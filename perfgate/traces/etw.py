@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import BinaryIO, NamedTuple
 from uuid import UUID
 
+from more_itertools import map_reduce
+
 from perfgate.errors import PerfgateError
 from perfgate.traces.etl import EtlFile, Event, is_etl
 from perfgate.traces.trace import LONGEST_NS, Node, Trace
@@ -48,14 +50,13 @@ class _Op(NamedTuple):
     thread: int
     type: str
     duration_ns: int
-    children: list["_Op"]
 
 
 @dataclass
 class _Run:
     start: _Edge
     end_ns: int = 0
-    ops: dict[int, list[_Op]] = field(default_factory=dict)  # The outermost, by thread.
+    ops: list[_Op] = field(default_factory=list)
 
 
 @dataclass
@@ -70,7 +71,7 @@ def read(stream: BinaryIO) -> list[Trace]:
     for event in file.events(PROVIDER.bytes_le):
         try:
             _note(event, processes[event.process])
-        except PerfgateError:
+        except ValueError:
             damaged += 1
     defects = file.defects
     if damaged:
@@ -90,14 +91,14 @@ def read(stream: BinaryIO) -> list[Trace]:
 def _note(event: Event, process: _Process) -> None:
     time_ns, thread = event.time_ns, event.thread
     if abs(time_ns) >= LONGEST_NS // 2:
-        raise PerfgateError("an event's time is impossible")
+        raise ValueError("an event's time is impossible")
     match event_name(event.schema):
         case "OpEnd":
             match decode(event.schema, event.payload):
                 case {"op_name": str(op), "time": int(time_us)} if op and 0 <= time_us * 1000 < LONGEST_NS:
-                    process.steps.append(_Op(time_ns, thread, op, time_us * 1000, []))
+                    process.steps.append(_Op(time_ns, thread, op, time_us * 1000))
                 case _:
-                    raise PerfgateError("an OpEnd event lacks its name or time")
+                    raise ValueError("an OpEnd event lacks its name or time")
         case "OrtRun" if event.opcode in (START, STOP):
             starts = event.opcode == START
             process.steps.append(_Edge(time_ns, thread, starts, event.activity, event.related_activity))
@@ -118,18 +119,6 @@ def _parts(number: int, process: _Process, defects: list[str]) -> list[Trace]:
         # An instrumented build logs each run twice: as OrtRun, and as an evaluation.
         steps = [step for step in steps if isinstance(step, _Op) or isinstance(step.pair, bytes)]
     runs, left_out = _pair(steps)
-    warnings = []
-    if left_out["starts"] or left_out["stops"]:
-        warnings.append(
-            f"Runs that were not recorded whole are left out (starts with no stop: {left_out['starts']}, "
-            f"stops with no start: {left_out['stops']})."
-        )
-    if left_out["ambiguous"]:
-        defects = [
-            *defects,
-            f"Operator events on pool threads ({left_out['ambiguous']}) could belong to several sessions "
-            "that ran at once, and are left out. Record one session at a time.",
-        ]
     parts: dict[Session, Trace] = {}
     for run in runs:
         session = run.start.session
@@ -137,12 +126,24 @@ def _parts(number: int, process: _Process, defects: list[str]) -> list[Trace]:
             title = f"process {number}, session {session if isinstance(session, int) else len(parts) + 1}"
             if model := process.model_names.get(session):
                 title += f" ({model})"
-            said = [*warnings, UNNAMED_SESSION] if session is None else [*warnings]
-            parts[session] = Trace("etw", title, warnings=said, defects=[*defects])
+            parts[session] = Trace("etw", title)
         _add_run(parts[session], run)
-    for part in parts.values():
+    for session, part in parts.items():
+        if left_out["starts"] or left_out["stops"]:
+            part.warnings.append(
+                f"Runs that were not recorded whole are left out (starts with no stop: {left_out['starts']}, "
+                f"stops with no start: {left_out['stops']})."
+            )
+        if session is None:
+            part.warnings.append(UNNAMED_SESSION)
         if not part.events:
             part.warnings.append(LATENCY_ONLY)
+        part.defects += defects
+        if left_out["ambiguous"]:
+            part.defects.append(
+                f"Operator events on pool threads ({left_out['ambiguous']}) could belong to several sessions "
+                "that ran at once, and are left out. Record one session at a time."
+            )
     return list(parts.values())
 
 
@@ -159,8 +160,7 @@ def _pair(steps: list[_Edge | _Op]) -> tuple[list[_Run], Counter[str]]:
             if len({run.start.session for run in owners}) > 1:
                 left_out["ambiguous"] += 1
             elif owners:
-                owner = max(owners, key=lambda run: run.start.time_ns)
-                _nest(step, owner.ops.setdefault(step.thread, []))
+                max(owners, key=lambda run: run.start.time_ns).ops.append(step)
         elif step.starts:
             running.setdefault(step.thread, stack).append(_Run(step))
         elif (depth := _depth_of(step, stack)) is None:
@@ -180,25 +180,17 @@ def _depth_of(stop: _Edge, stack: list[_Run]) -> int | None:
     return next((depth for depth in reversed(range(len(stack))) if stack[depth].start.pair == stop.pair), None)
 
 
-def _nest(op: _Op, outermost: list[_Op]) -> None:
-    """Adds an op, making earlier ops within its time its children: control flow is logged after its subgraph."""
-    while outermost and outermost[-1].time_ns > op.time_ns - op.duration_ns + ROUNDING_NS:
-        op.children.append(outermost.pop())
-    op.children.reverse()
-    outermost.append(op)
-
-
 def _add_run(trace: Trace, run: _Run) -> None:
-    """Adds a run and its ops to a trace. Starts are only known roughly, so they are moved until the ops nest."""
+    """Adds a run and its ops. Their starts are only known roughly, so their self times are laid end to end."""
     trace.runs.add(run.start.thread, run.start.time_ns, run.end_ns - run.start.time_ns)
-    for thread, ops in run.ops.items():
-        free_ns = run.start.time_ns
-        for outermost in ops:
-            start_ns = min(max(outermost.time_ns - outermost.duration_ns, free_ns), run.end_ns)
-            free_ns = start_ns + outermost.duration_ns
-            pending = [(outermost, start_ns)]
-            for op, start_ns in pending:
-                trace.add(Node("op", op.type), thread, min(start_ns, run.end_ns), op.duration_ns)
-                for child in op.children:
-                    pending.append((child, start_ns))
-                    start_ns += child.duration_ns
+    for thread, ops in map_reduce(run.ops, lambda op: op.thread).items():
+        start_ns = run.start.time_ns
+        outermost: list[_Op] = []
+        for op in ops:
+            own_ns = op.duration_ns
+            # Control flow is logged after the ops of its subgraph.
+            while outermost and outermost[-1].time_ns > op.time_ns - op.duration_ns + ROUNDING_NS:
+                own_ns = max(0, own_ns - outermost.pop().duration_ns)
+            outermost.append(op)
+            trace.add(Node("op", op.type), thread, min(start_ns, run.end_ns), own_ns)
+            start_ns += own_ns
