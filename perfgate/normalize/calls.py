@@ -31,14 +31,13 @@ class Calls:
     def node(self) -> Integers:
         return self.node_of_event[self.event]
 
+    @property
+    def is_op(self) -> Mask:
+        return np.array([form.kind == "op" for form in self.forms])[self.form_of][self.node]
+
     def only(self, wanted: Mask) -> Self:
         counts = None if self.counts is None else self.counts[wanted]
         return replace(self, event=self.event[wanted], run=self.run[wanted], own_us=self.own_us[wanted], counts=counts)
-
-    def in_runs(self, kept: Mask) -> Self:
-        """Keeps the calls of some runs, and renumbers the runs."""
-        fewer = self.only(kept[self.run])
-        return replace(fewer, run=(np.cumsum(kept) - 1)[fewer.run])
 
 
 def sum_by_cell(cell_of: Integers, values: Floats, cell_count: int) -> tuple[Integers, Floats]:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
+from more_itertools import map_reduce
 from msgspec import Struct
 
 from perfgate.normalize.sample import Role
@@ -69,14 +70,9 @@ class Findings:
 
 def described(inputs: list[FedInput], most: int = 8) -> list[str]:
     """Describes inputs, one to a line. Those that were fed alike, as a cache's layers are, share a line."""
-    alike: dict[object, list[FedInput]] = {}
-    for each in inputs:
-        alike.setdefault((each.dtype, *each.shape, each.given), []).append(each)
-    lines = [
-        line
-        for first, *rest in alike.values()
-        for line in ([f"{first} (and {len(rest)} more like it)"] if len(rest) > 2 else map(str, (first, *rest)))
-    ]
+    lines: list[str] = []
+    for first, *rest in map_reduce(inputs, lambda fed: (fed.dtype, *fed.shape, fed.given)).values():
+        lines += [f"{first} (and {len(rest)} more like it)"] if len(rest) > 2 else map(str, (first, *rest))
     return lines[:most] + ([f"and {len(lines) - most} more, in the JSON"] if len(lines) > most else [])
 
 

@@ -36,7 +36,9 @@ def over_runs(profile: Profile, kept: Mask) -> Profile:
     """Keeps some runs of a profile. Its groups still cover all runs until it is grouped again."""
     if profile.log is None or kept.all():
         return profile
-    return replace(profile, run_us=profile.run_us[kept], runs=int(kept.sum()), log=profile.log.in_runs(kept))
+    log = profile.log.only(kept[profile.log.run])
+    renumbered = replace(log, run=(np.cumsum(kept) - 1)[log.run])
+    return replace(profile, run_us=profile.run_us[kept], runs=int(kept.sum()), log=renumbered)
 
 
 def with_shapes_folded(profile: Profile, is_folded: Callable[[Form], bool]) -> Profile:

@@ -1,8 +1,9 @@
 """Folds the paths of repeated layers into one, as blocks.0.attn and blocks.1.attn into blocks.*.attn."""
 
 import re
-from collections.abc import Iterable, Sequence
-from itertools import takewhile
+from collections.abc import Iterable
+
+from more_itertools import longest_common_prefix
 
 # An index, or a number that ends the name of a container. That of fc1 and fc2 tells two things apart.
 LAYER_NUMBER = re.compile(r"((?<![^.])\d+(?![^.])|(?<!\d)\d+(?=\.))")
@@ -22,8 +23,4 @@ def folded(modules: Iterable[str | None]) -> str | None:
 
 def common_parent(modules: Iterable[str | None]) -> str | None:
     known = [module.split(".") for module in modules if module is not None]
-    return ".".join(shared_start(known)) if known else None
-
-
-def shared_start(paths: Sequence[Sequence[str]]) -> list[str]:
-    return [parts[0] for parts in takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))]
+    return ".".join(longest_common_prefix(known)) if known else None

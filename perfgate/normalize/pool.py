@@ -11,32 +11,21 @@ from perfgate.traces.trace import NO_POOL, PoolLog
 
 def pool_splits(calls: Calls, group_of_node: Integers, run_count: int, time_us: Floats) -> list[PoolSplit | None]:
     """Returns each group's thread-pool split. A node with a negative group number is in no group."""
-    log, group_count = calls.pool, len(time_us)
+    log = calls.pool
+    splits: list[PoolSplit | None] = [None] * len(time_us)
     if not log.event:
-        return [None] * group_count
-    is_op = np.array([form.kind == "op" for form in calls.forms])[calls.form_of]
-    group_of, counted = (
-        np.where(is_op, group_of_node, -1)[calls.node_of_event],
-        np.zeros(len(calls.node_of_event), bool),
-    )
-    counted[calls.event] = True
-    starts = np.asarray(log.event)
-    reading = np.repeat(np.arange(len(starts)), np.diff(starts, append=len(group_of)))
+        return splits
+    reading = np.searchsorted(log.event, calls.event, "right") - 1
     loops = np.asarray(log.loops)[reading]
-    logged = (group_of[starts[0] :] >= 0) & (loops != NO_POOL)
-    group, reading, counted = group_of[starts[0] :][logged], reading[logged], counted[starts[0] :][logged]
-    distribution, run, wait = (
-        np.bincount(group, np.where(counted, np.asarray(column)[reading], 0), group_count) / run_count
-        for column in (log.distribution_us, log.run_us, log.wait_us)
-    )
+    logged = calls.is_op & (reading >= 0) & (loops != NO_POOL)
+    group = group_of_node[calls.node[logged]]
+    columns = np.array([log.distribution_us, log.run_us, log.wait_us])[:, reading[logged]]
+    pooled_us = np.array([np.bincount(group, column, len(time_us)) for column in columns]) / run_count
     # The pool's log still holds the waits for a core, which the group's time has lost.
-    fitting = np.minimum(1.0, time_us / np.maximum(distribution + run + wait, 1e-9))
-    distribution, run, wait = distribution * fitting, run * fitting, wait * fitting
-    serial = np.maximum(0.0, time_us - distribution - run - wait)
-    times = np.column_stack((serial, distribution, run, wait)).tolist()
-    blocks, balances = _block_sizes(log, group, loops[logged]), _balances(log, group_of[starts], group_count)
-    splits: list[PoolSplit | None] = [None] * group_count
-    for number, sizes in blocks.items():
+    pooled_us *= np.minimum(1.0, time_us / np.maximum(pooled_us.sum(0), 1e-9))
+    times = np.vstack((np.maximum(0.0, time_us - pooled_us.sum(0)), pooled_us)).T.tolist()
+    balances = _balances(log, group_of_node[calls.node_of_event[log.event]], len(time_us))
+    for number, sizes in _block_sizes(log, group, loops[logged]).items():
         serial_us, distribution_us, run_us, wait_us = times[number]
         balance = balances[number] if sizes else None
         splits[number] = PoolSplit(serial_us, distribution_us, run_us, wait_us, sorted(sizes), balance)

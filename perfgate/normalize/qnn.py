@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+
+from more_itertools import split_before
 
 from perfgate.errors import PerfgateError
 from perfgate.normalize.onnx_origins import origin_of
@@ -15,8 +16,8 @@ from perfgate.runtimes.opaque import is_opaque
 from perfgate.traces.onnxruntime_events import NO_VALUE
 from perfgate.traces.onnxruntime_pool import log_pool
 from perfgate.traces.origin import FUSION_SUFFIX
-from perfgate.traces.qnn import PARTITION
-from perfgate.traces.trace import Form, Node, Trace
+from perfgate.traces.qnn import PARTITION, add_inside
+from perfgate.traces.trace import Form, Node, NodeCall, Trace
 
 COUNTER = re.compile(r"(_token)?_\d+$")  # The runtime adds one each time that it rewrites a node.
 MATRIX_OPS = {"MatMul", "Gemm", "Conv", "ConvTranspose"}
@@ -29,11 +30,6 @@ NO_MODEL = (
 NO_SHAPES = "To have the shapes of QNN's nodes, install perfgate with its extra, perfgate[onnx]."
 
 
-class _Event(NamedTuple):
-    node: Node
-    took_ns: int
-
-
 def described(trace: Trace, models: Sequence[Path]) -> Trace:
     """Gives each node its op, shape and origin, from the one of `models` that has most of the nodes."""
     names = {node.name for node in trace.nodes if node != PARTITION} - {"Input", "Output"}
@@ -44,37 +40,33 @@ def described(trace: Trace, models: Sequence[Path]) -> Trace:
         trace.warnings += [NO_MODEL] if names else []
         return trace
     found, graph, types = matches[best[0]], read_graph(best[0]), tensor_types(best[0])
-    whole = Trace(trace.source, runs=trace.runs, warnings=trace.warnings + [NO_SHAPES] * (types is None))
-    whole.defects += trace.defects
+    whole = Trace(trace.source, runs=trace.runs, warnings=trace.warnings, defects=trace.defects)
+    if types is None:
+        whole.warnings.append(NO_SHAPES)
     nodes = {name: _node(own, types or {}) for name, own in found.items()}
-    for start_ns, took_ns, events in _partition_calls(trace):
-        whole.add(PARTITION, 0, start_ns, took_ns)
-        times = _with_activations_fused([found.get(each.node.name) for each in events], events, graph)
-        for event, own_ns in zip(events, times, strict=True):
-            whole.add(nodes.get(event.node.name, event.node), 0, start_ns, own_ns)
-            start_ns += own_ns
+    for partition, *inside in _by_partition(trace):
+        whole.add(*partition)
+        times = _with_activations_fused(inside, found, graph)
+        completed = (nodes.get(call.node.name, call.node) for call in inside)
+        add_inside(whole, list(zip(completed, times, strict=True)), 0, partition.start_ns, partition.duration_ns)
     return whole
 
 
 def nest(inner: Trace, outer: Trace) -> None:
     """Adds the nodes of QNN's profile to the partitions' calls in ONNX Runtime's, whose own time is then the rest."""
-    nodes, spans = list(outer.nodes), outer.events
-    events = zip(spans.start_ns, spans.duration_ns, spans.thread, outer.event_node, strict=True)
-    calls, own = sorted(each[:3] for each in events if _is_a_partition(nodes[each[3]])), _partition_calls(inner)
+    calls = sorted((call for call in outer.calls() if _is_a_partition(call.node)), key=lambda call: call.start_ns)
+    own = _by_partition(inner)
     if len(calls) != len(own):
         raise PerfgateError(
             f"QNN's CSV has {len(own)} calls, and the JSON profile beside it {len(calls)}. Record both in one session"
         )
     outer.warnings += inner.warnings
     outer.defects += inner.defects
-    if not any(inside for *_, inside in own):
+    if not any(inside for _, *inside in own):
         return
     log_pool(outer.pool, len(outer.event_node), [NO_VALUE])
-    for (start_ns, took_ns, thread), (*_, inside) in zip(calls, own, strict=True):
-        fit = min(1, took_ns / max(1, sum(each.took_ns for each in inside)))
-        for node, own_ns in inside:
-            outer.add(node, thread, start_ns, int(own_ns * fit))
-            start_ns += int(own_ns * fit)
+    for (_, thread, start_ns, whole_ns), (_, *inside) in zip(calls, own, strict=True):
+        add_inside(outer, [(each.node, each.duration_ns) for each in inside], thread, start_ns, whole_ns)
     forms = outer.nodes.forms.items()
     outer.nodes.forms = {f._replace(op=PARTITION.op) if _is_a_partition(f) else f: number for f, number in forms}
 
@@ -83,17 +75,9 @@ def _is_a_partition(node: Node | Form) -> bool:
     return node.provider == QNN and is_opaque(node.op, QNN)
 
 
-def _partition_calls(trace: Trace) -> list[tuple[int, int, list[_Event]]]:
-    """Lists each call's start, its duration and its nodes."""
-    nodes, calls = list(trace.nodes), list[tuple[int, int, list[_Event]]]()
-    for number, start_ns, took_ns in zip(
-        trace.event_node, trace.events.start_ns, trace.events.duration_ns, strict=True
-    ):
-        if nodes[number] == PARTITION:
-            calls.append((start_ns, took_ns, []))
-        else:
-            calls[-1][2].append(_Event(nodes[number], took_ns))
-    return calls
+def _by_partition(trace: Trace) -> list[list[NodeCall]]:
+    """Lists each call of a partition, followed by those of its nodes."""
+    return list(split_before(trace.calls(), lambda call: call.node == PARTITION))
 
 
 def _matched(names: set[str], graph: Graph) -> dict[str, GraphNode]:
@@ -112,17 +96,15 @@ def _node(own: GraphNode, types: dict[str, str]) -> Node:
     return Node("op", own.op, QNN, f"{inputs} -> {outputs}".strip() if outputs else inputs, own.name, origin_of(own))
 
 
-def _with_activations_fused(own: list[GraphNode | None], events: list[_Event], graph: Graph) -> list[int]:
+def _with_activations_fused(calls: list[NodeCall], found: dict[str, GraphNode], graph: Graph) -> list[int]:
     """Gives the time of a bias and an activation to the matrix op before them. The NPU may book it on any of them."""
-    times, place = [each.took_ns for each in events], {node: at for at, node in enumerate(own)}
+    times = [call.duration_ns for call in calls]
+    own = [found.get(call.node.name) for call in calls]
+    place = {node: at for at, node in enumerate(own) if node}
     for at, node in enumerate(own):
-        if (
-            node
-            and (node.op in ACTIVATIONS or node.op == "Add")
-            and (main := _fused_into(node, graph))
-            and main in place
-        ):
-            times[place[main]], times[at] = times[place[main]] + times[at], 0
+        if node and node.op in {*ACTIVATIONS, "Add"} and (main := _fused_into(node, graph)) in place:
+            times[place[main]] += times[at]
+            times[at] = 0
     return times
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from more_itertools import map_reduce
 
 from perfgate.normalize.calls import Calls
 from perfgate.normalize.grouping import VARIES, grouped, over_runs, with_shapes_folded
@@ -30,9 +31,8 @@ def for_reading(profile: Profile, by: Grouping, source: Source) -> Profile:
         note = f"Some shapes differ from run to run, so those of each op are summed in a row whose shape is '{VARIES}'."
         profile = replace(with_shapes_folded(profile, varying.__contains__), warnings=[*profile.warnings, note])
     places = _places(profile, source, by)
-    if by in ("module", "line") and not any(
-        each.module is not None if by == "module" else each.file for each in places
-    ):
+    is_located = any(place.module is not None if by == "module" else place.file for place in places)
+    if by in ("module", "line") and not is_located:
         profile = replace(profile, warnings=[*profile.warnings, f"This trace has no {by}s. {RECORDING_PLACES}"])
     return replace(grouped(profile, by, places), places=places)
 
@@ -43,12 +43,12 @@ def _places(profile: Profile, source: Source, by: Grouping) -> list[Place]:
     places = source.places_of(origins)
     if not any(place.file for place in places):
         places = list(map(as_written, origins))
-    families = [(family_of(place.module), *(() if by == "module" else place[1:])) for place in places]
-    members: dict[object, set[str | None]] = {}
-    for family, place in zip(families, places, strict=True):
-        members.setdefault(family, set()).add(place.module)
-    names = {family: folded(modules) for family, modules in members.items()}
-    return [place._replace(module=names[family]) for family, place in zip(families, places, strict=True)]
+
+    def family(place: Place) -> Place:
+        return Place(family_of(place.module)) if by == "module" else place._replace(module=family_of(place.module))
+
+    names = map_reduce(places, family, lambda place: place.module, folded)
+    return [place._replace(module=names[family(place)]) for place in places]
 
 
 def _without_stalls(profile: Profile, log: Calls) -> Profile:

@@ -7,6 +7,7 @@ from enum import Enum, StrEnum, auto
 from typing import Self, cast
 
 import numpy as np
+from more_itertools import map_reduce
 
 from perfgate.measures import LATENCY, MEASURES, SIZE, THROUGHPUT, Measure
 from perfgate.normalize.profile import Profile
@@ -113,7 +114,4 @@ def as_values(found: Mapping[Measure, float | Floats | None]) -> dict[Measure, F
 
 
 def by_job(samples: Sequence[Sample]) -> list[list[Sample]]:
-    jobs: dict[object, list[Sample]] = {}
-    for sample in samples:
-        jobs.setdefault(object() if sample.job is None else sample.job, []).append(sample)
-    return list(jobs.values())
+    return list(map_reduce(samples, lambda sample: object() if sample.job is None else sample.job).values())

@@ -7,9 +7,9 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from more_itertools import ilen, longest_common_prefix, map_reduce
 from msgspec import Struct
 
-from perfgate.normalize.layers import shared_start
 from perfgate.traces.origin import Frame, Origin
 
 INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
@@ -71,10 +71,8 @@ class Source:
         def path_of(origin: Origin) -> tuple[Place, ...]:
             stack = [(frame, each) for frame in reversed(origin.frames) if (each := found[frame])]
             roots = {each.root for _, each in stack if each.lines}
-            own = ((frame, each) for frame, each in stack if each.root in roots or not roots)
-            return tuple(Place(origin.module, each.file, lines[frame]) for frame, each in own) or (
-                Place(origin.module),
-            )
+            own = [Place(origin.module, at.file, lines[frame]) for frame, at in stack if at.root in roots or not roots]
+            return tuple(own) or (Place(origin.module),)
 
         return list(map(cache(path_of), origins))
 
@@ -85,10 +83,9 @@ class Source:
         endings = [] if is_installed else [each for each in _endings(parts) if self.lines(each)]
         # The model may have been exported from a copy of one folder, or from the package as it is installed.
         alike = sorted(self._by_name.get(parts[-1], ()) if parts else (), key=lambda each: -_shared_parts(each, parts))
-        for file in [
-            *endings,
-            *(each for each in alike if not is_installed or _shared_parts(each, parts) == len(parts)),
-        ]:
+        if is_installed:
+            alike = [each for each in alike if _shared_parts(each, parts) == len(parts)]
+        for file in endings + alike:
             if lines := self._lines_like(frame, file):
                 return _Found(file, lines, path.removesuffix(file))
         return _Found(endings[0], [], path.removesuffix(endings[0])) if endings else None
@@ -102,10 +99,7 @@ class Source:
 
     @cached_property
     def _by_name(self) -> dict[str, list[str]]:
-        found: dict[str, list[str]] = {}
-        for path in self._listed():
-            found.setdefault(path.rpartition("/")[2], []).append(path)
-        return found
+        return map_reduce(self._listed(), lambda path: path.rpartition("/")[2])
 
 
 class _Found(NamedTuple):
@@ -140,7 +134,7 @@ def _endings(parts: tuple[str, ...]) -> Iterator[str]:
 
 
 def _shared_parts(path: str, parts: tuple[str, ...]) -> int:
-    return len(shared_start([path.split("/")[::-1], parts[::-1]]))
+    return ilen(longest_common_prefix([path.split("/")[::-1], parts[::-1]]))
 
 
 def as_written(origin: Origin) -> Place:

@@ -9,7 +9,7 @@ import numpy as np
 from perfgate.normalize.details import details
 from perfgate.normalize.findings import FedInput
 from perfgate.normalize.grouping import grouped
-from perfgate.normalize.profile import Key, NodeTime, PoolSplit, Profile
+from perfgate.normalize.profile import NodeTime, PoolSplit, Profile
 from perfgate.normalize.source import Place, Where
 from perfgate.stats.arrays import Floats, median_of
 
@@ -85,19 +85,18 @@ def _outside_ops(profile: Profile) -> Floats:
 def _rows(profiles: Sequence[Profile]) -> list[OpSummary]:
     keys = dict.fromkeys(key for profile in profiles for key in profile.groups)
     whole_us = {kind: sum(p.whole_us(kind) * p.runs for p in profiles) for kind in {key.kind for key in keys}}
-    return [_row(key, profiles, whole_us[key.kind]) for key in keys]
-
-
-def _row(key: Key, profiles: Sequence[Profile], whole_us: float) -> OpSummary:
     runs = max(1, sum(profile.runs for profile in profiles))
-    times = [profile.times(key) for profile in profiles]
-    calls = sum(profile.calls(key) * profile.runs for profile in profiles)
-    total_us = sum(float(own.mean()) * profile.runs for own, profile in zip(times, profiles, strict=True))
     has_samples = all(profile.has_samples for profile in profiles)
-    statistics = _statistics(np.concatenate(times)) if has_samples else (None, None, None)
-    share = total_us / whole_us if whole_us else 0.0
-    nodes, pool = details([(each.groups[key], each.runs / runs) for each in profiles if key in each.groups])
-    return OpSummary(*key[:5], round(calls), round(total_us, 3), *statistics, share, nodes, pool, *key.place)
+    rows = []
+    for key in keys:
+        times = [profile.times(key) for profile in profiles]
+        calls = round(sum(profile.calls(key) * profile.runs for profile in profiles))
+        total_us = sum(float(own.mean()) * profile.runs for own, profile in zip(times, profiles, strict=True))
+        statistics = _statistics(np.concatenate(times)) if has_samples else (None, None, None)
+        share = total_us / whole_us[key.kind] if whole_us[key.kind] else 0.0
+        nodes, pool = details([(each.groups[key], each.runs / runs) for each in profiles if key in each.groups])
+        rows.append(OpSummary(*key[:5], calls, round(total_us, 3), *statistics, share, nodes, pool, *key.place))
+    return rows
 
 
 def _statistics(times: Floats) -> tuple[float | None, float | None, float | None]:
@@ -119,10 +118,8 @@ def _where(profiles: Sequence[Profile]) -> list[Where]:
     times, runs = defaultdict[Place, float](float), sum(profile.runs for profile in profiles)
     for profile in profiles:
         if (log := profile.log) and profile.places:
-            node = log.node
-            own_us = np.where(np.array([form.kind == "op" for form in log.forms])[log.form_of[node]], log.own_us, 0)
-            by_label = np.bincount(log.label_of[node], own_us, len(log.labels)) / len(profile.run_us)
-            for place, mean_us in zip(profile.places, by_label.tolist(), strict=True):
+            by_label = np.bincount(log.label_of[log.node], log.own_us * log.is_op, len(log.labels))
+            for place, mean_us in zip(profile.places, (by_label / len(profile.run_us)).tolist(), strict=True):
                 times[place] += mean_us * profile.runs / runs
     rows = [Where(*place, None, round(us, 3)) for place, us in times.items() if us]
     return sorted(rows, key=lambda row: -row.head_us) if any(place != Place() for place in times) else []

@@ -47,7 +47,7 @@ class Report:
 
     phases: list[Timing] = field(default_factory=list)  # Wall time: the warm-up, then the regular runs.
     summary: Timing | None = None  # The regular runs once more. The count is 0 if it is not given.
-    tables: list[Table] = field(default_factory=list)
+    tables: dict[str, Table] = field(default_factory=dict)  # By graph.
     tables_due: bool = False  # A heading promised tables.
 
 
@@ -65,7 +65,6 @@ class _Scanner:
     def __init__(self) -> None:
         self.reports = [Report()]
         self.graph = ""
-        self.graphs: set[str] = set()  # Those that the last report has tables of.
         self.in_initialization = self.in_recap = False
         self.banner = ""  # The one that the next header belongs to.
         self.table: Table | None = None
@@ -128,13 +127,10 @@ class _Scanner:
 
     def begin_table(self) -> Table:
         is_inner = self.graph.startswith(("Subgraph", DELEGATE_INTERNAL))
-        if self.reports[-1].tables and (self.graph in self.graphs or not is_inner):
+        if self.reports[-1].tables and (self.graph in self.reports[-1].tables or not is_inner):
             self.reports.append(Report())
-        if not self.reports[-1].tables:
-            self.graphs.clear()
-        self.graphs.add(self.graph)
-        self.table, self.graph = Table(self.graph), ""
-        self.reports[-1].tables.append(self.table)
+        self.table = self.reports[-1].tables[self.graph] = Table(self.graph)
+        self.graph = ""
         return self.table
 
 

@@ -59,15 +59,14 @@ def read(stream: BinaryIO) -> list[Trace]:
 
 def _parts(report: Report) -> list[Trace]:
     wall = _wall_time(report)
-    graphs = [table for table in report.tables if table.graph != DELEGATE_INTERNAL and _ran(table)]
+    graphs = [table for graph, table in report.tables.items() if graph != DELEGATE_INTERNAL and _ran(table)]
     if not graphs:
         return [_latency_only(report, wall)] if wall else []
     # Wall time is the whole model's, so it goes with the first graph alone.
     first = _part(graphs[0], wall, report.phases[0].runs if len(report.phases) == 2 else 0)
-    for table in report.tables:
-        if table.graph == DELEGATE_INTERNAL and first.means:
-            first.means.rows.extend(_classic_rows(table, "kernel"))
-            first.defects += _defects(table)
+    if (internal := report.tables.get(DELEGATE_INTERNAL)) and first.means:
+        first.means.rows.extend(_classic_rows(internal, "kernel"))
+        first.defects += _defects(internal)
     return [first, *(_part(table, None, 0) for table in graphs[1:])]
 
 
@@ -99,7 +98,7 @@ def _latency_only(report: Report, wall: Timing) -> Trace:
     )
     if not wall.runs:
         trace.warnings.append("The log does not say how many runs were timed, so they count as one.")
-    trace.defects += [defect for table in report.tables for defect in _defects(table)]
+    trace.defects += [defect for table in report.tables.values() for defect in _defects(table)]
     if report.tables_due and not report.tables:
         trace.defects.append("The log ends before its operator tables. Give the whole output.")
     return trace

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, cast
 from msgspec import DecodeError
 
 from perfgate.errors import PerfgateError
+from perfgate.text import and_more
 from perfgate.traces.trace import Trace
 
 HEAD_BYTES = 1 << 20
@@ -47,9 +48,7 @@ def load_trace(path: Path, part: int | None = None, name: str | None = None) -> 
             raise PerfgateError(f"there is no part {part}; it holds {len(parts)}")
     trace = parts[(part or 1) - 1]
     if part is None and len(parts) > 1:
-        titles = "; ".join(f"{number}: {each.title}" for number, each in enumerate(parts[:LISTED_PARTS], 1))
-        if len(parts) > LISTED_PARTS:
-            titles += f"; and {len(parts) - LISTED_PARTS:,} more"
+        titles = and_more([f"{number}: {each.title}" for number, each in enumerate(parts, 1)], LISTED_PARTS, "; ")
         trace.warnings.append(
             f"The file holds {len(parts):,} parts ({titles}) and only the first was read. "
             "Choose another with --part, or `part:` in the config."
@@ -85,8 +84,6 @@ def _opened(path: Path, stack: ExitStack) -> tuple[str | None, BinaryIO, bytes]:
     if _peek(stream).startswith(b"\x1f\x8b"):
         stream = cast(BinaryIO, stack.enter_context(_Inflated(fileobj=stream)))
     head = _peek(stream)
-    if not head.strip():
-        return None, stream, head
     if reader := _reader_for(head, BINARY_READERS):
         return reader, stream, head
     encoding = json.detect_encoding(head)

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from more_itertools import first_true, map_reduce
+
 from perfgate.errors import PerfgateError
 from perfgate.measures import CPU_TIME, LATENCY, THROUGHPUT, Measure
 from perfgate.printed_units import fault_in, meaning_of, values_in
@@ -76,9 +78,7 @@ def _of_a_known_format(document: Any) -> Named:
 
 
 def _numbered(found: Iterable[tuple[str, NamedResult]]) -> dict[str, NamedResult]:
-    by_name: dict[str, list[NamedResult]] = {}
-    for name, result in found:
-        by_name.setdefault(name, []).append(result)
+    by_name = map_reduce(found, lambda named: named[0], lambda named: named[1])
     return {
         f"{name} #{number}" if number > 1 else name: replace(result, namesakes=len(results))
         for name, results in by_name.items()
@@ -111,17 +111,15 @@ def _result_of(source: str, rows: Sequence[Row], others: dict[Measure, list[floa
 
 
 def _google(rows: Sequence[dict[str, Any]]) -> Named:
-    by_case: dict[tuple[Any, ...], list[dict[str, Any]]] = {}
-    for row in rows:
-        if row.get("run_type") != "aggregate" or row["aggregate_name"] == "median":
-            case = row.get("run_name") or row["name"], *(row.get(key, 0) for key in POSITION)
-            by_case.setdefault(case, []).append(row)
+    wanted = (row for row in rows if row.get("run_type") != "aggregate" or row["aggregate_name"] == "median")
+    by_case = map_reduce(
+        wanted, lambda row: (row.get("run_name") or row["name"], *(row.get(key, 0) for key in POSITION))
+    )
     for (name, *_), own in sorted(by_case.items(), key=lambda case: case[0][1:]):
         # A case may be set to report its aggregates alone.
         own = [row for row in own if row.get("run_type") != "aggregate"] or own
         # A user's counter may have either name, but is a number.
-        stops = (row for row in own if row.get("error_occurred") is True or row.get("skipped") is True)
-        if stopped := next(stops, None):
+        if stopped := first_true(own, pred=lambda row: row.get("error_occurred") is True or row.get("skipped") is True):
             why = stopped.get("error_message") or stopped.get("skip_message") or "it gives no reason"
             yield name, NamedResult(GOOGLE, ("ns",), {}, why, stopped.get("error_occurred") is True)
             continue
@@ -142,7 +140,5 @@ def _llama(rows: Sequence[dict[str, Any]]) -> Named:
         test = "+".join(f"{short}{row[key]}" for key, short in sizes.items() if row.get(key))
         name = ",".join([test, *(f"{key}={setting(row, key)}" for key in swept)])
         rates = [(row["n_prompt"] + row["n_gen"]) / time * 1e9 for time in row["samples_ns"] if time]
-        yield (
-            name,
-            _result_of("llama-bench", [Row(name, "ns", time) for time in row["samples_ns"]], {THROUGHPUT: rates}),
-        )
+        times = [Row(name, "ns", time) for time in row["samples_ns"]]
+        yield name, _result_of("llama-bench", times, {THROUGHPUT: rates})

@@ -1,8 +1,10 @@
 """Skips and counts the JSON events that a reader cannot use, so that they do not cost the whole file."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from typing import Literal, NamedTuple, TypeVar
+from collections.abc import Callable
+from contextlib import suppress
+from types import GenericAlias
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 import msgspec
 
@@ -26,31 +28,33 @@ class Label(NamedTuple):
     pid: str
 
 
-class OddEvents:
-    """Counts the damaged and unknown events of a trace, and reports them."""
+class EventDecoder(Generic[Event]):
+    """Decodes the events of a trace, and counts and reports those that are damaged or unknown."""
 
-    def __init__(self) -> None:
+    def __init__(self, event_type: type[Event], importance: Callable[[Label], Importance]) -> None:
+        array_type = GenericAlias(list, event_type)
+        # Forks of the profilers write numbers as text.
+        self._all: msgspec.json.Decoder[list[Event]] = msgspec.json.Decoder(array_type, strict=False)
+        self._one = msgspec.json.Decoder(event_type, strict=False)
+        self._importance = importance
         self.damaged = Counter[Importance]()
         self.unknown = Counter[str]()  # By category.
 
-    def decode_each(
-        self,
-        written: Iterable[msgspec.Raw],
-        decode: Callable[[msgspec.Raw], Event],
-        importance: Callable[[Label], Importance],
-    ) -> list[Event]:
-        """Decodes events one by one, skipping damaged ones. A damaged op is an error, as its row would be wrong."""
+    def decode(self, array: bytes | msgspec.Raw) -> list[Event]:
+        """Decodes an array of events, skipping damaged ones. A damaged op is an error, as its row would be wrong."""
+        with suppress(msgspec.ValidationError):
+            return self._all.decode(array)
         events = []
-        for raw in written:
+        for raw in msgspec.json.decode(array, type=list[msgspec.Raw]):
             try:
-                events.append(decode(raw))
+                events.append(self._one.decode(raw))
             except msgspec.ValidationError as error:
                 label = _label(raw)
-                if importance(label) == "op":
+                if self._importance(label) == "op":
                     raise PerfgateError(
                         f"the op {shortened(label.name, 80)!r} is damaged ({error}). Record the profile again"
                     ) from error
-                self.damaged[importance(label)] += 1
+                self.damaged[self._importance(label)] += 1
         return events
 
     def report(self, trace: Trace) -> None:

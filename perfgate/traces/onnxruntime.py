@@ -8,7 +8,7 @@ from typing import BinaryIO
 import msgspec
 
 from perfgate.runtimes.onnxruntime import GPU_PROVIDERS
-from perfgate.traces.odd_events import OddEvents
+from perfgate.traces.odd_events import EventDecoder
 from perfgate.traces.onnxruntime_devices import link_device_events
 from perfgate.traces.onnxruntime_events import (
     DEVICE_CATEGORIES,
@@ -18,7 +18,9 @@ from perfgate.traces.onnxruntime_events import (
     TRUNCATED,
     Args,
     Event,
-    event_chunks,
+    decode_events,
+    event_arrays,
+    importance_of,
 )
 from perfgate.traces.onnxruntime_pool import log_pool
 from perfgate.traces.trace import EventCapError, Form, Node, Trace, extend
@@ -44,11 +46,11 @@ def recognises(head: bytes) -> bool:
 
 def read(stream: BinaryIO) -> list[Trace]:
     reader = _Reader()
-    for events in event_chunks(stream, reader.trace, reader.odd):
-        reader.take(events)
-    if reader.event_count - len(reader.device_events) - reader.odd.unknown.total() == EVENT_CAP:
+    for array in event_arrays(stream, reader.trace.defects):
+        reader.take(decode_events(array, reader.decoder, reader.trace.warnings))
+    if reader.event_count - len(reader.device_events) - reader.decoder.unknown.total() == EVENT_CAP:
         raise _capped("later events were dropped")
-    reader.odd.report(reader.trace)
+    reader.decoder.report(reader.trace)
     _join_capturing_runs(reader.trace)
     link_device_events(reader.device_events, reader.trace)
     return [reader.trace]
@@ -83,7 +85,7 @@ class _Reader:
 
     def __init__(self) -> None:
         self.trace = Trace("onnxruntime")
-        self.odd = OddEvents()
+        self.decoder = EventDecoder(Event, importance_of)
         self.event_count = 0
         self.form_codes: dict[tuple[str, str, bytes], int] = {}
         self.first_calls: dict[str, tuple[Args, int, int]] = {}  # With the node's number and its name's code.
@@ -142,7 +144,7 @@ class _Reader:
         elif event.name == TRUNCATED:
             raise _capped(f"{event.args.dropped_event_count} events were dropped")
         elif event.cat != "Session":
-            self.odd.unknown[event.cat] += 1
+            self.decoder.unknown[event.cat] += 1
 
 
 def _form(call: Event) -> Form:

@@ -3,13 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import BinaryIO
 
 import msgspec
 
 from perfgate.errors import PerfgateError
-from perfgate.traces.odd_events import Importance, Label, OddEvents
-from perfgate.traces.trace import Trace
+from perfgate.traces.odd_events import EventDecoder, Importance, Label
 
 CHUNK_BYTES = 1 << 18  # Small enough to stay in the processor's cache.
 MAX_EVENT_BYTES = 64 << 20
@@ -55,12 +55,8 @@ class Event(msgspec.Struct, gc=False):
     args: Args = msgspec.field(default_factory=Args)
 
 
-decode_events = msgspec.json.Decoder(list[Event], strict=False).decode
-decode_event = msgspec.json.Decoder(Event, strict=False).decode
-
-
-def event_chunks(stream: BinaryIO, trace: Trace, odd: OddEvents) -> Iterator[list[Event]]:
-    """Yields a profile's events a chunk at a time, adding warnings and defects to `trace`."""
+def event_arrays(stream: BinaryIO, defects: list[str]) -> Iterator[bytes]:
+    """Cuts a profile between events, into short JSON arrays."""
     pending = stream.read(CHUNK_BYTES)
     opening = FIRST_KEY.match(pending)
     if opening is None:
@@ -72,41 +68,29 @@ def event_chunks(stream: BinaryIO, trace: Trace, odd: OddEvents) -> Iterator[lis
     while more := stream.read(CHUNK_BYTES):
         cut = more.rfind(event_start)
         if cut > 0 and (end := more.rfind(b"}", 0, cut) + 1):
-            yield _decode(b"".join((b"[", pending, memoryview(more)[:end], b"]")), trace, odd)
+            yield b"".join((b"[", pending, memoryview(more)[:end], b"]"))
             pending = more[cut:]
         elif len(pending := pending + more) > MAX_EVENT_BYTES:
             raise PerfgateError(f"one event is over {MAX_EVENT_BYTES >> 20} MiB long. Record the profile again")
     if ARRAY_END.search(pending[-4096:].rstrip()):
-        yield _decode(_as_array(pending.rstrip()[:-1]), trace, odd)
+        last = pending.rstrip()[:-1]
     else:
-        trace.defects.append("The profile is cut off, so only its complete runs were read.")
-        yield _decode(_as_array(pending[: max(0, pending.rfind(event_start))]), trace, odd)
+        defects.append("The profile is cut off, so only its complete runs were read.")
+        last = pending[: max(0, pending.rfind(event_start))]
+    yield b"[" + last.rstrip(b", \t\r\n") + b"]"
 
 
-def _as_array(events: bytes) -> bytes:
-    return b"[" + events.rstrip(b", \t\r\n") + b"]"
-
-
-def _decode(text: bytes, trace: Trace, odd: OddEvents) -> list[Event]:
-    try:
-        return _usable(text, odd)
-    except (msgspec.DecodeError, UnicodeDecodeError):
-        # Up to 1.30 the runtime writes node names without escaping them.
-        events = _usable(RAW_NAME.sub(lambda name: json.dumps(name[1]), text.decode(errors="replace")).encode(), odd)
+def decode_events(array: bytes, decoder: EventDecoder[Event], warnings: list[str]) -> list[Event]:
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        return decoder.decode(array)
+    # Up to 1.30 the runtime writes node names without escaping them.
     warning = "The profile is invalid JSON, as node names were not escaped; it was fixed on reading."
-    if warning not in trace.warnings:
-        trace.warnings.append(warning)
-    return events
+    if warning not in warnings:
+        warnings.append(warning)
+    return decoder.decode(RAW_NAME.sub(lambda name: json.dumps(name[1]), array.decode(errors="replace")).encode())
 
 
-def _usable(text: bytes, odd: OddEvents) -> list[Event]:
-    try:
-        return decode_events(text)
-    except msgspec.ValidationError:
-        return odd.decode_each(msgspec.json.decode(text, type=list[msgspec.Raw]), decode_event, _importance)
-
-
-def _importance(label: Label) -> Importance:
+def importance_of(label: Label) -> Importance:
     if label.cat in DEVICE_CATEGORIES or label.name in (RUN, TRUNCATED):
         return "timed"
     is_fence = label.name.endswith(("_fence_before", "_fence_after"))

@@ -7,7 +7,7 @@ import msgspec
 
 from perfgate.errors import PerfgateError
 from perfgate.runtimes import RUNTIMES
-from perfgate.traces.odd_events import Importance, Label, OddEvents
+from perfgate.traces.odd_events import EventDecoder, Importance, Label
 from perfgate.traces.origin import origin_in_name
 from perfgate.traces.trace import LONGEST_NS, Node, Trace
 
@@ -35,7 +35,7 @@ class _Event(msgspec.Struct, gc=False):
 
 class _File(msgspec.Struct):
     source: str
-    events: list[msgspec.Raw] = msgspec.field(name="traceEvents")
+    events: msgspec.Raw = msgspec.field(name="traceEvents")
     warnings: list[str] = []
 
 
@@ -55,8 +55,8 @@ def read(stream: BinaryIO) -> list[Trace]:
     if file.source not in RUNTIMES:
         raise PerfgateError(f"the trace is damaged, or is of a runtime that this version lacks: '{file.source}'")
     trace = Trace(file.source, warnings=file.warnings)
-    odd = OddEvents()
-    for event in odd.decode_each(file.events, msgspec.json.Decoder(_Event).decode, _importance):
+    decoder = EventDecoder(_Event, _importance)
+    for event in decoder.decode(file.events):
         span = event.tid, round(event.ts * 1000), round(event.dur * 1000)
         if event.cat == "run":
             trace.runs.add(*span)
@@ -64,8 +64,8 @@ def read(stream: BinaryIO) -> list[Trace]:
             args = event.args
             trace.add(Node("op", event.name, args.provider, args.shape, args.node, origin_in_name(args.tensor)), *span)
         else:
-            odd.unknown[event.cat] += 1
-    odd.report(trace)
+            decoder.unknown[event.cat] += 1
+    decoder.report(trace)
     return [trace]
 
 

@@ -31,9 +31,8 @@ def read(stream: BinaryIO) -> list[Trace]:
         elif found["runs"]:
             runs = int(found["runs"])
         elif runs:
-            parts.append(
-                Trace(SOURCE, f"report {len(parts) + 1}", means=Means(runs, float(found["mean_ms"]) * 1000, []))
-            )
+            means = Means(runs, float(found["mean_ms"]) * 1000, [])
+            parts.append(Trace(SOURCE, f"report {len(parts) + 1}", means=means))
             runs = 0
     if not parts:
         raise PerfgateError(

@@ -7,6 +7,7 @@ from itertools import cycle
 from typing import BinaryIO
 
 import numpy as np
+from more_itertools import map_reduce
 
 from perfgate.traces import onnxruntime, pytorch
 from perfgate.traces.origin import NOWHERE, Frame, Origin, origin_in_name
@@ -41,21 +42,13 @@ def _read_pytorch(text: str, without_shapes: str | None) -> Trace:
     trace = pytorch.read(io.BytesIO(text.encode()))[0]
     if without_shapes:
         later = pytorch.read(io.BytesIO(without_shapes.encode()))[0]
-        nodes = list(trace.nodes)
-        shapes: dict[object, list[str]] = {}
-        for event in np.argsort(trace.events.start_ns, kind="stable").tolist():
-            shapes.setdefault(nodes[trace.event_node[event]][:2], []).append(nodes[trace.event_node[event]].shape)
-        in_turn = {op: cycle(own) for op, own in shapes.items()}
-        nodes = list(later.nodes)
-        order = np.argsort(later.events.start_ns, kind="stable").tolist()
-        places = {event: place for place, event in enumerate(order, len(trace.events))}
-        for event in order:
-            node = nodes[later.event_node[event]]
-            node = node._replace(shape=next(in_turn.get(node[:2], iter([""]))))
-            trace.add(node, later.events.thread[event], later.events.start_ns[event], later.events.duration_ns[event])
-        for run in zip(later.runs.thread, later.runs.start_ns, later.runs.duration_ns, strict=True):
+        shapes = map_reduce(trace.calls(), lambda call: call.node[:2], lambda call: call.node.shape, cycle)
+        first = len(trace.events)
+        for node, *span in later.calls():
+            trace.add(node._replace(shape=next(shapes[node[:2]]) if node[:2] in shapes else ""), *span)
+        for run in later.runs:
             trace.runs.add(*run)
-        trace.forward_of = {**trace.forward_of, **{places[op]: places[of] for op, of in later.forward_of.items()}}
+        trace.forward_of |= {first + op: first + forward for op, forward in later.forward_of.items()}
         trace.phases_us = later.phases_us
     return trace
 
@@ -73,49 +66,40 @@ class _Merger:
 
     def add_pytorch(self, inner: Trace) -> None:
         """Adds PyTorch's events, each in the run that its step holds."""
-        steps, nodes, events = np.array(inner.runs.start_ns), list(inner.nodes), inner.events
-        count, own_starts = min(len(steps), len(self._run_starts)), np.array(events.start_ns)
+        calls = inner.calls()
+        own_starts = np.array(inner.events.start_ns)
+        durations = np.array(inner.events.duration_ns)
+        count = min(len(inner.runs), len(self._run_starts))
         shifts = self._clock_shifts(inner, count)
-        step_of = np.clip(np.searchsorted(steps[:count], own_starts, "right") - 1, 0, None)
+        step_of = np.clip(np.searchsorted(inner.runs.start_ns[:count], own_starts, "right") - 1, 0, None)
         for step in range(count):  # The two clocks differ a little, and no op may fall out of its run.
             if len(own := own_starts[step_of == step]):
                 latest = self._run_starts[step] + self._run_durations[step] - own.max()
                 shifts[step] = max(min(shifts[step], latest), self._run_starts[step] - own.min())
                 to_last_op = int(own.max() + shifts[step] - self._run_starts[step])
                 self._run_durations[step] = max(self._run_durations[step], to_last_op)
-        starts, durations = own_starts + shifts[step_of], np.array(events.duration_ns)
-        outer, outer_of = np.unique(_outermost(np.array(events.thread), starts, durations), return_inverse=True)
-        origins = self._origins_of(
-            [nodes[inner.event_node[each]].op for each in outer], starts[outer], durations[outer]
-        )
-        holders = outer_of[[inner.forward_of.get(event, event) for event in range(len(outer_of))]].tolist()
+        starts = own_starts + shifts[step_of]
+        outer, outer_of = np.unique(_outermost(np.array(inner.events.thread), starts, durations), return_inverse=True)
+        origins = self._origins_of([calls[event].node.op for event in outer], starts[outer], durations[outer])
+        holders = outer_of[[inner.forward_of.get(event, event) for event in range(len(calls))]].tolist()
+        for call, start, holder in zip(calls, starts.tolist(), holders, strict=True):
+            self._add(Node(*call.node[:5], origins[holder]), ("pytorch", call.thread), start, call.duration_ns)
         self.trace.phases_us = inner.phases_us
-        for number, thread, start, duration, holder in zip(
-            inner.event_node, events.thread, starts.tolist(), events.duration_ns, holders, strict=True
-        ):
-            self._add(nodes[number]._replace(origin=origins[holder]), ("pytorch", thread), start, duration)
         self.trace.defects += inner.defects
 
     def add_session(self, inner: Trace, name: str, shift_ns: int) -> None:
         """Adds an ONNX Runtime session's events, with modules from their names and the line that called it."""
-        nodes, runs, events = list(inner.nodes), inner.runs, inner.events
-        callers = self._origins_of([name] * len(runs), np.array(runs.start_ns) + shift_ns, np.array(runs.duration_ns))
-        for thread, start, duration, origin in zip(runs.thread, runs.start_ns, runs.duration_ns, callers, strict=True):
+        starts = np.array(inner.runs.start_ns)
+        callers = self._origins_of([name] * len(starts), starts + shift_ns, np.array(inner.runs.duration_ns))
+        for (thread, start, duration), origin in zip(inner.runs, callers, strict=True):
             call = Node("op", "InferenceSession.run", "python", name, name, origin)
             self._add(call, (id(inner), name, thread), start + shift_ns, duration)
-        order = np.argsort(runs.start_ns)
-        run_of = order[(np.searchsorted(runs.start_ns, events.start_ns, "right", order) - 1).clip(0)].tolist()
-        for number, thread, start, duration, run in zip(
-            inner.event_node, events.thread, events.start_ns, events.duration_ns, run_of, strict=True
-        ):
-            node = nodes[number]
+        order = np.argsort(starts)
+        run_of = order[(np.searchsorted(starts, inner.events.start_ns, "right", order) - 1).clip(0)].tolist()
+        for (node, thread, start, duration), run in zip(inner.calls(), run_of, strict=True):
             origin = Origin(origin_in_name(node.name).module, callers[run].frames)
-            self._add(
-                node._replace(name=f"{name}: {node.name}", origin=origin),
-                (id(inner), name, thread),
-                start + shift_ns,
-                duration,
-            )
+            node = Node(*node[:4], f"{name}: {node.name}", origin)
+            self._add(node, (id(inner), name, thread), start + shift_ns, duration)
         self.trace.defects += inner.defects
 
     def add_xla(self) -> None:
@@ -181,9 +165,7 @@ class _Merger:
         sampled = self._origins_at([(each.due_ns, each.position) for each in file.samples], starts + durations)
         run_of, order = np.searchsorted(self._run_starts, starts, "right") - 1, np.argsort(starts, kind="stable")
         traced = order[run_of[order] == 0].tolist() if marks else []
-        by_op: dict[str, set[Origin]] = {}
-        for each in traced:
-            by_op.setdefault(ops[each], set()).add(found[each])
+        by_op = map_reduce(traced, ops.__getitem__, found.__getitem__, set)
         run, twins = 0, iter(traced)
         for each in order[run_of[order] > 0].tolist():
             if run_of[each] != run:

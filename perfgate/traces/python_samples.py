@@ -19,26 +19,21 @@ class OpClock:
     """Tells how much of any span of time was spent outside the ops."""
 
     def __init__(self, spans: Sequence[tuple[int, int]]) -> None:
-        self._starts, ends = np.array(sorted(spans) or [(0, 0)]).T
+        starts, ends = np.array(sorted(spans) or [(0, 0)]).T
         ends = np.maximum.accumulate(ends)
-        self._starts[1:] = np.maximum(self._starts[1:], ends[:-1])
-        self._lengths = ends - self._starts
+        starts[1:] = np.maximum(starts[1:], ends[:-1])
+        # The corners of the curve of all the time in ops so far.
+        self._times = np.column_stack((starts, ends)).ravel()
+        self._in_ops = np.column_stack((np.zeros(len(starts)), ends - starts)).cumsum()
 
-    def outside(self, starts: Integers, durations: Integers | int) -> Integers:
-        found: Integers = durations - self._in_ops_before(starts + durations) + self._in_ops_before(starts)
-        return found
-
-    def _in_ops_before(self, times: Integers) -> Integers:
-        latest, before = np.maximum(np.searchsorted(self._starts, times, "right") - 1, 0), np.cumsum(self._lengths)
-        found: Integers = (before - self._lengths)[latest] + np.clip(
-            times - self._starts[latest], 0, self._lengths[latest]
-        )
-        return found
+    def outside(self, starts: Integers, durations: Integers | int) -> Floats:
+        before, after = np.interp([starts, starts + durations], self._times, self._in_ops)
+        return np.asarray(durations - (after - before))
 
 
 def times_by_run(file: File, starts: Integers, durations: Integers, clock: OpClock) -> Iterator[dict[int, float]]:
     """Yields each run's nanoseconds by position."""
-    whole_ns = clock.outside(starts, durations).astype(np.float64)
+    whole_ns = clock.outside(starts, durations)
     when, positions, weights = _ticks(file, clock) if file.interval_ns else _marks(file, clock)
     edges = [*np.searchsorted(when, starts).tolist(), len(when)]
     batches = list(_batches(edges, MIN_INTERVALS if file.interval_ns else 0))
@@ -62,11 +57,8 @@ def _ticks(file: File, clock: OpClock) -> tuple[Integers, Integers, Floats]:
     of_sample = np.repeat(np.arange(len(due)), intervals.astype(np.int64))
     nth = np.arange(len(of_sample)) - np.searchsorted(of_sample, of_sample)
     when = due.astype(np.int64)[of_sample]
-    return (
-        when,
-        positions.astype(np.int64)[of_sample],
-        weights[of_sample] * clock.outside(when + nth * file.interval_ns, 1),
-    )
+    is_outside = clock.outside(when + nth * file.interval_ns, 1)
+    return when, positions.astype(np.int64)[of_sample], weights[of_sample] * is_outside
 
 
 def _marks(file: File, clock: OpClock) -> tuple[Integers, Integers, Floats]:
@@ -74,7 +66,7 @@ def _marks(file: File, clock: OpClock) -> tuple[Integers, Integers, Floats]:
     when, positions = np.array(file.marks, np.int64).reshape(-1, 2).T
     starts = [round(each.ts * 1000) for each in file.trace_events if each.cat == "run"]
     is_in_one_run = np.diff(np.searchsorted(starts, when, "right")) == 0
-    return when[:-1], positions[:-1], clock.outside(when[:-1], np.diff(when)) * is_in_one_run.astype(np.float64)
+    return when[:-1], positions[:-1], clock.outside(when[:-1], np.diff(when)) * is_in_one_run
 
 
 def _batches(edges: list[int], least: int) -> Iterator[slice]:

@@ -12,12 +12,12 @@ from typing import BinaryIO
 import msgspec
 
 from perfgate.errors import PerfgateError
-from perfgate.traces.odd_events import OddEvents
+from perfgate.traces.odd_events import EventDecoder
 from perfgate.traces.origin import NOWHERE, Origin
-from perfgate.traces.pytorch_events import DEVICE_KINDS, Event, read_events, role_of
+from perfgate.traces.pytorch_events import DEVICE_KINDS, Event, importance_of, read_events, role_of
 from perfgate.traces.pytorch_stacks import Span, origins_of
 from perfgate.traces.pytorch_training import forward_ops, phases_us
-from perfgate.traces.trace import LATEST_NS, LONGEST_NS, Node, Trace
+from perfgate.traces.trace import LATEST_NS, LONGEST_NS, Node, NodeCall, Trace
 from perfgate.units import plural
 
 MARKS = (b'"traceEvents"', b'"deviceProperties"', b'"cpu_op"', b'"CPU functions"')
@@ -46,10 +46,12 @@ def recognises(head: bytes) -> bool:
 
 
 def read(stream: BinaryIO) -> list[Trace]:
+    """Reads the one part. Its ops come first and its device work after them, each in order of time."""
     trace = Trace("pytorch")
     spans = _spans(stream.read(), trace)
     _drop_untimed(spans, trace)
-    ops, device = spans["op"], _launched_while_recording(spans["device"], spans["call"], trace.warnings)
+    ops = sorted(spans["op"], key=lambda op: (op.start, -op.end))
+    device = _launched_while_recording(spans["device"], spans["call"], trace.warnings)
     if not ops and not device:
         raise PerfgateError(
             "this Chrome trace holds no PyTorch ops or kernels. "
@@ -59,8 +61,9 @@ def read(stream: BinaryIO) -> list[Trace]:
     trace.forward_of = forward_ops(ops)
     origins = origins_of(ops, spans["frame"])
     nodes = {id(op): _op_node(op.event, origins[trace.forward_of.get(n, n)]) for n, op in enumerate(ops)}
-    launched = list(_launched(device, spans["call"], ops, nodes))
-    starts = sorted([op.start for op in ops] + [launch.start for _, launch, _ in launched])
+    calls = [NodeCall(nodes[id(op)], op.thread, op.start, op.end - op.start) for op in ops]
+    calls += sorted(_launched(device, spans["call"], ops, nodes), key=lambda call: call.start_ns)
+    starts = sorted(call.start_ns for call in calls)
     if spans["step"]:
         runs = _runs(spans["step"], starts, trace.warnings)
     else:
@@ -76,13 +79,13 @@ def read(stream: BinaryIO) -> list[Trace]:
     trace.phases_us = phases_us([*ops, *spans["range"]], runs)
 
     latest_ends, outside = list(accumulate((end for _, end, _ in runs), max)), 0
-    for node, span, duration in [(nodes[id(op)], op, op.end - op.start) for op in ops] + launched:
-        latest = bisect_right(trace.runs.start_ns, span.start) - 1
-        in_run = latest >= 0 and span.start <= latest_ends[latest]
+    for call in calls:
+        latest = bisect_right(trace.runs.start_ns, call.start_ns) - 1
+        in_run = latest >= 0 and call.start_ns <= latest_ends[latest]
         outside += not in_run
         # An op outside still counts against its parent's self time; a kernel would join the run before.
-        if in_run or node.kind == "op":
-            trace.add(node, span.thread, span.start, duration)
+        if in_run or call.node.kind == "op":
+            trace.add(*call)
     if outside:
         trace.warnings.append(f"Left out {outside} of {len(starts)} events, which are in no full step.")
     return [trace]
@@ -90,23 +93,23 @@ def read(stream: BinaryIO) -> list[Trace]:
 
 def _spans(data: bytes, trace: Trace) -> dict[str, list[Span]]:
     """Decodes a trace's events into spans, grouped by role."""
-    odd = OddEvents()
+    decoder = EventDecoder(Event, importance_of)
     threads: dict[tuple[int | str, int | str], int] = {}
     spans: dict[str, list[Span]] = defaultdict(list)
-    for event in read_events(data, trace.warnings, odd):
+    for event in read_events(data, trace.warnings, decoder):
         if event.ph != "X":
             continue
-        if not (role := role_of(event) or (CONTEXTS.get(event.cat) if _has_times(event) else None)):
+        if not (role := role_of(event) or CONTEXTS.get(event.cat)):
             if event.cat not in NOT_WORK and not event.cat.endswith(NOT_WORK_ENDINGS):
-                odd.unknown[event.cat] += 1
+                decoder.unknown[event.cat] += 1
         elif _has_times(event):
             start, thread = round(event.ts * 1000), threads.setdefault((event.pid, event.tid), len(threads))
             spans[role].append(Span(start, start + max(0, round(event.dur * 1000)), thread, event))
         elif role == "op":
             raise PerfgateError(f"the event {event.name[:80]!r} has no usable ts or dur. Record the trace again")
-        else:
-            odd.damaged["timed"] += 1
-    odd.report(trace)
+        elif role not in CONTEXTS.values():
+            decoder.damaged["timed"] += 1
+    decoder.report(trace)
     return spans
 
 
@@ -144,10 +147,8 @@ def _launched_while_recording(device: list[Span], calls: list[Span], warnings: l
     return kept
 
 
-def _launched(
-    device: list[Span], calls: list[Span], ops: list[Span], nodes: dict[int, Node]
-) -> Iterator[tuple[Node, Span, int]]:
-    """Yields each piece of device work: its node, the call that launched it (or else itself), and its duration."""
+def _launched(device: list[Span], calls: list[Span], ops: list[Span], nodes: dict[int, Node]) -> Iterator[NodeCall]:
+    """Yields each piece of device work, at the start of the call that launched it if that is known."""
     # A kernel's "External id" would be simpler, but from 2022 to 2024 it does not name the op.
     launches: dict[int | None, tuple[Span, Node | None]] = {}
     open_ops: list[Span] = []
@@ -162,7 +163,7 @@ def _launched(
         launch, op = launches.get(work.event.args.correlation, (work, None))
         name, shape = (op.op, op.shape) if op else (_stable(work.event.name), "")
         node = Node(DEVICE_KINDS[work.event.cat], name, "gpu", shape, work.event.name, op.origin if op else NOWHERE)
-        yield node, launch, work.end - work.start
+        yield NodeCall(node, launch.thread, launch.start, work.end - work.start)
 
 
 def _runs(steps: list[Span], starts: list[int], warnings: list[str]) -> list[tuple[int, int, int]]:

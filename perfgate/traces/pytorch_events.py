@@ -3,15 +3,12 @@
 import json
 import re
 from decimal import Decimal
-from typing import Generic, TypeVar
 
 import msgspec
 
 from perfgate.errors import PerfgateError
-from perfgate.traces.odd_events import Importance, Label, OddEvents
+from perfgate.traces.odd_events import EventDecoder, Importance, Label
 from perfgate.traces.trace import Kind
-
-Item = TypeVar("Item")
 
 OP_CATEGORIES = ("cpu_op", "Operator")
 DEVICE_KINDS: dict[str, Kind] = {"kernel": "kernel", "Kernel": "kernel"}
@@ -43,14 +40,14 @@ class Event(msgspec.Struct, gc=False):
     args: _Args = _Args()
 
 
-class _File(msgspec.Struct, Generic[Item], rename="camel"):
-    trace_events: list[Item] | None = None
+class _File(msgspec.Struct, rename="camel"):
+    trace_events: msgspec.Raw = msgspec.Raw()
     schema: object = None
 
 
-def read_events(data: bytes, warnings: list[str], odd: OddEvents) -> list[Event]:
+def read_events(data: bytes, warnings: list[str], decoder: EventDecoder[Event]) -> list[Event]:
     try:
-        return _decode(data, odd)
+        return _decode(data, decoder)
     except (msgspec.DecodeError, UnicodeDecodeError):
         # The profiler pastes names into its JSON as they come.
         data = data.decode(errors="replace").encode()
@@ -62,7 +59,7 @@ def read_events(data: bytes, warnings: list[str], odd: OddEvents) -> list[Event]
         warnings.append("The trace is not valid JSON, as names or paths were not escaped; it was fixed on reading.")
     del filled
     try:
-        return _decode(data.translate(CONTROLS_TO_SPACES), odd)
+        return _decode(data.translate(CONTROLS_TO_SPACES), decoder)
     except msgspec.DecodeError as error:
         raise PerfgateError(_why_unreadable(error, data)) from error
 
@@ -75,24 +72,16 @@ def _escaped(name: re.Match[bytes]) -> bytes:
     return name[0]
 
 
-def _decode(data: bytes, odd: OddEvents) -> list[Event]:
-    try:
-        # Forks write numbers as text.
-        return _listed(msgspec.json.decode(data, type=_File[Event] | list[Event], strict=False))
-    except msgspec.ValidationError:
-        written = _listed(msgspec.json.decode(data, type=_File[msgspec.Raw] | list[msgspec.Raw]))
-        return odd.decode_each(written, msgspec.json.Decoder(Event, strict=False).decode, _importance)
-
-
-def _listed(file: _File[Item] | list[Item]) -> list[Item]:
+def _decode(data: bytes, decoder: EventDecoder[Event]) -> list[Event]:
+    file = msgspec.json.decode(data, type=_File | list[msgspec.Raw])
     if isinstance(file, list):
-        return file
-    if file.trace_events is None and file.schema:
+        return decoder.decode(data)
+    if file.schema and not file.trace_events:
         raise PerfgateError(
             "this is a PyTorch execution trace, which holds no op times. "
             "Give the file from the profiler's export_chrome_trace()"
         )
-    return file.trace_events or []
+    return decoder.decode(file.trace_events or b"[]")
 
 
 def _why_unreadable(error: msgspec.DecodeError, data: bytes) -> str:
@@ -119,7 +108,7 @@ def role_of(event: Event | Label) -> str | None:
     return "device" if event.cat in DEVICE_KINDS else None
 
 
-def _importance(event: Label) -> Importance:
+def importance_of(event: Label) -> Importance:
     role = role_of(event) if event.ph == "X" else None
     if role == "op":
         return "op"

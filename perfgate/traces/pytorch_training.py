@@ -10,12 +10,11 @@ RANGES = {"data": "enumerate(DataLoader)#", "backward": BACKWARD, "optimizer": "
 
 
 def forward_ops(ops: Sequence[Span]) -> dict[int, int]:
-    """Maps the place of each op of a backward pass to that of the forward op whose gradient it computes."""
+    """Maps the place of each op of a backward pass to that of its forward op. The ops are in order of time."""
     by_sequence: dict[int | None, int] = {}
     passes: dict[int, tuple[int, int | None]] = {}  # By thread: the latest function's end, and its forward op.
     found = {}
-    for place in sorted(range(len(ops)), key=lambda place: (ops[place].start, -ops[place].end)):
-        op = ops[place]
+    for place, op in enumerate(ops):
         end, forward = passes.get(op.thread, (0, None))
         if op.event.name.startswith(BACKWARD):
             # A parameter's gradient is stored right after it is computed, by a function that has no number.

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import BinaryIO
 
@@ -28,13 +28,15 @@ class Call:
     on_the_npu: dict[str, int] = field(default_factory=dict)  # By unit.
     whole_us: int = 0
 
-    def node_times_ns(self) -> list[int]:
+    def node_times_ns(self) -> list[tuple[Node, float]]:
         cycles, us = self.on_the_npu.get("CYCLES"), self.on_the_npu.get("US")
         if any(unit != "US" for *_, unit in self.nodes) and not (cycles and us is not None):
             raise PerfgateError(f"a run lacks its two rows '{ON_THE_NPU}', so its cycles have no time. Record it again")
-        times = [1000 * time * (1 if unit == "US" else (us or 0) / (cycles or 1)) for _, time, unit in self.nodes]
-        fit = min(1, 1000 * self.whole_us / max(1, sum(times)))  # Nodes may overlap on the NPU's threads.
-        return [int(each * fit) for each in times]
+        us_a_cycle = (us or 0) / (cycles or 1)
+        return [
+            (Node("op", _op_in(name), QNN, "", name), 1000 * time * (1 if unit == "US" else us_a_cycle))
+            for name, time, unit in self.nodes
+        ]
 
 
 def recognises(head: bytes) -> bool:
@@ -47,12 +49,18 @@ def read(stream: BinaryIO) -> list[Trace]:
         trace.runs.add(0, now_ns, 1000 * sum(call.whole_us for call in run))
         for call in run:
             trace.add(PARTITION, 0, now_ns, 1000 * call.whole_us)
-            start_ns, now_ns = now_ns, now_ns + 1000 * call.whole_us
-            for (name, *_), took_ns in zip(call.nodes, call.node_times_ns(), strict=True):
-                trace.add(Node("op", _op_in(name), QNN, "", name), 0, start_ns, took_ns)
-                start_ns += took_ns
+            add_inside(trace, call.node_times_ns(), 0, now_ns, 1000 * call.whole_us)
+            now_ns += 1000 * call.whole_us
         now_ns += 1000
     return [trace]
+
+
+def add_inside(trace: Trace, times_ns: Sequence[tuple[Node, float]], thread: int, start_ns: int, whole_ns: int) -> None:
+    """Lays nodes end to end in a partition's call. They may overlap on the NPU's threads, and then shrink to fit."""
+    fit = min(1, whole_ns / max(1, sum(time for _, time in times_ns)))
+    for node, time in times_ns:
+        trace.add(node, thread, start_ns, int(time * fit))
+        start_ns += int(time * fit)
 
 
 def calls_in(stream: BinaryIO, trace: Trace) -> list[Call]:

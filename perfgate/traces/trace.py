@@ -32,6 +32,15 @@ class Node(NamedTuple):
     origin: Origin = NOWHERE
 
 
+class NodeCall(NamedTuple):
+    """One event of a trace."""
+
+    node: Node
+    thread: int
+    start_ns: int
+    duration_ns: int
+
+
 class Label(NamedTuple):
     """A node's name and origin."""
 
@@ -77,9 +86,6 @@ class Nodes:
             form, label = divmod(pair, 1 << self.LABEL_BITS)
             yield Node(*forms[form], *labels[label])
 
-    def __len__(self) -> int:
-        return len(self.pairs)
-
 
 def extend(column: "array[int]", values: list[int]) -> None:
     """Appends values to an array, several times quicker than its own methods do."""
@@ -101,6 +107,9 @@ class Spans:
         self.thread.append(thread)
         self.start_ns.append(start_ns)
         self.duration_ns.append(duration_ns)
+
+    def __iter__(self) -> Iterator[tuple[int, int, int]]:
+        return zip(self.thread, self.start_ns, self.duration_ns, strict=True)
 
     def __len__(self) -> int:
         return len(self.start_ns)
@@ -154,7 +163,7 @@ class Trace:
     counts: dict[int, float] = field(default_factory=dict)  # By event: the calls that it stands for, if not one.
     sample_ns: int = 0  # If the times of Python functions come from samples: the interval between those.
     calls_in_a_run: int = 1  # A very quick benchmark is called in a loop.
-    forward_of: Mapping[int, int] = field(default_factory=dict)  # By event of a backward pass: its forward op's.
+    forward_of: dict[int, int] = field(default_factory=dict)  # By event of a backward pass: its forward op's.
     phases_us: Mapping[str, float] = field(default_factory=dict)  # Of a training step.
     pool: PoolLog = field(default_factory=PoolLog)
     means: Means | None = None
@@ -164,3 +173,8 @@ class Trace:
     def add(self, node: Node, thread: int, start_ns: int, duration_ns: int) -> None:
         self.event_node.append(self.nodes.number(node))
         self.events.add(thread, start_ns, duration_ns)
+
+    def calls(self) -> list[NodeCall]:
+        """Lists the events in the order in which they were added."""
+        nodes = map(list(self.nodes).__getitem__, self.event_node)
+        return list(map(NodeCall, nodes, self.events.thread, self.events.start_ns, self.events.duration_ns))
