@@ -32,9 +32,8 @@ def inlined(graph: Graph, functions: Mapping[str, Function]) -> Graph:
 
 
 def _at_its_call(function: Function, call: GraphNode) -> Graph:
-    ends = dict(zip(function.inputs, call.inputs, strict=False)) | dict(
-        zip(function.outputs, call.outputs, strict=False)
-    )
+    ends = dict(zip(function.inputs, call.inputs, strict=False))
+    ends.update(zip(function.outputs, call.outputs, strict=False))
     return _renamed(function.graph, lambda name: ends.get(name, f"{call.name}/{name}"), f"_inlfunc_{call.op}_")
 
 

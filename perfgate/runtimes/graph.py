@@ -6,21 +6,19 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 # These pass on the values of their first operand, perhaps rearranged or in part.
-PASS_THROUGH_OPS = frozenset(
-    [
-        "ArrayFeatureExtractor",
-        "Cast",
-        "Expand",
-        "Flatten",
-        "Gather",
-        "Identity",
-        "Reshape",
-        "Slice",
-        "Squeeze",
-        "Unsqueeze",
-    ]
-)
-KEEPS_MEANING = frozenset(["Imputer", "ReduceMax"])  # Of a category, and of a length.
+PASS_THROUGH_OPS = {
+    "ArrayFeatureExtractor",
+    "Cast",
+    "Expand",
+    "Flatten",
+    "Gather",
+    "Identity",
+    "Reshape",
+    "Slice",
+    "Squeeze",
+    "Unsqueeze",
+}
+KEEPS_MEANING = {"Imputer", "ReduceMax"}  # Of a category, and of a length.
 # The operands whose values, and not only shapes, decide how large an op's output is or what runs next.
 DECIDES_WORK = {
     "Compress": (1,),
@@ -87,9 +85,8 @@ class Graph:
 
     @cached_property
     def constants(self) -> dict[str, Constant]:
-        return {name: each for body in self._bodies() for name, each in body.constants.items()} | dict(
-            self.own_constants
-        )
+        inner = {name: each for body in self._bodies() for name, each in body.constants.items()}
+        return {**inner, **self.own_constants}
 
     def constant(self, node: GraphNode, operand: int) -> Constant:
         """Returns a node's constant operand, or an empty constant if the operand is missing or computed."""

@@ -83,10 +83,10 @@ def _graph(graph: dict[int, list[Any]]) -> Graph:
             continue
         bodies = {name: _graph(grouped(each[6][0])) for name, each in attributes.items() if 6 in each}
         simple = {name: _simple(each) for name, each in attributes.items()}
-        name, metadata = _text(node, 3) or f"{op}_{len(nodes)}", list(map(bytes, node.get(9, [])))
-        nodes.append(
-            GraphNode(op, name, texts(node.get(1, [])), outputs, simple, bodies, metadata, bool(_text(node, 3)))
-        )
+        own_name = _text(node, 3)
+        name = own_name or f"{op}_{len(nodes)}"
+        metadata = list(map(bytes, node.get(9, [])))
+        nodes.append(GraphNode(op, name, texts(node.get(1, [])), outputs, simple, bodies, metadata, bool(own_name)))
     declared = {_text(each, 1): _tensor_type(each[2][0]) for each in map(grouped, graph.get(11, [])) if 2 in each}
     shapes = {name: _shape(kind) for name, kind in declared.items() if name not in constants}
     flags = [name for name, shape in shapes.items() if declared[name].get(1) == [BOOL] and set(shape or ()) <= {1}]
@@ -109,10 +109,9 @@ def _shape(tensor_type: dict[int, list[Any]]) -> list[int | str | None] | None:
 
 
 def _simple(attribute: dict[int, list[Any]]) -> tuple[Any, ...]:
-    return (
-        *integers(attribute.get(3, []) + attribute.get(8, [])),
-        *texts([each for each in attribute.get(4, []) + attribute.get(9, []) if len(each) < 1000]),
-    )
+    numbers = integers(attribute.get(3, []) + attribute.get(8, []))
+    strings = texts([each for each in attribute.get(4, []) + attribute.get(9, []) if len(each) < 1000])
+    return (*numbers, *strings)
 
 
 def _constant(tensor: dict[int, list[Any]]) -> Constant:

@@ -20,7 +20,7 @@ class Runtime:
     extra: str  # perfgate's extra that installs that module.
     suffixes: tuple[str, ...] = ()  # Of the models that it runs unless the config names another runtime.
     packages: tuple[str, ...] = ()  # The distributions that provide it.
-    find_companions: Callable[[Path], list[str]] | None = None
+    find_companions: Callable[[Path], list[str]] = lambda _: []
     read_graph: Callable[[Path], Graph] = lambda _: Graph()
     needs_library: bool = False
     has_providers: bool = False
@@ -33,13 +33,13 @@ class Runtime:
     def with_plugins(self, modules: Sequence[str]) -> "Runtime":
         """Counts the packages of some modules among those that provide it."""
         names = (each.replace("_", "-").lower() for each in modules)
-        return replace(self, packages=tuple(dict.fromkeys((*self.packages, *names)))) if modules else self
+        return replace(self, packages=tuple(dict.fromkeys((*self.packages, *names))))
 
     def companions(self, model: Path) -> list[str]:
         """Lists the other files that a model may load, as paths from its folder."""
         if model.stat().st_size == 0:
             raise PerfgateError(f"{model.name} is empty. Export or fetch the model again")
-        return self.find_companions(model) if self.find_companions else []
+        return self.find_companions(model)
 
     def known_names(self, of: Literal["ops", "providers"]) -> set[str]:
         if self.names_file is None:

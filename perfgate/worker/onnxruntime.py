@@ -46,7 +46,7 @@ class OnnxModel(Workload):
         """Makes a first session, which registers every op."""
         options = ort.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 3
-        ort.InferenceSession(constant_strings(np.array([""])), options, providers=["CPUExecutionProvider"])
+        ort.InferenceSession(constant_strings(np.array([""])), options, providers=[plugins.CPU])
 
     @staticmethod
     def save_optimised(spec: Spec, path: str) -> None:
@@ -89,17 +89,14 @@ class OnnxModel(Workload):
         return {"providers": ", ".join(self.session.get_providers())}
 
     def feed(self, arrays: dict[str, Any]) -> None:
-        inputs, outputs = self.session.get_inputs(), self.session.get_outputs()
+        outputs = self.session.get_outputs()
         self.output_names = [each.name for each in outputs]
-        values = {each.name: _value(arrays[each.name], each) for each in inputs}
+        self.call = self.session.run
+        self.values = {each.name: _value(arrays[each.name], each) for each in self.session.get_inputs()}
         # Only this call can return a type that numpy lacks, and it takes nothing but the runtime's own values.
         if any(raw in each.type for each in outputs for raw in RAW_TYPES):
-            self.call, self.values = (
-                self.session.run_with_ort_values,
-                {name: _ort_value(each) for name, each in values.items()},
-            )
-        else:
-            self.call, self.values = self.session.run, values
+            self.call = self.session.run_with_ort_values
+            self.values = {name: _ort_value(each) for name, each in self.values.items()}
 
     def run(self) -> None:
         self.call(self.output_names, self.values)
@@ -195,6 +192,5 @@ def _ort_value(value: Any) -> Any:
     if value.dtype.kind != "O":
         return ort.OrtValue.ortvalue_from_numpy(value)
     # The runtime makes no value from strings, but it will return them from a model.
-    return ort.InferenceSession(constant_strings(value), providers=["CPUExecutionProvider"]).run_with_ort_values(
-        None, {}
-    )[0]
+    session = ort.InferenceSession(constant_strings(value), providers=[plugins.CPU])
+    return session.run_with_ort_values(None, {})[0]

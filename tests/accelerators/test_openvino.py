@@ -76,4 +76,4 @@ def test_a_cold_first_run_does_not_linger_in_the_running_means(usual_us):
         made.append(took_us)
         counters.add_run(took_us * 1500)
     counters.take_reading()
-    assert [by_layer["layer"] / 1000 for _, by_layer in counters.runs] == pytest.approx(made, rel=0.1)
+    assert [run.inner[0].duration_ns / 1000 for run in counters.runs] == pytest.approx(made, rel=0.1)

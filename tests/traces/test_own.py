@@ -12,8 +12,8 @@ from perfgate.normalize.reduce import normalize
 from perfgate.traces.formats import load_trace
 from perfgate.traces.trace import Trace
 from perfgate.worker.lite.graph import Graph
-from perfgate.worker.lite.timeline import Call
 from perfgate.worker.lite.trace_writer import TraceWriter
+from perfgate.worker.timeline import Call
 from tests import tflite_models as models
 
 US = 1000
@@ -29,7 +29,7 @@ def write(folder):
     graph = Graph(str(models.loop(folder / "loop.tflite", 1)))
 
     def write(*runs):
-        recording = TraceWriter({"runtime": "litert", "options": {}}, graph, str(folder / "written"))
+        recording = TraceWriter("litert", True, graph, str(folder / "written"))
         for run in runs:
             recording.add(run)
         return Path(recording.write(lambda tensor: tensor.stored_shape))

@@ -153,8 +153,7 @@ class Reporter:
         return lambda *arguments: getattr(self.struct, callback)(None, *arguments)
 
     def self_times(self, xnnpack=True):
-        spec = {"runtime": "tflite", "options": {"xnnpack": xnnpack}}
-        recording = TraceWriter(spec, Graph(str(self.path)), str(self.path))
+        recording = TraceWriter("tflite", xnnpack, Graph(str(self.path)), str(self.path))
         recording.add(self.telemetry.end_run())
         groups = normalize(load_trace(Path(recording.write(lambda tensor: None)))).groups
         return {(key.op, key.provider): round(float(each.times_us[0]), 1) for key, each in groups.items()}
@@ -237,16 +236,14 @@ def test_an_op_that_never_ends_fails_the_run(reporter):
 
 
 def test_settings_are_read_through_the_librarys_getters(reporter):
-    answers = (3, 0xBEEF, 2, (ctypes.c_int32 * 2)(1002, 1001), 17, 1)
-    for name, answer in zip([*tflite_api.INTERPRETER_SETTINGS, *tflite_api.GPU_SETTINGS], answers, strict=True):
+    answers = (3, 0xBEEF, 2, (ctypes.c_int32 * 2)(1002, 1001))
+    for name, answer in zip(tflite_api.INTERPRETER_SETTINGS, answers, strict=True):
         setattr(reporter.library, name, lambda data, answer=answer: answer)
     reporter.settings(b"Builder", tflite_api.TelemetrySettings(INTERPRETER, 0xBEEF))
     reporter.settings(b"GpuDelegate::DelegatePrepare", tflite_api.TelemetrySettings(GPU, 0xBEEF))
-    reporter.settings(b"GpuDelegateKernel::Prepare", tflite_api.TelemetrySettings(GPU, 0xBEEF))
-    assert {name: value for name, value in reporter.telemetry.settings.items() if "::" not in name} == {
+    assert reporter.telemetry.settings == {
         "telemetry Builder": "reported by interpreter",
         "subgraphs": "3",
         "model optimization modes": "1001, 1002",
-        "GPU nodes": "17",
-        "GPU backend": "OpenCL",
+        "telemetry GpuDelegate::DelegatePrepare": "reported by GPU",
     }

@@ -8,7 +8,7 @@ from pathlib import Path
 from perfgate.config.case import Case
 from perfgate.config.schema import Benchmark, InputSpec
 from perfgate.kinds.kind import Installation, Kind
-from perfgate.kinds.model.inputs.files import names_in_sample
+from perfgate.kinds.model.inputs.files import read_sample
 from perfgate.kinds.model.launch import ModelLaunch
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
@@ -46,8 +46,8 @@ class Model(Kind):
         """Adds a case for each boolean input that selects a branch, and that the user left open."""
         launch = side().launched_as(ModelLaunch)
         flags = launch.graph.branch_flags()
-        if flags and launch.sample_files:
-            sampled = names_in_sample(launch.sample_files, list(launch.graph.input_shapes))
+        if flags:
+            sampled = {name for name, _, _ in read_sample(launch.sample_files, list(launch.graph.input_shapes))}
             flags = [name for name in flags if name not in sampled]
         left_open = (name for name in flags if not case.benchmark.inputs.get(name, InputSpec()).sets_values)
         return [case, *(replace(case, branch=name) for name in left_open)]

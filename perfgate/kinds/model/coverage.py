@@ -32,8 +32,12 @@ class ProfiledModel:
     def __init__(self, graph: Graph, profile: Profile) -> None:
         self.graph, self.profile = graph, profile
         self.calls: Counter[str] = Counter()  # A run, by node.
-        for node in (node for group in profile.groups.values() for node in group.nodes):
-            self.calls[node.name] += round(node.calls + 0.49)
+        for group in profile.groups.values():
+            for node in group.nodes:
+                self.calls[node.name] += round(node.calls + 0.49)
+        self._all_names_that_ran = "/\n".join(self.calls) + "/"
+        self._names_at_the_top = Counter(node.name for node in graph.nodes)
+        self._names_in_bodies = Counter(node.name for node in graph.all_nodes) - self._names_at_the_top
 
     def bodies_that_ran(self, node: GraphNode) -> dict[str, bool | None]:
         """Says which of a node's subgraphs ran. None where the profile cannot tell, as names may be shared."""
@@ -58,18 +62,6 @@ class ProfiledModel:
             return self.calls[name] > outside
         # A fused node keeps the name of one of its parts, with more around it.
         return name in self.calls or f"{name}/" in self._all_names_that_ran
-
-    @cached_property
-    def _names_at_the_top(self) -> Counter[str]:
-        return Counter(node.name for node in self.graph.nodes)
-
-    @cached_property
-    def _names_in_bodies(self) -> Counter[str]:
-        return Counter(node.name for node in self.graph.all_nodes) - self._names_at_the_top
-
-    @cached_property
-    def _all_names_that_ran(self) -> str:
-        return "/\n".join(self.calls) + "/"
 
     @cached_property
     def structures(self) -> set[object]:
@@ -162,22 +154,21 @@ def changing_shapes(head: ProfiledModel, inputs: list[FedInput]) -> str | None:
     if head.does_the_same_every_run:
         return None
     lead = "Shapes differ from run to run, so the timings are noisier than they need to be"
-    samplers = sorted({node.op for node in head.graph.all_nodes if RANDOM_OPS.fullmatch(node.op)})
+    samplers = ", ".join(sorted({node.op for node in random_nodes(head.graph)}))
     if pins := noise_pins(head.graph, inputs):
         settings = ", ".join(f"{name}: {{values: {values}}}" for name, values in pins.items())
-        return f"{lead}. The model samples with {', '.join(samplers)}. To pin them, set `inputs: {{{settings}}}`."
-    cause = f"The model samples with {', '.join(samplers)}" if samplers else "The model keeps state or samples"
+        return f"{lead}. The model samples with {samplers}. To pin them, set `inputs: {{{settings}}}`."
+    cause = f"The model samples with {samplers}" if samplers else "The model keeps state or samples"
     return f"{lead}. {cause}. To pin them, set its noise or temperature to 0, or export it with the noise as an input."
 
 
-def has_random_ops(graph: Graph) -> bool:
-    return any(RANDOM_OPS.fullmatch(node.op) for node in graph.all_nodes)
+def random_nodes(graph: Graph) -> list[GraphNode]:
+    return [node for node in graph.all_nodes if RANDOM_OPS.fullmatch(node.op)]
 
 
 def noise_pins(graph: Graph, inputs: list[FedInput]) -> dict[str, list[int]]:
     """Finds input values that turn sampling off: zero for each that multiplies noise, and one for the others."""
-    noise = [node.outputs[0] for node in graph.all_nodes if RANDOM_OPS.fullmatch(node.op)]
-    products = [use.node for tensor in noise for use in graph.uses(tensor) if use.node.op == "Mul"]
+    products = [use.node for node in random_nodes(graph) for use in graph.uses(node.outputs[0]) if use.node.op == "Mul"]
     products += [use.node for node in products for use in graph.uses(node.outputs[0]) if use.node.op == "Mul"]
     pins = {}
     for each in (each for each in inputs if len(each.shape) <= 1 and "float" in each.dtype):

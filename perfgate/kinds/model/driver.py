@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from perfgate.kinds.model.coverage import ProfiledModel, changing_shapes, has_random_ops, unexercised
+from perfgate.kinds.model.coverage import ProfiledModel, changing_shapes, random_nodes, unexercised
 from perfgate.kinds.model.inputs.common import CommonFeed, Loaded
 from perfgate.kinds.model.inputs.feed import Feed
 from perfgate.kinds.model.launch import ModelLaunch
@@ -35,10 +35,9 @@ class ModelDriver(Driver):
         """Finds inputs that every side takes, in a subject's first session."""
         if subject not in self._feeds:
             session.pair.resume()
-            workers = session.pair.workers
-            loaded = {
-                role: Loaded(workers[role], side, session.loaded[role].inputs) for role, side in subject.sides.items()
-            }
+            loaded = {}
+            for role, side in subject.sides.items():
+                loaded[role] = Loaded(session.pair.workers[role], side, session.loaded[role].inputs)
             common = CommonFeed(loaded, self._seed, session.scratch)
             common.describe(subject)
             self._feeds[subject] = common.feeds
@@ -48,7 +47,7 @@ class ModelDriver(Driver):
         return self._feeds[subject][role].ids
 
     def varies_from_run_to_run(self, subject: Subject) -> bool:
-        return has_random_ops(self._origins_of(subject.head).graph)
+        return bool(random_nodes(self._origins_of(subject.head).graph))
 
     def complete(self, session: Session, profiles: Profiles, to_locate: Sequence[Subject]) -> None:
         for subject, by_role in profiles.items():
@@ -58,7 +57,8 @@ class ModelDriver(Driver):
             origins = self._origins_of(side)
             logs = filter(None, (profiles[subject][role].log for subject in to_locate))
             names = list(dict.fromkeys(label.name for log in logs for label in log.labels))
-            if PLAIN_PROVIDERS.issuperset(_launch(side).case.benchmark.devices) and origins.needs_tracing(names):
+            devices = side.launched_as(ModelLaunch).case.benchmark.devices
+            if PLAIN_PROVIDERS.issuperset(devices) and origins.needs_tracing(names):
                 origins.trace_through(_optimised_graph(session, role), names)
             for by_role in profiles.values():
                 by_role[role] = replace(by_role[role], origin_by_name=origins)
@@ -72,8 +72,9 @@ class ModelDriver(Driver):
             subject.warn(warning)
 
     def _origins_of(self, side: Side) -> NodeOrigins:
-        if (key := f"{side.role} {_launch(side).spec['model']}") not in self._origins:
-            self._origins[key] = NodeOrigins(_launch(side).graph)
+        launch = side.launched_as(ModelLaunch)
+        if (key := f"{side.role} {launch.spec['model']}") not in self._origins:
+            self._origins[key] = NodeOrigins(launch.graph)
         return self._origins[key]
 
 
@@ -87,7 +88,3 @@ def _optimised_graph(session: Session, role: Role) -> Graph:
         return Graph()
     finally:
         remove(path.parent)
-
-
-def _launch(side: Side) -> ModelLaunch:
-    return side.launched_as(ModelLaunch)

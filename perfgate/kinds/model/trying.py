@@ -16,7 +16,7 @@ from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
 from perfgate.run.channel import call
 from perfgate.run.process import WorkerProcess
-from perfgate.run.side import RefusedError, reason_of
+from perfgate.run.side import reason_of
 from perfgate.worker.serve import Requests
 
 PAST_TOKENS = 128
@@ -28,7 +28,7 @@ class DecoderCase:
     dims: dict[str, int]
     flags: dict[str, str]  # The fill of each boolean input that selects the cache.
     length: str | None  # The dimension that counts its tokens.
-    failure: str | None = None
+    failure: str | None
 
 
 @dataclass(frozen=True)
@@ -75,12 +75,7 @@ def _decoder_cases(loaded: Loaded, feed: Feed, tree: WorkingTree) -> list[Decode
         dims = dict.fromkeys(lengths, length) | dict.fromkeys(pasts, past)
         settings = {"dims": feed.default_dims | dims, "inputs": {each: {"fill": flag} for each in flags}}
         (case,) = standalone_config(loaded.launch.spec["model"], settings, "model").cases
-        tried = DecoderCase(name, dims, dict.fromkeys(flags, flag), next(iter(lengths), None))
-        try:
-            loaded.run_on(
-                make_feed(loaded.inputs, replace(loaded.launch, case=case), 0, tree.scratch.new_directory("inputs"))
-            )
-        except RefusedError as error:
-            tried = replace(tried, failure=error.reason)
-        cases.append(tried)
+        folder = tree.scratch.new_directory("inputs")
+        failure = loaded.refusal_of(make_feed(loaded.inputs, replace(loaded.launch, case=case), 0, folder))
+        cases.append(DecoderCase(name, dims, dict.fromkeys(flags, flag), next(iter(lengths), None), failure))
     return cases

@@ -64,22 +64,13 @@ class Graph:
             fix = f"Choose from: {', '.join(keys)}" if keys else "It declares none, so remove `signature`"
             raise WorkerError(f"{self._path} has no signature '{key}'. {fix}")
         if not declared:
-            return Signature(
-                None,
-                0,
-                0,
-                self._by_name(fields.SUBGRAPH_INPUTS, "input"),
-                self._by_name(fields.SUBGRAPH_OUTPUTS, "output"),
-            )
+            inputs = self._by_name(fields.SUBGRAPH_INPUTS, "input")
+            outputs = self._by_name(fields.SUBGRAPH_OUTPUTS, "output")
+            return Signature(None, 0, 0, inputs, outputs)
         position = 0 if key is None else keys.index(key)
         subgraph = declared[position].number(fields.SIGNATURE_SUBGRAPH, "I")
-        inputs, outputs = (
-            {
-                binding.text(fields.BINDING_NAME): self._tensor(subgraph, binding.number(fields.BINDING_TENSOR, "I"))
-                for binding in declared[position].tables(field)
-            }
-            for field in (fields.SIGNATURE_INPUTS, fields.SIGNATURE_OUTPUTS)
-        )
+        inputs = self._bound(subgraph, declared[position].tables(fields.SIGNATURE_INPUTS))
+        outputs = self._bound(subgraph, declared[position].tables(fields.SIGNATURE_OUTPUTS))
         return Signature(keys[position], position, subgraph, inputs, outputs)
 
     def input_numbers(self, subgraph: int) -> tuple[int, ...]:
@@ -91,24 +82,24 @@ class Graph:
             return False
         return 0 <= index < self._subgraph(subgraph).count(fields.SUBGRAPH_OPS)
 
-    def op_shape(self, subgraph: int, index: int, shape_of: ShapeOf) -> str:
-        """Formats an op's shapes, as in "float[1,8], float[4,8] -> float[1,4]". Empty if any is not known."""
+    def describe_op(self, subgraph: int, index: int, shape_of: ShapeOf) -> tuple[str, str]:
+        """Gives an op's shapes, as in "float[1,8] -> float[1,4]", and its first output's name. Empty if not known."""
         if not self.has_op(subgraph, index):
-            return ""
-        op, sides = self._subgraph(subgraph).table(fields.SUBGRAPH_OPS, index), []
-        for field in (fields.OP_INPUTS, fields.OP_OUTPUTS):
-            tensors = [self._tensor(subgraph, number) for number in op.integers(field) if number >= 0]
-            spelled = [_spell(tensor, shape_of) for tensor in tensors]
-            if not all(spelled):
-                return ""
-            sides.append(", ".join(spelled))
-        return " -> ".join(sides).strip() if sides[1] else sides[0]
+            return "", ""
+        op = self._subgraph(subgraph).table(fields.SUBGRAPH_OPS, index)
+        inputs = [self._tensor(subgraph, number) for number in op.integers(fields.OP_INPUTS) if number >= 0]
+        outputs = [self._tensor(subgraph, number) for number in op.integers(fields.OP_OUTPUTS) if number >= 0]
+        before = [_spell(tensor, shape_of) for tensor in inputs]
+        after = [_spell(tensor, shape_of) for tensor in outputs]
+        name = outputs[0].name if outputs else ""
+        if not all(before + after):
+            return "", name
+        arrow = " -> " if after else ""
+        return f"{', '.join(before)}{arrow}{', '.join(after)}".strip(), name
 
-    def output_name(self, subgraph: int, index: int) -> str:
-        if not self.has_op(subgraph, index):
-            return ""
-        outputs = self._subgraph(subgraph).table(fields.SUBGRAPH_OPS, index).integers(fields.OP_OUTPUTS)
-        return self._tensor(subgraph, outputs[0]).name if outputs and outputs[0] >= 0 else ""
+    def _bound(self, subgraph: int, bindings: list[Table]) -> dict[str, Tensor]:
+        numbers = {each.text(fields.BINDING_NAME): each.number(fields.BINDING_TENSOR, "I") for each in bindings}
+        return {name: self._tensor(subgraph, number) for name, number in numbers.items()}
 
     def _by_name(self, field: int, kind: str) -> dict[str, Tensor]:
         found: dict[str, Tensor] = {}

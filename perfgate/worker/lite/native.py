@@ -5,17 +5,21 @@ from __future__ import annotations
 import ctypes
 import weakref
 from contextlib import ExitStack
-from typing import Any, Mapping, Sequence
+from functools import partial
+from typing import Any, Callable, Mapping, Sequence
 
 from ..contract import WorkerError
 
 
 class Library:
-    """A C library's functions as attributes, each bound on first use so that a build may lack the rest."""
+    """A C library's functions as attributes, each looked up on use so that a build may lack the rest.
 
-    def __init__(self, path: str, prefix: str, prototypes: Mapping[str, Sequence[Any]], fix: str) -> None:
-        """Loads the library. A prototype is the result's type, then the arguments'. `fix` is for a missing function."""
-        self._path, self._prefix, self._prototypes, self._fix = path, prefix, prototypes, fix
+    Every argument must be a pointer or an integer. The supported platforms pass either as one word.
+    """
+
+    def __init__(self, path: str, prefix: str, fix: str, results: Mapping[str, Any]) -> None:
+        """Loads the library. `fix` is for a missing function, and `results` has each result's type that is not int."""
+        self._path, self._prefix, self._fix, self._results = path, prefix, fix, results
         try:
             self._handle = ctypes.CDLL(path)
         except OSError as error:
@@ -31,14 +35,16 @@ class Library:
         if missing:
             raise WorkerError(f"{self._path} does not export {', '.join(missing)}. {fix or self._fix}")
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in self._prototypes:
-            raise AttributeError(name)
+    def bind(self, name: str, *arguments: Any) -> Callable[[], Any]:
+        """Prepares a call, so that making it costs as little as it can."""
         self.require(name)
         function = getattr(self._handle, self._prefix + name)
-        function.restype, *function.argtypes = self._prototypes[name]
-        setattr(self, name, function)
-        return function
+        function.restype = self._results.get(name, ctypes.c_int)
+        function.argtypes = [ctypes.c_void_p] * len(arguments)
+        return partial(function, *arguments)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        return lambda *arguments: self.bind(name, *arguments)()
 
 
 def released_with(owner: object) -> ExitStack:

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import re
-from functools import lru_cache
-from pathlib import Path
-from typing import Callable, Iterator, NamedTuple
+from functools import lru_cache, partial
+from typing import Callable
 
-from ..contract import Spec, WorkerError
+from ..contract import WorkerError
+from ..timeline import Call, Label, write_trace
 from .graph import Graph, ShapeOf
-from .request import wants_xnnpack
-from .timeline import GAP_NS, Call, lay_out
 
 XNNPACK_NAME = re.compile(r"(?i:xnnpack)| \(N[A-Z]+[,)]")  # Kernels name a layout: "Add (ND, F32)".
 NODE_NUMBER = re.compile(r"[ :]\d+(?= |$)")  # As in the GPU delegate's "convolution_2d 1 -> relu 2".
@@ -30,23 +27,12 @@ XNNPACK_NOT_OFF = {
 }
 
 
-class Label(NamedTuple):
-    """How a call is named in the trace."""
-
-    op: str
-    provider: str
-    shape: str
-    node: str
-    tensor: str = ""  # Its first output, whose name says which layer it belongs to.
-
-
 class TraceWriter:
     """Collects profiled runs, and writes them as a Chrome trace."""
 
-    def __init__(self, spec: Spec, graph: Graph, profile_to: str) -> None:
-        self._runtime, self._xnnpack = spec["runtime"], wants_xnnpack(spec)
-        self._graph, self._path = graph, Path(profile_to + ".json")
-        self._output_name = lru_cache(maxsize=None)(graph.output_name)
+    def __init__(self, runtime: str, xnnpack: bool, graph: Graph, profile_to: str) -> None:
+        self._runtime, self._xnnpack, self._graph = runtime, xnnpack, graph
+        self._path = profile_to + ".json"
         self._runs: list[Call] = []
         self._labelled_runs = 0
         self._labels: dict[Call, Label] = {}
@@ -64,13 +50,9 @@ class TraceWriter:
 
     def label_runs(self, shape_of: ShapeOf) -> None:
         """Names the calls of the runs added since last time. Call it before their shapes change."""
-
-        @lru_cache(maxsize=None)
-        def op_shape(subgraph: int, index: int) -> str:
-            return self._graph.op_shape(subgraph, index, shape_of)
-
+        describe = lru_cache(maxsize=None)(partial(self._graph.describe_op, shape_of=shape_of))
         for run in self._runs[self._labelled_runs :]:
-            self._labels.update(self._labelled(run, "", op_shape))
+            self._label(run, "", describe)
         self._labelled_runs = len(self._runs)
 
     def write(self, shape_of: ShapeOf) -> str:
@@ -83,17 +65,11 @@ class TraceWriter:
             warnings.append(NOTHING_DELEGATED)
         if any(label.op == "WHILE" for label in self._labels.values()):
             warnings.append(LOOP_OVERHEAD)
-        with self._path.open("w", encoding="ascii") as file:
-            file.write(f'{{"perfgateTrace": 1, "source": "{self._runtime}", ')
-            file.write(f'"warnings": {json.dumps(warnings)}, "traceEvents": [')
-            file.writelines(("," if count else "") + "\n" + line for count, line in enumerate(self._events()))
-            file.write("\n]}\n")
-        return str(self._path)
+        write_trace(self._path, self._runtime, self._runs, self._labels.__getitem__, warnings)
+        return self._path
 
-    def _labelled(
-        self, outer: Call, delegate: str, op_shape: Callable[[int, int], str]
-    ) -> Iterator[tuple[Call, Label]]:
-        """Yields a label for each call under `outer`. `delegate` is its provider if it is a delegate's node."""
+    def _label(self, outer: Call, delegate: str, describe: Callable[[int, int], tuple[str, str]]) -> None:
+        """Labels each call under `outer`. `delegate` is its provider if it is a delegate's node."""
         partition, before = -1, outer
         for call in outer.inner:
             if call.subgraph != before.subgraph:
@@ -106,14 +82,13 @@ class TraceWriter:
                     partition += 1
                 place = f"in node {outer.index}" if delegate else f"partition {partition}"
                 place += f", kernel {call.index}"
-            is_builtin, node = provider == "builtin", f"subgraph {call.subgraph}, {place}"
-            if is_builtin:
-                shape, tensor = op_shape(call.subgraph, call.index), self._output_name(call.subgraph, call.index)
-                yield call, Label(call.name, provider, shape, node, tensor)
+            node = f"subgraph {call.subgraph}, {place}"
+            if provider == "builtin":
+                shape, tensor = describe(call.subgraph, call.index)
+                self._labels[call] = Label(call.name, provider, shape, node, tensor)
             else:
-                yield call, Label(NODE_NUMBER.sub("", call.name), provider, "", node)
-            if call.inner:
-                yield from self._labelled(call, "" if is_builtin else provider, op_shape)
+                self._labels[call] = Label(NODE_NUMBER.sub("", call.name), provider, "", node)
+            self._label(call, "" if provider == "builtin" else provider, describe)
             before = call
 
     def _provider(self, call: Call) -> str:
@@ -123,17 +98,3 @@ class TraceWriter:
         if self._graph.has_op(call.subgraph, call.index) or call.name.isupper():
             return "builtin"
         return "xnnpack" if XNNPACK_NAME.search(call.name) else "delegate"
-
-    def _events(self) -> Iterator[str]:
-        fields: dict[Label | None, str] = {None: '"cat": "run", "name": "run"'}
-        for label in set(self._labels.values()):
-            args = {"provider": label.provider, "shape": label.shape, "node": label.node, "tensor": label.tensor}
-            fields[label] = json.dumps({"cat": "op", "name": label.op, "args": args})[1:-1]
-        free_from = 0
-        for run in self._runs:
-            run_start = max(free_from, (run.start_ns or 0) - (self._runs[0].start_ns or 0))
-            placed = sorted(lay_out(run, run_start, run.duration_ns), key=lambda each: each[1])
-            free_from = run_start + placed[0][2] + GAP_NS
-            for call, start_ns, duration_ns in placed:
-                times = f'"ts": {start_ns / 1000:.3f}, "dur": {duration_ns / 1000:.3f}'
-                yield f'{{"ph": "X", "pid": 1, "tid": 1, {times}, {fields[self._labels.get(call)]}}}'

@@ -10,7 +10,7 @@ from typing import Any, Iterable, NamedTuple
 MAIN_OPS = re.compile(r".*(MatMul|Convolution|Attention|Sequence|Cell).*")
 NOT_OPS = ("Parameter", "Constant", "Result")
 TYPES = {"f32": "float", "f64": "double", "f16": "float16", "bf16": "bfloat16", "boolean": "bool"}
-COUNTER = re.compile(r"_\d+$")  # In the names that OpenVINO makes up. It differs from one load to the next.
+MADE_UP_NAME = re.compile(r"^([A-Za-z]+)_\d{4,}$")  # Its counter differs from one load to the next.
 
 
 class Layer(NamedTuple):
@@ -62,8 +62,7 @@ def settings_of(layers: Iterable[Layer]) -> dict[str, str]:
 
 
 def _stable(op: Any) -> str:
-    name: str = op.friendly_name
-    return COUNTER.sub("", name) if re.fullmatch(r"[A-Za-z]+_\d{4,}", name) else name
+    return MADE_UP_NAME.sub(r"\1", op.friendly_name)
 
 
 def _size_of(op: Any) -> int:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from pathlib import Path
 from time import perf_counter_ns
 from typing import Any
 
 import openvino as ov
 
 from ..contract import Input, Spec, WorkerError, Workload
+from ..timeline import Label, write_trace
 from .counters import Counters
 from .layers import NOT_OPS, Layer, layers_of, settings_of
 
@@ -76,9 +76,11 @@ class OpenVinoModel(Workload):
     def end_profile(self) -> str:
         assert self._counters
         self._counters.take_reading()
-        path, device = Path(f"{self._profile_to}.json"), _as_text(self._compiled.get_property("EXECUTION_DEVICES"))
-        self._counters.write(path, self._layers(), device)
-        return str(path)
+        device = _as_text(self._compiled.get_property("EXECUTION_DEVICES"))
+        labels = {name: Label(layer.op, device, layer.shape, layer.label) for name, layer in self._layers().items()}
+        path = f"{self._profile_to}.json"
+        write_trace(path, "openvino", self._counters.runs, lambda call: labels[call.name], warnings=[])
+        return path
 
     def _means_us(self) -> dict[str, float]:
         # A layer counts as not run whenever its mean is under a microsecond, so its status says nothing.

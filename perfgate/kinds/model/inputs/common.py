@@ -39,14 +39,17 @@ class Loaded:
     def launch(self) -> ModelLaunch:
         return self.side.launched_as(ModelLaunch)
 
-    def run_on(self, feed: Feed) -> None:
-        self.worker.ask(call(Requests.enter, CaseSpec(files=feed.files)))
+    def refusal_of(self, feed: Feed) -> str | None:
+        """Runs the model once. Gives the reason if it does not run on this feed."""
+        entered = refusal = None
         try:
+            entered = self.worker.ask(call(Requests.enter, CaseSpec(files=feed.files)))
             self.worker.ask(call(Requests.run, 1, 1, 0.0))
-        except RefusedError:
+        except RefusedError as error:
+            refusal = error.reason
+        if entered:
             self.worker.ask(call(Requests.leave))
-            raise
-        self.worker.ask(call(Requests.leave))
+        return refusal
 
 
 class CommonFeed:
@@ -99,23 +102,18 @@ class CommonFeed:
         if not base.side.has_the_case:
             raise OtherInputsError(Role.BASE, f"the model does not take this size ({refusal})")
         if self._offer(Role.HEAD):
-            raise OtherInputsError(
-                Role.BASE,
-                f"the model does not accept the head's inputs, and the head does not accept the base's ({refusal})",
-            )
+            neither = "the model does not accept the head's inputs, and the head does not accept the base's"
+            raise OtherInputsError(Role.BASE, f"{neither} ({refusal})")
 
     def _offer(self, role: Role) -> str | None:
         """Gives the reason if that side does not run on the source's inputs."""
         loaded, offered = self._sides[role], self.feeds[self.source]
         refusals = []
-        for sources in matchings(offered, loaded.inputs):
+        for sources in _matchings(offered, loaded.inputs):
             with blaming(role):
-                folder = self._scratch.new_directory("inputs")
-                feed = translated(offered, sources, loaded.inputs, loaded.launch, self._seed, folder)
-            try:
-                loaded.run_on(feed)
-            except RefusedError as error:
-                refusals.append(" ".join(error.reason.split()))
+                feed = _translated(offered, sources, loaded, self._seed, self._scratch.new_directory("inputs"))
+            if refusal := loaded.refusal_of(feed):
+                refusals.append(" ".join(refusal.split()))
                 continue
             self.feeds[role] = feed
             if role is Role.BASE and len(sources) < min(len(offered.inputs), len(loaded.inputs)):
@@ -127,27 +125,21 @@ class CommonFeed:
         """The first that the side runs on: the defaults, the plainest values, or other usual sizes."""
         loaded = self._sides[role]
         first = self._make(role, {}, steers=True)
-        try:
-            loaded.run_on(first)
+        if not (refusal := loaded.refusal_of(first)):
             return first
-        except RefusedError as error:
-            refusal = error
         tried = {first.ids}
         fitting = [sizes for sizes in USUAL_SIZES if sizes.keys() & first.kinds.values()]
-        for sizes, steers in (({}, False), *((sizes, True) for sizes in fitting)):
-            with suppress(RefusedError, InputsError):
-                if (feed := self._make(role, sizes, steers)).ids not in tried:
-                    tried.add(feed.ids)
-                    loaded.run_on(feed)
+        for sizes in ({}, *fitting):
+            with suppress(InputsError):
+                feed = self._make(role, sizes, steers=bool(sizes))
+                if feed.ids not in tried and not loaded.refusal_of(feed):
                     self.had_to_search = True
                     return feed
+                tried.add(feed.ids)
         fed = "".join(f"\n  {line}" for line in described(first.inputs, most=30))
         also = "Other usual sizes failed too. " if fitting else ""
-        raise RejectedInputsError(
-            role,
-            f"{refusal.reason}\nIt was fed:{fed}\n"
-            f"{also}If the model needs other inputs, use `dims` (--dim), `sample` (--sample) or `inputs`",
-        ) from refusal
+        fix = "If the model needs other inputs, use `dims` (--dim), `sample` (--sample) or `inputs`"
+        raise RejectedInputsError(role, f"{refusal}\nIt was fed:{fed}\n{also}{fix}")
 
     def _make(self, role: Role, sizes: Sizes, steers: bool) -> Feed:
         launch, own_dims = self._sides[role].launch, self._sides[role].side.own_dims
@@ -159,7 +151,7 @@ class CommonFeed:
             raise InputsError(role, str(error)) from error
 
 
-def matchings(feed: Feed, inputs: list[Input]) -> Iterator[dict[str, FedInput]]:
+def _matchings(feed: Feed, inputs: list[Input]) -> Iterator[dict[str, FedInput]]:
     """Gives the ways of matching another model's inputs with a feed's, which may be renamed, merged, more or fewer."""
     offered = {each.name: each for each in feed.inputs}
     by_name = {each["name"]: offered[each["name"]] for each in inputs if each["name"] in offered}
@@ -172,13 +164,11 @@ def matchings(feed: Feed, inputs: list[Input]) -> Iterator[dict[str, FedInput]]:
         yield by_name
 
 
-def translated(
-    feed: Feed, sources: Mapping[str, FedInput], inputs: list[Input], launch: ModelLaunch, seed: int, directory: Path
-) -> Feed:
+def _translated(feed: Feed, sources: Mapping[str, FedInput], loaded: Loaded, seed: int, directory: Path) -> Feed:
     """Gives another model the same values, in its own types. An input without a source gets its own default."""
-    extra = len(inputs) > len(sources)
-    at_these_sizes = launch.at(launch.case.dims | feed.default_dims)
-    own = make_feed(inputs, at_these_sizes, seed, directory, check_names=False) if extra else Feed({}, [])
+    inputs = loaded.inputs
+    launch = loaded.launch.at(loaded.launch.case.dims | feed.default_dims)
+    own = make_feed(inputs, launch, seed, directory, check_names=False) if len(inputs) > len(sources) else Feed({}, [])
     files, fed = dict(own.files), {each.name: each for each in own.inputs}
     for number, tensor in enumerate(each for each in inputs if each["name"] in sources):
         name, source = tensor["name"], sources[tensor["name"]]

@@ -144,12 +144,9 @@ class Defaults:
             return None
         if SCALE_NAME.search(name.lower()):
             return 1, "1, which is neutral, by its name"
-        multiplies = any(use.node.op in ("Mul", "Div", "Resize") for use in uses)
-        return (
-            (1, "1, which is neutral, as it scales the work")
-            if multiplies and name in self._graph.deciding_work
-            else None
-        )
+        if any(use.node.op in ("Mul", "Div", "Resize") for use in uses) and name in self._graph.deciding_work:
+            return 1, "1, which is neutral, as it scales the work"
+        return None
 
 
 def _categories(dtype: str, shape: tuple[int, ...], uses: list[Use]) -> Values | None:

@@ -126,14 +126,12 @@ class Dimensions:
         return sum(int(term) if term.isdecimal() else self._by_name(term, tensor, ("batch", 1)) for term in terms)
 
     def _by_name(self, name: str, tensor: Input, otherwise: tuple[Kind, int]) -> int:
-        if name == "total_sequence_length" and name not in self.given:
-            parts = ("past_sequence_length", "sequence_length")
-            return sum(self._by_name(part, tensor, otherwise) for part in parts)
         if name.startswith("total_") and name not in self.given:
             parts = (f"past_{name.removeprefix('total_')}", name.removeprefix("total_"))
-            if self._names.issuperset(parts):
+            is_usual = name == "total_sequence_length"
+            if is_usual or self._names.issuperset(parts):
                 total = sum(self._by_name(part, tensor, otherwise) for part in parts)
-                self.are_as_in_format_1 &= total == SEQUENCE
+                self.are_as_in_format_1 &= is_usual or total == SEQUENCE
                 return total
         known = (found for pattern, found in BY_NAME.items() if re.search(pattern, name.lower()))
         return self._named(name, tensor, *next(known, otherwise))
@@ -154,9 +152,8 @@ class Dimensions:
         """A recurrent state is layers by batch by width."""
         starts_a_layer = (use.node.op in RECURRENT and use.operand >= 5 for use in self._graph.uses(tensor["name"]))
         has_its_shape = len(tensor["shape"]) == 3 and isinstance(tensor["shape"][0], int) and not tensor["stored_shape"]
-        return has_its_shape and (
-            any(starts_a_layer) or bool(STATE_NAME.search(tensor["name"].lower()) and tensor["shape"][0] != 1)
-        )
+        is_named_so = bool(STATE_NAME.search(tensor["name"].lower()))
+        return has_its_shape and (any(starts_a_layer) or (is_named_so and tensor["shape"][0] != 1))
 
 
 def _by_position(tensor: Input, axis: int) -> tuple[Kind, int]:
@@ -177,9 +174,5 @@ def _may_be_audio(tensor: Input) -> bool:
     """Floats along one long axis, with no features beside it."""
     shape = tensor["shape"]
     long = [size for size in shape[1:] if size != 1 and "chan" not in str(size)]
-    return (
-        "float" in tensor["dtype"]
-        and len(shape) <= 3
-        and len(long) <= 1
-        and not any(isinstance(size, int) for size in long)
-    )
+    are_open = not any(isinstance(size, int) for size in long)
+    return "float" in tensor["dtype"] and len(shape) <= 3 and len(long) <= 1 and are_open

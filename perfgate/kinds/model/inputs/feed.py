@@ -22,6 +22,7 @@ from perfgate.normalize.sample import INPUTS_OF_FORMAT_1
 from perfgate.worker.contract import Input
 
 CACHE_FLAG = re.compile(r"cache|past")
+LITERAL = re.compile(r"(?i)[-+.\d].*|true|false|nan|inf")  # Any other `fill` names a dimension.
 ONE_TOKEN_AFTER_A_PAST: Sizes = {"past": SEQUENCE, "length": 1}
 
 
@@ -49,15 +50,12 @@ def make_feed(
     case, graph = launch.case, launch.graph
     shaped = [with_known_shape(each, graph) for each in inputs]
     specs = dict(case.benchmark.inputs) | ({case.branch: InputSpec(fill="true")} if case.branch else {})
-    saved = {
-        name: each for name, each in from_sample(launch.sample_files, shaped, check_names).items() if name not in specs
-    }
-    sampled = list(saved)
-    saved |= {
-        each["name"]: from_file(launch.input_files[each["name"]], each)
-        for each in shaped
-        if each["name"] in launch.input_files
-    }
+    in_the_sample = from_sample(launch.sample_files, shaped, check_names)
+    sampled = {name: each for name, each in in_the_sample.items() if name not in specs}
+    saved = dict(sampled)
+    for tensor in shaped:
+        if path := launch.input_files.get(tensor["name"]):
+            saved[tensor["name"]] = from_file(path, tensor)
     has_a_past = any("past" in str(size) for each in inputs for size in each["shape"])
     if has_a_past and case.branch and CACHE_FLAG.search(case.branch.lower()):
         sizes = {**ONE_TOKEN_AFTER_A_PAST, **(sizes or {})}
@@ -76,7 +74,7 @@ def make_feed(
         if name == case.branch:
             values[name] = values[name]._replace(given="true, to take the other branch")
     if check_names:
-        _check_names(launch.case, shaped, dimensions, {name: shapes[name] for name in sampled})
+        _check_names(launch.case, shaped, dimensions, sampled)
     ids = (_identity(values), *([INPUTS_OF_FORMAT_1] if as_in_format_1 else []))
     return Feed(*_saved(shaped, values, directory), dimensions.defaults, dimensions.kinds, ids)
 
@@ -88,12 +86,10 @@ def _shapes(
         spec = specs.get(tensor["name"], InputSpec())
         if tensor["name"] in saved:
             dimensions.take_from(tensor, saved[tensor["name"]].array.shape)
-        elif (
-            spec.values
-            and spec.shape is None
-            and len(listed := np.array(spec.values, object).shape) == len(tensor["shape"])
-        ):
-            dimensions.take_from(tensor, listed)
+        elif spec.values and spec.shape is None:
+            listed = np.array(spec.values, object)
+            if listed.ndim == len(tensor["shape"]):
+                dimensions.take_from(tensor, listed.shape)
     shapes = {each["name"]: dimensions.shape_of(each, specs.get(each["name"], InputSpec()).shape) for each in inputs}
     for name, shape in shapes.items():
         check_size(name, shape)
@@ -103,11 +99,7 @@ def _shapes(
 def _from_settings(
     tensor: Input, shape: tuple[int, ...], spec: InputSpec, dimensions: Dimensions, random: np.random.Generator
 ) -> Values:
-    if (
-        tensor["dtype"] == "string"
-        or not isinstance(spec.fill, str)
-        or re.fullmatch(r"(?i)[-+.\d].*|true|false|nan|inf", spec.fill)
-    ):
+    if tensor["dtype"] == "string" or not isinstance(spec.fill, str) or LITERAL.fullmatch(spec.fill):
         return generate(tensor, shape, spec, random)
     if (size := dimensions.size_of(spec.fill)) is None:
         known = sorted({*dimensions.given, *dimensions.defaults})
@@ -115,9 +107,8 @@ def _from_settings(
             f"the fill of input '{tensor['name']}' is '{spec.fill}', which is neither a number nor a dimension. "
             + suggest(spec.fill, known)
         )
-    return generate(tensor, shape, InputSpec(fill=size), random)._replace(
-        given=f"{size}, the size of {spec.fill}, by `fill`"
-    )
+    filled = generate(tensor, shape, InputSpec(fill=size), random)
+    return Values(filled.array, f"{size}, the size of {spec.fill}, by `fill`")
 
 
 def _random(seed: int, name: str) -> np.random.Generator:
@@ -125,16 +116,14 @@ def _random(seed: int, name: str) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(name.encode())])
 
 
-def _check_names(
-    case: Case, inputs: list[Input], dimensions: Dimensions, sampled: Mapping[str, tuple[int, ...]]
-) -> None:
+def _check_names(case: Case, inputs: list[Input], dimensions: Dimensions, sampled: Mapping[str, Values]) -> None:
     names = [each["name"] for each in inputs]
     for name in case.benchmark.inputs.keys() - set(names):
         raise PerfgateError(f"the model has no input '{name}'. {suggest(name, names)}")
     for name in case.dims.keys() - dimensions.used - case.shared_dims - {case.benchmark.items}:
         raise PerfgateError(f"the model has no open dimension '{name}'. {suggest(name, sorted(dimensions.used))}")
-    for tensor in inputs:
-        for dim, size in zip(tensor["shape"], sampled.get(tensor["name"], ()), strict=False):
+    for tensor in (each for each in inputs if each["name"] in sampled):
+        for dim, size in zip(tensor["shape"], sampled[tensor["name"]].array.shape, strict=False):
             if isinstance(dim, str) and dim not in case.shared_dims and case.dims.get(dim, size) != size:
                 raise PerfgateError(
                     f"`dims` (--dim) sets {dim} to {case.dims[dim]}, but the sample's '{tensor['name']}' has "
@@ -144,14 +133,11 @@ def _check_names(
 
 def _identity(values: Mapping[str, Values]) -> str:
     """Names, types and the seed may change without changing the work."""
-
-    def content(each: Values) -> str:
-        numbers = each.array if each.array.dtype.kind in "US" or each.array.size > 4096 else each.array.astype(complex)
-        return "seeded" if each.is_seeded else hashlib.sha256(numbers.tobytes()).hexdigest()
-
-    return hashlib.sha256(
-        repr(sorted((each.array.shape, content(each)) for each in values.values())).encode()
-    ).hexdigest()[:16]
+    contents = []
+    for array, _, is_seeded in values.values():
+        numbers = array if array.dtype.kind in "US" or array.size > 4096 else array.astype(complex)
+        contents.append((array.shape, "seeded" if is_seeded else hashlib.sha256(numbers.tobytes()).hexdigest()))
+    return hashlib.sha256(repr(sorted(contents)).encode()).hexdigest()[:16]
 
 
 def _saved(inputs: list[Input], values: Mapping[str, Values], directory: Path) -> tuple[dict[str, str], list[FedInput]]:

@@ -20,9 +20,9 @@ def from_file(path: Path, tensor: Input) -> Values:
 
 
 def from_sample(paths: Sequence[Path], inputs: list[Input], check_names: bool) -> dict[str, Values]:
-    """An .npz by name, one .npy for the first input, or ONNX tensors by name or else in order."""
-    tensors, found = {each["name"]: each for each in inputs}, {}
-    for name, array, path in _sample(paths, list(tensors)):
+    tensors = {each["name"]: each for each in inputs}
+    found = {}
+    for name, array, path in read_sample(paths, list(tensors)):
         if name in tensors:
             found[name] = _checked(array, path, tensors[name])
         elif check_names:
@@ -30,11 +30,8 @@ def from_sample(paths: Sequence[Path], inputs: list[Input], check_names: bool) -
     return found
 
 
-def names_in_sample(paths: Sequence[Path], inputs: list[str]) -> set[str]:
-    return {name for name, _, _ in _sample(paths, inputs)}
-
-
-def _sample(paths: Sequence[Path], inputs: list[str]) -> Iterator[tuple[str, NDArray[Any], Path]]:
+def read_sample(paths: Sequence[Path], inputs: list[str]) -> Iterator[tuple[str, NDArray[Any], Path]]:
+    """Reads an .npz by name, one .npy for the first input, or ONNX tensors by name or else in order."""
     for position, path in enumerate(paths):
         for name, array in _arrays_in(path).items():
             yield name or (inputs[position] if position < len(inputs) else path.stem), array, path

@@ -47,11 +47,8 @@ def _values(name: str, dtype: str, shape: tuple[int, ...], spec: InputSpec, rand
     if spec.values is not None:
         return Values(_listed(spec.values, dtype, shape), "the config's `values`")
     if spec.fill is not None:
-        filled = (
-            np.full(shape, str(spec.fill))
-            if dtype == "string"
-            else np.full(shape, _number(str(spec.fill), dtype), dtype)
-        )
+        fill = str(spec.fill)
+        filled = np.full(shape, fill) if dtype == "string" else np.full(shape, _number(fill, dtype), dtype)
         return Values(filled, f"{spec.fill}, by `fill`")
     if dtype == "string":
         return Values(random.choice(["north", "east", "south", "west"], shape), "seeded words, by default", True)
@@ -69,9 +66,8 @@ def _by_default(name: str, dtype: str, shape: tuple[int, ...], random: np.random
     if "mask" in name:
         return Values(np.ones(shape, dtype), "ones, by its name")
     if kind in "fc":
-        return Values(
-            np.asarray(random.random(shape, np.float32)).astype(dtype), "seeded from 0 up to 1, by default", True
-        )
+        floats = np.asarray(random.random(shape, np.float32))
+        return Values(floats.astype(dtype), "seeded from 0 up to 1, by default", True)
     if kind == "b" and math.prod(shape) > 1:
         return Values(random.random(shape) < 0.5, "seeded, by default", True)
     return Values(np.zeros(shape, bool), "false, by default") if kind == "b" else _integers(name, dtype, shape, random)
@@ -81,9 +77,8 @@ def _integers(name: str, dtype: str, shape: tuple[int, ...], random: np.random.G
     if re.search(r"type|segment", name):
         return Values(np.zeros(shape, dtype), "zeros, by its name")
     if "position" in name and shape:
-        return Values(
-            np.broadcast_to(np.arange(shape[-1], dtype=dtype), shape).copy(), "0, 1, 2 and so on, by its name"
-        )
+        positions = np.arange(shape[-1], dtype=dtype)
+        return Values(np.broadcast_to(positions, shape).copy(), "0, 1, 2 and so on, by its name")
     if re.search(r"(?<![a-z])ids|token", name) or np.dtype(dtype).itemsize <= 2:
         ids = random.integers(1, SMALLEST_VOCABULARY, shape, dtype)
         return Values(ids, f"seeded from 1 up to {SMALLEST_VOCABULARY}, by its name or type", True)

@@ -4,20 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from ctypes import (
-    CFUNCTYPE,
-    Structure,
-    byref,
-    c_bool,
-    c_char_p,
-    c_int,
-    c_int32,
-    c_int64,
-    c_size_t,
-    c_uint32,
-    c_uint64,
-    c_void_p,
-)
+from ctypes import CFUNCTYPE, Structure, byref, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -48,7 +35,7 @@ class Layout(Structure):
     _fields_ = (
         # Two bit fields. Since 2.2 they have one type, so MSVC too packs them into one word.
         ("rank_and_flags", c_uint32),
-        ("dimensions", c_int32 * MAX_RANK),
+        ("dimensions", c_int * MAX_RANK),
         ("strides", c_uint32 * MAX_RANK),
     )
 
@@ -72,45 +59,6 @@ class Event(Structure):
 
 Destructor = CFUNCTYPE(None, c_void_p)
 
-STATUS, POINTER, SIZE = c_int, c_void_p, c_size_t
-PROTOTYPES: dict[str, tuple[Any, ...]] = {
-    "CreateEnvironment": (STATUS, c_int, POINTER, POINTER),
-    "CreateModelFromFile": (STATUS, POINTER, c_char_p, POINTER),
-    "CreateModelFromBuffer": (STATUS, POINTER, POINTER, SIZE, POINTER),
-    "CreateOptions": (STATUS, POINTER),
-    "SetOptionsHardwareAccelerators": (STATUS, POINTER, c_int),
-    "CreateOpaqueOptions": (STATUS, c_char_p, c_char_p, Destructor, POINTER),
-    "AddOpaqueOptions": (STATUS, POINTER, POINTER),
-    "CreateCompiledModel": (STATUS, POINTER, POINTER, POINTER, POINTER),
-    "GetModelSignature": (STATUS, POINTER, SIZE, POINTER),
-    "GetNumSignatureOutputs": (STATUS, POINTER, POINTER),
-    "GetSignatureInputName": (STATUS, POINTER, SIZE, POINTER),
-    "GetSignatureOutputName": (STATUS, POINTER, SIZE, POINTER),
-    "GetSignatureInputTensorByIndex": (STATUS, POINTER, SIZE, POINTER),
-    "GetSignatureOutputTensorByIndex": (STATUS, POINTER, SIZE, POINTER),
-    "GetRankedTensorType": (STATUS, POINTER, POINTER),
-    "CompiledModelResizeInputTensor": (STATUS, POINTER, SIZE, SIZE, POINTER, SIZE),
-    "GetCompiledModelInputTensorLayout": (STATUS, POINTER, SIZE, SIZE, POINTER),
-    "GetCompiledModelOutputTensorLayouts": (STATUS, POINTER, SIZE, SIZE, POINTER, c_bool),
-    "GetCompiledModelInputBufferRequirements": (STATUS, POINTER, SIZE, SIZE, POINTER),
-    "GetCompiledModelOutputBufferRequirements": (STATUS, POINTER, SIZE, SIZE, POINTER),
-    "CreateManagedTensorBufferFromRequirements": (STATUS, POINTER, POINTER, POINTER, POINTER),
-    "GetTensorBufferSize": (STATUS, POINTER, POINTER),
-    "LockTensorBuffer": (STATUS, POINTER, POINTER, c_int),
-    "UnlockTensorBuffer": (STATUS, POINTER),
-    "RunCompiledModel": (STATUS, POINTER, SIZE, SIZE, POINTER, SIZE, POINTER),
-    "CompiledModelGetProfiler": (STATUS, POINTER, POINTER),
-    "StartProfiler": (STATUS, POINTER),
-    "StopProfiler": (STATUS, POINTER),
-    "GetNumProfilerEvents": (STATUS, POINTER, POINTER),
-    "GetProfilerEvents": (STATUS, POINTER, c_int, POINTER),
-    "DestroyEnvironment": (None, POINTER),
-    "DestroyModel": (None, POINTER),
-    "DestroyOptions": (None, POINTER),
-    "DestroyCompiledModel": (None, POINTER),
-    "DestroyTensorBuffer": (None, POINTER),
-}
-
 
 @lru_cache(maxsize=None)
 def library() -> Library:
@@ -121,11 +69,11 @@ def library() -> Library:
     path = next(Path(ai_edge_litert.__file__).parent.glob(f"*LiteRt.{suffix}"), None)
     if path is None:
         raise WorkerError(f"{VERSION} came without libLiteRt.{suffix}. {fix}")
-    return Library(str(path), "LiteRt", PROTOTYPES, fix)
+    return Library(str(path), "LiteRt", fix, results={})
 
 
 def call(name: str, *arguments: Any) -> None:
-    status = getattr(library(), name)(*arguments)
+    status = library().bind(name, *arguments)()
     if status:
         raise StatusError(f"LiteRt{name} gave status {status}")
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from ...contract import Spec, WorkerError
 from ...outputs import UNCOMPARABLE
+from ...timeline import Call
 from ..graph import Signature
 from ..native import int_array, keep_alive, released_with, text_of
-from ..request import wants_xnnpack
-from ..timeline import Call
+from ..workload import wants_xnnpack
 from .api import VERSION, Destructor, EnvironmentOption, Layout, StatusError, TensorType, call, get, library
 from .profiler import take_run
 
@@ -40,26 +40,21 @@ class Compiled:
         self._releases = released_with(self)
         self._compile(profiling)
         self._buffer_releases = self._releases.enter_context(released_with(self))
-        self._invoke = library().RunCompiledModel
 
     def feed(self, arrays: dict[str, Any]) -> None:
         self._buffer_releases.close()
-        signature = get("GetModelSignature", self._model, self._signature.position)
-        inputs = self._input_buffers(signature, arrays)
-        self.outputs = outputs = self._output_buffers(signature)
-        self._arguments = (self._compiled, self._signature.position, len(inputs), inputs, len(outputs), outputs)
+        inputs = self._input_buffers(arrays)
+        self.outputs = outputs = self._output_buffers()
+        self._invoke = library().bind("RunCompiledModel", *self._entry, len(inputs), inputs, len(outputs), outputs)
 
     def run(self) -> None:
-        status = self._invoke(*self._arguments)
+        status = self._invoke()
         if status:
             raise StatusError(f"LiteRtRunCompiledModel gave status {status}")
 
     def read_outputs(self) -> dict[str, Any]:
-        names, found = list(self._signature.outputs), {}
-        if self._signature.key is not None:
-            signature = get("GetModelSignature", self._model, self._signature.position)
-            given = (get("GetSignatureOutputName", signature, i, result=c_char_p) for i in range(len(self.outputs)))
-            names = [text_of(name.value) for name in given]
+        found = {}
+        names = self._in_order("Output", list(self._signature.outputs)[: len(self.outputs)])
         for name, buffer, layout in zip(names, self.outputs, self._layouts):
             dtype = self._signature.outputs[name].dtype
             shape = layout.dimensions[: layout.rank_and_flags & 0x7F]
@@ -82,13 +77,14 @@ class Compiled:
 
         quiet_cpu = (EnvironmentOption * 2)(REGISTER_ONLY_THE_CPU, LOG_ONLY_ERRORS)
         self._environment = self._own("Environment", get("CreateEnvironment", len(quiet_cpu), quiet_cpu))
-        self._model = self._own("Model", self._read_model())
+        model = self._own("Model", self._read_model())
         options = self._own("Options", get("CreateOptions"))
         call("SetOptionsHardwareAccelerators", options, CPU)
         for name, toml in blocks.items():
             call("AddOpaqueOptions", options, get("CreateOpaqueOptions", name, toml, LEAVE_TO_PYTHON))
-        compiled = get("CreateCompiledModel", self._environment, self._model, options)
-        self._compiled = self._own("CompiledModel", compiled)
+        compiled = self._own("CompiledModel", get("CreateCompiledModel", self._environment, model, options))
+        self._its_signature = get("GetModelSignature", model, self._signature.position)
+        self._entry = compiled, self._signature.position  # The first arguments of many calls.
         self._profiler = get("CompiledModelGetProfiler", compiled)
         if profiling and not self._profiler:
             raise WorkerError(f"{VERSION} did not turn its profiler on. Install another version, such as 2.4.1")
@@ -98,41 +94,42 @@ class Compiled:
         return model
 
     def _own(self, kind: str, handle: c_void_p) -> c_void_p:
-        self._releases.callback(getattr(library(), f"Destroy{kind}"), handle)
+        self._releases.callback(library().bind(f"Destroy{kind}", handle))
         return handle
 
-    def _input_buffers(self, signature: c_void_p, arrays: dict[str, Any]) -> Array[c_void_p]:
-        names = list(arrays)
-        if self._signature.key is not None:  # LiteRT has an order of its own.
-            found = [get("GetSignatureInputName", signature, i, result=c_char_p) for i in range(len(names))]
-            names = [text_of(name.value) for name in found]
-        where = (self._compiled, self._signature.position)
+    def _in_order(self, side: str, names: list[str]) -> list[str]:
+        """Puts the names of the inputs or the outputs in LiteRT's order, which for a named signature is its own."""
+        if self._signature.key is None:
+            return names
+        found = (get(f"GetSignature{side}Name", self._its_signature, i, result=c_char_p) for i in range(len(names)))
+        return [text_of(name.value) for name in found]
+
+    def _input_buffers(self, arrays: dict[str, Any]) -> Array[c_void_p]:
+        names = self._in_order("Input", list(arrays))
         for index, name in enumerate(names):
             if min(self._signature.inputs[name].declared_shape, default=0) < 0:
                 shape = arrays[name].shape
-                call("CompiledModelResizeInputTensor", *where, index, int_array(shape), len(shape))
+                call("CompiledModelResizeInputTensor", *self._entry, index, int_array(shape), len(shape))
         buffers = (c_void_p * len(names))()
         for index, name in enumerate(names):
-            layout = get("GetCompiledModelInputTensorLayout", *where, index, result=Layout)
-            buffers[index] = buffer = self._buffer("Input", signature, index, layout)
+            layout = get("GetCompiledModelInputTensorLayout", *self._entry, index, result=Layout)
+            buffers[index] = buffer = self._buffer("Input", index, layout)
             _fill(buffer, arrays[name])
         return buffers
 
-    def _output_buffers(self, signature: c_void_p) -> Array[c_void_p]:
-        count: int = get("GetNumSignatureOutputs", signature, result=c_size_t).value
+    def _output_buffers(self) -> Array[c_void_p]:
+        count: int = get("GetNumSignatureOutputs", self._its_signature, result=c_size_t).value
         layouts = self._layouts = (Layout * count)()
         if count:
-            call("GetCompiledModelOutputTensorLayouts", self._compiled, self._signature.position, count, layouts, True)
-        return (c_void_p * count)(*(self._buffer("Output", signature, i, layouts[i]) for i in range(count)))
+            call("GetCompiledModelOutputTensorLayouts", *self._entry, count, layouts, True)
+        return (c_void_p * count)(*(self._buffer("Output", i, layouts[i]) for i in range(count)))
 
-    def _buffer(self, side: str, signature: c_void_p, index: int, layout: Layout) -> c_void_p:
-        tensor = get(f"GetSignature{side}TensorByIndex", signature, index)
-        tensor_type = get("GetRankedTensorType", tensor, result=TensorType)
-        tensor_type.layout = layout
-        needs = get(f"GetCompiledModel{side}BufferRequirements", self._compiled, self._signature.position, index)
-        buffer: c_void_p = get(
-            "CreateManagedTensorBufferFromRequirements", self._environment, byref(tensor_type), needs
-        )
+    def _buffer(self, side: str, index: int, layout: Layout) -> c_void_p:
+        tensor = get(f"GetSignature{side}TensorByIndex", self._its_signature, index)
+        its_type = get("GetRankedTensorType", tensor, result=TensorType)
+        its_type.layout = layout
+        needs = get(f"GetCompiledModel{side}BufferRequirements", *self._entry, index)
+        buffer: c_void_p = get("CreateManagedTensorBufferFromRequirements", self._environment, byref(its_type), needs)
         self._buffer_releases.callback(library().DestroyTensorBuffer, buffer)
         return buffer
 

@@ -9,9 +9,9 @@ from typing import Any, Sequence
 import numpy as np
 
 from ...contract import Spec
-from ..graph import Signature
-from ..request import wants_xnnpack
-from ..timeline import Call
+from ...timeline import Call
+from ..graph import Signature, Tensor
+from ..workload import wants_xnnpack
 
 INTERPRETER_ERRORS = (RuntimeError, ValueError)
 
@@ -54,9 +54,12 @@ class Interpreted:
         self.run()
         return Call("Invoke", self._signature.subgraph, 0, started, perf_counter_ns() - started)
 
-    def shapes(self, subgraph: int) -> dict[int, Sequence[int]]:
-        """Returns the tensors' shapes by number, as the last run left them."""
-        return {each["index"]: each["shape"].tolist() for each in self.interpreter.get_tensor_details(subgraph)}
+    def shape_of(self, tensor: Tensor) -> Sequence[int] | None:
+        """Returns a tensor's shape as the last run left it, if it has one."""
+        try:
+            return [int(size) for size in self._inner.TensorSize(tensor.number, tensor.subgraph)]
+        except ValueError:
+            return None
 
     def _open(self) -> None:
         # Imported late, or its libraries would count towards the memory of every model.

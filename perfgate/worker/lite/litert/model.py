@@ -5,21 +5,18 @@ A refusal may come at the load, the feed or a run, so each of them can move on t
 
 from __future__ import annotations
 
-import struct
 from contextlib import suppress
-from functools import partial
-from typing import Any, Callable, Union
+from functools import cached_property, partial
+from typing import Any, Callable, Sequence, Union
 
-from ...contract import Input, Spec, WorkerError, Workload
-from ..graph import Graph
-from ..request import checked_arrays, describe_inputs, requested_settings
-from ..trace_writer import TraceWriter
+from ...contract import Spec, WorkerError
+from ..graph import Tensor
+from ..workload import LiteModel
 from .api import VERSION, library
 from .compiled import Compiled
-from .interpreted import Interpreted
+from .interpreted import INTERPRETER_ERRORS, Interpreted
 from .pins import keeping_affinity
 from .refusal import REFUSALS, reason_for
-from .replay import Replay
 from .stand_in import StandIn
 
 Engine = Union[Compiled, Interpreted]
@@ -30,7 +27,7 @@ NO_OP_TIMES = (
 )
 
 
-class Model(Workload):
+class Model(LiteModel):
     """A .tflite model under the best of LiteRT's APIs that accepts it."""
 
     engine: Engine
@@ -41,32 +38,16 @@ class Model(Workload):
         return VERSION
 
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
-        self._spec, graph = spec, Graph(spec["model"])
-        self._settings = requested_settings(spec)
-        self._trace = TraceWriter(spec, graph, profile_to) if profile_to else None
-        try:
-            self._signature = signature = graph.signature(spec["signature"])
-        except (struct.error, IndexError) as error:
-            raise WorkerError(f"{spec['model']} is cut off or damaged. Check that the file is whole") from error
-        self._openers: list[Callable[[], Engine]] = [partial(Compiled, spec, signature, bool(profile_to))]
+        super().__init__(spec, profile_to)
+        self._openers: list[Callable[[], Engine]] = [partial(Compiled, spec, self._signature, bool(profile_to))]
         if profile_to:
-            self._openers.append(partial(StandIn, spec, signature, True))
-        self._openers.append(partial(Interpreted, spec, signature))
+            self._openers.append(partial(StandIn, spec, self._signature, True))
+        self._openers.append(partial(Interpreted, spec, self._signature))
         self._arrays: dict[str, Any] | None = None
-        self._replay = Replay(spec, signature, {})
         self._choose_engine(0)
 
-    def inputs(self) -> list[Input]:
-        return describe_inputs(self._signature)
-
-    def settings(self) -> dict[str, str]:
-        return dict(self._settings)
-
-    def feed(self, arrays: dict[str, Any]) -> None:
-        arrays = checked_arrays(self._signature, arrays)
-        if self._trace:
-            self._trace.label_runs(self._replay.shape_of)
-        self._replay = Replay(self._spec, self._signature, arrays)
+    def _set_inputs(self, arrays: dict[str, Any]) -> None:
+        vars(self).pop("_replay", None)
         # Starting over clears the state of earlier runs, and the earlier inputs may be all that was refused.
         starts_over = self._arrays is not None and self._position > 0
         self._arrays = arrays
@@ -94,9 +75,19 @@ class Model(Workload):
         self.run()
         return self.engine.read_outputs()
 
-    def end_profile(self) -> str:
-        assert self._trace
-        return self._trace.write(self._replay.shape_of)
+    def _shape_of(self, tensor: Tensor) -> Sequence[int] | None:
+        return self._replay.shape_of(tensor) if self._replay else None
+
+    @cached_property
+    def _replay(self) -> Interpreted | None:
+        """An extra run on builtin kernels, for the shapes of inner tensors, which the C API keeps to itself."""
+        try:
+            replay = Interpreted({**self._spec, "threads": 1, "options": {"xnnpack": False}}, self._signature)
+            replay.feed(self._arrays or {})
+            replay.run()
+        except INTERPRETER_ERRORS:
+            return None
+        return replay
 
     def _choose_engine(self, first: int, refusal: str = "", running: bool = False) -> None:
         vars(self).pop("engine", None)  # Two copies of a large model may not fit.

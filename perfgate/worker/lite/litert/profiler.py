@@ -5,8 +5,8 @@ from __future__ import annotations
 from ctypes import Array, c_int, c_void_p
 
 from ...contract import WorkerError
+from ...timeline import Call
 from ..native import text_of
-from ..timeline import Call
 from .api import VERSION, Event, call, get
 
 # Event types. A tag alone means nothing: "Invoke" is also a status whose time is an error code.

@@ -13,12 +13,12 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any, Iterator
 
+from ...timeline import Call
 from .. import fields
 from ..flatbuffer import Table
 from ..flatbuffer_prefix import Old, prefix_for
 from ..graph import DTYPES, Graph, Signature
 from ..native import keep_alive
-from ..timeline import Call
 from .api import get
 from .compiled import Compiled
 from .interpreted import Interpreted

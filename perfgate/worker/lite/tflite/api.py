@@ -2,28 +2,15 @@
 
 from __future__ import annotations
 
-from ctypes import (
-    CFUNCTYPE,
-    POINTER,
-    Structure,
-    c_char_p,
-    c_int,
-    c_int32,
-    c_int64,
-    c_size_t,
-    c_uint32,
-    c_uint64,
-    c_void_p,
-)
+from ctypes import CFUNCTYPE, POINTER, Structure, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
 from functools import lru_cache
-from typing import Any
 
 from ..native import Library
 
 
 class XnnpackOptions(Structure):
     # The struct grows with each version, so leave room for the library to fill in its defaults.
-    _fields_ = (("num_threads", c_int32), ("the_rest", c_uint32), ("room", c_uint64 * 63))
+    _fields_ = (("num_threads", c_int), ("the_rest", c_uint32), ("room", c_uint64 * 63))
 
 
 class TelemetrySettings(Structure):
@@ -47,58 +34,24 @@ class TelemetryProfiler(Structure):
 # Its last argument is a va_list, which every supported platform passes as one pointer.
 ErrorReporter = CFUNCTYPE(None, c_void_p, c_char_p, c_void_p)
 
-STATUS, HANDLE = c_int, c_void_p
-ESSENTIAL: dict[str, tuple[Any, ...]] = {
-    "Version": (c_char_p,),
-    "ModelCreateFromFile": (HANDLE, c_char_p),
-    "ModelDelete": (None, HANDLE),
-    "InterpreterOptionsCreate": (HANDLE,),
-    "InterpreterOptionsDelete": (None, HANDLE),
-    "InterpreterOptionsSetErrorReporter": (None, HANDLE, ErrorReporter, c_void_p),
-    "InterpreterOptionsSetNumThreads": (None, HANDLE, c_int32),
-    "InterpreterOptionsSetTelemetryProfiler": (None, HANDLE, c_void_p),
-    "InterpreterCreate": (HANDLE, HANDLE, HANDLE),
-    "InterpreterDelete": (None, HANDLE),
-    "InterpreterAllocateTensors": (STATUS, HANDLE),
-    "InterpreterGetInputTensor": (HANDLE, HANDLE, c_int32),
-    "InterpreterInvoke": (STATUS, HANDLE),
-    "TensorCopyFromBuffer": (STATUS, HANDLE, c_void_p, c_size_t),
+RESULTS = {
+    "Version": c_char_p,
+    "ModelCreateFromFile": c_void_p,
+    "InterpreterOptionsCreate": c_void_p,
+    "InterpreterCreate": c_void_p,
+    "InterpreterGetTensor": c_void_p,
+    "InterpreterGetInputTensor": c_void_p,
+    "InterpreterGetSignatureRunner": c_void_p,
+    "SignatureRunnerGetInputTensor": c_void_p,
+    "XNNPackDelegateOptionsDefault": XnnpackOptions,
+    "XNNPackDelegateCreate": c_void_p,
 }
-XNNPACK: dict[str, tuple[Any, ...]] = {
-    "XNNPackDelegateOptionsDefault": (XnnpackOptions,),
-    "XNNPackDelegateCreate": (HANDLE, c_void_p),
-    "XNNPackDelegateDelete": (None, HANDLE),
-    "InterpreterOptionsAddDelegate": (None, HANDLE, HANDLE),
-}
-LIVE_SHAPES: dict[str, tuple[Any, ...]] = {
-    "InterpreterGetTensor": (HANDLE, HANDLE, c_int),
-    "TensorNumDims": (c_int32, HANDLE),
-    "TensorDim": (c_int32, HANDLE, c_int32),
-}
-INTERPRETER_SETTINGS: dict[str, tuple[Any, ...]] = {
-    "TelemetryInterpreterSettingsGetNumSubgraphInfo": (c_size_t, HANDLE),
-    "TelemetryInterpreterSettingsGetConversionMetadata": (HANDLE, HANDLE),
-    "TelemetryConversionMetadataGetNumModelOptimizationModes": (c_size_t, HANDLE),
-    "TelemetryConversionMetadataGetModelOptimizationModes": (POINTER(c_int32), HANDLE),
-}
-GPU_SETTINGS: dict[str, tuple[Any, ...]] = {
-    "TelemetryGpuDelegateSettingsGetNumNodesDelegated": (c_size_t, HANDLE),
-    "TelemetryGpuDelegateSettingsGetBackend": (c_int, HANDLE),
-}
-PROTOTYPES: dict[str, tuple[Any, ...]] = {
-    **ESSENTIAL,
-    **XNNPACK,
-    **LIVE_SHAPES,
-    **INTERPRETER_SETTINGS,
-    **GPU_SETTINGS,
-    "XNNPackDelegateGetFlags": (c_int, HANDLE),
-    "InterpreterResizeInputTensor": (STATUS, HANDLE, c_int32, c_void_p, c_int32),
-    "InterpreterGetSignatureRunner": (HANDLE, HANDLE, c_char_p),
-    "SignatureRunnerDelete": (None, HANDLE),
-    "SignatureRunnerResizeInputTensor": (STATUS, HANDLE, c_char_p, c_void_p, c_int32),
-    "SignatureRunnerAllocateTensors": (STATUS, HANDLE),
-    "SignatureRunnerGetInputTensor": (HANDLE, HANDLE, c_char_p),
-    "SignatureRunnerInvoke": (STATUS, HANDLE),
+# The getters of the interpreter's settings, which a build may lack.
+INTERPRETER_SETTINGS = {
+    "TelemetryInterpreterSettingsGetNumSubgraphInfo": c_size_t,
+    "TelemetryInterpreterSettingsGetConversionMetadata": c_void_p,
+    "TelemetryConversionMetadataGetNumModelOptimizationModes": c_size_t,
+    "TelemetryConversionMetadataGetModelOptimizationModes": POINTER(c_int),
 }
 
 
@@ -106,6 +59,6 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
 def library(path: str | None) -> Library:
     assert path  # The config requires it.
     fix = "Build TFLite's C library (tensorflowlite_c) with its experimental API, or use `runtime: litert`"
-    loaded = Library(path, "TfLite", PROTOTYPES, fix)
-    loaded.require(*ESSENTIAL)
+    loaded = Library(path, "TfLite", fix, {**RESULTS, **INTERPRETER_SETTINGS})
+    loaded.require("Version", "InterpreterOptionsSetTelemetryProfiler")
     return loaded

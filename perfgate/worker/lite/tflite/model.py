@@ -5,21 +5,20 @@ from __future__ import annotations
 import os
 from ctypes import byref, c_size_t, c_void_p, create_string_buffer, pythonapi
 from functools import partial
-from typing import Any, Sequence
+from typing import Any, Callable, Sequence
 
-from ...contract import Input, Spec, WorkerError, Workload
+from ...contract import Spec, WorkerError
 from ..graph import Graph, Tensor
 from ..native import int_array, keep_alive, released_with, text_of
-from ..request import checked_arrays, describe_inputs, requested_settings, wants_xnnpack
-from ..trace_writer import TraceWriter
-from .api import LIVE_SHAPES, XNNPACK, ErrorReporter, library
+from ..workload import LiteModel, wants_xnnpack
+from .api import ErrorReporter, library
 from .telemetry import Telemetry
 
 CANNOT_LOAD = "load the model", "Check that the file is whole and that the library has all of its ops"
 CANNOT_RUN = "run the model on these inputs", "Check their shapes and the range of their values"
 
 
-class Model(Workload):
+class Model(LiteModel):
     """A .tflite model under the C API of a TFLite library."""
 
     @staticmethod
@@ -27,45 +26,36 @@ class Model(Workload):
         return f"TFLite {text_of(library(spec['library']).Version())}"
 
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
-        self._api, graph = library(spec["library"]), Graph(spec["model"])
-        self._settings = requested_settings(spec)
-        self._trace = TraceWriter(spec, graph, profile_to) if profile_to else None
+        super().__init__(spec, profile_to)
+        self._api = library(spec["library"])
         self._telemetry = Telemetry(self._api) if profile_to else None
         self._releases = released_with(self)
         self._messages: list[str] = []
         model = self._own("Model", self._api.ModelCreateFromFile(os.fsencode(spec["model"])))
-        self._signature = graph.signature(spec["signature"])
         self.interpreter = self._own("Interpreter", self._api.InterpreterCreate(model, self._options(spec)))
-        self._choose_runner(graph)
+        self._choose_runner()
         inputs = self._signature.inputs
         self._shapes = {name: tensor.stored_shape for name, tensor in inputs.items()}
         # Allocating is part of loading, but the stored sizes of open dimensions may not fit the ops.
         if all(tensor.declared_shape == tensor.stored_shape for tensor in inputs.values()):
             self._check(self._bound("AllocateTensors")(), CANNOT_LOAD)
 
-    def inputs(self) -> list[Input]:
-        return describe_inputs(self._signature)
-
     def settings(self) -> dict[str, str]:
         return {**self._settings, **(self._telemetry.settings if self._telemetry else {})}
 
-    def feed(self, arrays: dict[str, Any]) -> None:
-        for name, each in self._signature.inputs.items():
-            if each.dtype == "string":
+    def _set_inputs(self, arrays: dict[str, Any]) -> None:
+        for name, array in arrays.items():
+            if array.dtype.kind in "SU":
                 raise WorkerError(
                     f"the input '{name}' holds strings, which TFLite's C API cannot be given. Use `runtime: litert`"
                 )
-        arrays = checked_arrays(self._signature, arrays)
-        if self._trace:
-            self._trace.label_runs(self._shape_of)
-        for name, array in arrays.items():
             if array.shape != self._shapes[name]:
-                resize = self._bound("ResizeInputTensor")
-                self._check(resize(self._input_ids[name], int_array(array.shape), array.ndim), CANNOT_RUN)
+                resize = self._bound("ResizeInputTensor", self._input_ids[name], int_array(array.shape), array.ndim)
+                self._check(resize(), CANNOT_RUN)
                 self._shapes[name] = array.shape
         self._check(self._bound("AllocateTensors")(), CANNOT_RUN)
         for name, array in arrays.items():
-            tensor = self._bound("GetInputTensor")(self._input_ids[name])
+            tensor = self._bound("GetInputTensor", self._input_ids[name])()
             self._check(self._api.TensorCopyFromBuffer(tensor, array.ctypes.data, array.nbytes), CANNOT_RUN)
 
     def run(self) -> None:
@@ -80,10 +70,6 @@ class Model(Workload):
     def outputs(self) -> None:
         self.run()
 
-    def end_profile(self) -> str:
-        assert self._trace
-        return self._trace.write(self._shape_of)
-
     def _options(self, spec: Spec) -> int:
         api = self._api
         options = self._own("InterpreterOptions", api.InterpreterOptionsCreate())
@@ -97,7 +83,7 @@ class Model(Workload):
             keep_alive(self._releases, profiler)
             api.InterpreterOptionsSetTelemetryProfiler(options, byref(profiler))
         if wants_xnnpack(spec):
-            api.require(*XNNPACK, fix="Build it with XNNPACK, or set `options: {xnnpack: false}`")
+            api.require("XNNPackDelegateCreate", fix="Build it with XNNPACK, or set `options: {xnnpack: false}`")
             xnnpack = api.XNNPackDelegateOptionsDefault()
             xnnpack.num_threads = spec["threads"] or xnnpack.num_threads
             delegate = self._own("XNNPackDelegate", api.XNNPackDelegateCreate(byref(xnnpack)))
@@ -106,7 +92,7 @@ class Model(Workload):
                 self._settings["XNNPACK flags"] = hex(api.XNNPackDelegateGetFlags(delegate))
         return options
 
-    def _choose_runner(self, graph: Graph) -> None:
+    def _choose_runner(self) -> None:
         """Picks the interpreter for the main subgraph, so that most models need no signature runner."""
         key, inputs = self._signature.key, self._signature.inputs
         self._input_ids: dict[str, int | bytes]
@@ -116,15 +102,16 @@ class Model(Workload):
             self._input_ids = {name: name.encode() for name in inputs}
         else:
             self._runner = "Interpreter", self.interpreter
-            self._input_ids = {name: graph.input_numbers(0).index(each.number) for name, each in inputs.items()}
+            numbers = Graph(self._spec["model"]).input_numbers(0)
+            self._input_ids = {name: numbers.index(each.number) for name, each in inputs.items()}
         self._invoke = self._bound("Invoke")
 
-    def _bound(self, action: str) -> partial[int]:
+    def _bound(self, action: str, *arguments: Any) -> Callable[[], int]:
         kind, handle = self._runner
-        return partial(getattr(self._api, kind + action), handle)
+        return self._api.bind(kind + action, handle, *arguments)
 
     def _shape_of(self, tensor: Tensor) -> Sequence[int] | None:
-        if tensor.subgraph == 0 and self._api.exports(*LIVE_SHAPES):
+        if tensor.subgraph == 0 and self._api.exports("InterpreterGetTensor"):
             live = self._api.InterpreterGetTensor(self.interpreter, tensor.number)
             rank = self._api.TensorNumDims(live) if live else -1
             return [self._api.TensorDim(live, axis) for axis in range(rank)] if rank >= 0 else None
@@ -134,7 +121,7 @@ class Model(Workload):
 
     def _own(self, kind: str, handle: int | None) -> int:
         if handle:
-            self._releases.callback(getattr(self._api, f"{kind}Delete"), handle)
+            self._releases.callback(self._api.bind(f"{kind}Delete", handle))
         else:
             self._messages.append(f"It gave no TfLite{kind}")
         self._check(not handle, CANNOT_LOAD)

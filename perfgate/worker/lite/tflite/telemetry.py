@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+from functools import partial
 from threading import Lock, get_ident
 from time import perf_counter_ns
 from typing import Any, Callable
 
 from ...contract import WorkerError
+from ...timeline import Call
 from ..native import Library, text_of
-from ..timeline import Call
-from .api import GPU_SETTINGS, INTERPRETER_SETTINGS, TelemetryProfiler
+from .api import INTERPRETER_SETTINGS, TelemetryProfiler
 
 SOURCES = dict(enumerate(("interpreter", "custom delegate", "GPU", "NNAPI", "Hexagon", "XNNPACK", "Core ML"), 1))
-GPU_BACKENDS = {1: "OpenCL", 2: "OpenGL"}
 NO_HANDLE = 2**32 - 1  # TFLite then makes no call for the op's end.
 
 
@@ -30,7 +30,7 @@ class Telemetry:
         """Builds the struct to install, which must outlive the interpreter. Kept here, it would be a cycle."""
         profiler = TelemetryProfiler()
         for name, callback_type, *_ in TelemetryProfiler._fields_[1:]:
-            setattr(profiler, name, callback_type(self._guarded(getattr(self, f"_on_{name}"))))
+            setattr(profiler, name, callback_type(partial(self._handle, getattr(self, f"_on_{name}"))))
         return profiler
 
     def begin_run(self) -> None:
@@ -58,19 +58,16 @@ class Telemetry:
         if failure:
             raise WorkerError(failure)
 
-    def _guarded(self, handler: Callable[..., Any]) -> Callable[..., Any]:
-        def callback(_profiler: int, *arguments: Any) -> Any:
-            with self._lock:
-                try:
-                    return handler(*arguments)
-                except Exception as error:  # ctypes would print it and carry on.
-                    self._fail(
-                        f"TFLite's telemetry sent something that perfgate cannot read ({error!r}). "
-                        "Check that the library's TfLiteTelemetryProfilerStruct is unchanged"
-                    )
-                    return NO_HANDLE
-
-        return callback
+    def _handle(self, handler: Callable[..., Any], _profiler: int, *arguments: Any) -> Any:
+        with self._lock:
+            try:
+                return handler(*arguments)
+            except Exception as error:  # ctypes would print it and carry on.
+                self._fail(
+                    f"TFLite's telemetry sent something that perfgate cannot read ({error!r}). "
+                    "Check that the library's TfLiteTelemetryProfilerStruct is unchanged"
+                )
+                return NO_HANDLE
 
     def _on_event(self, name: bytes | None, status: int, place: str = "") -> None:
         source, code = divmod(status, 2**32)
@@ -89,8 +86,6 @@ class Telemetry:
         # The data is C++, so only the library's own getters can read it.
         if data and source == "interpreter" and self._library.exports(*INTERPRETER_SETTINGS):
             self.settings.update(_interpreter_settings(self._library, data))
-        elif data and source == "GPU" and self._library.exports(*GPU_SETTINGS):
-            self.settings.update(_gpu_settings(self._library, text_of(name), data))
 
     def _on_begin_op(self, name: bytes | None, index: int, subgraph: int) -> int:
         call = Call(text_of(name), subgraph, index, None, 0)
@@ -137,12 +132,3 @@ def _interpreter_settings(library: Library, data: int) -> dict[str, str]:
         "subgraphs": str(library.TelemetryInterpreterSettingsGetNumSubgraphInfo(data)),
         "model optimization modes": ", ".join(map(str, sorted(modes))) or "none",
     }
-
-
-def _gpu_settings(library: Library, event: str, data: int) -> dict[str, str]:
-    """Reads the one GPU setting that this event fills in."""
-    if event == "GpuDelegate::DelegatePrepare":
-        return {"GPU nodes": str(library.TelemetryGpuDelegateSettingsGetNumNodesDelegated(data))}
-    if event == "GpuDelegateKernel::Prepare":
-        return {"GPU backend": GPU_BACKENDS.get(library.TelemetryGpuDelegateSettingsGetBackend(data), "unknown")}
-    return {}
