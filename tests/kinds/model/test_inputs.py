@@ -49,6 +49,11 @@ def test_values_depend_on_the_seed_and_the_name_alone(feed):
     assert (feed([x])["x"] != feed([x], seed=1)["x"]).all()
 
 
+def test_a_length_measures_an_input_whose_rank_only_the_config_gives(feed):
+    arrays = feed([("x", "float32", []), ("x_len", "int64", [1])], inputs={"x": {"shape": [1, 50]}})
+    assert arrays["x_len"].tolist() == [50]
+
+
 def test_range_fill_and_shape(feed):
     specs = {"a": {"range": [5, 7]}, "b": {"fill": "0.5", "shape": ["n", "2"]}, "c": {"fill": "true"}}
     a, b, c = feed(

@@ -106,7 +106,8 @@ class Defaults:
         feeding = self._graph.sources(cut.inputs[:1]) if cut else set()
         if (measured := self._sequence(LENGTH_NAME.sub("", name.lower()), feeding)) is None:
             return None
-        sizes, declared = self._shapes[measured["name"]], measured["shape"]
+        sizes = self._shapes[measured["name"]]
+        declared = [*measured["shape"], *[None] * len(sizes)]  # A `shape` or a file may have axes that it lacks.
         long = [axis for axis, size in enumerate(sizes) if size > 1 and "batch" not in str(declared[axis])]
         opened = [axis for axis in long if not isinstance(declared[axis], int)]
         named = [axis for axis in opened if re.search(LENGTH_DIMENSION, str(declared[axis]).lower())]
