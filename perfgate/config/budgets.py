@@ -7,6 +7,15 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from perfgate.config.values import Count, Percent, Rate, Section, Size, Time, Tolerance, listed, shape_pattern
 
 
+def _can_fail(share: float) -> float:
+    if share >= 1:
+        raise ValueError("this cannot go over 100%, so the budget could never fail. Lower it")
+    return share
+
+
+Share = Annotated[Percent, AfterValidator(_can_fail)]
+
+
 class TimeBudget(Section):
     max_regression: Percent | None = None
     """How much worse than the base the head may be."""
@@ -27,16 +36,10 @@ class GrowthBudget(Section):
 
 
 class RateBudget(Section):
-    max_regression: Percent | None = None
+    max_regression: Share | None = None
     """How far below the base's the head's may drop."""
     min: Rate | None = None
     """An absolute limit."""
-
-    @model_validator(mode="after")
-    def _can_fail(self) -> Self:
-        if (self.max_regression or 0) >= 1:
-            raise ValueError("nothing can drop by 100% or more, so this budget could never fail. Lower it")
-        return self
 
 
 class ScoreBudget(RateBudget):
@@ -50,14 +53,8 @@ class CostBudget(TimeBudget):
 
 
 class ErrorsBudget(Section):
-    max: Percent | None = None
+    max: Share | None = None
     """The share of requests that may fail."""
-
-    @model_validator(mode="after")
-    def _can_fail(self) -> Self:
-        if (self.max or 0) >= 1:
-            raise ValueError("no more than 100% of requests can fail, so this budget could never fail. Lower it")
-        return self
 
 
 class OutputsBudget(Section):

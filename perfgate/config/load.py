@@ -1,13 +1,13 @@
 """Reads a config file into its benchmarks and cases."""
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby, product
-from typing import Any
+from itertools import islice, product
+from typing import Any, TypeVar
 
+from more_itertools import map_reduce
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
@@ -20,10 +20,13 @@ from perfgate.config.selection import is_selected, may_hold, selects_nothing
 from perfgate.errors import PerfgateError, closest
 
 MAX_CASES = 10_000
+TOO_MANY_CASES = f"this exceeds the limit of {MAX_CASES:,} cases. List fewer sizes under `dims`"
 MAX_NAME_LENGTH = 80
 QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
 NEVER_ARGUMENTS = ("<", "&&", "2>", "2>&1")  # An item of a list may be a delimiter such as "|".
 SHELL_OPERATORS = (*NEVER_ARGUMENTS, "<<", "<<<", ">", ">>", ">&", "&>", "|", "||")
+
+Checked = TypeVar("Checked", Benchmark, ConfigFile)
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Config:
 
     @cached_property
     def _by_benchmark(self) -> dict[str, list[Case]]:
-        return {name: list(cases) for name, cases in groupby(self.cases, lambda case: case.benchmark_name)}
+        return dict(map_reduce(self.cases, lambda case: case.benchmark_name))
 
 
 def load_config(content: bytes, path: str, judges: bool = True) -> Config:
@@ -78,37 +81,30 @@ def build_config(data: Any, path: str) -> Config:
     if not isinstance(data, dict):
         raise DocumentError(1, "there is no `benchmarks:` here. Run `perfgate init` to write a config")
     _apply_defaults(data)
-    try:
-        file = ConfigFile.model_validate(data)
-    except ValidationError as error:
-        raise _located(error.errors()[0], data) from error
+    file = _validated(ConfigFile, data, 1)
     if not 0 < file.false_alarm_rate < 0.5:
         raise DocumentError(line_of(data, ["false_alarm_rate"]), "false_alarm_rate must lie between 0% and 50%")
     cases: list[Case] = []
     folded_names: set[str] = set()
-    for name, benchmark in file.benchmarks.items():
+    for name in file.benchmarks:
         line = line_of(data, ["benchmarks", name])
         if not name.strip() or len(name.encode(errors="replace")) > MAX_NAME_LENGTH or not name.isprintable():
             raise DocumentError(line, f"a benchmark's name must have 1 to {MAX_NAME_LENGTH} bytes of printable text")
         if name.casefold() in folded_names:
             raise DocumentError(line, f"'{name}' differs from another name only in case. Rename one")
         folded_names.add(name.casefold())
-        for named, (settings, written) in _named_cases(benchmark, data["benchmarks"][name], line).items():
-            _check_sweep(settings, written, line, MAX_CASES - len(cases))
-            case = Case(name, settings, {}, _rules(settings, written, line), frozenset(file.defaults.dims), named)
-            case = replace(case, patterns=tuple(_patterns(case, data["benchmarks"][name], written, line)))
-            cases += _swept(case) if settings.takes("dims") else [case]
+        for case in _declared_cases(name, file, data["benchmarks"][name], line):
+            cases += islice(_swept(case), MAX_CASES + 1)
+            if len(cases) > MAX_CASES:
+                raise DocumentError(line, TOO_MANY_CASES)
     warnings = _ignored_keys(file, data, path)
     return Config(path, file.false_alarm_rate, file.benchmarks, cases, file.baselines, warnings, file.shared_caches)
 
 
-def _check_sweep(settings: Benchmark, written: Any, line: int, most_cases: int) -> None:
-    sweep = math.prod(len(sizes) for sizes in settings.dims.values() if isinstance(sizes, list))
+def _check_dims(settings: Benchmark, written: Any, line: int) -> None:
     if (load := settings.applied_load) and load.levels[0].keys() & settings.dims.keys():
         reason = f"`dims` and `load` both have '{next(iter(load.levels[0]))}'. Rename the dimension"
         raise DocumentError(line_of(written, ["dims"], line), reason)
-    if sweep * (len(load.levels) if load else 1) > most_cases:
-        raise DocumentError(line, f"this exceeds the limit of {MAX_CASES:,} cases. List fewer sizes under `dims`")
     if isinstance(settings.items, str) and settings.items not in settings.dims:
         reason = f"`items` is '{settings.items}', but must be a number above 0 or a name from `dims`"
         raise DocumentError(line_of(written, ["items"], line), reason)
@@ -140,9 +136,8 @@ def _refuse_shell_operators(benchmark: Mapping) -> None:
             line = re.findall(r"[<>|&;]+|[^\s<>|&;]+", QUOTED.sub("''", line))
         for word in (word for word in line if word in operators and line[0] not in ("ssh", "adb")):
             fix = f"Put it in a script, or write `{key}: [sh, -c, '...']`"
-            raise DocumentError(
-                benchmark.lines[key], f"`{key}` runs without a shell, so '{word}' would be an argument. {fix}"
-            )
+            reason = f"`{key}` runs without a shell, so '{word}' would be an argument. {fix}"
+            raise DocumentError(benchmark.lines[key], reason)
 
 
 def _refuse_blank_limits(budgets: Any) -> None:
@@ -162,35 +157,37 @@ def _apply_defaults(data: dict[str, Any]) -> None:
                 benchmarks[name] = own.over(defaults, deep=True)
 
 
-def _named_cases(benchmark: Benchmark, written: Any, line: int) -> dict[str, tuple[Benchmark, Any]]:
-    """Gives each named case's settings, checked and as written. Without `cases` there is one, with no name."""
-    found = {}
-    for named in (each for each in benchmark.cases if not _is_a_pattern(benchmark, each, written["cases"][each])):
-        if not re.fullmatch(r"[^][,=]{1,80}", named) or not named.isprintable():
+def _declared_cases(name: str, file: ConfigFile, written: Any, line: int) -> Iterator[Case]:
+    """Gives a benchmark's named cases, or else one with no name. Each has the settings under every pattern."""
+
+    def case_of(key: str, merged: Any) -> Case:
+        settings = _validated(Benchmark, merged, line)
+        return Case(name, settings, {}, _rules(settings, merged, line), frozenset(file.defaults.dims), key)
+
+    entries = written.get("cases") or {}
+    patterns = [key for key, own in entries.items() if _is_a_pattern(file.benchmarks[name], key, own)]
+    named = {key: _laid_over(own, written) for key, own in entries.items() if key not in patterns}
+    for key, merged in (named or {"": written}).items():
+        if named and not (re.fullmatch(r"[^][,=]{1,80}", key) and key.isprintable()):
             reason = "a case's name must have 1 to 80 printable characters, with no brackets, commas or ="
-            raise DocumentError(line_of(written, ["cases", named], line), reason)
-        own = written["cases"][named]
-        merged = own.over(written, deep=True)
-        merged.pop("cases", None)
-        if own.get("inputs"):  # An input's settings exclude one another, so they do not merge.
-            merged["inputs"].update(own["inputs"])
-        found[named] = Benchmark.model_validate(merged), merged
-    return found or {"": (benchmark, written)}
+            raise DocumentError(line_of(written, ["cases", key], line), reason)
+        case = case_of(key, merged)
+        _check_dims(case.benchmark, merged, line)
+        yield replace(case, patterns=tuple(case_of(each, _laid_over(entries[each], merged)) for each in patterns))
+
+
+def _laid_over(own: Mapping, written: Mapping) -> Mapping:
+    """Completes the settings of an entry under `cases`."""
+    merged = own.over(written, deep=True)
+    merged.pop("cases", None)
+    if own.get("inputs"):  # An input's settings exclude one another, so they do not merge.
+        merged["inputs"].update(own["inputs"])
+    return merged
 
 
 def _is_a_pattern(benchmark: Benchmark, key: str, own: Any) -> bool:
     """Whether a key under `cases` stands for discovered names. A command can have named cases too."""
     return benchmark.row.is_suite or (benchmark.row.may_be_suite and "*" in key and "dims" not in own)
-
-
-def _patterns(case: Case, benchmark: Any, written: Any, line: int) -> Iterator[Case]:
-    """Gives the settings under each pattern, over those of one declared case."""
-    for key, own in (benchmark.get("cases") or {}).items():
-        if _is_a_pattern(case.benchmark, key, own):
-            merged = own.over(written, deep=True)
-            merged.pop("cases", None)
-            settings = Benchmark.model_validate(merged)
-            yield replace(case, benchmark=settings, rules=_rules(settings, merged, line), named=key)
 
 
 def _rules(benchmark: Benchmark, written: Any, line: int) -> tuple[Rule, ...]:
@@ -202,15 +199,24 @@ def _rules(benchmark: Benchmark, written: Any, line: int) -> tuple[Rule, ...]:
 
 
 def _swept(case: Case) -> Iterator[Case]:
-    fixed = {dim: size for dim, size in case.benchmark.dims.items() if isinstance(size, int)}
-    swept = {dim: dict.fromkeys(sizes) for dim, sizes in case.benchmark.dims.items() if isinstance(sizes, list)}
+    dims = case.benchmark.dims if case.benchmark.takes("dims") else {}
+    fixed = {dim: size for dim, size in dims.items() if isinstance(size, int)}
+    swept = {dim: dict.fromkeys(sizes) for dim, sizes in dims.items() if isinstance(sizes, list)}
     levels = load.levels if (load := case.benchmark.applied_load) else [{}]
     names = (*swept, *(levels[0] if load and load.is_swept else ()))
-    for sizes, level in product(product(*swept.values()), levels):
-        yield replace(case, dims=fixed | dict(zip(swept, sizes, strict=True)), load=level, swept=names)
+    for sizes in product(*swept.values()):
+        for level in levels:
+            yield replace(case, dims=fixed | dict(zip(swept, sizes, strict=True)), load=level, swept=names)
 
 
-def _located(error: ErrorDetails, data: Any) -> DocumentError:
+def _validated(section: type[Checked], data: Any, line: int) -> Checked:
+    try:
+        return section.model_validate(data)
+    except ValidationError as error:
+        raise _located(error.errors()[0], data, line) from error
+
+
+def _located(error: ErrorDetails, data: Any, line: int) -> DocumentError:
     path, context, given = list(error["loc"]), error.get("ctx", {}), error["input"]
     message = error["msg"].removeprefix("Value error, ")
     if error["type"] == "unknown_key":
@@ -232,4 +238,4 @@ def _located(error: ErrorDetails, data: Any) -> DocumentError:
             written.append(str(step))
             inside = inside[step]
     keys = ".".join(written or map(str, path))
-    return DocumentError(line_of(data, path), f"{keys}: {message}" if keys else message)
+    return DocumentError(line_of(data, path, line), f"{keys}: {message}" if keys else message)

@@ -4,7 +4,8 @@ import math
 import operator
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import groupby
+
+from more_itertools import first, map_reduce
 
 from perfgate.config.budgets import OpBudget, OutputsBudget
 from perfgate.config.case import Case
@@ -18,12 +19,9 @@ def counterpart_name(name: str, head: Config, base: Config) -> str | None:
     if name in base.benchmarks:
         return name
     own = head.benchmarks[name]
-    renamed = [
-        old_name
-        for old_name, old in base.benchmarks.items()
-        if old_name not in head.benchmarks and old.subject == own.subject
-    ]
-    return next((old for old in renamed if base.benchmarks[old] == own), next(iter(renamed), None))
+    gone = {old_name: old for old_name, old in base.benchmarks.items() if old_name not in head.benchmarks}
+    renamed = [old_name for old_name, old in gone.items() if old.subject == own.subject]
+    return next((old_name for old_name in renamed if gone[old_name] == own), first(renamed, None))
 
 
 def loosened(head: Config, base: Config) -> Iterator[str]:
@@ -47,15 +45,14 @@ def _loosened_benchmark(head: Config, name: str, base: Config, old_name: str) ->
         yield f"time_limit cut from {time(old.time_limit)} to {time(new.time_limit)}"
     if new.machine != old.machine:
         yield f"machine changed from {old.machine or 'this host'} to {new.machine or 'this host'}"
-    now, was = _by_name(cases), _by_name(old_cases)
+    now = map_reduce(cases, lambda case: case.named)
+    was = map_reduce(old_cases, lambda case: case.named)
     for named, old_group in was.items():
         # Cases that gained or changed their names are known by their sizes.
         old_sizes = old_group[0].sizes.items()
-        heirs = (
-            [now[named]]
-            if named in now
-            else [each for key, each in now.items() if key not in was and old_sizes <= each[0].sizes.items()]
-        )
+        heirs = [each for key, each in now.items() if key not in was and old_sizes <= each[0].sizes.items()]
+        if named in now:
+            heirs = [now[named]]
         if not heirs and named:
             yield f"case '{named}' removed"
         for group in heirs or ([] if named else [cases]):
@@ -70,10 +67,6 @@ def loosened_in_a_suite(case: Case, old_suite: Case, old_name: str) -> Iterator[
         yield from (f"{case.benchmark_name}: cases '{pattern.named}': {each}" for each in _loosened_cases([now], [was]))
 
 
-def _by_name(cases: list[Case]) -> dict[str, list[Case]]:
-    return {named: list(group) for named, group in groupby(cases, lambda case: case.named)}
-
-
 def _loosened_cases(cases: list[Case], old_cases: list[Case]) -> Iterator[str]:
     names = set(old_cases[0].sizes)
     kept = {frozenset(item for item in case.sizes.items() if item[0] in names) for case in cases}
@@ -81,11 +74,8 @@ def _loosened_cases(cases: list[Case], old_cases: list[Case]) -> Iterator[str]:
         if frozenset(case.sizes.items()) not in kept:
             yield f"no longer runs with {', '.join(f'{dim}={n}' for dim, n in case.sizes.items())}"
     rules = {rule.name: rule for rule in cases[0].rules}
-    if (
-        (errors := rules.get("errors max"))
-        and errors.value
-        and "errors max" not in (r.name for r in old_cases[0].rules)
-    ):
+    errors = rules.get("errors max")
+    if errors and errors.value and all(rule.name != errors.name for rule in old_cases[0].rules):
         yield f"{limit_text(errors)} of requests may now fail"
     for was in old_cases[0].rules:
         now = rules.get(was.name)

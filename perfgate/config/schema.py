@@ -22,6 +22,7 @@ else:
     RuntimeName = Literal[tuple(RUNTIMES)]
 
 OPENVINO_PROPERTY = r"[A-Z][A-Z\d_]+"
+Providers = list[str | dict[str, dict[str, Word]]]
 
 
 class InputSpec(Section):
@@ -108,10 +109,7 @@ class Settings(KindKeys, CaseSettings):
     """The TFLite C library, for `runtime: tflite`."""
     signature: str | None = None
     """Which signature of a .tflite model to run."""
-    providers: Annotated[
-        list[str | dict[str, dict[str, Word]]],
-        BeforeValidator(listed, json_schema_input_type=str | list[str | dict[str, dict[str, Word]]]),
-    ] = [CPU]
+    providers: Annotated[Providers, BeforeValidator(listed, json_schema_input_type=str | Providers)] = [CPU]
     """Execution providers in order: a name, or a name with its options."""
     plugins: RepoPaths = []
     """Plugin providers to register: a module, or a library's path. One with the usual name needs no entry."""
@@ -190,9 +188,8 @@ class Benchmark(Settings):
     def model_runtime(self) -> Runtime:
         runtime = RUNTIMES[self.runtime] if self.runtime else runtime_for(self.model or "")
         if runtime is None:
-            raise ValueError(
-                f"no runtime is known for '{self.model}'. Add `runtime:` with one of {', '.join(RUNTIMES)}"
-            )
+            fix = f"Add `runtime:` with one of {', '.join(RUNTIMES)}"
+            raise ValueError(f"no runtime is known for '{self.model}'. {fix}")
         return runtime.with_plugins(self.plugin_modules) if runtime.has_providers else runtime
 
     @property

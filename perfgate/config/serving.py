@@ -11,9 +11,8 @@ MAX_CLIENTS = 1024
 
 def _path_on_the_server(path: str) -> str:
     if not path.startswith("/") or not path.isprintable():
-        raise ValueError(
-            f"'{path}' is not a path on the server. Write it like /health, as perfgate chooses the address"
-        )
+        fix = "Write it like /health, as perfgate chooses the address"
+        raise ValueError(f"'{path}' is not a path on the server. {fix}")
     return path
 
 

@@ -34,6 +34,7 @@ def test_a_named_case_lays_its_settings_over_the_benchmarks():
     [
         ("cases: {a: {model: b.onnx}}", "unknown key 'model'"),
         ("cases: {'a,b': {threads: 2}}", "no brackets, commas"),
+        ("cases: {'': {threads: 2}}", "1 to 80 printable"),
         ("items: tokens", "a name from `dims`"),
         ("cases: {a: {budgets: {latency: {max: }}}}", "`max` has no value"),
         ("inputs: {x: {values: [1], fill: 1}}", "give one of"),

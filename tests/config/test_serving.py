@@ -54,6 +54,7 @@ def test_default_budgets(more, budgets):
         ("server: serve, request: {json: 1, file: a}", "not both"),
         ("server: serve, request: {jsn: 1}", "Did you mean 'json'"),
         ("python: 'a.py:f', load: {clients: 2, rate: 1/s}", "exactly one of clients and rate"),
+        ("python: 'a.py:f', load: {clients: 2}, cases: {a: {load: {rate: 1/s}}}", "yaml:1: load: give exactly one"),
         ("python: 'a.py:f', load: {clients: 0}", "greater than or equal to 1"),
         ("python: 'a.py:f', load: {rate: 0/s}", "greater than 0"),
         ("python: 'a.py:f', load: {clients: 2}, dims: {clients: 1}", "Rename the dimension"),
