@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from more_itertools import map_reduce
+
 from perfgate.git.edited import EditedTree, NewFile, entries_of
 from perfgate.git.lfs import POINTER
 from perfgate.git.trees import EXECUTABLE, PLAIN, CommitTree, Entry, WorkingTree
@@ -44,32 +46,23 @@ class Change:
         self._was = base.tracked()
         self._now = entries_of(head)
         self._untracked = self._now.keys() - head.tracked().keys()
-        self._old_texts: dict[str, list[bytes]] = {}
+        self.old_texts: dict[str, list[bytes]] = {}  # The base's lines of each text file that it edits.
         self.edits = list(self._find_edits())
-
-    def text_at_the_base(self, path: str) -> Sequence[bytes]:
-        """Gives the lines of a text file that the change edits."""
-        return self._old_texts.get(path, ())
 
     def tree_with(self, chosen: Collection[Edit]) -> EditedTree:
         """Makes a copy of the base with some edits applied."""
-        files, by_file = dict[str, NewFile | None](), dict[str, list[Edit]]()
-        for edit in (each for each in self.edits if each in chosen and each.kind != "package"):
-            by_file.setdefault(edit.name, []).append(edit)
-        for path, edits in by_file.items():
-            kinds, old = {each.kind for each in edits}, edits[0].old_path
+        files: dict[str, NewFile | None] = {}
+        applied = (edit for edit in self.edits if edit in chosen and edit.kind != "package")
+        for path, edits in map_reduce(applied, lambda edit: edit.name).items():
+            kinds = {edit.kind for edit in edits}
+            old = edits[0].old_path
             files.setdefault(old or path, None)
-            if "file" in kinds:
-                found = (
-                    NewFile(self._now[path], self._head.root / path, path in self._untracked)
-                    if path in self._now
-                    else None
-                )
-                files[path] = found
-                continue
-            lines = _patched(self._old_texts[old], [each for each in edits if each.kind == "hunk"])
-            content, mode = b"".join(lines), (self._now[path] if "move" in kinds else self._was[old]).mode
-            files[path if "move" in kinds else old] = NewFile(Entry(mode, hashlib.sha256(content).hexdigest()), content)
+            if "file" not in kinds:
+                content = b"".join(_patched(self.old_texts[old], [edit for edit in edits if edit.kind == "hunk"]))
+                name, entry = (path, self._now[path]) if "move" in kinds else (old, self._was[old])
+                files[name] = NewFile(Entry(entry.mode, hashlib.sha256(content).hexdigest()), content)
+            elif path in self._now:
+                files[path] = NewFile(self._now[path], self._head.root / path, path in self._untracked)
         return EditedTree(self._base, files)
 
     def _find_edits(self) -> Iterator[Edit]:
@@ -79,7 +72,7 @@ class Change:
         for path in (each for each in changed if each not in old_names.values()):
             old = old_names.get(path, path if path in self._was else "")
             was, now = self._base_lines(old), self._head_lines(path)
-            self._old_texts |= {old: was} if was is not None else {}
+            self.old_texts |= {old: was} if was is not None else {}
             hunks = self._hunks(old, path, was, now) if was is not None and now is not None else None
             if hunks is None:
                 yield Edit("file", path, old, 0, int(bool(now)), was or (), now or ())

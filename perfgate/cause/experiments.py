@@ -19,7 +19,6 @@ from perfgate.lineup.lineup import Lineup
 from perfgate.measures import LATENCY, Measure
 from perfgate.normalize.findings import are_equal
 from perfgate.normalize.sample import Profiling, Role
-from perfgate.options import RunOptions
 from perfgate.run.side import AbsentError, Side
 from perfgate.stats.intervals import MIN_PAIRS, Interval, Risk, is_look, sequential
 from perfgate.trials import new_trial, sample_until_over
@@ -72,7 +71,6 @@ class PairedExperiments:
     def __init__(self, variants: Variants, lineup: Lineup, check: Trial, measure: Measure, times: Times) -> None:
         self._variants, self._lineup, self._measure, self._deadline = variants, lineup, measure, times.deadline
         self._case = lineup.case.keeping(lambda rule: rule.subject in (measure.name, LATENCY.name))
-        self._options: RunOptions = variants.options
         self._hang_s = max(MIN_HANG_S, times.check_s)
         self._keeps_outputs = are_equal(check.findings.outputs)
         logs = worsening(check.evidence, measure)
@@ -149,8 +147,8 @@ class PairedExperiments:
             return is_enough(worsening(trial.evidence, self._measure)) or not self._seconds_left()
 
         lineup = Lineup.of_pair(self._case, side, base, self._lineup.facts.is_self_contained)
-        trial = new_trial(lineup, RISK.alpha, self._options, _Until(has_enough))
-        sampler = shared_kind(lineup.live).sampler(self._options, self._variants.scratch)
+        trial = new_trial(lineup, RISK.alpha, self._variants.options, _Until(has_enough))
+        sampler = shared_kind(lineup.live).sampler(self._variants.options, self._variants.scratch)
         for error in sample_until_over(sampler, {lineup.new_subject(): trial}).values():
             raise error
         return worsening(trial.evidence, self._measure)

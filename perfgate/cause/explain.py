@@ -38,11 +38,8 @@ def with_causes(
 ) -> Iterator[CaseResult]:
     """Yields each failed case with its cause, the worst first. They share one time limit, and no verdict changes."""
     explainer = _Explainer(base, sides, check_s) if base else None
-    failed = sorted(
-        (each for each in cases if each.verdict == "fail"),
-        key=lambda each: -((each.latency and each.latency.change) or 0),
-    )
-    for case in failed:
+    failed = [case for case in cases if case.verdict == "fail"]
+    for case in sorted(failed, key=lambda case: -((case.latency and case.latency.change) or 0)):
         lineup, trial = failures[case.name]
         outcome: Cause | str
         if all(each.name.startswith("outputs") for each in case.checks if each.verdict == "fail"):

@@ -4,6 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum
+from operator import itemgetter
+
+from more_itertools import map_reduce
 
 from perfgate.cause.edits import Change, Edit
 from perfgate.environments.installed import normal_name
@@ -44,8 +47,8 @@ def groups_in(change: Change, edits: Sequence[Edit]) -> list[list[Edit]]:
     code = [each for each in edits if _is_code(each)]
     touched = {each: (_names(each.removed), _names(each.added)) for each in code}
     was, now = dict[str, set[bytes]](), dict[str, set[bytes]]()
-    for path, old_path in {each.name: each.old_path for each in code}.items():
-        lines, own = change.text_at_the_base(old_path), [each for each in code if each.name == path]
+    for path, own in map_reduce(code, lambda edit: edit.name).items():
+        lines = change.old_texts.get(own[0].old_path, [])
         gone = {number for each in own for number in range(each.start, each.start + len(each.removed))}
         kept = _names(line for number, line in enumerate(lines) if number not in gone)
         was[path], now[path] = _names(lines), kept.union(*(touched[each][1] for each in own))
@@ -69,10 +72,8 @@ def moves_in(edits: Sequence[Edit]) -> list[tuple[Edit, Edit]]:
     code = [each for each in edits if _is_code(each)]
     went = {each: texts(each.removed) - texts(each.added) for each in code}
     came = {each: texts(each.added) - texts(each.removed) for each in code}
-    added_by: dict[bytes, list[Edit]] = {}
-    for each in code:
-        for text in came[each]:
-            added_by.setdefault(text, []).append(each)
+    arrivals = ((text, edit) for edit in code for text in came[edit])
+    added_by = map_reduce(arrivals, itemgetter(0), itemgetter(1))
     shared = Counter((edit, other) for edit in code for text in went[edit] for other in added_by.get(text, ()))
     return [(a, b) for (a, b), count in shared.items() if count > min(len(went[a]), len(came[b])) / 2]
 

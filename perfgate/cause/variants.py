@@ -34,18 +34,18 @@ class Variants:
         self._project = project = base.project
         self.options = replace(project.options, progress=Progress(), keep_traces=None)
         self.scratch = project.scratch
-        requirements = (
-            requirements_in(project.tree, lineup.case.benchmark),
-            base.requirements(lineup.case.benchmark_name),
-        )
-        self._requirements = list(filter(None, requirements))
+        at_the_head = requirements_in(project.tree, lineup.case.benchmark)
+        requirements = list(filter(None, (at_the_head, base.requirements(lineup.case.benchmark_name))))
         records = [Dependencies.of(lineup.live[role]) for role in (Role.BASE, Role.HEAD)]
         self._was, self._now = (record.runs_in.packages for record in records)
         are_fixed = any(record.runs_in.named or record.runs_in.packages.has_local_projects for record in records)
-        self._mixes = bool(self._requirements) and not are_fixed
+        self._mixes = bool(requirements) and not are_fixed
         packages = [Edit("package", name) for name in differing(self._was, self._now)] if self._mixes else []
         # The packages stand for the lines of the files that list them, unless the build reads those too.
-        lists = self._package_lists() if packages and not any(e.built_in.built_packages() for e in records) else set()
+        lists = set()
+        if packages and not any(record.built_in.built_packages() for record in records):
+            paths = {path for each in requirements for path in (each.path, *each.files)}
+            lists = {path for path in paths if is_for_pip(path) or "lock" in path.rpartition("/")[2]}
         folders = tuple(f"{folder}/" for folder in project.baseline_folders())
         files = (each for each in change.edits if not (each.name.startswith(folders) and each.name.endswith(".json")))
         lent = lineup.facts.lent_files
@@ -80,7 +80,3 @@ class Variants:
         for old in [each for each in self._open if each][:-MAX_OPEN_TREES]:
             self._open.pop(old)[0].tree.remove()
         return self._open[edits]
-
-    def _package_lists(self) -> set[str]:
-        paths = {path for each in self._requirements for path in (each.path, *each.files)}
-        return {path for path in paths if is_for_pip(path) or "lock" in path.rpartition("/")[2]}
