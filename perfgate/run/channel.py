@@ -1,6 +1,7 @@
 """Typed requests to a worker, and the pipes that carry them."""
 
 import json
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +13,8 @@ from typing import IO, Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_h
 import msgspec
 
 import perfgate.worker
+from perfgate.run.side import Side, WorkerLaunch
+from perfgate.system.scratch import child_environment
 from perfgate.worker.contract import REPLY_MARK, WorkerError
 from perfgate.worker.serve import Requests
 
@@ -29,8 +32,13 @@ Reply = TypeVar("Reply")
 _type_hints = cache(get_type_hints)
 
 
-def worker_command(python: str) -> list[str]:
-    return [python, "-X", "utf8", "-c", BOOTSTRAP, perfgate.worker.__file__]
+def command_of(side: Side) -> tuple[list[str], dict[str, str]]:
+    """Returns the command line and the variables of a side's worker."""
+    arguments = ["-X", "utf8", "-c", BOOTSTRAP, perfgate.worker.__file__]
+    if side.launched_as(WorkerLaunch).is_perfgates:
+        # A pool of threads would forbid a fork.
+        return [sys.executable, *arguments], child_environment() | {"OPENBLAS_NUM_THREADS": "1"}
+    return [side.interpreter, *arguments], dict(side.env)
 
 
 @dataclass(frozen=True)

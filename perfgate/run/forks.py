@@ -6,11 +6,13 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from queue import Empty
 
-from perfgate.run.channel import Call, Channel, Reply, call
+from perfgate.normalize.sample import Role
+from perfgate.run.channel import Call, Channel, Reply, call, command_of
+from perfgate.run.side import Side, WorkerLaunch
 from perfgate.system.scratch import Scratch, child_environment
 from perfgate.worker.contract import Spec, WorkerError
 from perfgate.worker.serve import Requests
@@ -32,18 +34,28 @@ class ForkServers:
         self._started: dict[object, ForkServer] = {}
         self._lock = threading.Lock()
 
-    def shared_by(self, starts: Sequence[Start], spec: Spec, timeout_s: float) -> "ForkServer | None":
-        """Returns the server that would start all these workers as they would start themselves, if there is one.
+    def for_sides(self, sides: Mapping[Role, Side]) -> dict[Role, "ForkServer | None"]:
+        """Finds what each side's worker can be forked from.
 
+        Those that run none of their own code share one server, if it starts them as they would start themselves.
         With one for each side, every side would keep its own address layout in every pair.
         """
-        keys = {(*command, _read_at_start(env)) for command, env in starts}
-        command, env = starts[0]
+        specs = {role: side.launched_as(WorkerLaunch).spec for role, side in sides.items()}
+        starts = {role: command_of(side) for role, side in sides.items()}
+        timeout_s = max(side.timeout_s for side in sides.values())
+        first = next(iter(sides))
+        if any(spec["worker"] != specs[first]["worker"] for spec in specs.values()):
+            return {}
+        if sides[first].launched_as(WorkerLaunch).may_spawn:
+            return {role: self.server(role, sides[role].root, starts[role], specs[role], timeout_s) for role in sides}
+        keys = {(*command, _read_at_start(env)) for command, env in starts.values()}
+        command, env = starts[first]
         if len(keys) > 1 or _searches_cwd(env):
-            return None
+            return {}
         kept = {name: value for name, value in env.items() if name not in OWN_FOLDERS}
         jobs = {name: value for name, value in child_environment().items() if name in OWN_FOLDERS}
-        return self.server((spec["worker"], *keys), None, (command, kept | jobs), spec, timeout_s)
+        shared = self.server((specs[first]["worker"], *keys), None, (command, kept | jobs), specs[first], timeout_s)
+        return dict.fromkeys(sides, shared)
 
     def server(self, key: object, root: Path | None, start: Start, spec: Spec, timeout_s: float) -> "ForkServer | None":
         """Returns the server under a key. With a `root`, it is that side's own worker up to the end of its imports."""

@@ -79,7 +79,8 @@ def _difference(head: Saved, base: Saved, rtol: float) -> OutputDifference:
     problem = None if head["dtype"] == base["dtype"] else f"its type changed from {base['dtype']} to {head['dtype']}"
     if head["file"] is None or base["file"] is None:
         return OutputDifference(name, problem=problem if head["file"] or base["file"] else None)
-    now, was = _opened(head["file"]), _opened(base["file"])
+    now = np.load(head["file"], mmap_mode="r", allow_pickle=False)
+    was = np.load(base["file"], mmap_mode="r", allow_pickle=False)
     broken = _new_faults(now, was)
     if now.shape != was.shape:
         problem = f"its shape changed from {list(was.shape)} to {list(now.shape)}"
@@ -87,9 +88,7 @@ def _difference(head: Saved, base: Saved, rtol: float) -> OutputDifference:
     if now.shape != was.shape or broken:
         return found
     if now.dtype.kind in "US" or was.dtype.kind in "US":
-        is_equal = now.dtype.kind == was.dtype.kind and all(
-            (a == b).all() for a, b in zip(_pieces(now), _pieces(was), strict=True)
-        )
+        is_equal = now.dtype.kind == was.dtype.kind and _are_the_same(now, was)
         return replace(found, max_abs_error=0.0, cosine=1.0) if is_equal else replace(found, problem="its text changed")
     return _measured(found, now, was, rtol)
 
@@ -108,7 +107,7 @@ def _measured(found: OutputDifference, now: Any, was: Any, rtol: float) -> Outpu
         now_squares, was_squares = now_squares + np.vdot(ours, ours).real, was_squares + np.vdot(theirs, theirs).real
     if was.dtype.kind not in "fc":
         largest = 0  # Whole numbers have no rounding, and large ones may differ by less than a float can hold.
-        error = error or any((a != b).any() for a, b in zip(_pieces(now), _pieces(was), strict=True))
+        error = error or not _are_the_same(now, was)
     lengths = math.sqrt(now_squares) * math.sqrt(was_squares)
     cosine = 1.0 if not error else min(1.0, product / lengths) if 0 < lengths < math.inf else 0.0
     return replace(
@@ -127,8 +126,8 @@ def _new_faults(now: Any, was: Any) -> str | None:
     return None
 
 
-def _opened(file: str) -> Any:
-    return np.load(file, mmap_mode="r", allow_pickle=False)
+def _are_the_same(now: Any, was: Any) -> bool:
+    return all(map(np.array_equal, _pieces(now), _pieces(was)))
 
 
 def _pieces(array: Any) -> Iterator[Any]:

@@ -70,25 +70,22 @@ class WorkerProbe(Probe):
 
     def try_case(self, side: Side, saves_outputs: bool) -> Tryout:
         session = self._opened()
+        outputs = []
         try:
             with session.explaining_errors():
-                return self._run(session, side, saves_outputs)
+                traits = session.enter({side.role: own_case(side)})[side.role].traits
+                if saves_outputs:
+                    folder = self._scratch.new_directory("outputs")
+                    outputs = session.pair.ask(side.role, call(Requests.save_outputs, str(folder), False)).outputs
+                outcome = session.pair.ask(side.role, call(Requests.try_runs))
+                raise_for(outcome, side)
+                if not side.discovered:  # For a suite, once at its end is enough.
+                    session.log_what_is_held()
+                session.leave()
         except SideError as error:
             if not session.is_between_cases:
                 self.close(error)
             raise
-
-    def _run(self, session: Session, side: Side, saves_outputs: bool) -> Tryout:
-        outputs = []
-        traits = session.enter({side.role: own_case(side)})[side.role].traits
-        if saves_outputs:
-            folder = self._scratch.new_directory("outputs")
-            outputs = session.pair.ask(side.role, call(Requests.save_outputs, str(folder), False)).outputs
-        outcome = session.pair.ask(side.role, call(Requests.try_runs))
-        raise_for(outcome, side)
-        if not side.discovered:  # For a suite, once at its end is enough.
-            session.log_what_is_held()
-        session.leave()
         units = [] if traits.unit is None else [traits.unit]
         return Tryout(outputs, units, code=outcome.code, threads=outcome.threads, busy_cores=outcome.busy_cores)
 
@@ -103,8 +100,6 @@ class WorkerProbe(Probe):
             self.close()
         if self._session is None:
             session = Session({self._side.role: self._side}, Purpose(is_probe=True), self._rng, self._scratch)
-            try:
-                self._session = session.__enter__()
-            finally:
-                self._logs += session.logs.get(self._side.role, ())
+            self._logs += session.logs.values()
+            self._session = session.__enter__()
         return self._session

@@ -1,6 +1,6 @@
 """The gate's end of a worker process."""
 
-import sys
+import os
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
 from itertools import cycle
@@ -9,11 +9,11 @@ from queue import Empty
 from subprocess import PIPE
 from typing import Any, Self
 
-from perfgate.run.channel import Call, Channel, Reply, call, worker_command
+from perfgate.run.channel import Call, Channel, Reply, call, command_of
 from perfgate.run.family import ProcessFamily, set_affinity
 from perfgate.run.forks import ForkServer
 from perfgate.run.side import RefusedError, Side, SideError, WorkerLaunch, blaming
-from perfgate.system.scratch import Scratch, child_environment, log_tail
+from perfgate.system.scratch import Scratch, log_tail
 from perfgate.worker.contract import WorkerError
 from perfgate.worker.serve import Requests
 from perfgate.worker.tasks import thread_ids
@@ -23,14 +23,6 @@ TEARDOWN_S = 10.0
 GRACE_S = 10  # perfgate's client reports a request that is late before it counts as hung itself.
 VERBS = {"start": "starting", "load": "loading", "enter": "setting up", "leave": "finishing", "close": "finishing"}
 RUNS_THE_SIDE = {"run", "try_runs", "save_outputs"}
-
-
-def command_of(side: Side) -> tuple[list[str], dict[str, str]]:
-    """Returns the command line and the variables of a side's worker."""
-    if side.launched_as(WorkerLaunch).is_perfgates:
-        # A pool of threads would forbid a fork.
-        return worker_command(sys.executable), child_environment() | {"OPENBLAS_NUM_THREADS": "1"}
-    return worker_command(side.interpreter), dict(side.env)
 
 
 def start_worker(
@@ -53,12 +45,11 @@ class WorkerProcess:
     ) -> None:
         self.side = side
         self.launch = side.launched_as(WorkerLaunch)
-        self.usage_log = scratch.new_path("usage")
         self._log = scratch.new_path("log")
         self._unanswered: list[Call[Any]] = []
         self._is_hung = False
         self._older_threads: set[int] = set()
-        variables = {**variables, LOG_VARIABLE: str(self.usage_log)}
+        variables = {LOG_VARIABLE: os.devnull, **variables}
         self.family, self._channel = start_worker(side, variables, self._log, scratch, server)
 
     def __enter__(self) -> Self:
@@ -99,12 +90,10 @@ class WorkerProcess:
     def close_quietly(self) -> None:
         """Asks for its teardown after a failure, and gives that and any earlier request a little time."""
         self.send(call(Requests.close))
-        for request in () if self._is_hung else self._unanswered:
-            with suppress(WorkerError):
-                try:
+        with suppress(Empty, EOFError):
+            for request in () if self._is_hung else self._unanswered:
+                with suppress(WorkerError):
                     self._channel.reply(request, min(TEARDOWN_S, self.side.timeout_s))
-                except (Empty, EOFError):
-                    return
 
     def pin(self, cores: list[int]) -> None:
         """Confines it to some cores. A model's threads get one each, as it is known which of them work."""

@@ -40,7 +40,7 @@ def profiled_runs(session: Session, pace: Pace, need: Profiling, warm_up: int, m
     """Has the case that is entered take rounds under the profiler."""
     pair = session.pair
     folder = session.purpose.profile_folder or session.scratch.new_directory("profiles")
-    requests = {role: call(Requests.begin_profile, str(folder / role), pace.loops) for role in pair.sides}
+    requests = {role: call(Requests.begin_profile, str(folder / role), pace.loops) for role in pair.workers}
     if all(pair.ask_each(requests).values()):
         pair.run_untimed(1, pace.loops)  # The traced run, which the trace does not count among its runs.
         plan = Plan.fit(pace.run_us, SAMPLING_FACTOR * PROFILING_S[need], max_runs=MAX_SAMPLED_RUNS)
@@ -49,10 +49,6 @@ def profiled_runs(session: Session, pace: Pace, need: Profiling, warm_up: int, m
     if may_be_brief and pace.run_us >= (SLOW_RUN_US if need is Profiling.COUNTS else VERY_SLOW_RUN_US):
         plan = ONE_RUN
     return ProfiledRuns(pair.rounds(plan, pace.loops), plan.which_are_dropped, warm_up)
-
-
-def end_profiles(session: Session) -> dict[Role, Path]:
-    return {role: Path(path) for role, path in session.pair.ask_all(call(Requests.end_profile)).items()}
 
 
 def divide_traces(

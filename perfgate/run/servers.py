@@ -1,26 +1,22 @@
-"""Starts a new server for each side, and keeps each suspended except in its own turn."""
+"""Starts a new server for each side, and stops it."""
 
 import os
-import random
 import signal
 import socket
 import sys
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 from http.client import HTTPConnection, HTTPException
 from subprocess import DEVNULL
 from typing import Any
 
-from perfgate.normalize.sample import Role
 from perfgate.run.family import ProcessFamily, set_affinity
-from perfgate.run.side import RefusedError, Server, Side, SideError, WorkerLaunch, blaming
-from perfgate.system.cores import share_cores
+from perfgate.run.side import RefusedError, Side, SideError, WorkerLaunch, blaming
 from perfgate.system.scratch import Scratch, log_tail
 from perfgate.worker.forking import adopt_orphans
 from perfgate.worker.stopwatch import Stopwatch
-from perfgate.worker.usage import LOG_VARIABLE, PROBE_VARIABLE
 
 LOOPBACK = "127.0.0.1"
 POLL_S = 0.005
@@ -35,26 +31,21 @@ def free_ports(count: int) -> list[int]:
         return [held.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(count)]
 
 
-def _server_of(side: Side) -> Server:
-    server = side.launched_as(WorkerLaunch).server
-    assert server
-    return server
-
-
 class ServerProcess:
     """One side's server, on a port of its own."""
 
-    def __init__(self, side: Side, port: int, scratch: Scratch, is_probe: bool) -> None:
+    def __init__(self, side: Side, port: int, variables: Mapping[str, str], scratch: Scratch) -> None:
+        launch = side.launched_as(WorkerLaunch)
+        assert launch.server
         self._side = side
-        self._server = _server_of(side)
+        self._server = launch.server
+        self._speaks_http = launch.server.ready or launch.is_perfgates
+        self._env = {**launch.server.env, **variables, "PORT": str(port)}
         self._scratch = scratch
         self._log = scratch.new_path("log")
         self.port = port
         self.url = f"http://{LOOPBACK}:{port}"
-        self.usage_log = scratch.new_path("usage")
-        self._env = {**self._server.env, "PORT": str(port), LOG_VARIABLE: str(self.usage_log)}
-        if is_probe:
-            self._env[PROBE_VARIABLE] = "1"
+        self.ready_us = 0.0  # How long it took to be ready, if that was timed.
 
     def start(self, cores: list[int], stack: ExitStack) -> None:
         """Starts it on these cores, by which libraries size their pools."""
@@ -65,6 +56,17 @@ class ServerProcess:
         with blaming(self._side.role), self._log.open("ab") as log:
             self.family = ProcessFamily(self._scratch.spawn(words, stdout=log, stderr=log, **options), self._scratch)
         stack.callback(self._stop)
+
+    def time_its_start(self, cores: list[int], stack: ExitStack) -> None:
+        """Starts it, and suspends it once it is ready."""
+
+        def get_ready() -> None:
+            self.start(cores, stack)
+            self.wait_until_ready()
+            self.family.set_suspended(True)
+
+        (timing,) = Stopwatch().time(get_ready, 1)
+        self.ready_us = timing.own / 1000
 
     def wait_until_ready(self) -> None:
         started = time.monotonic()
@@ -97,8 +99,8 @@ class ServerProcess:
         path = self._server.ready
         try:
             socket.create_connection((LOOPBACK, self.port), timeout_s).close()
-            if not (path or self._side.launched_as(WorkerLaunch).is_perfgates):
-                return None  # It need not speak HTTP.
+            if not self._speaks_http:
+                return None
             with closing(HTTPConnection(LOOPBACK, self.port, timeout=timeout_s)) as connection:
                 connection.request("GET", path or "/")
                 status = connection.getresponse().status
@@ -125,48 +127,3 @@ class ServerProcess:
 def _prepare_child(cores: list[int]) -> None:
     adopt_orphans()
     set_affinity([0], cores)
-
-
-class Servers:
-    """The servers of one pair. They all get the same cores, and their clients another."""
-
-    def __init__(self, sides: Mapping[Role, Side], rng: random.Random, scratch: Scratch, is_probe: bool) -> None:
-        order = rng.sample(list(sides), len(sides))
-        ports = dict(zip(order, free_ports(len(order)), strict=True))
-        self.by_role = {role: ServerProcess(sides[role], port, scratch, is_probe) for role, port in ports.items()}
-        self.cores, self.client_cores = share_cores(_server_of(next(iter(sides.values()))).cores, rng)
-        self.ready_us: dict[Role, float] = {}
-
-    def start(self, stack: ExitStack, in_turn: bool) -> None:
-        """Starts them. If they start `in_turn`, it times how long each takes to be ready."""
-        allowed = [*self.cores, *self.client_cores]
-        for place, (role, server) in enumerate(self.by_role.items()):
-            if in_turn:
-                (timing,) = Stopwatch().time(partial(self._start_alone, server, stack), 1)
-                self.ready_us[role] = timing.own / 1000
-            else:  # They start on different cores, but on as many as they will have.
-                server.start(allowed[place % 2 :][: len(self.cores)], stack)
-        self.resume()
-        for role in sorted(self.by_role, key=lambda role: role is not Role.HEAD):
-            self.by_role[role].wait_until_ready()
-
-    def _start_alone(self, server: ServerProcess, stack: ExitStack) -> None:
-        server.start(self.cores, stack)
-        server.wait_until_ready()
-        server.family.set_suspended(True)
-
-    def pin(self) -> None:
-        """Confines every server to the same cores, and suspends it."""
-        for server in self.by_role.values():
-            server.family.pin(self.cores)
-            server.family.set_suspended(True)
-
-    @contextmanager
-    def awake(self, role: Role) -> Iterator[None]:
-        self.by_role[role].family.set_suspended(False)
-        yield
-        self.by_role[role].family.set_suspended(True)
-
-    def resume(self) -> None:
-        for server in self.by_role.values():
-            server.family.set_suspended(False)

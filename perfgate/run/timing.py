@@ -48,7 +48,7 @@ def settle(pair: Pair, first: Batch, pace: Pace | None) -> list[Batch]:
     batches = [first]
     if pace and _is_warm(first, pace):
         return batches
-    unsettled = set(pair.sides)
+    unsettled = set(pair.workers)
     while unsettled and len(batches) <= MAX_SETTLING_RUNS:
         batches.append(pair.run_untimed(1))
         unsettled = {role for role in unsettled if _is_settling(batches[-2][role], batches[-1][role])}

@@ -6,8 +6,7 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -46,9 +45,6 @@ from perfgate.units import plural
 from perfgate.worker.contract import CaseSpec
 from perfgate.worker.serve import Requests, Status
 
-if TYPE_CHECKING:
-    from perfgate.run.servers import Servers
-
 EXTRA_SENDINGS = 3
 REQUESTS_TO_SEE_GROWTH = 1000  # A leak first fills the holes in a server's heap.
 BLOCK_S, BLOCK_TO_SEE_GROWTH_S = 0.05, 0.3  # Of runs whose memory is measured.
@@ -81,6 +77,7 @@ class Visit:
         self._subject = subject
         self._learnt = learnt
         self._is_brief = subject.effort is Effort.BRIEF
+        self._has_coarse_clocks = any(started.has_coarse_clocks for started in session.started.values())
         self._cores = choose_cores([worker.launch.cores for worker in self._pair.workers.values()], session.rng)
         # The sides warm up on any core, except that the threads which a model's first run starts keep its cores.
         self._pair.pin(self._cores if self._pair.has_pools and not session.launch.may_spawn else [])
@@ -116,14 +113,13 @@ class Visit:
     def _first_run(self) -> Batch:
         """Makes one run of each side, whose outputs are compared in a subject's first two pairs."""
         comparison = self._learnt.outputs
-        purpose = self._session.purpose
         is_wanted = self._subject.needs_outputs or not self._session.launch.is_suite
-        has_outputs = is_wanted and Role.BASE in self._pair.sides
-        is_due = has_outputs and not purpose.profile_folder and comparison.pairs_seen < 2
+        has_outputs = is_wanted and Role.BASE in self._pair.workers
+        is_due = has_outputs and not self._session.purpose.profile_folder and comparison.pairs_seen < 2
         if not (is_due and self._learnt.comparing.acquire(blocking=False)):  # Another lane may be doing it.
             return self._pair.run_untimed(1)
         try:
-            folders = {role: str(self._session.scratch.new_directory("outputs")) for role in self._pair.sides}
+            folders = {role: str(self._session.scratch.new_directory("outputs")) for role in self._pair.workers}
             is_strict = self._subject.needs_outputs
             requests = {role: call(Requests.save_outputs, folder, is_strict) for role, folder in folders.items()}
             first = self._pair.ask_each(requests, computes=True)
@@ -136,7 +132,8 @@ class Visit:
     def measure(self, start_up_s: float, is_alone: bool) -> Samples:
         """Warms up and times the case. `start_up_s` is its share of the time that the session took to start."""
         warm = self.warm_up(start_up_s=start_up_s)
-        samples = self._under_load(start_up_s) if self._session.launch.load else self._timed(start_up_s)
+        overhead_s = start_up_s + time.monotonic() - self._entered
+        samples = self._under_load(overhead_s) if self._session.launch.load else self._timed(overhead_s)
         self.statuses = self._pair.ask_all(call(Requests.status))
         held = sum((status.peak_bytes or 0) + status.ended_children_bytes for status in self.statuses.values())
         self._subject.peak_bytes = max(self._subject.peak_bytes, held)
@@ -145,7 +142,7 @@ class Visit:
             sample.is_forked = self.traits[role].is_forked
             if warm and not warm[0][role].has_compiled and len({ran.imported for ran in warm[0].values()}) == 1:
                 sample.values |= as_values({FIRST_CALL: first_us})
-            samples[role] = self._with_its_process(sample, role, first_us, is_alone)
+            self._add_its_process(sample, role, first_us, is_alone)
         self._add_allocations(samples)
         return samples
 
@@ -166,22 +163,21 @@ class Visit:
     def leave(self, samples: Samples) -> Samples:
         """Leaves the case, and adds what is known only then: a program's memory, or a value that it returned."""
         for role, outcome in self._session.leave().items():
-            if (unit := self.traits[role].unit) is not None and outcome.value is not None and role in samples:
+            if (unit := self.traits[role].unit) is not None and outcome.value is not None:
                 if fault := fault_in(outcome.value, unit):
                     raise RefusedError(role, fault)
                 returned = as_values(values_in(outcome.value, unit))
                 samples[role] = Sample({LATENCY: samples[role].values[LATENCY]} | returned)
-            if self.traits[role].runs_in_children and role in samples:
+            if self.traits[role].runs_in_children:
                 children = self._session.children.peak(role)
                 peak = None if children is None else max(outcome.peak_bytes or 0, children)
                 samples[role].values |= as_values({MEMORY: peak or None})
         return samples
 
-    def _timed(self, start_up_s: float) -> Samples:
+    def _timed(self, overhead_s: float) -> Samples:
         subject = self._subject
         pace = self._learnt.pace or ONE_CALL
         plan = ONE_RUN if pace is ONE_CALL else Plan.fit(pace.run_us, self._seconds, subject.min_runs)
-        overhead_s = start_up_s + time.monotonic() - self._entered
         with self._session.watching_memory() if pace is ONE_CALL else nullcontext():
             timed = timing.steady_rounds(self._pair, plan, pace.loops, overhead_s, subject.patience, self._is_brief)
         return {role: self._sample_of(role, runs, plan, pace.loops) for role, runs in timed.items()}
@@ -194,10 +190,6 @@ class Visit:
         if self._has_coarse_clocks and CPU_TIME in self._subject.measures:
             seconds = max(seconds, timing.COARSE_CLOCK_S)
         return seconds
-
-    @property
-    def _has_coarse_clocks(self) -> bool:
-        return any(started.has_coarse_clocks for started in self._session.started.values())
 
     def _sample_of(self, role: Role, runs: Runs, plan: Plan, loops: int) -> Sample:
         if np.mean(runs.items == 0) >= 0.5:
@@ -212,20 +204,19 @@ class Visit:
             doubt=doubt_of(runs),
         )
 
-    def _under_load(self, start_up_s: float) -> Samples:
+    def _under_load(self, overhead_s: float) -> Samples:
         session = self._session
         turns = Turns(session)
         load = turns.load
         # Each request of a list needs enough sendings of its own.
         least = (self._subject.min_runs + EXTRA_SENDINGS) * len(load.labels) or self._subject.min_runs
         least = max(least, REQUESTS_TO_SEE_GROWTH * (MEMORY_GROWTH in self._subject.measures))
-        start_up_s += time.monotonic() - self._entered
         with session.watching_memory():
-            plan = self._learnt.load_plan = turns.warm_up(self._learnt.load_plan, start_up_s, least)
+            plan = self._learnt.load_plan = turns.warm_up(self._learnt.load_plan, overhead_s, least)
         is_about_memory = {MEMORY, MEMORY_GROWTH} & {*self._subject.measures}
         traffic = turns.timed_once_full(plan) if is_about_memory else turns.timed(plan)
         if session.servers and not self._subject.taken:
-            self._subject.record(notes=[*self._subject.findings.notes, _cores_note(session.servers)])
+            self._subject.record(notes=[*self._subject.findings.notes, _cores_note(session)])
         count = count_for(list(traffic.values()))
         inputs = ("tokens",) if count is tokens_of and not load.items else ()  # Older recordings counted events.
         values = with_first_items({role: side.values(count, load.items, load.labels) for role, side in traffic.items()})
@@ -234,14 +225,14 @@ class Visit:
             for role, side in traffic.items()
         }
 
-    def _with_its_process(self, sample: Sample, role: Role, first_us: float | None, is_alone: bool) -> Sample:
+    def _add_its_process(self, sample: Sample, role: Role, first_us: float | None, is_alone: bool) -> None:
         """Adds what is known of a side's whole process: its runtime, its memory and its start."""
         session = self._session
         status = self.statuses[role]
         has_its_own_start = is_alone and not session.launch.is_suite
         phases = {name: ns / 1000 for name, ns in status.phases.items()} if has_its_own_start else {}
         if session.servers:
-            phases = {"load": session.servers.ready_us.get(role, 0.0)}
+            phases = {"load": session.servers[role].ready_us}
         if first_us is not None:
             phases.setdefault("first run", first_us)
         children = session.children.peak(role)
@@ -259,26 +250,24 @@ class Visit:
             if session.purpose.is_fresh:
                 found |= {COMPILES: compiled.graphs, GRAPH_BREAKS: compiled.graph_breaks}
                 found[COMPILE_TIME] = compiled.microseconds if session.purpose.has_empty_caches else None
-        unknown = self._unknown_measures(role)
-        values = {
-            measure: each for measure, each in (sample.values | as_values(found)).items() if measure not in unknown
-        }
-        runtime = session.started[role].runtime
-        return replace(
-            sample, values=values, runtime=runtime, settings=status.settings, phases=phases, child_bytes=children or 0
-        )
+        sample.values |= as_values(found)
+        for measure in self._unknown_measures(role):
+            sample.values.pop(measure, None)
+        sample.runtime = session.started[role].runtime
+        sample.settings = status.settings
+        sample.phases = phases
+        sample.child_bytes = children or 0
 
     def _own_peak(self, role: Role, status: Status) -> int | None:
-        if servers := self._session.servers:
-            return own_peak(servers.by_role[role].family.process.pid)
+        if server := self._session.servers.get(role):
+            return own_peak(server.family.process.pid)
         # On Windows, a virtual environment's python.exe only starts the interpreter.
         members = self._pair.workers[role].family.members()[:2]
         return status.peak_bytes or max(filter(None, map(own_peak, members)), default=None)
 
     def _unknown_measures(self, role: Role) -> set[Measure]:
         """Names the measures whose values would leave out part of the work."""
-        if servers := self._session.servers:
-            server = servers.by_role[role]
+        if server := self._session.servers.get(role):
             server.raise_if_dead(0)
             if server.port in server.family.listening_ports():
                 return set()
@@ -292,7 +281,7 @@ class Visit:
         return {CPU_TIME} if has_children or (is_windows and self.traits[role].runs_in_children) else set()
 
 
-def _cores_note(servers: "Servers") -> str:
-    if not servers.client_cores:
+def _cores_note(session: Session) -> str:
+    if not session.client_cores:
         return "The server and its client were not given separate cores."
-    return f"The server had {plural(len(servers.cores), 'core')}, and its client another."
+    return f"The server had {plural(len(session.server_cores), 'core')}, and its client another."

@@ -1,8 +1,9 @@
 """Samples sides that run in workers. A new session gives one sample to each of the cases that it serves."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 
 from perfgate.errors import PerfgateError, first_line
 from perfgate.measures import COLD_START, COMPILE_TIME, LOAD_TIME
@@ -13,9 +14,10 @@ from perfgate.run import sampler
 from perfgate.run.channel import call
 from perfgate.run.driver import Driver, Profiles, own_case
 from perfgate.run.outputs import OutputComparison
-from perfgate.run.pair import Pair, Runs
+from perfgate.run.pair import Runs
 from perfgate.run.probe import WorkerProbe
-from perfgate.run.profiles import ProfiledRuns, divide_traces, end_profiles, profiled_runs
+from perfgate.run.process import WorkerProcess
+from perfgate.run.profiles import ProfiledRuns, divide_traces, profiled_runs
 from perfgate.run.sampler import Outcomes, Sampler, Samples, Subject, UsageCheck
 from perfgate.run.session import Purpose, Session
 from perfgate.run.side import RefusedError, Side, SideError, WorkerLaunch
@@ -60,14 +62,16 @@ class WorkerSampler(Sampler):
         return has_one_core and is_apart and is_stateless and is_free
 
     def trace_start_up(self, subject: Subject) -> Mapping[Role, list[LineCost]]:
-        sides = {role: side for role, side in subject.sides.items() if side.role is not Role.ANCHOR}
-        if subject.head.launched_as(WorkerLaunch).load:
-            return {}
-        with ExitStack() as stack:
-            pair = Pair(sides, self.rng, self.scratch, stack, {}, is_fresh=True, in_turn=True)
-            pair.ask_each({role: call(Requests.start, worker.launch.spec) for role, worker in pair.workers.items()})
-            costs = pair.ask_each({role: call(Requests.trace_start_up, own_case(side)) for role, side in sides.items()})
-        return {role: [LineCost(*cost) for cost in costs[role]] for role in sides}
+        found = {}
+        for role, side in subject.sides.items():
+            launch = side.launched_as(WorkerLaunch)
+            if side.role is not Role.ANCHOR and not launch.load:
+                with WorkerProcess(side, self.scratch) as worker:
+                    worker.ask(call(Requests.start, launch.spec))
+                    found[role] = [
+                        LineCost(*cost) for cost in worker.ask(call(Requests.trace_start_up, own_case(side)))
+                    ]
+        return found
 
     def _next_to_serve(self, waiting: list[Subject]) -> list[Subject]:
         """Chooses the next session's subjects. A suite's keep their order, as one may need what another did."""
@@ -149,7 +153,9 @@ class WorkerSampler(Sampler):
         if is_needless or not can_profile or learnt.pace in (None, ONE_CALL) or session.launch.load:
             need = Profiling.NOTHING
         if need is not Profiling.NOTHING and not any(each.needs_profiler_at_load for each in visit.statuses.values()):
-            _attach({subject: samples}, self._read(session, {subject: self._profile(session, subject, need, 0)}))
+            made = self._profile(session, subject, need, 0)
+            for role, profile in self._read(session, {subject: made})[subject].items():
+                samples[role].profile = profile
             need = Profiling.NOTHING
         return visit.leave(samples), need
 
@@ -179,37 +185,31 @@ class WorkerSampler(Sampler):
             raise ProfilerError(error.role, error.reason) from error
 
     def _read(self, session: Session, made: Mapping[Subject, ProfiledRuns]) -> Profiles:
-        traces = end_profiles(session)
+        traces = {role: Path(path) for role, path in session.pair.ask_all(call(Requests.end_profile)).items()}
         for role, trace in traces.items():
             self.keep(trace, next(iter(made)), role)
         return dict(zip(made, divide_traces(session, traces, list(made.values())), strict=True))
 
     def _add_profiles_from_load(self, found: Mapping[Subject, Samples], wanted: Mapping[Subject, Profiling]) -> None:
         """Profiles subjects in a session that is not timed. A model's cases share one trace, if it can hold them."""
-        if not wanted:
-            return
-        first = next(iter(wanted))
-        is_apart = self.options.keep_traces or first.head.launched_as(WorkerLaunch).may_spawn
-        if len(wanted) == 1 or not is_apart:
-            try:
+        may_spawn = any(subject.head.launched_as(WorkerLaunch).may_spawn for subject in wanted)
+        if len(wanted) > 1 and not (may_spawn or self.options.keep_traces):
+            with suppress(SideError, EventCapError):
                 self._profile_from_load(found, wanted)
                 return
-            except (SideError, EventCapError) as error:
-                if len(wanted) == 1 and not self._tries_a_shorter_profile(first, error):
-                    return
         for subject, need in wanted.items():
-            self._add_profiles_from_load(found, {subject: need})
-
-    def _tries_a_shorter_profile(self, subject: Subject, error: PerfgateError) -> bool:
-        learnt = self._learnt(subject)
-        if not isinstance(error, EventCapError):
-            self._stop_profiling(subject, error)
-            return False
-        learnt.can_profile = not learnt.overflows
-        learnt.overflows = True
-        fate = "one cold run a process was profiled" if learnt.can_profile else "there are no op times"
-        subject.warn(f"The model's runs overflow the profiler's cap on events, so {fate}.")
-        return learnt.can_profile
+            learnt = self._learnt(subject)
+            while learnt.can_profile:
+                try:
+                    self._profile_from_load(found, {subject: need})
+                    break
+                except SideError as error:
+                    self._stop_profiling(subject, error)
+                except EventCapError:
+                    learnt.can_profile = not learnt.overflows
+                    learnt.overflows = True
+                    fate = "one cold run a process was profiled" if learnt.can_profile else "there are no op times"
+                    subject.warn(f"The model's runs overflow the profiler's cap on events, so {fate}.")
 
     def _profile_from_load(self, found: Mapping[Subject, Samples], wanted: Mapping[Subject, Profiling]) -> None:
         purpose = Purpose(profile_folder=self.scratch.new_directory("profiles"))
@@ -229,9 +229,10 @@ class WorkerSampler(Sampler):
             profiles = self._read(session, made)
             to_locate = [each for each, need in wanted.items() if need is Profiling.TIMES or each.needs_modules]
             self._driver.complete(session, profiles, to_locate)
-        _attach(found, profiles)
-        for role, sample in ((role, sample) for subject in wanted for role, sample in found[subject].items()):
-            sample.settings |= statuses[role].settings  # Some show only under the profiler.
+        for subject in wanted:
+            for role, sample in found[subject].items():
+                sample.profile = profiles[subject][role]
+                sample.settings |= statuses[role].settings  # Some show only under the profiler.
 
 
 def _files_of(subject: Subject, session: Session) -> dict[Role, str]:
@@ -242,9 +243,3 @@ def _files_of(subject: Subject, session: Session) -> dict[Role, str]:
         if listing and (entry := listing.cases.get(side.discovered)) and entry.is_apart:
             files[role] = entry.file
     return files if len(files) == len(subject.sides) else {}
-
-
-def _attach(found: Mapping[Subject, Samples], profiles: Profiles) -> None:
-    for subject, by_role in profiles.items():
-        for role, profile in by_role.items():
-            found[subject][role].profile = profile

@@ -1,7 +1,6 @@
 """Has the sides of one pair take turns under load."""
 
 import time
-from contextlib import nullcontext
 from dataclasses import replace
 
 from perfgate.normalize.sample import Role
@@ -46,17 +45,15 @@ class Turns:
         return plan
 
     def timed(self, plan: LoadPlan) -> dict[Role, Traffic]:
-        before = self._processor_us()
-        taken = self._take(plan)
-        after = self._processor_us()
+        before = {role: server.family.processor_us() for role, server in self._servers.items()}
         found = {}
-        for role, turns in taken.items():
+        for role, turns in self._take(plan).items():
             cpu_us: float | None = sum(turn.cpu_us for turn in turns)
             if self._servers:
-                start, end = before[role], after[role]
+                start, end = before[role], self._servers[role].family.processor_us()
                 cpu_us = None if start is None or end is None else end - start
             found[role] = Traffic(turns, cpu_us)
-            if found[role].is_all_failures:
+            if not found[role].answered:
                 raise SideError(role, f"every request failed. The first: {found[role].errors[0]}")
         return found
 
@@ -80,24 +77,18 @@ class Turns:
         for order in turn_orders(list(taken), plan.rounds, session.rng):
             request = call(Requests.apply_load, plan.turn(session.rng))
             for role in order:
-                with self._servers.awake(role) if self._servers else nullcontext():
-                    turn = TakenTurn(session.pair.ask(role, request), plan, session.sides[role].slowdown)
+                turn = TakenTurn(session.pair.ask(role, request), plan, session.sides[role].slowdown)
                 if turn.errors and not self.load.tolerates_failures:
                     failed = f"{len(turn.errors)} of {plural(turn.made, 'request')} failed under load"
                     fix = "To allow some, add an `errors` budget"
                     raise SideError(role, f"{failed}. {fix}. The first: {turn.errors[0]}")
-                turn.resident_bytes = self._servers.by_role[role].family.resident_bytes() if self._servers else None
+                turn.resident_bytes = self._servers[role].family.resident_bytes() if self._servers else None
                 taken[role].append(turn)
         return taken
 
     def _pin(self) -> None:
         session = self._session
-        if self._servers:
-            self._servers.pin()
-            session.pair.pin(self._servers.client_cores)
-        else:
-            session.pair.pin(choose_cores([session.launch.cores * self.load.clients], session.rng))
-
-    def _processor_us(self) -> dict[Role, float | None]:
-        servers = self._servers.by_role if self._servers else {}
-        return {role: server.family.processor_us() for role, server in servers.items()}
+        for server in self._servers.values():
+            server.family.pin(session.server_cores)
+        needed = session.launch.cores * self.load.clients
+        session.pair.pin(session.client_cores if self._servers else choose_cores([needed], session.rng))

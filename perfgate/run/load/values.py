@@ -88,10 +88,6 @@ class Traffic:
         return [error for turn in self.turns for error in turn.errors]
 
     @property
-    def is_all_failures(self) -> bool:
-        return not any(turn.answered for turn in self.turns)
-
-    @property
     def answered(self) -> list[Answer]:
         return [each for turn in self.turns for each in turn.answered]
 
@@ -111,9 +107,8 @@ class Traffic:
             found |= {of_request(measure, label): value for measure, value in _summary(own).items()}
         # All turns count, as a median of them would pass over a stall that comes now and then.
         handled = sum(turn.handled(lambda each: items or count(each)) for turn in self.turns)
-        found[THROUGHPUT] = (
-            handled / max(sum(t.span_us for t in self.turns), sum(t.planned_us for t in self.turns)) * 1e6
-        )
+        span_us = max(sum(turn.span_us for turn in self.turns), sum(turn.planned_us for turn in self.turns))
+        found[THROUGHPUT] = handled / span_us * 1e6
         found[ERRORS] = len(self.errors) / self.requests
         found[CPU_TIME] = self.cpu_us / self.requests if self.cpu_us else None
         found[MEMORY_GROWTH] = self.growth()
