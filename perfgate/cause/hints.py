@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum
-from operator import itemgetter
 
 from more_itertools import map_reduce
 
@@ -72,8 +71,10 @@ def moves_in(edits: Sequence[Edit]) -> list[tuple[Edit, Edit]]:
     code = [each for each in edits if _is_code(each)]
     went = {each: texts(each.removed) - texts(each.added) for each in code}
     came = {each: texts(each.added) - texts(each.removed) for each in code}
-    arrivals = ((text, edit) for edit in code for text in came[edit])
-    added_by = map_reduce(arrivals, itemgetter(0), itemgetter(1))
+    added_by: dict[bytes, list[Edit]] = {}
+    for each in code:
+        for text in came[each]:
+            added_by.setdefault(text, []).append(each)
     shared = Counter((edit, other) for edit in code for text in went[edit] for other in added_by.get(text, ()))
     return [(a, b) for (a, b), count in shared.items() if count > min(len(went[a]), len(came[b])) / 2]
 

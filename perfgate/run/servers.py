@@ -39,7 +39,6 @@ class ServerProcess:
         assert launch.server
         self._side = side
         self._server = launch.server
-        self._speaks_http = launch.server.ready or launch.is_perfgates
         self._env = {**launch.server.env, **variables, "PORT": str(port)}
         self._scratch = scratch
         self._log = scratch.new_path("log")
@@ -99,8 +98,8 @@ class ServerProcess:
         path = self._server.ready
         try:
             socket.create_connection((LOOPBACK, self.port), timeout_s).close()
-            if not self._speaks_http:
-                return None
+            if not (path or self._side.launched_as(WorkerLaunch).is_perfgates):
+                return None  # It need not speak HTTP.
             with closing(HTTPConnection(LOOPBACK, self.port, timeout=timeout_s)) as connection:
                 connection.request("GET", path or "/")
                 status = connection.getresponse().status

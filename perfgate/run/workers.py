@@ -63,14 +63,13 @@ class WorkerSampler(Sampler):
 
     def trace_start_up(self, subject: Subject) -> Mapping[Role, list[LineCost]]:
         found = {}
-        for role, side in subject.sides.items():
+        for role, side in self.rng.sample(list(subject.sides.items()), len(subject.sides)):
             launch = side.launched_as(WorkerLaunch)
             if side.role is not Role.ANCHOR and not launch.load:
                 with WorkerProcess(side, self.scratch) as worker:
                     worker.ask(call(Requests.start, launch.spec))
-                    found[role] = [
-                        LineCost(*cost) for cost in worker.ask(call(Requests.trace_start_up, own_case(side)))
-                    ]
+                    costs = worker.ask(call(Requests.trace_start_up, own_case(side)))
+                found[role] = [LineCost(*cost) for cost in costs]
         return found
 
     def _next_to_serve(self, waiting: list[Subject]) -> list[Subject]:

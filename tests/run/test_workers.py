@@ -2,10 +2,13 @@
 
 import sys
 import tracemalloc
+from itertools import count
 
 import pytest
 
+from perfgate.run import workers
 from perfgate.runtimes import onnx_files
+from perfgate.traces.trace import EventCapError
 from perfgate.workspace.hashes import file_digest
 from tests.kinds.model import steered_models as models
 from tests.onnx_models import stack
@@ -79,6 +82,21 @@ def test_a_size_that_fails_costs_the_others_nothing(live):
     model = models.one_op("Reshape", [("x", models.FLOAT, ["n"])], {"to": [-1, 2]})
     live.config(MODEL_CONFIG + WIDE + "    dims: {n: [2, 3, 4]}").write("net.onnx", model).branch()
     assert [case.verdict for case in live.gate(always_measure=True).cases] == ["pass", "error", "pass"]
+
+
+@pytest.mark.parametrize(("overflows", "said"), [(1, "one cold run"), (2, "no op times")])
+def test_a_profile_that_overflows_is_tried_once_more_with_one_run(scripted, monkeypatch, overflows, said):
+    divide_traces = workers.divide_traces
+    numbers = count()
+
+    def overflowing(*arguments):
+        if next(numbers) < overflows:
+            raise EventCapError("too many events")
+        return divide_traces(*arguments)
+
+    monkeypatch.setattr(workers, "divide_traces", overflowing)
+    run = scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", "2000").check()
+    assert run.status == 1 and any(said in warning for warning in run.case["warnings"])
 
 
 def test_a_large_model_is_hashed_and_searched_in_pieces(tmp_path):
