@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 import urllib.request
 from http.client import HTTPException
@@ -16,7 +17,6 @@ from perfgate.result import Result
 
 COMMENT_BYTES = 65_000  # GitHub refuses over 65,536 characters.
 MAX_PAGES = 50
-PER_PAGE = 100
 TIMEOUT_S = 20
 USUAL_WAIT_S, MAX_WAITING_S = 60, 180
 HEADERS = {"Accept": "application/vnd.github+json", "Content-Type": "application/json", "User-Agent": "perfgate"}
@@ -32,7 +32,7 @@ def post_comment(result: Result, key: str) -> str:
     marker = f"<!-- perfgate:{quote(key, safe='').replace('-', '%2D')[:300]} -->\n"
     comments = f"{api.repository}/issues/{int(number)}/comments"
     try:
-        own = api.own_comment(comments, marker)
+        own = api.own_comment(f"{comments}?per_page=100", marker)
         if own is None and not _is_worth_a_comment(result):
             return "No comment: there is nothing to tell."
         method, url = ("POST", comments) if own is None else ("PATCH", f"{api.repository}/issues/comments/{own}")
@@ -78,14 +78,14 @@ class _Api:
         except KeyError as error:
             raise PerfgateError(f"{error.args[0]} is not set") from error
 
-    def call(self, method: str, url: str, body: dict[str, str] | None = None) -> Any:
-        """Sends a request, waiting out rate limits, and returns the JSON answer."""
+    def call(self, method: str, url: str, body: dict[str, str] | None = None) -> tuple[Any, str]:
+        """Sends a request, waiting out rate limits, and returns the JSON answer and its Link header."""
         request = urllib.request.Request(url, json.dumps(body).encode() if body else None, HEADERS, method=method)
         request.add_unredirected_header("Authorization", f"Bearer {self.token}")
         while True:
             try:
                 with urllib.request.urlopen(request, timeout=TIMEOUT_S) as response:
-                    return json.load(response)
+                    return json.load(response), response.headers.get("Link", "")
             except HTTPError as error:
                 if (wait_s := _wait_after(error)) is None:
                     raise
@@ -97,17 +97,19 @@ class _Api:
 
     def own_comment(self, url: str, marker: str) -> int | None:
         """Finds the id of the comment with this marker. Anyone can paste that, so the author must match too."""
-        for number in range(1, MAX_PAGES + 1):
-            page = self.call("GET", f"{url}?per_page={PER_PAGE}&page={number}")
+        for _ in range(MAX_PAGES):
+            page, links = self.call("GET", url)
             for comment in page:
                 if (comment.get("body") or "").startswith(marker) and self._is_me(comment.get("user") or {}):
                     return int(comment["id"])
-            if len(page) != PER_PAGE:
+            following = re.search(r'<([^>]+)>;\s*rel="next"', links)
+            if following is None or not following[1].startswith(f"{self.root}/"):
                 break
+            url = following[1]
         return None
 
     def _is_me(self, author: dict[str, str]) -> bool:
         try:
-            return bool(self.call("GET", f"{self.root}/user")["login"] == author.get("login"))
+            return bool(self.call("GET", f"{self.root}/user")[0]["login"] == author.get("login"))
         except HTTPError:  # The job's own token, like any app's, has no user.
             return author.get("type") == "Bot"

@@ -10,7 +10,7 @@ from perfgate.config.schema import Benchmark
 from perfgate.environments.environment import Environment
 from perfgate.environments.installed import files_of
 from perfgate.environments.pins import MovedPin
-from perfgate.environments.pip_files import as_text
+from perfgate.environments.pip_files import text_of
 from perfgate.kinds import kind_of
 from perfgate.kinds.dependencies import Dependencies
 from perfgate.normalize.sample import Role
@@ -52,7 +52,7 @@ def with_unmet_pins(side: Side, head: Side, benchmark: Benchmark, moved: Sequenc
 
 def _refuse_one_python_for_two(role: Role, base: Dependencies, head: Dependencies) -> None:
     """Raises if the job follows a .python-version that the change moves, and the benchmark runs on Python."""
-    texts = (as_text(side.tree.read(".python-version") or b"") for side in (base, head))
+    texts = (text_of(".python-version", side.tree.read) for side in (base, head))
     was, now, jobs = (PYTHON_VERSION.findall(text)[:1] for text in (*texts, head.runs_in.packages.python.version))
     names_python = re.search(r"python|\.py\b", " ".join(head.inputs.arguments))
     if was and was != now == jobs and (names_python or kind_of(head.inputs.benchmark).runs_against_any_base):

@@ -70,12 +70,13 @@ def test_a_summary_puts_failures_first_and_names_the_rest(view):
 
 def test_the_filters_find_what_the_page_prints_and_say_if_nothing_matches(view):
     where = [Where(f"blocks.*.{part}", "net.py", line, 10, 20) for part, line in (("attn", 9), ("ff", 20))]
-    served = case("served")
+    served = case("served", checks=[check(), check(name="throughput", verdict="pass")])
     page = view(result(case(where=where), served, *OTHERS))
     page.get_by_label("Filter: Modules").fill("blocks.*.attn")
     assert page.locator(".modules .label").all_inner_texts() == ["blocks.*", "attn"]
     for words, names, status in (
-        ("served fail", ["served"], "1 of 12 cases"),
+        ("blocks.*.attn", ["encoder"], "1 of 12 cases"),
+        ("throughput", ["served"], "1 of 12 cases"),
         ("absent", [], "No case matches"),
     ):
         page.get_by_label("Filter cases").fill(words)

@@ -64,10 +64,10 @@ def test_a_failure_stays_open_among_copies_of_an_error_and_the_filter_survives_b
     ]
     page = view(result(*errors, case()))
     assert page.locator(".case[open] h2").all_inner_texts() == ["e0", "encoder"]
-    page.get_by_label("Filter cases").fill("fail")
+    page.get_by_label("Filter cases").fill("failed")
     page.goto("about:blank")
     page.go_back()
-    expect(page.get_by_label("Filter cases")).to_have_value("fail")
+    expect(page.get_by_label("Filter cases")).to_have_value("failed")
     expect(page.locator(".case:visible h2")).to_have_text(["encoder"])
 
 

@@ -140,7 +140,7 @@ function reveal(scope) {
 function offerCaseFilter(filter) {
   const [input, verdict] = filter.querySelectorAll("input, select");
   const cases = [...document.querySelectorAll("main > .case")];
-  const texts = cases.map((each) => each.firstElementChild.textContent.toLowerCase());
+  const texts = cases.map((each) => `${each.dataset.words} ${each.firstElementChild.textContent}`.toLowerCase());
   filter.hidden = false;
   filter.oninput = () => {
     const words = wordsOf(input);
