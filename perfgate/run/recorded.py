@@ -80,7 +80,7 @@ def read_one_sample(paths: Sequence[Path], part: int | None, models: Sequence[Pa
 
 def _sample(profile: Profile, name: str) -> Sample:
     if profile.defects:
-        raise PerfgateError(f"{name}: {' '.join(profile.defects)} A verdict needs a whole trace; record it again")
+        raise PerfgateError(f"{name}: {' '.join(profile.defects)} A verdict needs a whole trace")
     sample = Sample.of_profile(grouped(profile))
     if not sample.value(LATENCY):
         raise PerfgateError(f"{name}: its runs took no time, so there is nothing to compare. Record it again")

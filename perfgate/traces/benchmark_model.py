@@ -5,6 +5,7 @@ It holds means only. LiteRT 2's summary looks like the classic tables, but count
 
 import math
 import re
+from dataclasses import replace
 from statistics import mode
 from typing import BinaryIO
 
@@ -67,7 +68,7 @@ def _parts(report: Report) -> list[Trace]:
     if (internal := report.tables.get(DELEGATE_INTERNAL)) and first.means:
         first.means.rows.extend(_classic_rows(internal, "kernel"))
         first.defects += _defects(internal)
-    return [first, *(_part(table, None, 0) for table in graphs[1:])]
+    return [first, *(replace(_part(table, None, 0), is_inner=True) for table in graphs[1:])]
 
 
 def _ran(table: Table) -> bool:

@@ -49,10 +49,9 @@ def load_trace(path: Path, part: int | None = None, name: str | None = None) -> 
     trace = parts[(part or 1) - 1]
     if part is None and len(parts) > 1:
         titles = and_more([f"{number}: {each.title}" for number, each in enumerate(parts, 1)], LISTED_PARTS, "; ")
-        trace.warnings.append(
-            f"The file holds {len(parts):,} parts ({titles}) and only the first was read. "
-            "Choose another with --part, or `part:` in the config."
-        )
+        remarks = trace.warnings if all(later.is_inner for later in parts[1:]) else trace.defects
+        fix = "Choose one with --part, or `part:` in the config."
+        remarks.append(f"The file holds {len(parts):,} parts ({titles}) and only the first was read. {fix}")
     return trace
 
 

@@ -75,7 +75,7 @@ def event_arrays(stream: BinaryIO, defects: list[str]) -> Iterator[bytes]:
     if ARRAY_END.search(pending[-4096:].rstrip()):
         last = pending.rstrip()[:-1]
     else:
-        defects.append("The profile is cut off, so only its complete runs were read.")
+        defects.append("The profile is cut off, so only its complete runs were read. Record it again.")
         last = pending[: max(0, pending.rfind(event_start))]
     yield b"[" + last.rstrip(b", \t\r\n") + b"]"
 

@@ -84,7 +84,7 @@ def calls_in(stream: BinaryIO, trace: Trace) -> list[Call]:
     except (ValueError, csv.Error) as error:
         raise PerfgateError(f"line {rows.line_num} is damaged ({error}). Record the profile again") from error
     if call != Call():
-        trace.defects.append("The profile is cut off, so only its complete runs were read.")
+        trace.defects.append("The profile is cut off, so only its complete runs were read. Record it again.")
     return calls
 
 

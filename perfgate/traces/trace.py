@@ -156,6 +156,7 @@ class Trace:
 
     source: str
     title: str = ""  # Tells apart the parts of a file that holds several.
+    is_inner: bool = False  # Whether its time is within an earlier part's, as a subgraph's is.
     nodes: Nodes = field(default_factory=Nodes)
     event_node: "array[int]" = field(default_factory=lambda: array("i"))
     events: Spans = field(default_factory=Spans)

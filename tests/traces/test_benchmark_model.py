@@ -240,7 +240,7 @@ def test_ten_times_the_parts_take_ten_times_the_work(part):
 
 
 def test_the_note_of_many_parts_lists_only_the_first(load):
-    (warning,) = load(TEXT * 40).warnings
+    (warning,) = load(TEXT * 40).defects
     assert "40 parts (1: report 1; " in warning
     assert "5: report 5; and 35 more)" in warning
 

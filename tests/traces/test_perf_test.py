@@ -52,7 +52,9 @@ def test_each_benchmark_is_a_part_and_one_that_failed_is_noted(saved):
     second = read_trace(path, part=2)
     assert (second.runs, second.run_us) == (10, 3000)
     assert "left out (1)" in second.warnings[1]
-    assert "holds 2 parts" in read_trace(path).warnings[2]
+    assert "holds 2 parts" in read_trace(path).warnings[0]
+    with pytest.raises(PerfgateError, match="Choose one with --part"):
+        compare(path, path)
 
 
 @pytest.mark.parametrize("text", [TEXT[: TEXT.index("5 ms")], printed(0, "nan"), TEXT.replace("0.75", "0,75")])
