@@ -57,6 +57,8 @@ class Repository:
             fix = "Check the folder, and that git is installed"
             raise PerfgateError(f"cannot run git in {self.root}. {fix}") from error
         except TimeoutExpired as error:
+            if to:
+                to.unlink()
             raise PerfgateError(f"git {arguments[0]} hung for {FETCH_TIMEOUT_S} s. Check the remote") from error
         if done.returncode and to:
             disk_is_full = not shutil.disk_usage(to.parent).free  # git does not say why it failed.
