@@ -7,6 +7,7 @@ from typing import Any, Callable, Literal, Mapping, NamedTuple, Sequence, TypedD
 
 # Start-up scripts can print before stdout is taken away, so replies carry a mark.
 REPLY_MARK = "\x1eperfgate "
+FILLING_S = 3.0  # Memory that grows for less time than this is taken for a cache.
 Watch = Callable[[Callable[[], object]], object]  # Makes a call, and notes how it uses the cores.
 
 

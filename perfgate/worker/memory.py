@@ -57,6 +57,13 @@ def resident_and_peak(pid: int | str = "self") -> tuple[int, int]:
     return _bytes(status, "VmRSS"), _bytes(status, "VmHWM")
 
 
+def reset_peak() -> bool:
+    """Has Linux count this process's peak from now on. Says whether it could."""
+    with suppress(OSError), FileIO("/proc/self/clear_refs", "w") as file:
+        return bool(file.write(b"5"))
+    return False
+
+
 def resident_libraries() -> int:
     """Returns the resident bytes of mapped files, on Linux. A fork starts with none, and regains those it touches."""
     return _bytes(_status("self"), "RssFile")

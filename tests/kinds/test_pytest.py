@@ -233,3 +233,18 @@ def test_a_benchmark_that_needs_an_ignored_file_is_never_new(live):
 def test_a_suite_that_the_base_lacks_is_new(live):
     run = pytest_suite(live.branch()).check()
     assert (run.status, set(by_name(run, "mode").values())) == (0, {"new"}), run
+
+
+@pytest.mark.slow
+def test_an_earlier_cases_peak_hides_no_growth_of_one_that_shares_its_fixture(live):
+    tests = """
+import lib, pytest
+@pytest.fixture(scope="module")
+def shared(): return []
+def test_large(benchmark, shared): benchmark(lambda: len(b"x" * 300_000_000))
+def test_small(benchmark, shared): benchmark(lambda: len(b"x" * lib.SIZE))
+"""
+    live.write("lib.py", "SIZE = 1000").write("bench/test_ops.py", tests)
+    live.config("benchmarks: {ops: {pytest: bench, budgets: {memory: {max_regression: 50%}}}}").branch()
+    case = live.write("lib.py", "SIZE = 100_000_000").check("-k", "*small*").case
+    assert {check["name"]: check["verdict"] for check in case["checks"]}["memory"] == "fail"

@@ -158,7 +158,7 @@ def test_a_loop_holds_the_ops_of_every_iteration_and_no_others(trace_of, path, x
     outside = {"WHILE": 1, "Abs (NC)" if xnnpack else "ABS": 1}
     assert {op: count for (op, _), count in calls(trace).items()} == inside | outside
     assert parents(trace) == {(op, "WHILE") for op in inside}
-    assert len(trace.nodes) == len(inside | outside)
+    assert len(list(trace.nodes)) == len(inside | outside)
     profile = normalize(trace, 0)
     assert (profile.times(*profile.groups) <= profile.run_us).all()
     assert "WHILE's own time" in trace.warnings[0]

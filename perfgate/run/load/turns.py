@@ -12,10 +12,10 @@ from perfgate.run.session import Session
 from perfgate.run.side import SideError
 from perfgate.system.cores import choose_cores
 from perfgate.units import plural
+from perfgate.worker.contract import FILLING_S
 from perfgate.worker.serve import Requests
 
 TIMING_S = 0.8  # For each side of a pair, at the least.
-FILLING_S = 3.0
 LEAST_GROWTH_BYTES = 500  # For each request.
 SHARE_OF_THE_START = 0.25  # A pair that is slow to start is worth timing for longer.
 

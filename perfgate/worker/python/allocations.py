@@ -18,15 +18,14 @@ from types import FrameType
 from typing import Any, Callable
 
 from ..clocks import perf_counter_ns, time_ns
-from ..contract import Allocated
-from ..memory import resident_and_peak
+from ..contract import FILLING_S, Allocated
+from ..memory import reset_peak, resident_and_peak
 from .compilers import jax_activity
 from .positions import Line, Positions
 
 BLOCKS = 3
 MIN_RUNS, MAX_RUNS = 3, 200  # In a block.
 NEGLIGIBLE_BYTES = 100  # Kept by a run.
-FILLING_S = 3.0
 MAX_KEPT_BYTES = 100_000_000
 RUNS_FOR_THE_PEAK = 8
 TRACED_FRAMES = 16
@@ -133,10 +132,10 @@ class Allocations:
         with suppress(AttributeError, OSError, TypeError):
             self._prepare()
             ctypes.CDLL(None).malloc_trim(0)
-            Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+            is_known = reset_peak() and sys.modules["jax"].default_backend() == "cpu"
             before = resident_and_peak()[0]
             self._run()
-            return resident_and_peak()[1] - before if sys.modules["jax"].default_backend() == "cpu" else None
+            return resident_and_peak()[1] - before if is_known else None
         return None
 
     def _line_at_the_peak(self) -> tuple[int, Line | None]:

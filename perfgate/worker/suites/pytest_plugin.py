@@ -16,6 +16,7 @@ from typing import Any, Callable, Generator
 import pytest
 
 from ..contract import Entry, Listing, Outcome, Traits, WorkerError
+from ..memory import reset_peak
 from ..python.compilers import forget_compiled_graphs
 from ..python.own_files import is_own
 from ..python.workload import PythonWorkload, note_failure
@@ -148,6 +149,7 @@ class Plugin:
                     self._not_run.remove(earlier)
                     self._run(self._items[earlier], None)
                     forget_compiled_graphs()
+                    reset_peak()
             self._not_run.remove(name)
         outcome = self._run(self._items[name], measure)
         target = self._fixture and self._fixture.target
