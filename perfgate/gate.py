@@ -4,6 +4,7 @@ import dataclasses
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from more_itertools import map_reduce
 from msgspec.structs import replace
@@ -94,8 +95,7 @@ class _Gate:
 
     def check_declared(self, declared: list[Case], rate: float) -> None:
         cases = [variant for case in declared for variant in self._planner.variants(case)]
-        early = {case.name: Facts() for case in cases if kind_of(case.benchmark).prepares_early(case.benchmark)}
-        alpha = self._alpha_of_each_measured(cases, early, rate)
+        alpha = rate / max(1, chances_to_err(rule for case in cases for rule in self._rules_to_measure(case)))
         for batch in map_reduce(cases, lambda case: kind_of(case.benchmark).batch(case)).values():
             self.check_batch(batch, alpha, WHOLE)
 
@@ -112,23 +112,21 @@ class _Gate:
         while cases:
             cases = self._measure(cases, found.facts, alpha)
 
-    def _alpha_of_each_measured(self, cases: Sequence[Case], facts: dict[str, Facts], rate: float) -> float:
-        """Splits a rate among the checks that will be measured, as far as the cases with `facts` tell."""
-        rules: list[Rule] = []
-        for case in cases:
-            lineup = attempt(FAILURES, self._planner.line_up, case, facts[case.name]) if case.name in facts else None
-            rules += lineup.measured_rules if isinstance(lineup, Lineup) else case.rules
-        return rate / max(1, chances_to_err(rules))
+    def _rules_to_measure(self, case: Case) -> Sequence[Rule]:
+        """Lists the rules that need a share of the false-alarm rate, as far as that is known before any case runs."""
+        if kind_of(case.benchmark).prepares_early(case.benchmark):
+            with suppress(*FAILURES):
+                return self._planner.line_up(case, Facts()).measured_rules
+        return case.rules
 
     def _measure(self, cases: list[Case], facts: dict[str, Facts], alpha: float) -> list[Case]:
         """Plans and measures cases. Returns those that need a second comparison, or whose base died after its probe."""
         lineups: dict[str, Lineup] = {}
         for case in cases:
-            lineup = attempt(FAILURES, self._planner.line_up, case, facts[case.name])
-            if isinstance(lineup, Lineup):
-                lineups[case.name] = lineup
-            else:
-                self._note_error(case, lineup)
+            try:
+                lineups[case.name] = self._planner.line_up(case, facts[case.name])
+            except FAILURES as error:
+                self._note_error(case, error)
 
         def note_verdict(trial: Trial) -> None:
             lineup = lineups[trial.criteria.case.name]
@@ -143,8 +141,8 @@ class _Gate:
                 again.append(lineup.case)
             elif isinstance(trial, Exception):
                 self._note_error(lineup.case, trial)
-            elif error := attempt(FAILURES, self._note_trial, lineup, trial, alpha):
-                self._note_error(lineup.case, error)
+            elif fault := attempt(FAILURES, self._note_trial, lineup, trial, alpha):
+                self._note_error(lineup.case, fault)
             elif name not in self._results and (also := lineup.facts.also):
                 facts[name] = also
                 again.append(lineup.case)

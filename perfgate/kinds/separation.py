@@ -5,7 +5,6 @@ import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from more_itertools import map_reduce
@@ -13,7 +12,6 @@ from more_itertools import map_reduce
 from perfgate.environments.installed import files_of, installed_in
 from perfgate.environments.own_packages import is_the_repositorys, project_names
 from perfgate.environments.venvs import cache_directory
-from perfgate.git.trees import Tree
 from perfgate.kinds import kind_named
 from perfgate.kinds.dependencies import Dependencies
 from perfgate.kinds.unmet_pins import used_pins
@@ -36,20 +34,14 @@ SAME = "so both sides would run the same"
 ADD_A_BUILD = "Add a `build` that makes it on each side, such as `pip install --no-deps .`"
 
 
-@dataclass(frozen=True)
 class Record:
     """One side, with what its processes used."""
 
-    side: Side
-    usage: Usage
-
-    @property
-    def declared(self) -> Dependencies:
-        return Dependencies.of(self.side)
-
-    @property
-    def tree(self) -> Tree:
-        return self.declared.tree
+    def __init__(self, side: Side, usage: Usage) -> None:
+        self.side = side
+        self.usage = usage
+        self.declared = Dependencies.of(side)
+        self.tree = self.declared.tree
 
     def programs(self) -> set[str]:
         found = (shutil.which(word, path=self.side.env.get("PATH")) for word in self.usage.started)

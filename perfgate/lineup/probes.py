@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 from perfgate.errors import attempt
 from perfgate.kinds import shared_kind
@@ -22,7 +22,6 @@ from perfgate.system.parallel import in_parallel
 from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import Listing
 
-Done = TypeVar("Done")
 Faults = dict[Role, SideError]
 Tryouts = dict[Role, Tryout | SideError]
 DEVICES = ("/dev/nvidia", "/dev/dri", "/dev/kfd", "/dev/accel", "/dev/dxg", "/dev/neuron", "/dev/vfio")
@@ -35,8 +34,8 @@ class Tried(NamedTuple):
     """What one untimed run of a case on each side has shown."""
 
     faults: Faults
-    ran_the_same: bool  # Whether both are known to have called the same Python code, equally often.
-    uses_cores_alike: bool
+    ran_the_same: bool = False  # Whether both are known to have called the same Python code, equally often.
+    uses_cores_alike: bool = True
 
 
 class Probes:
@@ -55,7 +54,7 @@ class Probes:
         self._borrower = borrower
         self.are_apart = are_apart
         sampler = shared_kind(sides).sampler(options, scratch)
-        self._sides = sides
+        self.sides = sides
         self._name = name
         self._progress = options.progress
         # The side that was built last goes first, as its files are then the ones on any device.
@@ -68,20 +67,21 @@ class Probes:
         with ExitStack() as stack:
             stack.push(self)
             self._progress.step(f"probing {self._name}")
-            listed = self._each(
-                {role: partial(attempt, SideError, probe.list_cases) for role, probe in self._probes.items()}
-            )
-            self.faults = {role: found for role, found in listed.items() if isinstance(found, SideError)}
-            self.listings = {role: found for role, found in listed.items() if not isinstance(found, SideError)}
-            for role, listing in list(self.listings.items()):
-                if listing and listing.errors and role is not self._borrower:
-                    error = "\n".join(listing.errors[:3]).replace(f"{self._sides[role].root}/", "").strip()
-                    self.faults[role] = RefusedError(role, f"collecting the benchmarks failed: {error}")
-                    del self.listings[role]
+            self._on_each_side(self._list_cases)
             if Role.HEAD in self.faults:
                 raise self.faults[Role.HEAD]
             stack.pop_all()
         return self
+
+    def _list_cases(self, role: Role) -> None:
+        listing = attempt(SideError, self._probes[role].list_cases)
+        if isinstance(listing, SideError):
+            self.faults[role] = listing
+        elif listing and listing.errors and role is not self._borrower:
+            error = "\n".join(listing.errors[:3]).replace(f"{self.sides[role].root}/", "").strip()
+            self.faults[role] = RefusedError(role, f"collecting the benchmarks failed: {error}")
+        else:
+            self.listings[role] = listing
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         with ExitStack() as stack:
@@ -101,13 +101,13 @@ class Probes:
 
         def try_all(role: Role) -> None:
             for number, sides in enumerate(cases):
-                if role in sides:
+                if role in sides and role in self.listings:
                     saves_outputs = any(side.must_match_outputs for side in sides.values())
                     tried[number][role] = attempt(SideError, self._probes[role].try_case, sides[role], saves_outputs)
                 if role is Role.HEAD:
                     self._progress.counted(f"probing {self._name}", number + 1, len(cases))
 
-        self._each({role: partial(try_all, role) for role in self._probes if role in self.listings})
+        self._on_each_side(try_all)
         return list(map(_judged, tried, cases))
 
     @cached_property
@@ -122,7 +122,7 @@ class Probes:
 
     def may_have_read(self, paths: frozenset[str]) -> bool:
         """Another program may have read any file."""
-        read = {path for role, usage in self.usage.items() for path in usage.inside(self._sides[role].root)}
+        read = {path for role, usage in self.usage.items() for path in usage.inside(self.sides[role].root)}
         return bool(paths & read or (paths and any(usage.started for usage in self.usage.values())))
 
     @property
@@ -135,50 +135,42 @@ class Probes:
         used = {role: usage for role, usage in self.usage.items() if role not in self.faults}
         if self.are_apart:  # Then neither can have reached the other's server.
             used = {role: replace(usage, connected=frozenset()) for role, usage in used.items()}
-        if Role.HEAD in used and (problem := attempt(SideError, check_usage, {r: self._sides[r] for r in used}, used)):
+        if Role.HEAD in used and (problem := attempt(SideError, check_usage, {r: self.sides[r] for r in used}, used)):
             return {**self.faults, problem.role: problem}
         return self.faults
 
-    def _each(self, calls: Mapping[Role, Callable[[], Done]]) -> dict[Role, Done]:
-        is_in_turn = self.are_apart or shared_kind(self._sides).probes_in_turn
+    def _on_each_side(self, step: Callable[[Role], None]) -> None:
+        is_in_turn = self.are_apart or shared_kind(self.sides).probes_in_turn
         if all(probe.can_overlap for probe in self._probes.values()) and not is_in_turn:
-            return in_parallel(calls)
-        done = {}
-        for role, call in calls.items():
-            done[role] = call()
+            in_parallel({role: partial(step, role) for role in self._probes})
+            return
+        for role in self._probes:
+            step(role)
             if self.are_apart:
                 self._close(role, None)
-        return done
 
 
 def _judged(tried: Tryouts, sides: Mapping[Role, Side]) -> Tried:
-    head = tried[Role.HEAD]
-    base = tried.get(Role.BASE)
-    if not (isinstance(head, Tryout) and isinstance(base, Tryout)):
-        return Tried(_faults_in(tried, sides), ran_the_same=False, uses_cores_alike=True)
-    ran_the_same = bool(head.code) and head.code == base.code
-    fewer, more = sorted((head.busy_cores, base.busy_cores))
-    is_as_busy = ran_the_same or more < OTHER_USE_OF_CORES * fewer
-    return Tried(_faults_in(tried, sides), ran_the_same, head.threads == base.threads and is_as_busy)
-
-
-def _faults_in(tried: Tryouts, sides: Mapping[Role, Side]) -> Faults:
     """Judges one case's tryouts together, since what one side's fault means can depend on the other's."""
     faults = {role: found for role, found in tried.items() if isinstance(found, SideError)}
     head = tried[Role.HEAD]
     base = tried.get(Role.BASE)
     if isinstance(head, ReportedError) and not isinstance(base, Tryout):
-        return {role: SkippedError(role, head.why) for role in tried}
+        return Tried({role: SkippedError(role, head.why) for role in tried})
     if not all(isinstance(found, TooSlowError) for found in tried.values()):
         # The change may be what made one side too slow, so such a case is timed.
         faults = {role: fault for role, fault in faults.items() if not isinstance(fault, TooSlowError)}
-    if isinstance(head, Tryout) and isinstance(base, Tryout):
-        if why := _why_unlike(head, base):
-            faults[Role.BASE] = RefusedError(Role.BASE, why)
-        if sides[Role.BASE].must_match_outputs and not are_equal(outputs := differences(head.outputs, base.outputs)):
-            why = "it gives other outputs" if outputs else "its run returns nothing to compare"
-            faults[Role.BASE] = OtherInputsError(Role.BASE, f"the benchmark may not do the same job: {why}")
-    return faults
+    if not (isinstance(head, Tryout) and isinstance(base, Tryout)):
+        return Tried(faults)
+    if why := _why_unlike(head, base):
+        faults[Role.BASE] = RefusedError(Role.BASE, why)
+    if sides[Role.BASE].must_match_outputs and not are_equal(outputs := differences(head.outputs, base.outputs)):
+        why = "it gives other outputs" if outputs else "its run returns nothing to compare"
+        faults[Role.BASE] = OtherInputsError(Role.BASE, f"the benchmark may not do the same job: {why}")
+    ran_the_same = bool(head.code) and head.code == base.code
+    fewer, more = sorted((head.busy_cores, base.busy_cores))
+    is_as_busy = ran_the_same or more < OTHER_USE_OF_CORES * fewer
+    return Tried(faults, ran_the_same, head.threads == base.threads and is_as_busy)
 
 
 def _why_unlike(head: Tryout, base: Tryout) -> str | None:

@@ -27,23 +27,20 @@ def probed_cases(project: Project, cases: Sequence[Case], sides_of: SidesOf) -> 
     listed = []
     select = project.options.select
     for case in cases:
-        found = None
-        if kind_of(case.benchmark).needs_a_probe:
-            try:
-                found = _probe(project, case, sides_of)
-            except PerfgateError as error:
-                raise PerfgateError(f"{case.name}: {reason_of(error)}") from error
-        if found is not None:
-            listed += found
-        elif is_selected(case, select):
-            listed.append(Probed(case))
+        try:
+            listed += _probe(project, case, sides_of)
+        except PerfgateError as error:
+            raise PerfgateError(f"{case.name}: {reason_of(error)}") from error
     if cases and not listed:
         raise PerfgateError(selects_nothing(select[0], ()) if select else "every benchmark was skipped")
     return listed
 
 
-def _probe(project: Project, case: Case, sides_of: SidesOf) -> list[Probed] | None:
-    """Returns the cases that a suite runs, or None for any other benchmark."""
+def _probe(project: Project, case: Case, sides_of: SidesOf) -> list[Probed]:
+    """Lists the selected cases that a suite runs. Any other benchmark stands for itself."""
+    itself = [Probed(case)] if is_selected(case, project.options.select) else []
+    if not kind_of(case.benchmark).needs_a_probe:
+        return itself
     try:
         sides = sides_of(case)
         with Probes(sides, case.name, project.options, project.scratch) as probes:
@@ -55,9 +52,9 @@ def _probe(project: Project, case: Case, sides_of: SidesOf) -> list[Probed] | No
     except PerfgateError:
         if case.benchmark.row.is_suite:
             raise
-        return None  # Other versions may run, and running this one will report the fault.
+        return itself  # Other versions may run, and running this one will report the fault.
     if shared := probes.judge().get(Role.HEAD):
         raise shared
     faults = SkippedError | TooSlowError
     ran = (pair for pair in zip(chosen, tried, strict=True) if not isinstance(pair[1].faults.get(Role.HEAD), faults))
-    return [Probed(each, own.ran_the_same) for each, own in ran] if listing else None
+    return [Probed(each, own.ran_the_same) for each, own in ran] if listing else itself

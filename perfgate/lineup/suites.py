@@ -8,20 +8,20 @@ from perfgate.config.changes import setting_changes
 from perfgate.config.loosened import loosened_in_a_suite
 from perfgate.config.selection import is_selected
 from perfgate.errors import redacted
-from perfgate.lineup.lending import under_one_version
 from perfgate.lineup.lineup import Facts
 from perfgate.lineup.listings import cases_in, files_of_a_suite, marks_in, old_names_in, similar_names, with_measures
-from perfgate.lineup.pairing import Sides
-from perfgate.lineup.plan import Planner
 from perfgate.lineup.probes import Probes
-from perfgate.lineup.reach import changed_code, reads_ignored_files
+from perfgate.lineup.reach import changed_code
+from perfgate.lineup.version import Version
 from perfgate.normalize.sample import Role
+from perfgate.project import Project
 from perfgate.result import Suite
-from perfgate.run.side import AbsentError, FailedBeforeError, RefusedError, SideError, SkippedError, with_names
+from perfgate.run.side import AbsentError, Side, SkippedError, with_names
 from perfgate.worker.contract import Entry, Listing
 from perfgate.workspace.hashes import digest
 
 Shard = tuple[int, int]
+Group = list[tuple[Case, dict[Role, Side]]]  # Cases that share their processes, each with its sides.
 
 
 @dataclass
@@ -39,59 +39,59 @@ class Discovery:
 class MatchedSuite:
     """Both sides' listings of a suite, with the cases that this run takes from them."""
 
-    def __init__(self, planner: Planner, suite: Case, sides: Sides, probes: Probes, shard: Shard) -> None:
-        self._planner = planner
+    def __init__(self, project: Project, base: Version | None, suite: Case, probes: Probes, shard: Shard) -> None:
+        self.base = base
+        self.is_declared_as_one = suite.benchmark.row.is_suite  # A command only turns out to be a suite.
         self._suite = suite
-        self._sides = sides
-        self._probes = probes
-        self._base = planner.base_of(suite.benchmark_name)
+        self._select = project.options.select
+        self._sides = sides = probes.sides
         self._own = own = with_measures(probes.listings[Role.HEAD] or Listing(), suite)
         self._theirs = theirs = with_measures(probes.listings.get(Role.BASE) or Listing(), suite)
         self._renamed = {}  # The old name of each case that both have.
-        self._edited = frozenset[str]()
-        changes = setting_changes(suite, self._base.own_case(suite)) if self._base else ()
+        self.edited = frozenset[str]()
+        changes = setting_changes(suite, self.base.own_case(suite)) if self.base else ()
         # Whether the config says something else about where its cases are.
-        self._has_moved = any(change.key in (suite.benchmark.kind, "results") for change in changes)
-        if self._base and theirs.cases:
+        self.has_moved = any(change.key in (suite.benchmark.kind, "results") for change in changes)
+        if self.base and theirs.cases:
             was = marks_in(theirs, sides[Role.BASE].root)
             self._renamed = old_names_in(was, marks_in(own, sides[Role.HEAD].root))
-        if self._base and suite.benchmark.row.is_suite:
-            self._edited = files_of_a_suite(planner.project.tree.changed_since(self._base.tree), (own, theirs))
+        if self.base and self.is_declared_as_one:
+            self.edited = files_of_a_suite(project.tree.changed_since(self.base.tree), (own, theirs))
         self._added = {name: entry for name, entry in own.cases.items() if name not in self._renamed}
         kept = set(self._renamed.values())
         self._removed = {name: entry for name, entry in theirs.cases.items() if name not in kept}
         self._old_names = self._renamed | similar_names(self._removed, self._added)
         self._listed = cases_in(suite, own._replace(cases={**own.cases, **self._lost()}))
-        selected = [case for case in self._listed if is_selected(case, planner.project.options.select)]
+        selected = [case for case in self._listed if is_selected(case, self._select)]
         self._chosen = {case.name: case for case in selected[shard[0] - 1 :: shard[1]]}
 
     def _lost(self) -> dict[str, Entry]:
         """Finds the cases that are gone though nobody removed them, as when their file is now skipped."""
         defining = {entry.file for listing in (self._own, self._theirs) for entry in listing.cases.values()}
-        helpers = (self._edited & changed_code(self._base)) - defining if self._base else ()
+        helpers = (self.edited & changed_code(self.base)) - defining if self.base else ()
         # A value that no longer fits its pattern may be the very one that got slower.
-        must_be_whole = self._suite.benchmark.row.is_suite or self._suite.benchmark.results
-        is_same_suite = must_be_whole and not (helpers or self._has_moved)
+        must_be_whole = self.is_declared_as_one or self._suite.benchmark.results
+        is_same_suite = must_be_whole and not (helpers or self.has_moved)
         paired = set(self._old_names.values())
         gone = {name: entry for name, entry in self._removed.items() if name not in paired}
-        lost = {name: entry for name, entry in gone.items() if is_same_suite and entry.file not in self._edited}
+        lost = {name: entry for name, entry in gone.items() if is_same_suite and entry.file not in self.edited}
         return lost | {name: entry for name, entry in gone.items() if entry.file in self._own.skipped}
 
-    def sides(self) -> dict[str, Sides]:
-        names = {name: case.discovered for name, case in self._chosen.items()}
-        return {
-            name: with_names(self._sides, {Role.HEAD: own, Role.BASE: self._old_names.get(own, own)})
-            for name, own in names.items()
-        }
+    def group(self) -> Group:
+        group = []
+        for case in self._chosen.values():
+            names = {Role.HEAD: case.discovered, Role.BASE: self._old_names.get(case.discovered, case.discovered)}
+            group.append((case, with_names(self._sides, names)))
+        return group
 
-    def discovery(self, own: Mapping[str, Facts]) -> Discovery:
-        """Settles which version of each case is compared. `own` holds the facts from each side's own."""
+    def discovery(self, settled: Mapping[str, Facts]) -> Discovery:
+        """Accounts for each case, given the facts about the version of it that is compared."""
         suite = self._suite
         found = Discovery(listed=self._listed, warnings=list(self._unmatched_patterns()))
-        skipped = dict(self._own.skipped) if is_selected(suite, self._planner.project.options.select) else {}
+        skipped = dict(self._own.skipped) if is_selected(suite, self._select) else {}
         loosened = list(self._what_is_gone())
-        old_suite = self._base.declared(suite) if self._base else None
-        for name, facts in self._settled(own).items():
+        old_suite = self.base.declared(suite) if self.base else None
+        for name, facts in settled.items():
             case = self._chosen[name]
             if isinstance(fault := facts.faults.get(Role.HEAD), SkippedError):
                 skipped[case.discovered] = fault.why
@@ -101,22 +101,10 @@ class MatchedSuite:
                 loosened += loosened_in_a_suite(case, old_suite, self._old_names[case.discovered])
             if not (isinstance(fault, AbsentError) and Role.BASE in facts.faults):
                 found.cases.append(case)
-                found.facts[name] = replace(facts, listing=self._own if suite.benchmark.row.is_suite else None)
+                found.facts[name] = replace(facts, listing=self._own if self.is_declared_as_one else None)
         found.loosened = list(dict.fromkeys(loosened))
         found.summary = self._summary({name: redacted(why) for name, why in skipped.items()})
         return found
-
-    def _settled(self, own: Mapping[str, Facts]) -> dict[str, Facts]:
-        is_edited = self._probes.may_have_read(self._edited) or (self._has_moved and self._suite.benchmark.row.is_suite)
-        facts = dict(own)
-        if self._base and is_edited and Role.BASE in self._sides:
-            facts = {name: replace(each, is_edited=True) for name, each in own.items()}
-            facts |= under_one_version(self._planner, self._base, self._edited, self._chosen, own)
-        # If nothing runs at the base, or it lacks some of the head's data, every later change would pass as new too.
-        is_sound = any(Role.BASE not in each.faults for each in facts.values()) and self._suite.benchmark.row.is_suite
-        if not is_sound or reads_ignored_files(self._sides, self._probes.usage):
-            return facts
-        return {name: _new_if_it_fails_at_the_base(each) for name, each in facts.items()}
 
     def _what_is_gone(self) -> Iterator[str]:
         for name in self._removed:
@@ -142,10 +130,3 @@ class MatchedSuite:
         used = {pattern.named for pattern in map(suite.pattern_for, self._own.cases) if pattern}
         for pattern in (pattern for pattern in suite.patterns if pattern.named not in used):
             yield f"{suite.name}: the pattern '{pattern.named}' under `cases` applies to no case. `*` matches any text."
-
-
-def _new_if_it_fails_at_the_base(facts: Facts) -> Facts:
-    fault = facts.faults.get(Role.BASE)
-    if not isinstance(fault, SideError) or type(fault) not in (SideError, RefusedError):
-        return facts
-    return facts.with_fault(FailedBeforeError(Role.BASE, fault.reason))

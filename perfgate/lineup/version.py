@@ -4,7 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
+from itertools import product
+from operator import itemgetter
 from pathlib import Path
+
+from more_itertools import map_reduce
 
 from perfgate.baselines.store import Baseline, parse_baseline, path_of
 from perfgate.config.case import Case
@@ -106,16 +110,25 @@ class Version:
         """Finds this commit's case of the same name, or else one of the same sizes whose name is gone."""
         if case.suite:
             return (suite := self.declared(case.suite)) and suite.found(case.discovered)
-        name = self.name_of(case.benchmark_name)
-        index = self._index(name, case.benchmark_name) if name else {}
+        index = self._index(case.benchmark_name)
         old_names = {new: old for old, new in self._renamed(case.benchmark_name).items()}
         sizes = frozenset((old_names.get(dim, dim), size) for dim, size in case.sizes.items())
         return index.get(case.plain.label) or index.get(sizes)
 
+    def _cases_of(self, benchmark: str) -> Sequence[Case]:
+        name = self.name_of(benchmark)
+        return self.config.cases_of(name) if self.config and name else []
+
     def _renamed_dims(self, benchmark: str) -> dict[str, str]:
-        if not (self.config and (name := self.name_of(benchmark))):
-            return {}
-        return renamed_dims(self.config.cases_of(name), self.project.config.cases_of(benchmark))
+        """Gives the new name of each dimension that is gone, if a new one has some of its sizes."""
+        was = _sizes_by_dim(self._cases_of(benchmark))
+        now = _sizes_by_dim(self.project.config.cases_of(benchmark))
+        renamed: dict[str, str] = {}
+        for old, new in product(was, now):
+            is_unmatched = old not in (*now, *renamed) and new not in (*was, *renamed.values())
+            if is_unmatched and was[old] & now[new]:
+                renamed[old] = new
+        return renamed
 
     def lacks_dims_of(self, case: Case) -> bool:
         """Whether the head's case has a dimension that this commit knows under no name."""
@@ -128,7 +141,7 @@ class Version:
             return case
         if (name := self.name_of(case.benchmark_name)) is None:
             return None
-        same_but_for_sizes = self._index(name, case.benchmark_name).get((case.named,))
+        same_but_for_sizes = self._index(case.benchmark_name).get((case.named,))
         return self.declared(case) or same_but_for_sizes or self._with_settings_of(case, self.config.cases_of(name)[0])
 
     def _with_settings_of(self, case: Case, first: Case) -> Case:
@@ -164,9 +177,9 @@ class Version:
         dims = nearest.dims | case.dims | renamed
         return replace(nearest, dims=dims, load=case.load, shared_dims=optional, branch=case.branch)
 
-    def _index_of(self, name: str, name_at_the_head: str) -> dict[object, Case]:
-        cases = self.config.cases_of(name) if self.config else []
-        kept = {case.label for case in self.project.config.cases_of(name_at_the_head)}
+    def _index_of(self, benchmark: str) -> dict[object, Case]:
+        cases = self._cases_of(benchmark)
+        kept = {case.label for case in self.project.config.cases_of(benchmark)}
         index: dict[object, Case] = {(case.named,): case for case in reversed(cases)}
         index |= {frozenset(case.sizes.items()): case for case in cases if case.label not in kept}
         return index | {case.label: case for case in cases}
@@ -233,14 +246,5 @@ class Version:
         return moved_pins(self.tree, self.project.tree, project_folder(self.project.config.path) or "", named)
 
 
-def renamed_dims(was: Sequence[Case], now: Sequence[Case]) -> dict[str, str]:
-    """Gives the new name of each dimension that is gone, if a new one has some of its sizes."""
-    before, after = dict[str, set[int]](), dict[str, set[int]]()
-    for sizes, cases in ((before, was), (after, now)):
-        for dim, size in (pair for case in cases for pair in case.dims.items()):
-            sizes.setdefault(dim, set()).add(size)
-    new, renamed = [dim for dim in after if dim not in before], {}
-    for dim in (each for each in before if each not in after):
-        if match := next((each for each in new if before[dim] & after[each]), None):
-            renamed[dim] = new.pop(new.index(match))
-    return renamed
+def _sizes_by_dim(cases: Sequence[Case]) -> dict[str, set[int]]:
+    return map_reduce((pair for case in cases for pair in case.dims.items()), itemgetter(0), itemgetter(1), set)
