@@ -116,7 +116,8 @@ class _Gate:
         """Lists the rules that need a share of the false-alarm rate, as far as that is known before any case runs."""
         if kind_of(case.benchmark).prepares_early(case.benchmark):
             with suppress(*FAILURES):
-                return self._planner.line_up(case, Facts()).measured_rules
+                lineup = self._planner.line_up(case, Facts())
+                return [rule for rule in lineup.case.rules if lineup.compares or not rule.is_relative]
         return case.rules
 
     def _measure(self, cases: list[Case], facts: dict[str, Facts], alpha: float) -> list[Case]:

@@ -13,7 +13,7 @@ from perfgate.kinds import shared_kind
 from perfgate.lineup.lineup import Lineup
 from perfgate.options import RunOptions
 from perfgate.run.lanes import sample_in_lanes
-from perfgate.run.sampler import Sampler, Samples, Subject
+from perfgate.run.sampler import Sampler, Subject
 from perfgate.run.side import process_key
 from perfgate.stats.intervals import is_look
 from perfgate.system.scratch import Scratch
@@ -105,7 +105,9 @@ def sample_until_over(
             if trial.is_over or subject in errors:
                 continue
             if not isinstance(outcome, PerfgateError):
-                trial.add(_completed(outcome, subject, trial), subject.seconds, subject.findings)
+                items = trial.criteria.case.items
+                samples = {role: own.completed(items, subject.sides[role].size_bytes) for role, own in outcome.items()}
+                trial.add(samples, subject.seconds, subject.findings)
                 if trial.has_its_verdict:
                     on_verdict(trial)
                     has_failed |= trial.verdict == "fail"
@@ -120,11 +122,6 @@ def sample_until_over(
             min_s, max_s = map(sum, zip(*(trial.seconds_left() for trial in going.values()), strict=True))
             progress.sampled([subject.name for subject in going], max(each.taken for each in going), min_s, max_s)
     return errors
-
-
-def _completed(samples: Samples, subject: Subject, trial: Trial) -> Samples:
-    items = trial.criteria.case.items
-    return {role: sample.completed(items, subject.sides[role].size_bytes) for role, sample in samples.items()}
 
 
 def _share_out(seconds_left: float, trials: Mapping[Subject, Trial]) -> None:

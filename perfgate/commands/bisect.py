@@ -22,6 +22,7 @@ from perfgate.run.side import AbsentError, Side, reason_of
 from perfgate.trials import run_trials
 
 State = Literal["good", "bad", "skip"]
+STATE_OF: dict[str, State] = {"pass": "good", "fail": "bad"}  # By verdict.
 MORE_TIME_WHEN_CLOSE = 4
 
 
@@ -34,26 +35,26 @@ class Bisection:
 
 
 def bisect(project: Project, good_ref: str, bad_ref: str, report_step: Callable[[str], None]) -> Bisection:
-    line = line_between(project.repository, good_ref, bad_ref)
-    good, *commits = (commit.id for commit in line)
-    if not commits:
+    commits = [commit.id for commit in line_between(project.repository, good_ref, bad_ref)]
+    if len(commits) < 2:
         raise PerfgateError(f"'{good_ref}' is not an ancestor of '{bad_ref}'. Give the older, good commit first")
-    checkouts = Checkouts(project, commits[-1])
+    good, bad = commits[0], commits[-1]
+    checkouts = Checkouts(project, bad)
     listed = probed_cases(project, project.runnable_cases("Bisect"), lambda case: checkouts.ends(case, good))
     listed.sort(key=lambda probed: probed.ran_the_same)  # One failure is enough, so the likely ones go first.
     unlikely = {case.name for case, ran_the_same in listed if ran_the_same}
     cases = [case.keeping(lambda rule: rule.limit == "max_regression") for case, _ in listed]
     # The error rate is for the whole search.
-    alpha = alpha_of_each(cases, project.config.false_alarm_rate) / (math.log2(len(commits)) + 2)
+    alpha = alpha_of_each(cases, project.config.false_alarm_rate) / (math.log2(len(commits) - 1) + 2)
     passed = []
     for _, batch in groupby(cases, lambda case: (case.suite or case.name, case.name in unlikely)):
-        for case, whole in _compare(checkouts, list(batch), good, commits[-1], alpha):
+        for case, whole in _compare(checkouts, list(batch), good, bad, alpha):
             if isinstance(whole, AbsentError):
                 report_step(f"{case.name} is left out, as {good[:7]} does not run it")
             elif isinstance(whole, Exception):
                 raise whole
             elif whole.result().verdict == "fail":
-                return _Search(checkouts, case, alpha, report_step).narrow(good, commits, whole.result())
+                return _narrow(checkouts, case, alpha, commits, whole.result(), report_step)
             else:
                 passed.append(whole.result())
     if not passed:
@@ -82,43 +83,40 @@ def _lineup(case: Case, sides: dict[Role, Side]) -> Lineup:
     return Lineup(case, "identical") if are_identical(*sides.values()) else Lineup(case, "paired", sides)
 
 
-class _Search:
-    """A binary search of the commits for one case."""
+def _narrow(
+    checkouts: Checkouts, case: Case, alpha: float, line: list[str], whole: CaseResult, report: Callable[[str], None]
+) -> Bisection:
+    """Searches a line of commits, over the `whole` of which a case has failed."""
+    failed = {check.name for check in whole.checks if check.verdict == "fail"} | {"latency"}
+    case = case.keeping(lambda rule: rule.name in failed)
+    states: dict[str, State] = {line[0]: "good", line[-1]: "bad"}
 
-    def __init__(self, checkouts: Checkouts, case: Case, alpha: float, report_step: Callable[[str], None]) -> None:
-        self.checkouts = checkouts
-        self.case, self.alpha, self.report_step = case, alpha, report_step
-        self.states: dict[str, State] = {}
-
-    def narrow(self, good: str, commits: list[str], whole: CaseResult) -> Bisection:
-        failed = {check.name for check in whole.checks if check.verdict == "fail"} | {"latency"}
-        self.case = self.case.keeping(lambda rule: rule.name in failed)
-        self.states = {good: "good", commits[-1]: "bad"}
-        line, low, high = [good, *commits], 0, len(commits)
-        while untried := [i for i in range(low + 1, high) if line[i] not in self.states]:
-            index = untried[len(untried) // 2]
-            state, why = self._judge(good, line[index])
-            self.states[line[index]] = state
-            title = self.checkouts.project.repository.text("log", "-1", "--format=%h %s", line[index])
-            self.report_step(f"{state:4}  {title}  ({why})")
-            low, high = (index, high) if state == "good" else (low, index) if state == "bad" else (low, high)
-        step = whole if (low, high) == (0, len(commits)) else self.compare(line[low], line[high])
-        return Bisection(line[low + 1 : high + 1], [step])
-
-    def _judge(self, good: str, commit: str) -> tuple[State, str]:
-        try:
-            identity = self.checkouts.identity(self.case, commit)
-            for known, state in self.states.items():
-                if state != "skip" and identity == self.checkouts.identity(self.case, known):
-                    return state, f"identical to {known[:7]}"
-            result = self.compare(good, commit)
-        except PerfgateError as error:
-            return "skip", first_line(reason_of(error))
-        worst = next(check for check in result.checks if check.verdict == result.verdict)
-        return ("good" if result.verdict == "pass" else "bad" if result.verdict == "fail" else "skip", worst.message)
-
-    def compare(self, older: str, newer: str) -> CaseResult:
-        ((_, trial),) = _compare(self.checkouts, [self.case], older, newer, self.alpha)
+    def compare(older: str, newer: str) -> CaseResult:
+        ((_, trial),) = _compare(checkouts, [case], older, newer, alpha)
         if isinstance(trial, Exception):
             raise trial
         return trial.result()
+
+    def judge(commit: str) -> tuple[State, str]:
+        try:
+            identity = checkouts.identity(case, commit)
+            for known, state in states.items():
+                if state != "skip" and identity == checkouts.identity(case, known):
+                    return state, f"identical to {known[:7]}"
+            result = compare(line[0], commit)
+        except PerfgateError as error:
+            return "skip", first_line(reason_of(error))
+        worst = next(check for check in result.checks if check.verdict == result.verdict)
+        return STATE_OF.get(result.verdict, "skip"), worst.message
+
+    left = line  # From the last good commit to the first bad one.
+    while untried := [commit for commit in left if commit not in states]:
+        commit = untried[len(untried) // 2]
+        states[commit], why = judge(commit)
+        title = checkouts.project.repository.text("log", "-1", "--format=%h %s", commit)
+        report(f"{states[commit]:4}  {title}  ({why})")
+        if states[commit] == "good":
+            left = left[left.index(commit) :]
+        elif states[commit] == "bad":
+            left = left[: left.index(commit) + 1]
+    return Bisection(left[1:], [whole if left == line else compare(left[0], left[-1])])

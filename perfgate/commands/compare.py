@@ -3,6 +3,7 @@
 import dataclasses
 import time
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from perfgate.judge.case import alpha_of_each, failed
 from perfgate.judge.evidence import Series
 from perfgate.judge.overall import finish
 from perfgate.judge.trial import Trial
-from perfgate.kinds import runnable_kind
+from perfgate.kinds import kind_of, runnable_kind
 from perfgate.kinds.dependencies import are_identical
 from perfgate.kinds.standalone import Standalone, standalone_config
 from perfgate.lineup.lineup import Lineup
@@ -79,7 +80,7 @@ def _result(lineup: Lineup, trial: Trial | Exception) -> CaseResult | None:
 def _of_runnables(head: Standalone, base: Standalone, options: RunOptions) -> Iterator[Lineup]:
     for declared, theirs in zip(head.config.cases, base.config.cases, strict=True):
         was = dataclasses.replace(base.side(Role.BASE, theirs), has_the_case=not declared.swept)
-        for case in head.variants(declared):
+        for case in kind_of(declared.benchmark).variants(declared, partial(head.side, Role.HEAD, declared)):
             now = head.side(Role.HEAD, case)
             is_identical = are_identical(now, was) and not options.always_measure
             yield Lineup(case, "identical", {Role.HEAD: now}) if is_identical else Lineup.of_pair(case, now, was)

@@ -11,7 +11,7 @@ from perfgate.config.kinds import split_function
 from perfgate.config.load import Config, build_config
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import Folder
-from perfgate.kinds import kind_of, runnable_kind
+from perfgate.kinds import runnable_kind
 from perfgate.kinds.sides import SideMaker
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
@@ -47,9 +47,6 @@ class Standalone:
         root = next((each for each in path.parents if (each / ".git").exists()), path.parent if is_apart else here)
         self._tree = Folder(root, scratch)
         self._sides = SideMaker(options, self._tree)
-
-    def variants(self, case: Case) -> list[Case]:
-        return kind_of(case.benchmark).variants(case, lambda: self.side(Role.HEAD, case))
 
     def side(self, role: Role, case: Case) -> Side:
         try:

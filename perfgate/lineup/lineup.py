@@ -8,7 +8,7 @@ from msgspec import structs
 from perfgate.baselines.approval import allowed_sizes, covers, waived_checks
 from perfgate.baselines.store import Approval
 from perfgate.config.case import Case
-from perfgate.config.rules import MeasureRule, Rule
+from perfgate.config.rules import MeasureRule
 from perfgate.errors import PerfgateError
 from perfgate.judge.case import Criteria
 from perfgate.judge.evidence import Evidence, Series
@@ -122,7 +122,7 @@ class Lineup:
         can_screen = all(isinstance(rule, MeasureRule) and rule.is_relative for rule in case.rules)
         is_screened = can_screen and self.mode == "paired" and not self.facts.is_affected
         criteria = Criteria(case, Risk(alpha * self.facts.weight), is_screened=is_screened)
-        if self.mode in ("paired", "stored") and case.is_timed:
+        if self.compares and case.is_timed:
             criteria = criteria.with_backstops()
         if (approval := self.approval) is None:
             return criteria
@@ -135,9 +135,9 @@ class Lineup:
         )
 
     @property
-    def measured_rules(self) -> list[Rule]:
-        compares = self.mode in ("paired", "stored")
-        return [rule for rule in self.case.rules if compares or not rule.is_relative]
+    def compares(self) -> bool:
+        """Whether its relative rules are measured."""
+        return self.mode in ("paired", "stored")
 
     def new_evidence(self) -> Evidence:
         """Makes evidence with the recorded sides, and an empty series for each live one."""

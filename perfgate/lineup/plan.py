@@ -1,7 +1,6 @@
 """Decides what a case is compared with."""
 
 import shlex
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -74,7 +73,7 @@ class Planner:
         case = replace(case, has_all_cores=facts.needs_all_cores, runs_apart=facts.runs_apart)
         lineup = self._with_approval(self._head_alone(case, facts))
         if (base := self.base_of(case.benchmark_name)) and _may_run(base, case):
-            lineup = self._against(base, lineup, facts)
+            lineup = self._against(base, lineup)
         # A discovered case has been seen to run, so a new one is timed only for a limit of its own.
         is_wanted = self._options.always_measure or _needs_a_sample(case)
         return replace(lineup, live={}) if case.suite and lineup.mode == "new" and not is_wanted else lineup
@@ -92,7 +91,7 @@ class Planner:
             return Lineup(case, "new", {Role.HEAD: self._head_of(case, facts)}, facts=facts)
         tree = self.project.tree
         series = Series(kind.recorded(case, tree), live=False, source=self.sides.maker.source_of(tree))
-        return Lineup(case, "new", recorded={Role.HEAD: series})
+        return Lineup(case, "new", recorded={Role.HEAD: series}, facts=facts)
 
     def _with_approval(self, lineup: Lineup) -> Lineup:
         if not self._options.compares or self._options.faster:
@@ -114,19 +113,19 @@ class Planner:
             return _warned(lineup, f"{approval} was used by an earlier change, and does not apply again.")
         return replace(lineup, approval=own.approval)
 
-    def _against(self, base: Version, lineup: Lineup, facts: Facts) -> Lineup:
+    def _against(self, base: Version, lineup: Lineup) -> Lineup:
         case = lineup.case
         if any(rule.limit in ("max", "min") for rule in case.rules) and (earlier := recordings(base, case)):
             lineup = replace(lineup, history=None if earlier.series.machine else earlier.series)
-        side = self._side_at(base, Role.BASE, case, lineup.live.get(Role.HEAD), facts)
+        side = self._side_at(base, Role.BASE, case, lineup.live.get(Role.HEAD), lineup.facts)
         if isinstance(side, Side):
-            lineup = self._against_live(base, lineup, side, facts)
+            lineup = self._against_live(base, lineup, side)
         else:
             lineup = self._without_a_live_base(base, lineup, side)
         lineup = _with_changes(base, lineup)
         drifts = any(rule.limit == "max_drift" for rule in case.rules)
-        if lineup.mode in ("paired", "stored") and drifts and base.nearest(case):
-            return self._with_anchor(base, lineup, facts)
+        if lineup.compares and drifts and base.nearest(case):
+            return self._with_anchor(base, lineup)
         return lineup
 
     def _side_at(
@@ -154,14 +153,17 @@ class Planner:
         side = replace(side, discovered=facts.names.get(role, head.discovered))
         return replace(side, own_dims=own_dims, has_the_case=has_the_case, must_match_outputs=must_match)
 
-    def _against_live(self, base: Version, lineup: Lineup, side: Side, facts: Facts) -> Lineup:
+    def _against_live(self, base: Version, lineup: Lineup, side: Side) -> Lineup:
         case = lineup.case
         head = lineup.live[Role.HEAD]
         if path := base.unreadable_requirements.get(case.benchmark_name):
             lineup = _warned(lineup, f"The base's {path} does not parse, so the head's was used for both.")
-        if facts.is_unchanged and not any(setting_changes(case, base.own_case(case))):
+        if lineup.facts.is_unchanged and not any(setting_changes(case, base.own_case(case))):
             return replace(lineup, mode="identical", live=lineup.live if _needs_a_sample(case) else {})
-        lineup = replace(lineup, changes=tuple(_edited_scripts(head, side)))
+        was, now = Dependencies.of(side).scripts, Dependencies.of(head).scripts
+        edited = [path for path in now if path in was and was[path] != now[path]]
+        changes = tuple(ExactChange("setting", path, f"benchmark file {path} changed") for path in edited)
+        lineup = replace(lineup, changes=changes)
         if are_identical(head, side) and not self._options.always_measure:
             return replace(lineup, mode="identical", live=lineup.live if _must_run_anyway(base, case, head) else {})
         return replace(lineup, mode="paired", live={**lineup.live, Role.BASE: side})
@@ -199,7 +201,7 @@ class Planner:
             return False
         return kind_named(head.kind).runtime_version(head, self.project.scratch) == stored.machine.runtime
 
-    def _with_anchor(self, base: Version, lineup: Lineup, facts: Facts) -> Lineup:
+    def _with_anchor(self, base: Version, lineup: Lineup) -> Lineup:
         case = lineup.case
         name = case.benchmark_name
         baseline = base.baseline(name)
@@ -212,6 +214,7 @@ class Planner:
         if anchor.commit == base.commit:
             return replace(lineup, anchor_is_base=True)
         head = lineup.live[Role.HEAD] if lineup.mode == "paired" else None
+        facts = lineup.facts
         if head and facts.listing and Role.HEAD not in facts.versions:
             files = files_of_a_suite(self.project.tree.changed_since(anchor.tree), [facts.listing])
             facts = replace(facts, versions={Role.ANCHOR: anchor.with_heads(files)})
@@ -267,20 +270,13 @@ def _needs_a_sample(case: Case) -> bool:
     return not all(rule.is_relative and not isinstance(rule, OpRule) for rule in case.rules)
 
 
-def _edited_scripts(head: Side, base: Side) -> Iterator[ExactChange]:
-    was = Dependencies.of(base).scripts
-    for path, now in Dependencies.of(head).scripts.items():
-        if was.get(path, now) != now:
-            yield ExactChange("setting", path, f"benchmark file {path} changed")
-
-
 def _with_changes(base: Version, lineup: Lineup) -> Lineup:
     case = lineup.case
     theirs = base.declared(case) or base.counterpart(case) or case
     changes = [ExactChange("setting", key, f"{key}: {was} → {now}") for key, was, now in setting_changes(case, theirs)]
     changes += [ExactChange("setting", path, f"input file {path} changed") for path in changed_input_files(base, case)]
     changes += lineup.changes
-    if changes and lineup.mode in ("paired", "stored"):
+    if changes and lineup.compares:
         listed = "; ".join(change.message for change in changes)
         lineup = _warned(lineup, f"Its settings changed, which can hide a slower model: {listed}.")
     return replace(lineup, changes=tuple(changes))

@@ -103,7 +103,15 @@ class MatchedSuite:
                 found.cases.append(case)
                 found.facts[name] = replace(facts, listing=self._own if self.is_declared_as_one else None)
         found.loosened = list(dict.fromkeys(loosened))
-        found.summary = self._summary({name: redacted(why) for name, why in skipped.items()})
+        found.summary = Suite(
+            name=suite.name,
+            listing=digest(list(self._own.cases), 16),
+            new=list(self._added) if self._theirs.cases else [],
+            removed=list(self._removed),
+            renamed={old: new for new, old in self._renamed.items() if old != new},
+            skipped={name: redacted(why) for name, why in skipped.items()},
+            left_out=list(self._own.left_out),
+        )
         return found
 
     def _what_is_gone(self) -> Iterator[str]:
@@ -113,17 +121,6 @@ class MatchedSuite:
             for measure in self._theirs.cases[old_name].measures:
                 if measure not in self._own.cases[name].measures:
                     yield f"{self._suite.found(name).name}: no longer gives its {measure}"
-
-    def _summary(self, skipped: dict[str, str]) -> Suite:
-        return Suite(
-            name=self._suite.name,
-            listing=digest(list(self._own.cases), 16),
-            new=list(self._added) if self._theirs.cases else [],
-            removed=list(self._removed),
-            renamed={old: new for new, old in self._renamed.items() if old != new},
-            skipped=skipped,
-            left_out=list(self._own.left_out),
-        )
 
     def _unmatched_patterns(self) -> Iterator[str]:
         suite = self._suite
