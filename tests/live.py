@@ -51,13 +51,13 @@ class ServerScratch(Scratch):
 
 
 class SharedForkServer:
-    def __new__(cls, root, start, spec, timeout_s, scratch):
-        if root:
-            return ForkServer(root, start, spec, timeout_s, scratch)
-        key = *start[0], spec["worker"], forks._read_at_start(start[1] | {"PYTEST_CURRENT_TEST": ""})
+    def __new__(cls, side, is_shared, scratch):
+        if not is_shared:
+            return ForkServer(side, is_shared, scratch)
+        with patch.object(forks, "OWN_FOLDERS", {*forks.OWN_FOLDERS, "PYTEST_CURRENT_TEST"}):
+            key = forks._key_of(side)
         if key not in FORK_SERVERS:
-            lasting = UNTIL_THE_LAST_TEST.enter_context(ServerScratch())
-            FORK_SERVERS[key] = ForkServer(root, start, spec, timeout_s, lasting)
+            FORK_SERVERS[key] = ForkServer(side, is_shared, UNTIL_THE_LAST_TEST.enter_context(ServerScratch()))
         return FORK_SERVERS[key]
 
 

@@ -10,7 +10,7 @@ running the same code on both sides unless their comments differ.
 """
 
 import os
-from collections import Counter, deque
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 from unittest.mock import MagicMock, patch
@@ -91,32 +91,34 @@ class NoProcess:
     def listening_ports(self):
         return {self.port} - {None}
 
+    def peak_of_children(self):
+        return 0
+
     def processor_us(self):
         return None
 
 
 class ScriptedChannel:
-    """Answers a worker's requests, with one method for each as in `Requests`."""
+    """Answers a worker's requests, with one method for each as in `Requests` or `Workload`."""
 
     def __init__(self, scripts, side, is_probe):
         self._scripts = scripts
         self._side = side
         self._launch = side.launched_as(WorkerLaunch)
         self._is_timed = not is_probe
-        self._replies = deque()
         self._runs = []
         self._drawn = {}
 
     def send(self, request):
         try:
-            self._replies.append(getattr(self, request.name)(*request.arguments))
+            self._reply = getattr(self, request.name)(*request.arguments)
         except WorkerError as error:
-            self._replies.append(error)
+            self._reply = error
 
     def reply(self, request, timeout_s):
-        if isinstance(reply := self._replies.popleft(), WorkerError):
-            raise reply
-        return reply
+        if isinstance(self._reply, WorkerError):
+            raise self._reply
+        return self._reply
 
     def start(self, spec):
         words = self._launch.server.words if self._launch.server else spec.get("words") or [spec["model"]]
@@ -171,7 +173,13 @@ class ScriptedChannel:
         return TurnTaken(answers, Timing(starts[-1] + took, 0))
 
     def status(self):
-        return Status(None, 0, {"load": 1000}, {}, needs_profiler_at_load=True)
+        return Status(None, 0, {"load": 1000}, {})
+
+    def settings(self):
+        return {}
+
+    def needs_profiler_at_load(self):
+        return True
 
     def begin_profile(self, profile_to, loops):
         return False
@@ -207,7 +215,7 @@ def scripted_timings():
         patch("perfgate.run.process.start_worker", scripts.start_worker),
         patch("perfgate.run.lanes.cores_for_lanes", lambda _: []),  # The scripts have one clock.
         patch("perfgate.run.sampler.clock", lambda: scripts.now),
-        patch("perfgate.run.forks.ForkServers.server", lambda *_: None),
+        patch("perfgate.run.forks.ForkServers.for_sides", lambda *_: {}),
         patch("perfgate.kinds.command_line.find_program", lambda word, *_: word),
         patch.object(Scratch, "run", lambda *arguments: scripts.run(*arguments)),
         patch.multiple(ServerProcess, start=start_no_server, wait_until_ready=lambda _: None),

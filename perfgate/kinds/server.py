@@ -49,7 +49,7 @@ class ServerKind(Kind):
             side = python.KIND.side(alone, installation)
             launch = replace(side.launched_as(WorkerLaunch), load=load_of(case), server=server)
             return replace(side, launch=launch, fingerprint=None)
-        requests = [_spec_of(_sized(request, case.dims), installation.tree) for request in benchmark.request]
+        requests = [_spec_of(request, case.dims, installation.tree) for request in benchmark.request]
         launch = WorkerLaunch(
             spec=Spec(runtime="server", worker="load.http:HttpClient", extra="", model="", threads=1),
             entry=CaseSpec(requests=requests, timeout_s=benchmark.timeout_s),
@@ -100,7 +100,7 @@ def _server(case: Case, installation: Installation) -> Server:
     return Server(words=command_line_for(case, installation), env=env, ready=benchmark.ready, cores=threads)
 
 
-def _sized(request: Request, dims: Mapping[str, int]) -> Request:
+def _spec_of(request: Request, dims: Mapping[str, int], tree: Tree) -> RequestSpec:
     """Fills in a case's sizes. In the body, text that is only a dimension's name becomes a number."""
     sizes = {f"{{{dim}}}": size for dim, size in dims.items()}
 
@@ -114,19 +114,14 @@ def _sized(request: Request, dims: Mapping[str, int]) -> Request:
             return sizes.get(value, in_text(value))
         return list(map(in_json, value)) if isinstance(value, list) else value
 
+    text = None if request.body is None else json.dumps(in_json(request.body))
     headers = {name: in_text(value) for name, value in request.headers.items()}
-    return request.model_copy(update={"path": in_text(request.path), "headers": headers, "body": in_json(request.body)})
-
-
-def _spec_of(request: Request, tree: Tree) -> RequestSpec:
-    text = None if request.body is None else json.dumps(request.body)
-    headers = dict(request.headers)
     if (text or request.file) and "content-type" not in map(str.lower, headers):
         is_json = text or str(request.file).endswith(".json")
         headers["Content-Type"] = "application/json" if is_json else "application/octet-stream"
     method = (request.method or ("POST" if text or request.file else "GET")).upper()
     file = str(tree.file(request.file)) if request.file else None
-    return RequestSpec(method=method, path=request.path, headers=headers, text=text, file=file)
+    return RequestSpec(method=method, path=in_text(request.path), headers=headers, text=text, file=file)
 
 
 KIND = ServerKind()

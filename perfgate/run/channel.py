@@ -15,7 +15,7 @@ import msgspec
 import perfgate.worker
 from perfgate.run.side import Side, WorkerLaunch
 from perfgate.system.scratch import child_environment
-from perfgate.worker.contract import REPLY_MARK, WorkerError
+from perfgate.worker.contract import REPLY_MARK, WorkerError, Workload
 from perfgate.worker.serve import Requests
 
 # Imports the worker's folder under a name that no user's module has, and leaves the rest of perfgate out of reach.
@@ -28,6 +28,7 @@ importlib.import_module("perfgate_worker.serve").main()
 """
 
 Arguments = ParamSpec("Arguments")
+Owner = TypeVar("Owner", Requests, Workload)
 Reply = TypeVar("Reply")
 _type_hints = cache(get_type_hints)
 
@@ -51,9 +52,9 @@ class Call(Generic[Reply]):
 
 
 def call(
-    method: Callable[Concatenate[Requests, Arguments], Reply], *arguments: Arguments.args, **_: Arguments.kwargs
+    method: Callable[Concatenate[Owner, Arguments], Reply], *arguments: Arguments.args, **_: Arguments.kwargs
 ) -> Call[Reply]:
-    """Makes a request from a method of the worker's `Requests`, and its positional arguments."""
+    """Makes a request from a method of the worker's `Requests` or `Workload`, and its positional arguments."""
     return Call(method.__name__, arguments, _type_hints(method)["return"])
 
 
@@ -63,20 +64,24 @@ class Channel:
     def __init__(self, requests: IO[bytes] | None, replies: IO[bytes] | None) -> None:
         assert requests and replies
         self._requests = requests
-        self._replies = SimpleQueue[bytes | None]()
+        self._replies = SimpleQueue[bytes]()
+        self._unread = 0  # Every request has one reply.
         threading.Thread(target=self._listen, args=[replies], daemon=True).start()
 
     def send(self, request: Call[Any]) -> None:
+        self._unread += 1
         with suppress(OSError):  # If it has died, `reply` says so.
             self._requests.write(json.dumps([request.name, request.arguments]).encode() + b"\n")
             self._requests.flush()
 
     def reply(self, request: Call[Reply], timeout_s: float) -> Reply:
-        """Reads the next reply. Raises WorkerError if the request failed, Empty if it hangs, EOFError if it died."""
-        line = self._replies.get(timeout=timeout_s)
-        if line is None:
-            self._replies.put(None)
-            raise EOFError
+        """Reads the latest request's reply. Raises WorkerError if it failed, Empty if it hangs, EOFError if it died."""
+        while self._unread:
+            line = self._replies.get(timeout=timeout_s)
+            if not line:
+                self._replies.put(line)
+                raise EOFError
+            self._unread -= 1
         message = json.loads(line)
         if "error" in message:
             raise WorkerError(message["error"])
@@ -88,4 +93,4 @@ class Channel:
             for line in replies:
                 if line.startswith(mark):
                     self._replies.put(line[len(mark) :])
-        self._replies.put(None)
+        self._replies.put(b"")

@@ -10,9 +10,10 @@ from pathlib import Path
 
 import psutil
 
-from perfgate.run.usage import add_to_log
 from perfgate.system.scratch import Process, Scratch
 from perfgate.worker import tasks
+from perfgate.worker.memory import resident_and_peak
+from perfgate.worker.usage import UsageLog
 
 HAS_PROC = Path("/proc/thread-self/children").exists()
 
@@ -24,6 +25,7 @@ class ProcessFamily:
         self.process = process
         self._scratch = scratch
         self._strays: set[psutil.Process] = set()  # Descendants that a signal to its group would miss.
+        self._peak_of_children: int | None = 0
 
     def descendants(self) -> list[int]:
         if HAS_PROC:
@@ -68,6 +70,34 @@ class ProcessFamily:
             return sum(psutil.Process(pid).memory_info().rss for pid in self.members())
         return None
 
+    def peak_of_children(self) -> int | None:
+        """Returns the most that its descendants held at any call, or None if the system would not tell of one."""
+        if (peak := self._peak_of_children) is not None:
+            try:
+                self._peak_of_children = max(peak, self._added_by_children())
+            except psutil.AccessDenied:
+                self._peak_of_children = None
+            except psutil.NoSuchProcess:
+                pass
+        return self._peak_of_children
+
+    def _added_by_children(self) -> int:
+        """Counts what children share once, and not at all if they share it with their parent, as forks do."""
+        private = proportional = earlier = 0
+        for pid in self.descendants():
+            with suppress(psutil.NoSuchProcess):
+                resident, peak = resident_and_peak(pid)
+                if resident and (resident, peak) == resident_and_peak(self.process.pid):
+                    continue  # Until it starts its program, a spawned child runs in its parent's memory.
+                held = psutil.Process(pid).memory_full_info()
+                private += held.uss
+                proportional += getattr(held, "pss", 0)
+                earlier += max(0, peak - resident)
+        if proportional:
+            own = psutil.Process(self.process.pid).memory_full_info()
+            proportional -= own.rss - own.pss
+        return max(private, proportional) + earlier
+
     def listening_ports(self) -> set[int]:
         ports = set()
         for pid in self.members():
@@ -83,7 +113,7 @@ class ProcessFamily:
                 maps = os.fsdecode(Path(f"/proc/{pid}/maps").read_bytes()).splitlines()
                 held = {line[line.index("/") :] for line in maps if "/" in line}
                 held.update(file for file in tasks.open_files(pid) if file.startswith("/"))
-                add_to_log(log, "read", held)
+                UsageLog(log).add("read", *held)
 
     def how_it_ended(self, timeout_s: float) -> str | None:
         """Describes the end of the first process. Returns None if it is still running after that long."""
@@ -104,6 +134,14 @@ class ProcessFamily:
                 stray.kill()
             self._scratch.forget(stray.pid)
         self._scratch.stop(self.process)
+
+
+def own_peak(pid: int) -> int | None:
+    """Returns the most that a process has held. Where the system keeps no peak, it gives what it holds now."""
+    with suppress(psutil.Error):
+        held = psutil.Process(pid).memory_info()
+        return resident_and_peak(pid)[1] or int(getattr(held, "peak_wset", held.rss))
+    return None
 
 
 def set_affinity(threads: Iterable[int], cores: Iterable[int]) -> None:

@@ -2,19 +2,19 @@
 
 import os
 import re
-import subprocess
 import sys
 import threading
 import time
 from collections.abc import Mapping
 from pathlib import Path
 from queue import Empty
+from subprocess import DEVNULL, PIPE, TimeoutExpired
 
 from perfgate.normalize.sample import Role
 from perfgate.run.channel import Call, Channel, Reply, call, command_of
 from perfgate.run.side import Side, WorkerLaunch
 from perfgate.system.scratch import Scratch, child_environment
-from perfgate.worker.contract import Spec, WorkerError
+from perfgate.worker.contract import WorkerError
 from perfgate.worker.serve import Requests
 from perfgate.worker.usage import LOG_VARIABLE
 
@@ -22,8 +22,6 @@ from perfgate.worker.usage import LOG_VARIABLE
 UNREAD_AT_START = re.compile(r"(OLD)?PWD|PATH|_|(GITHUB|RUNNER|CI|GIT|WORKSPACE|BUILD|SYSTEM|BUILDKITE|CIRCLE)(_.*)?")
 OWN_FOLDERS = {"TMPDIR", "TEMP", "TMP", "HOME", "XDG_CACHE_HOME", "HF_MODULES_CACHE"}
 SEARCH_PATHS = ("PYTHONPATH", "LD_LIBRARY_PATH", "LD_PRELOAD")
-
-Start = tuple[list[str], Mapping[str, str]]  # A worker's command line and variables.
 
 
 class ForkServers:
@@ -34,43 +32,40 @@ class ForkServers:
         self._started: dict[object, ForkServer] = {}
         self._lock = threading.Lock()
 
-    def for_sides(self, sides: Mapping[Role, Side]) -> dict[Role, "ForkServer | None"]:
+    def for_sides(self, sides: Mapping[Role, Side]) -> dict[Role, "ForkServer"]:
         """Finds what each side's worker can be forked from.
 
         Those that run none of their own code share one server, if it starts them as they would start themselves.
         With one for each side, every side would keep its own address layout in every pair.
         """
-        specs = {role: side.launched_as(WorkerLaunch).spec for role, side in sides.items()}
-        starts = {role: command_of(side) for role, side in sides.items()}
-        timeout_s = max(side.timeout_s for side in sides.values())
-        first = next(iter(sides))
-        if any(spec["worker"] != specs[first]["worker"] for spec in specs.values()):
-            return {}
-        if sides[first].launched_as(WorkerLaunch).may_spawn:
-            return {role: self.server(role, sides[role].root, starts[role], specs[role], timeout_s) for role in sides}
-        keys = {(*command, _read_at_start(env)) for command, env in starts.values()}
-        command, env = starts[first]
-        if len(keys) > 1 or _searches_cwd(env):
-            return {}
-        kept = {name: value for name, value in env.items() if name not in OWN_FOLDERS}
-        jobs = {name: value for name, value in child_environment().items() if name in OWN_FOLDERS}
-        shared = self.server((specs[first]["worker"], *keys), None, (command, kept | jobs), specs[first], timeout_s)
-        return dict.fromkeys(sides, shared)
-
-    def server(self, key: object, root: Path | None, start: Start, spec: Spec, timeout_s: float) -> "ForkServer | None":
-        """Returns the server under a key. With a `root`, it is that side's own worker up to the end of its imports."""
         if sys.platform != "linux" or os.environ.get("PERFGATE_FORK") == "0":
-            return None
+            return {}
+        first = next(iter(sides.values()))
+        if first.launched_as(WorkerLaunch).may_spawn:
+            return {role: self._server(role, side, is_shared=False) for role, side in sides.items()}
+        keys = set(map(_key_of, sides.values()))
+        if len(keys) > 1 or _searches_cwd(command_of(first)[1]):
+            return {}
+        return dict.fromkeys(sides, self._server(keys.pop(), first, is_shared=True))
+
+    def _server(self, key: object, side: Side, is_shared: bool) -> "ForkServer":
         with self._lock:
-            if root and key in self._started and self._started[key].made_from != (start, spec):
+            if not is_shared and key in self._started and self._started[key].made_from != _start_of(side):
                 self._started.pop(key).stop()
             if key not in self._started:
-                self._started[key] = ForkServer(root, start, spec, timeout_s, self._scratch)
+                self._started[key] = ForkServer(side, is_shared, self._scratch)
             return self._started[key]
 
 
-def _read_at_start(env: Mapping[str, str]) -> frozenset[tuple[str, str]]:
-    return frozenset(item for item in env.items() if not (item[0] in OWN_FOLDERS or UNREAD_AT_START.fullmatch(item[0])))
+def _start_of(side: Side) -> object:
+    return command_of(side), side.launched_as(WorkerLaunch).spec
+
+
+def _key_of(side: Side) -> object:
+    """Returns a key that is equal for the sides whose interpreters start alike."""
+    command, env = command_of(side)
+    read = frozenset(item for item in env.items() if not (item[0] in OWN_FOLDERS or UNREAD_AT_START.fullmatch(item[0])))
+    return side.launched_as(WorkerLaunch).spec["worker"], *command, read
 
 
 def _searches_cwd(env: Mapping[str, str]) -> bool:
@@ -82,22 +77,26 @@ def _searches_cwd(env: Mapping[str, str]) -> bool:
 class ForkServer:
     """An interpreter that forks workers. It never raises: a fresh interpreter will avoid or explain its faults."""
 
-    def __init__(self, root: Path | None, start: Start, spec: Spec, timeout_s: float, scratch: Scratch) -> None:
-        """Starts it in a side's `root`, or without one for any side."""
-        self.made_from = start, spec
-        self._is_shared = root is None
+    def __init__(self, side: Side, is_shared: bool, scratch: Scratch) -> None:
+        """Unless it `is_shared`, it is that side's own worker up to the end of its imports."""
+        self.made_from = _start_of(side)
+        self._is_shared = is_shared
         self._scratch = scratch
-        self._timeout_s = timeout_s
+        self._timeout_s = side.timeout_s
         self._is_alive = True
         self._lock = threading.Lock()  # Sides may be started from different threads.
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-        env = {**start[1], LOG_VARIABLE: os.devnull}
-        process = scratch.spawn(start[0], cwd=root or scratch.directory, env=env, **pipes)
+        command, env = command_of(side)
+        if is_shared:
+            env = {name: value for name, value in env.items() if name not in OWN_FOLDERS}
+            env |= {name: value for name, value in child_environment().items() if name in OWN_FOLDERS}
+        env[LOG_VARIABLE] = os.devnull
+        cwd = scratch.directory if is_shared else side.root
+        process = scratch.spawn(command, cwd=cwd, env=env, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
         os.sched_setaffinity(process.pid, os.sched_getaffinity(os.getpid()))  # It serves every lane.
         scratch.stop_at_the_end(process)
         self.stop = process.kill
         self._channel = Channel(process.stdin, process.stdout)
-        self._channel.send(call(Requests.preload, spec))
+        self._channel.send(call(Requests.preload, side.launched_as(WorkerLaunch).spec))
 
     def fork(self, cwd: Path, env: dict[str, str], log: Path) -> "ForkedProcess | None":
         requests = self._scratch.new_path("requests")
@@ -149,6 +148,6 @@ class ForkedProcess:
             self._status = self._server.ask(call(Requests.reap, self.pid, timeout is None), 1)
             if self._status is None:
                 if time.monotonic() > deadline:
-                    raise subprocess.TimeoutExpired("worker", timeout or 0)
+                    raise TimeoutExpired("worker", timeout or 0)
                 time.sleep(0.01)
         return self._status

@@ -1,13 +1,14 @@
-"""Runs several pairs at once, each on a core of its own."""
+"""Runs several pairs at once, each on a core of its own, or one process at a time if the sides cannot overlap."""
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 
 import psutil
 
-from perfgate.normalize.sample import Profiling
-from perfgate.run.apart import sample_apart
+from perfgate.errors import PerfgateError
+from perfgate.normalize.sample import Effort, Profiling, Role
 from perfgate.run.sampler import Outcomes, Sampler, Subject
 from perfgate.system.cores import cores_for_lanes
 from perfgate.system.parallel import in_parallel
@@ -22,7 +23,7 @@ def sample_in_lanes(sampler: Sampler, wanted: Mapping[Subject, Profiling]) -> li
     where they can, as that shares each process's start among more subjects.
     """
     if any(subject.runs_apart for subject in wanted):
-        return [sample_apart(sampler, wanted)]
+        return [_sample_apart(sampler, wanted)]
     cores = cores_for_lanes(sampler.options.jobs) if sampler.can_overlap(wanted) else []
     if len(cores) > 1 and sampler.options.jobs is None:
         cores = cores[: _pairs_that_fit(wanted)]
@@ -45,6 +46,24 @@ def sample_in_lanes(sampler: Sampler, wanted: Mapping[Subject, Profiling]) -> li
     for subject in subjects:  # Its processes may have met in a way that the probe did not show.
         subject.is_self_contained = False
     return [*({s: each for s, each in own.items() if s not in failed} for own in done.values()), sampler.sample(failed)]
+
+
+def _sample_apart(sampler: Sampler, wanted: Mapping[Subject, Profiling]) -> Outcomes:
+    """Runs one whole process of each side after the other, in a random order. It takes no profiles."""
+    outcomes: Outcomes = {subject: {} for subject in wanted}
+    roles = list(next(iter(wanted)).sides)
+    for role in sampler.rng.sample(roles, len(roles)):
+        alone = {replace(each, sides={Role.HEAD: each.sides[role]}, effort=Effort.FULL): each for each in wanted}
+        for single, found in sampler.sample(dict.fromkeys(alone, Profiling.NOTHING)).items():
+            subject = alone[single]
+            subject.seconds = single.seconds
+            if isinstance(found, PerfgateError):
+                outcomes[subject] = found
+            elif isinstance(samples := outcomes[subject], dict):
+                samples[role] = replace(found[Role.HEAD], interleaved=False)
+    for subject in wanted:
+        subject.taken += 1
+    return outcomes
 
 
 def _sample_on(core: int, sampler: Sampler, wanted: Mapping[Subject, Profiling]) -> Outcomes:

@@ -1,6 +1,6 @@
 """One worker for each side, taking turns in short blocks."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from random import Random
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from perfgate.run.process import WorkerProcess
 from perfgate.run.schedule import Plan, turn_orders
 from perfgate.stats.arrays import Floats
 from perfgate.worker.serve import Ran, Requests
+from perfgate.worker.stopwatch import Timing
 
 
 class Runs(NamedTuple):
@@ -30,17 +31,11 @@ class Runs(NamedTuple):
     threads: Floats
 
     @classmethod
-    def of(cls, *blocks: Ran) -> "Runs":
-        table = np.array([timing for block in blocks for timing in block.timings], np.float64)
-        return cls(*(table / ([1000] * 8 + [1, 1])).T)
-
-    def then(self, later: "Runs") -> "Runs":
-        return Runs(*map(np.concatenate, zip(self, later, strict=True)))
-
-    def of_each(self, calls: int) -> "Runs":
-        """Divides the times of runs that each made that many calls."""
-        names = ("times", "waits", "doubts", "cpu_times")
-        return self._replace(**{name: getattr(self, name) / calls for name in names})
+    def of(cls, timings: Sequence[Timing], calls: int = 1) -> "Runs":
+        """The first four fields are for one of the `calls` that each run made."""
+        table = np.array(timings, np.float64) / ([1000] * 8 + [1, 1])
+        table[:, :4] /= calls
+        return cls(*table.T)
 
 
 class Pair:
@@ -83,15 +78,15 @@ class Pair:
     def run_untimed(self, count: int, loops: int = 1) -> dict[Role, Ran]:
         return self.ask_all(call(Requests.run, count, loops, 0.0), computes=True)
 
-    def rounds(self, plan: Plan, loops: int) -> dict[Role, Runs]:
+    def rounds(self, plan: Plan, loops: int) -> dict[Role, list[Timing]]:
         """Has the sides take turns, with one block of runs each in a round."""
-        blocks: dict[Role, list[Ran]] = {role: [] for role in self.workers}
+        timings: dict[Role, list[Timing]] = {role: [] for role in self.workers}
         self.suspend()
         for order in turn_orders(list(self.workers), plan.rounds, self._rng):
             for role in order:
                 request = call(Requests.run, plan.block, loops, self.workers[role].side.slowdown)
-                blocks[role].append(self.ask(role, request))
-        return {role: Runs.of(*ran) for role, ran in blocks.items()}
+                timings[role] += self.ask(role, request).timings
+        return timings
 
     def pin(self, cores: list[int]) -> None:
         """Confines each side to as many of these cores as it is to have. No cores lets go."""

@@ -46,7 +46,6 @@ class WorkerProcess:
         self.side = side
         self.launch = side.launched_as(WorkerLaunch)
         self._log = scratch.new_path("log")
-        self._unanswered: list[Call[Any]] = []
         self._is_hung = False
         self._older_threads: set[int] = set()
         variables = {LOG_VARIABLE: os.devnull, **variables}
@@ -67,11 +66,9 @@ class WorkerProcess:
     def send(self, request: Call[Any]) -> None:
         if request.name == "load":
             self._older_threads = thread_ids(self.family.process.pid)
-        self._unanswered.append(request)
         self._channel.send(request)
 
     def reply(self, request: Call[Reply]) -> Reply:
-        self._unanswered.remove(request)
         doing = f"{VERBS.get(request.name, 'running')} the {self.launch.noun}"
         timeout_s = self.side.timeout_s + (GRACE_S if self.launch.is_perfgates else 0)
         try:
@@ -89,11 +86,9 @@ class WorkerProcess:
 
     def close_quietly(self) -> None:
         """Asks for its teardown after a failure, and gives that and any earlier request a little time."""
-        self.send(call(Requests.close))
-        with suppress(Empty, EOFError):
-            for request in () if self._is_hung else self._unanswered:
-                with suppress(WorkerError):
-                    self._channel.reply(request, min(TEARDOWN_S, self.side.timeout_s))
+        self.send(request := call(Requests.close))
+        with suppress(Empty, EOFError, WorkerError):
+            self._channel.reply(request, 0 if self._is_hung else min(TEARDOWN_S, self.side.timeout_s))
 
     def pin(self, cores: list[int]) -> None:
         """Confines it to some cores. A model's threads get one each, as it is known which of them work."""

@@ -18,7 +18,8 @@ from perfgate.run.session import Session
 from perfgate.run.timing import ONE_RUN, Pace
 from perfgate.system.janitor import remove
 from perfgate.traces.trace import EventCapError
-from perfgate.worker.serve import Requests
+from perfgate.worker.contract import Workload
+from perfgate.worker.stopwatch import Timing
 
 PROFILING_S = {Profiling.COUNTS: 0.01, Profiling.TIMES: 0.03}
 MAX_PROFILED_RUNS = 100
@@ -31,7 +32,7 @@ MAX_SAMPLED_RUNS = 1000
 class ProfiledRuns:
     """One case's part of a trace."""
 
-    runs: Mapping[Role, Runs]
+    timings: Mapping[Role, list[Timing]]
     dropped: list[bool]  # For each of those runs.
     warm_up: int = 0  # How many runs of the trace came before them.
 
@@ -40,7 +41,7 @@ def profiled_runs(session: Session, pace: Pace, need: Profiling, warm_up: int, m
     """Has the case that is entered take rounds under the profiler."""
     pair = session.pair
     folder = session.purpose.profile_folder or session.scratch.new_directory("profiles")
-    requests = {role: call(Requests.begin_profile, str(folder / role), pace.loops) for role in pair.workers}
+    requests = {role: call(Workload.begin_profile, str(folder / role), pace.loops) for role in pair.workers}
     if all(pair.ask_each(requests).values()):
         pair.run_untimed(1, pace.loops)  # The traced run, which the trace does not count among its runs.
         plan = Plan.fit(pace.run_us, SAMPLING_FACTOR * PROFILING_S[need], max_runs=MAX_SAMPLED_RUNS)
@@ -64,7 +65,7 @@ def divide_traces(
             for part, profiles in zip(parts, found, strict=True):
                 later -= part.warm_up + len(part.dropped)
                 kept = ~np.array(part.dropped)
-                runs = part.runs[role]
+                runs = Runs.of(part.timings[role])
                 last = LastRuns(np.append(kept, np.zeros(later, bool)), runs.waits[kept], runs.times[kept])
                 profiles[role] = normalize(trace, last)
     except EventCapError:

@@ -24,6 +24,7 @@ from perfgate.system.scratch import Scratch
 if TYPE_CHECKING:
     from perfgate.run.probe import Probe
 
+clock = time.monotonic  # By which the cost of samples is counted.
 Samples = dict[Role, Sample]
 UsageCheck = Callable[[Mapping[Role, Side], Mapping[Role, Usage]], None]
 
@@ -68,11 +69,6 @@ class Subject:
 
 
 Outcomes = dict[Subject, Samples | PerfgateError]
-
-
-def clock() -> float:
-    """Reads the seconds by which the cost of samples is counted."""
-    return time.monotonic()
 
 
 class Sampler(ABC):

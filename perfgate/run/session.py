@@ -2,28 +2,29 @@
 
 import os
 import random
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from perfgate.normalize.sample import Role
 from perfgate.run.channel import call
-from perfgate.run.child_memory import ChildMemory
 from perfgate.run.pair import Pair
 from perfgate.run.process import WorkerProcess
 from perfgate.run.side import Side, SideError, WorkerLaunch, raise_for
-from perfgate.run.usage import Usage, add_to_log
+from perfgate.run.usage import Usage
 from perfgate.system.cores import share_cores
 from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import CaseSpec, Outcome
 from perfgate.worker.serve import Requests
-from perfgate.worker.usage import LOG_VARIABLE, PROBE_VARIABLE
+from perfgate.worker.usage import LOG_VARIABLE, PROBE_VARIABLE, UsageLog
 
 if TYPE_CHECKING:
     from perfgate.run.servers import ServerProcess
 
+MEMORY_POLL_S = 0.02
 # An idle pool that spins would pass for work, and would hold the other probe up.
 OF_A_PROBE = {PROBE_VARIABLE: "1", "OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
 WITHOUT_CACHES = {"TORCHINDUCTOR_FORCE_DISABLE_CACHES": "1", "JAX_ENABLE_COMPILATION_CACHE": "false"}
@@ -77,7 +78,7 @@ class Session:
         self.started = self.pair.ask_each({role: call(Requests.start, workers[role].launch.spec) for role in order})
         stack.push(self._close)
         is_watched = purpose.is_fresh and self.launch.may_spawn
-        self.children = ChildMemory(servers or {role: workers[role].family for role in order if is_watched})
+        self._watched = servers or {role: workers[role].family for role in order if is_watched}
         loads = {}
         for role in self.sides:
             profile_to = str(purpose.profile_folder / role) if purpose.profile_folder else None
@@ -122,8 +123,27 @@ class Session:
             workers[role] = stack.enter_context(WorkerProcess(side, self.scratch, parents.get(role), variables))
         return {role: workers[role] for role in self.sides}
 
-    def watching_memory(self) -> AbstractContextManager[None]:
-        return self.children.watching() if self.purpose.is_fresh else nullcontext()
+    def peak_of_children(self, role: Role) -> int | None:
+        """Returns 0 for a side whose children are not watched."""
+        return self._watched[role].peak_of_children() if role in self._watched else 0
+
+    @contextmanager
+    def watching_memory(self) -> Iterator[None]:
+        """Polls the children's memory if it counts, since a child's figures vanish when it ends."""
+        is_over = threading.Event()
+
+        def poll() -> None:
+            while not is_over.wait(MEMORY_POLL_S):
+                for family in self._watched.values():
+                    family.peak_of_children()
+
+        with ExitStack() as stack:
+            if self.purpose.is_fresh and self._watched:
+                thread = threading.Thread(target=poll, daemon=True)
+                thread.start()
+                stack.callback(thread.join)
+                stack.callback(is_over.set)
+            yield
 
     def enter(self, cases: Mapping[Role, CaseSpec]) -> dict[Role, Outcome]:
         """Has each side set its case up."""
@@ -162,7 +182,7 @@ class Session:
             for role, owner in owners.items():
                 owner.family.log_held_files(self.logs[role])
                 if self.purpose.is_probe:
-                    add_to_log(self.logs[role], "listening", owner.family.listening_ports())
+                    UsageLog(self.logs[role]).add("listening", *map(str, owner.family.listening_ports()))
 
     def usage(self) -> dict[Role, Usage]:
         """Reads what each side has used. That is complete once the session has ended."""

@@ -12,6 +12,7 @@ from perfgate.run.pair import Pair, Runs
 from perfgate.run.schedule import ROBUST_ROUNDS, VERY_SLOW_RUN_US, Plan, is_steady
 from perfgate.run.values import in_blocks
 from perfgate.worker.serve import Ran
+from perfgate.worker.stopwatch import Timing
 
 TIMING_S = 0.04  # For each side of a pair, at the least.
 BRIEF_S = 0.003  # The same for a check's first pairs, after which most cases are decided.
@@ -76,15 +77,15 @@ def find_pace(pair: Pair, warm: list[Batch], can_loop: bool) -> Pace:
 
 def steady_rounds(
     pair: Pair, plan: Plan, loops: int, overhead_s: float, patience: float, is_brief: bool
-) -> dict[Role, Runs]:
+) -> dict[Role, list[Timing]]:
     """Times the plan's rounds, and repeats them in a disturbed pair while that is cheaper than a new pair."""
     started = time.monotonic()
     runs = pair.rounds(plan, loops)
     others = [role for role in runs if role not in (Role.HEAD, Role.ANCHOR)]
     for _ in range(MAX_EXTENSIONS if others and plan is not ONE_RUN else 0):
-        head, *rest = (np.median(in_blocks(runs[role].times, plan), axis=1) for role in (Role.HEAD, *others))
+        head, *rest = (np.median(in_blocks(Runs.of(runs[role]).times, plan), axis=1) for role in (Role.HEAD, *others))
         is_long = (is_brief or len(head) >= ROBUST_ROUNDS) and time.monotonic() - started > overhead_s * patience
         if is_long or all(is_steady(head, other, patience) for other in rest):
             break
-        runs = {role: runs[role].then(more) for role, more in pair.rounds(plan, loops).items()}
+        runs = {role: runs[role] + more for role, more in pair.rounds(plan, loops).items()}
     return runs

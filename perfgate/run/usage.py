@@ -9,21 +9,19 @@ from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Self
 
-NOTHING = frozenset[str]()
-
 
 @dataclass(frozen=True)
 class Usage:
     """Every process says which modules it loaded and which files it holds. Only a probe gives the rest."""
 
     modules: Mapping[str, str] = field(default_factory=dict, hash=False)  # Each one's file, by name.
-    missed: frozenset[str] = NOTHING  # The modules that were looked for in vain.
-    read: frozenset[str] = NOTHING  # With the modules' files, and the folders that were listed.
-    written: frozenset[str] = NOTHING
-    started: frozenset[str] = NOTHING  # Programs, as they were named.
-    connected: frozenset[str] = NOTHING  # Local ports, as are the next two.
-    listening: frozenset[str] = NOTHING
-    bound: frozenset[str] = NOTHING  # Those that it asked for by number, even in vain.
+    missed: frozenset[str] = frozenset()  # The modules that were looked for in vain.
+    read: frozenset[str] = frozenset()  # With the modules' files, and the folders that were listed.
+    written: frozenset[str] = frozenset()
+    started: frozenset[str] = frozenset()  # Programs, as they were named.
+    connected: frozenset[str] = frozenset()  # Local ports, as are the next two.
+    listening: frozenset[str] = frozenset()
+    bound: frozenset[str] = frozenset()  # Those that it asked for by number, even in vain.
 
     @classmethod
     def of_logs(cls, logs: Iterable[Path]) -> Self:
@@ -49,12 +47,6 @@ class Usage:
         prefix = f"{root}{os.sep}"
         paths = (path.removeprefix(prefix) for path in self.real_paths if path.startswith(prefix))
         return sorted(path.replace(os.sep, "/") for path in paths)
-
-
-def add_to_log(log: Path, kind: str, values: Iterable[object]) -> None:
-    """Adds what the gate has seen from outside to what a side's Pythons have logged."""
-    with log.open("ab") as file:
-        file.write(os.fsencode("".join(f"{kind}\t{value}\0" for value in values)))
 
 
 def _source_of(file: str) -> str:

@@ -28,7 +28,6 @@ from perfgate.normalize.sample import Effort, Role, Sample, as_values
 from perfgate.printed_units import fault_in, values_in
 from perfgate.run import family, timing
 from perfgate.run.channel import call
-from perfgate.run.child_memory import own_peak
 from perfgate.run.load.plan import LoadPlan
 from perfgate.run.load.turns import Turns
 from perfgate.run.load.values import count_for, tokens_of, with_first_items
@@ -42,7 +41,7 @@ from perfgate.run.timing import ONE_CALL, ONE_RUN, Batch, Pace
 from perfgate.run.values import doubt_of, values_of
 from perfgate.system.cores import choose_cores
 from perfgate.units import plural
-from perfgate.worker.contract import CaseSpec
+from perfgate.worker.contract import CaseSpec, Workload
 from perfgate.worker.serve import Requests, Status
 
 EXTRA_SENDINGS = 3
@@ -134,15 +133,15 @@ class Visit:
         warm = self.warm_up(start_up_s=start_up_s)
         overhead_s = start_up_s + time.monotonic() - self._entered
         samples = self._under_load(overhead_s) if self._session.launch.load else self._timed(overhead_s)
-        self.statuses = self._pair.ask_all(call(Requests.status))
-        held = sum((status.peak_bytes or 0) + status.ended_children_bytes for status in self.statuses.values())
+        statuses = self._pair.ask_all(call(Requests.status))
+        held = sum((status.peak_bytes or 0) + status.ended_children_bytes for status in statuses.values())
         self._subject.peak_bytes = max(self._subject.peak_bytes, held)
         for role, sample in samples.items():
             first_us = warm[0][role].timings[0].own / 1000 / self.traits[role].calls_in_one if warm else None
             sample.is_forked = self.traits[role].is_forked
             if warm and not warm[0][role].has_compiled and len({ran.imported for ran in warm[0].values()}) == 1:
                 sample.values |= as_values({FIRST_CALL: first_us})
-            self._add_its_process(sample, role, first_us, is_alone)
+            self._add_its_process(sample, role, statuses[role], first_us, is_alone)
         self._add_allocations(samples)
         return samples
 
@@ -154,7 +153,7 @@ class Visit:
         if not (is_wanted and is_in_the_worker and pace and pace is not ONE_CALL):
             return
         block_s = BLOCK_TO_SEE_GROWTH_S if MEMORY_GROWTH in self._subject.measures else BLOCK_S
-        request = call(Requests.allocations, block_s, not self._subject.taken)
+        request = call(Workload.allocations, block_s, not self._subject.taken)
         for role, found in self._pair.ask_all(request, computes=True).items():
             if found:
                 samples[role].values |= as_values({RUN_MEMORY: found.peak, MEMORY_GROWTH: max(0, found.growth)})
@@ -169,7 +168,7 @@ class Visit:
                 returned = as_values(values_in(outcome.value, unit))
                 samples[role] = Sample({LATENCY: samples[role].values[LATENCY]} | returned)
             if self.traits[role].runs_in_children:
-                children = self._session.children.peak(role)
+                children = self._session.peak_of_children(role)
                 peak = None if children is None else max(outcome.peak_bytes or 0, children)
                 samples[role].values |= as_values({MEMORY: peak or None})
         return samples
@@ -180,7 +179,8 @@ class Visit:
         plan = ONE_RUN if pace is ONE_CALL else Plan.fit(pace.run_us, self._seconds, subject.min_runs)
         with self._session.watching_memory() if pace is ONE_CALL else nullcontext():
             timed = timing.steady_rounds(self._pair, plan, pace.loops, overhead_s, subject.patience, self._is_brief)
-        return {role: self._sample_of(role, runs, plan, pace.loops) for role, runs in timed.items()}
+        runs = {role: Runs.of(timed[role], pace.loops * self.traits[role].calls_in_one) for role in timed}
+        return {role: self._sample_of(role, runs[role], plan) for role in runs}
 
     def _seconds_to_time(self, start_up_s: float) -> float:
         """Chooses how long each side runs. A pair that is slow to start is worth timing for longer."""
@@ -191,11 +191,10 @@ class Visit:
             seconds = max(seconds, timing.COARSE_CLOCK_S)
         return seconds
 
-    def _sample_of(self, role: Role, runs: Runs, plan: Plan, loops: int) -> Sample:
+    def _sample_of(self, role: Role, runs: Runs, plan: Plan) -> Sample:
         if np.mean(runs.items == 0) >= 0.5:
             fix = "If the first runs use up its input, make it anew for each run (a Python benchmark has `prepare`)"
             raise SideError(role, f"the run's stream gave no items, so no work was timed. {fix}")
-        runs = runs.of_each(loops * self.traits[role].calls_in_one)
         return Sample(
             values_of(runs, plan, self._has_coarse_clocks),
             threads=round(float(np.median(runs.threads))),
@@ -225,17 +224,18 @@ class Visit:
             for role, side in traffic.items()
         }
 
-    def _add_its_process(self, sample: Sample, role: Role, first_us: float | None, is_alone: bool) -> None:
+    def _add_its_process(
+        self, sample: Sample, role: Role, status: Status, first_us: float | None, is_alone: bool
+    ) -> None:
         """Adds what is known of a side's whole process: its runtime, its memory and its start."""
         session = self._session
-        status = self.statuses[role]
         has_its_own_start = is_alone and not session.launch.is_suite
         phases = {name: ns / 1000 for name, ns in status.phases.items()} if has_its_own_start else {}
         if session.servers:
             phases = {"load": session.servers[role].ready_us}
         if first_us is not None:
             phases.setdefault("first run", first_us)
-        children = session.children.peak(role)
+        children = session.peak_of_children(role)
         if children is not None and not session.servers:
             children = max(children, status.ended_children_bytes)
         found: dict[Measure, float | None] = {}
@@ -260,10 +260,10 @@ class Visit:
 
     def _own_peak(self, role: Role, status: Status) -> int | None:
         if server := self._session.servers.get(role):
-            return own_peak(server.family.process.pid)
+            return family.own_peak(server.family.process.pid)
         # On Windows, a virtual environment's python.exe only starts the interpreter.
         members = self._pair.workers[role].family.members()[:2]
-        return status.peak_bytes or max(filter(None, map(own_peak, members)), default=None)
+        return status.peak_bytes or max(filter(None, map(family.own_peak, members)), default=None)
 
     def _unknown_measures(self, role: Role) -> set[Measure]:
         """Names the measures whose values would leave out part of the work."""

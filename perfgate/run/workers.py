@@ -14,7 +14,6 @@ from perfgate.run import sampler
 from perfgate.run.channel import call
 from perfgate.run.driver import Driver, Profiles, own_case
 from perfgate.run.outputs import OutputComparison
-from perfgate.run.pair import Runs
 from perfgate.run.probe import WorkerProbe
 from perfgate.run.process import WorkerProcess
 from perfgate.run.profiles import ProfiledRuns, divide_traces, profiled_runs
@@ -25,6 +24,7 @@ from perfgate.run.timing import ONE_CALL
 from perfgate.run.visit import Learnt, Visit
 from perfgate.system.scratch import Scratch
 from perfgate.traces.trace import EventCapError
+from perfgate.worker.contract import Workload
 from perfgate.worker.serve import Requests
 
 
@@ -149,9 +149,10 @@ class WorkerSampler(Sampler):
             sample.inputs += self._driver.input_ids(subject, role)
         is_needless = need is Profiling.COUNTS and session.launch.may_spawn and not subject.needs_counts
         can_profile = learnt.can_profile and all(traits.can_profile for traits in visit.traits.values())
-        if is_needless or not can_profile or learnt.pace in (None, ONE_CALL) or session.launch.load:
+        has_rounds = learnt.pace not in (None, ONE_CALL) and not session.launch.load
+        if need is Profiling.NOTHING or is_needless or not (can_profile and has_rounds):
             need = Profiling.NOTHING
-        if need is not Profiling.NOTHING and not any(each.needs_profiler_at_load for each in visit.statuses.values()):
+        elif not any(session.pair.ask_all(call(Workload.needs_profiler_at_load)).values()):
             made = self._profile(session, subject, need, 0)
             for role, profile in self._read(session, {subject: made})[subject].items():
                 samples[role].profile = profile
@@ -184,7 +185,7 @@ class WorkerSampler(Sampler):
             raise ProfilerError(error.role, error.reason) from error
 
     def _read(self, session: Session, made: Mapping[Subject, ProfiledRuns]) -> Profiles:
-        traces = {role: Path(path) for role, path in session.pair.ask_all(call(Requests.end_profile)).items()}
+        traces = {role: Path(path) for role, path in session.pair.ask_all(call(Workload.end_profile)).items()}
         for role, trace in traces.items():
             self.keep(trace, next(iter(made)), role)
         return dict(zip(made, divide_traces(session, traces, list(made.values())), strict=True))
@@ -220,18 +221,18 @@ class WorkerSampler(Sampler):
                 learnt = self._learnt(subject)
                 warm = Visit(session, subject, learnt, self._driver.cases(session, subject)).warm_up(learnt.overflows)
                 if learnt.overflows and not session.launch.may_spawn:
-                    made[subject] = ProfiledRuns({role: Runs.of(ran) for role, ran in warm[0].items()}, [False])
+                    made[subject] = ProfiledRuns({role: ran.timings for role, ran in warm[0].items()}, [False])
                 else:
                     warm_up = sum(len(batch[Role.HEAD].timings) for batch in warm)
                     made[subject] = self._profile(session, subject, need, warm_up)
-            statuses = session.pair.ask_all(call(Requests.status))
+            settings = session.pair.ask_all(call(Workload.settings))
             profiles = self._read(session, made)
             to_locate = [each for each, need in wanted.items() if need is Profiling.TIMES or each.needs_modules]
             self._driver.complete(session, profiles, to_locate)
         for subject in wanted:
             for role, sample in found[subject].items():
                 sample.profile = profiles[subject][role]
-                sample.settings |= statuses[role].settings  # Some show only under the profiler.
+                sample.settings |= settings[role]  # Some show only under the profiler.
 
 
 def _files_of(subject: Subject, session: Session) -> dict[Role, str]:

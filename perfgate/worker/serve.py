@@ -6,7 +6,6 @@ import gc
 import json
 import os
 import sys
-from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -15,7 +14,6 @@ from typing import IO, Any, Callable, NamedTuple
 from . import forking
 from .contract import (
     REPLY_MARK,
-    Allocated,
     Answer,
     CaseSpec,
     Compiled,
@@ -35,7 +33,6 @@ from .stopwatch import Stopwatch, Timing
 from .tasks import has_coarse_clocks
 from .usage import LOG_VARIABLE, own_log
 
-NO_REPLY: Any = object()
 MIN_NS_TO_SEE_CORES = 1_000_000
 
 
@@ -66,12 +63,11 @@ class Status(NamedTuple):
     ended_children_bytes: int
     phases: dict[str, int]  # The nanoseconds of each part of the worker's start.
     settings: dict[str, str]
-    needs_profiler_at_load: bool
     compiled: Compiled | None = None
 
 
 class Requests:
-    """One method for each request that the gate can make. Their signatures are the protocol."""
+    """One method for each request that the workload cannot answer by itself. Their signatures are the protocol."""
 
     workload: Workload
     _can_fork = False
@@ -83,30 +79,27 @@ class Requests:
         self._phases: dict[str, int] = {}
         self._parents_libraries = 0
 
-    def serve(self, reply: object = NO_REPLY) -> None:
-        """Sends any reply, and answers requests until `leave`. Each case calls this again from inside itself."""
-        self._send("reply", reply)
+    def serve(self) -> None:
+        """Answers requests until `leave`. Each case calls this again from inside itself."""
         for line in self._asked:
             name, arguments = json.loads(line)
             if name == "leave":
                 return
             try:
-                self._send("reply", getattr(self, name)(*arguments))
+                method = getattr(self, name, None) or getattr(self.workload, name)
+                self._send("reply", method(*arguments))
             except (Exception, SystemExit) as error:
                 self._send("error", self._describe(error))
         os._exit(0)
 
     def _send(self, kind: str, value: object) -> None:
-        if value is not NO_REPLY:
-            self._replies.write(f"\n{REPLY_MARK}{json.dumps({kind: value})}\n")
-            self._replies.flush()
+        self._replies.write(f"\n{REPLY_MARK}{json.dumps({kind: value})}\n")
+        self._replies.flush()
 
     def preload(self, spec: Spec) -> None:
-        """Readies this process to be forked. It has no reply."""
-        with suppress(Exception, SystemExit):  # A fresh worker will report it.
-            _workload_type(spec["worker"]).preload(spec)
-            self._can_fork = forking.can_fork()
-        return NO_REPLY  # type: ignore[no-any-return]
+        """Readies this process to be forked. If that fails, a fresh worker will report it."""
+        _workload_type(spec["worker"]).preload(spec)
+        self._can_fork = forking.can_fork()
 
     def fork(self, requests: str, replies: str, log: str, usage: str, place: tuple[str, dict[str, str]] | None) -> int:
         """Forks a worker that speaks through two named pipes, and returns its process id, or 0 if it cannot."""
@@ -121,7 +114,8 @@ class Requests:
             os.environ.clear()
             os.environ.update(place[1])
         own_log().path = os.environ[LOG_VARIABLE] = usage
-        return NO_REPLY  # type: ignore[no-any-return]
+        self.serve()
+        os._exit(0)
 
     def reap(self, child: int, waits: bool) -> int | None:
         return forking.reap(child, waits)
@@ -150,8 +144,12 @@ class Requests:
         self._padding = shuffle_the_heap(513, 4096)
         self._in_phase("imports", partial(self._type.before_load, self._spec, profile_to))
         self._in_phase("load", lambda: setattr(self, "workload", self._type(self._spec, profile_to)))
-        self.workload.collect(files, lambda listing: self.serve(Loaded([], listing)))
+        self.workload.collect(files, lambda listing: self._hold(Loaded([], listing)))
         return Loaded(self.workload.inputs(), None)
+
+    def _hold(self, reply: object) -> None:
+        self._send("reply", reply)
+        self.serve()
 
     def enter(self, case: CaseSpec) -> Outcome:
         """Sets a case up. If its state is then "entered", the runs are its own until `leave`."""
@@ -165,7 +163,7 @@ class Requests:
     def _serve_a_case(self, traits: Traits) -> None:
         if is_forked := os.getpid() != self._pid:
             self._start_watching()
-        self.serve(Outcome("entered", traits=traits._replace(is_forked=is_forked)))
+        self._hold(Outcome("entered", traits=traits._replace(is_forked=is_forked)))
 
     def leave(self) -> Outcome:
         """Lets the case make its own checks and its teardown. `enter` then returns the reply."""
@@ -215,18 +213,7 @@ class Requests:
         if peak and self._parents_libraries:
             peak += max(0, self._parents_libraries - resident_libraries())
         children = self._memory.of_ended_children()
-        workload = self.workload
-        at_load = workload.needs_profiler_at_load()
-        return Status(peak, children, self._phases, workload.settings(), at_load, workload.compiled())
-
-    def allocations(self, block_s: float, finds_lines: bool) -> Allocated | None:
-        return self.workload.allocations(block_s, finds_lines)
-
-    def begin_profile(self, profile_to: str, loops: int) -> bool:
-        return self.workload.begin_profile(profile_to, loops)
-
-    def end_profile(self) -> str:
-        return self.workload.end_profile()
+        return Status(peak, children, self._phases, self.workload.settings(), self.workload.compiled())
 
     def save_optimised(self, path: str) -> None:
         del self.workload  # Two copies of a large model may not fit.

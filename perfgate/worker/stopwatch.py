@@ -1,20 +1,32 @@
-"""Times calls, less the time that their threads and child processes waited for cores which other programs held."""
+"""Times calls, less the time that their threads and child processes waited for cores which other programs held.
+
+Linux counts each thread's time in the run queue. Sleep, locks and I/O are not part of it, so they still count. So does
+waiting behind the call's own threads. The counts do not say which waits overlapped, so the answer is a range.
+"""
 
 from __future__ import annotations
 
 import os
 import sys
 from time import thread_time_ns
-from typing import Callable, NamedTuple
+from typing import Callable, NamedTuple, Sequence
 
 from .clocks import perf_counter_ns
 from .contract import Streamed, Took
 from .tasks import RunQueue, Snapshot, Tasks, Use
-from .waiting import lost_time
 
 LONG_CALL_NS = 500_000  # Such a call may have started a process, and is long enough to be worth a search.
 PROBE_NS = 10_000_000
 AT_WORK = 0.2  # Of the busiest thread's processor time, or of a quarter of the call's if that is more.
+# Waits that follow one another add up to at most this many times the longest that other programs surely caused.
+MAX_WAITS_IN_A_ROW = 8
+
+
+class Lost(NamedTuple):
+    """Nanoseconds. The most is exact if the threads took turns, or if one of them was always ready to run."""
+
+    least: int
+    most: int
 
 
 class Timing(NamedTuple):
@@ -99,6 +111,18 @@ class Stopwatch:
             behind_its_own = self.tasks.snapshot().ran - others
             self._crowding = max(0, self._queue.waited_ns() - queued - behind_its_own) / spun
         return self._crowding
+
+
+def lost_time(wall: int, threads: Sequence[Use], unread: Use, cores: int) -> Lost:
+    """`unread` is the processor time of threads that ended unseen, and how long they may have waited."""
+    ran = sum(each.ran for each in threads) + unread.ran
+    # With a core for each thread, they do not wait behind each other.
+    compete = len(threads) + bool(unread.ran) > cores
+    surely = max(0, *(each.waited - (ran - each.ran) * compete for each in threads))
+    perhaps = min(sum(each.waited for each in threads), MAX_WAITS_IN_A_ROW * surely) + unread.waited
+    # No call is shorter than its work.
+    most = max(0, min(perhaps, wall - max(ran // cores, *(each.ran for each in threads))))
+    return Lost(min(surely, most), most)
 
 
 def _of_a_stream(timing: Timing, stream: Streamed, started: int, queued_at_first: int, queued: int) -> Timing:

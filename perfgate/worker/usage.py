@@ -30,9 +30,9 @@ HEARD = {*READS_A_PATH, *STARTS_A_PROGRAM, "socket.connect", "socket.bind"}
 class UsageLog:
     """Appends records to a file that all the processes of a side share. Each is a kind, a tab and a value."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = path
-        self._logged = {("written", path)}
+        self._logged = {("written", str(path))}
         self._seen_modules = set(sys.modules)
 
     def add(self, kind: str, *values: str) -> None:

@@ -2,8 +2,8 @@
 
 import pytest
 
+from perfgate.worker.stopwatch import lost_time
 from perfgate.worker.tasks import Use
-from perfgate.worker.waiting import lost_time
 
 NONE = Use(0, 0)
 # The wall time, each thread's work and wait, the cores, and the time that was really lost.

@@ -1,16 +1,15 @@
 """Probes a command with one run, which lists its named results and tries them all."""
 
 import re
-from pathlib import Path
 
 from perfgate.kinds.command.launch import CommandLaunch, Results, output_of, results_unless_a_trace
 from perfgate.run.probe import Probe, ReportedError, Tryout
 from perfgate.run.side import RefusedError, Side, SideError, raise_for
-from perfgate.run.usage import Usage, add_to_log
+from perfgate.run.usage import Usage
 from perfgate.system.scratch import Scratch
 from perfgate.traces.named_results import GOOGLE, NamedResult
 from perfgate.worker.contract import Entry, Listing, Outcome
-from perfgate.worker.usage import LOG_VARIABLE, PROBE_VARIABLE
+from perfgate.worker.usage import LOG_VARIABLE, PROBE_VARIABLE, UsageLog
 
 LISTING_S = 0.001  # Google Benchmark's least time for a case. Every version takes seconds with no unit.
 # These parts of its names only say how long a case runs.
@@ -28,7 +27,11 @@ class CommandProbe(Probe):
 
     def list_cases(self) -> Listing | None:
         launch = self._side.launched_as(CommandLaunch)
-        _log_the_command_line(self._side, self._log)
+        # A native program logs nothing, so its name and the files that its arguments may name are logged here.
+        program, *arguments = launch.words
+        log = UsageLog(self._log)
+        log.add("started", program)
+        log.add("read", program, *(str(self._side.root / word.rpartition("=")[2]) for word in arguments))
         variables = {LOG_VARIABLE: str(self._log), PROBE_VARIABLE: "1"}
         with output_of(self._side, launch.options_for((), LISTING_S), variables, self._scratch) as output:
             self._results = results_unless_a_trace(output, launch)
@@ -61,10 +64,3 @@ def result_of(side: Side, results: Results | None) -> NamedResult:
     if result.problem is not None:
         raise_for(Outcome("skipped", result.problem), side)
     return result
-
-
-def _log_the_command_line(side: Side, log: Path) -> None:
-    """Logs the program, and the files that its arguments may name, since a native program logs nothing."""
-    program, *arguments = side.launched_as(CommandLaunch).words
-    add_to_log(log, "started", [program])
-    add_to_log(log, "read", [program, *(side.root / word.rpartition("=")[2] for word in arguments)])
