@@ -17,10 +17,10 @@ from perfgate.kinds.python.launch import load_of, python_spec, worker_variables
 from perfgate.measures import COLD_START, LOAD_TIME
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
-from perfgate.run.driver import Driver, own_case
+from perfgate.run.driver import Driver
 from perfgate.run.sampler import Subject
 from perfgate.run.session import Session
-from perfgate.run.side import RefusedError, Server, Side, WorkerLaunch
+from perfgate.run.side import RefusedError, Server, Side, WorkerLaunch, own_case
 from perfgate.runtimes.runtime import Runtime
 from perfgate.worker.contract import CaseSpec, RequestSpec, Spec
 from perfgate.workspace.inputs import Inputs

@@ -6,14 +6,10 @@ from perfgate.normalize.profile import Profile
 from perfgate.normalize.sample import Role
 from perfgate.run.sampler import Subject
 from perfgate.run.session import Session
-from perfgate.run.side import RefusedError, Side, WorkerLaunch
+from perfgate.run.side import RefusedError, own_case
 from perfgate.worker.contract import CaseSpec
 
 Profiles = dict[Subject, dict[Role, Profile]]
-
-
-def own_case(side: Side) -> CaseSpec:
-    return side.launched_as(WorkerLaunch).entry | CaseSpec(name=side.discovered)
 
 
 class Driver:

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from perfgate.normalize.sample import Role
 from perfgate.run.channel import call
-from perfgate.run.driver import own_case
 from perfgate.run.session import Purpose, Session
-from perfgate.run.side import RefusedError, Side, SideError, raise_for
+from perfgate.run.side import RefusedError, Side, SideError, own_case, raise_for
 from perfgate.run.usage import Usage
 from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import Listing, Saved

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from perfgate.errors import PerfgateError
 from perfgate.measures import Measure
@@ -16,13 +16,11 @@ from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Effort, Profiling, Role, Sample
 from perfgate.normalize.start_up import LineCost
 from perfgate.options import RunOptions
+from perfgate.run.probe import Probe
 from perfgate.run.side import Side
 from perfgate.run.usage import Usage
 from perfgate.system.filenames import safe_name
 from perfgate.system.scratch import Scratch
-
-if TYPE_CHECKING:
-    from perfgate.run.probe import Probe
 
 clock = time.monotonic  # By which the cost of samples is counted.
 Samples = dict[Role, Sample]
@@ -83,7 +81,7 @@ class Sampler(ABC):
         self._checked: set[object] = set()
 
     @abstractmethod
-    def probe(self, side: Side) -> "Probe":
+    def probe(self, side: Side) -> Probe:
         """Makes a probe of one side. It starts nothing yet."""
 
     @abstractmethod

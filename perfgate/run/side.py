@@ -105,6 +105,10 @@ class Side:
         return self.launch
 
 
+def own_case(side: Side) -> CaseSpec:
+    return side.launched_as(WorkerLaunch).entry | CaseSpec(name=side.discovered)
+
+
 def with_names(sides: Mapping[Role, Side], names: Mapping[Role, str]) -> dict[Role, Side]:
     """Gives the sides of a suite's case, which has that name in each."""
     return {role: replace(side, discovered=names[role]) for role, side in sides.items()}

@@ -12,14 +12,14 @@ from perfgate.normalize.start_up import LineCost
 from perfgate.options import RunOptions
 from perfgate.run import sampler
 from perfgate.run.channel import call
-from perfgate.run.driver import Driver, Profiles, own_case
+from perfgate.run.driver import Driver, Profiles
 from perfgate.run.outputs import OutputComparison
 from perfgate.run.probe import WorkerProbe
 from perfgate.run.process import WorkerProcess
 from perfgate.run.profiles import ProfiledRuns, divide_traces, profiled_runs
 from perfgate.run.sampler import Outcomes, Sampler, Samples, Subject, UsageCheck
 from perfgate.run.session import Purpose, Session
-from perfgate.run.side import RefusedError, Side, SideError, WorkerLaunch
+from perfgate.run.side import RefusedError, Side, SideError, WorkerLaunch, own_case
 from perfgate.run.timing import ONE_CALL
 from perfgate.run.visit import Learnt, Visit
 from perfgate.system.scratch import Scratch
@@ -105,7 +105,7 @@ class WorkerSampler(Sampler):
         session = Session(served[0].sides, self._purpose(served), self.rng, self.scratch)
         found: dict[Subject, Samples] = {}
         seconds: dict[Subject, float] = {}
-        to_profile: dict[Subject, Profiling] = {}
+        unmet: dict[Subject, Profiling] = {}
         failures: Outcomes = {}
         at_fault = served
         try:
@@ -114,9 +114,7 @@ class WorkerSampler(Sampler):
                 for subject, need in wanted.items():
                     at_fault = [subject]
                     entered = sampler.clock()
-                    found[subject], need = self._visit(session, subject, need, start_up_s, len(served) == 1)
-                    if need is not Profiling.NOTHING:
-                        to_profile[subject] = need
+                    found[subject], unmet[subject] = self._visit(session, subject, need, start_up_s, len(served) == 1)
                     seconds[subject] = sampler.clock() - entered
                     self.options.progress.counted(f"cases in pair {subject.taken + 1}", len(found), len(served))
                     if session.is_spent:
@@ -128,7 +126,7 @@ class WorkerSampler(Sampler):
         try:
             if found:
                 self.check_loaded(session.sides, session.usage())
-                self._add_profiles_from_load(found, {each: need for each, need in to_profile.items() if each in found})
+                self._add_profiles_from_load(found, unmet)
         except PerfgateError as error:
             return dict.fromkeys(served, error)
         shared_s = sampler.clock() - started - sum(seconds.values())
@@ -190,8 +188,9 @@ class WorkerSampler(Sampler):
             self.keep(trace, next(iter(made)), role)
         return dict(zip(made, divide_traces(session, traces, list(made.values())), strict=True))
 
-    def _add_profiles_from_load(self, found: Mapping[Subject, Samples], wanted: Mapping[Subject, Profiling]) -> None:
+    def _add_profiles_from_load(self, found: Mapping[Subject, Samples], unmet: Mapping[Subject, Profiling]) -> None:
         """Profiles subjects in a session that is not timed. A model's cases share one trace, if it can hold them."""
+        wanted = {subject: unmet[subject] for subject in found if unmet[subject] is not Profiling.NOTHING}
         may_spawn = any(subject.head.launched_as(WorkerLaunch).may_spawn for subject in wanted)
         if len(wanted) > 1 and not (may_spawn or self.options.keep_traces):
             with suppress(SideError, EventCapError):
