@@ -15,8 +15,7 @@ from perfgate.errors import PerfgateError
 from perfgate.traces.odd_events import EventDecoder
 from perfgate.traces.origin import NOWHERE, Origin
 from perfgate.traces.pytorch_events import DEVICE_KINDS, Event, importance_of, read_events, role_of
-from perfgate.traces.pytorch_stacks import Span, origins_of
-from perfgate.traces.pytorch_training import forward_ops, phases_us
+from perfgate.traces.pytorch_structure import Span, forward_ops, origins_of, phases_us
 from perfgate.traces.trace import LATEST_NS, LONGEST_NS, Node, NodeCall, Trace
 from perfgate.units import plural
 

@@ -16,10 +16,11 @@ from typing import Any, Callable, ClassVar
 from ..clocks import perf_counter_ns
 from ..contract import Answer, CaseSpec, Outcome, Spec, Streamed, Traits, Turn, Watch, WorkerError
 from ..outputs import Items
+from .calling import can_take
 from .compilers import forget_compiled_graphs
 from .libraries import seed_everything
 from .own_files import import_spec
-from .start_up import line_costs
+from .tracer import line_costs
 from .undone import lasting_suspects, refuse_a_backlog, refuse_undone_work
 from .workload import PythonWorkload
 
@@ -80,7 +81,8 @@ class PythonBenchmark(PythonWorkload):
             )
         self._run: Callable[[], Any] = functions[-1]
         if len(functions) == 2:
-            self.prepare = partial(self._prepare, functions[0], self._run, _argument_of(self._run))
+            prepare, run = functions
+            self.prepare = partial(self._prepare, prepare, run, not can_take(run), can_take(run, None))
         self._caller.begin_case()
 
     def run_case(self, case: CaseSpec, hold: Callable[[Traits], None]) -> Outcome:
@@ -99,13 +101,14 @@ class PythonBenchmark(PythonWorkload):
         with suppress(StopAsyncIteration):
             return next(steps, None) if inspect.isgenerator(steps) else self._caller.awaited(steps.__anext__())
 
-    def _prepare(self, prepare: Callable[[], Any], run: Callable[..., Any], argument: str | None) -> None:
+    def _prepare(self, prepare: Callable[[], Any], run: Callable[..., Any], needs_one: bool, takes_one: bool) -> None:
+        """The flags say whether `run` needs an argument, and whether it takes one."""
         self._run = run  # Lets go of the last run's argument.
         was_async = self._caller.is_async
         prepared = self._caller.awaited(prepare())
         self._caller.wait_for_devices()
         self._caller.is_async = was_async  # Only the run decides how it is put under load.
-        if argument == "required" or (argument and prepared is not None):
+        if needs_one or (takes_one and prepared is not None):
             self._run = partial(run, prepared)
 
     def _prepared_run(self) -> Callable[[], Any]:
@@ -168,17 +171,6 @@ def _arguments_for(setup: Callable[..., Any], case: CaseSpec) -> dict[str, Any]:
     if "url" in case:
         arguments["url"] = case["url"]
     return arguments
-
-
-def _argument_of(run: Callable[..., Any]) -> str | None:
-    """Says whether a function's first argument is "required" or "optional". None if it takes none."""
-    with suppress(ValueError):  # A function in C may have no signature.
-        first = next(
-            (each for each in inspect.signature(run).parameters.values() if "POSITIONAL" in each.kind.name), None
-        )
-        is_required = first and first.default is first.empty and first.kind is not first.VAR_POSITIONAL
-        return "required" if is_required else "optional" if first else None
-    return "optional"
 
 
 def _import_file(file: str) -> ModuleType:

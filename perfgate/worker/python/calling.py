@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import array
+import inspect
 from collections import deque
 from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Iterable, Iterator, Mapping, MappingView
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import lru_cache
 from itertools import repeat
 from typing import Any, Callable
@@ -155,3 +157,12 @@ def stream_in(value: Any) -> Any:
     items = iter(value)
     # A `for` loop could not take `items` itself, which need not have `__iter__`.
     return None if type(items) in PLAIN_ITERATORS else map(next, repeat(items))
+
+
+def can_take(function: Any, *arguments: object) -> bool:
+    try:
+        with suppress(ValueError):  # A function in C may have no signature.
+            inspect.signature(function).bind(*arguments)
+    except TypeError:
+        return False
+    return True

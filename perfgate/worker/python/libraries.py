@@ -2,49 +2,73 @@
 
 from __future__ import annotations
 
+import os
 import random
 import sys
+import time
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache, partial, wraps
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any, Callable
 
+from ..usage import own_log
+from .compilers import watch_jax, watch_numba, watch_torch
 
-def when_imported(name: str, act: Callable[[Any], None]) -> None:
-    """Acts on a module before the benchmark can use it."""
-    if name in sys.modules:
-        act(sys.modules[name])
-        return
-
-    class Watcher:
-        is_looking = False
-
-        def find_spec(self, wanted: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-            if wanted != name or self.is_looking:
-                return None
-            self.is_looking = True
-            try:
-                spec = find_spec(name)
-            finally:
-                self.is_looking = False
-            if spec and spec.loader and spec.origin:
-                execute = spec.loader.exec_module
-
-                def execute_and_act(module: Any) -> None:
-                    execute(module)
-                    act(module)
-
-                vars(spec.loader)["exec_module"] = execute_and_act
-            return spec
-
-    sys.meta_path.insert(0, Watcher())
+DAY_NS = 86_400 * 10**9
 
 
-def govern_torch(torch: Any, threads: int, seed: int) -> None:
-    if threads:
-        torch.set_num_threads(threads)
-    torch.manual_seed(seed)
+def take_charge_of_libraries(threads: int, seed: int, sessions: Sessions) -> None:
+    """Sets each library's seed and threads, and watches its compiler, before the benchmark can use it."""
+
+    def govern_torch(torch: Any) -> None:
+        if threads:
+            torch.set_num_threads(threads)
+        torch.manual_seed(seed)
+
+    def govern_jax(jax: Any) -> None:
+        """Has JAX finish its work on the CPU before a call returns, wherever the result goes."""
+        with suppress(AttributeError):  # Older versions lack the setting.
+            jax.config.update("jax_cpu_enable_async_dispatch", False)
+        watch_jax(jax)
+
+    acts: dict[str, Callable[[Any], None]] = {
+        "onnxruntime": sessions.take_charge,
+        "jax": govern_jax,
+        "torch": govern_torch,
+        "torch._dynamo.output_graph": watch_torch,
+        "numba.core.event": watch_numba,
+        "numpy": lambda numpy: numpy.random.seed(seed % 2**32),
+    }
+    for name in acts.keys() & sys.modules.keys():
+        acts.pop(name)(sys.modules[name])
+    sys.meta_path.insert(0, _ImportWatcher(acts))
+    seed_everything(seed)
+
+
+class _ImportWatcher:
+    """A finder that acts on a module as soon as it has been imported."""
+
+    def __init__(self, acts: dict[str, Callable[[Any], None]]) -> None:
+        self._acts = acts
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if not (act := self._acts.pop(name, None)):
+            return None
+        try:
+            spec = find_spec(name)  # Asks this finder too, which for now has no act.
+        finally:
+            self._acts[name] = act
+        if spec and spec.loader and spec.origin:
+            execute = spec.loader.exec_module
+
+            def execute_and_act(module: Any) -> None:
+                execute(module)
+                act(module)
+
+            vars(spec.loader)["exec_module"] = execute_and_act
+        return spec
 
 
 def seed_everything(seed: int) -> None:
@@ -53,12 +77,6 @@ def seed_everything(seed: int) -> None:
         numpy.random.seed(seed % 2**32)
     if torch := sys.modules.get("torch"):
         (torch if torch.cuda.is_initialized() else torch.default_generator).manual_seed(seed)
-
-
-def govern_jax(jax: Any) -> None:
-    """Has JAX finish its work on the CPU before a call returns, wherever the result goes."""
-    with suppress(AttributeError):  # Older versions lack the setting.
-        jax.config.update("jax_cpu_enable_async_dispatch", False)
 
 
 def waits_for_devices() -> list[Callable[[], object]]:
@@ -84,3 +102,47 @@ def _jax_barrier(device: Any) -> Callable[[], object]:
     jax = sys.modules["jax"]
     step, zero = jax.jit(lambda x: x + 1), jax.device_put(0, device)
     return lambda: step(zero).block_until_ready()
+
+
+class Sessions:
+    """Takes charge of every InferenceSession that a benchmark makes: its threads, and its profiler."""
+
+    def __init__(self, threads: int, profile_to: str | None) -> None:
+        """A session can be profiled only from its start, so `profile_to` is given before any is made."""
+        self._threads = threads
+        self.count = 0
+        self._profile_to = profile_to
+        self._profiled: list[tuple[str, Any]] = []
+
+    def take_charge(self, ort: Any) -> None:
+        original = ort.InferenceSession.__init__
+
+        @wraps(original)
+        def create(session: Any, path_or_bytes: Any, sess_options: Any = None, *others: Any, **named: Any) -> None:
+            options = sess_options or ort.SessionOptions()
+            is_file = isinstance(path_or_bytes, (str, os.PathLike))
+            options.intra_op_num_threads = options.intra_op_num_threads or self._threads
+            if self._profile_to:
+                options.enable_profiling = True
+                options.profile_file_prefix = f"{self._profile_to}-session{len(self._profiled)}"
+            original(session, path_or_bytes, options, *others, **named)
+            self.count += 1
+            if is_file:
+                own_log().add("read", str(Path(path_or_bytes).absolute()))
+            if self._profile_to:
+                options.enable_profiling = False  # The benchmark may use its options again.
+                self._profiled.append((Path(path_or_bytes).name if is_file else "a model in memory", session))
+
+        ort.InferenceSession.__init__ = create
+
+    def end_profiles(self) -> list[dict[str, Any]]:
+        found = []
+        for name, session in self._profiled:
+            started = session.get_profiling_start_time_ns()
+            if abs(time.time_ns() - started) > DAY_NS:  # Outside Linux, the runtime reads the steady clock.
+                started += time.time_ns() - time.perf_counter_ns()
+            if (path := Path(session.end_profiling())).is_file():
+                found.append({"name": name, "startNs": started, "profile": path.read_text("utf-8", "replace")})
+                path.unlink()
+        self._profiled = []
+        return found

@@ -6,17 +6,16 @@ import gc
 import json
 import sys
 import tempfile
-from contextlib import ExitStack
+from contextlib import nullcontext
 from io import FileIO
 from pathlib import Path
 from typing import Any, Callable, TypeVar
 
 from ..clocks import time_ns
 from ..memory import resident_and_peak
-from .children import Children
 from .compilers import torch_activity
 from .positions import Position, Positions, collector_paused
-from .sampler import INTERVAL_NS, Sampler
+from .sampler import INTERVAL_NS, Sampler, with_forks
 from .tracer import MAX_STEPS, LineTracer
 from .xla import XlaProfiler
 
@@ -28,9 +27,10 @@ MAX_GROWTH_BYTES = 20 << 20
 class Recorder:
     """One profile of one process."""
 
-    def __init__(self, root: Path, calls_in_a_run: int, children: Children | None = None) -> None:
-        self._children = children
-        self._root, self._calls_in_a_run, self._started_ns = root, calls_in_a_run, time_ns()
+    def __init__(self, root: Path, calls_in_a_run: int) -> None:
+        self._root = root
+        self._calls_in_a_run = calls_in_a_run
+        self._started_ns = time_ns()
         if gc.isenabled():  # The records would soon set off a full collection of all that the setup has left.
             gc.collect()
         self._runs: list[tuple[int, int]] = []
@@ -67,17 +67,15 @@ class Recorder:
             self._resident_bytes = sys.maxsize
 
     def record(self, run: Callable[[], Result]) -> Result:
-        with ExitStack() as stack:
-            if self._torch:
-                stack.enter_context(self._torch.profiler.record_function(f"ProfilerStep#{len(self._runs)}"))
+        step = f"ProfilerStep#{len(self._runs)}"
+        with self._torch.profiler.record_function(step) if self._torch else nullcontext():
             return self._sampler.sample(run, self._runs) if self._runs else self._trace(run)
 
     def _trace(self, run: Callable[[], Result]) -> Result:
         started = time_ns()
-        with ExitStack() as stack:
-            stack.enter_context(collector_paused())  # The records would set it off, and some line would be charged.
-            if not torch_activity():  # torch.compile would take the hooks for part of the model, and compile them.
-                stack.enter_context(self._tracer.tracing(sys._getframe()))
+        # torch.compile would take the hooks for part of the model, and compile them.
+        tracing = nullcontext() if torch_activity() else self._tracer.tracing(sys._getframe())
+        with collector_paused(), tracing:  # The records would set off a collection, and a line would be charged.
             result = run()
         self._runs.append((started, time_ns()))
         return result
@@ -87,12 +85,12 @@ class Recorder:
         self._sampler.close()
         if self._torch:
             self._stop_torch()
-        samples = self._children.in_place_of_waits(self._sampler.samples) if self._children else self._sampler.samples
-        zero = self._started_ns
+        samples = list(with_forks(self._sampler.samples, path.with_suffix(".forks")))
         if self._tracer.step_count >= MAX_STEPS:  # A very late sample may be of an earlier line, which was not traced.
-            samples = [
-                (*each[:3], each[3] if each[1] < LATE_INTERVALS else Position(each[3].function)) for each in samples
-            ]
+            for number, sample in enumerate(samples):
+                if sample.intervals >= LATE_INTERVALS:
+                    samples[number] = sample._replace(position=Position(sample.position.function))
+        zero = self._started_ns
         events = [self._event("run", "run", start, end - start) for start, end in self._runs]
         for due, intervals, _, at in samples:  # Only for a viewer.
             name = at.function[0] if at.function else "other"

@@ -1,19 +1,23 @@
-"""Notes at regular moments of wall time which line the benchmark is at."""
+"""Notes at regular moments of wall time which line the benchmark, or a process that it has forked, is at."""
 
 from __future__ import annotations
 
 import dis
 import gc
+import json
 import os
 import sys
 import threading
+import time
+from bisect import bisect
 from contextlib import suppress
 from functools import lru_cache
 from io import FileIO
+from pathlib import Path
 from queue import SimpleQueue
 from random import Random
 from types import CodeType, FrameType
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, Iterator, Mapping, NamedTuple
 
 from ..clocks import time_ns
 from ..tasks import PROFILER_THREADS, RunQueue
@@ -25,6 +29,17 @@ MIN_GAP_NS = 50_000  # After a sample, so that the run goes on however long that
 FIRST_SWITCH_NS = 10_000  # How long the sampler waits for the GIL at the start of a run, which may be short.
 RESUME = dis.opmap.get("RESUME")  # Since Python 3.11.
 JUMPS = {*dis.hasjrel, *dis.hasjabs}
+FORK_INTERVAL_S = 0.001
+MAX_SAMPLES_OF_A_FORK = 200_000
+RECENT_NS = 10_000_000
+WAITS_FOR_FORKS = ("torch.utils.data.", "multiprocessing.", "concurrent.futures.")
+
+
+class Sample(NamedTuple):
+    due_ns: int
+    intervals: int  # How many it stands for.
+    weight: float  # Of each of those.
+    position: Position
 
 
 class Sampler:
@@ -37,8 +52,7 @@ class Sampler:
         self._random = Random(0)
         self._queue = RunQueue()
         self._waits = Waits(positions.is_own)
-        # When each was due, how many intervals it stands for, the weight of each, and where the benchmark was.
-        self.samples: list[tuple[int, int, float, Position]] = []
+        self.samples: list[Sample] = []
         self._left_ns = INTERVAL_NS // 2
         self._caller: FrameType | None = None
         self._taking = threading.Lock()
@@ -101,7 +115,7 @@ class Sampler:
             self._waited_ns = self._queue.waited_ns()
             weight = max(0.0, 1 - (self._waited_ns - before_ns) / (intervals * INTERVAL_NS))
         for stack, share in self._waits.divide(list(stack_of(frame, self._caller))):
-            self.samples.append((self._due_ns, intervals, weight * share, self._position_of(stack)))
+            self.samples.append(Sample(self._due_ns, intervals, weight * share, self._position_of(stack)))
         self._due_ns += intervals * INTERVAL_NS
 
     def _position_of(self, stack: Stack) -> Position:
@@ -126,3 +140,41 @@ def _loop_ending_at(code: CodeType, end: int) -> list[int]:
     starts = [(offset, line) for offset, line in dis.findlinestarts(code) if line and offset <= end]
     first = [line for offset, line in starts if offset <= top][-1:]
     return sorted({*first, *(line for offset, line in starts if offset > top)}) if top < end else []
+
+
+def sample_forks(root: Path, log: str) -> None:
+    """Has every later fork, such as a DataLoader's worker, append its samples to `log`. Never in a timed process."""
+
+    def start() -> None:
+        inherited = set(stack_of(sys._getframe()))  # The parent's frames, which never go on here.
+        threading.Thread(target=watch, args=[threading.get_ident(), inherited], daemon=True).start()
+
+    def watch(watched: int, inherited: set[FrameType]) -> None:
+        positions = Positions(root, None)
+        sys.setswitchinterval(FORK_INTERVAL_S)
+        with FileIO(log, "a") as file:
+            for _ in range(MAX_SAMPLES_OF_A_FORK):
+                time.sleep(FORK_INTERVAL_S)
+                with collector_paused():
+                    stack = stack_of(sys._current_frames().get(watched))
+                    position = positions.of(frame for frame in stack if frame not in inherited)
+                if position.function:
+                    file.write(f"{json.dumps([time_ns(), position.function, position.lines])}\n".encode())
+
+    os.register_at_fork(after_in_child=start)
+
+
+def with_forks(samples: list[Sample], log: Path) -> Iterator[Sample]:
+    """Moves each sample of a wait to the line that a fork was last seen at, if one was working about then."""
+    seen = []
+    with suppress(OSError), FileIO(log) as file:
+        seen = sorted(map(json.loads, file.read().split(b"\n")[:-1]))
+    moments = [moment for moment, *_ in seen]
+    for sample in samples:
+        latest = bisect(moments, sample.due_ns) - 1
+        is_waiting = (sample.position.callee or "").startswith(WAITS_FOR_FORKS)
+        if is_waiting and latest >= 0 and sample.due_ns - moments[latest] < RECENT_NS:
+            _, function, lines = seen[latest]
+            yield sample._replace(position=Position(tuple(function), (*map(tuple, lines), *sample.position.lines)))
+        else:
+            yield sample

@@ -1,14 +1,16 @@
-"""Traces the benchmark's own code line by line, for what samples cannot tell: exact calls, and exact lines."""
+"""Traces the benchmark's own code line by line, for what samples cannot tell: exact calls, lines and start-up costs."""
 
 from __future__ import annotations
 
 import sys
 from collections import Counter, defaultdict
 from contextlib import contextmanager
+from pathlib import Path
 from types import CodeType, FrameType
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator
 
 from ..clocks import time_ns
+from ..memory import resident_and_peak
 from ..tasks import RunQueue
 from .positions import Line, Position, Positions, function_of, stack_of
 
@@ -137,3 +139,43 @@ def _name_of(native: Any) -> str:
     module = getattr(native, "__module__", None)
     name = getattr(native, "__qualname__", "")
     return f"{module}.{name}" if module and module != "builtins" else name
+
+
+class _CostTracer(LineTracer):
+    """Also charges each slow step's line with the memory that it took and the packages that it imported."""
+
+    def __init__(self, positions: Positions) -> None:
+        super().__init__(positions)
+        self.costs: dict[Line, list[Any]] = defaultdict(lambda: [0, 0, []])
+        self._memory = resident_and_peak()
+        self._imports: list[str] = []
+
+    def _on_call(self, frame: FrameType, *_: object) -> Any:
+        if frame.f_code.co_name == "<module>" and not self._positions.is_own(frame.f_code):
+            self._imports.append(frame.f_globals.get("__name__", ""))
+        return super()._on_call(frame)
+
+    def _keep_step(self, took_ns: int, position: Position) -> None:
+        super()._keep_step(took_ns, position)
+        resident, peak = resident_and_peak()
+        kept = resident - self._memory[0]
+        if position.lines:
+            cost = self.costs[position.lines[0]]
+            cost[0] += took_ns
+            # A line that raises the peak counts even if it lets go of the memory again.
+            cost[1] += max(kept, peak - self._memory[1]) if peak > self._memory[1] else kept
+            cost[2] += [name for name in self._imports if name and "." not in name]
+        self._memory = resident, peak
+        self._imports = []
+
+
+def line_costs(root: Path, phase: str, run: Callable[[], object]) -> list[list[Any]]:
+    """Runs a phase, and lists each file and line with its nanoseconds, its bytes and the packages that it imported."""
+    tracer = _CostTracer(positions := Positions(root, None))
+    with tracer.tracing(None):
+        run()
+    for line, took_ns in tracer.quick_ns.items():
+        if line[1] and positions.is_own_file(line[0]):
+            tracer.costs[line][0] += took_ns
+    costs = tracer.costs.items()
+    return [[phase, Path(file).relative_to(root).as_posix(), line, *cost] for (file, line), cost in costs]

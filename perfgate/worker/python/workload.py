@@ -14,13 +14,12 @@ from typing import ClassVar
 from ..contract import Allocated, Compiled, Spec, WorkerError, Workload
 from ..memory import move_compiled_code
 from .calling import Caller
-from .children import Children
-from .compilers import compiled, compiler_activity, jax_activity, torch_graphs, watch_jax, watch_numba, watch_torch
-from .libraries import govern_jax, govern_torch, seed_everything, when_imported
+from .compilers import compiled, compiler_activity, jax_activity, torch_graphs
+from .libraries import Sessions, seed_everything, take_charge_of_libraries
 from .own_files import is_own, load_own_code
 from .positions import WORKER
 from .recorder import Recorder
-from .sessions import Sessions
+from .sampler import sample_forks
 
 VERSIONED = ("torch", "onnxruntime", "jax", "tensorflow", "transformers")
 
@@ -29,7 +28,6 @@ class PythonWorkload(Workload):
     """Seeds and profiles Python code. A subclass says what to run."""
 
     _sessions: ClassVar[Sessions]
-    _children: ClassVar[Children | None] = None
     _jax_activity = 0  # Before the latest block of runs.
     _moved_at = (0, 0)  # The process, and how many modules it had, when the side's compiled code was last moved.
 
@@ -60,15 +58,8 @@ class PythonWorkload(Workload):
         invalidate_caches()
         cls._sessions = Sessions(spec["threads"], profile_to)
         if profile_to and hasattr(os, "register_at_fork"):
-            cls._children = Children(Path(python["root"]), f"{profile_to}-children")
-        when_imported("onnxruntime", cls._sessions.take_charge)
-        when_imported("jax", govern_jax)
-        when_imported("jax", watch_jax)
-        when_imported("torch._dynamo.output_graph", watch_torch)
-        when_imported("numba.core.event", watch_numba)
-        when_imported("torch", lambda torch: govern_torch(torch, spec["threads"], python["seed"]))
-        when_imported("numpy", lambda numpy: numpy.random.seed(python["seed"] % 2**32))
-        seed_everything(python["seed"])
+            sample_forks(Path(python["root"]), f"{profile_to}.forks")
+        take_charge_of_libraries(spec["threads"], python["seed"], cls._sessions)
 
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         self._spec = spec
@@ -108,7 +99,7 @@ class PythonWorkload(Workload):
 
     def begin_profile(self, profile_to: str, loops: int) -> bool:
         self._trace = Path(f"{profile_to}.json")
-        self._recorder = Recorder(self._root, loops, self._children)
+        self._recorder = Recorder(self._root, loops)
         return True
 
     def end_profile(self) -> str:

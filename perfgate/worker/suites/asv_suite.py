@@ -9,25 +9,40 @@ import os
 import pickle
 import sys
 import tempfile
-from contextlib import ExitStack, suppress
+import textwrap
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
 from importlib.machinery import PathFinder
 from pathlib import Path
-from typing import Any, Callable
+from subprocess import PIPE, Popen
+from typing import Any, Callable, Iterator, Mapping
 
-from ..contract import CaseSpec, Entry, Listing, Outcome, Traits
+from ..contract import CaseSpec, Entry, Listing, Outcome, PythonSpec, Traits, WorkerError
 from ..forking import can_fork_a_case, in_a_child
+from ..logs import output_of
+from ..python.calling import can_take
 from ..python.own_files import import_spec
 from .asv_discovery import AsvBenchmark, benchmarks_in, hooks, module_in, modules_in, setting
 from .names import entry_of
-from .raw_timer import raw_timer
+from .program import bytecode_variables
 from .workload import Call, Measure, SuiteWorkload, Target
 
 MEASURES = {"time": "latency", "timeraw": "latency", "peakmem": "memory"}
 DEFAULT_TIMEOUT_S = 60
 CACHE = Path("cache.pickle")
 ONE_CALL = {"number": 1, "repeat": 1, "warmup_time": 0}  # With these, asv times only the first call of a process.
+# timeit reads its timer right before and right after the statement. This one tells the worker, and waits for it.
+RAW_TIMER = """
+import os, sys, timeit
+orders, news = os.dup(0), os.dup(1)
+os.dup2(2, 1)
+os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+def timer():
+    os.write(news, b".")
+    return len(os.read(orders, 1))
+timeit.timeit(sys.argv[1], sys.argv[2], timer, int(sys.argv[3]))
+"""
 
 
 class AsvSuite(SuiteWorkload):
@@ -76,11 +91,12 @@ class AsvSuite(SuiteWorkload):
             return Outcome("skipped", "it is marked to be skipped")
         setups = hooks(sources, "setup")[::-1]
         teardowns = hooks(sources, "teardown")
-        folder = self._folder_for(setting(sources, "setup_cache"), stack)
+        setup_cache = setting(sources, "setup_cache")
+        folder = self._folder_for(setup_cache, stack)
         stack.callback(os.chdir, self._root)
         os.chdir(folder)
-        if setting(sources, "setup_cache") and not CACHE.exists():
-            made = in_a_child(partial(_outcome_of, lambda _: _fill_the_cache(setting(sources, "setup_cache"), setups)))
+        if setup_cache and not CACHE.exists():
+            made = in_a_child(partial(_outcome_of, lambda _: _fill_the_cache(setup_cache, setups)))
             if made.state != "ran":
                 return made
         cached = pickle.loads(CACHE.read_bytes()) if CACHE.exists() else None
@@ -100,16 +116,15 @@ class AsvSuite(SuiteWorkload):
             return call
 
         if benchmark.type not in MEASURES:
-            result = measure(
-                Target(call, traits=Traits(is_single_use=True, unit=benchmark.unit()), timeout_s=timeout_s)
-            )
+            traits = Traits(is_single_use=True, unit=benchmark.unit())
+            result = measure(Target(call, traits=traits, timeout_s=timeout_s))
             value = import_module("pympler.asizeof").asizeof(result) if benchmark.type == "mem" else float(result)
             return Outcome("skipped", "it returns NaN") if math.isnan(value) else Outcome("ran", value=value)
         if benchmark.type == "peakmem":
             measure(Target(call, traits=Traits(is_single_use=True), timeout_s=timeout_s))
         elif benchmark.type == "timeraw":
             number = int(setting(sources, "number", 1)) or 1
-            start = stack.enter_context(raw_timer(call, number, setting(sources, "env", {}), self._python))
+            start = stack.enter_context(_raw_timer(call, number, setting(sources, "env", {}), self._python))
             traits = Traits(can_profile=False, runs_in_children=True, calls_in_one=number)
             measure(Target(call, start, traits))
         else:
@@ -140,7 +155,7 @@ def _outcome_of(work: Callable[[ExitStack], Outcome]) -> Outcome:
 
 def _fill_the_cache(setup_cache: Any, setups: list[Any]) -> Outcome:
     try:
-        _call_each(list(filter(_takes_nothing, setups)), ())
+        _call_each([setup for setup in setups if can_take(setup) and not inspect.ismethod(setup)], ())
         CACHE.write_bytes(pickle.dumps(setup_cache()))
     except NotImplementedError as error:
         return Outcome("skipped", str(error) or "its setup_cache is not implemented")
@@ -152,7 +167,29 @@ def _call_each(functions: list[Any], arguments: tuple[Any, ...]) -> None:
         function(*arguments)
 
 
-def _takes_nothing(function: Any) -> bool:
-    with suppress(TypeError):
-        return not inspect.ismethod(function) and inspect.signature(function).bind() is not None
-    return False
+@contextmanager
+def _raw_timer(call: Call, number: int, env: Mapping[str, object], python: PythonSpec) -> Iterator[Callable[[], Call]]:
+    """Gives a function that readies a new interpreter, untimed, and returns the call which runs a `timeraw_`'s code."""
+    variables = bytecode_variables(python["bytecode"])
+    variables["PYTHONPATH"] = os.pathsep.join(filter(None, (variables.get("PYTHONPATH"), *python["import_from"])))
+    variables.update({str(name): str(value) for name, value in env.items()})
+
+    def run_to_the_timer(process: Popen[bytes], order: bytes) -> None:
+        assert process.stdin and process.stdout
+        if order:
+            os.write(process.stdin.fileno(), order)
+        if not process.stdout.read(1):
+            raise WorkerError(f"its code failed{output_of(log)}")
+
+    def start() -> Call:
+        interpreter.close()
+        code = call()
+        statement, setup = map(textwrap.dedent, code if isinstance(code, tuple) else (code, ""))
+        words = [sys.executable, "-c", RAW_TIMER, statement, setup, str(number)]
+        process = Popen(words, 0, stdin=PIPE, stdout=PIPE, stderr=log, env=variables)
+        interpreter.callback(process.communicate)
+        run_to_the_timer(process, b"")
+        return partial(run_to_the_timer, process, b".")
+
+    with tempfile.TemporaryFile() as log, ExitStack() as interpreter:
+        yield start

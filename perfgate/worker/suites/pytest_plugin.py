@@ -22,8 +22,7 @@ from ..python.own_files import is_own
 from ..python.workload import PythonWorkload, note_failure
 from ..usage import is_a_probe
 from .names import entry_of, names_in, stable_labels
-from .pytest_fixture import BenchmarkFixture
-from .pytest_stand_ins import StandIns
+from .pytest_stand_ins import BenchmarkFixture, StandIns
 from .workload import Measure, Target
 
 FIXTURES = {"benchmark", "codspeed_benchmark"}

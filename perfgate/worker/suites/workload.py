@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import gc
+import signal
+import sys
 from abc import abstractmethod
 from collections import deque
 from concurrent.futures import Future
+from contextlib import contextmanager
 from functools import partial
 from itertools import islice, repeat
 from types import CoroutineType, GeneratorType
-from typing import Any, Callable, NamedTuple
+from typing import Any, Callable, Iterator, NamedTuple
 
 from ..clocks import perf_counter_ns
 from ..contract import CaseSpec, Outcome, Took, Traits, Watch, WorkerError
 from ..python.libraries import seed_everything
 from ..python.workload import PythonWorkload
 from .code_run import code_run_by
-from .deadline import TooSlow, deadline
 
 LAZY = (GeneratorType, map, filter)
 MAX_ITEMS = 100_000  # A generator may have no end.
 SLOWDOWN_OF_A_PROBE = 2
+LONGEST_ALARM_S = 10**8
 
 Call = Callable[[], Any]
 
@@ -66,9 +69,9 @@ class SuiteWorkload(PythonWorkload):
         self._prepare()
         timeout_s = self._target.timeout_s
         try:
-            with deadline(timeout_s and timeout_s * SLOWDOWN_OF_A_PROBE):
+            with _deadline(timeout_s and timeout_s * SLOWDOWN_OF_A_PROBE):
                 code = code_run_by(partial(watch, self._make_calls), self._root)
-        except TooSlow:
+        except _TooSlow:
             return Outcome("too slow", f"it takes longer than its timeout of {timeout_s:g} s")
         return Outcome("ran", code="" if self._target.traits.runs_in_children else code)
 
@@ -127,3 +130,26 @@ class SuiteWorkload(PythonWorkload):
         self.run()
         result = self._result_for_the_case()
         return list(islice(result, MAX_ITEMS)) if isinstance(result, LAZY) else self._caller.awaited(result)
+
+
+class _TooSlow(BaseException):
+    """It is no Exception, so that the benchmark's own handlers let it through."""
+
+
+@contextmanager
+def _deadline(seconds: float | None) -> Iterator[None]:
+    """Raises _TooSlow in the body after that long, unless the benchmark uses the alarm. Windows has none."""
+    if sys.platform == "win32" or not seconds or callable(signal.getsignal(signal.SIGALRM)):
+        yield
+        return
+
+    def ring(*_: object) -> None:
+        raise _TooSlow
+
+    usual = signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, min(seconds, LONGEST_ALARM_S))
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, usual)
