@@ -54,6 +54,10 @@ def time(microseconds: float) -> str:
     return _scaled(microseconds, (*units, ("ns", 1e-3)) if 0 < abs(microseconds) < 0.0995 else units)
 
 
+def signed_time(microseconds: float) -> str:
+    return f"{'+' if microseconds > 0 else ''}{time(microseconds)}"
+
+
 def size(byte_count: float) -> str:
     return _scaled(byte_count, (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)))
 

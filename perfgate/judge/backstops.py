@@ -6,20 +6,9 @@ from functools import partial
 
 from perfgate.config.case import Case
 from perfgate.config.rules import MeasureRule, Rule
-from perfgate.judge.evidence import Evidence, Series, typical_change
-from perfgate.judge.measure_checks import gives, reading_of
-from perfgate.measures import (
-    ERRORS,
-    FIRST_CALL,
-    FIRST_ITEM,
-    LATENCY,
-    MEAN,
-    MEMORY,
-    MEMORY_GROWTH,
-    OWN_CALL,
-    Measure,
-    of_request,
-)
+from perfgate.judge.evidence import Evidence, Series
+from perfgate.judge.measure_checks import gives, typical, typical_change
+from perfgate.measures import ERRORS, FIRST_CALL, FIRST_ITEM, LATENCY, MEAN, MEMORY, MEMORY_GROWTH, OWN_CALL, of_request
 from perfgate.stats.intervals import Risk
 
 MIN_BUDGET = 0.25
@@ -38,23 +27,19 @@ NOTICEABLE = {
 }
 
 
-def _typical(series: Series, measure: Measure) -> float:
-    return series.typical(reading_of(measure))
-
-
 def _later_calls_skip_the_work(head: Series, base: Series) -> bool:
     """Whether they do so at the base already, as when an input is used up, or whether the head has added a cache."""
-    is_used_up = _typical(base, FIRST_CALL) > SKIPPING_RATIO * _typical(base, LATENCY)
-    is_cached = _typical(head, FIRST_CALL) > SKIPPING_RATIO * _typical(head, LATENCY)
-    is_cached &= CACHED_SPEED_UP * _typical(head, LATENCY) < _typical(base, LATENCY)
+    is_used_up = typical(base, FIRST_CALL) > SKIPPING_RATIO * typical(base, LATENCY)
+    is_cached = typical(head, FIRST_CALL) > SKIPPING_RATIO * typical(head, LATENCY)
+    is_cached &= CACHED_SPEED_UP * typical(head, LATENCY) < typical(base, LATENCY)
     least_us = MIN_FIRST_CALL_US * (10 if base.samples[0].is_forked else 1)  # A fork copies each page that it touches.
-    return (is_used_up or is_cached) and _typical(base, FIRST_CALL) > least_us
+    return (is_used_up or is_cached) and typical(base, FIRST_CALL) > least_us
 
 
 def _only_later_calls_gain(head: Series, base: Series) -> bool:
     """Whether a first call that was mostly the work itself now stands out more from the later ones."""
-    was, now = (_typical(side, FIRST_CALL) / _typical(side, LATENCY) for side in (base, head))
-    return was < CACHED_SPEED_UP and now > SUSPECT_GAIN * was and _typical(base, FIRST_CALL) > MIN_FIRST_CALL_US
+    was, now = (typical(side, FIRST_CALL) / typical(side, LATENCY) for side in (base, head))
+    return was < CACHED_SPEED_UP and now > SUSPECT_GAIN * was and typical(base, FIRST_CALL) > MIN_FIRST_CALL_US
 
 
 def _applies(rule: MeasureRule, head: Series, base: Series) -> bool:
@@ -64,7 +49,7 @@ def _applies(rule: MeasureRule, head: Series, base: Series) -> bool:
     # Any part of a server's work may be cached, so its first requests always count.
     if measure is FIRST_CALL and not gives(head, ERRORS):
         return _later_calls_skip_the_work(head, base)
-    return _typical(head, measure) - _typical(base, measure) > NOTICEABLE[measure.name]
+    return typical(head, measure) - typical(base, measure) > NOTICEABLE[measure.name]
 
 
 def with_backstops(case: Case) -> Case:
@@ -76,11 +61,8 @@ def with_backstops(case: Case) -> Case:
     # A gain must not come from a cache that only repeats can use.
     own = {MEMORY_GROWTH: MIN_BUDGET, FIRST_CALL: case.latency_budget if case.needs_a_gain else budget}
     backstop = partial(MeasureRule, limit="max_regression", line=case.rules[0].line, is_backstop=True)
-    rules = (
-        backstop(measure=measure, value=own.get(measure, budget))
-        for measure in (MEAN, FIRST_CALL, OWN_CALL, *first_items, *leaks)
-        if measure.label not in stated
-    )
+    unstated = [each for each in (MEAN, FIRST_CALL, OWN_CALL, *first_items, *leaks) if each.label not in stated]
+    rules = (backstop(measure=measure, value=own.get(measure, budget)) for measure in unstated)
     return replace(case, rules=(*case.rules, *rules))
 
 
@@ -99,5 +81,4 @@ def is_raised(rule: Rule, evidence: Evidence) -> bool:
         return False
     if not (gives(head, rule.measure) and gives(base, rule.measure) and _applies(rule, head, base)):
         return False
-    read = reading_of(rule.measure)
-    return typical_change(head, base, read) > rule.value
+    return typical_change(head, base, rule.measure) > rule.value

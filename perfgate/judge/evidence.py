@@ -177,11 +177,6 @@ def _within_job(series: Series, values: list[float], risk: Risk) -> Interval:
     return sequential(values, risk) if series.live else Interval.point(fmean(values))
 
 
-def typical_change(head: Series, base: Series, read: Reading) -> float:
-    logs = log_ratios(head, base, read, read) if base.live else [fmean(head.logs(read)) - fmean(base.logs(read))]
-    return math.expm1(median(logs))
-
-
 def log_ratios(head: Series, base: Series, read_head: Reading, read_base: Reading) -> list[float]:
     """Returns log(head / base) for each pair of processes, as a median that ignores disturbed rounds."""
     values = []

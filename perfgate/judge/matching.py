@@ -1,13 +1,13 @@
 """Matches the base's groups with the head's, and works out what a change took away."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import NamedTuple
 
 from more_itertools import map_reduce
 
-from perfgate.normalize.profile import Key, Profile
+from perfgate.normalize.profile import Key, Profile, keys_of
 from perfgate.normalize.recording import typical_us
 
 
@@ -24,10 +24,6 @@ class Match(NamedTuple):
     @property
     def key(self) -> Key:
         return (self.head or self.base)[0]
-
-
-def keys_of(profiles: Iterable[Profile]) -> dict[Key, None]:
-    return dict.fromkeys(key for profile in profiles for key in profile.groups)
 
 
 def calls_of(profiles: Sequence[Profile], *keys: Key) -> float:
@@ -76,10 +72,9 @@ class Netting:
 
     def credit_us(self, matches: Sequence[Match]) -> float:
         """Returns the time to add to the base's for these groups, when they are judged together."""
-        added, removed, moved = (
-            sum(side.get(match, 0.0) for match in matches) for side in (self._added, self._removed, self._moved)
-        )
-        moved = max(0.0, round(moved, 6))
+        added = sum(self._added.get(match, 0.0) for match in matches)
+        removed = sum(self._removed.get(match, 0.0) for match in matches)
+        moved = max(0.0, round(sum(self._moved.get(match, 0.0) for match in matches), 6))
         if added <= removed:
             return moved
         # What went from within these groups is in their base time already.

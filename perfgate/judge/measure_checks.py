@@ -2,7 +2,7 @@
 
 import math
 from functools import cache, partial
-from statistics import fmean
+from statistics import fmean, median
 
 import numpy as np
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from perfgate import units
 from perfgate.config.rules import MeasureRule, Rule
 from perfgate.judge.decision import SIZE_PRECISION, IntervalJudge, Judged, decide, not_compared, unmeasured
-from perfgate.judge.evidence import Evidence, Reading, Series, fraction, level, ratio, uncertainty
+from perfgate.judge.evidence import Evidence, Reading, Series, fraction, level, log_ratios, ratio, uncertainty
 from perfgate.measures import ABOUT_RUN_TIME, CPU_TIME, ERRORS, FIRST_ITEM, LATENCY, PER_ITEM, Measure
 from perfgate.normalize.sample import CACHED
 from perfgate.stats.intervals import Interval
@@ -33,6 +33,16 @@ def reading_of(measure: Measure, floor: float = math.inf) -> Reading:
 
 def gives(series: Series, measure: Measure) -> bool:
     return all(measure in sample.values for sample in series.samples)
+
+
+def typical(series: Series, measure: Measure) -> float:
+    return series.typical(reading_of(measure))
+
+
+def typical_change(head: Series, base: Series, measure: Measure) -> float:
+    read = reading_of(measure)
+    logs = log_ratios(head, base, read, read) if base.live else [fmean(head.logs(read)) - fmean(base.logs(read))]
+    return math.expm1(median(logs))
 
 
 def _exact(series: Series, measure: Measure) -> float:
@@ -143,11 +153,10 @@ class MeasureJudge(IntervalJudge, frozen=True):
 
     def _regression(self, base: Series) -> Judged:
         measure = self.rule.measure
-        read = reading_of(measure)
         write = units.WRITERS[measure.unit]
         step = self._step(base)
         rise = -step.estimate if measure.higher_is_better else step.estimate
-        was, now = centred(base.typical(read), self.evidence.head.typical(read), rise)
+        was, now = centred(typical(base, measure), typical(self.evidence.head, measure), rise)
         outcome = self.against(step, self.rule.value, f"{write(was)} → {write(now)}, ", measure.higher_is_better)
         precision = max(self.rule.value, SIZE_PRECISION * (1 + step.estimate))
         is_vague = step.can_narrow and step.high - step.estimate > precision

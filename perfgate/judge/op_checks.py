@@ -11,18 +11,20 @@ from more_itertools import map_reduce
 from msgspec import structs
 
 from perfgate import units
+from perfgate.config.budgets import OpBudget
 from perfgate.config.rules import OpRule, is_within, selects
+from perfgate.errors import closest
 from perfgate.judge.decision import IntervalJudge, Judged, decide, not_compared, unmeasured
 from perfgate.judge.evidence import Reading, Series, fraction, level, ratio
-from perfgate.judge.matching import Match, Netting, calls_of, keys_of, match_groups
+from perfgate.judge.matching import Match, Netting, calls_of, match_groups
 from perfgate.judge.measure_checks import centred, incomparable
-from perfgate.judge.vocabulary import misspelling
 from perfgate.measures import MEAN
 from perfgate.normalize.grouping import within_modules
-from perfgate.normalize.profile import Key, Profile
+from perfgate.normalize.profile import Key, Profile, keys_of
 from perfgate.normalize.recording import evened_times
 from perfgate.normalize.sample import Sample
 from perfgate.result import worst
+from perfgate.runtimes import RUNTIMES
 from perfgate.stats.arrays import Floats, median_of
 from perfgate.stats.intervals import Interval, Risk
 from perfgate.text import and_more
@@ -30,6 +32,8 @@ from perfgate.text import and_more
 # Stands in for no time at all, so that a group without a counterpart has a finite ratio.
 MIN_SHARE = 1e-4
 GROUPS_NAMED = 3
+NEAR = 0.75  # How alike a known name must be for it to be suggested.
+EXACT = 1  # But for case.
 
 
 class Finding(NamedTuple):
@@ -99,7 +103,7 @@ class OpJudge(IntervalJudge, frozen=True):
         for what, is_missing in lacks.items():
             if is_missing:
                 return f"this profiler gives no {what}. Remove the budget, or record with a profiler that does"
-        return None if any(self._selected(keys)) else misspelling(budget, known, head.profiles[0].source)
+        return None if any(self._selected(keys)) else _misspelling(budget, known, head.profiles[0].source)
 
     def _absolute(self, head: Series, keys: list[Key], risk: Risk) -> Finding:
         if self.rule.limit == "max_count":
@@ -154,6 +158,22 @@ class OpJudge(IntervalJudge, frozen=True):
         over = [finding.interval.estimate for finding in findings if finding.interval.high > finding.limit]
         size = max([0.0, *over]) if self.rule.is_relative else None
         return structs.replace(outcome.amended(message=message, size_to_approve=size), ops=_ops(first.keys))
+
+
+def _misspelling(budget: OpBudget, seen: Sequence[Key], source: str) -> str | None:
+    """Catches a misspelt operator or provider, which would make a budget match nothing for ever."""
+    runtime = next((each for each in RUNTIMES.values() if source in each.trace_sources), None)
+    ops, providers = (runtime.known_names("ops"), runtime.known_names("providers")) if runtime else (set(), set())
+    for field, name, known in (
+        ("op", budget.op, ops | {key.op for key in seen}),
+        ("provider", budget.provider, providers | {key.provider for key in seen}),
+    ):
+        if name is None or "*" in name or name in known:
+            continue
+        in_full = closest(f"{name}ExecutionProvider", known, EXACT) or closest(f"aten::{name}", known, EXACT)
+        if guess := in_full or closest(name, known, NEAR):
+            return f"there is no {field} '{name}'. Did you mean '{guess}'? If not, write it as \"{name}*\""
+    return None
 
 
 def _gives_modules(series: Series) -> bool:

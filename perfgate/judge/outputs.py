@@ -11,7 +11,6 @@ from perfgate.normalize.findings import OutputDifference, agreement, cosine_text
 from perfgate.text import and_more
 from perfgate.units import small
 
-MAX_WARNINGS = 5
 MAX_FAULTS = 6
 ROUNDING = 1e-4  # Of an output's largest value, for `--faster`.
 
@@ -61,10 +60,3 @@ def _faults(rule: OutputsRule, found: OutputDifference) -> Iterator[str]:
         yield f"{found.name} differs by up to {small(found.max_abs_error or 0)}. To allow that, set an `outputs` budget"
     if budget.min_cosine is not None and found.cosine is not None and found.cosine < budget.min_cosine:
         yield f"{found.name} has a cosine of {cosine_text(found.cosine)}, below {budget.min_cosine:.10g}"
-
-
-def warnings_about_outputs(outputs: list[OutputDifference]) -> Iterator[str]:
-    changed = sorted((each for each in outputs if each.problem), key=lambda each: not each.is_broken)
-    yield from (f"The output {each.name} changed: {each.problem}." for each in changed[:MAX_WARNINGS])
-    if len(changed) > MAX_WARNINGS:
-        yield f"{len(changed) - MAX_WARNINGS} more outputs changed; the JSON lists them."

@@ -7,7 +7,7 @@ from itertools import groupby
 from more_itertools import flatten, interleave_longest, unique_everseen
 from msgspec.structs import replace
 
-from perfgate.judge.unexercised import flag_unexercised
+from perfgate.normalize.findings import Unexercised, unexercised_warning
 from perfgate.result import CaseResult, Check, Result, Suite, worst
 
 
@@ -15,7 +15,7 @@ def finish(result: Result) -> Result:
     """Sets the overall verdict, flagging unmatched budgets and unexercised work unless this is only one shard."""
     cases, errors = result.cases, result.errors
     if result.shard is None or result.shard.total == 1:
-        cases = flag_unexercised(_flag_unmatched_budgets(result), result.open_benchmarks)
+        cases = [_flag_unexercised(case, result) for case in _flag_unmatched_budgets(result)]
         cases = [replace(case, verdict=worst([case.verdict, *(c.verdict for c in case.checks)])) for case in cases]
         errors = errors or list(_suites_that_never_ran(result))
     if result.faster:
@@ -42,6 +42,36 @@ def _flag_unmatched_budgets(result: Result) -> list[CaseResult]:
         return replace(check, verdict="error", message=f"{problem}. {advice}")
 
     return [replace(case, checks=list(map(flagged, case.checks))) for case in result.cases]
+
+
+def _flag_unexercised(case: CaseResult, result: Result) -> CaseResult:
+    """Warns of work that no case of a benchmark ran. If the change lies there, a passed latency is inconclusive."""
+    if not case.unexercised:
+        return case
+    ran = (other for other in result.cases if other.samples.get("head"))
+    # A case that was not compared says nothing about a change in the work that it reached.
+    comparable = [other for other in ran if (other.benchmark, other.mode) == (case.benchmark, case.mode)]
+    missed = [found for found in case.unexercised if all(_misses(other, found) for other in comparable)]
+    warnings = [*case.warnings, *map(unexercised_warning, missed)]
+    case = replace(case, warnings=list(dict.fromkeys(warnings)))
+    changed = next((found for found in missed if found.differs), None)
+    if changed is None or case.benchmark in result.open_benchmarks:  # A case that was not selected may run it.
+        return case
+    return replace(case, checks=[_undecided(check, changed) for check in case.checks])
+
+
+def _misses(case: CaseResult, found: Unexercised) -> bool:
+    if found.nodes:
+        ran = {node.name for op in case.ops for node in op.head_nodes}
+        return not ran.difference(*(each.nodes for each in case.unexercised)).issuperset(found.nodes)
+    return any(each.what in (found.what, *found.within) for each in case.unexercised)
+
+
+def _undecided(check: Check, changed: Unexercised) -> Check:
+    if (check.name, check.verdict) != ("latency", "pass"):
+        return check
+    doubt = f"But {changed.what}, which is where the two models differ, so the change was not measured"
+    return replace(check, verdict="inconclusive", reason="undecided", message=f"{check.message}. {doubt}")
 
 
 def merge(results: Sequence[Result]) -> Result:

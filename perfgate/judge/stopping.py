@@ -5,8 +5,7 @@ from dataclasses import replace
 from perfgate.config.rules import OpRule
 from perfgate.judge.backstops import is_raised
 from perfgate.judge.case import CLEAR, Criteria, account_of, leaning_over
-from perfgate.judge.evidence import typical_change
-from perfgate.judge.measure_checks import reading_of
+from perfgate.judge.measure_checks import typical_change
 from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.measures import LATENCY, THROUGHPUT
 from perfgate.normalize.sample import Effort, Profiling
@@ -87,11 +86,10 @@ class UntilGainIsShown(UntilSettled):
 
 
 def _reads_over_budget(trial: Trial) -> bool:
-    head = trial.evidence.head
     base = trial.evidence.base
     if base is None or trial.taken < (MIN_PAIRS - 1 if trial.criteria.is_screened else 1):
         return False
-    return typical_change(head, base, reading_of(LATENCY)) > trial.criteria.case.latency_budget
+    return typical_change(trial.evidence.head, base, LATENCY) > trial.criteria.case.latency_budget
 
 
 def _is_settled(trial: Trial) -> bool:

@@ -1,17 +1,16 @@
-"""Sums a profile's calls by key."""
+"""Sums a profile's calls by key, with what the thread pool's log says of them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+from numpy.typing import NDArray
 
-from perfgate.normalize.calls import Calls, Mask, sum_by_cell
-from perfgate.normalize.pool import pool_splits
-from perfgate.normalize.profile import Group, Grouping, Key, NodeTime, Profile
+from perfgate.normalize.profile import Calls, Group, Grouping, Key, Mask, NodeTime, PoolSplit, Profile
 from perfgate.normalize.source import Place
-from perfgate.stats.arrays import Integers
-from perfgate.traces.trace import Form
+from perfgate.stats.arrays import Floats, Integers
+from perfgate.traces.trace import NO_POOL, Form, PoolLog
 
 VARIES = "varies"  # Stands for shapes that change from run to run.
 
@@ -75,20 +74,15 @@ def _groups(log: Calls, run_count: int, by: Grouping, places: Sequence[Place] | 
     name_of = np.array([names.setdefault(label.name, len(names)) for label in log.labels])[log.label_of[members]]
     pairs, first, pair_of = np.unique(group_of[members] * len(names) + name_of, return_index=True, return_inverse=True)
     order = np.lexsort((first, pairs // len(names)))
-    node_times = list(
-        map(
-            NodeTime,
-            np.array(list(names), dtype=object)[pairs[order] % len(names)].tolist(),
-            np.bincount(pair_of, calls)[order].tolist(),
-            np.bincount(pair_of, time_us)[order].tolist(),
-        )
-    )
-    cells, sums = sum_by_cell(group_of[called] * run_count + log.run, log.own_us, len(keys) * run_count)
+    node_names = np.array(list(names), dtype=object)[pairs[order] % len(names)].tolist()
+    node_calls, node_us = (np.bincount(pair_of, values)[order].tolist() for values in (calls, time_us))
+    node_times = list(map(NodeTime, node_names, node_calls, node_us))
+    cells, sums = _sum_by_cell(group_of[called] * run_count + log.run, log.own_us, len(keys) * run_count)
     in_runs, positions = cells % run_count, np.arange(len(keys) + 1)
     cell_edges = pairwise(np.searchsorted(cells, positions * run_count).tolist())
     node_edges = pairwise(np.searchsorted(pairs, positions * len(names)).tolist())
     group_calls = np.bincount(group_of[members], calls).round(9).tolist()
-    pools = pool_splits(log, group_of, run_count, np.bincount(group_of[members], time_us).astype(np.float64))
+    pools = _pool_splits(log, group_of, run_count, np.bincount(group_of[members], time_us).astype(np.float64))
     return {
         key: Group(count, in_runs[start:end], sums[start:end], node_times[first_node:last_node], pool)
         for key, count, (start, end), (first_node, last_node), pool in zip(
@@ -100,15 +94,64 @@ def _groups(log: Calls, run_count: int, by: Grouping, places: Sequence[Place] | 
 def _keys(log: Calls, nodes: Integers, by: Grouping, places: Sequence[Place] | None) -> tuple[list[Key], Integers]:
     """Returns the nodes' distinct keys in order of appearance, and the index of each node's key."""
     labels = log.label_of[nodes] if by in ("node", "module", "line") else 0
-    codes, first, code_of = np.unique(
-        log.form_of[nodes] * len(log.labels) + labels, return_index=True, return_inverse=True
-    )
+    of_nodes = log.form_of[nodes] * len(log.labels) + labels
+    codes, first, code_of = np.unique(of_nodes, return_index=True, return_inverse=True)
+    places = places or [Place()] * len(log.labels)
     positions: dict[Key, int] = {}
-    found, order, key_of, nowhere = np.zeros(len(codes), np.int64), np.argsort(first), KEYS[by], Place()
-    found[order] = [
-        positions.setdefault(
-            key_of(log.forms[form], log.labels[label].name, places[label] if places else nowhere), len(positions)
-        )
-        for form, label in (divmod(code, len(log.labels)) for code in codes[order].tolist())
-    ]
-    return list(positions), found[code_of]
+    numbers = [0] * len(codes)
+    order = np.argsort(first)
+    for at, code in zip(order.tolist(), codes[order].tolist(), strict=True):
+        form, label = divmod(code, len(log.labels))
+        key = KEYS[by](log.forms[form], log.labels[label].name, places[label])
+        numbers[at] = positions.setdefault(key, len(positions))
+    return list(positions), np.array(numbers, np.int64)[code_of]
+
+
+def _sum_by_cell(cell_of: Integers, values: Floats, cell_count: int) -> tuple[Integers, Floats]:
+    if cell_count <= len(cell_of):
+        return np.arange(cell_count), np.bincount(cell_of, values, minlength=cell_count).astype(np.float64)
+    # Shapes that change with every run would make the full table of groups by runs enormous.
+    cells, position = np.unique(cell_of, return_inverse=True)
+    return cells, np.bincount(position, values).astype(np.float64)
+
+
+def _pool_splits(calls: Calls, group_of_node: Integers, run_count: int, time_us: Floats) -> list[PoolSplit | None]:
+    """Returns each group's thread-pool split. A node with a negative group number is in no group."""
+    log = calls.pool
+    splits: list[PoolSplit | None] = [None] * len(time_us)
+    if not log.event:
+        return splits
+    reading = np.searchsorted(log.event, calls.event, "right") - 1
+    loops = np.asarray(log.loops)[reading]
+    logged = calls.is_op & (reading >= 0) & (loops != NO_POOL)
+    group = group_of_node[calls.node[logged]]
+    columns = np.array([log.distribution_us, log.run_us, log.wait_us])[:, reading[logged]]
+    pooled_us = np.array([np.bincount(group, column, len(time_us)) for column in columns]) / run_count
+    # The pool's log still holds the waits for a core, which the group's time has lost.
+    pooled_us *= np.minimum(1.0, time_us / np.maximum(pooled_us.sum(0), 1e-9))
+    times = np.vstack((np.maximum(0.0, time_us - pooled_us.sum(0)), pooled_us)).T.tolist()
+    balances = _balances(log, group_of_node[calls.node_of_event[log.event]], len(time_us))
+    for number, sizes in _block_sizes(log, group, loops[logged]).items():
+        serial_us, distribution_us, run_us, wait_us = times[number]
+        balance = balances[number] if sizes else None
+        splits[number] = PoolSplit(serial_us, distribution_us, run_us, wait_us, sorted(sizes), balance)
+    return splits
+
+
+def _block_sizes(log: PoolLog, group: Integers, loops: NDArray[np.int32]) -> dict[int, set[int]]:
+    sizes, found = list(log.block_sizes), dict[int, set[int]]()
+    pairs = np.sort(group * len(sizes) + loops)
+    for pair in pairs[np.diff(pairs, prepend=-1) > 0].tolist():
+        number, which = divmod(pair, len(sizes))
+        found.setdefault(number, set()).update(sizes[which] or ())
+    return found
+
+
+def _balances(log: PoolLog, group_of_reading: Integers, group_count: int) -> list[float | None]:
+    tasks = np.zeros((max(1, len(log.tasks_so_far)), group_count))
+    for row, column in zip(tasks, log.tasks_so_far.values(), strict=False):
+        so_far = np.asarray(column)
+        group, done = group_of_reading[so_far >= 0], np.diff(so_far[so_far >= 0], prepend=0).clip(0)
+        row += np.bincount(group[group >= 0], done[group >= 0], group_count)
+    idlest, busiest = tasks.min(axis=0).tolist(), tasks.max(axis=0).tolist()
+    return [least / most if most else None for least, most in zip(idlest, busiest, strict=True)]

@@ -1,21 +1,22 @@
 """Per-op statistics of one recording."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, Self
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from perfgate.normalize.calls import Calls
 from perfgate.normalize.source import Place
 from perfgate.runtimes.onnxruntime import GPU_PROVIDERS
 from perfgate.runtimes.opaque import is_opaque
 from perfgate.stats.arrays import Floats, Integers
 from perfgate.traces.origin import NOWHERE, Origin, origin_in_name
-from perfgate.traces.trace import Kind
+from perfgate.traces.trace import Form, Kind, Label, PoolLog
 
 Grouping = Literal["op", "shape", "node", "provider", "module", "line"]
+Mask = NDArray[np.bool_]
 
 
 class Key(NamedTuple):
@@ -62,6 +63,34 @@ class Group:
     times_us: Floats
     nodes: list[NodeTime] = field(default_factory=list)
     pool: PoolSplit | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Calls:
+    """Every call in the runs that were kept, by column. A profile's tables are sums over these, so they agree."""
+
+    forms: list[Form]
+    labels: list[Label]
+    form_of: Integers  # By node, as is the next.
+    label_of: Integers
+    node_of_event: Integers  # For the whole trace, as is the pool's log.
+    event: Integers  # By call, as are the next three.
+    run: Integers
+    own_us: Floats
+    counts: Floats | None = None  # How many calls each stands for, if that is not always one.
+    pool: PoolLog = field(default_factory=PoolLog)
+
+    @property
+    def node(self) -> Integers:
+        return self.node_of_event[self.event]
+
+    @property
+    def is_op(self) -> Mask:
+        return np.array([form.kind == "op" for form in self.forms])[self.form_of][self.node]
+
+    def only(self, wanted: Mask) -> Self:
+        counts = None if self.counts is None else self.counts[wanted]
+        return replace(self, event=self.event[wanted], run=self.run[wanted], own_us=self.own_us[wanted], counts=counts)
 
 
 @dataclass
@@ -118,9 +147,12 @@ class Profile:
         if on_gpu and all(key.kind == "op" for key in self.groups):
             said.append("This trace holds no GPU kernels, so a GPU op's time is only its launch. Gate on latency.")
         if hiding := {op for op, provider in {key[1:3] for key in self.groups} if is_opaque(op, provider)}:
-            said.append(
-                f"{', '.join(sorted(hiding))} is opaque: it runs many ops, and its own row does not tell them apart."
-            )
+            names = ", ".join(sorted(hiding))
+            said.append(f"{names} is opaque: it runs many ops, and its own row does not tell them apart.")
         if not self.has_samples:
             said.append(f"This {self.source} trace gives means only, with no samples of single runs.")
         return said
+
+
+def keys_of(profiles: Iterable[Profile]) -> dict[Key, None]:
+    return dict.fromkeys(key for profile in profiles for key in profile.groups)

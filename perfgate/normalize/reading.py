@@ -5,10 +5,9 @@ from dataclasses import replace
 import numpy as np
 from more_itertools import map_reduce
 
-from perfgate.normalize.calls import Calls
 from perfgate.normalize.grouping import VARIES, grouped, over_runs, with_shapes_folded
 from perfgate.normalize.layers import family_of, folded
-from perfgate.normalize.profile import Grouping, Profile
+from perfgate.normalize.profile import Calls, Grouping, Profile
 from perfgate.normalize.source import Place, Source, as_written
 from perfgate.stats.arrays import median_of
 from perfgate.traces.trace import Form

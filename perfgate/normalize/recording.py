@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from perfgate.measures import MEASURES, OF_EACH_REQUEST, Measures, of_request
-from perfgate.normalize.profile import Group, Key, Profile
+from perfgate.normalize.profile import Group, Key, Profile, keys_of
 from perfgate.normalize.sample import Sample, as_values
 from perfgate.stats.arrays import Floats, median_of
 from perfgate.traces.trace import Kind
@@ -39,12 +39,10 @@ class Recording(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, samples: Sequence[Sample]) -> "Recording":
         profiles = [sample.profile for sample in samples if sample.profile]
-        ops = [
-            GroupTime(
-                *key[:4], calls=round(median(p.calls(key) for p in profiles), 3), time_us=typical_us(profiles, key)
-            )
-            for key in dict.fromkeys(key for profile in profiles for key in profile.groups)
-        ]
+        ops = []
+        for key in keys_of(profiles):
+            calls = median(profile.calls(key) for profile in profiles)
+            ops.append(GroupTime(*key[:4], calls=round(calls, 3), time_us=typical_us(profiles, key)))
         profiled = median(median_of(profile.run_us) for profile in profiles) if profiles else 0.0
         return cls(measures_of(samples), round(profiled, 2), ops)
 

@@ -6,15 +6,12 @@ from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from perfgate.errors import PerfgateError
-from perfgate.normalize.calls import Calls
 from perfgate.normalize.grouping import grouped
-from perfgate.normalize.preemption import without_waits
-from perfgate.normalize.profile import Grouping, Profile
+from perfgate.normalize.profile import Calls, Grouping, Mask, Profile
 from perfgate.normalize.timeline import Intervals, outermost_runs, pauses_between, runs_of, self_times
-from perfgate.stats.arrays import Floats, median_of
+from perfgate.stats.arrays import Floats, Integers, median_of
 from perfgate.traces.trace import MeanRow, Means, Node, Nodes, Trace
 
 SUBGRAPH_OPS = frozenset({"If", "Loop", "Scan", "IF", "WHILE"})
@@ -23,7 +20,7 @@ SUBGRAPH_OPS = frozenset({"If", "Loop", "Scan", "IF", "WHILE"})
 class LastRuns(NamedTuple):
     """What a worker knows of the runs at the end of its trace. All before them are dropped."""
 
-    kept: NDArray[np.bool_]
+    kept: Mask
     waits_us: Floats  # For a core, in each run that is kept.
     times_us: Floats  # Of those runs, less their waits.
 
@@ -70,7 +67,7 @@ def mean_profile(profiles: Sequence[Profile]) -> Profile:
     return _from_means(Trace(profiles[0].source, warnings=warnings), means)
 
 
-def _kept_runs(count: int, warmup: int | LastRuns | None) -> NDArray[np.bool_]:
+def _kept_runs(count: int, warmup: int | LastRuns | None) -> Mask:
     if warmup is None:
         warmup = min(1, count - 1)
     if isinstance(warmup, int):
@@ -82,7 +79,7 @@ def _kept_runs(count: int, warmup: int | LastRuns | None) -> NDArray[np.bool_]:
     return np.append(np.zeros(count - len(warmup.kept), bool), warmup.kept)
 
 
-def _calls(trace: Trace, runs: Intervals, kept: NDArray[np.bool_], waits_us: Floats) -> Calls:
+def _calls(trace: Trace, runs: Intervals, kept: Mask, waits_us: Floats) -> Calls:
     forms = list(trace.nodes.forms)
     form_of, label_of = np.divmod(np.fromiter(trace.nodes.pairs, np.int64), 1 << Nodes.LABEL_BITS)
     node_of, events = np.asarray(trace.event_node), Intervals.of(trace.events)
@@ -102,6 +99,24 @@ def _calls(trace: Trace, runs: Intervals, kept: NDArray[np.bool_], waits_us: Flo
         counts, own_us = counts[counted] / trace.calls_in_a_run, own_us / trace.calls_in_a_run
     labels = list(trace.nodes.labels)
     return Calls(forms, labels, form_of, label_of, node_of, counted, run_of, own_us, counts, trace.pool)
+
+
+def without_waits(own_us: Floats, node_of: Integers, run_of: Integers, waits_us: Floats, wall_us: Floats) -> Floats:
+    """Subtracts each run's wait for a core from its calls. Three arguments are by call, and the last two by run.
+
+    Only a run's whole wait is known. A wait is far longer than a call's usual variation, so it is taken from the calls
+    that most exceed their node's quickest. What that leaves is of nodes that waited in every run, and is spread evenly.
+    """
+    quickest = np.full(node_of.max(initial=0) + 1, np.inf)
+    np.minimum.at(quickest, node_of, own_us)
+    excess, corrected = own_us - quickest[node_of], own_us.copy()
+    for run in np.flatnonzero(waits_us).tolist():
+        calls = np.flatnonzero(run_of == run)
+        calls = calls[np.argsort(-excess[calls])]
+        taken = np.diff(np.minimum(np.cumsum(excess[calls]), waits_us[run]), prepend=0.0)
+        corrected[calls] -= taken
+        corrected[calls] *= (wall_us[run] - waits_us[run]) / (wall_us[run] - taken.sum())
+    return corrected
 
 
 def _from_means(trace: Trace, means: Means) -> Profile:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -80,7 +80,8 @@ class Source:
         path = frame.path.replace("\\", "/")
         parts = tuple(part for part in INSTALLED.sub("", path).split("/") if part not in ("", ".", ".."))
         is_installed = INSTALLED.match(path) is not None
-        endings = [] if is_installed else [each for each in _endings(parts) if self.lines(each)]
+        tails = ("/".join(parts[start:]) for start in range(len(parts)) if ":" not in parts[start])
+        endings = [] if is_installed else [each for each in tails if self.lines(each)]
         # The model may have been exported from a copy of one folder, or from the package as it is installed.
         alike = sorted(self._by_name.get(parts[-1], ()) if parts else (), key=lambda each: -_shared_parts(each, parts))
         if is_installed:
@@ -127,10 +128,6 @@ def _lines_now(found: Mapping[Frame, _Found]) -> dict[Frame, int | None]:
         return expected if expected in found[frame].lines else None
 
     return {frame: sure.get(frame) or line_now(frame) for frame in found}
-
-
-def _endings(parts: tuple[str, ...]) -> Iterator[str]:
-    return ("/".join(parts[start:]) for start in range(len(parts)) if ":" not in parts[start])
 
 
 def _shared_parts(path: str, parts: tuple[str, ...]) -> int:

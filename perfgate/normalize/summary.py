@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from perfgate.normalize.details import details
 from perfgate.normalize.findings import FedInput
 from perfgate.normalize.grouping import grouped
-from perfgate.normalize.profile import NodeTime, PoolSplit, Profile
+from perfgate.normalize.profile import Group, NodeTime, PoolSplit, Profile, keys_of
 from perfgate.normalize.source import Place, Where
 from perfgate.stats.arrays import Floats, median_of
+
+Weighted = Sequence[tuple[Group, float]]  # Each group, with its profile's share of the mean.
 
 
 class OpSummary(msgspec.Struct, frozen=True, gc=False):
@@ -83,7 +84,7 @@ def _outside_ops(profile: Profile) -> Floats:
 
 
 def _rows(profiles: Sequence[Profile]) -> list[OpSummary]:
-    keys = dict.fromkeys(key for profile in profiles for key in profile.groups)
+    keys = keys_of(profiles)
     whole_us = {kind: sum(p.whole_us(kind) * p.runs for p in profiles) for kind in {key.kind for key in keys}}
     runs = max(1, sum(profile.runs for profile in profiles))
     has_samples = all(profile.has_samples for profile in profiles)
@@ -97,6 +98,37 @@ def _rows(profiles: Sequence[Profile]) -> list[OpSummary]:
         nodes, pool = details([(each.groups[key], each.runs / runs) for each in profiles if key in each.groups])
         rows.append(OpSummary(*key[:5], calls, round(total_us, 3), *statistics, share, nodes, pool, *key.place))
     return rows
+
+
+def details(groups: Weighted) -> tuple[list[NodeTime], PoolSplit | None]:
+    """Gives the nodes and the thread-pool split of one key over several profiles. Both add up to its mean time."""
+    return _nodes(groups), _pool(groups)
+
+
+def _nodes(groups: Weighted) -> list[NodeTime]:
+    by_name: dict[str, tuple[float, float]] = {}
+    for group, weight in groups:
+        for node in group.nodes:
+            calls, time_us = by_name.get(node.name, (0.0, 0.0))
+            by_name[node.name] = (calls + node.calls * weight, time_us + node.time_us * weight)
+    return [NodeTime(name, round(calls, 3), round(time_us, 2)) for name, (calls, time_us) in by_name.items()]
+
+
+def _pool(groups: Weighted) -> PoolSplit | None:
+    pools = [group.pool for group, _ in groups if group.pool]
+    if not pools:
+        return None
+    columns = zip(*([us * weight for us in _phases(group)] for group, weight in groups), strict=True)
+    serial, distribution, run, wait = (round(sum(column), 2) for column in columns)
+    balances = [pool.balance for pool in pools if pool.balance is not None]
+    blocks = sorted({size for pool in pools for size in pool.block_sizes})
+    return PoolSplit(serial, distribution, run, wait, blocks, sum(balances) / len(balances) if balances else None)
+
+
+def _phases(group: Group) -> tuple[float, ...]:
+    if pool := group.pool:
+        return pool.serial_us, pool.distribution_us, pool.run_us, pool.wait_us
+    return sum(node.time_us for node in group.nodes), 0, 0, 0
 
 
 def _statistics(times: Floats) -> tuple[float | None, float | None, float | None]:

@@ -24,14 +24,10 @@ class Intervals(NamedTuple):
     @classmethod
     def of(cls, spans: Spans) -> "Intervals":
         thread, start, duration = map(np.asarray, (spans.thread, spans.start_ns, spans.duration_ns))
-        if len(start) and not (
-            0 <= duration.min() <= duration.max() < LONGEST_NS and -LATEST_NS < start.min() <= start.max() < LATEST_NS
-        ):
+        lengths_fit = 0 <= duration.min(initial=0) <= duration.max(initial=0) < LONGEST_NS
+        if not (lengths_fit and -LATEST_NS < start.min(initial=0) <= start.max(initial=0) < LATEST_NS):
             raise PerfgateError("the trace holds a negative or impossibly large time. Record it again")
         return cls(thread, start, duration)
-
-    def take(self, which: Integers) -> "Intervals":
-        return Intervals(self.thread[which], self.start[which], self.duration[which])
 
 
 def outermost_runs(runs: Intervals) -> Intervals:
@@ -39,8 +35,9 @@ def outermost_runs(runs: Intervals) -> Intervals:
     kept = []
     for order in _by_thread(runs, np.lexsort((-runs.duration, runs.start, runs.thread))):
         kept.append(order[~_inside_earlier(runs.start[order] + runs.duration[order])])
-    outer = runs.take(np.concatenate(kept))
-    return outer.take(np.lexsort((outer.thread, outer.start)))
+    outer = np.concatenate(kept)
+    by_start = outer[np.lexsort((runs.thread[outer], runs.start[outer]))]
+    return Intervals(*(column[by_start] for column in runs))
 
 
 def pauses_between(runs: Intervals) -> Integers:

@@ -1,7 +1,9 @@
 """Lays the cases of a sweep out as a grid."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+
+from more_itertools import chunked, map_reduce
 
 from perfgate.judge import checks
 from perfgate.reports import wording
@@ -22,16 +24,15 @@ class Grid:
     cases: list[CaseResult]
     has_other_measures: bool  # Whether any case leads with another measure than latency.
 
+    def rows(self, across: str) -> dict[str, list[CaseResult]]:
+        """Groups the cases that differ only in one dimension, by a label of the others."""
+        return map_reduce(self.cases, lambda case: label_of(case, without=across))
+
     def tables(self) -> Iterator[tuple[list[str], dict[str, list[CaseResult | None]]]]:
         """Yields headings, and rows by their labels. The last dimension runs across, in as many tables as it takes."""
-        places = [(case, case.sweep.sizes) for case in self.cases if case.sweep]
-        *down, across = places[0][1]
-        columns = sorted({sizes[across] for _, sizes in places})
-        cells: dict[str, dict[float, CaseResult]] = {}
-        for case, sizes in places:
-            cells.setdefault(", ".join(f"{dim}={sizes[dim]}" for dim in down), {})[sizes[across]] = case
-        for start in range(0, len(columns), MAX_COLUMNS):
-            part = columns[start : start + MAX_COLUMNS]
+        *_, across = sizes_of(self.cases[0])
+        cells = {label: {sizes_of(case)[across]: case for case in row} for label, row in self.rows(across).items()}
+        for part in chunked(sorted({sizes_of(case)[across] for case in self.cases}), MAX_COLUMNS):
             yield [across, *map(str, part)], {row: list(map(found.get, part)) for row, found in cells.items()}
 
     def cell(self, case: CaseResult) -> str:
@@ -47,9 +48,15 @@ class Grid:
 
 
 def grids_of(cases: list[CaseResult], min_cases: int = MIN_CASES) -> list[Grid]:
-    sweeps: dict[tuple[str, ...], list[CaseResult]] = {}
-    for case in cases:
-        if case.sweep and case.sweep.sizes:
-            sweeps.setdefault((case.sweep.name, *case.sweep.sizes), []).append(case)
+    swept = filter(sizes_of, cases)
+    sweeps = map_reduce(swept, lambda case: (case.sweep.name if case.sweep else "", *sizes_of(case)))
     large = ((name, own) for (name, *_), own in sweeps.items() if len(own) >= min_cases)
     return [Grid(name, own, any(map(wording.leading_check, own))) for name, own in large]
+
+
+def sizes_of(case: CaseResult) -> Mapping[str, float]:
+    return case.sweep.sizes if case.sweep else {}
+
+
+def label_of(case: CaseResult, without: str = "") -> str:
+    return ", ".join(f"{dim}={size}" for dim, size in sizes_of(case).items() if dim != without)

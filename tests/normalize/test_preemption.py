@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from perfgate.normalize.preemption import without_waits
+from perfgate.normalize.reduce import without_waits
 
 NODES, RUNS = np.tile([0, 1, 2], 3), np.repeat([0, 1, 2], 3)
 QUIET = np.tile([100.0, 10.0, 50.0], 3)

@@ -1,19 +1,27 @@
 """The whole explanation of a case: its ops, its places and its culprit."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from perfgate.config.rules import OpRule, Rule
 from perfgate.judge.decision import Judged
 from perfgate.judge.evidence import Series
-from perfgate.judge.explain.aligned import align
-from perfgate.judge.explain.attribution import attribute
+from perfgate.judge.explain.aligned import Profiles, align
 from perfgate.judge.explain.blame import LOST_IN_NOISE, NOT_PROFILED, Blame, blame_budget, blame_slowdown
 from perfgate.judge.explain.compilers import with_the_compiler
 from perfgate.judge.explain.ledger import Ledger
-from perfgate.judge.explain.places import where
+from perfgate.judge.explain.places import by_layers
+from perfgate.judge.matching import Match, match_rows
 from perfgate.measures import ABOUT_RUN_TIME
-from perfgate.normalize.source import Where
+from perfgate.normalize.profile import Key, NodeTime, PoolSplit
+from perfgate.normalize.source import Place, Where
+from perfgate.normalize.summary import details
 from perfgate.result import WITHIN_NOISE, Latency, OpChange, Profiled
+from perfgate.runtimes.opaque import is_opaque
+
+MOSTLY = 0.5
 
 
 class Account:
@@ -29,12 +37,32 @@ class Account:
             self._ledger = Ledger(self._now, self._was, None if base.live else job_noise)
 
     def ops(self) -> tuple[list[OpChange], Profiled | None]:
-        if not self._now.profiles or (self._was.profiles and self._was.has_ops != self._now.has_ops):
+        """Divides the change in profiled time among the operators."""
+        head, base = self._now, self._was
+        if not head.profiles or (base.profiles and base.has_ops != head.has_ops):
             return [], None  # One side's ops were not recorded, which is not to say that they came or went.
-        return attribute(self._now, self._was, self._ledger)
+        by_key = self._ledger.split(lambda entry: entry.key) if self._ledger else {}
+        rows = []
+        for match in match_rows(base.profiles, head.profiles):
+            entries = [number for key in {*match.base, *match.head} for number in by_key.get(key, ())]
+            rows.append(_row(match, base, head, self._ledger.difference(entries).noise_us if self._ledger else None))
+        rows = sorted(_with_moves_into_partitions(rows), key=lambda row: -row.added_us)
+        ops = [row for row in rows if row.kind == "op"]
+        base_us = base.run_us() if base.profiles else None
+        outside_base_us = None if base_us is None else base_us - sum(row.base_us for row in ops)
+        return rows, Profiled(base_us, head.run_us(), outside_base_us, head.run_us() - sum(row.head_us for row in ops))
 
     def where(self) -> list[Where]:
-        return where(self._ledger) if self._ledger else []
+        """Sums op time by line and module, most added first. Empty if no node has a known origin."""
+        ledger = self._ledger
+        if not ledger or all(ledger.entries[number].place == Place() for number in ledger.ops):
+            return []
+        rows = []
+        for layers in by_layers(ledger, ledger.ops):
+            found = ledger.difference(layers.entries)
+            if found.base_us + found.head_us > 5e-4:
+                rows.append(Where(*layers.place, round(found.base_us, 3), round(found.head_us, 3)))
+        return sorted(rows, key=lambda row: (row.base_us or 0) - row.head_us)
 
     def blame(self, rules: Sequence[Rule], outcomes: Sequence[Judged]) -> Blame:
         """Finds the culprit of an exceeded op budget, or else of a slowdown if there is one."""
@@ -53,3 +81,61 @@ class Account:
         if rows and all(row.cause == WITHIN_NOISE for row in rows):
             found = LOST_IN_NOISE
         return with_the_compiler(found, self._head, self._base, timed_us)
+
+
+class _Sums(NamedTuple):
+    time_us: float
+    calls: float
+    nodes: list[NodeTime]
+    pool: PoolSplit | None
+
+
+def _sums(side: Profiles, keys: tuple[Key, ...]) -> _Sums:
+    weighted = list(zip(side.profiles, side.weights, strict=True))
+    time_us = sum(float(profile.times(*keys).mean()) * weight for profile, weight in weighted)
+    calls = round(float(sum(profile.calls(*keys) * weight for profile, weight in weighted)), 3)
+    groups = [(profile.groups[key], weight) for profile, weight in weighted for key in keys if key in profile.groups]
+    return _Sums(round(float(time_us), 3), int(calls) if calls.is_integer() else calls, *details(groups))
+
+
+def _with_moves_into_partitions(rows: list[OpChange]) -> Iterator[OpChange]:
+    """Marks the ops whose calls moved into or out of a delegate, since they still run."""
+    came = next((row.op for row in rows if row.is_opaque and row.head_count > row.base_count), None)
+    went = next((row.op for row in rows if row.is_opaque and row.head_count < row.base_count), None)
+    for row in rows:
+        if row.kind != "op" or row.is_opaque or row.head_count == row.base_count:
+            yield row
+        else:
+            yield replace(row, moved_into=came) if row.head_count < row.base_count else replace(row, moved_out_of=went)
+
+
+def _row(match: Match, base: Profiles, head: Profiles, noise_us: float | None) -> OpChange:
+    key, old = match.key, (match.base or match.head)[0]
+    was, now = _sums(base, match.base), _sums(head, match.head)
+    return OpChange(
+        kind=key.kind,
+        op=key.op,
+        provider=key.provider,
+        shape=key.shape,
+        base_us=was.time_us,
+        head_us=now.time_us,
+        base_count=was.calls,
+        head_count=now.calls,
+        base_shape=old.shape if old.shape != key.shape else None,
+        base_provider=old.provider if old.provider != key.provider else None,
+        diagnosis=_diagnosis(was.pool, now.pool) if now.time_us > 1.1 * was.time_us > 0 else None,
+        base_pool=was.pool,
+        head_pool=now.pool,
+        base_nodes=was.nodes,
+        head_nodes=now.nodes,
+        noise_us=None if noise_us is None else round(min(noise_us, was.time_us + now.time_us), 3),
+        is_opaque=is_opaque(key.op, key.provider),
+    )
+
+
+def _diagnosis(was: PoolSplit | None, now: PoolSplit | None) -> str | None:
+    if was and was.block_sizes and not (now and now.block_sizes):
+        return "lost its parallelism: it ran on the thread pool, and now runs on one thread"
+    if now and now.wait_share > MOSTLY >= (before := was.wait_share if was else 0.0):
+        return f"now mostly waits for the thread pool: {now.wait_share:.0%} of its time, up from {before:.0%}"
+    return None

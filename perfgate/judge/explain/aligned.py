@@ -7,9 +7,8 @@ import numpy as np
 from more_itertools import map_reduce
 
 from perfgate.judge.evidence import Series
-from perfgate.normalize.calls import Mask
 from perfgate.normalize.grouping import VARIES, grouped, over_runs, with_shapes_folded
-from perfgate.normalize.profile import Group, Profile
+from perfgate.normalize.profile import Group, Mask, Profile
 from perfgate.normalize.source import NO_SOURCE, Source
 
 DISTURBED_MADS = 3

@@ -21,9 +21,8 @@ class LineMap:
         self._base, self._head, self._diff = base, head, cache(self._diff_of)
         self.is_edited = cache(self._is_edited)
         new = [file for file in head_files if not base.lines(file)]
-        self._renamed = {
-            old: now for old in base_files if not head.lines(old) and (now := self._most_similar(old, new))
-        }
+        gone = [file for file in base_files if not head.lines(file)]
+        self._renamed = {old: now for old in gone if (now := self._most_similar(old, new))}
 
     def at_the_head(self, place: Place) -> Place:
         """Maps a base location to the head. A rewritten line maps to its replacement, and a deleted one to None."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from perfgate.config.rules import fits
 from perfgate.judge.explain.ledger import Ledger
 from perfgate.normalize.layers import folded
-from perfgate.normalize.source import Place, Where
+from perfgate.normalize.source import Place
 
 MAIN_SHARE_OF_CHANGE = 0.7
 MINOR = 0.2  # A layer that adds less than this share of what others do has only felt the change.
@@ -19,18 +19,6 @@ class Layers(NamedTuple):
     entries: list[int]
     slower: int
     in_all: int  # In the whole family.
-
-
-def where(ledger: Ledger) -> list[Where]:
-    """Sums op time by line and module, most added first. Empty if no node has a known origin."""
-    if all(ledger.entries[number].place == Place() for number in ledger.ops):
-        return []
-    rows = []
-    for layers in by_layers(ledger, ledger.ops):
-        found = ledger.difference(layers.entries)
-        if found.base_us + found.head_us > 5e-4:
-            rows.append(Where(*layers.place, round(found.base_us, 3), round(found.head_us, 3)))
-    return sorted(rows, key=lambda row: (row.base_us or 0) - row.head_us)
 
 
 def by_layers(ledger: Ledger, numbers: Iterable[int]) -> Iterator[Layers]:

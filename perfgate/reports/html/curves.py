@@ -1,12 +1,13 @@
 """Plots of the base and the head: a sweep's measure against size or throughput, and a case's samples in order."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from perfgate.judge import checks
 from perfgate.measures import LATENCY, THROUGHPUT
-from perfgate.reports import sweeps, wording
+from perfgate.reports import wording
 from perfgate.reports.html.plot import Dot, Plot
 from perfgate.reports.html.scale import Scale
+from perfgate.reports.sweeps import Grid, grids_of, label_of, sizes_of
 from perfgate.result import CaseResult, Result
 from perfgate.units import WRITERS, count, time
 
@@ -17,33 +18,31 @@ MARGIN = 0.05
 
 def of_sweeps(result: Result) -> Iterator[Plot]:
     cases = [case for case in wording.worst_first(result) if not case.variant_of]
-    return filter(None, map(_of_sweep, sweeps.grids_of(cases, min_cases=2)))
+    return filter(None, map(_of_sweep, grids_of(cases, min_cases=2)))
 
 
-def _of_sweep(grid: sweeps.Grid) -> Plot | None:
+def _of_sweep(grid: Grid) -> Plot | None:
     """Plots the worst case's measure. The load or the dimension with most sizes runs across, and the rest give rows."""
     worst = grid.cases[0]
-    dim = max(_sizes(worst), key=lambda dim: (dim in worst.load, len({_sizes(case)[dim] for case in grid.cases})))
+    dim = max(sizes_of(worst), key=lambda dim: (dim in worst.load, len({sizes_of(case)[dim] for case in grid.cases})))
     is_load = dim in worst.load
     main = None if is_load else wording.leading_check(worst)
     measure = (main and checks.measure_of(main)) or LATENCY
     write = WRITERS[measure.unit]
-    rows: dict[str, list[CaseResult]] = {}
-    for case in grid.cases:
-        rows.setdefault(_listed(case, without=dim), []).append(case)
+    rows = grid.rows(dim)
 
     def dots(cases: list[CaseResult], side: str) -> Iterator[Dot]:
         for case in cases:
-            x = wording.typical(case, side, THROUGHPUT) if is_load else _sizes(case)[dim]
+            x = wording.typical(case, side, THROUGHPUT) if is_load else sizes_of(case)[dim]
             y = wording.typical(case, side, measure)
             if measure is LATENCY and case.latency:  # As in the headline.
                 y = case.latency.head_us if side == "head" else case.latency.base_us
             if y and x is not None:
                 kind = "head fail" if side == "head" and case.verdict == "fail" else side
-                label = _listed(case) if is_load else _listed(case, without=dim) if case is cases[-1] else ""
+                label = label_of(case) if is_load else label_of(case, without=dim) if case is cases[-1] else ""
                 yield Dot(x, y, kind, f"{case.name} at the {side}: {write(y)}", label if side == "head" else "")
 
-    drawn = [sorted(row, key=lambda case: _sizes(case)[dim]) for row in rows.values()][:MAX_ROWS]
+    drawn = [sorted(row, key=lambda case: sizes_of(case)[dim]) for row in rows.values()][:MAX_ROWS]
     curves = [curve for row in drawn for side in ("base", "head") if (curve := list(dots(row, side)))]
     if all(len(curve) < 2 for curve in curves):
         return None
@@ -78,11 +77,3 @@ def _scale(values: list[float]) -> Scale:
     """Makes a logarithmic axis for a wide range. Any other starts at zero, so that noise looks small."""
     is_wide = 0 < WIDE_RANGE * min(values) <= max(values)
     return Scale(values if is_wide else [0, *values], MARGIN, is_logarithmic=is_wide)
-
-
-def _sizes(case: CaseResult) -> Mapping[str, float]:
-    return case.sweep.sizes if case.sweep else {}
-
-
-def _listed(case: CaseResult, without: str = "") -> str:
-    return ", ".join(f"{dim}={size}" for dim, size in _sizes(case).items() if dim != without)

@@ -16,6 +16,11 @@ class Gauge:
         self._check = check
         figures = (0.0, check.budget, check.allowed, check.value, check.low, check.high)
         self._scale = Scale((checks.as_shown(check, figure) for figure in figures if figure is not None), MARGIN)
+        bounds = (check.value if bound is None else bound for bound in (check.low, check.high))
+        self.interval = self._scale.between(*(checks.as_shown(check, bound or 0.0) for bound in bounds))
+        limit = self.at(check.budget)
+        # The part of the axis in which the check fails.
+        self.beyond = Span(0.0, limit) if checks.higher_is_better(check) else Span(limit, round(100 - limit, 2))
 
     def at(self, figure: float) -> float:
         return self._scale.at(checks.as_shown(self._check, figure))
@@ -24,15 +29,6 @@ class Gauge:
         budget = Label(self.at(self._check.budget), ABOVE, checks.budget_text(self._check))
         approval = Label(self.at(self._check.allowed or 0), BELOW, checks.approval_text(self._check))
         return spaced([label] for label in (budget, approval, Label(self.at(0), BELOW, "0")) if label.text)
-
-    def interval(self) -> Span:
-        bounds = (self._check.value if bound is None else bound for bound in (self._check.low, self._check.high))
-        return self._scale.between(*(checks.as_shown(self._check, bound or 0.0) for bound in bounds))
-
-    def beyond(self) -> Span:
-        """Gives the part of the axis in which the check fails."""
-        limit = self.at(self._check.budget)
-        return Span(0.0, limit) if checks.higher_is_better(self._check) else Span(limit, round(100 - limit, 2))
 
 
 def confidences(check: Check) -> tuple[float | None, float | None]:

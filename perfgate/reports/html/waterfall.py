@@ -1,8 +1,9 @@
 """Steps that add up: from the base's run to the head's, or from nothing to one run."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from itertools import accumulate
+
+from more_itertools import map_reduce
 
 from perfgate.reports import explanation
 from perfgate.reports.explanation import Row
@@ -44,9 +45,7 @@ def of_change(case: CaseResult) -> Waterfall | None:
 
 
 def of_run(operators: Operators, kind: str) -> Waterfall | None:
-    times = defaultdict[str, float](float)
-    for group in operators.of_kind(kind):
-        times[group.op] += group.head_us
+    times: dict[str, float] = map_reduce(operators.of_kind(kind), lambda each: each.op, lambda each: each.head_us, sum)
     largest = sorted(times, key=lambda name: -times[name])[:MAX_OPS]
     rows = [Row(op_name(name) or "unnamed", times[name]) for name in largest]
     in_ops_us = sum(times.values())
