@@ -63,10 +63,13 @@ class Environments:
             sides = [own, *filter(None, wanted.others)]
             key = usual, tuple(each.digest for each in sides), wanted.hides, own.needs_the_tree and tree
             if key not in self._packages:
-                from perfgate.environments.resolve import packages_for
+                if all(side.digest == own.digest for side in sides) and own.is_met_by(usual, tree):
+                    self._packages[key] = Packages(usual)
+                else:
+                    from perfgate.environments.layers import Layer
 
-                announce = partial(self.options.progress.step, f"preparing the {role}'s packages")
-                self._packages[key] = packages_for(sides, usual, runtime, tree, wanted.hides, announce)
+                    self.options.progress.step(f"preparing the {role}'s packages")
+                    self._packages[key] = Layer(sides, runtime, tree).packages(wanted.hides)
             packages = self._packages[key]
         if packages and packages != Packages(usual):
             return Chosen(environment(packages), environment(packages))

@@ -1,59 +1,100 @@
-"""Installs, with uv, only those of a side's packages that differ from the job's. Such a folder is a layer."""
+"""Works out which of a side's packages differ from the job's, and installs only those. Such a folder is a layer."""
 
 import hashlib
+import re
 import shutil
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from more_itertools import flatten
 from packaging.requirements import Requirement
 
-from perfgate.environments.declared import name_of
+from perfgate.environments.declared import applies, as_requirement, for_here, name_of
+from perfgate.environments.environment import Packages
 from perfgate.environments.installed import Distribution, installed_in
-from perfgate.environments.layer_cache import cached
 from perfgate.environments.own_packages import project_names
-from perfgate.environments.requirements import Requirements, is_met
+from perfgate.environments.pins import moved_ranges
+from perfgate.environments.requirements import Installed, Requirements, is_met
 from perfgate.environments.uv import Uv
-from perfgate.environments.venvs import Venv, create_venv
+from perfgate.environments.venvs import Venv, cached, create_venv
 from perfgate.git.trees import Tree
-from perfgate.system.job_python import Python
+from perfgate.runtimes.runtime import Runtime
+from perfgate.system.job_python import job_python
 
+# These crash beside numpy 2, and do not say so in their metadata.
+OLD_ONNXRUNTIME = re.compile(r"onnxruntime[\w-]*==1\.1[0-8]\b")
+ALWAYS_THERE = {"numpy", "pip", "setuptools", "wheel"}
 STUB_MARK = "perfgate-stub"
 
 
-@dataclass(frozen=True)
 class Layer:
-    """What to install over a Python's own packages."""
+    """What to install over the job's packages for the first of some sides that are compared."""
 
-    python: Python
-    requirements: Requirements
-    wanted: Sequence[Requirement]
-    groups: Sequence[str]  # The extras and groups that are wanted as a whole.
-    also: Sequence[str]  # What perfgate's worker needs, and the requirements leave out.
-    upgraded: Collection[str]  # Packages whose range moved, for which the job's version may fit and yet be too old.
-    renewed: Collection[str]  # Those for which the job's will not do even at the right version.
+    def __init__(self, sides: Sequence[Requirements], runtime: Runtime | None, tree: Tree) -> None:
+        self.requirements = sides[0]
+        self.runtime = runtime
+        self.tree = tree
+        self.python = job_python()
+        self.job = installed_in(self.python.package_path)
+        self.wanted, *self.wanted_by_others = (side.wanted(self.job, sides) for side in sides)
+        self.groups = self.requirements.groups_in_use(self.job, sides)  # Those that are wanted as a whole.
+        self.also = self._for_the_worker()
+        # Where a range moved, the job's version may fit and yet be too old.
+        limits, *others = ([*side.wanted(self.job, sides), *side.declared.constraints] for side in sides)
+        moved = {name for other in others for name in moved_ranges(other, limits)}
+        self.upgraded = [] if self.requirements.declared.is_locked else sorted(moved)
+        # For these, the job's will not do even at the right version.
+        self.renewed = sorted({name for side in sides for name in self.requirements.with_other_contents(side)})
 
-    def installed(self, tree: Tree) -> Venv:
+    def packages(self, hides: bool) -> Packages:
+        """Gives packages that meet the requirements. If it `hides`, those that only other sides want are absent."""
+        venv = self._installed()
+        added = installed_in([venv.site])
+        hidden = frozenset[str]()
+        if hides:
+            elsewhere = _with_dependencies(flatten(self.wanted_by_others), self.job)
+            needed = [*self.wanted, *for_here(self.runtime.packages if self.runtime else ())]
+            hidden = elsewhere.intersection(self.job) - _with_dependencies(needed, self.job | added) - ALWAYS_THERE
+        if not added:
+            return Packages(self.python, None, hidden)
+        contents = frozenset((name, each.label, str(each.origin)) for name, each in added.items())
+        is_its_own = self.renewed or any(each.local_origin for each in added.values())
+        return Packages(self.python, venv, hidden, (contents, self.tree if is_its_own else None))
+
+    def _for_the_worker(self) -> list[str]:
+        """Lists what perfgate's worker needs beyond the requirements."""
+        names = set(map(name_of, self.wanted))
+        also = []
+        is_open = self.requirements.left_out or not self.requirements.declared.is_locked
+        if is_open and any(OLD_ONNXRUNTIME.match(str(each)) for each in self.wanted):
+            also.append("numpy<2")
+        if self.runtime and self.runtime.module:
+            if "numpy" not in names and not self.python.has("numpy"):
+                also.append("numpy")
+            if not self.python.has(self.runtime.module) and names.isdisjoint(self.requirements.runtime):
+                also.append(self.runtime.packages[0])
+        return also
+
+    def _installed(self) -> Venv:
         """Returns the layer, from the cache if it can. One that points into a tree is good for this run only."""
         if self.requirements.needs_the_tree:
-            return self._install(tree, tree.scratch.new_path("layer"))
-        job = sorted((each.name, each.label) for each in installed_in(self.python.package_path).values())
+            return self._install(self.tree.scratch.new_path("layer"))
+        job = sorted((each.name, each.label) for each in self.job.values())
         facts = self.python.path, job, self.requirements.digest, list(map(str, self.wanted)), self.groups, self.also
-        digest = hashlib.sha256(repr([facts, sorted(self.upgraded), sorted(self.renewed)]).encode()).hexdigest()[:20]
-        return cached(f"python{self.python.version}-{digest}", partial(self._install, tree))
+        digest = hashlib.sha256(repr([facts, self.upgraded, self.renewed]).encode()).hexdigest()[:20]
+        return cached(f"python{self.python.version}-{digest}", self._install)
 
-    def _install(self, tree: Tree, home: Path) -> Venv:
+    def _install(self, home: Path) -> Venv:
         """uv does not look beyond one environment, so it is shown the job's packages as stubs with no files."""
-        venv = create_venv(home, self.python, tree.scratch)
-        for package in installed_in(self.python.package_path).values():
+        venv = create_venv(home, self.python, self.tree.scratch)
+        for package in self.job.values():
             if package.name not in self.renewed:
                 _write_stub(package, venv.site)
-        uv = Uv(self.requirements, tree, venv)
+        uv = Uv(self.requirements, self.tree, venv)
         upgrades = [f"--upgrade-package={name}" for name in self.upgraded]
         if self.requirements.files:
             # uv would reuse the wheel that it built from a folder, unless the project file has changed.
-            rebuilt = project_names(tree) if self.requirements.needs_the_tree else ()
+            rebuilt = project_names(self.tree) if self.requirements.needs_the_tree else ()
             reinstalls = [f"--reinstall-package={name}" for name in rebuilt]
             uv.install("--requirement", self.requirements.path, *self.also, *upgrades, *reinstalls)
         elif self.requirements.declared.is_for_uv:
@@ -79,7 +120,7 @@ class Layer:
         in_groups = (each for group in declared.uv_options for each in declared.optional[group])
         unwanted = {*self.requirements.left_out, *map(name_of, in_groups)} - names
         if not declared.is_locked:
-            own = project_names(uv.tree) - {name_of(each) for each in self.wanted if each.url}
+            own = project_names(self.tree) - {name_of(each) for each in self.wanted if each.url}
             uv.install("--requirement", path, *options, *uv.listing("--excludes", [*unwanted, *own]), *upgrades)
         elif path.endswith("uv.lock"):
             uv.install_exported([*options, *(f"--prune={name}" for name in unwanted)])
@@ -90,7 +131,7 @@ class Layer:
     def _install_what_is_lacking(self, uv: Uv, upgrades: list[str]) -> None:
         declared = self.requirements.declared
         there = installed_in([uv.venv.site])
-        wanted = [each for each in self.wanted if each.url or name_of(each) not in project_names(uv.tree)]
+        wanted = [each for each in self.wanted if each.url or name_of(each) not in project_names(self.tree)]
         options = [*uv.listing("--constraint", declared.constraints), *uv.listing("--override", declared.overrides)]
         options += [*declared.index_options, *upgrades]
         lacking = (each for each in (*wanted, *declared.constraints) if not is_met(each, there))
@@ -99,6 +140,19 @@ class Layer:
         if "--index" in options:
             options.append("--index-strategy=unsafe-first-match")
         uv.install(*uv.listing("--requirement", [*wanted, *self.also]), *options)
+
+
+def _with_dependencies(wanted: Iterable[Requirement], installed: Installed) -> frozenset[str]:
+    """Names some packages and all that they need, by the metadata of those that are installed."""
+    queue = list(wanted)
+    seen: set[tuple[str, str]] = set()
+    for each in queue:
+        for extra in {"", *each.extras}:
+            if (name_of(each), extra) not in seen:
+                seen.add((name_of(each), extra))
+                lines = found.requires if (found := installed.get(name_of(each))) else []
+                queue += [needed for needed in map(as_requirement, lines) if needed and applies(needed.marker, extra)]
+    return frozenset(name for name, _ in seen)
 
 
 def _write_stub(package: Distribution, site: Path) -> None:

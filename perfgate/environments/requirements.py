@@ -16,11 +16,12 @@ from packaging.utils import canonicalize_name
 
 from perfgate.environments.declared import UNGROUPED, Declared, applies, as_requirement, name_of
 from perfgate.environments.formats import declared_in, is_for_pip
-from perfgate.environments.installed import Distribution
+from perfgate.environments.installed import Distribution, installed_in
 from perfgate.environments.own_packages import projects_in
 from perfgate.environments.pip_files import INCLUDE, LOCAL_FOLDER, Read, with_includes
 from perfgate.errors import PerfgateError, suggest
 from perfgate.git.trees import Tree
+from perfgate.system.job_python import Python
 
 LOCAL = re.compile(r"^(-e|--editable|\.|(-f|--find-links)[\s=]*(?!\w+://)\S)|file:|(^|@\s*)[^\s:#]+\.whl")
 Installed = Mapping[str, Distribution]
@@ -71,12 +72,15 @@ class Requirements:
         )
         return replace(self, declared=declared, left_out={*map(name_of, whole.everything)} - {*self.runtime})
 
-    def lacks_a_folder(self, job: Installed, tree: Tree) -> bool:
-        """Whether it lists a project that each side must install. The job's editable install serves for all."""
-        if not (listed := list(filter(None, map(LOCAL_FOLDER.match, flatten(self.files.values()))))):
-            return False
-        installed = {folder for name, folder in projects_in(tree) if name in job}
-        return any(not each[0].startswith("-") or posixpath.normpath(each[1]) not in installed for each in listed)
+    def is_met_by(self, python: Python, tree: Tree) -> bool:
+        """Whether a Python has it all. Each side must install a listed project, unless the job's is editable."""
+        job = installed_in(python.package_path)
+        if listed := list(filter(None, map(LOCAL_FOLDER.match, flatten(self.files.values())))):
+            installed = {folder for name, folder in projects_in(tree) if name in job}
+            if any(not each[0].startswith("-") or posixpath.normpath(each[1]) not in installed for each in listed):
+                return False
+        limits = [each for each in self.declared.constraints if name_of(each) in job]
+        return all(is_met(each, job) for each in (*self.wanted(job, [self]), *limits))
 
     def refuse_unknown_extras(self) -> None:
         known = [name for name in self.declared.optional if name != UNGROUPED]

@@ -23,7 +23,7 @@ class Uv:
     """Installs one file's packages into one environment."""
 
     def __init__(self, requirements: Requirements, tree: Tree, venv: Venv) -> None:
-        self.tree = tree
+        self._tree = tree
         self.venv = venv
         self._path = requirements.path
         self._options, self._env = as_pip_would(list(flatten(requirements.files.values())), tree.scratch)
@@ -40,14 +40,14 @@ class Uv:
 
     def _run(self, *arguments: str) -> None:
         command = [*self._program, f"--project={self._project}", *arguments]
-        self.tree.scratch.run(f"installing {self._path}", command, self.tree.whole(), self._env, INSTALL_TIMEOUT_S)
+        self._tree.scratch.run(f"installing {self._path}", command, self._tree.whole(), self._env, INSTALL_TIMEOUT_S)
 
     def install(self, *arguments: str) -> None:
         self._run("pip", "install", "--compile-bytecode", *self._options, "--python", self.venv.python, *arguments)
 
     def install_exported(self, options: list[str]) -> None:
         """Installs a part of uv.lock from its own URLs, or else the same versions from the job's mirror."""
-        folder = self.tree.scratch.new_directory("exported")
+        folder = self._tree.scratch.new_directory("exported")
         export = ["export", "--frozen", "--no-emit-local", "--no-default-groups", *options]
         with self.unless_mirrored:
             self._run(*export, f"-o{folder}/pylock.toml")
@@ -57,7 +57,7 @@ class Uv:
 
     def listing(self, option: str, lines: Iterable[object]) -> list[str]:
         """Writes some lines to a file, and returns the option that names it."""
-        path = self.tree.scratch.new_path("list").with_suffix(".txt")
+        path = self._tree.scratch.new_path("list").with_suffix(".txt")
         path.write_text("\n".join(map(str, lines)), "utf-8")
         return [option, str(path)]
 

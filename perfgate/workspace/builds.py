@@ -1,9 +1,11 @@
 """Runs builds, and keeps each model as it was right after its own side's build."""
 
 import os
+import re
 import shutil
-from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,12 +14,13 @@ from perfgate.git.lfs import is_pointer
 from perfgate.normalize.sample import Role
 from perfgate.options import Progress
 from perfgate.run.side import SideError, blaming
-from perfgate.workspace import watched_files
 from perfgate.workspace.devices import Device, Step
+from perfgate.workspace.hashes import file_digest
 from perfgate.workspace.inputs import Inputs
 from perfgate.workspace.large_files import LargeFiles
 from perfgate.workspace.variables import SideView
 
+MAX_FILES_IN_A_FOLDER = 2000
 NOT_WRITTEN = "the build did not write {}, and a file left from an earlier build does not count"
 Artifacts = dict[str, list[Path] | PerfgateError]  # By the path in the config: the copied files, or why there are none.
 
@@ -71,19 +74,20 @@ class Builds:
         """Builds, and refuses a build that changes what another side or benchmark runs."""
         step, role, view, job_sites = build
         root = view.tree.whole()
-        shared = {} if view.is_head else watched_files.shared_files(sharing, view, step.variables)
-        committed = watched_files.committed_artifacts(others, view)
-        arguments = {word: _state(root / word) for word in watched_files.untracked_arguments(sharing, view)}
-        installed = watched_files.installed_records(job_sites)
+        shared = _digests(() if view.is_head else _shared_files(sharing, view, step.variables))
+        artifacts = filter(None, (each.committed_artifact for each in others))
+        committed = _digests(root / path for path in artifacts if view.tree.holds(path))
+        arguments = {word: _state(root / word) for word in _untracked_arguments(sharing, view)}
+        installed = _installed_records(job_sites)
         models = self._run_for(build, sharing)
         replaced = f"was replaced by the {role}'s build, so both sides would run the same"
-        if changed := installed.items() ^ watched_files.installed_records(job_sites).items():
+        if changed := installed.items() ^ _installed_records(job_sites).items():
             fix = "Install that package again, and have the build use a plain `pip install` or `uv pip install`"
             raise SideError(Role.HEAD, f"{min(changed)[0].parent} {replaced}. {fix}")
-        if path := watched_files.first_changed(shared):
+        if path := _first_changed(shared):
             fix = "Have the build write or install only inside its own checkout"
             raise SideError(Role.HEAD, f"{path} {replaced}. {fix}")
-        if path := watched_files.first_changed(committed):
+        if path := _first_changed(committed):
             model = f"{path.relative_to(root).as_posix()}, which is another benchmark's committed model"
             raise SideError(Role.HEAD, f"the {role}'s build overwrote {model}. Have it write to a file of its own")
         if view.is_head:
@@ -163,6 +167,49 @@ class Builds:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 kept.append(Path(shutil.copyfile(source, target)))
         return kept
+
+
+def _shared_files(sharing: list[Inputs], view: SideView, variables: Mapping[str, str]) -> list[Path]:
+    """Lists the files outside any tree that the settings name, and that the head's side may go on to use."""
+    words = [word for each in sharing for word in (*each.arguments, *each.libraries)]
+    words += [shutil.which(each.arguments[0], path=variables["PATH"]) or "" for each in sharing if each.arguments]
+    for each in (each for each in sharing if not each.artifact):  # An artifact is copied after its own build.
+        build = re.sub(r"\$\{?(\w+)\}?", lambda match: variables.get(match[1], ""), each.benchmark.build or "")
+        words += [word for word in re.split(r"[\s;&|<>'\"]+", build) if not word.endswith(".log")]
+    places = [Path(view.remapped(os.path.expanduser(word.rpartition("=")[2]))) for word in words]  # noqa: PTH111
+    scratch = view.tree.scratch.directory
+    outside = (each.resolve() for each in places if each.is_absolute())
+    files = (file for place in outside if not scratch.is_relative_to(place) for file in _files_at(place))
+    return [file for file in files if not any(map(file.is_relative_to, (scratch, *view.folders.shared)))]
+
+
+def _files_at(place: Path) -> Iterable[Path]:
+    return islice(place.rglob("*"), MAX_FILES_IN_A_FOLDER) if place.is_dir() else [place]
+
+
+def _untracked_arguments(sharing: list[Inputs], view: SideView) -> list[str]:
+    """Lists the files in a side's tree that its commands name and that git lacks."""
+    words = (word.rpartition("=")[2] for each in sharing for word in each.arguments)
+    inside = (word for word in words if word and not Path(word).is_absolute() and ".." not in Path(word).parts)
+    return [word for word in inside if os.path.isfile(view.tree.root / word) and not view.tree.holds(word)]  # noqa: PTH113
+
+
+def _installed_records(sites: Iterable[str]) -> dict[Path, str]:
+    """Hashes the list of files of each installed package."""
+    return _digests(record for site in sites for record in Path(site).glob("*.dist-info/RECORD"))
+
+
+def _digests(paths: Iterable[Path]) -> dict[Path, str]:
+    found = {}
+    for path in filter(os.path.isfile, paths):
+        with suppress(OSError):
+            found[path] = file_digest(path)
+    return found
+
+
+def _first_changed(before: dict[Path, str]) -> Path | None:
+    now = _digests(before)
+    return next((path for path, digest in before.items() if now.get(path) != digest), None)
 
 
 def _state(path: Path) -> list[tuple[int, ...]] | None:

@@ -9,7 +9,7 @@ from http.server import SimpleHTTPRequestHandler
 import pytest
 import trustme
 
-from perfgate.environments import layer_cache
+from perfgate.environments import venvs
 from tests.jobs import timed_by, times
 from tests.loopback_server import LoopbackServer
 from tests.repos import Repo
@@ -193,16 +193,16 @@ def test_a_cache_that_cannot_be_written_to_is_named(scripted, job, tmp_path):
 
 def test_the_cache_drops_the_layers_that_were_used_longest_ago(tmp_path, monkeypatch):
     monkeypatch.setenv("PERFGATE_CACHE", str(tmp_path))
-    monkeypatch.setattr(layer_cache, "MAX_BYTES", 2500)
+    monkeypatch.setattr(venvs, "MAX_BYTES", 2500)
 
     def install(home):
         home.mkdir()
         (home / "weights").write_bytes(bytes(1000))
 
     for age, name in enumerate(("python-used", "python-unused")):
-        os.utime(layer_cache.cached(name, install).home / "complete", (age, age))
-    layer_cache.cached("python-used", install)
-    layer_cache.cached("python-new", install)
+        os.utime(venvs.cached(name, install).home / "complete", (age, age))
+    venvs.cached("python-used", install)
+    venvs.cached("python-new", install)
     assert {each.parent.name for each in tmp_path.glob("*/weights")} == {"python-used", "python-new"}
 
 

@@ -1,28 +1,23 @@
 """Writes a project's first files from its models' real inputs, and from the benchmarks that it has."""
 
-import json
 import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from importlib import metadata
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from packaging.version import Version
 
-from perfgate.commands.init.find import Found
-from perfgate.commands.init.needs import imports_of, places_of, tools_of
 from perfgate.commands.init.packaging import Packaging, declared
-from perfgate.commands.init.rehearsal import Rehearsal
+from perfgate.commands.init.rehearsal import rehearse
 from perfgate.commands.init.survey import STUB_PATH, Survey, survey_of
 from perfgate.config.places import CONFIG_PATHS
 from perfgate.config.schema import schema_text
 from perfgate.environments.declared import name_of
+from perfgate.environments.installed import installed_in
 from perfgate.environments.pin_files import USUAL_PLACES
 from perfgate.errors import PerfgateError, first_line
 from perfgate.git.base import default_ref
@@ -38,7 +33,6 @@ SCHEMA_PATH = "configs/perfgate.schema.json"
 WORKFLOW_PATH = ".github/workflows/perfgate.yml"
 OLDEST_PYTHON = "3.11"
 UNKNOWN_ACTION = "OWNER/perfgate@COMMIT"
-MISSING_MODULE = re.compile(r"(?:No module named|could not import) '(\w+)")
 
 
 def write_starting_files(named: Sequence[Path], action: str | None, force: bool, verifies: bool) -> Iterator[str]:
@@ -50,13 +44,12 @@ def write_starting_files(named: Sequence[Path], action: str | None, force: bool,
     with Scratch() as scratch:
         tree = WorkingTree(repository, scratch)
         survey = yield from survey_of(tree, [_inside(root, each) for each in named])
-        packaging = Packaging(tree, places_of(survey.to_run[0], tree)[0] if survey.to_run else "")
-        unknown = _add_what_is_imported(packaging, survey.to_run, tree)
+        packaging = Packaging(tree, survey.to_run)
         facts = _facts(tree, survey, packaging, action)
         if verifies and survey.to_run and not survey.needs_a_stub and sys.platform != "win32":
             yield from _verify(tree, packaging, facts)
-        elif unknown:
-            yield f"No package is known for {', '.join(unknown)}. Add any that CI needs to the install step."
+        elif packaging.unknown:
+            yield f"No package is known for {', '.join(packaging.unknown)}. Add any that CI needs to the install step."
     yield from _write(root, facts, force, survey.needs_a_stub)
     built = {each.value for each in survey.to_run}
     for path in (each.path for each in survey.models if each.is_ignored and each.path not in built):
@@ -66,14 +59,6 @@ def write_starting_files(named: Sequence[Path], action: str | None, force: bool,
     if survey.programs:
         yield f"In {CONFIG_PATHS[0]}, give the commands that build and run your Google Benchmark program."
     yield f"Next: perfgate check --baseline {facts['branch']}"
-
-
-def _add_what_is_imported(packaging: Packaging, benchmarks: list[Found], tree: WorkingTree) -> list[str]:
-    """Returns the modules whose package is not known."""
-    imported = {module for benchmark in benchmarks for module in imports_of(benchmark, tree)}
-    for tool in (tool for benchmark in benchmarks for tool in tools_of(benchmark, tree, imported)):
-        packaging.add_package(tool)
-    return packaging.add_modules(imported)
 
 
 def _facts(tree: WorkingTree, survey: Survey, packaging: Packaging, action: str | None) -> dict[str, object]:
@@ -96,16 +81,9 @@ def _facts(tree: WorkingTree, survey: Survey, packaging: Packaging, action: str 
 
 
 def _verify(tree: WorkingTree, packaging: Packaging, facts: dict[str, object]) -> Iterator[str]:
-    """Rehearses the workflow, and adds the packages that turn out to be missing for as long as that helps."""
     yield "Trying the workflow's install step in a new environment. To skip this, give --no-verify."
-    tried = None
     try:
-        rehearsal = Rehearsal(tree)
-        while tried != packaging.commands:
-            rehearsal.install(tried := packaging.commands)
-            packaging.is_compiled = rehearsal.has_compiled()
-            outcomes = list(rehearsal.try_config(CONFIG_PATHS[0], _render("perfgate.yaml", facts)))
-            unknown = packaging.add_modules(set(MISSING_MODULE.findall("\n".join(outcomes))))
+        outcomes, unknown = rehearse(tree, packaging, lambda: _render("perfgate.yaml", facts))
     except PerfgateError as error:
         yield f"The first job in CI would fail, as {error}"
         return
@@ -144,11 +122,13 @@ def _inside(root: Path, model: Path) -> str:
 
 def _own_source() -> str | None:
     """The GitHub repository and commit that this very perfgate came from."""
-    with suppress(metadata.PackageNotFoundError, PerfgateError):
-        origin = json.loads(metadata.distribution("perfgate").read_text("direct_url.json") or "{}")
-        url, commit = origin.get("url", ""), origin.get("vcs_info", {}).get("commit_id")
-        if "dir_info" in origin:
-            clone = Repository(Path(url2pathname(urlsplit(url).path)))
+    if not (own := installed_in(sys.path).get("perfgate")):
+        return None
+    url = own.origin.get("url", "")
+    commit = own.origin.get("vcs_info", {}).get("commit_id")
+    with suppress(PerfgateError):
+        if own.local_origin and "dir_info" in own.origin:
+            clone = Repository(own.local_origin)
             url, commit = clone.text("remote", "get-url", "origin"), clone.commit("HEAD")
         if commit and (match := re.search(r"github\.com[/:]([\w.-]+/[\w.-]+?)(\.git)?/?$", url)):
             return f"{match[1]}@{commit}"
