@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from statistics import fmean, stdev
-from typing import NamedTuple
 
 from perfgate.cause.search import Edits, OutOfTimeError
 from perfgate.cause.variants import Variants
+from perfgate.config.rules import MeasureRule
 from perfgate.errors import PerfgateError
-from perfgate.judge.evidence import Evidence, log_ratios
+from perfgate.judge.evidence import log_ratios
 from perfgate.judge.measure_checks import gives, reading_of
 from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.kinds import shared_kind
@@ -19,9 +19,11 @@ from perfgate.lineup.lineup import Lineup
 from perfgate.measures import LATENCY, Measure
 from perfgate.normalize.findings import are_equal
 from perfgate.normalize.sample import Profiling, Role
+from perfgate.options import Progress
 from perfgate.run.side import AbsentError, Side
 from perfgate.stats.intervals import MIN_PAIRS, Interval, Risk, is_look, sequential
 from perfgate.trials import new_trial, sample_until_over
+from perfgate.units import plural
 
 RISK = Risk(0.01)
 QUICK_PAIRS = 2
@@ -34,17 +36,12 @@ MIN_HANG_S = 5
 BUILD_FACTOR = 3  # The check's own build of the head may have had little to do.
 
 
-class Times(NamedTuple):
-    check_s: float  # How long the whole check took.
-    deadline: float  # On the monotonic clock.
-
-
-def worsening(evidence: Evidence, measure: Measure) -> list[float]:
-    """Gives the log of how much worse the head is than the base, in each pair."""
-    if not (evidence.base and gives(evidence.head, measure) and gives(evidence.base, measure)):
-        raise PerfgateError(f"a side gives no {measure.name}")
-    logs = log_ratios(evidence.head, evidence.base, reading_of(measure), reading_of(measure))
-    return [-each for each in logs] if measure.higher_is_better else logs
+def _what_failed(lineup: Lineup, trial: Trial) -> tuple[Measure, float]:
+    """Gives the measure of the first failed check and its relative budget. Latency stands in for an op's time."""
+    for rule, outcome in zip(trial.criteria.case.rules, trial.outcomes, strict=True):
+        if outcome.check.verdict == "fail" and isinstance(rule, MeasureRule):
+            return rule.measure, rule.value if rule.is_relative else lineup.case.latency_budget
+    return LATENCY, lineup.case.latency_budget
 
 
 class _Until(StoppingRule):
@@ -68,12 +65,14 @@ class _Until(StoppingRule):
 class PairedExperiments:
     """The experiments of one failed case. `count` says how many have been made."""
 
-    def __init__(self, variants: Variants, lineup: Lineup, check: Trial, measure: Measure, times: Times) -> None:
-        self._variants, self._lineup, self._measure, self._deadline = variants, lineup, measure, times.deadline
-        self._case = lineup.case.keeping(lambda rule: rule.subject in (measure.name, LATENCY.name))
-        self._hang_s = max(MIN_HANG_S, times.check_s)
+    def __init__(self, variants: Variants, lineup: Lineup, check: Trial, check_s: float, deadline: float) -> None:
+        """`check_s` is how long the whole check took, and `deadline` is on the monotonic clock."""
+        self._variants, self._lineup, self._deadline = variants, lineup, deadline
+        self.failed, self.budget = _what_failed(lineup, check)
+        self._case = lineup.case.keeping(lambda rule: rule.subject in (self.failed.name, LATENCY.name))
+        self._hang_s = max(MIN_HANG_S, check_s)
         self._keeps_outputs = are_equal(check.findings.outputs)
-        logs = worsening(check.evidence, measure)
+        logs = self._worsening(check)
         self.total = sequential(logs, RISK) if len(logs) > 1 else Interval.point(logs[0])
         self._spread = stdev(logs) if len(logs) > 1 else 0.0
         self._measured: dict[Edits, Interval | None] = {}
@@ -113,7 +112,8 @@ class PairedExperiments:
             return None
         base = self._side(frozenset(), Role.BASE)
         self.count += 1
-        self._variants.announce(self._case, self.count, edits)
+        share = f"{len(edits)} of {plural(len(self._variants.edits), 'edit')}"
+        self._variants.project.options.progress.step(f"explaining {self._case.name}: trial {self.count}, with {share}")
         try:
             side = self._side(edits, Role.HEAD)
             logs = [0.0] if are_identical(base, side) else self._under_either_name(side, base, is_enough)
@@ -144,14 +144,23 @@ class PairedExperiments:
         def has_enough(trial: Trial) -> bool:
             if self._keeps_outputs and trial.findings.outputs and not are_equal(trial.findings.outputs):
                 raise PerfgateError("it gives other outputs than both sides do, so it does another job")
-            return is_enough(worsening(trial.evidence, self._measure)) or not self._seconds_left()
+            return is_enough(self._worsening(trial)) or not self._seconds_left()
 
         lineup = Lineup.of_pair(self._case, side, base, self._lineup.facts.is_self_contained)
-        trial = new_trial(lineup, RISK.alpha, self._variants.options, _Until(has_enough))
-        sampler = shared_kind(lineup.live).sampler(self._variants.options, self._variants.scratch)
+        options = replace(self._variants.project.options, progress=Progress(), keep_traces=None)
+        trial = new_trial(lineup, RISK.alpha, options, _Until(has_enough))
+        sampler = shared_kind(lineup.live).sampler(options, self._variants.project.scratch)
         for error in sample_until_over(sampler, {lineup.new_subject(): trial}).values():
             raise error
-        return worsening(trial.evidence, self._measure)
+        return self._worsening(trial)
+
+    def _worsening(self, trial: Trial) -> list[float]:
+        """Gives the log of how much worse the head is than the base, in each pair."""
+        head, base = trial.evidence.head, trial.evidence.base
+        if not (base and gives(head, self.failed) and gives(base, self.failed)):
+            raise PerfgateError(f"a side gives no {self.failed.name}")
+        logs = log_ratios(head, base, reading_of(self.failed), reading_of(self.failed))
+        return [-each for each in logs] if self.failed.higher_is_better else logs
 
     def _seconds_left(self) -> float:
         if (left := self._deadline - time.monotonic()) <= 0:

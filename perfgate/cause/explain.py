@@ -9,18 +9,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from perfgate.cause.edits import Change, Edit
-from perfgate.cause.experiments import PairedExperiments, Times
+from perfgate.cause.experiments import PairedExperiments
 from perfgate.cause.hints import groups_in, moves_in, suspicion_of
 from perfgate.cause.search import Edits, Finding, OutOfTimeError, Search
 from perfgate.cause.variants import Variants
-from perfgate.config.rules import MeasureRule
-from perfgate.errors import PerfgateError, explain, first_line
+from perfgate.errors import FAILURES, explain, first_line
 from perfgate.judge.trial import Trial
 from perfgate.kinds.dependencies import Dependencies
 from perfgate.lineup.lineup import Lineup
 from perfgate.lineup.sides import Sides
 from perfgate.lineup.version import Version
-from perfgate.measures import LATENCY, Measure
 from perfgate.normalize.sample import Role
 from perfgate.result import CaseResult, Cause, CausePart, EditedLines, PackageChange, Size
 from perfgate.stats.intervals import Interval
@@ -59,8 +57,9 @@ class _Explainer:
     def __init__(self, base: Version, sides: Sides, check_s: float) -> None:
         self._base = base
         self._sides = sides
+        self._check_s = check_s
         limit_us = base.project.options.explain_limit_us
-        self._times = Times(check_s, time.monotonic() + (DEFAULT_LIMIT_S if limit_us is None else limit_us / 1e6))
+        self._deadline = time.monotonic() + (DEFAULT_LIMIT_S if limit_us is None else limit_us / 1e6)
         self._variants: dict[object, Variants] = {}
         self._known_causes: set[Edit] = set()
 
@@ -70,33 +69,34 @@ class _Explainer:
 
     def cause_of(self, case: CaseResult, lineup: Lineup, trial: Trial) -> Cause | str:
         """Gives the cause, or else a sentence on how far the search got."""
-        if time.monotonic() >= self._times.deadline:
+        if time.monotonic() >= self._deadline:
             return f"No time was left to search for the cause. {RAISE_THE_LIMIT}."
         try:
             return self._search(case, lineup, trial)
-        except (PerfgateError, OSError, MemoryError) as error:
+        except FAILURES as error:
             return f"The search for the cause stopped: {first_line(explain(error)).rstrip('.')}."
 
     def _search(self, case: CaseResult, lineup: Lineup, trial: Trial) -> Cause | str:
         if (key := (case.benchmark, *lineup.facts.versions)) not in self._variants:
             self._variants[key] = Variants(self._base.holding(case.benchmark), self._sides, self._change, lineup)
         variants = self._variants[key]
-        measure, budget = _what_failed(lineup, trial)
-        experiments, edits = PairedExperiments(variants, lineup, trial, measure, self._times), variants.edits
+        experiments = PairedExperiments(variants, lineup, trial, self._check_s, self._deadline)
+        edits = variants.edits
+        measure = experiments.failed.name
         if experiments.total.low <= 0:
-            return f"There is no cause to search for: its {measure.name} is not measurably worse than at the base."
+            return f"There is no cause to search for: its {measure} is not measurably worse than at the base."
         head = Dependencies.of(lineup.live[Role.HEAD])
         suspicion = cache(partial(suspicion_of, case=case, head=head, known_causes=frozenset(self._known_causes)))
         search = Search(groups_in(self._change, edits), moves_in(edits), suspicion, experiments)
         whole, is_late = None, False
         try:
-            search.run(experiments.total.estimate, math.log1p(budget))
+            search.run(experiments.total.estimate, math.log1p(experiments.budget))
             whole = None if search.finding else experiments.measure(frozenset(edits))
         except OutOfTimeError:
             is_late = True
         if finding := search.finding:
             self._known_causes.update(*(part.edits for part in finding.parts))
-            return _as_cause(finding, measure, edits, experiments)
+            return _as_cause(finding, edits, experiments)
         if is_late:
             left = f"{len(search.smallest)} of this change's {plural(len(edits), 'edit')}"
             trials = plural(experiments.count, "trial")
@@ -113,15 +113,7 @@ class _Explainer:
         )
 
 
-def _what_failed(lineup: Lineup, trial: Trial) -> tuple[Measure, float]:
-    """Gives the measure of the first failed check and its relative budget. Latency stands in for an op's time."""
-    for rule, outcome in zip(trial.criteria.case.rules, trial.outcomes, strict=True):
-        if outcome.check.verdict == "fail" and isinstance(rule, MeasureRule):
-            return rule.measure, rule.value if rule.is_relative else lineup.case.latency_budget
-    return LATENCY, lineup.case.latency_budget
-
-
-def _as_cause(finding: Finding, measure: Measure, edits: Sequence[Edit], experiments: PairedExperiments) -> Cause:
+def _as_cause(finding: Finding, edits: Sequence[Edit], experiments: PairedExperiments) -> Cause:
     def described(chosen: Edits, size: Interval) -> dict[str, Any]:
         was, now = experiments.versions[frozenset()], experiments.versions[chosen]
         names = {each.name for each in chosen if each.kind == "package"}
@@ -138,7 +130,7 @@ def _as_cause(finding: Finding, measure: Measure, edits: Sequence[Edit], experim
         **described(frozenset().union(*(part.edits for part in finding.parts)), finding.together),
         parts=parts if len(parts) > 1 else [],
         without=Size(**_as_change(finding.without)),
-        measure=measure.name,
+        measure=experiments.failed.name,
         edits_in_change=len(edits),
         trials=experiments.count,
     )

@@ -2,7 +2,6 @@
 
 import time
 from collections import OrderedDict
-from dataclasses import replace
 
 from perfgate.cause.edits import Change, Edit
 from perfgate.cause.search import Edits
@@ -17,9 +16,7 @@ from perfgate.lineup.lineup import Lineup
 from perfgate.lineup.sides import Sides
 from perfgate.lineup.version import Version
 from perfgate.normalize.sample import Role
-from perfgate.options import Progress
 from perfgate.run.side import Side
-from perfgate.units import plural
 
 MAX_OPEN_TREES = 4  # Beside the plain base.
 
@@ -31,9 +28,7 @@ class Variants:
         self._base = base
         self._sides = sides
         self._change = change
-        self._project = project = base.project
-        self.options = replace(project.options, progress=Progress(), keep_traces=None)
-        self.scratch = project.scratch
+        self.project = project = base.project
         at_the_head = requirements_in(project.tree, lineup.case.benchmark)
         requirements = list(filter(None, (at_the_head, base.requirements(lineup.case.benchmark_name))))
         records = [Dependencies.of(lineup.live[role]) for role in (Role.BASE, Role.HEAD)]
@@ -55,10 +50,6 @@ class Variants:
         self.base_build_s = 0.0
         self._open = OrderedDict[Edits, tuple[Version, Packages | None]]()
 
-    def announce(self, case: Case, number: int, edits: Edits) -> None:
-        doing = f"explaining {case.name}: trial {number}, with {len(edits)} of {plural(len(self.edits), 'edit')}"
-        self._project.options.progress.step(doing)
-
     def side(self, case: Case, edits: Edits, timeout_s: float) -> Side:
         """Builds a variant. Raises PerfgateError if that fails, or takes longer than `timeout_s`."""
         reference, packages = self._opened(edits)
@@ -75,7 +66,7 @@ class Variants:
             path = config.path if config and tree.find(config.path) else None
             names = [each.name for each in edits if each.kind == "package"]
             packages = mixed(self._was, self._now, names, tree.scratch) if self._mixes else None
-            self._open[edits] = Version(self._project, self._base.commit, path, tree), packages
+            self._open[edits] = Version(self.project, self._base.commit, path, tree), packages
         self._open.move_to_end(edits)
         for old in [each for each in self._open if each][:-MAX_OPEN_TREES]:
             self._open.pop(old)[0].tree.remove()

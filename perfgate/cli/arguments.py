@@ -1,16 +1,49 @@
-"""The options that commands share."""
+"""The options that commands share, and the groups in which a command takes several as one value."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-from perfgate.cli.groups import Group
 from perfgate.options import RunMode, RunOptions
 from perfgate.reports.formats import HISTORY_FORMATS, REPORT_FORMATS, TRACE_FORMATS, ReportFormat
 from perfgate.units import parse_percent, parse_time
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Several options that a command takes as one value: `options: Annotated[RunOptions, Group(...)]`."""
+
+    build: Callable[..., object]  # Takes the options' values by name.
+    options: Mapping[str, tuple[Any, object]]  # Each one's annotation for Typer, and its default.
+
+
+def with_groups_spread(command: Callable[..., None]) -> Callable[..., None]:
+    """Wraps a command so that Typer sees one parameter for each option of its groups."""
+    groups: dict[str, Group] = {}
+    parameters = []
+    for name, parameter in signature(command).parameters.items():
+        group = next(iter(getattr(parameter.annotation, "__metadata__", ())), None)
+        if isinstance(group, Group):
+            groups[name] = group
+            for option, (annotation, default) in group.options.items():
+                parameters.append(Parameter(option, Parameter.KEYWORD_ONLY, annotation=annotation, default=default))
+        else:
+            parameters.append(parameter.replace(kind=Parameter.KEYWORD_ONLY))
+
+    @wraps(command)
+    def spread(**values: object) -> None:
+        built = {name: group.build(**{key: values.pop(key) for key in group.options}) for name, group in groups.items()}
+        command(**values, **built)
+
+    vars(spread)["__signature__"] = Signature(parameters)
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return spread
 
 
 def _checked(parse: Callable[[object], float]) -> Callable[[str], float]:
@@ -106,6 +139,9 @@ ModelSettings = Annotated[dict[str, Any], Group(_as_benchmark_keys, MODEL_OPTION
 ResultReports = Annotated[dict[ReportFormat, Path], _report_files(REPORT_FORMATS)]
 HistoryReports = Annotated[dict[ReportFormat, Path], _report_files(HISTORY_FORMATS)]
 TraceReports = Annotated[dict[ReportFormat, Path], _report_files(TRACE_FORMATS)]
+ResultFiles = Annotated[
+    list[Path], Argument(metavar="RESULT.json...", help="One result, or all of its shards, or a folder of them.")
+]
 Warmup = Annotated[
     int | None,
     Option(min=0, metavar="N", help="For traces: runs to drop. [default: the first, unless it is the only one]"),

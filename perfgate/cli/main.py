@@ -13,13 +13,10 @@ from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from perfgate.cli.gating import check, comment, report, update
-from perfgate.cli.groups import with_groups_spread
-from perfgate.cli.looking import bisect, compare, history, show
-from perfgate.cli.old_reports import empty_old_reports
-from perfgate.cli.output import print_err, print_out
-from perfgate.cli.starting import calibrate, demo, init
-from perfgate.errors import PerfgateError, explain, redacted
+from perfgate.cli.arguments import with_groups_spread
+from perfgate.cli.commands import bisect, calibrate, check, comment, compare, demo, history, init, report, show, update
+from perfgate.cli.output import empty_old_reports, print_err, print_out
+from perfgate.errors import FAILURES, explain, redacted
 from perfgate.version import __version__
 
 COULD_NOT_RUN = 2
@@ -84,7 +81,7 @@ def run_command(arguments: Sequence[str] | None = None) -> int:
         return int(end.code or 0)
     except Interrupted as stop:
         message, status = str(stop), 128 + stop.number
-    except (PerfgateError, OSError, MemoryError) as error:
+    except FAILURES as error:
         message = explain(error)
     except Exception:
         # Python's own status would be 1, which means that a budget failed.

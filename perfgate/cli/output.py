@@ -3,14 +3,15 @@
 import os
 import stat
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from perfgate.errors import PerfgateError, explain
 from perfgate.git.ci import is_in_ci
-from perfgate.reports.formats import ReportFormat
+from perfgate.reports.formats import REPORT_FORMATS, ReportFormat
 from perfgate.text import for_log, lines, one_line
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 STDOUT = Path("-")
 Reports = Mapping[ReportFormat, Path]
+# The commands that write reports, and how many files each reads at the least.
+MIN_INPUTS = {"check": 0, "demo": 0, "history": 1, "show": 1, "report": 1, "compare": 2}
 
 
 def print_out(text: str) -> None:
@@ -57,6 +60,34 @@ def terminal() -> "Console | None":
     from rich.console import Console
 
     return Console()
+
+
+def empty_old_reports(arguments: Sequence[str]) -> None:
+    """Empties the requested report files before anything can go wrong, so that none keeps an earlier run's content.
+
+    It scans the arguments itself, as the parser stops at a bad one.
+    """
+    if not arguments or arguments[0] not in MIN_INPUTS or {"-h", "--help"} & set(arguments):
+        return
+    flags, reports, others = {f"--{each.name}" for each in REPORT_FORMATS}, [], []
+    words = pairwise(arguments)
+    for before, word in words:
+        flag, equals, value = word.partition("=")
+        if flag in flags:
+            reports.append(value if equals else next(words, ("", "-"))[1])
+        elif not word.startswith("-") and (Path(word).exists() or not before.startswith("-")):  # Not an option's value.
+            others.append(word)
+    if len(others) < MIN_INPUTS[arguments[0]]:
+        return  # As in `show --json trace.json`, where an input was taken for the report.
+    inputs = others if MIN_INPUTS[arguments[0]] else []
+    for report in (Path(each) for each in reports if each != "-"):
+        with suppress(OSError):  # Writing the report says why it cannot be done.
+            if report.is_file() and not any(_reads(each, report) for each in inputs):
+                report.write_bytes(b"")
+
+
+def _reads(argument: str, report: Path) -> bool:
+    return bool(argument) and (report.resolve().is_relative_to(Path(argument).resolve()) or report.match(argument))
 
 
 def write_reports(report: "Result | TraceSummary | History", reports: Reports) -> None:

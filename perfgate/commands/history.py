@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from perfgate.config.case import Case
-from perfgate.config.selection import discovered_name, is_selected
+from perfgate.config.selection import found_as, is_selected
 from perfgate.errors import PerfgateError
 from perfgate.git.line import line_of
 from perfgate.histories.assemble import Assembler
-from perfgate.histories.measured import measure
 from perfgate.histories.recorded import from_recordings
 from perfgate.histories.saved import from_results
+from perfgate.histories.survey import from_runs
 from perfgate.history_result import History
 from perfgate.kinds import kind_of
 from perfgate.lineup.checkouts import Checkouts
@@ -38,12 +38,14 @@ def history(project: Project, range_: str, min_step: float, keep: StrPath | None
         selected = [case for case, _ in probed_cases(project, selected, lambda case: checkouts.ends(case, line[0].id))]
     if not (cases := [case.keeping(lambda rule: rule.name == "latency") for case in selected if case.is_timed]):
         raise PerfgateError("a history is of latency, and no selected case has one. Select another with -k")
-    alpha, runnable = project.config.false_alarm_rate / len(cases), [c for c in cases if kind_of(c.benchmark).can_run]
-    found = [from_recordings(Assembler(project, c, line, min_step), alpha) for c in cases if c not in runnable]
+    alpha = project.config.false_alarm_rate / len(cases)
+    assemblers = [Assembler(project, case, line, alpha, min_step) for case in cases]
+    runnable = [each for each in assemblers if kind_of(each.case.benchmark).can_run]
+    found = [from_recordings(each) for each in assemblers if each not in runnable]
     if saved_in:
-        found += [from_results(Assembler(project, case, line, min_step), results, alpha) for case in runnable]
+        found += [from_results(each, results) for each in runnable]
     elif runnable:
-        found += measure(checkouts, runnable, line, alpha, min_step, project.options.cwd / keep if keep else None)
+        found += from_runs(runnable, checkouts, project.options.cwd / keep if keep else None)
     by_name = {series.name: series for series in found}
     return History(
         series=[by_name[case.name] for case in cases],
@@ -63,7 +65,7 @@ def history(project: Project, range_: str, min_step: float, keep: StrPath | None
 def _saved_cases(case: Case, results: Sequence[Result], select: Sequence[str]) -> list[Case]:
     """Lists the selected cases that the results have of a suite, or else the declared one."""
     names = dict.fromkeys(each.name for result in results for each in result.cases if each.suite == case.name)
-    found = [case.found(discovered_name(case, name)) for name in names] or [case]
+    found = [found_as(case, name) for name in names] or [case]
     return [each for each in found if is_selected(each, select)]
 
 

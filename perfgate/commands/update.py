@@ -10,7 +10,7 @@ from msgspec import structs
 from perfgate.baselines.revise import describe_changes, with_approval, with_recordings
 from perfgate.baselines.store import Baseline, path_of, write_baseline
 from perfgate.config.case import Case
-from perfgate.config.selection import discovered_name, is_selected
+from perfgate.config.selection import found_as, is_selected
 from perfgate.errors import PerfgateError
 from perfgate.gate import run_gate
 from perfgate.kinds.recipe import recipe
@@ -27,7 +27,9 @@ def update(project: Project, source: Result | None, reason: str | None, allow: f
     # Read first: a broken file should not cost a whole measurement.
     olds = {name: _own_baseline(project, name) for name in selected}
     in_git = {name: _recipe_in_git(project, name) for name in selected}
-    result = source or _measure(project, compares=reason is not None and allow is None)
+    compares = reason is not None and allow is None
+    options = replace(project.options, compares=compares, thorough=True, always_measure=True, records=True)
+    result = source or run_gate(replace(project, options=options))
     if result.errors:
         raise PerfgateError("\n".join(result.errors))
     faults = []
@@ -79,11 +81,6 @@ def _recipe_in_git(project: Project, name: str) -> str | None:
     return None
 
 
-def _measure(project: Project, compares: bool) -> Result:
-    options = replace(project.options, compares=compares, thorough=True, always_measure=True, records=True)
-    return run_gate(replace(project, options=options))
-
-
 def _measured(project: Project, cases: Sequence[Case], result: Result) -> list[CaseResult]:
     """Picks the results of one benchmark's selected cases, and raises unless all of them can be recorded."""
     select = project.options.select
@@ -92,10 +89,12 @@ def _measured(project: Project, cases: Sequence[Case], result: Result) -> list[C
     plain = [case for case in cases if case.name not in suites and (case.name in by_name or is_selected(case, select))]
     if missing := [case.name for case in plain if case.name not in by_name]:
         raise PerfgateError(f"the result has no case {missing[0]}. Use -k to select only the cases that it has")
-    names = {case.name for case in cases}
+    declared = {case.name: case for case in cases}
     measured = [by_name[case.name] for case in plain]
-    measured += [case for case in result.cases if case.suite in names and _is_named(case, cases, select)]
-    measured += [case for case in result.cases if case.variant_of in names]
+    for case in result.cases:  # A saved result may hold discovered cases that `-k` does not select.
+        if case.suite in declared and is_selected(found_as(declared[case.suite], case.name), select):
+            measured.append(case)
+    measured += [case for case in result.cases if case.variant_of in declared]
     own_recipe = project.recipe_of(cases[0].benchmark_name)
     for case in measured:
         if case.error:
@@ -106,9 +105,3 @@ def _measured(project: Project, cases: Sequence[Case], result: Result) -> list[C
                 "Check out what was measured; without `sources`, any changed file counts"
             )
     return measured
-
-
-def _is_named(found: CaseResult, suites: Sequence[Case], select: Sequence[str]) -> bool:
-    """Whether `-k` selects a discovered case. A saved result may hold others too."""
-    suite = next(each for each in suites if each.name == found.suite)
-    return is_selected(suite.found(discovered_name(suite, found.name)), select)

@@ -109,7 +109,7 @@ class _Builder:
         return None if node.tag.endswith(":null") else node.value
 
     def mapping(self, node: yaml.MappingNode, depth: int, keys: tuple[str, ...]) -> Mapping:
-        own, inherited, seen = Mapping(), Mapping(), dict[str, int]()
+        own, inherited = Mapping(), Mapping()
         previous: yaml.Node | None = None
         for key_node, value_node in node.value:
             key, line = key_node.value, key_node.start_mark.line + 1
@@ -126,9 +126,9 @@ class _Builder:
                         raise DocumentError(line, "`<<` takes a mapping, as in `<<: *common`")
                     inherited = inherited.over(source, deep=False)
                 continue
-            if key in seen:
-                raise DocumentError(line, f"duplicate key '{key}', first on line {seen[key]}. Keep one")
-            own[key], own.lines[key], seen[key] = value, line, line
+            if key in own:
+                raise DocumentError(line, f"duplicate key '{key}', first on line {own.lines[key]}. Keep one")
+            own[key], own.lines[key] = value, line
             if value is None and not value_node.value:
                 own.blank.add(key)
         return own.over(inherited, deep=False)

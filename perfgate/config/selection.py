@@ -34,6 +34,6 @@ def selects_nothing(pattern: str, names: Iterable[str]) -> str:
     return f"-k '{pattern}' selects nothing. {suggest(pattern, known) if known else 'Check the name'}"
 
 
-def discovered_name(suite: Case, full_name: str) -> str:
-    """Gives the name within its suite of a case that a result names in full."""
-    return full_name[len(suite.found("?").name) - len("?]") : -1]
+def found_as(suite: Case, full_name: str) -> Case:
+    """Makes the case of a suite that a result names in full."""
+    return suite.found(full_name[len(suite.found("?").name) - len("?]") : -1])

@@ -5,7 +5,6 @@ import os
 import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,8 +28,7 @@ class EditedTree(CommitTree):
         self._files = files
         self._write_edits()
 
-    @cached_property
-    def _entries(self) -> dict[str, Entry]:
+    def _tracked(self) -> dict[str, Entry]:
         kept = {path: entry for path, entry in self._original.tracked().items() if path not in self._files}
         return kept | {path: file.entry for path, file in self._files.items() if file}
 

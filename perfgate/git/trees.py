@@ -34,6 +34,7 @@ class Tree:
         self.repository, self.root, self.scratch = repository, root, scratch
         self._own_folders: list[Path] = []
         self.borrowed: set[str] = set()  # The files that another tree has lent it.
+        self.tracked = cache(self._tracked)
 
     def borrow(self, path: str, source: Path) -> None:
         (self.root / path).parent.mkdir(parents=True, exist_ok=True)
@@ -53,11 +54,7 @@ class Tree:
         """The root, with every file in place, for programs to run in."""
         return self.root
 
-    def tracked(self) -> dict[str, Entry]:
-        return self._entries
-
-    @cached_property
-    def _entries(self) -> dict[str, Entry]:
+    def _tracked(self) -> dict[str, Entry]:
         return {}
 
     @cached_property
@@ -236,8 +233,7 @@ class WorkingTree(Tree):
         installed = {folder for folder in folders if lies_in_an_environment(self.root / folder, self.root)}
         return [path for path in paths if posixpath.dirname(path) not in installed]
 
-    @cached_property
-    def _entries(self) -> dict[str, Entry]:
+    def _tracked(self) -> dict[str, Entry]:
         """Those that `git commit --all` would have made when this run first asked."""
         listed = (line.split("\t", 1) for line in self.repository.paths("ls-files", "--stage", "-z"))
         entries = {path: Entry(*facts.split()[:2]) for facts, path in listed}
@@ -267,8 +263,7 @@ class CommitTree(Tree):
         self._submodule = cache(self._open_submodule)
         self.looked_up: set[str] = set()  # Every path that was looked up, and those that links led to.
 
-    @cached_property
-    def _entries(self) -> dict[str, Entry]:
+    def _tracked(self) -> dict[str, Entry]:
         listed = (line.split("\t", 1) for line in self.repository.paths("ls-tree", "-r", "-z", self.commit))
         return {path: Entry(*facts.split()[::2]) for facts, path in listed}
 
@@ -286,7 +281,7 @@ class CommitTree(Tree):
 
     def prefetch(self, paths: Iterable[str]) -> None:
         if not self._is_whole and self.repository.is_partial:
-            entries = (self._entries.get(path) for path in paths if not (self.root / path).exists())
+            entries = (self.tracked().get(path) for path in paths if not (self.root / path).exists())
             self.repository.prefetch([entry.id for entry in entries if entry and entry.mode != SUBMODULE])
 
     def _write_out(self, path: str, target: Path, links: int = 0) -> None:
@@ -294,7 +289,7 @@ class CommitTree(Tree):
         self.looked_up.add("/".join(parts))
         for depth in range(1, len(parts) + 1):
             name, rest = "/".join(parts[:depth]), parts[depth:]
-            mode, object_id = self._entries.get(name, ("", ""))
+            mode, object_id = self.tracked().get(name, ("", ""))
             if mode == LINK and links < MAX_LINKS:
                 link = os.fsdecode(self.repository.blob(object_id, name))
                 self._write_out(posixpath.join(posixpath.dirname(name), link, *rest), target, links + 1)
@@ -308,14 +303,14 @@ class CommitTree(Tree):
         inner = Repository(self.repository.root / path)
         if not (inner.root / ".git").exists():
             return None
-        return CommitTree(inner, inner.ensure(self._entries[path].id), self.scratch, self.root / path)
+        return CommitTree(inner, inner.ensure(self.tracked()[path].id), self.scratch, self.root / path)
 
     def whole(self) -> Path:
         if not self._is_whole:
-            self.prefetch(self._entries)
+            self.prefetch(self.tracked())
             self._check_out()
             self._is_whole = True
-            for path, entry in self._entries.items():
+            for path, entry in self.tracked().items():
                 if entry.mode == SUBMODULE and (submodule := self._submodule(path)):
                     submodule.whole()
                 elif entry.mode == LINK:

@@ -2,15 +2,15 @@
 
 import math
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from perfgate.baselines.approval import covers
-from perfgate.baselines.store import Approval, Baseline, path_of
+from perfgate.baselines.store import Baseline, path_of
 from perfgate.config.case import Case
 from perfgate.git.line import Commit
-from perfgate.histories.kept import StepTest
+from perfgate.histories.steps import StepTest
 from perfgate.history_result import Creep, Point, Remark, Series, Step
 from perfgate.lineup.version import Version
 from perfgate.project import Project
@@ -35,53 +35,49 @@ class Link(NamedTuple):
 class Assembler:
     """Collects one case's series, oldest version first. Estimates and their margins are in logarithms."""
 
-    def __init__(self, project: Project, case: Case, line: Sequence[Commit], min_step: float) -> None:
-        self.project, self.case, self.line, self.min_step = project, case, line, min_step
+    def __init__(self, project: Project, case: Case, line: Sequence[Commit], alpha: float, min_step: float) -> None:
+        self.project, self.case, self.line = project, case, line
+        self.alpha, self.min_step = alpha, min_step
         self.position = {commit.id: number for number, commit in enumerate(line)}
         self.baseline_path = path_of(project.config, case.benchmark_name)
         # The folder of baselines may have had another name.
         name = f"/{posixpath.basename(self.baseline_path)}"
-        self.writing = [commit.id for commit in line[1:] if any(path.endswith(name) for path in commit.changed)]
-        self._approvals = self._find_approvals()
-        self.gaps: list[Remark] = []
+        self._writing = [commit.id for commit in line[1:] if any(path.endswith(name) for path in commit.changed)]
+        approvals = list(self._find_approvals()) if self._writing else []
+        self._found = Series(name=case.name, approvals=approvals)
         self._links: list[Link] = []
-        self._points: list[Point] = []
-        self._creep: list[Creep] = []
 
-    def add_chain(self, versions: Sequence[str], links: Sequence[Link], total: Total, alpha: float) -> None:
-        """Adds versions that can be compared with each other. `alpha` is their part of the case's error rate."""
+    def add_chain(self, versions: Sequence[str], links: Sequence[Link], total: Total, chains: int) -> None:
+        """Adds versions that can be compared with each other. The case's error rate is split among its `chains`."""
         self._links += links
         first = versions[0]
         for commit in versions:
             if level := total([(first, commit)], MISS_RATE / 2):
                 own = self.line[self.position[commit]]
                 point = Point(commit=commit, since=first, date=own.date, subject=own.subject, **_interval(*level))
-                self._points.append(point)
+                self._found.points.append(point)
         steps = {link.commit for link in links if link.test and link.test.is_large(self.min_step)}
         cuts = [place for place, commit in enumerate(versions) if commit in steps]
         runs = [versions[start:end] for start, end in pairwise([0, *cuts, len(versions)])]
-        if (creep := creep_in(runs, total, alpha * CREEP_SHARE)) and abs(math.expm1(creep[0])) >= self.min_step:
-            self._creep.append(Creep(since=first, commit=versions[-1], **_interval(*creep)))
+        creep = creep_in(runs, total, self.alpha / chains * CREEP_SHARE)
+        if creep and abs(math.expm1(creep[0])) >= self.min_step:
+            self._found.creep.append(Creep(since=first, commit=versions[-1], **_interval(*creep)))
 
     def series(self) -> Series:
+        """Adds the steps of all chains, and gives the whole."""
         # A step's approval may come in any commit before the next version.
         ends = {link.commit: self.position[later.commit] for link, later in pairwise(self._links)}
-        tested = [(link.test, self._step(link, link.test, ends.get(link.commit))) for link in self._links if link.test]
-        return Series(
-            name=self.case.name,
-            points=self._points,
-            steps=[step for test, step in tested if test.is_step(self.min_step)],
-            undecided=[step for test, step in tested if test.is_large(self.min_step) and not test.is_sure],
-            creep=self._creep,
-            gaps=self.gaps,
-            approvals=self._approvals,
-        )
+        for link in self._links:
+            if link.test and link.test.is_large(self.min_step):
+                steps = self._found.steps if link.test.is_sure else self._found.undecided
+                steps.append(self._step(link, link.test, ends.get(link.commit)))
+        return self._found
 
     def _step(self, link: Link, test: StepTest, end: int | None) -> Step:
         between = self.line[self.position[link.before] + 1 : self.position[link.commit] + 1]
         own, candidates = between[-1], list(link.candidates) or [commit.id for commit in between]
         approved = range(self.position[candidates[0]], end or len(self.line))
-        reasons = (approval.text for approval in self._approvals if self.position[approval.commit] in approved)
+        reasons = (approval.text for approval in self._found.approvals if self.position[approval.commit] in approved)
         return Step(
             commit=own.id,
             change=math.expm1(test.estimate),
@@ -96,19 +92,21 @@ class Assembler:
             comparison=test.comparison,
         )
 
-    def _find_approvals(self) -> list[Remark]:
-        """Lists each approval at the commit that first brought it in."""
-        seen, found = [self._approval_at(self.line[0].id)] if self.writing else [], []
-        for commit in self.writing:
-            approval = self._approval_at(commit)
-            if approval and approval not in seen and covers(approval, self.case):
-                found.append(Remark(commit, approval.reason))
-            seen.append(approval)
-        return found
+    def baselines(self) -> Iterator[tuple[Version, Baseline]]:
+        """Yields the case's baseline at the start of the line, and at each commit that writes it."""
+        for commit in (self.line[0].id, *self._writing):
+            version = Version(self.project, commit)
+            if isinstance(baseline := version.baseline(self.case.benchmark_name), Baseline):
+                yield version, baseline
 
-    def _approval_at(self, commit: str) -> Approval | None:
-        baseline = Version(self.project, commit).baseline(self.case.benchmark_name)
-        return baseline.approval if isinstance(baseline, Baseline) else None
+    def _find_approvals(self) -> Iterator[Remark]:
+        """Yields each approval at the commit that first brought it in."""
+        seen = []
+        for version, baseline in self.baselines():
+            approval = baseline.approval
+            if approval and approval not in seen and version.commit in self._writing and covers(approval, self.case):
+                yield Remark(version.commit, approval.reason)
+            seen.append(approval)
 
 
 def creep_in(runs: Sequence[Sequence[str]], total: Total, alpha: float) -> tuple[float, float] | None:

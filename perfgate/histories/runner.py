@@ -18,7 +18,7 @@ from perfgate.lineup.lineup import Lineup
 from perfgate.measures import LATENCY
 from perfgate.normalize.sample import Profiling, Role, peer
 from perfgate.run.sampler import Samples
-from perfgate.run.side import OtherKindError, Side, SideError, WorkerLaunch, reason_of
+from perfgate.run.side import OtherKindError, Side, SideError, WorkerLaunch
 from perfgate.trials import new_trial, sample_until_over
 
 LARGEST_PANEL = 9
@@ -32,7 +32,6 @@ class VersionError(Exception):
 
     def __init__(self, commit: str, error: PerfgateError) -> None:
         self.commit, self.error = commit, error
-        self.reason = reason_of(error)
 
 
 class VersionRunner:

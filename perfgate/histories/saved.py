@@ -8,8 +8,7 @@ from more_itertools import split_when
 from msgspec.structs import replace
 
 from perfgate.histories.assemble import CREEP_SHARE, Assembler, Link, Span
-from perfgate.histories.kept import StepTest
-from perfgate.histories.steps import step_test
+from perfgate.histories.steps import StepTest, step_test
 from perfgate.history_result import Remark, Series
 from perfgate.result import CaseResult, Result
 from perfgate.stats.intervals import MISS_RATE, Interval
@@ -19,7 +18,7 @@ CHAINED = "Saved results compare only neighbours, so a point's interval widens w
 Spans = dict[Span, list[CaseResult]]  # By base and head: every paired result, or none if they are identical.
 
 
-def from_results(assembler: Assembler, results: Sequence[Result], alpha: float) -> Series:
+def from_results(assembler: Assembler, results: Sequence[Result]) -> Series:
     if not (spans := _spans(assembler, results)):
         why = "no result compares two commits of this range in pairs. Save those of the checks that run on pushes"
         return Series(name=assembler.case.name, error=why)
@@ -27,7 +26,7 @@ def from_results(assembler: Assembler, results: Sequence[Result], alpha: float) 
     spreads = [(variance(logs), len(logs) - 1) for cases in spans.values() for logs in map(_logs, cases)]
     degrees = max(1, sum(weight for _, weight in spreads))
     pooled = sum(spread * weight for spread, weight in spreads) / degrees
-    rate = alpha * (1 - CREEP_SHARE) / max(1, len(spreads))
+    rate = assembler.alpha * (1 - CREEP_SHARE) / max(1, len(spreads))
     tests = {span: _test(cases, pooled, degrees, rate, assembler.min_step) for span, cases in spans.items() if cases}
     position = assembler.position
 
@@ -43,13 +42,13 @@ def from_results(assembler: Assembler, results: Sequence[Result], alpha: float) 
     links = (Link(base, head, tests.get((base, head))) for base, head in spans)
     chains = list(split_when(links, lambda link, later: link.commit != later.before))
     for chain in chains:
-        if (first := chain[0].before) != assembler.line[0].id:
-            assembler.gaps.append(Remark(first, "no result covers the commits before it"))
         versions = [link.commit for link in chain if link.test or link is chain[-1]]
-        assembler.add_chain([first, *versions], chain, total, alpha / len(chains))
+        assembler.add_chain([chain[0].before, *versions], chain, total, len(chains))
+    starts = (chain[0].before for chain in chains)
+    gaps = [Remark(start, "no result covers the commits before it") for start in starts if position[start] > 0]
     if (last := chains[-1][-1].commit) != assembler.line[-1].id:
-        assembler.gaps.append(Remark(assembler.line[-1].id, f"no result covers the commits after {last[:7]}"))
-    return replace(assembler.series(), notes=[CHAINED])
+        gaps.append(Remark(assembler.line[-1].id, f"no result covers the commits after {last[:7]}"))
+    return replace(assembler.series(), gaps=gaps, notes=[CHAINED])
 
 
 def _spans(assembler: Assembler, results: Sequence[Result]) -> Spans:
@@ -89,6 +88,6 @@ def _test(cases: list[CaseResult], pooled: float, degrees: int, alpha: float, mi
     error = math.sqrt(sum(max(pooled, variance(each)) * len(each) for each in logs)) / sum(map(len, logs))
     margins = (t_quantile(tail, degrees) * error for tail in (alpha / 2, MISS_RATE / 2))
     strict, usual = (Interval.point(abs(estimate)).widened(margin, margin) for margin in margins)
-    test = step_test(strict, usual, math.copysign(1, estimate), error, min_step)
+    test = step_test(strict, usual, math.copysign(1, estimate), error, min_step, bias=0)
     comparison = replace(cases[0], checks=[], recorded=None, culprit=None)
     return replace(test, culprit=cases[0].culprit if estimate > 0 else None, comparison=comparison)

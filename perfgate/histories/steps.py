@@ -4,11 +4,10 @@ import math
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
+from msgspec import Struct
 from msgspec.structs import replace
 
-from perfgate.histories.kept import StepTest
-from perfgate.judge.evidence import Evidence, log_ratios
-from perfgate.judge.evidence import uncertainty as of_waits
+from perfgate.judge.evidence import Evidence, log_ratios, uncertainty
 from perfgate.judge.explain.account import Account
 from perfgate.judge.explain.blame import Blame
 from perfgate.judge.measure_checks import reading_of
@@ -16,12 +15,31 @@ from perfgate.judge.stopping import PROFILES_TO_EXPLAIN
 from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.measures import LATENCY
 from perfgate.normalize.sample import Profiling
-from perfgate.result import CaseResult, Latency
+from perfgate.result import CaseResult, Culprit, Latency
 from perfgate.stats.intervals import MISS_RATE, Interval, Risk, is_look, pairs_to_fail, sequential
 
 MAX_PAIRS = 51
 MAX_PROFILES = 10
 SURELY_FOUND, GIVING_UP_ERRORS = 1.5, 3  # A step of this many times the smallest is hardly ever given up on.
+
+
+class StepTest(Struct, frozen=True, kw_only=True):
+    """A version against the one before it, in logarithms. It is part of the files under --keep."""
+
+    estimate: float
+    low: float
+    high: float
+    error: float  # The estimate's standard error.
+    is_sure: bool  # That it is not zero, and at least half of `min_step`.
+    min_step: float
+    culprit: Culprit | None = None
+    comparison: CaseResult | None = None
+
+    def is_large(self, min_step: float) -> bool:
+        return abs(math.expm1(self.estimate)) >= min_step
+
+    def is_step(self, min_step: float) -> bool:
+        return self.is_sure and self.is_large(min_step)
 
 
 def latency_logs(trial: Trial) -> list[float]:
@@ -62,18 +80,17 @@ class UntilStepIsClear(StoppingRule):
 
     def _test(self, trial: Trial) -> StepTest:
         assert trial.evidence.base
-        logs, uncertainty = latency_logs(trial), max(of_waits(trial.evidence.head, trial.evidence.base))
+        logs = latency_logs(trial)
+        of_waits = max(uncertainty(trial.evidence.head, trial.evidence.base))
         sign = math.copysign(1, fmean(logs))
         strict, usual = (sequential([sign * each for each in logs], Risk(rate)) for rate in (self.alpha / 2, MISS_RATE))
-        return step_test(strict, usual, sign, stdev(logs) / math.sqrt(len(logs)), self.min_step, uncertainty)
+        return step_test(strict, usual, sign, stdev(logs) / math.sqrt(len(logs)), self.min_step, of_waits)
 
 
-def step_test(
-    strict: Interval, usual: Interval, sign: float, error: float, min_step: float, uncertainty: float = 0
-) -> StepTest:
+def step_test(strict: Interval, usual: Interval, sign: float, error: float, min_step: float, bias: float) -> StepTest:
     """Makes a test from two intervals of the change's size: one at the command's error rate, and one at 5%."""
-    low, high = sorted((sign * (usual.low - uncertainty), sign * (usual.high + uncertainty)))
-    is_sure = strict.low > uncertainty and usual.low - uncertainty > min_step / 2
+    low, high = sorted((sign * (usual.low - bias), sign * (usual.high + bias)))
+    is_sure = strict.low > bias and usual.low - bias > min_step / 2
     return StepTest(estimate=sign * usual.estimate, low=low, high=high, error=error, is_sure=is_sure, min_step=min_step)
 
 

@@ -1,20 +1,23 @@
-"""Decides what to measure next: it screens every version, looks closer where a step is likely, and tests it."""
+"""Builds a series by running versions: it screens each, looks closer where a step is likely, and tests it."""
 
 import math
 import random
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, takewhile
+from pathlib import Path
 
 from more_itertools import take, unique_everseen
+from msgspec.structs import replace
 
-from perfgate.histories.assemble import CREEP_SHARE
-from perfgate.histories.kept import Measurement, StepTest
+from perfgate.histories.assemble import CREEP_SHARE, Assembler, Link, Span
 from perfgate.histories.runner import VersionError, VersionRunner
-from perfgate.histories.steps import UntilStepIsClear, latency_logs
-from perfgate.histories.versions import EDITED, Chain, Versions
-from perfgate.run.side import InputsError, OtherInputsError, OtherKindError, UnequalSidesError
-from perfgate.stats.intervals import MISS_RATE
+from perfgate.histories.steps import StepTest, UntilStepIsClear, latency_logs
+from perfgate.histories.versions import EDITED, Chain, Measurement, Versions
+from perfgate.history_result import Remark, Series
+from perfgate.kinds import kind_of
+from perfgate.lineup.checkouts import Checkouts
+from perfgate.run.side import InputsError, OtherInputsError, OtherKindError, UnequalSidesError, reason_of
 from perfgate.stats.jumps import chances_of_jumps
 from perfgate.stats.levels import Levels
 
@@ -24,14 +27,39 @@ MAX_SCREENINGS = 12
 WORTH_A_TEST, WORTH_ANOTHER_LOOK, WORTH_A_LOOK = 0.6, 0.25, 0.03  # Chances of a step.
 SOUGHT_STEP = 1.2  # Times the smallest. One of just that size measures less half of the time anyway.
 MAX_CRASH_RETRIES, MAX_GAP_RETRIES = 2, 20  # A gap is tried again whenever an earlier one turns up.
+# How much is on disk at a time. The more versions are at hand, the fewer samples each needs.
+MAX_MODELS, MAX_MODEL_BYTES, MAX_CHECKOUTS = 64, 4 << 30, 16
+
+
+def from_runs(assemblers: Sequence[Assembler], checkouts: Checkouts, keep: Path | None) -> list[Series]:
+    """Surveys all cases together, a stretch of the line at a time."""
+    runners: list[VersionRunner] = []
+    surveys: list[Survey] = []
+    for assembler in reversed(assemblers):
+        runners.insert(0, VersionRunner(checkouts, assembler.case, runners))
+        surveys.insert(0, Survey(assembler, Versions(checkouts, assembler.case, keep), runners[0]))
+    are_files = all(kind_of(each.case.benchmark).inputs(each.case.benchmark).committed_artifact for each in runners)
+    most = MAX_MODELS if are_files else MAX_CHECKOUTS
+    line = assemblers[0].line
+    kept_open = 0
+    for commit in line:
+        for survey in surveys:
+            survey.versions.meet(commit)
+        if commit is line[-1] or len(checkouts) - kept_open >= most or checkouts.model_bytes > MAX_MODEL_BYTES:
+            checkouts.project.options.progress.step(f"measuring up to commit {line.index(commit) + 1} of {len(line)}")
+            for survey in surveys:
+                survey.settle()
+            checkouts.remove_all_but({each for survey in surveys for each in survey.in_use()})
+            kept_open = len(checkouts)
+    return [survey.series() for survey in surveys]
 
 
 class Survey:
     """Measures one case's versions until every likely step among them has been tested."""
 
-    def __init__(self, versions: Versions, runner: VersionRunner, alpha: float, min_step: float) -> None:
-        self.versions, self.alpha, self.min_step = versions, alpha, min_step
-        self._runner = runner
+    def __init__(self, assembler: Assembler, versions: Versions, runner: VersionRunner) -> None:
+        self._assembler, self.versions, self._runner = assembler, versions, runner
+        self.min_step = assembler.min_step
         self._options = versions.checkouts.project.options
         self._rng = random.Random(self._options.seed or 0)  # So a suite's cases ask for the same panels.
         self._tests_made, self._tested = 0, set[str]()
@@ -51,6 +79,33 @@ class Survey:
                 self._look_into(fault)
         self.versions.save()
 
+    def series(self) -> Series:
+        versions, name = self.versions, self.versions.case.name
+        broken = [Remark(each.commit, each.fault) for each in versions.listed if each.fault and not each.is_absent]
+        if outage := versions.outage():
+            return Series(name=name, error=f"nothing runs in this job, not even what ran before: {outage}")
+        if not (chains := versions.chains()):
+            last = broken[-1].text if broken else versions.listed[-1].fault
+            return Series(name=name, broken=broken, error=f"no version in this range runs. The last: {last}")
+        fit = Levels(versions.panels())
+        identity = {version.commit: version.identity for version in versions.listed}
+
+        def total(spans: Sequence[Span], tail: float) -> tuple[float, float] | None:
+            return fit.total([(identity[older], identity[newer]) for older, newer in spans], tail)
+
+        for chain in chains:
+            links = [self._link(before, version) for before, version in pairwise(chain)]
+            self._assembler.add_chain([version.commit for version in chain], links, total, len(chains))
+        gaps = [Remark(first.commit, first.gap) for first, *_ in chains[1:] if first.gap]
+        return replace(self._assembler.series(), gaps=gaps, broken=broken, notes=list(versions.notes()))
+
+    def _link(self, before: Measurement, version: Measurement) -> Link:
+        earlier = self.versions.listed[: self.versions.listed.index(version)]
+        # A step may lie in any of the broken commits right before the version.
+        hidden = takewhile(lambda each: each.fault, reversed(earlier))
+        candidates = [each.commit for each in (version, *hidden)][::-1]
+        return Link(before.commit, version.commit, self._test_of(before, version), candidates)
+
     def _advance(self, chain: Chain) -> bool:
         """Takes the most useful next measurement of a chain. Gives false if it needs none."""
         panels, names = self.versions.panels(), [version.identity for version in chain]
@@ -65,7 +120,7 @@ class Survey:
             before = chain[chain.index(fresh[0]) - 1]
             self._screen(chain[0], [*fresh, *([before] if self._is_open(before) else [])])
             return True
-        tests = {n: test for n, pair in enumerate(pairwise(chain)) if (test := self.test_of(*pair))}
+        tests = {n: test for n, pair in enumerate(pairwise(chain)) if (test := self._test_of(*pair))}
         for n, test in tests.items():
             if test.is_large(self.min_step) and not test.is_sure and chain[n + 1].commit not in self._tested:
                 self._test(chain[n], chain[n + 1])  # An earlier job found it too noisy, and this one may be quieter.
@@ -87,7 +142,7 @@ class Survey:
             return False
         return True
 
-    def test_of(self, before: Measurement, version: Measurement) -> StepTest | None:
+    def _test_of(self, before: Measurement, version: Measurement) -> StepTest | None:
         """Gives the test of two versions, unless it sought only larger steps and so may have stopped too soon."""
         test = version.tests.get(before.identity)
         return test if test and (test.min_step <= self.min_step or test.is_step(self.min_step)) else None
@@ -114,21 +169,19 @@ class Survey:
         """Tests for a step on fresh pairs. However many tests there are, their shares of the error rate sum to one."""
         self._options.progress.step(f"{self.versions.case.name}: testing {version.commit[:7]} for a step")
         share = 8 / ((self._tests_made + 8) * (self._tests_made + 9))
-        rule = UntilStepIsClear(self.alpha * (1 - CREEP_SHARE) * share, self.min_step)
+        rule = UntilStepIsClear(self._assembler.alpha * (1 - CREEP_SHARE) * share, self.min_step)
         trial = self._runner.trial(before.commit, version.commit, rule)
         self._tests_made += 1
         self._tested.add(version.commit)
-        test = rule.outcome(trial)
+        test = version.tests[before.identity] = rule.outcome(trial)
         is_edited = self.versions.checkouts.edited_files(self.versions.case, before.commit, version.commit)
         # The panels have each commit's own suite, so they also hold what an edit to that does.
-        self.versions.add_test(before, version, test, [] if is_edited else latency_logs(trial))
-        if is_edited and not test.is_large(self.min_step) and self._have_jumped(before, version):
-            self.versions.mark_gap(version, EDITED)
-
-    def _have_jumped(self, before: Measurement, version: Measurement) -> bool:
-        """Whether the panels surely show a step between two versions."""
-        jump = Levels(self.versions.panels()).total([(before.identity, version.identity)], MISS_RATE / 2)
-        return bool(jump and abs(jump[0]) - jump[1] > self.min_step)
+        logs = [] if is_edited else latency_logs(trial)
+        self.versions.add_panels(version, [{before.identity: 0.0, version.identity: round(log, 5)} for log in logs])
+        if is_edited and not test.is_large(self.min_step):
+            jump = Levels(self.versions.panels()).between(before.identity, version.identity)
+            if jump and abs(jump[0]) - jump[1] > self.min_step:
+                self.versions.mark_gap(version, EDITED)
 
     def _is_open(self, version: Measurement) -> bool:
         return version.commit not in self.versions.checkouts.removed
@@ -147,4 +200,4 @@ class Survey:
         if self._failures[version.commit] > (MAX_GAP_RETRIES if is_unlike else MAX_CRASH_RETRIES):
             self.versions.mark_broken(version, fault.error)
         elif is_unlike:
-            self.versions.mark_gap(version, fault.reason)
+            self.versions.mark_gap(version, reason_of(fault.error))

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from more_itertools import map_reduce
+
 from perfgate.history_result import History, Series, Step
 from perfgate.reports.explanation import Markup, sentence_about, subject_of
 from perfgate.reports.wording import op_name
@@ -57,9 +59,7 @@ def remarks(series: Series) -> Iterator[str]:
         f"{commits_of(each)} ({shortened(subject(each), 70)}) measured {estimate(each.change, each.low, each.high)}"
         for each in series.undecided
     ]
-    by_fault: dict[str, list[str]] = {}
-    for each in series.broken:
-        by_fault.setdefault(each.text, []).append(each.commit[:7])
+    by_fault = map_reduce(series.broken, lambda each: each.text, lambda each: each.commit[:7])
     shown = {step.approval_reason for step in series.steps}
     for lead, texts in (
         ("Approved", [f"{each.text} ({each.commit[:7]})" for each in series.approvals if each.text not in shown]),
@@ -67,7 +67,8 @@ def remarks(series: Series) -> Iterator[str]:
         ("Skipped as broken", [f"{and_more(commits)}, as {fault}" for fault, commits in by_fault.items()]),
         ("Gap", [f"{each.commit[:7]} is not compared with what came before, as {each.text}" for each in series.gaps]),
     ):
-        yield from [f"{lead}: {len(texts) - MAX_REMARKS} earlier ones, in the JSON."] * (len(texts) > MAX_REMARKS)
+        if len(texts) > MAX_REMARKS:
+            yield f"{lead}: {len(texts) - MAX_REMARKS} earlier ones, in the JSON."
         yield from (one_line(f"{lead}: {text.rstrip('.')}.") for text in texts[-MAX_REMARKS:])
         if texts and texts is undecided:
             yield TO_SETTLE
