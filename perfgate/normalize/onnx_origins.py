@@ -6,8 +6,7 @@ from functools import cached_property
 
 from perfgate.runtimes.graph import Graph, GraphNode
 from perfgate.runtimes.onnx_graph import metadata_of
-from perfgate.traces.onnxruntime_devices import KERNEL_OF
-from perfgate.traces.origin import FUSION_SUFFIX, NOWHERE, Frame, Origin, origin_in_name
+from perfgate.traces.origin import FUSION_SUFFIX, KERNEL_OF, NOWHERE, Frame, Origin, origin_in_name
 
 STACK_FRAME = re.compile(r'File "(.*)", line (\d{1,9}), in .*(?:\r?\n(?! *File ")(.*))?')
 # A node in the blocked layout is named after a tensor that it stands in for.

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 
 from more_itertools import split_before
@@ -10,11 +12,9 @@ from perfgate.errors import PerfgateError
 from perfgate.normalize.onnx_origins import origin_of
 from perfgate.runtimes.graph import Graph, GraphNode
 from perfgate.runtimes.onnx_graph import read_graph
-from perfgate.runtimes.onnx_shapes import tensor_types
 from perfgate.runtimes.onnxruntime import QNN
 from perfgate.runtimes.opaque import is_opaque
-from perfgate.traces.onnxruntime_events import NO_VALUE
-from perfgate.traces.onnxruntime_pool import log_pool
+from perfgate.traces.onnxruntime_pool import NO_VALUE, log_pool
 from perfgate.traces.origin import FUSION_SUFFIX
 from perfgate.traces.qnn import PARTITION, add_inside
 from perfgate.traces.trace import Form, Node, NodeCall, Trace
@@ -39,7 +39,7 @@ def described(trace: Trace, models: Sequence[Path]) -> Trace:
     if len(best) != 1:
         trace.warnings += [NO_MODEL] if names else []
         return trace
-    found, graph, types = matches[best[0]], read_graph(best[0]), tensor_types(best[0])
+    found, graph, types = matches[best[0]], read_graph(best[0]), _tensor_types(best[0])
     whole = Trace(trace.source, runs=trace.runs, warnings=trace.warnings, defects=trace.defects)
     if types is None:
         whole.warnings.append(NO_SHAPES)
@@ -121,3 +121,26 @@ def _fused_into(node: GraphNode, graph: Graph) -> GraphNode | None:
 def _is_constant(tensor: str, graph: Graph) -> bool:
     quantized = (each.inputs[0] for each in graph.producers.get(tensor, ()) if each.op == "DequantizeLinear")
     return any(each in graph.constants for each in (tensor, *quantized))
+
+
+def _tensor_types(model: Path) -> dict[str, str] | None:
+    """Gives each tensor's type as a profile writes it, as in "float[1,8]". None without the onnx package."""
+    status = model.stat()
+    return _infer_once(model, status.st_size, status.st_mtime_ns) if find_spec("onnx") else None
+
+
+@lru_cache(maxsize=8)
+def _infer_once(model: Path, *_version: int) -> dict[str, str]:
+    import onnx
+
+    graph = onnx.shape_inference.infer_shapes(onnx.load(model, "protobuf", load_external_data=False)).graph
+    found: dict[str, tuple[int, list[object]]] = {
+        each.name: (tensor.elem_type, [dim.dim_value if dim.HasField("dim_value") else "?" for dim in tensor.shape.dim])
+        for each in (*graph.input, *graph.value_info, *graph.output)
+        if (tensor := each.type.tensor_type).HasField("shape")
+    }
+    found |= {each.name: (each.data_type, list(each.dims)) for each in graph.initializer}
+    return {
+        name: f"{onnx.TensorProto.DataType.Name(element).lower()}[{','.join(map(str, dims))}]"
+        for name, (element, dims) in found.items()
+    }

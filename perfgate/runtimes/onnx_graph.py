@@ -2,14 +2,15 @@
 
 import math
 import mmap
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from perfgate.runtimes.functions import Function, inlined
 from perfgate.runtimes.graph import Constant, Graph, GraphNode
 from perfgate.runtimes.protobuf import fields, grouped, integers, texts
 
@@ -33,6 +34,14 @@ TYPES = {
 }
 
 
+class Function(NamedTuple):
+    """A function that a model defines."""
+
+    inputs: list[str]
+    outputs: list[str]
+    graph: Graph
+
+
 def read_graph(model: Path) -> Graph:
     """Reads a model's graph. It is empty if the file is not an ONNX protobuf, which the runtime explains better."""
     status = model.stat()
@@ -46,7 +55,7 @@ def _read_once(model: Path, *_version: int) -> Graph:
             data = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         whole = grouped(data)
         functions = {_text(each, 1): _function(each) for each in map(grouped, whole.get(25, []))}
-        return inlined(_graph(grouped(whole[7][0])), functions)
+        return _inlined(_graph(grouped(whole[7][0])), functions)
     except (ValueError, KeyError, TypeError, IndexError, OverflowError, RecursionError):
         return Graph()
 
@@ -132,3 +141,40 @@ def _values(tensor: dict[int, list[Any]]) -> NDArray[Any]:
 
 def _text(message: dict[int, list[Any]], number: int) -> str:
     return "".join(texts(message.get(number, [])))
+
+
+def _inlined(graph: Graph, functions: Mapping[str, Function]) -> Graph:
+    """Replaces calls of a model's own functions by their nodes, as the runtime does when it loads the model."""
+    if not functions:
+        return graph
+    nodes, constants = list[GraphNode](), dict(graph.own_constants)
+    for node in graph.nodes:
+        if node.op in functions:
+            # A function may have the name of the standard op that it wraps.
+            others = {name: each for name, each in functions.items() if name != node.op}
+            body = _inlined(_at_its_call(functions[node.op], node), others)
+            nodes += (replace(each, metadata=each.metadata or node.metadata) for each in body.nodes)
+            constants |= body.own_constants
+        else:
+            nodes.append(replace(node, bodies={key: _inlined(body, functions) for key, body in node.bodies.items()}))
+    return replace(graph, nodes=nodes, own_constants=constants)
+
+
+def _at_its_call(function: Function, call: GraphNode) -> Graph:
+    ends = dict(zip(function.inputs, call.inputs, strict=False))
+    ends.update(zip(function.outputs, call.outputs, strict=False))
+    return _renamed(function.graph, lambda name: ends.get(name, f"{call.name}/{name}"), f"_inlfunc_{call.op}_")
+
+
+def _renamed(graph: Graph, tensor: Callable[[str], str], prefix: str) -> Graph:
+    nodes = [
+        replace(
+            node,
+            name=prefix + node.name,
+            inputs=list(map(tensor, node.inputs)),
+            outputs=list(map(tensor, node.outputs)),
+            bodies={key: _renamed(body, tensor, prefix) for key, body in node.bodies.items()},
+        )
+        for node in graph.nodes
+    ]
+    return Graph(nodes, {tensor(name): each for name, each in graph.own_constants.items()})

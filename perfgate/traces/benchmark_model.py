@@ -10,8 +10,7 @@ from statistics import mode
 from typing import BinaryIO
 
 from perfgate.errors import PerfgateError
-from perfgate.traces.benchmark_log import DELEGATE_INTERNAL, Report, Table, Timing, find_reports
-from perfgate.traces.benchmark_rows import Row
+from perfgate.traces.benchmark_log import DELEGATE_INTERNAL, Report, Row, Table, Timing, find_reports
 from perfgate.traces.trace import Kind, MeanRow, Means, Node, Trace
 
 SOURCE = "benchmark_model"

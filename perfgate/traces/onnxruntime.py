@@ -2,29 +2,25 @@
 
 import re
 from bisect import bisect_right
+from collections import Counter
 from functools import lru_cache
+from operator import attrgetter
 from typing import BinaryIO
 
 import msgspec
+from more_itertools import map_reduce
 
-from perfgate.runtimes.onnxruntime import GPU_PROVIDERS
-from perfgate.traces.odd_events import EventDecoder
-from perfgate.traces.onnxruntime_devices import link_device_events
-from perfgate.traces.onnxruntime_events import (
-    DEVICE_CATEGORIES,
-    NO_VALUE,
-    NODE_SUFFIX,
-    RUN,
-    TRUNCATED,
-    Args,
-    Event,
-    decode_events,
-    event_arrays,
-    importance_of,
-)
-from perfgate.traces.onnxruntime_pool import log_pool
+from perfgate.runtimes.onnxruntime import CPU, GPU_PROVIDERS
+from perfgate.traces.odd_events import EventDecoder, Importance, Label
+from perfgate.traces.onnxruntime_events import decode_events, event_arrays
+from perfgate.traces.onnxruntime_pool import NO_VALUE, log_pool
+from perfgate.traces.origin import KERNEL_OF
 from perfgate.traces.trace import EventCapError, Form, Node, Trace, extend
 
+NODE_SUFFIX = "_kernel_time"
+RUN = "model_run"
+TRUNCATED = "profile_truncated"
+DEVICE_CATEGORIES = ("Kernel", "Api")
 EVENT_CAP = 1_000_000
 MAX_RUNS_TO_CAPTURE = 4
 FIRST_EVENTS = re.compile(rb'\s*\[\s*\{.{0,20000}?"cat"\s*:\s*"(Session|Node)"', re.DOTALL)
@@ -39,6 +35,37 @@ FUSED_OPS = re.compile(
 
 decode_tensors = msgspec.json.Decoder(list[dict[str, list[int]]]).decode
 
+_start = attrgetter("start_ns")
+
+
+class Args(msgspec.Struct, gc=False):
+    op_name: str = ""
+    provider: str = ""
+    input_type_shape: msgspec.Raw = NO_VALUE
+    output_type_shape: msgspec.Raw = NO_VALUE
+    thread_scheduling_stats: msgspec.Raw = NO_VALUE
+    parent_name: str = ""
+    parent_ort_event_name: str = ""
+    dropped_event_count: str = "some"
+
+    def detached(self) -> "Args":
+        """Copies all but what changes from call to call. A raw value is a view, which keeps its chunk in memory."""
+        return msgspec.structs.replace(
+            self,
+            input_type_shape=self.input_type_shape.copy(),
+            output_type_shape=self.output_type_shape.copy(),
+            thread_scheduling_stats=NO_VALUE,
+        )
+
+
+class Event(msgspec.Struct, gc=False):
+    cat: str
+    tid: int
+    dur: int
+    ts: int
+    name: str
+    args: Args = msgspec.field(default_factory=Args)
+
 
 def recognises(head: bytes) -> bool:
     return FIRST_EVENTS.match(head) is not None or head.split() == [b"[", b"]"]
@@ -52,8 +79,15 @@ def read(stream: BinaryIO) -> list[Trace]:
         raise _capped("later events were dropped")
     reader.decoder.report(reader.trace)
     _join_capturing_runs(reader.trace)
-    link_device_events(reader.device_events, reader.trace)
+    _link_device_events(reader.device_events, reader.trace)
     return [reader.trace]
+
+
+def _importance(label: Label) -> Importance:
+    if label.cat in DEVICE_CATEGORIES or label.name in (RUN, TRUNCATED):
+        return "timed"
+    is_fence = label.name.endswith(("_fence_before", "_fence_after"))
+    return "op" if label.name.endswith(NODE_SUFFIX) or (label.cat == "Node" and not is_fence) else "unused"
 
 
 def _capped(loss: str) -> EventCapError:
@@ -85,7 +119,7 @@ class _Reader:
 
     def __init__(self) -> None:
         self.trace = Trace("onnxruntime")
-        self.decoder = EventDecoder(Event, importance_of)
+        self.decoder = EventDecoder(Event, _importance)
         self.event_count = 0
         self.form_codes: dict[tuple[str, str, bytes], int] = {}
         self.first_calls: dict[str, tuple[Args, int, int]] = {}  # With the node's number and its name's code.
@@ -161,3 +195,46 @@ def _tensors(written: bytes) -> str:
     # Encoded again, it is [{"float":[1,8]},{"int64":[]}] however the file was spaced.
     compact = msgspec.json.encode(decode_tensors(written)).decode()
     return compact[3:-2].replace('},{"', ", ").replace('":', "")
+
+
+def _link_device_events(events: list[Event], trace: Trace) -> None:
+    """Adds a device's events to the trace, each with its node's op and shape, at the start of that node's call."""
+    if not events:
+        return
+    calls = sorted(trace.calls(), key=_start)
+    by_name = map_reduce(calls, lambda call: call.node.name)
+    unnamed = map_reduce((call for call in calls if _is_unnamed(call.node)), lambda call: call.node.op)
+    totals = Counter(map(_series_of, events))
+    seen = Counter[str]()
+    for event in sorted(events, key=lambda event: event.ts):
+        start, args, series = event.ts * 1000, event.args, _series_of(event)
+        node = Node("kernel" if event.cat == "Kernel" else "api", event.name, name=event.name)
+        parent_name = (args.parent_name or args.parent_ort_event_name).removesuffix(NODE_SUFFIX)
+        name, op, *_ = *event.name.rsplit("&", 2), ""
+        if own := by_name.get(parent_name):
+            # CUDA kernels run after their node has returned, so the last call to begin launched it.
+            parent, _, start, _ = own[max(0, bisect_right(own, start, key=_start) - 1)]
+            node = parent._replace(kind=node.kind, name=f"{parent_name}{KERNEL_OF}{event.name}")
+        elif own := by_name.get(name) if name else unnamed.get(op):
+            # WebGPU's clock is its own, so only the order says which call an event belongs to.
+            parent, _, start, _ = own[seen[series] * len(own) // totals[series]]
+            seen[series] += 1
+            node = parent._replace(kind=node.kind, name=f"{parent.name}{KERNEL_OF}{event.name.rpartition('&')[2]}")
+            if not name and totals[series] != len(own) and len({each.node for each in own}) > 1:
+                node = node._replace(shape="", name=op)  # Some of these nodes ran several shaders, or none.
+        elif calls and event.tid != -1:
+            # Vitis AI names no node, but its events lie within the partition's call.
+            parent, _, begun, lasted = calls[bisect_right(calls, start, key=_start) - 1]
+            if begun <= start <= begun + lasted and parent.provider != CPU:
+                node = node._replace(provider=parent.provider, shape=parent.shape)
+        trace.add(node, event.tid, start, event.dur * 1000)
+
+
+def _series_of(event: Event) -> str:
+    """Names the events that follow one list of calls. WebGPU's nodes without a name have one list for each op."""
+    return event.name.rpartition("&")[0] if event.name.startswith("&") else event.name
+
+
+def _is_unnamed(node: Node) -> bool:
+    """Whether it ran on a device under the name that the runtime makes from its op and its position."""
+    return node.provider != CPU and re.fullmatch(rf"{re.escape(node.op)}_\d+", node.name) is not None

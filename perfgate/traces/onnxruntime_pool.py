@@ -6,7 +6,6 @@ from operator import ne
 
 import msgspec
 
-from perfgate.traces.onnxruntime_events import NO_VALUE
 from perfgate.traces.trace import PoolLog, extend
 
 
@@ -26,6 +25,7 @@ class _Reading(msgspec.Struct, gc=False):
     sub_threads: dict[str, _Worker] = {}
 
 
+NO_VALUE = msgspec.Raw(b'""')
 NO_READING = _Reading(_MainThread(block_size=None))
 UNNAMED = _Worker(-1)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 # What ONNX Runtime appends to the name of a node that it has fused with others.
 FUSION_SUFFIX = re.compile(r"(/\w*(Fusion|Transformer)\w*/?(_token_\d+)?)+$")
+KERNEL_OF = ": "  # Between the name of a node and that of a kernel which it launched.
 TENSORFLOW_WRAPPER = re.compile(r"(Stateful)?PartitionedCall(_\d+)?")
 CLASS_AND_ATTRIBUTE = re.compile(r"(?:\w+\.)+[A-Z][A-Za-z\d]*(?:_(\w+))?")
 

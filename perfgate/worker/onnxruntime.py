@@ -12,7 +12,6 @@ import onnxruntime as ort
 
 from . import onnxruntime_plugins as plugins
 from .contract import Input, Spec, WorkerError, Workload
-from .string_model import constant_strings
 
 QNN = "QNNExecutionProvider"
 NUMPY_NAMES = {"float": "float32", "double": "float64"}
@@ -30,6 +29,7 @@ RAW_TYPES = {
     "uint2": 25,
     "int2": 26,
 }
+STRING, IR_VERSION, OPSET = 8, 7, 13  # Of the model that returns strings.
 
 
 class OnnxModel(Workload):
@@ -46,7 +46,7 @@ class OnnxModel(Workload):
         """Makes a first session, which registers every op."""
         options = ort.SessionOptions()
         options.intra_op_num_threads, options.log_severity_level = 1, 3
-        ort.InferenceSession(constant_strings(np.array([""])), options, providers=[plugins.CPU])
+        ort.InferenceSession(_constant_strings(np.array([""])), options, providers=[plugins.CPU])
 
     @staticmethod
     def save_optimised(spec: Spec, path: str) -> None:
@@ -192,5 +192,25 @@ def _ort_value(value: Any) -> Any:
     if value.dtype.kind != "O":
         return ort.OrtValue.ortvalue_from_numpy(value)
     # The runtime makes no value from strings, but it will return them from a model.
-    session = ort.InferenceSession(constant_strings(value), providers=[plugins.CPU])
+    session = ort.InferenceSession(_constant_strings(value), providers=[plugins.CPU])
     return session.run_with_ort_values(None, {})[0]
+
+
+def _constant_strings(array: Any) -> bytes:
+    """Encodes an ONNX model that only returns some strings. The numbers are those of the fields in onnx.proto."""
+    dims = b"".join(_field(1, size) for size in array.shape)
+    tensor = dims + _field(2, STRING) + b"".join(_field(6, text.encode()) for text in array.flat) + _field(8, b"in")
+    node = _field(1, b"in") + _field(2, b"out") + _field(4, b"Identity")
+    output = _field(1, b"out") + _field(2, _field(1, _field(1, STRING)))
+    graph = _field(1, node) + _field(2, b"strings") + _field(5, tensor) + _field(12, output)
+    return _field(1, IR_VERSION) + _field(7, graph) + _field(8, _field(2, OPSET))
+
+
+def _field(number: int, value: int | bytes) -> bytes:
+    if isinstance(value, int):
+        return _varint(number << 3) + _varint(value)
+    return _varint(number << 3 | 2) + _varint(len(value)) + value
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)

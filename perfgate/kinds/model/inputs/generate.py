@@ -70,10 +70,8 @@ def _by_default(name: str, dtype: str, shape: tuple[int, ...], random: np.random
         return Values(floats.astype(dtype), "seeded from 0 up to 1, by default", True)
     if kind == "b" and math.prod(shape) > 1:
         return Values(random.random(shape) < 0.5, "seeded, by default", True)
-    return Values(np.zeros(shape, bool), "false, by default") if kind == "b" else _integers(name, dtype, shape, random)
-
-
-def _integers(name: str, dtype: str, shape: tuple[int, ...], random: np.random.Generator) -> Values:
+    if kind == "b":
+        return Values(np.zeros(shape, bool), "false, by default")
     if re.search(r"type|segment", name):
         return Values(np.zeros(shape, dtype), "zeros, by its name")
     if "position" in name and shape:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from ctypes import Array, byref, c_char_p, c_size_t, c_void_p, memmove
+from ctypes import Array, byref, c_char_p, c_int, c_size_t, c_void_p, memmove
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,7 @@ from ...timeline import Call
 from ..graph import Signature
 from ..native import int_array, keep_alive, released_with, text_of
 from ..workload import wants_xnnpack
-from .api import VERSION, Destructor, EnvironmentOption, Layout, StatusError, TensorType, call, get, library
-from .profiler import take_run
+from .api import VERSION, Destructor, EnvironmentOption, Event, Layout, StatusError, TensorType, call, get, library
 
 CPU, INTEGER, FOR_READING, FOR_WRITING = 1, 2, 0, 1
 REGISTER_ONLY_THE_CPU = EnvironmentOption(24, (INTEGER, CPU))
@@ -23,6 +22,10 @@ LOG_ONLY_ERRORS = EnvironmentOption(25, (INTEGER, 3))
 # The name has changed between versions, and one that LiteRT does not know is silently ignored.
 CPU_OPTION_NAMES = (b"xnnpack", b"cpu_options", b"cpu_delegate")
 LEAVE_TO_PYTHON = Destructor(lambda payload: None)
+
+# Event types. A tag alone means nothing: "Invoke" is also a status whose time is an error code.
+SPAN, OP, KERNEL_IN_DELEGATE_NODE, KERNEL = 1, 2, 4, 8
+BUFFER_EVENTS = 512 * 1024
 
 
 class Compiled:
@@ -62,9 +65,20 @@ class Compiled:
         return found
 
     def profiled_run(self) -> Call:
+        """Makes a run and reads its events at once, as their tags point into the profiler's buffer."""
         call("StartProfiler", self._profiler)
         self.run()
-        return take_run(self._profiler)
+        call("StopProfiler", self._profiler)
+        count = get("GetNumProfilerEvents", self._profiler, result=c_int).value
+        if count >= BUFFER_EVENTS:
+            raise WorkerError(
+                f"one run filled LiteRT's buffer of {BUFFER_EVENTS:,} profile events, so some were lost. "
+                "Use inputs that make the model's loops shorter"
+            )
+        events = (Event * count)()
+        if count:
+            call("GetProfilerEvents", self._profiler, count, events)
+        return _nest(events)
 
     def _compile(self, profiling: bool) -> None:
         cpu = f'kernel_mode = "{"xnnpack" if wants_xnnpack(self._spec) else "builtin"}"\n'
@@ -150,3 +164,33 @@ def _read(buffer: c_void_p, into: Any) -> Any:
     memmove(into.ctypes.data, address, min(size, into.nbytes))
     call("UnlockTensorBuffer", buffer)
     return into
+
+
+def _nest(events: Array[Event]) -> Call:
+    """Nests events into calls. They come in order of start, and a span opens each call of a subgraph."""
+    run = None
+    callers: dict[int, Call] = {}  # By the subgraph that they called.
+    begun: list[tuple[Call, int]] = []  # Each with the time of its end.
+    for event in events:
+        kind, end_us = event.type, event.start_us + event.elapsed_us
+        if kind == SPAN and event.tag == b"Invoke":
+            if run is None:
+                # The spans around this one are mostly the profiler's own sampling of memory.
+                run = _call_of(event)
+                begun.append((run, end_us))
+            while len(begun) > 1 and begun[-1][1] < end_us:
+                begun.pop()
+            callers[event.subgraph] = begun[-1][0]
+        elif kind in (OP, KERNEL, KERNEL_IN_DELEGATE_NODE) and event.subgraph in callers:
+            op = _call_of(event)
+            (begun[-1][0] if kind == KERNEL_IN_DELEGATE_NODE else callers[event.subgraph]).inner.append(op)
+            if kind == OP:
+                begun.append((op, end_us))
+    if run is None:
+        raise WorkerError(f"the profiler of {VERSION} recorded no run. Install another version, such as 2.4.1")
+    return run
+
+
+def _call_of(event: Event) -> Call:
+    start_ns = event.start_us * 1000 if event.type in (SPAN, OP) else None
+    return Call(text_of(event.tag), event.subgraph, event.index, start_ns, event.elapsed_us * 1000)

@@ -1,22 +1,27 @@
 """Runs a .tflite model on the first of LiteRT's engines that takes it.
 
 A refusal may come at the load, the feed or a run, so each of them can move on to the next engine.
+LiteRT often gives the reason only in its log.
 """
 
 from __future__ import annotations
 
-from contextlib import suppress
+import os
+import re
+import sys
+import tempfile
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
-from typing import Any, Callable, Sequence, Union
+from itertools import cycle
+from typing import Any, Callable, Iterator, Sequence, Union
 
 from ...contract import Spec, WorkerError
+from ...tasks import thread_ids
 from ..graph import Tensor
 from ..workload import LiteModel
-from .api import VERSION, library
+from .api import VERSION, StatusError, library
 from .compiled import Compiled
 from .interpreted import INTERPRETER_ERRORS, Interpreted
-from .pins import keeping_affinity
-from .refusal import REFUSALS, reason_for
 from .stand_in import StandIn
 
 Engine = Union[Compiled, Interpreted]
@@ -25,6 +30,11 @@ NO_OP_TIMES = (
     "There are no op times for this model, only latency. It runs on LiteRT's Interpreter, which has no profiler, "
     "since CompiledModel refuses it: {}."
 )
+
+REFUSALS = (StatusError, *INTERPRETER_ERRORS)
+LOGGED_ERROR = re.compile(r"^ERROR: (?:\[\S+\] )?(.+)", re.MULTILINE)
+MAX_LINES = 4  # The first is the cause, and each caller above it adds one.
+STDERR = 2
 
 
 class Model(LiteModel):
@@ -51,7 +61,7 @@ class Model(LiteModel):
         # Starting over clears the state of earlier runs, and the earlier inputs may be all that was refused.
         starts_over = self._arrays is not None and self._position > 0
         self._arrays = arrays
-        with keeping_affinity():
+        with _keeping_affinity():
             if not starts_over:
                 with suppress(*REFUSALS):
                     self.engine.feed(arrays)
@@ -67,7 +77,7 @@ class Model(LiteModel):
             return
         except REFUSALS as error:
             refusal = str(error)  # Not the error itself, which would keep the engine alive.
-        with keeping_affinity():
+        with _keeping_affinity():
             self._choose_engine(self._position + 1, refusal, running=True)
             self.run()
 
@@ -111,11 +121,11 @@ class Model(LiteModel):
         return engine
 
     def _reason(self, position: int, running: bool) -> str:
-        return reason_for(lambda: self._fed_engine(position).run() if running else self._fed_engine(position))
+        return _reason_for(lambda: self._fed_engine(position).run() if running else self._fed_engine(position))
 
     def _failure(self, reason: str) -> WorkerError:
         # CompiledModel puts off some refusals until it is fed, so ask whether the inputs have a part in this one.
-        if self._arrays is None or reason_for(self._openers[-1]):
+        if self._arrays is None or _reason_for(self._openers[-1]):
             return WorkerError(
                 f"LiteRT cannot load {self._spec['model']}: {reason}. "
                 f"Replace it with a valid model that has only the ops and types of {VERSION}"
@@ -124,3 +134,39 @@ class Model(LiteModel):
             f"LiteRT cannot run the model on these inputs: {reason}. "
             f"Check their shapes and values, and that {VERSION} has all of the model's ops"
         )
+
+
+def _reason_for(attempt: Callable[[], object]) -> str:
+    """Repeats a failed attempt and returns the errors that it logs. Capturing all along would lose a crash's log."""
+    raised = ""
+    with tempfile.TemporaryFile() as log:
+        stderr = os.dup(STDERR)
+        os.dup2(log.fileno(), STDERR)
+        try:
+            attempt()
+        except REFUSALS as error:
+            raised = str(error)
+        finally:
+            os.dup2(stderr, STDERR)
+            os.close(stderr)
+        log.seek(0)
+        logged = LOGGED_ERROR.findall(log.read().decode(errors="replace"))
+    lines = dict.fromkeys(" ".join(line.split()).rstrip(".") for line in [*logged[:MAX_LINES], raised])
+    return ". ".join(filter(None, lines))
+
+
+@contextmanager
+def _keeping_affinity() -> Iterator[None]:
+    """Pins threads that start to the cores of those that end. They would otherwise share this thread's one core."""
+    if sys.platform != "linux":
+        yield
+        return
+    before = {}
+    for thread in thread_ids():
+        with suppress(ProcessLookupError):
+            before[thread] = os.sched_getaffinity(thread)
+    yield
+    after = thread_ids()
+    for new, ended in zip(sorted(after - before.keys()), cycle(sorted(before.keys() - after))):
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(new, before[ended])

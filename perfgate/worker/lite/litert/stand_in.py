@@ -15,8 +15,7 @@ from typing import Any, Iterator
 
 from ...timeline import Call
 from .. import fields
-from ..flatbuffer import Table
-from ..flatbuffer_prefix import Old, prefix_for
+from ..flatbuffer import Old, Table, prefix_for
 from ..graph import DTYPES, Graph, Signature
 from ..native import keep_alive
 from .api import get
