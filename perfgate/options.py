@@ -19,8 +19,8 @@ class Progress:
     def counted(self, doing: str, done: int, total: int) -> None:
         """A step with many parts has finished one more."""
 
-    def sampled(self, cases: Sequence[str], number: int, min_s: float, max_s: float) -> None:
-        """Those cases have `number` samples and need more, which will take a time between the two."""
+    def repeated(self, done: str) -> None:
+        """A step with no known end has gone round once more."""
 
 
 @dataclass(frozen=True, kw_only=True)

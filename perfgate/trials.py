@@ -119,8 +119,8 @@ def sample_until_over(
                 errors[subject] = outcome
         going = {subject: trial for subject, trial in going.items() if not trial.is_over and subject not in errors}
         if going:
-            min_s, max_s = map(sum, zip(*(trial.seconds_left() for trial in going.values()), strict=True))
-            progress.sampled([subject.name for subject in going], max(each.taken for each in going), min_s, max_s)
+            names = and_more([subject.name for subject in going])
+            progress.repeated(f"{names}: pair {max(subject.taken for subject in going)} done")
     return errors
 
 

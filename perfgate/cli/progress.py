@@ -2,14 +2,14 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from perfgate.cli.output import print_err
 from perfgate.options import Progress, RunOptions
-from perfgate.text import and_more, one_line
+from perfgate.text import one_line
 
 if TYPE_CHECKING:
     from perfgate.project import Project
@@ -32,10 +32,9 @@ class _Display(Progress):
         if done < total and time.monotonic() - self._last_line >= self._interval_s * COUNTS_ARE_RARER:
             self.step(f"{doing}: {done} of {total}")
 
-    def sampled(self, cases: Sequence[str], number: int, min_s: float, max_s: float) -> None:
+    def repeated(self, done: str) -> None:
         if time.monotonic() - self._last_line >= self._interval_s:
-            longest = f", or up to {max_s:.0f} s if unclear" if max_s > min_s + 1 else ""
-            self.step(f"{and_more(cases)}: pair {number} done, about {min_s:.0f} s left{longest}")
+            self.step(done)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Effort, Profiling, Role, Sample
 from perfgate.normalize.start_up import LineCost
 from perfgate.result import CaseResult, Verdict, worst
-from perfgate.stats.intervals import MIN_PAIRS, Risk, looks
+from perfgate.stats.intervals import MIN_PAIRS, Risk
 
 
 class StoppingRule(ABC):
@@ -83,15 +83,6 @@ class Trial:
     def has_time_for_another(self, limits: float = 1) -> bool:
         """Whether one more sample would end within that many times the time limit."""
         return self.seconds + self.seconds / self.taken <= limits * self.limit_s
-
-    def seconds_left(self) -> tuple[float, float]:
-        """Estimates the time until its next look, and until its time limit."""
-        taken, least, to_limit = self.taken, self._rule.min_samples, self.limit_s - self.seconds
-        if self.has_its_verdict:
-            return self.seconds / taken, max(self.seconds / taken, to_limit)
-        next_look = least if taken < least else next(size for size in looks() if size > taken)
-        to_look = (next_look - taken) * self.seconds / max(taken, 1)
-        return (min(to_look, to_limit) if taken >= least and to_limit > 0 else to_look), max(to_look, to_limit)
 
     def add(self, samples: Mapping[Role, Sample], seconds: float, findings: Findings | None = None) -> None:
         """Takes one sample of each side. `seconds` and `findings` cover all samples so far."""

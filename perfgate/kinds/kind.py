@@ -118,10 +118,6 @@ class Kind(ABC):
         """Whether it is surely a suite whose cases can run apart, so that each shard takes some of them."""
         return benchmark.row.is_suite
 
-    def prepares_early(self, benchmark: Benchmark) -> bool:
-        """Whether to prepare its sides before any case runs, to learn if it is identical and needs no error rate."""
-        return False
-
     def runtime_version(self, side: Side, scratch: Scratch) -> str | None:
         """Names the version of all that a side runs on, if that is known without a run."""
         return None

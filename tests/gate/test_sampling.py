@@ -20,13 +20,11 @@ def test_an_unclear_case_stops_at_the_time_limit(scripted):
     assert (run.status, run.case["verdict"], run.case["pairs"]) == (1, "inconclusive", 12)
 
 
-def test_cases_that_are_not_measured_use_none_of_the_false_alarm_rate(scripted):
+def test_every_declared_check_has_an_equal_share_of_the_false_alarm_rate(scripted):
     scripted.config(MODEL_CONFIG + "".join(f"  same{n}: {{model: same.onnx}}\n" for n in range(9)))
     scripted.write("net.onnx", "1000").write("same.onnx", "1000").branch().write("net.onnx", "2000")
-    assert scripted.check().case["checks"][0]["low_confidence"] == pytest.approx(1 - 0.01 * STATED_SHARE)
-    assert scripted.check("--shard", "1/2").case["checks"][0]["low_confidence"] == pytest.approx(
-        1 - 0.005 * STATED_SHARE
-    )
+    for run in (scripted.check(), scripted.check("--shard", "1/2")):
+        assert 1 - run.case["checks"][0]["low_confidence"] == pytest.approx(0.001 * STATED_SHARE)
 
 
 @pytest.mark.parametrize(
@@ -43,12 +41,10 @@ def test_an_inconclusive_check_names_its_real_cause(scripted, head, said):
     assert said in scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", head).check().out
 
 
-def test_a_log_shows_each_slow_pair_with_the_time_left(scripted, monkeypatch):
+def test_a_log_shows_each_slow_pair(scripted, monkeypatch):
     monkeypatch.setattr("perfgate.cli.progress.SECONDS_BETWEEN_LINES", 0)
     run = scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", "1010").check()
-    assert run.err.splitlines()[1:4] == [
-        f"net: pair {n} done, about {4 - n} s left, or up to {60 - n} s if unclear" for n in range(1, 4)
-    ]
+    assert run.err.splitlines()[1:4] == [f"net: pair {n} done" for n in range(1, 4)]
 
 
 def test_a_clear_slowdown_goes_on_past_any_time_limit_and_is_an_error_if_it_is_never_proved(scripted):
