@@ -13,7 +13,8 @@ from perfgate.config.case import Case
 from perfgate.config.selection import is_selected, selects_nothing
 from perfgate.errors import FAILURES, PerfgateError, attempt, explain
 from perfgate.git.base import default_ref, find_base
-from perfgate.git.submodules import refuse_stale_submodules
+from perfgate.git.repository import Repository
+from perfgate.git.trees import Tree
 from perfgate.judge.case import alpha_of_each, chances_to_err, failed, with_absolute_checks_of
 from perfgate.judge.overall import finish
 from perfgate.judge.trial import Trial
@@ -52,7 +53,7 @@ def run_gate(
         ref = options.baseline or default_ref(project.repository)
         commit = find_base(project.repository, ref, project.has_uncommitted_changes) if options.compares else None
         base = Version(project, commit) if commit else None
-        refuse_stale_submodules(project.tree, base.tree if base else project.tree)
+        _refuse_stale_submodules(project.tree, base.tree if base else project.tree)
     except (PerfgateError, OSError) as error:
         not_run = [_failed(case, "not run, as the base could not be prepared") for case in (*whole, *divided)]
         return replace(result, baseline=options.baseline, errors=[explain(error)], cases=not_run)
@@ -212,6 +213,15 @@ class _Gate:
             may_be_elsewhere = unlisted and (options.shard or not unlisted.isdisjoint(self._results))
             if not (may_be_elsewhere or any(is_selected(case, [pattern]) for case in known)):
                 yield selects_nothing(pattern, (case.name for case in known))
+
+
+def _refuse_stale_submodules(head: Tree, base: Tree) -> None:
+    """Raises if a submodule that the change moves is still at the base's commit, as after switching branches."""
+    for path in head.submodules if (head.root / ".gitmodules").exists() else ():
+        before = base.tracked().get(path) if (head.root / path / ".git").exists() else None
+        if before and before != head.tracked()[path] and Repository(head.root / path).commit("HEAD") == before.id:
+            problem = f"this change moves the submodule {path}, but it is still checked out at the base's commit"
+            raise PerfgateError(f"{problem}. Run `git submodule update`")
 
 
 def _weigh(suite: Discovery, rate: float) -> float:

@@ -1,21 +1,23 @@
 """The user's repository and its config, opened for one run."""
 
+import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from perfgate.baselines.store import Baseline, parse_baseline, path_of
+from perfgate.config.budgets import OutputsBudget
 from perfgate.config.case import Case
 from perfgate.config.document import MAX_BYTES
-from perfgate.config.gain import requiring_a_gain
 from perfgate.config.load import Config, load_config
 from perfgate.config.places import CONFIG_PATHS
+from perfgate.config.rules import OutputsRule
 from perfgate.errors import PerfgateError
-from perfgate.git.lock import exclusive
 from perfgate.git.repository import FetchError, Repository
 from perfgate.git.trees import CommitTree, Tree, WorkingTree
 from perfgate.kinds import kind_of, runnable_kind
@@ -23,6 +25,8 @@ from perfgate.kinds.recipe import recipe
 from perfgate.kinds.standalone import standalone_config
 from perfgate.options import RunOptions
 from perfgate.system.scratch import Scratch
+
+WAITING = "waiting for another perfgate run in this repository"
 
 
 @dataclass(frozen=True)
@@ -90,13 +94,41 @@ def open_project(options: RunOptions) -> Iterator[Project]:
     repository = Repository.around(options.cwd)
     config = _config_for(options.target, repository, options) if options.target else _read_config(repository, options)
     if options.faster is not None:
-        config = requiring_a_gain(config, options.faster)
+        config = _requiring_a_gain(config, options.faster)
         options = replace(options, baseline=options.baseline or "HEAD", mode="paired", always_measure=True, strict=True)
-    with exclusive(repository, options.progress.step), Scratch() as scratch:
+    with _exclusive(repository, options.progress.step), Scratch() as scratch:
         try:
             yield Project(repository, WorkingTree(repository, scratch), config, options, scratch)
         except FetchError as error:
             raise PerfgateError(str(error)) from error
+
+
+@contextmanager
+def _exclusive(repository: Repository, announce: Callable[[str], None]) -> Iterator[None]:
+    """Lets one run at a time work in a checkout. Two would share builds and baselines, and disturb each other."""
+    with ExitStack() as held:
+        if sys.platform == "win32":
+            from filelock import FileLock, Timeout
+
+            lock = FileLock(repository.root / repository.text("rev-parse", "--git-path", "perfgate.lock"))
+            try:
+                held.enter_context(lock.acquire(blocking=False))
+            except Timeout:
+                announce(WAITING)
+                held.enter_context(lock)
+        else:
+            import fcntl
+
+            # Locking the folder itself leaves no file behind, and works in a read-only checkout.
+            folder = os.open(repository.root, os.O_RDONLY)
+            held.callback(os.close, folder)
+            with suppress(OSError):  # Some network file systems cannot lock a folder.
+                try:
+                    fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    announce(WAITING)
+                    fcntl.flock(folder, fcntl.LOCK_EX)
+        yield
 
 
 def _config_for(target: str, repository: Repository, options: RunOptions) -> Config:
@@ -125,6 +157,22 @@ def _read_config(repository: Repository, options: RunOptions) -> Config:
     with path.open("rb") as file:
         name = path.relative_to(root).as_posix() if path.is_relative_to(root) else str(path)
         return load_config(file.read(MAX_BYTES + 1), name)
+
+
+def _requiring_a_gain(config: Config, gain: float) -> Config:
+    """Turns a config's budgets into the demand of `--faster`: a gain, with outputs that agree."""
+    if not 0 < gain < 1:
+        raise PerfgateError("--faster is the share of the time to be saved. Give it between 0% and 100%, as in 5%")
+    return replace(config, cases=[_with_a_gain(case, gain) for case in config.cases])
+
+
+def _with_a_gain(case: Case, gain: float) -> Case:
+    """A gain is a budget below zero. Outputs that have no budget must agree up to rounding."""
+    latency, *others = case.rules
+    if not case.benchmark.budgets.outputs:
+        others.append(OutputsRule(outputs=OutputsBudget.model_construct(), limit="max_regression", value=0))
+    patterns = tuple(_with_a_gain(pattern, gain) for pattern in case.patterns)
+    return replace(case, rules=(replace(latency, value=-gain), *others), patterns=patterns)
 
 
 def configs_among(paths: Iterable[str], tree: Tree) -> Iterator[Config]:

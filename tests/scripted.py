@@ -216,7 +216,7 @@ def scripted_timings():
         patch("perfgate.run.lanes.cores_for_lanes", lambda _: []),  # The scripts have one clock.
         patch("perfgate.run.sampler.clock", lambda: scripts.now),
         patch("perfgate.run.forks.ForkServers.for_sides", lambda *_: {}),
-        patch("perfgate.kinds.command_line.find_program", lambda word, *_: word),
+        patch("perfgate.kinds.installation.find_program", lambda word, *_: word),
         patch.object(Scratch, "run", lambda *arguments: scripts.run(*arguments)),
         patch.multiple(ServerProcess, start=start_no_server, wait_until_ready=lambda _: None),
     ):

@@ -14,7 +14,7 @@ from perfgate.judge.evidence import log_ratios
 from perfgate.judge.measure_checks import gives, reading_of
 from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.kinds import shared_kind
-from perfgate.kinds.dependencies import are_identical
+from perfgate.kinds.installation import are_identical
 from perfgate.lineup.lineup import Lineup
 from perfgate.measures import LATENCY, Measure
 from perfgate.normalize.findings import are_equal

@@ -15,7 +15,7 @@ from perfgate.cause.search import Edits, Finding, OutOfTimeError, Search
 from perfgate.cause.variants import Variants
 from perfgate.errors import FAILURES, explain, first_line
 from perfgate.judge.trial import Trial
-from perfgate.kinds.dependencies import Dependencies
+from perfgate.kinds.installation import Installation
 from perfgate.lineup.lineup import Lineup
 from perfgate.lineup.sides import Sides
 from perfgate.lineup.version import Version
@@ -85,7 +85,7 @@ class _Explainer:
         measure = experiments.failed.name
         if experiments.total.low <= 0:
             return f"There is no cause to search for: its {measure} is not measurably worse than at the base."
-        head = Dependencies.of(lineup.live[Role.HEAD])
+        head = Installation.of(lineup.live[Role.HEAD])
         suspicion = cache(partial(suspicion_of, case=case, head=head, known_causes=frozenset(self._known_causes)))
         search = Search(groups_in(self._change, edits), moves_in(edits), suspicion, experiments)
         whole, is_late = None, False

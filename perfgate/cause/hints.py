@@ -9,7 +9,7 @@ from more_itertools import map_reduce
 
 from perfgate.cause.edits import Change, Edit
 from perfgate.environments.installed import normal_name
-from perfgate.kinds.dependencies import Dependencies
+from perfgate.kinds.installation import Installation
 from perfgate.lineup.version import PROSE
 from perfgate.result import CaseResult
 
@@ -26,7 +26,7 @@ class Suspicion(IntEnum):
     NAMED = 3  # The profile blames it, or it is the cause of another case's failure.
 
 
-def suspicion_of(edit: Edit, case: CaseResult, head: Dependencies, known_causes: Collection[Edit]) -> Suspicion:
+def suspicion_of(edit: Edit, case: CaseResult, head: Installation, known_causes: Collection[Edit]) -> Suspicion:
     culprit = case.culprit
     places = [(each.file, each.line) for each in (culprit, culprit and culprit.called_from) if each]
     if edit in known_causes or any(edit.covers(*each) for each in places):

@@ -10,7 +10,7 @@ from perfgate.environments.environment import Packages
 from perfgate.environments.formats import is_for_pip
 from perfgate.environments.mixed import differing, mixed
 from perfgate.errors import PerfgateError
-from perfgate.kinds.dependencies import Dependencies
+from perfgate.kinds.installation import Installation
 from perfgate.kinds.sides import requirements_in
 from perfgate.lineup.lineup import Lineup
 from perfgate.lineup.sides import Sides
@@ -31,7 +31,7 @@ class Variants:
         self.project = project = base.project
         at_the_head = requirements_in(project.tree, lineup.case.benchmark)
         requirements = list(filter(None, (at_the_head, base.requirements(lineup.case.benchmark_name))))
-        records = [Dependencies.of(lineup.live[role]) for role in (Role.BASE, Role.HEAD)]
+        records = [Installation.of(lineup.live[role]) for role in (Role.BASE, Role.HEAD)]
         self._was, self._now = (record.runs_in.packages for record in records)
         are_fixed = any(record.runs_in.named or record.runs_in.packages.has_local_projects for record in records)
         self._mixes = bool(requirements) and not are_fixed

@@ -11,7 +11,7 @@ from perfgate.errors import PerfgateError, first_line
 from perfgate.git.line import line_between
 from perfgate.judge.case import alpha_of_each
 from perfgate.judge.trial import Trial
-from perfgate.kinds.dependencies import are_identical
+from perfgate.kinds.installation import are_identical
 from perfgate.lineup.checkouts import Checkouts
 from perfgate.lineup.lineup import Lineup
 from perfgate.lineup.runnable import probed_cases

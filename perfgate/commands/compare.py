@@ -16,7 +16,7 @@ from perfgate.judge.evidence import Series
 from perfgate.judge.overall import finish
 from perfgate.judge.trial import Trial
 from perfgate.kinds import kind_of, runnable_kind
-from perfgate.kinds.dependencies import are_identical
+from perfgate.kinds.installation import are_identical
 from perfgate.kinds.standalone import Standalone, standalone_config
 from perfgate.lineup.lineup import Lineup
 from perfgate.lineup.probes import refuse_what_cannot_be_timed

@@ -75,6 +75,12 @@ class Tree:
         now = self.tracked()
         return {path for path in {*was, *self.listed()} if path not in was or was[path] != now.get(path)}
 
+    def has(self, path: str) -> bool:
+        """Whether git tracks a file, a folder, or a link or submodule above one."""
+        path = path.rstrip("/")
+        tracked = self.tracked()
+        return path in tracked or any(each.startswith(f"{path}/") or path.startswith(f"{each}/") for each in tracked)
+
     def holds(self, path: str) -> bool:
         """Whether git tracks the file that a path leads to, here or in a submodule."""
         real = (self.root / path).resolve()

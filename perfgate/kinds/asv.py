@@ -7,7 +7,7 @@ import json5
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import Tree
-from perfgate.kinds.kind import Installation
+from perfgate.kinds.installation import Installation
 from perfgate.kinds.suite import SuiteKind
 
 CONFIG_NAMES = ("asv.conf.json", "asv.conf.jsonc")

@@ -1,62 +1,20 @@
 """What every kind of benchmark provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from functools import partial
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
 
 from perfgate.config.case import Case
 from perfgate.config.schema import Benchmark
 from perfgate.git.trees import Tree
-from perfgate.kinds.dependencies import Dependencies
-from perfgate.normalize.sample import Role, Sample
+from perfgate.kinds.installation import Installation
+from perfgate.normalize.sample import Sample
 from perfgate.options import RunOptions
 from perfgate.run.driver import Driver
-from perfgate.run.forks import ForkServers
 from perfgate.run.sampler import Sampler
-from perfgate.run.side import Launch, Side
+from perfgate.run.side import Side
 from perfgate.runtimes.runtime import Runtime
 from perfgate.system.scratch import Scratch
-from perfgate.workspace.devices import Device
 from perfgate.workspace.inputs import Inputs
-
-
-@dataclass(frozen=True, kw_only=True)
-class Installation(Dependencies):
-    """One side's tree, environment and variables, once its build has run."""
-
-    role: Role
-    name: str  # For {side}. No other version in the run has it.
-    built: list[Path]  # A copy of the artifact's files, if the build makes one.
-    seed: int
-    device: Device
-    forks: ForkServers
-
-    def turn(self, program: str) -> Callable[[], AbstractContextManager[None]] | None:
-        """Returns what puts the side's files back before each turn of a program, which may run them elsewhere."""
-        return partial(self.device.turn, self.steps, program) if self.steps else None
-
-    def side(self, case: Case, launch: Launch, env: Mapping[str, str], is_bare: bool = False, **facts: Any) -> Side:
-        """Makes a side that runs here, with `env` among its variables. `facts` are optional fields of `Side`.
-
-        One that `is_bare` runs none of its tree's Python code, and so needs only its dependencies.
-        """
-        variables = self.view.variables if is_bare else self.runs_in.variables(self.view.variables)
-        return Side(
-            role=self.role,
-            kind=case.benchmark.kind,
-            launch=launch,
-            root=self.tree.root,
-            interpreter=self.runs_in.shared_python if is_bare else self.runs_in.python,
-            dependencies=self,
-            discovered=case.discovered,
-            env={**variables, **env},
-            timeout_s=case.benchmark.timeout_s,
-            **facts,
-        )
 
 
 class Kind(ABC):

@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from perfgate.config.case import Case
 from perfgate.config.schema import Benchmark
-from perfgate.kinds.command_line import command_line_for
-from perfgate.kinds.kind import Installation
+from perfgate.kinds.installation import Installation
 from perfgate.kinds.suite import SuiteKind
 from perfgate.run.side import Side, WorkerLaunch
 from perfgate.workspace.inputs import Inputs
@@ -22,7 +21,7 @@ class Program(SuiteKind):
         return Inputs(benchmark, arguments=benchmark.program)
 
     def words(self, case: Case, installation: Installation) -> list[str]:
-        return command_line_for(case, installation)
+        return installation.command_line(case)
 
     def side(self, case: Case, installation: Installation) -> Side:
         side = super().side(case, installation)

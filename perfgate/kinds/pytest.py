@@ -1,7 +1,7 @@
 """`pytest:` gives the arguments of a pytest run. Each test that uses the `benchmark` fixture or mark is a case."""
 
 from perfgate.config.case import Case
-from perfgate.kinds.kind import Installation
+from perfgate.kinds.installation import Installation
 from perfgate.kinds.suite import SuiteKind
 
 

@@ -13,7 +13,7 @@ from perfgate.environments.installed import files_of, installed_in
 from perfgate.environments.own_packages import is_the_repositorys, project_names
 from perfgate.environments.venvs import cache_directory
 from perfgate.kinds import kind_named
-from perfgate.kinds.dependencies import Dependencies
+from perfgate.kinds.installation import Installation
 from perfgate.kinds.unmet_pins import used_pins
 from perfgate.normalize.sample import Role
 from perfgate.run.side import Side, SideError, UnequalSidesError
@@ -40,7 +40,7 @@ class Record:
     def __init__(self, side: Side, usage: Usage) -> None:
         self.side = side
         self.usage = usage
-        self.declared = Dependencies.of(side)
+        self.declared = Installation.of(side)
         self.tree = self.declared.tree
 
     def programs(self) -> set[str]:

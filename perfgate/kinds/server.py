@@ -11,8 +11,8 @@ from perfgate.config.schema import Benchmark
 from perfgate.config.serving import Request
 from perfgate.git.trees import Tree
 from perfgate.kinds import python
-from perfgate.kinds.command_line import command_line_for
-from perfgate.kinds.kind import Installation, Kind
+from perfgate.kinds.installation import Installation
+from perfgate.kinds.kind import Kind
 from perfgate.kinds.python.launch import load_of, python_spec, worker_variables
 from perfgate.measures import COLD_START, LOAD_TIME
 from perfgate.normalize.sample import Role
@@ -97,7 +97,7 @@ def _server(case: Case, installation: Installation) -> Server:
     if LOAD_TIME in case.measures or COLD_START in case.measures:
         # Otherwise only the head might find bytecode, and start sooner. The probe fills this folder.
         env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": python_spec(installation)["bytecode"]}
-    return Server(words=command_line_for(case, installation), env=env, ready=benchmark.ready, cores=threads)
+    return Server(words=installation.command_line(case), env=env, ready=benchmark.ready, cores=threads)
 
 
 def _spec_of(request: Request, dims: Mapping[str, int], tree: Tree) -> RequestSpec:

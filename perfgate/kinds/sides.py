@@ -15,8 +15,7 @@ from perfgate.environments.requirements import Requirements
 from perfgate.git.ci import is_in_ci
 from perfgate.git.trees import Tree
 from perfgate.kinds import kind_of
-from perfgate.kinds.dependencies import Sources
-from perfgate.kinds.kind import Installation
+from perfgate.kinds.installation import Installation, Sources
 from perfgate.normalize.sample import Role
 from perfgate.normalize.source import Source
 from perfgate.options import RunOptions

@@ -6,8 +6,8 @@ from typing import NoReturn
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.git.trees import Tree
-from perfgate.kinds.dependencies import models_among
-from perfgate.kinds.kind import Installation, Kind
+from perfgate.kinds.installation import Installation, models_among
+from perfgate.kinds.kind import Kind
 from perfgate.normalize.sample import Sample
 from perfgate.run.recorded import find_traces, read_samples
 

@@ -12,7 +12,7 @@ from perfgate.environments.installed import files_of
 from perfgate.environments.pins import MovedPin
 from perfgate.environments.pip_files import text_of
 from perfgate.kinds import kind_of
-from perfgate.kinds.dependencies import Dependencies
+from perfgate.kinds.installation import Installation
 from perfgate.normalize.sample import Role
 from perfgate.run.side import Side, UnequalSidesError
 from perfgate.run.usage import Usage
@@ -25,8 +25,8 @@ Ran = tuple[Environment, Usage]  # Where some processes of a side ran, and what 
 
 def with_unmet_pins(side: Side, head: Side, benchmark: Benchmark, moved: Sequence[MovedPin]) -> Side:
     """Gives a side the pins that its runs must be checked for. Raises UnequalSidesError if one is known to be used."""
-    own = Dependencies.of(side)
-    heads = Dependencies.of(head)
+    own = Installation.of(side)
+    heads = Installation.of(head)
     has_another_python = own.runs_in.packages.python != heads.runs_in.packages.python
     if own.runs_in.named or (heads.runs_in.named and has_another_python):
         return side
@@ -50,7 +50,7 @@ def with_unmet_pins(side: Side, head: Side, benchmark: Benchmark, moved: Sequenc
     return replace(side, dependencies=replace(own, unmet_pins=unmet))
 
 
-def _refuse_one_python_for_two(role: Role, base: Dependencies, head: Dependencies) -> None:
+def _refuse_one_python_for_two(role: Role, base: Installation, head: Installation) -> None:
     """Raises if the job follows a .python-version that the change moves, and the benchmark runs on Python."""
     texts = (text_of(".python-version", side.tree.read) for side in (base, head))
     was, now, jobs = (PYTHON_VERSION.findall(text)[:1] for text in (*texts, head.runs_in.packages.python.version))
@@ -61,7 +61,7 @@ def _refuse_one_python_for_two(role: Role, base: Dependencies, head: Dependencie
         raise UnequalSidesError(role, f"{moved}, but both sides would run on the new one. {fix}")
 
 
-def used_pins(base: Dependencies, bases: Usage, head: Dependencies, heads: Usage) -> Iterator[str]:
+def used_pins(base: Installation, bases: Usage, head: Installation, heads: Usage) -> Iterator[str]:
     """Describes those of the base's unmet pins that its runs have used."""
     runs = (base.runs_in, bases), (head.runs_in, heads)
     if used := [pin for pin in base.unmet_pins if _is_used(pin, pin.packages, *runs)]:
@@ -88,7 +88,7 @@ def _only_the_worker_needs_numpy(usage: Usage) -> bool:
     return is_a_workers and not any(file.is_file() and b"numpy" in file.read_bytes() for file in files)
 
 
-def _advice(pins: Sequence[MovedPin], base: Dependencies) -> str:
+def _advice(pins: Sequence[MovedPin], base: Installation) -> str:
     named = base.inputs.benchmark.requirements
     first = pins[0]
     if first.is_condas and (named or not first.is_a_runtime):

@@ -12,7 +12,7 @@ from perfgate.git.edited import with_files_of
 from perfgate.git.line import Commit
 from perfgate.git.trees import EXECUTABLE, LINK, SUBMODULE
 from perfgate.kinds import kind_of
-from perfgate.kinds.dependencies import SHARED_LIBRARIES, as_globs, identity_of
+from perfgate.kinds.installation import SHARED_LIBRARIES, as_globs, identity_of
 from perfgate.kinds.recipe import recipe
 from perfgate.lineup.listings import Marks, files_of_a_suite, marks_in, old_names_in
 from perfgate.lineup.probes import Probes

@@ -11,7 +11,7 @@ from perfgate.config.case import Case
 from perfgate.config.selection import is_selected
 from perfgate.errors import FAILURES, PerfgateError
 from perfgate.kinds import kind_of
-from perfgate.kinds.dependencies import Dependencies
+from perfgate.kinds.installation import Installation
 from perfgate.lineup.lineup import Facts
 from perfgate.lineup.listings import files_of_a_suite
 from perfgate.lineup.plan import Planner
@@ -131,7 +131,7 @@ def _second_comparisons(planner: Planner, own: Pairing) -> dict[str, Facts]:
     if not (base and Role.BASE in own.probes.sides and kind_of(first.benchmark).runs_against_any_base):
         return {}
     # Such a file often holds the work itself, so each side's own version is compared too.
-    scripts = (path for side in own.probes.sides.values() for path in Dependencies.of(side).scripts)
+    scripts = (path for side in own.probes.sides.values() for path in Installation.of(side).scripts)
     changed = changed_code(base)
     files = files_of_a_suite(changed, [Listing({path: Entry(file=path) for path in scripts})])
     if not (changed - files and own.probes.may_have_read(files)) or base.tree.borrowed:

@@ -2,7 +2,7 @@
 
 import math
 import posixpath
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -39,29 +39,25 @@ class Lineage:
         """Whether the working tree's approval has ever been at the base, so that a revert cannot bring it back."""
         own = self.base.project.baseline_of(benchmark)
         approval = own.approval if own else None
-
-        def is_among(versions: list[BaselineVersion]) -> bool:
+        for versions in self._ever_further_back(benchmark, approval):
             # An approval may also have come and gone on a branch that was merged.
             for path in {version.path for version in versions} | {self.base.baseline_path(benchmark)}:
                 for commit in self.repository.text("rev-list", "--full-history", self.base.commit, "--", path).split():
                     if (baseline := self._read(commit, path)) and baseline.approval == approval:
                         return True
-            return False
-
-        return is_among(self._versions(benchmark, approval, is_among))
+        return False
 
     def _anchor(self, benchmark: str) -> Version:
         """Finds the commit that first brought in the base's approval, or with none the baseline file."""
         baseline = self.base.baseline(benchmark)
         approval = baseline.approval if isinstance(baseline, Baseline) else None
-
-        def has_its_start(versions: list[BaselineVersion]) -> bool:
+        for versions in self._ever_further_back(benchmark, approval):
             # Where a shallow clone ends, a commit has no parent, and only seems to add every file.
             was_added = versions and self.repository.commit(f"{versions[-1].commit}^")
-            return bool(was_added) or any(version.baseline is None for version in versions)
-
+            if was_added or any(version.baseline is None for version in versions):
+                break
         anchor, path = self.base.commit, self.base.baseline_path(benchmark)
-        for version in self._versions(benchmark, approval, has_its_start):
+        for version in versions:
             if version.baseline is None:
                 break
             if version.path != path:  # A file that was recorded anew under a new name approves nothing.
@@ -70,16 +66,14 @@ class Lineage:
                 anchor = version.commit
         return self._reference_at(anchor)
 
-    def _versions(
-        self, benchmark: str, approval: Approval | None, suffice: Callable[[list[BaselineVersion]], bool]
-    ) -> list[BaselineVersion]:
-        """Lists versions, newest first. It deepens a shallow clone until they suffice, or predate the approval."""
+    def _ever_further_back(self, benchmark: str, approval: Approval | None) -> Iterator[list[BaselineVersion]]:
+        """Lists versions, newest first, and again after each deepening of a clone that ends after the approval."""
+        yield self._visible(benchmark)
         for depth in DEEPER:
-            versions = self._visible(benchmark)
-            if not self.repository.is_shallow() or suffice(versions) or self._goes_back_to(approval):
-                return versions
+            if not self.repository.is_shallow() or self._goes_back_to(approval):
+                return
             self.repository.fetch(self.base.commit, depth=depth)
-        return self._visible(benchmark)
+            yield self._visible(benchmark)
 
     def _visible(self, benchmark: str) -> list[BaselineVersion]:
         versions: list[BaselineVersion] = []

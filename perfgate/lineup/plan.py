@@ -13,7 +13,7 @@ from perfgate.config.rules import MeasureRule, OpRule
 from perfgate.errors import FAILURES, PerfgateError
 from perfgate.judge.evidence import Series
 from perfgate.kinds import kind_named, kind_of, shared_kind
-from perfgate.kinds.dependencies import Dependencies, are_identical
+from perfgate.kinds.installation import Installation, are_identical
 from perfgate.kinds.unmet_pins import with_unmet_pins
 from perfgate.lineup.lineage import Lineage
 from perfgate.lineup.lineup import Facts, Lineup
@@ -160,7 +160,7 @@ class Planner:
             lineup = _warned(lineup, f"The base's {path} does not parse, so the head's was used for both.")
         if lineup.facts.is_unchanged and not any(setting_changes(case, base.own_case(case))):
             return replace(lineup, mode="identical", live=lineup.live if _needs_a_sample(case) else {})
-        was, now = Dependencies.of(side).scripts, Dependencies.of(head).scripts
+        was, now = Installation.of(side).scripts, Installation.of(head).scripts
         edited = [path for path in now if path in was and was[path] != now[path]]
         changes = tuple(ExactChange("setting", path, f"benchmark file {path} changed") for path in edited)
         lineup = replace(lineup, changes=changes)
@@ -237,12 +237,12 @@ def _may_run(version: Version, case: Case) -> bool:
 
 def _may_do_another_job(version: Version, case: Case, head: Side, side: Side) -> bool:
     """Whether a version runs a Python benchmark that is not its own, or at a size that it has no argument for."""
-    own = Dependencies.of(side)
+    own = Installation.of(side)
     if not own.scripts or not kind_of(case.benchmark).reads_only_its_sources:
         return False
     if version.may_have(case):
         return not version.must_compare(case) and version.lacks_dims_of(case)
-    return own.scripts != Dependencies.of(head).scripts or not version.tree.borrowed.isdisjoint(own.scripts)
+    return own.scripts != Installation.of(head).scripts or not version.tree.borrowed.isdisjoint(own.scripts)
 
 
 def _uncompared(lineup: Lineup, why: str) -> Lineup:
@@ -259,7 +259,7 @@ def _must_run_anyway(base: Version, case: Case, head: Side) -> bool:
     declared = base.declared(case)
     runtime = kind_of(benchmark).runtime(benchmark)
     module = runtime.module if runtime else ""
-    packages = Dependencies.of(head).runs_in.packages
+    packages = Installation.of(head).runs_in.packages
     has_runtime = not module or packages.layer or packages.python.has(module)
     has_inputs = all(map(base.tree.find, input_paths(benchmark, base.project.tree.find)))
     is_as_at_the_base = declared and declared.benchmark == benchmark and not changed_input_files(base, case)

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from perfgate.config.case import Case
 from perfgate.config.changes import setting_changes
-from perfgate.kinds.dependencies import Dependencies, as_globs, identity_of
+from perfgate.kinds.installation import Installation, as_globs, identity_of
 from perfgate.lineup.version import PROSE, Version
 from perfgate.normalize.sample import Role
 from perfgate.run.side import Side
@@ -27,8 +27,8 @@ class Reach(Enum):
 def reach_of(base: Version, case: Case, sides: Mapping[Role, Side], used: Mapping[Role, Usage]) -> Reach:
     project = base.project
     benchmark = case.benchmark
-    has_other_packages = len({Dependencies.of(side).packages_id for side in sides.values()}) > 1
-    has_other_packages |= bool(Dependencies.of(sides[Role.BASE]).unmet_pins)
+    has_other_packages = len({Installation.of(side).packages_id for side in sides.values()}) > 1
+    has_other_packages |= bool(Installation.of(sides[Role.BASE]).unmet_pins)
     has_other_packages |= sides[Role.BASE].dependencies.versions != sides[Role.HEAD].dependencies.versions
     if project.options.always_measure or has_other_packages or any(setting_changes(case, base.own_case(case))):
         return Reach.EVERYTHING
@@ -59,8 +59,8 @@ def changed_code(base: Version) -> set[str]:
 
 def reads_ignored_files(sides: Mapping[Role, Side], used: Mapping[Role, Usage]) -> bool:
     """Whether the head read a file that git ignores and that the base lacks."""
-    head = Dependencies.of(sides[Role.HEAD]).tree
-    base = Dependencies.of(sides.get(Role.BASE, sides[Role.HEAD])).tree
+    head = Installation.of(sides[Role.HEAD]).tree
+    base = Installation.of(sides.get(Role.BASE, sides[Role.HEAD])).tree
     ignored = (head.root / path for path in used[Role.HEAD].inside(head.root) if head.is_ignored(path))
     files = (file for file in ignored if file.is_file() and not lies_in_an_environment(file, head.root))
     return any(not (base.root / file.relative_to(head.root)).exists() for file in files)
@@ -75,7 +75,7 @@ def _may_matter(suite: Case, sides: Mapping[Role, Side], changed: set[str], star
     if len({identity_of(side, "") for side in sides.values()}) > 1:
         return True
     if suite.benchmark.sources:
-        records = list(map(Dependencies.of, sides.values()))
+        records = list(map(Installation.of, sides.values()))
         globs = as_globs(suite.benchmark.sources)
         is_covered = any(fnmatchcase(path, pattern) for path in changed for pattern in globs)
         return is_covered or records[0].sources != records[1].sources
@@ -85,7 +85,7 @@ def _may_matter(suite: Case, sides: Mapping[Role, Side], changed: set[str], star
 
 def _is_built_from(changed: set[str], sides: Mapping[Role, Side], used: Mapping[Role, Usage]) -> bool:
     """Whether a build may have made something else of the changed files than copies."""
-    head = Dependencies.of(sides[Role.HEAD])
+    head = Installation.of(sides[Role.HEAD])
     named = map(posixpath.normpath, (head.inputs.benchmark.build or "").split())
     of_the_build = {"setup.py", *named, *Usage.of_logs([head.built_in.usage_log]).inside(head.tree.root)}
     modules = used[Role.HEAD].modules

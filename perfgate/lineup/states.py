@@ -5,7 +5,6 @@ from enum import Enum, auto
 from perfgate.config.case import Case
 from perfgate.errors import PerfgateError
 from perfgate.kinds import kind_of
-from perfgate.lineup.moved import has
 from perfgate.lineup.version import Version
 from perfgate.run.side import AbsentError, OtherInputsError, RefusedError, RejectedInputsError
 
@@ -50,7 +49,7 @@ def _claim_by_files(version: Version, case: Case) -> Claim:
     if inputs.committed_artifact:
         return Claim.FILES if version.tree.find(inputs.committed_artifact) else Claim.NOTHING
     named = [*benchmark.sources, *inputs.arguments, *(benchmark.build or "").split()]
-    if not all(has(version.tree, path) for path in named if has(version.project.tree, path)):
+    if not all(version.tree.has(path) for path in named if version.project.tree.has(path)):
         return Claim.NOTHING
     return Claim.BORROWED if version.tree.borrowed else Claim.FILES
 

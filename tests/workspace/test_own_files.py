@@ -7,7 +7,7 @@ import venv
 import pytest
 
 from perfgate.errors import PerfgateError
-from perfgate.kinds.command_line import find_program
+from perfgate.kinds.installation import find_program
 from tests.jobs import times
 
 pytestmark = pytest.mark.posix

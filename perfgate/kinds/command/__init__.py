@@ -5,9 +5,8 @@ from perfgate.config.schema import Benchmark
 from perfgate.git.trees import Tree
 from perfgate.kinds.command.launch import CommandLaunch, is_google_benchmark
 from perfgate.kinds.command.sampler import CommandSampler
-from perfgate.kinds.command_line import command_line_for
-from perfgate.kinds.dependencies import models_among, scripts_among
-from perfgate.kinds.kind import Installation, Kind
+from perfgate.kinds.installation import Installation, models_among
+from perfgate.kinds.kind import Kind
 from perfgate.kinds.separation import check_usage
 from perfgate.options import RunOptions
 from perfgate.run.side import Side
@@ -22,11 +21,11 @@ class Command(Kind):
         return Inputs(benchmark, arguments=benchmark.command)
 
     def scripts(self, benchmark: Benchmark, tree: Tree) -> list[str]:
-        return scripts_among(benchmark.command, tree)
+        return [word for word in benchmark.command if word.endswith((".py", ".sh")) and tree.find(word)]
 
     def side(self, case: Case, installation: Installation) -> Side:
         benchmark = case.benchmark
-        words = command_line_for(case, installation)
+        words = installation.command_line(case)
         launch = CommandLaunch(
             words=words,
             as_written=" ".join(benchmark.command),

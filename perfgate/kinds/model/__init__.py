@@ -7,7 +7,8 @@ from pathlib import Path
 
 from perfgate.config.case import Case
 from perfgate.config.schema import Benchmark, InputSpec
-from perfgate.kinds.kind import Installation, Kind
+from perfgate.kinds.installation import Installation
+from perfgate.kinds.kind import Kind
 from perfgate.kinds.model.inputs.files import read_sample
 from perfgate.kinds.model.launch import ModelLaunch
 from perfgate.normalize.sample import Role

@@ -7,7 +7,8 @@ from perfgate.config.case import Case
 from perfgate.config.kinds import split_function
 from perfgate.config.schema import Benchmark
 from perfgate.git.trees import Tree
-from perfgate.kinds.kind import Installation, Kind
+from perfgate.kinds.installation import Installation
+from perfgate.kinds.kind import Kind
 from perfgate.kinds.python.launch import load_of, python_side, python_spec
 from perfgate.run.side import Side, WorkerLaunch
 from perfgate.runtimes.lite import LITERT

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from perfgate.config.case import Case
 from perfgate.config.serving import labels_of
-from perfgate.kinds.kind import Installation
+from perfgate.kinds.installation import Installation
 from perfgate.run.side import Load, Side, WorkerLaunch
 from perfgate.worker.contract import PythonSpec
 

@@ -1,18 +1,25 @@
-"""The record of what one side of a benchmark depends on. `identical`, `history`, `bisect` and `--keep` all use it."""
+"""Where one side of a benchmark runs, and all that it depends on. `identical`, `history` and `--keep` all use that."""
 
 import hashlib
-import re
-from collections.abc import Iterator, Mapping, Sequence
+import os
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
+from perfgate.config.case import Case
 from perfgate.environments.environment import Environment
 from perfgate.environments.pins import MovedPin
+from perfgate.errors import PerfgateError
 from perfgate.git.trees import SUBMODULE, Tree
-from perfgate.run.side import Side
-from perfgate.workspace.devices import Step
+from perfgate.normalize.sample import Role
+from perfgate.run.forks import ForkServers
+from perfgate.run.side import Launch, Side
+from perfgate.workspace.devices import Device, Step, filled_in
 from perfgate.workspace.hashes import digest, source_paths, text_digest
 from perfgate.workspace.inputs import Inputs
 from perfgate.workspace.variables import SideView
@@ -51,9 +58,15 @@ def _content_id(tree: Tree, path: str) -> str:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Dependencies:
-    """One side's files and packages. What a run really used is checked against it."""
+class Installation:
+    """One side's files, packages and variables, after its build. What a run really used is checked against it."""
 
+    role: Role
+    name: str  # For {side}. No other version in the run has it.
+    built: list[Path]  # A copy of the artifact's files, if the build makes one.
+    seed: int
+    device: Device
+    forks: ForkServers
     inputs: Inputs
     view: SideView
     runs_in: Environment
@@ -65,13 +78,43 @@ class Dependencies:
     unmet_pins: Sequence[MovedPin] = ()  # Those that moved after this side, though it has the head's version.
 
     @staticmethod
-    def of(side: Side) -> "Dependencies":
-        assert isinstance(side.dependencies, Dependencies)
+    def of(side: Side) -> "Installation":
+        assert isinstance(side.dependencies, Installation)
         return side.dependencies
 
     @property
     def tree(self) -> Tree:
         return self.view.tree
+
+    def command_line(self, case: Case) -> list[str]:
+        """Fills in the case's sizes and the side's name, leads paths into the side's tree, and finds the program."""
+        words = map(self.view.remapped, self.inputs.arguments)
+        program, *arguments = (filled_in(word, case.dims, self.name) for word in words)
+        variables = self.runs_in.variables(self.view.variables)
+        return [find_program(program, self.tree.root, variables), *arguments]
+
+    def turn(self, program: str) -> Callable[[], AbstractContextManager[None]] | None:
+        """Returns what puts the side's files back before each turn of a program, which may run them elsewhere."""
+        return partial(self.device.turn, self.steps, program) if self.steps else None
+
+    def side(self, case: Case, launch: Launch, env: Mapping[str, str], is_bare: bool = False, **facts: Any) -> Side:
+        """Makes a side that runs here, with `env` among its variables. `facts` are optional fields of `Side`.
+
+        One that `is_bare` runs none of its tree's Python code, and so needs only its dependencies.
+        """
+        variables = self.view.variables if is_bare else self.runs_in.variables(self.view.variables)
+        return Side(
+            role=self.role,
+            kind=case.benchmark.kind,
+            launch=launch,
+            root=self.tree.root,
+            interpreter=self.runs_in.shared_python if is_bare else self.runs_in.python,
+            dependencies=self,
+            discovered=case.discovered,
+            env={**variables, **env},
+            timeout_s=case.benchmark.timeout_s,
+            **facts,
+        )
 
     def covers(self, path: str) -> bool:
         """Whether a change to a tracked file would be measured."""
@@ -106,9 +149,22 @@ class Dependencies:
                 yield path, entry.id
 
 
+def find_program(word: str, root: Path, env: Mapping[str, str]) -> str:
+    """Finds a program from a side's own folder and PATH. Windows would use this process's, which are the head's."""
+    suffixes = ["", *filter(None, env.get("PATHEXT", "").split(";"))]
+    folders = env.get("PATH", "").split(os.pathsep) if Path(word).name == word else [""]
+    if sys.platform == "win32":
+        folders.insert(0, "")
+        suffixes = suffixes if Path(word).suffix else suffixes[1:]
+    for candidate in (root / folder / (word + suffix) for folder in folders for suffix in suffixes):
+        if candidate.is_file() and os.access(candidate, os.X_OK):
+            return str(candidate)
+    raise PerfgateError(f"cannot start '{word}': there is no such program. Check its path, and that it is executable")
+
+
 def identity_of(side: Side, files: str) -> str:
     """Hashes all that could make a side's speed differ from another's. `files` is a hash of its files and settings."""
-    record = Dependencies.of(side)
+    record = Installation.of(side)
     takes_packages_from_its_tree = side.runtime_folders or record.runs_in.packages.has_local_projects
     facts = files + record.digest, record.packages_id, str(side.root) if takes_packages_from_its_tree else None
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
@@ -116,14 +172,9 @@ def identity_of(side: Side, files: str) -> str:
 
 def are_identical(one: Side, other: Side) -> bool:
     """Whether two sides cannot differ in speed. That is known only of those that have a fingerprint."""
-    if not (one.fingerprint and other.fingerprint) or Dependencies.of(other).unmet_pins:
+    if not (one.fingerprint and other.fingerprint) or Installation.of(other).unmet_pins:
         return False
     return identity_of(one, one.content or one.fingerprint) == identity_of(other, other.content or other.fingerprint)
-
-
-def scripts_among(words: Sequence[str], tree: Tree) -> list[str]:
-    """Finds the scripts of a tree that a command line names."""
-    return [word for word in words if re.search(r"\.(py|sh)$", word) and tree.find(word)]
 
 
 def models_among(sources: Sequence[str], tree: Tree) -> list[Path]:
