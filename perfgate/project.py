@@ -88,6 +88,24 @@ class Project:
             self._baselines[benchmark_name] = parse_baseline(self.tree.read(path), path)
         return self._baselines[benchmark_name]
 
+    def other_owner(self, name: str, baseline: Baseline) -> str | None:
+        """Names the config that owns a baseline file, if it is another one with a different benchmark of that name."""
+        config = self.config
+        tree = self.tree
+        if baseline.config == config.path or (baseline.config is None and baseline.recipe == self.recipe_of(name)):
+            return None
+        own = config.benchmarks[name]
+        for other in configs_among([baseline.config] if baseline.config else tree.listed(), tree):
+            theirs = other.benchmarks.get(name)
+            if theirs and other.path != config.path and path_of(other, name) == path_of(config, name):
+                with suppress(PerfgateError):
+                    # A recipe covers what is run, but not which traces are read.
+                    is_alike = theirs.subject == own.subject or (kind_of(theirs).can_run and kind_of(own).can_run)
+                    if is_alike and recipe(theirs, tree, self.baseline_folders) == self.recipe_of(name):
+                        continue
+                return other.path
+        return None
+
 
 @contextmanager
 def open_project(options: RunOptions) -> Iterator[Project]:

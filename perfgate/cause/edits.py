@@ -68,7 +68,8 @@ class Change:
     def _find_edits(self) -> Iterator[Edit]:
         changed = sorted(path for path in {*self._was, *self._now} if self._was.get(path) != self._now.get(path))
         self._base.prefetch(path for path in changed if path in self._was)
-        old_names = self._renames() if not self._now.keys() >= self._was.keys() else {}
+        renames = self._head.repository.renames("diff-index", self._base.commit) if self._was.keys() - self._now else []
+        old_names = {new: old for old, new in renames}
         for path in (each for each in changed if each not in old_names.values()):
             old = old_names.get(path, path if path in self._was else "")
             was, now = self._base_lines(old), self._head_lines(path)
@@ -80,11 +81,6 @@ class Change:
             if old != path or self._was[old].mode != self._now[path].mode:
                 yield Edit("move", path, old)
             yield from hunks
-
-    def _renames(self) -> dict[str, str]:
-        """Gives the old path of each file that was moved."""
-        words = self._head.repository.paths("diff-index", "-z", "-M", "--diff-filter=R", self._base.commit)
-        return dict(zip(words[2::3], words[1::3], strict=True))
 
     def _base_lines(self, path: str) -> list[bytes] | None:
         if path not in self._was or self._was[path].mode not in (PLAIN, EXECUTABLE):

@@ -1,11 +1,12 @@
 """Searches a change's edits for those that make a case slower, and confirms them in both directions."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from itertools import combinations
 from typing import NamedTuple, Protocol
 
 from perfgate.cause.edits import Edit
-from perfgate.cause.shrink import Shrinker
 from perfgate.stats.intervals import Interval
 
 Edits = frozenset[Edit]
@@ -14,6 +15,8 @@ Edits = frozenset[Edit]
 REPRODUCES = 1 / 3  # Under a half, so that each of two independent causes is found by itself.
 REAL_PART = 1 / 4
 MAX_CAUSES = 4
+
+MAX_ITEMS_TO_PAIR = 8
 
 
 class OutOfTimeError(Exception):
@@ -43,6 +46,52 @@ class Finding(NamedTuple):
     parts: list[Part]
     together: Interval
     without: Interval  # What the change adds without them.
+
+
+class Shrinker:
+    """Shrinks a set of edits while it keeps a property, by taking items away in halves, the least likely first.
+
+    `holds` gives None for a set that it cannot judge. One that lacks the property is taken to have no subset with it.
+    """
+
+    def __init__(self, holds: Callable[[Edits], bool | None], likelihood: Callable[[Edit], int]) -> None:
+        self._holds, self._likelihood = holds, likelihood
+        self._known: dict[Edits, bool | None] = {frozenset(): False}
+
+    def smallest(self, groups: Sequence[Sequence[Edit]]) -> Edits:
+        """Finds a subset that can spare none of its items. Whole groups go first, and then single items."""
+        kept = self._without_halves(frozenset(item for group in groups for item in group), groups)
+        order = [item for group in groups for item in group]
+        while True:
+            fewer = self._without_halves(kept, [[item] for item in order if item in kept])
+            # Two items that only work together can only go together.
+            stuck = [item for item in order if item in fewer and self._test(fewer - {item}) is None]
+            sets = [stuck, *combinations(stuck, 2)] if len(stuck) <= MAX_ITEMS_TO_PAIR else [stuck]
+            fewer = next((fewer - set(each) for each in sets if each and self._test(fewer - set(each))), fewer)
+            if fewer == kept:
+                return kept
+            kept = fewer
+
+    def _without_halves(self, kept: Edits, groups: Sequence[Sequence[Edit]]) -> Edits:
+        queue = deque([sorted(groups, key=self._likelihood_of)])
+        while queue:
+            chunk = queue.popleft()
+            if self._test(rest := kept.difference(*chunk)):
+                kept = rest
+            elif len(chunk) > 1:
+                likelihoods = list(map(self._likelihood_of, chunk))
+                middle = likelihoods.index(likelihoods[-1]) or len(chunk) // 2
+                queue += [chunk[:middle], chunk[middle:]]
+        return kept
+
+    def _likelihood_of(self, group: Sequence[Edit]) -> int:
+        return max(map(self._likelihood, group))
+
+    def _test(self, items: Edits) -> bool | None:
+        if items not in self._known:
+            lacks_it = any(held is False and items <= each for each, held in self._known.items())
+            self._known[items] = False if lacks_it else self._holds(items)
+        return self._known[items]
 
 
 class Search:
@@ -149,7 +198,7 @@ class Search:
             return rest
         related = {edit for group in self._groups if not cause.isdisjoint(group) for edit in group}
         # A set that does not run says nothing about its subsets.
-        shrinker = Shrinker[Edit](lambda edits: runs_without(edits) or None, lambda edit: edit in related)
+        shrinker = Shrinker(lambda edits: runs_without(edits) or None, lambda edit: edit in related)
         return rest - shrinker.smallest(self._groups_in(rest))
 
     def _confirmed(self, parts: list[Part], rest: Edits, without: Interval) -> Finding | None:

@@ -14,7 +14,6 @@ from perfgate.config.selection import found_as, is_selected
 from perfgate.errors import PerfgateError
 from perfgate.gate import run_gate
 from perfgate.kinds.recipe import recipe
-from perfgate.lineup.other_configs import other_owner
 from perfgate.project import Project
 from perfgate.result import CaseResult, Result
 
@@ -65,7 +64,7 @@ def update(project: Project, source: Result | None, reason: str | None, allow: f
 def _own_baseline(project: Project, name: str) -> Baseline | None:
     config = project.config
     baseline = project.baseline_of(name)
-    if baseline and (owner := other_owner(project, name, baseline)):
+    if baseline and (owner := project.other_owner(name, baseline)):
         raise PerfgateError(
             f"{path_of(config, name)} belongs to the benchmark '{name}' of {owner}, so nothing was recorded. "
             f"Give {config.path} a folder of its own, as in `baselines: baselines/other`"

@@ -101,10 +101,5 @@ class Case:
         """Whether its latency is judged. A suite may have cases that give only a size or a rate."""
         return any(rule.name == LATENCY.name for rule in self.rules) or not self.discovered
 
-    @property
-    def has_modules(self) -> bool:
-        """Whether a budget selects ops by module."""
-        return any(budget.module is not None for budget in self.benchmark.budgets.ops)
-
     def keeping(self, wanted: Callable[[Rule], bool]) -> "Case":
         return replace(self, rules=tuple(filter(wanted, self.rules)))

@@ -82,6 +82,12 @@ class Repository:
         """Runs a git command that is given -z, and returns the paths that it lists."""
         return os.fsdecode(self.output(*arguments, env=env)).split("\0")[:-1]
 
+    def renames(self, *command: str, inside: str = "") -> list[tuple[str, str]]:
+        """Runs a git command that compares trees, and returns the old and the new path of each file that moved."""
+        folders = [inside] if inside else []
+        fields = self.paths(*command, "--find-renames", "--diff-filter=R", "--name-status", "-z", "--", *folders)
+        return list(zip(fields[1::3], fields[2::3], strict=True))
+
     def commit(self, ref: str) -> str | None:
         if not ref or ref.startswith("-"):
             raise PerfgateError(f"'{ref}' is not a git ref. Give a branch, a tag or a commit")

@@ -15,6 +15,7 @@ from perfgate.git.line import Commit
 from perfgate.histories.steps import StepTest
 from perfgate.kinds import kind_of
 from perfgate.lineup.checkouts import Checkouts
+from perfgate.lineup.states import never_had
 from perfgate.run.side import reason_of
 from perfgate.stats.levels import Panel
 from perfgate.system.atomic import write_whole
@@ -87,7 +88,8 @@ class Versions:
             alike = ((each.fault, each.is_absent) for each in self.listed if each.identity == identity)
             fault, is_absent = next(alike, (None, False))
         except PerfgateError as error:
-            fault, is_absent = first_line(reason_of(error)), self.checkouts.lacks(self.case, commit, error)
+            fault = first_line(reason_of(error))
+            is_absent = never_had(reference, self.case, error)
         borrowed = None if reference.name_of(self.case.benchmark_name) else self._settings
         return Measurement(
             case=self.case.name,
@@ -107,7 +109,7 @@ class Versions:
         self.save()
 
     def mark_broken(self, version: Measurement, error: PerfgateError) -> None:
-        is_absent = self.checkouts.lacks(self.case, version.commit, error)
+        is_absent = never_had(self.checkouts.version(version.commit), self.case, error)
         for each in (each for each in self.listed if each.identity == version.identity):
             each.fault, each.is_absent = first_line(reason_of(error)), is_absent
             self._unsaved.add(each.commit)

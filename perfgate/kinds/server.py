@@ -13,7 +13,6 @@ from perfgate.git.trees import Tree
 from perfgate.kinds import python
 from perfgate.kinds.installation import Installation
 from perfgate.kinds.kind import Kind
-from perfgate.kinds.python.launch import load_of, python_spec, worker_variables
 from perfgate.measures import COLD_START, LOAD_TIME
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
@@ -47,7 +46,7 @@ class ServerKind(Kind):
             one_thread = benchmark.model_copy(update={"threads": 1})
             alone = replace(case, benchmark=one_thread, shared_dims=frozenset(case.dims))
             side = python.KIND.side(alone, installation)
-            launch = replace(side.launched_as(WorkerLaunch), load=load_of(case), server=server)
+            launch = replace(side.launched_as(WorkerLaunch), load=python.load_of(case), server=server)
             return replace(side, launch=launch, fingerprint=None)
         requests = [_spec_of(request, case.dims, installation.tree) for request in benchmark.request]
         launch = WorkerLaunch(
@@ -56,7 +55,7 @@ class ServerKind(Kind):
             cores=1,
             noun="client",
             forks=installation.forks,
-            load=load_of(case),
+            load=python.load_of(case),
             server=server,
             is_perfgates=True,
         )
@@ -92,11 +91,13 @@ class HeadsRequests(Driver):
 def _server(case: Case, installation: Installation) -> Server:
     benchmark = case.benchmark
     threads = benchmark.threads if "threads" in benchmark.model_fields_set else None
-    env = installation.runs_in.variables(installation.view.variables) | worker_variables(threads or 0, installation)
+    env = installation.runs_in.variables(installation.view.variables) | python.worker_variables(
+        threads or 0, installation
+    )
     env["PYTHONDONTWRITEBYTECODE"] = "1"
     if LOAD_TIME in case.measures or COLD_START in case.measures:
         # Otherwise only the head might find bytecode, and start sooner. The probe fills this folder.
-        env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": python_spec(installation)["bytecode"]}
+        env |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": python.python_spec(installation)["bytecode"]}
     return Server(words=installation.command_line(case), env=env, ready=benchmark.ready, cores=threads)
 
 

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from perfgate.config.case import Case
 from perfgate.kinds.installation import Installation
 from perfgate.kinds.kind import Kind
-from perfgate.kinds.python.launch import python_side, python_spec
+from perfgate.kinds.python import python_side, python_spec
 from perfgate.run.side import Side, WorkerLaunch
 from perfgate.worker.contract import Spec
 

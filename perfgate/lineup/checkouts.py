@@ -17,7 +17,6 @@ from perfgate.kinds.recipe import recipe
 from perfgate.lineup.listings import Marks, files_of_a_suite, marks_in, old_names_in
 from perfgate.lineup.probes import Probes
 from perfgate.lineup.sides import Sides
-from perfgate.lineup.states import never_had
 from perfgate.lineup.version import Version
 from perfgate.normalize.sample import Role
 from perfgate.project import Project
@@ -56,10 +55,6 @@ class Checkouts:
             self._open[commit] = Version(self.project, commit)
             self.removed.discard(commit)
         return self._open[commit]
-
-    def lacks(self, case: Case, commit: str, fault: PerfgateError) -> bool:
-        """Whether a commit is from before a case existed, so that a fault there does not mean that it is broken."""
-        return never_had(self.version(commit), case, fault)
 
     def side(self, case: Case, commit: str, role: Role = Role.HEAD) -> Side:
         if (commit, case.name) not in self._sides:

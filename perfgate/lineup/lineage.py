@@ -92,10 +92,8 @@ class Lineage:
         if by_config != first.path and self._read(parent, by_config):
             return by_config
         folder = posixpath.dirname(first.path)
-        renames = self.repository.paths(
-            "diff-tree", "-r", "-z", "-M", "--diff-filter=R", "--name-status", parent, first.commit, "--", folder
-        )
-        moved_from = dict(zip(renames[2::3], renames[1::3], strict=True)).get(first.path)
+        renames = self.repository.renames("diff-tree", "-r", parent, first.commit, inside=folder)
+        moved_from = {new: old for old, new in renames}.get(first.path)
         return moved_from or self._left_behind(benchmark, folder, parent)
 
     def _left_behind(self, benchmark: str, folder: str, commit: str) -> str | None:

@@ -90,7 +90,7 @@ class Lineup:
             case.name,
             self.live,
             case.measures,
-            needs_modules=case.has_modules,
+            needs_modules=any(budget.module is not None for budget in budgets.ops),
             needs_outputs=case.needs_a_gain and not budgets.outputs,
             needs_counts=bool(budgets.ops),
             rtol=(budgets.outputs and budgets.outputs.rtol) or 0.0,

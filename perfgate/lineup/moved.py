@@ -1,4 +1,4 @@
-"""Fits the head's settings to a commit that has none of its own."""
+"""Follows files that were moved: finds the config in another commit, or fits the head's settings to that commit."""
 
 import posixpath
 import re
@@ -6,9 +6,13 @@ from collections.abc import Callable
 from functools import cached_property
 
 from perfgate.config.kinds import split_function
+from perfgate.config.load import Config
+from perfgate.config.loosened import counterpart_name
+from perfgate.config.places import CONFIG_PATHS, project_folder
 from perfgate.config.schema import Benchmark
 from perfgate.git.repository import Repository
 from perfgate.git.trees import CommitTree, Tree
+from perfgate.project import configs_among
 
 PATH_KEYS = ("model", "asv", "library", "requirements", "sample")
 KEYS_WITH_PATHS = ("custom_ops", "plugins", "sources", "command", "program", "pytest", "server")
@@ -17,7 +21,17 @@ SHELL_WORD = re.compile(r"""[^\s"'=;|&<>()]+""")
 # The path stops before a glob's first wildcard, and before the name of a test.
 PATH_IN_A_WORD = re.compile(r"(\./|)([^*?\[:]+?)(/?$|::.*|/[^/]*[*?\[].*)")
 FIRST_PARENTS = ("-c", "log.diffMerges=separate", "log", "--first-parent", "-m", "--no-show-signature", "--no-follow")
-ONLY_RENAMES = ("--find-renames", "--diff-filter=R", "--name-status", "--no-relative", "-z")
+
+
+def earlier_config(config: Config, own_tree: Tree, tree: Tree) -> str | None:
+    """Finds this config in another commit: in the same place, in the other usual one, or under a name now gone."""
+    folder = project_folder(config.path)
+    usual = [] if folder is None else [folder + path for path in CONFIG_PATHS]
+    if found := next((path for path in (config.path, *usual) if tree.find(path)), None):
+        return found
+    gone = configs_among((path for path in tree.tracked() if path not in own_tree.tracked()), tree)
+    related = (old for old in gone if any(counterpart_name(name, config, old) for name in config.benchmarks))
+    return next((old.path for old in related), None)
 
 
 def with_earlier_paths(benchmark: Benchmark, head: Tree, tree: CommitTree) -> Benchmark:
@@ -88,10 +102,8 @@ class Renames:
 
     @cached_property
     def _moves(self) -> list[tuple[str, str]]:
-        def listed(*command: str) -> list[tuple[str, str]]:
-            fields = self._repository.paths(*command, *ONLY_RENAMES, "--")
-            return list(zip(fields[1::3], fields[2::3], strict=True))
-
-        back = listed("diff", "--cached") + listed(*FIRST_PARENTS, "--format=", f"{self._commit}..HEAD")
-        forward = listed(*FIRST_PARENTS, "--format=", "--reverse", f"HEAD..{self._commit}")
+        log = *FIRST_PARENTS, "--no-relative", "--format="
+        back = self._repository.renames("diff", "--cached", "--no-relative")
+        back += self._repository.renames(*log, f"{self._commit}..HEAD")
+        forward = self._repository.renames(*log, "--reverse", f"HEAD..{self._commit}")
         return [(new, old) for old, new in back] + forward

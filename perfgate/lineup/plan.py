@@ -18,7 +18,6 @@ from perfgate.kinds.unmet_pins import with_unmet_pins
 from perfgate.lineup.lineage import Lineage
 from perfgate.lineup.lineup import Facts, Lineup
 from perfgate.lineup.listings import files_of_a_suite
-from perfgate.lineup.other_configs import other_owner
 from perfgate.lineup.sides import Sides
 from perfgate.lineup.states import Claim, NotRunError, claim_of, never_had
 from perfgate.lineup.stored import Stored, changed_input_files, recordings, stand_in
@@ -102,7 +101,7 @@ class Planner:
         at_base = base.baseline(name) if base else None
         if isinstance(at_base, PerfgateError):
             lineup = _warned(lineup, f"The base's baseline was not read: {at_base}.")
-        if own is None or own.approval is None or (own.config and other_owner(self.project, name, own)):
+        if own is None or own.approval is None or (own.config and self.project.other_owner(name, own)):
             return lineup
         if isinstance(at_base, Baseline) and at_base.approval == own.approval:
             return lineup

@@ -140,8 +140,8 @@ class Probes:
         return self.faults
 
     def _on_each_side(self, step: Callable[[Role], None]) -> None:
-        is_in_turn = self.are_apart or shared_kind(self.sides).probes_in_turn
-        if all(probe.can_overlap for probe in self._probes.values()) and not is_in_turn:
+        share_a_place = any(side.turn for side in self.sides.values())
+        if not (self.are_apart or share_a_place or shared_kind(self.sides).probes_in_turn):
             in_parallel({role: partial(step, role) for role in self._probes})
             return
         for role in self._probes:

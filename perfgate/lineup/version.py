@@ -25,8 +25,7 @@ from perfgate.git.trees import CommitTree, Tree
 from perfgate.kinds import kind_of
 from perfgate.kinds.recipe import recipe
 from perfgate.kinds.sides import requirements_in
-from perfgate.lineup.moved import with_earlier_paths
-from perfgate.lineup.other_configs import earlier_path, other_owner
+from perfgate.lineup.moved import earlier_config, with_earlier_paths
 from perfgate.project import Project, configs_among
 
 PROSE = re.compile(r"(?i).*\.(md|rst|adoc)|(.*/)?(readme|license|changelog|notice|codeowners)(\.txt)?")
@@ -46,7 +45,7 @@ class Version:
         self.config_fault: str | None = None
         self.unreadable_requirements: dict[str, str] = {}  # By benchmark: the file.
         self._config_text = b""
-        if path := project.config.path and (config_path or earlier_path(project.config, project.tree, self.tree)):
+        if path := project.config.path and (config_path or earlier_config(project.config, project.tree, self.tree)):
             self._config_text = self.tree.read(path) or b""
             try:
                 self.config = load_config(self._config_text, path, judges=False)
@@ -194,7 +193,7 @@ class Version:
             found = parse_baseline(self.tree.read(path), f"{path} at {self.commit[:7]}")
         except PerfgateError as error:
             return error
-        if found and found.config and (owner := other_owner(self.project, benchmark, found)):
+        if found and found.config and (owner := self.project.other_owner(benchmark, found)):
             return PerfgateError(f"{path} belongs to {owner}. Give each config its own folder with `baselines:`")
         return found
 

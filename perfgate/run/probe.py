@@ -38,8 +38,6 @@ class ReportedError(RefusedError):
 class Probe(ABC):
     """Runs one side with every hook. Its failures are raised as errors of that side."""
 
-    can_overlap = True  # Whether the other side's may run at the same time.
-
     @abstractmethod
     def list_cases(self) -> Listing | None:
         """Starts the side. Returns the cases that it holds, or None if it is no suite."""
@@ -62,7 +60,6 @@ class WorkerProbe(Probe):
         self._scratch = scratch
         self._session: Session | None = None
         self._logs: list[Path] = []
-        self.can_overlap = side.turn is None
 
     def list_cases(self) -> Listing | None:
         return self._opened().loaded[self._side.role].listing

@@ -17,6 +17,8 @@ from perfgate.workspace.inputs import Inputs
 
 
 class Command(Kind):
+    probes_in_turn = True  # The sides may share a device.
+
     def inputs(self, benchmark: Benchmark) -> Inputs:
         return Inputs(benchmark, arguments=benchmark.command)
 

@@ -58,8 +58,6 @@ class Turn(NamedTuple):
 class CommandProbe(Probe):
     """Probes a command with one run, which lists its named results and tries them all."""
 
-    can_overlap = False  # The sides may share a device.
-
     def __init__(self, side: Side, scratch: Scratch) -> None:
         self._side = side
         self._scratch = scratch

@@ -1,20 +1,25 @@
-"""`python:` names a function that sets a benchmark up in a worker, and returns another that makes one run."""
+"""`python:` names a function that sets a benchmark up in a worker, and returns another that makes one run.
+
+Suites and servers set their workers up in the same way.
+"""
 
 import posixpath
 import re
+from collections.abc import Sequence
+from pathlib import Path
 
 from perfgate.config.case import Case
 from perfgate.config.kinds import split_function
 from perfgate.config.schema import Benchmark
+from perfgate.config.serving import labels_of
 from perfgate.git.trees import Tree
 from perfgate.kinds.installation import Installation
 from perfgate.kinds.kind import Kind
-from perfgate.kinds.python.launch import load_of, python_side, python_spec
-from perfgate.run.side import Side, WorkerLaunch
+from perfgate.run.side import Load, Side, WorkerLaunch
 from perfgate.runtimes.lite import LITERT
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
 from perfgate.runtimes.runtime import Runtime
-from perfgate.worker.contract import CaseSpec, Spec
+from perfgate.worker.contract import CaseSpec, PythonSpec, Spec
 from perfgate.workspace.hashes import fingerprint
 from perfgate.workspace.inputs import Inputs
 
@@ -26,6 +31,9 @@ PYTHON = Runtime(
     packages=("torch", "jax", "jaxlib", "tensorflow", "transformers", *ONNXRUNTIME.packages, *LITERT.packages),
 )
 BENCHMARKS_FOLDER = re.compile(r"(^|/)(bench[^/]*|perf|performance|tests?)(/|$)")
+COMPILE_CACHES = ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "JAX_COMPILATION_CACHE_DIR", "NUMBA_CACHE_DIR")
+POOLS = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMEXPR", "NUMBA", "RAYON")
+POOL_SIZES = (*(f"{library}_NUM_THREADS" for library in POOLS), "VECLIB_MAXIMUM_THREADS", "TF_NUM_INTRAOP_THREADS")
 
 
 class Python(Kind):
@@ -85,3 +93,41 @@ class Python(Kind):
 
 
 KIND = Python()
+
+
+def python_spec(installation: Installation, first_folders: Sequence[Path] = ()) -> PythonSpec:
+    """Has imports look in `first_folders`, the root and its src/, ahead of anything that is installed."""
+    root = installation.tree.root
+    built_in = installation.built_in
+    # A compiled package is whole only where its build installed it.
+    folders = [*built_in.compiled_sites(), *first_folders, root, root / "src"]
+    return PythonSpec(
+        root=str(root),
+        site=str(built_in.site) if built_in.built_packages() else None,
+        import_from=[str(folder) for folder in dict.fromkeys(folders) if folder.is_dir()],
+        bytecode=str(installation.view.folders.compiled / "bytecode"),
+        seed=installation.seed,
+    )
+
+
+def worker_variables(threads: int, installation: Installation) -> dict[str, str]:
+    """Sets the size of thread pools, the hash seed, and compile caches that only this tree's processes share."""
+    variables = dict.fromkeys(POOL_SIZES if threads else (), str(threads))
+    variables |= {name: str(installation.view.folders.compiled / name.lower()) for name in COMPILE_CACHES}
+    return variables | {"PYTHONHASHSEED": str(installation.seed % 2**32)}
+
+
+def python_side(case: Case, installation: Installation, launch: WorkerLaunch, fingerprint: str | None = None) -> Side:
+    variables = worker_variables(case.benchmark.threads, installation)
+    folders = tuple(folder for folder in installation.view.runtime_folders("torch") if folder.exists())
+    return installation.side(case, launch, variables, fingerprint=fingerprint, runtime_folders=folders)
+
+
+def load_of(case: Case) -> Load:
+    return Load(
+        clients=int(case.load.get("clients", 0)),
+        rate=case.load.get("rate", 0.0),
+        items=case.stated_items,
+        tolerates_failures=case.benchmark.budgets.errors.max is not None,
+        labels=labels_of(case.benchmark.request),
+    )
