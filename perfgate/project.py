@@ -15,7 +15,8 @@ from perfgate.config.budgets import OutputsBudget
 from perfgate.config.case import Case
 from perfgate.config.document import MAX_BYTES
 from perfgate.config.load import Config, load_config
-from perfgate.config.places import CONFIG_PATHS
+from perfgate.config.loosened import counterpart_name
+from perfgate.config.places import CONFIG_PATHS, project_folder
 from perfgate.config.rules import OutputsRule
 from perfgate.errors import PerfgateError
 from perfgate.git.repository import FetchError, Repository
@@ -191,6 +192,17 @@ def _with_a_gain(case: Case, gain: float) -> Case:
         others.append(OutputsRule(outputs=OutputsBudget.model_construct(), limit="max_regression", value=0))
     patterns = tuple(_with_a_gain(pattern, gain) for pattern in case.patterns)
     return replace(case, rules=(replace(latency, value=-gain), *others), patterns=patterns)
+
+
+def earlier_config(config: Config, own_tree: Tree, tree: Tree) -> str | None:
+    """Finds this config in another commit: in the same place, in the other usual one, or under a name now gone."""
+    folder = project_folder(config.path)
+    usual = [] if folder is None else [folder + path for path in CONFIG_PATHS]
+    if found := next((path for path in (config.path, *usual) if tree.find(path)), None):
+        return found
+    gone = configs_among((path for path in tree.tracked() if path not in own_tree.tracked()), tree)
+    related = (old for old in gone if any(counterpart_name(name, config, old) for name in config.benchmarks))
+    return next((old.path for old in related), None)
 
 
 def configs_among(paths: Iterable[str], tree: Tree) -> Iterator[Config]:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from statistics import fmean, stdev
 
@@ -14,7 +14,7 @@ from perfgate.judge.evidence import log_ratios
 from perfgate.judge.measure_checks import gives, reading_of
 from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.kinds import shared_kind
-from perfgate.kinds.installation import are_identical
+from perfgate.kinds.installation import Installation, are_identical
 from perfgate.lineup.lineup import Lineup
 from perfgate.measures import LATENCY, Measure
 from perfgate.normalize.findings import are_equal
@@ -77,7 +77,7 @@ class PairedExperiments:
         self._spread = stdev(logs) if len(logs) > 1 else 0.0
         self._measured: dict[Edits, Interval | None] = {}
         self._broken: set[Edits] = set()
-        self.versions: dict[Edits, dict[str, str]] = {}  # Of the packages of each variant that ran.
+        self.versions: dict[Edits, Mapping[str, str]] = {}  # Of the packages of each variant that ran.
         self.count = 0
 
     def exceeds(self, edits: Edits, threshold: float, care: int) -> bool | None:
@@ -121,7 +121,7 @@ class PairedExperiments:
             self._seconds_left()  # It may have been cut short.
             self._broken.add(edits)
             return None
-        self.versions |= {frozenset(): dict(base.dependencies.versions), edits: dict(side.dependencies.versions)}
+        self.versions |= {frozenset(): Installation.of(base).versions, edits: Installation.of(side).versions}
         return logs
 
     def _side(self, edits: Edits, role: Role) -> Side:

@@ -15,7 +15,6 @@ Edits = frozenset[Edit]
 REPRODUCES = 1 / 3  # Under a half, so that each of two independent causes is found by itself.
 REAL_PART = 1 / 4
 MAX_CAUSES = 4
-
 MAX_ITEMS_TO_PAIR = 8
 
 

@@ -56,7 +56,7 @@ class Variants:
         if reference.config_fault and edits:
             raise PerfgateError(reference.config_fault)
         started = time.monotonic()
-        side = self._sides.of(reference, Role.BASE, case, packages, timeout_s)
+        side = self._sides.of(reference, Role.BASE, case, packages, timeout=timeout_s * 1e6)
         self.base_build_s += 0 if edits else time.monotonic() - started
         return side
 

@@ -79,8 +79,8 @@ class Installation:
 
     @staticmethod
     def of(side: Side) -> "Installation":
-        assert isinstance(side.dependencies, Installation)
-        return side.dependencies
+        assert isinstance(side.installation, Installation)
+        return side.installation
 
     @property
     def tree(self) -> Tree:
@@ -109,7 +109,7 @@ class Installation:
             launch=launch,
             root=self.tree.root,
             interpreter=self.runs_in.shared_python if is_bare else self.runs_in.python,
-            dependencies=self,
+            installation=self,
             discovered=case.discovered,
             env={**variables, **env},
             timeout_s=case.benchmark.timeout_s,

@@ -47,7 +47,7 @@ def with_unmet_pins(side: Side, head: Side, benchmark: Benchmark, moved: Sequenc
         unmet = [pin for pin in unmet if pin.is_condas or own.inputs.runs_other_code]
     if used:
         raise UnequalSidesError(side.role, _advice(used, own))
-    return replace(side, dependencies=replace(own, unmet_pins=unmet))
+    return replace(side, installation=replace(own, unmet_pins=unmet))
 
 
 def _refuse_one_python_for_two(role: Role, base: Installation, head: Installation) -> None:

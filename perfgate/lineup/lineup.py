@@ -14,6 +14,7 @@ from perfgate.judge.case import Criteria
 from perfgate.judge.evidence import Evidence, Series
 from perfgate.judge.explain.exact import rank_of
 from perfgate.kinds import kind_of
+from perfgate.kinds.installation import Installation
 from perfgate.lineup.version import Version
 from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Role
@@ -103,7 +104,7 @@ class Lineup:
     def _changed_packages(self) -> list[tuple[str, str, str]]:
         if Role.BASE not in self.live:
             return []
-        was, now = (self.live[role].dependencies.versions for role in (Role.BASE, Role.HEAD))
+        was, now = (Installation.of(self.live[role]).versions for role in (Role.BASE, Role.HEAD))
         names = sorted(name for name in {*was, *now} if was.get(name) != now.get(name))
         # One that both sides have is the likelier cause.
         names.sort(key=lambda name: not (name in was and name in now))

@@ -27,9 +27,8 @@ class Reach(Enum):
 def reach_of(base: Version, case: Case, sides: Mapping[Role, Side], used: Mapping[Role, Usage]) -> Reach:
     project = base.project
     benchmark = case.benchmark
-    has_other_packages = len({Installation.of(side).packages_id for side in sides.values()}) > 1
-    has_other_packages |= bool(Installation.of(sides[Role.BASE]).unmet_pins)
-    has_other_packages |= sides[Role.BASE].dependencies.versions != sides[Role.HEAD].dependencies.versions
+    was, now = (Installation.of(sides[role]) for role in (Role.BASE, Role.HEAD))
+    has_other_packages = was.packages_id != now.packages_id or was.unmet_pins or was.versions != now.versions
     if project.options.always_measure or has_other_packages or any(setting_changes(case, base.own_case(case))):
         return Reach.EVERYTHING
     changed = _changed_files(base)

@@ -31,29 +31,22 @@ class Sides:
         wanted = self._wanted_by_the_head(case.benchmark_name)
         return self.maker.make(Role.HEAD, project.tree, _with_cores(case, case), project.config, wanted)
 
-    def of(
-        self, version: Version, role: Role, case: Case, packages: Packages | None = None, timeout_s: float = 0
-    ) -> Side:
-        """Makes a version's side of one of the head's cases. `packages` and `timeout_s` replace its own."""
+    def of(self, version: Version, role: Role, case: Case, packages: Packages | None = None, **changed: object) -> Side:
+        """Makes a version's side of one of the head's cases. `packages` and the `changed` settings replace its own."""
         own = _with_cores(version.own_case(case), case)
-        if timeout_s:
-            own = replace(own, benchmark=own.benchmark.model_copy(update={"timeout": timeout_s * 1e6}))
-        return self._make(version, role, case, own, packages)
-
-    def of_a_borrower(self, version: Version, role: Role, case: Case, lenders: Case) -> Side:
-        """Makes the side of a version that has the other side's benchmark, and so finds it as that side does."""
-        own = _with_cores(version.own_case(case), case)
-        key = lenders.benchmark.kind
-        if own.benchmark.kind == key:
-            own = replace(own, benchmark=own.benchmark.model_copy(update={key: getattr(lenders.benchmark, key)}))
-        return self._make(version, role, case, own)
-
-    def _make(self, version: Version, role: Role, case: Case, own: Case, packages: Packages | None = None) -> Side:
+        if changed:
+            own = replace(own, benchmark=own.benchmark.model_copy(update=changed))
         heads = self._wanted_by_the_head(case.benchmark_name)
         requirements = version.requirements(case.benchmark_name) or heads.own
         # Among many versions, no one other side says which packages to hide.
         wanted = Wanted(requirements, [heads.own, *heads.others], hides=self._base is not None, packages=packages)
         return self.maker.make(role, version.tree, own, version.config or self._project.config, wanted)
+
+    def of_a_borrower(self, version: Version, role: Role, case: Case, lenders: Case) -> Side:
+        """Makes the side of a version that has the other side's benchmark, and so finds it as that side does."""
+        key, subject = lenders.benchmark.subject
+        changed = {key: subject} if version.own_case(case).benchmark.kind == key else {}
+        return self.of(version, role, case, None, **changed)
 
     def _read_requirements(self, name: str) -> Wanted:
         if own := requirements_in(self._project.tree, self._project.config.benchmarks[name]):

@@ -23,10 +23,10 @@ from perfgate.errors import PerfgateError
 from perfgate.git.edited import with_files_of
 from perfgate.git.trees import CommitTree, Tree
 from perfgate.kinds import kind_of
+from perfgate.kinds.moved import with_earlier_paths
 from perfgate.kinds.recipe import recipe
 from perfgate.kinds.sides import requirements_in
-from perfgate.lineup.moved import earlier_config, with_earlier_paths
-from perfgate.project import Project, configs_among
+from perfgate.project import Project, configs_among, earlier_config
 
 PROSE = re.compile(r"(?i).*\.(md|rst|adoc)|(.*/)?(readme|license|changelog|notice|codeowners)(\.txt)?")
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from perfgate.errors import PerfgateError, redacted
 from perfgate.normalize.sample import Role
@@ -65,13 +65,6 @@ class WorkerLaunch(Launch):
         return id(self) if self.load else self.spec
 
 
-class SideDependencies(Protocol):
-    """As much of a side's record of dependencies as it takes to compare two."""
-
-    @property
-    def versions(self) -> Mapping[str, str]: ...
-
-
 KindOfLaunch = TypeVar("KindOfLaunch", bound=Launch)
 
 
@@ -84,7 +77,7 @@ class Side:
     launch: Launch
     root: Path  # Its working directory.
     interpreter: str
-    dependencies: SideDependencies
+    installation: object  # The runner does not look into it. `Installation.of` gives it to the layers that do.
     env: Mapping[str, str] = field(repr=False)
     timeout_s: float
     fingerprint: str | None = None  # A hash of its files and settings. None if it is not known which files count.

@@ -1,4 +1,4 @@
-"""Follows files that were moved: finds the config in another commit, or fits the head's settings to that commit."""
+"""Fits the head's settings to a commit that has none of its own, by following the files that were moved."""
 
 import posixpath
 import re
@@ -6,13 +6,9 @@ from collections.abc import Callable
 from functools import cached_property
 
 from perfgate.config.kinds import split_function
-from perfgate.config.load import Config
-from perfgate.config.loosened import counterpart_name
-from perfgate.config.places import CONFIG_PATHS, project_folder
 from perfgate.config.schema import Benchmark
 from perfgate.git.repository import Repository
 from perfgate.git.trees import CommitTree, Tree
-from perfgate.project import configs_among
 
 PATH_KEYS = ("model", "asv", "library", "requirements", "sample")
 KEYS_WITH_PATHS = ("custom_ops", "plugins", "sources", "command", "program", "pytest", "server")
@@ -21,17 +17,6 @@ SHELL_WORD = re.compile(r"""[^\s"'=;|&<>()]+""")
 # The path stops before a glob's first wildcard, and before the name of a test.
 PATH_IN_A_WORD = re.compile(r"(\./|)([^*?\[:]+?)(/?$|::.*|/[^/]*[*?\[].*)")
 FIRST_PARENTS = ("-c", "log.diffMerges=separate", "log", "--first-parent", "-m", "--no-show-signature", "--no-follow")
-
-
-def earlier_config(config: Config, own_tree: Tree, tree: Tree) -> str | None:
-    """Finds this config in another commit: in the same place, in the other usual one, or under a name now gone."""
-    folder = project_folder(config.path)
-    usual = [] if folder is None else [folder + path for path in CONFIG_PATHS]
-    if found := next((path for path in (config.path, *usual) if tree.find(path)), None):
-        return found
-    gone = configs_among((path for path in tree.tracked() if path not in own_tree.tracked()), tree)
-    related = (old for old in gone if any(counterpart_name(name, config, old) for name in config.benchmarks))
-    return next((old.path for old in related), None)
 
 
 def with_earlier_paths(benchmark: Benchmark, head: Tree, tree: CommitTree) -> Benchmark:
