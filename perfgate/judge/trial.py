@@ -15,9 +15,9 @@ from perfgate.judge.explain.start_up import PHASES, with_cause
 from perfgate.measures import Measure
 from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Effort, Profiling, Role, Sample
-from perfgate.normalize.start_up import LineCost
 from perfgate.result import CaseResult, Verdict, worst
 from perfgate.stats.intervals import MIN_PAIRS, Risk
+from perfgate.worker.contract import LineCost
 
 
 class StoppingRule(ABC):

@@ -9,7 +9,6 @@ from perfgate.git.trees import Tree
 from perfgate.kinds.installation import Installation
 from perfgate.normalize.sample import Sample
 from perfgate.options import RunOptions
-from perfgate.run.driver import Driver
 from perfgate.run.sampler import Sampler
 from perfgate.run.side import Side
 from perfgate.runtimes.runtime import Runtime
@@ -58,11 +57,7 @@ class Kind(ABC):
         from perfgate.kinds.separation import check_usage
         from perfgate.run.workers import WorkerSampler
 
-        return WorkerSampler(options, scratch, check_usage, self.driver(options) or Driver())
-
-    def driver(self, options: RunOptions) -> Driver | None:
-        """Makes what chooses the inputs of its workers, if they need choosing."""
-        return None
+        return WorkerSampler(options, scratch, check_usage)
 
     def recorded(self, case: Case, tree: Tree) -> list[Sample]:
         """Reads the samples that were taken elsewhere."""

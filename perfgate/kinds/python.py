@@ -16,7 +16,7 @@ from perfgate.git.trees import Tree
 from perfgate.kinds.installation import Installation
 from perfgate.kinds.kind import Kind
 from perfgate.run.side import Load, Side, WorkerLaunch
-from perfgate.runtimes.lite import LITERT
+from perfgate.runtimes import LITERT
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
 from perfgate.runtimes.runtime import Runtime
 from perfgate.worker.contract import CaseSpec, PythonSpec, Spec

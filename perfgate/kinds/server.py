@@ -13,14 +13,16 @@ from perfgate.git.trees import Tree
 from perfgate.kinds import python
 from perfgate.kinds.installation import Installation
 from perfgate.kinds.kind import Kind
+from perfgate.kinds.separation import check_usage
 from perfgate.measures import COLD_START, LOAD_TIME
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
-from perfgate.run.driver import Driver
-from perfgate.run.sampler import Subject
+from perfgate.run.sampler import Sampler, Subject
 from perfgate.run.session import Session
 from perfgate.run.side import RefusedError, Server, Side, WorkerLaunch, own_case
+from perfgate.run.workers import WorkerSampler
 from perfgate.runtimes.runtime import Runtime
+from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import CaseSpec, RequestSpec, Spec
 from perfgate.workspace.inputs import Inputs
 
@@ -61,20 +63,21 @@ class ServerKind(Kind):
         )
         return installation.side(case, launch, {})
 
-    def driver(self, options: RunOptions) -> Driver:
-        return HeadsRequests()
+    def sampler(self, options: RunOptions, scratch: Scratch) -> Sampler:
+        return ServerSampler(options, scratch)
 
 
-class HeadsRequests(Driver):
+class ServerSampler(WorkerSampler):
     """Sends every side the head's requests if it takes them, so that a change to lighter ones hides nothing."""
 
-    def __init__(self) -> None:
+    def __init__(self, options: RunOptions, scratch: Scratch) -> None:
+        super().__init__(options, scratch, check_usage)
         self._send_their_own: set[tuple[Subject, Role]] = set()
 
     def cases(self, session: Session, subject: Subject) -> Mapping[Role, CaseSpec]:
         return {role: self._case(subject, role) for role in subject.sides}
 
-    def falls_back(self, subject: Subject, error: RefusedError) -> bool:
+    def _tries_other_inputs(self, subject: Subject, error: RefusedError) -> bool:
         if subject.taken or self._case(subject, error.role) == own_case(subject.sides[error.role]):
             return False
         self._send_their_own.add((subject, error.role))

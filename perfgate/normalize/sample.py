@@ -12,6 +12,7 @@ from more_itertools import map_reduce
 from perfgate.measures import LATENCY, MEASURES, SIZE, THROUGHPUT, Measure
 from perfgate.normalize.profile import Profile
 from perfgate.stats.arrays import Floats, median_of
+from perfgate.worker.contract import CompilerEvent
 
 # Stands for the inputs of recordings that do not say what they were fed.
 INPUTS_OF_FORMAT_1 = "format 1"
@@ -77,7 +78,7 @@ class Sample:
     blind_spot: str = ""  # Why a slower server would not show in it, if it would not.
     # Microseconds of the imports, the load and the first run.
     phases: Mapping[str, float] = field(default_factory=dict)
-    compiler_events: Sequence[tuple[str, str, int, str]] = ()  # The kind, file, line and reason of each.
+    compiler_events: Sequence[CompilerEvent] = ()
     lines: Mapping[Measure, tuple[str, int] | None] = field(default_factory=dict)  # That allocate what it measures.
     _logs: dict[object, tuple[Floats, float]] = field(default_factory=dict, init=False, repr=False, compare=False)
 

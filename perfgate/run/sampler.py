@@ -14,13 +14,13 @@ from perfgate.errors import PerfgateError
 from perfgate.measures import Measure
 from perfgate.normalize.findings import Findings
 from perfgate.normalize.sample import Effort, Profiling, Role, Sample
-from perfgate.normalize.start_up import LineCost
 from perfgate.options import RunOptions
 from perfgate.run.probe import Probe
 from perfgate.run.side import Side
 from perfgate.run.usage import Usage
 from perfgate.system.filenames import safe_name
 from perfgate.system.scratch import Scratch
+from perfgate.worker.contract import LineCost
 
 clock = time.monotonic  # By which the cost of samples is counted.
 Samples = dict[Role, Sample]

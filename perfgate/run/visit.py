@@ -38,7 +38,6 @@ from perfgate.run.schedule import Plan, more_warmup
 from perfgate.run.session import Session
 from perfgate.run.side import RefusedError, SideError
 from perfgate.run.timing import ONE_CALL, ONE_RUN, Batch, Pace
-from perfgate.run.values import doubt_of, values_of
 from perfgate.system.cores import choose_cores
 from perfgate.units import plural
 from perfgate.worker.contract import CaseSpec, Workload
@@ -196,11 +195,11 @@ class Visit:
             fix = "If the first runs use up its input, make it anew for each run (a Python benchmark has `prepare`)"
             raise SideError(role, f"the run's stream gave no items, so no work was timed. {fix}")
         return Sample(
-            values_of(runs, plan, self._has_coarse_clocks),
+            timing.values_of(runs, plan, self._has_coarse_clocks),
             threads=round(float(np.median(runs.threads))),
             cores=self._pair.workers[role].launch.cores or os.cpu_count() or 1,
             waited_share=float(runs.waits.sum() / (runs.waits.sum() + runs.times.sum())),
-            doubt=doubt_of(runs),
+            doubt=timing.doubt_of(runs),
         )
 
     def _under_load(self, overhead_s: float) -> Samples:

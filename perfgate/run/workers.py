@@ -1,18 +1,17 @@
 """Samples sides that run in workers. A new session gives one sample to each of the cases that it serves."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from perfgate.errors import PerfgateError, first_line
 from perfgate.measures import COLD_START, COMPILE_TIME, LOAD_TIME
+from perfgate.normalize.profile import Profile
 from perfgate.normalize.sample import Effort, Profiling, Role
-from perfgate.normalize.start_up import LineCost
 from perfgate.options import RunOptions
 from perfgate.run import sampler
 from perfgate.run.channel import call
-from perfgate.run.driver import Driver, Profiles
 from perfgate.run.outputs import OutputComparison
 from perfgate.run.probe import WorkerProbe
 from perfgate.run.process import WorkerProcess
@@ -24,8 +23,10 @@ from perfgate.run.timing import ONE_CALL
 from perfgate.run.visit import Learnt, Visit
 from perfgate.system.scratch import Scratch
 from perfgate.traces.trace import EventCapError
-from perfgate.worker.contract import Workload
+from perfgate.worker.contract import CaseSpec, LineCost, Workload
 from perfgate.worker.serve import Requests
+
+Profiles = dict[Subject, dict[Role, Profile]]
 
 
 class ProfilerError(SideError):
@@ -35,9 +36,8 @@ class ProfilerError(SideError):
 class WorkerSampler(Sampler):
     """Samples subjects in shared sessions. Those of one call must be able to share their processes."""
 
-    def __init__(self, options: RunOptions, scratch: Scratch, check_usage: UsageCheck, driver: Driver) -> None:
+    def __init__(self, options: RunOptions, scratch: Scratch, check_usage: UsageCheck) -> None:
         super().__init__(options, scratch, check_usage)
-        self._driver = driver
         self._learnt = cache(lambda subject: Learnt(OutputComparison(subject.rtol)))
         self._is_as_probed = False  # Whether sessions must do all that the probe did, and do it alone.
 
@@ -68,9 +68,26 @@ class WorkerSampler(Sampler):
             if side.role is not Role.ANCHOR and not launch.load:
                 with WorkerProcess(side, self.scratch) as worker:
                     worker.ask(call(Requests.start, launch.spec))
-                    costs = worker.ask(call(Requests.trace_start_up, own_case(side)))
-                found[role] = [LineCost(*cost) for cost in costs]
+                    found[role] = worker.ask(call(Requests.trace_start_up, own_case(side)))
         return found
+
+    def cases(self, session: Session, subject: Subject) -> Mapping[Role, CaseSpec]:
+        """Says what each side's worker is to enter."""
+        return {role: own_case(side) for role, side in subject.sides.items()}
+
+    def _tries_other_inputs(self, subject: Subject, error: RefusedError) -> bool:
+        """Chooses other inputs for a side that refused these. Returns false if there are none."""
+        return False
+
+    def _input_ids(self, subject: Subject, role: Role) -> tuple[str, ...]:
+        return ()
+
+    def _varies_from_run_to_run(self, subject: Subject) -> bool:
+        """Whether even a slow case needs several profiled runs to show which ops it calls."""
+        return False
+
+    def _complete(self, session: Session, profiles: Profiles, to_locate: Sequence[Subject]) -> None:
+        """Adds what the profiles lack, and notes what they show. Nothing runs in the session afterwards."""
 
     def _next_to_serve(self, waiting: list[Subject]) -> list[Subject]:
         """Chooses the next session's subjects. A suite's keep their order, as one may need what another did."""
@@ -141,12 +158,12 @@ class WorkerSampler(Sampler):
         learnt = self._learnt(subject)
         learnt.files = learnt.files or _files_of(subject, session)
         with session.explaining_errors():
-            visit = Visit(session, subject, learnt, self._driver.cases(session, subject))
+            visit = Visit(session, subject, learnt, self.cases(session, subject))
             samples = visit.measure(start_up_s, is_alone)
         for role, sample in samples.items():
-            sample.inputs += self._driver.input_ids(subject, role)
+            sample.inputs += self._input_ids(subject, role)
         is_needless = need is Profiling.COUNTS and session.launch.may_spawn and not subject.needs_counts
-        can_profile = learnt.can_profile and all(traits.can_profile for traits in visit.traits.values())
+        can_profile = learnt.can_profile and not any(traits.runs_in_children for traits in visit.traits.values())
         has_rounds = learnt.pace not in (None, ONE_CALL) and not session.launch.load
         if need is Profiling.NOTHING or is_needless or not (can_profile and has_rounds):
             need = Profiling.NOTHING
@@ -167,7 +184,7 @@ class WorkerSampler(Sampler):
         elif session.launch.is_suite and not session.purpose.is_as_probed:
             self._is_as_probed = True  # It may need another file or case, or the hash seed that gave it its name.
         else:
-            return isinstance(error, RefusedError) and self._driver.falls_back(subject, error)
+            return isinstance(error, RefusedError) and self._tries_other_inputs(subject, error)
         return True
 
     def _stop_profiling(self, subject: Subject, error: PerfgateError) -> None:
@@ -178,7 +195,7 @@ class WorkerSampler(Sampler):
         pace = self._learnt(subject).pace
         assert pace
         try:
-            return profiled_runs(session, pace, need, warm_up, not self._driver.varies_from_run_to_run(subject))
+            return profiled_runs(session, pace, need, warm_up, not self._varies_from_run_to_run(subject))
         except SideError as error:
             raise ProfilerError(error.role, error.reason) from error
 
@@ -218,7 +235,7 @@ class WorkerSampler(Sampler):
                 if made:
                     session.leave()
                 learnt = self._learnt(subject)
-                warm = Visit(session, subject, learnt, self._driver.cases(session, subject)).warm_up(learnt.overflows)
+                warm = Visit(session, subject, learnt, self.cases(session, subject)).warm_up(learnt.overflows)
                 if learnt.overflows and not session.launch.may_spawn:
                     made[subject] = ProfiledRuns({role: ran.timings for role, ran in warm[0].items()}, [False])
                 else:
@@ -227,7 +244,7 @@ class WorkerSampler(Sampler):
             settings = session.pair.ask_all(call(Workload.settings))
             profiles = self._read(session, made)
             to_locate = [each for each, need in wanted.items() if need is Profiling.TIMES or each.needs_modules]
-            self._driver.complete(session, profiles, to_locate)
+            self._complete(session, profiles, to_locate)
         for subject in wanted:
             for role, sample in found[subject].items():
                 sample.profile = profiles[subject][role]

@@ -122,8 +122,7 @@ class Traits(NamedTuple):
     """How a case may be called."""
 
     can_loop: bool = False  # Whether one run may make many calls.
-    can_profile: bool = True
-    runs_in_children: bool = False  # Whether all of its work is in other processes.
+    runs_in_children: bool = False  # Whether all of its work is in other processes, where it cannot be profiled.
     is_single_use: bool = False  # Whether a process may call it only once.
     calls_in_one: int = 1  # How many calls of the benchmark each call makes.
     asked_calls: int = 0  # How many calls its test asks for, if it does. It may not work for more.
@@ -199,6 +198,17 @@ class Compiled(NamedTuple):
     events: list[CompilerEvent]
 
 
+class LineCost(NamedTuple):
+    """One line's cost in one phase, with that of the libraries which it calls or imports."""
+
+    phase: str  # "imports", "load", "prepare" or "first run".
+    file: str
+    line: int
+    nanoseconds: int
+    bytes: int
+    imports: list[str]  # The top-level modules, in the order that their imports began.
+
+
 class Allocated(NamedTuple):
     """The bytes that a run holds at most, and that it keeps for good, with the file and line behind each."""
 
@@ -232,7 +242,7 @@ class Workload(ABC):
         """Does what must come before the load, but is no part of its time."""
 
     @staticmethod
-    def trace_start_up(spec: Spec, case: CaseSpec) -> list[list[Any]]:
+    def trace_start_up(spec: Spec, case: CaseSpec) -> list[LineCost]:
         """Imports, loads and runs once in a new process, and lists what each line of the user's code cost."""
         return []
 

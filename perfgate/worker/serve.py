@@ -18,6 +18,7 @@ from .contract import (
     CaseSpec,
     Compiled,
     Input,
+    LineCost,
     Listing,
     Outcome,
     Saved,
@@ -219,7 +220,7 @@ class Requests:
         del self.workload  # Two copies of a large model may not fit.
         self._type.save_optimised(self._spec, path)
 
-    def trace_start_up(self, case: CaseSpec) -> list[list[Any]]:
+    def trace_start_up(self, case: CaseSpec) -> list[LineCost]:
         return self._type.trace_start_up(self._spec, case)
 
     def close(self) -> None:

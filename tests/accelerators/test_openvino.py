@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from perfgate.worker.openvino.counters import Counters
+from perfgate.worker.openvino.layers import Counters
 from tests.onnx_models import mlp
 from tests.repos import MODEL_CONFIG
 

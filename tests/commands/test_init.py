@@ -37,7 +37,7 @@ def test_a_model_that_fails_is_named_and_the_others_are_written(live):
     assert run.status == 0 and "picky.onnx does not run" in run.out and "torn.onnx does not run" in run.out
     (name, benchmark), *others = load_config(config_of(live).encode(), "").benchmarks.items()
     assert (name, others) == ("voice", []) and "#   model: picky.onnx" in config_of(live)
-    assert list(map(float, benchmark.inputs["scales"].values)) == [0, 1]
+    assert benchmark.model == "voice.onnx" and "#   scales float32[2]" in config_of(live)
 
 
 def test_a_slower_cache_fails_decode_and_not_prefill(live):

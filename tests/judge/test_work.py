@@ -16,7 +16,7 @@ from perfgate.normalize.findings import OutputDifference, agreement
 from perfgate.normalize.sample import Sample, as_values
 from perfgate.run.pair import Runs
 from perfgate.run.schedule import Plan
-from perfgate.run.values import values_of
+from perfgate.run.timing import values_of
 from perfgate.stats.intervals import Risk
 
 

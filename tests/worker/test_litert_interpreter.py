@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from perfgate.kinds.model.driver import ModelDriver
+from perfgate.kinds.model.sampler import ModelSampler
 from perfgate.kinds.standalone import Standalone
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
@@ -228,7 +228,7 @@ def test_the_threads_asked_for_keep_their_own_cores(path, build):
         subject = Subject("net", {Role.HEAD: named.side(Role.HEAD, named.config.cases[0])})
         with Session(subject.sides, Purpose(), random.Random(0), scratch) as session:
             session.pair.pin(cores)
-            session.enter(ModelDriver(0).cases(session, subject))
+            session.enter(ModelSampler(RunOptions(), scratch).cases(session, subject))
             session.pair.run_untimed(2)
             threads = thread_ids(session.pair.workers[Role.HEAD].family.process.pid)
             assert sorted(map(sorted, map(os.sched_getaffinity, threads))) == [cores[:1], cores[1:], cores[1:]]

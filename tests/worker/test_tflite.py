@@ -5,7 +5,6 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,7 +13,6 @@ from perfgate.normalize.reduce import normalize
 from perfgate.traces.formats import load_trace
 from perfgate.worker.contract import WorkerError
 from perfgate.worker.lite.graph import Graph
-from perfgate.worker.lite.tflite import api as tflite_api
 from perfgate.worker.lite.tflite import model as tflite_model
 from perfgate.worker.lite.tflite import telemetry as tflite_telemetry
 from perfgate.worker.lite.trace_writer import TraceWriter
@@ -113,14 +111,14 @@ def test_a_wrong_library_is_refused(library, message):
 
 
 def record_without(symbol, spec, folder, *feeds):
-    tflite_api.library.cache_clear()
-    library = tflite_api.library(spec["library"])
+    tflite_model.library.cache_clear()
+    library = tflite_model.library(spec["library"])
     exports = library.exports
-    library.exports = lambda *names: symbol not in names and exports(*names)
+    library.exports = lambda name: name != symbol and exports(name)
     try:
         return record(spec, folder, *feeds)
     finally:
-        tflite_api.library.cache_clear()
+        tflite_model.library.cache_clear()
 
 
 @pytest.mark.parametrize(
@@ -144,8 +142,8 @@ class Reporter:
     """Stands in for the builds that report what the real library never does, by calling the C struct."""
 
     def __init__(self, path):
-        self.path, self.library = path, SimpleNamespace(exports=lambda *names: True)
-        self.telemetry = tflite_telemetry.Telemetry(self.library)
+        self.path = path
+        self.telemetry = tflite_telemetry.Telemetry()
         self.struct = self.telemetry.profiler()
         self.telemetry.begin_run()
 
@@ -235,15 +233,10 @@ def test_an_op_that_never_ends_fails_the_run(reporter):
         reporter.telemetry.end_run()
 
 
-def test_settings_are_read_through_the_librarys_getters(reporter):
-    answers = (3, 0xBEEF, 2, (ctypes.c_int32 * 2)(1002, 1001))
-    for name, answer in zip(tflite_api.INTERPRETER_SETTINGS, answers, strict=True):
-        setattr(reporter.library, name, lambda data, answer=answer: answer)
-    reporter.settings(b"Builder", tflite_api.TelemetrySettings(INTERPRETER, 0xBEEF))
-    reporter.settings(b"GpuDelegate::DelegatePrepare", tflite_api.TelemetrySettings(GPU, 0xBEEF))
+def test_settings_say_who_reported_them(reporter):
+    reporter.settings(b"Builder", tflite_telemetry.TelemetrySettings(INTERPRETER, 0xBEEF))
+    reporter.settings(b"GpuDelegate::DelegatePrepare", tflite_telemetry.TelemetrySettings(GPU, 0xBEEF))
     assert reporter.telemetry.settings == {
         "telemetry Builder": "reported by interpreter",
-        "subgraphs": "3",
-        "model optimization modes": "1001, 1002",
         "telemetry GpuDelegate::DelegatePrepare": "reported by GPU",
     }

@@ -6,16 +6,15 @@ from perfgate.judge.evidence import Series
 from perfgate.judge.explain.blame import Blame
 from perfgate.judge.explain.lines import LineMap
 from perfgate.result import COMPILER_CAUSES, Culprit
+from perfgate.worker.contract import CompilerEvent
 
-Event = tuple[str, str, int, str]
 
-
-def new_events(head: Series, base: Series) -> list[Event]:
+def new_events(head: Series, base: Series) -> list[CompilerEvent]:
     """Lists the head's operations that the base lacks, and its other events on lines that have no such event there."""
     if not (head.samples and base.samples and base.live):
         return []
 
-    def key(event: Event, side: Series) -> object:
+    def key(event: CompilerEvent, side: Series) -> object:
         kind, file, line, what = event
         return what if kind == "operation" else (kind, *side.source.lines(file)[line - 1 : line])
 
@@ -29,7 +28,7 @@ def with_the_compiler(blame: Blame, head: Series, base: Series, added_us: float)
     Within a compiled graph, it blames the edited line that has new operations, if there is only one.
     """
     events = new_events(head, base)
-    causes = [event for event in events if event[0] in COMPILER_CAUSES]
+    causes = [event for event in events if event.kind in COMPILER_CAUSES]
     if causes:
         kind, file, line, _ = causes[0]
         if blame.culprit and blame.culprit.is_edited and (blame.culprit.file, blame.culprit.line) != (file, line):
@@ -38,14 +37,14 @@ def with_the_compiler(blame: Blame, head: Series, base: Series, added_us: float)
     if not (blame.culprit and _stands_for_a_graph(blame.culprit, head)):
         return blame
     graph = Culprit(op=blame.culprit.op, added_us=blame.culprit.added_us, part=blame.culprit.part)
-    lines = dict.fromkeys(event[1:3] for event in events if event[0] == "operation")
+    lines = dict.fromkeys((event.file, event.line) for event in events if event.kind == "operation")
     edited = [found for file, line in lines if (found := _at(file, line, graph, head, base)).is_edited]
     return Blame(edited[0] if len(edited) == 1 else replace(graph, is_opaque=blame.culprit.is_opaque))
 
 
 def _stands_for_a_graph(culprit: Culprit, head: Series) -> bool:
     """The profile gives all of a graph's time to the line at which its function starts."""
-    has_graphs = any(event[0] == "operation" for event in head.samples[0].compiler_events)
+    has_graphs = any(event.kind == "operation" for event in head.samples[0].compiler_events)
     return has_graphs and (culprit.is_opaque or (culprit.text or "").lstrip().startswith(("def ", "@")))
 
 

@@ -12,10 +12,10 @@ from perfgate.judge.explain.lines import LineMap
 from perfgate.measures import COLD_START, LOAD_TIME, MEMORY, MEMORY_GROWTH, RUN_MEMORY, Measure
 from perfgate.normalize.sample import Role
 from perfgate.normalize.source import Place
-from perfgate.normalize.start_up import LineCost
 from perfgate.result import Check, StartUpCause
 from perfgate.text import and_more, shortened
 from perfgate.units import WRITERS, size, time
+from perfgate.worker.contract import LineCost
 
 PHASES = {
     LOAD_TIME: ("load",),

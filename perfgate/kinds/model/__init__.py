@@ -14,8 +14,8 @@ from perfgate.kinds.model.launch import ModelLaunch
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
 from perfgate.run.channel import call
-from perfgate.run.driver import Driver
 from perfgate.run.process import WorkerProcess
+from perfgate.run.sampler import Sampler
 from perfgate.run.side import Side
 from perfgate.runtimes.onnx_files import digest_apart_from
 from perfgate.runtimes.runtime import Runtime
@@ -83,10 +83,10 @@ class Model(Kind):
             size_bytes=sum(file.stat().st_size for file in files),
         )
 
-    def driver(self, options: RunOptions) -> Driver:
-        from perfgate.kinds.model.driver import ModelDriver
+    def sampler(self, options: RunOptions, scratch: Scratch) -> Sampler:
+        from perfgate.kinds.model.sampler import ModelSampler
 
-        return ModelDriver(options.seed or 0)
+        return ModelSampler(options, scratch)
 
     def batch(self, case: Case) -> object:
         return case.benchmark.model, case.benchmark.build

@@ -149,30 +149,15 @@ def _skipped_bodies(
             yield Unexercised(f"one branch of {node.name} never ran{flags}", len(changed) > (1 if shows else 0), within)
 
 
-def changing_shapes(head: ProfiledModel, inputs: list[FedInput]) -> str | None:
+def changing_shapes(head: ProfiledModel) -> str | None:
     """Returns a warning if one process's runs did not all do the same work."""
     if head.does_the_same_every_run:
         return None
     lead = "Shapes differ from run to run, so the timings are noisier than they need to be"
     samplers = ", ".join(sorted({node.op for node in random_nodes(head.graph)}))
-    if pins := noise_pins(head.graph, inputs):
-        settings = ", ".join(f"{name}: {{values: {values}}}" for name, values in pins.items())
-        return f"{lead}. The model samples with {samplers}. To pin them, set `inputs: {{{settings}}}`."
     cause = f"The model samples with {samplers}" if samplers else "The model keeps state or samples"
     return f"{lead}. {cause}. To pin them, set its noise or temperature to 0, or export it with the noise as an input."
 
 
 def random_nodes(graph: Graph) -> list[GraphNode]:
     return [node for node in graph.all_nodes if RANDOM_OPS.fullmatch(node.op)]
-
-
-def noise_pins(graph: Graph, inputs: list[FedInput]) -> dict[str, list[int]]:
-    """Finds input values that turn sampling off: zero for each that multiplies noise, and one for the others."""
-    products = [use.node for node in random_nodes(graph) for use in graph.uses(node.outputs[0]) if use.node.op == "Mul"]
-    products += [use.node for node in products for use in graph.uses(node.outputs[0]) if use.node.op == "Mul"]
-    pins = {}
-    for each in (each for each in inputs if len(each.shape) <= 1 and "float" in each.dtype):
-        scaling = {use.element for use in graph.uses(each.name) if use.node in products}
-        if scaling and (count := max(each.shape, default=1)) <= 8:
-            pins[each.name] = [0 if scaling & {position, None} else 1 for position in range(count)]
-    return pins

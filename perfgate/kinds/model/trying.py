@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from perfgate.errors import PerfgateError
 from perfgate.git.repository import FetchError
 from perfgate.git.trees import WorkingTree
-from perfgate.kinds.model.coverage import noise_pins
 from perfgate.kinds.model.inputs.common import CommonFeed, Loaded
 from perfgate.kinds.model.inputs.dimensions import SEQUENCE
 from perfgate.kinds.model.inputs.feed import CACHE_FLAG, Feed, make_feed
@@ -41,7 +40,6 @@ class Tried:
     failure: str | None = None
     inputs: list[FedInput] = field(default_factory=list)
     dims: dict[str, int] = field(default_factory=dict)
-    pins: dict[str, list[int]] = field(default_factory=dict)
     cases: list[DecoderCase] = field(default_factory=list)
 
 
@@ -58,7 +56,7 @@ def try_model(tree: WorkingTree, name: str, path: str) -> Tried:
         return Tried(name, path, is_ignored, reason_of(error))
     in_cases = {dim for case in cases if not case.failure for dim in case.dims}
     dims = {dim: size for dim, size in feed.default_dims.items() if dim not in in_cases}
-    return Tried(name, path, is_ignored, None, feed.inputs, dims, noise_pins(loaded.launch.graph, feed.inputs), cases)
+    return Tried(name, path, is_ignored, None, feed.inputs, dims, cases)
 
 
 def _decoder_cases(loaded: Loaded, feed: Feed, tree: WorkingTree) -> list[DecoderCase]:

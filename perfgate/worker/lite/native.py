@@ -27,8 +27,8 @@ class Library:
                 f"cannot load the library {path}: {error}. Check that it is a shared library built for this machine"
             ) from error
 
-    def exports(self, *names: str) -> bool:
-        return all(hasattr(self._handle, self._prefix + name) for name in names)
+    def exports(self, name: str) -> bool:
+        return hasattr(self._handle, self._prefix + name)
 
     def require(self, *names: str, fix: str = "") -> None:
         missing = [self._prefix + name for name in names if not self.exports(name)]

@@ -1,16 +1,21 @@
-"""Describes the layers that OpenVINO has compiled a model into, in the terms of the model itself."""
+"""Describes the layers that OpenVINO has compiled a model into, in the model's own terms, and times them."""
 
 from __future__ import annotations
 
 import math
 import re
 from collections import Counter
-from typing import Any, Iterable, NamedTuple
+from typing import Any, Callable, Iterable, NamedTuple
+
+from ..timeline import Call
 
 MAIN_OPS = re.compile(r".*(MatMul|Convolution|Attention|Sequence|Cell).*")
 NOT_OPS = ("Parameter", "Constant", "Result")
 TYPES = {"f32": "float", "f64": "double", "f16": "float16", "bf16": "bfloat16", "boolean": "bool"}
 MADE_UP_NAME = re.compile(r"^([A-Za-z]+)_\d{4,}$")  # Its counter differs from one load to the next.
+# A mean is in whole microseconds, so after n runs a layer's total is known to n of them. Runs are pooled until they
+# have taken this many times as long.
+PRECISION = 50
 
 
 class Layer(NamedTuple):
@@ -25,6 +30,36 @@ class Layer(NamedTuple):
     @property
     def label(self) -> str:
         return f"{self.node}: {self.kernel}" + (f", with {' + '.join(self.fused)}" if self.fused else "")
+
+
+class Counters:
+    """Turns one request's counters, which are means since compilation, into each run's times."""
+
+    def __init__(self, read: Callable[[], dict[str, float]]) -> None:
+        """`read` gives the mean microseconds of each layer that has run."""
+        self._read = read
+        self._totals_us: dict[str, float] = {}
+        self._pooled_ns: list[int] = []  # The runs since the last reading.
+        self.runs: list[Call] = []  # Each with a call of every layer, by its name.
+
+    def add_run(self, took_ns: int) -> None:
+        self._pooled_ns.append(took_ns)
+        if not self.runs or sum(self._pooled_ns) >= PRECISION * 1000 * (len(self.runs) + len(self._pooled_ns)):
+            self.take_reading()
+
+    def take_reading(self) -> None:
+        """Divides what each layer has added among the runs since the last reading, by their lengths."""
+        if not self._pooled_ns:
+            return
+        count, whole_ns = len(self.runs) + len(self._pooled_ns), max(1, sum(self._pooled_ns))
+        totals_us = {name: mean * count for name, mean in self._read().items()}
+        added_ns = {name: 1000 * max(0, total - self._totals_us.get(name, 0)) for name, total in totals_us.items()}
+        whole_ns = max(whole_ns, round(sum(added_ns.values())))
+        for took_ns in self._pooled_ns:
+            run = Call("run", 0, 0, None, took_ns)
+            run.inner = [Call(name, 0, 0, None, int(own * took_ns / whole_ns)) for name, own in added_ns.items()]
+            self.runs.append(run)
+        self._totals_us, self._pooled_ns = totals_us, []
 
 
 def layers_of(model: Any, compiled: Any) -> dict[str, Layer]:

@@ -9,8 +9,7 @@ import openvino as ov
 
 from ..contract import Input, Spec, WorkerError, Workload
 from ..timeline import Label, write_trace
-from .counters import Counters
-from .layers import NOT_OPS, Layer, layers_of, settings_of
+from .layers import NOT_OPS, Counters, Layer, layers_of, settings_of
 
 SHOWN = {"EXECUTION_DEVICES": "device", "INFERENCE_PRECISION_HINT": "precision", "INFERENCE_NUM_THREADS": "threads"}
 

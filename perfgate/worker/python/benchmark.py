@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any, Callable, ClassVar
 
 from ..clocks import perf_counter_ns
-from ..contract import Answer, CaseSpec, Outcome, Spec, Streamed, Traits, Turn, Watch, WorkerError
+from ..contract import Answer, CaseSpec, LineCost, Outcome, Spec, Streamed, Traits, Turn, Watch, WorkerError
 from ..outputs import Items
 from .calling import can_take
 from .compilers import forget_compiled_graphs
@@ -45,7 +45,7 @@ class PythonBenchmark(PythonWorkload):
         cls.before_load(spec, None)
 
     @classmethod
-    def trace_start_up(cls, spec: Spec, case: CaseSpec) -> list[list[Any]]:
+    def trace_start_up(cls, spec: Spec, case: CaseSpec) -> list[LineCost]:
         root = Path(spec["python"]["root"])
         costs = line_costs(root, "imports", partial(cls.before_load, spec, None))
         benchmark = cls(spec, None)

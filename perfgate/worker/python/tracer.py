@@ -10,6 +10,7 @@ from types import CodeType, FrameType
 from typing import Any, Callable, Iterator
 
 from ..clocks import time_ns
+from ..contract import LineCost
 from ..memory import resident_and_peak
 from ..tasks import RunQueue
 from .positions import Line, Position, Positions, function_of, stack_of
@@ -169,7 +170,7 @@ class _CostTracer(LineTracer):
         self._imports = []
 
 
-def line_costs(root: Path, phase: str, run: Callable[[], object]) -> list[list[Any]]:
+def line_costs(root: Path, phase: str, run: Callable[[], object]) -> list[LineCost]:
     """Runs a phase, and lists each file and line with its nanoseconds, its bytes and the packages that it imported."""
     tracer = _CostTracer(positions := Positions(root, None))
     with tracer.tracing(None):
@@ -178,4 +179,4 @@ def line_costs(root: Path, phase: str, run: Callable[[], object]) -> list[list[A
         if line[1] and positions.is_own_file(line[0]):
             tracer.costs[line][0] += took_ns
     costs = tracer.costs.items()
-    return [[phase, Path(file).relative_to(root).as_posix(), line, *cost] for (file, line), cost in costs]
+    return [LineCost(phase, Path(file).relative_to(root).as_posix(), line, *cost) for (file, line), cost in costs]

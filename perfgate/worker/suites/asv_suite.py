@@ -20,12 +20,11 @@ from typing import Any, Callable, Iterator, Mapping
 
 from ..contract import CaseSpec, Entry, Listing, Outcome, PythonSpec, Traits, WorkerError
 from ..forking import can_fork_a_case, in_a_child
-from ..logs import output_of
 from ..python.calling import can_take
 from ..python.own_files import import_spec
 from .asv_discovery import AsvBenchmark, benchmarks_in, hooks, module_in, modules_in, setting
 from .names import entry_of
-from .program import bytecode_variables
+from .program import bytecode_variables, output_of
 from .workload import Call, Measure, SuiteWorkload, Target
 
 MEASURES = {"time": "latency", "timeraw": "latency", "peakmem": "memory"}
@@ -125,7 +124,7 @@ class AsvSuite(SuiteWorkload):
         elif benchmark.type == "timeraw":
             number = int(setting(sources, "number", 1)) or 1
             start = stack.enter_context(_raw_timer(call, number, setting(sources, "env", {}), self._python))
-            traits = Traits(can_profile=False, runs_in_children=True, calls_in_one=number)
+            traits = Traits(runs_in_children=True, calls_in_one=number)
             measure(Target(call, start, traits))
         else:
             prepare = set_up_again if setups or teardowns else None

@@ -10,15 +10,16 @@ import tempfile
 import threading
 from io import FileIO
 from subprocess import DEVNULL, PIPE
+from typing import IO
 
 from ..contract import CaseSpec, Outcome, Traits, WorkerError
-from ..logs import output_of
 from ..usage import LOG_VARIABLE, own_log
 from .workload import Measure, SuiteWorkload, Target
 
 # Linux counts a parent's memory in its child's peak. So a small shell forks the program, and leaves it to the worker.
 THROUGH_A_SHELL = 'exec 3<&0; { read _ <&3; exec "$@" 3<&-; } & echo $! >&2'
 PIPE_BYTES = 1 << 16
+LONGEST_OUTPUT = 2000
 
 
 class Program(SuiteWorkload):
@@ -34,7 +35,7 @@ class Program(SuiteWorkload):
         unread, self._pipe = os.pipe()
         threading.Thread(target=_discard, args=[unread], daemon=True).start()
         with tempfile.TemporaryFile() as self._log, FileIO(self._pipe, "w"):
-            measure(Target(self._run_program, traits=Traits(can_profile=False, runs_in_children=True)))
+            measure(Target(self._run_program, traits=Traits(runs_in_children=True)))
         return Outcome("ran", peak_bytes=self._peak_bytes)
 
     def outputs(self) -> str:
@@ -85,3 +86,10 @@ def bytecode_variables(folder: str) -> dict[str, str]:
     """Gives the variables of a timed Python. It logs nothing, and each side compiles its modules once."""
     kept = {name: value for name, value in os.environ.items() if name not in ("PYTHONDONTWRITEBYTECODE", LOG_VARIABLE)}
     return {**kept, "PYTHONPYCACHEPREFIX": folder}
+
+
+def output_of(log: IO[bytes]) -> str:
+    """Quotes the end of a program's output for an error."""
+    log.seek(max(0, log.seek(0, os.SEEK_END) - LONGEST_OUTPUT))
+    text = log.read().decode(errors="replace").strip()
+    return text and f". Its last output:\n{text}"

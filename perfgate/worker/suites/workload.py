@@ -18,7 +18,7 @@ from ..clocks import perf_counter_ns
 from ..contract import CaseSpec, Outcome, Took, Traits, Watch, WorkerError
 from ..python.libraries import seed_everything
 from ..python.workload import PythonWorkload
-from .code_run import code_run_by
+from .names import code_run_by
 
 LAZY = (GeneratorType, map, filter)
 MAX_ITEMS = 100_000  # A generator may have no end.

@@ -132,8 +132,8 @@ def test_an_error_says_what_each_input_was_fed(shown):
         shown(one_op("Reshape", [("x", FLOAT, ["batch", "length"])], {"to": [7, 11]}))
 
 
-def test_sampling_is_reported_with_what_pins_it(shown):
-    assert "set `inputs: {scales: {values: [0, 1]}}`" in shown(models.sampling())
+def test_sampling_is_reported_with_how_to_pin_it(shown):
+    assert "To pin them, set its noise or temperature to 0" in shown(models.sampling())
     pinned = shown(models.sampling(), inputs={"scales": {"values": [0, 1]}})
     assert "Sin float[9]" in pinned and "Shapes differ" not in pinned
 

@@ -2,20 +2,51 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
-from ctypes import byref, c_size_t, c_void_p, create_string_buffer, pythonapi
-from functools import partial
+from ctypes import CFUNCTYPE, Structure, byref, c_char_p, c_int, c_size_t, c_uint32, c_uint64, c_void_p
+from functools import lru_cache, partial
 from typing import Any, Callable, Sequence
 
 from ...contract import Spec, WorkerError
 from ..graph import Graph, Tensor
-from ..native import int_array, keep_alive, released_with, text_of
+from ..native import Library, int_array, keep_alive, released_with, text_of
 from ..workload import LiteModel, wants_xnnpack
-from .api import ErrorReporter, library
 from .telemetry import Telemetry
 
 CANNOT_LOAD = "load the model", "Check that the file is whole and that the library has all of its ops"
 CANNOT_RUN = "run the model on these inputs", "Check their shapes and the range of their values"
+
+
+class XnnpackOptions(Structure):
+    # The struct grows with each version, so leave room for the library to fill in its defaults.
+    _fields_ = (("num_threads", c_int), ("the_rest", c_uint32), ("room", c_uint64 * 63))
+
+
+# Its last argument is a va_list, which every supported platform passes as one pointer.
+ErrorReporter = CFUNCTYPE(None, c_void_p, c_char_p, c_void_p)
+
+RESULTS = {
+    "Version": c_char_p,
+    "ModelCreateFromFile": c_void_p,
+    "InterpreterOptionsCreate": c_void_p,
+    "InterpreterCreate": c_void_p,
+    "InterpreterGetTensor": c_void_p,
+    "InterpreterGetInputTensor": c_void_p,
+    "InterpreterGetSignatureRunner": c_void_p,
+    "SignatureRunnerGetInputTensor": c_void_p,
+    "XNNPackDelegateOptionsDefault": XnnpackOptions,
+    "XNNPackDelegateCreate": c_void_p,
+}
+
+
+@lru_cache(maxsize=None)
+def library(path: str | None) -> Library:
+    assert path  # The config requires it.
+    fix = "Build TFLite's C library (tensorflowlite_c) with its experimental API, or use `runtime: litert`"
+    loaded = Library(path, "TfLite", fix, RESULTS)
+    loaded.require("Version", "InterpreterOptionsSetTelemetryProfiler")
+    return loaded
 
 
 class Model(LiteModel):
@@ -28,7 +59,7 @@ class Model(LiteModel):
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         super().__init__(spec, profile_to)
         self._api = library(spec["library"])
-        self._telemetry = Telemetry(self._api) if profile_to else None
+        self._telemetry = Telemetry() if profile_to else None
         self._releases = released_with(self)
         self._messages: list[str] = []
         model = self._own("Model", self._api.ModelCreateFromFile(os.fsencode(spec["model"])))
@@ -139,7 +170,7 @@ class Model(LiteModel):
 
 
 def _keep_message(messages: list[str], _user_data: int, template: bytes, arguments: int) -> None:
-    text = create_string_buffer(1024)
+    text = ctypes.create_string_buffer(1024)
     # Python's own vsnprintf, as the C library's has no portable name.
-    pythonapi.PyOS_vsnprintf(text, c_size_t(len(text)), template, c_void_p(arguments))
+    ctypes.pythonapi.PyOS_vsnprintf(text, c_size_t(len(text)), template, c_void_p(arguments))
     messages.append(" ".join(text_of(text.value).split()).rstrip("."))

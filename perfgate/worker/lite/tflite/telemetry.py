@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ctypes import CFUNCTYPE, POINTER, Structure, c_char_p, c_int64, c_uint32, c_uint64, c_void_p
 from functools import partial
 from threading import Lock, get_ident
 from time import perf_counter_ns
@@ -9,19 +10,35 @@ from typing import Any, Callable
 
 from ...contract import WorkerError
 from ...timeline import Call
-from ..native import Library, text_of
-from .api import INTERPRETER_SETTINGS, TelemetryProfiler
+from ..native import text_of
 
 SOURCES = dict(enumerate(("interpreter", "custom delegate", "GPU", "NNAPI", "Hexagon", "XNNPACK", "Core ML"), 1))
 NO_HANDLE = 2**32 - 1  # TFLite then makes no call for the op's end.
 
 
+class TelemetrySettings(Structure):
+    _fields_ = (("source", c_uint32), ("data", c_void_p))
+
+
+class TelemetryProfiler(Structure):
+    """TfLiteTelemetryProfilerStruct. Each callback takes the struct's address first, and none may be null."""
+
+    _fields_ = (
+        ("data", c_void_p),
+        ("event", CFUNCTYPE(None, c_void_p, c_char_p, c_uint64)),
+        ("op_event", CFUNCTYPE(None, c_void_p, c_char_p, c_int64, c_int64, c_uint64)),
+        ("settings", CFUNCTYPE(None, c_void_p, c_char_p, POINTER(TelemetrySettings))),
+        ("begin_op", CFUNCTYPE(c_uint32, c_void_p, c_char_p, c_int64, c_int64)),
+        ("end_op", CFUNCTYPE(None, c_void_p, c_uint32)),
+        ("timed_op", CFUNCTYPE(None, c_void_p, c_char_p, c_uint64, c_int64, c_int64)),
+    )
+
+
 class Telemetry:
     """Collects TFLite's telemetry callbacks, from any thread. An error in one is kept for `raise_failure`."""
 
-    def __init__(self, library: Library) -> None:
+    def __init__(self) -> None:
         self.settings: dict[str, str] = {}
-        self._library = library
         self._lock = Lock()
         self._failure = ""
         self.begin_run()  # Ops can also run while the model is prepared; those calls are dropped.
@@ -81,11 +98,7 @@ class Telemetry:
         self._on_event(name, status, f" at op {index} of subgraph {subgraph}")
 
     def _on_settings(self, name: bytes | None, settings: Any) -> None:
-        source, data = _source_name(settings.contents.source), settings.contents.data
-        self.settings[f"telemetry {text_of(name)}"] = f"reported by {source}"
-        # The data is C++, so only the library's own getters can read it.
-        if data and source == "interpreter" and self._library.exports(*INTERPRETER_SETTINGS):
-            self.settings.update(_interpreter_settings(self._library, data))
+        self.settings[f"telemetry {text_of(name)}"] = f"reported by {_source_name(settings.contents.source)}"
 
     def _on_begin_op(self, name: bytes | None, index: int, subgraph: int) -> int:
         call = Call(text_of(name), subgraph, index, None, 0)
@@ -120,15 +133,3 @@ def _close(call: Call, now_ns: int) -> None:
 
 def _source_name(source: int) -> str:
     return SOURCES.get(source, f"source {source}")
-
-
-def _interpreter_settings(library: Library, data: int) -> dict[str, str]:
-    modes = []
-    metadata = library.TelemetryInterpreterSettingsGetConversionMetadata(data)
-    if metadata:
-        count = library.TelemetryConversionMetadataGetNumModelOptimizationModes(metadata)
-        modes = library.TelemetryConversionMetadataGetModelOptimizationModes(metadata)[:count]
-    return {
-        "subgraphs": str(library.TelemetryInterpreterSettingsGetNumSubgraphInfo(data)),
-        "model optimization modes": ", ".join(map(str, sorted(modes))) or "none",
-    }

@@ -7,17 +7,20 @@ from perfgate.kinds.model.coverage import ProfiledModel, changing_shapes, random
 from perfgate.kinds.model.inputs.common import CommonFeed, Loaded
 from perfgate.kinds.model.inputs.feed import Feed
 from perfgate.kinds.model.launch import ModelLaunch
+from perfgate.kinds.separation import check_usage
 from perfgate.normalize.onnx_origins import NodeOrigins
 from perfgate.normalize.profile import Profile
 from perfgate.normalize.sample import Role
+from perfgate.options import RunOptions
 from perfgate.run.channel import call
-from perfgate.run.driver import Driver, Profiles
 from perfgate.run.sampler import Subject
 from perfgate.run.session import Session
 from perfgate.run.side import Side, SideError
+from perfgate.run.workers import Profiles, WorkerSampler
 from perfgate.runtimes.graph import Graph
 from perfgate.runtimes.onnx_graph import read_graph
 from perfgate.system.janitor import remove
+from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import CaseSpec
 from perfgate.worker.serve import Requests
 
@@ -25,9 +28,9 @@ from perfgate.worker.serve import Requests
 PLAIN_PROVIDERS = {"CUDAExecutionProvider", "ROCMExecutionProvider"}
 
 
-class ModelDriver(Driver):
-    def __init__(self, seed: int) -> None:
-        self._seed = seed
+class ModelSampler(WorkerSampler):
+    def __init__(self, options: RunOptions, scratch: Scratch) -> None:
+        super().__init__(options, scratch, check_usage)
         self._feeds: dict[Subject, Mapping[Role, Feed]] = {}
         self._origins: dict[str, NodeOrigins] = {}
 
@@ -38,18 +41,18 @@ class ModelDriver(Driver):
             loaded = {}
             for role, side in subject.sides.items():
                 loaded[role] = Loaded(session.pair.workers[role], side, session.loaded[role].inputs)
-            common = CommonFeed(loaded, self._seed, session.scratch)
+            common = CommonFeed(loaded, self.options.seed or 0, self.scratch)
             common.describe(subject)
             self._feeds[subject] = common.feeds
         return {role: CaseSpec(files=feed.files) for role, feed in self._feeds[subject].items()}
 
-    def input_ids(self, subject: Subject, role: Role) -> tuple[str, ...]:
+    def _input_ids(self, subject: Subject, role: Role) -> tuple[str, ...]:
         return self._feeds[subject][role].ids
 
-    def varies_from_run_to_run(self, subject: Subject) -> bool:
+    def _varies_from_run_to_run(self, subject: Subject) -> bool:
         return bool(random_nodes(self._origins_of(subject.head).graph))
 
-    def complete(self, session: Session, profiles: Profiles, to_locate: Sequence[Subject]) -> None:
+    def _complete(self, session: Session, profiles: Profiles, to_locate: Sequence[Subject]) -> None:
         for subject, by_role in profiles.items():
             if not subject.taken:
                 self._note_what_did_not_run(subject, by_role)
@@ -66,9 +69,8 @@ class ModelDriver(Driver):
     def _note_what_did_not_run(self, subject: Subject, profiles: Mapping[Role, Profile]) -> None:
         graphs = {role: self._origins_of(side).graph for role, side in subject.sides.items()}
         models = {role: ProfiledModel(graphs[role], profile) for role, profile in profiles.items()}
-        inputs = subject.findings.inputs
-        subject.record(unexercised=unexercised(models[Role.HEAD], models.get(Role.BASE), inputs))
-        if warning := changing_shapes(models[Role.HEAD], inputs):
+        subject.record(unexercised=unexercised(models[Role.HEAD], models.get(Role.BASE), subject.findings.inputs))
+        if warning := changing_shapes(models[Role.HEAD]):
             subject.warn(warning)
 
     def _origins_of(self, side: Side) -> NodeOrigins:
