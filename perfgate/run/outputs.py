@@ -56,22 +56,19 @@ def differences(head: list[Saved], base: list[Saved], rtol: float = 0.0) -> list
 
 def with_randomness(found: list[OutputDifference], base: list[Saved], again: list[Saved]) -> list[OutputDifference]:
     """Marks the outputs in which the base differs from itself."""
-    varying = {
-        each.name
-        for each in differences(again, base)
-        if each.problem or (each.max_abs_error or 0) > ROUNDING * (each.largest or 0)
-    }
+    varying = set()
+    for each in differences(again, base):
+        if each.problem or (each.max_abs_error or 0) > ROUNDING * (each.largest or 0):
+            varying.add(each.name)
     if varying:  # Two draws of a flag or a class often agree by chance.
         discrete = {each["name"] for each in base if "float" not in each["dtype"]}
         varying |= {each.name for each in found if each.name in discrete and (each.problem or each.max_abs_error)}
-    return [
-        OutputDifference(
-            each.name, problem=each.problem if each.is_broken else None, is_broken=each.is_broken, is_random=True
-        )
-        if each.name in varying
-        else each
-        for each in found
-    ]
+    marked = list(found)
+    for place, each in enumerate(found):
+        if each.name in varying:
+            problem = each.problem if each.is_broken else None
+            marked[place] = OutputDifference(each.name, problem=problem, is_broken=each.is_broken, is_random=True)
+    return marked
 
 
 def _difference(head: Saved, base: Saved, rtol: float) -> OutputDifference:

@@ -167,14 +167,10 @@ def _at_its_call(function: Function, call: GraphNode) -> Graph:
 
 
 def _renamed(graph: Graph, tensor: Callable[[str], str], prefix: str) -> Graph:
-    nodes = [
-        replace(
-            node,
-            name=prefix + node.name,
-            inputs=list(map(tensor, node.inputs)),
-            outputs=list(map(tensor, node.outputs)),
-            bodies={key: _renamed(body, tensor, prefix) for key, body in node.bodies.items()},
-        )
-        for node in graph.nodes
-    ]
+    nodes = []
+    for node in graph.nodes:
+        inputs = list(map(tensor, node.inputs))
+        outputs = list(map(tensor, node.outputs))
+        bodies = {key: _renamed(body, tensor, prefix) for key, body in node.bodies.items()}
+        nodes.append(replace(node, name=prefix + node.name, inputs=inputs, outputs=outputs, bodies=bodies))
     return Graph(nodes, {tensor(name): each for name, each in graph.own_constants.items()})

@@ -5,9 +5,8 @@ from perfgate.runtimes.onnx_graph import read_graph
 from perfgate.runtimes.runtime import Runtime
 
 CPU, QNN = "CPUExecutionProvider", "QNNExecutionProvider"
-GPU_PROVIDERS = frozenset(
-    f"{name}ExecutionProvider" for name in ("CUDA", "Tensorrt", "ROCM", "MIGraphX", "Dml", "WebGpu")
-)
+GPU_NAMES = ("CUDA", "Tensorrt", "ROCM", "MIGraphX", "Dml", "WebGpu")
+GPU_PROVIDERS = frozenset(f"{name}ExecutionProvider" for name in GPU_NAMES)
 BUILDS = "acl armnn azure cann coreml directml gpu migraphx openvino qnn rocm silicon training vitisai webgpu windowsml"
 
 ONNXRUNTIME = Runtime(

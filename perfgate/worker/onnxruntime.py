@@ -74,10 +74,8 @@ class OnnxModel(Workload):
         self.session.disable_fallback()
         for name in asked:
             if name not in self.session.get_providers():
-                raise WorkerError(
-                    f"provider '{name}' failed to start, and the model would have run without it. "
-                    "Check its device, libraries and options"
-                )
+                fault = f"provider '{name}' failed to start, and the model would have run without it"
+                raise WorkerError(f"{fault}. Check its device, libraries and options")
 
     def inputs(self) -> list[Input]:
         return [

@@ -32,13 +32,13 @@ def version_of(module: Any) -> str:
 
 
 def register(spec: Spec) -> None:
-    for module in (each for each in modules_of(spec) if not hasattr(each, "get_library_path")):
-        raise WorkerError(f"the plugin '{module.__name__}' has no get_library_path(). Give the path of its library")
-    # Some plugins take their provider's name from the one that they are registered under.
-    named = [
-        (each.get_ep_name() if hasattr(each, "get_ep_name") else each.__name__, each.get_library_path())
-        for each in modules_of(spec)
-    ]
+    named = []
+    for module in modules_of(spec):
+        if not hasattr(module, "get_library_path"):
+            raise WorkerError(f"the plugin '{module.__name__}' has no get_library_path(). Give the path of its library")
+        # Some plugins take their provider's name from the one that they are registered under.
+        name = module.get_ep_name() if hasattr(module, "get_ep_name") else module.__name__
+        named.append((name, module.get_library_path()))
     known = {name for name, _ in named}.union(ort.get_available_providers())
     lacking = [name for name, _ in spec["providers"] if name not in known]
     named += [(lacking.pop(0) if lacking else path, path) for path in spec["plugin_libraries"]]

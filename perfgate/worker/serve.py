@@ -257,16 +257,12 @@ def _workload_type(worker: str) -> type[Workload]:
 
 def _why_not_imported(error: ImportError, spec: Spec) -> str:
     if isinstance(error, ModuleNotFoundError):
-        return (
-            f"{error.name} is not installed for {sys.executable}. "
-            f"Install perfgate with its extra, perfgate[{spec['extra']}], or the runtime itself"
-        )
+        fix = f"Install perfgate with its extra, perfgate[{spec['extra']}], or the runtime itself"
+        return f"{error.name} is not installed for {sys.executable}. {fix}"
     numpy = getattr(sys.modules.get("numpy"), "__version__", "")
-    return (
-        f"{spec['runtime']} is installed for {sys.executable}, but cannot be imported: "
-        f"{str(error).strip() or 'it gives no reason'}. Check that it was built for numpy {numpy}. "
-        "onnxruntime before 1.19 needs numpy<2"
-    )
+    reason = str(error).strip() or "it gives no reason"
+    fix = f"Check that it was built for numpy {numpy}. onnxruntime before 1.19 needs numpy<2"
+    return f"{spec['runtime']} is installed for {sys.executable}, but cannot be imported: {reason}. {fix}"
 
 
 def main() -> None:

@@ -90,11 +90,8 @@ class Tasks:
 
         def note_and_wait(pid: int, options: int) -> Any:
             with suppress(OSError):
-                if (
-                    pid > 0
-                    and options in (0, os.WNOHANG)
-                    and os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT | options)
-                ):
+                is_for_one_exit = pid > 0 and options in (0, os.WNOHANG)
+                if is_for_one_exit and os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT | options):
                     self._note(pid, f"/proc/{pid}")
             return wait_for(pid, options)
 

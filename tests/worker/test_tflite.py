@@ -143,7 +143,7 @@ class Reporter:
 
     def __init__(self, path):
         self.path = path
-        self.telemetry = tflite_telemetry.Telemetry()
+        self.telemetry = tflite_telemetry.Telemetry({})
         self.struct = self.telemetry.profiler()
         self.telemetry.begin_run()
 

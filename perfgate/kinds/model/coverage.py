@@ -134,9 +134,8 @@ def _skipped_bodies(
             ran = base.bodies_that_ran(twin)
         bodies = node.bodies.items()
         changed = [key for key, body in bodies if base and not base.has_body(head.structure_of(body), twin, key)]
-        working = {
-            key: body for key, body in bodies if key in changed or any(n.op not in BOOKKEEPING for n in body.all_nodes)
-        }
+        has_work = [key for key, body in bodies if any(inner.op not in BOOKKEEPING for inner in body.all_nodes)]
+        working = {key: body for key, body in bodies if key in changed or key in has_work}
         for key, body in working.items():
             what = f"the loop {node.name} made no trips" if node.op == "Loop" else f"the {key} of {node.name} never ran"
             if ran[key] is False:

@@ -23,9 +23,8 @@ class Library:
         try:
             self._handle = ctypes.CDLL(path)
         except OSError as error:
-            raise WorkerError(
-                f"cannot load the library {path}: {error}. Check that it is a shared library built for this machine"
-            ) from error
+            advice = "Check that it is a shared library built for this machine"
+            raise WorkerError(f"cannot load the library {path}: {error}. {advice}") from error
 
     def exports(self, name: str) -> bool:
         return hasattr(self._handle, self._prefix + name)

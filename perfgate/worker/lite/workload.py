@@ -71,8 +71,6 @@ def _checked(name: str, tensor: Tensor, array: Any) -> Any:
     declared = tensor.declared_shape
     if len(declared) != array.ndim or any(0 <= size != given for size, given in zip(declared, array.shape)):
         sizes = ", ".join(str(size) if size >= 0 else "any" for size in declared)
-        raise WorkerError(
-            f"the input '{name}' has the shape [{sizes}] but was given {list(array.shape)}. "
-            "Change only its open dimensions, or convert the model again with more of them open"
-        )
+        fix = "Change only its open dimensions, or convert the model again with more of them open"
+        raise WorkerError(f"the input '{name}' has the shape [{sizes}] but was given {list(array.shape)}. {fix}")
     return np.asarray(array, None if dtype == "string" else dtype, order="C")

@@ -68,10 +68,8 @@ def layers_of(model: Any, compiled: Any) -> dict[str, Layer]:
     found = {}
     for layer in compiled.get_runtime_model().get_ordered_ops():
         facts = layer.get_rt_info()
-        kind, names, kernel = (
-            facts[key].astype(str) if key in facts else ""
-            for key in ("layerType", "originalLayersNames", "primitiveType")
-        )
+        keys = "layerType", "originalLayersNames", "primitiveType"
+        kind, names, kernel = (facts[key].astype(str) if key in facts else "" for key in keys)
         parts = [ops[name] for name in dict.fromkeys(names.split(",")) if name in ops]
         # A layer that only converts another's input or output may carry that one's name.
         if not parts or (kind in ("Reorder", "Convert") and parts[0].get_type_name() != kind):

@@ -75,10 +75,8 @@ class PythonBenchmark(PythonWorkload):
         self._caller.wait_for_devices()
         functions: tuple[Any, ...] = made if isinstance(made, tuple) and len(made) == 2 else (made,)
         if not all(map(callable, functions)):
-            raise WorkerError(
-                f"{self._spec['function']}() gave {type(made).__name__}. "
-                "Have it return or yield a function that makes one run, or `prepare, run`"
-            )
+            fix = "Have it return or yield a function that makes one run, or `prepare, run`"
+            raise WorkerError(f"{self._spec['function']}() gave {type(made).__name__}. {fix}")
         self._run: Callable[[], Any] = functions[-1]
         if len(functions) == 2:
             prepare, run = functions

@@ -107,7 +107,5 @@ def refuse_a_backlog(run: Callable[[], object]) -> None:
     for _ in range(RUNS_TO_CONFIRM):
         run()
     if (grown_by := _backlog() - after) >= RUNS_TO_CONFIRM / 2:
-        raise WorkerError(
-            f"{RUNS_TO_CONFIRM} runs left {grown_by} futures, tasks or threads unfinished, "
-            "so their work was not timed. Have the run wait for all that it starts"
-        )
+        left = f"{RUNS_TO_CONFIRM} runs left {grown_by} futures, tasks or threads unfinished"
+        raise WorkerError(f"{left}, so their work was not timed. Have the run wait for all that it starts")

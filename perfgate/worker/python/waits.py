@@ -90,9 +90,8 @@ def _is_a_task(future: object) -> bool:
 
 def _processor_times() -> dict[int, int]:
     """Gives each thread's by its id. They are zero where the system does not say."""
-    return {
-        each.ident or 0: clock_ns(each.native_id, is_thread=True) for each in threading.enumerate() if each.native_id
-    }
+    started = (thread for thread in threading.enumerate() if thread.native_id)
+    return {thread.ident or 0: clock_ns(thread.native_id or 0, is_thread=True) for thread in started}
 
 
 def _module_of(stack: Stack) -> str:

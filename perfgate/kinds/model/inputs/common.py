@@ -72,10 +72,8 @@ class CommonFeed:
     def describe(self, subject: Subject) -> None:
         subject.record(inputs_from=self.source, inputs=self.feeds[Role.HEAD].inputs)
         if self._shared_inputs:
-            subject.warn(
-                f"The sides' inputs differ, so they were compared on those that they share "
-                f"({and_more(self._shared_inputs)}). Each was given its own defaults for the others."
-            )
+            lead = "The sides' inputs differ, so they were compared on those that they share"
+            subject.warn(f"{lead} ({and_more(self._shared_inputs)}). Each was given its own defaults for the others.")
         if self.source is not Role.HEAD:
             subject.warn("The base does not take the head's inputs, so both sides were compared on the base's.")
         elif defaults := self.feeds[Role.HEAD].default_dims:

@@ -103,10 +103,8 @@ def _from_settings(
         return generate(tensor, shape, spec, random)
     if (size := dimensions.size_of(spec.fill)) is None:
         known = sorted({*dimensions.given, *dimensions.defaults})
-        raise PerfgateError(
-            f"the fill of input '{tensor['name']}' is '{spec.fill}', which is neither a number nor a dimension. "
-            + suggest(spec.fill, known)
-        )
+        fault = f"the fill of input '{tensor['name']}' is '{spec.fill}', which is neither a number nor a dimension"
+        raise PerfgateError(f"{fault}. {suggest(spec.fill, known)}")
     filled = generate(tensor, shape, InputSpec(fill=size), random)
     return Values(filled.array, f"{size}, the size of {spec.fill}, by `fill`")
 
@@ -125,10 +123,8 @@ def _check_names(case: Case, inputs: list[Input], dimensions: Dimensions, sample
     for tensor in (each for each in inputs if each["name"] in sampled):
         for dim, size in zip(tensor["shape"], sampled[tensor["name"]].array.shape, strict=False):
             if isinstance(dim, str) and dim not in case.shared_dims and case.dims.get(dim, size) != size:
-                raise PerfgateError(
-                    f"`dims` (--dim) sets {dim} to {case.dims[dim]}, but the sample's '{tensor['name']}' has "
-                    f"{size}. Leave that size out, or give each case a sample of its own"
-                )
+                fault = f"`dims` (--dim) sets {dim} to {case.dims[dim]}, but the sample's '{tensor['name']}' has {size}"
+                raise PerfgateError(f"{fault}. Leave that size out, or give each case a sample of its own")
 
 
 def _identity(values: Mapping[str, Values]) -> str:

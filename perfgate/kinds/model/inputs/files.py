@@ -49,27 +49,24 @@ def _arrays_in(path: Path) -> dict[str, NDArray[Any]]:
         with np.load(path, allow_pickle=False) as arrays:
             return {name: np.asarray(arrays[name]) for name in arrays.files}
     except (ValueError, EOFError, SyntaxError, BadZipFile, zlib.error) as error:
-        raise PerfgateError(
-            f"{path.name} is not a sample ({error}). Save it with numpy.savez, one plain array for each input's name"
-        ) from error
+        fix = "Save it with numpy.savez, one plain array for each input's name"
+        raise PerfgateError(f"{path.name} is not a sample ({error}). {fix}") from error
 
 
 def _read_array(path: Path) -> NDArray[Any]:
     try:
         array: NDArray[Any] = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, EOFError, SyntaxError) as error:
-        raise PerfgateError(
-            f"{path.name} is not a plain .npy array ({error}). Save it with numpy.save(..., allow_pickle=False)"
-        ) from error
+        fix = "Save it with numpy.save(..., allow_pickle=False)"
+        raise PerfgateError(f"{path.name} is not a plain .npy array ({error}). {fix}") from error
     return array
 
 
 def _checked(array: NDArray[Any], path: Path, tensor: Input) -> Values:
     check_size(tensor["name"], array.shape)
     if tensor["dtype"] in np.sctypeDict and array.dtype.name != tensor["dtype"]:
-        raise PerfgateError(
-            f"{path.name} holds {array.dtype.name}, but input '{tensor['name']}' is {tensor['dtype']}. Save it that way"
-        )
+        fault = f"{path.name} holds {array.dtype.name}, but input '{tensor['name']}' is {tensor['dtype']}"
+        raise PerfgateError(f"{fault}. Save it that way")
     if tensor["dtype"] == "string" and array.dtype.kind == "S":
         array = np.char.decode(array, "utf-8", "replace")
     return Values(array.astype(array.dtype.newbyteorder("="), copy=False), f"from {path.name}")

@@ -30,10 +30,8 @@ def generate(tensor: Input, shape: tuple[int, ...], spec: InputSpec, random: np.
             array, given, is_seeded = _values(name.lower(), dtype, shape, spec, random)
             return Values(np.asarray(array), given, is_seeded)
     except (ValueError, TypeError, ArithmeticError) as error:
-        raise PerfgateError(
-            f"input '{name}' is {dtype}{list(shape)} and cannot take these values ({error}). "
-            "Correct its range, fill or values, or give a file"
-        ) from error
+        fault = f"input '{name}' is {dtype}{list(shape)} and cannot take these values ({error})"
+        raise PerfgateError(f"{fault}. Correct its range, fill or values, or give a file") from error
 
 
 def _values(name: str, dtype: str, shape: tuple[int, ...], spec: InputSpec, random: np.random.Generator) -> Values:
@@ -103,6 +101,5 @@ def _number(text: str, dtype: str) -> float | int:
 
 def check_size(name: str, shape: tuple[int, ...]) -> None:
     if math.prod(shape) > MAX_ELEMENTS:
-        raise PerfgateError(
-            f"input '{name}' of shape {list(shape)} is over the limit of {MAX_ELEMENTS:,} elements. Use smaller dims"
-        )
+        fault = f"input '{name}' of shape {list(shape)} is over the limit of {MAX_ELEMENTS:,} elements"
+        raise PerfgateError(f"{fault}. Use smaller dims")

@@ -71,10 +71,8 @@ class Compiled:
         call("StopProfiler", self._profiler)
         count = get("GetNumProfilerEvents", self._profiler, result=c_int).value
         if count >= BUFFER_EVENTS:
-            raise WorkerError(
-                f"one run filled LiteRT's buffer of {BUFFER_EVENTS:,} profile events, so some were lost. "
-                "Use inputs that make the model's loops shorter"
-            )
+            fault = f"one run filled LiteRT's buffer of {BUFFER_EVENTS:,} profile events, so some were lost"
+            raise WorkerError(f"{fault}. Use inputs that make the model's loops shorter")
         events = (Event * count)()
         if count:
             call("GetProfilerEvents", self._profiler, count, events)

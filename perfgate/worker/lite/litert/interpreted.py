@@ -68,9 +68,7 @@ class Interpreted:
         self.interpreter: Any = None  # Two copies of a large model may not fit.
         self._inner: Any = None
         kernels = "BUILTIN" if wants_xnnpack(self._spec) else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
-        self.interpreter = Interpreter(
-            self._spec["model"],
-            num_threads=self._spec["threads"] or None,
-            experimental_op_resolver_type=OpResolverType[kernels],
-        )
+        threads = self._spec["threads"] or None
+        resolver = OpResolverType[kernels]
+        self.interpreter = Interpreter(self._spec["model"], num_threads=threads, experimental_op_resolver_type=resolver)
         self._inner = self.interpreter._interpreter

@@ -126,14 +126,10 @@ class Model(LiteModel):
     def _failure(self, reason: str) -> WorkerError:
         # CompiledModel puts off some refusals until it is fed, so ask whether the inputs have a part in this one.
         if self._arrays is None or _reason_for(self._openers[-1]):
-            return WorkerError(
-                f"LiteRT cannot load {self._spec['model']}: {reason}. "
-                f"Replace it with a valid model that has only the ops and types of {VERSION}"
-            )
-        return WorkerError(
-            f"LiteRT cannot run the model on these inputs: {reason}. "
-            f"Check their shapes and values, and that {VERSION} has all of the model's ops"
-        )
+            fix = f"Replace it with a valid model that has only the ops and types of {VERSION}"
+            return WorkerError(f"LiteRT cannot load {self._spec['model']}: {reason}. {fix}")
+        fix = f"Check their shapes and values, and that {VERSION} has all of the model's ops"
+        return WorkerError(f"LiteRT cannot run the model on these inputs: {reason}. {fix}")
 
 
 def _reason_for(attempt: Callable[[], object]) -> str:

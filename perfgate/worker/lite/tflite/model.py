@@ -59,7 +59,7 @@ class Model(LiteModel):
     def __init__(self, spec: Spec, profile_to: str | None) -> None:
         super().__init__(spec, profile_to)
         self._api = library(spec["library"])
-        self._telemetry = Telemetry() if profile_to else None
+        self._telemetry = Telemetry(self._settings) if profile_to else None
         self._releases = released_with(self)
         self._messages: list[str] = []
         model = self._own("Model", self._api.ModelCreateFromFile(os.fsencode(spec["model"])))
@@ -71,15 +71,11 @@ class Model(LiteModel):
         if all(tensor.declared_shape == tensor.stored_shape for tensor in inputs.values()):
             self._check(self._bound("AllocateTensors")(), CANNOT_LOAD)
 
-    def settings(self) -> dict[str, str]:
-        return {**self._settings, **(self._telemetry.settings if self._telemetry else {})}
-
     def _set_inputs(self, arrays: dict[str, Any]) -> None:
         for name, array in arrays.items():
             if array.dtype.kind in "SU":
-                raise WorkerError(
-                    f"the input '{name}' holds strings, which TFLite's C API cannot be given. Use `runtime: litert`"
-                )
+                fix = "Use `runtime: litert`"
+                raise WorkerError(f"the input '{name}' holds strings, which TFLite's C API cannot be given. {fix}")
             if array.shape != self._shapes[name]:
                 resize = self._bound("ResizeInputTensor", self._input_ids[name], int_array(array.shape), array.ndim)
                 self._check(resize(), CANNOT_RUN)

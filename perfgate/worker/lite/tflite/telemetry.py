@@ -37,8 +37,8 @@ class TelemetryProfiler(Structure):
 class Telemetry:
     """Collects TFLite's telemetry callbacks, from any thread. An error in one is kept for `raise_failure`."""
 
-    def __init__(self) -> None:
-        self.settings: dict[str, str] = {}
+    def __init__(self, settings: dict[str, str]) -> None:
+        self.settings = settings  # The model's, to which it adds those that are reported.
         self._lock = Lock()
         self._failure = ""
         self.begin_run()  # Ops can also run while the model is prepared; those calls are dropped.
@@ -62,10 +62,8 @@ class Telemetry:
         self.raise_failure()
         unfinished = [call.name for calls in self._open.values() for call in calls]
         if unfinished:
-            raise WorkerError(
-                f"TFLite's telemetry began {unfinished[0]} but did not end it within the run. "
-                "Make the op or delegate end each event that it begins"
-            )
+            fix = "Make the op or delegate end each event that it begins"
+            raise WorkerError(f"TFLite's telemetry began {unfinished[0]} but did not end it within the run. {fix}")
         run = self._run
         self.begin_run()
         return run
@@ -80,19 +78,15 @@ class Telemetry:
             try:
                 return handler(*arguments)
             except Exception as error:  # ctypes would print it and carry on.
-                self._fail(
-                    f"TFLite's telemetry sent something that perfgate cannot read ({error!r}). "
-                    "Check that the library's TfLiteTelemetryProfilerStruct is unchanged"
-                )
+                fix = "Check that the library's TfLiteTelemetryProfilerStruct is unchanged"
+                self._fail(f"TFLite's telemetry sent something that perfgate cannot read ({error!r}). {fix}")
                 return NO_HANDLE
 
     def _on_event(self, name: bytes | None, status: int, place: str = "") -> None:
         source, code = divmod(status, 2**32)
         if code:
-            self._fail(
-                f"TFLite's telemetry reports that {text_of(name)} failed{place} with status {code} "
-                f"({_source_name(source)}). Check that this build supports the model and its inputs"
-            )
+            fault = f"TFLite's telemetry reports that {text_of(name)} failed{place} with status {code}"
+            self._fail(f"{fault} ({_source_name(source)}). Check that this build supports the model and its inputs")
 
     def _on_op_event(self, name: bytes | None, index: int, subgraph: int, status: int) -> None:
         self._on_event(name, status, f" at op {index} of subgraph {subgraph}")
