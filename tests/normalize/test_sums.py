@@ -95,12 +95,17 @@ def read(own_runs, by="shape"):
     return summarize([for_reading(normalize(trace_of(own_runs, outside_us=3), 0), by, source_of(LINES))])
 
 
-def test_one_stall_does_not_rank_an_op_first_but_rare_work_does():
+def test_rare_work_can_rank_an_op_first():
+    usual = [Call("Conv", 100), Call("Relu", 4)]
+    summary = read([usual] * 9 + [[*usual, Call("Sort", 5000)]] + [usual] * 9)
+    assert summary.ops[0].op == "Sort"
+
+
+def test_a_stall_leaves_an_ops_median_alone():
     usual = [Call("Conv", 100), Call("Relu", 4)]
     summary = read([usual] * 9 + [[Call("Conv", 100), Call("Relu", 5000)]] + [usual] * 9)
-    assert (summary.ops[0].op, summary.ops[0].share) == ("Conv", pytest.approx(100 / 107))
-    assert "stalled" in summary.warnings[0] and "outside operators" in profile_table.render(summary)
-    assert read([usual] * 9 + [[*usual, Call("Sort", 5000)]] + [usual] * 9).ops[0].op == "Sort"
+    assert {op.op: op.median_us for op in summary.ops} == {"Conv": 100, "Relu": 4}
+    assert "outside operators" in profile_table.render(summary)
 
 
 def test_growing_shapes_are_one_row_with_a_real_median():

@@ -54,7 +54,8 @@ def test_a_gpus_time_is_shown(view):
     trace = trace_of([[Call("aten::mm", 10)]])
     trace.add(Node("kernel", "aten::mm", "gpu", "float[8]", "gemm"), 1, 1500, 900_000)
     page = view(summary_of(trace))
-    assert "gpu kernels\t1\t900 µs" in page.inner_text(".providers") and "GPU's time" in page.inner_text(".waterfall")
+    assert "900 µs" in page.locator(".operators", has_text="Device kernels").inner_text()
+    assert "GPU's time" in page.inner_text(".waterfall")
     assert "shares are of all kernels' time" in page.inner_text(".waterfall h3")
 
 

@@ -16,7 +16,6 @@ from perfgate.units import WRITERS, change, count, signed_time, time
 
 ITSELF = "its own ops"
 UNKNOWN = "origin unknown"
-SUFFIXES = {"op": "", "kernel": " kernels", "api": " calls and copies"}
 
 Cell = tuple[str, float | None]  # What is shown, and what it sorts by.
 Line = tuple[str, str, list[Cell], list["Line"]]  # A label, a remark, the cells and the lines within.
@@ -102,19 +101,6 @@ def _fold(parent: Branch) -> None:
             row.within = only.within
         elif only and only.label == ITSELF:
             row.within = {}
-
-
-def by_provider(operators: Operators) -> Table:
-    """Sums time and calls by provider, if any is named. Kernels are listed apart, as they overlap their ops."""
-    root = Branch()
-    is_named = any(group.provider for group in operators.groups)
-    for group in operators.groups:
-        if group.provider or (is_named and group.kind == "op"):
-            now = provider_name(group.provider) or "not named"
-            was = provider_name(group.base_provider or now)
-            root.child(now + SUFFIXES[group.kind]).add("head", group.head_us, group.head_count)
-            root.child(was + SUFFIXES[group.kind]).add("base", group.base_us, group.base_count)
-    return _table_of("provider", root, operators, operators.whole_us("op"))
 
 
 def pools(operators: Operators) -> Table:
