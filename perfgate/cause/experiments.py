@@ -18,7 +18,7 @@ from perfgate.kinds.installation import Installation, are_identical
 from perfgate.lineup.lineup import Lineup
 from perfgate.measures import LATENCY, Measure
 from perfgate.normalize.findings import are_equal
-from perfgate.normalize.sample import Profiling, Role
+from perfgate.normalize.sample import Role
 from perfgate.options import Progress
 from perfgate.run.side import AbsentError, Side
 from perfgate.stats.intervals import MIN_PAIRS, Interval, Risk, is_look, sequential
@@ -38,7 +38,8 @@ BUILD_FACTOR = 3  # The check's own build of the head may have had little to do.
 
 def _what_failed(lineup: Lineup, trial: Trial) -> tuple[Measure, float]:
     """Gives the measure of the first failed check and its relative budget. Latency stands in for an op's time."""
-    for rule, outcome in zip(trial.criteria.case.rules, trial.outcomes, strict=True):
+    for outcome in trial.outcomes:
+        rule = outcome.rule
         if outcome.check.verdict == "fail" and isinstance(rule, MeasureRule):
             return rule.measure, rule.value if rule.is_relative else lineup.case.latency_budget
     return LATENCY, lineup.case.latency_budget
@@ -52,14 +53,8 @@ class _Until(StoppingRule):
     def __init__(self, is_enough: Callable[[Trial], bool]) -> None:
         self._is_enough = is_enough
 
-    def profiling(self, trial: Trial) -> Profiling:
-        return Profiling.NOTHING
-
     def look(self, trial: Trial) -> tuple[bool, Risk]:
         return self._is_enough(trial), RISK
-
-    def wants_profiles(self, trial: Trial, taken: int) -> bool:
-        return False
 
 
 class PairedExperiments:

@@ -107,4 +107,4 @@ def cause_of(evidence: Evidence, test: StepTest) -> Blame:
     size, least = math.expm1(abs(test.estimate)), math.expm1(min(abs(test.low), abs(test.high)))
     fast_us = fast.typical(reading_of(LATENCY))
     latency = Latency(base_us=fast_us, head_us=fast_us * (1 + size), change=size, low=least)
-    return Account(slow, fast, latency).blame([], [])
+    return Account(slow, fast, latency).blame([])

@@ -53,10 +53,9 @@ def alpha_of_each(cases: Sequence[Case], false_alarm_rate: float) -> float:
 
 
 def judge(criteria: Criteria, evidence: Evidence) -> list[Judged]:
-    rules = criteria.case.rules
     is_a_screen = criteria.is_screened and 0 < len(evidence.head.samples) < MIN_PAIRS
     outcomes: list[Judged] = []
-    for rule in rules:
+    for rule in criteria.case.rules:
         has_failed = any(outcome.check.verdict == "fail" for outcome in outcomes)
         if rule.is_backstop and (has_failed or not is_raised(rule, evidence)):
             outcomes.append(unmeasured(rule, "pass", "", "within_budget"))
@@ -66,19 +65,18 @@ def judge(criteria: Criteria, evidence: Evidence) -> list[Judged]:
             outcomes.append(_require_reason(rule, _judge_rule(rule, criteria, evidence), criteria))
     if not criteria.risk.is_last_look or any(outcome.check.verdict == "fail" for outcome in outcomes):
         return outcomes
-    for number in leaning_over(criteria, evidence, outcomes, CLEAR):
-        if rules[number].limit != "max_drift":
-            check = outcomes[number].check
+    for number, outcome in enumerate(outcomes):
+        if outcome.rule.limit != "max_drift" and leans_over(outcome, criteria, evidence, CLEAR):
+            check = outcome.check
             message = f"it is very likely over its budget, but the time ran out before that was sure: {check.message}"
-            outcomes[number] = Judged(replace(check, verdict="error", message=message, reason=None))
+            outcomes[number] = Judged(outcome.rule, replace(check, verdict="error", message=message, reason=None))
     return outcomes
 
 
-def leaning_over(criteria: Criteria, evidence: Evidence, outcomes: list[Judged], alpha: float) -> list[int]:
-    """Gives the indexes of the undecided checks that an ordinary bound at that error rate puts over their limit."""
+def leans_over(outcome: Judged, criteria: Criteria, evidence: Evidence, alpha: float) -> bool:
+    """Whether a check is undecided, though an ordinary bound at that error rate puts it over its limit."""
     ordinary = replace_fields(criteria, risk=Risk(alpha, is_only_look=True))
-    undecided = [(number, rule) for number, rule in enumerate(criteria.case.rules) if outcomes[number].wants_more]
-    return [number for number, rule in undecided if _judge_rule(rule, ordinary, evidence).check.verdict == "fail"]
+    return outcome.wants_more and _judge_rule(outcome.rule, ordinary, evidence).check.verdict == "fail"
 
 
 def _judge_rule(rule: Rule, criteria: Criteria, evidence: Evidence) -> Judged:
@@ -113,8 +111,7 @@ def account_of(criteria: Criteria, evidence: Evidence) -> Account:
 def conclude(criteria: Criteria, evidence: Evidence, outcomes: list[Judged]) -> CaseResult:
     """Builds a case's result from its checks, with an explanation if the head has samples."""
     head, base = evidence.head, evidence.compared_base
-    ruled = zip(criteria.case.rules, outcomes, strict=False)  # A history has no outcomes.
-    checks = [outcome.check for rule, outcome in ruled if not (rule.is_backstop and outcome.check.verdict == "pass")]
+    checks = [judged.check for judged in outcomes if not (judged.rule.is_backstop and judged.check.verdict == "pass")]
     sides = {"head": head, "base": base, "anchor": evidence.anchor if base else None}
     sampled = {name: side for name, side in sides.items() if side and side.samples}
     notes = list(notes_about(criteria.case, evidence))
@@ -137,7 +134,7 @@ def conclude(criteria: Criteria, evidence: Evidence, outcomes: list[Judged]) -> 
     if not (head.samples and criteria.case.is_timed):
         return result
     account = account_of(criteria, evidence)
-    blame = account.blame(criteria.case.rules, outcomes)
+    blame = account.blame(outcomes)
     ops, profiled = account.ops()
     return replace(
         result,

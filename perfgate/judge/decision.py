@@ -21,6 +21,7 @@ REASONS: dict[Verdict, Reason] = {"pass": "within_budget", "accepted": "approved
 class Judged(Struct, frozen=True):
     """A check's outcome, with what the stopping rule and the explanation need to know about it."""
 
+    rule: Rule
     check: Check
     wants_more: bool = False
     size_is_vague: bool = False  # It has failed, but more samples would say better by how much.
@@ -61,7 +62,7 @@ def decide(interval: Interval, budget: float, allowed: float | None = None, is_a
 
 def unmeasured(rule: Rule, verdict: Verdict, message: str, reason: Reason | None = None) -> Judged:
     check = Check(name=rule.name, verdict=verdict, message=message, unit=rule.unit, budget=rule.value, line=rule.line)
-    return Judged(replace(check, reason=reason) if rule.is_relative else check)
+    return Judged(rule, replace(check, reason=reason) if rule.is_relative else check)
 
 
 def not_compared(rule: Rule, why: str) -> Judged:
@@ -92,7 +93,7 @@ class IntervalJudge(Struct, frozen=True):
             check = replace(check, low_confidence=1 - low_error, high_confidence=1 - high_error)
         message = f"{lead}{interval_text(check)}, {limits_text(check)}"
         check = replace(check, message=f"{message}. {remark}" if remark else message)
-        return Judged(check, wants_more=verdict == "inconclusive" and interval.can_narrow)
+        return Judged(self.rule, check, wants_more=verdict == "inconclusive" and interval.can_narrow)
 
     def what_would_settle(self, verdict: Verdict, interval: Interval, limit: float) -> str:
         if verdict != "inconclusive":

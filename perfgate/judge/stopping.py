@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from perfgate.config.rules import OpRule
 from perfgate.judge.backstops import is_raised
-from perfgate.judge.case import CLEAR, Criteria, account_of, leaning_over
+from perfgate.judge.case import CLEAR, Criteria, account_of, leans_over
 from perfgate.judge.measure_checks import typical_change
 from perfgate.judge.trial import StoppingRule, Trial
 from perfgate.measures import LATENCY, THROUGHPUT
@@ -68,8 +68,7 @@ class UntilSettled(StoppingRule):
         base = trial.evidence.base
         if not (base and base.live and taken < MAX_PROFILES_TO_EXPLAIN and trial.verdict in ("fail", "accepted")):
             return False
-        rules = trial.criteria.case.rules
-        return taken > 0 and account_of(trial.criteria, trial.evidence).blame(rules, trial.outcomes).is_unsettled
+        return taken > 0 and account_of(trial.criteria, trial.evidence).blame(trial.outcomes).is_unsettled
 
 
 class UntilGainIsShown(UntilSettled):
@@ -126,4 +125,5 @@ def _needs_overtime(trial: Trial, has_overtime: bool) -> bool:
         return not _has_enough_to_fail(trial)
     if trial.verdict != "inconclusive" or not (has_overtime or trial.taken < PAIRS_FOR_A_CLEAR_SLOWDOWN):
         return False
-    return bool(leaning_over(trial.criteria, trial.evidence, trial.outcomes, LIKELY if has_overtime else CLEAR))
+    alpha = LIKELY if has_overtime else CLEAR
+    return any(leans_over(outcome, trial.criteria, trial.evidence, alpha) for outcome in trial.outcomes)

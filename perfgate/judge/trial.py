@@ -25,9 +25,9 @@ class StoppingRule(ABC):
 
     min_samples = MIN_PAIRS
 
-    @abstractmethod
     def profiling(self, trial: "Trial") -> Profiling:
         """Says what the next sample's profile is needed for, while there is no verdict."""
+        return Profiling.NOTHING
 
     def effort(self, trial: "Trial") -> Effort:
         """Says how long the next pair is to run."""
@@ -37,9 +37,9 @@ class StoppingRule(ABC):
     def look(self, trial: "Trial") -> tuple[bool, Risk]:
         """Says whether the verdict stands after the latest sample, and at which risk to judge from now on."""
 
-    @abstractmethod
     def wants_profiles(self, trial: "Trial", taken: int) -> bool:
         """Whether explaining the verdict needs more profiles than were `taken`."""
+        return False
 
 
 class Trial:
@@ -113,8 +113,7 @@ class Trial:
     @property
     def failed_measures(self) -> dict[str, Measure]:
         """The measure of each failed check."""
-        ruled = zip(self.criteria.case.rules, self.outcomes, strict=True)
-        failed = (rule for rule, outcome in ruled if outcome.check.verdict == "fail")
+        failed = (outcome.rule for outcome in self.outcomes if outcome.check.verdict == "fail")
         return {rule.name: rule.measure for rule in failed if isinstance(rule, MeasureRule)}
 
     @property

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from perfgate.config.rules import OpRule, Rule
+from perfgate.config.rules import OpRule
 from perfgate.judge.decision import Judged
 from perfgate.judge.evidence import Series
 from perfgate.judge.explain.aligned import Profiles, align
@@ -64,14 +64,14 @@ class Account:
                 rows.append(Where(*layers.place, round(found.base_us, 3), round(found.head_us, 3)))
         return sorted(rows, key=lambda row: (row.base_us or 0) - row.head_us)
 
-    def blame(self, rules: Sequence[Rule], outcomes: Sequence[Judged]) -> Blame:
+    def blame(self, outcomes: Sequence[Judged]) -> Blame:
         """Finds the culprit of an exceeded op budget, or else of a slowdown if there is one."""
-        ruled = zip(rules, outcomes, strict=False)
-        over = [(rule, outcome) for rule, outcome in ruled if outcome.check.verdict in ("fail", "accepted")]
-        for rule, outcome in sorted(over, key=lambda pair: pair[1].check.verdict != "fail"):
+        over = [outcome for outcome in outcomes if outcome.check.verdict in ("fail", "accepted")]
+        for outcome in sorted(over, key=lambda outcome: outcome.check.verdict != "fail"):
+            rule = outcome.rule
             if self._ledger and isinstance(rule, OpRule) and (culprit := blame_budget(self._ledger, rule, outcome.ops)):
                 return Blame(culprit)
-        is_over = any(rule.subject in ABOUT_RUN_TIME and rule.limit == "max_regression" for rule, _ in over)
+        is_over = any(each.rule.subject in ABOUT_RUN_TIME and each.rule.limit == "max_regression" for each in over)
         is_slower = self._ledger and (self.latency.low or 0) > 0
         if not (self._base and self.latency.base_us is not None and (is_over or is_slower)):
             return Blame()
