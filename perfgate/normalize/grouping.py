@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from perfgate.normalize.profile import Calls, Group, Grouping, Key, Mask, NodeTime, PoolSplit, Profile
+from perfgate.normalize.profile import Calls, Group, Grouping, Key, NodeTime, PoolSplit, Profile
 from perfgate.normalize.source import Place
 from perfgate.stats.arrays import Floats, Integers
 from perfgate.traces.trace import NO_POOL, Form, PoolLog
@@ -31,22 +31,11 @@ def grouped(profile: Profile, by: Grouping = "shape", places: Sequence[Place] | 
     return replace(profile, groups=groups if log else profile.groups, by=by)
 
 
-def over_runs(profile: Profile, kept: Mask) -> Profile:
-    """Keeps some runs of a profile. Its groups still cover all runs until it is grouped again."""
-    if profile.log is None or kept.all():
-        return profile
-    log = profile.log.only(kept[profile.log.run])
-    renumbered = replace(log, run=(np.cumsum(kept) - 1)[log.run])
-    return replace(profile, run_us=profile.run_us[kept], runs=int(kept.sum()), log=renumbered)
-
-
-def with_shapes_folded(profile: Profile, is_folded: Callable[[Form], bool]) -> Profile:
-    if (log := profile.log) is None:
-        return profile
+def with_shapes_folded(log: Calls, is_folded: Callable[[Form], bool]) -> Calls:
     numbers: dict[Form, int] = {}
     forms = (Form(*form[:3], VARIES) if is_folded(form) else form for form in log.forms)
     new_number = np.array([numbers.setdefault(form, len(numbers)) for form in forms], np.int64)
-    return replace(profile, log=replace(log, forms=list(numbers), form_of=new_number[log.form_of]))
+    return replace(log, forms=list(numbers), form_of=new_number[log.form_of])
 
 
 def within_modules(profile: Profile, is_wanted: Callable[[str], bool]) -> Profile:

@@ -20,7 +20,9 @@ def for_reading(profile: Profile, by: Grouping, source: Source) -> Profile:
         return replace(profile, by=by)
     if by in ("shape", "node") and (varying := _varying_forms(profile.log, len(profile.run_us))):
         note = f"Some shapes differ from run to run, so those of each op are summed in a row whose shape is '{VARIES}'."
-        profile = replace(with_shapes_folded(profile, varying.__contains__), warnings=[*profile.warnings, note])
+        profile = replace(
+            profile, log=with_shapes_folded(profile.log, varying.__contains__), warnings=[*profile.warnings, note]
+        )
     places = _places(profile, source, by)
     is_located = any(place.module is not None if by == "module" else place.file for place in places)
     if by in ("module", "line") and not is_located:

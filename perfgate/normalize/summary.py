@@ -95,17 +95,14 @@ def _rows(profiles: Sequence[Profile]) -> list[OpSummary]:
         total_us = sum(float(own.mean()) * profile.runs for own, profile in zip(times, profiles, strict=True))
         statistics = _statistics(np.concatenate(times)) if has_samples else (None, None, None)
         share = total_us / whole_us[key.kind] if whole_us[key.kind] else 0.0
-        nodes, pool = details([(each.groups[key], each.runs / runs) for each in profiles if key in each.groups])
+        groups = [(profile.groups[key], profile.runs / runs) for profile in profiles if key in profile.groups]
+        nodes, pool = mean_nodes(groups), mean_pool(groups)
         rows.append(OpSummary(*key[:5], calls, round(total_us, 3), *statistics, share, nodes, pool, *key.place))
     return rows
 
 
-def details(groups: Weighted) -> tuple[list[NodeTime], PoolSplit | None]:
-    """Gives the nodes and the thread-pool split of one key over several profiles. Both add up to its mean time."""
-    return _nodes(groups), _pool(groups)
-
-
-def _nodes(groups: Weighted) -> list[NodeTime]:
+def mean_nodes(groups: Weighted) -> list[NodeTime]:
+    """Gives the nodes of one key over several profiles. They add up to its mean time, as its pool's split does."""
     by_name: dict[str, tuple[float, float]] = {}
     for group, weight in groups:
         for node in group.nodes:
@@ -114,7 +111,7 @@ def _nodes(groups: Weighted) -> list[NodeTime]:
     return [NodeTime(name, round(calls, 3), round(time_us, 2)) for name, (calls, time_us) in by_name.items()]
 
 
-def _pool(groups: Weighted) -> PoolSplit | None:
+def mean_pool(groups: Weighted) -> PoolSplit | None:
     pools = [group.pool for group, _ in groups if group.pool]
     if not pools:
         return None

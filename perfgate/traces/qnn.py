@@ -14,6 +14,7 @@ from perfgate.traces.trace import Node, Trace
 HEADER = re.compile(rb"(?i)\s*(?=.*Event Identifier).*Unit of Measurement")
 COLUMNS = ("message", "time", "unit of measurement", "event identifier")
 NODE_NUMBER = re.compile(r"[: ]OpId_\d+(?: \(\w+\))?$")
+KNOWN_OPS = ONNXRUNTIME.known_names("ops")
 LOADING = ("FINALIZE", "INIT")
 ON_THE_NPU, WHOLE_CALL = "Accelerator (execute) time", "QNN (execute) time"
 # Each call of a partition is one of these, with its nodes inside. So its own time is what they leave.
@@ -113,4 +114,4 @@ def _runs(calls: list[Call]) -> list[list[Call]]:
 def _op_in(name: str) -> str:
     """Finds an op's type in a node's name, where exporters put it, or else gives the name."""
     words = re.findall(r"[A-Z][A-Za-z]+", name.rpartition("/")[2])
-    return next((word for word in reversed(words) if word in ONNXRUNTIME.known_names("ops")), name)
+    return next((word for word in reversed(words) if word in KNOWN_OPS), name)

@@ -17,7 +17,7 @@ from perfgate.judge.matching import Match, match_rows
 from perfgate.measures import ABOUT_RUN_TIME
 from perfgate.normalize.profile import Key, NodeTime, PoolSplit
 from perfgate.normalize.source import Place, Where
-from perfgate.normalize.summary import details
+from perfgate.normalize.summary import mean_nodes, mean_pool
 from perfgate.result import WITHIN_NOISE, Latency, OpChange, Profiled
 from perfgate.runtimes.opaque import is_opaque
 
@@ -95,7 +95,9 @@ def _sums(side: Profiles, keys: tuple[Key, ...]) -> _Sums:
     time_us = sum(float(profile.times(*keys).mean()) * weight for profile, weight in weighted)
     calls = round(float(sum(profile.calls(*keys) * weight for profile, weight in weighted)), 3)
     groups = [(profile.groups[key], weight) for profile, weight in weighted for key in keys if key in profile.groups]
-    return _Sums(round(float(time_us), 3), int(calls) if calls.is_integer() else calls, *details(groups))
+    return _Sums(
+        round(float(time_us), 3), int(calls) if calls.is_integer() else calls, mean_nodes(groups), mean_pool(groups)
+    )
 
 
 def _with_moves_into_partitions(rows: list[OpChange]) -> Iterator[OpChange]:

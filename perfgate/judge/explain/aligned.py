@@ -7,7 +7,7 @@ import numpy as np
 from more_itertools import map_reduce
 
 from perfgate.judge.evidence import Series
-from perfgate.normalize.grouping import VARIES, grouped, over_runs, with_shapes_folded
+from perfgate.normalize.grouping import VARIES, grouped, with_shapes_folded
 from perfgate.normalize.profile import Group, Mask, Profile
 from perfgate.normalize.source import NO_SOURCE, Source
 
@@ -56,7 +56,9 @@ def _aligned(profile: Profile, kept: Mask, varying: set[Op]) -> Profile:
     if kept.all() and not varying:
         return profile
     if profile.log:
-        return grouped(with_shapes_folded(over_runs(profile, kept), lambda form: form[:3] in varying))
+        log = with_shapes_folded(profile.log.only(kept[profile.log.run]), lambda form: form[:3] in varying)
+        renumbered = replace(log, run=(np.cumsum(kept) - 1)[log.run])
+        return grouped(replace(profile, run_us=profile.run_us[kept], log=renumbered))
     # A stored profile has groups, but no calls to sum again.
     alike = map_reduce(profile.groups, lambda key: key._replace(shape=VARIES) if key[:3] in varying else key)
     runs = np.arange(kept.sum())
