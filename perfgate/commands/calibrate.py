@@ -19,8 +19,7 @@ from perfgate.normalize.sample import Role
 from perfgate.project import Project
 from perfgate.result import Verdict
 from perfgate.run.side import Side
-from perfgate.stats.intervals import MISS_RATE
-from perfgate.stats.sensitivity import resolvable
+from perfgate.stats.intervals import MISS_RATE, resolvable
 from perfgate.trials import run_trial
 from perfgate.units import percent
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import count, takewhile
+from statistics import NormalDist
 
 import numpy as np
 
@@ -14,6 +15,7 @@ MIN_PAIRS = 4
 PAIRS_TO_PASS = 9  # A slowdown that only 30% of processes have is then missed by under 5% of checks.
 MISS_RATE = 0.05  # How often a check that is truly over its budget may pass.
 FIRST_LOOK_SHARE = 0.3  # Each look spends this share of the error rate that is left.
+POWER = 0.9  # How often a change that counts as resolvable is settled.
 
 
 @dataclass(frozen=True)
@@ -108,3 +110,11 @@ def _at_each_look(data: Floats, risk: Risk, error_rate: float, first_look: int) 
     if risk.is_last_look or risk.is_only_look:
         shares[-1] = 1 - shares[:-1].sum()
     return data[0] + sums / sizes, errors * list(map(t_quantile, error_rate * shares, sizes - 1.0))
+
+
+def resolvable(pair_sd: float, pairs: int, error_rate: float) -> float:
+    """Returns how far the truth must lie from a budget for that many pairs to settle it nine times in ten."""
+    pairs = max(pairs, MIN_PAIRS)
+    look = len(list(takewhile(lambda size: size < pairs, looks())))
+    margin = t_quantile(float(error_rate * spent_at(look)), pairs - 1) + NormalDist().inv_cdf(POWER)
+    return math.expm1(margin * pair_sd / math.sqrt(pairs))

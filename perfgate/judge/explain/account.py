@@ -9,10 +9,9 @@ from perfgate.config.rules import OpRule
 from perfgate.judge.decision import Judged
 from perfgate.judge.evidence import Series
 from perfgate.judge.explain.aligned import Profiles, align
-from perfgate.judge.explain.blame import LOST_IN_NOISE, NOT_PROFILED, Blame, blame_budget, blame_slowdown
+from perfgate.judge.explain.blame import LOST_IN_NOISE, NOT_PROFILED, Blame, blame_budget, blame_slowdown, by_layers
 from perfgate.judge.explain.compilers import with_the_compiler
 from perfgate.judge.explain.ledger import Ledger
-from perfgate.judge.explain.places import by_layers
 from perfgate.judge.matching import Match, match_rows
 from perfgate.measures import ABOUT_RUN_TIME
 from perfgate.normalize.profile import Key, NodeTime, PoolSplit

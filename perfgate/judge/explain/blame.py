@@ -1,13 +1,12 @@
 """Names the culprit of a slowdown, if the evidence singles one out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from perfgate.config.rules import OpRule, is_within, selects
+from perfgate.config.rules import OpRule, fits, is_within, selects
 from perfgate.judge.explain.ledger import Entry, Groups, Heading, Ledger
-from perfgate.judge.explain.places import by_layers
 from perfgate.normalize.grouping import VARIES
-from perfgate.normalize.layers import common_parent
+from perfgate.normalize.layers import common_parent, folded
 from perfgate.normalize.source import Place
 from perfgate.result import CallSite, Culprit, deciding_kind
 from perfgate.runtimes.onnxruntime import GPU_PROVIDERS
@@ -19,6 +18,8 @@ CANNOT_TELL = "The profile cannot tell what caused this"
 REAL_PART = 0.25  # Of the change.
 MOSTLY = 0.5
 MAX_NODES_NAMED = 5
+MAIN_SHARE_OF_CHANGE = 0.7
+MINOR = 0.2  # A layer that adds less than this share of what others do has only felt the change.
 
 
 class Blame(NamedTuple):
@@ -206,3 +207,33 @@ def _main_callee(ledger: Ledger, entries: list[int]) -> str | None:
     callee, own, share = _largest(ledger, lambda entry: entry.callee, entries)
     has_most = ledger.difference(own).head_us > MOSTLY * ledger.difference(entries).head_us
     return callee if share > MOSTLY and has_most else None
+
+
+class Layers(NamedTuple):
+    """The entries of repeated layers that share one row."""
+
+    place: Place  # Its module may be a pattern.
+    entries: list[int]
+    slower: int
+    in_all: int  # In the whole family.
+
+
+def by_layers(ledger: Ledger, numbers: Iterable[int]) -> Iterator[Layers]:
+    """Sums entries by line and module. Repeated layers share a row, unless only some of them changed."""
+    for family, entries in ledger.split(lambda entry: entry.family, numbers).items():
+        members = ledger.split(lambda entry: entry.place.module, entries)
+        differences = {module: ledger.difference(own) for module, own in members.items()}
+        added = {module: difference.added_us for module, difference in differences.items()}
+        whole_us = sum(added.values())
+        notable = [module for module in members if added[module] > MINOR * whole_us / len(members)]
+        slower = [module for module in notable if differences[module].least_us > 0]
+        first, *others = sorted(members, key=lambda module: -added[module])
+        if first in slower and all(added[module] <= MINOR * added[first] for module in others):
+            slower = [first]
+        pattern = folded(slower)
+        apart = [module for module in members if pattern is not None and fits(pattern, module or "", r"\d+")]
+        is_apart = whole_us > 0 and sum(added[module] for module in apart) >= MAIN_SHARE_OF_CHANGE * whole_us
+        for part in (apart, [each for each in members if each not in apart]) if is_apart else (list(members),):
+            if part:
+                own = [number for module in part for number in members[module]]
+                yield Layers(family._replace(module=folded(part)), own, len(set(slower) & set(part)), len(members))

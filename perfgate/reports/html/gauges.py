@@ -1,8 +1,7 @@
 """A check's interval, drawn against its budget."""
 
 from perfgate.judge import checks
-from perfgate.reports.html.plot import Label, spaced
-from perfgate.reports.html.scale import Scale, Span
+from perfgate.reports.html.plot import Label, Scale, Span, spaced
 from perfgate.result import Check
 
 MARGIN = 0.08

@@ -8,7 +8,7 @@ from more_itertools import map_reduce
 from perfgate.reports import explanation
 from perfgate.reports.explanation import Row
 from perfgate.reports.html.operators import Operators
-from perfgate.reports.html.scale import Scale
+from perfgate.reports.html.plot import Scale
 from perfgate.reports.wording import op_name
 from perfgate.result import CaseResult
 
