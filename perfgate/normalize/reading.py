@@ -6,9 +6,8 @@ import numpy as np
 from more_itertools import map_reduce
 
 from perfgate.normalize.grouping import VARIES, grouped, with_shapes_folded
-from perfgate.normalize.layers import family_of, folded
 from perfgate.normalize.profile import Calls, Grouping, Profile
-from perfgate.normalize.source import Place, Source, as_written
+from perfgate.normalize.source import Place, Source, as_written, family_of, folded
 from perfgate.traces.trace import Form
 
 MIN_VARYING_SHAPES = 3

@@ -1,4 +1,4 @@
-"""Finds the line of a repository that a node's stack leads to."""
+"""Places in a model's source: the line that a node's stack leads to, and its module or family of repeated layers."""
 
 import re
 from collections import Counter
@@ -13,6 +13,8 @@ from msgspec import Struct
 from perfgate.traces.origin import Frame, Origin
 
 INSTALLED = re.compile(r".*/(?:site|dist)-packages/")
+# An index, or a number that ends the name of a container. That of fc1 and fc2 tells two things apart.
+LAYER_NUMBER = re.compile(r"((?<![^.])\d+(?![^.])|(?<!\d)\d+(?=\.))")
 
 
 class Place(NamedTuple):
@@ -138,3 +140,21 @@ def as_written(origin: Origin) -> Place:
     """Returns the innermost frame outside any library, for a model whose source is not at hand."""
     own = [each for each in origin.frames if each.text and not INSTALLED.match(each.path.replace("\\", "/"))]
     return Place(origin.module, own[-1].path, own[-1].line) if own else Place(origin.module)
+
+
+def family_of(module: str | None) -> str | None:
+    """Gives repeated layers one path, as blocks.*.attn for blocks.0.attn and blocks.1.attn."""
+    return module and LAYER_NUMBER.sub("*", module)
+
+
+def folded(modules: Iterable[str | None]) -> str | None:
+    """Merges the paths of repeated layers into one pattern, with * for each number that differs."""
+    split = [LAYER_NUMBER.split(module) for module in modules if module is not None]
+    if not split:
+        return None
+    return "".join(parts[0] if len(set(parts)) == 1 else "*" for parts in zip(*split, strict=False))
+
+
+def common_parent(modules: Iterable[str | None]) -> str | None:
+    known = [module.split(".") for module in modules if module is not None]
+    return ".".join(longest_common_prefix(known)) if known else None

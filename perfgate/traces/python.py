@@ -9,11 +9,10 @@ from typing import BinaryIO
 import numpy as np
 from more_itertools import map_reduce
 
-from perfgate.stats.arrays import Integers
 from perfgate.traces import onnxruntime, pytorch
 from perfgate.traces.origin import NOWHERE, Frame, Origin, origin_in_name
 from perfgate.traces.python_file import File
-from perfgate.traces.python_samples import OpClock, times_by_run
+from perfgate.traces.python_samples import Integers, OpClock, times_by_run
 from perfgate.traces.trace import Node, Trace
 
 OPENING = re.compile(rb'\s*\{\s*"perfgatePythonTrace"\s*:\s*1\b')

@@ -3,10 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from perfgate.stats.arrays import Floats, Integers
 from perfgate.traces.python_file import File
 
+Integers = NDArray[np.int64]
+Floats = NDArray[np.float64]
 MIN_INTERVALS = 20  # Shorter runs share their samples with their neighbours.
 STEP_OVERHEAD_NS = 500
 FIRST_STEP_OVERHEAD_NS = 10_000

@@ -9,8 +9,7 @@ import pytest
 from onnx import TensorProto, helper
 
 import perfgate
-from perfgate.normalize.layers import family_of, folded
-from perfgate.normalize.source import Source
+from perfgate.normalize.source import Source, family_of, folded
 from perfgate.traces.origin import Frame, Origin, origin_in_name
 from tests.live import run_here
 from tests.onnx_models import model_of

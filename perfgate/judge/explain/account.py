@@ -10,14 +10,15 @@ from perfgate.judge.decision import Judged
 from perfgate.judge.evidence import Series
 from perfgate.judge.explain.aligned import Profiles, align
 from perfgate.judge.explain.blame import LOST_IN_NOISE, NOT_PROFILED, Blame, blame_budget, blame_slowdown, by_layers
-from perfgate.judge.explain.compilers import with_the_compiler
+from perfgate.judge.explain.exact import new_events
 from perfgate.judge.explain.ledger import Ledger
+from perfgate.judge.explain.lines import LineMap
 from perfgate.judge.matching import Match, match_rows
 from perfgate.measures import ABOUT_RUN_TIME
 from perfgate.normalize.profile import Key, NodeTime, PoolSplit
 from perfgate.normalize.source import Place, Where
 from perfgate.normalize.summary import mean_nodes, mean_pool
-from perfgate.result import WITHIN_NOISE, Latency, OpChange, Profiled
+from perfgate.result import COMPILER_CAUSES, WITHIN_NOISE, Culprit, Latency, OpChange, Profiled
 from perfgate.runtimes.opaque import is_opaque
 
 MOSTLY = 0.5
@@ -79,7 +80,7 @@ class Account:
         rows = [row for row in self.ops()[0] if row.op == found.culprit.op] if found.culprit else []
         if rows and all(row.cause == WITHIN_NOISE for row in rows):
             found = LOST_IN_NOISE
-        return with_the_compiler(found, self._head, self._base, timed_us)
+        return _with_the_compiler(found, self._head, self._base, timed_us)
 
 
 class _Sums(NamedTuple):
@@ -140,3 +141,35 @@ def _diagnosis(was: PoolSplit | None, now: PoolSplit | None) -> str | None:
     if now and now.wait_share > MOSTLY >= (before := was.wait_share if was else 0.0):
         return f"now mostly waits for the thread pool: {now.wait_share:.0%} of its time, up from {before:.0%}"
     return None
+
+
+def _with_the_compiler(blame: Blame, head: Series, base: Series, added_us: float) -> Blame:
+    """Blames a slowdown on a new graph break or retrace, unless the profile has found an edited line.
+
+    Within a compiled graph, it blames the edited line that has new operations, if there is only one.
+    """
+    events = new_events(head, base)
+    causes = [event for event in events if event[0] in COMPILER_CAUSES]
+    if causes:
+        kind, file, line, _ = causes[0]
+        if blame.culprit and blame.culprit.is_edited and (blame.culprit.file, blame.culprit.line) != (file, line):
+            return blame
+        return Blame(_at(file, line, Culprit(op=kind, added_us=round(added_us, 3)), head, base))
+    if not (blame.culprit and _stands_for_a_graph(blame.culprit, head)):
+        return blame
+    graph = Culprit(op=blame.culprit.op, added_us=blame.culprit.added_us, part=blame.culprit.part)
+    lines = dict.fromkeys(event[1:3] for event in events if event[0] == "operation")
+    edited = [found for file, line in lines if (found := _at(file, line, graph, head, base)).is_edited]
+    return Blame(edited[0] if len(edited) == 1 else replace(graph, is_opaque=blame.culprit.is_opaque))
+
+
+def _stands_for_a_graph(culprit: Culprit, head: Series) -> bool:
+    """The profile gives all of a graph's time to the line at which its function starts."""
+    has_graphs = any(event[0] == "operation" for event in head.samples[0].compiler_events)
+    return has_graphs and (culprit.is_opaque or (culprit.text or "").lstrip().startswith(("def ", "@")))
+
+
+def _at(file: str, line: int, culprit: Culprit, head: Series, base: Series) -> Culprit:
+    text = "".join(head.source.lines(file)[line - 1 : line])
+    is_edited = bool(text) and LineMap(base.source, head.source, [file], [file]).is_edited(file, line)
+    return replace(culprit, file=file, line=line, text=text, is_edited=is_edited)

@@ -6,8 +6,7 @@ from typing import NamedTuple
 from perfgate.config.rules import OpRule, fits, is_within, selects
 from perfgate.judge.explain.ledger import Entry, Groups, Heading, Ledger
 from perfgate.normalize.grouping import VARIES
-from perfgate.normalize.layers import common_parent, folded
-from perfgate.normalize.source import Place
+from perfgate.normalize.source import Place, common_parent, folded
 from perfgate.result import CallSite, Culprit, deciding_kind
 from perfgate.runtimes.onnxruntime import GPU_PROVIDERS
 from perfgate.runtimes.opaque import is_opaque

@@ -7,12 +7,13 @@ from typing import get_args, get_type_hints
 from more_itertools import map_reduce
 
 from perfgate.judge.evidence import Series
-from perfgate.judge.explain.compilers import new_events
 from perfgate.result import ExactChange, OpChange
 from perfgate.runtimes import RUNTIMES
 from perfgate.units import count
 
 KINDS = get_args(get_type_hints(ExactChange)["kind"])
+
+Event = tuple[str, str, int, str]
 
 
 def exact_changes(rows: list[OpChange], head: Series, base: Series) -> list[ExactChange]:
@@ -69,6 +70,19 @@ def _placement(rows: list[OpChange]) -> Iterator[ExactChange]:
         before, after = was.get(provider, 0), now.get(provider, 0)
         if abs(after - before) >= 0.01:
             yield ExactChange("provider", provider, f"calls on {provider}: {count(before)} → {count(after)}")
+
+
+def new_events(head: Series, base: Series) -> list[Event]:
+    """Lists the head's operations that the base lacks, and its other events on lines that have no such event there."""
+    if not (head.samples and base.samples and base.live):
+        return []
+
+    def key(event: Event, side: Series) -> object:
+        kind, file, line, what = event
+        return what if kind == "operation" else (kind, *side.source.lines(file)[line - 1 : line])
+
+    known = {key(event, base) for sample in base.samples for event in sample.compiler_events}
+    return [event for event in head.samples[0].compiler_events if key(event, head) not in known]
 
 
 def _settings(head: Series, base: Series) -> Iterator[ExactChange]:

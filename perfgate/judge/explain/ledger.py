@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -12,9 +12,8 @@ from more_itertools import map_reduce
 from perfgate.judge.explain.aligned import Profiles
 from perfgate.judge.explain.lines import LineMap
 from perfgate.judge.matching import match_rows
-from perfgate.normalize.layers import family_of
 from perfgate.normalize.profile import Key, Profile
-from perfgate.normalize.source import Place
+from perfgate.normalize.source import Place, family_of
 from perfgate.stats.arrays import Floats, Integers
 from perfgate.stats.student import t_quantile
 from perfgate.traces.origin import Origin
@@ -80,7 +79,8 @@ class Ledger:
 
     def __init__(self, head: Profiles, base: Profiles, job_noise: float | None) -> None:
         """Builds the table. `job_noise` is how far two jobs may differ, for sides that did not run in pairs."""
-        self.head, self._base = head, base
+        self.head = head
+        self._replacements = {old: row.key for row in match_rows(base.profiles, head.profiles) for old in row.base}
         self.profiled_us = head.run_us() - base.run_us()  # What was added to a run.
         self._job_noise = job_noise
         base_paths, head_paths = _paths_of(base), _paths_of(head)
@@ -135,10 +135,6 @@ class Ledger:
     def row_of(self, entry: Entry) -> Key:
         """Gives the report's row that an entry is in. A shape that was replaced is in the row of its replacement."""
         return self._replacements.get(entry.key, entry.key)
-
-    @cached_property
-    def _replacements(self) -> dict[Key, Key]:
-        return {old: row.key for row in match_rows(self._base.profiles, self.head.profiles) for old in row.base}
 
     def is_edited(self, place: Place) -> bool | None:
         return self._lines.is_edited(place.file, place.line) if place.file and place.line else None

@@ -15,7 +15,7 @@ from perfgate.measures import THROUGHPUT
 from perfgate.normalize.reading import RECORDING_PLACES
 from perfgate.normalize.summary import TraceSummary
 from perfgate.reports import explanation, history_wording, suites, wording
-from perfgate.reports.html import curves, gauges, operators, tables, waterfall
+from perfgate.reports.html import charts, operators, tables, waterfall
 from perfgate.reports.profile_table import TITLES
 from perfgate.result import CaseResult, Result
 from perfgate.text import and_more, lines, one_line
@@ -100,7 +100,7 @@ ENVIRONMENT = Environment(
 )
 ENVIRONMENT.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
 ENVIRONMENT.filters |= {"keep_lines": _keeping_lines, "prose": _as_prose}
-MODULES = checks, curves, explanation, gauges, operators, suites, tables, units, waterfall, wording
+MODULES = charts, checks, explanation, operators, suites, tables, units, waterfall, wording
 ENVIRONMENT.globals |= {module.__name__.rpartition(".")[2]: module for module in MODULES}
 ENVIRONMENT.globals |= {"history": history_wording, "KIND_TITLES": TITLES, "RECORDING_PLACES": RECORDING_PLACES}
 ENVIRONMENT.globals |= {"cases_of": _cases_of, "prose": _as_prose, "and_more": and_more}

@@ -1,4 +1,4 @@
-"""Makes the plots: a sweep's measure against size or throughput, a case's samples, and a series over commits."""
+"""Lays out results on scales: a sweep, a case's samples, a series over commits, and a check against its budget."""
 
 import math
 from collections.abc import Iterator
@@ -8,14 +8,16 @@ from perfgate.history_result import History, Remark, Series
 from perfgate.judge import checks
 from perfgate.measures import LATENCY, THROUGHPUT
 from perfgate.reports import history_wording, wording
-from perfgate.reports.html.plot import Dot, Plot, Scale
+from perfgate.reports.html.plot import Dot, Label, Plot, Scale, Span, spaced
 from perfgate.reports.sweeps import Grid, grids_of, label_of, sizes_of
-from perfgate.result import CaseResult, Result
+from perfgate.result import CaseResult, Check, Result
 from perfgate.units import WRITERS, change, count, estimate, percent, time
 
 MAX_ROWS = 6
 WIDE_RANGE = 8  # An axis whose ends differ by this factor is logarithmic.
 MARGIN = 0.05
+GAUGE_MARGIN = 0.08
+ABOVE, BELOW = 12, 87  # The heights of a gauge's labels, in percent.
 
 
 def of_sweeps(result: Result) -> Iterator[Plot]:
@@ -128,3 +130,31 @@ def _add_levels(plot: Plot, series: Series, position: dict[str, int]) -> None:
     for point in series.points:
         title = f"{point.commit[:7]} {point.subject}: {estimate(point.change, point.low, point.high)}"
         plot.dots.append(Dot(position[point.commit], point.change, "point", title))
+
+
+class Gauge:
+    """Places the figures of a check on one axis, as they are shown."""
+
+    def __init__(self, check: Check) -> None:
+        self._check = check
+        figures = (0.0, check.budget, check.allowed, check.value, check.low, check.high)
+        self._scale = Scale((checks.as_shown(check, figure) for figure in figures if figure is not None), GAUGE_MARGIN)
+        bounds = (check.value if bound is None else bound for bound in (check.low, check.high))
+        self.interval = self._scale.between(*(checks.as_shown(check, bound or 0.0) for bound in bounds))
+        limit = self.at(check.budget)
+        # The part of the axis in which the check fails.
+        self.beyond = Span(0.0, limit) if checks.higher_is_better(check) else Span(limit, round(100 - limit, 2))
+
+    def at(self, figure: float) -> float:
+        return self._scale.at(checks.as_shown(self._check, figure))
+
+    def labels(self) -> list[Label | None]:
+        budget = Label(self.at(self._check.budget), ABOVE, checks.budget_text(self._check))
+        approval = Label(self.at(self._check.allowed or 0), BELOW, checks.approval_text(self._check))
+        return spaced([label] for label in (budget, approval, Label(self.at(0), BELOW, "0")) if label.text)
+
+
+def confidences(check: Check) -> tuple[float | None, float | None]:
+    """Gives those of the lower and the upper bound as they are shown. The stricter is on the side of a pass."""
+    stored = check.low_confidence, check.high_confidence
+    return stored[::-1] if checks.higher_is_better(check) else stored
