@@ -68,7 +68,7 @@ def run_trials(
                 for subject, trial in group.items():
                     if subject not in errors and trial.failed_at_start_up:
                         with suppress(PerfgateError):  # The verdict stands without its cause.
-                            trial.add_start_up_costs(sampler.trace_start_up(subject))
+                            trial.start_up_costs = sampler.trace_start_up(subject)
             except FAILURES as error:
                 errors |= {subject: error for subject, trial in group.items() if not trial.is_over}
     return [errors.get(subject, trial) for subject, trial in trials.items()]

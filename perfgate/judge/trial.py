@@ -56,7 +56,7 @@ class Trial:
         self.has_its_verdict = False  # From then on, samples only add to the explanation.
         self._outcomes: list[Judged] | None = None
         self._conclusion: CaseResult | None = None
-        self._start_up_costs: Mapping[Role, list[LineCost]] = {}
+        self.start_up_costs: Mapping[Role, list[LineCost]] = {}
 
     @property
     def taken(self) -> int:
@@ -120,13 +120,10 @@ class Trial:
     def failed_at_start_up(self) -> bool:
         return not PHASES.keys().isdisjoint(self.failed_measures.values())
 
-    def add_start_up_costs(self, costs: Mapping[Role, list[LineCost]]) -> None:
-        self._start_up_costs = costs
-
     def result(self) -> CaseResult:
         result = self._conclusion = self._conclusion or conclude(self.criteria, self.evidence, self.outcomes)
         if failed := self.failed_measures:
-            sides = self.evidence.head, self.evidence.base, self._start_up_costs
+            sides = self.evidence.head, self.evidence.base, self.start_up_costs
             checks = [with_cause(c, failed[c.name], *sides) if c.name in failed else c for c in result.checks]
             result = structs.replace(result, checks=checks)
         return structs.replace(

@@ -32,7 +32,7 @@ def for_reading(profile: Profile, by: Grouping, source: Source) -> Profile:
 def _places(profile: Profile, source: Source, by: Grouping) -> list[Place]:
     """Returns the source location of each label, with repeated layers merged."""
     origins = profile.origins()
-    places = source.places_of(origins)
+    places = [path[0] for path in source.paths_of(origins)]
     if not any(place.file for place in places):
         places = list(map(as_written, origins))
 

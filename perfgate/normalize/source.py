@@ -47,10 +47,6 @@ class Source:
     def around(cls, path: Path) -> "Source":
         """Returns the source of the checkout that holds a file, or else of the working directory."""
         root = next((each for each in path.resolve().parents if (each / ".git").exists()), Path.cwd())
-        return cls.in_folder(root)
-
-    @classmethod
-    def in_folder(cls, root: Path) -> "Source":
         return cls(lambda name: (root / name).read_bytes() if (root / name).is_file() else None)
 
     def _lines(self, path: str) -> list[str]:
@@ -61,12 +57,8 @@ class Source:
             return []
         return [line.decode("utf-8-sig", "replace").strip() for line in (content or b"").splitlines()]
 
-    def places_of(self, origins: Sequence[Origin]) -> list[Place]:
-        """Finds each origin's innermost frame in the repository. It has no line if that line has changed since."""
-        return [path[0] for path in self.paths_of(origins)]
-
     def paths_of(self, origins: Sequence[Origin]) -> list[tuple[Place, ...]]:
-        """Gives each origin's place, followed by those of its callers in the repository."""
+        """Gives each origin's frames in the repository, innermost first. A line that has changed since is None."""
         found = {frame: self._find(frame) for origin in origins for frame in origin.frames}
         lines = _lines_now({frame: each for frame, each in found.items() if each})
 

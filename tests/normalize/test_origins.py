@@ -52,7 +52,7 @@ def test_only_repeated_layers_fold():
 def test_the_innermost_frame_of_the_repository_counts(path, text, place):
     files = {"pkg/net.py": b"\xef\xbb\xbf# Added since.\r\ndef forward(x):\r\n    y = f(x)\r\n", "main.py": b"net(x)"}
     origin = Origin("", (Frame("/repo/main.py", 1, "net(x)"), Frame(path, 2, text)))
-    assert Source(files.get, files.keys).places_of([origin])[0][1:] == place
+    assert Source(files.get, files.keys).paths_of([origin])[0][0][1:] == place
 
 
 def test_fused_inserted_and_expanded_nodes_keep_their_own_lines(tmp_path):
@@ -157,7 +157,7 @@ def test_a_repeated_line_moves_with_its_neighbours(source, lines):
     origins = [
         Origin("", (Frame("/old/net.py", n, text),)) for n, text in enumerate(["a()", "act()", "b()", "act()"], 1)
     ]
-    assert [place.line for place in Source({"net.py": source.encode()}.get).places_of(origins)] == lines
+    assert [path[0].line for path in Source({"net.py": source.encode()}.get).paths_of(origins)] == lines
 
 
 def test_the_edited_caller_of_a_slow_helper_is_named_and_annotated(live):

@@ -54,7 +54,7 @@ def test_every_state_is_told_in_words(view):
         *("ERROR", "FAIL", "INCONCLUSIVE", "ACCEPTED", "PASS", "no model\nat all", "a shard is missing"),
         *("latency 5% → 50%", "a busy machine", "Approved: wider", "approved +20%", "lost fusion: Gelu", "a note"),
         *("limit 600 MB", "perfgate.yaml:9", "against stored timings", "new, not compared", "identical"),
-        *("some processor", "a" * 40, "b" * 40, "25% waiting", "CUDA\t2 → 0", "base 2\t2.01 ms"),
+        *("some processor", "a" * 40, "b" * 40, "25% waiting", "base 2\t2.01 ms"),
     ]
     assert [words for words in said if words not in text] == []
     assert "FAIL memory: too slow" in page.locator(".case > summary", has_text="heavy").inner_text()

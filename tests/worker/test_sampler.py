@@ -149,7 +149,8 @@ def profile_of(folder, source, runs=8, loops=1):
 
 
 def by_line(profile, folder):
-    lines = grouped(profile, "line", Source.in_folder(folder).places_of(profile.origins()))
+    files = {path.name: path.read_bytes() for path in folder.glob("*.py")}
+    lines = grouped(profile, "line", [path[0] for path in Source(files.get).paths_of(profile.origins())])
     return {key.place.line: lines.times(key).sum() / lines.run_us.sum() for key in lines.groups}
 
 

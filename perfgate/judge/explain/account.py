@@ -154,12 +154,12 @@ def _with_the_compiler(blame: Blame, head: Series, base: Series, added_us: float
         kind, file, line, _ = causes[0]
         if blame.culprit and blame.culprit.is_edited and (blame.culprit.file, blame.culprit.line) != (file, line):
             return blame
-        return Blame(_at(file, line, Culprit(op=kind, added_us=round(added_us, 3)), head, base))
+        return Blame(_at_line(file, line, Culprit(op=kind, added_us=round(added_us, 3)), head, base))
     if not (blame.culprit and _stands_for_a_graph(blame.culprit, head)):
         return blame
     graph = Culprit(op=blame.culprit.op, added_us=blame.culprit.added_us, part=blame.culprit.part)
     lines = dict.fromkeys(event[1:3] for event in events if event[0] == "operation")
-    edited = [found for file, line in lines if (found := _at(file, line, graph, head, base)).is_edited]
+    edited = [found for file, line in lines if (found := _at_line(file, line, graph, head, base)).is_edited]
     return Blame(edited[0] if len(edited) == 1 else replace(graph, is_opaque=blame.culprit.is_opaque))
 
 
@@ -169,7 +169,7 @@ def _stands_for_a_graph(culprit: Culprit, head: Series) -> bool:
     return has_graphs and (culprit.is_opaque or (culprit.text or "").lstrip().startswith(("def ", "@")))
 
 
-def _at(file: str, line: int, culprit: Culprit, head: Series, base: Series) -> Culprit:
+def _at_line(file: str, line: int, culprit: Culprit, head: Series, base: Series) -> Culprit:
     text = "".join(head.source.lines(file)[line - 1 : line])
     is_edited = bool(text) and LineMap(base.source, head.source, [file], [file]).is_edited(file, line)
     return replace(culprit, file=file, line=line, text=text, is_edited=is_edited)
