@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterable, Sequence
 from enum import IntEnum
 
 from more_itertools import map_reduce
+from packaging.utils import canonicalize_name
 
 from perfgate.cause.edits import Change, Edit
-from perfgate.environments.installed import normal_name
 from perfgate.kinds.installation import Installation
 from perfgate.lineup.version import PROSE
 from perfgate.result import CaseResult
@@ -32,7 +32,7 @@ def suspicion_of(edit: Edit, case: CaseResult, head: Installation, known_causes:
     if edit in known_causes or any(edit.covers(*each) for each in places):
         return Suspicion.NAMED
     if edit.kind == "package":
-        library = normal_name(((culprit and culprit.callee) or "").partition(".")[0])
+        library = canonicalize_name(((culprit and culprit.callee) or "").partition(".")[0])
         return Suspicion.NAMED if library == edit.name else Suspicion.SOME
     if edit.name == head.inputs.artifact or any(edit.covers(row.file, row.line) for row in case.where):
         return Suspicion.RUNS

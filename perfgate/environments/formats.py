@@ -4,6 +4,7 @@ import configparser
 import posixpath
 import re
 from collections.abc import Callable
+from contextlib import suppress
 
 import yaml
 from more_itertools import flatten
@@ -56,3 +57,9 @@ def declared_in(path: str, read: Read) -> Declared:
     except (ValueError, SyntaxError, AttributeError, KeyError, TypeError, configparser.Error, yaml.YAMLError) as error:
         cause = f"an entry lacks {error}" if isinstance(error, KeyError) else error
         raise PerfgateError(f"cannot read the requirements in {path} ({cause}). Correct the file") from error
+
+
+def declared_if_readable(path: str, read: Read) -> Declared | None:
+    with suppress(PerfgateError):
+        return declared_in(path, read)
+    return None

@@ -12,14 +12,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from packaging.utils import canonicalize_name
+
 from perfgate.system.job_python import Python
 
 METADATA_FOLDER = re.compile(r"(.+?)-(\d[^-]*)(?:-py.*)?\.(?:dist|egg)-info")
 MODULE_SUFFIXES = (".py", ".so", ".pyd")
-
-
-def normal_name(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 @dataclass(frozen=True)
@@ -110,7 +108,8 @@ def installed_in(folders: Iterable[str | Path]) -> dict[str, Distribution]:
 @lru_cache(maxsize=64)
 def _installed_in(folder: Path, _version: int) -> dict[str, Distribution]:
     matches = filter(None, map(METADATA_FOLDER.fullmatch, os.listdir(folder)))  # noqa: PTH208
-    return {normal_name(each[1]): Distribution(normal_name(each[1]), each[2], folder / each[0]) for each in matches}
+    packages = (Distribution(canonicalize_name(match[1]), match[2], folder / match[0]) for match in matches)
+    return {package.name: package for package in packages}
 
 
 def files_of(package: str, found: Distribution | None, python: Python) -> set[str]:
@@ -119,6 +118,6 @@ def files_of(package: str, found: Distribution | None, python: Python) -> set[st
     if found:
         paths += [found.metadata.parent.resolve() / each for each in found.files]
     for record in Path(python.prefix, "conda-meta").glob("*.json"):
-        if normal_name(record.stem.rsplit("-", 2)[0]) == package:
+        if canonicalize_name(record.stem.rsplit("-", 2)[0]) == package:
             paths += [record.parent.parent.resolve() / each for each in json.loads(record.read_bytes())["files"]]
     return set(map(os.path.normpath, paths))

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
-from perfgate.environments.installed import Distribution, installed_in, normal_name
+from packaging.utils import canonicalize_name
+
+from perfgate.environments.installed import Distribution, installed_in
 from perfgate.git.trees import Tree
 from perfgate.system.job_python import Python, is_source
 
@@ -99,7 +101,7 @@ def projects_in(tree: Tree, patterns: Mapping[str, str] = PROJECT_NAME) -> Itera
     for path in paths:
         text = (tree.read(path) or b"").decode("utf-8-sig", "replace")
         if name := re.search(patterns[posixpath.basename(path)], text):
-            yield normal_name(name[1]), posixpath.dirname(path) or "."
+            yield canonicalize_name(name[1]), posixpath.dirname(path) or "."
 
 
 def _packages_in(tree: Tree) -> Iterator[tuple[str, str]]:

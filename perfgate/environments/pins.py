@@ -12,15 +12,19 @@ from packaging.utils import canonicalize_name, canonicalize_version
 from packaging.version import Version
 
 from perfgate.environments.declared import name_of
-from perfgate.environments.formats import declared_in
+from perfgate.environments.formats import declared_if_readable
 from perfgate.environments.installed import Distribution, installed_in
-from perfgate.environments.pin_files import USUAL_PLACES, wheels_in
 from perfgate.environments.pip_files import text_of
-from perfgate.errors import PerfgateError
 from perfgate.git.trees import Tree
 from perfgate.runtimes import RUNTIMES
 from perfgate.system.job_python import job_python
 
+USUAL_PLACES = re.compile(
+    r"(requirements/[^/]+|[^/]*(requirements|constraints)[^/]*)\.(txt|in)|requirements[^/]*\.lock|Pipfile(\.lock)?"
+    r"|pyproject\.toml|setup\.(cfg|py)|(uv|poetry|pdm|pixi)\.lock|pylock(\.[^/]+)?\.toml|pixi\.toml"
+    r"|(environment|conda)[^/]*\.ya?ml|[^/]*conda-lock\.ya?ml|conda-[^/]*\.lock"
+)
+MAY_HOLD_A_PIN = re.compile(rf"{USUAL_PLACES.pattern}|.*\.(txt|in|whl)")  # A usual file may include the others.
 OTHER_ENVIRONMENT = re.compile(r"requirements[-_.](?!lock)\w+\.(txt|in)$|\w[-_]requirements\.(txt|in)$")
 # The builds of one runtime replace each other, so a move from one to another is a move of them all.
 FAMILIES = {package: runtime.packages for runtime in RUNTIMES.values() for package in runtime.packages}
@@ -69,6 +73,9 @@ def moved_pins(base: Tree, head: Tree, folder: str, named: list[str]) -> list[Mo
 
     An exact version in a file that the benchmark names leaves no other file a say.
     """
+    changed = head.changed_since(base)
+    if not any(path in named or MAY_HOLD_A_PIN.fullmatch(posixpath.basename(path)) for path in changed):
+        return []
     places: list[Callable[[str], object]] = [
         lambda _: False,
         lambda path: USUAL_PLACES.fullmatch(path) or USUAL_PLACES.fullmatch(path.removeprefix(folder)),
@@ -91,8 +98,9 @@ def moved_pins(base: Tree, head: Tree, folder: str, named: list[str]) -> list[Mo
         main = [[pin for pin in side if not OTHER_ENVIRONMENT.search(pin.path)] for side in (was, now)]
         moves.append(_move(was, now) or (_move(*main) if all(main) else None))
         # A new line in an old file may hold back a package that the base gets as another's dependency.
-        if not was and (added := {pin for pin in now if pin.decided_by and _is_readable(base, pin.path)}):
-            moves.append(MovedPin(set(), _deciding(list(added))))
+        limits = (pin for pin in now if pin.decided_by and base.find(pin.path))
+        if not was and (added := [pin for pin in limits if declared_if_readable(pin.path, base.read)]):
+            moves.append(MovedPin(set(), _deciding(added)))
     return list(filter(None, moves))
 
 
@@ -119,19 +127,11 @@ def _deciding(pins: list[Pin]) -> set[Pin]:
     return {pin for pin in pins if strength(pin) == max(strength(each) for each in pins if each.package == pin.package)}
 
 
-def _is_readable(tree: Tree, path: str) -> bool:
-    try:
-        return bool(tree.find(path) and declared_in(path, tree.read))
-    except PerfgateError:
-        return False
-
-
 def _pins_in(tree: Tree, path: str) -> list[Pin]:
     if not tree.find(path):
         return []
-    try:
-        declared = declared_in(path, tree.read)
-    except PerfgateError:  # It must not block the change that corrects it, so a line that names a runtime is its pin.
+    declared = declared_if_readable(path, tree.read)
+    if declared is None:  # It must not block the change that corrects it, so a line that names a runtime is its pin.
         lines = text_of(path, tree.read).lower().splitlines()
         words = ((canonicalize_name(word), line) for line in lines for word in re.findall(r"[a-z][\w-]+", line))
         text = "a pin of {} that cannot be read"
@@ -141,6 +141,11 @@ def _pins_in(tree: Tree, path: str) -> list[Pin]:
     brought = [Requirement(extra) for each in declared.everything for extra in each.extras if extra in FAMILIES]
     job = installed_in(job_python().package_path)
     return [_as_pin(each, path, job, id(each) in condas) for each in (*declared.everything, *brought)]
+
+
+def wheels_in(tree: Tree) -> dict[str, str]:
+    """Gives the id of each committed wheel's content, by its path."""
+    return {path: entry.id for path, entry in tree.tracked().items() if path.endswith(".whl")}
 
 
 def _wheels_as_pins(tree: Tree, paths: list[str]) -> Iterator[Pin]:

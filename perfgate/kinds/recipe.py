@@ -7,7 +7,7 @@ from typing import Any
 
 from perfgate.config.places import BASELINES_FOLDER
 from perfgate.config.schema import Benchmark
-from perfgate.environments.pin_files import wheels_in
+from perfgate.environments.pins import wheels_in
 from perfgate.git.trees import Tree
 from perfgate.kinds import kind_of
 from perfgate.kinds.sides import requirements_in

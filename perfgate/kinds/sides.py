@@ -10,7 +10,7 @@ from perfgate.config.load import Config
 from perfgate.config.schema import Benchmark
 from perfgate.environments.choose import Chosen, Environments, Wanted
 from perfgate.environments.environment import Environment
-from perfgate.environments.pin_files import wheels_in
+from perfgate.environments.pins import wheels_in
 from perfgate.environments.requirements import Requirements
 from perfgate.git.ci import is_in_ci
 from perfgate.git.trees import Tree

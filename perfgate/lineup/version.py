@@ -16,7 +16,6 @@ from perfgate.config.load import Config, load_config
 from perfgate.config.loosened import counterpart_name
 from perfgate.config.places import project_folder
 from perfgate.config.schema import Benchmark
-from perfgate.environments.pin_files import may_move_a_pin
 from perfgate.environments.pins import MovedPin, moved_pins
 from perfgate.environments.requirements import Requirements
 from perfgate.errors import PerfgateError
@@ -240,8 +239,6 @@ class Version:
 
     def _moved_pins(self, requirements: str | None) -> list[MovedPin]:
         named = [requirements] if requirements else []
-        if not may_move_a_pin(self.tree, self.project.tree, named):
-            return []
         return moved_pins(self.tree, self.project.tree, project_folder(self.project.config.path) or "", named)
 
 

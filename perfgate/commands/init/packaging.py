@@ -14,10 +14,9 @@ from packaging.utils import canonicalize_name
 
 from perfgate.commands.init.survey import PYTEST_CONFIGS, Found
 from perfgate.environments.declared import Declared, name_of
-from perfgate.environments.formats import declared_in
+from perfgate.environments.formats import declared_if_readable
 from perfgate.environments.installed import installed_in
 from perfgate.environments.pip_files import toml_of
-from perfgate.errors import PerfgateError
 from perfgate.git.trees import WorkingTree
 from perfgate.system.job_python import job_python
 
@@ -188,6 +187,4 @@ def _options(option: str, values: list[str]) -> list[str]:
 
 
 def declared(path: PurePosixPath | str, tree: WorkingTree) -> Declared:
-    with suppress(PerfgateError):
-        return declared_in(str(path), tree.read)
-    return Declared()
+    return declared_if_readable(str(path), tree.read) or Declared()

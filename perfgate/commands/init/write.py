@@ -18,7 +18,7 @@ from perfgate.config.places import CONFIG_PATHS
 from perfgate.config.schema import schema_text
 from perfgate.environments.declared import name_of
 from perfgate.environments.installed import installed_in
-from perfgate.environments.pin_files import USUAL_PLACES
+from perfgate.environments.pins import USUAL_PLACES
 from perfgate.errors import PerfgateError, first_line
 from perfgate.git.base import default_ref
 from perfgate.git.repository import Repository
