@@ -24,7 +24,7 @@ from perfgate.run.side import Side, SideError, blaming
 from perfgate.runtimes.onnxruntime import ONNXRUNTIME
 from perfgate.system.job_python import job_python
 from perfgate.worker.usage import LOG_VARIABLE
-from perfgate.workspace.builds import Build, Builds
+from perfgate.workspace.builds import Builds
 from perfgate.workspace.devices import SIDE_VARIABLE, Device, Step, filled_in
 from perfgate.workspace.hashes import matches, text_digest
 from perfgate.workspace.large_files import LargeFiles
@@ -53,7 +53,7 @@ class SideMaker:
         """`base` is the one tree that the head is compared with, if there is just one."""
         self._head = head
         self._seed = options.seed or 0
-        self._device = Device(head.scratch, options.progress)
+        self._device = Device(options.progress)
         self._forks = ForkServers(head.scratch)
         self._environments = Environments(options, head)
         self._large_files = LargeFiles(head, base, options.progress)
@@ -125,9 +125,9 @@ class SideMaker:
             variables |= {LOG_VARIABLE: str(builds.usage_log), SIDE_VARIABLE: name}
             command = filled_in(view.remapped(benchmark.build), {}, name)
             timeout_s = benchmark.timeout_s if benchmark.timeout else max(BUILD_TIMEOUT_S, benchmark.timeout_s)
-            step = Step("build", benchmark.build, tree, command, variables, timeout_s)
+            step = Step("build", benchmark.build, view, command, role, variables, timeout_s)
             others = [kind_of(other).inputs(other) for other in (config.benchmarks.values() if config else ())]
-            built = self._builds.build(Build(step, role, view, builds.packages.python.sites), inputs, others)
+            built = self._builds.build(step, inputs, others, builds.packages.python.sites)
             if builds.built_packages() and not inputs.artifact and not runs.named:
                 runs = builds  # They differ if another environment than perfgate's is active.
             if not builds.built_packages():
@@ -135,7 +135,7 @@ class SideMaker:
         if benchmark.deploy:
             command = filled_in(view.remapped(benchmark.deploy), case.dims, name)
             variables = runs.variables(view.variables, benchmark.deploy) | {SIDE_VARIABLE: name}
-            steps.append(Step("deploy", benchmark.deploy, tree, command, variables, benchmark.timeout_s))
+            steps.append(Step("deploy", benchmark.deploy, view, command, role, variables, benchmark.timeout_s))
         self._lend_the_benchmark(benchmark, tree)
         return Installation(
             role=role,

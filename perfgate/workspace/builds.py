@@ -7,7 +7,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 from perfgate.errors import PerfgateError
 from perfgate.git.lfs import is_pointer
@@ -25,34 +24,25 @@ NOT_WRITTEN = "the build did not write {}, and a file left from an earlier build
 Artifacts = dict[str, list[Path] | PerfgateError]  # By the path in the config: the copied files, or why there are none.
 
 
-class Build(NamedTuple):
-    """One side's build."""
-
-    step: Step
-    role: Role
-    view: SideView
-    job_sites: Sequence[str]  # The folders of the job's packages, which it must leave alone.
-
-
 class Builds:
     """Runs each build once in each tree, and again only if another build may have overwritten its files."""
 
     def __init__(self, progress: Progress, device: Device, large_files: LargeFiles) -> None:
-        self.progress = progress
+        self._progress = progress
         self._device = device
         self._large_files = large_files
         self._built: dict[object, Artifacts | PerfgateError] = {}
         self._newest: dict[Path, object] = {}  # By tree: the key of the build that ran last.
         # By command: the head's build, and the untracked files that a command names and that it did not write.
-        self._at_the_head: dict[str, tuple[Build, list[str]]] = {}
+        self._at_the_head: dict[str, tuple[Step, list[str]]] = {}
         self.count = 0  # Of the runs of any build.
 
-    def build(self, build: Build, inputs: Inputs, others: list[Inputs]) -> list[Path]:
+    def build(self, build: Step, inputs: Inputs, others: list[Inputs], job_sites: Sequence[str]) -> list[Path]:
         """Builds, and gives a copy of the artifact's files. One run serves all of `others` with the same build."""
-        command = build.step.as_written
+        command = build.as_written
         root = build.view.tree.root
         artifact = inputs.artifact
-        key = root, command, build.step.variables["PATH"]
+        key = root, command, build.variables["PATH"]
         built = self._built.get(key)
         is_stale = isinstance(built, dict) and (
             (artifact and artifact not in built) or (inputs.needs_tree and key != self._newest[root])
@@ -61,7 +51,7 @@ class Builds:
             sharing = [inputs, *(each for each in others if each.benchmark.build == command)]
             self._newest[root] = key
             try:
-                built = self._run_watched(build, sharing, others)
+                built = self._run_watched(build, sharing, others, job_sites)
             except PerfgateError as error:
                 built = error
             self._built[key] = built
@@ -70,18 +60,18 @@ class Builds:
             raise outcome
         return outcome
 
-    def _run_watched(self, build: Build, sharing: list[Inputs], others: list[Inputs]) -> Artifacts:
-        """Builds, and refuses a build that changes what another side or benchmark runs."""
-        step, role, view, job_sites = build
+    def _run_watched(self, build: Step, sharing: list[Inputs], others: list[Inputs], sites: Sequence[str]) -> Artifacts:
+        """Builds, and refuses a build that changes the job's `sites`, or what another side or benchmark runs."""
+        view = build.view
         root = view.tree.whole()
-        shared = _digests(() if view.is_head else _shared_files(sharing, view, step.variables))
+        shared = _digests(() if view.is_head else _shared_files(sharing, view, build.variables))
         artifacts = filter(None, (each.committed_artifact for each in others))
         committed = _digests(root / path for path in artifacts if view.tree.holds(path))
         arguments = {word: _state(root / word) for word in _untracked_arguments(sharing, view)}
-        installed = _installed_records(job_sites)
+        installed = _installed_records(sites)
         models = self._run_for(build, sharing)
-        replaced = f"was replaced by the {role}'s build, so both sides would run the same"
-        if changed := installed.items() ^ _installed_records(job_sites).items():
+        replaced = f"was replaced by the {build.role}'s build, so both sides would run the same"
+        if changed := installed.items() ^ _installed_records(sites).items():
             fix = "Install that package again, and have the build use a plain `pip install` or `uv pip install`"
             raise SideError(Role.HEAD, f"{min(changed)[0].parent} {replaced}. {fix}")
         if path := _first_changed(shared):
@@ -89,22 +79,24 @@ class Builds:
             raise SideError(Role.HEAD, f"{path} {replaced}. {fix}")
         if path := _first_changed(committed):
             model = f"{path.relative_to(root).as_posix()}, which is another benchmark's committed model"
-            raise SideError(Role.HEAD, f"the {role}'s build overwrote {model}. Have it write to a file of its own")
+            raise SideError(
+                Role.HEAD, f"the {build.role}'s build overwrote {model}. Have it write to a file of its own"
+            )
         if view.is_head:
             untouched = [word for word, state in arguments.items() if _state(root / word) == state]
-            self._at_the_head[step.as_written] = build, untouched
-        elif step.as_written in self._at_the_head:
-            self._refuse_leftovers(*self._at_the_head[step.as_written], root)
+            self._at_the_head[build.as_written] = build, untouched
+        elif build.as_written in self._at_the_head:
+            self._refuse_leftovers(*self._at_the_head[build.as_written], root)
         return models
 
-    def _refuse_leftovers(self, head: Build, untouched: list[str], other_root: Path) -> None:
+    def _refuse_leftovers(self, head: Step, untouched: list[str], other_root: Path) -> None:
         """Checks that the head's build can make those of its untouched files that another side's build has made."""
         files = {word: head.view.tree.root / word for word in untouched if (other_root / word).is_file()}
         with blaming(Role.HEAD):
             for word in self._missing_without(head, files.values(), files):
                 raise PerfgateError(NOT_WRITTEN.format(word))
 
-    def _missing_without(self, build: Build, leftovers: Collection[Path], files: Mapping[str, Path]) -> list[str]:
+    def _missing_without(self, build: Step, leftovers: Collection[Path], files: Mapping[str, Path]) -> list[str]:
         """Builds again with the leftovers set aside, if there are any, and names the files that are then missing."""
         if not leftovers:
             return []
@@ -114,7 +106,7 @@ class Builds:
             self._run(build)
             return [name for name, file in files.items() if not file.is_file()]
 
-    def _run_for(self, build: Build, sharing: list[Inputs]) -> Artifacts:
+    def _run_for(self, build: Step, sharing: list[Inputs]) -> Artifacts:
         view = build.view
         tree = view.tree
         owners = {each.artifact: each.companions for each in sharing if each.artifact}
@@ -140,11 +132,11 @@ class Builds:
         written = [model for model, place in places.items() if model not in stale and place.is_file()]
         return artifacts | {model: self._keep(places[model], owners[model], view) for model in written}
 
-    def _run(self, build: Build) -> None:
+    def _run(self, build: Step) -> None:
         self.count += 1
-        self.progress.step(f"building at the {build.role}: {build.step.as_written}")
+        self._progress.step(f"building at the {build.role}: {build.as_written}")
         try:
-            self._device.run(build.step)
+            self._device.run(build)
         except PerfgateError as error:
             # It may have read a Git LFS pointer that `sources` does not list.
             if not self._large_files.fetch_the_rest(build.view.tree, error):

@@ -11,7 +11,7 @@ from pathlib import Path
 from perfgate.git.trees import CommitTree, Tree
 from perfgate.normalize.sample import Role
 from perfgate.options import Progress
-from perfgate.system.scratch import Scratch
+from perfgate.workspace.variables import SideView
 
 SIDE_VARIABLE = "PERFGATE_SIDE"
 SIDE = re.compile(r"(?<!\$)\{side\}")
@@ -36,8 +36,9 @@ class Step:
 
     key: str
     as_written: str
-    tree: Tree
+    view: SideView
     command: str
+    role: Role = field(compare=False)
     variables: Mapping[str, str] = field(compare=False, repr=False)
     timeout_s: float = field(compare=False)
 
@@ -52,10 +53,9 @@ class Step:
 class Device:
     """All that lies outside the sides' own folders, such as a phone. One serves a whole run."""
 
-    def __init__(self, scratch: Scratch, progress: Progress) -> None:
+    def __init__(self, progress: Progress) -> None:
         self._progress = progress
         self._repeated: set[str] = set()
-        self._scratch = scratch
         self._names: dict[Tree, str] = {}
         self._holders: dict[str, list[Step]] = {}  # By place: the steps that wrote to it last.
         self._local_builds: set[str] = set()  # Those whose products are read where they were made.
@@ -72,7 +72,7 @@ class Device:
         stops_at_errors = step.key == "deploy" and sys.platform != "win32"
         command = f"set -e\n{step.command}" if stops_at_errors else step.command
         what = f"the {step.key} `{step.as_written}`"
-        self._scratch.run(what, command, step.tree.whole(), step.variables, step.timeout_s)
+        step.view.tree.scratch.run(what, command, step.view.tree.whole(), step.variables, step.timeout_s)
         self._holders[step.place] = [step]
 
     @contextmanager
@@ -104,7 +104,7 @@ class Device:
 
 def _products_of(build: Step) -> list[Path]:
     """Lists the untracked files that a local build left in a fresh checkout. The working tree's could be any."""
-    tree = build.tree
+    tree = build.view.tree
     if not isinstance(tree, CommitTree) or NAMES_A_REMOTE_TOOL.search(build.as_written):
         return []
     files = (Path(folder, name) for folder, _, names in os.walk(tree.root) for name in names)
