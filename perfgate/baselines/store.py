@@ -12,8 +12,7 @@ from perfgate.errors import PerfgateError
 from perfgate.measures import Measures
 from perfgate.normalize.recording import GroupTime, Recording
 from perfgate.normalize.sample import INPUTS_OF_FORMAT_1
-from perfgate.system.atomic import write_whole
-from perfgate.system.filenames import safe_name
+from perfgate.system.files import safe_name, write_whole
 from perfgate.system.scratch import Scratch
 from perfgate.traces.trace import Kind
 from perfgate.versioned import decode

@@ -18,8 +18,7 @@ from perfgate.lineup.checkouts import Checkouts
 from perfgate.lineup.states import never_had
 from perfgate.run.side import reason_of
 from perfgate.stats.levels import Panel
-from perfgate.system.atomic import write_whole
-from perfgate.system.filenames import safe_name
+from perfgate.system.files import safe_name, write_whole
 from perfgate.versioned import decode
 from perfgate.workspace.hashes import digest, text_digest
 

@@ -18,7 +18,7 @@ from perfgate.options import RunOptions
 from perfgate.run.probe import Probe
 from perfgate.run.side import Side
 from perfgate.run.usage import Usage
-from perfgate.system.filenames import safe_name
+from perfgate.system.files import safe_name
 from perfgate.system.scratch import Scratch
 from perfgate.worker.contract import LineCost
 

@@ -1,10 +1,20 @@
-"""Replaces a file in one step."""
+"""Writes files safely: under a name that is valid everywhere, and in one step."""
 
 import os
+import re
 from pathlib import Path
 from uuid import uuid4
 
 from perfgate.system.scratch import Scratch
+
+UNSAFE = re.compile(
+    r'[\x00-\x1f/\\:*?"<>|%]|^\.|[. ]$|^[a-z](?=(?<=c)on$|(?<=n)ul$|(?<=a)ux$|(?<=p)rn$)', re.IGNORECASE
+)
+
+
+def safe_name(name: str) -> str:
+    """Escapes a name for use as a file name. Different names stay different, and none leaves its folder."""
+    return UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", name)
 
 
 def write_whole(target: Path, content: bytes, scratch: Scratch) -> None:
