@@ -138,14 +138,13 @@ def test_setting_the_action_up_fetches_no_other_action():
     assert [step["uses"] for step in ACTION["runs"]["steps"] if "uses" in step] == ["./.perfgate-upload"]
 
 
-@pytest.mark.parametrize(
-    ("headers", "is_posted"),
-    [({"Retry-After": "1"}, True), ({"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "9999999999"}, False)],
-)
-def test_a_rate_limit_is_waited_out_and_is_no_permission_error(slow_pull_request, github, headers, is_posted):
+@pytest.mark.parametrize("headers", [{"Retry-After": "1"}, {"X-RateLimit-Remaining": "0"}, {}])
+def test_a_rate_limit_is_named_and_is_no_permission_error(slow_pull_request, github, headers):
     github.limits.append(headers)
     job = Job(*slow_pull_request)
-    assert (job.status, bool(github.comments), "rate limit" in job.log) == (1, is_posted, not is_posted)
+    assert (job.status, github.comments) == (1, [])
+    assert job.summary.startswith("### ❌ perfgate: 1 failed")
+    assert "rate limit" in job.log
     assert "pull-requests: write" not in job.log
 
 
