@@ -52,20 +52,18 @@ def compare_files(
         machine = this_host() if runs else ""
         outcomes = map(_result, lineups, run_trials(lineups, alpha, options, scratch))
         cases = [replace(each, machine=machine) for each in outcomes if each]
-    seconds = time.monotonic() - started
-    return finish(
-        Result(
-            verdict="error",
-            cases=cases,
-            warnings=config.warnings,
-            machine=machine,
-            strict=options.strict,
-            seconds=seconds,
-            version=__version__,
-            files=[base, head],
-            date=now(),
-        )
+    result = Result(
+        verdict="error",
+        cases=cases,
+        warnings=config.warnings,
+        machine=machine,
+        strict=options.strict,
+        seconds=time.monotonic() - started,
+        version=__version__,
+        files=[base, head],
+        date=now(),
     )
+    return finish(result)
 
 
 def _result(lineup: Lineup, trial: Trial | Exception) -> CaseResult | None:

@@ -65,10 +65,9 @@ def _own_baseline(project: Project, name: str) -> Baseline | None:
     config = project.config
     baseline = project.baseline_of(name)
     if baseline and (owner := project.other_owner(name, baseline)):
-        raise PerfgateError(
-            f"{path_of(config, name)} belongs to the benchmark '{name}' of {owner}, so nothing was recorded. "
-            f"Give {config.path} a folder of its own, as in `baselines: baselines/other`"
-        )
+        problem = f"{path_of(config, name)} belongs to the benchmark '{name}' of {owner}, so nothing was recorded"
+        fix = f"Give {config.path} a folder of its own, as in `baselines: baselines/other`"
+        raise PerfgateError(f"{problem}. {fix}")
     return baseline
 
 
@@ -99,8 +98,6 @@ def _measured(project: Project, cases: Sequence[Case], result: Result) -> list[C
         if case.error:
             raise PerfgateError(case.error)
         if case.recipe != own_recipe:
-            raise PerfgateError(
-                "the result was measured on a different model, sources or settings than this checkout has. "
-                "Check out what was measured; without `sources`, any changed file counts"
-            )
+            problem = "the result was measured on a different model, sources or settings than this checkout has"
+            raise PerfgateError(f"{problem}. Check out what was measured; without `sources`, any changed file counts")
     return measured

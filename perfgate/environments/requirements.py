@@ -57,9 +57,8 @@ class Requirements:
             return [each for each in listed if name_of(each) in self.runtime]
 
         whole = self.declared
-        sources = {
-            name: source for name, source in whole.uv_settings.get("sources", {}).items() if name in self.runtime
-        }
+        all_sources = whole.uv_settings.get("sources", {})
+        sources = {name: source for name, source in all_sources.items() if name in self.runtime}
         declared = replace(
             whole,
             required=kept(whole.required),
