@@ -44,9 +44,8 @@ class Builds:
         artifact = inputs.artifact
         key = root, command, build.variables["PATH"]
         built = self._built.get(key)
-        is_stale = isinstance(built, dict) and (
-            (artifact and artifact not in built) or (inputs.needs_tree and key != self._newest[root])
-        )
+        may_be_overwritten = inputs.needs_tree and key != self._newest.get(root)
+        is_stale = isinstance(built, dict) and (may_be_overwritten or (artifact and artifact not in built))
         if built is None or is_stale:
             sharing = [inputs, *(each for each in others if each.benchmark.build == command)]
             self._newest[root] = key
@@ -79,9 +78,8 @@ class Builds:
             raise SideError(Role.HEAD, f"{path} {replaced}. {fix}")
         if path := _first_changed(committed):
             model = f"{path.relative_to(root).as_posix()}, which is another benchmark's committed model"
-            raise SideError(
-                Role.HEAD, f"the {build.role}'s build overwrote {model}. Have it write to a file of its own"
-            )
+            fix = "Have it write to a file of its own"
+            raise SideError(Role.HEAD, f"the {build.role}'s build overwrote {model}. {fix}")
         if view.is_head:
             untouched = [word for word, state in arguments.items() if _state(root / word) == state]
             self._at_the_head[build.as_written] = build, untouched
