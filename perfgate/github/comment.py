@@ -49,13 +49,11 @@ def post_comment(result: Result, key: str) -> str:
 
 
 def _is_worth_a_comment(result: Result) -> bool:
-    may_hide_something = any(
-        wording.state_of(case) == "waived"
-        or wording.changes_outputs(case)
-        or any(change.kind == "setting" for change in case.exact_changes)
-        for case in result.cases
-    )
-    return result.verdict != "pass" or bool(result.loosened) or may_hide_something
+    for case in result.cases:
+        changes_a_setting = any(change.kind == "setting" for change in case.exact_changes)
+        if wording.state_of(case) == "waived" or wording.changes_outputs(case) or changes_a_setting:
+            return True  # Its pass may hide something.
+    return result.verdict != "pass" or bool(result.loosened)
 
 
 def _call(method: str, url: str, body: dict[str, str] | None = None) -> tuple[Any, str]:

@@ -7,9 +7,8 @@ from uuid import uuid4
 
 from perfgate.system.scratch import Scratch
 
-UNSAFE = re.compile(
-    r'[\x00-\x1f/\\:*?"<>|%]|^\.|[. ]$|^[a-z](?=(?<=c)on$|(?<=n)ul$|(?<=a)ux$|(?<=p)rn$)', re.IGNORECASE
-)
+DEVICE_NAME_START = r"^(?=(con|nul|aux|prn)$)."  # Windows reserves these names.
+UNSAFE = re.compile(rf'[\x00-\x1f/\\:*?"<>|%]|^\.|[. ]$|{DEVICE_NAME_START}', re.IGNORECASE)
 
 
 def safe_name(name: str) -> str:

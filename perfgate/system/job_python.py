@@ -54,11 +54,9 @@ class Python:
 
 def lies_in_an_environment(path: Path, root: Path) -> bool:
     """Whether a path inside the checkout at `root` lies among installed packages, which every side shares."""
-    folders = (folder for folder in (path, *path.parents) if root in folder.parents)
-    return any(
-        folder.name == "node_modules" or any(os.path.lexists(folder / mark) for mark in ("pyvenv.cfg", "conda-meta"))
-        for folder in folders
-    )
+    folders = [folder for folder in (path, *path.parents) if root in folder.parents]
+    marks = (folder / mark for folder in folders for mark in ("pyvenv.cfg", "conda-meta"))
+    return any(folder.name == "node_modules" for folder in folders) or any(map(os.path.lexists, marks))
 
 
 def is_source(path: Path, root: Path) -> bool:

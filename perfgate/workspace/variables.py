@@ -170,11 +170,9 @@ class SideView:
         whole = {spelling for root in roots for spelling in (str(root), root.as_posix())}
         at_home = [root.relative_to(Path.home()).as_posix() for root in roots if Path.home() in root.parents]
         short = {f"{home}/{rest}" for rest in at_home for home in ("~", "$HOME", "${HOME}")}
-        spellings = sorted(whole | short, key=len, reverse=True)
-        return re.compile(
-            f"(?P<before>{BEFORE_A_PATH})(?:{'|'.join(map(re.escape, spellings))})(?P<rest>{REST_OF_A_PATH})",
-            re.IGNORECASE if sys.platform == "win32" else 0,
-        )
+        spellings = "|".join(map(re.escape, sorted(whole | short, key=len, reverse=True)))
+        pattern = f"(?P<before>{BEFORE_A_PATH})(?:{spellings})(?P<rest>{REST_OF_A_PATH})"
+        return re.compile(pattern, re.IGNORECASE if sys.platform == "win32" else 0)
 
     def _remapped_match(self, match: re.Match[str]) -> str:
         path = Path(os.path.normpath(f"{self.working_root}{match['rest']}"))
