@@ -149,7 +149,7 @@ def _with_the_compiler(blame: Blame, head: Series, base: Series, added_us: float
     Within a compiled graph, it blames the edited line that has new operations, if there is only one.
     """
     events = new_events(head, base)
-    causes = [event for event in events if event[0] in COMPILER_CAUSES]
+    causes = [event for event in events if event.kind in COMPILER_CAUSES]
     if causes:
         kind, file, line, _ = causes[0]
         if blame.culprit and blame.culprit.is_edited and (blame.culprit.file, blame.culprit.line) != (file, line):
@@ -158,14 +158,14 @@ def _with_the_compiler(blame: Blame, head: Series, base: Series, added_us: float
     if not (blame.culprit and _stands_for_a_graph(blame.culprit, head)):
         return blame
     graph = Culprit(op=blame.culprit.op, added_us=blame.culprit.added_us, part=blame.culprit.part)
-    lines = dict.fromkeys(event[1:3] for event in events if event[0] == "operation")
+    lines = dict.fromkeys((event.file, event.line) for event in events if event.kind == "operation")
     edited = [found for file, line in lines if (found := _at_line(file, line, graph, head, base)).is_edited]
     return Blame(edited[0] if len(edited) == 1 else replace(graph, is_opaque=blame.culprit.is_opaque))
 
 
 def _stands_for_a_graph(culprit: Culprit, head: Series) -> bool:
     """The profile gives all of a graph's time to the line at which its function starts."""
-    has_graphs = any(event[0] == "operation" for event in head.samples[0].compiler_events)
+    has_graphs = any(event.kind == "operation" for event in head.samples[0].compiler_events)
     return has_graphs and (culprit.is_opaque or (culprit.text or "").lstrip().startswith(("def ", "@")))
 
 

@@ -10,10 +10,9 @@ from perfgate.judge.evidence import Series
 from perfgate.result import ExactChange, OpChange
 from perfgate.runtimes import RUNTIMES
 from perfgate.units import count
+from perfgate.worker.contract import CompilerEvent
 
 KINDS = get_args(get_type_hints(ExactChange)["kind"])
-
-Event = tuple[str, str, int, str]
 
 
 def exact_changes(rows: list[OpChange], head: Series, base: Series) -> list[ExactChange]:
@@ -72,12 +71,12 @@ def _placement(rows: list[OpChange]) -> Iterator[ExactChange]:
             yield ExactChange("provider", provider, f"calls on {provider}: {count(before)} → {count(after)}")
 
 
-def new_events(head: Series, base: Series) -> list[Event]:
+def new_events(head: Series, base: Series) -> list[CompilerEvent]:
     """Lists the head's operations that the base lacks, and its other events on lines that have no such event there."""
     if not (head.samples and base.samples and base.live):
         return []
 
-    def key(event: Event, side: Series) -> object:
+    def key(event: CompilerEvent, side: Series) -> object:
         kind, file, line, what = event
         return what if kind == "operation" else (kind, *side.source.lines(file)[line - 1 : line])
 
