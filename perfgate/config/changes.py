@@ -1,8 +1,7 @@
 """Lists the settings that a change alters. Any of them can hide a slowdown, so every report shows them."""
 
 import json
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from perfgate.config.case import Case
 
@@ -15,17 +14,11 @@ NOT_SHOWN = {
 SHOWN_BY_ENTRY = ("inputs", "options", "dims", "load")
 
 
-class SettingChange(NamedTuple):
-    key: str
-    was: str
-    now: str
-
-
-def setting_changes(head: Case, base: Case) -> Iterator[SettingChange]:
+def setting_changes(head: Case, base: Case) -> dict[str, str]:
+    """Describes the change of each key, as in `8 → 1`."""
     was, now = _settings(base), _settings(head)
-    for key in was | now:
-        if was.get(key) != now.get(key):
-            yield SettingChange(key, _written(was.get(key)), _written(now.get(key)))
+    changed = [key for key in was | now if was.get(key) != now.get(key)]
+    return {key: f"{_written(was.get(key))} → {_written(now.get(key))}" for key in changed}
 
 
 def _settings(case: Case) -> dict[str, Any]:

@@ -157,7 +157,7 @@ class Planner:
         head = lineup.live[Role.HEAD]
         if path := base.unreadable_requirements.get(case.benchmark_name):
             lineup = _warned(lineup, f"The base's {path} does not parse, so the head's was used for both.")
-        if lineup.facts.is_unchanged and not any(setting_changes(case, base.own_case(case))):
+        if lineup.facts.is_unchanged and not setting_changes(case, base.own_case(case)):
             return replace(lineup, mode="identical", live=lineup.live if _needs_a_sample(case) else {})
         was, now = Installation.of(side).scripts, Installation.of(head).scripts
         edited = [path for path in now if path in was and was[path] != now[path]]
@@ -272,7 +272,7 @@ def _needs_a_sample(case: Case) -> bool:
 def _with_changes(base: Version, lineup: Lineup) -> Lineup:
     case = lineup.case
     theirs = base.declared(case) or base.counterpart(case) or case
-    changes = [ExactChange("setting", key, f"{key}: {was} → {now}") for key, was, now in setting_changes(case, theirs)]
+    changes = [ExactChange("setting", key, f"{key}: {text}") for key, text in setting_changes(case, theirs).items()]
     changes += [ExactChange("setting", path, f"input file {path} changed") for path in changed_input_files(base, case)]
     changes += lineup.changes
     if changes and lineup.compares:

@@ -29,7 +29,7 @@ def reach_of(base: Version, case: Case, sides: Mapping[Role, Side], used: Mappin
     benchmark = case.benchmark
     was, now = (Installation.of(sides[role]) for role in (Role.BASE, Role.HEAD))
     has_other_packages = was.packages_id != now.packages_id or was.unmet_pins or was.versions != now.versions
-    if project.options.always_measure or has_other_packages or any(setting_changes(case, base.own_case(case))):
+    if project.options.always_measure or has_other_packages or setting_changes(case, base.own_case(case)):
         return Reach.EVERYTHING
     changed = _changed_files(base)
     read = {path for role, side in sides.items() for path in used[role].inside(side.root)}

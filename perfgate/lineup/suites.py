@@ -51,7 +51,7 @@ class MatchedSuite:
         self.edited = frozenset[str]()
         changes = setting_changes(suite, self.base.own_case(suite)) if self.base else ()
         # Whether the config says something else about where its cases are.
-        self.has_moved = any(change.key in (suite.benchmark.kind, "results") for change in changes)
+        self.has_moved = suite.benchmark.kind in changes or "results" in changes
         if self.base and theirs.cases:
             was = marks_in(theirs, sides[Role.BASE].root)
             self._renamed = old_names_in(was, marks_in(own, sides[Role.HEAD].root))

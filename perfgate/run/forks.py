@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from queue import Empty
 from subprocess import DEVNULL, PIPE, TimeoutExpired
+from typing import IO
 
 from perfgate.normalize.sample import Role
 from perfgate.run.channel import Call, Channel, Reply, call, command_of
@@ -137,8 +138,8 @@ class ForkedProcess:
 
     def __init__(self, server: ForkServer, pid: int, stdin: int, stdout: int) -> None:
         self.pid = pid
-        self.stdin = os.fdopen(stdin, "wb")
-        self.stdout = os.fdopen(stdout, "rb")
+        self.stdin: IO[bytes] | None = os.fdopen(stdin, "wb")
+        self.stdout: IO[bytes] | None = os.fdopen(stdout, "rb")
         self._server = server
         self._status: int | None = None
 

@@ -33,12 +33,8 @@ DETACHED: dict[str, Any] = {"start_new_session": True, "creationflags": NEW_PROC
 
 class Process(Protocol):
     pid: int
-
-    @property
-    def stdin(self) -> IO[bytes] | None: ...
-
-    @property
-    def stdout(self) -> IO[bytes] | None: ...
+    stdin: IO[bytes] | None
+    stdout: IO[bytes] | None
 
     def wait(self, timeout: float | None = None) -> int: ...
 

@@ -69,7 +69,7 @@ def test_mistakes(settings, said):
 def test_a_lighter_load_and_allowed_failures_are_shown():
     base, head = served("load: {clients: 8}"), served("load: {clients: 1}, budgets: {errors: {max: 5%}}")
     assert list(loosened(head, base)) == ["app: no longer runs with clients=8", "app: 5% of requests may now fail"]
-    assert list(setting_changes(head.cases[0], base.cases[0])) == [("load.clients", "8", "1")]
+    assert setting_changes(head.cases[0], base.cases[0]) == {"load.clients": "8 → 1"}
 
 
 def test_a_model_ignores_load_with_a_warning():

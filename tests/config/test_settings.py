@@ -30,7 +30,7 @@ def test_every_key_is_shown_unless_it_is_listed_as_irrelevant():
     for key in Benchmark.model_fields.keys() - NOT_SHOWN - {"dims", "load"}:  # Each case has its own.
         value = {"x": 1} if key in ("inputs", "options") else "other"
         head = type(base)("net", base.benchmark.model_copy(update={key: value}), {}, base.rules)
-        assert [change.key.split(".")[0] for change in setting_changes(head, base)] == [key]
+        assert [changed.split(".")[0] for changed in setting_changes(head, base)] == [key]
 
 
 @pytest.mark.parametrize(
