@@ -4,12 +4,14 @@ import dataclasses
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 
 from more_itertools import map_reduce
 from msgspec.structs import replace
 
 from perfgate.baselines.revise import recorded_head
 from perfgate.config.case import Case
+from perfgate.config.rules import Rule
 from perfgate.config.selection import is_selected, selects_nothing
 from perfgate.errors import FAILURES, PerfgateError, attempt, explain
 from perfgate.git.base import default_ref, find_base
@@ -63,7 +65,7 @@ def run_gate(
     gate = _Gate(Planner(project, base), on_verdict)
     usual = alpha_of_each(selected, project.config.false_alarm_rate)
     try:
-        # Each shard has the share of the rate that its checks declare, and splits it among their variants' too.
+        # Each shard has the share of the rate that its checks declare, and splits it among those that it measures.
         gate.check_declared(whole, usual * chances_to_err(rule for case in whole for rule in case.rules))
         for case in divided:
             gate.check_batch([case], usual / shard[1], shard)
@@ -94,7 +96,7 @@ class _Gate:
 
     def check_declared(self, declared: list[Case], rate: float) -> None:
         cases = [variant for case in declared for variant in self._planner.variants(case)]
-        alpha = rate / max(1, chances_to_err(rule for case in cases for rule in case.rules))
+        alpha = rate / max(1, chances_to_err(rule for case in cases for rule in self._rules_to_measure(case)))
         for batch in map_reduce(cases, lambda case: kind_of(case.benchmark).batch(case)).values():
             self.check_batch(batch, alpha, WHOLE)
 
@@ -110,6 +112,14 @@ class _Gate:
         cases = found.cases
         while cases:
             cases = self._measure(cases, found.facts, alpha)
+
+    def _rules_to_measure(self, case: Case) -> Sequence[Rule]:
+        """Lists the rules that need a share of the false-alarm rate, as far as that is known before any case runs."""
+        if kind_of(case.benchmark).prepares_early(case.benchmark):
+            with suppress(*FAILURES):
+                lineup = self._planner.line_up(case, Facts())
+                return [rule for rule in lineup.case.rules if lineup.compares or not rule.is_relative]
+        return case.rules
 
     def _measure(self, cases: list[Case], facts: dict[str, Facts], alpha: float) -> list[Case]:
         """Plans and measures cases. Returns those that need a second comparison, or whose base died after its probe."""

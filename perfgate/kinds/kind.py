@@ -71,6 +71,10 @@ class Kind(ABC):
         """Whether it is surely a suite whose cases can run apart, so that each shard takes some of them."""
         return benchmark.row.is_suite
 
+    def prepares_early(self, benchmark: Benchmark) -> bool:
+        """Whether to make its sides first, before another benchmark's build or run can change one tree of the two."""
+        return False
+
     def runtime_version(self, side: Side, scratch: Scratch) -> str | None:
         """Names the version of all that a side runs on, if that is known without a run."""
         return None

@@ -91,6 +91,10 @@ class Python(Kind):
     def batch(self, case: Case) -> object:
         return case.benchmark_name
 
+    def prepares_early(self, benchmark: Benchmark) -> bool:
+        """Returns false if it has a build, since a later build could overwrite its files and it would run twice."""
+        return not benchmark.build
+
 
 KIND = Python()
 

@@ -218,6 +218,8 @@ class Planner:
             files = files_of_a_suite(self.project.tree.changed_since(anchor.tree), [facts.listing])
             facts = replace(facts, versions={Role.ANCHOR: anchor.with_heads(files)})
         side = self._side_at(anchor, Role.ANCHOR, case, head, facts)
+        if not isinstance(side, Side):  # The head's suite may not build there.
+            side = self._side_at(anchor, Role.ANCHOR, case, head, lineup.facts)
         if isinstance(side, Side) and are_identical(lineup.live[Role.BASE], side):
             return replace(lineup, anchor_is_base=True)
         if isinstance(side, Side):

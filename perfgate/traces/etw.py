@@ -181,7 +181,7 @@ def _depth_of(stop: _Edge, stack: list[_Run]) -> int | None:
 
 
 def _add_run(trace: Trace, run: _Run) -> None:
-    """Adds a run and its ops. Their starts are only known roughly, so their self times are laid end to end."""
+    """Adds a run and its ops. Their starts are only known roughly, so each self time follows the one before."""
     trace.runs.add(run.start.thread, run.start.time_ns, run.end_ns - run.start.time_ns)
     for thread, ops in map_reduce(run.ops, lambda op: op.thread).items():
         start_ns = run.start.time_ns
@@ -192,5 +192,6 @@ def _add_run(trace: Trace, run: _Run) -> None:
             while outermost and outermost[-1].time_ns > op.time_ns - op.duration_ns + ROUNDING_NS:
                 own_ns = max(0, own_ns - outermost.pop().duration_ns)
             outermost.append(op)
+            start_ns = max(start_ns, op.time_ns - own_ns)  # Another run may have used the thread since its last op.
             trace.add(Node("op", op.type), thread, min(start_ns, run.end_ns), own_ns)
             start_ns += own_ns

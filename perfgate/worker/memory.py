@@ -12,6 +12,7 @@ from typing import Callable
 
 CODE_MAPPING = re.compile(r"^(\w+)-(\w+) r-xp [^/\n]*(/.*)", re.MULTILINE)
 MAX_MOVED_BYTES = 8 << 20  # Copying takes about a millisecond for each megabyte.
+KEPT_PEAKS: list[int] = []  # They count even after `reset_peak`.
 
 
 def shuffle_the_heap(smallest: int, largest: int) -> list[bytearray]:
@@ -35,7 +36,7 @@ class PeakMemory:
     def look(self) -> int | None:
         """Gives the peak in bytes, or None if it cannot be read. Without VmHWM, it is the most that any look saw."""
         own = _largest("RUSAGE_SELF")
-        self._highest = max(self._highest, *resident_and_peak(), own * (own > self._inherited))
+        self._highest = max(self._highest, *KEPT_PEAKS, *resident_and_peak(), own * (own > self._inherited))
         return self._highest or None
 
     def of_ended_children(self) -> int:

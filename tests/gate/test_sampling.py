@@ -20,11 +20,19 @@ def test_an_unclear_case_stops_at_the_time_limit(scripted):
     assert (run.status, run.case["verdict"], run.case["pairs"]) == (1, "inconclusive", 12)
 
 
-def test_every_declared_check_has_an_equal_share_of_the_false_alarm_rate(scripted):
+def test_cases_that_are_not_measured_use_none_of_the_false_alarm_rate(scripted):
     scripted.config(MODEL_CONFIG + "".join(f"  same{n}: {{model: same.onnx}}\n" for n in range(9)))
     scripted.write("net.onnx", "1000").write("same.onnx", "1000").branch().write("net.onnx", "2000")
-    for run in (scripted.check(), scripted.check("--shard", "1/2")):
-        assert 1 - run.case["checks"][0]["low_confidence"] == pytest.approx(0.001 * STATED_SHARE)
+    for flags, share in [((), 0.01), (("--shard", "1/2"), 0.005)]:
+        assert 1 - scripted.check(*flags).case["checks"][0]["low_confidence"] == pytest.approx(share * STATED_SHARE)
+
+
+def test_what_another_benchmark_leaves_in_the_trees_reaches_neither_export_of_a_model(scripted):
+    first = "{python: 'b.py:setup', sources: [b.py], build: echo 3000 > left}"
+    scripted.config(f"benchmarks:\n  first: {first}\n  net: {{model: net.onnx, build: sh export.sh}}\n")
+    scripted.write("b.py", "").write("export.sh", "cat left > net.onnx || echo 1000 > net.onnx")
+    scripted.branch().write("export.sh", "echo 3000 > net.onnx")
+    assert {case.name: case.verdict for case in scripted.gate().cases}["net"] == "fail"
 
 
 @pytest.mark.parametrize(

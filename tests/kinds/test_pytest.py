@@ -236,15 +236,17 @@ def test_a_suite_that_the_base_lacks_is_new(live):
 
 
 @pytest.mark.slow
-def test_an_earlier_cases_peak_hides_no_growth_of_one_that_shares_its_fixture(live):
+@pytest.mark.parametrize("grows", ["IN_THE_TEST", "IN_THE_FIXTURE"])
+def test_an_earlier_cases_peak_hides_no_growth_of_one_that_shares_its_fixture(live, grows):
     tests = """
 import lib, pytest
 @pytest.fixture(scope="module")
-def shared(): return []
+def shared(): return [len(b"x" * lib.IN_THE_FIXTURE)]
 def test_large(benchmark, shared): benchmark(lambda: len(b"x" * 300_000_000))
-def test_small(benchmark, shared): benchmark(lambda: len(b"x" * lib.SIZE))
+def test_small(benchmark, shared): benchmark(lambda: len(b"x" * lib.IN_THE_TEST))
 """
-    live.write("lib.py", "SIZE = 1000").write("bench/test_ops.py", tests)
+    sizes = "IN_THE_TEST = IN_THE_FIXTURE = 1000\n"
+    live.write("lib.py", sizes).write("bench/test_ops.py", tests)
     live.config("benchmarks: {ops: {pytest: bench, budgets: {memory: {max_regression: 50%}}}}").branch()
-    case = live.write("lib.py", "SIZE = 100_000_000").check("-k", "*small*").case
+    case = live.write("lib.py", f"{sizes}{grows} = 100_000_000").check("-k", "*small*").case
     assert {check["name"]: check["verdict"] for check in case["checks"]}["memory"] == "fail"

@@ -72,6 +72,16 @@ def test_a_result_is_gone_before_the_next_run_and_a_default_outlives_a_prepare_t
     assert not benchmark(live, source).branch().gate().cases[0].error
 
 
+def test_a_run_whose_decorator_supplies_a_keyword_is_given_nothing_by_prepare(live):
+    source = """
+        import functools
+        def query(*, db): return sum(range(db))
+        def setup():
+            return {}.clear, functools.wraps(query)(lambda: query(db=1000))
+    """
+    assert not benchmark(live, source).branch().gate().cases[0].error
+
+
 def test_teardown_follows_a_failed_run_and_a_child_gets_an_empty_stdin(live, tmp_path):
     source = f"""
         import pathlib, subprocess

@@ -137,3 +137,15 @@ def test_the_anchor_runs_the_heads_suite_if_it_can_and_else_its_own(live, fixtur
     live.write("lib.py", f"{LIBRARY}new = 1").write("bench/conftest.py", fixture).branch()
     drift = live.check("--always-measure").case["checks"][1]
     assert drift["value"] == pytest.approx(change, rel=0.5, abs=0.5)
+
+
+@pytest.mark.slow
+def test_the_anchor_runs_its_own_suite_if_the_heads_does_not_build_there(live):
+    live.write("lib.py", LIBRARY).write("bench/test_ops.py", SIZED).write("bench/conftest.py", FIXTURE(100))
+    budgets = "{latency: {max_regression: 50%, max_drift: 2000%}}"
+    live.config(f"benchmarks: {{ops: {{pytest: bench, build: python -m bench.make, budgets: {budgets}}}}}")
+    assert live.write("bench/make.py", "").run("update").status == 0
+    live.commit()
+    live.write("lib.py", f"{LIBRARY}new = 1").write("bench/make.py", "from lib import new")
+    live.write("bench/test_more.py", SIZED).branch()
+    assert live.check("--always-measure").status == 0

@@ -103,6 +103,13 @@ def test_runs_on_two_threads_keep_their_own_ops(load):
     assert op_times(trace) == {"Conv": [90, 40]}
 
 
+def test_overlapping_runs_that_share_a_pool_thread_lose_no_op_time(load):
+    runs = [ort_run(100, 1), ort_run(630, 2), ort_run(210, 1, activity=2, tid=71), ort_run(310, 2, activity=2, tid=71)]
+    ops = [op_end(200, "Conv", 99, tid=72), op_end(300, "Relu", 80, tid=72), op_end(620, "Gemm", 300, tid=72)]
+    totals = {op: sum(times) for op, times in op_times(load([*runs, *ops])).items()}
+    assert totals == {"Conv": 99, "Relu": 80, "Gemm": 300}
+
+
 def test_a_pool_op_that_two_sessions_could_own_is_a_defect(load):
     one, other = instrumented_events(RUNS[:1]), instrumented_events(RUNS[:1], session=2, tid=71)
     trace = load([*one, *other, op_end(500, "Gemm", 5, tid=72)])

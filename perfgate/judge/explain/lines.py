@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from difflib import SequenceMatcher
-from functools import cache
+from functools import cache, lru_cache
 from itertools import accumulate
 
 from perfgate.normalize.source import Place, Source
@@ -38,7 +38,7 @@ class LineMap:
             return None
         if any(tag == "equal" and start < line <= end for tag, _, _, start, end in self._diff(old, file)):
             return False
-        was, now = _without_comments(before), _without_comments(self._head.lines(file))
+        was, now = _without_comments("\n".join(before)), _without_comments("\n".join(self._head.lines(file)))
         return was.count(now[line - 1]) < now.count(now[line - 1])
 
     def _line_at_the_head(self, old: str, file: str, line: int) -> int | None:
@@ -73,8 +73,9 @@ class LineMap:
         return best if best and similarity[best] >= MIN_RENAME_SIMILARITY else None
 
 
-def _without_comments(lines: list[str]) -> list[str]:
-    return STRING_OR_COMMENT.sub(r"\1", "\n".join(lines)).split("\n")
+@lru_cache(16)
+def _without_comments(text: str) -> list[str]:
+    return STRING_OR_COMMENT.sub(r"\1", text).split("\n")
 
 
 def _functions_of(lines: list[str]) -> list[str]:

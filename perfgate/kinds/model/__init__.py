@@ -91,6 +91,9 @@ class Model(Kind):
     def batch(self, case: Case) -> object:
         return case.benchmark.model, case.benchmark.build
 
+    def prepares_early(self, benchmark: Benchmark) -> bool:
+        return True
+
     def runtime_version(self, side: Side, scratch: Scratch) -> str:
         with WorkerProcess(side, scratch) as worker:
             return worker.ask(call(Requests.start, worker.launch.spec)).runtime

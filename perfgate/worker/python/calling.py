@@ -160,9 +160,12 @@ def stream_in(value: Any) -> Any:
 
 
 def can_take(function: Any, *arguments: object) -> bool:
+    """Whether these are enough positional arguments, and not too many. A decorator may supply the keyword-only ones."""
     try:
         with suppress(ValueError):  # A function in C may have no signature.
-            inspect.signature(function).bind(*arguments)
+            signature = inspect.signature(function)
+            keywords = {name: None for name, each in signature.parameters.items() if each.kind is each.KEYWORD_ONLY}
+            signature.bind(*arguments, **keywords)
     except TypeError:
         return False
     return True

@@ -16,7 +16,7 @@ from typing import Any, Callable, Generator
 import pytest
 
 from ..contract import Entry, Listing, Outcome, Traits, WorkerError
-from ..memory import reset_peak
+from ..memory import KEPT_PEAKS, reset_peak, resident_and_peak
 from ..python.compilers import forget_compiled_graphs
 from ..python.own_files import is_own
 from ..python.workload import PythonWorkload, note_failure
@@ -136,6 +136,8 @@ class Plugin:
         outcome = yield
         is_stateless = not outcome.excinfo and isinstance(outcome.get_result(), STATELESS)
         self._stateless[fixturedef] = is_stateless and self._stateless.get(fixturedef, True)
+        if fixturedef.scope != "function":
+            KEPT_PEAKS.append(resident_and_peak()[1])
 
     def run_test(self, name: str, measure: Measure, after_all: bool) -> Outcome:
         """First makes one untimed run of each earlier test that shares state with it, or else of all."""
