@@ -16,11 +16,8 @@ class Progress:
     def step(self, doing: str) -> None:
         pass
 
-    def counted(self, doing: str, done: int, total: int) -> None:
+    def went_on(self, done: str) -> None:
         """A step with many parts has finished one more."""
-
-    def repeated(self, done: str) -> None:
-        """A step with no known end has gone round once more."""
 
 
 @dataclass(frozen=True, kw_only=True)

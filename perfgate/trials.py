@@ -120,7 +120,7 @@ def sample_until_over(
         going = {subject: trial for subject, trial in going.items() if not trial.is_over and subject not in errors}
         if going:
             names = and_more([subject.name for subject in going])
-            progress.repeated(f"{names}: pair {max(subject.taken for subject in going)} done")
+            progress.went_on(f"{names}: pair {max(subject.taken for subject in going)} done")
     return errors
 
 

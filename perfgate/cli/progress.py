@@ -14,12 +14,11 @@ from perfgate.text import one_line
 if TYPE_CHECKING:
     from perfgate.project import Project
 
-SECONDS_BETWEEN_LINES = 1.0  # Quicker pairs would flood a log.
-COUNTS_ARE_RARER = 10
+SECONDS_BETWEEN_LINES = 5.0  # More would flood a log.
 
 
 class _Display(Progress):
-    """Shows each step, and the pairs that finish at least `interval_s` after the last line."""
+    """Shows each step, and the parts of it that finish at least `interval_s` after the last line."""
 
     def __init__(self, show: Callable[[str], None], interval_s: float = 0.0) -> None:
         self._show, self._interval_s, self._last_line = show, interval_s, time.monotonic()
@@ -28,11 +27,7 @@ class _Display(Progress):
         self._show(one_line(doing))
         self._last_line = time.monotonic()
 
-    def counted(self, doing: str, done: int, total: int) -> None:
-        if done < total and time.monotonic() - self._last_line >= self._interval_s * COUNTS_ARE_RARER:
-            self.step(f"{doing}: {done} of {total}")
-
-    def repeated(self, done: str) -> None:
+    def went_on(self, done: str) -> None:
         if time.monotonic() - self._last_line >= self._interval_s:
             self.step(done)
 
@@ -47,9 +42,8 @@ def showing_progress(options: RunOptions) -> Iterator[RunOptions]:
     from rich.live import Live
     from rich.text import Text
 
-    with Live(
-        console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=sys.stdout.isatty()
-    ) as live:
+    console = Console(stderr=True)
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=sys.stdout.isatty()) as live:
         yield replace(options, progress=_Display(lambda text: live.update(Text(text, "dim"), refresh=True)))
 
 

@@ -216,10 +216,10 @@ class Planner:
         facts = lineup.facts
         if head and facts.listing and Role.HEAD not in facts.versions:
             files = files_of_a_suite(self.project.tree.changed_since(anchor.tree), [facts.listing])
-            facts = replace(facts, versions={Role.ANCHOR: anchor.with_heads(files)})
+            lent = replace(facts, versions={Role.ANCHOR: anchor.with_heads(files)})
+            builds_there = isinstance(self._side_at(anchor, Role.ANCHOR, case, head, lent), Side)
+            facts = lent if builds_there else facts
         side = self._side_at(anchor, Role.ANCHOR, case, head, facts)
-        if not isinstance(side, Side):  # The head's suite may not build there.
-            side = self._side_at(anchor, Role.ANCHOR, case, head, lineup.facts)
         if isinstance(side, Side) and are_identical(lineup.live[Role.BASE], side):
             return replace(lineup, anchor_is_base=True)
         if isinstance(side, Side):

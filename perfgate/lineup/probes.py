@@ -105,7 +105,7 @@ class Probes:
                     saves_outputs = any(side.must_match_outputs for side in sides.values())
                     tried[number][role] = attempt(SideError, self._probes[role].try_case, sides[role], saves_outputs)
                 if role is Role.HEAD:
-                    self._progress.counted(f"probing {self._name}", number + 1, len(cases))
+                    self._progress.went_on(f"probing {self._name}: case {number + 1} of {len(cases)}")
 
         self._on_each_side(try_all)
         return list(map(_judged, tried, cases))

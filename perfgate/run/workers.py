@@ -133,7 +133,7 @@ class WorkerSampler(Sampler):
                     entered = sampler.clock()
                     found[subject], unmet[subject] = self._visit(session, subject, need, start_up_s, len(served) == 1)
                     seconds[subject] = sampler.clock() - entered
-                    self.options.progress.counted(f"cases in pair {subject.taken + 1}", len(found), len(served))
+                    self.options.progress.went_on(f"pair {subject.taken + 1}: case {len(found)} of {len(served)}")
                     if session.is_spent:
                         break
                 at_fault = served

@@ -52,7 +52,7 @@ def test_an_inconclusive_check_names_its_real_cause(scripted, head, said):
 def test_a_log_shows_each_slow_pair(scripted, monkeypatch):
     monkeypatch.setattr("perfgate.cli.progress.SECONDS_BETWEEN_LINES", 0)
     run = scripted.config(MODEL_CONFIG).write("net.onnx", "1000").branch().write("net.onnx", "1010").check()
-    assert run.err.splitlines()[1:4] == [f"net: pair {n} done" for n in range(1, 4)]
+    assert [line for line in run.err.splitlines() if "done" in line][:3] == [f"net: pair {n} done" for n in (1, 2, 3)]
 
 
 def test_a_clear_slowdown_goes_on_past_any_time_limit_and_is_an_error_if_it_is_never_proved(scripted):

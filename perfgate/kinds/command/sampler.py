@@ -134,7 +134,7 @@ class CommandSampler(Sampler):
                 found |= dict.fromkeys(group, error)
             for subject in group:
                 subject.count_sample((sampler.clock() - started) / len(group))
-            self.options.progress.counted(f"cases in pair {group[0].taken}", len(found), len(subjects))
+            self.options.progress.went_on(f"pair {group[0].taken}: case {len(found)} of {len(subjects)}")
         return found
 
     def _starts_quickly(self, subject: Subject) -> bool:
