@@ -64,7 +64,7 @@ class ServerProcess:
             self.wait_until_ready()
             self.family.set_suspended(True)
 
-        (timing,) = Stopwatch().time(get_ready, 1)
+        (timing,) = Stopwatch(only_polls=True).time(get_ready, 1)
         self.ready_us = timing.own / 1000
 
     def wait_until_ready(self) -> None:

@@ -47,8 +47,10 @@ class Timing(NamedTuple):
 class Stopwatch:
     """Times calls in the thread that makes it. Where the system does not count the wait, it gives wall time."""
 
-    def __init__(self) -> None:
+    def __init__(self, only_polls: bool = False) -> None:
+        """If the calls only poll another process, their own waits for a core do not delay it."""
         self._queue, self.tasks = RunQueue(), Tasks()
+        self._only_polls = only_polls
         self._crowding: float | None = None
 
     def time(self, call: Callable[[], object], count: int, prepare: Callable[[], None] | None = None) -> list[Timing]:
@@ -73,7 +75,8 @@ class Stopwatch:
                 tasks.find()
             after = tasks.snapshot() if wall > LONG_CALL_NS or tasks.have_run_since(before) else before
             # A wait longer than the call fell just outside it.
-            timing = self._timing(wall, Use(ran, queued if queued < wall else 0), before, after, cores)
+            caller = Use(ran, 0 if queued >= wall or self._only_polls else queued)
+            timing = self._timing(wall, caller, before, after, cores)
             if isinstance(outcome, Streamed):
                 timing = _of_a_stream(timing, outcome, started, outcome.queued_at_first_ns - queued_before, queued)
             timings.append(timing._replace(prepared=prepared))

@@ -157,3 +157,10 @@ def test_a_profile_keeps_all_of_a_sleep_while_its_sampler_waits_for_a_core(crowd
     waits_us, times_us = np.array([(each.waited, each.own) for each in timings]).T / 1000
     profile = normalize(load_trace(tmp_path / "trace.json"), LastRuns(np.ones(12, bool), waits_us, times_us))
     assert np.median(profile.run_us) == pytest.approx(8000, rel=0.15)
+
+
+@pytest.mark.parametrize("only_polls", [False, True])
+def test_the_waits_of_a_call_that_only_polls_are_not_taken_from_its_time(monkeypatch, only_polls):
+    monkeypatch.setattr("perfgate.worker.tasks.RunQueue.waited_ns", lambda _: time.perf_counter_ns() // 2)
+    (timing,) = Stopwatch(only_polls).time(lambda: time.sleep(0.1), 1)
+    assert (timing.waited < timing.own / 4) == only_polls
