@@ -7,9 +7,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from perfgate.config.case import Case
 from perfgate.config.load import Config
+from perfgate.config.rules import MeasureRule
 from perfgate.errors import PerfgateError
-from perfgate.measures import Measures
+from perfgate.measures import LATENCY, THROUGHPUT, Measures
 from perfgate.normalize.recording import GroupTime, Recording
 from perfgate.normalize.sample import INPUTS_OF_FORMAT_1
 from perfgate.system.files import safe_name, write_whole
@@ -29,6 +31,31 @@ class Approval(Struct, frozen=True, omit_defaults=True):
     allow: Amount | None = None  # One size for every case and check, or else:
     sizes: dict[str, dict[str, Amount]] = {}  # By case, then check.
     written: str | None = None  # When, in ISO 8601. It tells this approval from an earlier one in the same words.
+
+    def allowed_sizes(self, case: Case) -> dict[str, float]:
+        """Returns the approved size of each relative check. One with no stated size gets zero, and is approved."""
+        sizes = {name: size or 0.0 for name, size in self._stated_sizes(case).items()}
+        # `--allow` gives every check the same rise in time. Runs of twice the time are a drop of half in throughput.
+        if (size := sizes.get(THROUGHPUT.name)) and (size >= 1 or size in (self.allow, sizes.get(LATENCY.name))):
+            sizes[THROUGHPUT.name] = size / (1 + size)
+        return sizes
+
+    def waived_checks(self, case: Case) -> frozenset[str]:
+        """Returns the checks that may pass without a comparison: those approved with `--allow 0%`."""
+        return frozenset(name for name, size in self._stated_sizes(case).items() if size == 0)
+
+    def covers(self, case: Case) -> bool:
+        return self.allow is not None or not self.sizes.keys().isdisjoint((case.name, case.plain.name))
+
+    def _stated_sizes(self, case: Case) -> dict[str, float | None]:
+        sizes = self.sizes.get(case.name, self.sizes.get(case.plain.name, {}))
+        found = {}
+        for rule in (rule for rule in case.rules if rule.is_relative):
+            # A backstop falls back on the size of latency, and the check of one request on that of the list.
+            whole = rule.measure.name if isinstance(rule, MeasureRule) and rule.measure.request else rule.name
+            names = rule.name, whole, *([LATENCY.name] if rule.is_backstop else [])
+            found[rule.name] = next((sizes[name] for name in names if name in sizes), self.allow)
+        return found
 
 
 class StoredOp(Struct, frozen=True):

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from perfgate.baselines.approval import covers
 from perfgate.baselines.store import Baseline, path_of
 from perfgate.config.case import Case
 from perfgate.git.line import Commit
@@ -104,7 +103,7 @@ class Assembler:
         seen = []
         for version, baseline in self.baselines():
             approval = baseline.approval
-            if approval and approval not in seen and version.commit in self._writing and covers(approval, self.case):
+            if approval and approval not in seen and version.commit in self._writing and approval.covers(self.case):
                 yield Remark(version.commit, approval.reason)
             seen.append(approval)
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
-from perfgate.baselines.approval import allowed_sizes, covers, waived_checks
 from perfgate.baselines.store import Approval
 from perfgate.config.case import Case
 from perfgate.config.rules import MeasureRule
@@ -129,10 +128,10 @@ class Lineup:
             return criteria
         return replace(
             criteria,
-            allowed=allowed_sizes(approval, criteria.case),
+            allowed=approval.allowed_sizes(criteria.case),
             reason=approval.reason,
-            waived=waived_checks(approval, case),
-            covers_the_case=covers(approval, case),
+            waived=approval.waived_checks(case),
+            covers_the_case=approval.covers(case),
         )
 
     @property

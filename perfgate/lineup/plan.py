@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
-from perfgate.baselines.approval import waived_checks
 from perfgate.baselines.store import Baseline, path_of
 from perfgate.config.case import Case
 from perfgate.config.changes import setting_changes
@@ -248,7 +247,7 @@ def _may_do_another_job(version: Version, case: Case, head: Side, side: Side) ->
 
 def _uncompared(lineup: Lineup, why: str) -> Lineup:
     """Raises the reason why a case cannot be compared, unless an approval waives every comparison."""
-    waived = waived_checks(lineup.approval, lineup.case)
+    waived = lineup.approval.waived_checks(lineup.case) if lineup.approval else ()
     if any(rule.is_relative and rule.name not in waived for rule in lineup.case.rules):
         raise PerfgateError(why)
     return _warned(replace(lineup, no_base=why), "It was not compared with the base, as an approval waives that.")

@@ -149,10 +149,8 @@ def _from_means(trace: Trace, means: Means) -> Profile:
 
 def _outermost_runs(runs: Intervals) -> Intervals:
     """Sorts runs by start and drops nested ones. Under graph capture a run calls itself, and is still one run."""
-    kept = []
-    for order in _by_thread(runs, np.lexsort((-runs.duration, runs.start, runs.thread))):
-        kept.append(order[~_inside_earlier(runs.start[order] + runs.duration[order])])
-    outer = np.concatenate(kept)
+    threads = _by_thread(runs, np.lexsort((-runs.duration, runs.start, runs.thread)))
+    outer = np.concatenate([order[~_inside_earlier(runs.start[order] + runs.duration[order])] for order in threads])
     by_start = outer[np.lexsort((runs.thread[outer], runs.start[outer]))]
     return Intervals(*(column[by_start] for column in runs))
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from perfgate.baselines.approval import allowed_sizes
 from perfgate.baselines.store import Approval
 from perfgate.config.load import load_config
 from perfgate.judge.backstops import risk_of
@@ -38,7 +37,7 @@ def result(base, head, budgets="", allow=None, sizes=None):
     criteria = Criteria(case_with(budgets), Risk(0.01)).with_backstops()
     if allow or sizes:
         approval = Approval("why", "", allow, {"net": sizes} if sizes else {})
-        criteria = replace(criteria, allowed=allowed_sizes(approval, criteria.case))
+        criteria = replace(criteria, allowed=approval.allowed_sizes(criteria.case))
     evidence = Evidence(head, base)
     return conclude(criteria, evidence, judge(criteria, evidence))
 

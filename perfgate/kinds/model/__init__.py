@@ -1,8 +1,8 @@
 """`model:` names a file that a runtime loads in a worker, and runs on inputs that perfgate makes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from perfgate.config.case import Case
@@ -10,13 +10,13 @@ from perfgate.config.schema import Benchmark, InputSpec
 from perfgate.kinds.installation import Installation
 from perfgate.kinds.kind import Kind
 from perfgate.kinds.model.inputs.files import read_sample
-from perfgate.kinds.model.launch import ModelLaunch
 from perfgate.normalize.sample import Role
 from perfgate.options import RunOptions
 from perfgate.run.channel import call
 from perfgate.run.process import WorkerProcess
 from perfgate.run.sampler import Sampler
-from perfgate.run.side import Side
+from perfgate.run.side import Side, WorkerLaunch
+from perfgate.runtimes.graph import Graph
 from perfgate.runtimes.onnx_files import digest_apart_from
 from perfgate.runtimes.runtime import Runtime
 from perfgate.system.scratch import Scratch
@@ -24,6 +24,22 @@ from perfgate.worker.contract import Spec
 from perfgate.worker.serve import Requests
 from perfgate.workspace.hashes import file_digest, fingerprint
 from perfgate.workspace.inputs import Inputs, input_paths, sample_paths
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelLaunch(WorkerLaunch):
+    """A model's worker, with the settings and files from which its inputs are made."""
+
+    case: Case  # This side's own settings, at the head's dimensions.
+    input_files: Mapping[str, Path] = field(default_factory=dict)
+    sample_files: tuple[Path, ...] = ()
+
+    @property
+    def graph(self) -> Graph:
+        return self.case.benchmark.model_runtime.read_graph(Path(self.spec["model"]))
+
+    def at(self, dims: Mapping[str, int]) -> "ModelLaunch":
+        return replace(self, case=replace(self.case, dims=dict(dims)))
 
 
 class Model(Kind):

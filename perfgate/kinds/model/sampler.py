@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from perfgate.kinds.model import ModelLaunch
 from perfgate.kinds.model.coverage import ProfiledModel, changing_shapes, random_nodes, unexercised
 from perfgate.kinds.model.inputs.common import CommonFeed, Loaded
 from perfgate.kinds.model.inputs.feed import Feed
-from perfgate.kinds.model.launch import ModelLaunch
 from perfgate.kinds.separation import check_usage
 from perfgate.normalize.onnx_origins import NodeOrigins
 from perfgate.normalize.profile import Profile

@@ -4,8 +4,8 @@ from onnx import TensorProto, helper
 
 from perfgate.commands.profile_model import profile_model
 from perfgate.errors import PerfgateError
+from perfgate.kinds.model import ModelLaunch
 from perfgate.kinds.model.inputs.feed import make_feed
-from perfgate.kinds.model.launch import ModelLaunch
 from perfgate.kinds.standalone import standalone_config
 from perfgate.options import RunOptions
 from tests.onnx_models import model_of

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from perfgate.config.schema import InputSpec
 from perfgate.errors import PerfgateError
+from perfgate.kinds.model import ModelLaunch
 from perfgate.kinds.model.inputs.dimensions import USUAL_SIZES, Sizes
 from perfgate.kinds.model.inputs.feed import Feed, make_feed
 from perfgate.kinds.model.inputs.generate import generate
-from perfgate.kinds.model.launch import ModelLaunch
 from perfgate.normalize.findings import FedInput, described
 from perfgate.normalize.sample import Role
 from perfgate.run.channel import call

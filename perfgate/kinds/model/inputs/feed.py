@@ -12,11 +12,11 @@ import numpy as np
 from perfgate.config.case import Case
 from perfgate.config.schema import InputSpec
 from perfgate.errors import PerfgateError, suggest
+from perfgate.kinds.model import ModelLaunch
 from perfgate.kinds.model.inputs.defaults import Defaults, with_known_shape
 from perfgate.kinds.model.inputs.dimensions import SEQUENCE, Dimensions, Kind, Sizes
 from perfgate.kinds.model.inputs.files import from_file, from_sample
 from perfgate.kinds.model.inputs.generate import Values, check_size, generate
-from perfgate.kinds.model.launch import ModelLaunch
 from perfgate.normalize.findings import FedInput
 from perfgate.normalize.sample import INPUTS_OF_FORMAT_1
 from perfgate.worker.contract import Input
