@@ -3,7 +3,8 @@
 import io
 import re
 from collections import Counter
-from itertools import cycle
+from itertools import takewhile
+from statistics import median
 from typing import BinaryIO
 
 import numpy as np
@@ -27,8 +28,8 @@ def recognises(head: bytes) -> bool:
 def read(stream: BinaryIO) -> list[Trace]:
     file = File.decode(stream.read())
     merger = _Merger(file)
-    if file.pytorch and '"cpu_op"' in file.pytorch:
-        merger.add_pytorch(_read_pytorch(file.pytorch, file.pytorch_without_shapes))
+    if with_ops := list(takewhile(lambda text: '"cpu_op"' in text, [file.pytorch or "", *file.later_pytorch])):
+        merger.add_pytorch(_read_pytorch(with_ops))
     merger.add_xla()
     for session in (each for each in file.sessions if '"model_run"' in each.profile):
         inner = onnxruntime.read(io.BytesIO(session.profile.encode()))[0]
@@ -37,19 +38,18 @@ def read(stream: BinaryIO) -> list[Trace]:
     return [merger.trace]
 
 
-def _read_pytorch(text: str, without_shapes: str | None) -> Trace:
-    """Reads PyTorch's trace. Runs that were recorded without shapes get those of the first run's ops, in order."""
-    trace = pytorch.read(io.BytesIO(text.encode()))[0]
-    if without_shapes:
-        later = pytorch.read(io.BytesIO(without_shapes.encode()))[0]
-        shapes = map_reduce(trace.calls(), lambda call: call.node[:2], lambda call: call.node.shape, cycle)
+def _read_pytorch(texts: list[str]) -> Trace:
+    """Reads PyTorch's traces of successive runs as one."""
+    trace, *others = (pytorch.read(io.BytesIO(text.encode()))[0] for text in texts)
+    for later in others:
         first = len(trace.events)
-        for node, *span in later.calls():
-            trace.add(node._replace(shape=next(shapes[node[:2]]) if node[:2] in shapes else ""), *span)
+        for call in later.calls():
+            trace.add(*call)
         for run in later.runs:
             trace.runs.add(*run)
         trace.forward_of |= {first + op: first + forward for op, forward in later.forward_of.items()}
-        trace.phases_us = later.phases_us
+    if steps := [each.phases_us for each in others if each.phases_us]:
+        trace.phases_us = {phase: median(step[phase] for step in steps) for phase in steps[0]}
     return trace
 
 

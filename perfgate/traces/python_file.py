@@ -74,7 +74,7 @@ class File(msgspec.Struct, rename="camel"):
     trace_events: list[Event]
     pytorch: str | None
     sessions: list[Session]
-    pytorch_without_shapes: str | None = None  # Of all runs but the first, if recording shapes took too much memory.
+    later_pytorch: list[str] = []  # Its profiler starts again whenever it has taken too much memory.
     xla: list[XlaOp] = []
     positions: list[Position] = []
     marks: list[tuple[Nanoseconds, int]] = []  # When the run moved to a position.

@@ -126,6 +126,23 @@ def test_a_backward_pass_is_blamed_on_its_forward_line_and_tensors_count_as_a_ru
     assert any(note.startswith("A profiled step: data") and "optimizer" in note for note in case.notes)
 
 
+def test_pytorchs_profiler_starts_again_when_memory_grows_and_loses_no_op(ml):
+    source = """
+        import torch
+        def setup():
+            x, held = torch.rand(512, 512), []
+            def run():
+                if torch.autograd._profiler_enabled() and len(held) < 2:
+                    held.append(b"x" * 50_000_000)
+                return [x @ x for _ in range({})]
+            return run
+    """
+    case = changed(ml, source, 1, 5, budgets=SLOWER, settings="threads: 1")
+    (product,) = [op for op in case.ops if op.op == "aten::mm"]
+    assert (product.base_count, product.head_count, product.shape) == (1, 5, "float[512,512], float[512,512]")
+    assert case.culprit.text.startswith("return [x @ x")
+
+
 def test_a_wait_for_a_forked_worker_goes_to_the_line_that_it_is_at(live):
     source = """
         import multiprocessing, time

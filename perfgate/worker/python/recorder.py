@@ -42,15 +42,15 @@ class Recorder:
         self._torch_traces: list[str] = []
         if torch:
             self._resident_bytes = resident_and_peak()[0]
-            self._start_torch(record_shapes=True)
+            self._start_torch()
         jax = sys.modules.get("jax")
         self._xla = XlaProfiler(jax, root) if jax and hasattr(jax.profiler, "ProfileData") else None
 
-    def _start_torch(self, record_shapes: bool) -> None:
+    def _start_torch(self) -> None:
         torch: Any = self._torch
         # torch.profiler wraps this one, and takes over a second to import the compiler.
         device = {"use_device": "cuda"} if torch.cuda.is_initialized() else {}
-        self._profiler = torch.autograd.profiler.profile(use_kineto=True, record_shapes=record_shapes, **device)
+        self._profiler = torch.autograd.profiler.profile(use_kineto=True, record_shapes=True, **device)
         self._profiler.__enter__()
 
     def _stop_torch(self) -> None:
@@ -60,11 +60,10 @@ class Recorder:
             self._torch_traces.append(Path(folder, "trace.json").read_text("utf-8", "replace"))
 
     def between_runs(self) -> None:
-        """Stops recording shapes if their records have split the heap, so that each large tensor takes new pages."""
-        if self._torch and len(self._runs) == 1 and resident_and_peak()[0] > self._resident_bytes + MAX_GROWTH_BYTES:
+        """Has PyTorch free its records if they may have split the heap, so that each large tensor takes new pages."""
+        if self._torch and self._runs and resident_and_peak()[0] > self._resident_bytes + MAX_GROWTH_BYTES:
             self._stop_torch()
-            self._start_torch(record_shapes=False)
-            self._resident_bytes = sys.maxsize
+            self._start_torch()
 
     def record(self, run: Callable[[], Result]) -> Result:
         step = f"ProfilerStep#{len(self._runs)}"
@@ -108,7 +107,8 @@ class Recorder:
             ],
             "samples": [(due - zero, intervals, weight, self._number_of(at)) for due, intervals, weight, at in samples],
             "positions": self._described_positions(),
-            **dict(zip(("pytorch", "pytorchWithoutShapes"), [*self._torch_traces, None])),
+            "pytorch": next(iter(self._torch_traces), None),
+            "laterPytorch": self._torch_traces[1:],
             "xla": self._xla.finish(zero) if self._xla else [],
             "sessions": sessions,
         }
