@@ -160,11 +160,11 @@ def _expand(packed: bytes, size: int) -> bytes:
     nibbles: list[int] = []  # Two matches share a byte.
     while source.position < len(packed):
         for bit in f"{source.unsigned(4):032b}":
-            if source.position == len(packed):  # The last flags are padding.
-                break
             if bit == "0":
                 expanded += source.take(1)
                 continue
+            if source.position == len(packed):  # A match with no bytes marks the end.
+                break
             distance, length = divmod(source.unsigned(2), 8)
             if length == 7:
                 nibbles = nibbles or list(divmod(source.unsigned(1), 16))
