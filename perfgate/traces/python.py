@@ -48,6 +48,7 @@ def _read_pytorch(texts: list[str]) -> Trace:
         for run in later.runs:
             trace.runs.add(*run)
         trace.forward_of |= {first + op: first + forward for op, forward in later.forward_of.items()}
+        trace.defects += later.defects
     if steps := [each.phases_us for each in others if each.phases_us]:
         trace.phases_us = {phase: median(step[phase] for step in steps) for phase in steps[0]}
     return trace

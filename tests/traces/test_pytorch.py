@@ -298,6 +298,15 @@ def test_events_without_times_give_no_verdict(tmp_path):
     assert "1 event without times" in run.err
 
 
+def test_events_lost_after_the_profiler_started_again_are_a_defect_of_a_python_trace(load):
+    first = document(step(0, LATE, 50), op("aten::add", LATE + 10, 9))
+    later = document(step(1, LATE + 100, 50), op("aten::add", LATE + 110, 9), op("aten::mm", 0, 0))
+    runs = [event("run", "run", start, 50) for start in (0, 100)]
+    whole = {"perfgatePythonTrace": 1, "startNs": LATE * 1000, "traceEvents": runs, "sessions": []}
+    trace = load(json.dumps({**whole, "pytorch": first.decode(), "laterPytorch": [later.decode()]}).encode())
+    assert ["1 event without times" in defect for defect in trace.defects] == [True]
+
+
 def test_a_file_cut_off_anywhere_says_so(load):
     for length in range(SAMPLE.index(b"["), len(SAMPLE)):
         with pytest.raises(PerfgateError, match="cut off"):
